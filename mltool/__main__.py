@@ -1,0 +1,3 @@
+from mltool.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The registry, the one way to fit a learner, and a folder per family."""

@@ -1,0 +1,80 @@
+"""The one way to fit a learner, and the one way to fit it on folds. Workflows and ensembles share them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Floats, Ints, blocks
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded, Exhibit, Learner, Model, View
+from mltool.core.run import Run
+from mltool.validation.folds import Fold, enough_folds
+
+PREDICTION_BLOCK = 16_384
+TRIAL_ROWS = 2_000  # Held-out rows that are enough to choose a setting on.
+
+
+class Fitted:
+    """A model with the view that feeds it and the settings that made it."""
+
+    def __init__(self, learner: Learner, view: View, model: Model) -> None:
+        self.learner = learner
+        self.view = view
+        self.model = model
+
+    def predict(self, dataset: Dataset, run: Run | None = None) -> Floats:
+        def predict_block(rows: slice) -> Floats:
+            return self.model.predict(self.view.encode(dataset.take(rows)))
+
+        return np.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), PREDICTION_BLOCK))))
+
+    def describe(self, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        return self.model.describe(self.view, dataset, labels)
+
+
+def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
+    """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
+    settled = learner
+    if learner.undecided and held_out is None:
+        settled = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6)).settled
+        run = run.child("final", 0.4)
+    view = learner.view.fit(dataset)
+    check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
+    return Fitted(learner, view, settled.fit(Encoded(view.encode(dataset), dataset, check), run))
+
+
+class OutOfFold(NamedTuple):
+    rows: Ints
+    predictions: Floats  # For `rows`, each by the fold that did not learn from it.
+    models: list[Model]
+
+
+def cross_fit(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run, peek: bool = False) -> OutOfFold:
+    """With `peek`, a learner may choose its settings on the held-out rows, which flatters their score."""
+
+    def fit_fold(fold: Fold, run: Run) -> tuple[Floats, Model]:
+        held_out = dataset.take(fold.held_out)
+        fitted = fit(learner, dataset.take(fold.train), run, held_out if peek else None)
+        return fitted.predict(held_out, run), fitted.model
+
+    predictions, models = zip(*run.each(fit_fold, folds), strict=True)
+    return OutOfFold(np.concatenate([fold.held_out for fold in folds]), np.concatenate(predictions), list(models))
+
+
+class Trial(NamedTuple):
+    settled: Learner
+    out_of_fold: OutOfFold | None
+
+
+def trial_folds(dataset: Dataset, run: Run) -> list[Fold]:
+    return enough_folds(dataset, TRIAL_ROWS, run.child("trial folds")) if len(dataset) >= 10 else []
+
+
+def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> Trial:
+    """Let a learner make its open choices on held-out rows."""
+    if not folds:
+        return Trial(learner.settled([], 1.0), None)
+    result = cross_fit(learner, dataset, folds, run, peek=True)
+    growth = len(dataset) * len(folds) / sum(len(fold.train) for fold in folds)
+    return Trial(learner.settled(result.models, growth), result)

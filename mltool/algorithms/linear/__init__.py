@@ -1,0 +1,1 @@
+"""Models that weigh and add their inputs."""

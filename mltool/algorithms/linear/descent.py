@@ -1,0 +1,118 @@
+"""Penalised linear fits by preconditioned L-BFGS (Liu and Nocedal, 1989), for any smooth loss."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.losses import Loss
+from mltool.core.arrays import Floats, blocks
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.standardized import Design
+
+# Fixed blocks, summed in order, give the same bits for any number of threads.
+BLOCK_ROWS = 16_384
+MAX_GRAM_WIDTH = 600
+MAX_STEPS = 500
+MEMORY = 20
+TOLERANCE = 1e-12
+
+Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+Preconditioner: TypeAlias = Callable[[Floats], Floats]
+
+
+def row_weights(data: Encoded[Design]) -> Floats:
+    return np.ones(len(data.y)) if data.weights is None else data.weights
+
+
+def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: Hyperplane | None = None) -> Hyperplane:
+    """Minimise the summed loss plus `penalty` / 2 times the squared weights. Intercepts are free."""
+    weights, constant = row_weights(data), loss.best_constant(data.y, data.weights)
+    start = start or Hyperplane(np.zeros((len(constant), data.x.width)), constant, loss.link)
+
+    def as_model(point: Floats) -> Hyperplane:
+        return Hyperplane(point[:, 1:].copy(), point[:, 0].copy(), loss.link)
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        model = as_model(point)
+
+        def of_block(rows: slice) -> tuple[float, Floats]:
+            x = data.x.block(rows)
+            scores = model.scores(x)
+            slopes = loss.derivatives(data.y[rows], scores)[0] * weights[rows]
+            value = loss.values(data.y[rows], scores) @ weights[rows]
+            return float(value), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
+
+        run.advance(0)
+        values, gradients = zip(*run.map(of_block, blocks(len(data.y), BLOCK_ROWS)), strict=True)
+        gradient = sum(gradients)
+        gradient[:, 1:] += penalty * model.weights
+        return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient
+
+    curvature = float(loss.derivatives(data.y[:1], constant[:, None])[1].mean())
+    precondition = _preconditioner(data.x, weights * curvature, penalty)
+    point, converged = minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition)
+    if not converged:
+        run.listener.caution("the linear fit stopped before it converged; a larger `-s penalty=` would help")
+    return as_model(point)
+
+
+def _preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
+    """The inverse hessian at the start, or its diagonal where the table is wide."""
+    sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
+    total = curvatures.sum()
+    x, curvatures = x.block(sample), (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
+    means = x.column_sums(curvatures[None])[0] / curvatures.sum()
+    floor = penalty + 1e-6 * total
+    if x.width <= MAX_GRAM_WIDTH:
+        spread = x.gram(curvatures) - curvatures.sum() * np.outer(means, means)
+        inverse = np.linalg.inv(spread + floor * np.eye(x.width))
+    else:
+        inverse = 1 / (x.square_sums(curvatures) - curvatures.sum() * means**2 + floor)
+
+    def precondition(gradient: Floats) -> Floats:
+        centred = gradient[:, 1:] - gradient[:, :1] * means
+        step = centred @ inverse if inverse.ndim == 2 else centred * inverse
+        return np.column_stack([gradient[:, 0] / total - step @ means, step])
+
+    return precondition
+
+
+def minimize(objective: Objective, point: Floats, precondition: Preconditioner) -> tuple[Floats, bool]:
+    value, gradient = objective(point)
+    scale = abs(value) * 1e-3
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
+    for _ in range(MAX_STEPS):
+        direction = _direction(gradient, history, precondition)
+        promised = float(np.vdot(gradient, direction))
+        if promised <= TOLERANCE * max(abs(value), scale):
+            return point, True
+        for length in 0.5 ** np.arange(40):
+            new_value, new_gradient = objective(point - length * direction)
+            if new_value < value - 1e-4 * length * promised:
+                break
+        else:
+            return point, True  # Nothing lower can be told apart in floating point.
+        step, change = -length * direction, new_gradient - gradient
+        if (curvature := float(np.vdot(step, change))) > 0:
+            history.append((step, change, curvature))
+        point, value, gradient = point + step, new_value, new_gradient
+    return point, False
+
+
+def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]], precondition: Preconditioner) -> Floats:
+    """The two-loop recursion: the gradient times the inverse hessian that recent steps imply."""
+    direction, shares = gradient.copy(), []
+    for step, change, curvature in reversed(history):
+        shares.append(np.vdot(step, direction) / curvature)
+        direction -= shares[-1] * change
+    direction = precondition(direction)
+    if history:
+        _, change, curvature = history[-1]
+        direction *= curvature / np.vdot(change, precondition(change))
+    for (step, change, curvature), share in zip(history, reversed(shares), strict=True):
+        direction += (share - np.vdot(change, direction) / curvature) * step
+    return direction

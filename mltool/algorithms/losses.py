@@ -1,0 +1,116 @@
+"""What learners minimise. Scores have a row for each output and a column for each row of the table."""
+
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Floats
+
+Link: TypeAlias = Literal["identity", "log", "logit"]
+
+
+def _sigmoid(scores: Floats) -> Floats:
+    result = np.negative(scores)
+    np.exp(np.minimum(result, 700, out=result), out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def _softmax(scores: Floats) -> Floats:
+    result = np.exp(scores - scores.max(axis=0))
+    result /= result.sum(axis=0)
+    return result
+
+
+def predictions(link: Link, scores: Floats) -> Floats:
+    """Scores as a model's output. Two classes have one score: the log odds of the second."""
+    if link == "logit":
+        return (_softmax(scores) if len(scores) > 1 else _sigmoid(np.vstack([-scores, scores]))).T
+    return (np.exp(np.minimum(scores, 200)) if link == "log" else scores).T
+
+
+def weighted_quantile(values: Floats, weights: Floats | None, level: float) -> float:
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+
+
+class Loss(Struct, frozen=True):
+    link: ClassVar[Link] = "identity"
+    max_step: ClassVar[float] = np.inf  # A Newton step overshoots where the curvature vanishes.
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        """One score for each output."""
+        raise NotImplementedError
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        raise NotImplementedError
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
+        raise NotImplementedError
+
+
+class SquaredLoss(Loss, frozen=True):
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        return np.array([np.average(y, weights=weights)])
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        return np.square(scores[0] - y) / 2
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        return scores - y, np.ones(scores.shape)
+
+
+class QuantileLoss(Loss, frozen=True):
+    """The pinball loss. It has no curvature, so a step is a quantile of the residuals."""
+
+    level: float
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        return np.array([weighted_quantile(y, weights, self.level)])
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        return np.asarray((scores[0] - y) * ((scores[0] > y) - self.level))
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        return (scores > y) - self.level, np.ones(scores.shape)
+
+
+class PoissonLoss(Loss, frozen=True):
+    link = "log"
+    max_step = 2.0
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        return np.log([max(float(np.average(y, weights=weights)), 1e-12)])
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        return np.asarray(predictions(self.link, scores)[:, 0] - y * scores[0])
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        rates = predictions(self.link, scores).T
+        return rates - y, rates
+
+
+class LogLoss(Loss, frozen=True):
+    classes: int
+
+    link = "logit"
+    max_step = 10.0
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        counts = np.bincount(y.astype(np.int64), weights, self.classes)
+        logs = np.log(np.where(counts > 0, counts, 0.1))  # A fold may lack a rare class.
+        return np.diff(logs) if self.classes == 2 else logs - logs.mean()
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        if self.classes == 2:
+            return np.asarray(np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0])
+        shifted = scores - scores.max(axis=0)
+        return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - shifted[y.astype(np.int64), np.arange(len(y))])
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        chances = _sigmoid(scores) if self.classes == 2 else _softmax(scores)
+        hessians = 1 - chances
+        hessians *= chances
+        chances -= y if self.classes == 2 else y == np.arange(self.classes)[:, None]
+        return chances, hessians

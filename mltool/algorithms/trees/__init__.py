@@ -1,0 +1,1 @@
+"""The tree representation, and the grower that ensembles share."""

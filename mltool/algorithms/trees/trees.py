@@ -1,0 +1,70 @@
+"""The one representation of trained trees, and their scorer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from mltool.core.arrays import Array, Bytes, Codes, Floats, blocks, starts_of
+from mltool.features.plain import Feature
+from mltool.kernels.scoring import add_scores
+
+BLOCK_ROWS = 4096  # Small enough for the block's columns to stay in cache from tree to tree.
+
+
+class Trees(Struct, frozen=True, forbid_unknown_fields=True):
+    """The nodes of all the trees in one list. Thresholds are in the user's own units."""
+
+    roots: Codes
+    outputs: Codes  # The first score that each tree adds to.
+    features: Codes
+    thresholds: Floats  # A value at or below it goes left.
+    lefts: Codes  # The right child follows the left; 0 marks a leaf.
+    gap_sides: Bytes
+    set_indices: Codes  # A row of `category_sets`, or -1 for a threshold.
+    category_sets: Bytes  # 256 bits for each set: the codes that go left.
+    values: Floats  # A row for each node.
+    weights: Floats  # The training rows that reached each node.
+
+    def __post_init__(self) -> None:
+        count = len(self.lefts)
+        per_node = (self.features, self.thresholds, self.lefts, self.gap_sides, self.set_indices, self.weights)
+        _require(all(array.shape == (count,) for array in per_node), "node arrays differ in length")
+        _require(self.values.ndim == 2 and len(self.values) == count, "values do not match the nodes")
+        _require(self.roots.ndim == 1 and self.roots.shape == self.outputs.shape, "roots do not match outputs")
+        _require(self.category_sets.shape[1:] == (32,), "a category set is not 32 bytes")
+        _require(bool((self.set_indices < len(self.category_sets)).all()), "a category set is missing")
+        _require(bool((self.features >= 0).all() and (self.outputs >= 0).all()), "an index is negative")
+        _require(bool((self.weights > 0).all()), "a node has no weight")
+        # Each node is a root or the child of exactly one node, so a descent cannot loop or escape.
+        children = self.lefts[self.lefts != 0]
+        reached = np.sort(np.concatenate([self.roots, children, children + 1]))
+        _require(np.array_equal(reached, np.arange(count)), "the nodes do not form trees")
+
+    def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
+        """`start` plus every tree's value, with a row for each output."""
+        _require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
+        _require(self.outputs.max(initial=0) + self.values.shape[1] <= len(start), "an output does not exist")
+        rows = len(features[0].values)
+        nodes = astuple(self)[2:]
+        scores = np.empty((len(start), rows))
+        for block in blocks(rows, BLOCK_ROWS):
+            columns = np.array([feature.values[block] for feature in features], np.float64)
+            totals = np.repeat(start[:, None], columns.shape[1], axis=1)
+            if totals.size:
+                add_scores(nodes, self.roots, self.outputs, columns, np.isnan(columns).any(axis=1), totals)
+            scores[:, block] = totals
+        return scores
+
+
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def join_nodes(lefts: Sequence[Array]) -> tuple[Codes, Codes]:
+    """The roots and left children of trees whose nodes were numbered apart, once they share a list."""
+    sizes = [len(tree) for tree in lefts]
+    roots, joined = starts_of(np.array(sizes))[:-1], np.concatenate(lefts)
+    return roots.astype(np.int32), np.where(joined > 0, joined + np.repeat(roots, sizes), 0).astype(np.int32)

@@ -1,0 +1,1 @@
+"""The interfaces and small types that every layer shares."""

@@ -1,0 +1,33 @@
+"""Names for the array types. The model file reads an array's dtype from these annotations."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Codes: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
+Bytes: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
+Hashes: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+Rows: TypeAlias = Ints | slice
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Consecutive slices that cover `count` rows. No rows are one empty block."""
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+
+
+def starts_of(lengths: Array) -> Ints:
+    """Where each of some consecutive runs starts, and where the last one ends."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def spread_sample(count: int, most: int) -> Rows:
+    """All rows, or about `most` of them spread over the table with no period that data could share."""
+    if count <= most:
+        return slice(None)
+    steps = np.arange(most)
+    golden_jitter = steps * 0.6180339887498949 % 1
+    return ((steps + golden_jitter) * (count / most)).astype(np.int64)

@@ -1,0 +1,89 @@
+"""A table after typing and before encoding."""
+
+from enum import StrEnum
+from typing import Self, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.core.arrays import Codes, Floats, Ints, Rows, starts_of
+
+GAP = -1  # The code of an empty cell, and of a category that training never saw.
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Numbers(Struct, frozen=True):
+    name: str
+    values: Floats  # NaN is a gap.
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, values=self.values[rows])
+
+
+class Dates(Numbers, frozen=True):
+    """Days since 1970, with the time of day as the fraction."""
+
+
+class Categories(Struct, frozen=True):
+    name: str
+    codes: Codes
+    levels: list[str]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
+
+class Words(Struct, frozen=True):
+    """The set of known words in each row: row `i` has `ids[starts[i] : starts[i + 1]]`."""
+
+    name: str
+    starts: Ints
+    ids: Codes
+    vocabulary: list[str]
+
+    def take(self, rows: Rows) -> Self:
+        lengths = np.diff(self.starts)[rows]
+        starts = starts_of(lengths)
+        positions = np.arange(starts[-1]) + np.repeat(self.starts[:-1][rows] - starts[:-1], lengths)
+        return replace(self, starts=starts, ids=self.ids[positions])
+
+    def owners(self) -> Ints:
+        """The row of each entry of `ids`."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+
+Column: TypeAlias = Numbers | Categories | Words
+
+
+class Dataset(Struct, frozen=True):
+    columns: list[Column]
+    y: Floats  # Values, or class numbers. NaN where there is no target.
+    classes: int = 0
+    weights: Floats | None = None
+    groups: Ints | None = None
+    times: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def task(self) -> Task:
+        return Task.CLASSIFICATION if self.classes else Task.REGRESSION
+
+    def take(self, rows: Rows) -> "Dataset":
+        return Dataset(
+            [column.take(rows) for column in self.columns],
+            self.y[rows],
+            self.classes,
+            None if self.weights is None else self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+            None if self.times is None else self.times[rows],
+        )

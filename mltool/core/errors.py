@@ -1,0 +1,50 @@
+"""Failures that users can mend. Each kind has its exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MltoolError(Exception):
+    """The machine let us down, unless a subclass says otherwise."""
+
+    exit_code = 1
+
+
+class UsageError(MltoolError):
+    """An unknown option, algorithm or setting, or a value out of range."""
+
+    exit_code = 2
+
+
+class DataError(MltoolError):
+    """Unusable data or an unusable model file."""
+
+    exit_code = 3
+
+
+class RequirementError(MltoolError):
+    """A `--require` was not met."""
+
+    exit_code = 4
+
+
+def quoted(text: str, width: int = 60) -> str:
+    return f"'{text}'" if len(text) <= width else f"'{text[: width - 3]}...'"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown name": the nearest known one, or else all of them."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean {quoted(by_lower_case[nearest[0]])}?"
+    return f"Choose from {listed(by_lower_case.values(), most=12)}." if by_lower_case else "There are none."

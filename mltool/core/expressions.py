@@ -1,0 +1,207 @@
+"""The one expression language: arithmetic, comparisons and a few functions, over whole arrays.
+
+Text is parsed with `ast` and turned into closures from an allow-list; it is never run as Python.
+Truth is 1, falsehood 0, and a comparison with a gap is a gap, which meets no condition.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from mltool.core.arrays import Array
+from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.text import folded
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 200
+
+# Given a name and the form in which the expression uses it, the values: floats, or folded text.
+Form: TypeAlias = Literal["number", "text", "date"]
+Lookup: TypeAlias = Callable[[str, Form], Any]
+Formula: TypeAlias = Callable[[Lookup], Any]
+Function: TypeAlias = Callable[..., Any]
+
+
+def _truth(value: Any) -> Any:
+    return np.abs(np.sign(value))
+
+
+def _either(left: Any, right: Any) -> Any:
+    return np.where((_truth(left) == 1) | (_truth(right) == 1), 1.0, np.maximum(_truth(left), _truth(right)))
+
+
+def _both(left: Any, right: Any) -> Any:
+    return np.where((left == 0) | (right == 0), 0.0, _truth(left) * _truth(right))
+
+
+def _negation(value: Any) -> Any:
+    return 1 - _truth(value)
+
+
+def _choose(condition: Any, then: Any, otherwise: Any) -> Any:
+    return np.where(np.isnan(condition), np.nan, np.where(condition != 0, then, otherwise))
+
+
+def _on_numbers(comparison: Function) -> Function:
+    return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, comparison(left, right))
+
+
+_OPERATORS: dict[type[ast.AST], Function] = {
+    ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide, ast.Mod: np.mod, ast.Pow: np.power,
+    ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: _negation, ast.And: _both, ast.Or: _either,
+}  # fmt: skip
+_COMPARISONS: dict[type[ast.AST], Function] = {
+    ast.Eq: np.equal, ast.NotEq: np.not_equal,
+    ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal,
+}  # fmt: skip
+# Each function with its number of arguments.
+FUNCTIONS: dict[str, tuple[Function, int]] = {
+    "abs": (np.abs, 1), "sqrt": (np.sqrt, 1), "exp": (np.exp, 1), "log": (np.log, 1), "log2": (np.log2, 1),
+    "log10": (np.log10, 1), "log1p": (np.log1p, 1), "sin": (np.sin, 1), "cos": (np.cos, 1),
+    "tan": (np.tan, 1), "tanh": (np.tanh, 1), "floor": (np.floor, 1), "ceil": (np.ceil, 1),
+    "round": (np.rint, 1), "sign": (np.sign, 1), "min": (np.minimum, 2), "max": (np.maximum, 2),
+    "gap": (lambda value: np.isnan(value) * 1.0, 1),
+}  # fmt: skip
+
+_STRING_OR_BACKTICKED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]*)`""")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
+
+
+class Expression:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names: list[str] = []
+        self._backticked: dict[str, str] = {}
+        if len(text) > MAX_LENGTH:
+            raise self._error(f"it is longer than the limit of {MAX_LENGTH:,} characters")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(_STRING_OR_BACKTICKED.sub(self._stand_in, text).strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self._error("compare with ==, and put `backticks` round a name with spaces") from None
+        self.is_condition = _is_condition(tree)
+        self._formula = self._compile(tree, 0)
+
+    def evaluate(self, lookup: Lookup) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self._formula(lookup), np.float64)
+
+    def _error(self, cause: str) -> UsageError:
+        return UsageError(f"cannot read the expression {quoted(self.text)}: {cause}")
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        identifier = f"_backticked_{len(self._backticked)}"
+        self._backticked[identifier] = match[2]
+        return f" {identifier} "
+
+    def _variable(self, identifier: str, form: Form) -> Formula:
+        name = self._backticked.get(identifier, identifier)
+        if name not in self.names:
+            self.names.append(name)
+        return lambda lookup: lookup(name, form)
+
+    def _compile(self, node: ast.expr, depth: int) -> Formula:
+        if depth > MAX_DEPTH:
+            raise self._error(f"it nests deeper than the limit of {MAX_DEPTH}")
+
+        def apply(function: Function, *operands: ast.expr) -> Formula:
+            formulas = [self._compile(operand, depth + 1) for operand in operands]
+            return lambda lookup: function(*[formula(lookup) for formula in formulas])
+
+        match node:
+            case ast.Constant(value=int() | float() as number) if abs(number) < 1e308:
+                return lambda lookup: np.float64(number)
+            case ast.Name(id=identifier):
+                return self._variable(identifier, "number")
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+                return apply(_OPERATORS[type(sign)], operand)
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+                return apply(_OPERATORS[type(operator)], left, right)
+            case ast.BoolOp(op=connective, values=operands):
+                return apply(lambda *truths: reduce(_OPERATORS[type(connective)], truths), *operands)
+            case ast.IfExp(test=condition, body=then, orelse=otherwise):
+                return apply(_choose, condition, then, otherwise)
+            case ast.Compare(left=left, ops=[comparison], comparators=[right]):
+                return self._comparison(left, comparison, right, depth + 1)
+            case ast.Compare(left=left, ops=comparisons, comparators=rights):
+                links = zip([left, *rights], comparisons, rights, strict=False)
+                chain: list[ast.expr] = [ast.Compare(a, [link], [b]) for a, link, b in links]
+                return self._compile(ast.BoolOp(ast.And(), chain), depth + 1)
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                return apply(self._function(name, len(arguments)), *arguments)
+            case ast.BinOp(op=ast.BitXor() | ast.BitAnd() | ast.BitOr()):
+                raise self._error("write ** for a power, and the words `and` and `or`")
+        raise self._error("only numbers, names, arithmetic, comparisons and functions are allowed")
+
+    def _function(self, name: str, given: int) -> Function:
+        if name not in FUNCTIONS:
+            raise self._error(f"there is no function {quoted(name)}. {suggestion(name, FUNCTIONS)}")
+        function, wanted = FUNCTIONS[name]
+        if given != wanted:
+            raise self._error(f"{name} takes {wanted}, not {given}, arguments")
+        return function
+
+    def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr, depth: int) -> Formula:
+        match operator, right:
+            case ast.In(), (ast.List(elts=options) | ast.Tuple(elts=options)) if options:
+                matches: list[ast.expr] = [ast.Compare(left, [ast.Eq()], [option]) for option in options]
+                return self._compile(ast.BoolOp(ast.Or(), matches), depth)
+            case ast.NotIn(), _:
+                return self._compile(ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.In()], [right])), depth)
+        if type(operator) not in _COMPARISONS:
+            raise self._error("compare with ==, !=, <, <=, >, >= or `in (a, b)`")
+        compare = _COMPARISONS[type(operator)]
+        texts = [side.value for side in (left, right) if isinstance(side, ast.Constant)]
+        texts = [text for text in texts if isinstance(text, str)]
+        if not texts:
+            first, second = self._compile(left, depth), self._compile(right, depth)
+            compare = _on_numbers(compare)
+        elif _ISO_DATE.fullmatch(str(texts[0])):
+            first, second = self._operand(left, "date"), self._operand(right, "date")
+            compare = _on_numbers(compare)
+        elif isinstance(operator, ast.Eq | ast.NotEq):
+            first, second = self._operand(left, "text"), self._operand(right, "text")
+        else:
+            raise self._error("text has no order; write a date as '2024-01-31', and a number without quotes")
+        return lambda lookup: compare(first(lookup), second(lookup)) * 1.0
+
+    def _operand(self, node: ast.expr, form: Form) -> Formula:
+        """One side of a comparison with quoted text."""
+        match node:
+            case ast.Name(id=identifier):
+                return self._variable(identifier, form)
+            case ast.Constant(value=str(text)):
+                value = self._days(text) if form == "date" else np.array(folded(text), object)
+                return lambda lookup: value
+        raise self._error("quoted text can only be compared with a column")
+
+    def _days(self, text: str) -> float:
+        try:
+            return float(np.datetime64(text, "s").astype(np.int64) / 86_400)
+        except ValueError:
+            raise self._error(f"{quoted(text)} is not a date") from None
+
+
+def _is_condition(node: ast.expr) -> bool:
+    match node:
+        case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name(id="gap")):
+            return True
+        case ast.BoolOp(values=operands):
+            return all(map(_is_condition, operands))
+    return False
+
+
+def condition(text: str) -> Expression:
+    """An expression that must be true or false, so that a bare `auc` is not taken as always met."""
+    expression = Expression(text)
+    if not expression.is_condition:
+        raise UsageError(f"{quoted(text)} is not a condition: compare something, as in 'x>=0.8'")
+    return expression

@@ -1,0 +1,82 @@
+"""The interface of every learning algorithm: settings go in, a separate, frozen model comes out."""
+
+from collections.abc import Sequence, Set
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from msgspec import Struct
+
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset, Task
+from mltool.core.run import Run
+
+Matrix = TypeVar("Matrix")
+
+
+class View(Struct, frozen=True):
+    """A way to encode columns, fitted on training rows and stored with the model."""
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> Self:
+        raise NotImplementedError
+
+    def encode(self, dataset: Dataset) -> Any:
+        raise NotImplementedError
+
+
+class Encoded(Struct, Generic[Matrix], frozen=True):
+    """Training rows in the view that a learner asked for."""
+
+    x: Matrix
+    dataset: Dataset
+    held_out: "Encoded[Matrix] | None" = None  # Rows to choose a setting on, never to learn from.
+
+    @property
+    def y(self) -> Floats:
+        return self.dataset.y
+
+    @property
+    def weights(self) -> Floats | None:
+        return self.dataset.weights
+
+    @property
+    def classes(self) -> int:
+        return self.dataset.classes
+
+
+class Exhibit(Struct, frozen=True):
+    """A table in which a model describes itself, in the user's own columns and units, best rows first."""
+
+    key: str
+    title: str
+    rows: list[dict[str, str | float | None]]
+
+
+class Model(Struct, frozen=True, forbid_unknown_fields=True):
+    """Plain arrays. A model that hands indices to a kernel checks them in `__post_init__`."""
+
+    def predict(self, x: Any) -> Floats:
+        """A row for each row of `x`: a probability for each class, or one value."""
+        raise NotImplementedError
+
+    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        return []
+
+
+class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The settings of an algorithm. Its docstring and field descriptions are its help."""
+
+    tasks: ClassVar[Set[Task]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
+    view: ClassVar[type[View]]
+
+    def fit(self, data: Encoded[Any], run: Run) -> Model:
+        """The annotated return type says how to read the model back from a file."""
+        raise NotImplementedError
+
+    @property
+    def undecided(self) -> bool:
+        """Whether `fit` chooses a setting on `data.held_out`. Trials then come first, and `settled` next."""
+        return False
+
+    def settled(self, trials: Sequence[Any], growth: float) -> Self:
+        """Settings with the trials' choices, for `growth` times their rows. A tiny table has no trials."""
+        return self

@@ -1,0 +1,60 @@
+"""The one seam for parallel work. Threads are enough, since kernels, Arrow and BLAS release the GIL."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The CPUs this process may really use: Python's own counts ignore a container's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
+            if quota > 0:
+                return min(cpus, math.ceil(quota / period))
+    return cpus
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for the workers.
+
+
+def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Results in the order of the items, with only a few items in flight, so that memory stays bounded."""
+    if threads == 1 or (isinstance(items, Sequence) and len(items) == 1):
+        yield from map(work, items)
+        return
+    with _pool(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def team(members: Sequence[Item]) -> Iterator[Callable[[Callable[[Item], Result]], list[Result]]]:
+    """For many short steps in lockstep: yields a function that runs one step on every member at once."""
+    with _pool(len(members)) as pool:
+
+        def step(work: Callable[[Item], Result]) -> list[Result]:
+            others = [pool.submit(work, member) for member in members[1:]]
+            return [work(members[0]), *(other.result() for other in others)]
+
+        yield step

@@ -1,0 +1,1 @@
+"""Views: typed columns turned into the matrices that learners want."""

@@ -1,0 +1,58 @@
+"""Features as one-byte bins, which is all that growing a tree needs of them. Bin 0 is for gaps."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Array, Bytes, Floats, spread_sample
+from mltool.core.run import Run
+from mltool.features.plain import Feature
+from mltool.kernels.binning import assign_bins
+
+MAX_BINS = 255
+SAMPLE_ROWS = 100_000
+MIN_ROWS_PER_BIN = 3
+TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their share.
+
+
+def find_edges(values: Array) -> Floats:
+    """Points between neighbouring values that cut them into bins of about equal counts."""
+    sample = np.sort(values[spread_sample(len(values), SAMPLE_ROWS)].astype(np.float64))
+    sample = sample[: len(sample) - np.count_nonzero(np.isnan(sample))]
+    cuts = np.flatnonzero(sample[1:] != sample[:-1]) + 1
+    bins = min(MAX_BINS, max(32, len(sample) // MIN_ROWS_PER_BIN))
+    if len(cuts) >= bins:
+        # A very common value fills one bin, not the many that its share would.
+        counts = np.minimum(np.diff(cuts, prepend=0), max(1, len(sample) // bins))
+        mass = np.cumsum(counts)
+        body = np.linspace(0, 1, bins - 2 * TAIL_EDGES + 1)[1:-1]
+        tail = body[0] * 0.5 ** np.arange(1, TAIL_EDGES + 1)
+        chosen = np.zeros(len(cuts), bool)
+        chosen[np.searchsorted(mass, np.concatenate([tail, body, 1 - tail]) * mass[-1])] = True
+        cuts = cuts[chosen]
+    below, above = sample[cuts - 1], sample[cuts]
+    middle = below / 2 + above / 2
+    return np.where(middle < above, middle, below)
+
+
+class Binning(Struct, frozen=True):
+    """A value goes to the first bin whose edge is not below it. A category's code is such a value too."""
+
+    edges: list[Floats]
+    is_category: list[bool]
+
+    @classmethod
+    def fit(cls, features: list[Feature], run: Run) -> "Binning":
+        def edges_of(feature: Feature) -> Floats:
+            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values)
+
+        edges = run.for_cells(len(features[0].values)).map(edges_of, features)
+        return cls(list(edges), [feature.categories > 0 for feature in features])
+
+    def bins(self, features: list[Feature], rows: slice) -> Bytes:
+        """A row for each feature."""
+        bins = np.empty((len(features), rows.stop - rows.start), np.uint8)
+        for feature, edges, target in zip(features, self.edges, bins, strict=True):
+            padded = np.full(256, np.inf)
+            padded[: len(edges)] = edges
+            assign_bins(np.ascontiguousarray(feature.values[rows], np.float64), padded, target)
+        return bins

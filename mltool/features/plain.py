@@ -1,0 +1,72 @@
+"""The view for trees: numbers as they are, gaps as NaN, categories as small codes."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Array, Codes, Floats
+from mltool.core.dataset import Categories, Column, Dataset, Dates, Words
+from mltool.core.learner import View
+from mltool.features.calendar import calendar_parts
+from mltool.features.indicators import Indicators, renumbering
+
+MAX_CATEGORIES = 255  # What a byte holds beside the gap. Rarer categories count as unknown.
+MAX_WORDS = 150
+
+
+class Feature(Struct, frozen=True):
+    values: Array
+    source: int  # The dataset's column that it came from.
+    categories: int = 0  # How many codes, or 0 for an ordered feature.
+
+
+class Plain(View, frozen=True):
+    kept: list[Codes]  # For each column: its categories, words or calendar parts that are used.
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> Self:
+        return cls([_worth_keeping(column, dataset).astype(np.int32) for column in dataset.columns])
+
+    def encode(self, dataset: Dataset) -> list[Feature]:
+        features = []
+        for source, (column, kept) in enumerate(zip(dataset.columns, self.kept, strict=True)):
+            if isinstance(column, Categories):
+                codes = _with_nan(renumbering(kept, len(column.levels)))[column.codes]
+                features.append(Feature(codes, source, max(1, len(kept))))
+            elif isinstance(column, Words):
+                presence = Indicators.of(column, kept).dense(np.uint8)
+                features += [Feature(values, source) for values in (np.diff(column.starts), *presence)]
+            else:
+                features.append(Feature(column.values, source))
+                if isinstance(column, Dates):
+                    parts = calendar_parts(column)
+                    features += [Feature(_with_nan(parts[part].codes), source) for part in kept]
+        return features
+
+
+def _with_nan(codes: Codes) -> Floats:
+    return np.where(codes < 0, np.nan, codes)
+
+
+def _worth_keeping(column: Column, dataset: Dataset) -> Array:
+    if isinstance(column, Categories):
+        return _best(column.counts(), MAX_CATEGORIES)
+    if isinstance(column, Words):
+        return _best(_association(column, dataset), MAX_WORDS)
+    if isinstance(column, Dates):
+        return np.flatnonzero([np.count_nonzero(part.counts()) > 1 for part in calendar_parts(column)])
+    return np.empty(0)
+
+
+def _best(scores: Array, most: int) -> Array:
+    return np.argsort(-scores, kind="stable")[: min(most, np.count_nonzero(scores))]
+
+
+def _association(words: Words, dataset: Dataset) -> Floats:
+    """How much of the target's variance a split on each word would explain."""
+    presence = Indicators(words.starts, words.ids, len(words.vocabulary))
+    targets = (dataset.y == label for label in range(dataset.classes)) if dataset.classes else [dataset.y]
+    explained = sum(presence.column_sums((target - target.mean())[None])[0] ** 2 for target in targets)
+    counts = np.bincount(words.ids, minlength=presence.width)
+    return np.asarray(explained / np.maximum(counts * (len(dataset) - counts), 1))

@@ -1,0 +1,1 @@
+"""Hot loops in plain Python, compiled by Pythran at install. They check no bounds: callers do."""

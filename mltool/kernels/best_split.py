@@ -1,0 +1,130 @@
+"""The best split of one node, from its histogram.
+
+`rules` is (min_leaf, penalty, feature_fraction, seed); `units` is (gradient unit, hessian unit, count bits).
+Gains stay in integer units here, since only their order matters while a tree grows.
+"""
+
+import numpy as np
+
+from .hashing import uniform
+from .nodes import BIN, FEATURE, GRADIENT, LEFT_GRADIENT, LEFT_MASS, MASS
+
+# Ordering categories by their own gradients flatters a split, so rare ones stay out and the rest are damped.
+MIN_CATEGORY_ROWS = 10
+CATEGORY_PENALTY = 10.0
+
+
+def row_count(mass: int, count_bits: int) -> int:
+    return mass & ((1 << count_bits) - 1)
+
+
+def scan(cells: np.ndarray, first: int, stop: int, gradient: int, mass: int, total_gradient: int,
+         total_mass: int, min_leaf: int, penalty: float, count_bits: int, best: float) -> tuple:  # fmt: skip
+    """Move cells to the left side one by one. Returns the best score above `best`, its last cell and sums."""
+    best_cell, best_gradient, best_mass = -1, 0, 0
+    for cell in range(max(first, 0), stop):
+        gradient += int(cells[cell, 0])
+        mass += int(cells[cell, 1])
+        if row_count(mass, count_bits) < min_leaf:
+            continue
+        if row_count(total_mass - mass, count_bits) < min_leaf:
+            break
+        left, right = float(gradient), float(total_gradient - gradient)
+        left_hessian = float(mass >> count_bits) + penalty
+        right_hessian = float((total_mass - mass) >> count_bits) + penalty
+        numerator = left * left * right_hessian + right * right * left_hessian
+        if numerator > best * (left_hessian * right_hessian) and cells[cell, 1] != 0:
+            best = numerator / (left_hessian * right_hessian)
+            best_cell, best_gradient, best_mass = cell, gradient, mass
+    return best, best_cell, best_gradient, best_mass
+
+
+def order_categories(cells: np.ndarray, first: int, stop: int, min_rows: int, damping: float, count_bits: int,
+                     order: np.ndarray, keys: np.ndarray) -> int:  # fmt: skip
+    """Insertion-sort the common bins by mean gradient; the best subset is then a prefix (Fisher, 1958)."""
+    count = 0
+    for cell in range(first, stop):
+        if row_count(int(cells[cell, 1]), count_bits) >= min_rows:
+            key = float(cells[cell, 0]) / (float(int(cells[cell, 1]) >> count_bits) + damping)
+            position = count
+            while position > 0 and keys[position - 1] > key:
+                keys[position], order[position] = keys[position - 1], order[position - 1]
+                position -= 1
+            keys[position], order[position] = key, cell - first
+            count += 1
+    return count
+
+
+def record(node: np.ndarray, feature: int, last_bin: int, gradient: int, mass: int) -> None:
+    node[FEATURE], node[BIN], node[LEFT_GRADIENT], node[LEFT_MASS] = feature, last_bin, gradient, mass
+
+
+def try_number(cells: np.ndarray, first: int, stop: int, feature: int, node: np.ndarray, goes_left: np.ndarray,
+               min_leaf: int, penalty: float, count_bits: int, best: float) -> float:  # fmt: skip
+    """The first cell holds the gaps, which may join either side. Without any, they follow the crowd."""
+    has_gaps, total_mass = cells[first, 1] != 0, int(node[MASS])
+    for gaps_left in range(2 if has_gaps else 1):
+        gap_gradient, gap_mass = int(cells[first, 0]) * gaps_left, int(cells[first, 1]) * gaps_left
+        best, cell, gradient, mass = scan(cells, first + 1, stop, gap_gradient, gap_mass, int(node[GRADIENT]),
+                                          total_mass, min_leaf, penalty, count_bits, best)  # fmt: skip
+        if cell >= 0:
+            following = cell + 1
+            while following < stop and cells[following, 1] == 0:
+                following += 1
+            # Cut half-way through a run of empty bins; with nothing beyond it, only the gaps go right.
+            last_bin = ((cell + following - 1) // 2 if following < stop else stop - 1) - first
+            record(node, feature, last_bin, gradient, mass)
+            for index in range(256):
+                goes_left[index] = index <= last_bin
+            crowd_left = 2 * row_count(mass, count_bits) >= row_count(total_mass, count_bits)
+            goes_left[0] = gaps_left == 1 if has_gaps else crowd_left
+    return best
+
+
+def try_category(cells: np.ndarray, first: int, stop: int, feature: int, node: np.ndarray, goes_left: np.ndarray,
+                 min_leaf: int, penalty: float, count_bits: int, best: float, scratch: tuple) -> float:  # fmt: skip
+    """Take categories from either end of their order. Rare and absent ones stay with the rest, on the right."""
+    order, keys, ordered = scratch
+    total_mass = int(node[MASS])
+    mean_hessian = float(total_mass >> count_bits) / row_count(total_mass, count_bits)
+    damping = penalty + CATEGORY_PENALTY * mean_hessian
+    count = order_categories(cells, first, stop, min(min_leaf, MIN_CATEGORY_ROWS), damping, count_bits, order, keys)
+    for backwards in range(2):
+        for rank in range(count):
+            cell = first + int(order[count - 1 - rank if backwards else rank])
+            ordered[rank, 0], ordered[rank, 1] = cells[cell, 0], cells[cell, 1]
+        best, last, gradient, mass = scan(ordered, 0, (count + 1) // 2, 0, 0, int(node[GRADIENT]), total_mass,
+                                          min_leaf, damping if count > 2 else penalty, count_bits, best)  # fmt: skip
+        if last >= 0:
+            record(node, feature, 0, gradient, mass)
+            for index in range(256):
+                goes_left[index] = 0
+            for rank in range(last + 1):
+                goes_left[order[count - 1 - rank if backwards else rank]] = 1
+    return best
+
+
+def find_split(cells: np.ndarray, index: int, node: np.ndarray, goes_left: np.ndarray, layout: tuple,
+               rules: tuple, units: tuple, scratch: tuple) -> float:  # fmt: skip
+    """Record the node's best split and return its gain, or zero where no split gains."""
+    offsets, is_category = layout
+    min_leaf, real_penalty, feature_fraction, seed = rules
+    _, hessian_unit, count_bits = units
+    if row_count(int(node[MASS]), count_bits) < 2 * min_leaf:
+        return 0.0
+    penalty = real_penalty / hessian_unit + 1.0
+    unsplit = float(node[GRADIENT]) * float(node[GRADIENT]) / (float(int(node[MASS]) >> count_bits) + penalty)
+    floor = unsplit * (1.0 + 1e-12)
+    best, features = floor, len(is_category)
+    wanted = max(1, int(np.ceil(feature_fraction * features)))
+    for feature in range(features):
+        # Selection sampling: exactly `wanted` features, each as likely as any other.
+        if uniform(seed, index * features + feature) * (features - feature) < wanted:
+            wanted -= 1
+            first, stop = int(offsets[feature]), int(offsets[feature + 1])
+            if is_category[feature]:
+                best = try_category(cells, first, stop, feature, node, goes_left, min_leaf, penalty,
+                                    count_bits, best, scratch)  # fmt: skip
+            else:
+                best = try_number(cells, first, stop, feature, node, goes_left, min_leaf, penalty, count_bits, best)
+    return best - unsplit if best > floor else 0.0

@@ -1,0 +1,78 @@
+"""Where the records of delimited text end. Arrow parses the cells; it reports neither lines nor bad quotes."""
+
+import numpy as np
+
+QUOTE = 34
+NEWLINE = 10
+RETURN = 13
+SPACE = 32
+TAB = 9
+WELL_FORMED = 0
+OPEN_QUOTE = 1
+TEXT_AFTER_QUOTE = 2
+
+
+def is_padding(byte: int, delimiter: int) -> bool:
+    return byte == SPACE or (byte == TAB and delimiter != TAB)
+
+
+def is_boundary(byte: int, delimiter: int) -> bool:
+    return byte == delimiter or byte == NEWLINE or byte == RETURN  # noqa: SIM109
+
+
+def skip_padding(data: np.ndarray, position: int, step: int, delimiter: int) -> int:
+    while 0 <= position < len(data) and is_padding(int(data[position]), delimiter):
+        position += step
+    return position
+
+
+def is_cell_edge(data: np.ndarray, position: int, step: int, delimiter: int) -> bool:
+    """Whether only padding lies between `position` and the edge of its cell, looking one way."""
+    edge = skip_padding(data, position, step, delimiter)
+    if edge < 0 or edge == len(data) or (delimiter == SPACE and edge != position):
+        return True
+    return is_boundary(int(data[edge]), delimiter)
+
+
+def ends_line(data: np.ndarray, position: int) -> bool:
+    if int(data[position]) == RETURN:
+        return position + 1 < len(data) and int(data[position + 1]) != NEWLINE
+    return int(data[position]) == NEWLINE
+
+
+def next_special(data: np.ndarray, position: int) -> int:
+    """Quotes and line ends are all below 35, and nearly every other byte is above."""
+    for ahead in range(max(position, 0), len(data)):
+        if data[ahead] <= QUOTE:
+            return ahead
+    return len(data)
+
+
+# pythran export scan(uint8[], int, bool, int32[], int32[])
+def scan(data: np.ndarray, delimiter: int, quoting: bool, ends: np.ndarray, lines: np.ndarray) -> tuple:
+    """Write the offset after each whole record, and the number of lines up to there.
+
+    Returns the number of records, what is wrong with the next one, and whether a quoted cell was padded.
+    """
+    records, line = 0, 0
+    inside, padded = False, False
+    position = next_special(data, 0)
+    while position < len(data):
+        if int(data[position]) == QUOTE and quoting:
+            if not inside:
+                inside = is_cell_edge(data, position - 1, -1, delimiter)
+                padded = padded or (inside and position > 0 and is_padding(int(data[position - 1]), delimiter))
+            elif position + 1 < len(data) and int(data[position + 1]) == QUOTE:
+                position += 1
+            elif is_cell_edge(data, position + 1, 1, delimiter):
+                inside = False
+            else:
+                return records, TEXT_AFTER_QUOTE, padded
+        elif ends_line(data, position):
+            line += 1
+            if not inside:
+                ends[records] = position + 1
+                lines[records] = line
+                records += 1
+        position = next_special(data, position + 1)
+    return records, OPEN_QUOTE if inside else WELL_FORMED, padded

@@ -1,0 +1,1 @@
+"""Reports, messages and progress: the only code that prints."""

@@ -1,0 +1,1 @@
+"""Reading, column typing and writing: the only code that knows file formats."""

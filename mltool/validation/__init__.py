@@ -1,0 +1,1 @@
+"""Splits, folds, metrics and intervals: pure functions of arrays."""

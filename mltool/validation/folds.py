@@ -1,0 +1,43 @@
+"""Which rows train and which are held out. Every scheme honours the dataset's groups and times."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Ints
+from mltool.core.dataset import Dataset
+from mltool.core.run import Run
+from mltool.validation import parts
+
+
+class Fold(NamedTuple):
+    train: Ints
+    held_out: Ints
+
+
+def most_folds(dataset: Dataset) -> int:
+    if dataset.times is not None:
+        return len(np.unique(dataset.times)) - 1
+    return len(dataset) if dataset.groups is None else len(np.unique(dataset.groups))
+
+
+def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> list[Fold]:
+    """Stratified folds, or the last `only` of them. With times, a fold trains on earlier rows alone."""
+    last = range(count - (only or count), count)
+    if dataset.times is not None:
+        part = parts.by_time(dataset.times, [1] * (count + 1)) - 1
+        return [Fold(np.flatnonzero(part < fold), np.flatnonzero(part == fold)) for fold in last]
+    strata = dataset.y.astype(np.int64) if dataset.classes else parts.quantile_strata(dataset.y)
+    part = parts.at_random(len(dataset), [1] * count, run.random(), strata, dataset.groups)
+    return [Fold(np.flatnonzero(part != fold), np.flatnonzero(part == fold)) for fold in last]
+
+
+def enough_folds(dataset: Dataset, wanted_rows: int, run: Run) -> list[Fold]:
+    """As few of five folds as hold out `wanted_rows`, or none where the table cannot be divided."""
+    count = min(5 if len(dataset) < 100_000 else 10, most_folds(dataset))
+    if count < (2 if dataset.times is None else 1):
+        return []
+    # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
+    rare = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
+    share = wanted_rows / max(1, min(len(dataset), 10 * rare))
+    return k_folds(dataset, count, run, only=min(count, int(np.ceil(share * count))))

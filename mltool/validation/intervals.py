@@ -1,0 +1,36 @@
+"""How far a metric could move on another sample of the same size: the percentile bootstrap."""
+
+import numpy as np
+
+from mltool.core.arrays import Floats, Ints, blocks
+from mltool.core.run import Run
+from mltool.kernels.tallies import count_draws
+from mltool.validation.metrics import Measure
+
+MOST_SAMPLES, FEWEST_SAMPLES = 1000, 100
+ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are narrow anyway.
+CELLS_PER_TASK = 250_000
+
+
+def bootstrap(measure: Measure, rows: int, run: Run, groups: Ints | None = None) -> dict[str, tuple[float, float]]:
+    """95% intervals. Rows of one group are drawn together, since they are not independent."""
+    samples = min(max(ROW_BUDGET // rows, FEWEST_SAMPLES), MOST_SAMPLES)
+    owners = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = rows if owners is None else int(owners.max()) + 1
+
+    def resample(block: slice) -> dict[str, Floats]:
+        draws = run.child(block.start).random().integers(units, size=(block.stop - block.start, units))
+        weights = np.zeros(draws.shape)
+        count_draws(draws, weights)
+        return measure(weights if owners is None else weights.take(owners, axis=1))
+
+    results = list(run.map(resample, blocks(samples, max(1, CELLS_PER_TASK // rows))))
+    return {name: _middle_95(np.concatenate([result[name] for result in results])) for name in results[0]}
+
+
+def _middle_95(values: Floats) -> tuple[float, float]:
+    defined = np.sort(values[np.isfinite(values)])
+    if not len(defined):
+        return np.nan, np.nan
+    outside = int(0.025 * len(defined))
+    return float(defined[outside]), float(defined[-1 - outside])

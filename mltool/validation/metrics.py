@@ -1,0 +1,164 @@
+"""Every supervised metric, for many weightings of the rows at once: a bootstrap is only more weightings.
+
+A metric is NaN where it is undefined, and METRICS says why.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mltool.core.arrays import Floats, Ints
+from mltool.core.dataset import Task
+from mltool.kernels.tallies import rank_areas, tally
+
+Measure: TypeAlias = Callable[[Floats], dict[str, Floats]]
+
+
+class Metric(NamedTuple):
+    meaning: str
+    higher_is_better: bool
+    undefined_when: str = ""
+
+
+_ONE_CLASS = "these rows have only one class"
+_NO_POSITIVES = "no row is positive"
+METRICS: dict[Task, dict[str, Metric]] = {
+    Task.CLASSIFICATION: {
+        "accuracy": Metric("rows predicted right", True),
+        "error_rate": Metric("rows predicted wrong", False),
+        "balanced_accuracy": Metric("accuracy, classes equal", True),
+        "precision": Metric("flagged rows that are right", True, "no row is predicted positive"),
+        "recall": Metric("positives found", True, _NO_POSITIVES),
+        "sensitivity": Metric("positives found", True, _NO_POSITIVES),
+        "specificity": Metric("negatives left alone", True, "no row is negative"),
+        "f1": Metric("precision and recall in one", True, "no row is positive or predicted so"),
+        "mcc": Metric("correlation with the truth", True, "the rows or the predictions have only one class"),
+        "auc": Metric("ranking; 0.5 is chance", True, _ONE_CLASS),
+        "average_precision": Metric("precision over all cut-offs", True, _ONE_CLASS),
+        "log_loss": Metric("probability error", False),
+        "brier": Metric("squared probability error", False),
+    },
+    Task.REGRESSION: {
+        "rmse": Metric("error, large misses stressed", False),
+        "mse": Metric("mean squared error", False),
+        "mae": Metric("average miss", False),
+        "mape": Metric("average miss, as a share", False, "a target is zero"),
+        "rmsle": Metric("error of log(1 + value)", False, "a target or a prediction is -1 or less"),
+        "r2": Metric("variation explained", True, "the target is constant"),
+    },
+}
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: weights @ term / weights.sum(axis=1) for name, term in terms.items()}
+
+
+def _mean_of_defined(values: Floats) -> Floats:
+    return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
+
+
+def regression_measure(y: Floats, predicted: Floats) -> Measure:
+    errors, centred = predicted - y, y - np.median(y)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        log_errors = np.where((y > -1) & (predicted > -1), np.log1p(predicted) - np.log1p(y), np.nan)
+        terms = {"mse": errors**2, "mae": np.abs(errors), "mape": _ratio(np.abs(errors), np.abs(y))}
+    terms |= {"msle": log_errors**2, "mean": centred, "square": centred**2}
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        mean = _means(weights, terms)
+        variance = mean["square"] - mean["mean"] ** 2
+        r2 = 1 - _ratio(mean["mse"], np.where(variance > 1e-12 * mean["square"], variance, 0))
+        return {**mean, "rmse": np.sqrt(mean["mse"]), "rmsle": np.sqrt(mean["msle"]), "r2": r2}
+
+    return measure
+
+
+def chance_of_truth(y: Ints, probabilities: Floats) -> Floats:
+    """Zero for a label past the last column, which is one that the model never saw."""
+    known = y < probabilities.shape[1]
+    return probabilities[np.arange(len(y)), y * known] * known
+
+
+def log_losses(chances: Floats) -> Floats:
+    return -np.log(np.maximum(chances, np.finfo(float).eps))
+
+
+def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
+    order = np.argsort(-scores)
+    positive, ends_tie = is_positive[order], np.append(np.diff(scores[order]) != 0, True)
+
+    def areas(weights: Floats) -> Floats:
+        result = np.empty((len(weights), 2))
+        rank_areas(weights, order, positive, ends_tie, result)
+        return result
+
+    return areas
+
+
+class ClassCounts(NamedTuple):
+    """Each field has a row for each weighting and a column for each class."""
+
+    actual: Floats
+    predicted: Floats
+    hits: Floats
+
+    @classmethod
+    def of(cls, y: Ints, predicted: Ints, classes: int, weights: Floats) -> "ClassCounts":
+        totals = np.zeros((3, len(weights), classes + 1))
+        for keys, total in zip((y, predicted, np.where(y == predicted, y, classes)), totals, strict=True):
+            tally(weights, keys, total)
+        return cls(*totals[:, :, :classes])
+
+    def per_class(self) -> dict[str, Floats]:
+        negatives = self.actual.sum(axis=1, keepdims=True) - self.actual
+        return {
+            "precision": _ratio(self.hits, self.predicted),
+            "recall": _ratio(self.hits, self.actual),
+            "specificity": _ratio(negatives - (self.predicted - self.hits), negatives),
+            "f1": _ratio(2 * self.hits, self.actual + self.predicted),
+        }
+
+    def overall(self, positive: int | None) -> dict[str, Floats]:
+        """Without a positive class, means over the classes that occur or are predicted."""
+        rows, hits, per_class = self.actual.sum(axis=1), self.hits.sum(axis=1), self.per_class()
+        in_play = (self.actual + self.predicted) > 0
+        result = {
+            name: values[:, positive]
+            if positive is not None
+            else _mean_of_defined(np.where(in_play, np.nan_to_num(values), np.nan))
+            for name, values in per_class.items()
+        }
+        spread = (rows**2 - (self.actual**2).sum(axis=1)) * (rows**2 - (self.predicted**2).sum(axis=1))
+        return result | {
+            "accuracy": hits / rows,
+            "error_rate": (rows - hits) / rows,
+            "balanced_accuracy": _mean_of_defined(per_class["recall"]),
+            "sensitivity": result["recall"],
+            "mcc": _ratio(hits * rows - (self.actual * self.predicted).sum(axis=1), np.sqrt(spread)),
+        }
+
+
+def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, positive: int | None) -> Measure:
+    classes = probabilities.shape[1]
+    truth = chance_of_truth(y, probabilities)
+    squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
+    terms = {"log_loss": log_losses(truth), "brier": squared_error / (2 if classes == 2 else 1)}
+    ranked = range(classes) if positive is None else [positive]
+    rankings = [_ranking(y == label, probabilities[:, label]) for label in ranked]
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        counts = ClassCounts.of(y, predicted, max(classes, int(y.max()) + 1), weights)
+        auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
+        areas = {"auc": _mean_of_defined(auc), "average_precision": _mean_of_defined(precision)}
+        return counts.overall(positive) | areas | _means(weights, terms)
+
+    return measure
+
+
+def unweighted(measure: Measure, rows: int) -> dict[str, float]:
+    return {name: float(values[0]) for name, values in measure(np.ones((1, rows))).items()}

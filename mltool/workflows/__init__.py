@@ -1,0 +1,1 @@
+"""A function per job: tables and options in, a typed result out."""

@@ -1,0 +1,66 @@
+"""Compiles mltool/kernels with Pythran. Everything else is declared in pyproject.toml."""
+
+import os
+import platform
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from pythran import generate_cxx
+from pythran.config import cfg, make_extension
+from pythran.spec import spec_parser
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("mltool/kernels")
+SOURCES = sorted(KERNELS.glob("*.py"))
+# Forward substitution miscompiles: it moves a read past a write made through a view.
+SAFE_PASSES = [name for name in cfg.get("pythran", "optimizations").split() if "ForwardSubst" not in name]
+# No fused multiply-add and no -march=native, so that compiled kernels round as their source does.
+FLAGS = ["-O3", "-g0", "-w", "-ffp-contract=off"]
+if platform.machine() == "x86_64":
+    FLAGS.append("-march=x86-64-v2")
+
+
+def with_cached_types(code: str) -> str:
+    """Wrap each deduced type in a struct, which the compiler then works out only once.
+
+    GCC expands a chain of bare typedefs afresh at every mention. That is exponential in the length of a
+    function: minutes and gigabytes for the tree kernels, against seconds this way.
+    """
+    cached = r"struct \2_ { typedef \1 type; }; typedef typename \2_::type \2;"
+    return re.sub(r"typedef (.*) (__type\d+);", cached, code)
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        if not shutil.which(self.compiler.compiler_cxx[0]):
+            sys.exit("mltool needs a C++ compiler: `apt install g++`, or `xcode-select --install` on macOS.")
+        for extension in self.extensions:
+            extension.sources = [self.translate(Path(extension.sources[0]))]
+        super().build_extensions()
+
+    def translate(self, source: Path) -> str:
+        """Write a kernel's C++ into the build folder, touching the file only when the code changed."""
+        python = source.read_text(encoding="utf-8")
+        module, _ = generate_cxx(source.stem, python, spec_parser(python), SAFE_PASSES, str(KERNELS))
+        code, target = with_cached_types(str(module)), Path(self.build_temp, source.stem + ".cpp")
+        if not target.exists() or target.read_text(encoding="utf-8") != code:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(code, encoding="utf-8")
+        return str(target)
+
+
+def kernel(source: Path) -> Extension:
+    options = make_extension(python=True, config=["compiler.blas=none"])
+    options = {name: value for name, value in options.items() if name not in ("cc", "cxx")}
+    options["extra_compile_args"] += FLAGS
+    return Extension(f"mltool.kernels.{source.stem}", [source.as_posix()], **options)
+
+
+setup(
+    ext_modules=[kernel(source) for source in SOURCES if b"# pythran export" in source.read_bytes()],
+    cmdclass={"build_ext": BuildKernels},
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
