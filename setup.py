@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 from pythran import generate_cxx
+import gast
+from pythran.backend import CxxFunction
 from pythran.config import cfg, make_extension
 from pythran.spec import spec_parser
 from setuptools import Extension, setup
@@ -21,6 +23,14 @@ SAFE_PASSES = [name for name in cfg.get("pythran", "optimizations").split() if "
 FLAGS = ["-O3", "-g0", "-w", "-ffp-contract=off"]
 if platform.machine() == "x86_64":
     FLAGS.append("-march=x86-64-v2")
+
+
+def never_negative(self: CxxFunction, index: object) -> bool:
+    """Kernels never count from the end, so every subscript can skip the test for a negative index."""
+    return not any(isinstance(part, gast.Slice) for part in getattr(index, "elts", [index]))
+
+
+CxxFunction.all_positive = never_negative
 
 
 def with_cached_types(code: str) -> str:

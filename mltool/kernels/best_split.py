@@ -22,9 +22,9 @@ def scan(cells: np.ndarray, first: int, stop: int, gradient: int, mass: int, tot
          total_mass: int, min_leaf: int, penalty: float, count_bits: int, best: float) -> tuple:  # fmt: skip
     """Move cells to the left side one by one. Returns the best score above `best`, its last cell and sums."""
     best_cell, best_gradient, best_mass = -1, 0, 0
-    for cell in range(max(first, 0), stop):
-        gradient += int(cells[cell, 0])
-        mass += int(cells[cell, 1])
+    for cell in range(first, stop):
+        gradient += int(cells[2 * cell])
+        mass += int(cells[2 * cell + 1])
         if row_count(mass, count_bits) < min_leaf:
             continue
         if row_count(total_mass - mass, count_bits) < min_leaf:
@@ -33,7 +33,7 @@ def scan(cells: np.ndarray, first: int, stop: int, gradient: int, mass: int, tot
         left_hessian = float(mass >> count_bits) + penalty
         right_hessian = float((total_mass - mass) >> count_bits) + penalty
         numerator = left * left * right_hessian + right * right * left_hessian
-        if numerator > best * (left_hessian * right_hessian) and cells[cell, 1] != 0:
+        if numerator > best * (left_hessian * right_hessian) and cells[2 * cell + 1] != 0:
             best = numerator / (left_hessian * right_hessian)
             best_cell, best_gradient, best_mass = cell, gradient, mass
     return best, best_cell, best_gradient, best_mass
@@ -44,8 +44,8 @@ def order_categories(cells: np.ndarray, first: int, stop: int, min_rows: int, da
     """Insertion-sort the common bins by mean gradient; the best subset is then a prefix (Fisher, 1958)."""
     count = 0
     for cell in range(first, stop):
-        if row_count(int(cells[cell, 1]), count_bits) >= min_rows:
-            key = float(cells[cell, 0]) / (float(int(cells[cell, 1]) >> count_bits) + damping)
+        if row_count(int(cells[2 * cell + 1]), count_bits) >= min_rows:
+            key = float(cells[2 * cell]) / (float(int(cells[2 * cell + 1]) >> count_bits) + damping)
             position = count
             while position > 0 and keys[position - 1] > key:
                 keys[position], order[position] = keys[position - 1], order[position - 1]
@@ -62,14 +62,14 @@ def record(node: np.ndarray, feature: int, last_bin: int, gradient: int, mass: i
 def try_number(cells: np.ndarray, first: int, stop: int, feature: int, node: np.ndarray, goes_left: np.ndarray,
                min_leaf: int, penalty: float, count_bits: int, best: float) -> float:  # fmt: skip
     """The first cell holds the gaps, which may join either side. Without any, they follow the crowd."""
-    has_gaps, total_mass = cells[first, 1] != 0, int(node[MASS])
+    has_gaps, total_mass = cells[2 * first + 1] != 0, int(node[MASS])
     for gaps_left in range(2 if has_gaps else 1):
-        gap_gradient, gap_mass = int(cells[first, 0]) * gaps_left, int(cells[first, 1]) * gaps_left
+        gap_gradient, gap_mass = int(cells[2 * first]) * gaps_left, int(cells[2 * first + 1]) * gaps_left
         best, cell, gradient, mass = scan(cells, first + 1, stop, gap_gradient, gap_mass, int(node[GRADIENT]),
                                           total_mass, min_leaf, penalty, count_bits, best)  # fmt: skip
         if cell >= 0:
             following = cell + 1
-            while following < stop and cells[following, 1] == 0:
+            while following < stop and cells[2 * following + 1] == 0:
                 following += 1
             # Cut half-way through a run of empty bins; with nothing beyond it, only the gaps go right.
             last_bin = ((cell + following - 1) // 2 if following < stop else stop - 1) - first
@@ -92,7 +92,7 @@ def try_category(cells: np.ndarray, first: int, stop: int, feature: int, node: n
     for backwards in range(2):
         for rank in range(count):
             cell = first + int(order[count - 1 - rank if backwards else rank])
-            ordered[rank, 0], ordered[rank, 1] = cells[cell, 0], cells[cell, 1]
+            ordered[2 * rank], ordered[2 * rank + 1] = cells[2 * cell], cells[2 * cell + 1]
         best, last, gradient, mass = scan(ordered, 0, (count + 1) // 2, 0, 0, int(node[GRADIENT]), total_mass,
                                           min_leaf, damping if count > 2 else penalty, count_bits, best)  # fmt: skip
         if last >= 0:

@@ -8,11 +8,11 @@ def assign_bins(values: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None
     """Bin 0 is for gaps; bin b holds the values up to edges[b - 1]. `edges` is padded to 256 with infinity."""
     for row in range(len(values)):
         value = values[row]
-        below = np.uint64(0)
+        below = 0
         for level in range(8):  # A fixed number of steps without branches, so that rows overlap in the CPU.
-            step = np.uint64(128 >> level)
-            below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
-        bins[row] = (below + np.uint64(1)) * np.uint64(value == value)
+            step = 128 >> level
+            below += step * int(edges[below + step - 1] < value)
+        bins[row] = (below + 1) * int(value == value)
 
 
 # pythran export interleave(uint8[:,:] order(C), uint64[:,:] order(C))
@@ -21,5 +21,5 @@ def interleave(columns: np.ndarray, words: np.ndarray) -> None:
     for start in range(0, columns.shape[1], 1024):
         for feature in range(columns.shape[0]):
             shift = np.uint64(8 * (feature % 8))
-            for row in range(max(start, 0), min(start + 1024, columns.shape[1])):
+            for row in range(start, min(start + 1024, columns.shape[1])):
                 words[row, feature // 8] |= np.uint64(columns[feature, row]) << shift

@@ -15,23 +15,19 @@ CLOSE_TO_BEST = 0.3
 
 
 def new_scratch() -> tuple:
-    return np.empty(256, np.int64), np.empty(256, np.float64), np.empty((256, 2), np.int64)
+    return np.empty(256, np.int64), np.empty(256, np.float64), np.empty(512, np.int64)
 
 
 def merge(partials: np.ndarray, index: int, histogram: np.ndarray) -> None:
-    for shard in range(len(partials)):
-        partial = partials[shard][index]
-        for cell in range(len(histogram)):
-            gradient, mass = partial[cell, 0], partial[cell, 1]
-            if shard > 0:
-                gradient, mass = gradient + histogram[cell, 0], mass + histogram[cell, 1]
-            histogram[cell, 0], histogram[cell, 1] = gradient, mass
-
-
-def subtract(histogram: np.ndarray, part: np.ndarray) -> None:
     for cell in range(len(histogram)):
-        gradient, mass = histogram[cell, 0] - part[cell, 0], histogram[cell, 1] - part[cell, 1]
-        histogram[cell, 0], histogram[cell, 1] = gradient, mass
+        histogram[cell] = 0
+    for shard in range(len(partials)):
+        add_scaled(histogram, partials[shard][index], 1)
+
+
+def add_scaled(histogram: np.ndarray, part: np.ndarray, sign: int) -> None:
+    for cell in range(len(histogram)):
+        histogram[cell] += sign * part[cell]
 
 
 def add_leaf(nodes: np.ndarray, gains: np.ndarray, node: int, gradient: int, mass: int, slot: int) -> None:
@@ -65,7 +61,7 @@ def choose(tree: tuple, size: int, count_bits: int, parents: np.ndarray) -> int:
     return chosen
 
 
-# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:,2]), int64[:,:,:,2], (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
+# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
 def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units: tuple, parents: np.ndarray) -> int:
     """Start a tree from the shards' root histograms. Returns the number of parents to split next."""
     nodes, gains, goes_left, histograms = tree
@@ -73,14 +69,14 @@ def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units:
     merge(partials, 0, root)
     gradient, mass = 0, 0
     for cell in range(int(layout[0][1])):
-        gradient += int(root[cell, 0])
-        mass += int(root[cell, 1])
+        gradient += int(root[2 * cell])
+        mass += int(root[2 * cell + 1])
     add_leaf(nodes, gains, 0, gradient, mass, 0)
     gains[0] = find_split(root, 0, nodes[0], goes_left[0], layout, rules, units, new_scratch())
     return choose(tree, 1, units[2], parents)
 
 
-# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:,2]), int, int, int64[:,:,:,2], (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
+# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
 def extend(tree: tuple, size: int, asked: int, partials: np.ndarray, layout: tuple, rules: tuple, units: tuple,
            parents: np.ndarray) -> int:  # fmt: skip
     """Take in the histograms of the last round's smaller children. Returns the number of parents to split next."""
@@ -92,22 +88,22 @@ def extend(tree: tuple, size: int, asked: int, partials: np.ndarray, layout: tup
         parent = int(parents[index])
         smaller = histograms[nodes[nodes[parent, SMALLER], SLOT]]
         merge(partials, index, smaller)
-        subtract(histograms[nodes[parent, SLOT]], smaller)
+        add_scaled(histograms[nodes[parent, SLOT]], smaller, -1)
         for child in range(int(nodes[parent, LEFT]), int(nodes[parent, LEFT]) + 2):
             cells = histograms[nodes[child, SLOT]]
             gains[child] = find_split(cells, child, nodes[child], goes_left[child], layout, rules, units, scratch)
     return choose(tree, size, units[2], parents)
 
 
-# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:,2]), (uint64[:,:] order(C), uint8[:,:] order(C), int64[:,2], uint32[:,:] order(C), int64[:,:] order(C)), float64[], float64[], int64[:,:,:,2], (int64[], bool[]), (int, float, float, int), (float, float, int), (int, float), int64[])
-def grow_alone(tree: tuple, shard: tuple, gradients: np.ndarray, hessians: np.ndarray, partials: np.ndarray,
+# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), (int, float), int64[])
+def grow_alone(tree: tuple, shard: tuple, output: int, partials: np.ndarray,
                layout: tuple, rules: tuple, units: tuple, sampling: tuple, parents: np.ndarray) -> int:  # fmt: skip
     """Every round in one call, for a table that is a single shard. Returns the number of nodes."""
     nodes, _, goes_left, _ = tree
-    sum_root(shard, 0, gradients, hessians, units, sampling, layout[0], partials[0][0])
+    sum_root(shard, 0, output, units, sampling, layout[0], partials[0][0])
     size, asked = 1, plant(tree, partials, layout, rules, units, parents)
     while asked > 0:
         size += 2 * asked
-        sum_children(shard, nodes, goes_left, parents, asked, size, layout[0], partials[0])
+        sum_children(shard, nodes, goes_left, parents, asked, size, output, units, layout[0], partials[0])
         asked = extend(tree, size, asked, partials, layout, rules, units, parents)
     return size

@@ -42,7 +42,7 @@ def ends_line(data: np.ndarray, position: int) -> bool:
 
 def next_special(data: np.ndarray, position: int) -> int:
     """Quotes and line ends are all below 35, and nearly every other byte is above."""
-    for ahead in range(max(position, 0), len(data)):
+    for ahead in range(position, len(data)):
         if data[ahead] <= QUOTE:
             return ahead
     return len(data)

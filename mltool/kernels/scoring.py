@@ -29,7 +29,7 @@ def add_expectation(trees: tuple, start: int, columns: np.ndarray, row: int, out
         waiting -= 1
         node, share = int(pending[waiting]), shares[waiting]
         while lefts[node] > 0:
-            left, value = int(lefts[node]), columns[features[node], row]
+            left, value = int(lefts[node]), columns[int(features[node]), row]
             if value == value and set_indices[node] >= 0:
                 node = left if in_set(category_sets, int(set_indices[node]), value) else left + 1
             elif value == value:
@@ -49,8 +49,8 @@ def divide(trees: tuple, node: int, column: np.ndarray, source: np.ndarray, targ
     """Copy a node's rows to `target`, left rows from the front and right rows from the back."""
     _, thresholds, _, gap_sides, set_indices, category_sets, _, _ = trees
     threshold, gaps_left, index = thresholds[node], gap_sides[node] == GAPS_LEFT, int(set_indices[node])
-    front, back = np.uint64(start), np.uint64(stop - 1)
-    for position in range(max(start, 0), stop):
+    front, back = start, stop - 1
+    for position in range(start, stop):
         row = source[position]
         value = column[row]
         if index >= 0:
@@ -58,9 +58,9 @@ def divide(trees: tuple, node: int, column: np.ndarray, source: np.ndarray, targ
         else:
             left = not value > threshold if gaps_left else value <= threshold
         target[front], target[back] = row, row
-        front += np.uint64(left)
-        back += np.uint64(left) - np.uint64(1)
-    return int(front)
+        front += int(left)
+        back += int(left) - 1
+    return front
 
 
 # pythran export add_scores((int32[], float64[], int32[], uint8[], int32[], uint8[:,:] order(C), float64[:,:] order(C), float64[]), int32[], int32[], float64[:,:] order(C), bool[], float64[:,:] order(C))
@@ -101,7 +101,7 @@ def add_scores(trees: tuple, roots: np.ndarray, outputs: np.ndarray, columns: np
 
 
 def add_value(value: float, rows: np.ndarray, start: int, stop: int, scores: np.ndarray) -> None:
-    for position in range(max(start, 0), stop):
+    for position in range(start, stop):
         scores[rows[position]] += value
 
 

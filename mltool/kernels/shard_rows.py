@@ -1,8 +1,9 @@
 """What a shard does with its own rows while a tree grows: sample, partition, and sum into histograms.
 
-A shard is (words, columns, sums, rows, spans). `words` packs each row's bins eight to a word, for
+A shard is (words, columns, derivatives, rows, spans). `words` packs each row's bins eight to a word, for
 histograms; `columns` holds the same bins by feature, for partitioning. `rows` is two buffers, in which
-parents and children take turns, and `spans` has each node's start, stop and buffer.
+parents and children take turns, and `spans` has each node's start, stop and buffer. A histogram is a
+gradient and a mass for each bin of each feature, in one flat array.
 """
 
 import numpy as np
@@ -13,48 +14,55 @@ from .nodes import FEATURE, LEFT, SMALLER
 TILE = 2048
 
 
-def add_word(words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, histogram: np.ndarray) -> None:
+def add_word(words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, first: int, cells: np.ndarray) -> None:
     """Eight features at a time keep their histograms in the first-level cache."""
-    starts = (offsets[0], offsets[1], offsets[2], offsets[3], offsets[4], offsets[5], offsets[6], offsets[7])
+    starts = (offsets[first], offsets[first + 1], offsets[first + 2], offsets[first + 3],
+              offsets[first + 4], offsets[first + 5], offsets[first + 6], offsets[first + 7])  # fmt: skip
     for position in range(count):
-        word, gradient, mass = words[position], sums[position, 0], sums[position, 1]
+        word, gradient, mass = words[position], sums[2 * position], sums[2 * position + 1]
         for feature in range(8):
-            cell = starts[feature] + (int(word >> np.uint64(8 * feature)) & 255)
-            # Both loads before both stores, so that the compiler makes one vector add of them.
-            new_gradient, new_mass = histogram[cell, 0] + gradient, histogram[cell, 1] + mass
-            histogram[cell, 0], histogram[cell, 1] = new_gradient, new_mass
+            cell = 2 * (starts[feature] + (int(word >> np.uint64(8 * feature)) & 255))
+            # Both loads come before both stores, so that the compiler makes one vector add of them.
+            cells[cell], cells[cell + 1] = cells[cell] + gradient, cells[cell + 1] + mass
 
 
-def sum_node(shard: tuple, node: int, offsets: np.ndarray, histogram: np.ndarray) -> None:
-    """Gathering a tile first lets the CPU overlap the cache misses of scattered rows."""
-    words, _, sums, rows, spans = shard
+def sum_node(shard: tuple, node: int, output: int, units: tuple, offsets: np.ndarray, cells: np.ndarray) -> None:
+    """Gathering a tile in tight loops lets the CPU overlap the cache misses of scattered rows."""
+    words, _, derivatives, rows, spans = shard
+    gradient_unit, hessian_unit, count_bits = units
+    per_gradient, per_hessian = 1.0 / gradient_unit, 1.0 / hessian_unit
     start, stop, side = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2])
-    tile_words = np.empty((words.shape[1], TILE), np.uint64)
-    tile_sums = np.empty((TILE, 2), np.int64)
-    for cell in range(len(histogram)):
-        histogram[cell, 0], histogram[cell, 1] = 0, 0
+    tile_words, tile_sums = np.empty(TILE, np.uint64), np.empty(2 * TILE, np.int64)
+    pairs, members = derivatives[output], rows[side]
+    for cell in range(len(cells)):
+        cells[cell] = 0
     for first in range(start, stop, TILE):
         count = min(TILE, stop - first)
         for position in range(count):
-            row = rows[side, np.uint64(first + position)]
-            tile_sums[position, 0], tile_sums[position, 1] = sums[row, 0], sums[row, 1]
-            for word in range(words.shape[1]):
-                tile_words[word, position] = words[row, word]
+            row = int(members[first + position])
+            tile_sums[2 * position] = int(float(pairs[2 * row]) * per_gradient)
+            tile_sums[2 * position + 1] = (int(float(pairs[2 * row + 1]) * per_hessian + 0.5) << count_bits) + 1
         for word in range(words.shape[1]):
-            add_word(tile_words[word], tile_sums, count, offsets[8 * word : 8 * word + 8], histogram)
+            gather(words, word, members, first, count, tile_words)
+            add_word(tile_words, tile_sums, count, offsets, 8 * word, cells)
+
+
+def gather(words: np.ndarray, word: int, rows: np.ndarray, first: int, count: int, tile: np.ndarray) -> None:
+    for position in range(count):
+        tile[position] = words[int(rows[first + position]), word]
 
 
 def divide(column: np.ndarray, goes_left: np.ndarray, source: np.ndarray, target: np.ndarray,
            start: int, stop: int) -> int:  # fmt: skip
     """Left rows fill `target` from the front and right rows from the back, without a branch."""
-    front, back = np.uint64(start), np.uint64(stop - 1)
-    for position in range(max(start, 0), stop):
+    front, back = start, stop - 1
+    for position in range(start, stop):
         row = source[position]
-        left = np.uint64(goes_left[column[row]])
+        left = int(goes_left[column[row]])
         target[front], target[back] = row, row
         front += left
-        back += left - np.uint64(1)
-    return int(front)
+        back += left - 1
+    return front
 
 
 def partition(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, node: int) -> None:
@@ -71,36 +79,32 @@ def place(spans: np.ndarray, node: int, start: int, stop: int, side: int) -> Non
     spans[node, 0], spans[node, 1], spans[node, 2] = start, stop, side
 
 
-# pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), int64[:,2], uint32[:,:] order(C), int64[:,:] order(C)), int, float64[], float64[], (float, float, int), (int, float), int64[], int64[:,2])
-def sum_root(shard: tuple, first_row: int, gradients: np.ndarray, hessians: np.ndarray, units: tuple,
-             sampling: tuple, offsets: np.ndarray, histogram: np.ndarray) -> None:  # fmt: skip
-    """Turn the derivatives into integers, and put the sampled rows at the front of the root."""
-    _, _, sums, rows, spans = shard
-    gradient_unit, hessian_unit, count_bits = units
+# pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int, (float, float, int), (int, float), int64[], int64[])
+def sum_root(shard: tuple, first_row: int, output: int, units: tuple, sampling: tuple, offsets: np.ndarray,
+             cells: np.ndarray) -> None:  # fmt: skip
+    """The root holds the sampled rows. The others wait behind them, for `add_tree`."""
+    _, _, _, rows, spans = shard
     seed, subsample = sampling
-    per_gradient, per_hessian = 1.0 / gradient_unit, 1.0 / hessian_unit
-    front, back = np.uint64(0), np.uint64(len(gradients) - 1)
-    for row in range(len(gradients)):
-        sums[row, 0] = int(gradients[row] * per_gradient)
-        sums[row, 1] = (int(hessians[row] * per_hessian + 0.5) << count_bits) + 1
-        sampled = np.uint64(1)
+    front, back, members = 0, rows.shape[1] - 1, rows[0]
+    for row in range(rows.shape[1]):
+        sampled = 1
         if subsample < 1.0:
-            sampled = np.uint64(uniform(seed, first_row + row) < subsample)
-        rows[0, front], rows[0, back] = row, row
+            sampled = int(uniform(seed, first_row + row) < subsample)
+        members[back], members[front] = row, row
         front += sampled
-        back += sampled - np.uint64(1)
-    place(spans, 0, 0, int(front), 0)
-    sum_node(shard, 0, offsets, histogram)
+        back += sampled - 1
+    place(spans, 0, 0, front, 0)
+    sum_node(shard, 0, output, units, offsets, cells)
 
 
-# pythran export sum_children((uint64[:,:] order(C), uint8[:,:] order(C), int64[:,2], uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), int64[], int, int, int64[], int64[:,:,2])
+# pythran export sum_children((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), int64[], int, int, int, (float, float, int), int64[], int64[:,:] order(C))
 def sum_children(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, parents: np.ndarray, asked: int,
-                 size: int, offsets: np.ndarray, histograms: np.ndarray) -> None:  # fmt: skip
+                 size: int, output: int, units: tuple, offsets: np.ndarray, histograms: np.ndarray) -> None:  # fmt: skip
     """Split the rows of each parent and, unless the tree has reached its full size, sum its smaller child."""
     for index in range(asked):
         partition(shard, nodes, goes_left, int(parents[index]))
         if size < len(nodes):
-            sum_node(shard, int(nodes[parents[index], SMALLER]), offsets, histograms[index])
+            sum_node(shard, int(nodes[parents[index], SMALLER]), output, units, offsets, histograms[index])
 
 
 def add_leaves(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
@@ -108,11 +112,11 @@ def add_leaves(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.n
     for node in range(len(nodes)):
         if nodes[node, LEFT] == 0:
             members, value = rows[spans[node, 2]], values[node]
-            for position in range(max(int(spans[node, 0]), 0), int(spans[node, 1])):
+            for position in range(int(spans[node, 0]), int(spans[node, 1])):
                 scores[members[position]] += value
 
 
-# pythran export add_tree((uint64[:,:] order(C), uint8[:,:] order(C), int64[:,2], uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), float64[], bool, float64[])
+# pythran export add_tree((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), float64[], bool, float64[])
 def add_tree(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.ndarray, grew_here: bool,
              scores: np.ndarray) -> None:  # fmt: skip
     """Add the finished tree to the scores. Rows that took no part in growing it descend it now."""
@@ -130,11 +134,17 @@ def add_tree(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.
     add_leaves(shard, nodes, values, scores)
 
 
-# pythran export sum_sizes(float64[:,:] order(C), float64[:,:] order(C), float64[:,:] order(C))
-def sum_sizes(gradients: np.ndarray, hessians: np.ndarray, sizes: np.ndarray) -> None:
+# pythran export store_derivatives(float64[:,:] order(C), float64[:,:] order(C), float, int, float32[:,:] order(C), float64[:,:] order(C))
+def store_derivatives(gradients: np.ndarray, hessians: np.ndarray, scale: float, first: int,
+                      derivatives: np.ndarray, sizes: np.ndarray) -> None:  # fmt: skip
+    """Keep a block's derivatives as compact pairs, and add up their sizes for each output."""
     for output in range(len(gradients)):
-        gradient, hessian = 0.0, 0.0
+        pairs = derivatives[output]
+        gradient_size, hessian_size = 0.0, 0.0
         for row in range(gradients.shape[1]):
-            gradient += abs(gradients[output, row])
-            hessian += hessians[output, row]
-        sizes[output, 0], sizes[output, 1] = gradient, hessian
+            gradient, hessian = gradients[output, row] * scale, hessians[output, row]
+            pairs[2 * (first + row)], pairs[2 * (first + row) + 1] = gradient, hessian
+            gradient_size += abs(gradient)
+            hessian_size += hessian
+        sizes[output, 0] += gradient_size
+        sizes[output, 1] += hessian_size

@@ -10,7 +10,7 @@ def add_product(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, scores
         for row in range(len(starts) - 1):
             total = 0.0
             for entry in range(int(starts[row]), int(starts[row + 1])):
-                total += weights[output, np.uint32(ids[entry])]
+                total += weights[output, int(ids[entry])]
             scores[output, row] += total
 
 
@@ -21,7 +21,7 @@ def add_transposed_product(starts: np.ndarray, ids: np.ndarray, values: np.ndarr
         for row in range(len(starts) - 1):
             value = values[output, row]
             for entry in range(int(starts[row]), int(starts[row + 1])):
-                sums[output, np.uint32(ids[entry])] += value
+                sums[output, int(ids[entry])] += value
 
 
 # pythran export add_gram(int64[], int32[], float64[], float64[:,:] order(C))
@@ -30,4 +30,4 @@ def add_gram(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, gram: np.
     for row in range(len(starts) - 1):
         for first in range(int(starts[row]), int(starts[row + 1])):
             for second in range(int(starts[row]), int(starts[row + 1])):
-                gram[np.uint32(ids[first]), np.uint32(ids[second])] += weights[row]
+                gram[int(ids[first]), int(ids[second])] += weights[row]

@@ -7,14 +7,14 @@ import numpy as np
 def tally(weights: np.ndarray, keys: np.ndarray, totals: np.ndarray) -> None:
     for sample in range(len(weights)):
         for row in range(len(keys)):
-            totals[sample, np.uint64(keys[row])] += weights[sample, row]
+            totals[sample, int(keys[row])] += weights[sample, row]
 
 
 # pythran export count_draws(int64[:,:] order(C), float64[:,:] order(C))
 def count_draws(draws: np.ndarray, weights: np.ndarray) -> None:
     for sample in range(len(draws)):
         for draw in range(draws.shape[1]):
-            weights[sample, np.uint64(draws[sample, draw])] += 1.0
+            weights[sample, int(draws[sample, draw])] += 1.0
 
 
 # pythran export rank_areas(float64[:,:] order(C), int64[], bool[], bool[], float64[:,:] order(C))
@@ -28,7 +28,7 @@ def rank_areas(
     for sample in range(len(weights)):
         hits, seen, earlier_hits, earlier_misses, roc, precision = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
         for rank in range(len(order)):
-            weight = weights[sample, np.uint64(order[rank])]
+            weight = weights[sample, int(order[rank])]
             seen += weight
             hits += weight * int(positive[rank])
             if ends_tie[rank] and seen > 0:

@@ -75,11 +75,12 @@ class Boosting(Learner, frozen=True):
     def fit(self, data: Encoded[list[Feature]], run: Run) -> BoostedTrees:
         loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run)
         start = loss.best_constant(data.y, data.weights)
+        scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
         def shard_of(source: Encoded[list[Feature]], rows: slice) -> Shard:
             weights = None if source.weights is None else source.weights[rows]
             bins = binning.bins(source.x, rows)
-            return Shard(rows.start, bins, source.y[rows], weights, start, 2 * limits.leaves - 1)
+            return Shard(rows.start, bins, source.y[rows], weights, start, scale, 2 * limits.leaves - 1)
 
         count = max(1, min(run.threads, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
         shards = list(run.map(lambda rows: shard_of(data, rows), blocks(len(data.y), -(-len(data.y) // count))))
@@ -145,7 +146,7 @@ def _set_leaves_to_quantiles(tree: Grown, shards: Sequence[Shard], level: float)
     for leaf in np.flatnonzero(tree.nodes[:, LEFT] == 0):
         members = [(shard, shard.rows_of(leaf)) for shard in shards]
         residuals = np.concatenate([shard.y[rows] - shard.scores[0, rows] for shard, rows in members])
-        weights = np.concatenate([shard.hessians[0, rows] for shard, rows in members])
+        weights = np.concatenate([np.ones(len(rows)) if shard.weights is None else shard.weights[rows] for shard, rows in members])
         tree.values[leaf] = losses.weighted_quantile(residuals, weights, level) if weights.any() else 0
 
 

@@ -52,12 +52,12 @@ class Grower:
         widths = [len(edges) + 2 for edges in binning.edges] + [1] * (-len(binning.edges) % 8)
         self.offsets = starts_of(np.array(widths))
         self.layout = (self.offsets, np.array(binning.is_category))
-        size, cells = 2 * limits.leaves - 1, self.offsets[-1]
+        size, cells = 2 * limits.leaves - 1, 2 * self.offsets[-1]
         self.nodes, self.gains = np.zeros((size, FIELDS), np.int64), np.zeros(size)
         self.goes_left = np.zeros((size, 256), np.uint8)
-        self.tree = (self.nodes, self.gains, self.goes_left, np.empty((limits.leaves, cells, 2), np.int64))
+        self.tree = (self.nodes, self.gains, self.goes_left, np.empty((limits.leaves, cells), np.int64))
         self.parents = np.zeros(MOST_PER_ROUND, np.int64)
-        self.partials = np.empty((len(shards), MOST_PER_ROUND, cells, 2), np.int64)
+        self.partials = np.empty((len(shards), MOST_PER_ROUND, cells), np.int64)
 
     def grow(self, output: int, sizes: Floats, seed: int) -> Grown:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
@@ -66,26 +66,25 @@ class Grower:
         sampling = (2 * seed + 1, self.limits.subsample)
         if len(self.shards) == 1:
             shard = self.shards[0]
-            derivatives = shard.gradients[output], shard.hessians[output]
             size = growing.grow_alone(
-                self.tree, shard.arrays, *derivatives, self.partials, self.layout, rules, units, sampling, self.parents
+                self.tree, shard.arrays, output, self.partials, self.layout, rules, units, sampling, self.parents
             )
         else:
             size = self._grow_together(output, rules, units, sampling)
         nodes = self.nodes[:size].copy()
         hessians = ((nodes[:, MASS] >> self.count_bits) + 1) * units[1] + self.limits.penalty
+        values = nodes[:, GRADIENT] * (-units[0] * self.shards[0].gradient_scale) / hessians
         gains = self.gains[:size] * (units[0] / units[1] * units[0])
-        return Grown(nodes, self.goes_left[:size].copy(), nodes[:, GRADIENT] * -units[0] / hessians, gains, output)
+        return Grown(nodes, self.goes_left[:size].copy(), values, gains, output)
 
     def _grow_together(self, output: int, rules: tuple[Any, ...], units: tuple[Any, ...], sampling: tuple[Any, ...]) -> int:
         def sum_root(index: int) -> None:
             shard = self.shards[index]
-            derivatives = shard.gradients[output], shard.hessians[output]
             histogram = self.partials[index, 0]
-            shard_rows.sum_root(shard.arrays, shard.first_row, *derivatives, units, sampling, self.offsets, histogram)
+            shard_rows.sum_root(shard.arrays, shard.first_row, output, units, sampling, self.offsets, histogram)
 
         def sum_children(index: int) -> None:
-            request = self.nodes, self.goes_left, self.parents, asked, size
+            request = self.nodes, self.goes_left, self.parents, asked, size, output, units
             shard_rows.sum_children(self.shards[index].arrays, *request, self.offsets, self.partials[index])
 
         self.on_shards(sum_root)

@@ -3,28 +3,43 @@
 import numpy as np
 
 from mltool.algorithms.losses import Loss
-from mltool.core.arrays import Bytes, Floats, Ints
+from mltool.core.arrays import Bytes, Floats, Hashes, Ints, blocks
 from mltool.kernels import binning, shard_rows
+
+BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
+
+
+def _packed(bins: Bytes) -> Hashes:
+    """Each row's bins in words, starting on a cache line so that fewer rows straddle two."""
+    shape = bins.shape[1], -(-len(bins) // 8)
+    memory = np.zeros(shape[0] * shape[1] + 8, np.uint64)
+    skipped = -memory.__array_interface__["data"][0] % 64 // 8
+    words = memory[skipped : skipped + shape[0] * shape[1]].reshape(shape)
+    binning.interleave(bins, words)
+    return words
 
 
 class Shard:
-    def __init__(self, first_row: int, bins: Bytes, y: Floats, weights: Floats | None, start: Floats, nodes: int):
-        self.first_row, self.y, self.weights = first_row, y, weights
+    def __init__(
+        self, first_row: int, bins: Bytes, y: Floats, weights: Floats | None, start: Floats, gradient_scale: float, nodes: int
+    ):
+        """Gradients are kept divided by `gradient_scale`, so that a target of any size fits in float32."""
+        self.first_row, self.y, self.weights, self.gradient_scale = first_row, y, weights, gradient_scale
         self.has_gaps = bins.min(axis=1) == 0
         self.scores = np.repeat(start[:, None], len(y), axis=1)
-        words = np.zeros((len(y), -(-len(bins) // 8)), np.uint64)
-        binning.interleave(bins, words)
+        self._derivatives = np.empty((len(start), 2 * len(y)), np.float32)
         self._rows, self._spans = np.empty((2, len(y)), np.uint32), np.zeros((nodes, 3), np.int64)
-        self.arrays = (words, bins, np.empty((len(y), 2), np.int64), self._rows, self._spans)
+        self.arrays = (_packed(bins), bins, self._derivatives, self._rows, self._spans)
 
     def differentiate(self, loss: Loss) -> Floats:
         """Refresh the derivatives. Returns, for each output, the sums of their sizes."""
-        self.gradients, self.hessians = loss.derivatives(self.y, self.scores)
-        if self.weights is not None:
-            self.gradients *= self.weights
-            self.hessians *= self.weights
-        sizes = np.empty((len(self.scores), 2))
-        shard_rows.sum_sizes(self.gradients, self.hessians, sizes)
+        sizes = np.zeros((len(self.scores), 2))
+        for rows in blocks(len(self.y), max(1024, BLOCK_CELLS // len(self.scores))):
+            gradients, hessians = loss.derivatives(self.y[rows], self.scores[:, rows])
+            if self.weights is not None:
+                gradients *= self.weights[rows]
+                hessians *= self.weights[rows]
+            shard_rows.store_derivatives(gradients, hessians, 1 / self.gradient_scale, rows.start, self._derivatives, sizes)
         return sizes
 
     def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> None:
