@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from pythran import generate_cxx
 import gast
+from pythran import generate_cxx
 from pythran.backend import CxxFunction
 from pythran.config import cfg, make_extension
 from pythran.spec import spec_parser

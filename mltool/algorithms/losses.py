@@ -73,7 +73,7 @@ class QuantileLoss(Loss, frozen=True):
         return np.asarray((scores[0] - y) * ((scores[0] > y) - self.level))
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        return (scores > y) - self.level, np.ones(scores.shape)
+        return np.where(scores > y, 1 - self.level, -self.level), np.ones(scores.shape)
 
 
 class PoissonLoss(Loss, frozen=True):

@@ -1,20 +1,17 @@
 """Every algorithm, by name. An entry's module is imported only when the algorithm is used."""
 
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from mltool.core.algorithm import Algorithm
 from mltool.core.errors import UsageError, quoted, suggestion
-from mltool.core.learner import Learner
+
+Kind = TypeVar("Kind", bound=Algorithm)
 
 
 class Entry(NamedTuple):
     family: str
     path: str  # module:Class, below this package
-
-    def load(self) -> type[Learner]:
-        module, name = self.path.split(":")
-        learner: type[Learner] = getattr(import_module(f"{__package__}.{module}"), name)
-        return learner
 
 
 REGISTRY = {
@@ -27,12 +24,17 @@ REGISTRY = {
 }
 
 
-def entry(name: str) -> Entry:
+def load(name: str, kind: type[Kind]) -> type[Kind]:
+    """The class of an algorithm, which must be of the kind that the caller can run."""
     if name not in REGISTRY:
         raise UsageError(f"there is no algorithm {quoted(name)}. {suggestion(name, REGISTRY)}")
-    return REGISTRY[name]
+    module, class_name = REGISTRY[name].path.split(":")
+    found: type[Algorithm] = getattr(import_module(f"{__package__}.{module}"), class_name)
+    if not issubclass(found, kind):
+        raise UsageError(f"{name} does another job. Try: {found.example} -a {name}")
+    return found
 
 
-def name_of(learner: Learner) -> str:
-    path = f"{type(learner).__module__.removeprefix(f'{__package__}.')}:{type(learner).__name__}"
-    return next(name for name, known in REGISTRY.items() if known.path == path)
+def name_of(algorithm: Algorithm) -> str:
+    path = f"{type(algorithm).__module__.removeprefix(f'{__package__}.')}:{type(algorithm).__name__}"
+    return next(name for name, entry in REGISTRY.items() if entry.path == path)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
 
+from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset, Task
 from mltool.core.run import Run
@@ -62,10 +63,11 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         return []
 
 
-class Learner(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The settings of an algorithm. Its docstring and field descriptions are its help."""
+class Learner(Algorithm, frozen=True):
+    """An algorithm that `train` runs."""
 
-    tasks: ClassVar[Set[Task]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
+    tasks: ClassVar[Set[str]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
+    example = "mltool train data.csv -t y -o model.json"
     view: ClassVar[type[View]]
 
     def fit(self, data: Encoded[Any], run: Run) -> Model:

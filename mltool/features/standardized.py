@@ -97,7 +97,7 @@ class Standardized(View, frozen=True):
         summaries = np.empty((len(numbers), 3))
         for index, column in enumerate(numbers):
             gaps = np.isnan(column.values)
-            summaries[index] = *_centre_and_scale(column.values[~gaps] if gaps.any() else column.values), gaps.any()
+            summaries[index] = (*_centre_and_scale(column.values[~gaps] if gaps.any() else column.values), gaps.any())
         centres, scales, has_gaps = summaries.T.copy()
         return cls(centres, scales, has_gaps > 0, [_seen(column) for column in discrete])
 

@@ -18,8 +18,19 @@ def row_count(mass: int, count_bits: int) -> int:
     return mass & ((1 << count_bits) - 1)
 
 
-def scan(cells: np.ndarray, first: int, stop: int, gradient: int, mass: int, total_gradient: int,
-         total_mass: int, min_leaf: int, penalty: float, count_bits: int, best: float) -> tuple:  # fmt: skip
+def scan(
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    gradient: int,
+    mass: int,
+    total_gradient: int,
+    total_mass: int,
+    min_leaf: int,
+    penalty: float,
+    count_bits: int,
+    best: float,
+) -> tuple:
     """Move cells to the left side one by one. Returns the best score above `best`, its last cell and sums."""
     best_cell, best_gradient, best_mass = -1, 0, 0
     for cell in range(first, stop):
@@ -39,8 +50,16 @@ def scan(cells: np.ndarray, first: int, stop: int, gradient: int, mass: int, tot
     return best, best_cell, best_gradient, best_mass
 
 
-def order_categories(cells: np.ndarray, first: int, stop: int, min_rows: int, damping: float, count_bits: int,
-                     order: np.ndarray, keys: np.ndarray) -> int:  # fmt: skip
+def order_categories(
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    min_rows: int,
+    damping: float,
+    count_bits: int,
+    order: np.ndarray,
+    keys: np.ndarray,
+) -> int:
     """Insertion-sort the common bins by mean gradient; the best subset is then a prefix (Fisher, 1958)."""
     count = 0
     for cell in range(first, stop):
@@ -59,14 +78,35 @@ def record(node: np.ndarray, feature: int, last_bin: int, gradient: int, mass: i
     node[FEATURE], node[BIN], node[LEFT_GRADIENT], node[LEFT_MASS] = feature, last_bin, gradient, mass
 
 
-def try_number(cells: np.ndarray, first: int, stop: int, feature: int, node: np.ndarray, goes_left: np.ndarray,
-               min_leaf: int, penalty: float, count_bits: int, best: float) -> float:  # fmt: skip
+def try_number(
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    feature: int,
+    node: np.ndarray,
+    goes_left: np.ndarray,
+    min_leaf: int,
+    penalty: float,
+    count_bits: int,
+    best: float,
+) -> float:
     """The first cell holds the gaps, which may join either side. Without any, they follow the crowd."""
     has_gaps, total_mass = cells[2 * first + 1] != 0, int(node[MASS])
     for gaps_left in range(2 if has_gaps else 1):
         gap_gradient, gap_mass = int(cells[2 * first]) * gaps_left, int(cells[2 * first + 1]) * gaps_left
-        best, cell, gradient, mass = scan(cells, first + 1, stop, gap_gradient, gap_mass, int(node[GRADIENT]),
-                                          total_mass, min_leaf, penalty, count_bits, best)  # fmt: skip
+        best, cell, gradient, mass = scan(
+            cells,
+            first + 1,
+            stop,
+            gap_gradient,
+            gap_mass,
+            int(node[GRADIENT]),
+            total_mass,
+            min_leaf,
+            penalty,
+            count_bits,
+            best,
+        )
         if cell >= 0:
             following = cell + 1
             while following < stop and cells[2 * following + 1] == 0:
@@ -81,8 +121,19 @@ def try_number(cells: np.ndarray, first: int, stop: int, feature: int, node: np.
     return best
 
 
-def try_category(cells: np.ndarray, first: int, stop: int, feature: int, node: np.ndarray, goes_left: np.ndarray,
-                 min_leaf: int, penalty: float, count_bits: int, best: float, scratch: tuple) -> float:  # fmt: skip
+def try_category(
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    feature: int,
+    node: np.ndarray,
+    goes_left: np.ndarray,
+    min_leaf: int,
+    penalty: float,
+    count_bits: int,
+    best: float,
+    scratch: tuple,
+) -> float:
     """Take categories from either end of their order. Rare and absent ones stay with the rest, on the right."""
     order, keys, ordered = scratch
     total_mass = int(node[MASS])
@@ -93,8 +144,19 @@ def try_category(cells: np.ndarray, first: int, stop: int, feature: int, node: n
         for rank in range(count):
             cell = first + int(order[count - 1 - rank if backwards else rank])
             ordered[2 * rank], ordered[2 * rank + 1] = cells[2 * cell], cells[2 * cell + 1]
-        best, last, gradient, mass = scan(ordered, 0, (count + 1) // 2, 0, 0, int(node[GRADIENT]), total_mass,
-                                          min_leaf, damping if count > 2 else penalty, count_bits, best)  # fmt: skip
+        best, last, gradient, mass = scan(
+            ordered,
+            0,
+            (count + 1) // 2,
+            0,
+            0,
+            int(node[GRADIENT]),
+            total_mass,
+            min_leaf,
+            damping if count > 2 else penalty,
+            count_bits,
+            best,
+        )
         if last >= 0:
             record(node, feature, 0, gradient, mass)
             for index in range(256):
@@ -104,8 +166,16 @@ def try_category(cells: np.ndarray, first: int, stop: int, feature: int, node: n
     return best
 
 
-def find_split(cells: np.ndarray, index: int, node: np.ndarray, goes_left: np.ndarray, layout: tuple,
-               rules: tuple, units: tuple, scratch: tuple) -> float:  # fmt: skip
+def find_split(
+    cells: np.ndarray,
+    index: int,
+    node: np.ndarray,
+    goes_left: np.ndarray,
+    layout: tuple,
+    rules: tuple,
+    units: tuple,
+    scratch: tuple,
+) -> float:
     """Record the node's best split and return its gain, or zero where no split gains."""
     offsets, is_category = layout
     min_leaf, real_penalty, feature_fraction, seed = rules
@@ -123,8 +193,9 @@ def find_split(cells: np.ndarray, index: int, node: np.ndarray, goes_left: np.nd
             wanted -= 1
             first, stop = int(offsets[feature]), int(offsets[feature + 1])
             if is_category[feature]:
-                best = try_category(cells, first, stop, feature, node, goes_left, min_leaf, penalty,
-                                    count_bits, best, scratch)  # fmt: skip
+                best = try_category(
+                    cells, first, stop, feature, node, goes_left, min_leaf, penalty, count_bits, best, scratch
+                )
             else:
                 best = try_number(cells, first, stop, feature, node, goes_left, min_leaf, penalty, count_bits, best)
     return best - unsplit if best > floor else 0.0

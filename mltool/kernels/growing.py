@@ -77,8 +77,16 @@ def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units:
 
 
 # pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
-def extend(tree: tuple, size: int, asked: int, partials: np.ndarray, layout: tuple, rules: tuple, units: tuple,
-           parents: np.ndarray) -> int:  # fmt: skip
+def extend(
+    tree: tuple,
+    size: int,
+    asked: int,
+    partials: np.ndarray,
+    layout: tuple,
+    rules: tuple,
+    units: tuple,
+    parents: np.ndarray,
+) -> int:
     """Take in the histograms of the last round's smaller children. Returns the number of parents to split next."""
     nodes, gains, goes_left, histograms = tree
     if size == len(nodes):
@@ -96,8 +104,17 @@ def extend(tree: tuple, size: int, asked: int, partials: np.ndarray, layout: tup
 
 
 # pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), (int, float), int64[])
-def grow_alone(tree: tuple, shard: tuple, output: int, partials: np.ndarray,
-               layout: tuple, rules: tuple, units: tuple, sampling: tuple, parents: np.ndarray) -> int:  # fmt: skip
+def grow_alone(
+    tree: tuple,
+    shard: tuple,
+    output: int,
+    partials: np.ndarray,
+    layout: tuple,
+    rules: tuple,
+    units: tuple,
+    sampling: tuple,
+    parents: np.ndarray,
+) -> int:
     """Every round in one call, for a table that is a single shard. Returns the number of nodes."""
     nodes, _, goes_left, _ = tree
     sum_root(shard, 0, output, units, sampling, layout[0], partials[0][0])

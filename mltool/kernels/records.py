@@ -17,7 +17,7 @@ def is_padding(byte: int, delimiter: int) -> bool:
 
 
 def is_boundary(byte: int, delimiter: int) -> bool:
-    return byte == delimiter or byte == NEWLINE or byte == RETURN  # noqa: SIM109
+    return byte == delimiter or byte == NEWLINE or byte == RETURN
 
 
 def skip_padding(data: np.ndarray, position: int, step: int, delimiter: int) -> int:

@@ -19,8 +19,16 @@ def add_leaf(values: np.ndarray, node: int, share: float, scores: np.ndarray, ou
         scores[output + column, row] += share * values[node, column]
 
 
-def add_expectation(trees: tuple, start: int, columns: np.ndarray, row: int, output: int, scores: np.ndarray,
-                    pending: np.ndarray, shares: np.ndarray) -> None:  # fmt: skip
+def add_expectation(
+    trees: tuple,
+    start: int,
+    columns: np.ndarray,
+    row: int,
+    output: int,
+    scores: np.ndarray,
+    pending: np.ndarray,
+    shares: np.ndarray,
+) -> None:
     """Score a row with a gap that training never saw: it takes both branches, weighted as training did."""
     features, thresholds, lefts, gap_sides, set_indices, category_sets, values, weights = trees
     pending[0], shares[0] = start, 1.0
@@ -44,8 +52,9 @@ def add_expectation(trees: tuple, start: int, columns: np.ndarray, row: int, out
         add_leaf(values, node, share, scores, output, row)
 
 
-def divide(trees: tuple, node: int, column: np.ndarray, source: np.ndarray, target: np.ndarray,
-           start: int, stop: int) -> int:  # fmt: skip
+def divide(
+    trees: tuple, node: int, column: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
+) -> int:
     """Copy a node's rows to `target`, left rows from the front and right rows from the back."""
     _, thresholds, _, gap_sides, set_indices, category_sets, _, _ = trees
     threshold, gaps_left, index = thresholds[node], gap_sides[node] == GAPS_LEFT, int(set_indices[node])
@@ -64,8 +73,9 @@ def divide(trees: tuple, node: int, column: np.ndarray, source: np.ndarray, targ
 
 
 # pythran export add_scores((int32[], float64[], int32[], uint8[], int32[], uint8[:,:] order(C), float64[:,:] order(C), float64[]), int32[], int32[], float64[:,:] order(C), bool[], float64[:,:] order(C))
-def add_scores(trees: tuple, roots: np.ndarray, outputs: np.ndarray, columns: np.ndarray,
-               has_gaps: np.ndarray, scores: np.ndarray) -> None:  # fmt: skip
+def add_scores(
+    trees: tuple, roots: np.ndarray, outputs: np.ndarray, columns: np.ndarray, has_gaps: np.ndarray, scores: np.ndarray
+) -> None:
     """Add each tree's leaf values to `scores[output:, row]`. `columns` has a row for each feature."""
     features, _, lefts, gap_sides, _, _, values, _ = trees
     count = columns.shape[1]

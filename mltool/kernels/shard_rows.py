@@ -14,10 +14,20 @@ from .nodes import FEATURE, LEFT, SMALLER
 TILE = 2048
 
 
-def add_word(words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, first: int, cells: np.ndarray) -> None:
+def add_word(
+    words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, first: int, cells: np.ndarray
+) -> None:
     """Eight features at a time keep their histograms in the first-level cache."""
-    starts = (offsets[first], offsets[first + 1], offsets[first + 2], offsets[first + 3],
-              offsets[first + 4], offsets[first + 5], offsets[first + 6], offsets[first + 7])  # fmt: skip
+    starts = (
+        offsets[first],
+        offsets[first + 1],
+        offsets[first + 2],
+        offsets[first + 3],
+        offsets[first + 4],
+        offsets[first + 5],
+        offsets[first + 6],
+        offsets[first + 7],
+    )
     for position in range(count):
         word, gradient, mass = words[position], sums[2 * position], sums[2 * position + 1]
         for feature in range(8):
@@ -52,8 +62,9 @@ def gather(words: np.ndarray, word: int, rows: np.ndarray, first: int, count: in
         tile[position] = words[int(rows[first + position]), word]
 
 
-def divide(column: np.ndarray, goes_left: np.ndarray, source: np.ndarray, target: np.ndarray,
-           start: int, stop: int) -> int:  # fmt: skip
+def divide(
+    column: np.ndarray, goes_left: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
+) -> int:
     """Left rows fill `target` from the front and right rows from the back, without a branch."""
     front, back = start, stop - 1
     for position in range(start, stop):
@@ -80,8 +91,9 @@ def place(spans: np.ndarray, node: int, start: int, stop: int, side: int) -> Non
 
 
 # pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int, (float, float, int), (int, float), int64[], int64[])
-def sum_root(shard: tuple, first_row: int, output: int, units: tuple, sampling: tuple, offsets: np.ndarray,
-             cells: np.ndarray) -> None:  # fmt: skip
+def sum_root(
+    shard: tuple, first_row: int, output: int, units: tuple, sampling: tuple, offsets: np.ndarray, cells: np.ndarray
+) -> None:
     """The root holds the sampled rows. The others wait behind them, for `add_tree`."""
     _, _, _, rows, spans = shard
     seed, subsample = sampling
@@ -98,8 +110,18 @@ def sum_root(shard: tuple, first_row: int, output: int, units: tuple, sampling: 
 
 
 # pythran export sum_children((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), int64[], int, int, int, (float, float, int), int64[], int64[:,:] order(C))
-def sum_children(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, parents: np.ndarray, asked: int,
-                 size: int, output: int, units: tuple, offsets: np.ndarray, histograms: np.ndarray) -> None:  # fmt: skip
+def sum_children(
+    shard: tuple,
+    nodes: np.ndarray,
+    goes_left: np.ndarray,
+    parents: np.ndarray,
+    asked: int,
+    size: int,
+    output: int,
+    units: tuple,
+    offsets: np.ndarray,
+    histograms: np.ndarray,
+) -> None:
     """Split the rows of each parent and, unless the tree has reached its full size, sum its smaller child."""
     for index in range(asked):
         partition(shard, nodes, goes_left, int(parents[index]))
@@ -117,8 +139,9 @@ def add_leaves(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.n
 
 
 # pythran export add_tree((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), float64[], bool, float64[])
-def add_tree(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.ndarray, grew_here: bool,
-             scores: np.ndarray) -> None:  # fmt: skip
+def add_tree(
+    shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.ndarray, grew_here: bool, scores: np.ndarray
+) -> None:
     """Add the finished tree to the scores. Rows that took no part in growing it descend it now."""
     _, _, _, rows, spans = shard
     if grew_here:
@@ -135,8 +158,9 @@ def add_tree(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.
 
 
 # pythran export store_derivatives(float64[:,:] order(C), float64[:,:] order(C), float, int, float32[:,:] order(C), float64[:,:] order(C))
-def store_derivatives(gradients: np.ndarray, hessians: np.ndarray, scale: float, first: int,
-                      derivatives: np.ndarray, sizes: np.ndarray) -> None:  # fmt: skip
+def store_derivatives(
+    gradients: np.ndarray, hessians: np.ndarray, scale: float, first: int, derivatives: np.ndarray, sizes: np.ndarray
+) -> None:
     """Keep a block's derivatives as compact pairs, and add up their sizes for each output."""
     for output in range(len(gradients)):
         pairs = derivatives[output]

@@ -59,7 +59,13 @@ class Boosting(Learner, frozen=True):
     feature_fraction: Annotated[float, Meta(gt=0, le=1, description="Share of features tried per split")] = 0.5
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values")] = 1.0
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on held-out rows")] = True
-    loss: Annotated[Literal["squared", "absolute", "quantile", "poisson", "log"], Meta(description="What to minimise; auto is log or squared")] | None = None
+    loss: (
+        Annotated[
+            Literal["squared", "absolute", "quantile", "poisson", "log"],
+            Meta(description="What to minimise; auto is log or squared"),
+        ]
+        | None
+    ) = None
     quantile: Annotated[float, Meta(gt=0, lt=1, description="The level for loss=quantile")] = 0.5
 
     @property
@@ -107,7 +113,7 @@ class Boosting(Learner, frozen=True):
             return tree
 
         while True:
-            sizes = sum(grower.on_shards(lambda index: shards[index].differentiate(loss)))
+            sizes = np.add.reduce(grower.on_shards(lambda index: shards[index].differentiate(loss)))
             yield [add_tree(output, size) for output, size in enumerate(sizes)]
             run.advance(1 / self.trees)
 
@@ -126,7 +132,13 @@ class Boosting(Learner, frozen=True):
 
     def _limits(self, rows: int) -> Limits:
         leaves = self.leaves or int(np.clip(rows**0.5 / 4, 6, 64))
-        return Limits(min(leaves, max(2, rows)), self.min_leaf, float(self.penalty), float(self.subsample), float(self.feature_fraction))
+        return Limits(
+            min(leaves, max(2, rows)),
+            self.min_leaf,
+            float(self.penalty),
+            float(self.subsample),
+            float(self.feature_fraction),
+        )
 
     def _loss(self, data: Encoded[list[Feature]]) -> losses.Loss:
         if self.loss and (self.loss == "log") != bool(data.classes):
@@ -143,15 +155,17 @@ class Boosting(Learner, frozen=True):
 
 
 def _set_leaves_to_quantiles(tree: Grown, shards: Sequence[Shard], level: float) -> None:
-    for leaf in np.flatnonzero(tree.nodes[:, LEFT] == 0):
+    for leaf in np.flatnonzero(tree.nodes[:, LEFT] == 0).tolist():
         members = [(shard, shard.rows_of(leaf)) for shard in shards]
         residuals = np.concatenate([shard.y[rows] - shard.scores[0, rows] for shard, rows in members])
-        weights = np.concatenate([np.ones(len(rows)) if shard.weights is None else shard.weights[rows] for shard, rows in members])
+        weights = np.concatenate(
+            [np.ones(len(rows)) if shard.weights is None else shard.weights[rows] for shard, rows in members]
+        )
         tree.values[leaf] = losses.weighted_quantile(residuals, weights, level) if weights.any() else 0
 
 
 def _gains_by_column(grown: Sequence[Grown], data: Encoded[list[Feature]]) -> Floats:
-    nodes, gains = np.concatenate([tree.nodes for tree in grown]), np.concatenate([tree.gains for tree in grown])
+    nodes, gains = (np.concatenate([tree.nodes for tree in grown]), np.concatenate([tree.gains for tree in grown]))
     splits = nodes[:, LEFT] > 0
     sources = np.array([feature.source for feature in data.x])[nodes[splits, FEATURE]]
     return np.bincount(sources, gains[splits], len(data.dataset.columns)).astype(np.float64)

@@ -48,7 +48,7 @@ def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: 
 
         run.advance(0)
         values, gradients = zip(*run.map(of_block, blocks(len(data.y), BLOCK_ROWS)), strict=True)
-        gradient = sum(gradients)
+        gradient = np.sum(gradients, axis=0)
         gradient[:, 1:] += penalty * model.weights
         return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient
 

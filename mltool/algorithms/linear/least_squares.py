@@ -16,6 +16,10 @@ MAX_WIDTH = 3000
 RANK_TOLERANCE = 1e-12
 
 
+def _upper_triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 class LeastSquares(Learner, frozen=True):
     """Ordinary least squares, by QR decomposition. Redundant columns share their effect."""
 
@@ -34,7 +38,7 @@ class LeastSquares(Learner, frozen=True):
         triangle = self._triangle(data, origin, run)
         # With the constant first, the rest of the triangle is the problem after centring.
         rest = triangle[1:, 1:] if self.intercept else triangle[:, 1:]
-        weights = np.linalg.lstsq(rest[:, :-1], rest[:, -1], RANK_TOLERANCE)[0]
+        weights = np.linalg.lstsq(rest[:, :-1], rest[:, -1], RANK_TOLERANCE)[0].astype(np.float64)
         if self.intercept:
             intercept = (triangle[0, -1] - triangle[0, 1:-1] @ weights) / triangle[0, 0]
         else:
@@ -48,9 +52,9 @@ class LeastSquares(Learner, frozen=True):
         def of_block(rows: slice) -> Floats:
             run.advance((rows.stop - rows.start) / len(roots))
             table = np.column_stack([np.ones_like(data.y[rows]), data.x.block(rows).dense() - origin, data.y[rows]])
-            return np.linalg.qr(table * roots[rows, None], mode="r")
+            return _upper_triangle(table * roots[rows, None])
 
         triangle = np.zeros((data.x.width + 2, data.x.width + 2))
         for part in run.map(of_block, blocks(len(roots), max(4096, 4 * data.x.width))):
-            triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+            triangle = _upper_triangle(np.vstack([triangle, part]))
         return triangle

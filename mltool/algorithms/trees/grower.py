@@ -77,7 +77,9 @@ class Grower:
         gains = self.gains[:size] * (units[0] / units[1] * units[0])
         return Grown(nodes, self.goes_left[:size].copy(), values, gains, output)
 
-    def _grow_together(self, output: int, rules: tuple[Any, ...], units: tuple[Any, ...], sampling: tuple[Any, ...]) -> int:
+    def _grow_together(
+        self, output: int, rules: tuple[Any, ...], units: tuple[Any, ...], sampling: tuple[Any, ...]
+    ) -> int:
         def sum_root(index: int) -> None:
             shard = self.shards[index]
             histogram = self.partials[index, 0]

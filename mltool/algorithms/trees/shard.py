@@ -21,7 +21,14 @@ def _packed(bins: Bytes) -> Hashes:
 
 class Shard:
     def __init__(
-        self, first_row: int, bins: Bytes, y: Floats, weights: Floats | None, start: Floats, gradient_scale: float, nodes: int
+        self,
+        first_row: int,
+        bins: Bytes,
+        y: Floats,
+        weights: Floats | None,
+        start: Floats,
+        gradient_scale: float,
+        nodes: int,
     ):
         """Gradients are kept divided by `gradient_scale`, so that a target of any size fits in float32."""
         self.first_row, self.y, self.weights, self.gradient_scale = first_row, y, weights, gradient_scale
@@ -39,7 +46,9 @@ class Shard:
             if self.weights is not None:
                 gradients *= self.weights[rows]
                 hessians *= self.weights[rows]
-            shard_rows.store_derivatives(gradients, hessians, 1 / self.gradient_scale, rows.start, self._derivatives, sizes)
+            shard_rows.store_derivatives(
+                gradients, hessians, 1 / self.gradient_scale, rows.start, self._derivatives, sizes
+            )
         return sizes
 
     def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> None:

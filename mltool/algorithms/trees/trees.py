@@ -53,7 +53,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
             columns = np.array([feature.values[block] for feature in features], np.float64)
             totals = np.repeat(start[:, None], columns.shape[1], axis=1)
             if totals.size:
-                add_scores(nodes, self.roots, self.outputs, columns, np.isnan(columns).any(axis=1), totals)
+                add_scores(nodes, self.roots, self.outputs, columns, np.isnan(columns.sum(axis=1)), totals)
             scores[:, block] = totals
         return scores
 

@@ -1,0 +1,97 @@
+"""The list of commands. A command's module is imported only when it runs."""
+
+from collections import defaultdict
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from mltool import __version__
+from mltool.core.errors import UsageError, quoted, suggestion
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "split": "Divide a table into training, validation and test files.",
+    "train": "Learn a model from a table.",
+    "evaluate": "Measure a model on rows whose answers are known.",
+    "predict": "Apply a model to new rows.",
+    "clean": "Write a table as mltool understood it.",
+    "algorithms": "List the algorithms, or show one's settings.",
+}
+
+
+class GroupedHelp(TyperCommand):
+    """Plain help in sections. Typer's Rich help would double the time that it takes."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(
+                    (record[0].removesuffix(" <str>"), record[1])
+                )
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+class LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            raise UsageError(f"there is no command {quoted(cmd_name)}. {suggestion(cmd_name, COMMANDS)}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cmd_name, cls=GroupedHelp)(getattr(import_module(f"mltool.cli.{cmd_name}"), cmd_name))
+        return typer.main.get_command(single)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+app = typer.Typer(
+    cls=LazyCommands,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"mltool {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def mltool(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Machine learning from the command line: CSV or Parquet in, JSON models and clear reports out.
+
+    \b
+    mltool split churn.csv --stratify churn -o data
+    mltool train data/train.csv -t churn -o model.json
+    mltool evaluate model.json data/test.csv --require 'auc>=0.8'
+    mltool predict model.json today.csv --probabilities -o scores.csv
+    """
+
+
+def run_command(arguments: list[str]) -> None:
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("mltool", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit:
+        pass
+    except typer.TyperException as error:
+        raise UsageError(" ".join(error.format_message().split())) from None

@@ -1,0 +1,67 @@
+"""The process: start at once, turn every failure into a line and an exit code, and leave at once."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+BUG_HINT = "This is a bug in mltool; MLTOOL_DEBUG=1 shows where."
+
+
+class Terminated(KeyboardInterrupt):
+    """Unwinds as Ctrl-C does, so that temporary files are removed."""
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    raise Terminated(128 + number)
+
+
+def main() -> NoReturn:
+    gc.disable()  # Imports make many objects and no garbage.
+    # BLAS gives other bits on other thread counts, so it runs on one, from our own threads.
+    os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"))
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _terminate)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    code = execute(sys.argv[1:])
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(code)  # Tearing down the interpreter would take longer than a small job does.
+
+
+def execute(arguments: list[str]) -> int:
+    try:
+        from mltool.cli.app import run_command
+
+        run_command(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt as interruption:
+        return int(interruption.args[0]) if isinstance(interruption, Terminated) else 130
+    except BrokenPipeError:
+        return 141
+    except Exception as error:
+        if os.environ.get("MLTOOL_DEBUG"):
+            raise
+        return _explain(error)
+    return 0
+
+
+def _explain(error: Exception) -> int:
+    from mltool.core.errors import MltoolError
+    from mltool.render.terminal import complain
+
+    if isinstance(error, MltoolError):
+        message = str(error)
+    elif isinstance(error, MemoryError):
+        message = "out of memory"
+    elif isinstance(error, OSError):
+        message = error.strerror or str(error)
+    else:
+        message = f"{type(error).__name__}: {error}. {BUG_HINT}"
+    with suppress(OSError):
+        complain("error", message)
+    return error.exit_code if isinstance(error, MltoolError) else 1

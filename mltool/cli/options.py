@@ -1,0 +1,164 @@
+"""The options that commands share, each declared once."""
+
+import functools
+import gc
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from mltool.core.errors import UsageError, quoted
+from mltool.render.terminal import Terminal
+from mltool.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from mltool.core.run import Run
+
+
+def option(*names: str, help: str, section: str | None = None, metavar: str | None = None, **more: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel=section, metavar=metavar, show_default=False, **more)
+
+
+def _not_nan(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise UsageError("--threshold must be a number from 0 to 1")
+    return value
+
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input.")
+]
+TableOutput = Annotated[
+    str,
+    option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file; otherwise CSV on standard output."),
+]
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
+Require = Annotated[
+    list[str] | None,
+    option("--require", metavar="EXPR", help="Exit 4 unless this holds, as in 'auc>=0.8'. Repeatable."),
+]
+Threshold = Annotated[
+    float | None,
+    option(
+        "--threshold",
+        metavar="P",
+        min=0,
+        max=1,
+        callback=_not_nan,
+        help="Predict the positive class from this probability up.",
+    ),
+]
+
+
+def names(values: Iterable[str] | None) -> list[str]:
+    """From an option that takes a,b and may be repeated."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def pairs(values: Iterable[str] | None, flag: str, form: str) -> dict[str, str]:
+    """From an option that takes NAME=VALUE. In `<=50K.=<=50K`, an = after < or > belongs to the label."""
+    found = {}
+    for value in values or ():
+        cut = next(
+            (index for index in range(1, len(value)) if value[index] == "=" and value[index - 1] not in "<>"), None
+        )
+        if cut is None:
+            raise UsageError(f"{flag} takes {form}, not {quoted(value)}")
+        found[value[:cut].strip()] = value[cut + 1 :].strip()
+    return found
+
+
+_reading = functools.partial(option, section="Reading")
+
+
+def reading_options(
+    no_header: Annotated[bool, _reading("--no-header", help="The first row is data; columns are c1, c2, ...")] = False,
+    header: Annotated[bool, _reading("--header", help="The first row has the names, whatever it looks like.")] = False,
+    columns: Annotated[
+        list[str] | None, _reading("--columns", metavar="A,B", help="Names for a file with no header.")
+    ] = None,
+    delimiter: Annotated[str | None, _reading("--delimiter", metavar="CHAR", help="A character, tab or space.")] = None,
+    encoding: Annotated[str, _reading("--encoding", metavar="NAME", help="Such as cp1252, if not UTF-8.")] = "utf-8",
+    skip_rows: Annotated[int, _reading("--skip-rows", metavar="N", min=0, help="Lines to skip at the top.")] = 0,
+    no_quotes: Annotated[bool, _reading("--no-quotes", help="Quote marks are plain text.")] = False,
+    decimal: Annotated[
+        str | None, _reading("--decimal", metavar="MARK", help=". or , where 1,234 could be either.")
+    ] = None,
+    na: Annotated[
+        list[str] | None, _reading("--na", metavar="TEXT", help="Another spelling of a gap. Repeatable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        _reading("--type", metavar="COL=KIND", help="number, category, text, date or date:FORMAT. Repeatable."),
+    ] = None,
+    where: Annotated[str | None, _reading("--where", metavar="EXPR", help="Use only the rows that meet this.")] = None,
+    relabel: Annotated[
+        list[str] | None, _reading("--relabel", metavar="OLD=NEW", help="Rename a target label. Repeatable.")
+    ] = None,
+) -> ReadOptions:
+    if header and no_header:
+        raise UsageError("use --header or --no-header, not both")
+    return ReadOptions(
+        header=True if header else False if no_header else None,
+        columns=names(columns),
+        delimiter=delimiter,
+        encoding=encoding,
+        skip_rows=skip_rows,
+        quotes=not no_quotes,
+        decimal=decimal,
+        na=na or [],
+        types=pairs(types, "--type", "COL=KIND"),
+        where=where,
+        relabel=pairs(relabel, "--relabel", "OLD=NEW"),
+    )
+
+
+_general = functools.partial(option, section="General")
+
+
+def terminal_options(
+    json: Annotated[bool, _general("--json", help="Print the report as one JSON object.")] = False,
+    quiet: Annotated[bool, _general("--quiet", "-q", help="Print only warnings and errors.")] = False,
+    strict: Annotated[bool, _general("--strict", help="Exit 3, with no output, at a warning about the data.")] = False,
+) -> Terminal:
+    return Terminal(json, quiet, strict)
+
+
+def run_options(
+    terminal: Terminal,
+    seed: Annotated[
+        int, _general("--seed", metavar="N", min=0, max=2**62, help="For every random choice; 0 unless given.")
+    ] = 0,
+    threads: Annotated[
+        int | None, _general("--threads", metavar="N", min=1, max=1024, help="All usable CPUs unless given.")
+    ] = None,
+) -> "Run":
+    from mltool.workflows.start import start_run
+
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
+    return start_run(seed, threads, terminal)
+
+
+_GROUPS: dict[str, Callable[..., Any]] = {"reading": reading_options, "terminal": terminal_options, "run": run_options}
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Replace the parameters `reading`, `terminal` and `run` by the options that make them."""
+    declared = inspect.signature(function).parameters
+    groups = {name: (make, inspect.signature(make).parameters) for name, make in _GROUPS.items() if name in declared}
+
+    @functools.wraps(function)
+    def with_groups(**values: Any) -> None:
+        for name, (make, parameters) in groups.items():
+            values[name] = make(**{parameter: values[parameter] for parameter in parameters})
+        function(**{name: values[name] for name in declared})
+
+    every = [*declared.values(), *(parameter for _, parameters in groups.values() for parameter in parameters.values())]
+    own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every if parameter.name not in _GROUPS]
+    with_groups.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    with_groups.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+    return with_groups

@@ -1,0 +1,51 @@
+from typing import TYPE_CHECKING, Annotated
+
+from mltool.cli.options import Data, ModelPath, TableOutput, Threshold, command, names, option
+from mltool.core.errors import counted
+from mltool.render.terminal import Terminal
+from mltool.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from mltool.core.run import Run
+
+
+@command
+def predict(
+    model: ModelPath,
+    data: Data,
+    *,
+    output: TableOutput = "-",
+    keep: Annotated[
+        list[str] | None,
+        option("--keep", metavar="A,B|all|none", help="Input columns to copy, instead of the identifier."),
+    ] = None,
+    name: Annotated[str, option("--as", metavar="NAME", help="What to call the prediction column.")] = "prediction",
+    probabilities: Annotated[bool, option("--probabilities", help="Add probability_LABEL for each class.")] = False,
+    threshold: Threshold = None,
+    reading: ReadOptions,
+    terminal: Terminal,
+    run: "Run",
+) -> None:
+    """Apply a model to new rows: one row out for each row in, in order.
+
+    \b
+    mltool predict model.json today.csv --probabilities -o scores.csv
+    zcat today.csv.gz | mltool predict model.json - | head
+    """
+    from mltool.models.file import ModelFile
+    from mltool.models.supervised import SupervisedModel
+    from mltool.tables.output import Output, is_standard_output
+    from mltool.workflows import predict as workflow
+    from mltool.workflows.scoring import open_for
+
+    file = ModelFile(model)
+    loaded = SupervisedModel.load(file)
+    table = open_for(loaded.schema, data, reading, run)
+    options = workflow.PredictOptions(None if keep is None else names(keep), name, probabilities, threshold)
+    result = workflow.predict(loaded, table, options, Output(output, [file.identity, *table.files]), run)
+    if is_standard_output(output):
+        terminal.report(None, lambda: result, beside_data=True)
+    else:
+        terminal.report(
+            lambda page: page.line(f"Wrote {counted(result.rows, 'prediction')} to {output}"), lambda: result
+        )

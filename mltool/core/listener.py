@@ -1,0 +1,36 @@
+"""Where a job sends its warnings, notes and progress."""
+
+from mltool.core.errors import DataError
+
+
+class Listener:
+    """Collects what a job has to say. Front ends subclass it to show things as they happen."""
+
+    def __init__(self, strict: bool = False) -> None:
+        self.strict = strict
+        self.cancelled = False
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+
+    def warn(self, message: str) -> None:
+        """Something about the data that may make the result wrong."""
+        if self.strict:
+            raise DataError(f"{message} (stopped by --strict)")
+        self.caution(message)
+
+    def caution(self, message: str) -> None:
+        """A warning that is not the data's fault, so `--strict` lets it pass."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self.show_warning(message)
+
+    def note(self, message: str) -> None:
+        """A harmless fact for the report."""
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def show_warning(self, message: str) -> None:
+        pass
+
+    def advance(self, fraction: float) -> None:
+        pass

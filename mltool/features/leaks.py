@@ -1,0 +1,35 @@
+"""Features that are the target in disguise."""
+
+import numpy as np
+
+from mltool.core.arrays import Array, spread_sample
+from mltool.core.dataset import Categories, Dataset, Numbers
+
+SAMPLE_ROWS = 2000
+MIN_ROWS = 30
+
+
+def leaking_columns(dataset: Dataset) -> list[str]:
+    """Sorted by such a column, neighbouring rows all but always have the same target, or the next value."""
+    if len(dataset) < MIN_ROWS:
+        return []
+    rows = np.arange(len(dataset))[spread_sample(len(dataset), SAMPLE_ROWS)]
+    # Scrambled, so that a file sorted by its target does not put equal targets side by side in every tie.
+    sample = dataset.take(rows[np.argsort(rows * 0.6180339887498949 % 1)])
+    y = sample.y if dataset.classes else np.searchsorted(np.sort(sample.y), sample.y)
+
+    def disorder(order: Array) -> float:
+        steps = np.diff(y[order])
+        if dataset.classes:
+            return float(np.count_nonzero(steps) - (dataset.classes - 1))
+        return float(np.abs(steps).sum() - 2 * y.max())
+
+    by_chance = disorder(np.arange(len(y)))
+    keyed = [
+        (c.name, c.codes if isinstance(c, Categories) else c.values)
+        for c in sample.columns
+        if isinstance(c, Numbers | Categories)
+    ]
+    if dataset.classes and by_chance < 10:
+        return []
+    return [name for name, keys in keyed if disorder(np.argsort(keys, kind="stable")) < 0.005 * by_chance]

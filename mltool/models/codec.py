@@ -1,0 +1,83 @@
+"""Arrays and nested models to plain JSON values, and back."""
+
+import base64
+import math
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from mltool.algorithms.fitting import Fitted
+from mltool.algorithms.registry import load, name_of
+from mltool.core.arrays import Array
+from mltool.core.learner import Learner
+
+MOST_PLAIN_NUMBERS = 2000
+
+
+class _Packed(Struct, forbid_unknown_fields=True):
+    dtype: Literal["<f8", "<f4", "<i8", "<i4", "<u8", "|u1", "|b1"]
+    shape: list[int]
+    base64: bytes
+
+
+class _Nested(Struct, forbid_unknown_fields=True):
+    algorithm: str
+    settings: Any
+    encoding: Any
+    parameters: Any
+
+
+def to_plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_encode)
+
+
+def from_plain(plain: object, kind: Any) -> Any:
+    return msgspec.convert(plain, kind, dec_hook=_decode)
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Fitted):
+        return _Nested(name_of(value.learner), value.learner, value.view, value.model)
+    if not isinstance(value, np.ndarray):
+        raise NotImplementedError(type(value))
+    # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
+    if value.size > MOST_PLAIN_NUMBERS or (value.ndim > 1 and not value.size) or value.dtype == np.uint64:
+        data = value.astype(value.dtype.newbyteorder("<"))
+        return {"dtype": data.dtype.str, "shape": data.shape, "base64": base64.b64encode(data.tobytes()).decode()}
+    return _spelled_out(value).tolist()
+
+
+def _spelled_out(values: Array) -> Array:
+    """JSON has no infinity or NaN, so they are the strings that `float` reads."""
+    return (
+        values
+        if np.isfinite(values).all()
+        else np.where(np.isfinite(values), values.astype(object), values.astype(str))
+    )
+
+
+def _decode(kind: Any, plain: object) -> object:
+    if kind is Fitted:
+        nested = msgspec.convert(plain, _Nested)
+        learner = load(nested.algorithm, Learner)
+        parts = zip(
+            (nested.settings, nested.encoding, nested.parameters),
+            (learner, learner.view, get_type_hints(learner.fit)["return"]),
+            strict=True,
+        )
+        return Fitted(*(from_plain(part, part_type) for part, part_type in parts))
+    if get_origin(kind) is not np.ndarray:
+        raise NotImplementedError(kind)
+    dtype = np.dtype(get_args(get_args(kind)[1])[0])
+    if isinstance(plain, list):
+        return np.array(plain, dtype)
+    packed = msgspec.convert(plain, _Packed)
+    if np.dtype(packed.dtype) != dtype.newbyteorder("<") or math.prod(packed.shape) * dtype.itemsize != len(
+        packed.base64
+    ):
+        raise ValueError("an array does not match its type or shape")
+    return np.frombuffer(packed.base64, packed.dtype).astype(dtype).reshape(packed.shape)

@@ -1,0 +1,77 @@
+"""The envelope of every model file: one JSON object with a version, a kind and a checksum."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from mltool.core.errors import DataError, UsageError
+from mltool.tables.output import Output, writing
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2 << 30
+
+
+def _number(text: str) -> float:
+    """Tools such as jq turn 1.0 into 1, which must not count as a change."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=_number)
+
+
+def checksum(content: dict[str, Any]) -> str:
+    """Of the values alone, whatever the spacing and the order of keys. It finds accidents, not forgery."""
+    canonical = msgspec.json.encode(_DECODER.decode(msgspec.json.encode(content)), order="sorted")
+    return f"{zlib.crc32(canonical):08x}"
+
+
+def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
+    content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
+    lines = (
+        b'"%s": %s' % (key.encode(), msgspec.json.encode(value))
+        for key, value in {**content, "checksum": checksum(content)}.items()
+    )
+    with writing([output]) as [file]:
+        file.write(b"{\n" + b",\n".join(lines) + b"\n}\n")
+
+
+class ModelFile:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            with Path(path).open("rb") as file:
+                self.identity = os.fstat(file.fileno())
+                if not file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                    raise DataError(f"{path} is not an mltool model. The model comes first, then the data.")
+                if self.identity.st_size > MAX_BYTES:
+                    raise DataError(f"{path} is past the limit of {MAX_BYTES >> 30} GB for a model")
+                data = file.read().removeprefix(b"\xef\xbb\xbf")
+        except OSError as error:
+            raise DataError(f"cannot read the model {path}: {error.strerror}") from None
+        with self.checking():
+            self.content = _DECODER.decode(data)
+            version = self.content.get("format_version")
+            if version is None:
+                raise DataError(f"{path} is not an mltool model")
+            if version != FORMAT_VERSION:
+                raise DataError(
+                    f"{path} has format version {version}, and this mltool reads {FORMAT_VERSION}. Upgrade mltool."
+                )
+            if self.content.pop("checksum", None) != checksum(self.content):
+                raise ValueError("it was changed after training")
+            del self.content["format_version"]
+            self.kind = str(self.content.pop("kind"))
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Whatever goes wrong in making sense of the content is the file's fault."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, UsageError) as error:
+            raise DataError(f"the model {self.path} is damaged: {error}") from None

@@ -1,0 +1,29 @@
+from mltool.render.page import Page
+from mltool.workflows.algorithms import AlgorithmsResult, Description
+
+
+def draw_algorithms(page: Page, result: AlgorithmsResult) -> None:
+    if len(result.algorithms) == 1:
+        _draw_one(page, result.algorithms[0])
+        return
+    page.table(["name", "family", "tasks"], [(one.name, one.family, ", ".join(one.tasks)) for one in result.algorithms])
+    page.line()
+    page.line("`mltool algorithms NAME` shows an algorithm's settings and an example.")
+
+
+def default_as_typed(default: object) -> str:
+    return "auto" if default is None else str(default).lower()
+
+
+def _draw_one(page: Page, algorithm: Description) -> None:
+    page.heading(f"{algorithm.name}: {' and '.join(algorithm.tasks)}")
+    page.line(algorithm.summary)
+    if algorithm.settings:
+        page.line()
+        rows = [
+            (one.name, default_as_typed(one.default), f"{one.description}. {one.allowed.capitalize()}.")
+            for one in algorithm.settings
+        ]
+        page.table(["setting", "default", "meaning"], rows)
+    page.heading("Example")
+    page.line(algorithm.example)

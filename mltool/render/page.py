@@ -1,0 +1,64 @@
+"""The few building blocks of every report. Whatever they are given is shown as plain text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from mltool.render.text import figure, harmless
+
+UNLIMITED = 100_000
+
+
+class Page:
+    """Rich is imported on first use, so that `--json` and `--quiet` never pay for it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        self._stream, self._text, on_terminal = stream, Text, stream.isatty()
+        # Off a terminal there is no edge to wrap at, so nothing is cut.
+        self._console = Console(file=stream, force_terminal=on_terminal, width=None if on_terminal else UNLIMITED)
+        self._parts: list[Any] = []
+
+    @property
+    def width(self) -> int:
+        return self._console.width
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self._parts.append(self._text(harmless(text), style))
+
+    def heading(self, text: str) -> None:
+        if self._parts:
+            self.line()
+        self.line(text, "bold")
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]], most: int | None = None) -> None:
+        """Numbers are rounded and set to the right. Rows past `most` are counted instead of shown."""
+        from rich import box
+        from rich.table import Table
+
+        rows = list(rows)
+        shown = rows[:most]
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+        cells = [[harmless(figure(cell)) for cell in row] for row in shown]
+        for index, header in enumerate(headers):
+            is_text = any(isinstance(row[index], str) for row in shown)
+            is_short = not is_text or all(len(row[index]) <= 24 for row in cells)
+            table.add_column(
+                self._text(harmless(header)), justify="left" if is_text else "right", no_wrap=is_short, overflow="fold"
+            )
+        for row in cells:
+            table.add_row(*map(self._text, row))
+        self._parts.append(table)
+        if len(shown) < len(rows):
+            self.line(f"and {len(rows) - len(shown):,} more; --json has them", "dim")
+
+    def notes(self, notes: Sequence[str]) -> None:
+        for note in notes:
+            self.line(f"Note: {note}", "dim")
+
+    def show(self) -> None:
+        with self._console.capture() as captured:
+            for part in self._parts:
+                self._console.print(part)
+        self._stream.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))

@@ -1,0 +1,9 @@
+from mltool.core.errors import counted
+from mltool.render.page import Page
+from mltool.workflows.split import SplitResult
+
+
+def draw_split(page: Page, result: SplitResult) -> None:
+    page.heading(f"Split {counted(result.rows, 'row')} {result.method}")
+    rows = [(name, part.rows, f"{part.rows / result.rows:.1%}", part.path) for name, part in result.parts.items()]
+    page.table(["part", "rows", "share", "file"], rows)

@@ -1,0 +1,68 @@
+"""Where a command's messages, progress and report go, and in which form."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+import msgspec
+
+from mltool.core.listener import Listener
+from mltool.render.page import Page
+from mltool.render.text import harmless
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def complain(kind: str, message: str) -> None:
+    print(f"{kind}: {harmless(message)}", file=sys.stderr, flush=True)
+
+
+def plain_report(result: object, listener: Listener) -> dict[str, Any]:
+    plain = msgspec.to_builtins(result, enc_hook=lambda value: value.tolist())
+    return {**plain, "warnings": listener.warnings, "notes": listener.notes}
+
+
+class Terminal(Listener):
+    def __init__(self, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
+        super().__init__(strict)
+        self.json, self.quiet = json, quiet
+        self._progress: Progress | None = None
+
+    def show_warning(self, message: str) -> None:
+        complain("warning", message)
+
+    def advance(self, fraction: float) -> None:
+        if self._progress:
+            self._progress.advance(self._progress.task_ids[0], fraction)
+
+    @contextmanager
+    def progress(self, description: str) -> Iterator[None]:
+        """A bar while the block runs, only where a person is watching."""
+        if self.quiet or not sys.stderr.isatty():
+            yield
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (description, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            bar.add_task(description, total=1)
+            self._progress = bar
+            yield
+
+    def report(
+        self, draw: Callable[[Page], None] | None, content: Callable[[], Any], beside_data: bool = False
+    ) -> None:
+        """The page or the JSON. It goes to standard error when data has standard output."""
+        stream: TextIO = sys.stderr if beside_data else sys.stdout
+        if self.json:
+            stream.buffer.write(msgspec.json.format(msgspec.json.encode(plain_report(content(), self))) + b"\n")
+        elif not self.quiet and (draw or self.notes):
+            page = Page(stream)
+            if draw:
+                draw(page)
+            page.notes(self.notes)
+            page.show()
+        stream.flush()

@@ -1,0 +1,98 @@
+"""The training report."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+from msgspec.structs import asdict
+
+from mltool.core.errors import counted, listed, quoted
+from mltool.core.learner import Exhibit
+from mltool.render.assessment import draw_requirements, draw_verdict, interval
+from mltool.render.page import Page
+from mltool.workflows.columns import Ignored
+from mltool.workflows.train import Feature, TrainResult
+
+NAMES_WIDTH = 90
+MOST_EXHIBIT_ROWS = 10
+
+
+def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
+    task = f"{result.task}" + (f" into {listed(result.labels, 5)}" if result.labels else "")
+    page.heading(f"Trained {result.algorithm} on {counted(result.rows, 'row')} to predict {quoted(result.target)}")
+    page.line(f"Task: {task}" + (f"; {quoted(result.positive)} is positive" if result.positive is not None else ""))
+    page.line()
+    _draw_scores(page, result)
+    draw_requirements(page, result.requirements)
+    page.line()
+    met = all(outcome.met for outcome in result.requirements)
+    page.line(
+        f"Saved to {saved}"
+        if saved
+        else "Not saved: " + ("add -o model.json to keep it." if met else "a requirement failed."),
+        "bold",
+    )
+    draw_columns(page, result.features, result.ignored)
+    draw_exhibits(page, result.exhibits)
+
+
+def _draw_scores(page: Page, result: TrainResult) -> None:
+    seen, found = result.training_metrics, result.held_out
+    if found is None:
+        page.line("These scores are from rows that the model saw, so they flatter it.", "yellow")
+        page.line("For an honest estimate, add --cv 5 or --validation FILE.")
+        page.line()
+        page.table(
+            ["metric", "training rows", "baseline"],
+            [(name, seen[name], result.training_baseline[name]) for name in result.headline],
+        )
+        return
+    draw_verdict(page, found, result.positive)
+    page.line(f"Measured on {result.validation}.", "dim")
+    page.line()
+    rows = [
+        (name, found.metrics[name], interval(found, name), found.baseline[name], seen[name]) for name in result.headline
+    ]
+    page.table(["metric", "held out", "95% interval", "baseline", "training rows"], rows)
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, int, str]]:
+    groups = defaultdict(list)
+    for name, group in pairs:
+        groups[group].append(name)
+    return [(group, len(names), _first_names(names)) for group, names in groups.items()]
+
+
+def _first_names(names: list[str]) -> str:
+    shown = max(1, sum(length <= NAMES_WIDTH for length in accumulate(len(name) + 2 for name in names)))
+    return ", ".join(names[:shown]) + ", ..." * (len(names) > shown)
+
+
+def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) -> None:
+    page.heading("Columns")
+    used = _grouped((feature.name, feature.kind) for feature in features)
+    page.table(
+        ["read as", "count", "names"],
+        used + _grouped((column.name, f"set aside: {column.reason}") for column in ignored),
+    )
+
+
+def draw_exhibits(page: Page, exhibits: list[Exhibit]) -> None:
+    for exhibit in (exhibit for exhibit in exhibits if exhibit.rows):
+        page.heading(exhibit.title)
+        page.table(
+            [key.replace("_", " ") for key in exhibit.rows[0]],
+            [list(row.values()) for row in exhibit.rows],
+            MOST_EXHIBIT_ROWS,
+        )
+
+
+def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:
+    content, found = asdict(result), result.held_out
+    del content["held_out"], content["exhibits"]
+    scores: dict[str, Any] = {
+        key: getattr(found, key) if found else {} for key in ("metrics", "intervals", "baseline", "undefined")
+    }
+    exhibits = {exhibit.key: exhibit.rows for exhibit in result.exhibits}
+    return {**content, **scores, "verdict": found and found.verdict, **exhibits, "model": saved}

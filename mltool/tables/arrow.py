@@ -1,0 +1,143 @@
+"""Every crossing between Arrow, NumPy and Python, done in the ways that do not import pandas."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+# pyarrow.compute spends 20 ms at import on wrappers round this module; so do methods such as Array.cast.
+from pyarrow import _compute
+
+from mltool.core.arrays import Array, Codes, Floats, Mask, starts_of
+
+Values: TypeAlias = Any  # A pyarrow.Array, which has no type information.
+
+
+def call(function: str, *arguments: Any, options: Any = None) -> Values:
+    return _compute.call_function(function, list(arguments), options)
+
+
+def cast(values: Values, kind: pa.DataType, safe: bool = True) -> Values:
+    options = _compute.CastOptions.safe if safe else _compute.CastOptions.unsafe
+    return values if values.type == kind else call("cast", values, options=options(kind))
+
+
+def from_numpy(values: Array) -> Values:
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def runs(data: bytes, starts: Array, kind: pa.DataType) -> Values:
+    buffers = [None, pa.py_buffer(starts.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(starts) - 1, buffers)
+
+
+def strings(texts: Sequence[str]) -> Values:
+    encoded = [text.encode(errors="replace") for text in texts]
+    return runs(b"".join(encoded), starts_of(np.array([len(text) for text in encoded])), pa.string())
+
+
+def scalar(text: str, like: Values) -> Any:
+    return cast(strings([text]), like.type)[0]
+
+
+def to_numpy(values: Values, dtype: type, null: float = 0) -> Array:
+    """Read-only, and without a copy unless there are nulls to fill."""
+    if values.null_count:
+        values = call("coalesce", values, from_numpy(np.array([null], dtype))[0])
+    if not len(values):
+        return np.empty(0, dtype)
+    return np.frombuffer(values.buffers()[1], dtype, values.offset + len(values))[values.offset :]
+
+
+def to_floats(values: Values) -> Floats:
+    return to_numpy(cast(values, pa.float64(), safe=False), np.float64, np.nan)
+
+
+def to_mask(values: Values) -> Mask:
+    return to_numpy(cast(values, pa.uint8()), np.uint8).view(bool)
+
+
+def text_bytes(texts: Values) -> tuple[Array, Array]:
+    """The bytes behind a string array, and where each string starts."""
+    _, offsets, data = texts.buffers()
+    dtype = np.int64 if pa.types.is_large_string(texts.type) else np.int32
+    starts = np.frombuffer(offsets, dtype, texts.offset + len(texts) + 1)[texts.offset :]
+    return np.frombuffer(data or b"", np.uint8), starts
+
+
+def is_text(values: Values) -> bool:
+    return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
+
+
+def as_text(values: Values) -> Values:
+    return values if is_text(values) else cast(values, pa.string())
+
+
+def take(values: Values, rows: Array) -> Values:
+    return call("take", values, from_numpy(rows))
+
+
+def take_or_null(values: Values, codes: Codes) -> Values:
+    """With a null for each negative code."""
+    return call("take", values, without(from_numpy(codes), codes < 0))
+
+
+def without(values: Values, mask: Mask) -> Values:
+    """The values with nulls where the mask is set."""
+    return call("if_else", from_numpy(mask), pa.nulls(1, values.type)[0], values) if mask.any() else values
+
+
+def distinct(values: Values) -> tuple[Values, Codes]:
+    """The different values in order of appearance, and each row's index among them; -1 for a null."""
+    encoded = call("dictionary_encode", values)
+    return encoded.dictionary, to_numpy(encoded.indices, np.int32, -1)
+
+
+def trimmed(texts: Values) -> Values:
+    return call("utf8_trim_whitespace", texts)
+
+
+def lengths(texts: Values) -> Array:
+    return np.diff(text_bytes(texts)[1])
+
+
+def index_in(values: Values, options: Values) -> Codes:
+    lookup = _compute.SetLookupOptions(cast(options, values.type))
+    return to_numpy(call("index_in", values, options=lookup), np.int32, -1)
+
+
+def is_in(texts: Values, options: Sequence[str]) -> Mask:
+    return index_in(texts, strings(options)) >= 0
+
+
+def matches(texts: Values, pattern: str) -> Mask:
+    return to_mask(call("match_substring_regex", texts, options=_compute.MatchSubstringOptions(pattern)))
+
+
+def replaced(texts: Values, old: str, new: str, regex: bool = True) -> Values:
+    function = "replace_substring_regex" if regex else "replace_substring"
+    return call(function, texts, options=_compute.ReplaceSubstringOptions(old, new))
+
+
+def extracted(texts: Values, pattern: str) -> dict[str, Values]:
+    """Each named group; null where the pattern does not match."""
+    groups = call("extract_regex", texts, options=_compute.ExtractRegexOptions(pattern))
+    return {field.name: group for field, group in zip(groups.type, groups.flatten(), strict=True)}
+
+
+def joined(parts: Sequence[Any], separator: str) -> Values:
+    """String arrays and scalars joined row by row, with nulls as nothing."""
+    options = _compute.JoinOptions("replace", "")
+    return call("binary_join_element_wise", *parts, strings([separator])[0], options=options)
+
+
+def concatenated_bytes(values: Values) -> memoryview:
+    data, starts = text_bytes(values)
+    return data[starts[0] : starts[-1]].data
+
+
+def normalized(texts: Values) -> Values:
+    """Accents in one encoding. Arrow's NFC does not compose, so this is the decomposed form."""
+    return call("utf8_normalize", texts, options=_compute.Utf8NormalizeOptions("NFKD"))

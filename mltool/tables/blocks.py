@@ -1,0 +1,104 @@
+"""A text stream cut into blocks of whole records, checked for what Arrow would let pass in silence."""
+
+import codecs
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Ints
+from mltool.core.errors import DataError
+from mltool.kernels.records import scan
+from mltool.tables.files import InputFile
+from mltool.tables.limits import MAX_ROW_BYTES
+
+_OPEN_QUOTE, _TEXT_AFTER_QUOTE = 1, 2
+
+
+class TextStream:
+    """A file as UTF-8 bytes, with its failures put in the user's terms."""
+
+    def __init__(self, file: InputFile, encoding: str) -> None:
+        self.label, self.encoding = file.label, encoding
+        self._stream = file.open_text(encoding)
+        self._ahead = self._read(4).removeprefix(codecs.BOM_UTF8)
+
+    def read(self, size: int) -> bytes:
+        data, self._ahead = self._ahead, b""
+        return data or self._read(size)
+
+    def unread(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+
+    def _read(self, size: int) -> bytes:
+        try:
+            return self._stream.read(size)
+        except UnicodeError:
+            raise DataError(f"{self.label} is not {self.encoding} text. Name the right --encoding.") from None
+        except OSError as error:
+            raise DataError(f"{self.label} is damaged or cut short: {error}") from None
+
+    def head(self, lines: int) -> list[bytes]:
+        """Take at least this many whole lines if the file has them, though fewer if they are very long."""
+        data, size = b"", 1 << 16
+        while more := self.read(size):
+            data, size = data + more, min(4 * size, MAX_ROW_BYTES)
+            found = data.count(b"\n") or data.count(b"\r")
+            if found > lines or (found > 10 and len(data) > 1 << 20):
+                *whole, partial = data.splitlines(keepends=True)
+                self.unread(partial)
+                return whole
+            if len(data) > MAX_ROW_BYTES * (found + 1):
+                raise _too_long(self.label, found + 1)
+        return data.splitlines(keepends=True)
+
+
+def check_text(data: bytes, label: str, first_line: int) -> None:
+    position = data.find(b"\0")
+    if position < 0 and not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            position = error.start
+    if position >= 0:
+        line = first_line + len((data[:position] + b".").splitlines()) - 1
+        likely = "utf-16" if b"\0" in data else "cp1252"
+        raise DataError(f"{label}, line {line}: not UTF-8 text. Name its encoding, as in --encoding {likely}.")
+
+
+class Block(NamedTuple):
+    data: bytes
+    starts: Ints  # Of each record, and the end of the last.
+    lines: Ints  # The line on which each record starts.
+    padded_quotes: bool
+    is_last: bool
+
+
+def read_blocks(stream: TextStream, first_line: int, delimiter: str, quotes: bool, size: int) -> Iterator[Block]:
+    data, more = b"", stream.read(size)
+    ends, line_counts = np.empty((2, 0), np.int32)
+    while True:
+        data, more = data + more, stream.read(max(size, len(data)))
+        if not more and data and not data.endswith(b"\n"):
+            data += b"\n"
+        if len(ends) < len(data):
+            ends, line_counts = np.empty((2, 2 * len(data)), np.int32)
+        count, fault, padded = scan(np.frombuffer(data, np.uint8), ord(delimiter), quotes, ends, line_counts)
+        starts = np.concatenate([[0], ends[:count]])
+        lines = first_line + np.concatenate([[0], line_counts[:count]])
+        if fault == _TEXT_AFTER_QUOTE or (fault == _OPEN_QUOTE and not more):
+            raise DataError(
+                f"{stream.label}, line {lines[-1]}: a quote opens a cell and does not close it. "
+                "If quote marks are plain text here, use --no-quotes."
+            )
+        if count or not more:
+            yield Block(data, starts, lines[:-1], padded, not more)
+        if not more:
+            return
+        data, first_line = data[starts[-1] :], int(lines[-1])
+        if len(data) > MAX_ROW_BYTES:
+            raise _too_long(stream.label, first_line)
+
+
+def _too_long(label: str, line: int) -> DataError:
+    return DataError(f"{label}, line {line}: a row is past the limit of {MAX_ROW_BYTES >> 20} MB. Is a quote open?")

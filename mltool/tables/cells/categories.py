@@ -1,0 +1,91 @@
+"""Categories, with the spellings that mean the same thing merged."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.dataset import GAP, Categories
+from mltool.core.errors import DataError, quoted
+from mltool.core.text import folded
+from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.gaps import NUMBER_GAPS, TEXT_GAPS
+from mltool.tables.limits import MAX_CATEGORIES
+
+# In a column of just these, case means nothing and `NA` is a gap.
+_YES_OR_NO = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"yes", "no"}, {"true", "false"}, {"0", "1"}]
+
+
+class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
+    name: str
+    levels: list[str]
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        """Spellings that could be two levels are neither."""
+        codes: dict[str, int] = {}
+        for code, key in enumerate(map(_loose_key, self.levels)):
+            codes[key] = GAP if key in codes else code
+        return codes
+
+    def code(self, text: str) -> int:
+        return self._exact[text] if text in self._exact else self._loose.get(_loose_key(text), GAP)
+
+    def read(self, cells: Cells) -> tuple[Categories, list[Oddity]]:
+        codes = np.array([self.code(text) for text in cells.distinct.texts.to_pylist()], np.int32)
+        unseen = (codes == GAP) & ~cells.distinct.among(NUMBER_GAPS) if GAP in codes else codes == GAP
+        return Categories(self.name, cells.distinct.spread(codes, GAP), self.levels), cells.oddities("unseen", unseen)
+
+
+def _loose_key(text: str) -> str:
+    key = folded(text)
+    return key.lstrip("0") or "0" if key.isdecimal() else key  # Spreadsheets drop leading zeros.
+
+
+def natural_order(level: str) -> tuple[float, str, str]:
+    """Numbers by value, then words; the same whichever spelling came first in the file."""
+    key = folded(level)
+    is_number = key.lstrip("-").replace(".", "", 1).isdecimal() and key.count("-") < 2
+    return float(key) if is_number else np.inf, key, level
+
+
+def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddity]]:
+    texts, _, counts = cells.distinct
+    if len(texts) > MAX_CATEGORIES:
+        raise DataError(
+            f"column {quoted(cells.name)} has {len(texts):,} categories, past the limit of {MAX_CATEGORIES:,}"
+        )
+    spellings: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    keys = []
+    for text, count in zip(texts.to_pylist(), counts.tolist(), strict=True):
+        keys.append((folded(text), text))
+        spellings[keys[-1][0]][text] += count
+    real = spellings.keys() - NUMBER_GAPS
+    is_yes_or_no = real in _YES_OR_NO
+    if "nan" in spellings and spellings["nan"].keys() - {"nan", "NaN"} == set():
+        del spellings["nan"]  # What pandas and NumPy print; `Nan` is a name.
+    level_of: dict[tuple[str, str], str] = {}
+    for key, rows in spellings.items():
+        if key not in (NUMBER_GAPS if is_yes_or_no else TEXT_GAPS):
+            usual = min(rows, key=lambda text: (-rows[text], text)) if len(rows) > 1 else next(iter(rows))
+            for text, count in rows.items():
+                apart = not is_yes_or_no and _is_own_code(text, count, usual, rows[usual])
+                level_of[key, text] = text if apart else usual
+    spec = CategorySpec(cells.name, sorted(set(level_of.values()), key=natural_order))
+    codes = np.array([spec.code(level_of[key]) if key in level_of else GAP for key in keys], np.int32)
+    return spec, Categories(cells.name, cells.distinct.spread(codes, GAP), spec.levels), []
+
+
+def _is_own_code(text: str, rows: int, usual: str, usual_rows: int) -> bool:
+    """Whether a short code such as `a` is used so steadily beside `A` that it is not a slip of the shift key."""
+    is_code = (
+        len(text) == 1
+        or (len(text) == 2 and not (text.istitle() or usual.istitle()))
+        or (len(text) <= 4 and not text.isalpha())
+    )
+    return is_code and text.isascii() and text.lower() == usual.lower() and rows >= max(3, usual_rows / 5)

@@ -1,0 +1,207 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from mltool.core.arrays import Floats, Mask
+from mltool.core.dataset import Numbers
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.limits import MAX_MAGNITUDE
+
+EXACT_INTEGERS = 2.0**53
+_CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
+_SPACERS = " '\u2019\xa0\u202f"
+_LOOKS_NUMERIC = re.compile(
+    rf"[-+\u2212(]?(?:{_CURRENCY})?\s?[-+\u2212(]?[.,]?\d[\d.,{_SPACERS}]*(?:[eE][-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?"
+)
+
+
+def _pattern(decimal: str) -> str:
+    mark, group = re.escape(decimal), f"[{',' if decimal == '.' else '.'}{_SPACERS}]"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9][0-9])+{group}[0-9]{{3}}"
+    return rf"^[-+]?(?:(?:{whole})(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+_PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+
+
+def looks_numeric(cell: str) -> bool:
+    return _LOOKS_NUMERIC.fullmatch(cell) is not None
+
+
+def evident_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if cells that can be read in only one way nearly all agree on it."""
+    votes = {".": 0, ",": 0}
+    for cell in cells:
+        if "." in cell or "," in cell:
+            fitting = [mark for mark in votes if re.match(_PATTERNS[mark], cell.strip("$€£% "))]
+            if len(fitting) == 1:
+                votes[fitting[0]] += 1
+                if abs(votes["."] - votes[","]) >= 20:
+                    break
+    return next((mark for mark, count in votes.items() if count > 0.9 * sum(votes.values())), None)
+
+
+def _cast(texts: Values) -> Floats | None:
+    with suppress(pa.ArrowInvalid):
+        arrow.cast(texts.slice(0, 16), pa.float64())  # A failing cast is slow, so let it fail on a few.
+        return arrow.to_floats(texts)
+    return None
+
+
+def _has_codes(texts: Values, numbers: Floats) -> bool:
+    """Whether whole numbers have leading zeros, or more digits than a float can hold."""
+    if np.nansum(numbers[:16] % 1) or np.nansum(numbers % 1):
+        return False
+    if not arrow.is_text(texts):
+        return pa.types.is_integer(texts.type) and bool((np.abs(numbers) >= EXACT_INTEGERS).any())
+    data, starts = arrow.text_bytes(texts)
+    firsts = starts[:-1][np.diff(starts) > 1]
+    seconds = data[firsts[data[firsts] == ord("0")] + 1]
+    if ((seconds >= ord("0")) & (seconds <= ord("9"))).any():
+        return True
+    return bool((np.abs(numbers) >= EXACT_INTEGERS).any() and arrow.matches(texts, r"^\d{16,}$").any())
+
+
+def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
+    """The fast way, for cells that are all bare numbers or gaps. None for anything else."""
+    texts = cells.values
+    if cells.is_number:
+        numbers = arrow.to_floats(texts)
+    elif not arrow.is_text(texts):
+        return None
+    else:
+        if cells.decimal != ".":
+            data = bytes(arrow.concatenated_bytes(texts))
+            if b"." in data or (cells.decimal is None and b"," in data):
+                return None
+            texts = arrow.replaced(texts, ",", ".", regex=False)
+        if (found := _cast(texts)) is None:
+            texts = arrow.trimmed(texts)
+            if any(
+                cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in texts[:4].to_pylist()
+            ):
+                return None
+            texts = arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), NUMBER_GAPS))
+            if (found := _cast(texts)) is None:
+                return None
+        numbers = found
+    if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > MAX_MAGNITUDE:
+        return None
+    return None if codes_are_text and _has_codes(texts, numbers) else numbers
+
+
+class Survey(NamedTuple):
+    """What each distinct value of a column could be."""
+
+    bare: Values  # Without currency or per cent signs, and with a plain minus.
+    percent: Mask
+    fits: dict[str, Mask]  # For each decimal mark.
+    words: Mask  # Neither a number nor a gap.
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Survey":
+        texts = cells.distinct.texts
+        bare = arrow.replaced(texts, rf"[{_SPACERS}]*(?:{_CURRENCY})[{_SPACERS}]*|[{_SPACERS}]*%$", "")
+        bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
+        fits = {mark: arrow.matches(bare, pattern) for mark, pattern in _PATTERNS.items()}
+        words = ~(fits["."] | fits[","] | cells.distinct.among(NUMBER_GAPS))
+        return cls(bare, arrow.matches(texts, "%$") & ~words, fits, words)
+
+    @property
+    def numbers(self) -> Mask:
+        return self.fits["."] | self.fits[","]
+
+    def decimal(self, cells: Cells, known: str | None) -> str | None:
+        """The column's decimal mark, or None where it makes no difference."""
+        if cells.is_number:
+            return None
+        if cells.decimal_is_given:
+            return cells.decimal
+        only = {".": self.fits["."] & ~self.fits[","], ",": self.fits[","] & ~self.fits["."]}
+        votes = {mark: int(cells.distinct.counts[values].sum()) for mark, values in only.items()}
+        fewer, more = sorted(votes, key=votes.__getitem__)
+        if votes[fewer] > max(1, votes[more] // 50) or votes[fewer] == votes[more] > 0:
+            raise cells.error(
+                only[fewer], f"has '{fewer}' as its decimal mark, but other cells have '{more}'. Mend one kind."
+            )
+        if votes[more]:
+            return more
+        with_comma = self.numbers & arrow.matches(self.bare, ",")
+        either = with_comma | (self.numbers & arrow.matches(self.bare, r"\."))
+        if not either.any():
+            return known
+        # Dots are only the default guess, too weak to turn 1,234 into a thousand.
+        if cells.decimal == "," or (cells.decimal == "." and not with_comma.any() and known != ","):
+            return cells.decimal
+        if known:
+            return known
+        if not with_comma.any() and not arrow.matches(self.bare, r"^-?\d{1,3}$").any():
+            return "."  # Thousands with never a number below one thousand would be unusual.
+        if arrow.matches(cells.distinct.texts, "^[-(]?[$£]").any() and cells.decimal == ".":
+            return "."
+        raise cells.error(either, "could have a decimal mark or a thousands mark. Use --decimal . or --decimal ,")
+
+    def values(self, decimal: str | None) -> Floats:
+        mark = decimal or "."
+        texts = arrow.replaced(arrow.without(self.bare, ~self.fits[mark]), rf"[^-+0-9eE{mark}]", "")
+        numbers = arrow.to_floats(arrow.replaced(texts, ",", ".", regex=False))
+        numbers = np.where(np.abs(numbers) > MAX_MAGNITUDE, np.nan, numbers)
+        return np.where(self.percent, numbers / 100, numbers)
+
+
+class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
+    name: str
+    decimal: str | None = None  # Only where the training file could not be read as bare numbers.
+    percent: bool = False
+    words: list[str] = []  # Those that often stood for a gap in training.
+
+    def read(self, cells: Cells) -> tuple[Numbers, list[Oddity]]:
+        is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
+        if not is_special and (plain := plain_numbers(cells)) is not None:
+            return Numbers(self.name, plain), []
+        survey = Survey.of(cells)
+        values = survey.values(survey.decimal(cells, self.decimal))
+        if (unlike := (survey.percent != self.percent) & (np.abs(values) > self.percent)).any():
+            others = "the others" if survey.percent.any() and self.percent else "training"
+            raise cells.error(unlike, f"{'lacks the' if self.percent else 'has a'} per cent sign, unlike {others}.")
+        unreadable = np.isnan(values) & ~cells.distinct.among([*NUMBER_GAPS, *self.words])
+        return Numbers(self.name, cells.distinct.spread(values, np.nan)), cells.oddities("unreadable", unreadable)
+
+
+def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[Oddity]] | None:
+    """None if the column is not one of numbers. A few words among them do not make it categories."""
+    if (plain := plain_numbers(cells)) is not None:
+        if not forced and plain_numbers(cells, codes_are_text=True) is None:
+            return None
+        return NumberSpec(cells.name), Numbers(cells.name, plain), []
+    if not forced and not any(map(looks_numeric, cells.distinct.sample())):
+        return None
+    survey, counts = Survey.of(cells), cells.distinct.counts
+    if not forced and not cells.is_number and not _mostly_numbers(survey, cells):
+        return None
+    spec = NumberSpec(cells.name, survey.decimal(cells, None), bool(survey.percent.any()))
+    column, oddities = spec.read(cells)
+    common = arrow.take(cells.distinct.texts, np.flatnonzero(survey.words & (counts > 2))[:5]).to_pylist()
+    return (NumberSpec(spec.name, spec.decimal, spec.percent, [word.lower() for word in common]), column, oddities)
+
+
+def _mostly_numbers(survey: Survey, cells: Cells) -> bool:
+    if (
+        arrow.matches(cells.distinct.texts, r"^(0\d+|\d{16,})$").any()
+        and not arrow.matches(survey.bare, r"\d[.,]\d").any()
+    ):
+        return False
+    number_rows, word_rows = (int(cells.distinct.counts[values].sum()) for values in (survey.numbers, survey.words))
+    if survey.numbers.sum() >= 20:
+        return bool(survey.words.sum() <= 5 or word_rows <= number_rows / 10)
+    return word_rows <= max(1, number_rows / 50) and number_rows > 2 * word_rows

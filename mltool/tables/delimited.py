@@ -1,0 +1,156 @@
+"""CSV and its relatives."""
+
+import codecs
+import csv
+import io
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from mltool.core.arrays import Ints
+from mltool.core.errors import DataError, counted
+from mltool.core.listener import Listener
+from mltool.tables import arrow
+from mltool.tables.batch import Batch, Format, Origin, Piece
+from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
+from mltool.tables.files import InputFile
+from mltool.tables.layout import find_layout, split_lines
+from mltool.tables.limits import MAX_MAGNITUDE
+from mltool.tables.options import ReadOptions
+
+SAMPLE_LINES = 100
+BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.
+
+
+class DelimitedSource:
+    def __init__(self, file: InputFile, options: ReadOptions, listener: Listener) -> None:
+        self.label, self._file, self._options = file.label, file, options
+        stream = TextStream(file, options.encoding)
+        head = self._head(stream)
+        skipped, sample = head[: options.skip_rows], head[options.skip_rows :][:SAMPLE_LINES]
+        check_text(b"".join(sample), self.label, len(skipped) + 1)
+        lines = [""] * len(skipped) + [line.decode() for line in sample]
+        self._layout = layout = find_layout(lines, self.label, options)
+        self.names = layout.names
+        header = b"".join(head[layout.header.first_line - 1 : layout.header.last_line]) if layout.header else b""
+        self.format = Format(False, layout.delimiter, file.compression, options.encoding, header)
+        if layout.titles:
+            listener.note(f"{self.label}: skipped text above the table, on line {', '.join(map(str, layout.titles))}")
+        stream.unread(b"".join(head[layout.lines_before_body :]))
+        self._unread_pipe = None if file.can_reopen else stream
+
+    def _head(self, stream: TextStream) -> list[bytes]:
+        lines: list[bytes] = []
+        while more := stream.head(SAMPLE_LINES):
+            lines += more
+            if any(map(bytes.strip, lines[self._options.skip_rows + 5 :])):
+                break
+        return lines
+
+    def pieces(self, as_floats: Collection[str]) -> Iterator[Piece]:
+        stream, layout = self._unread_pipe, self._layout
+        if stream is None:
+            stream = TextStream(self._file, self._options.encoding)
+            stream.unread(b"".join(self._head(stream)[layout.lines_before_body :]))
+        size = min(max(BLOCK_BYTES_PER_COLUMN * len(self.names), 1 << 20), 64 << 20)
+        floats = [name for name in layout.decimal_columns if name in as_floats and layout.decimal == "."]
+        for block in read_blocks(stream, layout.lines_before_body + 1, layout.delimiter, self._options.quotes, size):
+            yield partial(self._parse, block, floats)
+
+    def _parse(self, block: Block, floats: list[str]) -> Batch:
+        data = block.data[: block.starts[-1]]
+        if len(block.lines):
+            check_text(data, self.label, int(block.lines[0]))
+        delimiter, quotes = self._layout.delimiter, self._options.quotes
+        if block.padded_quotes or delimiter == " ":
+            data, delimiter, quotes = self._as_standard_csv(data), ",", True
+        read = partial(self._read, data, delimiter, quotes, block.lines)
+        parsed = None
+        if floats:
+            with suppress(pa.ArrowInvalid):
+                parsed = read(floats)
+        if parsed is None or any(_has_huge(parsed[0][name]) for name in floats):
+            parsed = read([])
+        columns, rows = parsed
+        records = arrow.runs(block.data, block.starts, pa.binary())
+        records = records if len(rows) == len(records) else arrow.take(records, rows)
+        origin = Origin(f"{self.label}, line", block.lines[rows])
+        batch = Batch(columns, origin, self._layout.decimal, records, block.is_last)
+        return batch.take(self._rows_of_data(batch))
+
+    def _as_standard_csv(self, data: bytes) -> bytes:
+        rows = split_lines(io.StringIO(data.decode(), newline=""), self._layout.delimiter, self._options.quotes)
+        text = io.StringIO()
+        csv.writer(text).writerows(row.cells for row in rows)
+        return text.getvalue().encode()
+
+    def _read(
+        self, data: bytes, delimiter: str, quotes: bool, lines: Ints, floats: list[str]
+    ) -> tuple[dict[str, Any], Ints]:
+        """The columns, and which records they came from."""
+        types = dict.fromkeys(self.names, pa.string()) | dict.fromkeys(floats, pa.float64())
+        if not data:
+            return {name: pa.nulls(0, kind) for name, kind in types.items()}, np.arange(0)
+        odd_rows: list[Any] = []
+
+        def on_odd_row(row: Any) -> str:
+            odd_rows.append(row)
+            return "error" if row.text.strip(delimiter + " \t\x1a") else "skip"
+
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=self.names),
+                arrow_csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char='"' if quotes else False,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_odd_row,
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if floats:
+                raise
+            if not odd_rows:
+                raise DataError(f"{self.label}, from line {lines[0]}: {error}") from None
+            row = odd_rows[-1]
+            raise DataError(
+                f"{self.label}, line {lines[row.number - 1]}: {counted(row.actual_columns, 'cell')}, where the table "
+                f"has {len(self.names)}. Mend the line, or check --delimiter and --skip-rows."
+            ) from None
+        columns = {name: _whole(column) for name, column in zip(self.names, table.columns, strict=True)}
+        return columns, np.delete(np.arange(len(lines)), [row.number - 1 for row in odd_rows])
+
+    def _rows_of_data(self, batch: Batch) -> Ints:
+        """All but blank rows, and the repeated headers that joining files leaves."""
+        blank = np.ones(len(batch), bool)
+        for values in batch.columns.values():
+            if arrow.is_text(values):
+                blank &= arrow.lengths(arrow.trimmed(values)) == 0
+            else:
+                blank &= arrow.to_mask(arrow.call("is_null", values))
+            if not blank.any():
+                break
+        if len(self.names) == 1:  # A blank line is then a gap, unless nothing follows it.
+            return np.flatnonzero(~np.logical_and.accumulate(blank[::-1])[::-1] | (not batch.ends_file))
+        if header := (self.format.header or b"").rstrip(b"\r\n"):
+            spellings = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
+            blank |= arrow.is_in(batch.records, [spelling.decode() for spelling in spellings])
+        return np.flatnonzero(~blank)
+
+
+def _whole(column: Any) -> arrow.Values:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _has_huge(values: arrow.Values) -> bool:
+    return bool((np.abs(arrow.to_floats(values)) > MAX_MAGNITUDE).any())

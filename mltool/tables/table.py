@@ -1,0 +1,131 @@
+"""One table from one or more sources, with the reading options applied."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.core.errors import DataError, listed, quoted, suggestion
+from mltool.core.expressions import condition
+from mltool.core.parallel import Result
+from mltool.core.run import Run
+from mltool.core.text import matching_name
+from mltool.tables import arrow
+from mltool.tables.batch import Batch, Piece, Source
+from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.inference import values_for_expression
+from mltool.tables.columnar import ParquetSource
+from mltool.tables.delimited import DelimitedSource
+from mltool.tables.files import InputFile, expand
+from mltool.tables.options import FileShape, ReadOptions
+
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+
+
+class Table:
+    def __init__(self, sources: Sequence[Source], options: ReadOptions, files: Iterable[os.stat_result] = ()) -> None:
+        self._sources, self.options, self.files = sources, options, list(files)
+        self.names, self.format = sources[0].names, sources[0].format
+        self.label = sources[0].label + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+        self._known = dict.fromkeys(self.names)
+        self._own_names = [self._same_columns(source) for source in sources]
+        self.types = {self.column(name): kind for name, kind in options.types.items()}
+        self.na = sorted({*options.na, *(options.like.na if options.like else [])})
+        self._where = condition(options.where) if options.where else None
+        self.columns(self._where.names if self._where else [])
+
+    @classmethod
+    def open(cls, data: str, options: ReadOptions, run: Run, once: bool = False) -> "Table":
+        """With `once`, a pipe is streamed, and so cannot be read a second time."""
+        files = [InputFile(path, once) for path in expand(data)]
+        sources = [
+            ParquetSource(file) if file.is_parquet else DelimitedSource(file, options, run.listener) for file in files
+        ]
+        return cls(sources, options, (file.identity for file in files))
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the files agree on separator and column order, so that their lines can be mixed."""
+        return len({(source.format.parquet, source.format.delimiter, *source.names) for source in self._sources}) == 1
+
+    def shape(self, target: str | None) -> FileShape:
+        return FileShape(self.names, self.format.header != b"", self.na, target)
+
+    def unnamed(self) -> list[str]:
+        """The columns that a header leaves blank, as a separator at the end of each line does."""
+        positional = [name for position, name in enumerate(self.names, 1) if name == f"c{position}"]
+        return [name for name in positional if self.format.header and name.encode() not in self.format.header]
+
+    def find(self, name: str) -> str | None:
+        return matching_name(name, self._known)
+
+    def columns(self, names: Iterable[str]) -> list[str]:
+        """This table's spelling of each name."""
+        found = [(name, self.find(name)) for name in names]
+        missing = [name for name, match in found if match is None]
+        if missing:
+            others = [name for name in self.names if name not in dict(found).values()]
+            hint = suggestion(missing[0], others) if others and len(missing) == 1 else f"It has {listed(self.names)}."
+            raise DataError(f"{self.label} has no column{'s' * (len(missing) > 1)} {listed(missing, 20)}. {hint}")
+        return [match for _, match in found if match]
+
+    def column(self, name: str) -> str:
+        return self.columns([name])[0]
+
+    def cells(self, batch: Batch, name: str) -> Cells:
+        decimal = self.options.decimal or batch.decimal
+        return Cells(name, batch.columns[name], batch.origin.place, decimal, bool(self.options.decimal)).without(
+            self.na
+        )
+
+    def map(self, work: Callable[[Batch], Result], run: Run, as_floats: Collection[str] = ()) -> Iterator[Result]:
+        """Parse batches and do the work on them in parallel. Results come in the table's order."""
+
+        def process(job: tuple[Piece, list[str]]) -> Result:
+            piece, own_names = job
+            batch = piece()
+            columns = {name: batch.columns[own] for name, own in zip(self.names, own_names, strict=True)}
+            batch = self._filtered(replace(batch, columns=columns))
+            _refuse_totals_row(batch)
+            return work(batch)
+
+        floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))
+        floats = set() if self.options.decimal == "," else floats
+        pairs = zip(self._sources, self._own_names, strict=True)
+        return run.map(process, ((piece, names) for source, names in pairs for piece in source.pieces(floats)))
+
+    def _same_columns(self, source: Source) -> list[str]:
+        known = dict.fromkeys(source.names)
+        own = [matching_name(name, known) for name in self.names]
+        differing = [name for name, match in zip(self.names, own, strict=True) if not match] + sorted(
+            known.keys() - own
+        )
+        if differing:
+            raise DataError(f"{source.label} and {self._sources[0].label} differ in the columns {listed(differing)}")
+        return [name for name in own if name]
+
+    def _filtered(self, batch: Batch) -> Batch:
+        if self._where is None:
+            return batch
+
+        def lookup(name: str, form: str) -> object:
+            name = self.column(name)
+            return values_for_expression(self.cells(batch, name), form, self.types.get(name))
+
+        return batch.take(np.flatnonzero(np.broadcast_to(self._where.evaluate(lookup), len(batch)) == 1))
+
+
+def _refuse_totals_row(batch: Batch) -> None:
+    """A last row that starts with "Total", where no other does, is not an observation."""
+    if not batch.ends_file or len(batch) < 3 or len(batch.columns) < 2:
+        return
+    for name, values in batch.columns.items():
+        if cell := str(values[-1].as_py() or "").strip():
+            if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
+                raise DataError(
+                    f"{batch.origin.place(len(batch) - 1)}: {quoted(cell)} looks like a totals row. "
+                    f"Delete it, or use --where \"`{name}` != '{cell}'\"."
+                )
+            return

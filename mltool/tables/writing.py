@@ -1,0 +1,119 @@
+"""Batches out, as delimited text or Parquet."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from mltool.core.errors import DataError, UsageError, quoted
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.batch import Format
+
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_NOT_TABLES = {".json", ".xlsx", ".xls", ".zip", ".xz", ".html", ".feather", ".arrow"}
+
+
+def format_for(path: str) -> Format:
+    """What a file's extension asks for; CSV unless it says otherwise."""
+    name = PurePath(path.lower())
+    compression = _COMPRESSIONS.get(name.suffix)
+    suffix = PurePath(name.stem).suffix if compression else name.suffix
+    is_parquet = suffix in (".parquet", ".pq")
+    if suffix in _NOT_TABLES or (is_parquet and compression):
+        raise UsageError(f"cannot write a table as {path}. End the name with .csv, .tsv or .parquet.")
+    return Format(is_parquet, "\t" if suffix in (".tsv", ".tab") else ",", compression)
+
+
+def extension_for(format: Format) -> str:
+    compressed = "".join(suffix for suffix, name in _COMPRESSIONS.items() if name == format.compression)
+    return ".parquet" if format.parquet else (".tsv" if format.delimiter == "\t" else ".csv") + compressed
+
+
+def prepare(columns: Mapping[str, Values], format: Format) -> Any:
+    """The costly part of writing a batch, which any thread may do."""
+    if format.parquet:
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+    cells = [_cells(name, values, format.delimiter) for name, values in columns.items()]
+    if len(cells) == 1:  # A gap would otherwise be a blank line, which readers drop.
+        cells = [arrow.call("coalesce", cells[0], arrow.scalar('""', cells[0]))]
+    cells[-1] = arrow.joined([cells[-1], arrow.scalar("\n", cells[-1])], "")
+    return arrow.concatenated_bytes(arrow.joined(cells, format.delimiter))
+
+
+def _cells(name: str, values: Values, delimiter: str) -> Values:
+    """As text, quoted only where needed. Arrow's own writer quotes every string or none."""
+    try:
+        texts = arrow.cast(values, pa.string())
+    except pa.ArrowException:
+        raise DataError(f"column {quoted(name)} holds {values.type}, which text cannot. Write Parquet.") from None
+    special = f'"\r\n{delimiter}'
+    data = bytes(arrow.concatenated_bytes(texts))
+    if not any(character.encode() in data for character in special):
+        return texts
+    quote = arrow.scalar('"', texts)
+    in_quotes = arrow.joined([quote, arrow.replaced(texts, '"', '""', regex=False), quote], "")
+    return arrow.call("if_else", arrow.from_numpy(arrow.matches(texts, f"[{re.escape(special)}]")), in_quotes, texts)
+
+
+class _LeftOpen:
+    """Arrow closes the file behind its streams, but that is for the file's owner to do."""
+
+    closed = False
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.write, self.flush = file.write, file.flush
+
+    def close(self) -> None:
+        self.flush()
+
+
+@contextmanager
+def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+    """Yields the function that writes prepared batches, of which there must be at least one."""
+    with (_parquet_writer if format.parquet else _text_writer)(file, format, names) as write:
+        yield write
+
+
+@contextmanager
+def _text_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+    stream = pa.CompressedOutputStream(_LeftOpen(file), format.compression) if format.compression else file
+    encode = codecs.getincrementalencoder(format.encoding)().encode
+    header = format.header
+    if header is None:
+        header = bytes(prepare({name: arrow.strings([name]) for name in names}, format))
+    pending = [header]  # Held until the first batch, so that an early failure prints nothing.
+
+    def write(data: bytes | memoryview) -> None:
+        for part in (*pending, data):
+            stream.write(part if format.encoding == "utf-8" else encode(str(part, "utf-8")))
+        pending.clear()
+
+    yield write
+    if format.compression:
+        stream.close()
+
+
+@contextmanager
+def _parquet_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+    from pyarrow import parquet
+
+    writers: list[Any] = []
+
+    def write(table: Any) -> None:
+        if not writers:
+            writers.append(parquet.ParquetWriter(pa.PythonFile(_LeftOpen(file), "w"), table.schema))
+        try:
+            writers[0].write_table(table if table.schema == writers[0].schema else table.cast(writers[0].schema))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise DataError(f"the input files give a column different types: {error}") from None
+
+    try:
+        yield write
+    finally:
+        for writer in writers:
+            writer.close()

@@ -1,0 +1,43 @@
+"""One warning for each kind of odd cell, with counts, however many batches and columns had them."""
+
+from collections.abc import Iterable
+
+from mltool.core.errors import counted, quoted
+from mltool.core.listener import Listener
+from mltool.tables.cells.cells import Oddity
+
+MOST_COLUMNS = 5
+_HEADINGS = {
+    "unreadable": "cells that could not be read were taken as gaps",
+    "unseen": "categories that training never saw were taken as unknown",
+    "gap": "gaps where training had none were taken as unknown",
+}
+
+
+class OddityTally:
+    def __init__(self, oddities: Iterable[Oddity] = ()) -> None:
+        self._first: dict[tuple[str, str], Oddity] = {}
+        self.add(oddities)
+
+    def add(self, oddities: Iterable[Oddity]) -> None:
+        for oddity in oddities:
+            known = self._first.get((oddity.kind, oddity.column))
+            self._first[oddity.kind, oddity.column] = known._replace(rows=known.rows + oddity.rows) if known else oddity
+
+    def report(self, listener: Listener, expected: Iterable[str] = ()) -> None:
+        """`expected` names columns in which new categories are normal, and so only worth a note."""
+        routine = [self._first.pop(("unseen", name)) for name in expected if ("unseen", name) in self._first]
+        if routine:
+            listener.note(_sentence("unseen", routine))
+        by_kind = {kind: [oddity for oddity in self._first.values() if oddity.kind == kind] for kind in _HEADINGS}
+        if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
+            listener.warn("; ".join(sentences))
+
+
+def _sentence(kind: str, oddities: list[Oddity]) -> str:
+    def describe(oddity: Oddity) -> str:
+        example = f"{quoted(oddity.value)} at " if oddity.value else "first at "
+        return f"{quoted(oddity.column)} in {counted(oddity.rows, 'row')} ({example}{oddity.place})"
+
+    more = f" and {len(oddities) - MOST_COLUMNS} more columns" if len(oddities) > MOST_COLUMNS else ""
+    return f"{_HEADINGS[kind]}: {', '.join(map(describe, oddities[:MOST_COLUMNS]))}{more}"
