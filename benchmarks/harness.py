@@ -1,0 +1,102 @@
+"""Timing whole processes against each other, and printing the result as a Markdown table."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+RACE_HEADER = ["job", "mltool", "fastest peer", "peer", "ratio", "target", "peak MB, mltool / peer"]
+# A child's peak memory starts from its parent's, so a fresh, small parent launches each run.
+LAUNCHER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def mltool(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "mltool", *map(str, arguments)]
+
+
+def script(source: str, *arguments: object) -> list[str]:
+    return [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+
+
+def print_header(cells: list[str]) -> None:
+    print_row(cells)
+    print("|" + "---|" * len(cells))
+
+
+def print_row(cells: list[object] | list[str]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+@dataclass
+class Bench:
+    data: Path | None
+    work: Path
+    rounds: int
+    only: str
+
+    def wants(self, job: str) -> bool:
+        return self.only in job
+
+    def output(self, command: list[str]) -> str:
+        """Run a command in the work folder, and return what it printed."""
+        environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(command, cwd=self.work, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        return done.stdout
+
+    def report(self, *arguments: object) -> dict:
+        return json.loads(self.output(mltool(*arguments, "--json")))
+
+    def time(self, command: list[str]) -> Timing:
+        return Timing(*map(float, self.output(script(LAUNCHER, *command)).split()))
+
+    def race(self, job: str, ours: list[str], peers: dict[str, list[str]], target: float) -> None:
+        """Print a row under RACE_HEADER, from the medians of alternating runs."""
+        commands, started = {"mltool": ours, **peers}, time.monotonic()
+        runs: dict[str, list[Timing]] = {name: [] for name in commands}
+        for done in range(self.rounds):
+            if done >= 3 and time.monotonic() - started > 20:
+                break
+            for name, command in commands.items():
+                runs[name].append(self.time(command))
+        medians = {name: Timing(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
+        own = medians.pop("mltool")
+        name, peer = min(medians.items(), key=lambda item: item[1].seconds)
+        times = [f"{own.seconds:.2f} s", name, f"{peer.seconds:.2f} s", f"{peer.seconds / own.seconds:.1f}x"]
+        print_row([job, *times, f"{target:g}x", f"{own.megabytes:.0f} / {peer.megabytes:.0f}"])
+
+    def synthetic(self, rows: int, seed: int = 0) -> Path:
+        """28 numeric columns and a noisy, non-linear binary target `y`."""
+        path = self.work / f"synthetic-{rows}-{seed}.csv"
+        if not path.exists():
+            self.output(script(SYNTHETIC, rows, seed, path))
+        return path
+
+
+SYNTHETIC = """
+import sys, numpy as np, pyarrow as pa, pyarrow.csv
+rows, random = int(sys.argv[1]), np.random.default_rng(int(sys.argv[2]))
+x = random.normal(size=(28, rows)).round(5)
+signal = x[0] * x[1] + np.sin(2 * x[2]) + np.linspace(-0.5, 0.5, 9) @ x[3:12] + np.abs(x[13]) - 0.8
+y = (signal + 0.6 * random.logistic(size=rows) > 0).astype(int)
+pa.csv.write_csv(pa.table([*x, y], [*(f"x{i}" for i in range(28)), "y"]), sys.argv[3])
+"""
