@@ -32,6 +32,7 @@ $(BIN)/python:
 
 $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q mltool
 	touch $@
 
 $(VENV)/.extra-%: pyproject.toml | $(VENV)/.installed

@@ -24,10 +24,20 @@ def starts_of(lengths: Array) -> Ints:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
+def are_whole(values: Floats) -> bool:
+    """Gaps aside. The first few values usually settle it."""
+    return not any((np.floor(part) < part).any() for part in (values[:32], values))
+
+
+def scattered(positions: Ints) -> Floats:
+    """Evenly spread numbers in [0, 1) with no period that data could share: multiples of the golden ratio."""
+    multiples = positions * 0.6180339887498949
+    return multiples - np.floor(multiples)
+
+
 def spread_sample(count: int, most: int) -> Rows:
-    """All rows, or about `most` of them spread over the table with no period that data could share."""
+    """All rows, or about `most` of them spread over the table."""
     if count <= most:
         return slice(None)
     steps = np.arange(most)
-    golden_jitter = steps * 0.6180339887498949 % 1
-    return ((steps + golden_jitter) * (count / most)).astype(np.int64)
+    return ((steps + scattered(steps)) * (count / most)).astype(np.int64)

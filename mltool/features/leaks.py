@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.core.arrays import Array, spread_sample
+from mltool.core.arrays import Array, scattered, spread_sample
 from mltool.core.dataset import Categories, Dataset, Numbers
 
 SAMPLE_ROWS = 2000
@@ -15,7 +15,7 @@ def leaking_columns(dataset: Dataset) -> list[str]:
         return []
     rows = np.arange(len(dataset))[spread_sample(len(dataset), SAMPLE_ROWS)]
     # Scrambled, so that a file sorted by its target does not put equal targets side by side in every tie.
-    sample = dataset.take(rows[np.argsort(rows * 0.6180339887498949 % 1)])
+    sample = dataset.take(rows[np.argsort(scattered(rows))])
     y = sample.y if dataset.classes else np.searchsorted(np.sort(sample.y), sample.y)
 
     def disorder(order: Array) -> float:

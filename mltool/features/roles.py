@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from mltool.core.arrays import are_whole
 from mltool.core.dataset import Categories, Column, Dates, Numbers
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.gaps import TEXT_GAPS
@@ -45,8 +46,8 @@ def reason_to_set_aside(column: Column) -> str | None:
 def _counts_rows(column: Numbers, low: float, high: float) -> str | None:
     values = column.values
     if (
-        (values[:50] % 1 != 0).any()
-        or (values % 1 != 0).any()
+        not are_whole(values)
+        or np.isnan(values).any()
         or (low >= 1800 and high <= 2200 and not _named_like_one(column.name))
     ):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, are_whole
 from mltool.core.dataset import GAP, Numbers, Task
 from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
 from mltool.core.text import folded
@@ -159,7 +159,7 @@ def _is_quantity(values: Floats | None) -> bool:
         return False
     known = np.sort(values[~np.isnan(values)])
     distinct = known[np.diff(known, prepend=-np.inf) > 0]
-    are_classes = len(distinct) <= min(MOST_INTEGER_CLASSES, len(known) / 2) and not (distinct % 1).any()
+    are_classes = len(distinct) <= min(MOST_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
     return len(distinct) > 2 and not are_classes
 
 

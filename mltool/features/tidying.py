@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Codes, Floats, Mask
+from mltool.core.arrays import Codes, Floats, Mask, are_whole
 from mltool.core.dataset import Dates, Numbers
 from mltool.features.roles import is_text_identifier, reason_to_set_aside
 from mltool.features.target import relabelled
@@ -42,7 +42,7 @@ class Tidy(Struct, frozen=True):
         if not pa.types.is_float64(self.values.type):
             return self.values
         numbers, gaps = np.nan_to_num(arrow.to_floats(self.values)), self.gaps
-        is_whole = not (numbers % 1).any() and np.abs(numbers).max(initial=0) < EXACT_INTEGERS
+        is_whole = are_whole(numbers) and np.abs(numbers).max(initial=0) < EXACT_INTEGERS
         if self.kind != "date":
             return arrow.cast(self.values, pa.int64()) if is_whole else self.values
         milliseconds = np.rint(numbers * 86_400_000).astype(np.int64)

@@ -6,12 +6,13 @@ the cost follows the rows' own depths, however lopsided the tree.
 
 import numpy as np
 
-from .nodes import GAPS_BOTH, GAPS_LEFT
+from .nodes import GAPS_BOTH, GAPS_LEFT, deal
 
 
-def in_set(category_sets: np.ndarray, index: int, value: float) -> bool:
-    code = int(value) & 255 if value == value else 0
-    return value == value and (int(category_sets[index, code >> 3]) >> (code & 7)) & 1 == 1
+def in_set(members: np.ndarray, value: float) -> int:
+    """A gap has the last code."""
+    code = int(value if value < 255.0 else 255.0) & 255
+    return (int(members[code >> 3]) >> (code & 7)) & 1
 
 
 def add_leaf(values: np.ndarray, node: int, share: float, scores: np.ndarray, output: int, row: int) -> None:
@@ -39,7 +40,7 @@ def add_expectation(
         while lefts[node] > 0:
             left, value = int(lefts[node]), columns[int(features[node]), row]
             if value == value and set_indices[node] >= 0:
-                node = left if in_set(category_sets, int(set_indices[node]), value) else left + 1
+                node = left if in_set(category_sets[int(set_indices[node])], value) else left + 1
             elif value == value:
                 node = left if value <= thresholds[node] else left + 1
             elif gap_sides[node] == GAPS_BOTH:
@@ -55,20 +56,22 @@ def add_expectation(
 def divide(
     trees: tuple, node: int, column: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
 ) -> int:
-    """Copy a node's rows to `target`, left rows from the front and right rows from the back."""
+    """Deal a node's rows into `target`, and return where the right child's begin."""
     _, thresholds, _, gap_sides, set_indices, category_sets, _, _ = trees
-    threshold, gaps_left, index = thresholds[node], gap_sides[node] == GAPS_LEFT, int(set_indices[node])
-    front, back = start, stop - 1
-    for position in range(start, stop):
-        row = source[position]
-        value = column[row]
-        if index >= 0:
-            left = in_set(category_sets, index, value) or (gaps_left and value != value)
-        else:
-            left = not value > threshold if gaps_left else value <= threshold
-        target[front], target[back] = row, row
-        front += int(left)
-        back += int(left) - 1
+    threshold, front, back = thresholds[node], start, stop - 1
+    if set_indices[node] >= 0:
+        members = category_sets[int(set_indices[node])]
+        for position in range(start, stop):
+            row = source[position]
+            front, back = deal(row, in_set(members, column[row]), target, front, back)
+    elif gap_sides[node] == GAPS_LEFT:
+        for position in range(start, stop):
+            row = source[position]
+            front, back = deal(row, 1 - int(column[row] > threshold), target, front, back)
+    else:
+        for position in range(start, stop):
+            row = source[position]
+            front, back = deal(row, int(column[row] <= threshold), target, front, back)
     return front
 
 

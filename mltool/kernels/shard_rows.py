@@ -9,7 +9,7 @@ gradient and a mass for each bin of each feature, in one flat array.
 import numpy as np
 
 from .hashing import uniform
-from .nodes import FEATURE, LEFT, SMALLER
+from .nodes import FEATURE, LEFT, SMALLER, deal
 
 TILE = 2048
 
@@ -65,14 +65,10 @@ def gather(words: np.ndarray, word: int, rows: np.ndarray, first: int, count: in
 def divide(
     column: np.ndarray, goes_left: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
 ) -> int:
-    """Left rows fill `target` from the front and right rows from the back, without a branch."""
     front, back = start, stop - 1
     for position in range(start, stop):
         row = source[position]
-        left = int(goes_left[column[row]])
-        target[front], target[back] = row, row
-        front += left
-        back += left - 1
+        front, back = deal(row, int(goes_left[column[row]]), target, front, back)
     return front
 
 
@@ -102,9 +98,7 @@ def sum_root(
         sampled = 1
         if subsample < 1.0:
             sampled = int(uniform(seed, first_row + row) < subsample)
-        members[back], members[front] = row, row
-        front += sampled
-        back += sampled - 1
+        front, back = deal(row, sampled, members, front, back)
     place(spans, 0, 0, front, 0)
     sum_node(shard, 0, output, units, offsets, cells)
 

@@ -121,11 +121,10 @@ def _refuse_totals_row(batch: Batch) -> None:
     """A last row that starts with "Total", where no other does, is not an observation."""
     if not batch.ends_file or len(batch) < 3 or len(batch.columns) < 2:
         return
-    for name, values in batch.columns.items():
-        if cell := str(values[-1].as_py() or "").strip():
-            if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
-                raise DataError(
-                    f"{batch.origin.place(len(batch) - 1)}: {quoted(cell)} looks like a totals row. "
-                    f"Delete it, or use --where \"`{name}` != '{cell}'\"."
-                )
-            return
+    name, values = next(((name, values) for name, values in batch.columns.items() if values[-1].is_valid), ("", None))
+    cell = values[-1].as_py().strip() if values is not None and arrow.is_text(values) else ""
+    if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
+        raise DataError(
+            f"{batch.origin.place(len(batch) - 1)}: {quoted(cell)} looks like a totals row. "
+            f"Delete it, or use --where \"`{name}` != '{cell}'\"."
+        )

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Ints, starts_of
+from mltool.core.arrays import Ints, are_whole, starts_of
 from mltool.core.dataset import Numbers
 from mltool.core.errors import DataError, MltoolError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
@@ -145,7 +145,7 @@ def _strata(cells: Cells, table: Table) -> Ints:
     if len(cells.distinct.texts) > MOST_EXACT_STRATA and (typed := infer_ordered(cells, table.types.get(cells.name))):
         assert isinstance(typed.column, Numbers)
         # Many whole numbers that each repeat a lot are numbered classes.
-        if (typed.column.values % 1 > 0).any() or len(cells.distinct.texts) > len(cells) / 10:
+        if not are_whole(typed.column.values) or len(cells.distinct.texts) > len(cells) / 10:
             return parts.quantile_strata(typed.column.values)
     return keys.groups_of(cells)
 

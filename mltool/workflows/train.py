@@ -29,7 +29,7 @@ from mltool.workflows.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.requirements import Outcome, Requirements
 
 ESTIMATE_ROWS = 1000  # Held-out rows for the estimate that `auto` and `--require` make unasked.
-TRAINING_SCORE_ROWS = 50_000
+TRAINING_SCORE_ROWS = 10_000
 
 
 class TrainOptions(Struct, frozen=True):

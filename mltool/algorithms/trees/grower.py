@@ -116,7 +116,7 @@ class Grower:
             lefts=lefts,
             gap_sides=(np.where(has_gaps[features], goes_left[:, 0], GAPS_BOTH) * splits).astype(np.uint8),
             set_indices=np.where(by_category, np.cumsum(by_category) - 1, -1).astype(np.int32),
-            category_sets=np.packbits(goes_left[by_category, 1:], axis=1, bitorder="little"),
+            category_sets=np.packbits(np.roll(goes_left[by_category], -1, axis=1), axis=1, bitorder="little"),
             values=np.concatenate([tree.values for tree in grown])[:, None].copy(),
             weights=np.maximum(nodes[:, MASS] & ((1 << self.count_bits) - 1), 1).astype(np.float64),
         )

@@ -23,7 +23,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
     lefts: Codes  # The right child follows the left; 0 marks a leaf.
     gap_sides: Bytes
     set_indices: Codes  # A row of `category_sets`, or -1 for a threshold.
-    category_sets: Bytes  # 256 bits for each set: the codes that go left.
+    category_sets: Bytes  # 256 bits for each set: the codes that go left, the last standing for a gap.
     values: Floats  # A row for each node.
     weights: Floats  # The training rows that reached each node.
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Mask
+from mltool.core.arrays import Floats, Mask, are_whole
 from mltool.core.dataset import Numbers
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -60,7 +60,7 @@ def _cast(texts: Values) -> Floats | None:
 
 def _has_codes(texts: Values, numbers: Floats) -> bool:
     """Whether whole numbers have leading zeros, or more digits than a float can hold."""
-    if np.nansum(numbers[:16] % 1) or np.nansum(numbers % 1):
+    if not are_whole(numbers):
         return False
     if not arrow.is_text(texts):
         return pa.types.is_integer(texts.type) and bool((np.abs(numbers) >= EXACT_INTEGERS).any())

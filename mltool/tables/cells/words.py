@@ -21,7 +21,7 @@ def _tokens(texts: Values) -> tuple[Values, Ints]:
     plain = arrow.normalized(arrow.call("utf8_lower", texts))
     spaced = arrow.replaced(arrow.replaced(plain, _BETWEEN_WORDS, " "), _STANDS_ALONE, r" \1 ")
     words = arrow.call("ascii_split_whitespace", arrow.replaced(spaced, "[1-9]", "0"))
-    return words.flatten(), arrow.to_numpy(arrow.call("list_parent_indices", words), np.int64)
+    return arrow.call("list_flatten", words), arrow.to_numpy(arrow.call("list_parent_indices", words), np.int64)
 
 
 def _word_sets(ids: Codes, owners: Ints, vocabulary: list[str], cells: Cells) -> Words:
