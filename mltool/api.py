@@ -27,9 +27,10 @@ from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.evaluate import evaluate
-from mltool.workflows.predict import Prediction, PredictOptions
+from mltool.workflows.predict import PredictOptions
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.requirements import Requirements, enforce
+from mltool.workflows.row_prediction import RowPrediction
 from mltool.workflows.start import start_run
 from mltool.workflows.train import Training, TrainOptions
 
@@ -66,7 +67,7 @@ class Model:
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
         options = PredictOptions(None if keep is None else _names(keep), "prediction", probabilities, threshold)
         with _running(0, threads) as run:
-            prediction = Prediction(self._model, _table(data, ReadOptions(), run, self._model.schema.file), options)
+            prediction = RowPrediction(self._model, _table(data, ReadOptions(), run, self._model.schema.file), options)
             frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 

@@ -33,16 +33,15 @@ def predict(
     zcat today.csv.gz | mltool predict model.json - | head
     """
     from mltool.models.file import ModelFile
-    from mltool.models.supervised import SupervisedModel
     from mltool.tables.output import Output, is_standard_output
-    from mltool.workflows import predict as workflow
-    from mltool.workflows.scoring import open_for
+    from mltool.workflows.predict import PredictOptions, open_prediction, write_prediction
 
-    file = ModelFile(model)
-    loaded = SupervisedModel.load(file)
-    table = open_for(loaded.schema, data, reading, run)
-    options = workflow.PredictOptions(None if keep is None else names(keep), name, probabilities, threshold)
-    result = workflow.predict(loaded, table, options, Output(output, [file.identity, *table.files]), run)
+    file, options = (
+        ModelFile(model),
+        PredictOptions(None if keep is None else names(keep), name, probabilities, threshold),
+    )
+    prediction = open_prediction(file, data, reading, options, run)
+    result = write_prediction(prediction, Output(output, [file.identity, *prediction.files]), run)
     if is_standard_output(output):
         terminal.report(None, lambda: result, beside_data=True)
     else:

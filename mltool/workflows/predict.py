@@ -1,21 +1,25 @@
-"""`predict`: a row out for each row in, in bounded memory."""
+"""`predict`: any kind of model applied to new data, in bounded memory."""
 
+import os
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Protocol
 
 from msgspec import Struct
 
-from mltool.core.arrays import Floats
-from mltool.core.dataset import Column
-from mltool.core.errors import UsageError, quoted
+from mltool.core.errors import DataError, quoted
 from mltool.core.parallel import Result
 from mltool.core.run import Run
-from mltool.models.supervised import SupervisedModel
+from mltool.models.file import ModelFile
 from mltool.tables import arrow
-from mltool.tables.batch import Batch
+from mltool.tables.options import ReadOptions
 from mltool.tables.output import Output, writing
-from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
-from mltool.workflows.scoring import score_batches
+
+# For each kind of model, the module of this package whose `open_prediction` applies it.
+PREDICTORS = {
+    "supervised": "row_prediction",
+}  # fmt: skip
 
 
 class PredictOptions(Struct, frozen=True):
@@ -31,48 +35,31 @@ class PredictResult(Struct, frozen=True):
     path: str
 
 
-def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
-    if keep is None:
-        return list(filter(None, [identifier and table.find(identifier)]))
-    if keep in (["all"], ["none"]):
-        return table.names if keep == ["all"] else []
-    return list(dict.fromkeys(table.columns(keep)))
+class Prediction(Protocol):
+    """The output columns of one model on one input."""
 
-
-class Prediction:
-    """The output columns of one model on one table."""
-
-    def __init__(self, model: SupervisedModel, table: Table, options: PredictOptions) -> None:
-        self._model, self._table, self._options = model, table, options
-        model.target.check_threshold(options.threshold)
-        if options.probabilities and not model.target.labels:
-            raise UsageError("--probabilities needs a classification model, and this one predicts a number")
-        self._kept = kept_columns(table, options.keep, model.schema.identifier)
-        chances = [f"probability_{label}" for label in model.target.labels if options.probabilities]
-        self.names = [*self._kept, options.name, *chances]
-        for name in self.names[len(self._kept) :]:
-            if self.names.count(name) > 1:
-                raise UsageError(f"the output would have two columns {quoted(name)}. Change --keep or --as.")
+    names: list[str]
+    files: list[os.stat_result]  # The inputs, which the output must not replace.
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        """Each batch's number of rows, and what `finish` makes of its columns."""
-        target, options = self._model.target, self._options
+        """At least one batch: its number of rows, and what `finish` makes of its columns.
 
-        def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[int, Result]:
-            columns = [batch.columns[name] for name in self._kept]
-            if target.labels:
-                columns.append(target.spell(target.decide(predictions, options.threshold), typed))
-            if options.probabilities or not target.labels:
-                columns += map(arrow.from_numpy, predictions.T)
-            return len(batch), finish(dict(zip(self.names, columns, strict=True)))
-
-        return score_batches(self._model, self._table, outputs, run, as_typed=self._kept)
+        With `typed`, the output keeps types, so labels need not be text.
+        """
+        ...
 
 
-def predict(model: SupervisedModel, table: Table, options: PredictOptions, output: Output, run: Run) -> PredictResult:
-    format, prediction, rows = format_for(output.path), Prediction(model, table, options), 0
+def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
+    """Each kind of model opens the data in its own way."""
+    if file.kind not in PREDICTORS:
+        raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, which predict cannot use")
+    return import_module(f"{__package__}.{PREDICTORS[file.kind]}").open_prediction(file, data, reading, options, run)
+
+
+def write_prediction(prediction: Prediction, output: Output, run: Run) -> PredictResult:
+    format, rows = format_for(output.path), 0
     with (
         writing([output], hold_streams=run.listener.strict) as [file],
         table_writer(file, format, prediction.names) as write,
