@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 from mltool.cli.main import execute
+from tests.helpers import customers, rows_of, write, write_rows
 
 settings.register_profile(
     "quick", max_examples=60, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -51,7 +51,7 @@ def mltool(tmp_path, monkeypatch, capfd):
 
     def run(*arguments, code=0):
         capfd.readouterr()
-        outcome = Outcome(execute(list(map(os.fspath, map(_text, arguments)))), *capfd.readouterr())
+        outcome = Outcome(execute(list(map(str, arguments))), *capfd.readouterr())
         assert code is None or outcome.code == code, outcome.err
         assert "bug in mltool" not in outcome.err
         return outcome
@@ -59,5 +59,19 @@ def mltool(tmp_path, monkeypatch, capfd):
     return run
 
 
-def _text(argument):
-    return argument if isinstance(argument, Path) else str(argument)
+@pytest.fixture
+def understood(mltool):
+    """The rows of a file as the reader understood them, by way of `clean`."""
+
+    def read(content, *options):
+        return rows_of(mltool("clean", write("input.csv", content), "--quiet", *options).out)
+
+    return read
+
+
+@pytest.fixture
+def churn_model(mltool):
+    """model.json, a logistic model of train.csv; today.csv has fresh rows."""
+    write_rows("today.csv", customers(80, seed=1))
+    mltool("train", write_rows("train.csv", customers()), "-t", "churn", "-a", "logistic", "-o", "model.json")
+    return "model.json"

@@ -30,7 +30,7 @@ def is_text_identifier(cells: Cells) -> bool:
 
 def reason_to_set_aside(column: Column) -> str | None:
     if isinstance(column, Numbers):
-        low, high = np.fmin.reduce(column.values), np.fmax.reduce(column.values)
+        low, high = (extreme.reduce(column.values, initial=np.nan) for extreme in (np.fmin, np.fmax))
         if np.isnan(low):
             return "empty"
         if low == high:  # Beside gaps, one value still says something: a box was ticked or not.

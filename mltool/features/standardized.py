@@ -91,6 +91,10 @@ class Standardized(View, frozen=True):
     has_gaps: Mask
     levels: list[Codes]
 
+    def __post_init__(self) -> None:
+        if not (self.scales > 0).all():
+            raise ValueError("a scale is not positive")
+
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
         numbers, discrete = _parts(dataset)

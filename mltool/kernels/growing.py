@@ -19,15 +19,18 @@ def new_scratch() -> tuple:
 
 
 def merge(partials: np.ndarray, index: int, histogram: np.ndarray) -> None:
+    first = partials[0][index]
     for cell in range(len(histogram)):
-        histogram[cell] = 0
-    for shard in range(len(partials)):
-        add_scaled(histogram, partials[shard][index], 1)
+        histogram[cell] = first[cell]
+    for shard in range(1, len(partials)):
+        partial = partials[shard][index]
+        for cell in range(len(histogram)):
+            histogram[cell] += partial[cell]
 
 
-def add_scaled(histogram: np.ndarray, part: np.ndarray, sign: int) -> None:
+def subtract(histogram: np.ndarray, part: np.ndarray) -> None:
     for cell in range(len(histogram)):
-        histogram[cell] += sign * part[cell]
+        histogram[cell] -= part[cell]
 
 
 def add_leaf(nodes: np.ndarray, gains: np.ndarray, node: int, gradient: int, mass: int, slot: int) -> None:
@@ -96,7 +99,7 @@ def extend(
         parent = int(parents[index])
         smaller = histograms[nodes[nodes[parent, SMALLER], SLOT]]
         merge(partials, index, smaller)
-        add_scaled(histograms[nodes[parent, SLOT]], smaller, -1)
+        subtract(histograms[nodes[parent, SLOT]], smaller)
         for child in range(int(nodes[parent, LEFT]), int(nodes[parent, LEFT]) + 2):
             cells = histograms[nodes[child, SLOT]]
             gains[child] = find_split(cells, child, nodes[child], goes_left[child], layout, rules, units, scratch)

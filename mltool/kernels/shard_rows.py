@@ -11,7 +11,7 @@ import numpy as np
 from .hashing import uniform
 from .nodes import FEATURE, LEFT, SMALLER, deal
 
-TILE = 2048
+TILE = 4096
 
 
 def add_word(

@@ -87,10 +87,7 @@ def read_blocks(stream: TextStream, first_line: int, delimiter: str, quotes: boo
         starts = np.concatenate([[0], ends[:count]])
         lines = first_line + np.concatenate([[0], line_counts[:count]])
         if fault == _TEXT_AFTER_QUOTE or (fault == _OPEN_QUOTE and not more):
-            raise DataError(
-                f"{stream.label}, line {lines[-1]}: a quote opens a cell and does not close it. "
-                "If quote marks are plain text here, use --no-quotes."
-            )
+            raise _bad_quote(stream.label, int(lines[-1]))
         if count or not more:
             yield Block(data, starts, lines[:-1], padded, not more)
         if not more:
@@ -98,6 +95,18 @@ def read_blocks(stream: TextStream, first_line: int, delimiter: str, quotes: boo
         data, first_line = data[starts[-1] :], int(lines[-1])
         if len(data) > MAX_ROW_BYTES:
             raise _too_long(stream.label, first_line)
+
+
+def check_quotes(record: bytes, label: str, line: int, delimiter: str) -> None:
+    if scan(np.frombuffer(record, np.uint8), ord(delimiter), True, *np.empty((2, len(record)), np.int32))[1]:
+        raise _bad_quote(label, line)
+
+
+def _bad_quote(label: str, line: int) -> DataError:
+    return DataError(
+        f"{label}, line {line}: a quote opens a cell and does not close it. "
+        "If quote marks are plain text here, use --no-quotes."
+    )
 
 
 def _too_long(label: str, line: int) -> DataError:

@@ -17,7 +17,7 @@ from mltool.core.errors import DataError, counted
 from mltool.core.listener import Listener
 from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
-from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
+from mltool.tables.blocks import Block, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.files import InputFile
 from mltool.tables.layout import find_layout, split_lines
 from mltool.tables.limits import MAX_MAGNITUDE
@@ -38,6 +38,8 @@ class DelimitedSource:
         self._layout = layout = find_layout(lines, self.label, options)
         self.names = layout.names
         header = b"".join(head[layout.header.first_line - 1 : layout.header.last_line]) if layout.header else b""
+        if layout.header and options.quotes:
+            check_quotes(header, self.label, layout.header.first_line, layout.delimiter)
         self.format = Format(False, layout.delimiter, file.compression, options.encoding, header)
         if layout.titles:
             listener.note(f"{self.label}: skipped text above the table, on line {', '.join(map(str, layout.titles))}")

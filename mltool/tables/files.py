@@ -76,6 +76,8 @@ class InputFile:
     def open_text(self, encoding: str) -> IO[bytes]:
         """The file's text as UTF-8 bytes."""
         stream = self.open()
+        if self.compression or encoding != "utf-8":
+            stream = pa.PythonFile(stream, "r")
         if self.compression:
             stream = pa.CompressedInputStream(stream, self.compression)
         return stream if encoding == "utf-8" else pa.transcoding_input_stream(stream, encoding, "utf-8")

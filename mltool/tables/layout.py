@@ -101,19 +101,22 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _find_delimiter(lines: list[str], quotes: bool) -> str:
-    """The one that gives the most rows of one width."""
+    """The one that puts the most lines in rows of one width."""
 
-    def support(delimiter: str) -> int:
+    def support(delimiter: str) -> float:
         rows = _filled_rows(lines, delimiter, quotes)
         width = _usual_width(rows)
-        agreeing = [index for index, row in enumerate(rows) if len(row.cells) == width > 1]
+        agreeing = [row for row in rows if len(row.cells) == width > 1]
         if not agreeing or (len(agreeing) == 1 and len(rows) > 2):
             return 0
+        first = rows.index(agreeing[0])
+        share = len(agreeing) / (len(rows) - first)
         if delimiter == " ":  # Prose has spaces too, so only a regular table with numbers counts.
-            regular = len(agreeing) >= 0.9 * (len(rows) - agreeing[0])
-            numeric = _number_columns(rows[agreeing[0] + 1 :], width)
-            return len(agreeing) * (regular and len(numeric) > (agreeing[0] > 0))
-        return len(agreeing) * (agreeing[0] == 0 or 2 * len(agreeing) >= len(rows) - agreeing[0])
+            is_table = share >= 0.9 and len(_number_columns(agreeing[1:], width)) > (first > 0)
+        else:
+            is_table = share >= 0.5 or first == 0
+        # Lines, not rows: a wrong separator turns one row with line breaks in quotes into many.
+        return is_table * (sum(row.last_line - row.first_line + 1 for row in agreeing) + 0.5 * (first == 0))
 
     text = "".join(lines)
     supports = {delimiter: support(delimiter) for delimiter in DELIMITERS if delimiter in text}
@@ -151,22 +154,20 @@ def _names_numbers(row: Row, below: list[Row]) -> bool:
 def _table_start(rows: list[Row], options: ReadOptions) -> int:
     """The first row that is not a title or a comment."""
     width = _usual_width(rows)
-    usual_filled = sorted(row.filled for row in rows)[len(rows) // 2]
-    for index, row in enumerate(rows[:-1]):
-        is_whole = len(row.cells) == width
-        has_numbers = any(map(looks_numeric, row.cells))
-        is_sparse = row.filled + (row.cells[0] == "") <= max(width > 1, usual_filled // 2)
-        is_comment = row.cells[0].startswith(("#", "//")) and (
-            not is_whole or (width == 1 == row.filled and " " in row.cells[0])
-        )
-        if is_comment or (is_sparse and not (is_whole and (has_numbers or options.header is False))):
-            continue
-        # Anything else is the header or data, unless a row that is plainly the header follows it.
-        is_title = not is_whole or row.cells[0].startswith("#")
-        later = next((later for later in range(index + 1, len(rows)) if len(rows[later].cells) == width), None)
-        if not (is_title and later and _names_numbers(rows[later], rows[later + 1 :])):
+    for index, row in enumerate(rows):
+        is_whole, is_comment = len(row.cells) == width, row.cells[0].startswith(("#", "//"))
+        if is_whole:
+            may_be_data = options.header is False or any(map(looks_numeric, row.cells))
+            is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
+        else:
+            is_title = row.filled == 1 or is_comment
+        # A fuller line is the header or data, unless a row that is plainly the header follows it.
+        if not is_title and (is_comment or not is_whole or 2 * row.filled <= width):
+            later = next((later for later in range(index + 1, len(rows)) if len(rows[later].cells) == width), None)
+            is_title = later is not None and _names_numbers(rows[later], rows[later + 1 :])
+        if not is_title:
             return index
-    return len(rows) - 1
+    return 0
 
 
 def _is_header(top: Row, below: list[Row], label: str, options: ReadOptions) -> bool:

@@ -12,6 +12,32 @@ from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
 from mltool.tables.table import Table
+from mltool.tables.totals import refuse_summed_row
+
+
+class _Gathering:
+    """One column's pieces as they arrive. Floats go straight into one buffer, so none is held twice."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Cells] = []
+        self._lengths: list[int] = []
+        self._floats = bytearray()
+
+    def add(self, cells: Cells, compact: bool) -> None:
+        self._lengths.append(len(cells))
+        if compact and pa.types.is_float64(cells.values.type):
+            self._floats += arrow.to_floats(cells.values).data
+            cells = cells.with_values(pa.nulls(0, pa.float64()))
+        self._pieces.append(cells)
+
+    @property
+    def is_mixed(self) -> bool:
+        return len({piece.values.type for piece in self._pieces}) > 1
+
+    def whole(self) -> Cells:
+        if not self._floats:
+            return joined_cells(self._pieces)
+        return _spanning(self._pieces, self._lengths, arrow.from_numpy(np.frombuffer(self._floats)))
 
 
 def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str] = ()) -> dict[str, Cells]:
@@ -22,27 +48,32 @@ def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str]
     as_typed = {*as_typed, *(name for name, kind in table.types.items() if kind != "number")}
 
     def convert(batch: Batch) -> list[Cells]:
-        return [
-            table.cells(batch, name) if name in as_typed else _compacted(table.cells(batch, name)) for name in names
-        ]
+        columns = (table.cells(batch, name) for name in names)
+        return [cells if cells.name in as_typed else _compacted(cells) for cells in columns]
 
-    batches = table.map(convert, run, as_floats=set(table.names) - as_typed)
-    pieces = dict(zip(names, zip(*batches, strict=True), strict=True))
+    gathered = {name: _Gathering() for name in names}
+    for columns in table.map(convert, run, as_floats=set(table.names) - as_typed):
+        for cells in columns:
+            gathered[cells.name].add(cells, compact=cells.name not in as_typed)
     # Where numbers turn into text part-way, their spelling matters after all.
-    mixed = [name for name in names if name not in as_typed and len(_types(pieces[name])) > 1]
+    mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
     reread = load(table, mixed, run, as_typed=mixed) if mixed else {}
-    return {name: reread[name] if name in reread else joined_cells(pieces.pop(name)) for name in names}
+    whole = {name: reread[name] if name in reread else gathered.pop(name).whole() for name in names}
+    refuse_summed_row(whole.values())
+    return whole
 
 
 def joined_cells(pieces: Sequence[Cells]) -> Cells:
-    first, types = pieces[0], _types(pieces)
     if len(pieces) == 1:
-        return first
+        return pieces[0]
+    types = {piece.values.type for piece in pieces if piece.filled}
     kind = pa.large_string() if len(types) != 1 or pa.string() in types else types.pop()
-    values = pa.concat_arrays(
-        [arrow.cast(piece.values, kind) if piece.filled else pa.nulls(len(piece), kind) for piece in pieces]
-    )
-    starts, places = starts_of(np.array([len(piece) for piece in pieces])), [piece.place for piece in pieces]
+    arrays = [arrow.cast(piece.values, kind) if piece.filled else pa.nulls(len(piece), kind) for piece in pieces]
+    return _spanning(pieces, [len(piece) for piece in pieces], pa.concat_arrays(arrays))
+
+
+def _spanning(pieces: Sequence[Cells], lengths: list[int], values: arrow.Values) -> Cells:
+    first, starts, places = pieces[0], starts_of(np.array(lengths)), [piece.place for piece in pieces]
 
     def place(row: int) -> str:
         index = int(np.searchsorted(starts, row, side="right")) - 1
@@ -52,10 +83,6 @@ def joined_cells(pieces: Sequence[Cells]) -> Cells:
     return Cells(first.name, values, place, decimal, first.decimal_is_given)
 
 
-def _types(pieces: Sequence[Cells]) -> set[pa.DataType]:
-    return {piece.values.type for piece in pieces if piece.filled}
-
-
 def _compacted(cells: Cells) -> Cells:
-    numbers = plain_numbers(cells, codes_are_text=True) if cells.filled and arrow.is_text(cells.values) else None
+    numbers = plain_numbers(cells, codes_are_text=True) if arrow.is_text(cells.values) else None
     return cells if numbers is None else cells.with_values(arrow.from_numpy(numbers))

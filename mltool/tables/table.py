@@ -1,18 +1,16 @@
 """One table from one or more sources, with the reading options applied."""
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.errors import DataError, listed, quoted, suggestion
+from mltool.core.errors import DataError, listed, suggestion
 from mltool.core.expressions import condition
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.core.text import matching_name
-from mltool.tables import arrow
 from mltool.tables.batch import Batch, Piece, Source
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression
@@ -20,8 +18,7 @@ from mltool.tables.columnar import ParquetSource
 from mltool.tables.delimited import DelimitedSource
 from mltool.tables.files import InputFile, expand
 from mltool.tables.options import FileShape, ReadOptions
-
-_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+from mltool.tables.totals import refuse_labelled_total
 
 
 class Table:
@@ -88,7 +85,7 @@ class Table:
             batch = piece()
             columns = {name: batch.columns[own] for name, own in zip(self.names, own_names, strict=True)}
             batch = self._filtered(replace(batch, columns=columns))
-            _refuse_totals_row(batch)
+            refuse_labelled_total(batch)
             return work(batch)
 
         floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))
@@ -115,16 +112,3 @@ class Table:
             return values_for_expression(self.cells(batch, name), form, self.types.get(name))
 
         return batch.take(np.flatnonzero(np.broadcast_to(self._where.evaluate(lookup), len(batch)) == 1))
-
-
-def _refuse_totals_row(batch: Batch) -> None:
-    """A last row that starts with "Total", where no other does, is not an observation."""
-    if not batch.ends_file or len(batch) < 3 or len(batch.columns) < 2:
-        return
-    name, values = next(((name, values) for name, values in batch.columns.items() if values[-1].is_valid), ("", None))
-    cell = values[-1].as_py().strip() if values is not None and arrow.is_text(values) else ""
-    if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
-        raise DataError(
-            f"{batch.origin.place(len(batch) - 1)}: {quoted(cell)} looks like a totals row. "
-            f"Delete it, or use --where \"`{name}` != '{cell}'\"."
-        )

@@ -40,7 +40,7 @@ class Auto(Learner, frozen=True):
         share = 0.0
         if trees.out_of_fold and linear.out_of_fold:
             share = _best_share(trees.out_of_fold, linear.out_of_fold, dataset)
-        chosen = [(trial.settled, part) for trial, part in ((trees, share), (linear, 1 - share)) if part > 0]
+        chosen = [(trial.settled, part) for trial, part in ((trees, share), (linear, round(1 - share, 1))) if part > 0]
         members = [fit(learner, dataset, run.child("final", 0.4)) for learner, _ in chosen]
         return Blend(members, np.array([part for _, part in chosen]))
 

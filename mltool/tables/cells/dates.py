@@ -29,7 +29,7 @@ _DATE = (
     r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _LOOKS_LIKE_DATE = re.compile(
-    r".{0,12}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]+\d\d).{0,30}", re.IGNORECASE
+    r".{0,24}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]+\d\d).{0,30}", re.IGNORECASE
 )
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _ORDERS = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y-%m-%d"}

@@ -180,10 +180,10 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
 
 def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[Oddity]] | None:
     """None if the column is not one of numbers. A few words among them do not make it categories."""
-    if (plain := plain_numbers(cells)) is not None:
-        if not forced and plain_numbers(cells, codes_are_text=True) is None:
-            return None
+    if (plain := plain_numbers(cells, codes_are_text=not forced)) is not None:
         return NumberSpec(cells.name), Numbers(cells.name, plain), []
+    if not forced and plain_numbers(cells) is not None:
+        return None
     if not forced and not any(map(looks_numeric, cells.distinct.sample())):
         return None
     survey, counts = Survey.of(cells), cells.distinct.counts

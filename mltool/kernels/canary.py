@@ -1,0 +1,12 @@
+"""Shows whether the kernels were compiled, and compiled with the passes that setup.py allows."""
+
+import numpy as np
+
+
+# pythran export read_then_write(int64[:,:] order(C))
+def read_then_write(matrix: np.ndarray) -> int:
+    """Pythran's forward substitution would return the new value."""
+    row = matrix[0]
+    old = row[0]
+    matrix[0, 0] = 100
+    return old

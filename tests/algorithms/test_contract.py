@@ -1,0 +1,103 @@
+"""What every supervised learner in the registry must do."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from mltool.algorithms.fitting import Fitted, fit
+from mltool.algorithms.registry import REGISTRY, load
+from mltool.algorithms.settings import describe
+from mltool.core.algorithm import Algorithm
+from mltool.core.dataset import Categories, Dataset, Numbers, Task
+from mltool.core.run import Run
+from mltool.models.codec import from_plain, to_plain
+from tests.helpers import dataset_of, mixed_dataset
+
+CLASSES = {Task.REGRESSION: [0], Task.CLASSIFICATION: [2, 3]}
+CASES = [
+    (name, classes)
+    for name in REGISTRY
+    for task in sorted(load(name, Algorithm).tasks)
+    for classes in CLASSES.get(task, [])
+]
+every_learner = pytest.mark.parametrize(("name", "classes"), CASES)
+
+
+def train(name, dataset, **run):
+    return fit(load(name, Algorithm)(), dataset, Run(**run))
+
+
+def loss(dataset, predictions):
+    if dataset.classes:
+        return -np.log(predictions[np.arange(len(dataset)), dataset.y.astype(int)]).mean()
+    return ((predictions[:, 0] - dataset.y) ** 2).mean()
+
+
+def assert_sound(dataset, predictions):
+    assert predictions.shape == (len(dataset), max(1, dataset.classes))
+    assert np.isfinite(predictions).all()
+    if dataset.classes:
+        assert predictions.min() >= 0
+        np.testing.assert_allclose(predictions.sum(axis=1), 1)
+
+
+@every_learner
+def test_the_model_is_good_repeatable_and_saved_exactly(name, classes):
+    dataset, fresh = mixed_dataset(classes), mixed_dataset(classes, seed=1)
+    before = copy.deepcopy(dataset)
+    fitted = train(name, dataset)
+    predictions = fitted.predict(fresh)
+    assert_sound(fresh, predictions)
+    if name != "baseline":
+        assert loss(fresh, predictions) < 0.6 * loss(fresh, train("baseline", dataset).predict(fresh))
+
+    saved = json.dumps(to_plain(fitted), allow_nan=False)
+    np.testing.assert_array_equal(from_plain(json.loads(saved), Fitted).predict(fresh), predictions)
+    assert json.dumps(to_plain(train(name, dataset, threads=3))) == saved
+
+    for row in (0, 17):
+        np.testing.assert_allclose(fitted.predict(fresh.take(np.array([row])))[0], predictions[row], rtol=1e-9)
+    assert len(fitted.predict(fresh.take(slice(0)))) == 0
+    np.testing.assert_equal(to_plain(dataset), to_plain(before))
+
+
+@every_learner
+@pytest.mark.parametrize("rows", [3, 12, 60])
+def test_degenerate_tables(name, classes, rows):
+    y = np.arange(rows) % 2.0  # With three classes, one never occurs.
+    columns = [
+        Numbers("constant", np.full(rows, 1.7e9)),
+        Numbers("empty", np.full(rows, np.nan)),
+        Numbers("huge", np.arange(rows) * 1e90),
+        Numbers("tiny", np.arange(rows) * 1e-200),
+        Categories("unique", np.arange(rows, dtype=np.int32), list(map(str, range(rows)))),
+        Categories("blank", np.full(rows, -1, np.int32), []),
+    ]
+    for chosen in (columns, columns[:1], columns[-1:]):
+        dataset = Dataset(chosen, y, classes)
+        assert_sound(dataset, train(name, dataset).predict(dataset))
+
+
+@every_learner
+def test_weights_count(name, classes):
+    x, y = np.arange(200.0)[:, None] // 2 % 5, np.arange(200) % 2
+    dataset = dataset_of(x, y, classes, weights=np.where(y == 1, 1.8, 0.2))
+    assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(0.9, abs=0.03)
+
+
+@every_learner
+def test_a_large_offset_changes_nothing(name, classes):
+    dataset = mixed_dataset(classes, rows=150)
+    dataset.columns[0] = Numbers("x0", np.rint(dataset.columns[0].values * 16))
+    shifted = replace(dataset, columns=[Numbers("x0", dataset.columns[0].values + 1.7e9), *dataset.columns[1:]])
+    np.testing.assert_allclose(train(name, shifted).predict(shifted), train(name, dataset).predict(dataset), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_it_explains_itself(name):
+    algorithm = load(name, Algorithm)
+    assert algorithm.__doc__
+    assert all(setting.description for setting in describe(algorithm))

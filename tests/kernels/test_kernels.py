@@ -1,0 +1,58 @@
+"""Every kernel of the main commands, compiled against its own source, on the calls that real jobs make."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from mltool.algorithms.ensembles import boosting
+from mltool.algorithms.fitting import fit
+from mltool.core.dataset import Categories, Numbers
+from mltool.core.run import Run
+from tests.helpers import SAMPLES, mixed_dataset, write
+from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
+
+TREE_KERNELS = ["binning", "growing", "shard_rows", "scoring"]
+
+
+def test_the_build_does_not_move_a_read_past_a_write():
+    assert assert_twins_agree("canary.read_then_write", np.array([[7]])) == 7
+
+
+@given(st.text('a,"\n\r \t', max_size=30), st.sampled_from(",\t "), st.booleans())
+def test_record_scanner(text, delimiter, quoting):
+    data = np.frombuffer(text.encode(), np.uint8)
+    assert_twins_agree("records.scan", data, ord(delimiter), quoting, *np.zeros((2, len(data)), np.int32))
+
+
+def test_tree_kernels(monkeypatch):
+    called = spy_on(monkeypatch, *TREE_KERNELS)
+    monkeypatch.setattr(boosting, "MIN_SHARD_CELLS", 10)
+    # In turn, so that a kernel's arguments are not changed by another shard while they are compared.
+    monkeypatch.setattr(boosting, "team", lambda members: nullcontext(lambda step: list(map(step, members))))
+    for classes, threads, rows in [(0, 1, 200), (2, 2, 200), (3, 1, 60), (2, 2, 3)]:
+        dataset = mixed_dataset(classes, rows)
+        dataset.columns.extend(dataset.columns + dataset.columns)  # More than one word of bins.
+        learner = boosting.Boosting(trees=2, leaves=9, min_leaf=2)
+        fitted = fit(learner, dataset, Run(threads=threads), held_out=dataset.take(slice(20)))
+        unknown = [
+            replace(column, codes=column.codes - 1)
+            if isinstance(column, Categories)
+            else Numbers("x", np.where(column.values > 0, np.nan, column.values))
+            for column in dataset.columns
+        ]
+        fitted.predict(replace(dataset, columns=unknown))
+    assert called == exports_of(*TREE_KERNELS)
+
+
+@pytest.mark.usefixtures("churn_model")
+def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
+    mltool("evaluate", "model.json", "today.csv")  # So that the modules to spy in are loaded.
+    called = spy_on(monkeypatch, "sparse", "tallies", "hashing")
+    monkeypatch.setattr("mltool.validation.intervals.MOST_SAMPLES", 5)
+    write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
+    mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
+    assert called == exports_of("sparse", "tallies", "hashing")
