@@ -84,7 +84,9 @@ class PoissonLoss(Loss, frozen=True):
         return np.log([max(float(np.average(y, weights=weights)), 1e-12)])
 
     def values(self, y: Floats, scores: Floats) -> Floats:
-        return np.asarray(predictions(self.link, scores)[:, 0] - y * scores[0])
+        """Half the deviance, which is zero for a perfect fit."""
+        logs = np.log(np.where(y > 0, y, 1))
+        return predictions(self.link, scores)[:, 0] - y + y * (logs - scores[0])
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         rates = predictions(self.link, scores).T

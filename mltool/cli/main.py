@@ -18,13 +18,21 @@ def _terminate(number: int, frame: object) -> NoReturn:
     raise Terminated(128 + number)
 
 
+def _answer_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _terminate)
+    # A signal that lands between two reads of a quiet pipe is not seen until something breaks the next read.
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.25, 0.25)
+
+
 def main() -> NoReturn:
     gc.disable()  # Imports make many objects and no garbage.
     # BLAS gives other bits on other thread counts, so it runs on one, from our own threads.
     os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"))
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(getattr(signal, name), _terminate)
+    if os.name == "posix":
+        _answer_signals()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = execute(sys.argv[1:])

@@ -22,6 +22,7 @@ from mltool.kernels.nodes import FEATURE, LEFT
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
 TREES_WITHOUT_TRIALS = 100
+LEAST_GAIN = 1e-4
 
 
 class BoostedTrees(Model, frozen=True):
@@ -119,13 +120,14 @@ class Boosting(Learner, frozen=True):
 
     def _until_no_gain(self, rounds: Iterator[list[Grown]], held_out: Shard, loss: losses.Loss) -> list[list[Grown]]:
         patience = max(10, 2.5 / self.learning_rate)
-        kept, best, lowest = [], 1, np.inf
+        # Where classes separate, the loss creeps towards zero for ever; gains count against where it began.
+        kept, best, lowest, least_gain = [], 1, np.inf, LEAST_GAIN * abs(held_out.mean_loss(loss))
         for trees in rounds:
             kept.append(trees)
             for tree in trees:
                 held_out.add_tree(*tree[:3], tree.output, grew_here=False)
             if (value := held_out.mean_loss(loss)) < lowest:
-                best, lowest = len(kept), value - 1e-5 * abs(value)
+                best, lowest = len(kept), value - least_gain
             elif len(kept) - best >= patience:
                 break
         return kept[:best]
