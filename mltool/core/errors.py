@@ -1,6 +1,6 @@
 """Failures that users can mend. Each kind has its exit code."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -42,9 +42,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown name": the nearest known one, or else all of them."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
-        return f"Did you mean {quoted(by_lower_case[nearest[0]])}?"
-    return f"Choose from {listed(by_lower_case.values(), most=12)}." if by_lower_case else "There are none."
+    matches = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"Did you mean {quoted(by_lower_case[matches[0]])}?" if matches else None
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """The sentence that follows "unknown name": the nearest known one, or else all of them."""
+    return nearest(name, known) or (f"Choose from {listed(known, most=12)}." if known else "There are none.")

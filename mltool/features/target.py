@@ -81,12 +81,18 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
             refuse_mostly_unreadable(cells, oddities, "a number as in training")
             return Truth(numbers.values, [], oddities)
         texts, gaps = cells.distinct.texts.to_pylist(), cells.distinct.among(NUMBER_GAPS)
-        codes = np.array([self.column.code(text) for text in texts], np.float64)
+        codes = np.array([_class_of(text, self.column) for text in texts], np.float64)
         unseen = (codes == GAP) & ~gaps
         new_labels = [texts[index] for index in np.flatnonzero(unseen)]
         codes[codes == GAP] = np.nan
         codes[unseen] = len(self.labels) + np.arange(len(new_labels))
         return Truth(cells.distinct.spread(codes, np.nan), new_labels, [])
+
+
+def _class_of(label: str, classes: CategorySpec) -> int:
+    """Stricter than for a feature: labels decide the score, so only --relabel may add or drop a full stop."""
+    code = classes.code(label)
+    return code if code != GAP and label.endswith(".") == classes.levels[code].endswith(".") else GAP
 
 
 class Truth(NamedTuple):

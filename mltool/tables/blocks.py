@@ -62,8 +62,9 @@ def check_text(data: bytes, label: str, first_line: int) -> None:
             position = error.start
     if position >= 0:
         line = first_line + len((data[:position] + b".").splitlines()) - 1
-        likely = "utf-16" if b"\0" in data else "cp1252"
-        raise DataError(f"{label}, line {line}: not UTF-8 text. Name its encoding, as in --encoding {likely}.")
+        if data[position] == 0 or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise DataError(f"{label}, line {line}: zero bytes. The file is damaged, or needs --encoding utf-16.")
+        raise DataError(f"{label}, line {line}: not UTF-8 text. Name its encoding, as in --encoding cp1252.")
 
 
 class Block(NamedTuple):

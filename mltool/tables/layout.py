@@ -70,6 +70,9 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     top, below = rows[start], rows[start + 1 :]
     has_header = _is_header(top, below, label, options)
     body = below if has_header else rows[start:]
+    above_body = rows[: start + has_header]
+    if has_header and _starts_with_units(body):
+        above_body, body = [*above_body, body[0]], body[1:]
     _refuse_second_header(body, label, options)
     names = _names(top, body, has_header, label, options)
     cells_by_column = dict(zip(names, _columns(body, len(names)), strict=True))
@@ -78,8 +81,8 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
         delimiter,
         names,
         top if has_header else None,
-        top.last_line if has_header else top.first_line - 1,
-        [row.first_line for row in rows[:start]],
+        above_body[-1].last_line if has_header else top.first_line - 1,
+        [row.first_line for row in above_body if row is not top],
         decimal or (None if delimiter == ";" else "."),
         [name for name, cells in cells_by_column.items() if cells and _all_decimal(cells[:10])],
     )
@@ -202,11 +205,20 @@ def _looks_like_data(top: Row, below: list[Row]) -> bool:
     return 2 * sum(repeated) > len(repeated)
 
 
+def _starts_with_units(body: list[Row]) -> bool:
+    """A row like `,kg,-,%`: no numbers, nothing above the other columns, and too patchy to be names."""
+    if len(body) < 3:
+        return False
+    cells, numeric = body[0].cells, _number_columns(body[1:], len(body[0].cells))
+    units = [cells[index] for index in numeric if cells[index] == "-" or _is_word(cells[index])]
+    return len(units) == body[0].filled and ("" in cells or "-" in cells)
+
+
 def _refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> None:
     if len(body) < 3 or not _names_numbers(body[0], body[1:]):
         return
     words = sum(_is_word(body[0].cells[index]) for index in _number_columns(body[1:], len(body[0].cells)))
-    if words > 1 or body[0].filled == 1:  # One word among other data is a stray, and gets a warning later.
+    if words > 1:  # One word among other data is a stray, and gets a warning later.
         line = body[0].first_line
         mend = "drop --no-header" if options.header is False else f"use --skip-rows {line - 1}"
         raise DataError(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.errors import DataError, listed, suggestion
+from mltool.core.errors import DataError, listed, nearest
 from mltool.core.expressions import condition
 from mltool.core.parallel import Result
 from mltool.core.run import Run
@@ -64,7 +64,7 @@ class Table:
         missing = [name for name, match in found if match is None]
         if missing:
             others = [name for name in self.names if name not in dict(found).values()]
-            hint = suggestion(missing[0], others) if others and len(missing) == 1 else f"It has {listed(self.names)}."
+            hint = (len(missing) == 1 and nearest(missing[0], others)) or f"It has {listed(self.names, 12)}."
             raise DataError(f"{self.label} has no column{'s' * (len(missing) > 1)} {listed(missing, 20)}. {hint}")
         return [match for _, match in found if match]
 

@@ -1,6 +1,7 @@
 """A totals row at the foot of a file is not an observation."""
 
 import re
+import shlex
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -22,10 +23,8 @@ def refuse_labelled_total(batch: Batch) -> None:
     name, values = next(((name, values) for name, values in batch.columns.items() if values[-1].is_valid), ("", None))
     cell = values[-1].as_py().strip() if values is not None and arrow.is_text(values) else ""
     if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
-        raise DataError(
-            f"{batch.origin.place(len(batch) - 1)}: {quoted(cell)} looks like a totals row. "
-            f"Delete it, or use --where \"`{name}` != '{cell}'\"."
-        )
+        place, others = batch.origin.place(len(batch) - 1), shlex.quote(f'`{name}` != "{cell}"')
+        raise DataError(f"{place}: {quoted(cell)} looks like a totals row. Delete it, or use --where {others}")
 
 
 def refuse_summed_row(columns: Collection[Cells]) -> None:

@@ -4,7 +4,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import customers, read_rows, rows_of, write, write_rows
+from tests.helpers import SAMPLES, customers, read_rows, rows_of, write, write_rows
 
 pytestmark = pytest.mark.usefixtures("churn_model")
 HEADER = customers(0)[0]
@@ -58,6 +58,14 @@ def test_columns_are_matched_by_name(predict):
 def test_another_spelling_gives_the_same_predictions(predict, name, change):
     rows = customers(30, 1)
     assert predict(changed(rows, name, change)) == predict(rows)
+
+
+def test_every_kind_of_column_is_matched_in_another_case(mltool):
+    header, _, rows = (SAMPLES / "churn.csv").read_text().partition("\n")
+    mltool("train", SAMPLES / "churn.csv", "-t", "churn", "-a", "logistic", "-o", "m.json")
+    renamed = write("new.csv", header.replace("_", " ").title() + "\n" + rows)
+    outputs = [mltool("predict", "m.json", path, "--keep", "none").out for path in (renamed, SAMPLES / "churn.csv")]
+    assert outputs[0] == outputs[1]
 
 
 def test_types_are_not_guessed_again(mltool):

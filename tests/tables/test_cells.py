@@ -41,6 +41,7 @@ def column(mltool):
         (["4,50 €", "12,00 €"], [4.5, 12]),
         (["12%", "7.5 %", "0"], [0.12, 0.075, 0]),
         (["\u22123.5", "+2", "1E3", "3504.", ".5", "4-"], [-3.5, 2, 1000, 3504, 0.5, -4]),
+        (["１２.５", "3"], [12.5, 3]),
         (["1.234", "2.500", "17"], [1.234, 2.5, 17]),
         (["20240131", "1700000000.25"], [20240131, 1700000000.25]),
     ],
@@ -127,7 +128,7 @@ def test_times_zones_and_months(column):
 
 def test_day_and_month_are_never_guessed(column):
     unclear = ["01/02/2024", "03/04/2024"]
-    assert "--type 'v=date:dmy'" in column(unclear, code=3)
+    assert "--type v=date:dmy" in column(unclear, code=3)
     assert column(unclear, "--type", "v=date:mdy")[1] == ["2024-01-02", "2024-03-04"]
     assert column(unclear, "--type", "v=date:%d/%m/%Y")[1] == ["2024-02-01", "2024-04-03"]
     assert "the other way round" in column(["31/01/2024", "30/01/2024", "01/31/2024"], code=3)
@@ -144,6 +145,7 @@ def test_spellings_of_a_category_merge(column):
         column(["Paris", "paris ", "Paris", "Orléans", "Orle\u0301ans", "Orléans"])[1]
         == ["Paris"] * 3 + ["Orléans"] * 3
     )
+    assert set(column(["basic", "basic.", "ｂａｓｉｃ", "basic"])[1]) == {"basic"}
     assert set(column(["TRUE", "true", "TRUE", "false"] * 5)[1]) == {"TRUE", "false"}
     assert set(column(["Y", "y", "Y", "N"] * 5)[1]) == {"Y", "N"}
 

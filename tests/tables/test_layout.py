@@ -38,6 +38,7 @@ SAME = {
     "separator after each row": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "separator after the header": CLEAN.replace("\n", ",\n", 1),
     "group titles above the header": ",Measures,\n" + CLEAN,
+    "units row": "".join([LINES[0], ",years,-\n", *LINES[1:]]),
     "joined files": "".join([*LINES[:3], LINES[0], *LINES[3:]]),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -54,7 +55,7 @@ def test_gives_the_clean_files_result(understood, form):
 REFUSED = {
     "totals row": (CLEAN + "Total,158,12\n", "line 6: 'Total' looks like a totals row"),
     "unlabelled totals row": (CLEAN + ",158,12\n", "line 6: this row is the sum"),
-    "units row": ("".join([LINES[0], ",years,points\n", *LINES[1:]]), "line 2: words stand above"),
+    "full units row": ("".join([LINES[0], "text,years,points\n", *LINES[1:]]), "line 2: words stand above"),
     "two-row header": ("Person,Person,Test\n" + CLEAN, "line 2: words stand above"),
     "no header": ("".join(LINES[1:]), "--no-header"),
     "no header, no numbers": ("red,big\nblue,big\nred,small\nblue,small\nred,big \nblue,big\n", "--no-header"),

@@ -73,7 +73,7 @@ def test_parquet_files(mltool, public_data):
     assert len(files) == 19
     for path in files:
         if mltool("clean", path, "-o", "out.parquet", code=None).code:
-            assert "--type 'date_string_col=date:mdy'" in mltool("clean", path, code=3).err
+            assert "--type date_string_col=date:mdy" in mltool("clean", path, code=3).err
             mltool("clean", path, "-o", "out.parquet", "--type", "date_string_col=date:mdy")
         assert pq.read_table("out.parquet").shape == pq.read_table(path).shape
     mltool("clean", public_data / "formats/parquet/fixed_length_decimal.parquet", "-o", "out.csv")

@@ -55,7 +55,7 @@ class Boosting(Learner, frozen=True):
     trees: Annotated[int, Meta(ge=1, le=100_000, description="Most rounds; each adds a tree for each class")] = 2000
     leaves: Annotated[int, Meta(ge=2, le=4096, description="Most leaves in a tree; auto grows with rows")] | None = None
     learning_rate: Annotated[float, Meta(gt=0, le=1, description="Share of each tree's step that is taken")] = 0.05
-    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf")] = 10
+    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf")] = 5
     subsample: Annotated[float, Meta(gt=0, le=1, description="Share of the rows that each tree sees")] = 0.8
     feature_fraction: Annotated[float, Meta(gt=0, le=1, description="Share of features tried per split")] = 0.5
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values")] = 1.0
@@ -133,7 +133,7 @@ class Boosting(Learner, frozen=True):
         return kept[:best]
 
     def _limits(self, rows: int) -> Limits:
-        leaves = self.leaves or int(np.clip(rows**0.5 / 4, 6, 64))
+        leaves = self.leaves or int(np.clip(rows**0.5 / 2.5, 8, 96))
         return Limits(
             min(leaves, max(2, rows)),
             self.min_leaf,

@@ -1,6 +1,7 @@
 """Dates in their common spellings. Day and month are never guessed."""
 
 import re
+import shlex
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ _LOOKS_LIKE_DATE = re.compile(
     r".{0,24}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]+\d\d).{0,30}", re.IGNORECASE
 )
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
-_ORDERS = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y-%m-%d"}
+_ORDERS = ("dmy", "mdy", "ymd")
 
 
 def _days_of(values: Values) -> Floats:
@@ -113,8 +114,8 @@ def _choose_order(cells: Cells, readings: dict[str, Floats], known: str | None) 
     rows = {order: int(cells.distinct.counts[values].sum()) for order, values in valid.items()}
     best = known or max(rows, key=rows.__getitem__)
     for order in _ORDERS:
-        flag = f"--type '{cells.name}=date:{{}}'"
-        mend = f"Use {flag.format(best)} or {flag.format(order)} (d is day, m month, y year)."
+        flags = (f"--type {shlex.quote(f'{cells.name}=date:{option}')}" for option in (best, order))
+        mend = f"Use {' or '.join(flags)} (d is day, m month, y year)."
         if order != "ymd" and (contrary := valid[order] & ~valid[best]).any():
             than = "training" if known else "other cells"
             raise cells.error(contrary, f"has day and month the other way round than {than}. {mend}")

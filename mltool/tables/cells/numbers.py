@@ -20,6 +20,7 @@ from mltool.tables.limits import MAX_MAGNITUDE
 EXACT_INTEGERS = 2.0**53
 _CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
 _SPACERS = " '\u2019\xa0\u202f"
+_FULL_WIDTH = "[\uff10-\uff19]"
 _LOOKS_NUMERIC = re.compile(
     rf"[-+\u2212(]?(?:{_CURRENCY})?\s?[-+\u2212(]?[.,]?\d[\d.,{_SPACERS}]*(?:[eE][-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?"
 )
@@ -111,6 +112,8 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, cells: Cells) -> "Survey":
         texts = cells.distinct.texts
+        if arrow.matches(texts, _FULL_WIDTH).any():
+            texts = arrow.normalized(texts)
         bare = arrow.replaced(texts, rf"[{_SPACERS}]*(?:{_CURRENCY})[{_SPACERS}]*|[{_SPACERS}]*%$", "")
         bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
         fits = {mark: arrow.matches(bare, pattern) for mark, pattern in _PATTERNS.items()}

@@ -24,13 +24,13 @@ def _tokens(texts: Values) -> tuple[Values, Ints]:
     return arrow.call("list_flatten", words), arrow.to_numpy(arrow.call("list_parent_indices", words), np.int64)
 
 
-def _word_sets(ids: Codes, owners: Ints, vocabulary: list[str], cells: Cells) -> Words:
+def _word_sets(ids: Codes, owners: Ints, name: str, vocabulary: list[str], cells: Cells) -> Words:
     """From the words of each distinct text to those of each row."""
     width, texts = max(len(vocabulary), 1), len(cells.distinct.texts)
     pairs = np.sort((owners * width + ids)[ids >= 0])
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     starts = starts_of(np.bincount(pairs // width, minlength=texts + 1))  # The extra, empty text is for gaps.
-    by_text = Words(cells.name, starts, (pairs % width).astype(np.int32), vocabulary)
+    by_text = Words(name, starts, (pairs % width).astype(np.int32), vocabulary)
     return by_text.take(cells.distinct.codes.astype(np.int64))
 
 
@@ -44,7 +44,7 @@ class TextSpec(Struct, frozen=True, dict=True, tag_field="kind", tag="text"):
 
     def read(self, cells: Cells) -> tuple[Words, list[Oddity]]:
         tokens, owners = _tokens(cells.distinct.texts)
-        return _word_sets(arrow.index_in(tokens, self._lookup), owners, self.vocabulary, cells), []
+        return _word_sets(arrow.index_in(tokens, self._lookup), owners, self.name, self.vocabulary, cells), []
 
 
 def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
@@ -52,13 +52,13 @@ def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
     tokens, owners = _tokens(cells.distinct.texts)
     words, ids = arrow.distinct(tokens)
     every_word = words.to_pylist()
-    rows = np.bincount(_word_sets(ids, owners, every_word, cells).ids, minlength=len(every_word)).tolist()
+    rows = np.bincount(_word_sets(ids, owners, cells.name, every_word, cells).ids, minlength=len(every_word)).tolist()
     common = [index for index, word in enumerate(every_word) if rows[index] > 1 and word]
     kept = sorted(common, key=lambda index: (-rows[index], every_word[index]))[:MAX_WORDS]
     renumbered = np.full(len(every_word), -1, np.int32)
     renumbered[kept] = np.arange(len(kept))
     spec = TextSpec(cells.name, [every_word[index] for index in kept])
-    return spec, _word_sets(renumbered[ids], owners, spec.vocabulary, cells), []
+    return spec, _word_sets(renumbered[ids], owners, spec.name, spec.vocabulary, cells), []
 
 
 def is_prose(cells: Cells) -> bool:

@@ -1,0 +1,58 @@
+"""The manual's examples, run as a reader would run them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, SAMPLES, read_rows, write
+
+PAGES = ["README.md", "docs/commands.md", "docs/input.md", "docs/automation.md"]
+
+
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("sample_data").symlink_to(SAMPLES)
+    # An outer make must not hand its job server to the one under test.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return lambda script: subprocess.run(
+        ["sh", "-ec", script], env=environment, capture_output=True, text=True, check=False
+    )
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_shell_examples(shell, page):
+    assert examples(page, "sh")
+    done = shell("".join(examples(page, "sh")))
+    assert done.returncode == 0, done.stderr
+
+
+def test_python_example(shell):
+    write("example.py", "".join(examples("docs/python.md", "python")))
+    done = shell("python example.py")
+    assert "probability_Adelie" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_the_makefile(shell, jobs):
+    [makefile] = examples("docs/automation.md", "make")
+    write("Makefile", makefile)
+    shell("head -n 1201 sample_data/churn.csv > customers.csv; head -n 51 customers.csv > today.csv")
+    done = shell(f"make --silent -j{jobs}")
+    assert (done.returncode, done.stdout, done.stderr, len(read_rows("scores.csv"))) == (0, "", "", 51)
+    assert "mltool" not in shell("make").stdout
+
+    scores = Path("scores.csv").read_bytes()
+    write("Makefile", makefile.replace("auc>=0.8", "auc>=0.999"))
+    failed = shell(f"cp sample_data/churn.csv customers.csv; make --silent -j{jobs}")
+    assert "requirement not met" in failed.stderr
+    assert (Path("scores.csv").read_bytes(), Path("report.json").exists()) == (scores, False)
