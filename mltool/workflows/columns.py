@@ -13,7 +13,7 @@ from mltool.core.text import matching_name
 from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
 from mltool.features.schema import Derived, Schema
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.inference import Typed, infer_ordered, infer_unordered
+from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered
 from mltool.tables.cells.words import is_prose
 from mltool.tables.table import Table
 from mltool.workflows.oddities import OddityTally
@@ -37,95 +37,95 @@ class Features(NamedTuple):
     ignored: list[Ignored]
 
 
+class _Verdict(NamedTuple):
+    typed: Typed | None
+    objection: str | None  # Why the column should not be a feature.
+
+
 class ColumnPlan:
     """The user's choices, checked against the table's header before any row is read."""
 
     def __init__(self, table: Table, options: ColumnOptions, roles: Mapping[str, str], target: str | None) -> None:
         """`roles` has the columns with another job, such as the weight, and the option that gave it."""
         self._table, self._target = table, target
-        self._derived = self._derivations(options.derive)
+        self._derived = _derivations(options.derive, table, target)
+        self._inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
         self._identifier = options.id and table.column(options.id)
-        self._ignored = {**roles, **({self._identifier: IDENTIFIER} if self._identifier else {})}
-        self._ignored |= dict.fromkeys(self._resolve(options.ignore), "--ignore")
-        chosen = self._resolve(options.features)
-        if clashing := [name for name in chosen if name == target or self._ignored.get(name) == "--ignore"]:
-            raise UsageError(f"--features cannot have the target or an ignored column: {listed(clashing)}")
-        if chosen:
-            self._ignored = {
-                name: self._ignored.get(name, "not in --features") for name in table.names if name not in chosen
-            }
-        self._ignored.pop(target or "", None)
-        self._insisted = {
-            *chosen,
-            *table.types,
-            *(name for derived in self._derived for name in derived.inputs.values()),
+        self._chosen, ignored = self._resolve(options.features), self._resolve(options.ignore)
+        if clashing := self._chosen & {target, *ignored}:
+            raise UsageError(f"--features cannot have the target or an ignored column: {listed(sorted(clashing))}")
+        reasons = dict.fromkeys(table.names if self._chosen else [], "not in --features") | dict(roles)
+        reasons |= dict.fromkeys(filter(None, [self._identifier]), IDENTIFIER) | dict.fromkeys(ignored, "--ignore")
+        self._excluded = {
+            name: reason for name, reason in reasons.items() if name not in self._chosen and name != target
         }
-        self._candidates = [name for name in table.names if name != target and name not in self._ignored]
-        self._automatic = not chosen
-        inputs = {name for derived in self._derived for name in derived.inputs.values()}
-        self.needed = [name for name in table.names if name in inputs or (name not in self._ignored and name != target)]
-        self._inputs = inputs
+        self._candidates = [name for name in table.names if name != target and name not in self._excluded]
+        self.needed = self._candidates + [
+            name for name in table.names if name in self._inputs and name in self._excluded
+        ]
 
-    def _resolve(self, names: list[str]) -> list[str]:
-        derived = [derived.name for derived in self._derived]
-        return [name for name in names if name in derived] + self._table.columns(
-            name for name in names if name not in derived
-        )
-
-    def _derivations(self, formulas: Mapping[str, str]) -> list[Derived]:
-        derived: dict[str, Derived] = {}
-        for name, text in formulas.items():
-            if self._table.find(name):
-                raise UsageError(f"--derive: the table already has a column {quoted(name)}")
-            inputs = {used: matching_name(used, derived) or self._table.column(used) for used in Expression(text).names}
-            if self._target in inputs.values():
-                raise UsageError(f"--derive {name} uses the target, which would give the answer away")
-            derived[name] = Derived(name, text, inputs)
-        return list(derived.values())
+    def _resolve(self, names: list[str]) -> set[str]:
+        from_table = self._table.columns(name for name in names if name not in self._derived)
+        return {*from_table, *(self._derived.keys() & names)}
 
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run) -> Features:
-        outcomes = dict(
-            zip(self.needed, run.for_cells(rows).map(lambda name: self._type(cells[name]), self.needed), strict=True)
-        )
-        aside = {name: reason for name, (_, reason) in outcomes.items() if reason and name not in self._ignored}
-        features = [name for name in self._candidates if name not in aside]
-        features += [derived.name for derived in self._derived if derived.name not in self._ignored]
-        if not features:  # A column that looks like an identifier is kept if it is all there is.
-            features = [name for name, reason in aside.items() if reason in (IDENTIFIER, ROW_NUMBER)]
-            outcomes |= {name: (outcomes[name][0] or infer_unordered(cells[name], "text"), None) for name in features}
-            aside = {name: reason for name, reason in aside.items() if name not in features}
+        found = run.for_cells(rows).map(self._judge, [cells[name] for name in self.needed])
+        verdicts = dict(zip(self.needed, found, strict=True))
+        derived = [name for name in self._derived if name not in self._excluded]
+        if not derived and all(verdicts[name].objection for name in self._candidates):
+            verdicts |= {name: _last_resort(verdicts[name], cells[name]) for name in self._candidates}
+        reasons = {name: verdict.objection for name, verdict in verdicts.items() if verdict.objection} | self._excluded
+        features = [name for name in self._candidates if name not in reasons] + derived
         if not features:
-            why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list((self._ignored | aside).items())[:5])
-            raise DataError(
-                f"{self._table.label} has no column to learn from" + (f" ({why})" if why else ". Is --delimiter right?")
-            )
-        used = {*features, *self._inputs}
-        typed = [found for name, (found, _) in outcomes.items() if found and name in used]
-        OddityTally(oddity for found in typed for oddity in found.oddities).report(run.listener)
-        identifiers = sorted(
-            (name for name in aside if aside[name] in (IDENTIFIER, ROW_NUMBER)),
-            key=lambda name: name.startswith("__index"),
-        )
-        identifier = self._identifier or next(iter(identifiers), None)
-        schema = Schema(
-            [found.spec for found in typed], self._derived, features, identifier, self._table.shape(self._target)
-        )
-        reasons = self._ignored | aside
-        padding = [name for name in self._table.unnamed() if reasons.get(name) == "empty"]
-        ignored = [
-            Ignored(name, reasons[name]) for name in self._table.names if name in reasons and name not in padding
-        ]
-        return Features(schema, schema.assemble({found.spec.name: found.column for found in typed}, rows), ignored)
+            why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])
+            raise DataError(f"{self._table.label} has no column to learn from ({why or 'is --delimiter right?'})")
 
-    def _type(self, cells: Cells) -> tuple[Typed | None, str | None]:
-        """The typed column, and why it should not be a feature."""
-        given, insisted = self._table.types.get(cells.name), cells.name in self._insisted
-        if not cells.is_usable and not insisted:
-            return None, "nested or binary"
-        typed = infer_ordered(cells, given)
-        if typed is None:
-            if not insisted and is_text_identifier(cells) and not is_prose(cells):
-                return None, IDENTIFIER
-            typed = infer_unordered(cells, given)
-        reason = reason_to_set_aside(typed.column) if self._automatic else None
-        return typed, None if insisted and reason in (IDENTIFIER, ROW_NUMBER) else reason
+        typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
+        OddityTally(oddity for one in typed for oddity in one.oddities).report(run.listener)
+        specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons)
+        schema = Schema(specs, list(self._derived.values()), features, identifier, self._table.shape(self._target))
+        columns = schema.assemble({one.spec.name: one.column for one in typed}, rows)
+        padding = {name for name in self._table.unnamed() if reasons.get(name) == "empty"}
+        reported = [name for name in self._table.names if name in reasons and name not in padding]
+        return Features(schema, columns, [Ignored(name, reasons[name]) for name in reported])
+
+    def _judge(self, cells: Cells) -> _Verdict:
+        given = self._table.types.get(cells.name)
+        if cells.name in self._chosen:
+            return _Verdict(infer(cells, given), None)
+        if given or cells.name in self._inputs:  # The user means it to be data, whatever it looks like.
+            typed = infer(cells, given)
+            objection = reason_to_set_aside(typed.column)
+            return _Verdict(typed, None if objection in (IDENTIFIER, ROW_NUMBER) else objection)
+        if not cells.is_usable:
+            return _Verdict(None, "nested or binary")
+        ordered = infer_ordered(cells)
+        if not ordered and is_text_identifier(cells) and not is_prose(cells):
+            return _Verdict(None, IDENTIFIER)
+        typed = ordered or infer_unordered(cells)
+        return _Verdict(typed, reason_to_set_aside(typed.column))
+
+
+def _last_resort(verdict: _Verdict, cells: Cells) -> _Verdict:
+    """A column that looks like an identifier is kept if it is all there is."""
+    if verdict.objection not in (IDENTIFIER, ROW_NUMBER):
+        return verdict
+    return _Verdict(verdict.typed or infer_unordered(cells, "text"), None)
+
+
+def _best_identifier(reasons: Mapping[str, str]) -> str | None:
+    """The first one. A row number, such as a saved pandas index, serves only if there is nothing better."""
+    in_order = [name for kind in (IDENTIFIER, ROW_NUMBER) for name, reason in reasons.items() if reason == kind]
+    return next((name for name in in_order if not name.startswith("__index_level_")), None)
+
+
+def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, Derived]:
+    derived: dict[str, Derived] = {}
+    for name, text in formulas.items():
+        if table.find(name):
+            raise UsageError(f"--derive: the table already has a column {quoted(name)}")
+        inputs = {used: matching_name(used, derived) or table.column(used) for used in Expression(text).names}
+        if target in inputs.values():
+            raise UsageError(f"--derive {name} uses the target, which would give the answer away")
+        derived[name] = Derived(name, text, inputs)
+    return derived

@@ -1,18 +1,17 @@
 """`train`: a model from every row, and an honest estimate of how good it is."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.fitting import Fitted, cross_fit, fit
+from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
 from mltool.core.arrays import blocks, spread_sample
-from mltool.core.dataset import Task
-from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.dataset import Dataset, Task
+from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Exhibit, Learner
 from mltool.core.run import Run
 from mltool.features.schema import Schema, SchemaReader
@@ -20,15 +19,14 @@ from mltool.models.fingerprint import Fingerprint, row_hashes
 from mltool.models.profile import profile_of
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
-from mltool.validation.folds import Fold, enough_folds, k_folds, most_folds
 from mltool.validation.metrics import METRICS
-from mltool.workflows.assessment import Assessment, Scores, assess, baseline_score, headline, score
+from mltool.workflows.assessment import Assessment, Scores, baseline_score, headline, score
 from mltool.workflows.columns import Ignored
+from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation, fit_and_estimate
 from mltool.workflows.evaluate import assess_table, judge
 from mltool.workflows.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.requirements import Outcome, Requirements
 
-ESTIMATE_ROWS = 1000  # Held-out rows for the estimate that `auto` and `--require` make unasked.
 TRAINING_SCORE_ROWS = 10_000
 
 
@@ -89,17 +87,11 @@ class Training:
         if validation:  # Missing columns are better found before the training than after.
             validation.columns([target.name])
             SchemaReader(prepared.schema, validation)
-        folds, method = ([], f"the rows of {validation.label}") if validation else self._folds(prepared, run)
+        scheme = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
 
-        jobs: list[Callable[[Run], Any]] = [lambda part: fit(self._learner, dataset, replace(part, seed=run.seed))]
-        if folds:
-            jobs.append(lambda part: self._estimate(prepared, folds, part))
-        # Beside a single fold the final fit has a thread of its own; many folds keep all threads busy themselves.
-        fitted, *estimates = (run if len(folds) <= 1 else replace(run, threads=1)).each(
-            lambda job, part: job(part if len(folds) <= 1 else replace(part, threads=run.threads)), jobs
-        )
+        fitted, held_out = fit_and_estimate(self._learner, prepared, scheme, run)
         model = _model(prepared, fitted, run)
-        held_out = assess_table(model, validation, run) if validation else next(iter(estimates), None)
+        held_out = assess_table(model, validation, run) if validation else held_out
         outcomes = judge(self._requirements, held_out, target, run) if held_out else []
 
         sample = spread_sample(len(dataset), TRAINING_SCORE_ROWS)
@@ -114,7 +106,7 @@ class Training:
             rows=len(dataset),
             features=[Feature(name, kind) for name, kind in prepared.schema.kinds().items()],
             ignored=prepared.ignored,
-            validation=method,
+            validation=scheme.description,
             held_out=held_out,
             headline=held_out.headline if held_out else headline(target),
             training_rows_scored=len(seen),
@@ -134,36 +126,13 @@ class Training:
                 f"{target.task}. Choose another algorithm, or use --task {other}."
             )
 
-    def _folds(self, prepared: Prepared, run: Run) -> tuple[list[Fold], str | None]:
-        """The folds of the held-out estimate, if there is to be one, and what to call them."""
-        options, dataset = self._options, prepared.dataset
-        by = " by group" if options.data.group else " forward in time" if options.data.time else ""
+    def _scheme(self, dataset: Dataset, run: Run) -> Scheme:
+        options = self._options
         if options.cv:
-            if options.cv > most_folds(dataset):
-                raise DataError(
-                    f"--cv {options.cv} is too many: this table allows {max(0, most_folds(dataset))} folds{by}"
-                )
-            repeats = (k_folds(dataset, options.cv, run.child(f"folds {repeat}")) for repeat in range(options.repeats))
-            again = f", repeated {options.repeats} times" * (options.repeats > 1)
-            return [fold for folds in repeats for fold in folds], f"{options.cv}-fold cross-validation{by}{again}"
-        if not (options.algorithm == "auto" or self._requirements or by):
-            return [], None
-        folds = enough_folds(dataset, ESTIMATE_ROWS, run.child("folds 0"))
-        if not folds:
-            if self._requirements or by:
-                raise DataError(f"the table cannot be divided{by} for a held-out estimate")
-            return [], None
-        held_out = sum(len(fold.held_out) for fold in folds)
-        return folds, f"{len(folds)}-fold cross-validation{by}" if held_out == len(
-            dataset
-        ) else f"{held_out:,} held-out rows{by and ', chosen' + by}"
-
-    def _estimate(self, prepared: Prepared, folds: list[Fold], run: Run) -> Assessment:
-        rows, predictions, _ = cross_fit(self._learner, prepared.dataset, folds, run)
-        groups = prepared.dataset.groups
-        units = groups[rows] if groups is not None else rows if self._options.repeats > 1 else None
-        found = assess(prepared.target, prepared.truth[rows], prepared.target.from_model(predictions), run, units=units)
-        return replace(found, rows=len(rows) // self._options.repeats)
+            return cross_validation(dataset, options.cv, options.repeats, run)
+        if options.algorithm == "auto" or self._requirements or options.data.group or options.data.time:
+            return cheapest_estimate(dataset, run)
+        return Scheme([], None)
 
 
 def _model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:

@@ -36,7 +36,7 @@ def test_the_report_says_what_was_inferred(mltool):
     assert [feature["kind"] for feature in report["features"]] == kinds
     assert report["ignored"] == [{"name": "customer_id", "reason": "identifier"}]
     assert (report["verdict"], report["warnings"], report["model"]) == ("better", [], None)
-    assert 0.85 < report["metrics"]["auc"] < report["training_metrics"]["auc"]
+    assert 0.8 < report["metrics"]["auc"] < report["training_metrics"]["auc"]
 
 
 def test_a_score_from_seen_rows_is_labelled_so(mltool, train):

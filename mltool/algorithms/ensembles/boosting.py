@@ -22,7 +22,6 @@ from mltool.kernels.nodes import FEATURE, LEFT
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
 TREES_WITHOUT_TRIALS = 100
-LEAST_GAIN = 1e-4
 
 
 class BoostedTrees(Model, frozen=True):
@@ -120,8 +119,10 @@ class Boosting(Learner, frozen=True):
 
     def _until_no_gain(self, rounds: Iterator[list[Grown]], held_out: Shard, loss: losses.Loss) -> list[list[Grown]]:
         patience = max(10, 2.5 / self.learning_rate)
-        # Where classes separate, the loss creeps towards zero for ever; gains count against where it began.
-        kept, best, lowest, least_gain = [], 1, np.inf, LEAST_GAIN * abs(held_out.mean_loss(loss))
+        # Where classes separate, the loss creeps down for ever. A gain must be worth part of one row's first loss.
+        creep = 0.3 / len(held_out.y) if isinstance(loss, losses.LogLoss) else 0
+        least_gain = held_out.mean_loss(loss) * max(creep, 2e-5)
+        kept, best, lowest = [], 1, np.inf
         for trees in rounds:
             kept.append(trees)
             for tree in trees:
