@@ -69,7 +69,7 @@ def describe(kind: type[Struct]) -> list[Setting]:
                 return "one of " + ", ".join(map(str, values))
             case inspect.IntType() | inspect.FloatType():
                 bounds = [(word, getattr(info, key)) for key, word in _BOUNDS.items()]
-                limits = " and ".join(f"{word} {bound:,}" for word, bound in bounds if bound is not None)
+                limits = " and ".join(f"{word} {bound:,.15g}" for word, bound in bounds if bound is not None)
                 return f"{'a whole' if isinstance(info, inspect.IntType) else 'a'} number {limits}".strip()
         return {inspect.BoolType: "true or false", inspect.NoneType: "auto"}.get(type(info), "text")
 

@@ -84,7 +84,9 @@ class Expression:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(_STRING_OR_BACKTICKED.sub(self._stand_in, text).strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise self._error("compare with ==, and put `backticks` round a name with spaces") from None
+            raise self._error(
+                "write it as in `unit price` == 0.8, with == and with backticks round odd names"
+            ) from None
         self.is_condition = _is_condition(tree)
         self._formula = self._compile(tree, 0)
 

@@ -25,11 +25,12 @@ def leaking_columns(dataset: Dataset) -> list[str]:
         return float(np.abs(steps).sum() - 2 * y.max())
 
     by_chance = disorder(np.arange(len(y)))
-    keyed = [
-        (c.name, c.codes if isinstance(c, Categories) else c.values)
-        for c in sample.columns
-        if isinstance(c, Numbers | Categories)
+    keyed: list[tuple[str, Array]] = [
+        (column.name, column.codes) for column in sample.columns if isinstance(column, Categories)
     ]
+    keyed += [
+        (column.name, column.values) for column in sample.columns if type(column) is Numbers
+    ]  # A trend is no leak.
     if dataset.classes and by_chance < 10:
         return []
     return [name for name, keys in keyed if disorder(np.argsort(keys, kind="stable")) < 0.005 * by_chance]

@@ -17,7 +17,7 @@ from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.cells.gaps import TEXT_GAPS
 from mltool.tables.cells.inference import infer_ordered, kind_of
-from mltool.tables.cells.numbers import EXACT_INTEGERS, plain_numbers
+from mltool.tables.cells.numbers import EXACT_INTEGERS
 from mltool.tables.cells.words import is_prose
 
 FENCE = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
@@ -109,19 +109,10 @@ def tidy(original: Cells, given: str | None, relabel: Mapping[str, str]) -> Tidy
     else:
         kind, values, oddities = *_text(cells, given), []
     column = Tidy(kind, values, {"cells made gaps": original.filled - (len(values) - values.null_count)}, oddities)
-    if arrow.is_text(original.values) and (relabel or kind != "number" or not _all_bare(original)):
+    if arrow.is_text(original.values):
         written = arrow.cast(column.written(), original.values.type)
         column.changes["cells respelled"] = int(arrow.to_mask(arrow.call("not_equal", written, original.values)).sum())
     return column
-
-
-def _all_bare(cells: Cells) -> bool:
-    """Writing 1.50 as 1.5 is not worth reporting."""
-    return (
-        cells.decimal == "."
-        and plain_numbers(cells) is not None
-        and b" " not in bytes(arrow.concatenated_bytes(cells.values))
-    )
 
 
 def _text(cells: Cells, given: str | None) -> tuple[str, Values]:

@@ -43,7 +43,7 @@ class Page:
         cells = [[harmless(figure(cell)) for cell in row] for row in shown]
         for index, header in enumerate(headers):
             is_text = any(isinstance(row[index], str) for row in shown)
-            is_short = not is_text or all(len(row[index]) <= 24 for row in cells)
+            is_short = not is_text or all(len(row[index]) <= (24 if index == len(headers) - 1 else 34) for row in cells)
             table.add_column(
                 self._text(harmless(header)), justify="left" if is_text else "right", no_wrap=is_short, overflow="fold"
             )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -21,6 +21,7 @@ class Format(Struct, frozen=True):
     delimiter: str = ","
     compression: str | None = None
     encoding: str = "utf-8"
+    schema: Any = None  # A Parquet file's own, with what pandas needs to restore its index and types.
     header: bytes | None = None  # The header line as it was typed, or empty where there was none.
 
 

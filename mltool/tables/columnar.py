@@ -29,9 +29,9 @@ def _pieces(names: list[str], schema: Any, batches: Iterator[Any], label: str) -
 
 class ParquetSource:
     def __init__(self, file: InputFile) -> None:
-        self.label, self._file, self.format = file.label, file, Format(parquet=True)
-        self._schema = next(self._read())
-        self.names = column_names(self._schema.names, self.label)
+        self.label, self._file = file.label, file
+        self.format = Format(parquet=True, schema=next(self._read()))
+        self.names = column_names(self.format.schema.names, self.label)
 
     def _read(self) -> Iterator[Any]:
         """The schema, then the batches."""

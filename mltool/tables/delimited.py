@@ -29,7 +29,7 @@ BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, w
 
 class DelimitedSource:
     def __init__(self, file: InputFile, options: ReadOptions, listener: Listener) -> None:
-        self.label, self._file, self._options = file.label, file, options
+        self.label, self._file, self._options, self._listener = file.label, file, options, listener
         stream = TextStream(file, options.encoding)
         head = self._head(stream)
         skipped, sample = head[: options.skip_rows], head[options.skip_rows :][:SAMPLE_LINES]
@@ -40,7 +40,7 @@ class DelimitedSource:
         header = b"".join(head[layout.header.first_line - 1 : layout.header.last_line]) if layout.header else b""
         if layout.header and options.quotes:
             check_quotes(header, self.label, layout.header.first_line, layout.delimiter)
-        self.format = Format(False, layout.delimiter, file.compression, options.encoding, header)
+        self.format = Format(False, layout.delimiter, file.compression, options.encoding, header=header)
         if layout.titles:
             listener.note(f"{self.label}: skipped text above the table, on line {', '.join(map(str, layout.titles))}")
         stream.unread(b"".join(head[layout.lines_before_body :]))
@@ -142,12 +142,20 @@ class DelimitedSource:
                 blank &= arrow.to_mask(arrow.call("is_null", values))
             if not blank.any():
                 break
+        trailing = np.logical_and.accumulate(blank[::-1])[::-1] & batch.ends_file
         if len(self.names) == 1:  # A blank line is then a gap, unless nothing follows it.
-            return np.flatnonzero(~np.logical_and.accumulate(blank[::-1])[::-1] | (not batch.ends_file))
+            return np.flatnonzero(~trailing)
+        # pandas writes a row of gaps in this way, and predictions may be matched to rows by position.
+        if self._options.like and self._has_separators(batch.take(np.flatnonzero(blank & ~trailing))):
+            self._listener.warn(f"{self.label}: rows of bare separators were skipped, and have no prediction")
         if header := (self.format.header or b"").rstrip(b"\r\n"):
             spellings = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
             blank |= arrow.is_in(batch.records, [spelling.decode() for spelling in spellings])
         return np.flatnonzero(~blank)
+
+    def _has_separators(self, batch: Batch) -> bool:
+        delimiter = self._layout.delimiter.strip().encode()
+        return bool(delimiter) and delimiter in bytes(arrow.concatenated_bytes(batch.records))
 
 
 def _whole(column: Any) -> arrow.Values:

@@ -22,6 +22,7 @@ csv.field_size_limit(MAX_ROW_BYTES)
 # In a tie the first wins: commas also turn up in numbers and prose.
 DELIMITERS = "\t;|,"
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
+_THOUSANDS = re.compile(r"\D{0,3}\d{1,3},\d{3}\D{0,4}")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -70,20 +71,19 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     top, below = rows[start], rows[start + 1 :]
     has_header = _is_header(top, below, label, options)
     body = below if has_header else rows[start:]
-    above_body = rows[: start + has_header]
-    if has_header and _starts_with_units(body):
-        above_body, body = [*above_body, body[0]], body[1:]
     _refuse_second_header(body, label, options)
     names = _names(top, body, has_header, label, options)
     cells_by_column = dict(zip(names, _columns(body, len(names)), strict=True))
-    decimal = evident_decimal(cell for row in body for cell in row.cells[:200])
+    sample = [cell for row in body for cell in row.cells[:200]]
+    # Without evidence a dot is taken for granted, except where there is a sign of other customs.
+    in_doubt = delimiter == ";" or any(_THOUSANDS.fullmatch(cell) for cell in sample if "," in cell)
     return Layout(
         delimiter,
         names,
         top if has_header else None,
-        above_body[-1].last_line if has_header else top.first_line - 1,
-        [row.first_line for row in above_body if row is not top],
-        decimal or (None if delimiter == ";" else "."),
+        top.last_line if has_header else top.first_line - 1,
+        [row.first_line for row in rows[:start]],
+        evident_decimal(sample) or (None if in_doubt else "."),
         [name for name, cells in cells_by_column.items() if cells and _all_decimal(cells[:10])],
     )
 
@@ -159,6 +159,12 @@ def _table_start(rows: list[Row], options: ReadOptions) -> int:
     width = _usual_width(rows)
     for index, row in enumerate(rows):
         is_whole, is_comment = len(row.cells) == width, row.cells[0].startswith(("#", "//"))
+        if (
+            options.like
+            and folded(row.cells[0]) in map(folded, options.like.names)
+            and row.filled == len(options.like.names) - 1
+        ):
+            return index  # The header of a file without its target, however short.
         if is_whole:
             may_be_data = options.header is False or any(map(looks_numeric, row.cells))
             is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
@@ -205,20 +211,14 @@ def _looks_like_data(top: Row, below: list[Row]) -> bool:
     return 2 * sum(repeated) > len(repeated)
 
 
-def _starts_with_units(body: list[Row]) -> bool:
-    """A row like `,kg,-,%`: no numbers, nothing above the other columns, and too patchy to be names."""
-    if len(body) < 3:
-        return False
-    cells, numeric = body[0].cells, _number_columns(body[1:], len(body[0].cells))
-    units = [cells[index] for index in numeric if cells[index] == "-" or _is_word(cells[index])]
-    return len(units) == body[0].filled and ("" in cells or "-" in cells)
-
-
 def _refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> None:
     if len(body) < 3 or not _names_numbers(body[0], body[1:]):
         return
-    words = sum(_is_word(body[0].cells[index]) for index in _number_columns(body[1:], len(body[0].cells)))
-    if words > 1:  # One word among other data is a stray, and gets a warning later.
+    above_numbers = [body[0].cells[index] for index in _number_columns(body[1:], len(body[0].cells))]
+    has_other_cells = body[0].filled > sum(map(bool, above_numbers))
+    if (
+        sum(map(_is_word, above_numbers)) > has_other_cells
+    ):  # One word among other data is a stray, and gets a warning later.
         line = body[0].first_line
         mend = "drop --no-header" if options.header is False else f"use --skip-rows {line - 1}"
         raise DataError(
@@ -228,7 +228,7 @@ def _refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> 
 
 
 def _names(top: Row, body: list[Row], has_header: bool, label: str, options: ReadOptions) -> list[str]:
-    cells, width = top.cells, _usual_width(body)
+    cells, width = [top.cells[0].removeprefix("# "), *top.cells[1:]], _usual_width(body)  # As NumPy writes it.
     # Only the header, or only the body, may end each line with a separator.
     if has_header and len(cells) == width + 1 and not cells[-1] and width > 1:
         cells = cells[:-1]

@@ -59,7 +59,7 @@ def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str]
     mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
     reread = load(table, mixed, run, as_typed=mixed) if mixed else {}
     whole = {name: reread[name] if name in reread else gathered.pop(name).whole() for name in names}
-    refuse_summed_row(whole.values())
+    refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole
 
 

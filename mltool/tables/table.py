@@ -18,7 +18,7 @@ from mltool.tables.columnar import ParquetSource
 from mltool.tables.delimited import DelimitedSource
 from mltool.tables.files import InputFile, expand
 from mltool.tables.options import FileShape, ReadOptions
-from mltool.tables.totals import refuse_labelled_total
+from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
 
 
 class Table:
@@ -85,7 +85,9 @@ class Table:
             batch = piece()
             columns = {name: batch.columns[own] for name, own in zip(self.names, own_names, strict=True)}
             batch = self._filtered(replace(batch, columns=columns))
-            refuse_labelled_total(batch)
+            if batch.ends_file:
+                refuse_labelled_total(batch)
+                refuse_summed_row(self.cells(batch, name) for name in self.names)
             return work(batch)
 
         floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))

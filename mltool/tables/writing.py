@@ -37,7 +37,9 @@ def extension_for(format: Format) -> str:
 def prepare(columns: Mapping[str, Values], format: Format) -> Any:
     """The costly part of writing a batch, which any thread may do."""
     if format.parquet:
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+        table = pa.Table.from_arrays(list(columns.values()), list(columns))
+        is_same = format.schema is not None and table.schema.types == format.schema.types
+        return pa.Table.from_arrays(table.columns, schema=format.schema) if is_same else table
     cells = [_cells(name, values, format.delimiter) for name, values in columns.items()]
     if len(cells) == 1:  # A gap would otherwise be a blank line, which readers drop.
         cells = [arrow.call("coalesce", cells[0], arrow.scalar('""', cells[0]))]

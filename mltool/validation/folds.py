@@ -40,4 +40,5 @@ def enough_folds(dataset: Dataset, wanted_rows: int, run: Run) -> list[Fold]:
     # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
     rare = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
     share = wanted_rows / max(1, min(len(dataset), 10 * rare))
-    return k_folds(dataset, count, run, only=min(count, int(np.ceil(share * count))))
+    affordable = max(1, 30 // max(dataset.classes, 1))  # Each class multiplies the cost of a fold.
+    return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))

@@ -64,7 +64,8 @@ def score(target: Target, y: Floats, predictions: Floats) -> Scores:
 
 
 def baseline_score(target: Target, y: Floats) -> Scores:
-    return score(target, y, np.tile(target.baseline, (len(y), 1)))
+    scores = score(target, y, np.tile(target.baseline, (len(y), 1)))
+    return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
 def headline(target: Target) -> list[str]:

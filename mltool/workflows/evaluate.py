@@ -45,7 +45,8 @@ def judge(requirements: Requirements, assessment: Assessment, target: Target, ru
     """The outcomes, with warnings where good-looking figures would mislead."""
     if target.positive is not None and assessment.metrics["precision"] is None:
         run.listener.caution(
-            f"no row is predicted {quoted(target.positive)}. Lower --threshold, or train with --class-weight balanced."
+            f"no row is predicted {quoted(target.positive)}. "
+            "Give evaluate and predict a lower --threshold, or train with --class-weight balanced."
         )
     outcomes = requirements.judge({**assessment.metrics, "rows": assessment.rows})
     for outcome, idle in zip(outcomes, requirements.judge({**assessment.baseline, "rows": None}), strict=True):

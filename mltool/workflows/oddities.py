@@ -6,7 +6,7 @@ from mltool.core.errors import counted, quoted
 from mltool.core.listener import Listener
 from mltool.tables.cells.cells import Oddity
 
-MOST_COLUMNS = 5
+MOST_COLUMNS = 3
 _HEADINGS = {
     "unreadable": "cells that could not be read were taken as gaps",
     "unseen": "categories that training never saw were taken as unknown",
@@ -39,5 +39,5 @@ def _sentence(kind: str, oddities: list[Oddity]) -> str:
         example = f"{quoted(oddity.value)} at " if oddity.value else "first at "
         return f"{quoted(oddity.column)} in {counted(oddity.rows, 'row')} ({example}{oddity.place})"
 
-    more = f" and {len(oddities) - MOST_COLUMNS} more columns" if len(oddities) > MOST_COLUMNS else ""
+    more = f" and in {counted(len(oddities) - MOST_COLUMNS, 'more column')}" if len(oddities) > MOST_COLUMNS else ""
     return f"{_HEADINGS[kind]}: {', '.join(map(describe, oddities[:MOST_COLUMNS]))}{more}"

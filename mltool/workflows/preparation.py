@@ -10,6 +10,7 @@ from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
 from mltool.features.leaks import leaking_columns
+from mltool.features.roles import names_repeating_things
 from mltool.features.schema import Schema
 from mltool.features.target import Target, TargetOptions, infer_target
 from mltool.tables import keys
@@ -70,11 +71,19 @@ def prepare(table: Table, options: DataOptions, run: Run) -> Prepared:
         keys.groups_of(cells[group]) if group else None,
         keys.times_of(cells[time], table.types.get(time)) if time else None,
     )
-    if leaks := leaking_columns(dataset):
+    _report_doubts(dataset, target, time, run)
+    return Prepared(dataset, y, target, features.schema, features.ignored)
+
+
+def _report_doubts(dataset: Dataset, target: Target, time: str | None, run: Run) -> None:
+    if leaks := [name for name in leaking_columns(dataset) if name != time]:
         run.listener.warn(
             f"{listed(leaks)} gives the target away. If it will not be known at prediction, use --ignore."
         )
-    return Prepared(dataset, y, target, features.schema, features.ignored)
+    if "NA" in target.labels and not all(map(str.isupper, target.labels)):
+        run.listener.warn(f"'NA' was taken as a class of {quoted(target.name)}. If it is a gap, use --na NA.")
+    if dataset.groups is None and (names := [one.name for one in dataset.columns if names_repeating_things(one)]):
+        run.listener.note(f"{listed(names)} is a feature. If later rows will have new values of it, use --group.")
 
 
 def _scaled_weights(weights: Floats | None, y: Floats, target: Target, balance: bool) -> Floats | None:

@@ -103,6 +103,12 @@ def test_the_unknown_is_neither_zero_nor_another_category(mltool, algorithm):
     assert "'size' in 1 row (first at new.csv, line 6)" in done.err
 
 
+def test_a_row_of_bare_separators_is_not_skipped_in_silence(predict):
+    rows = customers(5)
+    assert predict([*rows, [""] * 7])[1] == ""
+    assert "bare separators" in predict([*rows[:3], [""] * 7, *rows[3:]])[1]
+
+
 def test_strict_stops_with_no_output(predict):
     rows = changed(customers(30), "age", lambda _: "")
     assert len(predict(rows)[0]) == 31

@@ -2,6 +2,7 @@ import gzip
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
@@ -78,6 +79,16 @@ def test_parquet_stays_parquet(mltool):
     pq.write_table(table, "all.parquet")
     mltool("split", "all.parquet", "--stratify", "churn")
     assert pq.read_table("splits").sort_by("customer_id") == table
+
+
+def test_pandas_reads_the_parts_as_it_wrote_the_whole(mltool):
+    frame = pd.DataFrame(
+        {"n": pd.array([2**60 + 1, None] * 10, "Int64")}, pd.Index(list("abcdefghijklmnopqrst"), name="k")
+    )
+    frame.to_parquet("all.parquet")
+    mltool("split", "all.parquet")
+    part = pd.read_parquet("splits/test.parquet")
+    pd.testing.assert_frame_equal(part, frame.loc[part.index])
 
 
 def test_a_stale_part_is_named(mltool, split):

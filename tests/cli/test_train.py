@@ -72,6 +72,18 @@ def test_useless_columns_are_set_aside_unless_asked_for(train):
     assert names(train(rows, "-a", "logistic", "--features", "n,age")["features"]) == ["age", "n"]
 
 
+def test_measurements_are_not_taken_for_identifiers(train):
+    rows = [["price_index", "age", "floor", "y"], *([7919 * n % 9973, n, 18 + n, n * n % 17 / 2] for n in range(48))]
+    assert train(rows, "-a", "ridge", target="y")["ignored"] == []
+
+
+def test_doubts_about_the_table_are_voiced(train):
+    rows = [["customer_id", "y"], *([n % 40, ["good", "bad", "NA"][n % 3]] for n in range(200))]
+    report = train(rows, "-a", "baseline", target="y")
+    assert "--na NA" in report["warnings"][0]
+    assert "--group" in report["notes"][0]
+
+
 def test_the_only_feature_is_never_set_aside(train):
     report = train([["x", "y"], *([n, 3 * n + n % 5] for n in range(50))], "-a", "linear", target="y")
     assert names(report["features"]) == ["x"]

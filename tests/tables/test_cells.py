@@ -54,6 +54,8 @@ def test_numbers(column, cells, values):
 def test_ambiguous_numbers_are_refused_until_told(column):
     assert "line 2: '1,234' in column 'v' could have a decimal mark" in column(["1,234", "987"], code=3)
     assert "--decimal" in column(["1.234", "987"], code=3, delimiter=";")
+    assert "--decimal" in column(["177.000", "45.000"], code=3, delimiter=";")
+    assert "--decimal" in column(["7.400 €", "12.900 €"], code=3)
     assert column(["1,234", "987"], "--decimal", ".")[1] == ["1234", "987"]
     assert column(["1,234", "987"], "--decimal", ",")[1] == ["1.234", "987"]
     assert column(["1.234", "987"], "--decimal", ",")[1] == ["1234", "987"]
@@ -63,6 +65,12 @@ def test_ambiguous_numbers_are_refused_until_told(column):
 
 def test_other_columns_settle_the_decimal_mark(understood):
     assert understood("a;b\n1.234;0,5\n987;1,25\n")[1:] == [["1234", "0.5"], ["987", "1.25"]]
+    assert understood('a,b\n"1,234",0.5\n987,1.25\n')[1:] == [["1234", "0.5"], ["987", "1.25"]]
+
+
+def test_a_unit_after_every_number(column):
+    assert column([f"{n}.5 kg" for n in range(30)])[:2] == ("number", [f"{n}.5" for n in range(30)])
+    assert column(["36 months", "60 months"] * 9)[0] == "category"
 
 
 def test_gaps_among_numbers(column):
@@ -85,6 +93,7 @@ def test_a_stray_leaves_the_column_numeric(column, stray):
 
 def test_a_common_word_among_few_numbers_is_a_category(column):
     assert column(["1", "2", "3+", "1", "3+", "2"])[0] == "category"
+    assert column(["1", "2", "3"] * 20 + ["two", "oops"])[0] == "number"
 
 
 def test_columns_are_typed_from_all_their_cells(column):
@@ -123,6 +132,8 @@ def test_times_zones_and_months(column):
         "2024-01-31 10:00:00",
     ]
     assert column(["1949-01", "1949-12"])[1] == column(["Jan 1949", "12/1949"])[1] == ["1949-01-01", "1949-12-01"]
+    assert column(["Jan-23", "01FEB2023"])[1] == ["2023-01-01", "2023-02-01"]
+    assert column(["Mon Jan  1 10:00:00 2024", "2024-01-01 10:00:00 EST"])[1] == ["2024-01-01 10:00:00"] * 2
     assert column(["1.2.10", "1.3.11", "2.1.10"])[0] == "category"
 
 
@@ -131,6 +142,8 @@ def test_day_and_month_are_never_guessed(column):
     assert "--type v=date:dmy" in column(unclear, code=3)
     assert column(unclear, "--type", "v=date:mdy")[1] == ["2024-01-02", "2024-03-04"]
     assert column(unclear, "--type", "v=date:%d/%m/%Y")[1] == ["2024-02-01", "2024-04-03"]
+    assert "v=date:ymd" in column(["24/01/05", "24/01/14", "24/01/28"], code=3)
+    assert column(["24/01/05"], "--type", "v=date:ymd")[1] == ["2024-01-05"]
     assert "the other way round" in column(["31/01/2024", "30/01/2024", "01/31/2024"], code=3)
 
 

@@ -38,7 +38,7 @@ SAME = {
     "separator after each row": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
     "separator after the header": CLEAN.replace("\n", ",\n", 1),
     "group titles above the header": ",Measures,\n" + CLEAN,
-    "units row": "".join([LINES[0], ",years,-\n", *LINES[1:]]),
+    "commented header": "# " + CLEAN,
     "joined files": "".join([*LINES[:3], LINES[0], *LINES[3:]]),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -55,6 +55,8 @@ def test_gives_the_clean_files_result(understood, form):
 REFUSED = {
     "totals row": (CLEAN + "Total,158,12\n", "line 6: 'Total' looks like a totals row"),
     "unlabelled totals row": (CLEAN + ",158,12\n", "line 6: this row is the sum"),
+    "units row": ("".join([LINES[0], ",years,-\n", *LINES[1:]]), "line 2: words stand above"),
+    "totals above a footer": (CLEAN + "Total (all),158,3\nSource: a book,,\n", "line 6: 'Total (all)' looks like"),
     "full units row": ("".join([LINES[0], "text,years,points\n", *LINES[1:]]), "line 2: words stand above"),
     "two-row header": ("Person,Person,Test\n" + CLEAN, "line 2: words stand above"),
     "no header": ("".join(LINES[1:]), "--no-header"),
@@ -108,6 +110,10 @@ def test_years_and_positions_can_be_names(understood):
     assert understood("country,2020,2021,2022\nPeru,5,7,1\nChad,3,2,8\n")[0] == ["country", "2020", "2021", "2022"]
     assert understood("0,1,2\n5,7,1\n3,2,8\n")[0] == ["0", "1", "2"]
     assert understood("5,50,95\n5,7,1\n3,2,8\n", "--header")[0] == ["5", "50", "95"]
+
+
+def test_a_first_row_of_gaps_is_data(understood):
+    assert understood("a,b\n-,-\n1,2\n3,4\n5,7\n")[1:3] == [["", ""], ["1", "2"]]
 
 
 def test_quotes_as_plain_text(understood):

@@ -27,11 +27,17 @@ _DATE = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?{_PART.format('a')}[-/., ]+{_PART.format('b')}"
     r"(?:[-/., ]+(?P<c>\d{1,4}))?\.?"
     r"(?:[t, ]+(?:at )?(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    r" ?(?:z|utc|[a-z]{1,3}t)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 _LOOKS_LIKE_DATE = re.compile(
-    r".{0,24}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]+\d\d).{0,30}", re.IGNORECASE
+    r".{0,24}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]*\d\d).{0,30}", re.IGNORECASE
 )
+_RESPELLINGS = {
+    r"^(\d{4})(\d\d)(\d\d)($|[t ])": r"\1-\2-\3\4",
+    r"^(\d\d?)([a-z]{3})(\d{4}|\d\d)\b": r"\1-\2-\3",  # SAS
+    r"^([a-z]{3})-(\d\d)$": r"1-\1-\2",  # Excel's months
+    r"^[a-z]{3} ([a-z]{3} +\d+) (\d+:.*) (\d{4})$": r"\1 \3 \2",  # date(1)
+}
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 _ORDERS = ("dmy", "mdy", "ymd")
 
@@ -86,9 +92,11 @@ def _seconds(groups: dict[str, Values]) -> Floats:
     return np.where((hour <= 24) & (minute < 60) & (second < 61), seconds, np.nan)
 
 
-def _readings(texts: Values) -> tuple[dict[str, Floats], Mask]:
+def _readings(texts: Values, year_first: bool = False) -> tuple[dict[str, Floats], Mask]:
     """The values in each order of day, month and year, and which of them depend on the order."""
-    texts = arrow.replaced(arrow.call("ascii_lower", texts), r"^(\d{4})(\d\d)(\d\d)($|[t ])", r"\1-\2-\3\4")
+    texts = arrow.call("ascii_lower", texts)
+    for pattern, usual in _RESPELLINGS.items():
+        texts = arrow.replaced(texts, pattern, usual)
     groups = arrow.extracted(texts, _DATE)
     a, b, c = (_Part.of(groups[name]) for name in "abc")
     first = _Part(np.ones(len(texts)), np.ones(len(texts)))
@@ -101,7 +109,9 @@ def _readings(texts: Values) -> tuple[dict[str, Floats], Mask]:
     )
     is_open = ~month_only & (a.digits > 0) & (a.digits < 4) & (b.digits > 0)
     is_open &= ~arrow.matches(texts, r"^(\d\.\d+|\d+\.\d)\.\d\d$")  # Version numbers.
-    ymd = np.where(arrow.matches(texts, r"^\d\d-\d\d-"), ymd, np.nan)
+    # In 24/01/05 the year may come first, but hardly if that part varies more than the last one does.
+    if len(set(a.number[is_open].tolist())) >= len(set(c.number[is_open].tolist())) or (a.digits[is_open] < 2).any():
+        ymd = np.where(year_first, ymd, np.nan)
     seconds = _seconds(groups)
     orders = {"dmy": dmy, "mdy": mdy, "ymd": ymd}
     return {
@@ -134,7 +144,7 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
         if (self.format in (None, *_ORDERS) or not given or cells.is_date) and (days := _iso_days(cells)) is not None:
             return Dates(self.name, days), []
         if self.format in (None, *_ORDERS):
-            readings, _ = _readings(cells.distinct.texts)
+            readings, _ = _readings(cells.distinct.texts, year_first=self.format == "ymd")
             days = readings[self.format if given and self.format else _choose_order(cells, readings, self.format)]
         else:
             days = self._by_format(cells)

@@ -53,7 +53,7 @@ def infer(cells: Cells, given: str | None = None) -> Typed:
 def refuse_mostly_unreadable(cells: Cells, oddities: list[Oddity], expected: str) -> None:
     """A few bad cells are gaps. When most are bad, the column is not what was expected at all."""
     for oddity in oddities:
-        if oddity.kind == "unreadable" and oddity.rows > max(4, cells.filled / 2):
+        if oddity.kind == "unreadable" and (oddity.rows > max(4, cells.filled / 2) or 1 < oddity.rows == cells.filled):
             raise DataError(
                 f"{oddity.place}: {quoted(oddity.value)} in column {quoted(cells.name)} is not {expected}, "
                 "nor are most of its cells. If it stands for a gap, use --na."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Mask, are_whole
 from mltool.core.dataset import Numbers
@@ -20,6 +21,7 @@ from mltool.tables.limits import MAX_MAGNITUDE
 EXACT_INTEGERS = 2.0**53
 _CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
 _SPACERS = " '\u2019\xa0\u202f"
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?((?:[^\W\d_]|°)[\w°/]{0,7})(?<!\d)")
 _FULL_WIDTH = "[\uff10-\uff19]"
 _LOOKS_NUMERIC = re.compile(
     rf"[-+\u2212(]?(?:{_CURRENCY})?\s?[-+\u2212(]?[.,]?\d[\d.,{_SPACERS}]*(?:[eE][-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?"
@@ -139,19 +141,16 @@ class Survey(NamedTuple):
             )
         if votes[more]:
             return more
-        with_comma = self.numbers & arrow.matches(self.bare, ",")
-        either = with_comma | (self.numbers & arrow.matches(self.bare, r"\."))
+        either = self.numbers & arrow.matches(self.bare, "[.,]")
         if not either.any():
             return known
-        # Dots are only the default guess, too weak to turn 1,234 into a thousand.
-        if cells.decimal == "," or (cells.decimal == "." and not with_comma.any() and known != ","):
-            return cells.decimal
-        if known:
-            return known
-        if not with_comma.any() and not arrow.matches(self.bare, r"^-?\d{1,3}$").any():
-            return "."  # Thousands with never a number below one thousand would be unusual.
-        if arrow.matches(cells.distinct.texts, "^[-(]?[$£]").any() and cells.decimal == ".":
-            return "."
+        # Nobody prices things to three decimals, so a currency is a hint too.
+        texts = cells.distinct.texts
+        hints = {cells.decimal, known, *"." * int(arrow.matches(texts, r"^[-(]?[$£]\d+,").any())} - {None}
+        if arrow.matches(texts, r"€.*\.|\..*€").any() and "." in hints and not known:
+            hints.add(",")
+        if len(hints) == 1:
+            return hints.pop()
         raise cells.error(either, "could have a decimal mark or a thousands mark. Use --decimal . or --decimal ,")
 
     def values(self, decimal: str | None) -> Floats:
@@ -166,9 +165,11 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
     name: str
     decimal: str | None = None  # Only where the training file could not be read as bare numbers.
     percent: bool = False
+    unit: str = ""  # Such as the kg after every number.
     words: list[str] = []  # Those that often stood for a gap in training.
 
     def read(self, cells: Cells) -> tuple[Numbers, list[Oddity]]:
+        cells = _without_unit(cells, self.unit)
         is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
         if not is_special and (plain := plain_numbers(cells)) is not None:
             return Numbers(self.name, plain), []
@@ -177,8 +178,22 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
         if (unlike := (survey.percent != self.percent) & (np.abs(values) > self.percent)).any():
             others = "the others" if survey.percent.any() and self.percent else "training"
             raise cells.error(unlike, f"{'lacks the' if self.percent else 'has a'} per cent sign, unlike {others}.")
+        values = np.select([cells.distinct.among(["true"]), cells.distinct.among(["false"])], [1.0, 0.0], values)
         unreadable = np.isnan(values) & ~cells.distinct.among([*NUMBER_GAPS, *self.words])
         return Numbers(self.name, cells.distinct.spread(values, np.nan)), cells.oddities("unreadable", unreadable)
+
+
+def _without_unit(cells: Cells, unit: str) -> Cells:
+    if not unit or not arrow.is_text(cells.values):
+        return cells
+    return cells.with_values(arrow.replaced(cells.values, rf"(?i)\s*\Q{unit}\E\s*$", ""))
+
+
+def _common_unit(cells: Cells) -> str:
+    """The word after every number. A few different values, such as "36 months", do as well as categories."""
+    sample = [_WITH_UNIT.fullmatch(text) for text in cells.distinct.sample() if text.lower() not in NUMBER_GAPS]
+    units = {match[1].lower() if match else "" for match in sample}
+    return units.pop() if len(units) == 1 and len(sample) > 10 else ""
 
 
 def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[Oddity]] | None:
@@ -187,15 +202,17 @@ def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list
         return NumberSpec(cells.name), Numbers(cells.name, plain), []
     if not forced and plain_numbers(cells) is not None:
         return None
-    if not forced and not any(map(looks_numeric, cells.distinct.sample())):
+    has_numbers = any(map(looks_numeric, cells.distinct.sample()))
+    unit = "" if has_numbers else _common_unit(cells)
+    if not (forced or has_numbers or unit):
         return None
-    survey, counts = Survey.of(cells), cells.distinct.counts
-    if not forced and not cells.is_number and not _mostly_numbers(survey, cells):
+    bare = _without_unit(cells, unit)
+    survey = Survey.of(bare)
+    if not forced and not cells.is_number and not _mostly_numbers(survey, bare):
         return None
-    spec = NumberSpec(cells.name, survey.decimal(cells, None), bool(survey.percent.any()))
-    column, oddities = spec.read(cells)
-    common = arrow.take(cells.distinct.texts, np.flatnonzero(survey.words & (counts > 2))[:5]).to_pylist()
-    return (NumberSpec(spec.name, spec.decimal, spec.percent, [word.lower() for word in common]), column, oddities)
+    spec = NumberSpec(cells.name, survey.decimal(bare, None), bool(survey.percent.any()), unit)
+    common = arrow.take(bare.distinct.texts, np.flatnonzero(survey.words & (bare.distinct.counts > 2))[:5])
+    return replace(spec, words=[word.lower() for word in common.to_pylist()]), *spec.read(cells)
 
 
 def _mostly_numbers(survey: Survey, cells: Cells) -> bool:
@@ -207,4 +224,6 @@ def _mostly_numbers(survey: Survey, cells: Cells) -> bool:
     number_rows, word_rows = (int(cells.distinct.counts[values].sum()) for values in (survey.numbers, survey.words))
     if survey.numbers.sum() >= 20:
         return bool(survey.words.sum() <= 5 or word_rows <= number_rows / 10)
-    return word_rows <= max(1, number_rows / 50) and number_rows > 2 * word_rows
+    # Among a few different numbers, a word that keeps coming back is one more category, like "3+".
+    allowed = number_rows / (10 if cells.distinct.counts[survey.words].max(initial=0) <= 2 else 50)
+    return word_rows <= max(1, allowed) and number_rows > 2 * word_rows
