@@ -33,4 +33,4 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     ]  # A trend is no leak.
     if dataset.classes and by_chance < 10:
         return []
-    return [name for name, keys in keyed if disorder(np.argsort(keys, kind="stable")) < 0.005 * by_chance]
+    return [name for name, keys in keyed if disorder(np.argsort(keys)) < 0.005 * by_chance]

@@ -95,7 +95,7 @@ def _seconds(groups: dict[str, Values]) -> Floats:
 def _readings(texts: Values, year_first: bool = False) -> tuple[dict[str, Floats], Mask]:
     """The values in each order of day, month and year, and which of them depend on the order."""
     texts = arrow.call("ascii_lower", texts)
-    for pattern, usual in _RESPELLINGS.items():
+    for pattern, usual in _RESPELLINGS.items() if arrow.matches(texts, "|".join(_RESPELLINGS)).any() else ():
         texts = arrow.replaced(texts, pattern, usual)
     groups = arrow.extracted(texts, _DATE)
     a, b, c = (_Part.of(groups[name]) for name in "abc")
@@ -148,6 +148,10 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
             days = readings[self.format if given and self.format else _choose_order(cells, readings, self.format)]
         else:
             days = self._by_format(cells)
+        return self.column(cells, days)
+
+    def column(self, cells: Cells, days: Floats) -> tuple[Dates, list[Oddity]]:
+        """From the days of each distinct value."""
         unreadable = np.isnan(days) & ~cells.distinct.among(NUMBER_GAPS)
         return Dates(self.name, cells.distinct.spread(days, np.nan)), cells.oddities("unreadable", unreadable)
 
@@ -177,4 +181,4 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
     if not forced and (other_rows > max(1, date_rows / 10) or date_rows <= 2 * other_rows):
         return None
     spec = DateSpec(cells.name, _choose_order(cells, readings, None) if (is_open & dated).any() else None)
-    return spec, *spec.read(cells)
+    return spec, *spec.column(cells, readings[spec.format or "dmy"])

@@ -173,7 +173,9 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
         is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
         if not is_special and (plain := plain_numbers(cells)) is not None:
             return Numbers(self.name, plain), []
-        survey = Survey.of(cells)
+        return self.column(cells, Survey.of(cells))
+
+    def column(self, cells: Cells, survey: Survey) -> tuple[Numbers, list[Oddity]]:
         values = survey.values(survey.decimal(cells, self.decimal))
         if (unlike := (survey.percent != self.percent) & (np.abs(values) > self.percent)).any():
             others = "the others" if survey.percent.any() and self.percent else "training"
@@ -212,7 +214,7 @@ def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list
         return None
     spec = NumberSpec(cells.name, survey.decimal(bare, None), bool(survey.percent.any()), unit)
     common = arrow.take(bare.distinct.texts, np.flatnonzero(survey.words & (bare.distinct.counts > 2))[:5])
-    return replace(spec, words=[word.lower() for word in common.to_pylist()]), *spec.read(cells)
+    return replace(spec, words=[word.lower() for word in common.to_pylist()]), *spec.column(bare, survey)
 
 
 def _mostly_numbers(survey: Survey, cells: Cells) -> bool:
