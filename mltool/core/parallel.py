@@ -48,6 +48,12 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: 
             yield pending.popleft().result()
 
 
+def interruptible(work: Callable[[], Result]) -> Result:
+    """For work whose kernel calls may be long: it runs on another thread, so that Ctrl-C need not wait for one."""
+    with _pool(1) as pool:
+        return pool.submit(work).result()
+
+
 @contextmanager
 def team(members: Sequence[Item]) -> Iterator[Callable[[Callable[[Item], Result]], list[Result]]]:
     """For many short steps in lockstep: yields a function that runs one step on every member at once."""

@@ -121,6 +121,24 @@ def replaced(texts: Values, old: str, new: str, regex: bool = True) -> Values:
     return call(function, texts, options=_compute.ReplaceSubstringOptions(old, new))
 
 
+def split(texts: Values, separator: str) -> Values:
+    """A list of parts for each text. A space stands for any run of blanks."""
+    if separator == " ":
+        return call("ascii_split_whitespace", texts)
+    return call("split_pattern", texts, options=_compute.SplitPatternOptions(separator))
+
+
+def lists(values: Values, starts: Array) -> Values:
+    offsets = pa.py_buffer(starts.astype(np.int32))
+    return pa.Array.from_buffers(pa.list_(values.type), len(starts) - 1, [None, offsets], children=[values])
+
+
+def list_parts(values: Values) -> tuple[Values, Array]:
+    """What some lists hold, and where each list starts. A null list is empty."""
+    sizes = to_numpy(cast(call("list_value_length", values), pa.int64()), np.int64)
+    return call("list_flatten", values), starts_of(sizes)
+
+
 def extracted(texts: Values, pattern: str) -> dict[str, Values]:
     """Each named group; null where the pattern does not match."""
     groups = call("extract_regex", texts, options=_compute.ExtractRegexOptions(pattern))

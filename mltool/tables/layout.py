@@ -64,7 +64,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     if lines and (declared := _SEP_LINE.fullmatch(lines[first])):
         delimiter, lines = delimiter or declared[1], [*lines[:first], "", *lines[first + 1 :]]
     delimiter = delimiter or _find_delimiter(lines, options.quotes)
-    rows = _filled_rows(lines, delimiter, options.quotes)
+    rows = filled_rows(lines, delimiter, options.quotes)
     if not rows:
         raise DataError(f"{label} is empty")
     start = _table_start(rows, options)
@@ -92,7 +92,7 @@ def _all_decimal(cells: list[str]) -> bool:
     return all(map(looks_numeric, cells)) and any(map(_DECIMAL.fullmatch, cells))
 
 
-def _filled_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
+def filled_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
     rows = (row._replace(cells=list(map(str.strip, row.cells))) for row in split_lines(lines, delimiter, quotes))
     return [row for row in rows if row.filled]
 
@@ -107,7 +107,7 @@ def _find_delimiter(lines: list[str], quotes: bool) -> str:
     """The one that puts the most lines in rows of one width."""
 
     def support(delimiter: str) -> float:
-        rows = _filled_rows(lines, delimiter, quotes)
+        rows = filled_rows(lines, delimiter, quotes)
         width = _usual_width(rows)
         agreeing = [row for row in rows if len(row.cells) == width > 1]
         if not agreeing or (len(agreeing) == 1 and len(rows) > 2):

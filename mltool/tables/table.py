@@ -36,7 +36,10 @@ class Table:
     @classmethod
     def open(cls, data: str, options: ReadOptions, run: Run, once: bool = False) -> "Table":
         """With `once`, a pipe is streamed, and so cannot be read a second time."""
-        files = [InputFile(path, once) for path in expand(data)]
+        return cls.of_files([InputFile(path, once) for path in expand(data)], options, run)
+
+    @classmethod
+    def of_files(cls, files: Sequence[InputFile], options: ReadOptions, run: Run) -> "Table":
         sources = [
             ParquetSource(file) if file.is_parquet else DelimitedSource(file, options, run.listener) for file in files
         ]
