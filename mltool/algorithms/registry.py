@@ -21,6 +21,9 @@ REGISTRY = {
     "ridge": Entry("linear", "linear.ridge:Ridge"),
     "logistic": Entry("linear", "linear.logistic:Logistic"),
     "baseline": Entry("baseline", "baseline.baseline:Baseline"),
+    "eclat": Entry("rules", "rules.eclat:Eclat"),
+    "apriori": Entry("rules", "rules.apriori:Apriori"),
+    "fp-growth": Entry("rules", "rules.fp_growth:FpGrowth"),
 }
 
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "Learn a model from a table.",
     "evaluate": "Measure a model on rows whose answers are known.",
     "predict": "Apply a model to new rows.",
+    "rules": "Find what goes together in baskets.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }

@@ -1,0 +1,1 @@
+"""Frequent itemsets, and the association rules that they give."""

@@ -1,0 +1,68 @@
+"""Frequent itemsets as a tree of plain arrays, so that there is no Python object for any of them."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Codes, Ints, Mask, blocks, starts_of
+from mltool.core.baskets import Sets
+from mltool.core.run import Run
+from mltool.kernels.itemsets import list_members, mark_subsets
+
+NODES_PER_TASK = 1 << 15
+
+
+class Tree(NamedTuple):
+    """kernels/itemset_tree.py describes the layout. Every miner gives these very arrays."""
+
+    parents: Codes
+    items: Codes
+    counts: Codes
+    children: Codes
+
+    @classmethod
+    def of(cls, parents: Codes, items: Codes, counts: Codes) -> "Tree":
+        children = 1 + starts_of(np.bincount(parents[1:], minlength=len(parents)))
+        return cls(parents, items, counts, children.astype(np.int32))
+
+
+class Itemsets(Struct, frozen=True):
+    tree: Tree
+    members: Codes  # The baskets' own id for each item of the tree.
+
+    def __len__(self) -> int:
+        return len(self.tree.counts) - 1
+
+    @property
+    def baskets(self) -> int:
+        return int(self.tree.counts[0])
+
+    def levels(self) -> list[range]:
+        """The nodes of each size, from 0 up."""
+        edges = [0, 1]
+        while edges[-1] <= len(self):
+            edges.append(int(self.tree.children[edges[-1]]))
+        return [range(*pair) for pair in pairwise(edges)]
+
+    def contents(self, nodes: Codes) -> Sets:
+        return Sets(*list_members(self.tree.parents, self.tree.items, self.members, np.ascontiguousarray(nodes)))
+
+    def holding(self, wanted: Ints) -> Mask:
+        """Which nodes have any of these items."""
+        holds = np.append(False, np.isin(self.members, wanted)[self.tree.items[1:]])
+        for level in self.levels():
+            holds[level.start : level.stop] |= holds[self.tree.parents[level.start : level.stop]]
+        return holds
+
+    def absorbed(self, same_count: bool, run: Run) -> Mask:
+        """Which nodes are not maximal; with `same_count`, which are not closed."""
+        marks = np.zeros(len(self) + 1, bool)
+        parts = blocks(len(marks), NODES_PER_TASK)
+        list(run.map(lambda part: mark_subsets(tuple(self.tree), part.start, part.stop, same_count, marks), parts))
+        return marks
+
+    def commonest_first(self, nodes: Ints) -> Codes:
+        keys = (self.baskets - self.tree.counts[nodes]).astype(np.int64) << 32 | nodes
+        return np.sort(keys).astype(np.int32)

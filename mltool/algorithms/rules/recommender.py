@@ -1,0 +1,61 @@
+"""The items that saved rules suggest for new baskets."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.algorithms.rules.miner import inverted
+from mltool.algorithms.rules.rules import Rules
+from mltool.core.arrays import Codes, Floats, Ints
+from mltool.core.baskets import Sets
+from mltool.kernels.rules import recommend
+
+SUGGESTIONS = 5
+
+
+class SavedRules(Struct, frozen=True, forbid_unknown_fields=True):
+    antecedents: Sets
+    consequents: Sets
+    counts: Ints
+    confidences: Floats
+    lifts: Floats
+
+    @classmethod
+    def of(cls, rules: Rules) -> "SavedRules":
+        measures = rules.measures()
+        return cls(rules.side(0), rules.side(1), measures["count"], measures["confidence"], rules.lifts)
+
+    def check(self, items: int) -> None:
+        if {values.shape for values in (self.counts, self.confidences, self.lifts)} != {(self.counts.size,)}:
+            raise ValueError("its measures do not match its rules")
+        for starts, ids in (self.antecedents, self.consequents):
+            is_whole = starts.shape == (self.counts.size + 1,) and starts[0] == 0 and ids.shape == (starts[-1],)
+            if not is_whole or (starts[1:] <= starts[:-1]).any() or ((ids < 0) | (ids >= items)).any():
+                raise ValueError("its rules do not match its items")
+
+
+class Recommender:
+    """Ranks suggestions by confidence, then lift. A suggestion is a rule with one item of its consequent."""
+
+    def __init__(self, rules: SavedRules, groups: Codes) -> None:
+        """Items of one group exclude each other, as the values of a column do."""
+        owners = np.repeat(np.arange(len(rules.lifts)), np.diff(rules.consequents.starts))
+        order = np.lexsort((-rules.lifts[owners], -rules.confidences[owners]))
+        order = order[rules.lifts[owners[order]] >= 1]  # The others say that the item is less likely.
+        owners, self._items, self._groups = owners[order], rules.consequents.ids[order], groups
+        starts, ids = rules.antecedents
+        self._antecedents = (starts[owners], starts[owners + 1], ids)
+        # The place after the last suggestion stands for none.
+        self._item_at, self._rule_at = (np.append(values, -1).astype(np.int32) for values in (self._items, owners))
+        # Under its least used item, a rule is looked at for the fewest baskets.
+        by_use = np.bincount(ids)[ids] << 32 | ids
+        rarest = np.minimum.reduceat(by_use, starts[:-1])
+        by_use[by_use == np.repeat(rarest, np.diff(starts))] += 1 << 62
+        next_rarest = np.minimum.reduceat(by_use, starts[:-1]).astype(np.int32)
+        edges, listed = inverted(Sets(np.arange(len(order) + 1), rarest[owners].astype(np.int32)), len(groups))
+        self._by_item = (edges, listed, next_rarest[owners[listed]])
+
+    def suggest(self, baskets: Sets) -> tuple[Codes, Codes]:
+        """For each basket, its best few items and the rule behind the first. -1 is none."""
+        best = np.full((baskets.size, SUGGESTIONS), len(self._items), np.int32)
+        recommend(tuple(baskets), self._antecedents, self._by_item, self._items, self._groups, best)
+        return self._item_at[best], self._rule_at[best[:, 0]]

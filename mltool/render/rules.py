@@ -1,0 +1,95 @@
+from typing import Any
+
+from mltool.algorithms.rules.rules import SIGNIFICANCE
+from mltool.core.errors import counted, listed, quoted
+from mltool.features.basket_layouts import Layout, Listed, Long
+from mltool.render.page import Page
+from mltool.workflows.rules import Outcome, RulesOptions, RulesResult
+
+
+def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str | None, model: str | None) -> None:
+    result = outcome.result
+    kind = "rule" if not options.itemsets else f"{options.itemsets.replace('all', 'frequent')} itemset"
+    count = result.itemsets if options.itemsets else result.rules
+    page.heading(
+        f"{counted(count, kind)} from {counted(result.transactions, 'basket')} of {counted(result.items, 'item')}"
+    )
+    page.line(f"Layout: {_layout(outcome.layout)}")
+    if result.ignored:
+        more = f" and {len(result.ignored) - 8} more" if len(result.ignored) > 8 else ""
+        page.line(f"Set aside: {', '.join(f'{one.name} ({one.reason})' for one in result.ignored[:8])}{more}")
+    page.line(f"Support: at least {counted(result.min_count, 'basket')} ({_share(result.min_support)})")
+    page.line()
+    if not count:
+        page.line(_why_nothing(result, options))
+    elif options.itemsets:
+        rows = [(_phrase(one["itemset"]), one["count"], Figure(_share(one["support"]))) for one in result.top]
+        page.table(["itemset", "baskets", "support"], rows)
+        page.line()
+    else:
+        _draw_rule_table(page, result)
+    if count > len(result.top):
+        rest = "" if output and not options.top else "; --top N shows more" + ", -o FILE writes all" * (not output)
+        page.line(f"These are the top {len(result.top):,} by {'support' if options.itemsets else 'lift'}{rest}.", "dim")
+    for verb, path, written in (("Wrote", output, outcome.findings.count), ("Saved", model, count)):
+        if path and path != "-":
+            page.line(f"{verb} {counted(written, kind)} to {path}")
+
+
+def _draw_rule_table(page: Page, result: RulesResult) -> None:
+    rows = [
+        (
+            _sentence(rule),
+            Figure(_share(rule["support"])),
+            Figure(f"{rule['confidence']:.1%}"),
+            Figure(f"{rule['lift']:,.2f}"),
+        )
+        for rule in result.top
+    ]
+    page.table(["rule", "support", "confidence", "lift"], rows)
+    page.line()
+    if doubtful := result.rules - result.rules_beating_chance:
+        share = "all" if doubtful == result.rules else f"{doubtful:,} of {result.rules:,}"
+        page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {share}.")
+
+
+class Figure:
+    """A number that is already spelled, and still belongs on the right."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def _layout(layout: Layout) -> str:
+    if isinstance(layout, Listed):
+        return "a basket on each line" if layout.file is None else f"a basket in each cell of {quoted(layout.item)}"
+    if isinstance(layout, Long):
+        return f"long, with baskets by {listed(layout.transaction)} and items in {quoted(layout.item)}"
+    return f"a table, with an item for each {'ticked column' if layout.encoding.is_one_hot else 'column=value'}"
+
+
+def _share(fraction: float) -> str:
+    return (
+        f"{fraction:.1%}" if fraction >= 0.01 else f"{fraction:.2%}" if fraction >= 0.001 else f"{fraction * 100:.2g}%"
+    )
+
+
+def _phrase(items: list[str]) -> str:
+    return " and ".join(quoted(item, len(item)) if " and " in item else item for item in items)
+
+
+def _sentence(rule: dict[str, Any]) -> str:
+    unlikely = f" {'is' if len(rule['consequent']) == 1 else 'are'} less likely" * (rule["lift"] < 1)
+    doubt = " *" * (rule["p_value"] > SIGNIFICANCE)
+    return f"if {_phrase(rule['antecedent'])}, then {_phrase(rule['consequent'])}{unlikely}{doubt}"
+
+
+def _why_nothing(result: RulesResult, options: RulesOptions) -> str:
+    if options.picks_rules:
+        return "No rule is clearly better than chance. To see rules all the same, give --min-support or --min-count."
+    if not result.itemsets:
+        return "No item is in that many baskets. Lower --min-support or --min-count."
+    return "No rule meets the thresholds. Lower --min-support, --min-confidence or --min-lift."

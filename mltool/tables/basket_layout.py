@@ -1,0 +1,198 @@
+"""Whether a text file has a basket on each line, and how, worked out from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import groupby, pairwise, takewhile
+
+from mltool.core.text import folded
+from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.numbers import looks_numeric
+from mltool.tables.layout import DELIMITERS, Row, filled_rows
+from mltool.tables.options import ReadOptions
+
+MOST_TITLES = 8
+FEW_LINES = 20  # Fewer may show a pattern by chance.
+ITEM_NAME = re.compile(
+    r"(item|product|article|artikel|produkt|produit|good|sku|purchase)s?"
+    r"([ _-]?(name|id|code|no|number|description|list|bought|purchased))?|description|stock[ _]?code|baskets?",
+    re.IGNORECASE,
+)
+_COMMENT = re.compile(r'"?(#|%|@|//|sep=)', re.IGNORECASE)
+_NUMBERED = re.compile(r"(\D*)(\d{1,18})")
+_LABELLED = re.compile(r"([\w ]{0,20}\d) ?:[^:]*")  # As in `T1: bread, milk`.
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
+
+
+class BasketLayout:
+    def __init__(self, lines: list[str], options: ReadOptions, known: Collection[str] = ()) -> None:
+        """`lines` are the file's first, with those that `--skip-rows` covers left blank. `known` has folded items."""
+        self._known = known
+        self.delimiter = options.delimiter or _find_delimiter(lines, options.quotes, known)
+        rows = filled_rows(lines, self.delimiter, options.quotes)
+        # Words that pad short baskets, such as R's NA.
+        self.fillers = sorted({row.cells[-1] for row in rows if _ends_in_filler(row.cells)})
+        if self.fillers:
+            rows = [row._replace(cells=["" if cell in self.fillers else cell for cell in row.cells]) for row in rows]
+        strangers = _strangers(rows, known)
+        self.titles = _titles(rows, strangers, self.delimiter)
+        self._strangers, rows = strangers - len(self.titles), rows[len(self.titles) :]
+        self.top = rows[0].cells if rows else []
+        may_be_header = rows and options.header is not False and (self._strangers or options.header)
+        self._slots = _item_places(self.top, rows[1:]) if may_be_header else []
+        self.has_header = has_header = bool(self._slots or (rows and options.header))
+        self._body, above = rows[has_header:], self.titles + rows[:has_header]
+        self.lines_before_body = above[-1].last_line if above else options.skip_rows
+        self.lacks_header = not (has_header or self._strangers)
+        self.is_short = len(rows) < 3  # Too short to show that it is a table.
+
+    @cached_property
+    def others(self) -> dict[int, str]:
+        """The places in a line that hold something else than items, with their names."""
+        if not self._slots:
+            return {0: "id"} if _has_identifiers(self._body, self._known) else {}
+        places = [place for place, name in enumerate(self.top) if place not in self._slots and (name or not place)]
+        return {place: self.top[place] or f"c{place + 1}" for place in places}
+
+    @cached_property
+    def _items(self) -> list[list[str]]:
+        return [[cell for place, cell in enumerate(row.cells) if place not in self.others] for row in self._body]
+
+    @cached_property
+    def inner_delimiter(self) -> str | None:
+        """Where each line has all its items in one cell, what parts them there."""
+        cells = [cell for row in self._items for cell in row if cell]
+        if any(sum(map(bool, row)) > 1 for row in self._items) or all(folded(cell) in self._known for cell in cells):
+            return None
+        found = _find_delimiter(cells, False, self._known)
+        return found if found != " " or all(cell.replace(" ", "").isdecimal() for cell in cells) else None
+
+    @property
+    def is_certain(self) -> bool:
+        """Ragged lines are baskets. Lines of one width are only if they read like sets, and not like a table."""
+        width, agreeing = _usual_width(self._body)
+        above = min(
+            next((index for index, row in enumerate(self._body) if len(row.cells) == width), 0), self._strangers
+        )
+        if width <= 1 or len(self._body) - above - agreeing > max(1, len(self._body) // 10):
+            return True
+        rows = self._items[above:]
+        if not _are_sets(rows):
+            return False
+        if self._slots or (self.others and self.inner_delimiter):
+            return True
+        has_inner_gaps = 2 * sum(any(row[sum(map(bool, row)) :]) for row in rows) > len(rows)
+        if self._strangers > above or has_inner_gaps:
+            return False
+        return bool(self._known) or agreeing < len(rows) < FEW_LINES or _lack_columns(rows)
+
+
+def _lack_columns(rows: list[list[str]]) -> bool:
+    """Whether even rows are padded, or have values that wander, or are so wide that no table would lack repeats."""
+    columns = [set(column) - {""} for column in zip(*rows, strict=False)]
+    items_wander = sum(map(len, columns)) > len(set().union(*columns))
+    is_padded = items_wander and len({row.count("") for row in rows}) > 1
+    has_key = 3 <= len(list(groupby(row[0] for row in rows))) == len(columns[0]) < 0.8 * len(rows)
+    is_wide = len(columns) > 8 and len(set(rows[0]).difference(*rows[1:])) <= len(columns) / 4
+    return is_padded or (not has_key and (items_wander or is_wide))
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    return Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
+
+
+def _find_delimiter(lines: list[str], quotes: bool, known: Collection[str]) -> str:
+    """The one that makes even columns, or else the most cells that are seen elsewhere. A space means any blanks."""
+    filled = [line.strip() for line in lines if line.strip()]
+    # A comma in a title must not hide that blanks part the items below it.
+    could_be_blanks = len(filled) > 3 * MOST_TITLES and 2 * sum(" " in line for line in filled) > len(filled)
+    text = "".join(filled[MOST_TITLES:] if could_be_blanks else filled)
+    present = [delimiter for delimiter in DELIMITERS if delimiter in text]
+
+    def merit(delimiter: str) -> tuple[float, ...]:
+        rows = filled_rows(lines, delimiter, quotes)
+        cells, (width, agreeing) = Counter(cell for row in rows for cell in row.cells if cell), _usual_width(rows)
+        even = agreeing * (delimiter in present and width > 1 and agreeing >= max(3, 0.9 * len(rows)))
+        recognised = sum(count * len(cell) for cell, count in cells.items() if folded(cell) in known) if known else 0
+        return even, recognised, delimiter in present, delimiter != " ", cells.total() - len(cells), cells.total()
+
+    labels = {match[1] for line in filled if (match := _LABELLED.fullmatch(line))}
+    if len(labels) == len(filled) > 1:
+        return ":"
+    candidates = [*DELIMITERS, " "] if known else present or [" "]  # Names have spaces, so blanks come last.
+    return max(candidates, key=merit) if len(candidates) > 1 else candidates[0]
+
+
+def _ends_in_filler(cells: list[str]) -> bool:
+    return len(cells) > 2 and cells[-1] == cells[-2] != "" and cells[-1].lower() in NUMBER_GAPS
+
+
+def _words(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if cell and not looks_numeric(cell)]
+
+
+def _strangers(rows: list[Row], known: Collection[str]) -> int:
+    """How many rows at the top have no word that is seen below: titles, a header, or rare baskets."""
+
+    def is_stranger(index: int) -> bool:
+        cells, below = rows[index].cells, rows[index + 1 :]
+        copies = sum(row.cells == cells for row in below)
+        seen = {cell.lower() for row in below if row.cells != cells for cell in row.cells}
+        words = _words(cells) or ([] if below and _words(below[0].cells) else list(filter(None, cells)))
+        return 10 * copies <= len(below) and not any(word.lower() in seen or folded(word) in known for word in words)
+
+    return len(list(takewhile(is_stranger, range(min(len(rows), MOST_TITLES)))))
+
+
+def _titles(rows: list[Row], strangers: int, delimiter: str) -> list[Row]:
+    """The strangers that are comments, that a blank line or a header sets apart, or that are words above numbers."""
+    gaps = [below.first_line > row.last_line + 1 for row, below in pairwise(rows)]
+    are_numbers = all(cell.isdecimal() for row in rows[strangers:][:20] for cell in row.cells if cell)
+    count = 0
+    for index, row in enumerate(rows[: min(strangers, len(rows) - 1)]):
+        is_set_apart = gaps[index] and 4 * sum(gaps[strangers:]) < len(gaps) - strangers
+        is_above_header = index + 1 < strangers and _item_places(rows[index + 1].cells, rows[index + 2 :])
+        is_prose = are_numbers and strangers < len(rows) and not row.cells[0].isdecimal()
+        is_narrow = row.filled == 1 or ((row.filled == 2 or delimiter == " ") and len(row.cells) != len(rows[-1].cells))
+        is_comment = count == index and _COMMENT.match(row.cells[0]) and (is_narrow or " " in row.cells[0])
+        if is_comment or (is_narrow and (is_set_apart or is_above_header or (is_prose and delimiter == " "))):
+            count = index + 1
+    return rows[:count]
+
+
+def _item_places(names: list[str], below: list[Row]) -> list[int]:
+    """Where a header such as `order,item 1,item 2` or `id,items` has its items. Empty for any other row."""
+    stems = {place: match[1] for place, name in enumerate(names) if (match := _NUMBERED.fullmatch(name))}
+    for stem, count in Counter(stems.values()).most_common(1):
+        places = [place for place in stems if stems[place] == stem]
+        cells = (cell for row in below[:20] for cell in row.cells[places[0] : places[-1] + 1])
+        numbers = sorted(int(names[place].removeprefix(stem)) for place in places)
+        is_default = stem in ("", "V", "c", "Column") and numbers[-1] <= count and _words(cells)
+        if count > 1 and (is_default or ITEM_NAME.fullmatch(stem.strip(" _-.#"))):
+            return places
+    last = max((place for place, name in enumerate(names) if name), default=0)
+    is_list = last == 0 or 4 * sum(any(row.cells[last + 1 :]) for row in below) > len(below)
+    return [last] if is_list and ITEM_NAME.fullmatch(names[last]) else []
+
+
+def _has_identifiers(rows: list[Row], known: Collection[str]) -> bool:
+    """Whether the lines begin with rising numbers, or with codes such as T1, T2."""
+    firsts = [match for row in rows if (match := _NUMBERED.fullmatch(row.cells[0]))]
+    if not rows or len(firsts) < len(rows) or len({match[1] for match in firsts}) > 1:
+        return False
+    numbers = [int(match[2]) for match in firsts]
+    if numbers != sorted(set(numbers)):
+        return False
+    others = [cell for row in rows for cell in row.cells[1:] if cell]
+    alike = any((match := _NUMBERED.fullmatch(cell)) and match[1] == firsts[0][1] for cell in others)
+    return bool(others) and (
+        len(rows) >= FEW_LINES or not (alike or any(folded(first[0]) in known for first in firsts))
+    )
+
+
+def _are_sets(rows: list[list[str]]) -> bool:
+    """Tables have decimals, and the same value twice in a row."""
+    repeating = sum(len({"", *row}) <= len(row) - row.count("") for row in rows)
+    return 2 * repeating <= len(rows) and not any(_DECIMAL.fullmatch(cell) for row in rows[:20] for cell in row)

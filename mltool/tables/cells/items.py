@@ -1,0 +1,94 @@
+"""Cells that name items: one each, or a list of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from mltool.core.arrays import Codes, Ints
+from mltool.core.baskets import Sets
+from mltool.kernels.itemsets import spell
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.categories import infer_categories
+from mltool.tables.cells.cells import Cells, Distinct
+from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.layout import DELIMITERS
+
+BETWEEN_ITEMS = " & "
+# What Python, JSON and R put round a list and its items.
+_LIST_MARKS = r"""^\s*[\[{]\s*['"]?|['"]?\s*[\]}]\s*$|['"](,)\s*['"]"""
+
+
+def is_list(cells: Cells) -> bool:
+    return bool(pa.types.is_list(cells.values.type) or pa.types.is_large_list(cells.values.type))
+
+
+def list_separator(cells: Cells) -> str | None:
+    """The mark between the items of text such as `bread, milk`, if a fair share of the cells have one."""
+    if not arrow.is_text(cells.values):
+        return None
+    sample = [text for text in cells.values[:200].to_pylist() if text]
+    shares = {mark: sum(mark in text for text in sample) for mark in DELIMITERS}
+    best = max(shares, key=shares.__getitem__)
+    return best if 4 * shares[best] > len(sample) else None
+
+
+def split_items(texts: Values, separator: str) -> Values:
+    in_brackets = arrow.matches(texts, r"^\s*[\[{]")
+    if in_brackets.any():
+        texts = arrow.call("if_else", arrow.from_numpy(in_brackets), arrow.replaced(texts, _LIST_MARKS, r"\1"), texts)
+    return arrow.split(texts, separator)
+
+
+def listed_items(cells: Cells, separator: str) -> tuple[Cells, Ints]:
+    """The items in a column of lists, or of text that lists them, and where each row's begin."""
+    lists = cells.values if is_list(cells) else split_items(arrow.as_text(cells.values), separator)
+    items, starts = arrow.list_parts(lists)
+    place = cells.place
+    return Cells(cells.name, items, lambda item: place(int(starts.searchsorted(item, "right")) - 1), ".", False), starts
+
+
+def infer_items(cells: Cells) -> tuple[list[str], Codes]:
+    """The items' names in natural order, and each cell's item. Spellings merge as those of categories do."""
+    texts, blank = cells.distinct.texts, cells.distinct.among(NUMBER_GAPS)
+    if not (blank | arrow.matches(texts, r"^(0|[1-9]\d{0,17})$")).all():
+        spec, column, _ = infer_categories(cells)
+        return spec.levels, column.codes
+    # Plain numbers have one spelling each, which spares a step in Python for every product code.
+    numbers = arrow.to_numpy(arrow.cast(arrow.without(texts, blank), pa.int64()), np.int64, -1)
+    ordered = np.sort(numbers[~blank])
+    ordered = ordered[np.diff(ordered, prepend=-1) > 0]
+    codes = np.where(blank, -1, ordered.searchsorted(numbers)).astype(np.int32)
+    return list(map(str, ordered.tolist())), cells.distinct.spread(codes, -1)
+
+
+def joined_items(name: str, pieces: Sequence[Distinct]) -> tuple[list[str], Codes]:
+    """The same for cells that come in batches, from each batch's distinct values."""
+    texts = pa.concat_arrays([arrow.cast(piece.texts, pa.large_string()) for piece in pieces])
+    entries = Cells(name, texts, str, ".", False)
+    counts = np.bincount(entries.distinct.codes, np.concatenate([piece.counts for piece in pieces]))
+    entries.distinct = entries.distinct._replace(counts=counts.astype(np.int64))
+    items, codes = infer_items(entries)
+    ends = np.cumsum([len(piece.texts) for piece in pieces])
+    return items, np.concatenate(
+        [piece.spread(own, -1) for piece, own in zip(pieces, np.split(codes, ends), strict=False)]
+    )
+
+
+class Speller:
+    """Writes each set of items as one cell."""
+
+    def __init__(self, items: Sequence[str]) -> None:
+        names = arrow.strings(items)
+        # In quotes, a name can be neither taken for two nor run by a spreadsheet as a formula.
+        needs_quotes = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)'))
+        quote, nothing = arrow.scalar('"', names), arrow.scalar("", names)
+        in_quotes = arrow.joined([quote, arrow.replaced(names, '"', '""', regex=False), quote], "")
+        words = arrow.joined([arrow.call("if_else", needs_quotes, in_quotes, names), nothing], BETWEEN_ITEMS)
+        self._words, edges = arrow.text_bytes(words)
+        self._edges = edges.astype(np.int64)
+
+    def cells(self, sets: Sets) -> Values:
+        text, starts = spell(*sets, self._words, self._edges, len(BETWEEN_ITEMS))
+        return arrow.runs(text, starts, pa.string())
