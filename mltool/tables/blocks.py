@@ -42,7 +42,7 @@ class TextStream:
         """Take at least this many whole lines if the file has them, though fewer if they are very long."""
         data, size = b"", 1 << 16
         while more := self.read(size):
-            data, size = data + more, min(4 * size, MAX_ROW_BYTES)
+            data, size = data + more, min(2 * size, MAX_ROW_BYTES)
             found = data.count(b"\n") or data.count(b"\r")
             if found > lines or (found > 10 and len(data) > 1 << 20):
                 *whole, partial = data.splitlines(keepends=True)
@@ -80,6 +80,8 @@ def read_blocks(stream: TextStream, first_line: int, delimiter: str, quotes: boo
     ends, line_counts = np.empty((2, 0), np.int32)
     while True:
         data, more = data + more, stream.read(max(size, len(data)))
+        if more and len(data) + len(more) <= size:  # In a wide table, a block costs much however few its rows.
+            continue
         if not more and data and not data.endswith(b"\n"):
             data += b"\n"
         if len(ends) < len(data):

@@ -1,6 +1,7 @@
 """Whole columns in memory, so that each is typed from all of its cells."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -51,8 +52,13 @@ def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str]
         columns = (table.cells(batch, name) for name in names)
         return [cells if cells.name in as_typed else _compacted(cells) for cells in columns]
 
+    batches = table.map(convert, run, as_floats=set(table.names) - as_typed)
+    first_two = list(islice(batches, 2))
+    if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
+        refuse_summed_row(first_two[0])
+        return dict(zip(names, first_two[0], strict=True))
     gathered = {name: _Gathering() for name in names}
-    for columns in table.map(convert, run, as_floats=set(table.names) - as_typed):
+    for columns in chain(first_two, batches):
         for cells in columns:
             gathered[cells.name].add(cells, compact=cells.name not in as_typed)
     # Where numbers turn into text part-way, their spelling matters after all.
