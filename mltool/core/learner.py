@@ -70,6 +70,9 @@ class Learner(Algorithm, frozen=True):
     example = "mltool train data.csv -t y -o model.json"
     view: ClassVar[type[View]]
 
+    def fit_view(self, dataset: Dataset) -> View:
+        return self.view.fit(dataset)
+
     def fit(self, data: Encoded[Any], run: Run) -> Model:
         """The annotated return type says how to read the model back from a file."""
         raise NotImplementedError
