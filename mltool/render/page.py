@@ -24,6 +24,10 @@ class Page:
     def width(self) -> int:
         return self._console.width
 
+    @property
+    def is_unicode(self) -> bool:
+        return not self._console.options.ascii_only
+
     def line(self, text: str = "", style: str = "") -> None:
         self._parts.append(self._text(harmless(text), style))
 

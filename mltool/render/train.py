@@ -12,6 +12,7 @@ from mltool.core.learner import Exhibit
 from mltool.render.assessment import draw_requirements, draw_verdict, interval
 from mltool.render.page import Page
 from mltool.workflows.columns import Ignored
+from mltool.workflows.requirements import Outcome
 from mltool.workflows.train import Feature, TrainResult
 
 NAMES_WIDTH = 90
@@ -25,16 +26,15 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     page.line()
     _draw_scores(page, result)
     draw_requirements(page, result.requirements)
-    page.line()
-    met = all(outcome.met for outcome in result.requirements)
-    page.line(
-        f"Saved to {saved}"
-        if saved
-        else "Not saved: " + ("add -o model.json to keep it." if met else "a requirement failed."),
-        "bold",
-    )
+    draw_saving(page, result.requirements, saved)
     draw_columns(page, result.features, result.ignored)
     draw_exhibits(page, result.exhibits)
+
+
+def draw_saving(page: Page, outcomes: list[Outcome], saved: str | None) -> None:
+    why = "add -o model.json to keep it." if all(outcome.met for outcome in outcomes) else "a requirement failed."
+    page.line()
+    page.line(f"Saved to {saved}" if saved else f"Not saved: {why}", "bold")
 
 
 def _draw_scores(page: Page, result: TrainResult) -> None:
