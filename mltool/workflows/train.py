@@ -141,12 +141,5 @@ def _model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     hashes = run.map(
         lambda rows: row_hashes(dataset.take(rows).columns, prepared.truth[rows]), blocks(len(dataset), 65_536)
     )
-    return SupervisedModel(
-        len(dataset),
-        {},
-        prepared.target,
-        prepared.schema,
-        profile,
-        Fingerprint.of(np.concatenate(list(hashes))),
-        fitted,
-    )
+    fingerprint = Fingerprint.of(np.concatenate(list(hashes)))
+    return SupervisedModel(len(dataset), {}, prepared.schema, profile, fitted, prepared.target, fingerprint)

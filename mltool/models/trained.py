@@ -1,0 +1,66 @@
+"""What `train` saves: a fitted learner, with all that it takes to apply it to a raw table."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.algorithms.fitting import Fitted
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Column
+from mltool.core.errors import DataError
+from mltool.core.run import Run
+from mltool.features.schema import Schema
+from mltool.models.codec import from_plain, to_plain
+from mltool.models.file import ModelFile, write_model
+from mltool.models.profile import ColumnProfile
+from mltool.tables.cells.inference import blank_column
+from mltool.tables.output import Output
+
+_FITTED_KEYS = ("algorithm", "settings", "encoding", "parameters")
+
+
+class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: ClassVar[str]
+
+    rows: int
+    metrics: dict[str, float | None]  # From rows that chose nothing; may be empty.
+    schema: Schema
+    profile: list[ColumnProfile]  # One for each feature.
+    fitted: Fitted
+
+    @property
+    def width(self) -> int:
+        """How many columns `predict` gives."""
+        raise NotImplementedError
+
+    def predict(self, columns: list[Column], rows: int, run: Run | None = None) -> Floats:
+        raise NotImplementedError
+
+    def save(self, output: Output) -> None:
+        content = to_plain(self)
+        fitted = content.pop("fitted")
+        write_model(
+            self.kind, {"algorithm": fitted["algorithm"], "settings": fitted["settings"], **content, **fitted}, output
+        )
+
+    @classmethod
+    def load(cls, file: ModelFile) -> Self:
+        if file.kind != cls.kind:
+            raise DataError(f"{file.path} is a model of the kind {file.kind}, which this command cannot use")
+        with file.checking():
+            content = dict(file.content)
+            content["fitted"] = {key: content.pop(key) for key in _FITTED_KEYS}
+            model: Self = from_plain(content, cls)
+            model._try_out()
+        return model
+
+    def _try_out(self) -> None:
+        """Predicting a row of gaps makes every part check its shapes against its neighbours'."""
+        blank = self.schema.assemble({spec.name: blank_column(spec) for spec in self.schema.columns}, 1)
+        with np.errstate(all="ignore"):
+            outputs = self.predict(blank, 1)
+        if outputs.shape != (1, self.width) or not np.isfinite(outputs).all():
+            raise ValueError("its parameters do not match its outputs")
+        if len(self.profile) != len(blank):
+            raise ValueError("its profile does not match its columns")
