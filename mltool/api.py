@@ -18,21 +18,22 @@ from mltool.core.run import Run
 from mltool.features.target import TargetOptions
 from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
-from mltool.render.assessment import evaluation_json
+from mltool.models.unsupervised import UnsupervisedModel
+from mltool.render.dispatch import evaluation_report, training_report
 from mltool.render.terminal import plain_report
-from mltool.render.train import training_json
 from mltool.tables.columnar import MemorySource
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions
-from mltool.workflows.evaluate import evaluate
+from mltool.workflows.dispatch import EvaluateOptions, evaluation_of, training_for
 from mltool.workflows.predict import PredictOptions
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.requirements import Requirements, enforce
 from mltool.workflows.row_prediction import RowPrediction
+from mltool.workflows.scoring import load_trained
 from mltool.workflows.start import start_run
-from mltool.workflows.train import Training, TrainOptions
+from mltool.workflows.train import TrainOptions
 
 __all__ = ["MltoolError", "MltoolWarning", "Model", "load", "train"]
 
@@ -47,7 +48,7 @@ class MltoolWarning(UserWarning):
 class Model:
     """A trained model. `report` is what `train --json` prints, and is empty in a loaded model."""
 
-    def __init__(self, model: SupervisedModel, report: dict[str, Any]) -> None:
+    def __init__(self, model: SupervisedModel | UnsupervisedModel, report: dict[str, Any]) -> None:
         self._model, self.report = model, report
 
     @property
@@ -72,25 +73,33 @@ class Model:
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def evaluate(
-        self, data: Data, *, threshold: float | None = None, seed: int = 0, threads: int | None = None
+        self,
+        data: Data,
+        target: str | None = None,
+        *,
+        positive: object = None,
+        threshold: float | None = None,
+        seed: int = 0,
+        threads: int | None = None,
     ) -> dict[str, Any]:
-        """What `mltool evaluate --json` prints."""
+        """What `mltool evaluate --json` prints. `target` names labels to compare clusters or anomalies with."""
+        options = EvaluateOptions(Requirements([]), threshold, _text(target), _text(positive))
         with _running(seed, threads) as run:
             table = _table(data, ReadOptions(), run, self._model.schema.file)
-            result = evaluate(self._model, table, Requirements([]), threshold, run)
-            return plain_report(evaluation_json(result), run.listener)
+            result = evaluation_of(self._model, table, options, run)
+            return plain_report(evaluation_report(result).content(), run.listener)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._model.save(Output(os.fspath(path)))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    return Model(SupervisedModel.load(ModelFile(os.fspath(path))), {})
+    return Model(load_trained(ModelFile(os.fspath(path))), {})
 
 
 def train(
     data: Data,
-    target: str,
+    target: str | None = None,
     algorithm: str = "auto",
     *,
     settings: Mapping[str, object] | None = None,
@@ -114,22 +123,24 @@ def train(
     threads: int | None = None,
 ) -> Model:
     """`mltool train`, with its options as keywords. Failures raise MltoolError."""
-    if task not in (None, *Task) or class_weight not in (None, "balanced"):
+    if task not in (None, Task.CLASSIFICATION, Task.REGRESSION) or class_weight not in (None, "balanced"):
         raise UsageError("task is 'classification' or 'regression', and class_weight can only be 'balanced'")
-    target_options = TargetOptions(
-        Task(task) if task else None, None if positive is None else str(positive), log_target
-    )
+    target_options = TargetOptions(Task(task) if task else None, _text(positive), log_target)
     columns = ColumnOptions(_names(features), _names(ignore), id, dict(derive or {}))
-    data_options = DataOptions(str(target), target_options, columns, weight, bool(class_weight), group, time)
+    data_options = DataOptions(_text(target) or "", target_options, columns, weight, bool(class_weight), group, time)
     options = TrainOptions(data_options, algorithm, settings or {}, cv, repeats, _names(require))
     reading = ReadOptions(types=dict(types or {}))
     with _running(seed, threads) as run:
-        training = Training(
+        training = training_for(
             options, None if validation is None else lambda schema: _table(validation, reading, run, schema.file)
         )
         model, result = training.run(_table(data, reading, run), run)
         enforce(result.requirements)
-        return Model(model, plain_report(training_json(result, None), run.listener))
+        return Model(model, plain_report(training_report(result, None).content(), run.listener))
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _names(names: Names) -> list[str]:

@@ -24,6 +24,13 @@ REGISTRY = {
     "eclat": Entry("rules", "rules.eclat:Eclat"),
     "apriori": Entry("rules", "rules.apriori:Apriori"),
     "fp-growth": Entry("rules", "rules.fp_growth:FpGrowth"),
+    "kmeans": Entry("clustering", "clustering.kmeans:KMeans"),
+    "hierarchical": Entry("clustering", "clustering.hierarchical:Hierarchical"),
+    "gaussian-mixture": Entry("clustering", "clustering.gaussian_mixture:GaussianMixture"),
+    "som": Entry("clustering", "clustering.som:SelfOrganisingMap"),
+    "isolation-forest": Entry("anomalies", "anomalies.isolation_forest:IsolationForest"),
+    "pca": Entry("projection", "projection.pca:Pca"),
+    "sammon": Entry("projection", "projection.sammon:Sammon"),
 }
 
 

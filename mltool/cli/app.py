@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": "Measure a model on rows whose answers are known.",
     "predict": "Apply a model to new rows.",
     "rules": "Find what goes together in baskets.",
+    "pca": "Find the principal components of a table.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }

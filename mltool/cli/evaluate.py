@@ -1,6 +1,6 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, ModelPath, Require, Threshold, command
+from mltool.cli.options import Data, ModelPath, Require, Threshold, command, option
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
@@ -15,23 +15,31 @@ def evaluate(
     *,
     require: Require = None,
     threshold: Threshold = None,
+    labels: Annotated[
+        str | None, option("-t", "--target", metavar="COL", help="Labels to compare clusters or anomalies with.")
+    ] = None,
+    positive: Annotated[
+        str | None,
+        option("--positive", metavar="LABEL", help="The anomalies' label; otherwise 1, true, yes or the rarer."),
+    ] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
 ) -> None:
-    """Measure a model on rows whose answers are known, beside a baseline that ignores the features.
+    """Measure a model beside a baseline that ignores the features.
 
     \b
     mltool evaluate model.json data/test.csv --require 'auc>=0.8'
+    mltool evaluate clusters.json penguins.csv -t species
     """
     from mltool.models.file import ModelFile
-    from mltool.models.supervised import SupervisedModel
-    from mltool.render.assessment import draw_evaluation, evaluation_json
-    from mltool.workflows import evaluate as workflow
+    from mltool.render.dispatch import evaluation_report
+    from mltool.workflows.dispatch import EvaluateOptions, evaluation_of
     from mltool.workflows.requirements import Requirements, enforce
-    from mltool.workflows.scoring import open_for
+    from mltool.workflows.scoring import load_trained, open_for
 
-    requirements, loaded = Requirements(require or []), SupervisedModel.load(ModelFile(model))
-    result = workflow.evaluate(loaded, open_for(loaded.schema, data, reading, run), requirements, threshold, run)
-    terminal.report(lambda page: draw_evaluation(page, result), lambda: evaluation_json(result))
+    options = EvaluateOptions(Requirements(require or []), threshold, labels, positive)
+    loaded = load_trained(ModelFile(model))
+    result = evaluation_of(loaded, open_for(loaded.schema, data, reading, run), options, run)
+    terminal.report(*evaluation_report(result))
     enforce(result.requirements)

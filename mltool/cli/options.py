@@ -47,7 +47,7 @@ Threshold = Annotated[
         min=0,
         max=1,
         callback=_not_nan,
-        help="Predict the positive class from this probability up.",
+        help="Predict the positive class, or flag an anomaly, from this value up.",
     ),
 ]
 

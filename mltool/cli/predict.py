@@ -20,7 +20,9 @@ def predict(
         option("--keep", metavar="A,B|all|none", help="Input columns to copy, instead of the identifier."),
     ] = None,
     name: Annotated[str, option("--as", metavar="NAME", help="What to call the prediction column.")] = "prediction",
-    probabilities: Annotated[bool, option("--probabilities", help="Add probability_LABEL for each class.")] = False,
+    probabilities: Annotated[
+        bool, option("--probabilities", help="Add probability_LABEL for each class or cluster.")
+    ] = False,
     threshold: Threshold = None,
     reading: ReadOptions,
     terminal: Terminal,

@@ -19,7 +19,10 @@ _search = partial(option, section="Search")
 def train(
     data: Data,
     *,
-    target: Annotated[str | None, option("-t", "--target", metavar="COL", help="The column to predict.")] = None,
+    target: Annotated[
+        str | None,
+        option("-t", "--target", metavar="COL", help="The column to predict; none for clusters or anomalies."),
+    ] = None,
     algorithm: Annotated[
         str, option("-a", "--algorithm", metavar="NAME", help="auto unless given; see `mltool algorithms`.")
     ] = "auto",
@@ -72,25 +75,25 @@ def train(
     \b
     mltool train churn.csv -t churn -o model.json
     mltool train houses.csv -t price -a boosting -s leaves=16 --log-target --cv 5
+    mltool train customers.csv -a kmeans -s clusters=4 -o segments.json
     """
     from mltool.core.dataset import Task
     from mltool.features.target import TargetOptions
-    from mltool.render.train import draw_training, training_json
+    from mltool.render.dispatch import training_report
     from mltool.tables.files import identities
     from mltool.tables.output import Output, is_standard_output
     from mltool.tables.table import Table
     from mltool.workflows.columns import ColumnOptions
+    from mltool.workflows.dispatch import training_for
     from mltool.workflows.preparation import DataOptions
     from mltool.workflows.requirements import enforce
     from mltool.workflows.scoring import open_for
-    from mltool.workflows.train import Training, TrainOptions
+    from mltool.workflows.train import TrainOptions
 
-    if target is None:
-        raise UsageError("name the column to predict with -t COL")
     if data == validation == "-":
         raise UsageError("only one of DATA and --validation can be standard input")
     data_options = DataOptions(
-        target,
+        target or "",
         TargetOptions(Task(task) if task else None, positive, log_target),
         ColumnOptions(names(features), names(ignore), identifier, pairs(derive, "--derive", "NAME=EXPR")),
         weight,
@@ -99,7 +102,7 @@ def train(
         time,
     )
     options = TrainOptions(data_options, algorithm, pairs(settings, "--set", "NAME=VALUE"), cv, repeats, require or [])
-    training = Training(
+    training = training_for(
         options, None if validation is None else lambda schema: open_for(schema, validation, reading, run)
     )
     table = Table.open(data, reading, run)
@@ -109,9 +112,5 @@ def train(
     saved = output if all(outcome.met for outcome in result.requirements) else None
     if saved and destination:
         model.save(destination)
-    terminal.report(
-        lambda page: draw_training(page, result, saved),
-        lambda: training_json(result, saved),
-        is_standard_output(output),
-    )
+    terminal.report(*training_report(result, saved), is_standard_output(output))
     enforce(result.requirements)

@@ -15,6 +15,13 @@ GAP = -1  # The code of an empty cell, and of a category that training never saw
 class Task(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
+    CLUSTERING = "clustering"
+    ANOMALY = "anomaly"
+    PROJECTION = "projection"
+
+    @property
+    def has_target(self) -> bool:
+        return self in (Task.CLASSIFICATION, Task.REGRESSION)
 
 
 class Numbers(Struct, frozen=True):
@@ -70,6 +77,10 @@ class Dataset(Struct, frozen=True):
     weights: Floats | None = None
     groups: Ints | None = None
     times: Floats | None = None
+
+    @classmethod
+    def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
+        return cls(columns, np.full(rows, np.nan))
 
     def __len__(self) -> int:
         return len(self.y)

@@ -1,7 +1,7 @@
 """How good a model is, in words first and figures second."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
@@ -13,6 +13,9 @@ from mltool.validation.metrics import METRICS
 from mltool.workflows.assessment import Assessment
 from mltool.workflows.evaluate import EvaluateResult
 from mltool.workflows.requirements import Outcome
+
+if TYPE_CHECKING:
+    from mltool.workflows.unsupervised.survey import Measured
 
 MOST_CLASSES_IN_MATRIX = 12
 _VERDICTS = {
@@ -53,7 +56,7 @@ def draw_verdict(page: Page, found: Assessment, positive: str | None) -> None:
         page.line(sentence)
 
 
-def interval(found: Assessment, name: str) -> str:
+def interval(found: "Assessment | Measured", name: str) -> str:
     bounds = found.intervals[name]
     return f"{figure(bounds[0])} to {figure(bounds[1])}" if bounds else "-"
 

@@ -20,6 +20,7 @@ from mltool.tables.writing import format_for, prepare, table_writer
 PREDICTORS = {
     "supervised": "row_prediction",
     "rules": "recommendation",
+    "unsupervised": "row_prediction",
 }  # fmt: skip
 
 
@@ -59,7 +60,9 @@ def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: P
     return import_module(f"{__package__}.{PREDICTORS[file.kind]}").open_prediction(file, data, reading, options, run)
 
 
-def write_prediction(prediction: Prediction, output: Output, run: Run) -> PredictResult:
+def write_prediction(
+    prediction: Prediction, output: Output, run: Run, before_publishing: Callable[[], None] | None = None
+) -> PredictResult:
     format, rows = format_for(output.path), 0
     with (
         writing([output], hold_streams=run.listener.strict) as [file],
@@ -68,4 +71,7 @@ def write_prediction(prediction: Prediction, output: Output, run: Run) -> Predic
         for count, prepared in prediction.batches(lambda columns: prepare(columns, format), format.parquet, run):
             write(prepared)
             rows += count
+        if before_publishing:
+            file.flush()
+            before_publishing()
     return PredictResult(rows, prediction.names, output.path)

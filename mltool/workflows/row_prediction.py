@@ -1,20 +1,24 @@
 """What `predict` makes of a model that `train` saved: a row out for each row in."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Column
+from mltool.core.dataset import Column, Task
 from mltool.core.errors import UsageError, quoted
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
+from mltool.models.trained import TrainedModel
+from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.workflows.predict import Prediction, PredictOptions
-from mltool.workflows.scoring import open_for, score_batches
+from mltool.workflows.scoring import load_trained, open_for, score_batches
 
 
 def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
@@ -25,37 +29,71 @@ def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -
     return list(dict.fromkeys(table.columns(keep)))
 
 
+def without_twins(names: list[str]) -> list[str]:
+    [(name, count)] = Counter(names).most_common(1)
+    if count > 1:
+        raise UsageError(f"the output would have two columns {quoted(name)}. Change --keep or --as.")
+    return names
+
+
+class _Outputs(NamedTuple):
+    """How a model's array becomes columns. `spell` is told whether the file keeps types."""
+
+    model: TrainedModel
+    names: list[str]
+    spell: Callable[[Floats, bool], Iterable[arrow.Values]]
+
+
+def _answers(model: SupervisedModel, options: PredictOptions) -> _Outputs:
+    target = model.target
+    target.check_threshold(options.threshold)
+    if options.probabilities and not target.labels:
+        raise UsageError("--probabilities needs a classification model, and this one predicts a number")
+
+    def spell(predictions: Floats, typed: bool) -> Iterator[arrow.Values]:
+        if target.labels:
+            yield target.spell(target.decide(predictions, options.threshold), typed)
+        if options.probabilities or not target.labels:
+            yield from map(arrow.from_numpy, predictions.T)
+
+    chances = [f"probability_{label}" for label in target.labels if options.probabilities]
+    return _Outputs(model, [options.name, *chances], spell)
+
+
+def _findings(model: UnsupervisedModel, options: PredictOptions) -> _Outputs:
+    types = model.structure.outputs()
+    chances = [name for name in types if name.startswith("probability_")]
+    if options.probabilities and not chances:
+        raise UsageError("--probabilities needs a classification model or a gaussian-mixture")
+    shown = [(index, name) for index, name in enumerate(types) if options.probabilities or name not in chances]
+
+    def spell(outputs: Floats, typed: bool) -> Iterator[arrow.Values]:
+        return (arrow.from_numpy(outputs[:, index].astype(types[name])) for index, name in shown)
+
+    names = [options.name if name == "prediction" else name for _, name in shown]
+    if options.name != "prediction" and model.task == Task.PROJECTION:  # There, --as gives the stem.
+        names = [f"{options.name}{index + 1}" for index, _ in shown]
+    return _Outputs(model.with_threshold(options.threshold), names, spell)
+
+
 class RowPrediction:
     """The output columns of one model on one table."""
 
-    def __init__(self, model: SupervisedModel, table: Table, options: PredictOptions) -> None:
-        self._model, self._table, self._options, self.files = model, table, options, table.files
-        model.target.check_threshold(options.threshold)
-        if options.probabilities and not model.target.labels:
-            raise UsageError("--probabilities needs a classification model, and this one predicts a number")
-        self._kept = kept_columns(table, options.keep, model.schema.identifier)
-        chances = [f"probability_{label}" for label in model.target.labels if options.probabilities]
-        self.names = [*self._kept, options.name, *chances]
-        for name in self.names[len(self._kept) :]:
-            if self.names.count(name) > 1:
-                raise UsageError(f"the output would have two columns {quoted(name)}. Change --keep or --as.")
+    def __init__(self, model: SupervisedModel | UnsupervisedModel, table: Table, options: PredictOptions) -> None:
+        self._outputs = _answers(model, options) if isinstance(model, SupervisedModel) else _findings(model, options)
+        self._table, self._kept = table, kept_columns(table, options.keep, model.schema.identifier)
+        self.names, self.files = without_twins([*self._kept, *self._outputs.names]), table.files
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        target, options = self._model.target, self._options
-
         def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[int, Result]:
-            columns = [batch.columns[name] for name in self._kept]
-            if target.labels:
-                columns.append(target.spell(target.decide(predictions, options.threshold), typed))
-            if options.probabilities or not target.labels:
-                columns += map(arrow.from_numpy, predictions.T)
+            columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
             return len(batch), finish(dict(zip(self.names, columns, strict=True)))
 
-        return score_batches(self._model, self._table, outputs, run, as_typed=self._kept)
+        return score_batches(self._outputs.model, self._table, outputs, run, as_typed=self._kept)
 
 
 def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    model = SupervisedModel.load(file)
+    model = load_trained(file)
     return RowPrediction(model, open_for(model.schema, data, reading, run), options)

@@ -1,0 +1,1 @@
+"""Learners that put rows into groups."""

@@ -1,0 +1,87 @@
+"""What every clustering shares: numbered clusters with centres, and the choice of how many."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.spatial import SpatialLearner
+from mltool.core.arrays import Array, Floats, Ints, blocks
+from mltool.core.dataset import Dataset, Task
+from mltool.core.errors import DataError, counted
+from mltool.core.learner import Exhibit
+from mltool.core.unsupervised import Structure, require_match
+from mltool.features.distances import Distances, squared_lengths
+from mltool.features.points import Cloud
+from mltool.kernels.centres import add_points
+from mltool.validation.structure import silhouettes
+
+MOST_TRIED = 10
+CHOICE_ROWS = 2000  # Enough to compare silhouettes on.
+
+Count: TypeAlias = Annotated[int, Meta(ge=1, le=10_000, description=f"How many; auto tries up to {MOST_TRIED}")] | None
+Tried: TypeAlias = list[dict[str, int | float]]  # Each number of clusters that was considered, with its score.
+
+
+class Clusterer(SpatialLearner, frozen=True):
+    tasks = {Task.CLUSTERING}
+    metrics: ClassVar[tuple[str, ...]] = ("silhouette", "inertia")
+
+
+class Clusters(Structure, frozen=True):
+    """Arrays number the clusters from 0, and outputs from 1."""
+
+    centres: Floats
+
+    def __post_init__(self) -> None:
+        require_match(self.centres.ndim == 2 and len(self.centres), "centres")
+
+    def outputs(self) -> dict[str, type]:
+        return {"prediction": int}
+
+    def assign(self, x: Floats) -> Ints:
+        return Distances(self.centres).nearest(x)
+
+    def predict(self, x: Cloud) -> Floats:
+        return (self.assign(x[:])[:, None] + 1).astype(np.float64)
+
+    def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
+        return {"inertia": squared_lengths(x - self.centres[outputs[:, 0].astype(np.int64) - 1])}
+
+
+class ChosenClusters(Clusters, frozen=True):
+    tried: Tried
+
+    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        title = f"Chose {len(self.centres)} of these; -s clusters=N sets the number"
+        return [Exhibit("tried", title, [dict(row) for row in self.tried])]
+
+
+def counts_to_try(points: Cloud, given: int | None, fewest: int = 2) -> Sequence[int]:
+    """There cannot be more clusters than different rows."""
+    distinct = set()
+    for point in (point for rows in blocks(len(points), 1024) for point in points[rows]):
+        distinct.add((point + 0.0).tobytes())
+        if len(distinct) == (given or MOST_TRIED):
+            break
+    if given and len(distinct) < given:
+        raise DataError(f"{given:,} clusters are too many for {counted(len(distinct), 'different row')}")
+    return [given] if given else range(fewest, min(len(distinct), len(points) - 1) + 1) or [len(distinct)]
+
+
+def best_silhouette(points: Floats, labellings: dict[int, Ints]) -> tuple[int, Tried]:
+    """The number of clusters that separates these points best, and the record of the choice."""
+    scores = {count: float(np.nan_to_num(silhouettes(points, labels).mean())) for count, labels in labellings.items()}
+    return max(scores, key=scores.__getitem__), [{"clusters": count, "silhouette": scores[count]} for count in scores]
+
+
+def cluster_totals(points: Floats, labels: Ints, count: int) -> Floats:
+    """For each cluster, the sum of its points and then their number."""
+    totals = np.zeros((count, points.shape[1] + 1))
+    add_points(points, labels, totals)
+    return totals
+
+
+def largest_first(sizes: Array) -> Ints:
+    return np.argsort(-sizes, kind="stable")

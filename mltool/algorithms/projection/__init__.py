@@ -1,0 +1,1 @@
+"""Learners that give each row a few coordinates."""

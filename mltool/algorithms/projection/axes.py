@@ -1,0 +1,69 @@
+"""The principal axes of centred points, from the smaller of their two Gram matrices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Floats, blocks
+from mltool.core.errors import DataError
+from mltool.core.run import Run
+from mltool.features.points import Cloud
+
+MAX_SIDE = 10_000
+BLOCK_LENGTH = 8192
+LARGE_SIDE = 1500  # From here, finding a few axes saves more than importing SciPy costs.
+UNEVEN = 1e6  # A ratio of variances at which the small ones would lose digits in the Gram matrix's eigenvalues.
+
+
+class Axes(NamedTuple):
+    variances: Floats  # The largest first.
+    axes: Floats  # A row of loadings for each variance, whose largest is positive.
+    total: float  # The variance along all axes, found or not.
+
+
+def principal_axes(points: Cloud, run: Run, wanted: int | None = None) -> Axes:
+    """All of them, or on a large table perhaps only the first `wanted`."""
+    rows, width = points.shape
+    if min(rows, width) > MAX_SIDE:
+        raise DataError(f"principal components need at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} columns")
+    long = points if rows >= width else points[:].T
+
+    def gram_of(part: slice) -> Floats:
+        block = long[part]
+        return block.T @ block
+
+    gram = np.asarray(sum(run.map(gram_of, blocks(len(long), BLOCK_LENGTH))))
+    squares, axes = _eigenvectors(gram, wanted)
+    if rows < width:  # The eigenvectors then say how much of each row an axis has.
+        axes = axes @ long[:].T / np.sqrt(np.where(squares > 0, squares, np.inf))[:, None]
+    freedom = max(rows - 1, 1)
+    return Axes(squares[:freedom] / freedom, _signed(axes[:freedom]), float(gram.trace()) / freedom)
+
+
+def _eigenvectors(gram: Floats, wanted: int | None) -> tuple[Floats, Floats]:
+    diagonal = gram.diagonal()
+    if wanted and len(gram) >= max(LARGE_SIDE, 20 * wanted) and diagonal.any():
+        from scipy.sparse.linalg import eigsh
+
+        values, vectors = eigsh(gram, wanted, v0=np.random.default_rng(0).random(len(gram)))
+    elif diagonal.max() > UNEVEN * diagonal.min(where=diagonal > 0, initial=np.inf):
+        # A square root of the Gram matrix, found on an even scale, has the singular values of the points.
+        lengths = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        roots = np.sqrt(_without_noise(values))
+        _, singular, axes = np.linalg.svd(roots[:, None] * vectors.T * np.sqrt(diagonal))
+        return np.where(roots[::-1] > 0, singular**2, 0), axes
+    else:
+        values, vectors = np.linalg.eigh(gram)
+    return _without_noise(values)[::-1], vectors.T[::-1]
+
+
+def _without_noise(eigenvalues: Floats) -> Floats:
+    return np.where(eigenvalues > eigenvalues.max() * 1e-14, eigenvalues, 0)
+
+
+def _signed(axes: Floats) -> Floats:
+    """Where loadings tie but for rounding, the first one decides, so that the order of rows cannot flip an axis."""
+    sizes = np.abs(axes)
+    leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-7)).argmax(axis=1)
+    return axes * np.sign(axes[np.arange(len(axes)), leading])[:, None] + 0.0

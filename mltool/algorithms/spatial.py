@@ -1,0 +1,38 @@
+"""What the learners that treat rows as points in space have in common."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.run import Run
+from mltool.core.unsupervised import UnsupervisedLearner
+from mltool.features.points import Cloud, Points
+
+
+class SpatialLearner(UnsupervisedLearner, frozen=True, kw_only=True):
+    view = Points
+
+    scale: Annotated[bool, Meta(description="Standardise the numbers, so that their units do not matter")] = True
+
+    def fit_view(self, dataset: Dataset) -> Points:
+        return Points.fit(dataset, self.scale)
+
+
+def sample_of(points: Cloud, most: int, run: Run) -> Floats:
+    """All the points, or `most` of them at random, in their order."""
+    if len(points) <= most:
+        return points[:]
+    return points[np.sort(run.child("sample").random().choice(len(points), most, replace=False))]
+
+
+def within_limit(points: Cloud, most: int, algorithm: str, run: Run) -> Floats:
+    """For a method whose time and memory grow with the square of the rows."""
+    if len(points) > most:
+        run.listener.note(
+            f"{algorithm} compares every pair of rows, so it learned from {most:,} random rows and then placed "
+            "the others. -s max_rows=N changes that."
+        )
+    return sample_of(points, most, run)

@@ -1,0 +1,74 @@
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from mltool.cli.options import Data, command, names, option
+from mltool.core.errors import UsageError, quoted
+from mltool.render.terminal import Terminal
+from mltool.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from mltool.core.run import Run
+
+
+@command
+def pca(
+    data: Data,
+    *,
+    output: Annotated[
+        str | None, option("-o", "--output", metavar="FILE", help="Write the scores: .csv, .tsv, .parquet or -.")
+    ] = None,
+    model: Annotated[str | None, option("--model", metavar="FILE", help="Save the model, for predict.")] = None,
+    components: Annotated[
+        str | None,
+        option("-k", "--components", metavar="N|0.95", help="How many to keep, or their share of the variance."),
+    ] = None,
+    no_scale: Annotated[bool, option("--no-scale", help="Only centre the columns; they share a unit.")] = False,
+    whiten: Annotated[bool, option("--whiten", help="Give every score a variance of one.")] = False,
+    features: Annotated[
+        list[str] | None, option("--features", metavar="A,B", help="Use exactly these columns.")
+    ] = None,
+    ignore: Annotated[list[str] | None, option("--ignore", metavar="A,B", help="Leave these columns out.")] = None,
+    identifier: Annotated[
+        str | None, option("--id", metavar="COL", help="Not a feature; copied to the scores.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        option("--keep", metavar="A,B|all|none", help="Input columns to copy, instead of the identifier."),
+    ] = None,
+    reading: ReadOptions,
+    terminal: Terminal,
+    run: "Run",
+) -> None:
+    """Find the few directions in which the numeric columns vary most. They are standardised first.
+
+    \b
+    mltool pca survey.csv
+    mltool pca genes.csv -k 0.95 --keep tissue -o scores.csv --model pca.json
+    """
+    from mltool.render.discovery import discovery_json, draw_pca
+    from mltool.tables.output import is_standard_output
+    from mltool.tables.table import Table
+    from mltool.workflows.columns import ColumnOptions
+    from mltool.workflows.unsupervised import pca as workflow
+
+    columns, kept = ColumnOptions(names(features), names(ignore), identifier), None if keep is None else names(keep)
+    options = workflow.PcaOptions(_components(components), not no_scale, whiten, columns, kept, output, model)
+    result = workflow.pca(Table.open(data, reading, run), options, run)
+    terminal.report(
+        lambda page: draw_pca(page, result, output, model),
+        lambda: discovery_json(result, model) | {"scores": output},
+        is_standard_output(output) or is_standard_output(model),
+    )
+
+
+def _components(text: str | None) -> float | None:
+    """`1` is one component, while `1.0` and `100%` are all the variance."""
+    if text is None:
+        return None
+    with suppress(ValueError):
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if number >= 1 and text.isdecimal() and number.is_integer():
+            return number
+        if 0 < number <= 1:
+            return number if number < 1 else None
+    raise UsageError(f"-k takes a number of components, or a share of the variance such as 0.95, not {quoted(text)}")

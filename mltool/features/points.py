@@ -1,0 +1,123 @@
+"""The view for methods that measure distances: each row is a point, and the mean row is the origin."""
+
+from typing import Protocol, Self
+
+import numpy as np
+
+from mltool.core.arrays import Codes, Floats, Rows, blocks
+from mltool.core.dataset import GAP, Categories, Column, Dataset, Numbers, Words
+from mltool.core.learner import View
+from mltool.core.unsupervised import require_match
+from mltool.features.indicators import Indicators
+
+MOST_LEVELS = 32
+MOST_WORDS = 100
+FARTHEST = 1e110  # Past every training row, yet a sum of squares stays finite.
+BLOCK_CELLS = 1 << 17
+
+
+class Points(View, frozen=True):
+    """Numbers and dates come first, then an indicator for each common category or word.
+
+    Two standardised numbers differ by a squared distance of two on average. So do two different categories,
+    and two texts with no word in common. A gap, or a category that training never saw, lies at the mean.
+    """
+
+    centres: Floats
+    scales: Floats
+    levels: list[Codes]
+
+    def __post_init__(self) -> None:
+        require_match(self.centres.ndim == 1 and self.centres.shape == self.scales.shape, "centres and scales")
+
+    @classmethod
+    def fit(cls, dataset: Dataset, scale: bool = True) -> Self:
+        numbers, others = _parts(dataset.columns)
+        groups = blocks(len(numbers), max(1, BLOCK_CELLS // len(dataset))) if numbers else []
+        means, spreads = np.hstack([np.empty((2, 0)), *(_moments(np.array(numbers[group])) for group in groups)])
+        levels = [_commonest(column) for column in others]
+        shares = [_shares(column, kept) for column, kept in zip(others, levels, strict=True)]
+        centres = np.concatenate([means, *shares])
+        scales = np.ones(len(centres))
+        if scale:
+            scales[: len(numbers)] = np.where(spreads > 0, spreads, 1)
+        return cls(centres, scales, levels)
+
+    def encode(self, dataset: Dataset) -> "Cloud":
+        return _LazyCloud(self, dataset)
+
+
+class Cloud(Protocol):
+    """A matrix of points of which rows are made when asked for, so that few methods ever hold all of it.
+
+    An array is one too.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Rows, /) -> Floats: ...
+
+
+class _LazyCloud:
+    def __init__(self, view: Points, dataset: Dataset) -> None:
+        self._view, (self._numbers, self._others) = view, _parts(dataset.columns)
+        self.shape = len(dataset), len(view.centres)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Rows) -> Floats:
+        view, others = self._view, (column.take(rows) for column in self._others)
+        indicators = (row for both in zip(others, view.levels, strict=True) for row in _indicated(*both))
+        coordinates = np.array([*(values[rows] for values in self._numbers), *indicators])
+        require_match(len(coordinates) == len(view.centres), "centres and columns")
+        coordinates -= view.centres[:, None]
+        with np.errstate(over="ignore"):
+            coordinates /= view.scales[:, None]
+        coordinates[np.isnan(coordinates)] = 0
+        return np.ascontiguousarray(coordinates.clip(-FARTHEST, FARTHEST, out=coordinates).T)
+
+
+def _parts(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:
+    numbers = [column.values for column in columns if isinstance(column, Numbers)]
+    return numbers, [column for column in columns if not isinstance(column, Numbers)]
+
+
+def _moments(values: Floats) -> Floats:
+    """The mean and the standard deviation of each row of `values`, which is overwritten."""
+    gaps = np.isnan(values)
+    counts = np.maximum(values.shape[1] - np.count_nonzero(gaps, axis=1), 1)
+    lows = np.nan_to_num(np.fmin.reduce(values, axis=1))
+    values -= lows[:, None]  # So that a constant has no spread at all, and an offset costs no digits.
+    values[gaps] = 0
+    means = values.sum(axis=1) / counts
+    values -= means[:, None]
+    values[gaps] = 0
+    return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts)])
+
+
+def _commonest(column: Categories | Words) -> Codes:
+    is_text = isinstance(column, Words)
+    counts = np.bincount(column.ids) if isinstance(column, Words) else column.counts()
+    most = min(MOST_WORDS if is_text else MOST_LEVELS, np.count_nonzero(counts))
+    return np.argsort(-counts, kind="stable")[:most].astype(np.int32)
+
+
+def _indicated(column: Categories | Words, kept: Codes) -> Floats:
+    matrix = Indicators.of(column, kept).dense()
+    if isinstance(column, Words):
+        return matrix / np.sqrt(np.maximum(matrix.sum(axis=0), 1))
+    matrix[:, column.codes == GAP] = np.nan
+    return matrix
+
+
+def _shares(column: Categories | Words, kept: Codes) -> Floats:
+    """The mean of each indicator."""
+    if isinstance(column, Categories):
+        return column.counts()[kept] / max(1, column.counts().sum())
+    indicators = Indicators.of(column, kept)
+    heights = 1 / np.sqrt(np.maximum(np.diff(indicators.starts), 1))
+    return indicators.column_sums(heights[None])[0] / len(indicators)

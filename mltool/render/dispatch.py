@@ -1,0 +1,43 @@
+"""The report that suits a result of workflows/dispatch.py."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mltool.core.dataset import Task
+from mltool.render.page import Page
+
+if TYPE_CHECKING:
+    from mltool.workflows.evaluate import EvaluateResult
+    from mltool.workflows.train import TrainResult
+    from mltool.workflows.unsupervised.evaluate import StructureEvaluation
+    from mltool.workflows.unsupervised.train import DiscoveryResult
+
+
+class Report(NamedTuple):
+    draw: Callable[[Page], None]
+    content: Callable[[], dict[str, Any]]
+
+
+def training_report(result: "TrainResult | DiscoveryResult", saved: str | None) -> Report:
+    if Task(result.task).has_target:
+        from mltool.render.train import draw_training, training_json
+
+        return _report(draw_training, training_json, result, saved)
+    from mltool.render.discovery import discovery_json, draw_discovery
+
+    return _report(draw_discovery, discovery_json, result, saved)
+
+
+def evaluation_report(result: "EvaluateResult | StructureEvaluation") -> Report:
+    from mltool.render.assessment import draw_evaluation, evaluation_json
+
+    if Task(result.task).has_target:
+        return _report(draw_evaluation, evaluation_json, result)
+    from mltool.render.structure import draw_structure_evaluation
+
+    return _report(draw_structure_evaluation, evaluation_json, result)
+
+
+def _report(draw: Callable[..., None], content: Callable[..., dict[str, Any]], *about: object) -> Report:
+    return Report(lambda page: draw(page, *about), partial(content, *about))

@@ -1,0 +1,1 @@
+"""`train`, `evaluate` and `pca` for algorithms that take no target."""

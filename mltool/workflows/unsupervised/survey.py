@@ -1,0 +1,141 @@
+"""A model with no target held against some rows, which come in batches."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from mltool.core.arrays import Floats, blocks
+from mltool.core.dataset import Dataset, Task
+from mltool.core.run import Run
+from mltool.features.distances import squared_lengths
+from mltool.features.points import Points
+from mltool.models.unsupervised import UnsupervisedModel
+from mltool.validation import structure
+from mltool.validation.intervals import bootstrap
+from mltool.validation.metrics import Measure, unweighted
+from mltool.workflows.assessment import Scores
+
+BLOCK_ROWS = 8192
+MOST_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
+
+
+class Observed(NamedTuple):
+    outputs: Floats
+    terms: dict[str, Floats]  # Each row's part in the metrics.
+    points: Floats | None
+
+
+class Measured(Struct, frozen=True):
+    rows: int
+    paired_rows: int  # How many of them the silhouette or the stress is from.
+    metrics: Scores
+    baseline: Scores  # Of a model that puts every row at the training mean.
+    undefined: dict[str, str]
+    intervals: dict[str, tuple[float, float] | None] = field(default_factory=dict)
+
+
+def observe(model: UnsupervisedModel, dataset: Dataset) -> Observed:
+    x = model.fitted.view.encode(dataset)[:]
+    outputs = model.structure.predict(x)
+    terms = model.structure.row_metrics(x, outputs)
+    if not isinstance(model.fitted.view, Points):
+        return Observed(outputs, terms, None)
+    return Observed(outputs, terms | {"spread": squared_lengths(x)}, x)
+
+
+def observe_all(model: UnsupervisedModel, dataset: Dataset, run: Run) -> Iterable[Observed]:
+    return run.map(lambda rows: observe(model, dataset.take(rows)), blocks(len(dataset), BLOCK_ROWS))
+
+
+class _Reservoir:
+    """The rows with the lowest random keys, which are the same however the rows come in batches."""
+
+    def __init__(self, most: int, run: Run) -> None:
+        self._most, self._random, self._cutoff = most, run.random(), 1.0
+        self._parts: list[tuple[Floats, ...]] = []
+
+    def add(self, points: Floats, outputs: Floats) -> None:
+        self._most = min(self._most, max(500, MOST_PAIRED_CELLS // points.shape[1]))
+        keys = self._random.random(len(points))
+        self._parts.append(tuple(values[keys < self._cutoff] for values in (keys, points, outputs)))
+        if sum(len(part[0]) for part in self._parts) > 2 * self._most:
+            self._parts = [self.sample()]
+            self._cutoff = self._parts[0][0].max()
+
+    def sample(self) -> tuple[Floats, ...]:
+        """The keys, points and outputs."""
+        keys, *others = map(np.concatenate, zip(*self._parts, strict=True))
+        return tuple(values[np.argsort(keys)[: self._most]] for values in (keys, *others))
+
+
+class Survey:
+    """Every row's outputs, and a random sample of the points for the metrics that compare pairs of rows."""
+
+    def __init__(self, task: Task, batches: Iterable[Observed], most_paired: int, run: Run) -> None:
+        self._task, self._run, self._reservoir = task, run, _Reservoir(most_paired, run.child("pairs"))
+        outputs, terms = [], []
+        for batch in batches:
+            outputs.append(batch.outputs)
+            terms.append(batch.terms)
+            if batch.points is not None:
+                self._reservoir.add(batch.points, batch.outputs)
+        self.outputs = np.concatenate(outputs)
+        self._terms = {name: np.concatenate([found[name] for found in terms]) for name in terms[0]}
+
+    def measured(self, names: Iterable[str], intervals: bool = False) -> Measured:
+        paired, spread = self._paired_terms(), self._terms.get("spread", np.zeros(1))
+        found: dict[str, float] = {}
+        bounds: dict[str, tuple[float, float]] = {}
+        for terms in filter(None, (self._terms, paired)):
+            rows, measure = len(next(iter(terms.values()))), structure.row_measure(terms)
+            found |= unweighted(measure, rows)
+            bounds |= intervals_of(measure, rows, self._run) if intervals else {}
+        idle = {"silhouette": 0, "stress": 1, "variance_kept": 0, "quantisation_error": np.sqrt(spread).mean()}
+        idle |= {"inertia": spread.sum(), "reconstruction_error": spread.mean()}
+        scores = defined({name: found[name] for name in names})
+        return Measured(
+            rows=len(self.outputs),
+            paired_rows=len(next(iter(paired.values()), self.outputs)),
+            metrics=scores,
+            baseline=defined({name: idle.get(name, math.nan) for name in scores}),
+            undefined={name: structure.METRICS[name].undefined_when for name in scores if scores[name] is None},
+            intervals={name: None if scores[name] is None else bounds[name] for name in scores if intervals},
+        )
+
+    def _paired_terms(self) -> dict[str, Floats]:
+        if self._task == Task.ANOMALY:
+            return {}
+        _, points, outputs = self._reservoir.sample()
+        if self._task == Task.CLUSTERING:
+            return {"silhouette": structure.silhouettes(points, outputs[:, 0].astype(np.int64), self._run)}
+        return {"stress": structure.stresses(points, outputs, self._run)}
+
+
+def pooled(folds: list[Measured]) -> Measured:
+    """Inertias add up, and the other metrics are averaged."""
+    rows = np.array([fold.rows for fold in folds])
+
+    def pool(scores: list[Scores]) -> Scores:
+        values = {name: np.array([one[name] for one in scores], np.float64) for name in scores[0]}
+        return defined(
+            {name: row.sum() if name == "inertia" else row @ rows / rows.sum() for name, row in values.items()}
+        )
+
+    return Measured(
+        rows=int(rows.sum()),
+        paired_rows=sum(fold.paired_rows for fold in folds),
+        metrics=pool([fold.metrics for fold in folds]),
+        baseline=pool([fold.baseline for fold in folds]),
+        undefined={name: why for fold in folds for name, why in fold.undefined.items()},
+    )
+
+
+def intervals_of(measure: Measure, rows: int, run: Run) -> dict[str, tuple[float, float]]:
+    return bootstrap(measure, rows, run.child("intervals"))
+
+
+def defined(values: dict[str, float]) -> Scores:
+    return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
