@@ -10,7 +10,14 @@ import pytest
 
 from tests.helpers import ROOT, SAMPLES, read_rows, write
 
-PAGES = ["README.md", "docs/commands.md", "docs/input.md", "docs/automation.md", "docs/rules.md"]
+PAGES = [
+    "README.md",
+    "docs/commands.md",
+    "docs/input.md",
+    "docs/automation.md",
+    "docs/rules.md",
+    "docs/unsupervised.md",
+]
 
 
 def examples(page, language):
