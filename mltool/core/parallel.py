@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -57,10 +59,29 @@ def interruptible(work: Callable[[], Result]) -> Result:
 @contextmanager
 def team(members: Sequence[Item]) -> Iterator[Callable[[Callable[[Item], Result]], list[Result]]]:
     """For many short steps in lockstep: yields a function that runs one step on every member at once."""
-    with _pool(len(members)) as pool:
+    # Bare queues, since a future for each of thousands of steps would cost as much as the steps.
+    lines: list[tuple[SimpleQueue[Any], SimpleQueue[Any]]] = [(SimpleQueue(), SimpleQueue()) for _ in members[1:]]
 
-        def step(work: Callable[[Item], Result]) -> list[Result]:
-            others = [pool.submit(work, member) for member in members[1:]]
-            return [work(members[0]), *(other.result() for other in others)]
+    def step(work: Callable[[Item], Result]) -> list[Result]:
+        for orders, _ in lines:
+            orders.put(work)
+        results = [work(members[0]), *(answers.get() for _, answers in lines)]
+        if failure := next((result for result in results if isinstance(result, Exception)), None):
+            raise failure
+        return results
 
+    for member, line in zip(members[1:], lines, strict=True):
+        Thread(target=_serve, args=(member, *line), daemon=True).start()
+    try:
         yield step
+    finally:
+        for orders, _ in lines:
+            orders.put(None)
+
+
+def _serve(member: object, orders: SimpleQueue[Any], answers: SimpleQueue[Any]) -> None:
+    while work := orders.get():
+        try:
+            answers.put(work(member))
+        except Exception as failure:
+            answers.put(failure)

@@ -18,20 +18,17 @@ def add_word(
     words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, first: int, cells: np.ndarray
 ) -> None:
     """Eight features at a time keep their histograms in the first-level cache."""
-    starts = (
-        offsets[first],
-        offsets[first + 1],
-        offsets[first + 2],
-        offsets[first + 3],
-        offsets[first + 4],
-        offsets[first + 5],
-        offsets[first + 6],
-        offsets[first + 7],
-    )
+    features = min(8, len(offsets) - 1 - first)
+    starts = np.zeros(8, np.int64)
+    for feature in range(features):
+        starts[feature] = 2 * offsets[first + feature]
+    in_registers = (starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7])
     for position in range(count):
         word, gradient, mass = words[position], sums[2 * position], sums[2 * position + 1]
-        for feature in range(8):
-            cell = 2 * (starts[feature] + (int(word >> np.uint64(8 * feature)) & 255))
+        for feature in range(8):  # A fixed bound, so that the loop is unrolled.
+            if feature == features:
+                break
+            cell = in_registers[feature] + 2 * (int(word >> np.uint64(8 * feature)) & 255)
             # Both loads come before both stores, so that the compiler makes one vector add of them.
             cells[cell], cells[cell + 1] = cells[cell] + gradient, cells[cell + 1] + mass
 

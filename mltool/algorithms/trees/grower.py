@@ -48,8 +48,7 @@ class Grower:
         """`on_shards(step)` runs `step(index)` for every shard, wherever they are."""
         self.binning, self.shards, self.on_shards, self.limits = binning, shards, on_shards, limits
         self.count_bits = sum(len(shard.y) for shard in shards).bit_length()
-        # The padding of the last word of bins counts into spare cells, one each.
-        widths = [len(edges) + 2 for edges in binning.edges] + [1] * (-len(binning.edges) % 8)
+        widths = [len(edges) + 2 for edges in binning.edges]
         self.offsets = starts_of(np.array(widths))
         self.layout = (self.offsets, np.array(binning.is_category))
         size, cells = 2 * limits.leaves - 1, 2 * self.offsets[-1]
