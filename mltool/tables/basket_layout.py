@@ -9,8 +9,9 @@ from itertools import groupby, pairwise, takewhile
 from mltool.core.text import folded
 from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.numbers import looks_numeric
-from mltool.tables.layout import DELIMITERS, Row, filled_rows
 from mltool.tables.options import ReadOptions
+from mltool.tables.sample import Row, filled_rows
+from mltool.tables.separator import DELIMITERS
 
 MOST_TITLES = 8
 FEW_LINES = 20  # Fewer may show a pattern by chance.

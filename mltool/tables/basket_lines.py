@@ -18,8 +18,8 @@ from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
 from mltool.tables.cells.items import split_items
 from mltool.tables.files import InputFile
-from mltool.tables.layout import split_lines
 from mltool.tables.options import ReadOptions
+from mltool.tables.sample import split_lines
 
 BASKET = "basket"
 SAMPLE_LINES = 200

@@ -19,9 +19,10 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.files import InputFile
-from mltool.tables.layout import find_layout, split_lines
+from mltool.tables.layout import find_layout
 from mltool.tables.limits import MAX_MAGNITUDE
 from mltool.tables.options import ReadOptions
+from mltool.tables.sample import split_lines
 
 SAMPLE_LINES = 100
 BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.

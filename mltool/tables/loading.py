@@ -55,7 +55,6 @@ def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str]
     batches = table.map(convert, run, as_floats=set(table.names) - as_typed)
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
-        refuse_summed_row(first_two[0])
         return dict(zip(names, first_two[0], strict=True))
     gathered = {name: _Gathering() for name in names}
     for columns in chain(first_two, batches):

@@ -13,7 +13,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells, Distinct
 from mltool.tables.cells.gaps import NUMBER_GAPS
-from mltool.tables.layout import DELIMITERS
+from mltool.tables.separator import DELIMITERS
 
 BETWEEN_ITEMS = " & "
 # What Python, JSON and R put round a list and its items.

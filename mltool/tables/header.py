@@ -1,0 +1,110 @@
+"""Where a table starts, whether its first row has the names, and what its columns are called."""
+
+from itertools import pairwise
+
+from mltool.core.errors import DataError, UsageError
+from mltool.core.text import folded
+from mltool.tables.batch import column_names
+from mltool.tables.cells.numbers import looks_numeric
+from mltool.tables.options import ReadOptions
+from mltool.tables.sample import Row, filled_columns, is_word, names_numbers, number_columns, usual_width
+
+
+def table_start(rows: list[Row], options: ReadOptions) -> int:
+    """The first row that is not a title or a comment."""
+    width = usual_width(rows)
+    for index, row in enumerate(rows):
+        is_whole, is_comment = len(row.cells) == width, row.cells[0].startswith(("#", "//"))
+        if (
+            options.like
+            and folded(row.cells[0]) in map(folded, options.like.names)
+            and row.filled == len(options.like.names) - 1
+        ):
+            return index  # The header of a file without its target, however short.
+        if is_whole:
+            may_be_data = options.header is False or any(map(looks_numeric, row.cells))
+            is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
+        else:
+            is_title = row.filled == 1 or is_comment
+        # A fuller line is the header or data, unless a row that is plainly the header follows it.
+        if not is_title and (is_comment or not is_whole or 2 * row.filled <= width):
+            later = next((later for later in range(index + 1, len(rows)) if len(rows[later].cells) == width), None)
+            is_title = later is not None and names_numbers(rows[later], rows[later + 1 :])
+        if not is_title:
+            return index
+    return 0
+
+
+def is_header(top: Row, below: list[Row], label: str, options: ReadOptions) -> bool:
+    if options.header is not None:
+        return options.header
+    if options.like:
+        known = set(map(folded, options.like.names)) & set(map(folded, top.cells))
+        if 2 * len(known) >= min(len(options.like.names), top.filled):
+            return True
+        if not options.like.header:
+            return names_numbers(top, below)
+    if _looks_like_data(top, below):
+        raise DataError(
+            f"{label}, line {top.first_line}: the first row looks like data, not column names. "
+            "Use --no-header, or --header if these are the names."
+        )
+    return True
+
+
+def _looks_like_data(top: Row, below: list[Row]) -> bool:
+    if names_numbers(top, below):
+        return False
+    above_numbers = [top.cells[index] for index in number_columns(below, len(top.cells))]
+    if numbers := list(filter(looks_numeric, above_numbers)):
+        counts_up = all(map(str.isdecimal, numbers)) and all(int(b) == int(a) + 1 for a, b in pairwise(numbers))
+        is_numbering = counts_up and len(numbers) > 2 and (numbers[0] == "0" or int(numbers[0]) > 1800)
+        return not is_numbering and 2 * sum(map(is_word, above_numbers)) < len(numbers)
+    # With no numbers to go by: names do not turn up again among their columns' values.
+    others = [row for row in below if row.cells != top.cells]
+    columns = zip(top.cells, filled_columns(others, len(top.cells)), strict=True)
+    repeated = [name in cells for name, cells in columns if 2 * len(set(cells)) <= len(cells) > 0]
+    return 2 * sum(repeated) > len(repeated)
+
+
+def refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> None:
+    if len(body) < 3 or not names_numbers(body[0], body[1:]):
+        return
+    above_numbers = [body[0].cells[index] for index in number_columns(body[1:], len(body[0].cells))]
+    has_other_cells = body[0].filled > sum(map(bool, above_numbers))
+    if (
+        sum(map(is_word, above_numbers)) > has_other_cells
+    ):  # One word among other data is a stray, and gets a warning later.
+        line = body[0].first_line
+        mend = "drop --no-header" if options.header is False else f"use --skip-rows {line - 1}"
+        raise DataError(
+            f"{label}, line {line}: words stand above columns of numbers. If this line has units, delete it; "
+            f"if it has the names, {mend}."
+        )
+
+
+def names_of_columns(top: Row, body: list[Row], has_header: bool, label: str, options: ReadOptions) -> list[str]:
+    cells, width = [top.cells[0].removeprefix("# "), *top.cells[1:]], usual_width(body)  # As NumPy writes it.
+    # Only the header, or only the body, may end each line with a separator.
+    if has_header and len(cells) == width + 1 and not cells[-1] and width > 1:
+        cells = cells[:-1]
+    elif has_header and len(cells) == width - 1 and all(len(row.cells) == width and not row.cells[-1] for row in body):
+        cells = [*cells, ""]
+    if options.columns:
+        if len(options.columns) != len(cells):
+            raise UsageError(f"--columns gives {len(options.columns)} names, but {label} has {len(cells)} columns")
+        cells = options.columns
+    elif not has_header:
+        cells = _names_as_in_training(len(cells), label, options) if options.like else [""] * len(cells)
+    return column_names(cells, f"{label}, line {top.first_line}")
+
+
+def _names_as_in_training(width: int, label: str, options: ReadOptions) -> list[str]:
+    assert options.like
+    for names in (options.like.names, [name for name in options.like.names if name != options.like.target]):
+        if len(names) == width:
+            return names
+    raise DataError(
+        f"{label} has no header and {width} columns, but the training file had {len(options.like.names)}. "
+        "Name them with --columns."
+    )

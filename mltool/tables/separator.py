@@ -1,0 +1,34 @@
+"""Which character separates the cells."""
+
+from mltool.tables.sample import filled_rows, number_columns, usual_width
+
+# In a tie the first wins: commas also turn up in numbers and prose.
+DELIMITERS = "\t;|,"
+
+
+def find_delimiter(lines: list[str], quotes: bool) -> str:
+    """The one that puts the most lines in rows of one width."""
+
+    def support(delimiter: str) -> float:
+        rows = filled_rows(lines, delimiter, quotes)
+        width = usual_width(rows)
+        agreeing = [row for row in rows if len(row.cells) == width > 1]
+        if not agreeing or (len(agreeing) == 1 and len(rows) > 2):
+            return 0
+        first = rows.index(agreeing[0])
+        share = len(agreeing) / (len(rows) - first)
+        if delimiter == " ":  # Prose has spaces too, so only a regular table with numbers counts.
+            is_table = share >= 0.9 and len(number_columns(agreeing[1:], width)) > (first > 0)
+        else:
+            is_table = share >= 0.5 or first == 0
+        # Lines, not rows: a wrong separator turns one row with line breaks in quotes into many.
+        return is_table * (sum(row.last_line - row.first_line + 1 for row in agreeing) + 0.5 * (first == 0))
+
+    text = "".join(lines)
+    supports = {delimiter: support(delimiter) for delimiter in DELIMITERS if delimiter in text}
+    best = max(supports, key=supports.__getitem__, default=",")
+    # A lone tab may be one of the blanks in an aligned table.
+    aligned = best == "\t" and all("  " in line for line in lines[-3:]) and lines[-1].count("\t") == 1
+    if (aligned or not supports.get(best)) and support(" ") >= max(1, supports.get(best, 0)):
+        return " "
+    return best if supports.get(best) else ","
