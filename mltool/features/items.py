@@ -13,8 +13,8 @@ from mltool.core.text import folded
 from mltool.tables.cells.categories import natural_order
 
 FEW_VALUES = 8  # A column with no more numbers than this is not binned.
-_TICKS = {"1", "true", "t", "yes", "y", "x"}
-_BLANKS = {"0", "false", "f", "no", "n"}
+_TICKS = {"1", "true", "t", "yes", "y", "x", "✓", "✔", "ja", "oui"}
+_BLANKS = {"0", "false", "f", "no", "n", "nein", "non"}
 
 
 class ItemColumn(Struct, frozen=True, forbid_unknown_fields=True):

@@ -8,6 +8,7 @@ from itertools import groupby, pairwise, takewhile
 
 from mltool.core.text import folded
 from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.items import are_bracketed
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.options import ReadOptions
 from mltool.tables.sample import Row, filled_rows
@@ -23,6 +24,7 @@ ITEM_NAME = re.compile(
 _COMMENT = re.compile(r'"?(#|%|@|//|sep=)', re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 _LABELLED = re.compile(r"([\w ]{0,20}\d) ?:[^:]*")  # As in `T1: bread, milk`.
+_DATED = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:[\d:.]+Z?)?")
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
 
 
@@ -30,13 +32,14 @@ class BasketLayout:
     def __init__(self, lines: list[str], options: ReadOptions, known: Collection[str] = ()) -> None:
         """`lines` are the file's first, with those that `--skip-rows` covers left blank. `known` has folded items."""
         self._known = known
-        self.delimiter = options.delimiter or _find_delimiter(lines, options.quotes, known)
+        self._are_lists = are_bracketed(lines)  # They have no tab, so each line stays one cell.
+        self.delimiter = "\t" if self._are_lists else options.delimiter or _find_delimiter(lines, options.quotes, known)
         rows = filled_rows(lines, self.delimiter, options.quotes)
         # Words that pad short baskets, such as R's NA.
         self.fillers = sorted({row.cells[-1] for row in rows if _ends_in_filler(row.cells)})
         if self.fillers:
             rows = [row._replace(cells=["" if cell in self.fillers else cell for cell in row.cells]) for row in rows]
-        strangers = _strangers(rows, known)
+        strangers = 0 if known and options.header is False else _strangers(rows, known)
         self.titles = _titles(rows, strangers, self.delimiter)
         self._strangers, rows = strangers - len(self.titles), rows[len(self.titles) :]
         self.top = rows[0].cells if rows else []
@@ -52,6 +55,8 @@ class BasketLayout:
     def others(self) -> dict[int, str]:
         """The places in a line that hold something else than items, with their names."""
         if not self._slots:
+            if self._body and all(_DATED.fullmatch(row.cells[0]) and row.filled > 1 for row in self._body):
+                return {0: "date"}
             return {0: "id"} if _has_identifiers(self._body, self._known) else {}
         places = [place for place, name in enumerate(self.top) if place not in self._slots and (name or not place)]
         return {place: self.top[place] or f"c{place + 1}" for place in places}
@@ -64,10 +69,17 @@ class BasketLayout:
     def inner_delimiter(self) -> str | None:
         """Where each line has all its items in one cell, what parts them there."""
         cells = [cell for row in self._items for cell in row if cell]
+        if self._are_lists:
+            return _find_delimiter(cells, False, ()).strip() or ","
         if any(sum(map(bool, row)) > 1 for row in self._items) or all(folded(cell) in self._known for cell in cells):
             return None
         found = _find_delimiter(cells, False, self._known)
         return found if found != " " or all(cell.replace(" ", "").isdecimal() for cell in cells) else None
+
+    @property
+    def names_item_column(self) -> bool:
+        """Whether the first line looks like the header of a table such as `order,item`."""
+        return not self.has_header and any(map(ITEM_NAME.fullmatch, self.top))
 
     @property
     def is_certain(self) -> bool:
@@ -174,7 +186,7 @@ def _item_places(names: list[str], below: list[Row]) -> list[int]:
         if count > 1 and (is_default or ITEM_NAME.fullmatch(stem.strip(" _-.#"))):
             return places
     last = max((place for place, name in enumerate(names) if name), default=0)
-    is_list = last == 0 or 4 * sum(any(row.cells[last + 1 :]) for row in below) > len(below)
+    is_list = last == 0 or not below or 4 * sum(any(row.cells[last + 1 :]) for row in below) > len(below)
     return [last] if is_list and ITEM_NAME.fullmatch(names[last]) else []
 
 

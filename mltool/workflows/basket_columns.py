@@ -7,16 +7,17 @@ from typing import Literal, NoReturn
 import numpy as np
 from msgspec import Struct, field
 
-from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.features.basket_layouts import Listed, Long, basket_numbers
 from mltool.tables import arrow
 from mltool.tables.basket_layout import ITEM_NAME
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.items import is_list, list_separator
+from mltool.tables.cells.items import are_bracketed, is_list, list_separator, text_sample
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions
 
 NARROW = 4  # Up to this many columns, a table may be in long form whatever their names.
+MANY_GROUPS = 20
 _NUMBER = r"[ _-]?(id|no\.?|nr\.?|num|number|#|code|key)"
 _TRANSACTION = re.compile(
     rf"(order|invoice|trans(action)?|txn|basket|receipt|ticket|bill|cart|session|visit|sale|bon)s?({_NUMBER})?|tid",
@@ -54,7 +55,7 @@ def find_columns(
     if set(items) & set(given_keys):
         raise UsageError("--item cannot be one of the --transaction columns")
     if given_keys and len(items) == 1:
-        return Long(given_keys, items[0], table.shape(None))
+        return _keyed(table, read([*given_keys, *items]), given_keys, items[0], options)
     insisted, is_narrow = bool(options.layout or given_keys or options.item), len(names) <= NARROW
     if options.is_table or not (items or insisted or is_narrow):
         return None
@@ -62,8 +63,13 @@ def find_columns(
     cells = read(could_matter)
     keys = given_keys or [name for name in cells if _could_be_key(cells[name], name == names[0], items)]
     items = [name for name in items if name not in keys] or _unnamed_items(cells, keys)
-    if len(items) == 1 and not given_keys and _lists_items(cells[items[0]], bool(keys), options, len(names)):
-        return Listed(items[0], list_separator(cells[items[0]]) or ",", table.shape(None))
+    # A transaction column that has no repeats says that each row is a whole basket, whatever else repeats.
+    own_keys = [name for name in cells if _TRANSACTION.fullmatch(name) and name not in keys + items]
+    has_key = bool(keys) and not own_keys
+    if len(items) == 1 and not given_keys and _lists_items(cells[items[0]], has_key, options, len(names)):
+        return _listed(table, cells[items[0]])
+    if len(names) == 2 and ITEM_NAME.fullmatch(names[1]):
+        keys = keys or own_keys  # Baskets of one item each.
     if options.layout == "baskets":
         raise DataError(f"{table.label}: name the column that lists the items with --item. It has {listed(names)}.")
     if not insisted and not (keys and items):
@@ -71,7 +77,32 @@ def find_columns(
     is_plain = len(keys) == 1 and (insisted or len(names) == 2 or _TRANSACTION.fullmatch(keys[0]))
     if len(items) != 1 or not (given_keys or is_plain):
         _refuse(table, None if given_keys else [cells[name] for name in keys], items)
-    return Long(keys, items[0], table.shape(None))
+    return _keyed(table, read([*keys, *items]), keys, items[0], options)
+
+
+def refuse_long_form(table: Table, cells: dict[str, Cells]) -> None:
+    """Whatever its names, a table may be a till export if its first column comes in short runs of uneven length."""
+    first = cells.get(table.names[0])
+    if first is None or not _could_be_key(first, False, []):
+        return
+    sizes = np.diff(np.flatnonzero(np.diff(first.distinct.codes, prepend=-2, append=-2)))
+    is_uneven = 2 * np.bincount(sizes).max() < len(sizes) or np.median(sizes) <= 2
+    if MANY_GROUPS <= len(sizes) == len(first.distinct.texts) < 0.7 * len(first) and is_uneven:
+        words = _unnamed_items({name: one for name, one in cells.items() if arrow.is_text(one.values)}, [first.name])
+        if items := [name for name in words if MANY_GROUPS <= len(cells[name].distinct.texts) < len(first) / 2]:
+            _refuse(table, [first], items)
+
+
+def _listed(table: Table, cells: Cells) -> Listed:
+    return Listed(cells.name, list_separator(cells) or ",", table.shape(None))
+
+
+def _keyed(table: Table, cells: dict[str, Cells], keys: list[str], item: str, options: LayoutOptions) -> Listed | Long:
+    """Long form, unless each transaction has just one row, which lists its items."""
+    could_be_lists = not options.layout and (is_list(cells[item]) or list_separator(cells[item]))
+    if could_be_lists and basket_numbers([cells[key] for key in keys]).max(initial=-1) + 1 == len(cells[item]):
+        return _listed(table, cells[item])
+    return Long(keys, item, table.shape(None))
 
 
 def _is_named_like_key(name: str) -> bool:
@@ -86,13 +117,15 @@ def _could_be_key(cells: Cells, is_first: bool, items: list[str]) -> bool:
     """Its values repeat, and it has the name for it, or many small groups that are sorted or come first."""
     if cells.name in items and (len(items) == 1 or not _TRANSACTION.fullmatch(cells.name)):
         return False
-    if not cells.is_usable or len(cells.distinct.texts) > 0.95 * cells.filled:
+    # Some exports give the receipt's number on its first row alone.
+    rows = len(cells) if _TRANSACTION.fullmatch(cells.name) else cells.filled
+    if not cells.is_usable or len(cells.distinct.texts) > 0.95 * rows:
         return False
     if _is_named_like_key(cells.name):
         return True
     groups = len(cells.distinct.texts)
     is_sorted = np.count_nonzero(np.diff(cells.distinct.codes)) < groups
-    stands_out = (is_sorted and groups >= 3) or (is_first and groups >= 20)
+    stands_out = (is_sorted and groups >= 3) or (is_first and groups >= MANY_GROUPS)
     return stands_out and len(cells) <= 50 * groups and not _has_decimals(cells)
 
 
@@ -112,7 +145,7 @@ def _has_words(cells: Cells) -> bool:
 
 def _lists_items(cells: Cells, has_key: bool, options: LayoutOptions, width: int) -> bool:
     """A comma may also be part of one item's name, so text needs more to show that it is a list."""
-    if options.layout or is_list(cells):
+    if options.layout or is_list(cells) or are_bracketed(text_sample(cells)):
         return options.layout != "long"
     is_named = ITEM_NAME.fullmatch(cells.name) and re.search("s$|list|basket", cells.name, re.IGNORECASE)
     return bool(list_separator(cells) and (is_named or (not has_key and (options.item or width <= 2))))
@@ -124,7 +157,8 @@ def _refuse(table: Table, keys: list[Cells] | None, items: list[str]) -> NoRetur
     if keys is not None:
         choices = [[key] for key in keys] + [keys] * (len(keys) > 1)
         counts = (
-            f"{quoted(','.join(key.name for key in choice))} ({basket_numbers(choice).max(initial=-1) + 1:,} baskets)"
+            f"{quoted(','.join(key.name for key in choice))} "
+            f"({counted(basket_numbers(choice).max(initial=-1) + 1, 'basket')})"
             for choice in choices
         )
         doubts.append(

@@ -13,7 +13,6 @@ from mltool.core.errors import DataError, listed
 from mltool.core.run import Run
 from mltool.features.basket_layouts import Layout, Listed, Long, Wide
 from mltool.features.items import ItemEncoding, is_flag, one_hot_columns
-from mltool.tables.basket_layout import ITEM_NAME
 from mltool.tables.basket_lines import BASKET, BasketLines
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells, Distinct
@@ -23,7 +22,7 @@ from mltool.tables.files import InputFile, expand
 from mltool.tables.loading import load
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.basket_columns import LayoutOptions, find_columns
+from mltool.workflows.basket_columns import LayoutOptions, find_columns, refuse_long_form
 from mltool.workflows.columns import ColumnPlan, Ignored
 
 LINES = Listed(BASKET, ",", None)
@@ -57,13 +56,13 @@ def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: R
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
     if could_be_lines and not files[0].is_parquet and not reading.columns:
         layout = BasketLines(files[0], reading).layout
-        names_item_column = not layout.has_header and any(map(ITEM_NAME.fullmatch, layout.top))
-        if layout.is_certain or (options.layout and not names_item_column):
+        if layout.is_certain or (options.layout and not layout.names_item_column):
             return BasketInput(table_of_lines(files, reading, run), LINES, {})
         if layout.lacks_header and reading.header is None:
             raise DataError(
                 f"{files[0].label} seems to have no header, and its lines are all as long. If each is a basket, use "
-                "--layout baskets. For a table, use --no-header, or --header if the first line has the names."
+                "--layout baskets. For a table or long form, use --no-header, or --header if the first line has "
+                "the names."
             )
     return BasketInput.of(Table.of_files(files, reading, run), options, run)
 
@@ -132,6 +131,8 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
     if not rows:
         hint = " that meet --where" if table.options.where else ". If its one line is no header, use --layout baskets."
         raise DataError(f"{table.label} has no baskets{hint}")
+    if not options.is_table:
+        refuse_long_form(table, cells)
     schema, columns, ignored = plan.build(cells, rows, run)
     specs = {spec.name: spec for spec in schema.columns}
     kept: list[Column] = [column for column in columns if isinstance(column, Categories) or type(column) is Numbers]

@@ -54,6 +54,7 @@ FILES = {
     "identifiers": lines(form="T{0},{1}"),
     "identifiers and colons": lines(", ", "{0}: {1}"),
     "identifiers and tabs": lines(form="{0}\t{1}"),
+    "dates first": lines(form="2024-01-01,{1}"),
     "padded": lines(baskets=padded()),
     "padded by R": lines(baskets=padded("NA")),
     "slots": lines(baskets=[SLOTS, *padded()]),
@@ -65,12 +66,18 @@ FILES = {
     "list cells, unquoted": "tid,items\n" + lines(form="{0},{1}"),
     "list cells, semicolons": "tid;items\n" + lines(form="{0};{1}"),
     "list cells from Python": "date,products\n" + lines("', '", "2024-01-01,\"['{1}']\""),
+    "Python lists": lines("', '", "['{1}']"),
+    "JSON lists": lines('", "', '["{1}"]'),
+    "sets": lines(form="{{{1}}}"),
+    "list cells beside a date": "date,product,city\n" + lines("', '", "2024-01-01,\"['{1}']\",Rome"),
     "long": "receipt,product,qty\n" + long("{},{},1"),
     "long, unsorted": "item,order_id\n" + "".join(sorted(long("{1},A{0}").splitlines(keepends=True))),
     "long, other names": "Kassenzettel;Ware\n" + long("{};{}"),
     "one-hot": lines(baskets=[ITEMS, *ticks("1", "0")]),
     "one-hot words": lines(baskets=[ITEMS, *ticks("True", "False")]),
     "one-hot ticks": lines(baskets=[ITEMS, *ticks("x", "")]),
+    "one-hot check marks": lines(baskets=[ITEMS, *ticks("✓", "")]),
+    "one-hot in German": lines(baskets=[ITEMS, *ticks("Ja", "Nein")]),
     "quantities": ",".join(["id", *ITEMS]) + "\n" + lines(form="{0},{1}", baskets=ticks("3", "0")),
 }
 
@@ -161,6 +168,25 @@ def test_rows_without_a_key_are_no_basket(mltool):
     outcome = mltool("rules", "till.csv", *ITEMSETS)
     assert "3 rows with a gap in 'receipt'" in outcome.err
     assert itemsets_in(outcome.out) == brute_itemsets(BASKETS, 4)
+
+
+@pytest.mark.parametrize("options", [("--item", "product"), ("--transaction", "order", "--item", "product")])
+def test_a_transaction_on_one_row_lists_its_items(mltool, options):
+    write("till.csv", "order,date,product\n" + lines(form='{0},2024-01-01,"{1}"'))
+    assert_read_right(mltool, "till.csv", *options)
+
+
+def test_a_key_on_only_the_first_row_of_each_basket_is_not_passed_over(mltool):
+    rows = [[n if item == basket[0] else "", item] for n, basket in enumerate(BASKETS) for item in basket]
+    write_rows("till.csv", [["receipt", "product"], *rows])
+    assert "rows with a gap in 'receipt'" in mltool("rules", "till.csv", "--strict", code=3).err
+
+
+def test_a_wide_export_with_unknown_names_is_not_taken_for_a_table(mltool):
+    rows = [[n, "Mon", f"thing{(7 * n + k) % 30}", 1, 2.5] for n in range(90) for k in range(n % 4 + 1)]
+    write_rows("till.csv", [["ref", "day", "what", "many", "paid"], *rows])
+    assert "a transaction could be 'ref' (90 baskets)" in mltool("rules", "till.csv", code=3).err
+    assert mltool("rules", "till.csv", "--layout", "table", "--json").json["transactions"] == len(rows)
 
 
 def test_where_leaves_out_returns(mltool):

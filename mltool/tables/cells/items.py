@@ -1,6 +1,7 @@
 """Cells that name items: one each, or a list of them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +19,26 @@ from mltool.tables.separator import DELIMITERS
 BETWEEN_ITEMS = " & "
 # What Python, JSON and R put round a list and its items.
 _LIST_MARKS = r"""^\s*[\[{]\s*['"]?|['"]?\s*[\]}]\s*$|['"](,)\s*['"]"""
+_BRACKETED = re.compile(r"[\[{][^\[\]{}\t]*[\]}]")
+
+
+def are_bracketed(texts: Iterable[str]) -> bool:
+    """Whether there is text, and all of it reads like `['bread', 'milk']` or `{bread,milk}`."""
+    filled = [text.strip() for text in texts if text.strip()]
+    return bool(filled) and all(map(_BRACKETED.fullmatch, filled))
 
 
 def is_list(cells: Cells) -> bool:
     return bool(pa.types.is_list(cells.values.type) or pa.types.is_large_list(cells.values.type))
 
 
+def text_sample(cells: Cells) -> list[str]:
+    return [text for text in cells.values[:200].to_pylist() if text] if arrow.is_text(cells.values) else []
+
+
 def list_separator(cells: Cells) -> str | None:
     """The mark between the items of text such as `bread, milk`, if a fair share of the cells have one."""
-    if not arrow.is_text(cells.values):
-        return None
-    sample = [text for text in cells.values[:200].to_pylist() if text]
+    sample = text_sample(cells)
     shares = {mark: sum(mark in text for text in sample) for mark in DELIMITERS}
     best = max(shares, key=shares.__getitem__)
     return best if 4 * shares[best] > len(sample) else None
