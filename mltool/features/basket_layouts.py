@@ -1,10 +1,11 @@
 """The three ways in which a table can hold baskets. A model remembers its training file's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.arrays import Codes, Ints, starts_of
 from mltool.core.baskets import Baskets, Sets
@@ -67,6 +68,12 @@ class Wide(_Layout, frozen=True, tag="table"):
     @property
     def file(self) -> FileShape:
         return self.schema.file
+
+    def without(self, names: Iterable[str]) -> "Wide":
+        gone = set(names)
+        specs = [spec for spec in self.schema.columns if spec.name not in gone]
+        schema = replace(self.schema, columns=specs, features=[spec.name for spec in specs])
+        return Wide(schema, ItemEncoding([column for column in self.encoding.columns if column.name not in gone]))
 
     def check(self, items: list[str]) -> None:
         if self.encoding.items != items or self.schema.features != [spec.name for spec in self.schema.columns]:

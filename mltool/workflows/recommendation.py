@@ -122,7 +122,7 @@ def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple
     if has_plain_items and not (files[0].is_parquet or reading.columns) and (not stored.file or stored.file.header):
         known = set(map(folded, model.items))
         lines = BasketLines(files[0], reading, known).layout
-        if lines.is_certain or (lines.is_short and not stored.file):
+        if lines.is_certain or (lines.is_short and not stored.file and not lines.names_item_column):
             return table_of_lines(files, reading, run, known), LINES
     table, needed = Table.of_files(files, replace(reading, like=stored.file), run), _columns(stored)
     if has_plain_items and 2 * sum(table.find(name) is None for name in needed) >= len(needed):
@@ -131,9 +131,20 @@ def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple
         if not isinstance(layout, Wide) or layout.encoding.is_one_hot:
             return table, layout
         if not needed:
-            raise DataError(f"{table.label} is an ordinary table, but these rules need baskets of items")
+            raise DataError(
+                f"{table.label} reads as an ordinary table, but these rules need baskets of items. "
+                "If its first line is a basket, use --no-header."
+            )
+    if isinstance(stored, Wide) and stored.file.header:
+        return table, stored.without(name for name in _never_asked(model, stored) if table.find(name) is None)
     found = table.columns(needed)
     return table, replace(stored, transaction=found[:-1], item=found[-1]) if isinstance(stored, Long) else stored
+
+
+def _never_asked(model: RulesModel, layout: Wide) -> list[str]:
+    """The columns that are in no antecedent. New rows may lack them, as they would the one to be predicted."""
+    asked = {model.items[item] for item in np.flatnonzero(np.bincount(model.rules.antecedents.ids))}
+    return [column.name for column in layout.encoding.columns if asked.isdisjoint(column.items)]
 
 
 def _columns(layout: Layout) -> list[str]:

@@ -158,12 +158,30 @@ def test_recommendations(mltool, model):
         ("bread;tea\nbeer;tea\n", []),
         ("T1,bread\nT2,beer\n", ["id", "T1", "T2"]),
         ("order,item\n7,bread\n9,beer\n7,tea\n", ["order", "7", "9"]),
+        ("cart,product\nA,bread\nB,beer\n", ["cart", "A", "B"]),
+        ("['bread']\n['beer']\n", []),
         ("bread,beer,tea\n1,0,0\n0,1,1\n", []),
     ],
 )
 def test_new_baskets_in_any_layout(mltool, model, content, first):
     columns = list(map(list, zip(*rows_of(mltool("predict", model, write("new.csv", content)).out), strict=True)))
     assert columns[:-4] == [first] * bool(first) + [["prediction", "butter", "crisps"]]
+
+
+def test_a_short_table_keeps_its_header(mltool, model):
+    assert len(rows_of(mltool("predict", model, write("new.csv", "id,items\n")).out)) == 1
+    rows = rows_of(mltool("predict", model, write("new.csv", "order,item\n7,bread\n")).out)
+    assert [row[:2] for row in rows] == [["order", "prediction"], ["7", "butter"]]
+
+
+def test_a_first_basket_of_new_items_is_no_header(mltool, model):
+    write("new.csv", "caviar,vodka\nbread,tea\nbeer,tea\n")
+    assert "--no-header" in mltool("predict", model, "new.csv", code=3).err
+    assert [row[0] for row in rows_of(mltool("predict", model, "new.csv", "--no-header").out)[1:]] == [
+        "",
+        "butter",
+        "crisps",
+    ]
 
 
 def test_keep_copies_the_basket(mltool, model):
@@ -188,6 +206,8 @@ def test_a_model_of_a_table_fills_gaps_and_contradicts_no_cell(mltool):
     assert mltool("rules", "table.csv", *options, "--json").json["rules"] == 4
     found = rows_of(mltool("predict", "rules.json", write("new.csv", "label,size\n,99\n,19.5\nsmall,30\n")).out)
     assert [row[0] for row in found[1:]] == ["label=big", "label=small", ""]
+    assert rows_of(mltool("predict", "rules.json", write("new.csv", "size\n99\n")).out)[1][0] == "label=big"
+    assert "no column 'size'" in mltool("predict", "rules.json", write("new.csv", "label\nbig\n"), code=3).err
 
 
 @pytest.mark.parametrize(
