@@ -34,3 +34,6 @@ class Listener:
 
     def advance(self, fraction: float) -> None:
         pass
+
+    def status(self, text: str) -> None:
+        """A few words beside the progress bar."""

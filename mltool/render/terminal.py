@@ -37,6 +37,10 @@ class Terminal(Listener):
         if self._progress:
             self._progress.advance(self._progress.task_ids[0], fraction)
 
+    def status(self, text: str) -> None:
+        if self._progress:
+            self._progress.update(self._progress.task_ids[0], status=harmless(text))
+
     @contextmanager
     def progress(self, description: str) -> Iterator[None]:
         """A bar while the block runs, only where a person is watching."""
@@ -47,8 +51,9 @@ class Terminal(Listener):
         from rich.console import Console
 
         columns = (description, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
-        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            bar.add_task(description, total=1)
+        status, console = progress.TextColumn("{task.fields[status]}", markup=False), Console(stderr=True)
+        with progress.Progress(*columns, status, console=console, transient=True, redirect_stdout=False) as bar:
+            bar.add_task(description, total=1, status="")
             self._progress = bar
             yield
 
