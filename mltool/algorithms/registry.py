@@ -31,6 +31,13 @@ REGISTRY = {
     "isolation-forest": Entry("anomalies", "anomalies.isolation_forest:IsolationForest"),
     "pca": Entry("projection", "projection.pca:Pca"),
     "sammon": Entry("projection", "projection.sammon:Sammon"),
+    "ga": Entry("search", "search.genetic:Genetic"),
+    "pso": Entry("search", "search.swarm:ParticleSwarm"),
+    "aco": Entry("search", "search.ants:AntColony"),
+    "bees": Entry("search", "search.bees:Bees"),
+    "de": Entry("search", "search.differential:DifferentialEvolution"),
+    "cma-es": Entry("search", "search.cma:CovarianceAdaptation"),
+    "nsga2": Entry("search", "search.nsga2:NondominatedSorting"),
 }
 
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "predict": "Apply a model to new rows.",
     "rules": "Find what goes together in baskets.",
     "pca": "Find the principal components of a table.",
+    "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }

@@ -7,9 +7,9 @@ Truth is 1, falsehood 0, and a comparison with a gap is a gap, which meets no co
 import ast
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -66,6 +66,8 @@ FUNCTIONS: dict[str, tuple[Function, int]] = {
     "log10": (np.log10, 1), "log1p": (np.log1p, 1), "sin": (np.sin, 1), "cos": (np.cos, 1),
     "tan": (np.tan, 1), "tanh": (np.tanh, 1), "floor": (np.floor, 1), "ceil": (np.ceil, 1),
     "round": (np.rint, 1), "sign": (np.sign, 1), "min": (np.minimum, 2), "max": (np.maximum, 2),
+    "asin": (np.arcsin, 1), "acos": (np.arccos, 1), "atan": (np.arctan, 1), "atan2": (np.arctan2, 2),
+    "sinh": (np.sinh, 1), "cosh": (np.cosh, 1), "hypot": (np.hypot, 2), "pow": (np.power, 2),
     "gap": (lambda value: np.isnan(value) * 1.0, 1),
 }  # fmt: skip
 
@@ -74,6 +76,8 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 
 
 class Expression:
+    _known_functions: ClassVar[Collection[str]] = FUNCTIONS
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.names: list[str] = []
@@ -87,7 +91,7 @@ class Expression:
             raise self._error(
                 "write it as in `unit price` == 0.8, with == and with backticks round odd names"
             ) from None
-        self.is_condition = _is_condition(tree)
+        self._tree, self.is_condition = tree, _is_condition(tree)
         self._formula = self._compile(tree, 0)
 
     def evaluate(self, lookup: Lookup) -> Array:
@@ -133,10 +137,8 @@ class Expression:
                 return apply(_choose, condition, then, otherwise)
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
                 return self._comparison(left, comparison, right, depth + 1)
-            case ast.Compare(left=left, ops=comparisons, comparators=rights):
-                links = zip([left, *rights], comparisons, rights, strict=False)
-                chain: list[ast.expr] = [ast.Compare(a, [link], [b]) for a, link, b in links]
-                return self._compile(ast.BoolOp(ast.And(), chain), depth + 1)
+            case ast.Compare():
+                return self._compile(unchained(node), depth + 1)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return apply(self._function(name, len(arguments)), *arguments)
             case ast.BinOp(op=ast.BitXor() | ast.BitAnd() | ast.BitOr()):
@@ -145,7 +147,7 @@ class Expression:
 
     def _function(self, name: str, given: int) -> Function:
         if name not in FUNCTIONS:
-            raise self._error(f"there is no function {quoted(name)}. {suggestion(name, FUNCTIONS)}")
+            raise self._error(f"there is no function {quoted(name)}. {suggestion(name, self._known_functions)}")
         function, wanted = FUNCTIONS[name]
         if given != wanted:
             raise self._error(f"{name} takes {wanted}, not {given}, arguments")
@@ -190,6 +192,12 @@ class Expression:
             return float(np.datetime64(text, "s").astype(np.int64) / 86_400)
         except ValueError:
             raise self._error(f"{quoted(text)} is not a date") from None
+
+
+def unchained(chain: ast.Compare) -> ast.BoolOp:
+    """`a < b < c` as `a < b and b < c`."""
+    links = zip([chain.left, *chain.comparators], chain.ops, chain.comparators, strict=False)
+    return ast.BoolOp(ast.And(), [ast.Compare(left, [link], [right]) for left, link, right in links])
 
 
 def _is_condition(node: ast.expr) -> bool:

@@ -1,0 +1,1 @@
+"""Evolutionary and swarm searches, and the one loop that drives them."""

@@ -1,0 +1,108 @@
+"""Crossover and mutation for every kind of gene, on a whole generation at once."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.core.arrays import Floats, Ints, Mask
+from mltool.core.searcher import Random, Searcher
+from mltool.core.space import Space
+
+BLEND_INDEX = 15  # Larger indices keep children nearer to their parents.
+MUTATION_INDEX = 20
+
+
+class Breeder(Searcher, frozen=True):
+    """What `ga` and `nsga2` share."""
+
+    crossover: Annotated[
+        Literal["sbx", "uniform", "one-point", "two-point"],
+        Meta(description="How parents' genes mix; sbx is uniform, and also blends numbers"),
+    ] = "sbx"
+    crossover_rate: Annotated[float, Meta(ge=0, le=1, description="Share of children that have two parents")] = 0.9
+    mutation_rate: (
+        Annotated[float, Meta(ge=0, le=1, description="Chance that a gene mutates; auto is one gene a child")] | None
+    ) = None
+
+    def breed(self, space: Space, mothers: Floats, fathers: Floats, random: Random) -> Floats:
+        mated = random.random((len(mothers), 1)) < self.crossover_rate
+        paternal = _crossover_mask(self.crossover, mothers.shape, random) & mated
+        children = np.where(paternal, fathers, mothers)
+        if self.crossover == "sbx" and (blended := space.single & ~space.unordered).any():
+            children = np.where(blended, _blend(mothers, fathers, paternal, random), children)
+        for genes in space.permutations:
+            scheme = "two-point" if self.crossover == "sbx" else self.crossover
+            mask = _crossover_mask(scheme, mothers[:, genes].shape, random) & mated
+            orders = _order_crossover(mothers[:, genes].argsort(axis=1), fathers[:, genes].argsort(axis=1), mask)
+            children[:, genes] = Space.of_permutation(orders.shape[1]).encode(orders)
+        rate = min(0.5, 1 / space.width) if self.mutation_rate is None else self.mutation_rate
+        mutating = (random.random(children.shape, np.float32) < rate) & (space.levels == 0)
+        children[mutating] = np.clip(children[mutating] + _nudges(int(mutating.sum()), random), 0, 1)
+        return mutate_discrete(space, children, rate, random) if space.levels.any() else children
+
+
+def _stretches(shape: tuple[int, ...], random: Random) -> tuple[Ints, Ints]:
+    """The first and the last gene of a random stretch in each row."""
+    first, last = np.sort(random.integers(shape[1], size=(2, shape[0], 1)), axis=0)
+    return first, last
+
+
+def _crossover_mask(scheme: str, shape: tuple[int, ...], random: Random) -> Mask:
+    genes = np.arange(shape[1])
+    if scheme == "one-point":
+        return genes >= random.integers(1, max(2, shape[1]), size=(shape[0], 1))
+    if scheme == "two-point":
+        first, last = _stretches(shape, random)
+        return (first <= genes) & (genes <= last)
+    return random.random(shape, np.float32) < 0.5
+
+
+def _blend(mothers: Floats, fathers: Floats, genes: Mask, random: Random) -> Floats:
+    """Simulated binary crossover (Deb and Agrawal, 1995): each of these genes lands near either parent's."""
+    count, children = int(genes.sum()), mothers.copy()
+    inward, side = random.integers(2, size=(2, count)) * 2 - 1
+    spread = side * (1 - random.random(count)) ** (inward / (BLEND_INDEX + 1))
+    one, other = mothers[genes], fathers[genes]
+    children[genes] = np.clip((one + other + spread * (one - other)) / 2, 0, 1)
+    return children
+
+
+def _order_crossover(mothers: Ints, fathers: Ints, paternal: Mask) -> Ints:
+    """The masked places get the father's items, and the other items follow in the mother's order."""
+    is_placed = np.zeros(mothers.shape, bool)
+    np.put_along_axis(is_placed, fathers, paternal, axis=1)
+    children = fathers.copy()
+    children[~paternal] = mothers[~np.take_along_axis(is_placed, mothers, axis=1)]
+    return children
+
+
+def _nudges(count: int, random: Random) -> Floats:
+    """Polynomial mutation: mostly small steps, and now and then a large one."""
+    draws = random.uniform(-1, 1, count)
+    return np.sign(draws) * (1 - np.abs(draws) ** (1 / (MUTATION_INDEX + 1)))
+
+
+def mutate_discrete(space: Space, points: Floats, rate: float, random: Random) -> Floats:
+    """A choice becomes any other, an integer moves by one or more, and a permutation is rearranged once."""
+    values = space.decode(points)
+    rows, genes = np.nonzero((random.random(values.shape, np.float32) < rate) & (space.levels > 1) & space.single)
+    levels, old = space.levels[genes], values[rows, genes]
+    steps = _nudges(len(rows), random) * levels
+    nearby = np.clip(old + np.sign(steps) * np.ceil(np.abs(steps)), 0, levels - 1)
+    values[rows, genes] = np.where(space.unordered[genes], (old + random.integers(1, levels)) % levels, nearby)
+    for block in space.permutations:
+        orders = values[:, block]
+        mutating = random.random((len(orders), 1)) < 1 - (1 - rate) ** orders.shape[1]
+        values[:, block] = np.where(mutating, _rearranged(orders, random), orders)
+    return space.encode(values)
+
+
+def _rearranged(orders: Floats, random: Random) -> Floats:
+    """Reverse a stretch, swap its ends, or move one end to the other: each suits another kind of problem."""
+    places, (first, last) = np.arange(orders.shape[1]), _stretches(orders.shape, random)
+    mirrored = first + last - places
+    swapped = np.where((places == first) | (places == last), mirrored, places)
+    rotated = [first + (places - first + shift) % (last - first + 1) for shift in (1, -1)]
+    sources = np.choose(random.integers(4, size=first.shape), [mirrored, swapped, *rotated])
+    return np.take_along_axis(orders, np.where((first <= places) & (places <= last), sources, places), axis=1)

@@ -1,0 +1,98 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from mltool.core.arrays import Floats
+from mltool.core.searcher import Random, Scored, Searcher
+from mltool.core.space import Space
+
+MEMORY = 6
+ELITE_SHARE = 0.11
+FINAL_POPULATION = 6
+
+
+class Herd(Struct, frozen=True, forbid_unknown_fields=True):
+    members: Scored  # The best first.
+    archive: Floats  # Members that were lately replaced, which still give useful directions.
+    memory: Floats  # Weights and crossover rates that lately did well.
+    tried: Floats  # The weight and the rate of each point last asked.
+    first_size: int
+    budget: int
+    spent: int
+
+
+class DifferentialEvolution(Searcher, frozen=True):
+    """Differential evolution (Storn and Price, 1997): steps are differences between members. As in L-SHADE
+    (Tanabe and Fukunaga, 2014), its rates follow what worked, and the population shrinks as the budget is spent."""
+
+    strategy: Annotated[
+        Literal["current-to-pbest", "rand", "best"], Meta(description="The point to which a difference is added")
+    ] = "current-to-pbest"
+    weight: Annotated[float, Meta(gt=0, le=2, description="Multiplies a difference; auto adapts")] | None = None
+    crossover_rate: (
+        Annotated[float, Meta(ge=0, le=1, description="Share of a point's genes that change; auto adapts")] | None
+    ) = None
+
+    def usual_population(self, space: Space, budget: int, restarts: int) -> int:
+        return int(np.clip(min(18 * space.width, budget / (12 * space.width)), min(20, max(8, budget // 15)), 400))
+
+    def start(self, space: Space, first: Scored, budget: int) -> Herd:
+        memory = np.full((MEMORY, 2), 0.5)
+        return Herd(first.best(len(first)), first.points[:0], memory, memory, len(first), budget, len(first))
+
+    def ask(self, space: Space, state: Herd, random: Random) -> tuple[Floats, Herd]:
+        points = state.members.points
+        count = len(points)
+        weights, rates = self._draw_rates(state.memory, count, random)
+        pool = np.concatenate([points, state.archive])
+        one = (np.arange(count) + random.integers(1, count, size=count)) % count
+        steps = points[one] - pool[(one + random.integers(1, len(pool), size=count)) % len(pool)]
+        if self.strategy == "current-to-pbest":
+            steps += points[random.integers(max(2, round(ELITE_SHARE * count)), size=count)] - points
+            mutants = points + weights[:, None] * steps
+        else:
+            bases = points[:1] if self.strategy == "best" else points[random.permutation(count)]
+            mutants = bases + weights[:, None] * steps
+        crossed = random.random(points.shape, np.float32) < rates[:, None]
+        crossed[np.arange(count), random.integers(space.width, size=count)] = True
+        trials = np.where(crossed, mutants, points)
+        outside = (trials < 0) | (trials > 1)
+        trials[outside] = (points[outside] + (trials[outside] > 1)) / 2  # Halfway to the bound that was crossed.
+        return trials, replace(state, tried=np.column_stack([weights, rates]))
+
+    def _draw_rates(self, memory: Floats, count: int, random: Random) -> tuple[Floats, Floats]:
+        centres = memory[random.integers(MEMORY, size=count)]
+        # The Cauchy distribution, without its part below zero.
+        angles = random.uniform(np.arctan(-centres[:, 0] / 0.1), np.pi / 2)
+        weights = np.clip(centres[:, 0] + 0.1 * np.tan(angles), 1e-6, 1)
+        rates = np.clip(centres[:, 1] + 0.1 * random.standard_normal(count), 0, 1)
+        if self.weight is not None:
+            weights[:] = self.weight
+        if self.crossover_rate is not None:
+            rates[:] = self.crossover_rate
+        return weights, rates
+
+    def tell(self, space: Space, state: Herd, scored: Scored) -> Herd:
+        old, spent = state.members, state.spent + len(scored)
+        won = scored.beats(old)
+        last_size = min(FINAL_POPULATION, state.first_size)
+        size = round(last_size + (state.first_size - last_size) * max(0, 1 - spent / state.budget))
+        return replace(
+            state,
+            members=scored.unless(old.beats(scored), old).best(size),
+            archive=np.concatenate([old.points[won], state.archive])[:size],
+            memory=_remember(state, scored) if won.any() else state.memory,
+            spent=spent,
+        )
+
+
+def _remember(state: Herd, scored: Scored) -> Floats:
+    """Means of the winners' rates, weighted by how much they gained."""
+    old, won = state.members, scored.beats(state.members)
+    with np.errstate(all="ignore"):
+        gains = np.where(old.violations > 0, old.violations - scored.violations, (old.values - scored.values)[:, 0])
+    shares, (weights, rates) = np.fmin(np.fmax(gains[won], 1e-200), 1e200), state.tried[won].T
+    means = [shares @ weights**2 / (shares @ weights), shares @ rates / shares.sum()]
+    return np.vstack([state.memory[1:], means])

@@ -1,0 +1,56 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.search.breeding import Breeder
+from mltool.core.arrays import Floats, Ints
+from mltool.core.searcher import Random, Scored
+from mltool.core.space import Space
+
+
+class Genetic(Breeder, frozen=True):
+    """A genetic algorithm (Holland, 1975): selection, crossover and mutation on bits, choices, integers, real
+    numbers and permutations."""
+
+    selection: Annotated[Literal["tournament", "roulette", "rank"], Meta(description="How parents are picked")] = (
+        "tournament"
+    )
+    tournament_size: Annotated[int, Meta(ge=1, le=100, description="Members that compete to be a parent")] = 2
+    elitism: (
+        Annotated[int, Meta(ge=0, le=10_000, description="Best parents that compete with the children; auto is all")]
+        | None
+    ) = None
+
+    def start(self, space: Space, first: Scored, budget: int) -> Scored:
+        return first.best(len(first))
+
+    def ask(self, space: Space, state: Scored, random: Random) -> tuple[Floats, Scored]:
+        mothers, fathers = state.points[self._parents(state, random)]
+        return self.breed(space, mothers, fathers, random), state
+
+    def _parents(self, members: Scored, random: Random) -> Ints:
+        """Members come sorted, so the lowest number wins a tournament."""
+        count = len(members)
+        if self.selection == "tournament":
+            return random.integers(count, size=(self.tournament_size, 2, count)).min(axis=0)
+        chances = np.arange(count, 0.0, -1) if self.selection == "rank" else _fitness(members)
+        return random.choice(count, (2, count), p=chances / chances.sum())
+
+    def tell(self, space: Space, state: Scored, scored: Scored) -> Scored:
+        pool = scored.joined(state.take(slice(self.elitism)))
+        order = pool.order()
+        # Copies go to the back, or they would soon be the whole population.
+        signatures = (pool.points * np.sqrt(np.arange(2, space.width + 2) + np.pi)).sum(axis=1)
+        is_copy = np.ones(len(pool), bool)
+        is_copy[np.unique(signatures[order], return_index=True)[1]] = False
+        return pool.take(order[np.argsort(is_copy, kind="stable")[: len(state)]]).best(len(state))
+
+
+def _fitness(members: Scored) -> Floats:
+    """How far each is ahead of the worst: in value among the feasible, or in violation if none is."""
+    feasible = members.violations == 0
+    costs = np.where(feasible, members.values[:, 0], np.inf) if feasible.any() else members.violations
+    known = np.isfinite(costs)
+    lead = np.where(known, costs[known].max(initial=-1e300) / 4 - costs / 4, 0) if known.any() else known * 0.0
+    return lead / (lead.max() or 1) + 1e-9

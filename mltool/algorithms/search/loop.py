@@ -1,0 +1,155 @@
+"""The one ask/tell loop: it spends a budget, starts afresh when a searcher stalls, and knows when to stop."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from mltool.algorithms.search.attempts import Attempt
+from mltool.algorithms.search.pareto import front_of
+from mltool.core.arrays import Floats
+from mltool.core.errors import UsageError
+from mltool.core.run import Run
+from mltool.core.searcher import Scored, Searcher
+from mltool.core.space import Space
+
+FINDS_TO_CONVERGE = 3
+FRONT_SIZE = 100  # Unless the population is larger.
+MAX_GENERATION_CELLS = 20_000_000
+
+Reason: TypeAlias = Literal["converged", "exhausted", "evaluations", "time-limit"]
+
+
+class Turn(NamedTuple):
+    """What one generation may spend."""
+
+    spent: int  # Evaluations so far.
+    allowance: int
+    deadline: float  # By `time.monotonic`.
+
+
+class Objective:
+    """What is searched."""
+
+    space: Space
+    usual_budget: int
+    distinct_points = math.inf  # For an objective that counts each point once: how many there are.
+
+    def improve(self, points: Floats, best: Floats | None) -> Floats:
+        """A repair or a local search. `best` is the best point so far, if there is one."""
+        return points
+
+    def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
+        """As many of the points as the turn allows, from the first on, and the evaluations that they took."""
+        raise NotImplementedError
+
+
+class Limits(NamedTuple):
+    evaluations: int | None = None
+    seconds: float | None = None
+
+    def budget(self, objective: Objective) -> int:
+        """A time limit alone leaves the evaluations open."""
+        return self.evaluations or (2**62 if self.seconds else objective.usual_budget)
+
+
+class Progress(Struct, frozen=True, forbid_unknown_fields=True):
+    """All that a search knows between two generations."""
+
+    generations: int = 0
+    evaluations: int = 0
+    undefined: int = 0  # Points without a result.
+    best: Scored | None = None  # One point, or the front of several objectives.
+    attempt: Attempt = field(default_factory=Attempt)
+    state: Any = None  # The searcher's; None before an attempt's first generation.
+
+
+class Outcome(NamedTuple):
+    progress: Progress
+    reason: Reason
+    history: Floats  # A row for each generation: evaluations, violation, points kept, each objective's best.
+
+
+class Search:
+    def __init__(self, searcher: Searcher, objective: Objective, limits: Limits, run: Run) -> None:
+        self.searcher, self._objective, self._limits, self._run = searcher, objective, limits, run
+        self._budget = limits.budget(objective)
+        self._deadline = time.monotonic() + (limits.seconds or math.inf)
+        self._shown = 0.0
+        # After whole generations only, so that a search resumed from them goes on as this one would.
+        self.progress = Progress()
+        self.history: list[list[float]] = []
+        if (searcher.population or 0) * objective.space.width > MAX_GENERATION_CELLS:
+            raise UsageError(f"population times variables is past the limit of {MAX_GENERATION_CELLS:,}")
+
+    def finish(self, after_generation: Callable[[], None] = lambda: None) -> Outcome:
+        while not (reason := self._reason_to_stop()):
+            progress, is_whole = self._generation()
+            if not is_whole:
+                reason = "evaluations" if progress.evaluations >= self._budget else "time-limit"
+                is_new = progress.evaluations > self.progress.evaluations
+                return Outcome(progress, reason, np.array(self.history + _summary(progress) * is_new))
+            self.history += _summary(progress)
+            self.progress = progress
+            after_generation()
+        return Outcome(self.progress, reason, np.array(self.history))
+
+    def show(self, evaluations: int, status: str) -> None:
+        self._run.listener.status(status)
+        seconds = self._limits.seconds
+        done = max(evaluations / self._budget, 1 - (self._deadline - time.monotonic()) / seconds if seconds else 0)
+        self._run.advance(done - self._shown)
+        self._shown = done
+
+    def _reason_to_stop(self) -> Reason | None:
+        progress = self.progress
+        if progress.evaluations >= self._objective.distinct_points:
+            return "exhausted"
+        if progress.attempt.finds >= FINDS_TO_CONVERGE:
+            return "converged"
+        if progress.evaluations >= self._budget:
+            return "evaluations"
+        return "time-limit" if progress.generations and time.monotonic() >= self._deadline else None
+
+    def _generation(self) -> tuple[Progress, bool]:
+        """The progress after one more generation, and whether the limits let all of it be evaluated."""
+        searcher, space, before = self.searcher, self._objective.space, self.progress
+        random = np.random.default_rng([self._run.seed, before.generations])
+        turn = Turn(before.evaluations, self._budget - before.evaluations, self._deadline)
+        restarts = before.attempt.restarts
+        planned = min(turn.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20))
+        if before.state is None:
+            usual = min(searcher.usual_population(space, planned, restarts), MAX_GENERATION_CELLS // space.width)
+            points, state = space.sample(searcher.population or usual, random), None
+        else:
+            points, state = searcher.ask(space, before.state, random)
+        points = self._objective.improve(points, before.best.points[0] if before.best else None)
+        scored, spent = self._objective.evaluate(points, turn)
+        after = replace(
+            before,
+            generations=before.generations + 1,
+            evaluations=before.evaluations + spent,
+            undefined=before.undefined + int(np.isinf(scored.violations).sum()),
+            best=_best_of(before.best.joined(scored) if before.best else scored, len(points)),
+        )
+        if len(scored) < len(points):
+            return after, False
+        assert after.best
+        attempt = before.attempt.after(scored, spent, before.best, after.best)
+        if attempt.idle >= searcher.patience:
+            return replace(after, attempt=attempt.restarted(after.best), state=None), True
+        state = searcher.start(space, scored, planned) if state is None else searcher.tell(space, state, scored)
+        return replace(after, attempt=attempt, state=state), True
+
+
+def _best_of(scored: Scored, population: int) -> Scored:
+    return scored.best() if scored.values.shape[1] == 1 else front_of(scored, max(FRONT_SIZE, population))
+
+
+def _summary(progress: Progress) -> list[list[float]]:
+    best = progress.best
+    return [[progress.evaluations, float(best.violations[0]), len(best), *best.values.min(0).tolist()]] if best else []

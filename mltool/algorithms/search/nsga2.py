@@ -1,0 +1,38 @@
+import numpy as np
+
+from mltool.algorithms.search.breeding import Breeder
+from mltool.algorithms.search.pareto import loneliest_first, pareto_ranks
+from mltool.core.arrays import Floats
+from mltool.core.searcher import ONE_OBJECTIVE, SEVERAL_OBJECTIVES, Random, Scored
+from mltool.core.space import Space
+
+
+class NondominatedSorting(Breeder, frozen=True):
+    """NSGA-II (Deb and others, 2002): a genetic algorithm for several objectives, which prefers points that few
+    others beat, and among those the least crowded."""
+
+    tasks = {ONE_OBJECTIVE, SEVERAL_OBJECTIVES}
+    example = "mltool evolve --minimize 'x**2' --minimize '(x-2)**2' --var x=-5:5"
+
+    def start(self, space: Space, first: Scored, budget: int) -> Scored:
+        return _survivors(first, len(first))
+
+    def ask(self, space: Space, state: Scored, random: Random) -> tuple[Floats, Scored]:
+        mothers, fathers = state.points[random.integers(len(state), size=(2, 2, len(state))).min(axis=0)]
+        return self.breed(space, mothers, fathers, random), state
+
+    def tell(self, space: Space, state: Scored, scored: Scored) -> Scored:
+        return _survivors(state.joined(scored), len(state))
+
+
+def _survivors(pool: Scored, count: int) -> Scored:
+    """Front by front and then by crowding, so that the lower number wins a tournament."""
+    ranks = pareto_ranks(pool)
+    order = np.argsort(ranks, kind="stable")
+    start = 0
+    for size in np.bincount(ranks).tolist():
+        if size > 2 and start < count:
+            rows = order[start : start + size]
+            order[start : start + size] = rows[loneliest_first(pool.values[rows], count - start)]
+        start += size
+    return pool.take(order[:count])

@@ -1,0 +1,62 @@
+"""`--choose`: the best subset of a table's rows. Sums and other reductions cover the chosen rows."""
+
+from typing import Any
+
+import numpy as np
+
+from mltool.algorithms.search.repairs import Knapsack
+from mltool.core.arrays import Array, Floats, Mask
+from mltool.core.errors import UsageError, quoted
+from mltool.core.expressions import Form
+from mltool.core.run import Run
+from mltool.core.space import Space
+from mltool.core.vectors import CONSTANTS, Scope
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.evolve.goals import Goals, lookup_among
+from mltool.workflows.evolve.items import Items, digest
+from mltool.workflows.evolve.problem import Columns, Problem, Solution
+from mltool.workflows.evolve.variables import MAX_GENES
+
+
+class ChoiceProblem(Problem):
+    kind = "choose"
+
+    def __init__(self, data: str, identifier: str | None, goals: Goals, reading: ReadOptions, run: Run) -> None:
+        table = Table.open(data, reading, run)
+        table.columns(name for name in goals.names if name not in CONSTANTS)
+        self._items, self.goals, self.inputs = Items(table, MAX_GENES, run), goals, table.files
+        count, read = self._items.count, dict[tuple[str, Form], Array]()
+        self._lookup = lookup_among(
+            table.names, lambda name, form: read.setdefault((name, form), self._items.values(name, form))[None]
+        )
+        self._check_goals(self._scope_of(np.ones((1, count), bool)))
+        self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
+        self.space, self.identity = Space.of_bits(count), [count, *map(digest, read.values())]
+        self.usual_budget = min(100_000, 100_000_000 // count)
+        self._knapsack = Knapsack.fit(count, self._measure) if len(goals.aims) == 1 and goals.constraints else None
+
+    def _check_goals(self, scope: Scope) -> None:
+        for part in (*self.goals.objectives, *self.goals.constraints):
+            if part.values(scope).shape[1] > 1:
+                raise UsageError(f"{quoted(part.text)} has a value for each row. Use sum, mean, min, max or all.")
+
+    def _scope_of(self, chosen: Mask) -> Scope:
+        return Scope(self._lookup, len(chosen), chosen)
+
+    def _measure(self, chosen: Mask) -> Floats:
+        scope = self._scope_of(chosen)
+        return np.hstack([self.goals.costs(scope), *(part.margins(scope) for part in self.goals.constraints)])
+
+    def scope(self, points: Floats) -> Scope:
+        return self._scope_of(points >= 0.5)
+
+    def improve(self, points: Floats, best: Floats | None) -> Floats:
+        return self.space.encode(self._knapsack.repaired(points >= 0.5)) if self._knapsack else points
+
+    def details(self, point: Floats) -> dict[str, Any]:
+        rows = np.flatnonzero(point >= 0.5).tolist()
+        return {"chosen": [self._labels[row] for row in rows], "rows": [row + 1 for row in rows]}
+
+    def table(self, solution: Solution) -> Columns:
+        return self._items.rows(solution.rows or [])

@@ -1,0 +1,87 @@
+"""Child processes with a time-out, none of which outlives mltool."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+from mltool.workflows.evolve import guard
+
+TAIL_BYTES = 1 << 16
+
+
+class Ending(NamedTuple):
+    code: int  # Negative for a signal.
+    timed_out: bool
+    output: list[str]  # The last lines that are not blank.
+    errors: list[str]
+
+
+class Processes:
+    """Each command leads a process group, which is ended as a whole when the command ends or times out."""
+
+    def __init__(self) -> None:
+        self._lock, self._groups = threading.Lock(), set[int]()
+        self._guard: IO[bytes] | None = None
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        script = [sys.executable, "-I", "-S", guard.__file__]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(script, 0, None, subprocess.PIPE, quiet, quiet, start_new_session=True) as process:
+            self._guard = process.stdin
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._guard = None
+                    for group in self._groups:
+                        guard.end_group(group)
+
+    def run(self, arguments: list[str], seconds: float) -> Ending | None:
+        """None if the job ended first. Output goes to files, where a stray grandchild cannot keep us waiting."""
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            with self._lock:
+                if not self._guard:
+                    return None
+                child = subprocess.Popen(
+                    arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+                )
+                self._toggle(child.pid)
+            timed_out = _wait(child, seconds)
+            with self._lock:
+                guard.end_group(child.pid)
+                self._toggle(child.pid)
+                return Ending(child.returncode, timed_out, _tail(output), _tail(errors)) if self._guard else None
+
+    def _toggle(self, group: int) -> None:
+        self._groups ^= {group}
+        if self._guard:
+            self._guard.write(b"%d\n" % group)
+
+
+def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    """Whether it timed out. `wait` with a time-out polls, which would slow quick commands down."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        guard.end_group(child.pid)
+
+    timer = threading.Timer(seconds, expire)
+    timer.daemon = True
+    timer.start()
+    try:
+        child.wait()
+    finally:
+        timer.cancel()
+    return expired.is_set()
+
+
+def _tail(file: IO[bytes]) -> list[str]:
+    file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
+    return [line.strip() for line in file.read(TAIL_BYTES).decode(errors="replace").splitlines() if line.strip()]
