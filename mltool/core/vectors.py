@@ -40,7 +40,10 @@ def _fold(combine: np.ufunc, neutral: float) -> Callable[[Array, Mask | None], A
     return fold
 
 
-_sum = _fold(np.add, 0.0)
+def _sum(values: Array, chosen: Mask | None) -> Array:
+    if chosen is not None and np.isfinite(values).all():  # Several times as fast as a fold.
+        return (values * chosen).sum(axis=1, keepdims=True)
+    return _fold(np.add, 0.0)(values, chosen)
 
 
 def _mean(values: Array, chosen: Mask | None) -> Array:
@@ -100,6 +103,10 @@ class VectorExpression(Expression):
                     return listed
                 constant = listed(Scope(lambda name, form: None, 1))
                 return lambda scope: constant
+            case ast.Compare(
+                left=ast.Subscript() as element, ops=[_] as ops, comparators=[ast.Constant(str()) as text]
+            ):
+                return self._compile(ast.Subscript(ast.Compare(element.value, ops, [text]), element.slice), depth + 1)
             case ast.Subscript(value=vector, slice=ast.Slice(lower=lower, upper=upper, step=step)):
                 part = slice(*(bound and self._whole_number(bound) for bound in (lower, upper, step)))
                 return apply(lambda scope, values: self._part(values, part), vector)
@@ -167,6 +174,14 @@ class Constraint(VectorExpression):
     def residuals(self, scope: Scope) -> Floats:
         """The differences between the sides of its equalities."""
         return np.hstack([self._computed(residual, scope) for residual in self._residuals])
+
+    def left_side(self, scope: Scope) -> float | None:
+        """For the first candidate, where this is one comparison of two numbers."""
+        match self._tree:
+            case ast.Compare(left=left, ops=[_]) as comparison if _is_measurable(comparison):
+                [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
+                return value if math.isfinite(value) and not more else None
+        return None
 
     def _split(self, node: ast.expr) -> None:
         match node:

@@ -40,7 +40,7 @@ def walk(
     position = np.arange(count)  # The unvisited cities are the end of the tour.
     for city in range(count):
         tour[city] = city
-    city = int(draws[0] * count)
+    city = int(draws[0] * count) % count
     for stop in range(count):
         if stop > 0:
             total = 0.0

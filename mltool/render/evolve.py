@@ -13,10 +13,10 @@ from mltool.workflows.evolve.problem import Solution
 MOST_NAMES = 100
 MOST_FRONT_ROWS = 9
 _STOPPED = {
-    "converged": "converged, as fresh starts found nothing better",
-    "exhausted": "tried every possible point",
-    "evaluations": "stopped at the limit of evaluations (see --evaluations)",
-    "time-limit": "stopped at --time-limit",
+    "converged": "converged; fresh starts found nothing better",
+    "exhausted": "every possible point was tried",
+    "evaluations": "at the limit of --evaluations",
+    "time-limit": "at --time-limit",
 }
 
 
@@ -35,43 +35,54 @@ def _short(text: str, width: int = 60) -> str:
 
 
 def draw_evolution(page: Page, result: EvolveResult, history: History, written: dict[str, str]) -> None:
-    best, [aim, *others] = result.best, result.objectives
-    if not best.feasible:
-        page.heading("No feasible point was found")
-        page.line(f"The nearest, shown below, breaks: {'; '.join(best.broken or result.constraints)}", "red")
-    elif others:
-        page.heading(f"A Pareto front of {counted(len(result.front), 'point')}")
-    else:
-        extreme = "Least" if aim.direction == "minimize" else "Greatest"
-        page.heading(f"{extreme} {_short(aim.expression, 50)}: {_precise(best.value, 10)}")
-    restarts = f" and {counted(result.restarts, 'restart')}" * bool(result.restarts)
-    page.line(f"{result.algorithm} {_STOPPED[result.stopped]}.")
-    page.line(
-        f"It made {counted(result.evaluations, 'evaluation')}{restarts}"
-        + f"; {result.failed:,} had no result" * bool(result.failed)
-        + ".",
-        "dim",
-    )
-    if others and best.feasible:
+    page.heading(_headline(result))
+    restarts = f" with {counted(result.restarts, 'restart')}" * bool(result.restarts)
+    failed = f"; {result.failed:,} had no result" * bool(result.failed)
+    page.line(f"Algorithm: {result.algorithm}, {counted(result.evaluations, 'evaluation')}{restarts}{failed}")
+    page.line(f"Stopped: {_STOPPED[result.stopped]}")
+    if result.front and result.best.feasible:
         _draw_front(page, result)
-        page.heading(f"A balanced point: {_precise(best.values)}")
-    _draw_solution(page, best)
-    if not others:
+        page.heading(f"A balanced point: {_precise(result.best.values)}")
+    _draw_point(page, result.best)
+    _draw_results(page, result.best)
+    if not result.front:
         _draw_convergence(page, history)
     if written:
+        page.heading("Saved " + ", ".join(f"the {role} to {path}" for role, path in written.items()))
+
+
+def _headline(result: EvolveResult) -> str:
+    if not result.best.feasible:
+        return "No feasible point was found. This is the nearest."
+    if result.front:
+        return f"A Pareto front of {counted(len(result.front), 'point')}"
+    [aim] = result.objectives
+    extreme = "Least" if aim.direction == "minimize" else "Greatest"
+    return f"{extreme} {_short(aim.expression, 50)}: {_precise(result.best.value, 10)}"
+
+
+def _draw_values(page: Page, header: str, values: dict[str, Any] | None) -> None:
+    scalars = [(name, _precise(value)) for name, value in (values or {}).items() if not isinstance(value, list)]
+    if scalars:
         page.line()
-        page.line("Saved " + ", ".join(f"the {role} to {path}" for role, path in written.items()), "bold")
+        page.table([header, "value"], scalars, MOST_NAMES)
 
 
-def _draw_solution(page: Page, best: Solution) -> None:
-    for header, values in (("variable", best.variables), ("held at its usual value", best.held)):
-        if values:
-            page.line()
-            page.table([header, "value"], [(name, _precise(value)) for name, value in values.items()], MOST_NAMES)
-    for title, names in (("Tour", best.tour), ("Chosen", best.chosen)):
-        if names is not None:
+def _draw_point(page: Page, best: Solution) -> None:
+    _draw_values(page, "variable", best.variables)
+    lists = [*(best.variables or {}).items(), ("Tour", best.tour), ("Chosen", best.chosen)]
+    for title, names in lists:
+        if isinstance(names, list):
             page.line()
             page.line(f"{title} ({len(names):,}): {_precise(names)}")
+    _draw_values(page, "held at its usual value", best.held)
+
+
+def _draw_results(page: Page, best: Solution) -> None:
+    if best.constraints:
+        page.line()
+        rows = [(one.constraint, _precise(one.left_side), "met" if one.met else "BROKEN") for one in best.constraints]
+        page.table(["constraint", "left side", ""], rows)
     if best.held_out:
         chosen, every = best.held_out["chosen"], best.held_out["all"]
         page.heading("On rows that the search never saw")
@@ -79,8 +90,7 @@ def _draw_solution(page: Page, best: Solution) -> None:
             ["metric", "chosen features", "all features"], [(name, chosen[name], every[name]) for name in chosen]
         )
     elif best.outputs and list(best.outputs.values()) != best.values:
-        page.line()
-        page.table(["output", "value"], [(name, _precise(value)) for name, value in best.outputs.items()], MOST_NAMES)
+        _draw_values(page, "output", best.outputs)
 
 
 def _draw_front(page: Page, result: EvolveResult) -> None:
@@ -96,7 +106,7 @@ def _draw_front(page: Page, result: EvolveResult) -> None:
     points = [solution.variables or {"chosen": solution.chosen} for solution in shown]
     names = [name for name, value in points[0].items() if not isinstance(value, list) or name == "chosen"][:4]
     rows = [
-        [*solution.values, *(_short(_precise(point[name], 5)) for name in names)]
+        [_short(_precise(value, 5), 40) for value in (*solution.values, *(point[name] for name in names))]
         for solution, point in zip(shown, points, strict=True)
     ]
     page.line()
@@ -110,10 +120,13 @@ def _draw_convergence(page: Page, history: History) -> None:
     label, values = ("best value", history.best[:, 0]) if is_feasible.any() else ("violation", history.violations)
     shown = (is_feasible if is_feasible.any() else True) & np.isfinite(values)
     evaluations, values = history.evaluations[shown], values[shown]
-    if len(np.unique(values)) < 2:
+    if not len(values) or np.ptp(values / 2) <= 1e-12 * np.abs(values).max():
         return
     positive = values[values > 0]
     is_wide = bool(values.min() >= 0 and positive.max() > 1000 * positive.min())
+    # Where all the progress came early, it would be squeezed against the axis.
+    is_early = not is_wide and abs(values[len(values) // 20] - values[-1]) < 0.02 * np.ptp(values)
+    steps = np.repeat(np.maximum(values, positive.min()) if is_wide else values, 2)[:-1]
     page.line()
-    line = Series(evaluations, np.maximum(values, positive.min()) if is_wide else values)
-    draw_chart(page, [line], Axis("evaluations"), Axis(label, log=is_wide), 7)
+    line = Series(np.repeat(evaluations, 2)[1:], steps)
+    draw_chart(page, [line], Axis("evaluations", log=bool(is_early)), Axis(label, log=is_wide), 7)

@@ -3,11 +3,10 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from mltool.algorithms.search.tours import adjacent_on
+from mltool.algorithms.search.tours import adjacent_on, nearness, walked
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.searcher import Random, Scored, Searcher
 from mltool.core.space import Cities, Space
-from mltool.kernels.tours import walk
 
 MAX_TRAILS = 1_000_000
 
@@ -24,7 +23,7 @@ class AntColony(Searcher, frozen=True):
     trails that the best ones left. Every tour then gets a 3-opt local search."""
 
     example = "mltool evolve --tour cities.csv"
-    patience = 40
+    patience = 80
 
     evaporation: Annotated[float, Meta(gt=0, le=1, description="Share of a trail lost each generation")] = 0.2
     alpha: Annotated[float, Meta(ge=0, le=10, description="The power of the trail in an ant's choice")] = 1.0
@@ -50,16 +49,12 @@ class AntColony(Searcher, frozen=True):
         return space.encode(_assignments(space, state.trails**self.alpha, state.ants, random)), state
 
     def _tours(self, cities: Cities, state: Colony, random: Random) -> Ints:
-        furthest = cities.reach[:, -1:] + 1e-200
-        appeal = state.trails**self.alpha / (cities.reach / furthest + 0.01) ** self.beta
+        appeal = state.trails**self.alpha * nearness(cities) ** self.beta
         # The best tour's long legs are on no list of neighbours, yet the ants must be able to follow them.
         adjacent = adjacent_on(state.best.points[0].argsort())
         is_long = ~_is_among(adjacent, cities.neighbours)
         options, appeal = np.hstack([cities.neighbours, adjacent]), np.hstack([appeal, is_long])
-        tours = np.empty((state.ants, len(options)), np.int64)
-        for tour, draws in zip(tours, random.random(tours.shape), strict=True):
-            walk(cities.metric, cities.places, options, appeal, draws, tour)
-        return tours
+        return walked(cities, options, appeal, random.random((state.ants, len(options))))
 
     def tell(self, space: Space, state: Colony, scored: Scored) -> Colony:
         best = scored.joined(state.best).best()

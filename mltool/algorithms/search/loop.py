@@ -39,6 +39,10 @@ class Objective:
     usual_budget: int
     distinct_points = math.inf  # For an objective that counts each point once: how many there are.
 
+    def openers(self, points: Floats) -> Floats:
+        """The first generation of an attempt, given a random one."""
+        return points
+
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         """A repair or a local search. `best` is the best point so far, if there is one."""
         return points
@@ -48,9 +52,10 @@ class Objective:
         raise NotImplementedError
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     evaluations: int | None = None
     seconds: float | None = None
+    started: float = field(default_factory=time.monotonic)
 
     def budget(self, objective: Objective) -> int:
         """A time limit alone leaves the evaluations open."""
@@ -78,7 +83,7 @@ class Search:
     def __init__(self, searcher: Searcher, objective: Objective, limits: Limits, run: Run) -> None:
         self.searcher, self._objective, self._limits, self._run = searcher, objective, limits, run
         self._budget = limits.budget(objective)
-        self._deadline = time.monotonic() + (limits.seconds or math.inf)
+        self._deadline = limits.started + (limits.seconds or math.inf)
         self._shown = 0.0
         # After whole generations only, so that a search resumed from them goes on as this one would.
         self.progress = Progress()
@@ -124,7 +129,7 @@ class Search:
         planned = min(turn.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20))
         if before.state is None:
             usual = min(searcher.usual_population(space, planned, restarts), MAX_GENERATION_CELLS // space.width)
-            points, state = space.sample(searcher.population or usual, random), None
+            points, state = self._objective.openers(space.sample(searcher.population or usual, random)), None
         else:
             points, state = searcher.ask(space, before.state, random)
         points = self._objective.improve(points, before.best.points[0] if before.best else None)

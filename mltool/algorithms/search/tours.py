@@ -5,7 +5,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.run import Run
 from mltool.core.space import Cities
-from mltool.kernels.tours import find_neighbours, measure_legs, shorten
+from mltool.kernels.tours import find_neighbours, measure_legs, shorten, walk
 
 NEIGHBOURS = 12
 
@@ -25,6 +25,19 @@ def legs_of(cities: Cities, tours: Ints) -> Floats:
     legs = np.empty(tours.shape)
     measure_legs(cities.metric, cities.places, tours, legs)
     return legs
+
+
+def nearness(cities: Cities) -> Floats:
+    """Of each neighbour, from about 1 for the furthest up to 100, whatever the units."""
+    return 1 / (cities.reach / (cities.reach[:, -1:] + 1e-200) + 0.01)
+
+
+def walked(cities: Cities, options: Ints, appeal: Floats, draws: Floats) -> Ints:
+    """A tour for each row of draws, which leaves each city for one of its options if it can."""
+    tours = np.empty(draws.shape, np.int64)
+    for row in range(len(tours)):
+        walk(cities.metric, cities.places, options, appeal, draws[row], tours[row])
+    return tours
 
 
 def adjacent_on(tour: Ints) -> Ints:

@@ -1,5 +1,6 @@
 """`--checkpoint`: a search's whole state in a model file, from which it goes on exactly as it would have."""
 
+import math
 import os
 import threading
 import time
@@ -14,7 +15,6 @@ from mltool.algorithms.search.loop import Progress, Search
 from mltool.algorithms.search.memo import Trial
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError
-from mltool.core.searcher import Searcher
 from mltool.models.codec import from_plain, to_plain
 from mltool.models.file import ModelFile, checksum, write_model
 from mltool.tables.output import Output
@@ -59,7 +59,8 @@ class Checkpoint:
                 )
             progress, best = saved.progress, saved.progress.best
             if progress.state is not None:
-                progress = replace(progress, state=from_plain(progress.state, _state_type(searcher)))
+                state = from_plain(progress.state, get_type_hints(searcher.start)["return"])
+                progress = replace(progress, state=state)
                 points, _ = searcher.ask(space, progress.state, np.random.default_rng(0))
                 if points.shape[1] != space.width:
                     raise ValueError("its population does not match the problem")
@@ -69,25 +70,19 @@ class Checkpoint:
         if self._problem.memo:
             self._problem.memo.trials.update(saved.trials)
 
-    def save_if_due(self, search: Search) -> None:
+    def save(self, search: Search, last: bool = False) -> None:
         """After every costly evaluation and once a second otherwise, but never for over a tenth of the time."""
-        if time.monotonic() >= self._due:
-            self.save(search)
-
-    def save(self, search: Search) -> None:
         with self._lock:
             started, progress, memo = time.monotonic(), search.progress, self._problem.memo
+            if started < self._due and not last:
+                return
             trials = memo.worth_keeping(progress.evaluations) if memo else {}
             if trials or (progress.generations and not memo):
-                history = np.array(search.history[: progress.generations])
-                searcher = search.searcher
+                searcher, history = search.searcher, np.array(search.history[: progress.generations])
                 saved = _Saved(name_of(searcher), searcher, self._seed, self._identity, progress, history, trials)
                 write_model(KIND, to_plain(saved), self._output)
-            self._due = time.monotonic() + max(9 * (time.monotonic() - started), 0 if memo else 1)
-
-
-def _state_type(searcher: Searcher) -> Any:
-    return get_type_hints(searcher.start)["return"]
+            pause = max(9 * (time.monotonic() - started), 0 if memo else 1)
+            self._due = math.inf if last else time.monotonic() + pause
 
 
 def _opened(path: str) -> ModelFile:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.repairs import Knapsack
+from mltool.algorithms.search.knapsack import Knapsack
 from mltool.core.arrays import Array, Floats, Mask
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import Form
@@ -32,9 +32,10 @@ class ChoiceProblem(Problem):
         )
         self._check_goals(self._scope_of(np.ones((1, count), bool)))
         self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
-        self.space, self.identity = Space.of_bits(count), [count, *map(digest, read.values())]
+        self.identity = [count, *map(digest, read.values())]
         self.usual_budget = min(100_000, 100_000_000 // count)
         self._knapsack = Knapsack.fit(count, self._measure) if len(goals.aims) == 1 and goals.constraints else None
+        self.space = Space.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
 
     def _check_goals(self, scope: Scope) -> None:
         for part in (*self.goals.objectives, *self.goals.constraints):
@@ -48,14 +49,20 @@ class ChoiceProblem(Problem):
         scope = self._scope_of(chosen)
         return np.hstack([self.goals.costs(scope), *(part.margins(scope) for part in self.goals.constraints)])
 
+    def _chosen(self, points: Floats) -> Mask:
+        return self._knapsack.chosen(points >= 0.5) if self._knapsack else points >= 0.5
+
     def scope(self, points: Floats) -> Scope:
-        return self._scope_of(points >= 0.5)
+        return self._scope_of(self._chosen(points))
+
+    def openers(self, points: Floats) -> Floats:
+        return self.space.encode(self._knapsack.near_greedy(points)) if self._knapsack else points
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         return self.space.encode(self._knapsack.repaired(points >= 0.5)) if self._knapsack else points
 
     def details(self, point: Floats) -> dict[str, Any]:
-        rows = np.flatnonzero(point >= 0.5).tolist()
+        rows = np.flatnonzero(self._chosen(point[None])).tolist()
         return {"chosen": [self._labels[row] for row in rows], "rows": [row + 1 for row in rows]}
 
     def table(self, solution: Solution) -> Columns:

@@ -96,9 +96,9 @@ class FeaturesProblem(CostlyProblem):
     def key(self, point: Floats) -> str:
         return "".join(np.where(point >= 0.5, "1", "0"))
 
-    def improve(self, points: Floats, best: Floats | None) -> Floats:
-        """The first generation includes the whole table, so that the result is never behind it."""
-        return np.vstack([np.full(self.space.width, 0.75), points[1:]]) if best is None else points
+    def openers(self, points: Floats) -> Floats:
+        """The whole table is among them, so that the result is never behind it."""
+        return np.vstack([np.full(self.space.width, 0.75), points[1:]])
 
     def _scores(self, key: str, rows: Ints, folds: Sequence[Fold]) -> Scores:
         columns = [column for column, bit in zip(self._dataset.columns, key, strict=True) if bit == "1"]

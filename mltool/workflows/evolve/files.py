@@ -95,7 +95,7 @@ def _history_columns(result: EvolveResult, history: History) -> Columns:
         "evaluations": history.evaluations.astype(np.int64),
         **dict(zip(names, history.best.T, strict=True)),
         **({"front": history.front_sizes.astype(np.int64)} if result.front else {}),
-        **({"violation": history.violations} if result.constraints else {}),
+        **({"violation": history.violations} if result.best.constraints else {}),
     }
     return {name: [x if math.isfinite(x) else None for x in column.tolist()] for name, column in columns.items()}
 

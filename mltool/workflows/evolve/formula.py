@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.repairs import onto_equalities
+from mltool.algorithms.search.equalities import onto_equalities
 from mltool.core.arrays import Floats
 from mltool.core.errors import quoted
 from mltool.core.run import Run

@@ -20,6 +20,12 @@ class Aim(Struct, frozen=True):
     expression: str
 
 
+class Check(Struct, frozen=True):
+    constraint: str
+    met: bool
+    left_side: float | None
+
+
 class Goals:
     def __init__(self, aims: Sequence[Aim], subject_to: Sequence[str] = ()) -> None:
         if not aims:
@@ -51,9 +57,9 @@ class Goals:
         is_defined = np.isfinite(costs).all(axis=1) & ~np.isnan(violations)
         return Scored(points, np.where(is_defined[:, None], costs, np.inf), np.where(is_defined, violations, np.inf))
 
-    def broken(self, scope: Scope) -> list[str]:
-        """The constraints that the first candidate breaks."""
-        return [constraint.text for constraint in self.constraints if violations_of([constraint], scope)[0] > 0]
+    def checks(self, scope: Scope) -> list[Check]:
+        """Of the first candidate."""
+        return [Check(one.text, not violations_of([one], scope)[0], one.left_side(scope)) for one in self.constraints]
 
 
 def violations_of(constraints: Iterable[Constraint], scope: Scope) -> Floats:

@@ -2,15 +2,17 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 
-from mltool.core.arrays import Array, Floats
+from mltool.core.arrays import Array
+from mltool.core.dataset import Numbers
 from mltool.core.errors import DataError, counted, quoted
 from mltool.core.expressions import Form
 from mltool.core.run import Run
-from mltool.features.roles import reason_to_set_aside
+from mltool.features.roles import IDENTIFIER, ROW_NUMBER, reason_to_set_aside
 from mltool.tables import arrow
 from mltool.tables.cells.inference import infer_ordered, values_for_expression
 from mltool.tables.loading import load
@@ -25,16 +27,16 @@ class Items:
         if not 0 < self.count <= most:
             raise DataError(f"{table.label} has {counted(self.count, 'row')}, and this takes from 1 to {most:,}")
 
-    def is_numeric(self, name: str) -> bool:
+    def role(self, name: str) -> Literal["numbering", "measure", "other"]:
         cells = self._cells[name]
-        return bool(cells.is_usable and cells.filled and infer_ordered(cells, self.table.types.get(name)))
-
-    def is_numbering(self, name: str) -> bool:
-        """Whether a numeric column only tells the rows apart."""
-        typed = infer_ordered(self._cells[name], self.table.types.get(name))
-        values: Floats = getattr(typed and typed.column, "values", np.zeros(0))
-        counts_up = len(values) > 1 and values[0] in (0, 1) and (np.diff(values) == 1).all()
-        return bool(typed and (counts_up or reason_to_set_aside(typed.column) in ("identifier", "row number")))
+        with suppress(DataError):  # A column that is ambiguous may not be needed at all.
+            typed = infer_ordered(cells, self.table.types.get(name)) if cells.is_usable and cells.filled else None
+            if typed and isinstance(column := typed.column, Numbers):
+                counts_up = column.values[0] in (0, 1) and (np.diff(column.values) == 1).all()
+                return (
+                    "numbering" if counts_up or reason_to_set_aside(column) in (IDENTIFIER, ROW_NUMBER) else "measure"
+                )
+        return "other"
 
     def values(self, name: str, form: Form = "number") -> Array:
         cells = self._cells[name]
@@ -50,7 +52,7 @@ class Items:
             return list(arrow.as_text(self._cells[self.table.column(identifier)].values).to_pylist())
         for name, cells in self._cells.items():
             is_distinct = name not in used and cells.is_usable and len(cells.distinct.texts) == self.count
-            if is_distinct and (not self.is_numeric(name) or self.is_numbering(name)):
+            if is_distinct and self.role(name) != "measure":
                 texts = cells.distinct.texts.to_pylist()
                 return (
                     list(map(int, texts))

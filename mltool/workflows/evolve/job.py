@@ -20,12 +20,13 @@ from mltool.workflows.evolve.goals import Aim
 from mltool.workflows.evolve.problem import Problem, Solution
 
 FRONT_BUDGET = 50_000
+MOST_KEYS_FOR_DE = 20  # Longer permutations need the operators of `ga`.
 
 
 class EvolveOptions(Struct, frozen=True):
     algorithm: str | None = None
     settings: Mapping[str, object] = field(default_factory=dict)
-    limits: Limits = Limits()
+    limits: Limits = field(default_factory=Limits)
     checkpoint: str | None = None
 
 
@@ -34,7 +35,6 @@ class EvolveResult(Struct, frozen=True):
     algorithm: str
     settings: Searcher
     objectives: list[Aim]
-    constraints: list[str]
     best: Solution  # With several objectives, the front's nearest point to the best of each.
     front: list[Solution]
     stopped: Reason
@@ -59,9 +59,10 @@ def usual_algorithm(problem: Problem, budget: int) -> str:
         return "nsga2"
     if space.cities:
         return "aco"
-    if space.permutations or (space.unordered | (space.levels == 1)).all():
+    ordered = space.single & ~space.unordered & (space.levels != 1)
+    if not ordered.any() or (~space.single).sum() > MOST_KEYS_FOR_DE:
         return "ga"
-    is_short = budget < 1000 * space.width and space.width <= 200
+    is_short = budget < 500 * space.width and space.width <= 200
     return "cma-es" if is_short and (space.levels <= 1).all() and problem.kind != "model" else "de"
 
 
@@ -89,7 +90,7 @@ def evolve(problem: Problem, options: EvolveOptions, run: Run) -> tuple[EvolveRe
     def on_progress() -> None:
         _show_status(search, problem, run)
         if checkpoint:
-            checkpoint.save_if_due(search)
+            checkpoint.save(search)
 
     with ExitStack() as stack:
         if checkpoint:
@@ -98,7 +99,7 @@ def evolve(problem: Problem, options: EvolveOptions, run: Run) -> tuple[EvolveRe
                 run.listener.note(
                     f"resumed from the checkpoint after {counted(search.progress.evaluations, 'evaluation')}."
                 )
-            stack.callback(checkpoint.save, search)
+            stack.callback(checkpoint.save, search, last=True)
         if problem.memo:
             problem.memo.after_trial = on_progress
         stack.enter_context(problem.running())
@@ -141,7 +142,6 @@ def _result(problem: Problem, searcher: Searcher, outcome: Outcome, run: Run) ->
         algorithm=name_of(searcher),
         settings=searcher,
         objectives=problem.goals.aims,
-        constraints=[constraint.text for constraint in problem.goals.constraints],
         best=replace(solutions[balanced], **problem.appraise(progress.best.points[balanced])),
         front=solutions if len(problem.goals.aims) > 1 else [],
         stopped=outcome.reason,
@@ -159,5 +159,5 @@ def _history(problem: Problem, outcome: Outcome) -> History:
 
 def enforce_constraints(result: EvolveResult) -> None:
     if not result.best.feasible:
-        broken = listed(result.best.broken or result.constraints)
+        broken = listed(check.constraint for check in result.best.constraints if not check.met)
         raise RequirementError(f"no point found meets every constraint; the nearest breaks {broken}")

@@ -12,7 +12,7 @@ from mltool.algorithms.search.loop import Objective, Turn
 from mltool.core.arrays import Floats
 from mltool.core.searcher import Scored
 from mltool.core.vectors import Scope
-from mltool.workflows.evolve.goals import Goals
+from mltool.workflows.evolve.goals import Check, Goals
 
 if TYPE_CHECKING:
     from mltool.algorithms.search.memo import Memo
@@ -24,7 +24,7 @@ class Solution(Struct, frozen=True, omit_defaults=True):
     value: float | None  # Of the first objective; None where it was not worth evaluating.
     values: list[float | None]
     feasible: bool
-    broken: list[str] | None = None
+    constraints: list[Check]
     variables: dict[str, Any] | None = None
     held: dict[str, Any] | None = None  # A model's other inputs.
     outputs: dict[str, Any] | None = None  # What the command printed, the model predicted or the features scored.
@@ -73,5 +73,5 @@ class Problem(Objective):
         values = [
             value + 0.0 if np.isfinite(value) else None for value in (found.values[0] * self.goals.signs).tolist()
         ]
-        broken = self.goals.broken(self.scope(found.points[:1])) if found.violations[0] else None
-        return Solution(values[0], values, broken is None, broken, **self.details(found.points[0]))
+        checks = self.goals.checks(self.scope(found.points[:1])) if self.goals.constraints else []
+        return Solution(values[0], values, not found.violations[0], checks, **self.details(found.points[0]))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.tours import cities_at, legs_of, shortened
+from mltool.algorithms.search.tours import cities_at, legs_of, nearness, shortened, walked
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.run import Run
@@ -50,7 +50,11 @@ class TourProblem(Problem):
         self._cities = cities_at(metric, places, run)
         self.space, self.identity = Space.of_permutation(len(places), self._cities), [metric, digest(places)]
         self.goals = Goals([Aim("minimize", "length")])
-        self.usual_budget = int(np.clip(8_000_000 // len(places), 500, 20_000))
+        self.usual_budget = int(np.clip(12_000_000 // len(places), 500, 40_000))
+
+    def openers(self, points: Floats) -> Floats:
+        """Walks between near cities, which the local search untangles far sooner than random orders."""
+        return self.space.encode(walked(self._cities, self._cities.neighbours, nearness(self._cities) ** 4, points))
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         known = None if best is None else best.argsort()
@@ -78,10 +82,8 @@ def _coordinate_columns(items: Items, identifier: str | None) -> list[str]:
         return [latitude, longitude]
     if table.find("x") and table.find("y"):
         return list(filter(None, map(table.find, "xyz")))
-    numeric = [
-        name for name in table.names if items.is_numeric(name) and name != (identifier and table.find(identifier))
-    ]
-    names = numeric if len(numeric) == 2 else [name for name in numeric if not items.is_numbering(name)]
+    roles = {name: items.role(name) for name in table.names if name != (identifier and table.find(identifier))}
+    names = [name for name, role in roles.items() if role == "measure" or (role == "numbering" and len(roles) == 2)]
     if len(names) != 2:
         raise DataError(f"{table.label} has {listed(table.names)}. Say which are the position with --coordinates A,B.")
     return names

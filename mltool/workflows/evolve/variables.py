@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,22 @@ class Range(Struct, frozen=True, tag=True):
         return int(word) if self.whole else float(word)
 
 
-class Options(Struct, frozen=True, tag=True):
+class Options(Struct, frozen=True, dict=True, tag=True):
     texts: list[str]
     shuffled: bool = False  # The variable is an order of all of them.
 
-    @property
+    @cached_property
+    def _numbers(self) -> Floats:
+        return np.array(list(map(_number, self.texts)), float)
+
+    @cached_property
     def is_numeric(self) -> bool:
-        return all(_number(text) is not None for text in self.texts)
+        return not np.isnan(self._numbers).any()
+
+    @cached_property
+    def _survive_as_numbers(self) -> bool:
+        """Unlike 007 or 3.10."""
+        return self.is_numeric and not any(re.search(r"^[-+]?0\d|\.\d+0$|\d{16}", text) for text in self.texts)
 
     def space(self, length: int) -> Space:
         if self.shuffled:
@@ -68,17 +78,15 @@ class Options(Struct, frozen=True, tag=True):
         return Space(np.full(length, len(self.texts)), np.full(length, len(self.texts) <= 2 or not self.is_numeric))
 
     def numbers(self, decoded: Floats) -> Floats:
-        return np.array(self.texts, float)[decoded.astype(np.int64)]
+        return self._numbers[decoded.astype(np.int64)]
 
     def words(self, decoded: Floats) -> list[str]:
         return [self.texts[int(level)] for level in decoded]
 
     def plain(self, word: str) -> float | str:
-        """A number only where that keeps its spelling, unlike 007."""
-        number = _number(word)
-        return (
-            next((value for value in (int(number), number) if str(value) == word), word) if number is not None else word
-        )
+        if not self._survive_as_numbers:
+            return word
+        return int(word) if word.lstrip("+-").isdecimal() else float(word)
 
 
 class Variable(Struct, frozen=True):
