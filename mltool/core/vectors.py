@@ -1,4 +1,4 @@
-"""The expression language for a whole generation of candidates: vectors, reductions and constraints.
+"""The expression language for a whole generation of candidates: vectors and reductions.
 
 Every value has a row for each candidate, or one for all, and a column for each element.
 """
@@ -13,12 +13,9 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Array, Floats, Mask
-from mltool.core.errors import UsageError, quoted
-from mltool.core.expressions import FUNCTIONS, MAX_DEPTH, Expression, Form, Formula, Function, Lookup, unchained
+from mltool.core.expressions import FUNCTIONS, MAX_DEPTH, Expression, Form, Formula, Function, Lookup
 
 CONSTANTS = {"pi": math.pi, "e": math.e}  # For lookups to fall back on, so that a user's own `e` comes first.
-EQUALITY_TOLERANCE = 1e-6
-ROUNDING = 1e-12
 MAX_RANGE = 1_000_000
 
 
@@ -80,6 +77,11 @@ def _elements(vector: Array, indices: Array) -> Array:
 class VectorExpression(Expression):
     _known_functions = [*FUNCTIONS, *_REDUCTIONS, "len", "range"]
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether each chosen element changes it by an amount of its own."""
+        return adds_up(self._tree)
+
     def values(self, scope: Scope) -> Floats:
         return self._computed(self._formula, scope)
 
@@ -125,7 +127,7 @@ class VectorExpression(Expression):
                 return apply(lambda scope, values: _sum(np.ones((1, values.shape[1])), scope.chosen), vector)
             case ast.Call(func=ast.Name(id="range"), args=[_] | [_, _] as bounds, keywords=[]):
                 return self._range(range(*map(self._whole_number, bounds)))
-            case ast.Call(args=[ast.GeneratorExp() | ast.ListComp()]):
+            case ast.GeneratorExp() | ast.ListComp():
                 raise self._error("there are no loops. Use whole vectors, as in sum((v[1:] - v[:-1])**2)")
             case ast.Call(func=ast.Name(id=name)) if name in self._known_functions and name not in FUNCTIONS:
                 raise self._error(f"{name} takes one vector. Join several as [a, b]")
@@ -151,72 +153,20 @@ class VectorExpression(Expression):
         return lambda scope: values
 
 
-class Constraint(VectorExpression):
-    """A condition that also says how far it is from holding. On a vector, it must hold for every element."""
+def adds_up(node: ast.expr) -> bool:
+    def is_fixed(part: ast.expr) -> bool:
+        calls = (getattr(inner.func, "id", "") for inner in ast.walk(part) if isinstance(inner, ast.Call))
+        return not any(name in _REDUCTIONS or name == "len" for name in calls)
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        is_reduced = isinstance(self._tree, ast.Call) and getattr(self._tree.func, "id", "") in ("any", "all")
-        if not (self.is_condition or is_reduced):
-            raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
-        self._margins: list[Formula] = []
-        self._residuals: list[Formula] = []
-        self._split(self._tree)
-
-    @property
-    def has_equality(self) -> bool:
-        return bool(self._residuals)
-
-    def margins(self, scope: Scope) -> Floats:
-        """Columns that are all at most zero where the constraint holds."""
-        return np.hstack([self._computed(margin, scope) for margin in self._margins])
-
-    def residuals(self, scope: Scope) -> Floats:
-        """The differences between the sides of its equalities."""
-        return np.hstack([self._computed(residual, scope) for residual in self._residuals])
-
-    def left_side(self, scope: Scope) -> float | None:
-        """For the first candidate, where this is one comparison of two numbers."""
-        match self._tree:
-            case ast.Compare(left=left, ops=[_]) as comparison if _is_measurable(comparison):
-                [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
-                return value if math.isfinite(value) and not more else None
-        return None
-
-    def _split(self, node: ast.expr) -> None:
-        match node:
-            case ast.BoolOp(op=ast.And(), values=parts):
-                for part in parts:
-                    self._split(part)
-            case ast.Compare(ops=[_, _, *_]):
-                self._split(unchained(node))
-            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
-                first, second = self._compile(left, 0), self._compile(right, 0)
-                if isinstance(relation, ast.Lt | ast.LtE | ast.Eq):
-                    self._margins.append(_margin(first, second, relation))
-                if isinstance(relation, ast.Gt | ast.GtE | ast.Eq):
-                    self._margins.append(_margin(second, first, relation))
-                if isinstance(relation, ast.Eq):
-                    self._residuals.append(lambda scope: first(scope) - second(scope))
-            case _:
-                truth = self._compile(node, 0)
-                self._margins.append(lambda scope: 1 - truth(scope))
-
-
-def _is_measurable(comparison: ast.Compare) -> bool:
-    sides = (comparison.left, *comparison.comparators)
-    has_text = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
-    return not has_text and not isinstance(comparison.ops[0], ast.NotEq | ast.In | ast.NotIn)
-
-
-def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:
-    def margin(scope: Any) -> Any:
-        low, high = smaller(scope), larger(scope)
-        rounding = ROUNDING * np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0) + 1e-300
-        if isinstance(relation, ast.Eq):
-            return low - high - rounding - EQUALITY_TOLERANCE
-        if isinstance(relation, ast.Lt | ast.Gt):
-            return low - high + rounding
-        return low - high - (0 if scope.chosen is None else rounding)  # Items of 0.1 and 0.2 fit in 0.3.
-
-    return margin
+    match node:
+        case ast.Call(func=ast.Name(id="sum" | "count"), args=arguments):
+            return all(map(is_fixed, arguments))
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return adds_up(operand)
+        case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=right):
+            return adds_up(left) and adds_up(right)
+        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right) if is_fixed(right):
+            return adds_up(left)
+        case ast.BinOp(left=left, op=ast.Mult(), right=right) if is_fixed(left):
+            return adds_up(right)
+    return is_fixed(node)

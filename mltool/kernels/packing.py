@@ -77,3 +77,37 @@ def repack(gains: np.ndarray, loads: np.ndarray, empty: np.ndarray, swaps: int, 
             fill(loads, excess, taken)
         for item in range(len(gains)):
             selections[row, item] = taken[item]
+
+
+# pythran export explore(float64[], float64[:,:] order(C), float64[], float, float, int, bool[])
+def explore(
+    penalties: np.ndarray, changes: np.ndarray, start: np.ndarray, bound: float, to_beat: float, steps: int,
+    flipped: np.ndarray,
+) -> bool:  # fmt: skip
+    """A short branch and bound: which items to flip in one selection for a feasible gain above `to_beat`.
+
+    `start` has its gain and then its excesses, and `changes` what each flip does to those. Here items come sorted
+    by their penalty, which is what a flip takes off `bound`, so the likeliest flips are all tried first.
+    """
+    path, bounds = np.full(len(penalties) + 1, -1, np.int64), np.full(len(penalties) + 1, bound)
+    totals = np.empty((len(path), len(start)))
+    for column in range(len(start)):
+        totals[0, column] = start[column]
+    depth, found = 0, False
+    while depth >= 0 and steps > 0:
+        item, end = int(path[depth]) + 1, int(path[depth - 1]) if depth > 0 else len(penalties)
+        if item == end or bounds[depth] - penalties[item] <= to_beat:
+            depth -= 1
+            continue
+        path[depth], path[depth + 1], bounds[depth + 1] = item, -1, bounds[depth] - penalties[item]
+        depth, steps, broken = depth + 1, steps - 1, 0
+        for column in range(len(start)):
+            totals[depth, column] = totals[depth - 1, column] + changes[item, column]
+            broken += int(column > 0) * int(totals[depth, column] > 0)
+        if broken == 0 and totals[depth, 0] > to_beat:
+            to_beat, found = float(totals[depth, 0]), True
+            for other in range(len(flipped)):
+                flipped[other] = False
+            for level in range(depth):
+                flipped[int(path[level])] = True
+    return found

@@ -44,7 +44,7 @@ class _Scale:
     def labels(self, count: int) -> list[str]:
         """Evenly spaced, with as many digits as tell them apart."""
         spaced = np.linspace(self._low, self._high, count)
-        values = (10**spaced if self._log else spaced * 2).tolist()
+        values = (10 ** np.minimum(spaced, 308.25) if self._log else spaced * 2).tolist()
         for digits in range(3, 17):
             labels = [f"{x:,.0f}" if 10**digits / 10 <= abs(x) < 1e12 else f"{x:.{digits}g}" for x in values]
             if len(set(labels)) == len(set(values)):

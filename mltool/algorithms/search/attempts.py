@@ -33,13 +33,13 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
         scale = self.scale or (spread if spread < 1 else 1.0)
         records = self.records.tolist()
         broken = [_is_ahead(mark, record, scale, PROGRESS) for mark, record in zip(marks, records, strict=True)]
-        if len(best) > 1:
-            broken.append(old_best is None or not np.array_equal(old_best.values, best.values))
+        front_moved = len(best) > 1 and not (old_best and np.array_equal(old_best.values, best.values))
         return replace(
             self,
+            finds=0 if front_moved else self.finds,
             scale=scale,
             records=np.array([marks[row] if broken[row] else records[row] for row in range(2)]),
-            idle=0 if any(broken[:2] if len(best) == 1 else broken[2:]) else self.idle + 1,
+            idle=0 if any(broken) or front_moved else self.idle + 1,
             spent=self.spent + spent,
         )
 
@@ -56,7 +56,7 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _is_ahead(mark: list[float], other: list[float], scale: float, tolerance: tuple[float, float]) -> bool:
-    part = 0 if mark[0] or other[0] else 1
     if not mark[0] and other[0]:
         return True
+    part = 0 if mark[0] or other[0] else 1
     return mark[part] + tolerance[0] * abs(mark[part]) + tolerance[1] * scale < other[part]

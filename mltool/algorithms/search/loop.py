@@ -96,7 +96,7 @@ class Search:
             progress, is_whole = self._generation()
             if not is_whole:
                 reason = "evaluations" if progress.evaluations >= self._budget else "time-limit"
-                is_new = progress.evaluations > self.progress.evaluations
+                is_new = progress.evaluations > self.progress.evaluations or not self.history
                 return Outcome(progress, reason, np.array(self.history + _summary(progress) * is_new))
             self.history += _summary(progress)
             self.progress = progress

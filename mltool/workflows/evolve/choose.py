@@ -34,7 +34,8 @@ class ChoiceProblem(Problem):
         self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
         self.identity = [count, *map(digest, read.values())]
         self.usual_budget = min(100_000, 100_000_000 // count)
-        self._knapsack = Knapsack.fit(count, self._measure) if len(goals.aims) == 1 and goals.constraints else None
+        is_knapsack = len(goals.aims) == 1 and all(part.is_additive for part in (*goals.objectives, *goals.constraints))
+        self._knapsack = Knapsack.fit(count, self._measure) if is_knapsack else None
         self.space = Space.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
 
     def _check_goals(self, scope: Scope) -> None:
@@ -56,7 +57,7 @@ class ChoiceProblem(Problem):
         return self._scope_of(self._chosen(points))
 
     def openers(self, points: Floats) -> Floats:
-        return self.space.encode(self._knapsack.near_greedy(points)) if self._knapsack else points
+        return self.space.encode(self._knapsack.openers(points)) if self._knapsack else points
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         return self.space.encode(self._knapsack.repaired(points >= 0.5)) if self._knapsack else points

@@ -15,6 +15,7 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.run import Run
 from mltool.core.text import matching_name
+from mltool.core.vectors import CONSTANTS
 from mltool.workflows.evolve.costly import CostlyProblem
 from mltool.workflows.evolve.formula import VariablesProblem
 from mltool.workflows.evolve.goals import Goals
@@ -117,4 +118,6 @@ class CommandProblem(VariablesProblem, CostlyProblem):
         numbers = {name: float(x) for name, x in printed.items() if isinstance(x, float | bool) and math.isfinite(x)}
         if missing := [name for name in self._wanted if not matching_name(name, numbers)]:
             raise ValueError(f"printed {quoted(line)} last, which has no number {listed(missing)}")
+        if hidden := numbers.keys() & CONSTANTS.keys() & set(self.goals.names):
+            raise ValueError(f"printed a number named {listed(hidden)}, which in a formula is the constant. Rename it")
         return numbers

@@ -8,11 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
+from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.expressions import Form, Lookup
 from mltool.core.searcher import Scored
 from mltool.core.text import matching_name
-from mltool.core.vectors import CONSTANTS, Constraint, Scope, VectorExpression
+from mltool.core.vectors import CONSTANTS, Scope, VectorExpression
 
 
 class Aim(Struct, frozen=True):

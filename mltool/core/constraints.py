@@ -1,0 +1,94 @@
+"""Conditions that also say how far they are from holding, so that a search can find its way to them."""
+
+import ast
+import math
+from typing import Any
+
+import numpy as np
+
+from mltool.core.arrays import Floats
+from mltool.core.errors import UsageError, quoted
+from mltool.core.expressions import Formula, unchained
+from mltool.core.vectors import Scope, VectorExpression, adds_up
+
+EQUALITY_TOLERANCE = 1e-6
+ROUNDING = 1e-12
+
+
+class Constraint(VectorExpression):
+    """On a vector, it must hold for every element."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        is_reduced = isinstance(self._tree, ast.Call) and getattr(self._tree.func, "id", "") in ("any", "all")
+        if not (self.is_condition or is_reduced):
+            raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
+        self._margins: list[Formula] = []
+        self._residuals: list[Formula] = []
+        self._sides: list[ast.expr] = []
+        self._split(self._tree)
+
+    @property
+    def has_equality(self) -> bool:
+        return bool(self._residuals)
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether its margins are."""
+        return all(map(adds_up, self._sides))
+
+    def margins(self, scope: Scope) -> Floats:
+        """Columns that are all at most zero where the constraint holds."""
+        return np.hstack([self._computed(margin, scope) for margin in self._margins])
+
+    def residuals(self, scope: Scope) -> Floats:
+        """The differences between the sides of its equalities."""
+        return np.hstack([self._computed(residual, scope) for residual in self._residuals])
+
+    def left_side(self, scope: Scope) -> float | None:
+        """For the first candidate, where this is one comparison of two numbers."""
+        match self._tree:
+            case ast.Compare(left=left, ops=[_]) as comparison if _is_measurable(comparison):
+                [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
+                return value if math.isfinite(value) and not more else None
+        return None
+
+    def _split(self, node: ast.expr) -> None:
+        match node:
+            case ast.BoolOp(op=ast.And(), values=parts):
+                for part in parts:
+                    self._split(part)
+            case ast.Compare(ops=[_, _, *_]):
+                self._split(unchained(node))
+            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
+                first, second = self._compile(left, 0), self._compile(right, 0)
+                self._sides += [left, right]
+                if isinstance(relation, ast.Lt | ast.LtE | ast.Eq):
+                    self._margins.append(_margin(first, second, relation))
+                if isinstance(relation, ast.Gt | ast.GtE | ast.Eq):
+                    self._margins.append(_margin(second, first, relation))
+                if isinstance(relation, ast.Eq):
+                    self._residuals.append(lambda scope: first(scope) - second(scope))
+            case _:
+                truth = self._compile(node, 0)
+                self._sides.append(node)
+                self._margins.append(lambda scope: 1 - truth(scope))
+
+
+def _is_measurable(comparison: ast.Compare) -> bool:
+    sides = (comparison.left, *comparison.comparators)
+    has_text = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
+    return not has_text and not isinstance(comparison.ops[0], ast.NotEq | ast.In | ast.NotIn)
+
+
+def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:
+    def margin(scope: Any) -> Any:
+        low, high = smaller(scope), larger(scope)
+        rounding = ROUNDING * np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0) + 1e-300
+        if isinstance(relation, ast.Eq):
+            return low - high - rounding - EQUALITY_TOLERANCE
+        if isinstance(relation, ast.Lt | ast.Gt):
+            return low - high + rounding
+        return low - high - (0 if scope.chosen is None else rounding)  # Items of 0.1 and 0.2 fit in 0.3.
+
+    return margin

@@ -1,0 +1,130 @@
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import COMMAND, read_rows, write
+
+GRID = ["--var", "n=5:28:int", "--var", "mode=a,b"]
+PARABOLA = '[ "$2" = b ] && extra=0 || extra=5\necho starting\necho $(( ($1 - 20) * ($1 - 20) + extra ))\n'
+
+
+def program(body):
+    """./run notes its arguments in runs.log, and then does this."""
+    Path(write("run", f'#!/bin/sh\necho "$*" >> runs.log\n{body}')).chmod(0o755)
+    return ["evolve", "--command", "./run {n} {mode}", *GRID]
+
+
+def runs():
+    return Path("runs.log").read_text().splitlines()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def all_ended(log):
+    states = (subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True) for pid in log.split())
+    return all(state.stdout.strip()[:1] in ("", "Z") for state in states)
+
+
+def test_no_point_runs_twice_and_threads_change_nothing(mltool):
+    problem = [*program(PARABOLA), "--minimize", "output", "--json"]
+    found = mltool(*problem, "--threads", 1, "--trials", "one.csv").json
+    assert (found["best"]["value"], found["best"]["variables"]) == (0, {"n": 20, "mode": "b"})
+    assert found["evaluations"] == len(runs()) == len(set(runs()))
+    assert [" ".join(row[:2]) for row in read_rows("one.csv")[1:]] == runs()
+    assert mltool(*problem, "--threads", 3, "--trials", "three.csv").json == found
+    assert read_rows("three.csv") == read_rows("one.csv")
+
+
+def test_candidates_run_side_by_side(mltool):
+    problem = program("until [ $(wc -l < runs.log) -ge 3 ]; do sleep 0.01; done; echo 1")
+    found = mltool(*problem, "--minimize", "output", "--threads", 3, "--evaluations", 3, "--timeout", 5, "--json").json
+    assert found["failed"] == 0
+
+
+def test_named_numbers_and_points_that_are_not_worth_running(mltool):
+    problem = program("""echo "{\\"speed\\": $1, \\"cost\\": $(($1 * 3)), \\"note\\": \\"x\\"}" """)
+    goals = ["--maximize", "speed", "--subject-to", "cost <= 50", "--subject-to", "n >= 10 and mode == 'a'"]
+    assert mltool(*problem, *goals, "--json").json["best"]["outputs"] == {"speed": 16, "cost": 48}
+    assert all(int(n) >= 10 and mode == "a" for n, mode in map(str.split, runs()))
+
+
+def test_a_value_stays_one_argument(mltool):
+    program('echo "$#"')
+    arguments = ["--command", "./run {m} {v} --x={v[1]} {other}", "--var", "m=a b; touch $HOME {v}", "--var", "v[2]=7"]
+    found = mltool("evolve", *arguments, "--minimize", "output", "--json").json
+    assert (found["best"]["value"], found["stopped"]) == (4, "exhausted")
+    assert runs() == ["a b; touch $HOME {v} 7,7 --x=7 {other}"]
+
+
+def test_failed_runs_rank_last_and_are_counted(mltool):
+    problem = program('case $1 in *1) echo -9; exit 1;; *2) echo nan;; *3) echo oops;; *4) ;; *) echo "$1";; esac')
+    done = mltool(*problem, "--minimize", "output", "--json")
+    failing = sum(run.split()[0][-1] in "1234" for run in runs())
+    assert (done.json["best"]["value"], done.json["failed"]) == (5, failing)
+    assert f"{failing} of {len(runs())} runs failed" in done.err
+    mltool(*problem, "--minimize", "output", "--strict", "-o", "result.json", code=3)
+    assert not Path("result.json").exists()
+
+
+def test_it_stops_if_the_first_runs_all_fail(mltool):
+    problem = [*program("echo 'no licence' >&2; exit 7"), "--minimize", "output", "--checkpoint", "saved.json"]
+    assert "exited with 7: no licence" in mltool(*problem, "--threads", 1, code=3).err
+    assert (len(runs()), Path("saved.json").exists()) == (10, False)
+
+
+def test_a_time_out_ends_the_grandchildren_too(mltool):
+    problem = program('sleep 30 & echo $! >> pids\n[ "$2" = a ] && wait\necho "$1"')
+    done = mltool(*problem, "--minimize", "output", "--timeout", 0.3, "--evaluations", 6, "--threads", 6, "--json")
+    assert (done.json["best"]["variables"]["mode"], "--timeout" in done.err) == ("b", True)
+    wait_until(lambda: all_ended(Path("pids").read_text()))
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_no_child_outlives_mltool(mltool, stop, code):
+    problem = [*program("sleep 30 & sleep 0.1; echo $$ $! >> pids; wait"), "--minimize", "output", "--threads", "2"]
+    pids = Path(write("pids", ""))
+    with subprocess.Popen([*COMMAND, *problem], preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)) as job:
+        wait_until(lambda: len(pids.read_text().split()) == 4)
+        job.send_signal(stop)
+        assert job.wait(10) == code
+    wait_until(lambda: all_ended(pids.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [("echo {n} | cat", 2, "no shell"), ("echo {m}", 2, "has no {n}"), ("echo '{n}", 2, "quotation"),
+     ("./absent {n}", 3, "not a program"), ("echo {n[1]}", 2, "past the end"),
+     ("""echo '{"loss": {n}}'""", 3, "no number 'output'")],
+)  # fmt: skip
+def test_a_mistake_in_the_command(mltool, command, code, message):
+    assert message in mltool("evolve", "--command", command, "--var", "n=0:1", "--minimize", "output", code=code).err
+
+
+def test_a_killed_search_resumes_without_running_anything_again(mltool):
+    problem = [*program(f"[ -e slow ] && sleep 0.03\n{PARABOLA}"), "--minimize", "output", "--threads", "1"]
+    mltool(*problem, "-o", "whole.json", "--history", "whole.csv")
+    whole = runs()
+    os.rename("runs.log", "slow")
+    with subprocess.Popen([*COMMAND, *problem, "--checkpoint", "saved.json"]) as job:
+        wait_until(
+            lambda: Path("saved.json").exists() and len(json.loads(Path("saved.json").read_text())["trials"]) > 16
+        )
+        job.kill()
+    kept = len(json.loads(Path("saved.json").read_text())["trials"])
+    os.remove("slow")
+    os.remove("runs.log")
+    mltool(*problem, "--checkpoint", "saved.json", "-o", "resumed.json", "--history", "resumed.csv")
+    assert runs()[-(len(whole) - kept) :] == whole[kept:]
+    assert len(runs()) <= len(whole) - kept + 1  # The killed job's last child may still have written its line.
+    for suffix in ("json", "csv"):
+        assert Path(f"resumed.{suffix}").read_bytes() == Path(f"whole.{suffix}").read_bytes()
