@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.harness import Bench
 
 # Each is a module here with `run(bench)`.
-SUITES = ["speed", "quality", "rules", "unsupervised"]
+SUITES = ["speed", "quality", "rules", "unsupervised", "search"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all unless given")
