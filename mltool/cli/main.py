@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from mltool.core.environment import use_one_blas_thread
+
 BUG_HINT = "This is a bug in mltool; MLTOOL_DEBUG=1 shows where."
 
 
@@ -29,8 +31,7 @@ def _answer_signals() -> None:
 
 def main() -> NoReturn:
     gc.disable()  # Imports make many objects and no garbage.
-    # BLAS gives other bits on other thread counts, so it runs on one, from our own threads.
-    os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"))
+    use_one_blas_thread()
     if os.name == "posix":
         _answer_signals()
     for stream in filter(None, (sys.stdout, sys.stderr)):
