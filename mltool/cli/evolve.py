@@ -67,7 +67,9 @@ def evolve(
         Text, _search("-a --algorithm", "NAME", "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.")
     ] = None,
     settings: Annotated[Texts, _search("-s --set", "NAME=VALUE", "A setting of the algorithm. Repeatable.")] = None,
-    evaluations: Annotated[int | None, _search("--evaluations", "N", "Try at most so many points.", min=1)] = None,
+    evaluations: Annotated[
+        int | None, _search("--evaluations", "N", "Try at most so many points.", min=1, max=10**12)
+    ] = None,
     time_limit: Annotated[
         float | None, _search("--time-limit", "SECONDS", "Stop after so long.", callback=_seconds)
     ] = None,

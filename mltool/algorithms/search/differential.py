@@ -45,29 +45,31 @@ class DifferentialEvolution(Searcher, frozen=True):
     def ask(self, space: Space, state: Herd, random: Random) -> tuple[Floats, Herd]:
         points = state.members.points
         count = len(points)
-        weights, rates = self._draw_rates(state.memory, count, random)
-        pool = np.concatenate([points, state.archive])
-        one = (np.arange(count) + random.integers(1, count, size=count)) % count
-        steps = points[one] - pool[(one + random.integers(1, len(pool), size=count)) % len(pool)]
+        pool, rows = np.concatenate([points, state.archive]), np.arange(count)
+        # One draw for all, since on a small population the calls cost more than the numbers.
+        choices = [[MEMORY], [count - 1], [len(pool) - 1], [max(2, round(ELITE_SHARE * count))], [space.width]]
+        memories, first, second, elite, forced = (random.random((5, count)) * choices).astype(np.int64)
+        weights, rates = self._draw_rates(state.memory[memories], random)
+        one = (rows + 1 + first) % count
+        steps = points[one] - pool[(one + 1 + second) % len(pool)]
         if self.strategy == "current-to-pbest":
-            steps += points[random.integers(max(2, round(ELITE_SHARE * count)), size=count)] - points
-            mutants = points + weights[:, None] * steps
+            steps = weights[:, None] * (steps + points[elite] - points)
         else:
             bases = points[:1] if self.strategy == "best" else points[random.permutation(count)]
-            mutants = bases + weights[:, None] * steps
-        crossed = random.random(points.shape, np.float32) < rates[:, None]
-        crossed[np.arange(count), random.integers(space.width, size=count)] = True
-        trials = np.where(crossed, mutants, points)
+            steps = weights[:, None] * steps + bases - points
+        crossed = random.random(points.shape, np.float32) < rates.astype(np.float32)[:, None]
+        crossed[rows, forced] = True
+        trials = points + crossed * steps
         outside = (trials < 0) | (trials > 1)
         trials[outside] = (points[outside] + (trials[outside] > 1)) / 2  # Halfway to the bound that was crossed.
         return trials, replace(state, tried=np.column_stack([weights, rates]))
 
-    def _draw_rates(self, memory: Floats, count: int, random: Random) -> tuple[Floats, Floats]:
-        centres = memory[random.integers(MEMORY, size=count)]
+    def _draw_rates(self, centres: Floats, random: Random) -> tuple[Floats, Floats]:
         # The Cauchy distribution, without its part below zero.
-        angles = random.uniform(np.arctan(-centres[:, 0] / 0.1), np.pi / 2)
-        weights = np.clip(centres[:, 0] + 0.1 * np.tan(angles), 1e-6, 1)
-        rates = np.clip(centres[:, 1] + 0.1 * random.standard_normal(count), 0, 1)
+        lowest = np.arctan(-10 * centres[:, 0])
+        angles = lowest + (np.pi / 2 - lowest) * random.random(len(centres))
+        weights = (centres[:, 0] + 0.1 * np.tan(angles)).clip(1e-6, 1)
+        rates = (centres[:, 1] + 0.1 * random.standard_normal(len(centres))).clip(0, 1)
         if self.weight is not None:
             weights[:] = self.weight
         if self.crossover_rate is not None:
@@ -77,7 +79,7 @@ class DifferentialEvolution(Searcher, frozen=True):
     def tell(self, space: Space, state: Herd, scored: Scored) -> Herd:
         old, spent = state.members, state.spent + len(scored)
         won = scored.beats(old)
-        last_size = min(FINAL_POPULATION, state.first_size)
+        last_size = min(max(FINAL_POPULATION, state.first_size // 25), state.first_size)
         size = round(last_size + (state.first_size - last_size) * max(0, 1 - spent / state.budget))
         return replace(
             state,

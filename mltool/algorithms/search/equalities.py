@@ -7,11 +7,16 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints
 
 NEWTON_STEPS = 8
+MOST_GENES = 500
+MOST_SLOPES = 20_000
 MOST_GENES_FOR_OWN_SLOPES = 20
 
 
 def onto_equalities(points: Floats, genes: Ints, residuals: Callable[[Floats], Floats]) -> Floats:
     """Newton's shortest steps in these genes, towards where every residual is zero."""
+    equations = residuals(points[:1]).size
+    if len(genes) > MOST_GENES or max(len(genes), equations) * equations > MOST_SLOPES:
+        return points
     points, rows = points.copy(), np.arange(len(points))
     for step in range(NEWTON_STEPS):
         misses = residuals(points[rows])

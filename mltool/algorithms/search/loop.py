@@ -48,7 +48,7 @@ class Objective:
         return points
 
     def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
-        """As many of the points as the turn allows, from the first on, and the evaluations that they took."""
+        """The points, or as many as the turn allows, and the evaluations that they took."""
         raise NotImplementedError
 
 

@@ -1,7 +1,7 @@
 """Costly evaluations, each made once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ class Trial(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     outputs: dict[str, float] = field(default_factory=dict)  # Only the finite ones.
     failure: str | None = None
     killed: bool = False  # By a signal, which may have been meant for the whole job.
-    number: int = 0
+    number: int = 0  # The evaluations that came before it.
 
 
 class Memo:
@@ -27,44 +27,35 @@ class Memo:
         self.trials: dict[str, Trial] = {}
         self.after_trial: Callable[[], None] = lambda: None
 
-    def fill(self, keys: Sequence[str | None], turn: Turn) -> tuple[int, int]:
-        """Measure the new keys. Returns how many of the keys, from the first on, are done, and at what cost.
+    def fill(self, keys: Iterable[str], turn: Turn) -> int:
+        """Measure as many of the new keys as the turn allows, and count them.
 
-        A trial that a checkpoint kept from this very generation is not made again, but is paid for.
+        A trial that a checkpoint kept from this very generation is not made again, but is counted.
         """
-        due = [
-            key for key in dict.fromkeys(keys) if key and self.trials.get(key, Trial(number=2**62)).number >= turn.spent
-        ]
+        due = [key for key in dict.fromkeys(keys) if key not in self.trials or self.trials[key].number >= turn.spent]
         spent = 0
-        for trial in self._run.map(
-            lambda index: self._trial(due[index], turn.spent + index, turn), range(min(len(due), turn.allowance))
-        ):
-            if trial is None:
-                break
-            spent += 1
+        for is_done in self._run.map(lambda job: self._try(*job, turn), enumerate(due[: turn.allowance], turn.spent)):
+            spent += is_done
             if turn.spent + spent == FAILURES_TO_GIVE_UP:
-                self.refuse_only_failures(FAILURES_TO_GIVE_UP)
-        return (keys.index(due[spent]) if spent < len(due) else len(keys)), spent
+                self.refuse_only_failures()
+        return spent
 
-    def _trial(self, key: str, number: int, turn: Turn) -> Trial | None:
+    def _try(self, number: int, key: str, turn: Turn) -> bool:
         if key not in self.trials and time.monotonic() < turn.deadline and (trial := self._measure(key, turn)):
             self.trials[key] = replace(trial, number=number)
             self.after_trial()
-        return self.trials.get(key)
+        return key in self.trials
 
-    def first(self, count: int) -> dict[str, Trial]:
-        """In the order in which they were asked for, whichever thread finished first."""
-        ordered = sorted(self.trials.copy().items(), key=lambda item: item[1].number)
-        return {key: trial for key, trial in ordered if trial.number < count}
-
-    def failures(self, count: int) -> list[str]:
-        return [trial.failure for trial in self.first(count).values() if trial.failure]
+    def in_order(self) -> dict[str, Trial]:
+        """As they were asked for, whichever thread finished first."""
+        return dict(sorted(self.trials.copy().items(), key=lambda item: item[1].number))
 
     def worth_keeping(self, settled: int) -> dict[str, Trial]:
         """For a checkpoint: nothing while every run fails, and no run that was cut down with the job."""
-        trials = {key: one for key, one in self.first(2**62).items() if one.number < settled or not one.killed}
+        trials = {key: one for key, one in self.in_order().items() if one.number < settled or not one.killed}
         return {} if all(trial.failure for trial in trials.values()) else trials
 
-    def refuse_only_failures(self, count: int) -> None:
-        if count and len(failures := self.failures(count)) == count:
+    def refuse_only_failures(self) -> None:
+        failures = [trial.failure for trial in self.in_order().values()][:FAILURES_TO_GIVE_UP]
+        if failures and all(failures):
             raise DataError(f"the first {counted(len(failures), 'run')} all failed. The first one {failures[0]}")

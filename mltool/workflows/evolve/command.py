@@ -83,10 +83,10 @@ class CommandProblem(VariablesProblem, CostlyProblem):
     def details(self, point: Floats) -> dict[str, Any]:
         return {**super().details(point), "outputs": self.outputs(point)}
 
-    def trial_rows(self, count: int) -> list[dict[str, Any]]:
+    def trial_rows(self) -> list[dict[str, Any]]:
         return [
             {**self.variables.plain(json.loads(key)), **trial.outputs, "failure": trial.failure}
-            for key, trial in self.memo.first(count).items()
+            for key, trial in self.memo.in_order().items()
         ]
 
     def _measure(self, key: str, turn: Turn) -> Trial | None:

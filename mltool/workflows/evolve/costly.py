@@ -51,11 +51,11 @@ class CostlyProblem(Problem):
             self.goals.score(points, self.scope(points))  # A slip in a formula should not cost a generation.
         excess = violations_of(self.goals.constraints_on(self.is_plain), self.plain_scope(points))
         keys = [self.key(point) if over == 0 else None for point, over in zip(points, excess, strict=True)]
-        done, spent = self.memo.fill(keys, turn)
-        unmeasured = Scored(
-            points, np.full((len(points), len(self.goals.aims)), np.inf), np.nan_to_num(excess, nan=np.inf)
+        spent = self.memo.fill(filter(None, keys), turn)
+        trials = [self.memo.trials.get(key) if key else Trial() for key in keys]
+        unusable = np.array([not (trial and trial.outputs) for trial in trials])
+        last = Scored(
+            points, np.full((len(points), len(self.goals.aims)), np.inf), np.where(excess > 0, excess, np.inf)
         )
-        scored = self.goals.score(points, self.scope(points))
-        scored = scored.unless(np.array([key is None for key in keys]), unmeasured)
-        failed = np.array([key in self.memo.trials and self.memo.trials[key].failure is not None for key in keys])
-        return Scored(points, scored.values, np.where(failed, np.inf, scored.violations)).take(slice(done)), spent
+        scored = self.goals.score(points, self.scope(points)).unless(unusable, last)
+        return scored.take(np.flatnonzero([trial is not None for trial in trials])), spent

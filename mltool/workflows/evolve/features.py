@@ -119,8 +119,8 @@ class FeaturesProblem(CostlyProblem):
         shown = {name: outputs[name] for name in headline(self._target) if name in outputs}
         return {"chosen": self._chosen(self.key(point)), "outputs": shown}
 
-    def trial_rows(self, count: int) -> list[dict[str, Any]]:
-        return [{"chosen": self._chosen(key), **trial.outputs} for key, trial in self.memo.first(count).items()]
+    def trial_rows(self) -> list[dict[str, Any]]:
+        return [{"chosen": self._chosen(key), **trial.outputs} for key, trial in self.memo.in_order().items()]
 
     def appraise(self, point: Floats) -> dict[str, Any]:
         if not (check := self._check) or "1" not in self.key(point):

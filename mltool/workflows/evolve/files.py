@@ -43,28 +43,28 @@ class ResultFiles:
                 if role == "history":
                     _write_table(_history_columns(result, history), file, output)
                 elif role == "trials":
-                    _write_table(_columns_of(self._problem.trial_rows(result.evaluations)), file, output)
+                    _write_table(_columns_of(self._problem.trial_rows()), file, output)
                 elif self._is_json:
                     file.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
                 else:
                     own = None if result.front else self._problem.table(result.best)
-                    rows = [solution_row(result, solution) for solution in result.front or [result.best]]
+                    rows = [_solution_row(result, solution) for solution in result.front or [result.best]]
                     _write_table(own or _columns_of(rows), file, output)
         return {role: output.path for role, output in outputs.items()}
 
 
-def objective_names(result: EvolveResult) -> list[str]:
+def _objective_names(result: EvolveResult) -> list[str]:
     """An objective that is a bare name keeps it. A formula would make a poor header, and a spreadsheet might run it."""
     texts = [aim.expression.strip() for aim in result.objectives]
     numbered = [f"objective_{number}" for number in range(1, len(texts) + 1)] if len(texts) > 1 else ["value"]
     return [text if text.isidentifier() else name for text, name in zip(texts, numbered, strict=True)]
 
 
-def solution_row(result: EvolveResult, solution: Solution) -> dict[str, Any]:
+def _solution_row(result: EvolveResult, solution: Solution) -> dict[str, Any]:
     own = {**(solution.variables or {}), **({} if solution.chosen is None else {"chosen": solution.chosen})}
     values = {
         name + "_" * (name in own and name != aim.expression.strip()): value
-        for name, aim, value in zip(objective_names(result), result.objectives, solution.values, strict=True)
+        for name, aim, value in zip(_objective_names(result), result.objectives, solution.values, strict=True)
     }
     return values | own | {name: value for name, value in (solution.outputs or {}).items() if name not in values | own}
 
@@ -89,7 +89,7 @@ def _columns_of(rows: Sequence[dict[str, Any]]) -> Columns:
 
 
 def _history_columns(result: EvolveResult, history: History) -> Columns:
-    names = [f"best_{name}" for name in objective_names(result)] if result.front else ["best"]
+    names = [f"best_{name}" for name in _objective_names(result)] if result.front else ["best"]
     columns = {
         "generation": np.arange(1, len(history.best) + 1),
         "evaluations": history.evaluations.astype(np.int64),

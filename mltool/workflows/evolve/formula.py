@@ -14,8 +14,6 @@ from mltool.workflows.evolve.goals import Goals, lookup_among
 from mltool.workflows.evolve.problem import Problem
 from mltool.workflows.evolve.variables import Variables
 
-MOST_PROJECTED_GENES = 2000
-
 
 class VariablesProblem(Problem):
     """A problem whose points are values of `--var`."""
@@ -37,7 +35,7 @@ class VariablesProblem(Problem):
             scope = self.plain_scope(points)
             return np.hstack([constraint.residuals(scope) for constraint in self._equalities])
 
-        if not self._equalities or not 0 < len(self._reals) <= MOST_PROJECTED_GENES:
+        if not self._equalities or not len(self._reals):
             return points
         with np.errstate(all="ignore"):
             return onto_equalities(points, self._reals, residuals)

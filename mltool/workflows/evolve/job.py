@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.registry import load, name_of
 from mltool.algorithms.search.loop import Limits, Outcome, Reason, Search
+from mltool.algorithms.search.memo import Memo
 from mltool.algorithms.search.pareto import scaled
 from mltool.algorithms.settings import configured
 from mltool.core.arrays import Floats
@@ -95,10 +96,8 @@ def evolve(problem: Problem, options: EvolveOptions, run: Run) -> tuple[EvolveRe
     with ExitStack() as stack:
         if checkpoint:
             checkpoint.restore(search)
-            if search.progress.generations:
-                run.listener.note(
-                    f"resumed from the checkpoint after {counted(search.progress.evaluations, 'evaluation')}."
-                )
+            if done := search.progress.evaluations:
+                run.listener.note(f"resumed from the checkpoint after {counted(done, 'evaluation')}.")
             stack.callback(checkpoint.save, search, last=True)
         if problem.memo:
             problem.memo.after_trial = on_progress
@@ -113,24 +112,16 @@ def _show_status(search: Search, problem: Problem, run: Run) -> None:
     text = counted(evaluations, "evaluation")
     if best and best.violations[0]:
         text += ", none feasible"
+    elif best and len(best) > 1:
+        text += f", {len(best)} on the front"
     elif best:
-        text += (
-            f", {len(best)} on the front"
-            if len(best) > 1
-            else f", best {best.values[0, 0] * problem.goals.signs[0]:.7g}"
-        )
+        text += f", best {best.values[0, 0] * problem.goals.signs[0]:.7g}"
     search.show(evaluations, text)
 
 
 def _result(problem: Problem, searcher: Searcher, outcome: Outcome, run: Run) -> EvolveResult:
-    progress, failed = outcome.progress, outcome.progress.undefined
-    if problem.memo:
-        problem.memo.refuse_only_failures(progress.evaluations)
-        failures = problem.memo.failures(progress.evaluations)
-        if failed := len(failures):
-            run.listener.warn(
-                f"{failed:,} of {counted(progress.evaluations, 'run')} failed. The first one {failures[0]}"
-            )
+    progress = outcome.progress
+    failed = _failed_runs(problem.memo, run) if problem.memo else progress.undefined
     if not progress.best:
         raise MltoolError("no evaluation finished within --time-limit")
     if math.isinf(progress.best.violations[0]):
@@ -150,6 +141,15 @@ def _result(problem: Problem, searcher: Searcher, outcome: Outcome, run: Run) ->
         generations=len(outcome.history),
         restarts=progress.attempt.restarts - (progress.state is None and progress.attempt.restarts > 0),
     )
+
+
+def _failed_runs(memo: Memo, run: Run) -> int:
+    memo.refuse_only_failures()
+    failures = [trial.failure for trial in memo.in_order().values() if trial.failure]
+    if failures:
+        share = f"{len(failures):,} of {counted(len(memo.trials), 'run')}"
+        run.listener.warn(f"{share} failed. The first one {failures[0]}")
+    return len(failures)
 
 
 def _history(problem: Problem, outcome: Outcome) -> History:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import GAP, Categories, Column, Numbers
-from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
 from mltool.core.expressions import Form
 from mltool.core.run import Run
 from mltool.core.text import folded, matching_name
@@ -17,7 +17,7 @@ from mltool.models.file import ModelFile, checksum
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.dates import DateSpec
-from mltool.tables.cells.inference import Spec, blank_column, column_for_expression, kind_of
+from mltool.tables.cells.inference import Spec, blank_column, column_for_expression
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.workflows.evolve.formula import VariablesProblem
 from mltool.workflows.evolve.goals import Goals, lookup_among
@@ -37,14 +37,14 @@ class ModelProblem(VariablesProblem):
         self._profiles = dict(zip(schema.features, self._model.profile, strict=True))
         searchable = [name for name, spec in self._specs.items() if isinstance(spec, NumberSpec | CategorySpec)]
         super().__init__(Variables([self._variable(text) for text in declared or searchable]), goals)
-        self._held = {name: self._typical(spec) for name, spec in self._specs.items() if not self.is_varied(name)}
+        self._held = {name: self._typical(spec) for name, spec in self._specs.items() if not self._is_varied(name)}
         self._chances = {f"probability_{label}": index for index, label in enumerate(target.labels)}
         self._names = [*self._specs, "prediction", *self._chances]
         goals.check_names(self._names, "input or output")
         self.inputs, self.identity = [file.identity], [checksum(file.content), *self.variables.by_name.values()]
         self.usual_budget = min(100_000, max(10_000, 3000 * self.space.width))
 
-    def is_varied(self, name: str) -> bool:
+    def _is_varied(self, name: str) -> bool:
         return name in self.variables.by_name
 
     def _variable(self, text: str) -> Variable:
@@ -54,32 +54,20 @@ class ModelProblem(VariablesProblem):
         if not (name := matching_name(typed_name, self._specs)):
             raise DataError(f"the model has no input {quoted(typed_name)}. {suggestion(typed_name, self._specs)}")
         spec = self._specs[name]
-        domain = given.domain if given else self._seen(spec)
-        is_numeric = isinstance(domain, Range) or domain.is_numeric
-        if (given and given.length) or not (
-            isinstance(spec, CategorySpec) or (isinstance(spec, NumberSpec) and is_numeric)
-        ):
-            raise UsageError(
-                f"--var {quoted(text)}: {quoted(name)} is one {kind_of(spec)}; numbers and categories can vary"
-            )
-        if isinstance(spec, CategorySpec):
-            for option in domain.texts if isinstance(domain, Options) else [text.partition("=")[2]]:
-                if spec.code(option) == GAP:
-                    raise DataError(
-                        f"{quoted(name)} has no category {quoted(option)}. {suggestion(option, spec.levels)}"
-                    )
-        return Variable(name, domain)
+        if not isinstance(spec, NumberSpec | CategorySpec) or (given and given.length):
+            raise UsageError(f"--var {quoted(text)}: only a single number or category can vary")
+        if given:
+            _check_domain(spec, given.domain)
+        return Variable(name, given.domain if given else self._seen(spec))
 
     def _quantiles(self, name: str) -> Floats:
         if name not in self._profiles or (quantiles := self._profiles[name].quantiles) is None:
             raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with --var.")
         return quantiles
 
-    def _seen(self, spec: Spec) -> Range | Options:
+    def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Options:
         if isinstance(spec, CategorySpec):
             return Options(spec.levels)
-        if not isinstance(spec, NumberSpec):
-            return Options([""])
         quantiles = self._quantiles(spec.name)
         return Range(float(quantiles[0]), float(quantiles[-1]), whole=not (quantiles % 1).any())
 
@@ -113,7 +101,7 @@ class ModelProblem(VariablesProblem):
             if name in self._chances:
                 return predictions[:, [self._chances[name]]]
             if name != "prediction":
-                return plain(name, form) if self.is_varied(name) else column_for_expression(self._held[name], form)
+                return plain(name, form) if self._is_varied(name) else column_for_expression(self._held[name], form)
             if form == "text" and target.labels:
                 return np.array(list(map(folded, target.labels)), object)[target.decide(predictions), None]
             if target.positive is not None:
@@ -140,6 +128,17 @@ class ModelProblem(VariablesProblem):
                     "of training, where the model is guessing"
                 )
         return {"held": {name: _spelled(self._specs[name], column) for name, column in self._held.items()}}
+
+
+def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Options) -> None:
+    if isinstance(spec, NumberSpec):
+        if isinstance(domain, Options) and not domain.is_numeric:
+            raise UsageError(f"--var: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
+    elif isinstance(domain, Range):
+        raise UsageError(f"--var: {quoted(spec.name)} has no range. List some of {listed(spec.levels)}")
+    elif unknown := [text for text in domain.texts if spec.code(text) == GAP]:
+        hint = suggestion(unknown[0], spec.levels)
+        raise DataError(f"{quoted(spec.name)} has no category {quoted(unknown[0])}. {hint}")
 
 
 def _spelled(spec: Spec, column: Column) -> float | str | None:

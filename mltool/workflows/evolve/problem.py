@@ -3,19 +3,17 @@
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.search.loop import Objective, Turn
+from mltool.algorithms.search.memo import Memo
 from mltool.core.arrays import Floats
 from mltool.core.searcher import Scored
 from mltool.core.vectors import Scope
 from mltool.workflows.evolve.goals import Check, Goals
-
-if TYPE_CHECKING:
-    from mltool.algorithms.search.memo import Memo
 
 Columns: TypeAlias = dict[str, Any]  # Of a table to write: lists of plain values, or Arrow arrays.
 
@@ -39,7 +37,7 @@ class Problem(Objective):
     goals: Goals
     identity: object  # All else that decides its results, as JSON values, by which a checkpoint knows it.
     inputs: Sequence[os.stat_result] = ()
-    memo: "Memo | None" = None
+    memo: Memo | None = None
 
     def scope(self, points: Floats) -> Scope:
         """What the names in the goals mean at these points."""
@@ -57,8 +55,8 @@ class Problem(Objective):
         """For a problem whose solution is a table of its own."""
         return None
 
-    def trial_rows(self, count: int) -> list[dict[str, Any]]:
-        """The first evaluations, for a problem that remembers them."""
+    def trial_rows(self) -> list[dict[str, Any]]:
+        """Every evaluation, for a problem that remembers them."""
         raise NotImplementedError
 
     def running(self) -> AbstractContextManager[None]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
+from mltool.core.environment import users_environment
 from mltool.workflows.evolve import guard
 
 TAIL_BYTES = 1 << 16
@@ -26,13 +27,16 @@ class Processes:
 
     def __init__(self) -> None:
         self._lock, self._groups = threading.Lock(), set[int]()
+        self._environment = users_environment()
         self._guard: IO[bytes] | None = None
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         script = [sys.executable, "-I", "-S", guard.__file__]
         quiet = subprocess.DEVNULL
-        with subprocess.Popen(script, 0, None, subprocess.PIPE, quiet, quiet, start_new_session=True) as process:
+        with subprocess.Popen(
+            script, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+        ) as process:
             self._guard = process.stdin
             try:
                 yield
@@ -49,7 +53,12 @@ class Processes:
                 if not self._guard:
                     return None
                 child = subprocess.Popen(
-                    arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
+                    arguments,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=errors,
+                    env=self._environment,
+                    start_new_session=True,
                 )
                 self._toggle(child.pid)
             timed_out = _wait(child, seconds)

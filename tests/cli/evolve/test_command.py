@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import COMMAND, read_rows, write
+from tests.helpers import COMMAND, process, read_rows, write
 
 GRID = ["--var", "n=5:28:int", "--var", "mode=a,b"]
 PARABOLA = '[ "$2" = b ] && extra=0 || extra=5\necho starting\necho $(( ($1 - 20) * ($1 - 20) + extra ))\n'
@@ -56,6 +56,22 @@ def test_named_numbers_and_points_that_are_not_worth_running(mltool):
     goals = ["--maximize", "speed", "--subject-to", "cost <= 50", "--subject-to", "n >= 10 and mode == 'a'"]
     assert mltool(*problem, *goals, "--json").json["best"]["outputs"] == {"speed": 16, "cost": 48}
     assert all(int(n) >= 10 and mode == "a" for n, mode in map(str.split, runs()))
+
+
+def test_a_time_limit_keeps_the_runs_that_finished_behind_a_slow_one(mltool):
+    problem = [*program("echo 1"), "--minimize", "output", "--threads", 2, "--json"]
+    mltool(*problem, "--evaluations", 1)
+    program(f'[ "$*" = "{runs()[0]}" ] && sleep 30; echo 1')
+    found = mltool(*problem, "--evaluations", 4, "--time-limit", 1).json
+    assert (found["stopped"], found["evaluations"], found["failed"]) == ("time-limit", 3, 0)
+
+
+def test_a_command_gets_the_environment_that_the_user_set(mltool):
+    problem = [*program("echo ${MKL_NUM_THREADS:-4}$OPENBLAS_NUM_THREADS"), "--minimize", "output", "--evaluations", 1]
+    assert (
+        b"output: 42"
+        in process(*problem, env={**os.environ, "MKL_NUM_THREADS": "", "OPENBLAS_NUM_THREADS": "2"}).stdout
+    )
 
 
 def test_a_value_stays_one_argument(mltool):
