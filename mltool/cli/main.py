@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from mltool.core.environment import use_one_blas_thread
 
@@ -29,13 +29,17 @@ def _answer_signals() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0.25, 0.25)
 
 
+def _buffered(stream: TextIO) -> TextIO:
+    """Under PYTHONUNBUFFERED, a write that a signal breaks would lose the rest of its text."""
+    return open(stream.fileno(), "w", buffering=1, encoding=stream.encoding, errors="backslashreplace", closefd=False)
+
+
 def main() -> NoReturn:
     gc.disable()  # Imports make many objects and no garbage.
     use_one_blas_thread()
     if os.name == "posix":
         _answer_signals()
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = (stream and _buffered(stream) for stream in (sys.stdout, sys.stderr))
     code = execute(sys.argv[1:])
     with suppress(OSError):
         sys.stderr.flush()

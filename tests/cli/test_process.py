@@ -165,3 +165,12 @@ def test_a_terminal_gets_a_progress_bar_and_colour():
                 shown += line
     assert "Training" in shown
     assert "\x1b[1;32mThe model is clearly better than guessing." in shown
+
+
+def test_a_slow_reader_gets_all_of_a_long_report_from_an_unbuffered_python():
+    arguments = ["evolve", "--minimize", "sum(v)", "--var", "v[9000]=0:1", "--evaluations", "1", "--json"]
+    environment = {**os.environ, "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, env=environment) as job:
+        job.stdout.peek()
+        time.sleep(0.4)
+        assert job.stdout.read().endswith(b"\n}\n")
