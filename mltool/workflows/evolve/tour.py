@@ -50,7 +50,7 @@ class TourProblem(Problem):
         self._cities = cities_at(metric, places, run)
         self.space, self.identity = Space.of_permutation(len(places), self._cities), [metric, digest(places)]
         self.goals = Goals([Aim("minimize", "length")])
-        self.usual_budget = int(np.clip(12_000_000 // len(places), 500, 40_000))
+        self.usual_budget = int(np.clip(8_000_000 // len(places), 500, 40_000))
 
     def openers(self, points: Floats) -> Floats:
         """Walks between near cities, which the local search untangles far sooner than random orders."""
