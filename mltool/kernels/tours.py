@@ -2,25 +2,33 @@
 
 import numpy as np
 
-from .distances import distance
+from .distances import LISTED, STRAIGHT, distance
 
 
-# pythran export find_neighbours(int, float64[:,:] order(C), int, int64[:,:] order(C), float64[:,:] order(C))
-def find_neighbours(metric: int, places: np.ndarray, first: int, neighbours: np.ndarray, reach: np.ndarray) -> None:
-    """For the cities from `first` on, by insertion into `reach`, which comes filled with infinity."""
-    last = neighbours.shape[1] - 1
-    for row in range(len(neighbours)):
-        for step in range(1, len(places)):
-            other = (first + row + step) % len(places)
-            length = distance(metric, places, first + row, other)
-            if length < reach[row, last]:
-                slot = last
-                while slot > 0 and reach[row, slot - 1] > length:
-                    reach[row, slot] = reach[row, slot - 1]
-                    neighbours[row, slot] = neighbours[row, slot - 1]
-                    slot -= 1
-                reach[row, slot] = length
-                neighbours[row, slot] = other
+# pythran export find_neighbours(int, float64[:,:] order(C), int64[], float64[], int, int, int64[:,:] order(C), float64[:,:] order(C))
+def find_neighbours(
+    metric: int, places: np.ndarray, order: np.ndarray, along: np.ndarray, start: int, stop: int,
+    neighbours: np.ndarray, reach: np.ndarray,
+) -> None:  # fmt: skip
+    """For the cities `order[start:stop]`. `along` is their sorted coordinate on one axis, so the search outwards
+    can stop where that alone is too far. `reach` comes filled with infinity."""
+    last, rough = neighbours.shape[1] - 1, LISTED if metric == LISTED else STRAIGHT
+    for rank in range(start, stop):
+        city = int(order[rank])
+        for way in range(-1, 2, 2):
+            place = rank + way
+            while place >= 0 and place < len(order) and abs(along[place] - along[rank]) < reach[city, last]:
+                length, slot = distance(rough, places, city, int(order[place])), last
+                if length < reach[city, last]:
+                    while slot > 0 and reach[city, slot - 1] > length:
+                        reach[city, slot] = reach[city, slot - 1]
+                        neighbours[city, slot] = neighbours[city, slot - 1]
+                        slot -= 1
+                    reach[city, slot] = length
+                    neighbours[city, slot] = order[place]
+                place += way
+        for slot in range(last + 1):
+            reach[city, slot] = distance(metric, places, city, int(neighbours[city, slot]))
 
 
 # pythran export measure_legs(int, float64[:,:] order(C), int64[:,:] order(C), float64[:,:] order(C))

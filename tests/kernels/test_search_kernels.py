@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from mltool.algorithms.search.tours import cities_at
+from mltool.core.run import Run
 from mltool.kernels import distances
 from tests.helpers import SAMPLES, write_rows
 from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
@@ -31,3 +33,10 @@ def test_search_kernels(mltool, monkeypatch):
 def test_every_metric(metric):
     places = np.random.default_rng(metric).random((3, 3)) * (1 if metric >= distances.GREAT_CIRCLE else 100)
     assert_twins_agree("tours.measure_legs", metric, places, np.array([[2, 0, 1]]), np.zeros((1, 3)))
+
+
+def test_neighbours_match_brute_force():
+    places = np.random.default_rng(0).integers(12, size=(600, 3)) * 1.0
+    table = np.linalg.norm(places[:, None] - places, axis=2)
+    for cities in (cities_at(distances.STRAIGHT, places, Run(threads=2)), cities_at(distances.LISTED, table, Run())):
+        np.testing.assert_allclose(cities.reach, np.sort(table, axis=1)[:, 1:13])

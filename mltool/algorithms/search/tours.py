@@ -5,6 +5,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.run import Run
 from mltool.core.space import Cities
+from mltool.kernels.distances import LISTED
 from mltool.kernels.tours import find_neighbours, measure_legs, shorten, walk
 
 NEIGHBOURS = 12
@@ -13,9 +14,11 @@ NEIGHBOURS = 12
 def cities_at(metric: int, places: Floats, run: Run) -> Cities:
     places, shape = np.ascontiguousarray(places), (len(places), min(NEIGHBOURS, len(places) - 1))
     neighbours, reach = np.zeros(shape, np.int64), np.full(shape, np.inf)
+    axis = np.zeros(len(places)) if metric == LISTED else places[:, np.ptp(places, axis=0).argmax()]
+    order, along = axis.argsort(kind="stable"), np.sort(axis)
 
     def search(rows: slice) -> None:
-        find_neighbours(metric, places, rows.start, neighbours[rows], reach[rows])
+        find_neighbours(metric, places, order, along, rows.start, rows.stop, neighbours, reach)
 
     list(run.map(search, blocks(len(places), 512)))
     return Cities(metric, places, neighbours, reach)
