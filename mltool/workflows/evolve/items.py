@@ -1,5 +1,6 @@
 """A table whose rows are the items of a selection, or the stops of a tour."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.workflows.evolve.problem import Columns
 
+_PLAIN_INTEGER = re.compile("0|[1-9][0-9]{0,14}")
+
 
 class Items:
     def __init__(self, table: Table, most: int, run: Run) -> None:
@@ -33,9 +36,8 @@ class Items:
             typed = infer_ordered(cells, self.table.types.get(name)) if cells.is_usable and cells.filled else None
             if typed and isinstance(column := typed.column, Numbers):
                 counts_up = column.values[0] in (0, 1) and (np.diff(column.values) == 1).all()
-                return (
-                    "numbering" if counts_up or reason_to_set_aside(column) in (IDENTIFIER, ROW_NUMBER) else "measure"
-                )
+                is_numbering = counts_up or reason_to_set_aside(column) in (IDENTIFIER, ROW_NUMBER)
+                return "numbering" if is_numbering else "measure"
         return "other"
 
     def values(self, name: str, form: Form = "number") -> Array:
@@ -54,11 +56,7 @@ class Items:
             is_distinct = name not in used and cells.is_usable and len(cells.distinct.texts) == self.count
             if is_distinct and self.role(name) != "measure":
                 texts = cells.distinct.texts.to_pylist()
-                return (
-                    list(map(int, texts))
-                    if all(text.isdecimal() and str(int(text)) == text for text in texts)
-                    else texts
-                )
+                return list(map(int, texts)) if all(map(_PLAIN_INTEGER.fullmatch, texts)) else texts
         return list(range(1, self.count + 1))
 
     def rows(self, numbers: Sequence[int]) -> Columns:

@@ -62,3 +62,16 @@ def test_mistakes(mltool):
     assert "for each row" in mltool(*problem, "value", code=2).err
     assert "also an input" in mltool(*problem, "sum(value)", "-o", "items.csv", code=2).err
     mltool(*problem, "sum(value)", "--subject-to", "count() > 2", "--evaluations", 99, code=4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sums_of_any_sign_match_brute_force(mltool, seed):
+    random = np.random.default_rng(seed)
+    table, subsets = random.integers(-30, 60, (12, 3)), np.array(list(np.ndindex(*[2] * 12)))
+    gain, load, cover = (subsets @ table).T
+    known = random.integers(len(subsets))  # The limits are those of one subset, so that some subset meets them.
+    allowed = (load <= load[known]) & (cover == cover[known] if seed % 3 == 0 else cover > cover[known] - 1)
+    limits = f"sum(b) <= {load[known]} and sum(c) " + (f"> {cover[known] - 1}" if seed % 3 else f"== {cover[known]}")
+    goals = ["--maximize", "sum(a)", "--subject-to", limits, "--evaluations", 500, "--json"]
+    found = mltool("evolve", "--choose", write_rows("items.csv", [list("abc"), *table]), *goals).json
+    assert found["best"]["value"] == gain[allowed].max()
