@@ -13,6 +13,7 @@ from mltool.render.page import Page
 MOST_WIDTH = 78
 # A Braille character is four rows of two dots; these are their bits.
 _DOT_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
+_IN_ASCII = str.maketrans("│┤└─", "|++-") | dict.fromkeys(range(0x2800, 0x2900), ord("*"))
 
 
 class Series(NamedTuple):
@@ -54,7 +55,7 @@ class _Scale:
 
 def draw_chart(page: Page, series: Sequence[Series], x: Axis, y: Axis, height: int = 9) -> None:
     for line in chart(series, x, y, min(page.width, MOST_WIDTH), height):
-        page.line(line)
+        page.line(line if page.is_unicode else line.translate(_IN_ASCII))
 
 
 def chart(series: Sequence[Series], x: Axis, y: Axis, width: int, height: int) -> list[str]:
