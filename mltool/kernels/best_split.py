@@ -1,6 +1,7 @@
 """The best split of one node, from its histogram.
 
 `rules` is (min_leaf, penalty, feature_fraction, seed); `units` is (gradient unit, hessian unit, count bits).
+A `span` is a feature's first cell and its last plus one; `limits` is (min_leaf, penalty, count bits).
 Gains stay in integer units here, since only their order matters while a tree grows.
 """
 
@@ -18,22 +19,13 @@ def row_count(mass: int, count_bits: int) -> int:
     return mass & ((1 << count_bits) - 1)
 
 
-def scan(
-    cells: np.ndarray,
-    first: int,
-    stop: int,
-    gradient: int,
-    mass: int,
-    total_gradient: int,
-    total_mass: int,
-    min_leaf: int,
-    penalty: float,
-    count_bits: int,
-    best: float,
-) -> tuple:
+def scan(cells: np.ndarray, span: tuple, left_sums: tuple, node: np.ndarray, limits: tuple, best: float) -> tuple:
     """Move cells to the left side one by one. Returns the best score above `best`, its last cell and sums."""
+    min_leaf, penalty, count_bits = limits
+    gradient, mass = left_sums
+    total_gradient, total_mass = int(node[GRADIENT]), int(node[MASS])
     best_cell, best_gradient, best_mass = -1, 0, 0
-    for cell in range(first, stop):
+    for cell in range(span[0], span[1]):
         gradient += int(cells[2 * cell])
         mass += int(cells[2 * cell + 1])
         if row_count(mass, count_bits) < min_leaf:
@@ -50,17 +42,10 @@ def scan(
     return best, best_cell, best_gradient, best_mass
 
 
-def order_categories(
-    cells: np.ndarray,
-    first: int,
-    stop: int,
-    min_rows: int,
-    damping: float,
-    count_bits: int,
-    order: np.ndarray,
-    keys: np.ndarray,
-) -> int:
+def order_categories(cells: np.ndarray, span: tuple, limits: tuple, order: np.ndarray, keys: np.ndarray) -> int:
     """Insertion-sort the common bins by mean gradient; the best subset is then a prefix (Fisher, 1958)."""
+    min_rows, damping, count_bits = limits
+    first, stop = span
     count = 0
     for cell in range(first, stop):
         if row_count(int(cells[2 * cell + 1]), count_bits) >= min_rows:
@@ -78,35 +63,15 @@ def record(node: np.ndarray, feature: int, last_bin: int, gradient: int, mass: i
     node[FEATURE], node[BIN], node[LEFT_GRADIENT], node[LEFT_MASS] = feature, last_bin, gradient, mass
 
 
-def try_number(
-    cells: np.ndarray,
-    first: int,
-    stop: int,
-    feature: int,
-    node: np.ndarray,
-    goes_left: np.ndarray,
-    min_leaf: int,
-    penalty: float,
-    count_bits: int,
-    best: float,
-) -> float:
+def try_number(cells: np.ndarray, span: tuple, feature: int, split: tuple, limits: tuple, best: float) -> float:
     """The first cell holds the gaps, which may join either side. Without any, they follow the crowd."""
+    first, stop = span
+    node, goes_left = split
+    count_bits = limits[2]
     has_gaps, total_mass = cells[2 * first + 1] != 0, int(node[MASS])
     for gaps_left in range(2 if has_gaps else 1):
-        gap_gradient, gap_mass = int(cells[2 * first]) * gaps_left, int(cells[2 * first + 1]) * gaps_left
-        best, cell, gradient, mass = scan(
-            cells,
-            first + 1,
-            stop,
-            gap_gradient,
-            gap_mass,
-            int(node[GRADIENT]),
-            total_mass,
-            min_leaf,
-            penalty,
-            count_bits,
-            best,
-        )
+        gap_sums = (int(cells[2 * first]) * gaps_left, int(cells[2 * first + 1]) * gaps_left)
+        best, cell, gradient, mass = scan(cells, (first + 1, stop), gap_sums, node, limits, best)
         if cell >= 0:
             following = cell + 1
             while following < stop and cells[2 * following + 1] == 0:
@@ -122,41 +87,22 @@ def try_number(
 
 
 def try_category(
-    cells: np.ndarray,
-    first: int,
-    stop: int,
-    feature: int,
-    node: np.ndarray,
-    goes_left: np.ndarray,
-    min_leaf: int,
-    penalty: float,
-    count_bits: int,
-    best: float,
-    scratch: tuple,
+    cells: np.ndarray, span: tuple, feature: int, split: tuple, limits: tuple, best: float, scratch: tuple
 ) -> float:
     """Take categories from either end of their order. Rare and absent ones stay with the rest, on the right."""
+    node, goes_left = split
+    min_leaf, penalty, count_bits = limits
     order, keys, ordered = scratch
     total_mass = int(node[MASS])
     mean_hessian = float(total_mass >> count_bits) / row_count(total_mass, count_bits)
     damping = penalty + CATEGORY_PENALTY * mean_hessian
-    count = order_categories(cells, first, stop, min(min_leaf, MIN_CATEGORY_ROWS), damping, count_bits, order, keys)
+    count = order_categories(cells, span, (min(min_leaf, MIN_CATEGORY_ROWS), damping, count_bits), order, keys)
+    damped = (min_leaf, damping if count > 2 else penalty, count_bits)
     for backwards in range(2):
         for rank in range(count):
-            cell = first + int(order[count - 1 - rank if backwards else rank])
+            cell = span[0] + int(order[count - 1 - rank if backwards else rank])
             ordered[2 * rank], ordered[2 * rank + 1] = cells[2 * cell], cells[2 * cell + 1]
-        best, last, gradient, mass = scan(
-            ordered,
-            0,
-            (count + 1) // 2,
-            0,
-            0,
-            int(node[GRADIENT]),
-            total_mass,
-            min_leaf,
-            damping if count > 2 else penalty,
-            count_bits,
-            best,
-        )
+        best, last, gradient, mass = scan(ordered, (0, (count + 1) // 2), (0, 0), node, damped, best)
         if last >= 0:
             record(node, feature, 0, gradient, mass)
             for index in range(256):
@@ -185,17 +131,16 @@ def find_split(
     penalty = real_penalty / hessian_unit + 1.0
     unsplit = float(node[GRADIENT]) * float(node[GRADIENT]) / (float(int(node[MASS]) >> count_bits) + penalty)
     floor = unsplit * (1.0 + 1e-12)
+    limits = (min_leaf, penalty, count_bits)
     best, features = floor, len(is_category)
     wanted = max(1, int(np.ceil(feature_fraction * features)))
     for feature in range(features):
         # Selection sampling: exactly `wanted` features, each as likely as any other.
         if uniform(seed, index * features + feature) * (features - feature) < wanted:
             wanted -= 1
-            first, stop = int(offsets[feature]), int(offsets[feature + 1])
+            span = (int(offsets[feature]), int(offsets[feature + 1]))
             if is_category[feature]:
-                best = try_category(
-                    cells, first, stop, feature, node, goes_left, min_leaf, penalty, count_bits, best, scratch
-                )
+                best = try_category(cells, span, feature, (node, goes_left), limits, best, scratch)
             else:
-                best = try_number(cells, first, stop, feature, node, goes_left, min_leaf, penalty, count_bits, best)
+                best = try_number(cells, span, feature, (node, goes_left), limits, best)
     return best - unsplit if best > floor else 0.0
