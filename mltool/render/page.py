@@ -45,9 +45,12 @@ class Page:
         shown = rows[:most]
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
         cells = [[harmless(figure(cell)) for cell in row] for row in shown]
+        widest = sum(max(map(len, column)) + 2 for column in zip(headers, *cells, strict=True)) - 2
         for index, header in enumerate(headers):
             is_text = any(isinstance(row[index], str) for row in shown)
             is_short = not is_text or all(len(row[index]) <= (24 if index == len(headers) - 1 else 34) for row in cells)
+            if widest > self.width and any(" " in row[index].strip() for row in cells):
+                is_short = False  # With nothing to wrap, Rich would cut digits off the numbers.
             table.add_column(
                 self._text(harmless(header)), justify="left" if is_text else "right", no_wrap=is_short, overflow="fold"
             )
