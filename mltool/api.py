@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from mltool.core.dataset import Task
-from mltool.core.errors import MltoolError, UsageError
+from mltool.core.errors import DataError, MltoolError, UsageError
 from mltool.core.listener import Listener
 from mltool.core.run import Run
 from mltool.features.target import TargetOptions
@@ -66,7 +67,8 @@ class Model:
         threads: int | None = None,
     ) -> pd.DataFrame:
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
-        options = PredictOptions(None if keep is None else _names(keep), "prediction", probabilities, threshold)
+        kept = None if keep is None else _names(keep)
+        options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold))
         with _running(0, threads) as run:
             prediction = RowPrediction(self._model, _table(data, ReadOptions(), run, self._model.schema.file), options)
             frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
@@ -83,18 +85,18 @@ class Model:
         threads: int | None = None,
     ) -> dict[str, Any]:
         """What `mltool evaluate --json` prints. `target` names labels to compare clusters or anomalies with."""
-        options = EvaluateOptions(Requirements([]), threshold, _text(target), _text(positive))
+        options = EvaluateOptions(Requirements([]), _threshold(threshold), _column("target", target), _text(positive))
         with _running(seed, threads) as run:
             table = _table(data, ReadOptions(), run, self._model.schema.file)
             result = evaluation_of(self._model, table, options, run)
             return plain_report(evaluation_report(result).content(), run.listener)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self._model.save(Output(os.fspath(path)))
+        self._model.save(Output(_path("save", path)))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    return Model(load_trained(ModelFile(os.fspath(path))), {})
+    return Model(load_trained(ModelFile(_path("load", path))), {})
 
 
 def train(
@@ -125,11 +127,17 @@ def train(
     """`mltool train`, with its options as keywords. Failures raise MltoolError."""
     if task not in (None, Task.CLASSIFICATION, Task.REGRESSION) or class_weight not in (None, "balanced"):
         raise UsageError("task is 'classification' or 'regression', and class_weight can only be 'balanced'")
+    _expect("algorithm", algorithm, str, "a name, such as 'auto'")
+    _expect("settings", settings, Mapping | None, "a dictionary, such as {'trees': 100}")
+    _expect("cv", cv, Integral | None, "a whole number")
+    _expect("repeats", repeats, Integral, "a whole number")
+    target, id, weight = _column("target", target), _column("id", id), _column("weight", weight)
+    group, time = _column("group", group), _column("time", time)
     target_options = TargetOptions(Task(task) if task else None, _text(positive), log_target)
-    columns = ColumnOptions(_names(features), _names(ignore), id, dict(derive or {}))
-    data_options = DataOptions(_text(target) or "", target_options, columns, weight, bool(class_weight), group, time)
+    columns = ColumnOptions(_names(features), _names(ignore), id, _texts("derive", derive, "{'ratio': 'a/b'}"))
+    data_options = DataOptions(target or "", target_options, columns, weight, bool(class_weight), group, time)
     options = TrainOptions(data_options, algorithm, settings or {}, cv, repeats, _names(require))
-    reading = ReadOptions(types=dict(types or {}))
+    reading = ReadOptions(types=_texts("types", types, "{'zip': 'category'}"))
     with _running(seed, threads) as run:
         training = training_for(
             options, None if validation is None else lambda schema: _table(validation, reading, run, schema.file)
@@ -139,16 +147,50 @@ def train(
         return Model(model, plain_report(training_report(result, None).content(), run.listener))
 
 
+def _expect(keyword: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise UsageError(f"{keyword} takes {wanted}, not {type(value).__name__}")
+
+
+def _path(keyword: str, path: Any, wanted: str = "a path") -> str:
+    _expect(keyword, path, str | os.PathLike, wanted)
+    return str(os.fspath(path))
+
+
+def _column(keyword: str, name: object) -> str | None:
+    """Any label that a DataFrame's column can have."""
+    _expect(keyword, name, Hashable, "the name of a column in the data")
+    return _text(name)
+
+
+def _threshold(threshold: float | None) -> float | None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        raise UsageError(f"threshold takes a number from 0 to 1, not {threshold!r:.40}")
+    return threshold
+
+
+def _texts(keyword: str, texts: Mapping[str, str] | None, example: str) -> dict[str, str]:
+    wanted = f"a dictionary of strings, such as {example}"
+    _expect(keyword, texts, Mapping | None, wanted)
+    for text in (texts or {}).values():
+        _expect(keyword, text, str, wanted)
+    return {str(name): text for name, text in (texts or {}).items()}
+
+
 def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(map(str, names))
+def _names(names: Names | None) -> list[str]:
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(map(str, names))
+    return [] if names is None else [str(names)]
 
 
 @contextmanager
 def _running(seed: int, threads: int | None) -> Iterator[Run]:
+    _expect("seed", seed, Integral, "a whole number")
+    _expect("threads", threads, Integral | None, "a whole number")
     listener = Listener()
     try:
         with threadpool_limits(1, "blas"):  # Other thread counts would give other bits.
@@ -162,13 +204,20 @@ def _running(seed: int, threads: int | None) -> Iterator[Run]:
 def _table(data: Data, options: ReadOptions, run: Run, like: FileShape | None = None) -> Table:
     options = replace(options, like=like)
     if not isinstance(data, pd.DataFrame):
-        return Table.open(os.fspath(data), options, run)
+        return Table.open(_path("data", data, "a DataFrame or a path"), options, run)
+    if data.columns.empty:
+        raise DataError("the DataFrame has no columns")
     arrays = [_array(series) for _, series in data.items()]
     return Table([MemorySource(pa.table(arrays, list(map(str, data.columns))), "the DataFrame")], options)
 
 
 def _array(series: pd.Series) -> Any:
-    """A column of mixed Python objects is read as its text would be."""
+    """Intervals and mixed Python objects are read as their text would be, and a period as its start."""
+    dtype = series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
+    if isinstance(dtype, pd.IntervalDtype):  # By category, since a gap would turn (0, 5] into (0.0, 5.0].
+        series = series.astype("category").cat.rename_categories(str)
+    elif isinstance(dtype, pd.PeriodDtype):
+        series = series.astype(dtype).dt.to_timestamp()
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):

@@ -52,3 +52,60 @@ def test_errors_and_warnings(penguins):
         library.train(penguins, "sex", "baseline", require="accuracy>0.9")
     with pytest.warns(library.MltoolWarning, match="'Atlantis'"):
         library.train(penguins, "sex", "logistic").predict(penguins.assign(island="Atlantis"))
+
+
+@pytest.fixture
+def numbers():
+    random = np.random.default_rng(0)
+    return pd.DataFrame({"a": random.uniform(0, 30, 90), "b": random.random(90), "y": [0, 1] * 45})
+
+
+@pytest.mark.filterwarnings("ignore:.*gives the target away")
+def test_intervals_are_categories(numbers):
+    frame = pd.DataFrame({"band": pd.cut(numbers.a, [0, 10, 20, 30]), "y": numbers.a // 10 * 2.5})
+    model = library.train(frame, "y", "linear", task="regression")
+    assert model.report["features"] == [{"name": "band", "kind": "category"}]
+    gappy = frame.assign(band=frame.band.where(frame.index > 0))
+    with pytest.warns(library.MltoolWarning, match="gaps"):
+        np.testing.assert_allclose(model.predict(gappy).prediction[1:], frame.y[1:], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["period[M]", "category"])
+def test_periods_are_dates(numbers, dtype):
+    months = pd.Series(pd.period_range("2010-01", periods=90, freq="M"))
+    model = library.train(numbers.assign(month=months.astype(dtype)), "a", "ridge")
+    assert {"name": "month", "kind": "date"} in model.report["features"]
+    starts = pd.date_range("2010-01-01", periods=90, freq="MS")
+    assert model.predict(numbers.assign(month=months)).equals(model.predict(numbers.assign(month=starts)))
+
+
+def test_a_column_may_be_named_zero(numbers):
+    model = library.train(numbers.set_axis([0, 1, 2], axis=1), 2, "logistic", weight=0)
+    assert [feature["name"] for feature in model.report["features"]] == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"data": np.ones((9, 2))}, "data takes a DataFrame or a path, not ndarray"),
+        ({"data": pd.DataFrame()}, "no columns"),
+        ({"target": pd.Series([0, 1])}, "target takes the name of a column in the data, not Series"),
+        ({"weight": np.ones(90)}, "weight takes the name of a column"),
+        ({"derive": "r=a/b"}, "derive takes a dictionary of strings, such as {'ratio': 'a/b'}, not str"),
+        ({"types": {"a": float}}, "types takes a dictionary of strings"),
+        ({"settings": "trees=5"}, "settings takes a dictionary"),
+        ({"cv": 2.5}, "cv takes a whole number"),
+        ({"seed": None}, "seed takes a whole number"),
+    ],
+)
+def test_arguments_of_the_wrong_kind(numbers, keywords, message):
+    with pytest.raises(library.MltoolError, match=message):
+        library.train(**{"data": numbers, "target": "y"} | keywords)
+
+
+@pytest.mark.parametrize("threshold", [5, -1, float("nan"), "f1"])
+def test_a_threshold_is_from_zero_to_one(numbers, threshold):
+    for model in library.train(numbers, "y", "logistic"), library.train(numbers, algorithm="isolation-forest"):
+        for apply in model.predict, model.evaluate:
+            with pytest.raises(library.MltoolError, match="threshold takes a number from 0 to 1"):
+                apply(numbers, threshold=threshold)
