@@ -74,7 +74,8 @@ def _told_apart(value: object, overall: object) -> tuple[str, str]:
     """With the digits that show two figures of their difference, however large an offset they share."""
     if isinstance(value, float) and isinstance(overall, float) and 1e-6 < abs(value - overall) < 1e15:
         decimals = max(0, 1 - math.floor(math.log10(abs(value - overall))))
-        return f"{value:z,.{decimals}f}", f"{overall:z,.{decimals}f}"
+        style = f"z{',' * (max(abs(value), abs(overall)) >= 10_000)}.{decimals}f"  # No comma in a year.
+        return format(value, style), format(overall, style)
     return figure(value), figure(overall)
 
 

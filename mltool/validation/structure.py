@@ -56,7 +56,7 @@ def stresses(points: Floats, places: Floats, run: Run) -> Floats:
         return np.array([errors.sum(axis=1, where=differs), lengths.sum(axis=1, where=differs)])
 
     errors, lengths = np.hstack(list(run.map(of_block, true.blocks(len(points)))))
-    return errors / (lengths.mean() or np.nan)
+    return np.where(errors > 1e-20 * lengths, errors, 0) / (lengths.mean() or np.nan)  # The rest is rounding.
 
 
 def row_measure(terms: dict[str, Floats]) -> Measure:

@@ -210,3 +210,20 @@ def test_pca_reads_a_pipe_in_an_ascii_terminal_without_pandas_or_scipy():
     done = process("pca", "-", "-o", "-", "-k", 2, input=PENGUINS.read_bytes(), env=environment)
     assert done.stdout.startswith(b"pc1,pc2\n") and done.stdout.count(b"\n") == 345
     assert b"#####" in done.stderr and b" pandas" not in done.stderr and b" scipy" not in done.stderr
+
+
+def test_clusters_within_one_day_are_told_apart_by_their_times(mltool):
+    times = [f"2024-03-01 {hour:02}:{minute}:00" for hour in (3, 15) for minute in (10, 20, 30) * 5]
+    pd.DataFrame({"at": times}).to_csv("log.csv", index=False)
+    clusters = mltool("train", "log.csv", "-a", "kmeans", "-s", "clusters=2", "--json").json["clusters"]
+    assert sorted(one["centre"]["at"] for one in clusters) == ["2024-03-01T03:20:00", "2024-03-01T15:20:00"]
+
+
+def test_a_year_has_no_comma(mltool):
+    assert "year 2007.0 (2008.0)" in mltool("train", PENGUINS, "-a", "isolation-forest").out
+
+
+def test_keeping_every_component_loses_nothing(mltool, birds):
+    mltool("pca", "birds.csv", "--model", "m.json")
+    found = mltool("evaluate", "m.json", "birds.csv", "--json").json["metrics"]
+    assert found == {"variance_kept": 1, "reconstruction_error": 0, "stress": 0}

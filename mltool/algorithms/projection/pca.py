@@ -14,6 +14,8 @@ from mltool.core.unsupervised import Structure, require_match
 from mltool.features.distances import squared_lengths
 from mltool.features.points import Cloud
 
+ROUNDING = 1e-26  # A smaller share of a row's squared length is noise.
+
 
 class Components(Structure, frozen=True):
     axes: Floats  # A row of loadings for each component that is kept.
@@ -33,7 +35,8 @@ class Components(Structure, frozen=True):
         return scores / np.sqrt(np.where(variances > 0, variances, np.inf)) if self.whiten else scores
 
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
-        return {"reconstruction_error": squared_lengths(x - x @ self.axes.T @ self.axes)}
+        misses = squared_lengths(x - x @ self.axes.T @ self.axes)
+        return {"reconstruction_error": np.where(misses > ROUNDING * squared_lengths(x), misses, 0)}
 
 
 class Pca(SpatialLearner, frozen=True):

@@ -14,6 +14,7 @@ MOST_TRAITS = 3
 LEAST_EFFECT = 0.25
 MOST_LEVELS = 200  # Of a column's categories or words, the commonest that are looked at.
 MOST_ANOMALIES = 10
+BRIEF_DAYS = 7  # With a standard deviation below this, the day alone may not tell two means apart.
 
 Value: TypeAlias = float | str | None
 
@@ -134,9 +135,12 @@ def _contrast_means(column: Numbers, everything: Numbers, groups: Ints, count: i
     sizes = np.bincount(groups, minlength=count)
     means = np.bincount(groups, values, count) / np.where(sizes, sizes, np.nan)
     is_date = isinstance(column, Dates)
+    has_times = is_date and spread < BRIEF_DAYS and bool((usual % 1).any())
 
     def spelled(value: float) -> Value:
-        return None if value != value else str(np.datetime64(int(value // 1), "D")) if is_date else value
+        if value != value or not is_date:
+            return None if value != value else value
+        return str(np.datetime64(round(value * 86_400), "s").astype("M8[s]" if has_times else "M8[D]"))
 
     def trait(group: int) -> Trait:
         return Trait(column.name, "date" if is_date else "number", None, centres[group], spelled(float(overall)))
