@@ -42,13 +42,13 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
         return Categories(self.name, cells.distinct.spread(codes, GAP), self.levels), cells.oddities("unseen", unseen)
 
 
-def _key(text: str) -> str:
+def category_key(text: str) -> str:
     key = folded(text)
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() and key not in NUMBER_GAPS else key
 
 
 def _loose_key(text: str) -> str:
-    key = _key(text)
+    key = category_key(text)
     return key.lstrip("0") or "0" if key.isdecimal() else key  # Spreadsheets drop leading zeros.
 
 
@@ -68,7 +68,7 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
     spellings: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     keys = []
     for text, count in zip(texts.to_pylist(), counts.tolist(), strict=True):
-        keys.append((_key(text), text))
+        keys.append((category_key(text), text))
         spellings[keys[-1][0]][text] += count
     real = spellings.keys() - NUMBER_GAPS
     is_yes_or_no = real in _YES_OR_NO
