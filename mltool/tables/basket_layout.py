@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby, pairwise, takewhile
+from string import hexdigits
 
-from mltool.core.text import folded
+from mltool.tables.cells.categories import category_key
 from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.items import are_bracketed
 from mltool.tables.cells.numbers import looks_numeric
@@ -22,15 +23,16 @@ ITEM_NAME = re.compile(
     re.IGNORECASE,
 )
 _COMMENT = re.compile(r'"?(#|%|@|//|sep=)', re.IGNORECASE)
+_SURE_COMMENT = re.compile(r'"?((#+|%|//)( |$)|@[A-Z_]{4}|(?i:sep=))')  # Unlike the item `#1 lager`.
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
-_LABELLED = re.compile(r"([\w ]{0,20}\d) ?:[^:]*")  # As in `T1: bread, milk`.
+_LABELLED = re.compile(r"([\w ]{0,20}\d|[\da-fA-F-]{4,36}) ?:[^:]*")  # As in `T1: bread, milk`.
 _DATED = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:[\d:.]+Z?)?")
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
 
 
 class BasketLayout:
     def __init__(self, lines: list[str], options: ReadOptions, known: Collection[str] = ()) -> None:
-        """`lines` are the file's first, with those that `--skip-rows` covers left blank. `known` has folded items."""
+        """`lines` are the file's first, with those that `--skip-rows` covers left blank. `known` has items' keys."""
         self._known = known
         self._are_lists = are_bracketed(lines)  # They have no tab, so each line stays one cell.
         self.delimiter = "\t" if self._are_lists else options.delimiter or _find_delimiter(lines, options.quotes, known)
@@ -40,9 +42,9 @@ class BasketLayout:
         if self.fillers:
             rows = [row._replace(cells=["" if cell in self.fillers else cell for cell in row.cells]) for row in rows]
         strangers = 0 if known and options.header is False else _strangers(rows, known)
-        self.titles = _titles(rows, strangers, self.delimiter)
+        self.titles = _titles(rows, strangers, self.delimiter, known)
         self._strangers, rows = strangers - len(self.titles), rows[len(self.titles) :]
-        self.top = rows[0].cells if rows else []
+        self.top, self._below = rows[0].cells if rows else [], rows[1:]
         may_be_header = rows and options.header is not False and (self._strangers or options.header)
         self._slots = _item_places(self.top, rows[1:]) if may_be_header else []
         self.has_header = has_header = bool(self._slots or (rows and options.header))
@@ -71,7 +73,9 @@ class BasketLayout:
         cells = [cell for row in self._items for cell in row if cell]
         if self._are_lists:
             return _find_delimiter(cells, False, ()).strip() or ","
-        if any(sum(map(bool, row)) > 1 for row in self._items) or all(folded(cell) in self._known for cell in cells):
+        if any(sum(map(bool, row)) > 1 for row in self._items) or all(
+            category_key(cell) in self._known for cell in cells
+        ):
             return None
         found = _find_delimiter(cells, False, self._known)
         return found if found != " " or all(cell.replace(" ", "").isdecimal() for cell in cells) else None
@@ -80,6 +84,28 @@ class BasketLayout:
     def names_item_column(self) -> bool:
         """Whether the first line looks like the header of a table such as `order,item`."""
         return not self.has_header and any(map(ITEM_NAME.fullmatch, self.top))
+
+    @property
+    def units_line(self) -> int | None:
+        """The line below a header such as `tid,items`, if it alone has no identifier and its words are its own."""
+        if len(self._below) < 3 or not (self._slots or self.names_item_column):
+            return None
+        first, *rest = self._below
+        if _has_digit(first.cells[0]) or not all(_has_digit(row.cells[0]) for row in rest):
+            return None
+        own, seen = (
+            set(re.findall(r"\w+", category_key(" ".join(cell for row in rows for cell in row.cells))))
+            for rows in ([first], rest)
+        )
+        return first.first_line if own.isdisjoint(seen) else None
+
+    @property
+    def could_be_either(self) -> bool:
+        """Whether these are a few lines of different words, where nothing shows that the first has names."""
+        rows = [row.cells for row in self._below]
+        are_words = all(len({"", *row}) > len(row) and not any(map(_has_digit, row)) for row in rows)
+        is_brief = 0 < len(rows) < FEW_LINES and (2 * len(rows) < FEW_LINES or _lack_columns(rows))
+        return is_brief and are_words and not self.names_item_column
 
     @property
     def is_certain(self) -> bool:
@@ -128,7 +154,9 @@ def _find_delimiter(lines: list[str], quotes: bool, known: Collection[str]) -> s
         rows = filled_rows(lines, delimiter, quotes)
         cells, (width, agreeing) = Counter(cell for row in rows for cell in row.cells if cell), _usual_width(rows)
         even = agreeing * (delimiter in present and width > 1 and agreeing >= max(3, 0.9 * len(rows)))
-        recognised = sum(count * len(cell) for cell, count in cells.items() if folded(cell) in known) if known else 0
+        recognised = (
+            sum(count * len(cell) for cell, count in cells.items() if category_key(cell) in known) if known else 0
+        )
         return even, recognised, delimiter in present, delimiter != " ", cells.total() - len(cells), cells.total()
 
     labels = {match[1] for line in filled if (match := _LABELLED.fullmatch(line))}
@@ -142,35 +170,43 @@ def _ends_in_filler(cells: list[str]) -> bool:
     return len(cells) > 2 and cells[-1] == cells[-2] != "" and cells[-1].lower() in NUMBER_GAPS
 
 
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdecimal, cell))
+
+
 def _words(cells: Iterable[str]) -> list[str]:
     return [cell for cell in cells if cell and not looks_numeric(cell)]
 
 
 def _strangers(rows: list[Row], known: Collection[str]) -> int:
     """How many rows at the top have no word that is seen below: titles, a header, or rare baskets."""
+    key = cache(category_key)
 
     def is_stranger(index: int) -> bool:
         cells, below = rows[index].cells, rows[index + 1 :]
         copies = sum(row.cells == cells for row in below)
-        seen = {cell.lower() for row in below if row.cells != cells for cell in row.cells}
+        seen = {key(cell) for row in below if row.cells != cells for cell in row.cells}
         words = _words(cells) or ([] if below and _words(below[0].cells) else list(filter(None, cells)))
-        return 10 * copies <= len(below) and not any(word.lower() in seen or folded(word) in known for word in words)
+        return 10 * copies <= len(below) and not any(key(word) in seen or key(word) in known for word in words)
 
     return len(list(takewhile(is_stranger, range(min(len(rows), MOST_TITLES)))))
 
 
-def _titles(rows: list[Row], strangers: int, delimiter: str) -> list[Row]:
+def _titles(rows: list[Row], strangers: int, delimiter: str, known: Collection[str]) -> list[Row]:
     """The strangers that are comments, that a blank line or a header sets apart, or that are words above numbers."""
     gaps = [below.first_line > row.last_line + 1 for row, below in pairwise(rows)]
     are_numbers = all(cell.isdecimal() for row in rows[strangers:][:20] for cell in row.cells if cell)
-    count = 0
+    count, comment = 0, _SURE_COMMENT if known else _COMMENT
     for index, row in enumerate(rows[: min(strangers, len(rows) - 1)]):
         is_set_apart = gaps[index] and 4 * sum(gaps[strangers:]) < len(gaps) - strangers
         is_above_header = index + 1 < strangers and _item_places(rows[index + 1].cells, rows[index + 2 :])
         is_prose = are_numbers and strangers < len(rows) and not row.cells[0].isdecimal()
         is_narrow = row.filled == 1 or ((row.filled == 2 or delimiter == " ") and len(row.cells) != len(rows[-1].cells))
-        is_comment = count == index and _COMMENT.match(row.cells[0]) and (is_narrow or " " in row.cells[0])
-        if is_comment or (is_narrow and (is_set_apart or is_above_header or (is_prose and delimiter == " "))):
+        is_comment = count == index and comment.match(row.cells[0]) and (is_narrow or " " in row.cells[0])
+        stands_out = is_set_apart or (is_prose and delimiter == " ")
+        if known:  # A new basket may have only new items, and it still needs its row.
+            stands_out = stands_out and index + 2 < len(rows) and _has_identifiers(rows[index + 1 :], known)
+        if is_comment or (is_narrow and (is_above_header or stands_out)):
             count = index + 1
     return rows[:count]
 
@@ -191,6 +227,25 @@ def _item_places(names: list[str], below: list[Row]) -> list[int]:
 
 
 def _has_identifiers(rows: list[Row], known: Collection[str]) -> bool:
+    return _has_rising_numbers(rows, known) or _has_unique_codes(rows, known)
+
+
+def _has_unique_codes(rows: list[Row], known: Collection[str]) -> bool:
+    """Whether the lines begin with decimal or hexadecimal codes, in any order, that are seen nowhere else."""
+    firsts = [row.cells[0] for row in rows]
+    stem = firsts[0].rstrip(hexdigits + "-") if rows else ""
+    code = re.compile(re.escape(stem) + f"[{hexdigits}-]+")
+    if not 1 < len(set(firsts)) == len(rows) < 2 * sum(map(_has_digit, firsts)) or not all(map(code.fullmatch, firsts)):
+        return False
+    others = [cell for row in rows for cell in row.cells[1:] if cell]
+    if not others or not set(firsts).isdisjoint(others) or any(category_key(first) in known for first in firsts):
+        return False
+    # Among items that are codes too, only their many repeats set the identifiers apart.
+    alike = any(code.fullmatch(cell) and _has_digit(cell) for cell in others)
+    return not alike or (len(rows) >= FEW_LINES and 2 * len(set(others)) <= len(others))
+
+
+def _has_rising_numbers(rows: list[Row], known: Collection[str]) -> bool:
     """Whether the lines begin with rising numbers, or with codes such as T1, T2."""
     firsts = [match for row in rows if (match := _NUMBERED.fullmatch(row.cells[0]))]
     if not rows or len(firsts) < len(rows) or len({match[1] for match in firsts}) > 1:
@@ -201,7 +256,7 @@ def _has_identifiers(rows: list[Row], known: Collection[str]) -> bool:
     others = [cell for row in rows for cell in row.cells[1:] if cell]
     alike = any((match := _NUMBERED.fullmatch(cell)) and match[1] == firsts[0][1] for cell in others)
     return bool(others) and (
-        len(rows) >= FEW_LINES or not (alike or any(folded(first[0]) in known for first in firsts))
+        len(rows) >= FEW_LINES or not (alike or any(category_key(first[0]) in known for first in firsts))
     )
 
 

@@ -67,6 +67,8 @@ def find_columns(
     own_keys = [name for name in cells if _TRANSACTION.fullmatch(name) and name not in keys + items]
     has_key = bool(keys) and not own_keys
     if len(items) == 1 and not given_keys and _lists_items(cells[items[0]], has_key, options, len(names)):
+        if has_key and not options.layout:
+            _refuse_doubtful_lists(table, cells[items[0]], keys)
         return _listed(table, cells[items[0]])
     if len(names) == 2 and ITEM_NAME.fullmatch(names[1]):
         keys = keys or own_keys  # Baskets of one item each.
@@ -149,6 +151,21 @@ def _lists_items(cells: Cells, has_key: bool, options: LayoutOptions, width: int
         return options.layout != "long"
     is_named = ITEM_NAME.fullmatch(cells.name) and re.search("s$|list|basket", cells.name, re.IGNORECASE)
     return bool(list_separator(cells) and (is_named or (not has_key and (options.item or width <= 2))))
+
+
+def _refuse_doubtful_lists(table: Table, cells: Cells, keys: list[str]) -> None:
+    """Beside a key that repeats, `Milk, whole` may be one item. In real lists, what comes first also comes later."""
+    sample, separator = text_sample(cells), list_separator(cells)
+    if not separator or are_bracketed(sample):
+        return
+    parts = [[part.strip() for part in text.split(separator)] for text in sample]
+    items_wander = {first for first, *_ in parts} & {part for _, *later in parts for part in later}
+    if not items_wander or any(map(_TRANSACTION.fullmatch, keys)):
+        example = next(text for text in sample if separator in text)
+        raise DataError(
+            f"{table.label}: {quoted(example)} in column {quoted(cells.name)} could be one item or a list. "
+            "Use --layout long if each row has one item, or --layout baskets if each row is a basket."
+        )
 
 
 def _refuse(table: Table, keys: list[Cells] | None, items: list[str]) -> NoReturn:

@@ -54,8 +54,14 @@ class Reading(NamedTuple):
 def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
     files = [InputFile(path) for path in expand(data)]
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
-    if could_be_lines and not files[0].is_parquet and not reading.columns:
-        layout = BasketLines(files[0], reading).layout
+    is_text = not (options.is_table or files[0].is_parquet or reading.columns)
+    layout = BasketLines(files[0], reading).layout if is_text else None
+    if layout and reading.header is None and (line := layout.units_line):
+        raise DataError(
+            f"{files[0].label}, line {line}: this looks like units, not a basket. If so, delete it or use "
+            f"--skip-rows {line} --no-header; if it is a basket, use --header."
+        )
+    if layout and could_be_lines:
         if layout.is_certain or (options.layout and not layout.names_item_column):
             return BasketInput(table_of_lines(files, reading, run), LINES, {})
         if layout.lacks_header and reading.header is None:
@@ -63,6 +69,11 @@ def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: R
                 f"{files[0].label} seems to have no header, and its lines are all as long. If each is a basket, use "
                 "--layout baskets. For a table or long form, use --no-header, or --header if the first line has "
                 "the names."
+            )
+        if layout.could_be_either and reading.header is None:
+            raise DataError(
+                f"{files[0].label} is too short to show whether its first line is a basket or has column names. "
+                "Use --layout baskets, or --header."
             )
     return BasketInput.of(Table.of_files(files, reading, run), options, run)
 

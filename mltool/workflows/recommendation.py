@@ -11,7 +11,6 @@ from mltool.core.baskets import Baskets, Sets
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.parallel import Result
 from mltool.core.run import Run
-from mltool.core.text import folded
 from mltool.features.basket_layouts import Layout, Listed, Long, Wide
 from mltool.features.schema import SchemaReader
 from mltool.models.file import ModelFile
@@ -20,7 +19,7 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.basket_lines import BasketLines
 from mltool.tables.batch import Batch
-from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.categories import CategorySpec, category_key
 from mltool.tables.cells.cells import Oddity
 from mltool.tables.cells.items import Speller, is_list
 from mltool.tables.files import InputFile, expand
@@ -120,7 +119,7 @@ def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple
     files, stored = [InputFile(path) for path in expand(data)], model.layout
     has_plain_items = not isinstance(stored, Wide) or stored.encoding.is_one_hot
     if has_plain_items and not (files[0].is_parquet or reading.columns) and (not stored.file or stored.file.header):
-        known = set(map(folded, model.items))
+        known = set(map(category_key, model.items))
         lines = BasketLines(files[0], reading, known).layout
         if lines.is_certain or (lines.is_short and not stored.file and not lines.names_item_column):
             return table_of_lines(files, reading, run, known), LINES

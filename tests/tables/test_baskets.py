@@ -21,6 +21,10 @@ def lines(separator=",", form="{1}", baskets=BASKETS):
     return "".join(form.format(number, separator.join(basket)) + "\n" for number, basket in enumerate(baskets, 1))
 
 
+def coded(form, baskets=BASKETS):
+    return "".join(form.format(n * 7919 % 65521, ",".join(basket)) + "\n" for n, basket in enumerate(baskets, 1))
+
+
 def padded(filler=""):
     return [basket + [filler] * (WIDTH - len(basket)) for basket in BASKETS]
 
@@ -54,6 +58,11 @@ FILES = {
     "identifiers": lines(form="T{0},{1}"),
     "identifiers and colons": lines(", ", "{0}: {1}"),
     "identifiers and tabs": lines(form="{0}\t{1}"),
+    "unsorted identifiers": coded("{},{}"),
+    "unsorted codes": coded("T{},{}"),
+    "hexadecimal identifiers": coded("{:04x},{}"),
+    "hexadecimal identifiers and colons": coded("{:04x}: {}"),
+    "full-width letters and full stops": lines().replace("bread", "\uff42read", 3).replace("milk", "milk.", 3),
     "dates first": lines(form="2024-01-01,{1}"),
     "padded": lines(baskets=padded()),
     "padded by R": lines(baskets=padded("NA")),
@@ -124,6 +133,53 @@ def test_numbers_between_blanks(mltool):
 def test_a_few_short_lines(mltool, text):
     found = mltool("rules", write("baskets.txt", text), "--itemsets", "all", "--min-count", 1, "-o", "-").out
     assert itemsets_in(found) == brute_itemsets([line.replace(",", " ").split() for line in text.splitlines()], 1)
+
+
+def test_unsorted_identifiers_before_numbered_items(mltool):
+    numbered = [[str(ITEMS.index(item)) for item in basket] for basket in BASKETS]
+    write("baskets.csv", coded("{},{}", numbered))
+    assert itemsets_in(mltool("rules", "baskets.csv", *ITEMSETS).out) == brute_itemsets(numbered, 4)
+
+
+@pytest.mark.parametrize("first", ["\uff54ea,\uff4aam", "tea.,jam."])
+def test_other_spellings_on_the_first_line_are_no_header(mltool, first):
+    write("baskets.csv", f"{first}\njam,tea\ntea,bread\nbread,jam\ntea,jam\n")
+    found = mltool("rules", "baskets.csv", "--min-count", 1, "--json").json
+    assert (found["transactions"], found["items"]) == (5, 3)
+
+
+@pytest.mark.parametrize("key", ["order", "customer"])
+def test_a_comma_that_may_be_part_of_a_name(mltool, key):
+    write("till.csv", f"{key},items\n" + long('{},"{}, fresh"'))
+    assert "--layout long" in mltool("rules", "till.csv", code=3).err
+    found = mltool("rules", "till.csv", "--layout", "long", *ITEMSETS).out.replace(", fresh", "")
+    assert itemsets_in(found) == brute_itemsets(BASKETS, 4)
+
+
+def test_lists_beside_a_date_that_repeats(mltool):
+    assert_read_right(mltool, write("till.csv", "date,items\n" + lines(form='2024-01-01,"{1}"')))
+
+
+def test_a_few_even_lines_could_be_a_table(mltool):
+    write("few.csv", "tea,cake\nbread,jam\nbread,milk\nbread,milk\n")
+    assert "--layout baskets, or --header" in mltool("rules", "few.csv", code=3).err
+    for option, count in [("--layout=baskets", 4), ("--header", 3)]:
+        assert mltool("rules", "few.csv", option, "--min-count", 1, "--json").json["transactions"] == count
+
+
+@pytest.mark.parametrize("units", ["(no),(list)", "-,text", ",names"])
+@pytest.mark.parametrize("form", ['{0},"{1}"', "{0},{1}"])
+def test_a_row_of_units_is_no_basket(mltool, units, form):
+    write("till.csv", f"tid,items\n{units}\n" + lines(form=form))
+    assert "--skip-rows 2 --no-header" in mltool("rules", "till.csv", code=3).err
+    assert_read_right(mltool, "till.csv", "--skip-rows", 2, "--no-header")
+    assert mltool("rules", "till.csv", "--header", "--json").json["transactions"] == len(BASKETS) + 1
+
+
+@pytest.mark.parametrize(("top", "rows"), [("brand new\n\n", 4), ("#1 lager\n", 3), ("# till 4\n", 2)])
+def test_predict_keeps_a_first_basket_of_new_items(mltool, top, rows):
+    mltool("rules", write("baskets.csv", lines()), "--model", "rules.json")
+    assert len(rows_of(mltool("predict", "rules.json", write("new.csv", top + "jam\nbread,milk\n")).out)) == 1 + rows
 
 
 def test_a_file_of_many_blocks(mltool):
