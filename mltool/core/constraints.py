@@ -2,6 +2,7 @@
 
 import ast
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -63,22 +64,47 @@ class Constraint(VectorExpression):
             case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
                 first, second = self._compile(left, 0), self._compile(right, 0)
                 self._sides += [left, right]
-                if isinstance(relation, ast.Lt | ast.LtE | ast.Eq):
-                    self._margins.append(_margin(first, second, relation))
-                if isinstance(relation, ast.Gt | ast.GtE | ast.Eq):
-                    self._margins.append(_margin(second, first, relation))
+                self._margins += _margins_between(first, second, relation)
                 if isinstance(relation, ast.Eq):
                     self._residuals.append(lambda scope: first(scope) - second(scope))
             case _:
-                truth = self._compile(node, 0)
                 self._sides.append(node)
-                self._margins.append(lambda scope: 1 - truth(scope))
+                self._margins.append(self._miss(node))
+
+    def _miss(self, node: ast.expr) -> Formula:
+        """Zero where a condition holds, and more the further it is from holding."""
+        match node:
+            case ast.BoolOp(op=connective, values=parts):
+                misses, combine = list(map(self._miss, parts)), np.fmin if isinstance(connective, ast.Or) else np.add
+                return lambda scope: reduce(combine, [miss(scope) for miss in misses])
+            case ast.Compare(ops=[_, _, *_]):
+                return self._miss(unchained(node))
+            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
+                margins = _margins_between(self._compile(left, 0), self._compile(right, 0), relation)
+                return lambda scope: sum(np.maximum(margin(scope), 0) for margin in margins)
+            case ast.Call(func=ast.Name(id="all"), args=[condition]):
+                return _summed(self._miss(condition))
+        truth = self._compile(node, 0)
+        return lambda scope: 1 - np.abs(np.sign(truth(scope)))
 
 
 def _is_measurable(comparison: ast.Compare) -> bool:
     sides = (comparison.left, *comparison.comparators)
     has_text = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
     return not has_text and not isinstance(comparison.ops[0], ast.NotEq | ast.In | ast.NotIn)
+
+
+def _summed(formula: Formula) -> Formula:
+    def total(scope: Any) -> Floats:
+        values = np.atleast_2d(formula(scope))
+        return (values if scope.chosen is None else np.where(scope.chosen, values, 0)).sum(axis=1, keepdims=True)
+
+    return total
+
+
+def _margins_between(left: Formula, right: Formula, relation: ast.cmpop) -> list[Formula]:
+    below = [_margin(left, right, relation)] * isinstance(relation, ast.Lt | ast.LtE | ast.Eq)
+    return below + [_margin(right, left, relation)] * isinstance(relation, ast.Gt | ast.GtE | ast.Eq)
 
 
 def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:

@@ -75,3 +75,9 @@ def test_sums_of_any_sign_match_brute_force(mltool, seed):
     goals = ["--maximize", "sum(a)", "--subject-to", limits, "--evaluations", 500, "--json"]
     found = mltool("evolve", "--choose", write_rows("items.csv", [list("abc"), *table]), *goals).json
     assert found["best"]["value"] == gain[allowed].max()
+
+
+def test_all_covers_only_the_chosen_rows(mltool):
+    write("items.csv", "name,value,weight\na,5,1\nb,9,7\nc,3,2\n")
+    goals = ["--maximize", "sum(value)", "--subject-to", "all(weight <= 2)", "--evaluations", 500]
+    assert mltool("evolve", "--choose", "items.csv", *goals, "--json").json["best"]["chosen"] == ["a", "c"]

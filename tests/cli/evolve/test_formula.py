@@ -117,3 +117,12 @@ def test_a_formula_loads_no_table_library():
     done = process("evolve", "--minimize", "x", "--var", "x=0:1", "--evaluations", 9, env=environment, text=True)
     assert "Least x" in done.stdout
     assert not {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()} & {"pyarrow", "pandas", "scipy"}
+
+
+@pytest.mark.parametrize(
+    ("constraint", "optimum"),
+    [("all(v >= 0.9)", 7.2), ("sum(v) >= 7.5 or v[0] < -1", 7.5), ("all(0.9 <= v <= 1) or sum(v) == 7", 7)],
+)
+def test_the_search_finds_its_way_into_a_narrow_or_and_all(mltool, constraint, optimum):
+    problem = ["--minimize", "sum(v)", "--var", "v[8]=0:1", "--subject-to", constraint, "--evaluations", 15_000]
+    assert mltool("evolve", *problem, "--json").json["best"]["value"] == pytest.approx(optimum, abs=1e-3)
