@@ -5,8 +5,9 @@ Every value has a row for each candidate, or one for all, and a column for each 
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,16 @@ class VectorExpression(Expression):
     def is_additive(self) -> bool:
         """Whether each chosen element changes it by an amount of its own."""
         return adds_up(self._tree)
+
+    def compared_texts(self) -> Iterator[tuple[str, str]]:
+        """Each name that is compared with quoted text, and that text."""
+        for comparison in (node for node in ast.walk(self._tree) if isinstance(node, ast.Compare)):
+            sides = [comparison.left, *comparison.comparators]
+            parts = [part for side in sides for part in getattr(side, "elts", [side])]
+            wholes = [part.value if isinstance(part, ast.Subscript) else part for part in parts]
+            names = [self._backticked.get(whole.id, whole.id) for whole in wholes if isinstance(whole, ast.Name)]
+            texts = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+            yield from product(names, texts)
 
     def values(self, scope: Scope) -> Floats:
         return self._computed(self._formula, scope)

@@ -31,6 +31,7 @@ class ChoiceProblem(Problem):
             table.names, lambda name, form: read.setdefault((name, form), self._items.values(name, form))[None]
         )
         self._check_goals(self._scope_of(np.ones((1, count), bool)))
+        goals.check_texts({name: sorted(set(read[name, form])) for name, form in read if form == "text"}, run)
         self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
         self.identity = [count, *map(digest, read.values())]
         self.usual_budget = min(100_000, 100_000_000 // count)

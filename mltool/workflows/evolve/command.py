@@ -66,6 +66,7 @@ class CommandProblem(VariablesProblem, CostlyProblem):
 
     def __init__(self, command: str, timeout: float | None, variables: Variables, goals: Goals, run: Run) -> None:
         super().__init__(variables, goals)
+        goals.check_texts(variables.choices, run)
         self._template, self._timeout = Template(command, variables), timeout or USUAL_TIMEOUT
         self._wanted = [name for name in goals.names if not self.is_plain(name)]
         if not self._wanted:

@@ -49,6 +49,7 @@ class FormulaProblem(VariablesProblem):
 
     def __init__(self, variables: Variables, goals: Goals, run: Run) -> None:
         goals.check_names(variables.by_name, "variable")
+        goals.check_texts(variables.choices, run)
         super().__init__(variables, goals)
         self.identity = list(variables.by_name.values())
         self.usual_budget = min(max(100_000, 10_000 * self.space.width), 200_000_000 // self.space.width)

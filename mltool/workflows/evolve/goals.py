@@ -1,6 +1,6 @@
 """What to minimise or maximise, and subject to what."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -11,8 +11,9 @@ from mltool.core.arrays import Floats
 from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.expressions import Form, Lookup
+from mltool.core.run import Run
 from mltool.core.searcher import Scored
-from mltool.core.text import matching_name
+from mltool.core.text import folded, matching_name
 from mltool.core.vectors import CONSTANTS, Scope, VectorExpression
 
 
@@ -41,6 +42,13 @@ class Goals:
         for name in self.names:
             if name not in CONSTANTS and not matching_name(name, known):
                 raise UsageError(f"there is no {what} {quoted(name)}. {suggestion(name, known)}")
+
+    def check_texts(self, choices: Mapping[str, Collection[str]], run: Run) -> None:
+        """A mistyped text equals nothing, which would switch a penalty or a limit off unseen."""
+        for part in (*self.objectives, *self.constraints):
+            for typed, text in part.compared_texts():
+                if (name := matching_name(typed, choices)) and folded(text) not in map(folded, choices[name]):
+                    run.listener.warn(f"{quoted(name)} is never {quoted(text)}. {suggestion(text, choices[name])}")
 
     def constraints_on(self, is_known: Callable[[str], bool]) -> list[Constraint]:
         return [constraint for constraint in self.constraints if all(map(is_known, constraint.names))]

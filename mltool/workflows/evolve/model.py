@@ -41,6 +41,8 @@ class ModelProblem(VariablesProblem):
         self._chances = {f"probability_{label}": index for index, label in enumerate(target.labels)}
         self._names = [*self._specs, "prediction", *self._chances]
         goals.check_names(self._names, "input or output")
+        levels = {name: spec.levels for name, spec in self._specs.items() if isinstance(spec, CategorySpec)}
+        goals.check_texts(levels | ({"prediction": target.labels} if target.labels else {}), run)
         self.inputs, self.identity = [file.identity], [checksum(file.content), *self.variables.by_name.values()]
         self.usual_budget = min(100_000, max(10_000, 3000 * self.space.width))
 

@@ -172,6 +172,10 @@ class Variables:
         self._genes = dict(zip(self.by_name, map(slice, [0, *ends], ends), strict=False))
         self.space = joined_spaces([variable.domain.space(variable.length or 1) for variable in variables])
 
+    @property
+    def choices(self) -> dict[str, list[str]]:
+        return {name: one.domain.texts for name, one in self.by_name.items() if isinstance(one.domain, Options)}
+
     def decode(self, points: Floats) -> dict[str, Floats]:
         decoded = self.space.decode(points)
         return {name: decoded[:, genes] for name, genes in self._genes.items()}

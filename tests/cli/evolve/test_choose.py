@@ -81,3 +81,10 @@ def test_all_covers_only_the_chosen_rows(mltool):
     write("items.csv", "name,value,weight\na,5,1\nb,9,7\nc,3,2\n")
     goals = ["--maximize", "sum(value)", "--subject-to", "all(weight <= 2)", "--evaluations", 500]
     assert mltool("evolve", "--choose", "items.csv", *goals, "--json").json["best"]["chosen"] == ["a", "c"]
+
+
+def test_a_text_that_no_row_has_gets_a_warning(mltool):
+    write("items.csv", "kind,value\nFood,5\ntool,9\nFood,3\n")
+    problem = ["evolve", "--choose", "items.csv", "--maximize", "sum(value)", "--evaluations", 200, "--subject-to"]
+    assert "'kind' is never 'fod'. Did you mean 'food'" in mltool(*problem, "count(kind == 'fod') <= 1").err
+    assert mltool(*problem, "count(kind == 'food') <= 1").err == ""

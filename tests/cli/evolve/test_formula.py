@@ -126,3 +126,10 @@ def test_a_formula_loads_no_table_library():
 def test_the_search_finds_its_way_into_a_narrow_or_and_all(mltool, constraint, optimum):
     problem = ["--minimize", "sum(v)", "--var", "v[8]=0:1", "--subject-to", constraint, "--evaluations", 15_000]
     assert mltool("evolve", *problem, "--json").json["best"]["value"] == pytest.approx(optimum, abs=1e-3)
+
+
+@pytest.mark.parametrize("penalty", ["mode == '{}'", "Mode in ('slow', '{}')", "order[0] != '{}'"])
+def test_a_text_that_is_no_choice_gets_a_warning(mltool, penalty):
+    problem = ["evolve", "--var", "mode=fast,slow", "--var", "order=fast,slow:permutation", "--evaluations", 50]
+    assert "is never 'fsat'. Did you mean 'fast'" in mltool(*problem, "--minimize", penalty.format("fsat")).err
+    assert "never" not in mltool(*problem, "--minimize", penalty.format("FAST")).err

@@ -39,6 +39,7 @@ def test_a_classifier_is_searched_by_its_probabilities(mltool, churn_model):
     assert (safest["variables"], safest["outputs"]["prediction"]) == ({"age": 18, "city": "Paris"}, "no")
     edge = mltool(*problem, "--minimize", "age", "--subject-to", "prediction == 'yes'").json["best"]
     assert 0.5 < edge["outputs"]["probability_yes"] < 0.55
+    assert "'prediction' is never 'yse'" in mltool(*problem, "--maximize", "prediction == 'yse'").err
 
 
 def test_selection_keeps_the_signal_and_drops_the_noise(mltool, mixes):
