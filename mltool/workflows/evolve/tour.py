@@ -1,5 +1,6 @@
 """`--tour`: the shortest round trip through a table's rows, or the cities of a TSPLIB file."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,8 +93,9 @@ def _coordinate_columns(items: Items, identifier: str | None) -> list[str]:
 def _located(items: Items, names: list[str], run: Run) -> tuple[int, Floats]:
     if len(names) > 3:
         raise UsageError("--coordinates takes at most three columns")
-    latitudes = [name for name in names if name.lower() in _LATITUDES]
-    longitudes = [name for name in names if name.lower() in _LONGITUDES]
+    words = {name: set(re.findall("[a-z]+", name.lower())) for name in names}  # As in `Latitude (deg)`.
+    latitudes = [name for name in names if words[name].intersection(_LATITUDES)]
+    longitudes = [name for name in names if words[name].intersection(_LONGITUDES) and name not in latitudes]
     if not (latitudes and longitudes and len(names) == 2):
         run.listener.note(f"distances are straight lines in {listed(names)}.")
         return distances.STRAIGHT, _in_three_dimensions(np.column_stack(list(map(items.values, names))))

@@ -43,8 +43,9 @@ def test_a_grid_on_any_number_of_threads(mltool, algorithm):
     assert 400 <= one["best"]["value"] < 404
 
 
-def test_latitudes_and_longitudes_give_kilometres(mltool):
-    write("towns.csv", "town,Longitude,Latitude\nParis,2.3522,48.8566\nLondon,-0.1278,51.5074\n")
+@pytest.mark.parametrize("header", ["Longitude,Latitude", "Longitude (deg),Latitude (deg)", "stop_lon,stop_lat"])
+def test_latitudes_and_longitudes_give_kilometres(mltool, header):
+    write("towns.csv", f"town,{header}\nParis,2.3522,48.8566\nLondon,-0.1278,51.5074\n")
     assert length(mltool, "towns.csv") == pytest.approx(2 * 343.6, abs=0.5)
 
 
