@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shlex
 import shutil
@@ -23,14 +24,17 @@ from mltool.workflows.evolve.processes import Ending, Processes
 from mltool.workflows.evolve.variables import Variables
 
 USUAL_TIMEOUT = 600.0
-_SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<")
+_SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<|.*;|.*\}[|>].*")
 _PLACEHOLDER = re.compile(r"\{([^{}\[\]]+)(?:\[(\d+)\])?\}")
+
+# An argument such as --mode={mode}, unlike the braces of JSON or of a script.
+_UNFILLED = re.compile(r"[-\w./=]*(\{[^\W\d]\w*(\[-?\d+\])?(:[.\d]*[defg])?\})[\w./]*")
 
 
 class Template:
     """A command line, split into arguments before any value goes in. Other braces stay as they are."""
 
-    def __init__(self, text: str, variables: Variables) -> None:
+    def __init__(self, text: str, variables: Variables, run: Run) -> None:
         try:
             self._arguments = shlex.split(text)
         except ValueError as error:
@@ -43,7 +47,11 @@ class Template:
                 f"--command runs no shell, so {quoted(operators[0])} would be an argument. Put the line in a script."
             )
         if not _PLACEHOLDER.search(program := self._arguments[0]) and not shutil.which(program):
-            raise DataError(f"--command: {quoted(program)} is not a program that can be run")
+            hint = ". Make it executable, and write ./ before a name in this folder." * os.path.isfile(program)
+            raise DataError(f"--command: {quoted(program)} is not a program that can be run{hint}")
+        self._check_placeholders(variables, run)
+
+    def _check_placeholders(self, variables: Variables, run: Run) -> None:
         found = [match for argument in self._arguments for match in _PLACEHOLDER.finditer(argument)]
         for name, variable in variables.by_name.items():
             uses = [match for match in found if match[1] == name]
@@ -51,6 +59,12 @@ class Template:
                 raise UsageError(f"--command has no {{{name}}}, so the program would never get that variable")
             if beyond := [match[0] for match in uses if int(match[2] or 0) >= (variable.length or 1)]:
                 raise UsageError(f"--command: {beyond[0]} is past the end; elements count from 0")
+            passed = {int(match[2]) for match in uses if match[2]}
+            if all(match[2] for match in uses) and (absent := set(range(variable.length or 1)) - passed):
+                raise UsageError(f"--command has no {{{name}[{min(absent)}]}}, so the program would never get it")
+        for argument in self.fill({name: ["0"] * (one.length or 1) for name, one in variables.by_name.items()}):
+            if unfilled := _UNFILLED.fullmatch(argument):
+                run.listener.caution(f"--command: {unfilled[1]} is no --var, so the program gets it as it is")
 
     def fill(self, words: dict[str, list[str]]) -> list[str]:
         def value(match: re.Match[str]) -> str:
@@ -67,7 +81,7 @@ class CommandProblem(VariablesProblem, CostlyProblem):
     def __init__(self, command: str, timeout: float | None, variables: Variables, goals: Goals, run: Run) -> None:
         super().__init__(variables, goals)
         goals.check_texts(variables.choices, run)
-        self._template, self._timeout = Template(command, variables), timeout or USUAL_TIMEOUT
+        self._template, self._timeout = Template(command, variables, run), timeout or USUAL_TIMEOUT
         self._wanted = [name for name in goals.names if not self.is_plain(name)]
         if not self._wanted:
             raise UsageError("nothing uses what the command prints. Try --minimize output.")

@@ -120,6 +120,7 @@ def test_no_child_outlives_mltool(mltool, stop, code):
     ("command", "code", "message"),
     [("echo {n} | cat", 2, "no shell"), ("echo {m}", 2, "has no {n}"), ("echo '{n}", 2, "quotation"),
      ("./absent {n}", 3, "not a program"), ("echo {n[1]}", 2, "past the end"),
+     ("echo {n}|cat", 2, "no shell"), ("echo {n}; echo 1", 2, "no shell"),
      ("""echo '{"loss": {n}}'""", 3, "no number 'output'")],
 )  # fmt: skip
 def test_a_mistake_in_the_command(mltool, command, code, message):
@@ -144,3 +145,12 @@ def test_a_killed_search_resumes_without_running_anything_again(mltool):
     assert len(runs()) <= len(whole) - kept + 1  # The killed job's last child may still have written its line.
     for suffix in ("json", "csv"):
         assert Path(f"resumed.{suffix}").read_bytes() == Path(f"whole.{suffix}").read_bytes()
+
+
+def test_placeholders_and_variables_must_match(mltool):
+    program("echo 1")
+    problem = ["evolve", "--var", "v[2]=0:1", "--minimize", "output", "--evaluations", 1, "--command"]
+    assert "has no {v[1]}" in mltool(*problem, "./run {v[0]}", code=2).err
+    assert "{mode} is no --var" in mltool(*problem, "./run {v} --mode={mode}").err
+    assert mltool(*problem, """./run {v[0]} {v[1]} '{"a":1}' '{print $1}' '${HOME}' {}""").err == ""
+    assert "write ./" in mltool(*problem, "run {v}", code=3).err
