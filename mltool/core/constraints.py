@@ -21,8 +21,7 @@ class Constraint(VectorExpression):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        is_reduced = isinstance(self._tree, ast.Call) and getattr(self._tree.func, "id", "") in ("any", "all")
-        if not (self.is_condition or is_reduced):
+        if not (self.is_condition or _is_claim(self._tree)):
             raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
         self._margins: list[Formula] = []
         self._residuals: list[Formula] = []
@@ -75,7 +74,7 @@ class Constraint(VectorExpression):
         """Zero where a condition holds, and more the further it is from holding."""
         match node:
             case ast.BoolOp(op=connective, values=parts):
-                misses, combine = list(map(self._miss, parts)), np.fmin if isinstance(connective, ast.Or) else np.add
+                misses, combine = list(map(self._miss, parts)), _either if isinstance(connective, ast.Or) else np.add
                 return lambda scope: reduce(combine, [miss(scope) for miss in misses])
             case ast.Compare(ops=[_, _, *_]):
                 return self._miss(unchained(node))
@@ -88,10 +87,22 @@ class Constraint(VectorExpression):
         return lambda scope: 1 - np.abs(np.sign(truth(scope)))
 
 
+def _is_claim(node: ast.expr) -> bool:
+    match node:
+        case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name(id="any" | "all")):
+            return True
+    return isinstance(node, ast.BoolOp) and all(map(_is_claim, node.values))
+
+
 def _is_measurable(comparison: ast.Compare) -> bool:
     sides = (comparison.left, *comparison.comparators)
     has_text = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
     return not has_text and not isinstance(comparison.ops[0], ast.NotEq | ast.In | ast.NotIn)
+
+
+def _either(miss: Floats, other: Floats) -> Floats:
+    """Zero if one is. Unlike their minimum it falls with both, so a hopeless side cannot hide the other."""
+    return 1 / (np.fmax(1 / miss, 0) + np.fmax(1 / other, 0))
 
 
 def _summed(formula: Formula) -> Formula:
