@@ -121,11 +121,14 @@ def _margins_between(left: Formula, right: Formula, relation: ast.cmpop) -> list
 def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:
     def margin(scope: Any) -> Any:
         low, high = smaller(scope), larger(scope)
-        rounding = ROUNDING * np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0) + 1e-300
+        size = np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0)
+        rounding = ROUNDING * size + 1e-300
         if isinstance(relation, ast.Eq):
             return low - high - rounding - EQUALITY_TOLERANCE
         if isinstance(relation, ast.Lt | ast.Gt):
             return low - high + rounding
-        return low - high - (0 if scope.chosen is None else rounding)  # Items of 0.1 and 0.2 fit in 0.3.
+        return (
+            low - high - (scope.slack * size if scope.chosen is None else rounding)
+        )  # Items of 0.1 and 0.2 fit in 0.3.
 
     return margin

@@ -26,6 +26,7 @@ class Scope(Struct, frozen=True):
     lookup: Lookup
     count: int
     chosen: Mask | None = None
+    slack: float = 0.0  # The share by which rounding may carry a value past its limit.
 
     def __call__(self, name: str, form: Form) -> Any:
         return self.lookup(name, form)

@@ -44,7 +44,7 @@ class CostlyProblem(Problem):
                 raise UsageError(f"{quoted(name)} is a number, so compare it with one that has no quotes")
             return np.array([[found.get(matching_name(name, found) or name, np.nan)] for found in outputs])
 
-        return Scope(lookup, len(points))
+        return Scope(lookup, len(points), slack=plain.slack)
 
     def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
         if not turn.spent:

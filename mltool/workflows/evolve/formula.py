@@ -12,7 +12,9 @@ from mltool.core.text import matching_name
 from mltool.core.vectors import CONSTANTS, Scope
 from mltool.workflows.evolve.goals import Goals, lookup_among
 from mltool.workflows.evolve.problem import Problem
-from mltool.workflows.evolve.variables import Variables
+from mltool.workflows.evolve.variables import Range, Variables
+
+SLACK_OF_WHOLE_NUMBERS = 8e-16  # Three at 0.1 fit in 0.3, and the largest integers still differ.
 
 
 class VariablesProblem(Problem):
@@ -22,13 +24,16 @@ class VariablesProblem(Problem):
         self.variables, self.goals, self.space = variables, goals, variables.space
         self._equalities = [constraint for constraint in goals.constraints_on(self.is_plain) if constraint.has_equality]
         self._reals = np.flatnonzero(self.space.levels == 0)
+        has_reals = any(isinstance(one.domain, Range) and not one.domain.whole for one in variables.by_name.values())
+        self._slack = 0.0 if has_reals else SLACK_OF_WHOLE_NUMBERS
 
     def is_plain(self, name: str) -> bool:
         return name in CONSTANTS or matching_name(name, self.variables.by_name) is not None
 
     def plain_scope(self, points: Floats) -> Scope:
         known, decoded = self.variables.by_name, self.variables.decode(points)
-        return Scope(lookup_among(known, lambda name, form: known[name].values(decoded[name], form)), len(points))
+        lookup = lookup_among(known, lambda name, form: known[name].values(decoded[name], form))
+        return Scope(lookup, len(points), slack=self._slack)
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         def residuals(points: Floats) -> Floats:

@@ -114,7 +114,7 @@ class ModelProblem(VariablesProblem):
                 )
             return predictions[:, [target.positive_class or 0]]
 
-        return Scope(lookup_among(self._names, values), len(points))
+        return Scope(lookup_among(self._names, values), len(points), slack=plain.slack)
 
     def details(self, point: Floats) -> dict[str, Any]:
         labels, [predicted] = self._model.target.labels, self._predict(point[None]).tolist()

@@ -133,3 +133,9 @@ def test_a_text_that_is_no_choice_gets_a_warning(mltool, penalty):
     problem = ["evolve", "--var", "mode=fast,slow", "--var", "order=fast,slow:permutation", "--evaluations", 50]
     assert "is never 'fsat'. Did you mean 'fast'" in mltool(*problem, "--minimize", penalty.format("fsat")).err
     assert "never" not in mltool(*problem, "--minimize", penalty.format("FAST")).err
+
+
+@pytest.mark.parametrize(("limit", "most"), [("0.1*n <= 0.3", 3), ("0.1*n < 0.3", 2), ("n + 9e14 <= 9e14 + 5", 5)])
+def test_rounding_does_not_cost_a_whole_number(mltool, limit, most):
+    problem = ["--maximize", "n", "--var", "n=0:9:int", "--subject-to", limit, "--evaluations", 200]
+    assert mltool("evolve", *problem, "--json").json["best"]["value"] == most
