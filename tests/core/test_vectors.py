@@ -56,7 +56,7 @@ def test_row_expressions_have_neither_vectors_nor_constants():
 @pytest.mark.parametrize(
     ("text", "excess"),
     [("x <= 3", [0, 2]), ("v >= 1", [0, 3]), ("3 <= x <= 4", [1, 1]), ("x == 2", [0, 3]), ("x != 2", [1, 0]),
-     ("x >= 4 and v[0] >= 1", [2, 1]), ("x < 1 or x > 4", [1, 0]), ("all(v > 0)", [0, 1])],
+     ("x >= 4 and v[0] >= 1", [2, 1]), ("x < 1 or x > 4", [2 / 3, 0]), ("all(v > 0)", [0, 1])],
 )  # fmt: skip
 def test_a_constraint_measures_its_excess(text, excess):
     np.testing.assert_allclose(np.maximum(Constraint(text).margins(scope()), 0).sum(axis=1), excess, atol=2e-6)
