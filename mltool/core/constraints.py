@@ -127,8 +127,7 @@ def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:
             return low - high - rounding - EQUALITY_TOLERANCE
         if isinstance(relation, ast.Lt | ast.Gt):
             return low - high + rounding
-        return (
-            low - high - (scope.slack * size if scope.chosen is None else rounding)
-        )  # Items of 0.1 and 0.2 fit in 0.3.
+        slack = scope.slack * size if scope.chosen is None else rounding  # Items of 0.1 and 0.2 fit in 0.3.
+        return low - high - slack
 
     return margin
