@@ -91,6 +91,11 @@ def test_pandas_reads_the_parts_as_it_wrote_the_whole(mltool):
     pd.testing.assert_frame_equal(part, frame.loc[part.index])
 
 
+def test_the_cell_that_is_no_time_is_the_one_named(mltool):
+    error = mltool("split", write("a.csv", "n,t\nx,3\ny,oops\nz,2\n"), "--time", "t", code=3).err
+    assert "line 3: column 't' has text such as 'oops'" in error
+
+
 def test_a_stale_part_is_named(mltool, split):
     split(customers())
     assert "splits/validation.csv" in mltool("split", "all.csv", "--ratios", "80,20").err

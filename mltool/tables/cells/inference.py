@@ -11,8 +11,7 @@ from mltool.core.text import folded
 from mltool.tables.cells.categories import CategorySpec, infer_categories
 from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.cells.dates import DateSpec, infer_dates
-from mltool.tables.cells.gaps import NUMBER_GAPS
-from mltool.tables.cells.numbers import NumberSpec, infer_numbers
+from mltool.tables.cells.numbers import NumberSpec, Survey, infer_numbers
 from mltool.tables.cells.words import TextSpec, infer_words, is_prose
 
 Spec: TypeAlias = NumberSpec | CategorySpec | DateSpec | TextSpec
@@ -64,7 +63,7 @@ def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
     """For a column that has to be numbers or dates."""
     typed = infer_ordered(cells, given) or (cells.is_usable and _padded_numbers(cells))
     if not typed:
-        example, place = cells.example(~cells.distinct.among(NUMBER_GAPS))
+        example, place = cells.example(Survey.of(cells).words)
         raise DataError(f"{place}: column {quoted(cells.name)} has text such as {quoted(example)}, but {purpose}")
     assert isinstance(typed.column, Numbers)
     return typed.column
