@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Codes, Floats, Ints, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Mask, starts_of
 from mltool.core.dataset import Categories, Words
 from mltool.kernels import sparse
 
@@ -31,6 +31,10 @@ class Indicators(Struct, frozen=True):
             return cls(starts_of(ids >= 0), ids[ids >= 0], len(kept))
         ids = renumbering(kept, len(column.vocabulary))[column.ids]
         return cls(starts_of(ids >= 0)[column.starts], ids[ids >= 0], len(kept))
+
+    @classmethod
+    def of_mask(cls, mask: Mask) -> "Indicators":
+        return cls(starts_of(mask), np.zeros(np.count_nonzero(mask), np.int32), 1)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Indicators"], rows: int) -> "Indicators":

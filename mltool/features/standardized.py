@@ -1,5 +1,6 @@
 """The view for models that weigh their inputs: numbers centred and scaled, the rest as indicators."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,22 +15,45 @@ from mltool.features.indicators import Indicators
 GAP_LEVEL = "(gap)"
 
 
-class Design(Struct, frozen=True):
-    """A matrix whose columns are the numbers and then the indicators. Results have a row for each output."""
+class Design(Struct, frozen=True, dict=True):
+    """A matrix whose columns are the numbers and then the indicators. Results have a row for each output.
 
-    numbers: Floats  # A row for each number column.
+    Numbers are scaled when they are first used, so working in blocks never copies a large table whole.
+    """
+
+    unscaled: list[Floats]
+    centres: Floats
+    scales: Floats
     indicators: Indicators
-    origins: Floats  # Where the user's zero lies on each number's scale.
 
     def __len__(self) -> int:
         return len(self.indicators)
 
     @property
     def width(self) -> int:
-        return len(self.numbers) + self.indicators.width
+        return len(self.unscaled) + self.indicators.width
+
+    @property
+    def origins(self) -> Floats:
+        """Where the user's zero lies on each number's scale."""
+        return -self.centres / self.scales
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """A row for each number column."""
+        scaled = np.empty((len(self.unscaled), len(self)))
+        for values, centre, scale, row in zip(self.unscaled, self.centres, self.scales, scaled, strict=True):
+            np.subtract(values, centre, out=row)
+            row /= scale
+        scaled[np.isnan(scaled)] = 0
+        return scaled
 
     def block(self, rows: slice) -> "Design":
-        return Design(self.numbers[:, rows], self.indicators.block(rows), self.origins)
+        if rows.stop - rows.start == len(self):
+            return self
+        return Design(
+            [values[rows] for values in self.unscaled], self.centres, self.scales, self.indicators.block(rows)
+        )
 
     def product(self, weights: Floats) -> Floats:
         scores = weights[:, : len(self.numbers)] @ self.numbers
@@ -107,19 +131,13 @@ class Standardized(View, frozen=True):
 
     def encode(self, dataset: Dataset) -> Design:
         numbers, discrete = _parts(dataset)
-        scaled = np.empty((len(numbers), len(dataset)))
-        parts = []
-        summaries = zip(numbers, scaled, self.centres, self.scales, self.has_gaps, strict=True)
-        for column, row, centre, scale, has_gaps in summaries:
-            np.subtract(column.values, centre, out=row)
-            row /= scale
-            gaps = np.isnan(row)
-            row[gaps] = 0
-            if has_gaps:
-                gap_level = Categories(column.name, gaps.astype(np.int32) - 1, [GAP_LEVEL])
-                parts.append(Indicators.of(gap_level, np.zeros(1, np.int32)))
+        if not len(numbers) == len(self.centres) == len(self.scales):
+            raise ValueError("the scales do not match the columns")
+        with_gaps = (column for column, has_gaps in zip(numbers, self.has_gaps, strict=True) if has_gaps)
+        parts = [Indicators.of_mask(np.isnan(column.values)) for column in with_gaps]
         parts += [Indicators.of(column, kept) for column, kept in zip(discrete, self.levels, strict=True)]
-        return Design(scaled, Indicators.side_by_side(parts, len(dataset)), -self.centres / self.scales)
+        indicators = Indicators.side_by_side(parts, len(dataset))
+        return Design([column.values for column in numbers], self.centres, self.scales, indicators)
 
     def terms(self, dataset: Dataset) -> list[str]:
         """A name for each column of the design."""

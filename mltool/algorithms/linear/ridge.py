@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Annotated, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from mltool.algorithms.linear.descent import BLOCK_ROWS, MAX_GRAM_WIDTH, descend, row_weights
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import SquaredLoss
-from mltool.core.arrays import blocks
+from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Task
 from mltool.core.learner import Encoded, Learner
 from mltool.core.run import Run
@@ -59,9 +60,14 @@ def _solve_exactly(data: Encoded[Design], penalties: list[float], run: Run) -> I
     """One eigendecomposition serves every penalty."""
     weights = row_weights(data)
     mean = np.average(data.y, weights=weights)
-    totals, moments = data.x.column_sums(np.vstack([weights, weights * (data.y - mean)]))
+
+    def sums_of(rows: slice) -> Floats:
+        x, own = data.x.block(rows), weights[rows]
+        return np.vstack([x.column_sums(np.vstack([own, own * (data.y[rows] - mean)])), x.gram(own)])
+
+    sums = reduce(np.add, run.map(sums_of, blocks(len(weights), BLOCK_ROWS)))
+    totals, moments, gram = sums[0], sums[1], sums[2:]
     centres = totals / weights.sum()
-    gram = sum(run.map(lambda rows: data.x.block(rows).gram(weights[rows]), blocks(len(weights), BLOCK_ROWS)))
     spreads, axes = np.linalg.eigh(gram - np.outer(centres, totals))
     for penalty in penalties:
         solution = axes @ (axes.T @ moments / (np.maximum(spreads, 0) + penalty))
