@@ -60,7 +60,7 @@ def test_damage_gives_exit_3_or_the_right_answer(mltool, saved, data):
 @pytest.mark.parametrize(
     ("array", "value"),
     [("lefts", 10**6), ("lefts", -1), ("lefts", 2), ("features", 99), ("features", -1), ("set_indices", 99),
-     ("roots", 10**6), ("outputs", 1), ("weights", 0), ("lefts", 2**40), ("values", "x")],
+     ("roots", 10**6), ("outputs", 1), ("outputs", 2**31 - 1), ("weights", 0), ("lefts", 2**40), ("values", "x")],
 )  # fmt: skip
 def test_no_bad_index_reaches_a_kernel(mltool, saved, array, value):
     model = json.loads(saved)

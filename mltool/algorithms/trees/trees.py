@@ -45,7 +45,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
     def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
         """`start` plus every tree's value, with a row for each output."""
         _require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
-        _require(self.outputs.max(initial=0) + self.values.shape[1] <= len(start), "an output does not exist")
+        _require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")
         rows = len(features[0].values)
         nodes = astuple(self)[2:]
         scores = np.empty((len(start), rows))
