@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Codes, Floats, Mask, are_whole
 from mltool.core.dataset import Dates, Numbers
-from mltool.features.roles import is_text_identifier, reason_to_set_aside
+from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
 from mltool.features.target import relabelled
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -93,19 +93,12 @@ def tidy(original: Cells, given: str | None, relabel: Mapping[str, str]) -> Tidy
     if typed := infer_ordered(cells, given):
         assert isinstance(typed.column, Numbers)
         kind, values, oddities = kind_of(typed.spec), _with_nulls(typed.column.values), typed.oddities
-        if not isinstance(typed.column, Dates) and reason_to_set_aside(typed.column) in ("identifier", "row number"):
+        if not isinstance(typed.column, Dates) and reason_to_set_aside(typed.column) in (IDENTIFIER, ROW_NUMBER):
             kind = "identifier"
-        if (
-            (cells.is_date or cells.is_number)
-            and values.null_count == cells.values.null_count
-            and (cells.is_date or not pa.types.is_float64(cells.values.type))
-        ):
-            return Tidy(
-                kind,
-                values if kind != "date" and pa.types.is_integer(cells.values.type) and not given else cells.values,
-                {},
-                [],
-            )
+        is_integer, is_float32 = pa.types.is_integer(cells.values.type), pa.types.is_float32(cells.values.type)
+        if (cells.is_date or is_integer or is_float32) and values.null_count == cells.values.null_count:
+            # A file's own type is kept where no cell changed. Plain integers are widened as in text files.
+            return Tidy(kind, values if is_integer and kind != "date" and not given else cells.values, {}, [])
     else:
         kind, values, oddities = *_text(cells, given), []
     column = Tidy(kind, values, {"cells made gaps": original.filled - (len(values) - values.null_count)}, oddities)
@@ -119,8 +112,9 @@ def _text(cells: Cells, given: str | None) -> tuple[str, Values]:
     if cells.values.type == pa.bool_():
         return "category", cells.values
     texts, codes, _ = cells.distinct
-    if given == "text" or (not given and (is_prose(cells) or is_text_identifier(cells))):
-        kind = "text" if given or is_prose(cells) else "identifier"
+    is_text = given == "text" or (not given and is_prose(cells))
+    if is_text or (not given and is_text_identifier(cells)):
+        kind = "text" if is_text else "identifier"
         return kind, arrow.take_or_null(arrow.without(texts, cells.distinct.among(TEXT_GAPS)), codes)
     spec, column, _ = infer_categories(cells)
     return "category", arrow.take_or_null(arrow.strings(spec.levels), column.codes)

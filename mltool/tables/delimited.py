@@ -147,16 +147,16 @@ class DelimitedSource:
         if len(self.names) == 1:  # A blank line is then a gap, unless nothing follows it.
             return np.flatnonzero(~trailing)
         # pandas writes a row of gaps in this way, and predictions may be matched to rows by position.
-        if self._options.like and self._has_separators(batch.take(np.flatnonzero(blank & ~trailing))):
+        if self._options.like and self._has_separators(batch.records, np.flatnonzero(blank & ~trailing)):
             self._listener.warn(f"{self.label}: rows of bare separators were skipped, and have no prediction")
         if header := (self.format.header or b"").rstrip(b"\r\n"):
             spellings = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
             blank |= arrow.is_in(batch.records, [spelling.decode() for spelling in spellings])
         return np.flatnonzero(~blank)
 
-    def _has_separators(self, batch: Batch) -> bool:
+    def _has_separators(self, records: arrow.Values, rows: Ints) -> bool:
         delimiter = self._layout.delimiter.strip().encode()
-        return bool(delimiter) and delimiter in bytes(arrow.concatenated_bytes(batch.records))
+        return bool(delimiter) and delimiter in bytes(arrow.concatenated_bytes(arrow.take(records, rows)))
 
 
 def _whole(column: Any) -> arrow.Values:

@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import PurePath
 from typing import IO, Any
 
@@ -74,11 +74,9 @@ class _LeftOpen:
         self.flush()
 
 
-@contextmanager
-def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> AbstractContextManager[Any]:
     """Yields the function that writes prepared batches, of which there must be at least one."""
-    with (_parquet_writer if format.parquet else _text_writer)(file, format, names) as write:
-        yield write
+    return _parquet_writer(file) if format.parquet else _text_writer(file, format, names)
 
 
 @contextmanager
@@ -101,7 +99,7 @@ def _text_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Itera
 
 
 @contextmanager
-def _parquet_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+def _parquet_writer(file: IO[bytes]) -> Iterator[Any]:
     from pyarrow import parquet
 
     writers: list[Any] = []
