@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, View
 from mltool.core.run import Run
 from mltool.validation.folds import Fold, enough_folds
@@ -35,9 +37,13 @@ class Fitted:
 
 def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
     """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
+    if dataset.weights is not None and not learner.weighs_rows:
+        raise UsageError(
+            f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight, or use another."
+        )
     settled = learner
     if learner.undecided and held_out is None:
-        settled = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6)).settled
+        settled = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6)).settled
         run = run.child("final", 0.4)
     view = learner.fit_view(dataset)
     check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)

@@ -15,11 +15,23 @@ class Entry(NamedTuple):
 
 
 REGISTRY = {
+    # Ensembles
     "auto": Entry("ensembles", "ensembles.auto:Auto"),
     "boosting": Entry("ensembles", "ensembles.boosting:Boosting"),
+    # Trees
+    # Linear
     "linear": Entry("linear", "linear.least_squares:LeastSquares"),
     "ridge": Entry("linear", "linear.ridge:Ridge"),
     "logistic": Entry("linear", "linear.logistic:Logistic"),
+    # Discriminants
+    # Bayes
+    # Instances
+    # Support vectors
+    # Semi-supervised
+    # Neural networks
+    # Forecasting
+    # Reinforcement
+    # Others
     "baseline": Entry("baseline", "baseline.baseline:Baseline"),
     "eclat": Entry("rules", "rules.eclat:Eclat"),
     "apriori": Entry("rules", "rules.apriori:Apriori"),

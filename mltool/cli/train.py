@@ -66,6 +66,12 @@ def train(
     settings: Annotated[
         list[str] | None, _search("-s", "--set", metavar="NAME=VALUE", help="A setting of the algorithm. Repeatable.")
     ] = None,
+    metric: Annotated[
+        str | None, _search("--metric", metavar="NAME", help="What choices optimise; log_loss or rmse unless given.")
+    ] = None,
+    time_limit: Annotated[
+        float | None, _search("--time-limit", metavar="SECONDS", help="End on time, with the best model so far.")
+    ] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -101,7 +107,9 @@ def train(
         group,
         time,
     )
-    options = TrainOptions(data_options, algorithm, pairs(settings, "--set", "NAME=VALUE"), cv, repeats, require or [])
+    options = TrainOptions(
+        data_options, algorithm, pairs(settings, "--set", "NAME=VALUE"), cv, repeats, require or [], metric, time_limit
+    )
     training = training_for(
         options, None if validation is None else lambda schema: open_for(schema, validation, reading, run)
     )

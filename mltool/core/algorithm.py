@@ -4,6 +4,16 @@ from typing import ClassVar
 from msgspec import Struct
 
 
+class Tune(Struct, frozen=True):
+    """Marks a setting that `--tune` searches: a number between these limits, or any value of a choice.
+
+    A positive range that spans a factor of ten is searched by its logarithm.
+    """
+
+    low: float = 0
+    high: float = 0
+
+
 class Algorithm(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The settings of a registry entry. Its docstring and field descriptions are its help."""
 

@@ -50,6 +50,7 @@ class Exhibit(Struct, frozen=True):
     key: str
     title: str
     rows: list[dict[str, str | float | None]]
+    shown: int = 10  # Rows in the terminal. JSON has them all.
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,6 +70,7 @@ class Learner(Algorithm, frozen=True):
     tasks: ClassVar[Set[str]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
     example = "mltool train data.csv -t y -o model.json"
     view: ClassVar[type[View]]
+    weighs_rows: ClassVar[bool] = True  # Otherwise weights are refused.
 
     def fit_view(self, dataset: Dataset) -> View:
         return self.view.fit(dataset)

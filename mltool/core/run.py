@@ -1,7 +1,10 @@
-"""What a job needs besides its data: a seed, a thread budget, and someone to tell."""
+"""What a job needs besides its data: a seed, threads, a deadline, a goal, and someone to tell."""
 
+import math
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct, field
@@ -11,16 +14,39 @@ from mltool.core.listener import Listener
 from mltool.core.parallel import Item, Result, ordered_map
 
 
+class Goal(Struct, frozen=True):
+    """What choices made on held-out rows optimise. With no metric, that is the log loss or the squared error."""
+
+    metric: str | None = None
+    positive: int | None = None
+    transform: Literal["log", "log1p"] | None = None  # How the dataset's target was made from the user's.
+
+
 class Run(Struct, frozen=True):
     seed: int = 0
     threads: int = 1
     listener: Listener = field(default_factory=Listener)
     share: float = 1.0  # How much of the progress bar this part of the job fills.
+    deadline: float = math.inf  # By `time.monotonic`.
+    goal: Goal = Goal()
 
     def child(self, key: object, share: float = 1.0) -> "Run":
         """A run whose seed depends only on this seed and the key, so the order of work never matters."""
         seed = zlib.crc32(f"{self.seed}/{key}".encode())
         return replace(self, seed=seed, share=self.share * share)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def is_late(self) -> bool:
+        """A loop that improves a model stops here, and keeps what it has."""
+        return self.seconds_left <= 0
+
+    def within(self, part: float) -> "Run":
+        """This run, with only a part of the time that is left."""
+        return replace(self, deadline=time.monotonic() + part * self.seconds_left)
 
     def random(self) -> "np.random.Generator":
         return np.random.default_rng(self.seed)
@@ -39,7 +65,11 @@ class Run(Struct, frozen=True):
         return ordered_map(work, items, self.threads)
 
     def each(self, work: Callable[[Item, "Run"], Result], items: Sequence[Item]) -> list[Result]:
-        """Run whole sub-jobs side by side, each with its own seed and its part of the threads."""
-        threads = max(1, self.threads // len(items))
-        runs = [replace(self.child(index, 1 / len(items)), threads=threads) for index in range(len(items))]
-        return list(self.map(lambda index: work(items[index], runs[index]), range(len(items))))
+        """Run whole sub-jobs side by side, each with its own seed and its part of the threads and the time."""
+        shared = replace(self, threads=max(1, self.threads // len(items)))
+
+        def start(index: int) -> Result:
+            waves = -(-len(items) // self.threads) - index // self.threads
+            return work(items[index], shared.child(index, 1 / len(items)).within(1 / waves))
+
+        return list(self.map(start, range(len(items))))

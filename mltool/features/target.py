@@ -56,9 +56,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         return y if self.transform is None else np.log(y) if self.transform == "log" else np.log1p(y)
 
     def from_model(self, outputs: Floats) -> Floats:
-        if self.transform is None:
-            return outputs
-        return (np.exp if self.transform == "log" else np.expm1)(np.minimum(outputs, 230))
+        return untransformed(outputs, self.transform)
 
     def check_threshold(self, threshold: float | None) -> None:
         if threshold is not None and self.positive is None:
@@ -87,6 +85,10 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         codes[codes == GAP] = np.nan
         codes[unseen] = len(self.labels) + np.arange(len(new_labels))
         return Truth(cells.distinct.spread(codes, np.nan), new_labels, [])
+
+
+def untransformed(values: Floats, transform: Literal["log", "log1p"] | None) -> Floats:
+    return values if transform is None else (np.exp if transform == "log" else np.expm1)(np.minimum(values, 230))
 
 
 def _class_of(label: str, classes: CategorySpec) -> int:

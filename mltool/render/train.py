@@ -16,7 +16,6 @@ from mltool.workflows.requirements import Outcome
 from mltool.workflows.train import Feature, TrainResult
 
 NAMES_WIDTH = 90
-MOST_EXHIBIT_ROWS = 10
 
 
 def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
@@ -84,7 +83,7 @@ def draw_exhibits(page: Page, exhibits: list[Exhibit]) -> None:
         page.table(
             [key.replace("_", " ") for key in exhibit.rows[0]],
             [list(row.values()) for row in exhibit.rows],
-            MOST_EXHIBIT_ROWS,
+            exhibit.shown,
         )
 
 

@@ -20,6 +20,7 @@ from mltool.models.profile import profile_of
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.metrics import METRICS
+from mltool.workflows.aims import aimed, limited
 from mltool.workflows.assessment import Assessment, Scores, baseline_score, headline, score
 from mltool.workflows.columns import Ignored
 from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation, fit_and_estimate
@@ -37,6 +38,8 @@ class TrainOptions(Struct, frozen=True):
     cv: int | None = None
     repeats: int = 1
     require: list[str] = field(default_factory=list)
+    metric: str | None = None
+    time_limit: float | None = None
 
 
 class Feature(Struct, frozen=True):
@@ -79,9 +82,11 @@ class Training:
             raise UsageError("--repeats needs --cv, and cannot reshuffle folds that follow --time")
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel, TrainResult]:
+        run = limited(run, self._options.time_limit)
         prepared = prepare(table, self._options.data, run)
         dataset, target = prepared.dataset, prepared.target
         self._check_task(prepared)
+        run = aimed(run, target, self._options.metric)
         self._requirements.check_names([*METRICS[target.task], "rows"])
         validation = self._open_validation and self._open_validation(prepared.schema)
         if validation:  # Missing columns are better found before the training than after.

@@ -12,6 +12,7 @@ from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.settings import describe
 from mltool.core.algorithm import Algorithm
 from mltool.core.dataset import Categories, Dataset, Numbers, Task
+from mltool.core.errors import UsageError
 from mltool.core.run import Run
 from mltool.models.codec import from_plain, to_plain
 from tests.helpers import dataset_of, mixed_dataset
@@ -85,6 +86,10 @@ def test_degenerate_tables(name, classes, rows):
 def test_weights_count(name, classes):
     x, y = np.arange(200.0)[:, None] // 2 % 5, np.arange(200) % 2
     dataset = dataset_of(x, y, classes, weights=np.where(y == 1, 1.8, 0.2))
+    if not load(name, Algorithm).weighs_rows:
+        with pytest.raises(UsageError, match=f"{name} cannot weigh rows"):
+            train(name, dataset)
+        return
     assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(0.9, abs=0.03)
 
 

@@ -116,6 +116,8 @@ class Boosting(Learner, frozen=True):
             sizes = np.add.reduce(grower.on_shards(lambda index: shards[index].differentiate(loss)))
             yield [add_tree(output, size) for output, size in enumerate(sizes)]
             run.advance(1 / self.trees)
+            if run.is_late:
+                return
 
     def _until_no_gain(self, rounds: Iterator[list[Grown]], held_out: Shard, loss: losses.Loss) -> list[list[Grown]]:
         patience = max(10, 2.5 / self.learning_rate)

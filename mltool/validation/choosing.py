@@ -1,0 +1,30 @@
+"""The one measure by which settings, blends and stopping points are chosen on held-out rows."""
+
+import numpy as np
+
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.run import Goal
+from mltool.features.target import untransformed
+from mltool.validation.metrics import METRICS, chance_of_truth, classification_measure, log_losses, regression_measure
+
+
+def row_losses(y: Floats, predictions: Floats) -> Floats:
+    """The log loss or the squared error of each row."""
+    if predictions.shape[1] > 1:
+        return log_losses(chance_of_truth(y.astype(np.int64), predictions))
+    return np.square(predictions[:, 0] - y)
+
+
+def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
+    """Lower is better, whatever the metric. One that is undefined on these rows is infinite."""
+    if goal.metric is None:
+        return float(np.average(row_losses(dataset.y, predictions), weights=dataset.weights))
+    if dataset.classes:
+        y = dataset.y.astype(np.int64)
+        measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
+    else:
+        measure = regression_measure(*(untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0])))
+    weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
+    value = float(measure(weights[None])[goal.metric][0])
+    return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value

@@ -1,0 +1,28 @@
+"""`--time-limit` and `--metric`, as a run carries them."""
+
+import math
+import time
+
+from msgspec.structs import replace
+
+from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.run import Goal, Run
+from mltool.features.target import Target
+from mltool.validation.metrics import METRICS
+
+LEARNING_SHARE = 0.93  # The rest of a time limit is for starting, scoring and saving.
+
+
+def limited(run: Run, seconds: float | None) -> Run:
+    if seconds is None:
+        return run
+    if not 0 < seconds < math.inf:
+        raise UsageError("--time-limit must be a number of seconds above 0")
+    return replace(run, deadline=time.monotonic() + LEARNING_SHARE * seconds)
+
+
+def aimed(run: Run, target: Target, metric: str | None) -> Run:
+    name = metric and metric.lower().replace("-", "_")
+    if name is not None and name not in (known := METRICS[target.task]):
+        raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")
+    return replace(run, goal=Goal(name, target.positive_class, target.transform))
