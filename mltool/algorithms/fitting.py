@@ -38,9 +38,7 @@ class Fitted:
 def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
     """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
     if dataset.weights is not None and not learner.weighs_rows:
-        raise UsageError(
-            f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight, or use another."
-        )
+        raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
     settled = learner
     if learner.undecided and held_out is None:
         settled = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6)).settled
