@@ -63,6 +63,10 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return []
 
+    def kept_rows(self) -> int:
+        """How many training rows could be read back from this model's own arrays, not counting its members'."""
+        return 0
+
 
 class Learner(Algorithm, frozen=True):
     """An algorithm that `train` runs."""

@@ -29,6 +29,9 @@ class Hierarchy(ChosenClusters, frozen=True):
         require_match(self.points.shape == (*self.labels.shape, self.centres.shape[1]), "points and labels")
         require_match(0 <= self.labels.min() <= self.labels.max() < len(self.centres), "labels and centres")
 
+    def kept_rows(self) -> int:
+        return len(self.points)
+
     def assign(self, x: Floats) -> Ints:
         return self.labels[Distances(self.points).nearest(x)]
 

@@ -30,6 +30,9 @@ class SammonMap(Structure, frozen=True):
         require_match(self.points.ndim == self.places.ndim == 2 and len(self.points) == len(self.places), "points")
         require_match(1 <= self.places.shape[1] <= 3, "dimensions")
 
+    def kept_rows(self) -> int:
+        return len(self.points)
+
     def outputs(self) -> dict[str, type]:
         return {f"sammon{index + 1}": float for index in range(self.places.shape[1])}
 
