@@ -62,13 +62,14 @@ class Model:
         data: Data,
         *,
         probabilities: bool = False,
+        extras: bool = False,
         keep: Names | None = None,
         threshold: float | None = None,
         threads: int | None = None,
     ) -> pd.DataFrame:
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
         kept = None if keep is None else _names(keep)
-        options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold))
+        options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold), extras=extras)
         with _running(0, threads) as run:
             prediction = RowPrediction(self._model, _table(data, ReadOptions(), run, self._model.schema.file), options)
             frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()

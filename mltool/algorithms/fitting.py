@@ -31,6 +31,9 @@ class Fitted:
 
         return np.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), PREDICTION_BLOCK))))
 
+    def extras(self, dataset: Dataset) -> dict[str, Floats]:
+        return self.model.extras(self.view.encode(dataset))
+
     def describe(self, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return self.model.describe(self.view, dataset, labels)
 

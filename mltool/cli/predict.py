@@ -24,6 +24,9 @@ def predict(
         bool, option("--probabilities", help="Add probability_LABEL for each class or cluster.")
     ] = False,
     threshold: Threshold = None,
+    extras: Annotated[
+        bool, option("--extras", help="Add the model's own columns, such as lda's coordinates or a std.")
+    ] = False,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -40,7 +43,7 @@ def predict(
 
     file, options = (
         ModelFile(model),
-        PredictOptions(None if keep is None else names(keep), name, probabilities, threshold),
+        PredictOptions(None if keep is None else names(keep), name, probabilities, threshold, extras=extras),
     )
     prediction = open_prediction(file, data, reading, options, run)
     result = write_prediction(prediction, Output(output, [file.identity, *prediction.files]), run)

@@ -60,6 +60,10 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         """A row for each row of `x`: a probability for each class, or one value."""
         raise NotImplementedError
 
+    def extras(self, x: Any) -> dict[str, Floats]:
+        """The columns that `predict --extras` adds, such as coordinates."""
+        return {}
+
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return []
 

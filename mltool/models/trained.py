@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mltool.algorithms.fitting import Fitted
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Column
+from mltool.core.dataset import Column, Dataset
 from mltool.core.errors import DataError
 from mltool.core.run import Run
 from mltool.features.schema import Schema
@@ -37,6 +37,9 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
     def predict(self, columns: list[Column], rows: int, run: Run | None = None) -> Floats:
         raise NotImplementedError
 
+    def extras(self, columns: list[Column], rows: int) -> dict[str, Floats]:
+        return self.fitted.extras(Dataset.unlabelled(columns, rows))
+
     def save(self, output: Output) -> None:
         content = to_plain(self)
         fitted = content.pop("fitted")
@@ -55,11 +58,15 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
             model._try_out()
         return model
 
+    def blank_row(self) -> list[Column]:
+        return self.schema.assemble({spec.name: blank_column(spec) for spec in self.schema.columns}, 1)
+
     def _try_out(self) -> None:
         """Predicting a row of gaps makes every part check its shapes against its neighbours'."""
-        blank = self.schema.assemble({spec.name: blank_column(spec) for spec in self.schema.columns}, 1)
+        blank = self.blank_row()
         with np.errstate(all="ignore"):
             outputs = self.predict(blank, 1)
+            self.extras(blank, 1)
         if outputs.shape != (1, self.width) or not np.isfinite(outputs).all():
             raise ValueError("its parameters do not match its outputs")
         if len(self.profile) != len(blank):

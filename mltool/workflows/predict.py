@@ -29,6 +29,7 @@ class PredictOptions(Struct, frozen=True):
     name: str = "prediction"
     probabilities: bool = False
     threshold: float | None = None
+    extras: bool = False
 
 
 class PredictResult(Struct, frozen=True):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Task
 from mltool.core.errors import UsageError, quoted
@@ -76,19 +77,29 @@ def _findings(model: UnsupervisedModel, options: PredictOptions) -> _Outputs:
     return _Outputs(model.with_threshold(options.threshold), names, spell)
 
 
+def _extra_names(model: TrainedModel) -> list[str]:
+    if not (names := list(model.extras(model.blank_row(), 1))):
+        raise UsageError(f"{name_of(model.fitted.learner)} has no extra columns. Leave out --extras.")
+    is_logged = isinstance(model, SupervisedModel) and model.target.transform
+    return ["std_of_log" if name == "std" and is_logged else name for name in names]
+
+
 class RowPrediction:
     """The output columns of one model on one table."""
 
     def __init__(self, model: SupervisedModel | UnsupervisedModel, table: Table, options: PredictOptions) -> None:
         self._outputs = _answers(model, options) if isinstance(model, SupervisedModel) else _findings(model, options)
         self._table, self._kept = table, kept_columns(table, options.keep, model.schema.identifier)
-        self.names, self.files = without_twins([*self._kept, *self._outputs.names]), table.files
+        self._extras = _extra_names(model) if options.extras else []
+        self.names, self.files = without_twins([*self._kept, *self._outputs.names, *self._extras]), table.files
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
         def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[int, Result]:
             columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
+            if self._extras:
+                columns += map(arrow.from_numpy, self._outputs.model.extras(features, len(batch)).values())
             return len(batch), finish(dict(zip(self.names, columns, strict=True)))
 
         return score_batches(self._outputs.model, self._table, outputs, run, as_typed=self._kept)
