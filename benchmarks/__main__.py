@@ -5,8 +5,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-# Each is a module here with `run(bench)`.
-SUITES = ["speed", "quality", "rules", "unsupervised", "search"]
+SUITES = sorted(path.stem for path in Path(__file__).parent.glob("*.py") if "\ndef run(bench" in path.read_text())
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all unless given")

@@ -69,16 +69,20 @@ class Bench:
     def time(self, command: list[str]) -> Timing:
         return Timing(*map(float, self.output(script(LAUNCHER, *command)).split()))
 
-    def race(self, job: str, ours: list[str], peers: dict[str, list[str]], target: float) -> None:
-        """Print a row under RACE_HEADER, from the medians of alternating runs."""
-        commands, started = {"mltool": ours, **peers}, time.monotonic()
+    def medians(self, commands: dict[str, list[str]], fewest: int = 3, seconds: float = 20) -> dict[str, Timing]:
+        """From alternating runs. Once the `seconds` are spent, the `fewest` rounds will do."""
         runs: dict[str, list[Timing]] = {name: [] for name in commands}
+        started = time.monotonic()
         for done in range(self.rounds):
-            if done >= 3 and time.monotonic() - started > 20:
+            if done >= fewest and time.monotonic() - started > seconds:
                 break
             for name, command in commands.items():
                 runs[name].append(self.time(command))
-        medians = {name: Timing(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
+        return {name: Timing(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
+
+    def race(self, job: str, ours: list[str], peers: dict[str, list[str]], target: float) -> None:
+        """Print a row under RACE_HEADER."""
+        medians = self.medians({"mltool": ours, **peers})
         own = medians.pop("mltool")
         name, peer = min(medians.items(), key=lambda item: item[1].seconds)
         times = [f"{own.seconds:.2f} s", name, f"{peer.seconds:.2f} s", f"{peer.seconds / own.seconds:.1f}x"]

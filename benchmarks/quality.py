@@ -3,26 +3,8 @@
 import statistics
 
 from benchmarks.harness import Bench, mltool, print_header, print_row, script
+from benchmarks.tables import TABLES
 
-NO_HEADER = ["--no-header"]
-# File: target, task, columns that leak or only number the rows, reading options.
-TABLES = {
-    "titanic.csv": ("Survived", "classification", "PassengerId", []),
-    "adult.data": ("c15", "classification", "", NO_HEADER),
-    "Telco-Customer-Churn.csv": ("Churn", "classification", "customerID", []),
-    "bank-additional-full.csv": ("y", "classification", "duration", []),
-    "german.csv": ("c21", "classification", "", NO_HEADER),
-    "phoneme.csv": ("c6", "classification", "", NO_HEADER),
-    "pima-indians-diabetes.csv": ("c9", "classification", "", NO_HEADER),
-    "letter-recognition.data": ("c1", "classification", "", NO_HEADER),
-    "winequality-white.csv": ("quality", "regression", "", []),
-    "california-housing.csv": ("median_house_value", "regression", "", []),
-    "house-prices-train.csv": ("SalePrice", "regression", "Id", []),
-    "bike-hour.csv": ("cnt", "regression", "instant,casual,registered", []),
-    "abalone.csv": ("c9", "regression", "", NO_HEADER),
-    "auto-mpg.data": ("c1", "regression", "", NO_HEADER),
-    "concrete.csv": ("strength", "regression", "", []),
-}
 LIGHTGBM = """
 import sys; sys.modules["sklearn"] = None
 import lightgbm, numpy as np, pandas as pd

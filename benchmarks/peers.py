@@ -1,0 +1,33 @@
+"""Each supervised algorithm's counterpart in scikit-learn, with its default settings."""
+
+from typing import NamedTuple
+
+
+class Peer(NamedTuple):
+    """Expressions such as `svm.SVC()`, in which a bare first name is a module of scikit-learn."""
+
+    classifier: str | None = None
+    regressor: str | None = None
+    rows: int = 100_000  # The larger timed table; fewer where the cost is quadratic.
+    scaling: str = "preprocessing.StandardScaler()"
+    settings: tuple[str, ...] = ()  # For mltool, where its default would be another job.
+    labelled: float = 1.0  # The share of training rows that keep their label.
+    most_columns: int = 10_000  # Public tables that are wider once encoded are left out.
+
+
+PEERS = {
+    # Ensembles
+    "boosting": Peer("ensemble.HistGradientBoostingClassifier()", "ensemble.HistGradientBoostingRegressor()"),
+    # Trees
+    # Linear
+    "linear": Peer(regressor="linear_model.LinearRegression()"),
+    "ridge": Peer(regressor="linear_model.RidgeCV()"),
+    "logistic": Peer("linear_model.LogisticRegression()"),
+    # Discriminants
+    # Bayes
+    # Instances
+    # Support vectors
+    # Semi-supervised
+    # Neural networks
+    # Others
+}
