@@ -1,0 +1,1 @@
+"""What a supervised model relies on, and why a row got its prediction."""
