@@ -34,6 +34,7 @@ from mltool.workflows.requirements import Requirements, enforce
 from mltool.workflows.row_prediction import RowPrediction
 from mltool.workflows.scoring import load_trained
 from mltool.workflows.start import start_run
+from mltool.workflows.thresholds import threshold_rule
 from mltool.workflows.train import TrainOptions
 
 __all__ = ["MltoolError", "MltoolWarning", "Model", "load", "train"]
@@ -116,6 +117,8 @@ def train(
     positive: object = None,
     log_target: bool = False,
     class_weight: Literal["balanced"] | None = None,
+    threshold: float | str | None = None,
+    cost: Mapping[str, float] | None = None,
     validation: "Data | None" = None,
     cv: int | None = None,
     repeats: int = 1,
@@ -137,7 +140,9 @@ def train(
     target_options = TargetOptions(Task(task) if task else None, _text(positive), log_target)
     columns = ColumnOptions(_names(features), _names(ignore), id, _texts("derive", derive, "{'ratio': 'a/b'}"))
     data_options = DataOptions(target or "", target_options, columns, weight, bool(class_weight), group, time)
-    options = TrainOptions(data_options, algorithm, settings or {}, cv, repeats, _names(require))
+    _expect("cost", cost, Mapping | None, "a dictionary, such as {'fn': 50, 'fp': 1}")
+    rule = threshold_rule(_text(threshold), {str(name): str(value) for name, value in (cost or {}).items()})
+    options = TrainOptions(data_options, algorithm, settings or {}, cv, repeats, _names(require), threshold=rule)
     reading = ReadOptions(types=_texts("types", types, "{'zip': 'category'}"))
     with _running(seed, threads) as run:
         training = training_for(

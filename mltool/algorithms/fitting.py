@@ -20,10 +20,11 @@ TRIAL_ROWS = 2_000  # Held-out rows that are enough to choose a setting on.
 class Fitted:
     """A model with the view that feeds it and the settings that made it."""
 
-    def __init__(self, learner: Learner, view: View, model: Model) -> None:
+    def __init__(self, learner: Learner, view: View, model: Model, trials: "OutOfFold | None" = None) -> None:
         self.learner = learner
         self.view = view
         self.model = model
+        self.trials = trials  # Not saved. Intervals are made from these predictions.
 
     def predict(self, dataset: Dataset, run: Run | None = None) -> Floats:
         def predict_block(rows: slice) -> Floats:
@@ -42,13 +43,13 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
     """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
     if dataset.weights is not None and not learner.weighs_rows:
         raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
-    settled = learner
+    settled, trials = learner, None
     if learner.undecided and held_out is None:
-        settled = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6)).settled
+        settled, trials = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
     view = learner.fit_view(dataset)
     check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
-    return Fitted(learner, view, settled.fit(Encoded(view.encode(dataset), dataset, check), run))
+    return Fitted(learner, view, settled.fit(Encoded(view.encode(dataset), dataset, check), run), trials)
 
 
 class OutOfFold(NamedTuple):

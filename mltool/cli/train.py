@@ -50,6 +50,14 @@ def train(
     class_weight: Annotated[
         Literal["balanced"] | None, _target("--class-weight", help="Give every class the same total weight.")
     ] = None,
+    threshold: Annotated[
+        str | None,
+        _target("--threshold", metavar="P|RULE", help="Where positive begins: a probability, f1 or 'recall>=0.8'."),
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        _target("--cost", metavar="fn=N,fp=N", help="Choose the threshold by what a miss and a false alarm cost."),
+    ] = None,
     validation: Annotated[
         str | None, _validation("--validation", metavar="FILE", help="Score the model on this table.")
     ] = None,
@@ -94,6 +102,7 @@ def train(
     from mltool.workflows.preparation import DataOptions
     from mltool.workflows.requirements import enforce
     from mltool.workflows.scoring import open_for
+    from mltool.workflows.thresholds import threshold_rule
     from mltool.workflows.train import TrainOptions
 
     if data == validation == "-":
@@ -108,7 +117,16 @@ def train(
         time,
     )
     options = TrainOptions(
-        data_options, algorithm, pairs(settings, "--set", "NAME=VALUE"), cv, repeats, require or [], metric, time_limit
+        data_options,
+        algorithm,
+        pairs(settings, "--set", "NAME=VALUE"),
+        cv,
+        repeats,
+        require or [],
+        metric,
+        time_limit,
+        threshold=threshold_rule(threshold, pairs(names(cost), "--cost", "fn=N,fp=N")),
+        is_kept=output is not None,
     )
     training = training_for(
         options, None if validation is None else lambda schema: open_for(schema, validation, reading, run)

@@ -49,7 +49,7 @@ class Exhibit(Struct, frozen=True):
 
     key: str
     title: str
-    rows: list[dict[str, str | float | None]]
+    rows: list[dict[str, Any]]  # Of text, numbers and None.
     shown: int = 10  # Rows in the terminal. JSON has them all.
 
 

@@ -31,6 +31,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     transform: Literal["log", "log1p"] | None = None
     relabel: dict[str, str] = {}
     label_type: Literal["string", "int64", "double", "bool"] = "string"  # For outputs that have types.
+    threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
 
     def __post_init__(self) -> None:
         if self.baseline.shape != (max(1, len(self.labels)),) or self.positive not in (None, *self.labels):
@@ -58,11 +59,12 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     def from_model(self, outputs: Floats) -> Floats:
         return untransformed(outputs, self.transform)
 
-    def check_threshold(self, threshold: float | None) -> None:
+    def check_threshold(self, threshold: object) -> None:
         if threshold is not None and self.positive is None:
             raise UsageError("--threshold needs a model with two classes")
 
-    def decide(self, probabilities: Floats, threshold: float | None = None) -> Ints:
+    def decide(self, probabilities: Floats, threshold: float | Floats | None = None) -> Ints:
+        threshold = self.threshold if threshold is None else threshold
         if threshold is None or (positive := self.positive_class) is None:
             return probabilities.argmax(axis=1)
         return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)

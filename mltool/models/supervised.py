@@ -4,10 +4,12 @@ import numpy as np
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset
+from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.features.target import Target
 from mltool.models.fingerprint import Fingerprint
 from mltool.models.trained import TrainedModel
+from mltool.validation.conformal import Residuals
 
 
 class SupervisedModel(TrainedModel, frozen=True):
@@ -15,6 +17,8 @@ class SupervisedModel(TrainedModel, frozen=True):
 
     target: Target
     fingerprint: Fingerprint
+    residuals: Residuals | None = None  # Of a regression, on held-out rows.
+    exhibits: list[Exhibit] = []  # How the model described itself, which may have taken the training rows.
 
     def __post_init__(self) -> None:
         if self.fingerprint.smallest.ndim != 1:

@@ -11,6 +11,7 @@ from mltool.core.errors import counted, listed, quoted
 from mltool.core.learner import Exhibit
 from mltool.render.assessment import draw_requirements, draw_verdict, interval
 from mltool.render.page import Page
+from mltool.render.threshold import draw_threshold, threshold_json
 from mltool.workflows.columns import Ignored
 from mltool.workflows.requirements import Outcome
 from mltool.workflows.train import Feature, TrainResult
@@ -24,6 +25,7 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     page.line(f"Task: {task}" + (f"; {quoted(result.positive)} is positive" if result.positive is not None else ""))
     page.line()
     _draw_scores(page, result)
+    draw_threshold(page, result)
     draw_requirements(page, result.requirements)
     draw_saving(page, result.requirements, saved)
     draw_columns(page, result.features, result.ignored)
@@ -94,4 +96,11 @@ def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:
         key: getattr(found, key) if found else {} for key in ("metrics", "intervals", "baseline", "undefined")
     }
     exhibits = {exhibit.key: exhibit.rows for exhibit in result.exhibits}
-    return {**content, **scores, "verdict": found and found.verdict, **exhibits, "model": saved}
+    return {
+        **content,
+        **scores,
+        "verdict": found and found.verdict,
+        **exhibits,
+        **threshold_json(result),
+        "model": saved,
+    }

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Task
@@ -47,7 +48,7 @@ def _defined(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _measure(target: Target, y: Floats, predictions: Floats, threshold: float | None) -> metrics.Measure:
+def _measure(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
     if target.task == Task.REGRESSION:
         return metrics.regression_measure(y, predictions[:, 0])
     decided = target.decide(predictions, threshold)
@@ -64,7 +65,7 @@ def score(target: Target, y: Floats, predictions: Floats) -> Scores:
 
 
 def baseline_score(target: Target, y: Floats) -> Scores:
-    scores = score(target, y, np.tile(target.baseline, (len(y), 1)))
+    scores = score(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)))
     return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
@@ -83,7 +84,7 @@ def assess(
     y: Floats,
     predictions: Floats,
     run: Run,
-    threshold: float | None = None,
+    threshold: float | Floats | None = None,
     new_labels: Sequence[str] = (),
     units: Ints | None = None,
 ) -> Assessment:
@@ -92,7 +93,7 @@ def assess(
     scores, baseline = _scores(target, measure, len(y)), baseline_score(target, y)
     leading = sorted(headline(target), key=lambda name: scores[name] is None)
     main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
-    constant = _measure(target, y, np.tile(target.baseline, (len(y), 1)), None)
+    constant = _measure(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)), None)
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.

@@ -1,11 +1,13 @@
 """The final fit, beside the fits on folds that estimate how good it is."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.fitting import Fitted, cross_fit, fit
+from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
+from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError
 from mltool.core.learner import Learner
@@ -35,8 +37,8 @@ def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> Sc
     return Scheme(folds, f"{count}-fold cross-validation{_manner(dataset)}{again}", repeats)
 
 
-def cheapest_estimate(dataset: Dataset, run: Run) -> Scheme:
-    folds = enough_folds(dataset, ESTIMATE_ROWS, run.child("folds 0"))
+def cheapest_estimate(dataset: Dataset, run: Run, wanted_rows: int = ESTIMATE_ROWS) -> Scheme:
+    folds = enough_folds(dataset, wanted_rows, run.child("folds 0"))
     if not folds:
         raise DataError(f"no rows can be held out{_manner(dataset)}: they all belong together")
     rows = sum(len(fold.held_out) for fold in folds)
@@ -44,10 +46,24 @@ def cheapest_estimate(dataset: Dataset, run: Run) -> Scheme:
     return Scheme(folds, name + _manner(dataset))
 
 
-def fit_and_estimate(
-    learner: Learner, prepared: Prepared, scheme: Scheme, run: Run
-) -> tuple[Fitted, Assessment | None]:
-    dataset, target = prepared.dataset, prepared.target
+class HeldOut(NamedTuple):
+    """Predictions for rows of the training table by models that did not learn from them, in the user's units."""
+
+    y: Floats
+    predictions: Floats
+    units: Ints  # Equal for the rows of a group, and for a row that was held out more than once.
+
+    @classmethod
+    def of(cls, prepared: Prepared, results: Sequence[OutOfFold]) -> "HeldOut":
+        rows, groups = np.concatenate([result.rows for result in results]), prepared.dataset.groups
+        predictions = prepared.target.from_model(np.concatenate([result.predictions for result in results]))
+        return cls(prepared.truth[rows], predictions, rows if groups is None else groups[rows])
+
+
+def fit_and_hold_out(
+    learner: Learner, prepared: Prepared, folds: Sequence[Fold], run: Run
+) -> tuple[Fitted, HeldOut | None]:
+    dataset = prepared.dataset
 
     def job(fold: Fold | None, part: Run) -> Any:
         # The final model has the user's own seed, so it is the same with any scheme or none.
@@ -55,11 +71,13 @@ def fit_and_estimate(
             cross_fit(learner, dataset, [fold], part) if fold else fit(learner, dataset, replace(part, seed=run.seed))
         )
 
-    fitted, *results = run.each(job, [None, *scheme.folds])
-    if not results:
-        return fitted, None
-    rows = np.concatenate([result.rows for result in results])
-    predictions = target.from_model(np.concatenate([result.predictions for result in results]))
-    units = dataset.groups[rows] if dataset.groups is not None else rows if scheme.repeats > 1 else None
-    found = assess(target, prepared.truth[rows], predictions, run, units=units)
-    return fitted, replace(found, rows=len(rows) // scheme.repeats)
+    fitted, *results = run.each(job, [None, *folds])
+    return fitted, HeldOut.of(prepared, results) if results else None
+
+
+def estimate(
+    prepared: Prepared, held: HeldOut, scheme: Scheme, threshold: float | Floats | None, run: Run
+) -> Assessment:
+    units = held.units if prepared.dataset.groups is not None or scheme.repeats > 1 else None
+    found = assess(prepared.target, held.y, held.predictions, run, threshold, units=units)
+    return replace(found, rows=len(held.y) // scheme.repeats)

@@ -56,6 +56,12 @@ def judge(requirements: Requirements, assessment: Assessment, target: Target, ru
 
 
 def assess_table(model: SupervisedModel, table: Table, run: Run, threshold: float | None = None) -> Assessment:
+    y, predictions, new_labels = answers_in(model, table, run)
+    return assess(model.target, y, predictions, run, threshold, new_labels)
+
+
+def answers_in(model: SupervisedModel, table: Table, run: Run) -> tuple[Floats, Floats, list[str]]:
+    """The truth and the predictions for each row that has a target, and the labels that the model never saw."""
     target, name = model.target, table.column(model.target.name)
 
     def with_truth(batch: Batch, features: list[Column], predictions: Floats) -> tuple[Truth, Floats, Hashes]:
@@ -77,7 +83,7 @@ def assess_table(model: SupervisedModel, table: Table, run: Run, threshold: floa
             f"about {share:.0%} of these rows trained the model, so the score is optimistic. "
             "`split --key` keeps a row in its part as a file grows."
         )
-    return assess(target, y[labelled], np.concatenate(predictions)[labelled], run, threshold, new_labels)
+    return y[labelled], np.concatenate(predictions)[labelled], new_labels
 
 
 def _joined(truths: tuple[Truth, ...], classes: int) -> Truth:

@@ -20,13 +20,16 @@ from mltool.models.profile import profile_of
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.metrics import METRICS
+from mltool.validation.thresholds import Rule
 from mltool.workflows.aims import aimed, limited
-from mltool.workflows.assessment import Assessment, Scores, baseline_score, headline, score
+from mltool.workflows.assessment import Assessment, Scores, assess, baseline_score, headline, score
 from mltool.workflows.columns import Ignored
-from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation, fit_and_estimate
-from mltool.workflows.evaluate import assess_table, judge
+from mltool.workflows.estimation import HeldOut, Scheme, cheapest_estimate, cross_validation, estimate, fit_and_hold_out
+from mltool.workflows.evaluate import answers_in, judge
 from mltool.workflows.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.requirements import Outcome, Requirements
+from mltool.workflows.residuals import residual_folds, residuals_of
+from mltool.workflows.thresholds import CHOOSING_ROWS, with_threshold
 
 TRAINING_SCORE_ROWS = 10_000
 
@@ -40,6 +43,8 @@ class TrainOptions(Struct, frozen=True):
     require: list[str] = field(default_factory=list)
     metric: str | None = None
     time_limit: float | None = None
+    threshold: Rule | float | None = None
+    is_kept: bool = True  # A model that will not be saved needs no residuals.
 
 
 class Feature(Struct, frozen=True):
@@ -54,6 +59,8 @@ class TrainResult(Struct, frozen=True):
     target: str
     labels: list[str]
     positive: str | None
+    threshold: float | None
+    threshold_rule: Rule | None  # How it was chosen, unless it was given.
     rows: int
     features: list[Feature]
     ignored: list[Ignored]
@@ -74,6 +81,7 @@ class Training:
         self._options, self._open_validation = options, validation
         self._learner = configured(load(options.algorithm, Learner), options.algorithm, options.settings)
         self._requirements = Requirements(options.require)
+        self._rule = options.threshold if isinstance(options.threshold, Rule) else None
         if (options.cv is not None and options.cv < 2) or options.repeats < 1:
             raise UsageError("--cv takes at least 2 folds, and --repeats at least 1")
         if validation and options.cv:
@@ -92,11 +100,11 @@ class Training:
         if validation:  # Missing columns are better found before the training than after.
             validation.columns([target.name])
             SchemaReader(prepared.schema, validation)
-        scheme = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
+        target.check_threshold(self._options.threshold)
+        scheme = self._scheme(dataset, bool(validation), run)
 
-        fitted, held_out = fit_and_estimate(self._learner, prepared, scheme, run)
-        model = _model(prepared, fitted, run)
-        held_out = assess_table(model, validation, run) if validation else held_out
+        model, held_out = self._fit(prepared, scheme, validation, run)
+        target = model.target
         outcomes = judge(self._requirements, held_out, target, run) if held_out else []
 
         sample = spread_sample(len(dataset), TRAINING_SCORE_ROWS)
@@ -108,19 +116,37 @@ class Training:
             target=target.name,
             labels=target.labels,
             positive=target.positive,
+            threshold=target.threshold,
+            threshold_rule=self._rule,
             rows=len(dataset),
             features=[Feature(name, kind) for name, kind in prepared.schema.kinds().items()],
             ignored=prepared.ignored,
-            validation=scheme.description,
+            validation=f"the rows of {validation.label}" if validation else scheme.description,
             held_out=held_out,
             headline=held_out.headline if held_out else headline(target),
             training_rows_scored=len(seen),
             training_metrics=score(target, seen, model.predict(dataset.take(sample).columns, len(seen), run)),
             training_baseline=baseline_score(target, seen),
-            exhibits=fitted.describe(dataset, target.labels),
+            exhibits=model.exhibits,
             requirements=outcomes,
         )
         return replace(model, metrics=held_out.metrics if held_out else {}), result
+
+    def _fit(
+        self, prepared: Prepared, scheme: Scheme, validation: Table | None, run: Run
+    ) -> tuple[SupervisedModel, Assessment | None]:
+        needs_folds = self._options.is_kept and not (scheme.folds or validation)
+        folds = residual_folds(self._learner, prepared.dataset, run) if needs_folds else scheme.folds
+        fitted, held = fit_and_hold_out(self._learner, prepared, folds, run)
+        target, fair_thresholds = with_threshold(prepared.target, self._options.threshold, held, run)
+        model = _model(prepared._replace(target=target), fitted, run)
+        if validation:
+            y, predictions, new_labels = answers_in(model, validation, run)
+            found = assess(target, y, predictions, run, None, new_labels)
+            return replace(model, residuals=residuals_of(prepared, y, predictions)), found
+        if held := held or (fitted.trials and HeldOut.of(prepared, [fitted.trials])):
+            model = replace(model, residuals=residuals_of(prepared, held.y, held.predictions))
+        return model, estimate(prepared, held, scheme, fair_thresholds, run) if held and scheme.folds else None
 
     def _check_task(self, prepared: Prepared) -> None:
         target = prepared.target
@@ -131,10 +157,14 @@ class Training:
                 f"{target.task}. Choose another algorithm, or use --task {other}."
             )
 
-    def _scheme(self, dataset: Dataset, run: Run) -> Scheme:
+    def _scheme(self, dataset: Dataset, has_validation: bool, run: Run) -> Scheme:
         options = self._options
         if options.cv:
             return cross_validation(dataset, options.cv, options.repeats, run)
+        if self._rule:  # Never on --validation, whose rows must choose nothing.
+            return cheapest_estimate(dataset, run, CHOOSING_ROWS)
+        if has_validation:
+            return Scheme([], None)
         if options.algorithm == "auto" or self._requirements or options.data.group or options.data.time:
             return cheapest_estimate(dataset, run)
         return Scheme([], None)
@@ -147,4 +177,7 @@ def _model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
         lambda rows: row_hashes(dataset.take(rows).columns, prepared.truth[rows]), blocks(len(dataset), 65_536)
     )
     fingerprint = Fingerprint.of(np.concatenate(list(hashes)))
-    return SupervisedModel(len(dataset), {}, prepared.schema, profile, fitted, prepared.target, fingerprint)
+    exhibits = fitted.describe(dataset, prepared.target.labels)
+    return SupervisedModel(
+        len(dataset), {}, prepared.schema, profile, fitted, prepared.target, fingerprint, None, exhibits
+    )

@@ -155,5 +155,6 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
     given = {"--task": target.task, "--positive": target.positive, "--log-target": target.log}
     given |= {"--class-weight": data.balance_classes, "--weight": data.weight, "--group": data.group}
     given |= {"--time": data.time, "--repeats": options.repeats > 1}
+    given |= {"--threshold or --cost": options.threshold is not None}
     if refused := [flag for flag, value in given.items() if value]:
         raise UsageError(f"{options.algorithm} takes no target, and so no {', '.join(refused)}")

@@ -1,0 +1,41 @@
+"""The held-out misses that a regression model keeps for `predict --interval`, at the least cost."""
+
+import numpy as np
+
+from mltool.algorithms.registry import REGISTRY, name_of
+from mltool.core.arrays import Floats, spread_sample
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.validation.conformal import Residuals
+from mltool.validation.folds import Fold, enough_folds
+from mltool.workflows.preparation import Prepared
+
+FEWEST_ROWS = 10
+WANTED_ROWS = 400
+MOST_ROWS = 4000
+LINEAR_ROWS = 30_000  # More rows would hardly change a linear model's misses.
+QUICK_ROWS = 5000
+
+
+def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
+    """Folds to fit only for their misses. A learner with a setting to choose has those of its trials."""
+    is_hurried = not getattr(learner, "early_stopping", True) and len(dataset) > QUICK_ROWS
+    if dataset.classes or learner.undecided or is_hurried or len(dataset) < FEWEST_ROWS:
+        return []
+    is_linear = REGISTRY[name_of(learner)].family == "linear"
+    sample = spread_sample(len(dataset), LINEAR_ROWS if is_linear else len(dataset))
+    rows, folds = np.arange(len(dataset))[sample], enough_folds(dataset.take(sample), WANTED_ROWS, run.child("misses"))
+    return [Fold(rows[train], rows[held_out[spread_sample(len(held_out), MOST_ROWS)]]) for train, held_out in folds]
+
+
+def residuals_of(prepared: Prepared, y: Floats, predictions: Floats) -> Residuals | None:
+    """From the user's units to those that the model learned in, where misses of a logged target are ratios."""
+    if prepared.target.labels:
+        return None
+    with np.errstate(all="ignore"):
+        y, said = prepared.target.for_learning(y), prepared.target.for_learning(predictions[:, 0])
+    usable = np.flatnonzero(np.isfinite(y - said))
+    usable = usable[spread_sample(len(usable), 100_000)]
+    is_never_negative = prepared.target.transform != "log" and bool(prepared.truth.min() >= 0)
+    return Residuals.of(y[usable], said[usable], is_never_negative) if len(usable) else None
