@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints, Mask, spread_sample
 from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.kernels.binning import assign_bins
 
 QUANTILES = 20
 
@@ -13,6 +14,18 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     gaps: int
     quantiles: Floats | None = None  # Of a number or date: the least value, each twentieth, and the greatest.
     counts: Ints | None = None  # Of each category.
+    stretches: Ints | None = None  # How many sampled values lie at each quantile, and between and beyond them.
+    rare: int | None = None  # Texts with no word that two other rows have. As new rows, they would look blank.
+
+    def __post_init__(self) -> None:
+        if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
+            raise ValueError("its profile has the wrong number of quantiles")
+        if self.stretches is not None and self.stretches.shape != (len(self.edges()) + 1,):
+            raise ValueError("its profile does not match its quantiles")
+
+    def edges(self) -> Floats:
+        """The upper end of every stretch but the last."""
+        return np.empty(0) if self.quantiles is None else _edges_round(self.quantiles)
 
     def expects_new_categories(self) -> bool:
         """Where training kept meeting categories just once, later files will bring more (Good, 1953)."""
@@ -25,12 +38,30 @@ def gaps_of(column: Column) -> Mask:
     return np.asarray(column.codes == GAP if isinstance(column, Categories) else np.diff(column.starts) == 0)
 
 
+def counts_up_to(edges: Floats, values: Floats) -> Ints:
+    """How many values are at most each of up to 254 rising edges but above the one before, and then above all."""
+    bins, padded = np.empty(len(values), np.uint8), np.full(256, np.inf)
+    padded[: len(edges)] = edges
+    assign_bins(np.ascontiguousarray(values), padded, bins)
+    return np.bincount(bins, minlength=len(edges) + 2)[1:]
+
+
+def _edges_round(quantiles: Floats) -> Floats:
+    """A quantile is a stretch of its own, since many rows may have that very value."""
+    distinct = quantiles[np.diff(quantiles, prepend=-np.inf) > 0]
+    return np.column_stack([np.nextafter(distinct, -np.inf), distinct]).ravel()
+
+
 def profile_of(column: Column) -> ColumnProfile:
     gaps = int(np.count_nonzero(gaps_of(column)))
     if isinstance(column, Categories):
         return ColumnProfile(gaps, counts=column.counts())
-    if isinstance(column, Numbers):
-        sample = column.values[spread_sample(len(column.values), 20_000)]
-        if len(sample := np.sort(sample[~np.isnan(sample)])):
-            return ColumnProfile(gaps, sample[np.arange(QUANTILES + 1) * (len(sample) - 1) // QUANTILES])
-    return ColumnProfile(gaps)
+    if not isinstance(column, Numbers):
+        has_common_word = np.zeros(len(column.starts) - 1, bool)
+        has_common_word[column.owners()[np.bincount(column.ids)[column.ids] > 2]] = True
+        return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
+    sample = column.values[spread_sample(len(column.values), 20_000)]
+    if not len(sample := np.sort(sample[~np.isnan(sample)])):
+        return ColumnProfile(gaps)
+    quantiles = sample[np.arange(QUANTILES + 1) * (len(sample) - 1) // QUANTILES]
+    return ColumnProfile(gaps, quantiles, stretches=counts_up_to(_edges_round(quantiles), sample))

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from mltool.core.dataset import Task
 from mltool.core.errors import quoted
 from mltool.render.page import Page
-from mltool.render.text import figure
+from mltool.render.text import figure, percent
 from mltool.validation.metrics import METRICS
 from mltool.workflows.assessment import Assessment
 from mltool.workflows.evaluate import EvaluateResult
@@ -25,24 +25,20 @@ _VERDICTS = {
 }
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2%}" if 0 < min(value, 1 - value) < 0.01 else f"{value:.1%}"
-
-
 def _in_plain_words(found: Assessment, positive: str | None) -> list[str]:
     scores, baseline = found.metrics, found.baseline
     if "mae" in scores:
         miss, idle_miss = figure(scores["mae"]), figure(baseline["mae"])
         return [f"It misses by {miss} on average; always saying the mean misses by {idle_miss}."]
-    accuracy, idle_accuracy = _percent(scores["accuracy"]), _percent(baseline["accuracy"])
+    accuracy, idle_accuracy = percent(scores["accuracy"]), percent(baseline["accuracy"])
     right = f"It gets {accuracy} of rows right; always saying the commonest class gets {idle_accuracy}."
     if positive is None or scores["recall"] is None:
         return [right]
-    finds = f"It finds {_percent(scores['recall'])} of the {quoted(positive)} rows"
+    finds = f"It finds {percent(scores['recall'])} of the {quoted(positive)} rows"
     finds += (
         "."
         if scores["precision"] is None
-        else f", and {_percent(scores['precision'])} of those it calls {quoted(positive)} are."
+        else f", and {percent(scores['precision'])} of those it calls {quoted(positive)} are."
     )
     if found.headline[0] == "average_precision":
         area, idle_area = figure(scores["average_precision"]), figure(baseline["average_precision"])

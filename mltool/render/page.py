@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from mltool.render.text import figure, harmless
+from mltool.render.text import figure, harmless, is_prose
 
 UNLIMITED = 100_000
 
@@ -47,7 +47,7 @@ class Page:
         cells = [[harmless(figure(cell)) for cell in row] for row in shown]
         widest = sum(max(map(len, column)) + 2 for column in zip(headers, *cells, strict=True)) - 2
         for index, header in enumerate(headers):
-            is_text = any(isinstance(row[index], str) for row in shown)
+            is_text = any(is_prose(row[index]) for row in shown)
             is_short = not is_text or all(len(row[index]) <= (24 if index == len(headers) - 1 else 34) for row in cells)
             if widest > self.width and any(" " in row[index].strip() for row in cells):
                 is_short = False  # With nothing to wrap, Rich would cut digits off the numbers.

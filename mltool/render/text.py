@@ -20,3 +20,15 @@ def figure(value: object) -> str:
     if isinstance(value, int) or 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 10 else f"{value:#.4g}"
+
+
+class Numeral(str):
+    """A number that is spelled already. Tables set it to the right, as they do other numbers."""
+
+
+def is_prose(cell: object) -> bool:
+    return isinstance(cell, str) and not isinstance(cell, Numeral)
+
+
+def percent(value: float | None) -> Numeral:
+    return Numeral("-" if value is None else f"{value:.2%}" if 0 < min(value, 1 - value) < 0.01 else f"{value:.1%}")

@@ -1,0 +1,136 @@
+"""How long `inspect` and `drift` take beside reading the table, and how often `drift` is right."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from benchmarks.harness import Bench, mltool, print_header, print_row, script
+from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.core.listener import Listener
+from mltool.core.run import Run
+from mltool.features.schema import Schema
+from mltool.models.profile import profile_of
+from mltool.models.trained import TrainedModel
+from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.numbers import NumberSpec
+from mltool.tables.options import FileShape, ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.columns import ColumnOptions
+from mltool.workflows.drift.columns import Tally
+from mltool.workflows.drift.job import judge_columns, unwatched
+from mltool.workflows.drift.watch import DriftWatch
+from mltool.workflows.unsupervised.preparation import prepare
+
+READ = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
+TABLES = ["Telco-Customer-Churn.csv", "bank-additional-full.csv", "california-housing.csv", "house-prices-train.csv"]
+TABLES += ["bike-hour.csv", "winequality-white.csv", "concrete.csv", "titanic.csv"]
+RUNS = {50: 100, 50_000: 10}  # For each source and size of training table.
+Source = Callable[[int, np.random.Generator], list[Column]]
+
+
+def run(bench: Bench) -> None:
+    if bench.wants("1M"):
+        _speed(bench)
+    if bench.wants("rates"):
+        print_header(
+            [
+                "training rows",
+                "new rows",
+                "runs",
+                "`drift` false alarms",
+                "tenfold found",
+                "`predict` false alarms",
+                "tenfold warned of",
+            ]
+        )
+        sources = [awkward, *_public(bench)]
+        for trained in (300, 5000):
+            for rows, runs in RUNS.items():
+                totals = sum((trial(one, trained, rows, seed) for one in sources for seed in range(runs)), Counter())
+                shares = [f"{totals[key] / totals[of]:.1%}" for of, key in _SHARES]
+                print_row([f"{trained:,}", f"{rows:,}", totals["runs"], *shares])
+
+
+_SHARES = [("runs", "alarms"), ("changes", "found"), ("runs", "warnings"), ("changes", "warned")]
+
+
+def _speed(bench: Bench) -> None:
+    table = bench.synthetic(1_000_000)
+    bench.output(mltool("train", bench.synthetic(100_000), "-t", "y", "-a", "baseline", "-o", "profile.json"))
+    jobs = {
+        "reading with PyArrow": script(READ, table),
+        "`inspect`": mltool("inspect", table),
+        "`inspect -t`": mltool("inspect", table, "-t", "y"),
+        "`drift`": mltool("drift", "profile.json", table),
+    }
+    runs = np.array([[bench.time(command) for command in jobs.values()] for _ in range(bench.rounds)])
+    medians = np.median(runs, axis=0)
+    print_header(["1M rows", "time", "times the reading", "peak MB"])
+    for job, (seconds, megabytes) in zip(jobs, medians, strict=True):
+        print_row([job, f"{seconds:.2f} s", f"{seconds / medians[0, 0]:.1f}x", f"{megabytes:.0f}"])
+    print()
+
+
+def awkward(rows: int, random: np.random.Generator) -> list[Column]:
+    """Heavy tails, ties, zeros, gaps, and categories with a long tail."""
+    numbers = {
+        "normal": random.normal(size=rows),
+        "skewed": random.lognormal(0, 2, rows),
+        "heavy": random.standard_t(2, rows),
+        "zeros": random.lognormal(0, 1, rows) * (random.random(rows) < 0.6),
+        "counts": random.poisson(1.5, rows) * 1.0,
+        "rare": (random.random(rows) < 0.01) * 1.0,
+        "gappy": np.where(random.random(rows) < 0.3, np.nan, random.random(rows)),
+    }
+    codes = {"few": random.integers(3, size=rows), "many": random.integers(300, size=rows)}
+    codes["tail"] = np.minimum(random.zipf(1.3, rows), 5000) - 1
+    levels = list(map(str, range(5000)))
+    return [Numbers(*pair) for pair in numbers.items()] + [
+        Categories(name, values.astype(np.int32), levels) for name, values in codes.items()
+    ]
+
+
+def _public(bench: Bench) -> Iterator[Source]:
+    """Each table is a population, from which rows are drawn with replacement."""
+    for name in TABLES if bench.data else []:
+        table = Table.open(str(bench.data / "tabular" / name), ReadOptions(), Run())
+        dataset = prepare(table, ColumnOptions(), False, Run()).dataset
+        dataset = replace(dataset, columns=[one for one in dataset.columns if type(one) in (Numbers, Categories)])
+        yield lambda rows, random, whole=dataset: whole.take(random.integers(len(whole), size=rows)).columns
+
+
+def trial(source: Source, trained: int, rows: int, seed: int) -> Counter:
+    """A new training table and a fresh sample; then each mostly non-zero column times ten, or a tenth."""
+    random = np.random.default_rng([trained, rows, seed])
+    old, new = source(trained, random), source(rows, random)
+    specs = [CategorySpec(one.name, one.levels) if type(one) is Categories else NumberSpec(one.name) for one in old]
+    schema = Schema(specs, [], [one.name for one in old], None, FileShape([], True, []))
+    model = TrainedModel(trained, {}, schema, list(map(profile_of, old)), None)
+    alarms, warnings = _alarms(model, new, rows)
+    changed = {
+        one.name: replace(one, values=one.values * (10 if seed % 2 else 0.1))
+        for one, before in zip(new, old, strict=True)
+        if type(one) is Numbers and np.mean(np.abs(before.values) > 0) > 0.5 and one.name not in unwatched(model)
+    }
+    found, _ = _alarms(model, [changed.get(one.name, one) for one in new], rows)
+    name = list(changed)[seed // 2 % len(changed)]
+    _, warned = _alarms(model, [changed[name] if one.name == name else one for one in new], rows)
+    totals = Counter(runs=1, alarms=bool(alarms), warnings=warnings, changes=len(changed))
+    return totals + Counter(found=len(found & changed.keys()), warned=warned * len(changed))
+
+
+def _alarms(model: TrainedModel, columns: list[Column], rows: int) -> tuple[set[str], bool]:
+    tallies, skipped = {}, unwatched(model)
+    for column, profile in zip(columns, model.profile, strict=True):
+        unseen = 0
+        if isinstance(column, Categories):  # As the reader would, take what training never saw for unknown.
+            is_new = np.append(profile.counts == 0, False)[column.codes]
+            column, unseen = replace(column, codes=np.where(is_new, GAP, column.codes)), int(is_new.sum())
+        if column.name not in skipped:
+            tallies[column.name] = Tally.of(column, profile.edges(), unseen)
+    watch, listener = DriftWatch(model), Listener()
+    watch.look(columns, rows)
+    watch.report(listener)
+    return {one.name for one in judge_columns(model, tallies, rows) if one.drifted}, bool(listener.warnings)

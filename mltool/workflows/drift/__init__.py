@@ -1,0 +1,1 @@
+"""New rows against the profile of the training rows."""

@@ -1,0 +1,75 @@
+"""`predict`'s own look-out for gross drift, such as a change of unit. It sees a few rows of each batch."""
+
+from threading import Lock
+
+import numpy as np
+
+from mltool.core.arrays import spread_sample
+from mltool.core.dataset import Column, Numbers
+from mltool.core.errors import listed
+from mltool.core.listener import Listener
+from mltool.features.roles import names_repeating_things
+from mltool.models.profile import gaps_of
+from mltool.models.trained import TrainedModel
+
+FEWEST_ROWS = 30
+ROWS_PER_BATCH = 200
+FACTOR = 3  # A value is far off if it is this many times the training median, and in the outer tenth too.
+MARGIN = 0.02  # Or if it is beyond the training range by this share of its size, which next year's date is not.
+
+
+class DriftWatch:
+    """Today's rows are often one region or one day, so only what no such slice would explain gets a warning."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        kinds, profiles = list(model.schema.kinds().items()), model.profile if model.rows >= FEWEST_ROWS else []
+        quantiles = {
+            index: profile.quantiles
+            for index, ((name, kind), profile) in enumerate(zip(kinds, profiles, strict=False))
+            if kind == "number"
+            and profile.quantiles is not None
+            and not names_repeating_things(Numbers(name, profile.quantiles))
+        }
+        # Columns that never had a gap get a warning for a single one.
+        gaps = {index: one.gaps / model.rows for index, one in enumerate(profiles) if 0 < one.gaps < model.rows / 3}
+        self._names, self._numbers, self._gappy = model.schema.features, list(quantiles), list(gaps)
+        self._usual_gaps = np.array(list(gaps.values()))
+        least, low, middle, high, most = np.reshape(list(quantiles.values()), (-1, 21)).T[[0, 1, 10, -2, -1], :, None]
+        self._range = least - MARGIN * np.abs(least), most + MARGIN * np.abs(most)
+        near = np.sort([middle / FACTOR, middle * FACTOR], axis=0)
+        self._usual = (
+            np.maximum(self._range[0], np.minimum(low, near[0])),
+            np.minimum(self._range[1], np.maximum(high, near[1])),
+        )
+        self._lock, self._rows = Lock(), 0
+        self._far, self._known, self._gaps = (np.zeros(len(one), np.int64) for one in (quantiles, quantiles, gaps))
+
+    def look(self, columns: list[Column], rows: int) -> None:
+        """Any thread may call this, in any order: the totals are whole numbers."""
+        if not rows:
+            return
+        sample, size = spread_sample(rows, ROWS_PER_BATCH), min(rows, ROWS_PER_BATCH)
+        numbers = [one.values[sample] for index in self._numbers if isinstance(one := columns[index], Numbers)]
+        values = np.reshape(numbers, (-1, size))
+        # One value in every row, such as the first of the month, is odd only if training never came near it.
+        varies = (np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1))[:, None]
+        low, high = np.where(varies, self._usual, self._range)
+        gaps = np.reshape([gaps_of(columns[index].take(sample)) for index in self._gappy], (-1, size))
+        found = [np.count_nonzero(one, axis=1) for one in ((values < low) | (values > high), values == values, gaps)]
+        with self._lock:
+            self._rows += rows
+            for total, counts in zip((self._far, self._known, self._gaps), found, strict=True):
+                total += counts * rows // size
+
+    def report(self, listener: Listener) -> None:
+        if self._rows < FEWEST_ROWS:
+            return
+        far = np.compress((self._far > self._known / 2) & (self._known >= FEWEST_ROWS), self._numbers)
+        blank = np.compress(self._gaps / self._rows > self._usual_gaps + 0.6, self._gappy)
+        causes = [
+            f"most values of {listed((self._names[index] for index in found), 5)} are {what}"
+            for found, what in ((far, "far from those in training"), (blank, "gaps, unlike in training"))
+            if len(found)
+        ]
+        if causes:
+            listener.warn(f"{'; '.join(causes)}, so the predictions may be wrong. `mltool drift` shows the change.")
