@@ -18,6 +18,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
+from mltool.workflows.drift.watch import DriftWatch
 from mltool.workflows.predict import Prediction, PredictOptions
 from mltool.workflows.scoring import load_trained, open_for, score_batches
 
@@ -96,13 +97,17 @@ class RowPrediction:
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
+        watch = DriftWatch(self._outputs.model)
+
         def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[int, Result]:
+            watch.look(features, len(batch))
             columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
             if self._extras:
                 columns += map(arrow.from_numpy, self._outputs.model.extras(features, len(batch)).values())
             return len(batch), finish(dict(zip(self.names, columns, strict=True)))
 
-        return score_batches(self._outputs.model, self._table, outputs, run, as_typed=self._kept)
+        yield from score_batches(self._outputs.model, self._table, outputs, run, as_typed=self._kept)
+        watch.report(run.listener)
 
 
 def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
