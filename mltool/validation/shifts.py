@@ -60,7 +60,7 @@ def rank_p_value(before: Ints, after: Ints) -> float:
     if min(sizes) < 20 or pooled.max() > 0.6 * pooled.sum():
         return 1.0
     ranks = middle_ranks(pooled) - 0.5
-    effect = (ranks @ after / sizes[1] - ranks @ before / sizes[0]) / math.sqrt(ranks**2 @ pooled / pooled.sum())
+    effect = float(ranks @ after / sizes[1] - ranks @ before / sizes[0]) / math.sqrt(ranks**2 @ pooled / pooled.sum())
     return _two_sided(effect / math.sqrt(1 / sizes[0] + 1 / sizes[1])) if effect**2 >= 2 * LEAST_EFFECT else 1.0
 
 
