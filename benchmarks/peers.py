@@ -19,6 +19,8 @@ PEERS = {
     # Ensembles
     "boosting": Peer("ensemble.HistGradientBoostingClassifier()", "ensemble.HistGradientBoostingRegressor()"),
     # Trees
+    "forest": Peer("ensemble.RandomForestClassifier(n_jobs=-1)", "ensemble.RandomForestRegressor(n_jobs=-1)"),
+    "extra-trees": Peer("ensemble.ExtraTreesClassifier(n_jobs=-1)", "ensemble.ExtraTreesRegressor(n_jobs=-1)"),
     # Linear
     "linear": Peer(regressor="linear_model.LinearRegression()"),
     "ridge": Peer(regressor="linear_model.RidgeCV()"),

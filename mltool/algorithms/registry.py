@@ -18,6 +18,8 @@ REGISTRY = {
     # Ensembles
     "auto": Entry("ensembles", "ensembles.auto:Auto"),
     "boosting": Entry("ensembles", "ensembles.boosting:Boosting"),
+    "forest": Entry("ensembles", "ensembles.forest:Forest"),
+    "extra-trees": Entry("ensembles", "ensembles.extra_trees:ExtraTrees"),
     # Trees
     # Linear
     "linear": Entry("linear", "linear.least_squares:LeastSquares"),

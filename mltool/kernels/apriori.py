@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .bits import bit_count
 from .itemset_tree import child, new_path, trace, without
-from .projections import bit_count
 
 BATCH = 65536  # Candidates to a pass, which keeps them in the cache.
 PARENT = 0

@@ -5,7 +5,8 @@ While those sets are sparse they are lists, all intersected in one pass. Then th
 
 import numpy as np
 
-from .projections import bit_count, new_search, projected, record, transposed
+from .bits import bit_count
+from .projections import new_search, projected, record, transposed
 
 # What a step on lists costs, in steps on 64 bits.
 COST_PER_PAIR = 4

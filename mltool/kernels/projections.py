@@ -32,14 +32,6 @@ def record(search: tuple, size: int, item: int, count: int) -> bool:
     return size < max_length and int(room[0]) >= 0
 
 
-def bit_count(word: np.uint64) -> int:
-    """Compilers turn this into one instruction."""
-    pairs = word - ((word >> np.uint64(1)) & np.uint64(0x5555555555555555))
-    nibbles = (pairs & np.uint64(0x3333333333333333)) + ((pairs >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    octets = (nibbles + (nibbles >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int((octets * np.uint64(0x0101010101010101)) >> np.uint64(56))
-
-
 def transposed(starts: np.ndarray, ids: np.ndarray, rows: np.ndarray, width: int) -> tuple:
     """For each id, the places in `rows` of the runs that hold it. Repeats and negative ids are dropped."""
     edges, seen = np.zeros(width + 1, np.int64), np.zeros(width, np.int32)

@@ -123,3 +123,13 @@ def push(spans: np.ndarray, waiting: int, node: int, start: int, stop: int, side
         return waiting
     spans[waiting, 0], spans[waiting, 1], spans[waiting, 2], spans[waiting, 3] = node, start, stop, side
     return waiting + 1
+
+
+# pythran export sum_upwards(int32[], float64[:,:] order(C))
+def sum_upwards(lefts: np.ndarray, sums: np.ndarray) -> None:
+    """Give each parent the sums of its children, which come after it."""
+    for node in range(len(lefts) - 1, -1, -1):
+        left = int(lefts[node])
+        if left > 0:
+            for column in range(sums.shape[1]):
+                sums[node, column] = sums[left, column] + sums[left + 1, column]

@@ -17,7 +17,7 @@ MOST_PLAIN_NUMBERS = 2000
 
 
 class _Packed(Struct, forbid_unknown_fields=True):
-    dtype: Literal["<f8", "<f4", "<i8", "<i4", "<u8", "|u1", "|b1"]
+    dtype: Literal["<f8", "<f4", "<i8", "<i4", "<u8", "<u2", "|u1", "|b1"]
     shape: list[int]
     base64: bytes
 
@@ -46,9 +46,19 @@ def _encode(value: object) -> object:
         raise NotImplementedError(type(value))
     # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
     if value.size > MOST_PLAIN_NUMBERS or (value.ndim > 1 and not value.size) or value.dtype == np.uint64:
-        data = value.astype(value.dtype.newbyteorder("<"))
+        data = _narrowed(value)
         return {"dtype": data.dtype.str, "shape": data.shape, "base64": base64.b64encode(data.tobytes()).decode()}
     return _spelled_out(value).tolist()
+
+
+def _narrowed(values: Array) -> Array:
+    """In the smallest type that holds every value exactly. The first few values usually rule a type out."""
+    with np.errstate(all="ignore"):
+        for narrow in map(np.dtype, ("|u1", "<u2", "<f4")):
+            parts = (values.flat[:32], values)
+            if np.can_cast(narrow, values.dtype) and all((part.astype(narrow) == part).all() for part in parts):
+                return values.astype(narrow)
+    return values.astype(values.dtype.newbyteorder("<"))
 
 
 def _spelled_out(values: Array) -> Array:
@@ -76,8 +86,7 @@ def _decode(kind: Any, plain: object) -> object:
     if isinstance(plain, list):
         return np.array(plain, dtype)
     packed = msgspec.convert(plain, _Packed)
-    if np.dtype(packed.dtype) != dtype.newbyteorder("<") or math.prod(packed.shape) * dtype.itemsize != len(
-        packed.base64
-    ):
+    stored = np.dtype(packed.dtype)
+    if not np.can_cast(stored, dtype) or math.prod(packed.shape) * stored.itemsize != len(packed.base64):
         raise ValueError("an array does not match its type or shape")
     return np.frombuffer(packed.base64, packed.dtype).astype(dtype).reshape(packed.shape)

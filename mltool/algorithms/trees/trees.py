@@ -30,22 +30,22 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         count = len(self.lefts)
         per_node = (self.features, self.thresholds, self.lefts, self.gap_sides, self.set_indices, self.weights)
-        _require(all(array.shape == (count,) for array in per_node), "node arrays differ in length")
-        _require(self.values.ndim == 2 and len(self.values) == count, "values do not match the nodes")
-        _require(self.roots.ndim == 1 and self.roots.shape == self.outputs.shape, "roots do not match outputs")
-        _require(self.category_sets.shape[1:] == (32,), "a category set is not 32 bytes")
-        _require(bool((self.set_indices < len(self.category_sets)).all()), "a category set is missing")
-        _require(bool((self.features >= 0).all() and (self.outputs >= 0).all()), "an index is negative")
-        _require(bool((self.weights > 0).all()), "a node has no weight")
+        require(all(array.shape == (count,) for array in per_node), "node arrays differ in length")
+        require(self.values.ndim == 2 and len(self.values) == count, "values do not match the nodes")
+        require(self.roots.ndim == 1 and self.roots.shape == self.outputs.shape, "roots do not match outputs")
+        require(self.category_sets.shape[1:] == (32,), "a category set is not 32 bytes")
+        require(bool((self.set_indices < len(self.category_sets)).all()), "a category set is missing")
+        require(bool((self.features >= 0).all() and (self.outputs >= 0).all()), "an index is negative")
+        require(bool((self.weights > 0).all()), "a node has no weight")
         # Each node is a root or the child of exactly one node, so a descent cannot loop or escape.
         children = self.lefts[self.lefts != 0]
         reached = np.sort(np.concatenate([self.roots, children, children + 1]))
-        _require(np.array_equal(reached, np.arange(count)), "the nodes do not form trees")
+        require(np.array_equal(reached, np.arange(count)), "the nodes do not form trees")
 
     def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
         """`start` plus every tree's value, with a row for each output."""
-        _require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
-        _require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")
+        require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
+        require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")
         rows = len(features[0].values)
         nodes = astuple(self)[2:]
         scores = np.empty((len(start), rows))
@@ -58,7 +58,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
         return scores
 
 
-def _require(condition: bool, fault: str) -> None:
+def require(condition: bool, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
 

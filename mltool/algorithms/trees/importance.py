@@ -1,0 +1,21 @@
+"""How much of the trees' gain each of the user's columns accounts for."""
+
+import numpy as np
+
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded, Exhibit
+from mltool.features.plain import Feature
+
+
+def by_column(feature_gains: Floats, data: Encoded[list[Feature]]) -> Floats:
+    return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns))
+
+
+def importance(gains: Floats, trees: int, dataset: Dataset) -> Exhibit:
+    shares = gains / (gains.sum() or 1)
+    rows: list[dict[str, str | float | None]] = [
+        {"column": dataset.columns[index].name, "share": float(shares[index])}
+        for index in np.argsort(-shares, kind="stable")
+    ]
+    return Exhibit("importance", f"What the {trees:,} trees rely on", rows)

@@ -1,0 +1,114 @@
+"""Many large trees in a few bytes a node. Only splits and leaves are stored; the rest is worked out on loading."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.sapling import Sapling
+from mltool.algorithms.trees.trees import Trees, require
+from mltool.core.arrays import Array, Bytes, Codes, Floats, starts_of
+from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW, NODE, SUMS, WEIGHT
+from mltool.kernels.nodes import GAPS_BOTH, GAPS_LEFT
+from mltool.kernels.scoring import sum_upwards
+
+
+class Shapes(Struct, frozen=True, forbid_unknown_fields=True):
+    """The splits of each tree in turn. Its k-th split makes its nodes 2k + 1 and 2k + 2."""
+
+    sizes: Codes  # The splits in each tree.
+    nodes: Codes
+    features: Codes
+    cuts: Codes  # Places in a list of thresholds.
+    gap_sides: Bytes
+    sets: Bytes  # The first bytes of the set of each split by categories.
+
+
+class Leaves(Struct, frozen=True, forbid_unknown_fields=True):
+    weights: Floats
+    filled: Bytes  # A bit for each output, since most leaves hold few of the classes.
+    sums: Floats  # Those that are not zero.
+
+
+class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
+    thresholds: Floats
+    set_widths: Codes  # For each feature, the bytes that its categories take; 0 for an ordered one.
+    shapes: Shapes
+    leaves: Leaves
+
+    def unpacked(self, outputs: int) -> Trees:
+        """Every node's value is the mean of its rows: class shares, or a mean target."""
+        shapes = self.shapes
+        require(shapes.sizes.sum() == len(shapes.nodes), "the trees do not match their splits")
+        starts = starts_of(2 * shapes.sizes + 1)
+        tree = np.repeat(np.arange(len(shapes.sizes)), shapes.sizes)
+        parents, children = shapes.nodes + starts[tree], 2 * np.arange(len(tree)) + tree + 1
+        require(bool((parents < children).all() and (shapes.nodes >= 0).all()), "a child comes before its parent")
+
+        def by_node(values: Array, dtype: type, in_leaves: int = 0) -> Array:
+            spread: Array = np.full(starts[-1], in_leaves, dtype)
+            spread[parents] = values
+            return spread
+
+        lefts, widths = by_node(children, np.int32), self.set_widths[shapes.features]
+        by_set = widths > 0
+        sets = np.zeros((np.count_nonzero(by_set), 32), np.uint8)
+        sets[np.arange(32) < widths[by_set, None]] = shapes.sets
+        sets[:, 31] |= (shapes.gap_sides[by_set] == GAPS_LEFT) * np.uint8(128)
+        values, weights = self._means(lefts, outputs)
+        return Trees(
+            roots=starts[:-1].astype(np.int32),
+            outputs=np.zeros(len(shapes.sizes), np.int32),
+            features=by_node(shapes.features, np.int32),
+            thresholds=by_node(self.thresholds[shapes.cuts], np.float64),
+            lefts=lefts,
+            gap_sides=by_node(shapes.gap_sides, np.uint8),
+            set_indices=by_node(np.cumsum(by_set, dtype=np.int32) * by_set - 1, np.int32, -1),
+            category_sets=sets,
+            values=values,
+            weights=weights,
+        )
+
+    def _means(self, lefts: Codes, outputs: int) -> tuple[Floats, Floats]:
+        leaves = np.flatnonzero(lefts == 0)
+        weights, sums = np.zeros((len(lefts), 1)), np.zeros((len(lefts), outputs))
+        weights[leaves, 0] = self.leaves.weights
+        filled = np.unpackbits(self.leaves.filled.reshape(len(leaves), -1), axis=1, count=outputs).view(bool)
+        owners, columns = np.divmod(np.flatnonzero(filled), outputs)
+        sums.ravel()[leaves[owners] * outputs + columns] = self.leaves.sums
+        sum_upwards(lefts, weights)
+        sum_upwards(lefts, sums)
+        require(bool((weights > 0).all()), "a node has no weight")
+        sums /= weights if outputs == 1 else np.einsum("ij->i", sums)[:, None]  # Stored sums are rounded.
+        return sums, weights[:, 0]
+
+
+class Packer:
+    """Packs trees that were grown on the same bins, each as soon as it is grown."""
+
+    def __init__(self, binned: Coded) -> None:
+        self._binned, self._has_gaps = binned, binned.has_gaps()
+        self._set_widths = ((binned.levels + 6) // 8 * binned.is_category).astype(np.int32)
+
+    def pack(self, sapling: Sapling) -> tuple[Shapes, Leaves]:
+        splits = sapling.splits.T
+        features, widths = splits[FEATURE].copy(), self._set_widths[splits[FEATURE]]
+        shapes = Shapes(
+            np.array([len(features)], np.int32),
+            splits[NODE].copy(),
+            features,
+            self._binned.places(features, np.maximum(splits[LOW] + splits[HIGH] - 1, 0) // 2).astype(np.int32),
+            np.where(self._has_gaps[features], splits[GAP_LEFT], GAPS_BOTH).astype(np.uint8),
+            sapling.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
+        )
+        cells = np.delete(sapling.sums, splits[NODE], axis=0).astype(np.float32).astype(np.float64)
+        filled = cells[:, SUMS:] != 0
+        return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
+
+    def join(self, packed: Sequence[tuple[Shapes, Leaves]]) -> PackedTrees:
+        shapes, leaves = (
+            map(np.concatenate, zip(*map(astuple, part), strict=True)) for part in zip(*packed, strict=True)
+        )
+        return PackedTrees(self._binned.marks, self._set_widths, Shapes(*shapes), Leaves(*leaves))
