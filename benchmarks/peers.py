@@ -28,6 +28,7 @@ PEERS = {
     # Discriminants
     # Bayes
     # Instances
+    "knn": Peer("neighbors.KNeighborsClassifier()", "neighbors.KNeighborsRegressor()"),
     # Support vectors
     # Semi-supervised
     # Neural networks

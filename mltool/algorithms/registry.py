@@ -28,6 +28,7 @@ REGISTRY = {
     # Discriminants
     # Bayes
     # Instances
+    "knn": Entry("instances", "instances.knn:NearestNeighbours"),
     # Support vectors
     # Semi-supervised
     # Neural networks

@@ -7,16 +7,27 @@ from msgspec import Meta
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.core.unsupervised import UnsupervisedLearner
 from mltool.features.points import Cloud, Points
 
+MOST_LEVELS = 100
+MOST_WORDS = 1000
+WORD_CELLS = 4_000_000  # Each word is a coordinate of every row, so a long table affords fewer.
 
-class SpatialLearner(UnsupervisedLearner, frozen=True, kw_only=True):
+
+class PointLearner(Learner, frozen=True, kw_only=True):
     view = Points
 
     scale: Annotated[bool, Meta(description="Standardise the numbers, so that their units do not matter")] = True
 
+    def fit_view(self, dataset: Dataset) -> Points:
+        """A target may hang on a rare category or word, so more of them count than in a clustering."""
+        return Points.fit(dataset, self.scale, MOST_LEVELS, min(max(WORD_CELLS // len(dataset), 100), MOST_WORDS))
+
+
+class SpatialLearner(PointLearner, UnsupervisedLearner, frozen=True, kw_only=True):
     def fit_view(self, dataset: Dataset) -> Points:
         return Points.fit(dataset, self.scale)
 

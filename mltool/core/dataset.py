@@ -77,6 +77,7 @@ class Dataset(Struct, frozen=True):
     weights: Floats | None = None
     groups: Ints | None = None
     times: Floats | None = None
+    row_numbers: Ints | None = None  # In the table that was read, from 1.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -97,4 +98,5 @@ class Dataset(Struct, frozen=True):
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
             None if self.times is None else self.times[rows],
+            None if self.row_numbers is None else self.row_numbers[rows],
         )

@@ -31,17 +31,17 @@ class Points(View, frozen=True):
         require_match(self.centres.ndim == 1 and self.centres.shape == self.scales.shape, "centres and scales")
 
     @classmethod
-    def fit(cls, dataset: Dataset, scale: bool = True) -> Self:
+    def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MOST_LEVELS, words: int = MOST_WORDS) -> Self:
         numbers, others = _parts(dataset.columns)
         groups = blocks(len(numbers), max(1, BLOCK_CELLS // len(dataset))) if numbers else []
         means, spreads = np.hstack([np.empty((2, 0)), *(_moments(np.array(numbers[group])) for group in groups)])
-        levels = [_commonest(column) for column in others]
-        shares = [_shares(column, kept) for column, kept in zip(others, levels, strict=True)]
+        common = [_commonest(column, words if isinstance(column, Words) else levels) for column in others]
+        shares = [_shares(column, kept) for column, kept in zip(others, common, strict=True)]
         centres = np.concatenate([means, *shares])
         scales = np.ones(len(centres))
         if scale:
             scales[: len(numbers)] = np.where(spreads > 0, spreads, 1)
-        return cls(centres, scales, levels)
+        return cls(centres, scales, common)
 
     def encode(self, dataset: Dataset) -> "Cloud":
         return _LazyCloud(self, dataset)
@@ -74,6 +74,8 @@ class _LazyCloud:
         indicators = (row for both in zip(others, view.levels, strict=True) for row in _indicated(*both))
         coordinates = np.array([*(values[rows] for values in self._numbers), *indicators])
         require_match(len(coordinates) == len(view.centres), "centres and columns")
+        if not len(coordinates):
+            return np.empty((len(np.arange(len(self))[rows]), 0))
         coordinates -= view.centres[:, None]
         with np.errstate(over="ignore"):
             coordinates /= view.scales[:, None]
@@ -99,11 +101,9 @@ def _moments(values: Floats) -> Floats:
     return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts)])
 
 
-def _commonest(column: Categories | Words) -> Codes:
-    is_text = isinstance(column, Words)
+def _commonest(column: Categories | Words, most: int) -> Codes:
     counts = np.bincount(column.ids) if isinstance(column, Words) else column.counts()
-    most = min(MOST_WORDS if is_text else MOST_LEVELS, np.count_nonzero(counts))
-    return np.argsort(-counts, kind="stable")[:most].astype(np.int32)
+    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32)
 
 
 def _indicated(column: Categories | Words, kept: Codes) -> Floats:

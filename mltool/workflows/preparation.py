@@ -70,6 +70,7 @@ def prepare(table: Table, options: DataOptions, run: Run) -> Prepared:
         _scaled_weights(weights, y, target, options.balance_classes),
         keys.groups_of(cells[group]) if group else None,
         keys.times_of(cells[time], table.types.get(time)) if time else None,
+        np.flatnonzero(~np.isnan(truth.y)) + 1,
     )
     _report_doubts(dataset, target, time, run)
     return Prepared(dataset, y, target, features.schema, features.ignored)

@@ -1,0 +1,1 @@
+"""Learners that answer from stored rows or prototypes near the new one."""

@@ -1,0 +1,114 @@
+"""The model of a learner that keeps its training rows, and looks up the nearest ones for each new row."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.core.arrays import Floats, Ints, blocks, spread_sample
+from mltool.core.learner import Encoded, Learner, Model
+from mltool.core.run import Run
+from mltool.core.unsupervised import require_match
+from mltool.features.neighbours import QUERY_ROWS, Nearest, Neighbourhood, leaf_order, search_seconds
+from mltool.features.points import Cloud
+from mltool.validation.choosing import held_out_loss
+
+SCORED_ROWS = 10_000  # About as many as a training report looks up.
+
+Choice: TypeAlias = dict[str, Any]  # Values for some fields, which the learner and its model name alike.
+
+
+class NearestCases(NamedTuple):
+    """A row for each query, nearest first."""
+
+    rows: Ints  # 1 is the first row of the training table.
+    distances: Floats
+    targets: Floats  # As the learner saw them: class numbers, or values after any `--log-target`.
+
+
+class Cases(Model, frozen=True, dict=True):
+    points: Floats
+    rows: Ints
+    targets: Floats
+    weights: Floats  # Empty where rows have none.
+    neighbours: int
+    losses: Floats  # Of each choice of settings, where rows were held out.
+
+    def __post_init__(self) -> None:
+        require_match(self.points.ndim == 2 and 1 <= self.neighbours <= len(self.points), "points and neighbours")
+        require_match(self.rows.shape == self.targets.shape == (len(self.points),), "points and targets")
+        require_match(self.weights.shape in ((0,), self.rows.shape), "points and weights")
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self.points)
+
+    def kept_rows(self) -> int:
+        return len(self.points)
+
+    def nearest_cases(self, x: Cloud, count: int) -> NearestCases:
+        """The explanation of a prediction: the training rows that are most like each row of `x`."""
+        places, distances = self.neighbourhood.nearest(x, count)
+        return NearestCases(self.rows[places], distances, self.targets[places])
+
+    def predict(self, x: Cloud) -> Floats:
+        parts = (x[rows] for rows in blocks(len(x), QUERY_ROWS))
+        return np.concatenate([self.answer(part, self.neighbourhood.nearest(part, self.neighbours)) for part in parts])
+
+    def answer(self, queries: Floats, nearest: Nearest) -> Floats:
+        """The predictions, from the first `neighbours` of each query's nearest points."""
+        raise NotImplementedError
+
+    def weights_at(self, places: Ints) -> Floats:
+        return self.weights[places] if len(self.weights) else np.ones(places.shape)
+
+
+Kind = TypeVar("Kind", bound=Cases)
+
+
+def cases_of(learner: Learner, data: Encoded[Cloud], run: Run) -> tuple[Floats, Ints, Floats, Floats, int, Floats]:
+    """The fields of `Cases`, with nothing chosen yet."""
+    rows, width = data.x.shape
+    refuse_if_hopeless(learner, search_seconds(min(rows, SCORED_ROWS), rows, width), f"{rows:,} rows", "boosting", run)
+    points = data.x[:]
+    order = leaf_order(points)
+    numbers = order + 1 if data.dataset.row_numbers is None else data.dataset.row_numbers[order]
+    weights = np.empty(0) if data.weights is None else data.weights[order]
+    return points.take(order, axis=0), numbers, data.y[order], weights, 1, np.empty(0)
+
+
+def choices_of(learner: Learner, **candidates: Sequence[object]) -> list[Choice]:
+    """Every combination of candidates, with the learner's own value for each setting that was given."""
+    options = (
+        values if getattr(learner, name) is None else [getattr(learner, name)] for name, values in candidates.items()
+    )
+    return [dict(zip(candidates, values, strict=True)) for values in product(*options)]
+
+
+def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Cloud] | None, most_rows: int, run: Run) -> Kind:
+    """The model with the best choice, or with the first if nothing is held out. One search serves them all."""
+
+    def chosen(choice: Choice) -> Kind:
+        return replace(model, **choice | {"neighbours": min(choice["neighbours"], len(model.points))})
+
+    if held_out is None:
+        return chosen(choices[0])
+    rows = spread_sample(len(held_out.y), most_rows)
+    queries, dataset = held_out.x[rows], held_out.dataset.take(rows)
+    nearest = model.neighbourhood.nearest(queries, max(choice["neighbours"] for choice in choices), run)
+
+    def loss(choice: Choice) -> float:
+        run.advance(0)
+        return held_out_loss(dataset, chosen(choice).answer(queries, nearest), run.goal)
+
+    losses = np.array(list(run.map(loss, choices)))
+    return replace(chosen(choices[losses.argmin()]), losses=losses)
+
+
+def best_of(choices: list[Choice], trials: Sequence[Cases]) -> Choice:
+    """By the losses of all the trials together, leaving out any on which the metric is undefined."""
+    return choices[int(np.argmin(sum(trial.losses for trial in trials if np.isfinite(trial.losses).any())))]

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from mltool.algorithms.fitting import fit
+from mltool.algorithms.instances.knn import NearestNeighbours
+from mltool.core.run import Run
+from mltool.features.neighbours import Neighbourhood, leaf_order
+from mltool.models.file import ModelFile
+from mltool.models.supervised import SupervisedModel
+from tests.helpers import dataset_of, write
+
+RANDOM = np.random.default_rng(0)
+CLOUDS = {
+    "flat": RANDOM.normal(size=(5000, 2)),
+    "wide": RANDOM.normal(size=(2500, 30)),
+    "ties": RANDOM.integers(3, size=(3000, 3)) * 1.0,
+    "closer than single precision": RANDOM.choice([-1e4, 1e4], (2500, 1)) + RANDOM.normal(0, 1e-5, (2500, 3)),
+    "too large for single precision": RANDOM.normal(size=(1500, 2)) * 10.0 ** RANDOM.integers(0, 60, (1500, 1)),
+    "too small for single precision": RANDOM.normal(size=(1500, 2)) * 1e-30,
+}
+
+
+@pytest.mark.parametrize("name", CLOUDS)
+def test_the_search_is_exact(name):
+    queries, points = CLOUDS[name][:40], CLOUDS[name][40:]
+    points = points[leaf_order(points)]
+    distances = np.linalg.norm(queries[:, None] - points, axis=2)
+    for count in (1, 7, 1100):
+        found = Neighbourhood(points).nearest(queries, count)
+        np.testing.assert_allclose(found.distances, np.sort(distances)[:, :count], rtol=1e-12)
+        np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.places, 1), rtol=1e-12)
+        assert all(len(set(row)) == count for row in found.places.tolist())
+
+
+@pytest.mark.parametrize("weighting", ["uniform", "distance"])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_knn_matches_scikit_learn(weighting, classes):
+    x, y = CLOUDS["wide"][:1500, :6], np.arange(1500) % 3
+    learner = NearestNeighbours(neighbours=7, weighting=weighting, smoothing=0.0, scale=False)
+    ours = fit(learner, dataset_of(x[:1300], y[:1300], classes), Run()).predict(dataset_of(x[1200:], y[1200:], classes))
+    peer = (KNeighborsClassifier if classes else KNeighborsRegressor)(7, weights=weighting).fit(x[:1300], y[:1300])
+    np.testing.assert_allclose(ours, peer.predict_proba(x[1200:]) if classes else peer.predict(x[1200:])[:, None])
+
+
+def test_knn_takes_more_neighbours_where_there_is_more_noise():
+    x = CLOUDS["flat"][:500]
+    calm, noisy = (dataset_of(x, x[:, 0] + noise * CLOUDS["flat"][-500:, 0]) for noise in (0, 3))
+    assert fit(NearestNeighbours(), calm, Run()).model.neighbours <= 8
+    assert fit(NearestNeighbours(), noisy, Run()).model.neighbours >= 27
+
+
+def test_ties_do_not_favour_the_top_of_a_sorted_file():
+    dataset = dataset_of(np.zeros((3000, 1)), np.arange(3000) >= 1500, 2)
+    learner = NearestNeighbours(neighbours=40, weighting="uniform")
+    assert fit(learner, dataset, Run()).predict(dataset.take(slice(1)))[0, 0] == pytest.approx(0.5, abs=0.15)
+
+
+def test_the_nearest_cases_have_their_row_numbers_and_no_identifiers(mltool):
+    write("homes.csv", "id,size,price\nH-a,10,1.5\nH-b,20,\nH-c,31,3.5\nH-d,45,4.5\nH-e,70,5.5\n")
+    mltool("train", "homes.csv", "-t", "price", "--id", "id", "-a", "knn", "-s", "scale=no", "-o", "model.json")
+    fitted = SupervisedModel.load(ModelFile("model.json")).fitted
+    cases = fitted.model.nearest_cases(fitted.view.encode(dataset_of(np.array([[40.0]]), np.zeros(1))), 3)
+    np.testing.assert_allclose(cases, [[[4, 3, 1]], [[5, 9, 30]], [[4.5, 3.5, 1.5]]])
+    assert fitted.model.kept_rows() == 4
+    assert "H-" not in Path("model.json").read_text()
