@@ -27,9 +27,12 @@ from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions
-from mltool.workflows.dispatch import EvaluateOptions, evaluation_of, training_for
+from mltool.workflows.dispatch import evaluation_of, training_for
+from mltool.workflows.drift.job import drift
+from mltool.workflows.evaluate import EvaluateOptions
 from mltool.workflows.predict import PredictOptions
 from mltool.workflows.preparation import DataOptions
+from mltool.workflows.promotion import Rivals
 from mltool.workflows.requirements import Requirements, enforce
 from mltool.workflows.row_prediction import RowPrediction
 from mltool.workflows.scoring import load_trained
@@ -83,15 +86,27 @@ class Model:
         *,
         positive: object = None,
         threshold: float | None = None,
+        by: Names = (),
+        against: str | os.PathLike[str] | None = None,
+        metric: str | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> dict[str, Any]:
         """What `mltool evaluate --json` prints. `target` names labels to compare clusters or anomalies with."""
         options = EvaluateOptions(Requirements([]), _threshold(threshold), _column("target", target), _text(positive))
+        rivals = None if against is None else Rivals(_path("against", against, "the path of a model"))
+        options = replace(options, by=_names(by), rivals=rivals, metric=_text(metric))
         with _running(seed, threads) as run:
-            table = _table(data, ReadOptions(), run, self._model.schema.file)
-            result = evaluation_of(self._model, table, options, run)
+            result = evaluation_of(
+                self._model, lambda schema: _table(data, ReadOptions(), run, schema.file), options, run
+            )
             return plain_report(evaluation_report(result).content(), run.listener)
+
+    def drift(self, data: Data, *, ignore: Names = (), threads: int | None = None) -> dict[str, Any]:
+        """What `mltool drift --json` prints."""
+        with _running(0, threads) as run:
+            table = _table(data, ReadOptions(), run, self._model.schema.file)
+            return plain_report(drift(self._model, table, Requirements([]), _names(ignore), run), run.listener)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._model.save(Output(_path("save", path)))

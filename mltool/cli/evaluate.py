@@ -1,11 +1,15 @@
+import functools
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, ModelPath, Require, Threshold, command, option
+from mltool.cli.options import Data, ModelPath, Require, Threshold, command, names, option
+from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from mltool.core.run import Run
+
+_rivals = functools.partial(option, section="Old and new")
 
 
 @command
@@ -15,6 +19,10 @@ def evaluate(
     *,
     require: Require = None,
     threshold: Threshold = None,
+    by: Annotated[list[str] | None, option("--by", metavar="COL", help="Score each slice of this column.")] = None,
+    curve: Annotated[
+        str | None, option("--curve", metavar="FILE", help="Write a row for each threshold between two classes.")
+    ] = None,
     labels: Annotated[
         str | None, option("-t", "--target", metavar="COL", help="Labels to compare clusters or anomalies with.")
     ] = None,
@@ -22,24 +30,58 @@ def evaluate(
         str | None,
         option("--positive", metavar="LABEL", help="The anomalies' label; otherwise 1, true, yes or the rarer."),
     ] = None,
+    against: Annotated[
+        str | None, _rivals("--against", metavar="OLD_MODEL", help="Compare with this model on the same rows.")
+    ] = None,
+    require_better: Annotated[
+        bool, _rivals("--require-better", help="Exit 4 unless MODEL is better beyond noise.")
+    ] = False,
+    promote: Annotated[
+        str | None,
+        _rivals("--promote", metavar="PATH", help="Copy MODEL here, if it is no worse and meets every requirement."),
+    ] = None,
+    metric: Annotated[
+        str | None, _rivals("--metric", metavar="NAME", help="What to judge by; otherwise the report's first metric.")
+    ] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
 ) -> None:
-    """Measure a model beside a baseline that ignores the features.
+    """Measure a model beside a baseline that ignores the features, or beside an older model.
 
     \b
-    mltool evaluate model.json data/test.csv --require 'auc>=0.8'
+    mltool evaluate model.json data/test.csv --require 'auc>=0.8' --by region
+    mltool evaluate new.json data/test.csv --promote live.json
     mltool evaluate clusters.json penguins.csv -t species
     """
     from mltool.models.file import ModelFile
     from mltool.render.dispatch import evaluation_report
-    from mltool.workflows.dispatch import EvaluateOptions, evaluation_of
+    from mltool.tables.files import identities
+    from mltool.tables.output import distinct_outputs, is_standard_output
+    from mltool.tables.writing import format_for
+    from mltool.workflows import promotion
+    from mltool.workflows.curves import write_curve
+    from mltool.workflows.dispatch import evaluation_of
+    from mltool.workflows.evaluate import EvaluateOptions, EvaluateResult
     from mltool.workflows.requirements import Requirements, enforce
-    from mltool.workflows.scoring import load_trained, open_for
+    from mltool.workflows.scoring import load_trained, opener
 
-    options = EvaluateOptions(Requirements(require or []), threshold, labels, positive)
-    loaded = load_trained(ModelFile(model))
-    result = evaluation_of(loaded, open_for(loaded.schema, data, reading, run), options, run)
-    terminal.report(*evaluation_report(result))
+    rivals = promotion.Rivals(against, require_better, promote) if against or promote or require_better else None
+    options = EvaluateOptions(
+        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve)
+    )
+    file = ModelFile(model)
+    inputs = [file.identity, *identities(data), *identities(against if against != promote else None)]
+    curve_output, live = distinct_outputs([curve, promote], inputs)
+    if live and live.is_stream:
+        raise UsageError("--promote must name a file")
+    format_for(curve or "-")
+
+    result = evaluation_of(load_trained(file), opener(data, reading, run, once=not rivals), options, run)
+    if isinstance(result, EvaluateResult):
+        if curve_output:
+            write_curve(result.curves, curve_output, run)
+        if live and result.promotion and result.promotion.promoted:
+            promotion.promote(file, live)
+    terminal.report(*evaluation_report(result), beside_data=is_standard_output(curve))
     enforce(result.requirements)

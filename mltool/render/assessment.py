@@ -7,8 +7,9 @@ from msgspec.structs import asdict
 
 from mltool.core.dataset import Task
 from mltool.core.errors import quoted
+from mltool.render.evaluation import draw_contest, draw_curves, draw_slices
 from mltool.render.page import Page
-from mltool.render.text import figure, percent
+from mltool.render.text import figure, percent, span
 from mltool.validation.metrics import METRICS
 from mltool.workflows.assessment import Assessment
 from mltool.workflows.evaluate import EvaluateResult
@@ -53,8 +54,7 @@ def draw_verdict(page: Page, found: Assessment, positive: str | None) -> None:
 
 
 def interval(found: "Assessment | Measured", name: str) -> str:
-    bounds = found.intervals[name]
-    return f"{figure(bounds[0])} to {figure(bounds[1])}" if bounds else "-"
+    return span(found.intervals[name])
 
 
 def draw_requirements(page: Page, outcomes: Sequence[Outcome]) -> None:
@@ -70,7 +70,10 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     positive = f", with {quoted(result.positive)} as positive" if result.positive is not None else ""
     page.heading(f"Predicting {quoted(result.target)} on {found.rows:,} rows{positive}")
     draw_verdict(page, found, result.positive)
+    if result.threshold is not None:
+        page.line(f"It says {quoted(str(result.positive))} from a probability of {figure(result.threshold)} up.")
     draw_requirements(page, result.requirements)
+    draw_contest(page, result)
     page.line()
     names = [*found.headline, *(name for name in about if name not in (*found.headline, "sensitivity"))]
     rows = [
@@ -87,6 +90,8 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
             most=50,
         )
         _draw_confusion(page, found.confusion.labels, found.confusion.counts)
+    draw_curves(page, result)
+    draw_slices(page, result)
 
 
 def _draw_confusion(page: Page, labels: list[str], counts: list[list[int]]) -> None:
@@ -107,4 +112,6 @@ def _draw_confusion(page: Page, labels: list[str], counts: list[list[int]]) -> N
 
 def evaluation_json(result: EvaluateResult) -> dict[str, Any]:
     content = asdict(result)
+    if curves := content.pop("curves", None):
+        content["thresholds"] = curves.choices
     return {**asdict(content.pop("assessment")), **content}

@@ -11,6 +11,8 @@ UNLIMITED = 100_000
 class Page:
     """Rich is imported on first use, so that `--json` and `--quiet` never pay for it."""
 
+    has_plots = False  # Whether real ones take the place of charts in text.
+
     def __init__(self, stream: TextIO) -> None:
         from rich.console import Console
         from rich.text import Text

@@ -32,3 +32,7 @@ def is_prose(cell: object) -> bool:
 
 def percent(value: float | None) -> Numeral:
     return Numeral("-" if value is None else f"{value:.2%}" if 0 < min(value, 1 - value) < 0.01 else f"{value:.1%}")
+
+
+def span(bounds: tuple[float, float] | None) -> str:
+    return f"{figure(bounds[0])} to {figure(bounds[1])}" if bounds else "-"

@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import combinations
 from pathlib import Path
 from typing import IO
 
@@ -44,6 +45,15 @@ class Output:
         if is_standard_output(self.path):
             return open(sys.stdout.fileno(), "wb", closefd=False)
         return open(self.path, "ab")
+
+
+def distinct_outputs(paths: Sequence[str | None], inputs: Sequence[os.stat_result]) -> list[Output | None]:
+    outputs = [Output(path, inputs) if path else None for path in paths]
+    taken = [output for output in outputs if output and output.path != os.devnull]
+    for first, second in combinations(taken, 2):
+        if first.target == second.target:
+            raise UsageError(f"two outputs cannot both be {second.path}")
+    return outputs
 
 
 @contextmanager

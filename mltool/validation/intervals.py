@@ -12,9 +12,11 @@ ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are na
 CELLS_PER_TASK = 250_000
 
 
-def bootstrap(measure: Measure, rows: int, run: Run, groups: Ints | None = None) -> dict[str, tuple[float, float]]:
+def bootstrap(
+    measure: Measure, rows: int, run: Run, groups: Ints | None = None, most: int = MOST_SAMPLES
+) -> dict[str, tuple[float, float]]:
     """95% intervals. Rows of one group are drawn together, since they are not independent."""
-    samples = min(max(ROW_BUDGET // rows, FEWEST_SAMPLES), MOST_SAMPLES)
+    samples = min(max(ROW_BUDGET // rows, FEWEST_SAMPLES), most)
     owners = None if groups is None else np.unique(groups, return_inverse=True)[1]
     units = rows if owners is None else int(owners.max()) + 1
 

@@ -25,7 +25,7 @@ class Rule(Struct, frozen=True):
     costs: Costs | None = None
 
 
-class _Cuts(NamedTuple):
+class Cuts(NamedTuple):
     """Every different way to cut some rows, from calling none positive to calling all."""
 
     thresholds: Floats
@@ -33,7 +33,7 @@ class _Cuts(NamedTuple):
     alarms: Floats
 
     @classmethod
-    def of(cls, is_positive: Mask, chances: Floats) -> "_Cuts":
+    def of(cls, is_positive: Mask, chances: Floats) -> "Cuts":
         order = np.argsort(-chances, kind="stable")
         ends = np.flatnonzero(np.diff(chances[order], append=-1))
         levels, hits = chances[order][ends], np.cumsum(is_positive[order], dtype=np.float64)[ends]
@@ -58,7 +58,7 @@ class _Cuts(NamedTuple):
 
 def best_threshold(rule: Rule, is_positive: Mask, chances: Floats) -> tuple[float, bool]:
     """With whether it meets the rule's floor. If none does, it is the one that comes nearest."""
-    cuts = _Cuts.of(is_positive, chances)
+    cuts = Cuts.of(is_positive, chances)
     if rule.costs:
         return float(cuts.thresholds[np.argmin(rule.costs.fp * cuts.alarms - rule.costs.fn * cuts.hits)]), True
     values = cuts.values(rule.metric)

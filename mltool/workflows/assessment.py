@@ -48,20 +48,20 @@ def _defined(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _measure(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
+def measure_of(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
     if target.task == Task.REGRESSION:
         return metrics.regression_measure(y, predictions[:, 0])
     decided = target.decide(predictions, threshold)
     return metrics.classification_measure(y.astype(np.int64), predictions, decided, target.positive_class)
 
 
-def _scores(target: Target, measure: metrics.Measure, rows: int) -> Scores:
+def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
     values = metrics.unweighted(measure, rows)
     return {name: _defined(values[name]) for name in metrics.METRICS[target.task]}
 
 
 def score(target: Target, y: Floats, predictions: Floats) -> Scores:
-    return _scores(target, _measure(target, y, predictions, None), len(y))
+    return scores_of(target, measure_of(target, y, predictions, None), len(y))
 
 
 def baseline_score(target: Target, y: Floats) -> Scores:
@@ -89,11 +89,11 @@ def assess(
     units: Ints | None = None,
 ) -> Assessment:
     """`units` marks rows that are not independent: those of one group, or one row predicted repeatedly."""
-    measure, about = _measure(target, y, predictions, threshold), metrics.METRICS[target.task]
-    scores, baseline = _scores(target, measure, len(y)), baseline_score(target, y)
+    measure, about = measure_of(target, y, predictions, threshold), metrics.METRICS[target.task]
+    scores, baseline = scores_of(target, measure, len(y)), baseline_score(target, y)
     leading = sorted(headline(target), key=lambda name: scores[name] is None)
     main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
-    constant = _measure(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)), None)
+    constant = measure_of(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)), None)
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.

@@ -3,31 +3,22 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from mltool.algorithms.registry import load
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
 from mltool.core.run import Run
+from mltool.core.text import matching_name
 from mltool.core.unsupervised import UnsupervisedLearner
 from mltool.features.schema import Schema
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.table import Table
-from mltool.workflows.evaluate import EvaluateResult, evaluate
-from mltool.workflows.requirements import Requirements
+from mltool.workflows.evaluate import EvaluateOptions, EvaluateResult, evaluate
 
 if TYPE_CHECKING:
     from mltool.workflows.train import Training, TrainOptions
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import Discovery
-
-
-class EvaluateOptions(Struct, frozen=True):
-    requirements: Requirements
-    threshold: float | None = None
-    labels: str | None = None  # The column that a model with no target is compared with.
-    positive: str | None = None
 
 
 def training_for(options: "TrainOptions", validation: Callable[[Schema], Table] | None) -> "Training | Discovery":
@@ -44,15 +35,18 @@ def training_for(options: "TrainOptions", validation: Callable[[Schema], Table] 
 
 
 def evaluation_of(
-    model: SupervisedModel | UnsupervisedModel, table: Table, options: EvaluateOptions, run: Run
+    model: SupervisedModel | UnsupervisedModel,
+    open_table: Callable[[Schema], Table],
+    options: EvaluateOptions,
+    run: Run,
 ) -> "EvaluateResult | StructureEvaluation":
     if isinstance(model, UnsupervisedModel):
         from mltool.workflows.unsupervised.evaluate import evaluate_structure
 
-        thresholded = model.with_threshold(options.threshold)
+        if options.by or options.rivals or options.metric or options.needs_curve:
+            raise UsageError("--against, --promote, --by, --metric and --curve need a model with a target")
+        thresholded, table = model.with_threshold(options.threshold), open_table(model.schema)
         return evaluate_structure(thresholded, table, options.requirements, options.labels, options.positive, run)
-    if options.positive is not None or (
-        options.labels and table.column(options.labels) != table.find(model.target.name)
-    ):
+    if options.positive is not None or (options.labels and not matching_name(options.labels, [model.target.name])):
         raise UsageError(f"-t and --positive are for models with no target; this one has {quoted(model.target.name)}")
-    return evaluate(model, table, options.requirements, options.threshold, run)
+    return evaluate(model, open_table, options, run)

@@ -1,6 +1,7 @@
 """A saved model applied to a table batch by batch, which `predict` and `evaluate` share."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from mltool.models.trained import TrainedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Oddity
+from mltool.tables.files import InputFile, expand
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.workflows.oddities import OddityTally
@@ -25,6 +27,12 @@ from mltool.workflows.oddities import OddityTally
 def open_for(schema: Schema, data: str, options: ReadOptions, run: Run) -> Table:
     """A table to be read once, in the way that the training file was."""
     return Table.open(data, replace(options, like=schema.file), run, once=True)
+
+
+def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[Schema], Table]:
+    """For several models, each of which reads the same files as it did its training file."""
+    files = cache(lambda: [InputFile(path, once) for path in expand(data)])
+    return lambda schema: Table.of_files(files(), replace(options, like=schema.file), run)
 
 
 def load_trained(file: ModelFile) -> SupervisedModel | UnsupervisedModel:

@@ -1,0 +1,88 @@
+"""A model's predictions beside the truth, for the rows of a table that have it."""
+
+import shlex
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Floats, Hashes, Ints
+from mltool.core.dataset import Column
+from mltool.core.errors import DataError, counted, listed, quoted
+from mltool.core.run import Run
+from mltool.features.target import Target, Truth
+from mltool.models.fingerprint import row_hashes
+from mltool.models.supervised import SupervisedModel
+from mltool.tables.batch import Batch
+from mltool.tables.cells.cells import Cells
+from mltool.tables.limits import MAX_CLASSES
+from mltool.tables.loading import joined_cells
+from mltool.tables.table import Table
+from mltool.workflows.oddities import OddityTally
+from mltool.workflows.scoring import score_batches
+
+KEY_ADVICE = "`split --key` keeps a row in its part as a file grows."
+
+
+class Answers(NamedTuple):
+    y: Floats
+    predictions: Floats
+    new_labels: list[str]  # Those that the model never saw. In `y` they are numbered after its own.
+    rows: Ints  # Which of the table's rows these are.
+    share_seen: float  # In training.
+    kept: list[Cells]
+
+    def warn_if_seen(self, run: Run) -> None:
+        if self.share_seen:
+            run.listener.warn(
+                f"about {self.share_seen:.0%} of these rows trained the model, so the score is optimistic. {KEY_ADVICE}"
+            )
+
+
+def read_answers(model: SupervisedModel, table: Table, run: Run, keep: Sequence[str] = ()) -> Answers:
+    target, name, keep = model.target, table.column(model.target.name), table.columns(keep)
+
+    def with_truth(batch: Batch, features: list[Column], said: Floats) -> tuple[Truth, Floats, Hashes, list[Cells]]:
+        truth = target.read(table.cells(batch, name), table.options.relabel)
+        return truth, said, row_hashes(features, truth.y), [table.cells(batch, column) for column in keep]
+
+    truths, predictions, hashes, pieces = zip(*score_batches(model, table, with_truth, run, keep), strict=True)
+    y, new_labels, oddities = _joined(truths, len(target.labels))
+    OddityTally(oddities).report(run.listener)
+    if not len(rows := np.flatnonzero(~np.isnan(y))):
+        raise DataError(f"{table.label} has no rows" + f" with a value for {quoted(name)}" * bool(len(y)))
+    if len(rows) < len(y):
+        run.listener.warn(f"left out {counted(len(y) - len(rows), 'row')} with no {quoted(name)}")
+    if new_labels:
+        _report_new_labels(y[rows], new_labels, target, run)
+    kept = [joined_cells(column).take(rows) for column in zip(*pieces, strict=True)]
+    share_seen = model.fingerprint.share_seen(np.concatenate(hashes))
+    return Answers(y[rows], np.concatenate(predictions)[rows], new_labels, rows, share_seen, kept)
+
+
+def _joined(truths: tuple[Truth, ...], classes: int) -> Truth:
+    """Each batch numbered its new labels in its own way."""
+    labels = sorted({label for truth in truths for label in truth.new_labels})
+    numbers = {label: classes + index for index, label in enumerate(labels)}
+    for y, new_labels, _ in truths:
+        if new_labels:
+            is_new = y >= classes
+            y[is_new] = np.array([numbers[label] for label in new_labels])[y[is_new].astype(np.int64) - classes]
+    return Truth(
+        np.concatenate([truth.y for truth in truths]), labels, [found for truth in truths for found in truth.oddities]
+    )
+
+
+def _report_new_labels(y: Floats, new_labels: list[str], target: Target, run: Run) -> None:
+    rows = int((y >= len(target.labels)).sum())
+    guesses = [(label, get_close_matches(label, target.labels, n=1, cutoff=0.5)) for label in new_labels[:6]]
+    mend = " ".join(f"--relabel {shlex.quote(f'{old}={new[0]}')}" for old, new in guesses if new) or "--relabel OLD=NEW"
+    if rows == len(y) or len(new_labels) > MAX_CLASSES:
+        raise DataError(
+            f"the model knows the labels {listed(target.labels)}, but these rows have {listed(new_labels)}. Use {mend}"
+        )
+    run.listener.warn(
+        f"{counted(rows, 'row')} with labels that the model never saw count as errors: "
+        f"{listed(new_labels)}. If they are other spellings, use {mend}"
+    )
