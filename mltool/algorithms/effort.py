@@ -4,17 +4,15 @@ import math
 
 from mltool.algorithms.registry import name_of
 from mltool.core.algorithm import Algorithm
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, counted
 from mltool.core.run import Run
-
-MOST_SECONDS = 1800
 
 
 def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:
     """`seconds` is an estimate for one core, `shape` its cause ("2,000,000 rows"), `instead` a better algorithm."""
-    if seconds <= MOST_SECONDS or seconds <= run.seconds_left < math.inf:
+    if seconds <= run.hopeless_seconds or seconds <= run.seconds_left < math.inf:
         return
-    time = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+    time = counted(math.ceil(seconds / 60), "minute") if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
     raise DataError(
         f"{name_of(algorithm)} would take about {time} of processor time on {shape}. "
         f"Use -a {instead}, or allow that long with --time-limit."

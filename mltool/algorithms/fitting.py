@@ -49,7 +49,7 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         run = run.child("final", 0.4)
     view = learner.fit_view(dataset)
     check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
-    return Fitted(learner, view, settled.fit(Encoded(view.encode(dataset), dataset, check), run), trials)
+    return Fitted(learner, view, settled.fit(Encoded(view.encode_training(dataset), dataset, check), run), trials)
 
 
 class OutOfFold(NamedTuple):
@@ -86,3 +86,8 @@ def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run)
     result = cross_fit(learner, dataset, folds, run, peek=True)
     growth = len(dataset) * len(folds) / sum(len(fold.train) for fold in folds)
     return Trial(learner.settled(result.models, growth), result)
+
+
+def settled_on(learner: Learner, dataset: Dataset, run: Run) -> Learner:
+    """For a learner that will be fitted many times: its open choices, made once."""
+    return try_out(learner, dataset, trial_folds(dataset, run), run).settled if learner.undecided else learner

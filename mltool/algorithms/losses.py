@@ -45,6 +45,11 @@ class Loss(Struct, frozen=True):
     def values(self, y: Floats, scores: Floats) -> Floats:
         raise NotImplementedError
 
+    def mean(self, y: Floats, predicted: Floats, weights: Floats | None) -> float:
+        """For regression: the loss of a column of predicted values."""
+        scores = np.log(np.maximum(predicted.T, 1e-300)) if self.link == "log" else predicted.T
+        return float(np.average(self.values(y, scores), weights=weights))
+
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """The gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
         raise NotImplementedError

@@ -53,6 +53,8 @@ def _readings(value: object) -> list[object]:
         readings += [int(number)] * number.is_integer() + [number] + [bool(number)] * (number in (0, 1))
     if text.lower() in _WORDS:
         readings.append(_WORDS[text.lower()])
+    with suppress(ValueError):
+        readings.append([float(piece) for piece in text.split(",")])
     return [*readings, text.lower(), text.split(",")]
 
 

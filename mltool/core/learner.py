@@ -1,7 +1,7 @@
 """The interface of every learning algorithm: settings go in, a separate, frozen model comes out."""
 
-from collections.abc import Sequence, Set
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from msgspec import Struct
 
@@ -22,6 +22,10 @@ class View(Struct, frozen=True):
 
     def encode(self, dataset: Dataset) -> Any:
         raise NotImplementedError
+
+    def encode_training(self, dataset: Dataset) -> Any:
+        """The rows that the view was fitted on. A view that uses the target must hide each row's own."""
+        return self.encode(dataset)
 
 
 class Encoded(Struct, Generic[Matrix], frozen=True):
@@ -72,6 +76,13 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         return 0
 
 
+class Stage(NamedTuple):
+    """A point on a learner's way, such as so many trees, at which it could stop."""
+
+    predictions: Floats  # For the held-out rows.
+    model: Callable[[], Any]  # Made only for the stage that is chosen.
+
+
 class Learner(Algorithm, frozen=True):
     """An algorithm that `train` runs."""
 
@@ -86,6 +97,10 @@ class Learner(Algorithm, frozen=True):
     def fit(self, data: Encoded[Any], run: Run) -> Model:
         """The annotated return type says how to read the model back from a file."""
         raise NotImplementedError
+
+    def stages(self, data: Encoded[Any], run: Run) -> Iterator[Stage] | None:
+        """Ever closer fits, for a caller that chooses among them on `data.held_out`. Most learners have none."""
+        return None
 
     @property
     def undecided(self) -> bool:

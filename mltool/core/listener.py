@@ -29,6 +29,9 @@ class Listener:
         if message not in self.notes:
             self.notes.append(message)
 
+    def is_cancelled(self) -> bool:
+        return self.cancelled
+
     def show_warning(self, message: str) -> None:
         pass
 
@@ -37,3 +40,17 @@ class Listener:
 
     def status(self, text: str) -> None:
         """A few words beside the progress bar."""
+
+
+class Muted(Listener):
+    """For fits that are only tried: their progress counts, and what they have to say does not."""
+
+    def __init__(self, parent: Listener) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def is_cancelled(self) -> bool:
+        return self._parent.is_cancelled()
+
+    def advance(self, fraction: float) -> None:
+        self._parent.advance(fraction)

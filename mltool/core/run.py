@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.core.listener import Listener
+from mltool.core.listener import Listener, Muted
 from mltool.core.parallel import Item, Result, ordered_map
 
 
@@ -29,6 +29,7 @@ class Run(Struct, frozen=True):
     share: float = 1.0  # How much of the progress bar this part of the job fills.
     deadline: float = math.inf  # By `time.monotonic`.
     goal: Goal = Goal()
+    hopeless_seconds: float = 1800  # A fit that is expected to take longer is refused.
 
     def child(self, key: object, share: float = 1.0) -> "Run":
         """A run whose seed depends only on this seed and the key, so the order of work never matters."""
@@ -48,12 +49,15 @@ class Run(Struct, frozen=True):
         """This run, with only a part of the time that is left."""
         return replace(self, deadline=time.monotonic() + part * self.seconds_left)
 
+    def muted(self) -> "Run":
+        return replace(self, listener=Muted(self.listener))
+
     def random(self) -> "np.random.Generator":
         return np.random.default_rng(self.seed)
 
     def advance(self, fraction: float) -> None:
         """Report progress. Long loops call this, which is also where an interrupted job's threads stop."""
-        if self.listener.cancelled:
+        if self.listener.is_cancelled():
             raise KeyboardInterrupt
         self.listener.advance(fraction * self.share)
 

@@ -14,12 +14,12 @@ MIN_ROWS_PER_BIN = 3
 TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their share.
 
 
-def find_edges(values: Array) -> Floats:
+def find_edges(values: Array, most: int = MAX_BINS) -> Floats:
     """Points between neighbouring values that cut them into bins of about equal counts."""
     sample = np.sort(values[spread_sample(len(values), SAMPLE_ROWS)].astype(np.float64))
     sample = sample[: len(sample) - np.count_nonzero(np.isnan(sample))]
     cuts = np.flatnonzero(sample[1:] != sample[:-1]) + 1
-    bins = min(MAX_BINS, max(32, len(sample) // MIN_ROWS_PER_BIN))
+    bins = min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
     if len(cuts) >= bins:
         # A very common value fills one bin, not the many that its share would.
         counts = np.minimum(np.diff(cuts, prepend=0), max(1, len(sample) // bins))
@@ -41,9 +41,9 @@ class Binning(Struct, frozen=True):
     is_category: list[bool]
 
     @classmethod
-    def fit(cls, features: list[Feature], run: Run) -> "Binning":
+    def fit(cls, features: list[Feature], run: Run, most: int = MAX_BINS) -> "Binning":
         def edges_of(feature: Feature) -> Floats:
-            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values)
+            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values, most)
 
         edges = run.for_cells(len(features[0].values)).map(edges_of, features)
         return cls(list(edges), [feature.categories > 0 for feature in features])

@@ -1,6 +1,6 @@
 """The best split of one node, from its histogram.
 
-`rules` is (min_leaf, penalty, feature_fraction, seed); `units` is (gradient unit, hessian unit, count bits).
+`rules` is (min_leaf, penalty, feature_fraction, seed, whether thresholds are random); `units` is (gradient unit, hessian unit, count bits).
 A `span` is a feature's first cell and its last plus one; `limits` is (min_leaf, penalty, count bits).
 Gains stay in integer units here, since only their order matters while a tree grows.
 """
@@ -63,15 +63,44 @@ def record(node: np.ndarray, feature: int, last_bin: int, gradient: int, mass: i
     node[FEATURE], node[BIN], node[LEFT_GRADIENT], node[LEFT_MASS] = feature, last_bin, gradient, mass
 
 
-def try_number(cells: np.ndarray, span: tuple, feature: int, split: tuple, limits: tuple, best: float) -> float:
-    """The first cell holds the gaps, which may join either side. Without any, they follow the crowd."""
+def drawn_cell(cells: np.ndarray, span: tuple, rows: int, draw: float, count_bits: int) -> tuple:
+    """The cell in which a random one of the rows lies, short of the last, and the sums of the cells before it."""
+    cell, gradient, mass, wanted = span[0], 0, 0, int(draw * rows)
+    while cell < span[1] - 1 and row_count(mass + int(cells[2 * cell + 1]), count_bits) <= wanted:
+        gradient += int(cells[2 * cell])
+        mass += int(cells[2 * cell + 1])
+        cell += 1
+    if row_count(mass + int(cells[2 * cell + 1]), count_bits) == rows and mass != 0:
+        cell -= 1
+        while cells[2 * cell + 1] == 0:
+            cell -= 1
+        gradient -= int(cells[2 * cell])
+        mass -= int(cells[2 * cell + 1])
+    return cell, gradient, mass
+
+
+def try_number(
+    cells: np.ndarray, span: tuple, feature: int, split: tuple, limits: tuple, best: float, draw: float
+) -> float:
+    """The first cell holds the gaps, which may join either side. Without any, they follow the crowd.
+
+    With a `draw` that is not negative, only one random threshold is tried.
+    """
     first, stop = span
     node, goes_left = split
     count_bits = limits[2]
     has_gaps, total_mass = cells[2 * first + 1] != 0, int(node[MASS])
+    low, high, skipped_gradient, skipped_mass = first + 1, stop, 0, 0
+    if draw >= 0.0:
+        rows = row_count(total_mass - int(cells[2 * first + 1]), count_bits)
+        low, skipped_gradient, skipped_mass = drawn_cell(cells, (low, high), rows, draw, count_bits)
+        high = low + 1
     for gaps_left in range(2 if has_gaps else 1):
-        gap_sums = (int(cells[2 * first]) * gaps_left, int(cells[2 * first + 1]) * gaps_left)
-        best, cell, gradient, mass = scan(cells, (first + 1, stop), gap_sums, node, limits, best)
+        sums = (
+            skipped_gradient + int(cells[2 * first]) * gaps_left,
+            skipped_mass + int(cells[2 * first + 1]) * gaps_left,
+        )
+        best, cell, gradient, mass = scan(cells, (low, high), sums, node, limits, best)
         if cell >= 0:
             following = cell + 1
             while following < stop and cells[2 * following + 1] == 0:
@@ -124,7 +153,7 @@ def find_split(
 ) -> float:
     """Record the node's best split and return its gain, or zero where no split gains."""
     offsets, is_category = layout
-    min_leaf, real_penalty, feature_fraction, seed = rules
+    min_leaf, real_penalty, feature_fraction, seed, is_random = rules
     _, hessian_unit, count_bits = units
     if row_count(int(node[MASS]), count_bits) < 2 * min_leaf:
         return 0.0
@@ -142,5 +171,6 @@ def find_split(
             if is_category[feature]:
                 best = try_category(cells, span, feature, (node, goes_left), limits, best, scratch)
             else:
-                best = try_number(cells, span, feature, (node, goes_left), limits, best)
+                draw = uniform(seed + 2, index * features + feature) if is_random else -1.0
+                best = try_number(cells, span, feature, (node, goes_left), limits, best, draw)
     return best - unsplit if best > floor else 0.0

@@ -64,7 +64,7 @@ def choose(tree: tuple, size: int, count_bits: int, parents: np.ndarray) -> int:
     return chosen
 
 
-# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
+# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
 def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units: tuple, parents: np.ndarray) -> int:
     """Start a tree from the shards' root histograms. Returns the number of parents to split next."""
     nodes, gains, goes_left, histograms = tree
@@ -79,7 +79,7 @@ def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units:
     return choose(tree, 1, units[2], parents)
 
 
-# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), int64[])
+# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
 def extend(
     tree: tuple,
     size: int,
@@ -106,7 +106,7 @@ def extend(
     return choose(tree, size, units[2], parents)
 
 
-# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int), (float, float, int), (int, float), int64[])
+# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), (int, float), int64[])
 def grow_alone(
     tree: tuple,
     shard: tuple,

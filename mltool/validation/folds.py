@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from mltool.core.arrays import Ints
 from mltool.core.dataset import Dataset
@@ -42,3 +43,12 @@ def enough_folds(dataset: Dataset, wanted_rows: int, run: Run) -> list[Fold]:
     share = wanted_rows / max(1, min(len(dataset), 10 * rare))
     affordable = max(1, 30 // max(dataset.classes, 1))  # Each class multiplies the cost of a fold.
     return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))
+
+
+def resampled(dataset: Dataset, share: float, run: Run) -> Dataset:
+    """Rows, or whole groups, drawn with replacement. Copies of a row are a group, so that no fold parts them."""
+    owners = np.arange(len(dataset)) if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
+    units = int(owners.max()) + 1
+    copies = np.bincount(run.random().integers(units, size=max(1, round(share * units))), minlength=units)
+    rows = np.repeat(np.arange(len(dataset)), copies[owners])
+    return replace(dataset.take(rows), groups=owners[rows] if dataset.times is None else None)

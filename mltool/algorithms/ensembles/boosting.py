@@ -1,5 +1,7 @@
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -7,17 +9,20 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
+from mltool.algorithms.stages import best_stage
 from mltool.algorithms.trees.grower import Grower, Grown, Limits
 from mltool.algorithms.trees.shard import Shard
 from mltool.algorithms.trees.trees import Trees
+from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
+from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
 from mltool.core.parallel import team
 from mltool.core.run import Run
 from mltool.features.binning import Binning
 from mltool.features.plain import Feature, Plain
+from mltool.features.target_means import TargetMeans
 from mltool.kernels.nodes import FEATURE, LEFT
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
@@ -49,15 +54,28 @@ class BoostedTrees(Model, frozen=True):
 class Boosting(Learner, frozen=True):
     """Gradient-boosted trees on binned columns (Friedman, 2001). Gaps and categories need no preparation."""
 
-    view = Plain
+    view = TargetMeans
 
     trees: Annotated[int, Meta(ge=1, le=100_000, description="Most rounds; each adds a tree for each class")] = 2000
-    leaves: Annotated[int, Meta(ge=2, le=4096, description="Most leaves in a tree; auto grows with rows")] | None = None
-    learning_rate: Annotated[float, Meta(gt=0, le=1, description="Share of each tree's step that is taken")] = 0.05
-    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf")] = 5
-    subsample: Annotated[float, Meta(gt=0, le=1, description="Share of the rows that each tree sees")] = 0.8
-    feature_fraction: Annotated[float, Meta(gt=0, le=1, description="Share of features tried per split")] = 0.5
-    penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values")] = 1.0
+    leaves: (
+        Annotated[int, Meta(ge=2, le=4096, description="Most leaves in a tree; auto grows with rows"), Tune(4, 256)]
+        | None
+    ) = None
+    learning_rate: Annotated[
+        float, Meta(gt=0, le=1, description="Share of each tree's step that is taken"), Tune(0.015, 0.2)
+    ] = 0.05
+    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 100)] = 5
+    subsample: Annotated[float, Meta(gt=0, le=1, description="Share of the rows that each tree sees"), Tune(0.5, 1)] = (
+        0.8
+    )
+    feature_fraction: Annotated[
+        float, Meta(gt=0, le=1, description="Share of features tried per split"), Tune(0.15, 1)
+    ] = 0.5
+    penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values"), Tune(0.01, 100)] = 1.0
+    bins: Annotated[int, Meta(ge=16, le=255, description="Most ranges that a number is cut into")] = 255
+    thresholds: Annotated[
+        Literal["best", "random"], Meta(description="Random ones give a smoother fit, in more rounds"), Tune()
+    ] = "best"
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on held-out rows")] = True
     loss: (
         Annotated[
@@ -79,7 +97,18 @@ class Boosting(Learner, frozen=True):
         return replace(self, trees=min(self.trees, round(float(rounds))), early_stopping=False)
 
     def fit(self, data: Encoded[list[Feature]], run: Run) -> BoostedTrees:
-        loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run)
+        if not self.early_stopping or data.held_out is None:
+            return deque(self.stages(replace(data, held_out=None), run), 1)[0].model()
+        held_out, loss = data.held_out, self._loss(data)
+
+        def own_loss(predictions: Floats) -> float:
+            return loss.mean(held_out.y, predictions, held_out.weights)
+
+        by_own_loss = self.loss and not data.classes and run.goal.metric is None
+        return best_stage(self.stages(data, run), held_out.dataset, run.goal, own_loss if by_own_loss else None).model()
+
+    def stages(self, data: Encoded[list[Feature]], run: Run) -> Iterator[Stage]:
+        loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run, self.bins)
         start = loss.best_constant(data.y, data.weights)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
@@ -88,18 +117,28 @@ class Boosting(Learner, frozen=True):
             bins = binning.bins(source.x, rows)
             return Shard(rows.start, bins, source.y[rows], weights, start, scale, 2 * limits.leaves - 1)
 
+        def model(count: int) -> BoostedTrees:
+            kept = grown[:count]
+            return BoostedTrees(start, grower.unbinned(kept), loss.link, _gains_by_column(kept, data))
+
         count = max(1, min(run.threads, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
         shards = list(run.map(lambda rows: shard_of(data, rows), blocks(len(data.y), -(-len(data.y) // count))))
+        held_out = data.held_out and shard_of(data.held_out, slice(0, len(data.held_out.y)))
+        grown: list[Grown] = []
         with team(range(len(shards))) as on_shards:
             grower = Grower(binning, shards, on_shards, limits)
             rounds = itertools.islice(self._rounds(grower, loss, run), self.trees)
-            if self.early_stopping and data.held_out:
-                held_out = shard_of(data.held_out, slice(0, len(data.held_out.y)))
-                kept = self._until_no_gain(rounds, held_out, loss)
-            else:
-                kept = list(rounds)
-        grown = [tree for trees in kept for tree in trees]
-        return BoostedTrees(start, grower.unbinned(grown), loss.link, _gains_by_column(grown, data))
+            while lap := list(itertools.islice(rounds, self._lap_length(len(grown) // len(start)))):
+                for tree in itertools.chain(*lap):
+                    grown.append(tree)
+                    if held_out:
+                        held_out.add_tree(*tree[:3], tree.output, grew_here=False)
+                scores = held_out.scores.copy() if held_out else start[:, None]
+                yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)))
+
+    def _lap_length(self, rounds: int) -> int:
+        """Short at first, where a few trees may be all that the data can bear."""
+        return max(1, rounds // 10, min(rounds + 1, round(0.8 / self.learning_rate)))
 
     def _rounds(self, grower: Grower, loss: losses.Loss, run: Run) -> Iterator[list[Grown]]:
         shards, seeds = grower.shards, itertools.count(run.child("trees").seed << 24)
@@ -119,22 +158,6 @@ class Boosting(Learner, frozen=True):
             if run.is_late:
                 return
 
-    def _until_no_gain(self, rounds: Iterator[list[Grown]], held_out: Shard, loss: losses.Loss) -> list[list[Grown]]:
-        patience = max(10, 2.5 / self.learning_rate)
-        # Where classes separate, the loss creeps down for ever. A gain must be worth part of one row's first loss.
-        creep = 0.3 / len(held_out.y) if isinstance(loss, losses.LogLoss) else 0
-        least_gain = held_out.mean_loss(loss) * max(creep, 2e-5)
-        kept, best, lowest = [], 1, np.inf
-        for trees in rounds:
-            kept.append(trees)
-            for tree in trees:
-                held_out.add_tree(*tree[:3], tree.output, grew_here=False)
-            if (value := held_out.mean_loss(loss)) < lowest:
-                best, lowest = len(kept), value - least_gain
-            elif len(kept) - best >= patience:
-                break
-        return kept[:best]
-
     def _limits(self, rows: int) -> Limits:
         leaves = self.leaves or int(np.clip(rows**0.5 / 2.5, 8, 96))
         return Limits(
@@ -143,6 +166,7 @@ class Boosting(Learner, frozen=True):
             float(self.penalty),
             float(self.subsample),
             float(self.feature_fraction),
+            self.thresholds == "random",
         )
 
     def _loss(self, data: Encoded[list[Feature]]) -> losses.Loss:

@@ -26,6 +26,7 @@ class Limits(NamedTuple):
     penalty: float
     subsample: float
     feature_fraction: float
+    random_thresholds: bool = False
 
 
 class Grown(NamedTuple):
@@ -61,8 +62,9 @@ class Grower:
     def grow(self, output: int, sizes: Floats, seed: int) -> Grown:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
         units = (_unit(sizes[0], 62), _unit(sizes[1], 62 - self.count_bits), self.count_bits)
-        rules = (self.limits.min_leaf, self.limits.penalty, self.limits.feature_fraction, 2 * seed)
-        sampling = (2 * seed + 1, self.limits.subsample)
+        limits = self.limits
+        rules = (limits.min_leaf, limits.penalty, limits.feature_fraction, 4 * seed, limits.random_thresholds)
+        sampling = (4 * seed + 1, limits.subsample)
         if len(self.shards) == 1:
             shard = self.shards[0]
             size = growing.grow_alone(

@@ -58,7 +58,3 @@ class Shard:
         """The sampled rows in a leaf of the tree that was just grown."""
         start, stop, side = self._spans[node]
         return np.sort(self._rows[side, start:stop]).astype(np.int64)
-
-    def mean_loss(self, loss: Loss) -> float:
-        values = loss.values(self.y, self.scores)
-        return float(values.sum() if self.weights is None else values @ self.weights) / len(values)

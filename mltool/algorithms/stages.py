@@ -1,0 +1,46 @@
+"""Early stopping: the best of the models that a learner passes through."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Stage
+from mltool.core.run import Goal
+from mltool.validation.choosing import held_out_loss
+
+PATIENCE = 3  # Stages without a worthwhile gain.
+
+
+class Patience:
+    """Follows a held-out loss from stage to stage."""
+
+    def __init__(self, held_out: Dataset, goal: Goal) -> None:
+        self.lowest, self._bar, self._idle = np.inf, np.inf, 0
+        self._limit = PATIENCE if goal.metric is None else 2 * PATIENCE  # Other metrics move in fits and starts.
+        # Where classes separate, the loss creeps down for ever. A gain must be worth part of one row's loss.
+        self._creep = 0.2 / len(held_out) if held_out.classes and goal.metric is None else 0
+
+    def is_best(self, loss: float) -> bool:
+        self._idle += 1
+        if loss < self._bar:
+            self._bar, self._idle = loss - max(self._creep, 5e-4 * abs(loss)), 0
+        is_lowest, self.lowest = loss < self.lowest or self.lowest == np.inf, min(loss, self.lowest)
+        return is_lowest
+
+    @property
+    def is_spent(self) -> bool:
+        return self._idle >= self._limit
+
+
+def best_stage(
+    stages: Iterable[Stage], held_out: Dataset, goal: Goal, loss: Callable[[Floats], float] | None = None
+) -> Stage:
+    patience = Patience(held_out, goal)
+    for stage in stages:
+        if patience.is_best(loss(stage.predictions) if loss else held_out_loss(held_out, stage.predictions, goal)):
+            best = stage
+        if patience.is_spent:
+            break
+    return best

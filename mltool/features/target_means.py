@@ -1,0 +1,79 @@
+"""The view for boosting: plain features, and what a column of many categories or words says of the target.
+
+A tree can set apart only a few levels at a time, and only the commonest; one smoothed mean orders them all
+(Micci-Barreca, 2001). A training row's mean comes from other rows, or it would give its own target away.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from mltool.core.arrays import Floats, scattered
+from mltool.core.dataset import Categories, Dataset, Words
+from mltool.features.indicators import Indicators
+from mltool.features.plain import Feature, Plain
+
+FEWEST_LEVELS = 12
+MOST_CLASSES = 8  # The commonest each get a mean.
+PARTS = 5
+PRIOR_ROWS = 10.0
+
+
+class TargetMeans(Plain, frozen=True):
+    effects: dict[int, Floats] = {}  # By column: a row for each target, with each level's distance from its mean.
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> Self:
+        chosen = {
+            source: _indicators(column)
+            for source, column in enumerate(dataset.columns)
+            if isinstance(column, Words) or (isinstance(column, Categories) and len(column.levels) >= FEWEST_LEVELS)
+        }
+        terms = _terms(dataset) if chosen else np.empty(0)
+        effects = {source: _effects(levels.column_sums(terms)) for source, levels in chosen.items()}
+        return cls(Plain.fit(dataset).kept, effects)
+
+    def encode(self, dataset: Dataset) -> list[Feature]:
+        features = super().encode(dataset)
+        for source, effects in self.effects.items():
+            features += [Feature(means, source) for means in _summed(_indicators(dataset.columns[source]), effects)]
+        return features
+
+    def encode_training(self, dataset: Dataset) -> list[Feature]:
+        features = super().encode(dataset)
+        if not self.effects:
+            return features
+        terms = _terms(dataset)
+        parts = (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(int)
+        for source in self.effects:
+            levels, means = _indicators(dataset.columns[source]), np.empty((len(terms) - 1, len(dataset)))
+            for inside in (parts == part for part in range(PARTS)):
+                means[:, inside] = _summed(levels, _effects(levels.column_sums(terms * ~inside)))[:, inside]
+            features += [Feature(values, source) for values in means]
+        return features
+
+
+def _indicators(column: object) -> Indicators:
+    if not isinstance(column, Categories | Words):
+        raise ValueError("a column of numbers has no levels")
+    levels = column.levels if isinstance(column, Categories) else column.vocabulary
+    return Indicators.of(column, np.arange(len(levels), dtype=np.int32))
+
+
+def _terms(dataset: Dataset) -> Floats:
+    """What is summed for each level: the rows' weights, and then each centred target times them."""
+    weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+    targets = dataset.y[None]
+    if dataset.classes > 2:
+        targets = dataset.y == np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MOST_CLASSES, None]
+    return np.vstack([weights, (targets - np.average(targets, 1, weights)[:, None]) * weights])
+
+
+def _effects(sums: Floats) -> Floats:
+    return sums[1:] / (sums[0] + PRIOR_ROWS)
+
+
+def _summed(levels: Indicators, effects: Floats) -> Floats:
+    means = np.zeros((len(effects), len(levels)))
+    levels.add_product(effects, means)
+    return means
