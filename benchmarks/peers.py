@@ -27,6 +27,17 @@ PEERS = {
     "logistic": Peer("linear_model.LogisticRegression()"),
     # Discriminants
     # Bayes
+    "naive-bayes": Peer("naive_bayes.GaussianNB()"),
+    "gaussian-nb": Peer("naive_bayes.GaussianNB()"),
+    "multinomial-nb": Peer("naive_bayes.MultinomialNB()", scaling="preprocessing.MinMaxScaler(clip=True)"),
+    # scikit-learn has neither of these two, so they meet its naive Bayes on ranges.
+    **dict.fromkeys(
+        ["aode", "bayes-net"],
+        Peer(
+            "naive_bayes.CategoricalNB(min_categories=10)",
+            scaling="preprocessing.KBinsDiscretizer(10, encode='ordinal')",
+        ),
+    ),
     # Instances
     "knn": Peer("neighbors.KNeighborsClassifier()", "neighbors.KNeighborsRegressor()"),
     # Support vectors

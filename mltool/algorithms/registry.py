@@ -27,6 +27,11 @@ REGISTRY = {
     "logistic": Entry("linear", "linear.logistic:Logistic"),
     # Discriminants
     # Bayes
+    "naive-bayes": Entry("bayes", "bayes.naive:NaiveBayes"),
+    "gaussian-nb": Entry("bayes", "bayes.gaussian:GaussianBayes"),
+    "multinomial-nb": Entry("bayes", "bayes.multinomial:MultinomialBayes"),
+    "aode": Entry("bayes", "bayes.aode:Aode"),
+    "bayes-net": Entry("bayes", "bayes.network:BayesNet"),
     # Instances
     "knn": Entry("instances", "instances.knn:NearestNeighbours"),
     # Support vectors

@@ -1,0 +1,1 @@
+"""Classifiers that learn what the rows of each class look like, and turn that round by Bayes' rule."""

@@ -1,0 +1,70 @@
+from functools import cached_property
+
+import numpy as np
+
+from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCount, Smoothing, usual_ranges
+from mltool.algorithms.bayes.tally import BLOCK, Tally, level_chances
+from mltool.core.arrays import Floats, Ints, blocks, starts_of
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.discrete import Coded, Discrete
+from mltool.kernels import counting
+
+MOST_VARIABLES = 200
+MOST_COUNTS = 3_000_000
+
+
+class OneDependence(Posterior, frozen=True):
+    smoothing: float
+    sizes: Ints  # The number of levels of each variable.
+    pairs: Floats  # A row for each class: how many of its rows have each two levels, as an upper triangle.
+
+    @cached_property
+    def _tables(self) -> Floats:
+        """By class, parent and child, the log chance of the child. On the diagonal is the parent's own."""
+        classes, width = self.tally.tokens.shape
+        counts = np.zeros((classes, width, width))
+        counts[:, ~np.tri(width, dtype=bool)] = self.pairs
+        counts = counts + counts.transpose(0, 2, 1)
+        starts = starts_of(self.sizes)
+        for span in map(slice, starts[:-1], starts[1:]):
+            alone, given = level_chances(self.tally.tokens[:, span], 1), counts[:, :, span]
+            # With few rows to go by, a child falls back on naive Bayes.
+            given += self.smoothing * alone.shape[1] * alone[:, None, :]
+            given /= given.sum(axis=2, keepdims=True)
+        return np.log(counts, out=counts)
+
+    def evidence(self, x: Coded) -> Floats:
+        if not np.array_equal(x.sizes, self.sizes) or x.tokens.width != self.tally.tokens.shape[1]:
+            raise ValueError("its counts do not match its columns")
+        evidence = np.zeros((len(self._tables), len(x)))
+        for table, sums in zip(self._tables, evidence, strict=True):
+            counting.sum_pairs(x.tokens.starts, x.tokens.ids, table, sums)
+        return evidence
+
+
+class Aode(BayesLearner, frozen=True):
+    """Averaged one-dependence estimators: naive Bayes in which each column in turn is a parent of all the others
+    (Webb, Boughton and Wang, 2005)."""
+
+    smoothing: Smoothing = 1.0
+    ranges: RangeCount | None = None
+
+    def fit_view(self, dataset: Dataset) -> Discrete:
+        view = Discrete.without_bags(dataset, self.ranges or usual_ranges(len(dataset), most=16))
+        return view.trimmed(dataset, MOST_VARIABLES, (MOST_COUNTS / dataset.classes) ** 0.5)
+
+    def fit(self, data: Encoded[Coded], run: Run) -> OneDependence:
+        def count(rows: slice) -> tuple[Tally, Floats]:
+            x = data.x.block(rows)
+            pairs = np.zeros((data.classes, x.tokens.width, x.tokens.width))
+            counting.count_pairs(x.tokens.starts, x.tokens.ids, x.labels, x.weights, pairs)
+            return Tally.of_block(x), pairs
+
+        found = run.map(count, blocks(len(data.x), BLOCK))
+        tally, pairs = next(found)
+        for more, more_pairs in found:
+            tally, pairs = tally + more, pairs + more_pairs
+        triangle = pairs[:, ~np.tri(pairs.shape[1], dtype=bool)]
+        return self.calibrated(OneDependence(1.0, tally, self.smoothing, data.x.sizes, triangle), data, run)

@@ -1,0 +1,64 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.bayes.independent import Independent
+from mltool.algorithms.bayes.posterior import BayesLearner, RangeCount, Smoothing, usual_ranges
+from mltool.algorithms.bayes.tally import Tally, log_token_shares
+from mltool.core.arrays import Floats, are_whole
+from mltool.core.dataset import Dataset, Dates, Numbers
+from mltool.core.errors import DataError, listed
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.discrete import Coded, Discrete
+
+
+class TokenShares(Independent, frozen=True):
+    """A row is one bag of tokens: its words, its levels, and so many of each counted column."""
+
+    counts_numbers: bool
+
+    def evidence(self, x: Coded) -> Floats:
+        moments, width = self.tally.numbers, self.tally.tokens.shape[1]
+        counted = np.array([self.counts_numbers and not isinstance(one, Dates) for one in x.numbers.values()], bool)
+        totals = np.hstack([self.tally.tokens, np.maximum(moments.counts * moments.means, 0) * counted])
+        weights, evidence = log_token_shares(totals, self.smoothing), np.zeros((len(totals), len(x)))
+        x.tokens.add_product(weights[:, :width], evidence)
+        for column, weight in zip(x.numbers.values(), weights[:, width:].T, strict=True):
+            if weight.any():
+                evidence += weight[:, None] * np.fmax(column.values, 0)
+        return evidence
+
+
+class MultinomialBayes(BayesLearner, frozen=True):
+    """Naive Bayes for text and counts: each class draws tokens from its own bag (McCallum and Nigam, 1998)."""
+
+    smoothing: Smoothing = 1.0
+    numbers: (
+        Annotated[
+            Literal["counts", "ranges"],
+            Meta(description="How to read numbers; auto is counts if all are whole and most start at zero"),
+        ]
+        | None
+    ) = None
+    ranges: RangeCount | None = None
+
+    def fit_view(self, dataset: Dataset) -> Discrete:
+        ranges = self.ranges or usual_ranges(len(dataset))
+        return Discrete.with_bags(dataset, ranges, Dates if self._counts_numbers(dataset) else Numbers)
+
+    def fit(self, data: Encoded[Coded], run: Run) -> TokenShares:
+        model = TokenShares(1.0, Tally.of(data.x, run), self.smoothing, self._counts_numbers(data.dataset))
+        return self.calibrated(model, data, run)
+
+    def _counts_numbers(self, dataset: Dataset) -> bool:
+        numbers = [column for column in dataset.columns if type(column) is Numbers]
+        if self.numbers == "counts":
+            if negative := [column.name for column in numbers if (column.values < 0).any()]:
+                raise DataError(f"counts cannot be negative, as in {listed(negative)}. Use -s numbers=ranges.")
+            return True
+        if self.numbers or len(numbers) < 2 or not all(are_whole(column.values) for column in numbers):
+            return False
+        lowest = np.array([np.fmin.reduce(column.values, initial=np.inf) for column in numbers])
+        return bool(lowest.min() == np.median(lowest) == 0)

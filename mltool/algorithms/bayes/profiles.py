@@ -1,0 +1,61 @@
+"""What sets each class apart, in the user's columns and units."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mltool.algorithms.bayes.tally import Tally, ratio
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dates
+from mltool.core.learner import Exhibit
+from mltool.features.discrete import Coded
+
+MOST_DESCRIBED = 1000
+
+
+def _leading(strengths: Floats) -> Iterator[tuple[int, int]]:
+    """Pairs of a class and a column with a strength above zero: every class's best, then every class's second."""
+    ranked = np.argsort(-strengths, axis=1, kind="stable")[:, : max(1, MOST_DESCRIBED // len(strengths))]
+    return (
+        (label, item) for items in ranked.T.tolist() for label, item in enumerate(items) if strengths[label, item] > 0
+    )
+
+
+def number_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
+    columns, moments, whole = list(x.numbers.values()), tally.numbers, tally.numbers.pooled()
+    separation = ratio(moments.counts * (moments.means - whole.means) ** 2, whole.squares)
+    if len(labels) == 2:  # Side by side, for comparison.
+        separation[:] = separation.sum(axis=0)
+    # An average date means little, and dates have their ranges among the traits.
+    separation *= (moments.counts > 0) & np.array([not isinstance(column, Dates) for column in columns], bool)
+    rows: list[dict[str, str | float | None]] = [
+        {
+            "class": labels[label],
+            "column": columns[number].name,
+            "mean": float(moments.means[label, number]),
+            "deviation": float(np.sqrt(moments.squares[label, number] / moments.counts[label, number])),
+            "mean_of_all": float(whole.means[number]),
+        }
+        for label, number in _leading(separation)
+    ]
+    return Exhibit("number_profiles", "Numbers in each class", rows, 12)
+
+
+def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
+    """Shares are of the rows in which the column is known."""
+    known = np.zeros(tally.tokens.shape) + tally.rows[:, None]
+    for span in x.levels:
+        known[:, span] = tally.tokens[:, span].sum(axis=1, keepdims=True)
+    inside = ratio(tally.tokens, known)
+    outside = ratio(tally.tokens.sum(axis=0) - tally.tokens, known.sum(axis=0) - known)
+    traits = x.traits()
+    rows: list[dict[str, str | float | None]] = [
+        {
+            "class": labels[label],
+            "trait": traits[token],
+            "share": float(inside[label, token]),
+            "share_in_others": float(outside[label, token]),
+        }
+        for label, token in _leading(inside * np.log((inside + 0.01) / (outside + 0.01)))
+    ]
+    return Exhibit("class_profiles", "What marks each class", rows, 12)
