@@ -43,5 +43,6 @@ PEERS = {
     # Support vectors
     # Semi-supervised
     # Neural networks
+    "mlp": Peer("neural_network.MLPClassifier()", "neural_network.MLPRegressor()"),
     # Others
 }

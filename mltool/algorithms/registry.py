@@ -37,6 +37,7 @@ REGISTRY = {
     # Support vectors
     # Semi-supervised
     # Neural networks
+    "mlp": Entry("neural", "neural.mlp:MultilayerPerceptron"),
     # Forecasting
     # Reinforcement
     # Others

@@ -1,0 +1,52 @@
+"""Where the training loop gets its rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mltool.algorithms.neural.layers.layer import Random
+from mltool.core.arrays import Array, Floats, Ints, blocks
+from mltool.features.points import Cloud
+
+CHUNK_CELLS = 1 << 18  # Rows are gathered many batches at a time.
+
+
+class Batch(NamedTuple):
+    x: Array  # A column for each row.
+    y: Array  # The inputs again, where there is no target.
+    weights: Array
+
+    def part(self, rows: slice) -> "Batch":
+        x = np.ascontiguousarray(self.x[:, rows])
+        return Batch(x, x if self.y is self.x else self.y[rows], self.weights[rows])
+
+
+class Source(Protocol):
+    """All that the loop asks of a table, so the table need not be in memory."""
+
+    def __len__(self) -> int: ...
+
+    def epoch(self, size: int, random: Random) -> Iterator[Batch]:
+        """Every row once, in a new order, in batches of at most `size`."""
+
+
+class Shuffled:
+    """Some rows of a table in memory."""
+
+    def __init__(self, x: Cloud, rows: Ints, y: Floats | None = None, weights: Floats | None = None) -> None:
+        self._x, self._rows = x, rows
+        self._y = None if y is None else y.astype(np.float32)
+        self._weights = (np.ones(len(x)) if weights is None else weights / weights[rows].mean()).astype(np.float32)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def epoch(self, size: int, random: Random) -> Iterator[Batch]:
+        order = random.permutation(self._rows)
+        size = -(-len(order) // -(-len(order) // size))  # Even sizes, since a last batch of a few rows is a jolt.
+        for chunk in blocks(len(order), size * max(1, CHUNK_CELLS // (size * max(self._x.shape[1], 1)))):
+            rows = order[chunk]
+            x = self._x[rows].astype(np.float32, copy=False).T
+            whole = Batch(x, x if self._y is None else self._y[rows], self._weights[rows])
+            yield from map(whole.part, blocks(len(rows), size))
