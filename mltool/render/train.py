@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.learner import Exhibit
 from mltool.render.assessment import draw_requirements, draw_verdict, interval
+from mltool.render.losses import draw_losses
 from mltool.render.page import Page
 from mltool.render.threshold import draw_threshold, threshold_json
 from mltool.workflows.columns import Ignored
@@ -82,6 +83,9 @@ def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) ->
 def draw_exhibits(page: Page, exhibits: list[Exhibit]) -> None:
     for exhibit in (exhibit for exhibit in exhibits if exhibit.rows):
         page.heading(exhibit.title)
+        if exhibit.key == "losses":
+            draw_losses(page, exhibit)
+            continue
         page.table(
             [key.replace("_", " ") for key in exhibit.rows[0]],
             [list(row.values()) for row in exhibit.rows],
