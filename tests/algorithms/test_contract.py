@@ -24,11 +24,12 @@ CASES = [
     for task in sorted(load(name, Algorithm).tasks)
     for classes in CLASSES.get(task, [])
 ]
+QUICK = {"mlp": {"epochs": 6, "members": 1}}  # Where the defaults would take seconds.
 every_learner = pytest.mark.parametrize(("name", "classes"), CASES)
 
 
 def train(name, dataset, **run):
-    return fit(load(name, Algorithm)(), dataset, Run(**run))
+    return fit(load(name, Algorithm)(**QUICK.get(name, {})), dataset, Run(**run))
 
 
 def loss(dataset, predictions):
