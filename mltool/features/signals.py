@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Array, Codes, Floats, Ints, Rows, Singles, blocks, spread_sample, starts_of
+from mltool.core.arrays import Array, Codes, Floats, Rows, Singles, blocks, spread_sample, starts_of
 from mltool.core.dataset import Categories, Dataset, Words
 from mltool.core.learner import View
 from mltool.features.indicators import Indicators
