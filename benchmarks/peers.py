@@ -15,6 +15,8 @@ class Peer(NamedTuple):
     most_columns: int = 10_000  # Public tables that are wider once encoded are left out.
 
 
+SCALED_TARGET = "compose.TransformedTargetRegressor({}, transformer=preprocessing.StandardScaler())"
+
 PEERS = {
     # Ensembles
     "boosting": Peer("ensemble.HistGradientBoostingClassifier()", "ensemble.HistGradientBoostingRegressor()"),
@@ -40,8 +42,14 @@ PEERS = {
     ),
     # Instances
     "knn": Peer("neighbors.KNeighborsClassifier()", "neighbors.KNeighborsRegressor()"),
+    "lwl": Peer(regressor="neighbors.KNeighborsRegressor()"),
+    "lvq": Peer("neighbors.KNeighborsClassifier()"),
     # Support vectors
+    "linear-svm": Peer("svm.LinearSVC()", SCALED_TARGET.format("svm.LinearSVR()")),
+    "svm": Peer("svm.SVC()", SCALED_TARGET.format("svm.SVR()"), rows=20_000),
     # Semi-supervised
+    "self-training": Peer("semi_supervised.SelfTrainingClassifier(linear_model.LogisticRegression())", labelled=0.1),
+    "label-spreading": Peer("semi_supervised.LabelSpreading('knn')", labelled=0.1),
     # Neural networks
     "mlp": Peer("neural_network.MLPClassifier()", "neural_network.MLPRegressor()"),
     # Others

@@ -47,6 +47,7 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
     if learner.undecided and held_out is None:
         settled, trials = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
+    dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
     view = learner.fit_view(dataset)
     check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
     return Fitted(learner, view, settled.fit(Encoded(view.encode_training(dataset), dataset, check), run), trials)

@@ -34,8 +34,15 @@ REGISTRY = {
     "bayes-net": Entry("bayes", "bayes.network:BayesNet"),
     # Instances
     "knn": Entry("instances", "instances.knn:NearestNeighbours"),
+    "lwl": Entry("instances", "instances.lwl:LocallyWeighted"),
+    "lvq": Entry("instances", "instances.lvq:VectorQuantisation"),
     # Support vectors
+    "linear-svm": Entry("svm", "svm.linear_svm:LinearSvm"),
+    "svm": Entry("svm", "svm.svm:SupportVectorMachine"),
     # Semi-supervised
+    "self-training": Entry("semi-supervised", "semisupervised.self_training:SelfTraining"),
+    "label-spreading": Entry("semi-supervised", "semisupervised.label_spreading:LabelSpreading"),
+    "seeded-kmeans": Entry("semi-supervised", "semisupervised.seeded_kmeans:SeededKMeans"),
     # Neural networks
     "mlp": Entry("neural", "neural.mlp:MultilayerPerceptron"),
     # Forecasting

@@ -78,6 +78,7 @@ class Dataset(Struct, frozen=True):
     groups: Ints | None = None
     times: Floats | None = None
     row_numbers: Ints | None = None  # In the table that was read, from 1.
+    whole: "Dataset | None" = None  # That table, if it has rows with no target that a learner can use.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -99,4 +100,19 @@ class Dataset(Struct, frozen=True):
             None if self.groups is None else self.groups[rows],
             None if self.times is None else self.times[rows],
             None if self.row_numbers is None else self.row_numbers[rows],
+            self.whole,
         )
+
+    def with_unlabelled(self) -> "Dataset":
+        """These rows, then those with no target. A fold gets none from a held-out group, or from its future."""
+        whole = self.whole
+        if whole is None or self.row_numbers is None:
+            return self
+        own, is_usable = self.row_numbers - 1, np.isnan(whole.y)
+        is_held_out = ~is_usable
+        is_held_out[own] = False
+        if whole.groups is not None:
+            is_usable &= ~np.isin(whole.groups, whole.groups[is_held_out])
+        if whole.times is not None and is_held_out.any():
+            is_usable &= whole.times <= whole.times[own].max()
+        return whole.take(np.concatenate([own, np.flatnonzero(is_usable)]))

@@ -5,7 +5,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from mltool.core.arrays import Codes, Floats, Rows, blocks
-from mltool.core.dataset import GAP, Categories, Column, Dataset, Numbers, Words
+from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
 from mltool.core.unsupervised import require_match
 from mltool.features.indicators import Indicators
@@ -45,6 +45,16 @@ class Points(View, frozen=True):
 
     def encode(self, dataset: Dataset) -> "Cloud":
         return _LazyCloud(self, dataset)
+
+    def traits(self, point: Floats, dataset: Dataset, most: int) -> list[str]:
+        """The coordinates in which a point is farthest from the mean row, in the user's own terms."""
+        values = point * self.scales + self.centres
+        terms: list[tuple[Column, int]] = [(one, 0) for one in dataset.columns if isinstance(one, Numbers)]
+        terms += [
+            (one, code) for one, kept in zip(_parts(dataset.columns)[1], self.levels, strict=True) for code in kept
+        ]
+        farthest = np.argsort(-np.abs(point), kind="stable")[:most]
+        return [_trait(terms[index], values[index], point[index] > 0) for index in farthest]
 
 
 class Cloud(Protocol):
@@ -86,6 +96,17 @@ class _LazyCloud:
 def _parts(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:
     numbers = [column.values for column in columns if isinstance(column, Numbers)]
     return numbers, [column for column in columns if not isinstance(column, Numbers)]
+
+
+def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
+    column, code = term
+    if isinstance(column, Words):
+        return f"{column.name} {'has' if is_high else 'lacks'} {column.vocabulary[code]}"
+    if isinstance(column, Categories):
+        return f"{column.name}{'=' if is_high else ' not '}{column.levels[code]}"
+    if isinstance(column, Dates):
+        return f"{column.name} {np.datetime64(round(value), 'D')}"
+    return f"{column.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{column.name} {value:.3g}"
 
 
 def _moments(values: Floats) -> Floats:

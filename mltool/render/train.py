@@ -22,7 +22,10 @@ NAMES_WIDTH = 90
 
 def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     task = f"{result.task}" + (f" into {listed(result.labels, 5)}" if result.labels else "")
-    page.heading(f"Trained {result.algorithm} on {counted(result.rows, 'row')} to predict {quoted(result.target)}")
+    rows = counted(result.rows, "row")
+    if result.unlabelled_rows:
+        rows = f"{result.rows:,} labelled and {counted(result.unlabelled_rows, 'unlabelled row')}"
+    page.heading(f"Trained {result.algorithm} on {rows} to predict {quoted(result.target)}")
     page.line(f"Task: {task}" + (f"; {quoted(result.positive)} is positive" if result.positive is not None else ""))
     page.line()
     _draw_scores(page, result)

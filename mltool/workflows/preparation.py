@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
@@ -14,6 +15,7 @@ from mltool.features.roles import names_repeating_things
 from mltool.features.schema import Schema
 from mltool.features.target import Target, TargetOptions, infer_target
 from mltool.tables import keys
+from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions, ColumnPlan, Ignored
@@ -38,7 +40,7 @@ class Prepared(NamedTuple):
     ignored: list[Ignored]
 
 
-def prepare(table: Table, options: DataOptions, run: Run) -> Prepared:
+def prepare(table: Table, options: DataOptions, run: Run, keep_unlabelled: bool = False) -> Prepared:
     if options.group and options.time:
         raise UsageError("--group and --time cannot both decide the folds. Choose one.")
     name = table.column(options.target)
@@ -54,24 +56,25 @@ def prepare(table: Table, options: DataOptions, run: Run) -> Prepared:
 
     target, truth = infer_target(cells[name], table.types.get(name), table.options.relabel, options.target_options)
     OddityTally(truth.oddities).report(run.listener)
-    y = truth.y
-    if len(unlabelled := np.flatnonzero(np.isnan(y))):
-        first = cells[name].place(unlabelled[0])
-        run.listener.warn(f"left out {counted(len(unlabelled), 'row')} with no {quoted(name)}, first at {first}")
-        labelled = np.flatnonzero(~np.isnan(y))
-        y, cells = y[labelled], {column: found.take(labelled) for column, found in cells.items()}
+    y, row_numbers, labelled = truth.y, np.arange(1, len(truth.y) + 1), np.flatnonzero(~np.isnan(truth.y))
+    if len(labelled) < len(y) and not keep_unlabelled:
+        count, first = len(y) - len(labelled), cells[name].place(int(np.isnan(y).argmax()))
+        run.listener.warn(f"left out {counted(count, 'row')} with no {quoted(name)}, first at {first}")
+        y, row_numbers = y[labelled], row_numbers[labelled]
+        cells = {column: found.take(labelled) for column, found in cells.items()}
 
     features = plan.build(cells, len(y), run)
-    weights = keys.weights_of(cells[weight], table.types.get(weight)) if weight else None
     dataset = Dataset(
         features.columns,
         target.for_learning(y),
         len(target.labels),
-        _scaled_weights(weights, y, target, options.balance_classes),
+        _weights(cells[weight] if weight else None, table, y, target, options.balance_classes),
         keys.groups_of(cells[group]) if group else None,
         keys.times_of(cells[time], table.types.get(time)) if time else None,
-        np.flatnonzero(~np.isnan(truth.y)) + 1,
+        row_numbers,
     )
+    if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
+        y, dataset = y[labelled], replace(dataset.take(labelled), whole=dataset)
     _report_doubts(dataset, target, time, run)
     return Prepared(dataset, y, target, features.schema, features.ignored)
 
@@ -87,16 +90,24 @@ def _report_doubts(dataset: Dataset, target: Target, time: str | None, run: Run)
         run.listener.note(f"{listed(names)} is a feature. If later rows will have new values of it, use --group.")
 
 
-def _scaled_weights(weights: Floats | None, y: Floats, target: Target, balance: bool) -> Floats | None:
+def _weights(cells: Cells | None, table: Table, y: Floats, target: Target, balance: bool) -> Floats | None:
+    """A row with no target counts as an average one."""
+    if cells is None and not balance:
+        return None
+    labelled, weights = np.flatnonzero(~np.isnan(y)), np.ones(len(y))
+    given = weights[labelled] if cells is None else keys.weights_of(cells.take(labelled), table.types.get(cells.name))
+    weights[labelled] = _scaled_weights(given, y[labelled], target, balance)
+    return weights
+
+
+def _scaled_weights(weights: Floats, y: Floats, target: Target, balance: bool) -> Floats:
     """With a mean of one, so that penalties mean the same whatever unit the weights have."""
     if balance:
         if not target.labels:
             raise UsageError("--class-weight is for classification")
         classes = y.astype(np.int64)
         totals = np.bincount(classes, weights)
-        weights = (1 if weights is None else weights) / np.where(totals > 0, totals, 1)[classes]
-    if weights is None:
-        return None
+        weights = weights / np.where(totals > 0, totals, 1)[classes]
     if not weights.any():
         raise DataError("every weight is zero")
     # A trace of weight keeps a fold of weightless rows well defined.

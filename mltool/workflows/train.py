@@ -62,6 +62,7 @@ class TrainResult(Struct, frozen=True):
     threshold: float | None
     threshold_rule: Rule | None  # How it was chosen, unless it was given.
     rows: int
+    unlabelled_rows: int  # Learned from as well, by a semi-supervised algorithm.
     features: list[Feature]
     ignored: list[Ignored]
     validation: str | None  # How the held-out rows were chosen.
@@ -91,7 +92,7 @@ class Training:
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel, TrainResult]:
         run = limited(run, self._options.time_limit)
-        prepared = prepare(table, self._options.data, run)
+        prepared = prepare(table, self._options.data, run, self._learner.uses_unlabelled)
         dataset, target = prepared.dataset, prepared.target
         self._check_task(prepared)
         run = aimed(run, target, self._options.metric)
@@ -119,6 +120,7 @@ class Training:
             threshold=target.threshold,
             threshold_rule=self._rule,
             rows=len(dataset),
+            unlabelled_rows=model.rows - len(dataset),
             features=[Feature(name, kind) for name, kind in prepared.schema.kinds().items()],
             ignored=prepared.ignored,
             validation=f"the rows of {validation.label}" if validation else scheme.description,
@@ -171,13 +173,13 @@ class Training:
 
 
 def _model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
-    dataset = prepared.dataset
-    profile = list(run.for_cells(len(dataset)).map(profile_of, dataset.columns))
+    dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
+    profile = list(run.for_cells(len(seen)).map(profile_of, seen.columns))
     hashes = run.map(
         lambda rows: row_hashes(dataset.take(rows).columns, prepared.truth[rows]), blocks(len(dataset), 65_536)
     )
     fingerprint = Fingerprint.of(np.concatenate(list(hashes)))
     exhibits = fitted.describe(dataset, prepared.target.labels)
     return SupervisedModel(
-        len(dataset), {}, prepared.schema, profile, fitted, prepared.target, fingerprint, None, exhibits
+        len(seen), {}, prepared.schema, profile, fitted, prepared.target, fingerprint, None, exhibits
     )

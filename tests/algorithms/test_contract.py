@@ -91,7 +91,8 @@ def test_weights_count(name, classes):
         with pytest.raises(UsageError, match=f"{name} cannot weigh rows"):
             train(name, dataset)
         return
-    assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(0.9, abs=0.03)
+    expected = 0.97 if (name, classes) == ("svm", 0) else 0.9  # Absolute errors lead to the median, less the tube.
+    assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(expected, abs=0.03)
 
 
 @every_learner

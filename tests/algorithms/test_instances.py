@@ -2,10 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.instances.knn import NearestNeighbours
+from mltool.algorithms.instances.lvq import VectorQuantisation
+from mltool.algorithms.instances.lwl import REACH, LocallyWeighted
 from mltool.core.run import Run
 from mltool.features.neighbours import Neighbourhood, leaf_order
 from mltool.models.file import ModelFile
@@ -66,3 +70,38 @@ def test_the_nearest_cases_have_their_row_numbers_and_no_identifiers(mltool):
     np.testing.assert_allclose(cases, [[[4, 3, 1]], [[5, 9, 30]], [[4.5, 3.5, 1.5]]])
     assert fitted.model.kept_rows() == 4
     assert "H-" not in Path("model.json").read_text()
+
+
+@pytest.mark.parametrize("neighbours", [4, 40])
+def test_lwl_is_a_weighted_ridge_fit_to_the_neighbours(neighbours):
+    x, weights = CLOUDS["wide"][:205, :6], np.linspace(0.2, 1.8, 200)
+    y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2]
+    learner = LocallyWeighted(neighbours=neighbours, penalty=0.3, scale=False)
+    ours = fit(learner, dataset_of(x[:200], y[:200], weights=weights), Run()).predict(dataset_of(x[200:], y[200:]))
+    for query, said in zip(x[200:], ours[:, 0], strict=True):
+        distances = np.linalg.norm(x[:200] - query, axis=1)
+        near = np.argsort(distances)[:neighbours]
+        tricube = (1 - (distances[near] / (REACH * distances[near].max())) ** 3) ** 3
+        assert said == pytest.approx(Ridge(0.3).fit(x[near], y[near], tricube * weights[near]).predict([query])[0])
+
+
+def test_lvq_is_nearly_as_accurate_as_knn_with_few_prototypes():
+    x, y = load_digits(return_X_y=True)
+    train, test = dataset_of(x[:1200], y[:1200], 10), dataset_of(x[1200:], y[1200:], 10)
+
+    def accuracy(**settings):
+        fitted = fit(VectorQuantisation(prototypes=3, scale=False, **settings), train, Run())
+        assert len(fitted.model.codebook.points) == 30
+        return (fitted.predict(test).argmax(axis=1) == test.y).mean()
+
+    knn = KNeighborsClassifier().fit(x[:1200], y[:1200]).score(x[1200:], y[1200:])
+    assert accuracy() > max(knn - 0.035, accuracy(epochs=0))
+
+
+def test_prototypes_are_described_in_the_tables_own_terms(mltool):
+    rows = [f"{1000 + row},2020-01-01,Lyon,low\n{9000 + row},2024-06-01,Oslo,high\n" for row in (0, 10, 20)]
+    write("table.csv", "income,joined,city,y\n" + "".join(rows))
+    report = mltool("train", "table.csv", "-t", "y", "-a", "lvq", "-s", "epochs=0", "--json").json
+    high = next(row for row in report["prototypes"] if row["class"] == "high")
+    assert high["share_of_rows"] == 0.5
+    assert {"income 9,010", "joined 2024-06-01"} < set(high["stands_out_by"].split(", "))

@@ -63,11 +63,16 @@ def _spread_centres(points: Floats, weights: Floats, count: int, run: Run) -> Fl
     return points[chosen]
 
 
-def settle(points: Cloud, weights: Floats, centres: Floats, run: Run) -> Solution:
-    """Lloyd's iterations. A row is measured again only once the centres have moved by its margin (Hamerly, 2010)."""
+def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floats | None = None) -> Solution:
+    """Lloyd's iterations. A row is measured again only once the centres have moved by its margin (Hamerly, 2010).
+
+    `held` is the weight of further rows that never leave each cluster, and whose mean is its first centre.
+    """
     shards = list(
         run.map(lambda rows: _Shard(points[rows], weights[rows], len(centres)), blocks(len(points), SHARD_ROWS))
     )
+    if held is not None:
+        shards[0].hold(centres, held)
     if len(points) > CAREFUL_ROWS:
         # In many dimensions a move seldom heads for a row, so most of Hamerly's bound is slack. A row that is
         # looked at late only slows the descent, and the exact iterations that follow look at every row afresh.
@@ -108,6 +113,10 @@ class _Shard:
         # Every row starts in one more cluster, which stands for none.
         self._labels, self._margins = np.full(len(points), count), np.zeros(len(points))
         self._doubtful, self._totals = np.empty(len(points), np.int64), np.zeros((count + 1, points.shape[1] + 1))
+
+    def hold(self, centres: Floats, weights: Floats) -> None:
+        self._totals[:-1] += np.column_stack([centres * weights[:, None], weights])
+        self.energy += float(weights @ squared_lengths(centres))
 
     def assign(self, distances: Distances, losses: Floats) -> Floats:
         for block in distances.blocks(find_doubtful(self._labels, losses, self._margins, self._doubtful)):

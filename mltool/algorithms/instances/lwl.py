@@ -1,0 +1,85 @@
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.instances.cases import SCORED_ROWS, Cases, Choice, best_of, cases_of, choices_of, tried_on
+from mltool.algorithms.spatial import PointLearner
+from mltool.core.algorithm import Tune
+from mltool.core.arrays import Floats, Ints, blocks
+from mltool.core.dataset import Dataset, Task
+from mltool.core.learner import Encoded, Exhibit
+from mltool.core.run import Run
+from mltool.features.distances import BLOCK_CELLS
+from mltool.features.neighbours import Nearest
+from mltool.features.points import Cloud
+
+COUNTS = (60, 25, 150)  # The first of each is for a table too small to choose on.
+PENALTIES = (1.0, 0.01, 0.1, 10.0)
+CHOICE_ROWS = 400
+REACH = 1.2  # The weights fade to nothing at this multiple of the farthest neighbour's distance.
+
+
+class LocalPlanes(Cases, frozen=True):
+    penalty: float
+
+    def answer(self, queries: Floats, nearest: Nearest) -> Floats:
+        places, distances = nearest.first(self.neighbours)
+        reach = np.maximum(REACH * distances[:, -1:], 1e-300)
+        weights = self.weights_at(places) * (1 - (distances / reach) ** 3) ** 3
+        parts = blocks(len(queries), max(1, BLOCK_CELLS // (self.neighbours * (1 + queries.shape[1]))))
+        return np.concatenate([self._fit_at(queries[rows], places[rows], weights[rows]) for rows in parts])
+
+    def _fit_at(self, queries: Floats, places: Ints, weights: Floats) -> Floats:
+        """A weighted ridge regression for each query, solved in whichever of its two forms is smaller."""
+        shares, roots = (weights / weights.sum(axis=1, keepdims=True))[:, None], np.sqrt(weights)[..., None]
+        x, y = self.points[places], self.targets[places][..., None]
+        centres, means = shares @ x, shares @ y
+        x, y = (x - centres) * roots, (y - means) * roots
+        is_wide = x.shape[2] > x.shape[1]
+        gram = x @ x.mT if is_wide else x.mT @ x
+        diagonal = np.einsum("qii->qi", gram)
+        diagonal += self.penalty + 1e-12 * diagonal.sum(axis=1, keepdims=True)  # Rounding must not undo the penalty.
+        slopes = x.mT @ np.linalg.solve(gram, y) if is_wide else np.linalg.solve(gram, x.mT @ y)
+        return np.asarray(means + (queries[:, None] - centres) @ slopes)[:, 0]
+
+    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        title = f"Fits a plane through the nearest of the {len(self.points):,} rows that the model keeps"
+        return [Exhibit("neighbours", title, [{"neighbours": self.neighbours, "penalty": self.penalty}])]
+
+
+class LocallyWeighted(PointLearner, frozen=True):
+    """A plane through each row's neighbours, with tricube weights (Cleveland, 1979). The model keeps its rows."""
+
+    tasks = {Task.REGRESSION}
+
+    neighbours: (
+        Annotated[int, Meta(ge=1, le=10_000, description="Rows in each fit; auto cross-validates"), Tune(10, 500)]
+        | None
+    ) = None
+    penalty: (
+        Annotated[
+            float, Meta(gt=0, le=1e12, description="L2 penalty on each plane; auto cross-validates"), Tune(1e-3, 100)
+        ]
+        | None
+    ) = None
+
+    @property
+    def undecided(self) -> bool:
+        return self.neighbours is None or self.penalty is None
+
+    def settled(self, trials: Sequence[LocalPlanes], growth: float) -> Self:
+        return replace(self, **best_of(self._choices(), trials))
+
+    def fit(self, data: Encoded[Cloud], run: Run) -> LocalPlanes:
+        (rows, width), count = data.x.shape, min(self.neighbours or max(COUNTS), len(data.x))
+        seconds = min(rows, SCORED_ROWS) * count * width * min(count, width) * 1e-10
+        refuse_if_hopeless(self, seconds, f"{count:,} neighbours in {width:,} dimensions", "knn", run)
+        model = LocalPlanes(*cases_of(self, data, run), 1.0)
+        return tried_on(model, self._choices(), data.held_out, CHOICE_ROWS, run)
+
+    def _choices(self) -> list[Choice]:
+        return choices_of(self, neighbours=COUNTS, penalty=PENALTIES)

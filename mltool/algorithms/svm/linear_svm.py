@@ -1,0 +1,84 @@
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.algorithms.calibration import calibrate, row_weights
+from mltool.algorithms.linear.descent import descend
+from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.losses import Loss
+from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
+from mltool.core.arrays import Floats
+from mltool.core.learner import Encoded, Learner
+from mltool.core.run import Run
+from mltool.features.standardized import Design, Standardized
+from mltool.validation.folds import Fold
+
+
+class _SquaredExcess(Loss, frozen=True):
+    """The square of how far a score is from those that cost nothing."""
+
+    def excess(self, y: Floats, scores: Floats) -> Floats:
+        raise NotImplementedError
+
+    def values(self, y: Floats, scores: Floats) -> Floats:
+        return np.asarray(np.square(self.excess(y, scores)).sum(axis=0))
+
+    def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """The curvature is its upper bound, which is all that the descent needs."""
+        return 2 * self.excess(y, scores), np.full(scores.shape, 2.0)
+
+
+class SquaredHinge(_SquaredExcess, frozen=True):
+    """Each class against the rest. Two classes have one score, for the second."""
+
+    classes: int
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        totals = np.bincount(y.astype(np.int64), weights, self.classes)
+        return np.asarray(2 * totals[self.classes == 2 :] / totals.sum() - 1)
+
+    def excess(self, y: Floats, scores: Floats) -> Floats:
+        signs = 2.0 * (y == np.arange(self.classes == 2, self.classes)[:, None]) - 1
+        return np.asarray(signs * np.minimum(signs * scores - 1, 0))
+
+
+class SquaredTube(_SquaredExcess, frozen=True):
+    tube: float
+
+    def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
+        return np.array([np.average(y, weights=weights)])
+
+    def excess(self, y: Floats, scores: Floats) -> Floats:
+        return np.asarray((errors := scores - y) - errors.clip(-self.tube, self.tube))
+
+
+class LinearSvm(Learner, frozen=True):
+    """The widest straight margin, with squared slack (Keerthi and DeCoste, 2005). It suits long tables and text."""
+
+    view = Standardized
+
+    cost: Cost = 1.0
+    tube: Tube = 0.1
+
+    def fit(self, data: Encoded[Design], run: Run) -> Hyperplane:
+        if not data.classes:
+            y, centre, spread = standardised_target(data.dataset)
+            plane = descend(Encoded(data.x, replace(data.dataset, y=y)), SquaredTube(self.tube), 1 / self.cost, run)
+            return Hyperplane(spread * plane.weights, centre + spread * plane.intercepts, "identity")
+        plane = self.margins(data, run.child("all rows", 0.5).within(0.5))
+
+        def score_held_out(fold: Fold, run: Run) -> Floats:
+            weights = np.zeros(len(data.y))
+            weights[fold.train] = row_weights(data.dataset)[fold.train]
+            others = Encoded(data.x, replace(data.dataset, weights=weights))
+            scores = self.margins(others, run, plane).scores(data.x)[:, fold.held_out]
+            return np.vstack([-scores, scores]) if data.classes == 2 else scores
+
+        found = calibrate(score_held_out, data.dataset, MARGIN_SLOPE, run.child("folds", 0.5))
+        slope, shifts = (
+            (2 * found.slope, np.diff(found.intercepts)) if data.classes == 2 else (found.slope, found.intercepts)
+        )
+        return Hyperplane(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
+
+    def margins(self, data: Encoded[Design], run: Run, start: Hyperplane | None = None) -> Hyperplane:
+        """The classifier before calibration turns its scores into log odds."""
+        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start)
