@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from threadpoolctl import threadpool_limits
 
 from mltool.core.dataset import Task
@@ -21,6 +21,7 @@ from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.render.dispatch import evaluation_report, training_report
+from mltool.render.explain import explanation_json
 from mltool.render.terminal import plain_report
 from mltool.tables.columnar import MemorySource
 from mltool.tables.options import FileShape, ReadOptions
@@ -30,6 +31,7 @@ from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.dispatch import evaluation_of, training_for
 from mltool.workflows.drift.job import drift
 from mltool.workflows.evaluate import EvaluateOptions
+from mltool.workflows.explain.job import explain
 from mltool.workflows.predict import PredictOptions
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.promotion import Rivals
@@ -69,14 +71,23 @@ class Model:
         extras: bool = False,
         keep: Names | None = None,
         threshold: float | None = None,
+        interval: float | None = None,
+        explain: int | None = None,
+        seed: int = 0,
         threads: int | None = None,
     ) -> pd.DataFrame:
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
         kept = None if keep is None else _names(keep)
-        options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold), extras=extras)
-        with _running(0, threads) as run:
-            prediction = RowPrediction(self._model, _table(data, ReadOptions(), run, self._model.schema.file), options)
+        _expect("interval", interval, Real | None, "a share, such as 0.9")
+        _expect("explain", explain, Integral | None, "a whole number of reasons")
+        options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold), extras, interval, explain)
+        with _running(seed, threads) as run:
+            prediction = RowPrediction(
+                self._model, _table(data, ReadOptions(), run, self._model.schema.file), options, run
+            )
             frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
+        if prediction.meaning:
+            frame.attrs["effects"] = asdict(prediction.meaning)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def evaluate(
@@ -101,6 +112,23 @@ class Model:
                 self._model, lambda schema: _table(data, ReadOptions(), run, schema.file), options, run
             )
             return plain_report(evaluation_report(result).content(), run.listener)
+
+    def explain(
+        self,
+        data: "Data | None" = None,
+        *,
+        features: Names = (),
+        top: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> dict[str, Any]:
+        """What `mltool explain --json` prints."""
+        _expect("top", top, Integral | None, "a whole number of columns")
+        if not isinstance(self._model, SupervisedModel):
+            raise UsageError("explain needs a model that was trained with a target")
+        with _running(seed, threads) as run:
+            table = None if data is None else _table(data, ReadOptions(), run, self._model.schema.file)
+            return plain_report(explanation_json(explain(self._model, table, _names(features), top, run)), run.listener)
 
     def drift(self, data: Data, *, ignore: Names = (), threads: int | None = None) -> dict[str, Any]:
         """What `mltool drift --json` prints."""

@@ -1,13 +1,12 @@
 """What learners minimise. Scores have a row for each output and a column for each row of the table."""
 
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
-
-Link: TypeAlias = Literal["identity", "log", "logit"]
+from mltool.core.explainer import Link as Link
 
 
 def _sigmoid(scores: Floats) -> Floats:

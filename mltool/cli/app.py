@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "Learn a model from a table.",
     "evaluate": "Measure a model on rows whose answers are known.",
     "predict": "Apply a model to new rows.",
+    "explain": "Show what a model relies on, and how.",
     "rules": "Find what goes together in baskets.",
     "pca": "Find the principal components of a table.",
     "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",

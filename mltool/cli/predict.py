@@ -24,6 +24,13 @@ def predict(
         bool, option("--probabilities", help="Add probability_LABEL for each class or cluster.")
     ] = False,
     threshold: Threshold = None,
+    interval: Annotated[
+        float | None,
+        option("--interval", metavar="P", help="Add lower and upper, which cover this share of rows, as 0.9."),
+    ] = None,
+    explain: Annotated[
+        int | None, option("--explain", metavar="N", help="Add each row's N main reasons, and their effects.")
+    ] = None,
     extras: Annotated[
         bool, option("--extras", help="Add the model's own columns, such as lda's coordinates or a std.")
     ] = False,
@@ -35,6 +42,7 @@ def predict(
 
     \b
     mltool predict model.json today.csv --probabilities -o scores.csv
+    mltool predict houses.json listings.csv --interval 0.9 --explain 3
     zcat today.csv.gz | mltool predict model.json - | head
     """
     from mltool.models.file import ModelFile
@@ -43,10 +51,14 @@ def predict(
 
     file, options = (
         ModelFile(model),
-        PredictOptions(None if keep is None else names(keep), name, probabilities, threshold, extras=extras),
+        PredictOptions(
+            None if keep is None else names(keep), name, probabilities, threshold, extras, interval, explain
+        ),
     )
     prediction = open_prediction(file, data, reading, options, run)
     result = write_prediction(prediction, Output(output, [file.identity, *prediction.files]), run)
+    if result.effects and not is_standard_output(output):
+        terminal.note(result.effects.in_words())
     if is_standard_output(output):
         terminal.report(None, lambda: result, beside_data=True)
     else:

@@ -1,7 +1,8 @@
 """A table after typing and before encoding."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -70,6 +71,17 @@ class Words(Struct, frozen=True):
 Column: TypeAlias = Numbers | Categories | Words
 
 
+def joined(pieces: Sequence[Any]) -> Column:
+    """One column from its pieces in several batches."""
+    first: Column = pieces[0]
+    if isinstance(first, Numbers):
+        return replace(first, values=np.concatenate([piece.values for piece in pieces]))
+    if isinstance(first, Categories):
+        return replace(first, codes=np.concatenate([piece.codes for piece in pieces]))
+    starts = starts_of(np.concatenate([np.diff(piece.starts) for piece in pieces]))
+    return replace(first, starts=starts, ids=np.concatenate([piece.ids for piece in pieces]))
+
+
 class Dataset(Struct, frozen=True):
     columns: list[Column]
     y: Floats  # Values, or class numbers. NaN where there is no target.
@@ -116,3 +128,9 @@ class Dataset(Struct, frozen=True):
         if whole.times is not None and is_held_out.any():
             is_usable &= whole.times <= whole.times[own].max()
         return whole.take(np.concatenate([own, np.flatnonzero(is_usable)]))
+
+
+def stacked(parts: Sequence[Dataset]) -> Dataset:
+    """The columns and targets of some datasets, one below another."""
+    columns = list(map(joined, zip(*(part.columns for part in parts), strict=True)))
+    return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes)

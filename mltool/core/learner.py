@@ -8,6 +8,7 @@ from msgspec import Struct
 from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset, Task
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.run import Run
 
 Matrix = TypeVar("Matrix")
@@ -70,6 +71,10 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return []
+
+    def explainer(self, view: Any, setting: Setting) -> Explainer | None:
+        """A model whose form tells each column's effect picks one from algorithms/effects/. Others are sampled."""
+        return None
 
     def kept_rows(self) -> int:
         """How many training rows could be read back from this model's own arrays, not counting its members'."""

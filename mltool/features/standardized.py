@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Codes, Floats, Mask
+from mltool.core.arrays import Codes, Floats, Ints, Mask
 from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
 from mltool.features.calendar import calendar_parts
@@ -138,6 +138,14 @@ class Standardized(View, frozen=True):
         parts += [Indicators.of(column, kept) for column, kept in zip(discrete, self.levels, strict=True)]
         indicators = Indicators.side_by_side(parts, len(dataset))
         return Design([column.values for column in numbers], self.centres, self.scales, indicators)
+
+    def sources(self, dataset: Dataset) -> Ints:
+        """The dataset's column behind each column of the design."""
+        parts = [_parts(Dataset([column], dataset.y)) for column in dataset.columns]
+        numbers, discrete = (
+            np.repeat(np.arange(len(parts)), list(map(len, kind))) for kind in zip(*parts, strict=True)
+        )
+        return np.concatenate([numbers, numbers[self.has_gaps], *map(np.full, map(len, self.levels), discrete)])
 
     def terms(self, dataset: Dataset) -> list[str]:
         """A name for each column of the design."""

@@ -99,6 +99,11 @@ def trimmed(texts: Values) -> Values:
     return call("utf8_trim_whitespace", texts)
 
 
+def shortened(texts: Values, most: int) -> Values:
+    """A text of more characters than that ends in three dots."""
+    return replaced(texts, f"(?s)^(.{{{most - 3}}}).{{4,}}$", r"\1...") if (lengths(texts) > most).any() else texts
+
+
 def lengths(texts: Values) -> Array:
     return np.diff(text_bytes(texts)[1])
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from mltool.core.errors import DataError, quoted
+from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.models.file import ModelFile
@@ -30,12 +30,35 @@ class PredictOptions(Struct, frozen=True):
     probabilities: bool = False
     threshold: float | None = None
     extras: bool = False
+    interval: float | None = None
+    explain: int | None = None
+
+    def refuse_explanations(self) -> None:
+        if self.interval is not None or self.explain is not None:
+            raise UsageError("--interval and --explain need a model that was trained with a target")
 
 
-class PredictResult(Struct, frozen=True):
+class Meaning(Struct, frozen=True):
+    """How to read the effects of `--explain`."""
+
+    method: str
+    unit: str
+    base: dict[str, float]  # What a row's effects are added to, by the class that they are for, or by the target.
+
+    def in_words(self) -> str:
+        if not self.base:
+            return "each reason is one of the nearest training rows, and its effect is its distance."
+        if len(self.base) > 1:
+            return f"effects are on the {self.unit} of the predicted class; --json has each class's base."
+        [(name, base)] = self.base.items()
+        return f"effects are on the {self.unit} of {quoted(name)}, from a base of {base:.6g}."
+
+
+class PredictResult(Struct, frozen=True, omit_defaults=True):
     rows: int
     columns: list[str]
     path: str
+    effects: Meaning | None = None
 
 
 class Prediction(Protocol):
@@ -75,4 +98,4 @@ def write_prediction(
         if before_publishing:
             file.flush()
             before_publishing()
-    return PredictResult(rows, prediction.names, output.path)
+    return PredictResult(rows, prediction.names, output.path, getattr(prediction, "meaning", None))

@@ -154,6 +154,7 @@ def _columns(layout: Layout) -> list[str]:
 
 def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
     model = RulesModel.load(file)
+    options.refuse_explanations()
     if options.probabilities or options.threshold is not None:
         raise UsageError("--probabilities and --threshold need a classification model, and this one has rules")
     return Recommendation(model, *_open(model, data, reading, run), options)

@@ -1,5 +1,6 @@
 import numpy as np
 
+from mltool.algorithms.effects.blended import blend_explainer
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import Fitted, OutOfFold, fit, trial_folds, try_out
 from mltool.algorithms.linear.logistic import Logistic
@@ -7,6 +8,7 @@ from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
@@ -19,6 +21,9 @@ class Blend(Model, frozen=True):
 
     def predict(self, x: Dataset) -> Floats:
         return np.asarray(sum(share * member.predict(x) for member, share in self._weighted()))
+
+    def explainer(self, view: Unencoded, setting: Setting) -> Explainer:
+        return blend_explainer(self.members, self.shares, setting)
 
     def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         mix = Exhibit("members", "Blend", [{"algorithm": name_of(m.learner), "share": s} for m, s in self._weighted()])

@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
+from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.stages import best_stage
 from mltool.algorithms.trees.grower import Grower, Grown, Limits
 from mltool.algorithms.trees.shard import Shard
@@ -17,6 +18,7 @@ from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
 from mltool.core.parallel import team
 from mltool.core.run import Run
@@ -41,6 +43,9 @@ class BoostedTrees(Model, frozen=True):
 
     def predict(self, x: list[Feature]) -> Floats:
         return losses.predictions(self.link, self.trees.scores(x, self.start))
+
+    def explainer(self, view: Plain, setting: Setting) -> Explainer:
+        return tree_explainer(self.trees, self.start, self.link, view, setting)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         shares = self.gains / (self.gains.sum() or 1)

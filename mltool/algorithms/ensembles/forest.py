@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.fitting import Fitted, OutOfFold
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.importance import by_column, importance
@@ -15,6 +16,7 @@ from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
 from mltool.core.dataset import Dataset
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
@@ -42,6 +44,9 @@ class AveragedTrees(Model, frozen=True, dict=True):
 
     def predict(self, x: list[Feature]) -> Floats:
         return self.trees.scores(x, self.start).T
+
+    def explainer(self, view: Plain, setting: Setting) -> Explainer:
+        return tree_explainer(self.trees, self.start, "identity", view, setting)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         scores: list[dict[str, str | float | None]] = [

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from mltool.algorithms.effects.linear import linear_explainer
 from mltool.algorithms.losses import Link, predictions
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Exhibit, Model
 from mltool.features.standardized import Design, Standardized
 
@@ -21,6 +23,9 @@ class Hyperplane(Model, frozen=True):
 
     def predict(self, x: Design) -> Floats:
         return predictions(self.link, self.scores(x))
+
+    def explainer(self, view: Standardized, setting: Setting) -> Explainer | None:
+        return linear_explainer(self.weights, self.intercepts, self.link, view, setting)
 
     def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         """Coefficients in the user's units, led by the terms that move the prediction most."""

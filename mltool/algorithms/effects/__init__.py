@@ -1,0 +1,1 @@
+"""The ways to split a prediction into an effect of each column, from which `Model.explainer` picks."""

@@ -1,0 +1,132 @@
+"""`predict --explain`: the columns that did most to each row's prediction."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from mltool.algorithms.effects.sampled import explainer_of
+from mltool.algorithms.instances.cases import Cases
+from mltool.algorithms.registry import name_of
+from mltool.core.arrays import Floats, Ints, blocks
+from mltool.core.dataset import Column, Dataset, Numbers
+from mltool.core.errors import UsageError
+from mltool.core.explainer import Setting
+from mltool.core.run import Run
+from mltool.features.standardized import GAP_LEVEL
+from mltool.models.supervised import SupervisedModel
+from mltool.models.typical import typical_rows
+from mltool.tables import arrow
+from mltool.tables.batch import Batch
+from mltool.tables.table import Table
+from mltool.workflows.predict import Meaning
+
+CHUNK_ROWS = 512
+LONGEST_VALUE = 60
+
+
+class Reasons:
+    """The effects are on the positive class, or with more than two classes on the one that is predicted."""
+
+    def __init__(self, model: SupervisedModel, table: Table, count: int, run: Run) -> None:
+        self._model, self._run, self.count = model, run, min(count, len(model.schema.features))
+        self._explainer = explainer_of(model.fitted, Setting(partial(typical_rows, model, run=run), run))
+        derived = {one.name for one in model.schema.derived}
+        self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
+        self.as_typed = list(filter(None, self._inputs))
+        self._directions = self._directions_by_class()
+        self._bases = self._explainer.base @ self._directions
+
+    def _directions_by_class(self) -> Floats:
+        scores, is_odds = len(self._explainer.base), self._explainer.link == "logit"
+        if is_odds and scores == 1:
+            return np.array([[-1.0, 1.0]])
+        return np.eye(scores) if not is_odds else 2 * np.eye(2) - 1 if scores == 2 else np.eye(scores) - 1 / scores
+
+    @property
+    def meaning(self) -> Meaning:
+        target, link = self._model.target, self._explainer.link
+        if target.labels:
+            unit = "probability" if link == "identity" else "log odds"
+        else:
+            unit = " of the ".join(filter(None, ["log" * (link == "log"), target.transform])) or "value"
+        bases = dict(zip(target.labels or [target.name], self._bases.tolist(), strict=True))
+        return Meaning(
+            self._explainer.method, unit, {key: bases[key] for key in bases if target.positive in (None, key)}
+        )
+
+    def effects(self, dataset: Dataset, predictions: Floats) -> Floats:
+        """A row for each column."""
+        target = self._model.target
+        classes = (
+            predictions.argmax(axis=1)
+            if target.positive_class is None
+            else np.full(len(dataset), target.positive_class)
+        )
+        effects = self._explainer.effects(dataset, np.ascontiguousarray(self._directions[:, classes]))
+        if self._explainer.method == "blended":  # What a calibration or a shortcut left over is shared out.
+            said = target.for_learning(predictions[np.arange(len(dataset)), classes])
+            sizes, rest = np.abs(effects), said - self._bases[classes] - effects.sum(axis=0)
+            effects += rest * sizes / np.maximum(sizes.sum(axis=0), 1e-300)
+        return effects
+
+    def columns(self, batch: Batch, features: list[Column], predictions: Floats) -> Iterator[arrow.Values]:
+        dataset = replace(Dataset.unlabelled(features, len(batch)), classes=len(self._model.target.labels))
+
+        def leading(rows: slice) -> tuple[Ints, Floats]:
+            effects = self.effects(dataset.take(rows), predictions[rows]).T
+            order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self.count]
+            return order, np.take_along_axis(effects, order, axis=1) + 0.0
+
+        orders, effects = map(np.vstack, zip(*self._run.map(leading, blocks(len(batch), CHUNK_ROWS)), strict=True))
+        names = arrow.strings(self._model.schema.features)
+        values = pa.concat_arrays(
+            [_spelled(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
+        )
+        for order, effect in zip(orders.T, effects.T, strict=True):
+            shown = arrow.shortened(arrow.take(values, order * len(batch) + np.arange(len(batch))), LONGEST_VALUE)
+            shown = arrow.call("coalesce", shown, arrow.scalar(GAP_LEVEL, shown))
+            yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), effect == 0)
+            yield arrow.from_numpy(effect)
+
+
+def _spelled(batch: Batch, name: str | None, column: Column) -> arrow.Values:
+    """As it was typed, unless it was derived."""
+    if name is None and isinstance(column, Numbers):
+        return arrow.as_text(arrow.without(arrow.from_numpy(column.values.astype(np.float32)), np.isnan(column.values)))
+    return arrow.cast(batch.columns[str(name)], pa.string())
+
+
+class Precedents:
+    """A model that answers from its nearest training rows has those rows for reasons."""
+
+    meaning = Meaning("nearest cases", "distance", {})
+
+    def __init__(self, model: SupervisedModel, cases: Cases, count: int, run: Run) -> None:
+        self._model, self._cases, self._run, self.count = model, cases, run, min(count, cases.kept_rows())
+        self.as_typed: list[str] = []
+
+    def columns(self, batch: Batch, features: list[Column], predictions: Floats) -> Iterator[arrow.Values]:
+        target, dataset = self._model.target, Dataset.unlabelled(features, len(batch))
+        parts = self._run.map(
+            lambda rows: self._cases.nearest_cases(self._model.fitted.view.encode(dataset.take(rows)), self.count),
+            blocks(len(batch), 4096),
+        )
+        for rows, distances, answers in zip(*(np.vstack(part).T for part in zip(*parts, strict=True)), strict=True):
+            if target.labels:
+                spelled = target.spell(answers.astype(np.int64), typed=False)
+            else:  # Twelve digits hide what a logarithm and its undoing leave behind.
+                spelled = arrow.strings([f"{answer:.12g}" for answer in target.from_model(answers).tolist()])
+            start, middle = arrow.strings(["row ", f": {target.name}="])
+            yield arrow.joined([start, arrow.as_text(arrow.from_numpy(rows)), middle, spelled], "")
+            yield arrow.from_numpy(distances)
+
+
+def reasons_for(model: SupervisedModel, table: Table, count: int, run: Run) -> Reasons | Precedents:
+    if count < 1:
+        raise UsageError("--explain takes the number of reasons for each row, at least 1")
+    if isinstance(cases := model.fitted.model, Cases) and name_of(model.fitted.learner) == "knn":
+        return Precedents(model, cases, count, run)
+    return Reasons(model, table, count, run)
