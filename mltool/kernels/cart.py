@@ -1,8 +1,8 @@
 """A whole tree of binary splits in one call, on coded columns.
 
-The least pure node is split next, so a limit on leaves spends them where they matter. The k-th split makes
-the nodes 2k + 1 and 2k + 2. `tree` is (splits, sides, sums, gains): a row of `splits` and `sides` and a gain for
-each split, and a cell of sums for each node. A row of `sides` has a bit for each category that goes left.
+It grows depth first, so that a branch's rows stay in cache. The k-th split makes the nodes 2k + 1 and 2k + 2.
+`tree` is (splits, sides, sums, gains): a cell of sums for each node, and a row of the others for each split.
+A row of `sides` has a bit for each category that goes left.
 """
 
 import numpy as np
@@ -18,7 +18,9 @@ from .cells import (
     WEIGHT,
     best_prefix,
     clear,
+    locate,
     move_gap_last,
+    new_table,
     purity,
     sort_by_keys,
     tally,
@@ -42,7 +44,7 @@ def more_go_left(table: tuple, last: int, totals: np.ndarray) -> bool:
 
 def try_number(table: tuple, count: int, search: tuple, split: np.ndarray, best: float) -> float:
     """Gaps are tried on each side. Where the node has none, they follow the crowd."""
-    totals, left, _, state, rules, at_random = search
+    totals, halves, _, state, rules, at_random = search
     order = table[1]
     gaps = int(order[0] == 0)
     first, stop, cut = 0, count - 1, 0
@@ -54,7 +56,7 @@ def try_number(table: tuple, count: int, search: tuple, split: np.ndarray, best:
     for gaps_last in range(1 + gaps):
         if gaps_last:
             move_gap_last(order, count)
-        score, last = best_prefix(table, first - gaps_last, stop - gaps_last, totals, left, rules)
+        score, last = best_prefix(table, first - gaps_last, stop - gaps_last, totals, halves, rules)
         if score > best:
             best = score
             is_fixed = cut > 0 or order[last] == 0  # Drawn at random, or with only the gaps on the left.
@@ -65,7 +67,7 @@ def try_number(table: tuple, count: int, search: tuple, split: np.ndarray, best:
 
 def try_category(table: tuple, count: int, search: tuple, split: np.ndarray, side: np.ndarray, best: float) -> float:
     """The best subset is a prefix of the categories by their mean (Fisher, 1958); many classes each give an order."""
-    totals, left, keys, state, rules, at_random = search
+    totals, halves, keys, state, rules, at_random = search
     cells, order, _, _ = table
     for slot in range(SUMS, SUMS + 1 if at_random or len(totals) <= SUMS + 2 else len(totals)):
         if totals[slot] == 0.0 and len(totals) > SUMS + 2 and not at_random:
@@ -75,7 +77,7 @@ def try_category(table: tuple, count: int, search: tuple, split: np.ndarray, sid
             keys[position] = draw(state) if at_random else cells[code, slot] / cells[code, WEIGHT]
         sort_by_keys(order, keys, count)
         first = int(draw(state) * (count - 1)) if at_random else 0
-        score, last = best_prefix(table, first, first + 1 if at_random else count - 1, totals, left, rules)
+        score, last = best_prefix(table, first, first + 1 if at_random else count - 1, totals, halves, rules)
         if score > best:
             best = score
             record_sides(order, count, last, more_go_left(table, last, totals), side)
@@ -93,25 +95,37 @@ def record_sides(order: np.ndarray, count: int, last: int, crowd_left: bool, sid
             side[bit >> 3] = int(side[bit >> 3]) ^ (1 << (bit & 7))
 
 
-def divide(column: np.ndarray, split: np.ndarray, side: np.ndarray, rows: np.ndarray, spare: np.ndarray) -> int:
+def divide(coded: tuple, split: np.ndarray, side: np.ndarray, rows: np.ndarray, spare: np.ndarray) -> int:
     """Put the rows that go left first, and return how many they are."""
+    codes = coded[0]
+    first, step = locate(coded, int(split[FEATURE]), len(rows))
     cut, gap_left = (int(split[LOW]) + int(split[HIGH]) - 1) >> 1, int(split[GAP_LEFT])
-    front, back = 0, len(rows) - 1
-    if split[HIGH] == 0:
-        for position in range(len(rows)):
-            bit = (int(column[rows[position]]) + 255) & 255
-            front, back = deal(rows[position], (int(side[bit >> 3]) >> (bit & 7)) & 1, spare, front, back)
-    else:
-        for position in range(len(rows)):
-            code = int(column[rows[position]])
-            front, back = deal(rows[position], int(code <= cut) & (gap_left | int(code != 0)), spare, front, back)
+    by_category, front, back = split[HIGH] == 0, 0, len(rows) - 1
+    for position in range(len(rows)):
+        code = int(codes[first + step * int(rows[position])])
+        if by_category:
+            left = (int(side[((code + 255) & 255) >> 3]) >> ((code + 255) & 7)) & 1
+        else:
+            left = int(code <= cut) & (gap_left | int(code != 0))
+        front, back = deal(rows[position], left, spare, front, back)
     for position in range(len(rows)):
         rows[position] = spare[position]
     return front
 
 
-def gather(source: tuple, sample: tuple, start: int, stop: int, sums: np.ndarray) -> float:
-    """Line a node's weights and targets up with its rows, and sum them. Returns its Gini or squared error."""
+def branch(coded: tuple, tree: tuple, made: int, rows: np.ndarray, spare: np.ndarray, spans: np.ndarray) -> None:
+    """Share a split node's rows between its children. A span is a start, a stop and a depth."""
+    node, left = int(tree[0][made, NODE]), 2 * made + 1
+    start, stop, depth = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2]) + 1
+    middle = start + divide(coded, tree[0][made], tree[1][made], rows[start:stop], spare)
+    spans[left, 0], spans[left, 1], spans[left, 2] = start, middle, depth
+    spans[left + 1, 0], spans[left + 1, 1], spans[left + 1, 2] = middle, stop, depth
+
+
+def gather(source: tuple, sample: tuple, span: np.ndarray, sums: np.ndarray, rules: tuple) -> float:
+    """Line a node's weights and targets up with its rows, and sum them. Returns its claim on further splits."""
+    _, min_leaf, deepest, least_impurity, entropy, _, _ = rules
+    start, stop = int(span[0]), int(span[1])
     rows, weights, amounts, slots = sample
     row_weights, targets = source
     has_classes, weight, squares = len(sums) > SUMS + 1, 0.0, 0.0
@@ -123,35 +137,17 @@ def gather(source: tuple, sample: tuple, start: int, stop: int, sums: np.ndarray
         weight += own
         squares += own * value * value
     sums[COUNT], sums[WEIGHT] = stop - start, weight
-    impurity = squares - purity(sums, False)
-    return impurity if impurity > 1e-13 * squares else 0.0
-
-
-def enqueue(queue: np.ndarray, impurities: np.ndarray, waiting: int, node: int) -> None:
-    position = waiting
-    while position > 0 and impurities[queue[(position - 1) >> 1]] < impurities[node]:
-        queue[position] = queue[(position - 1) >> 1]
-        position = (position - 1) >> 1
-    queue[position] = node
-
-
-def dequeue(queue: np.ndarray, impurities: np.ndarray, remaining: int) -> int:
-    top, node, position = int(queue[0]), int(queue[remaining]), 0
-    while 2 * position + 1 < remaining:
-        child = 2 * position + 1
-        child += int(impurities[queue[child + 1]] > impurities[queue[child]])
-        if child == remaining or impurities[queue[child]] <= impurities[node]:
-            break
-        queue[position], position = queue[child], child
-    queue[position] = node
-    return top
+    impurity = -purity(sums, True) if entropy else squares - purity(sums, False)
+    if impurity <= max(least_impurity, 1e-13 * squares) or stop - start < 2 * min_leaf or span[2] >= deepest:
+        return 0.0
+    return np.sqrt(impurity * (stop - start))
 
 
 def find_split(
     coded: tuple, sample: tuple, span: np.ndarray, table: tuple, search: tuple, choice: tuple, features: tuple
 ) -> float:
     """Try `wanted` random features, and more until one can split. Returns the purity after the best split."""
-    columns, levels, is_category = coded
+    is_category = coded[2]
     split, side = choice
     shuffled, wanted = features
     best = -np.inf
@@ -162,7 +158,7 @@ def find_split(
         feature = int(shuffled[other])
         shuffled[other] = shuffled[tried]
         shuffled[tried] = feature
-        count = tally(columns[feature], int(levels[feature]), sample, int(span[0]), int(span[1]), table)
+        count = tally(coded, feature, sample, int(span[0]), int(span[1]), table)
         before = best
         if count > 1 and is_category[feature]:
             best = try_category(table, count, search, split, side, best)
@@ -170,71 +166,60 @@ def find_split(
             best = try_number(table, count, search, split, best)
         if best > before:
             split[FEATURE] = feature
-        clear(table[0], table[1], count)
+        clear(table, count)
     return best
 
 
-# pythran export grow((uint8[:,:] order(C), int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
-# pythran export grow((int32[:,:] order(C), int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
+# pythran export grow((uint8[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
+# pythran export grow((int32[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
 def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tuple) -> int:
     """Fill the zeroed `tree` from `rows`, and return its number of splits. `source` is (weights, targets)."""
-    wanted, min_leaf, deepest, least_impurity, entropy, at_random, seed = rules
+    wanted, min_leaf, _, _, entropy, at_random, seed = rules
     splits, sides, sums, gains = tree
-    levels, width = int(np.max(coded[1])), sums.shape[1]
-    marks = (np.zeros((levels >> 6) + 1, np.uint64), np.zeros((levels >> 12) + 1, np.uint64))
-    table = (np.zeros((levels, width)), np.zeros(levels, np.int32), marks[0], marks[1])
+    table = new_table(int(np.max(coded[1])), sums.shape[1])
     sample = (rows, np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int32))
-    spans, impurities, queue = np.zeros((len(sums), 3), np.int64), np.zeros(len(sums)), np.zeros(len(sums), np.int64)
-    left, keys, state, spare = np.zeros(width), np.zeros(256), np.array([seed, 0]), np.empty(len(rows), np.int32)
-    features = (np.arange(len(coded[1])), wanted)
-    spans[0, 1] = len(rows)
-    made, gathered, waiting = 0, 0, 0
-    while True:
-        for new in range(gathered, 2 * made + 1):
-            impurities[new] = gather(source, sample, int(spans[new, 0]), int(spans[new, 1]), sums[new])
-            loss = -purity(sums[new], True) if entropy and impurities[new] > 0.0 else impurities[new]
-            if loss > least_impurity and sums[new, COUNT] >= 2 * min_leaf and spans[new, 2] < deepest:
-                enqueue(queue, impurities, waiting, new)
-                waiting += 1
-        if waiting == 0 or made == len(splits):
-            return made
-        gathered, waiting = 2 * made + 1, waiting - 1
-        node = dequeue(queue, impurities, waiting)
-        search = (sums[node], left, keys, state, (float(min_leaf), entropy), at_random)
+    halves, keys, spare = np.zeros((2, sums.shape[1])), np.zeros(256), np.empty(len(rows), np.int32)
+    features, state = (np.arange(len(coded[1])), wanted), np.array([seed, 0])
+    spans, pending = np.zeros((len(sums), 3), np.int64), np.zeros((len(sums), 2), np.int64)
+    spans[0, 1], pending[0, 1] = len(rows), len(splits)
+    made, waiting = 0, int(gather(source, sample, spans[0], sums[0], rules) > 0.0)
+    while waiting > 0:
+        waiting -= 1
+        node, limit = int(pending[waiting, 0]), int(pending[waiting, 1])  # `made` may reach the limit in this branch.
+        if made >= limit:
+            continue
+        search = (sums[node], halves, keys, state, (float(min_leaf), entropy), at_random)
         best = find_split(coded, sample, spans[node], table, search, (splits[made], sides[made]), features)
         if best > -np.inf:
             splits[made, NODE] = int(node)
             gains[made] = max(0.0, best - purity(sums[node], entropy))
-            branch(coded[0], splits[made], sides[made], rows, spare, spans, 2 * made + 1)
+            branch(coded, tree, made, rows, spare, spans)
             made += 1
+            first = gather(source, sample, spans[2 * made - 1], sums[2 * made - 1], rules)
+            second = gather(source, sample, spans[2 * made], sums[2 * made], rules)
+            waiting = push_children(pending, waiting, made, limit, first, second)
+    return made
 
 
-def branch(
-    columns: np.ndarray,
-    split: np.ndarray,
-    side: np.ndarray,
-    rows: np.ndarray,
-    spare: np.ndarray,
-    spans: np.ndarray,
-    left: int,
-) -> None:
-    """Share a node's span of rows between its children. A span is a start, a stop and a depth."""
-    node = int(split[NODE])
-    start, stop, depth = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2]) + 1
-    middle = start + divide(columns[int(split[FEATURE])], split, side, rows[start:stop], spare)
-    spans[left, 0], spans[left, 1], spans[left, 2] = start, middle, depth
-    spans[left + 1, 0], spans[left + 1, 1], spans[left + 1, 2] = middle, stop, depth
+def push_children(pending: np.ndarray, waiting: int, made: int, limit: int, first: float, second: float) -> int:
+    """They share the remaining splits by their claims. The lesser goes first, and passes on what it leaves."""
+    greater, lesser = 2 * made - int(first > second), min(first, second)
+    pending[waiting, 0], pending[waiting, 1] = int(greater), int(limit)
+    if lesser == 0.0:
+        return waiting + int(first + second > 0.0)
+    pending[waiting + 1, 0] = 4 * made - 1 - greater
+    pending[waiting + 1, 1] = made + int((limit - made) * lesser / (first + second) + 0.5)
+    return waiting + 2
 
 
-# pythran export find_leaves(uint8[:,:] order(C), int32[:,:] order(C), uint8[:,:] order(C), int32[], int64[])
-def find_leaves(
-    columns: np.ndarray, splits: np.ndarray, sides: np.ndarray, rows: np.ndarray, leaves: np.ndarray
-) -> None:
-    """Reorder `rows` by leaf, and write the leaf of each beside it."""
+# pythran export find_leaves((uint8[], int64[], bool[]), (int32[:,:] order(C), uint8[:,:] order(C)), int32[], int64[])
+def find_leaves(coded: tuple, tree: tuple, rows: np.ndarray, leaves: np.ndarray) -> None:
+    """Reorder `rows` by leaf, and write the leaf of each beside it. `tree` is (splits, sides)."""
+    splits = tree[0]
     spans, spare = np.zeros((2 * len(splits) + 1, 3), np.int64), np.empty(len(rows), np.int32)
     spans[0, 1] = len(rows)
     for made in range(len(splits)):
-        branch(columns, splits[made], sides[made], rows, spare, spans, 2 * made + 1)
+        branch(coded, tree, made, rows, spare, spans)
         spans[int(splits[made, NODE]), 1] = 0
     for node in range(len(spans)):
         for position in range(int(spans[node, 0]), int(spans[node, 1])):

@@ -1,7 +1,8 @@
 """A node's rows summed by the codes of one feature, and the best cut through those sums.
 
 A code is a bin, a rank or a category; 0 is a gap. A cell holds a count, a weight, and then the weighted
-sum of each output: one for each class, or the target. `table` is (cells, order, marks, marked words).
+sum of each output: one for each class, or the target. `table` is (cells, order, marks, marked words), and
+`coded` is (codes, levels, is_category), as algorithms/trees/coded.py describes them.
 """
 
 import numpy as np
@@ -19,6 +20,20 @@ LOW = 2  # The highest code on the left.
 HIGH = 3  # The lowest code on the right; 0 in a split by categories.
 GAP_LEFT = 4
 SPLIT_FIELDS = 5
+
+
+def new_table(levels: int, width: int) -> tuple:
+    marks, marked_words = np.zeros((levels >> 6) + 1, np.uint64), np.zeros((levels >> 12) + 1, np.uint64)
+    return np.zeros((levels, width)), np.zeros(levels, np.int32), marks, marked_words
+
+
+def locate(coded: tuple, feature: int, node_rows: int) -> tuple:
+    """A feature's first code and the step from row to row. Few rows touch less memory when read row by row."""
+    features = len(coded[1])
+    rows = len(coded[0]) // (2 * features)
+    if 16 * node_rows < rows:
+        return rows * features + feature, features
+    return rows * feature, 1
 
 
 def lowest_bit(word: np.uint64) -> int:
@@ -44,13 +59,15 @@ def list_marked(table: tuple, levels: int) -> int:
     return count
 
 
-def tally(column: np.ndarray, levels: int, sample: tuple, start: int, stop: int, table: tuple) -> int:
+def tally(coded: tuple, feature: int, sample: tuple, start: int, stop: int, table: tuple) -> int:
     """Sum the rows into empty cells, list the codes that occur in rising order, and return how many do."""
     rows, weights, amounts, slots = sample
     cells, order, marks, marked_words = table
+    codes, levels = coded[0], int(coded[1][feature])
+    first, step = locate(coded, feature, stop - start)
     is_sparse = 2 * (stop - start) < levels
     for position in range(start, stop):
-        code = int(column[rows[position]])
+        code = int(codes[first + step * int(rows[position])])
         cells[code, COUNT] += 1.0
         cells[code, WEIGHT] += weights[position]
         cells[code, int(slots[position])] += amounts[position]
@@ -66,10 +83,14 @@ def tally(column: np.ndarray, levels: int, sample: tuple, start: int, stop: int,
     return count
 
 
-def clear(cells: np.ndarray, order: np.ndarray, count: int) -> None:
-    for slot in range(cells.shape[1]):
-        for position in range(count):
-            cells[int(order[position]), slot] = 0.0
+def clear(table: tuple, count: int) -> None:
+    cells, order, _, _ = table
+    last = cells.shape[1] - 1
+    for position in range(count):
+        code = int(order[position])
+        cells[code, COUNT], cells[code, WEIGHT], cells[code, SUMS], cells[code, last] = 0.0, 0.0, 0.0, 0.0
+        for slot in range(SUMS + 1, last):  # Spared with up to two outputs, since the loop becomes a call.
+            cells[code, slot] = 0.0
 
 
 def x_log_x(value: float) -> float:
@@ -84,28 +105,44 @@ def purity(sums: np.ndarray, entropy: bool) -> float:
     return total - x_log_x(sums[WEIGHT]) if entropy else total / sums[WEIGHT]
 
 
-def best_prefix(table: tuple, first: int, stop: int, totals: np.ndarray, left: np.ndarray, rules: tuple) -> tuple:
-    """Move cells to the left in order. Returns the highest purity after a position in [first, stop), and where."""
+def is_allowed(count: float, weight: float, totals: np.ndarray, min_leaf: float) -> bool:
+    return min(count, totals[COUNT] - count) >= min_leaf and totals[WEIGHT] - weight > 1e-13 * weight
+
+
+def best_prefix_of_two(table: tuple, first: int, stop: int, totals: np.ndarray, min_leaf: float) -> tuple:
+    """`best_prefix` by squares, for one output or two, whose sums then stay in registers."""
     cells, order, _, _ = table
-    min_leaf, entropy = rules
-    best, chosen, count, weight = -np.inf, -1, 0.0, 0.0
-    for slot in range(len(left)):
-        left[slot] = 0.0
+    last, halving = len(totals) - 1, 0.5 if len(totals) == SUMS + 1 else 1.0  # A lone output is counted twice.
+    best, chosen, count, weight, one, two = -np.inf, -1, 0.0, 0.0, 0.0, 0.0
     for position in range(stop):
         code = int(order[position])
         count += cells[code, COUNT]
         weight += cells[code, WEIGHT]
-        other_weight, near, far = totals[WEIGHT] - weight, 0.0, 0.0
-        for slot in range(SUMS, len(left)):
-            amount = left[slot] + cells[code, slot]
-            left[slot] = amount
-            near += x_log_x(amount) if entropy else amount * amount
-            far += x_log_x(totals[slot] - amount) if entropy else (totals[slot] - amount) * (totals[slot] - amount)
-        if position >= first and min(count, totals[COUNT] - count) >= min_leaf and other_weight > 1e-13 * weight:
-            if entropy:
-                score = near + far - x_log_x(weight) - x_log_x(other_weight)
-            else:
-                score = near / weight + far / other_weight
+        one += cells[code, SUMS]
+        two += cells[code, last]
+        if position >= first and is_allowed(count, weight, totals, min_leaf):
+            far = (totals[SUMS] - one) ** 2 + (totals[last] - two) ** 2
+            score = (one * one + two * two) / weight + far / (totals[WEIGHT] - weight)
+            chosen = position if score > best else chosen
+            best = max(best, score)
+    return best * halving, chosen
+
+
+def best_prefix(table: tuple, first: int, stop: int, totals: np.ndarray, halves: np.ndarray, rules: tuple) -> tuple:
+    """Move cells to the left in order. Returns the highest purity after a position in [first, stop), and where."""
+    cells, order, _, _ = table
+    min_leaf, entropy = rules
+    if len(totals) <= SUMS + 2 and not entropy:
+        return best_prefix_of_two(table, first, stop, totals, min_leaf)
+    best, chosen = -np.inf, -1
+    for slot in range(len(totals)):
+        halves[0, slot] = 0.0
+    for position in range(stop):
+        for slot in range(len(totals)):
+            halves[0, slot] += cells[int(order[position]), slot]
+            halves[1, slot] = totals[slot] - halves[0, slot]
+        if position >= first and is_allowed(halves[0, COUNT], halves[0, WEIGHT], totals, min_leaf):
+            score = purity(halves[0], entropy) + purity(halves[1], entropy)
             chosen = position if score > best else chosen
             best = max(best, score)
     return best, chosen

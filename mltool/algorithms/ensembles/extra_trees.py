@@ -15,7 +15,7 @@ class ExtraTrees(Forest, frozen=True):
         """Without replacement, so that by default every tree sees every row."""
         if self.subsample == 1:
             return np.ones(rows)
-        return (random.permutation(rows) < math.ceil(self.subsample * rows)) * 1.0
+        return (random.permutation(rows) < math.ceil(self.subsample * rows)).astype(float)
 
     def usual_features(self, features: int, classes: int) -> float:
         return math.sqrt(features) if classes else features * 0.7

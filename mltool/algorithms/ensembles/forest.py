@@ -20,7 +20,6 @@ from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
-from mltool.kernels.cells import FEATURE
 from mltool.validation.choosing import held_out_loss
 
 MOST_LEAVES = 16_384
@@ -91,7 +90,7 @@ class Forest(Learner, frozen=True):
 
     def draws(self, rows: int, random: "np.random.Generator") -> Floats:
         """How often each row is drawn for a tree."""
-        return np.bincount(random.integers(rows, size=math.ceil(self.subsample * rows)), minlength=rows) * 1.0
+        return np.bincount(random.integers(rows, size=math.ceil(self.subsample * rows)), minlength=rows).astype(float)
 
     def usual_features(self, features: int, classes: int) -> float:
         return math.sqrt(features) if classes else features / 2
@@ -107,8 +106,7 @@ class Forest(Learner, frozen=True):
                 coded, targets, draws if data.weights is None else draws * data.weights, rules, own.seed
             )
             unseen, leaves = tree.leaves_of(coded, np.flatnonzero(draws == 0))
-            tree_gains = np.bincount(tree.splits[:, FEATURE], tree.gains, len(data.x))
-            return packer.pack(tree), tree_gains, unseen, tree.means().take(leaves, axis=0)
+            return packer.pack(tree), tree.feature_gains(len(data.x)), unseen, tree.means().take(leaves, axis=0)
 
         packed, gains = [], np.zeros(len(data.x))
         sums, votes = np.zeros((rows, targets.outputs)), np.zeros(rows)

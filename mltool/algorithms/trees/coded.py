@@ -14,7 +14,7 @@ LOWEST = np.finfo(float).min  # The threshold that only gaps can be on the left 
 
 
 class Coded(NamedTuple):
-    columns: Array  # A row for each feature.
+    codes: Array  # Twice over: feature by feature, and then row by row.
     levels: Ints  # How many codes each feature has, the gap's included.
     is_category: Mask
     marks: Floats  # For each feature's codes in turn: the value of a rank, or the upper edge of a bin.
@@ -46,7 +46,12 @@ class Coded(NamedTuple):
     def _of(cls, columns: Array, features: list[Feature], marks: Sequence[Floats]) -> "Coded":
         levels, is_category = [len(one) + 1 for one in marks], [feature.categories > 0 for feature in features]
         joined = np.concatenate([np.append(LOWEST, one) for one in marks])
-        return cls(columns, np.array(levels), np.array(is_category), joined)
+        return cls(np.concatenate([columns, columns.T], axis=None), np.array(levels), np.array(is_category), joined)
+
+    @property
+    def columns(self) -> Array:
+        """A row for each feature."""
+        return self.codes.reshape(2, len(self.levels), -1)[0]
 
     def places(self, features: Array, codes: Array) -> Ints:
         """Where these codes are in `marks`."""

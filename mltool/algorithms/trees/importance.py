@@ -9,7 +9,7 @@ from mltool.features.plain import Feature
 
 
 def by_column(feature_gains: Floats, data: Encoded[list[Feature]]) -> Floats:
-    return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns))
+    return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns)).astype(float)
 
 
 def importance(gains: Floats, trees: int, dataset: Dataset) -> Exhibit:

@@ -9,7 +9,7 @@ from mltool.algorithms.trees.coded import Coded
 from mltool.core.arrays import Bytes, Codes, Floats, Ints
 from mltool.core.dataset import Dataset
 from mltool.kernels import cart
-from mltool.kernels.cells import SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.kernels.cells import FEATURE, SPLIT_FIELDS, SUMS, WEIGHT
 
 
 class Targets(NamedTuple):
@@ -57,6 +57,9 @@ class Sapling(NamedTuple):
         made = cart.grow(coded[:3], (weights, targets.values), rows, (*rules[1:], seed), (splits, sides, sums, gains))
         return cls(splits[:made], sides[:made], sums[: 2 * made + 1], gains[:made])
 
+    def feature_gains(self, features: int) -> Floats:
+        return np.bincount(self.splits[:, FEATURE], self.gains, features).astype(np.float64)
+
     def means(self) -> Floats:
         """Each node's class shares, or its mean target."""
         return self.sums[:, SUMS:] / self.sums[:, WEIGHT, None]
@@ -64,5 +67,5 @@ class Sapling(NamedTuple):
     def leaves_of(self, binned: Coded, rows: Ints) -> tuple[Codes, Ints]:
         """The rows in another order, and the leaf of each."""
         ordered, leaves = rows.astype(np.int32), np.zeros(len(rows), np.int64)
-        cart.find_leaves(binned.columns, self.splits, self.sides, ordered, leaves)
+        cart.find_leaves(binned[:3], (self.splits, self.sides), ordered, leaves)
         return ordered, leaves
