@@ -20,10 +20,12 @@ from mltool.features.target import TargetOptions
 from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
-from mltool.render.dispatch import evaluation_report, training_report
+from mltool.render.dispatch import evaluation_report, inspection_report, training_report
 from mltool.render.explain import explanation_json
+from mltool.render.html.page import check_libraries, write_html
 from mltool.render.terminal import plain_report
 from mltool.tables.columnar import MemorySource
+from mltool.tables.files import identities
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
@@ -32,6 +34,7 @@ from mltool.workflows.dispatch import evaluation_of, training_for
 from mltool.workflows.drift.job import drift
 from mltool.workflows.evaluate import EvaluateOptions
 from mltool.workflows.explain.job import explain
+from mltool.workflows.inspect.job import inspection_of
 from mltool.workflows.predict import PredictOptions
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.promotion import Rivals
@@ -42,7 +45,7 @@ from mltool.workflows.start import start_run
 from mltool.workflows.thresholds import threshold_rule
 from mltool.workflows.train import TrainOptions
 
-__all__ = ["MltoolError", "MltoolWarning", "Model", "load", "train"]
+__all__ = ["MltoolError", "MltoolWarning", "Model", "inspect", "load", "train"]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 Names: TypeAlias = str | Sequence[str]
@@ -100,18 +103,22 @@ class Model:
         by: Names = (),
         against: str | os.PathLike[str] | None = None,
         metric: str | None = None,
+        html: str | os.PathLike[str] | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> dict[str, Any]:
         """What `mltool evaluate --json` prints. `target` names labels to compare clusters or anomalies with."""
         options = EvaluateOptions(Requirements([]), _threshold(threshold), _column("target", target), _text(positive))
         rivals = None if against is None else Rivals(_path("against", against, "the path of a model"))
-        options = replace(options, by=_names(by), rivals=rivals, metric=_text(metric))
+        options = replace(options, by=_names(by), rivals=rivals, metric=_text(metric), needs_plots=html is not None)
+        page = _page(html, data)
         with _running(seed, threads) as run:
             result = evaluation_of(
                 self._model, lambda schema: _table(data, ReadOptions(), run, schema.file), options, run
             )
-            return plain_report(evaluation_report(result).content(), run.listener)
+            report = evaluation_report(result)
+            write_html(page, report.draw, result, run)
+            return plain_report(report.content(), run.listener)
 
     def explain(
         self,
@@ -142,6 +149,24 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     return Model(load_trained(ModelFile(_path("load", path))), {})
+
+
+def inspect(
+    data: Data,
+    target: str | None = None,
+    *,
+    types: Mapping[str, str] | None = None,
+    html: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """What `mltool inspect --json` prints, of a table or of a model file."""
+    path = None if isinstance(data, pd.DataFrame) else _path("data", data, "a DataFrame or a path")
+    reading, page = ReadOptions(types=_texts("types", types, "{'zip': 'category'}")), _page(html, data)
+    with _running(0, threads) as run:
+        result = inspection_of(path, lambda: _table(data, reading, run), _column("target", target), None, run)
+        report = inspection_report(result)
+        write_html(page, report.draw, result, run)
+        return plain_report(report.content(), run.listener)
 
 
 def train(
@@ -204,6 +229,13 @@ def _expect(keyword: str, value: object, kind: Any, wanted: str) -> None:
 def _path(keyword: str, path: Any, wanted: str = "a path") -> str:
     _expect(keyword, path, str | os.PathLike, wanted)
     return str(os.fspath(path))
+
+
+def _page(html: str | os.PathLike[str] | None, data: Data) -> Output | None:
+    if html is None:
+        return None
+    check_libraries(path := _path("html", html))
+    return Output(path, [] if isinstance(data, pd.DataFrame) else identities(_path("data", data)))
 
 
 def _column(keyword: str, name: object) -> str | None:

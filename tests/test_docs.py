@@ -15,6 +15,7 @@ PAGES = [
     "docs/commands.md",
     "docs/input.md",
     "docs/automation.md",
+    "docs/monitoring.md",
     "docs/rules.md",
     "docs/unsupervised.md",
 ]
@@ -47,6 +48,24 @@ def test_python_example(shell):
     write("example.py", "".join(examples("docs/python.md", "python")))
     done = shell("python example.py")
     assert "probability_Adelie" in done.stdout, done.stderr
+
+
+def test_the_nightly_job(shell):
+    [script] = examples("docs/automation.md", "bash")
+    write("nightly.sh", script.replace("-t churn", "-t churn -a logistic"))
+
+    def night(customers, change=""):
+        today = f"sed -n '1p;1802,$p' sample_data/churn.csv | awk -F, -v OFS=, 'NR > 1 {{ {change} }} 1' > today.csv"
+        done = shell(f"head -n {customers} sample_data/churn.csv > customers.csv; {today}; sh nightly.sh")
+        return done.returncode, done.stdout + done.stderr, Path("live.json").read_bytes(), read_rows("scores.csv")
+
+    first, second = night(600), night(1800)
+    assert (first[:2], second[:2], len(first[3])) == ((0, ""), (0, ""), 201)
+    assert second[2] == Path("new.json").read_bytes() != first[2]
+    write("nightly.sh", Path("nightly.sh").read_text().replace("auc>=0.75", "auc>=0.999"))
+    code, said, *files = night(1500, "$7 *= 10")
+    assert (code, files) == (4, list(second[2:]))
+    assert all(words in said for words in ("'tickets' drifted", "auc>=0.999", "max_psi<1"))
 
 
 @pytest.mark.parametrize("jobs", [1, 4])

@@ -20,6 +20,7 @@ COMMANDS = {
     "rules": "Find what goes together in baskets.",
     "pca": "Find the principal components of a table.",
     "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",
+    "inspect": "Profile a table, or show what a model file holds.",
     "drift": "Check new rows against those that trained a model.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",

@@ -1,7 +1,7 @@
 import functools
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, ModelPath, Require, Threshold, command, names, option
+from mltool.cli.options import Data, Html, ModelPath, Require, Threshold, command, names, option
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -23,6 +23,7 @@ def evaluate(
     curve: Annotated[
         str | None, option("--curve", metavar="FILE", help="Write a row for each threshold between two classes.")
     ] = None,
+    html: Html = None,
     labels: Annotated[
         str | None, option("-t", "--target", metavar="COL", help="Labels to compare clusters or anomalies with.")
     ] = None,
@@ -56,6 +57,7 @@ def evaluate(
     """
     from mltool.models.file import ModelFile
     from mltool.render.dispatch import evaluation_report
+    from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.files import identities
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.writing import format_for
@@ -68,20 +70,23 @@ def evaluate(
 
     rivals = promotion.Rivals(against, require_better, promote) if against or promote or require_better else None
     options = EvaluateOptions(
-        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve)
+        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve), bool(html)
     )
     file = ModelFile(model)
     inputs = [file.identity, *identities(data), *identities(against if against != promote else None)]
-    curve_output, live = distinct_outputs([curve, promote], inputs)
+    curve_output, page, live = distinct_outputs([curve, html, promote], inputs)
+    check_libraries(html)
     if live and live.is_stream:
         raise UsageError("--promote must name a file")
     format_for(curve or "-")
 
-    result = evaluation_of(load_trained(file), opener(data, reading, run, once=not rivals), options, run)
+    result = evaluation_of(load_trained(file), opener(data, reading, run, once=not (rivals or html)), options, run)
+    report = evaluation_report(result)
     if isinstance(result, EvaluateResult):
         if curve_output:
             write_curve(result.curves, curve_output, run)
         if live and result.promotion and result.promotion.promoted:
             promotion.promote(file, live)
-    terminal.report(*evaluation_report(result), beside_data=is_standard_output(curve))
+    write_html(page, report.draw, result, run)
+    terminal.report(*report, beside_data=is_standard_output(curve) or is_standard_output(html))
     enforce(result.requirements)

@@ -35,6 +35,9 @@ TableOutput = Annotated[
     option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet file; otherwise CSV on standard output."),
 ]
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file.")]
+Html = Annotated[
+    str | None, option("--html", metavar="FILE", help="Also write the report, with plots, as one self-contained page.")
+]
 Require = Annotated[
     list[str] | None,
     option("--require", metavar="EXPR", help="Exit 4 unless this holds, as in 'auc>=0.8'. Repeatable."),

@@ -1,7 +1,8 @@
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, command, names, option
+from mltool.cli.options import Data, Html, command, names, option
 from mltool.core.errors import UsageError, quoted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -35,6 +36,7 @@ def pca(
         list[str] | None,
         option("--keep", metavar="A,B|all|none", help="Input columns to copy, instead of the identifier."),
     ] = None,
+    html: Html = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -46,18 +48,26 @@ def pca(
     mltool pca genes.csv -k 0.95 --keep tissue -o scores.csv --model pca.json
     """
     from mltool.render.discovery import discovery_json, draw_pca
-    from mltool.tables.output import is_standard_output
+    from mltool.render.html.page import check_libraries, write_html
+    from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.table import Table
     from mltool.workflows.columns import ColumnOptions
     from mltool.workflows.unsupervised import pca as workflow
 
     columns, kept = ColumnOptions(names(features), names(ignore), identifier), None if keep is None else names(keep)
-    options = workflow.PcaOptions(_components(components), not no_scale, whiten, columns, kept, output, model)
-    result = workflow.pca(Table.open(data, reading, run), options, run)
+    options = workflow.PcaOptions(
+        _components(components), not no_scale, whiten, columns, kept, output, model, bool(html)
+    )
+    check_libraries(html)
+    table = Table.open(data, reading, run)
+    page = distinct_outputs([output, model, html], table.files)[-1] if html else None
+    result = workflow.pca(table, options, run)
+    draw = partial(draw_pca, result=result.found, scores=output, saved=model)
+    write_html(page, draw, result, run)
     terminal.report(
-        lambda page: draw_pca(page, result, output, model),
-        lambda: discovery_json(result, model) | {"scores": output},
-        is_standard_output(output) or is_standard_output(model),
+        draw,
+        lambda: discovery_json(result.found, model) | {"scores": output},
+        any(map(is_standard_output, (output, model, html))),
     )
 
 

@@ -23,6 +23,12 @@ from mltool.tables.cells.words import is_prose
 FENCE = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
 
 
+def fences(values: Floats) -> tuple[float, float]:
+    """Past them a value is an outlier. There are none where most values are the same, as in counts of rare things."""
+    low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+    return (low - FENCE * (high - low), high + FENCE * (high - low)) if high > low else (-np.inf, np.inf)
+
+
 class Tidy(Struct, frozen=True):
     kind: str
     values: Values  # Floats for numbers and dates. A gap is null.
@@ -52,11 +58,8 @@ class Tidy(Struct, frozen=True):
         )
 
     def _fences(self, rows: Mask) -> tuple[float, float]:
-        """None to speak of where most values are the same, as in counts that are mostly zero."""
         if self.kind == "number" and (known := rows & ~self.gaps).any():
-            low, high = np.quantile(arrow.to_floats(self.values)[known], [0.25, 0.75], method="nearest")
-            if high > low:
-                return low - FENCE * (high - low), high + FENCE * (high - low)
+            return fences(arrow.to_floats(self.values)[known])
         return -np.inf, np.inf
 
     def outliers(self, rows: Mask) -> Mask:

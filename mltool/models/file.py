@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,25 @@ def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
         file.write(b"{\n" + b",\n".join(lines) + b"\n}\n")
 
 
+def _starts_like_json(file: BufferedReader) -> bool:
+    return file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def looks_like_a_model(path: str) -> bool:
+    """A pipe is left unread, and so is never one."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with Path(path).open("rb") as file:
+        return _starts_like_json(file)
+
+
 class ModelFile:
     def __init__(self, path: str) -> None:
         self.path = path
         try:
             with Path(path).open("rb") as file:
                 self.identity = os.fstat(file.fileno())
-                if not file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                if not _starts_like_json(file):
                     raise DataError(f"{path} is not an mltool model. The model comes first, then the data.")
                 if self.identity.st_size > MAX_BYTES:
                     raise DataError(f"{path} is past the limit of {MAX_BYTES >> 30} GB for a model")

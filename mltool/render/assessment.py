@@ -74,7 +74,8 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
         page.line(f"It says {quoted(str(result.positive))} from a probability of {figure(result.threshold)} up.")
     draw_requirements(page, result.requirements)
     draw_contest(page, result)
-    page.line()
+    if not result.comparison:
+        page.line()
     names = [*found.headline, *(name for name in about if name not in (*found.headline, "sensitivity"))]
     rows = [
         (name, found.metrics[name], interval(found, name), found.baseline[name], about[name].meaning) for name in names
@@ -112,6 +113,7 @@ def _draw_confusion(page: Page, labels: list[str], counts: list[list[int]]) -> N
 
 def evaluation_json(result: EvaluateResult) -> dict[str, Any]:
     content = asdict(result)
+    content.pop("diagnostics", None)
     if curves := content.pop("curves", None):
         content["thresholds"] = curves.choices
     return {**asdict(content.pop("assessment")), **content}

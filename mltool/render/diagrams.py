@@ -1,5 +1,6 @@
-"""Charts made of text, for what unsupervised learners find."""
+"""Charts made of text."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,32 @@ def _drawable(page: Page, text: str) -> str:
     return text if page.is_unicode else text.translate(_ASCII)
 
 
+class Drawing(str):
+    """A bar or a histogram in characters. A page that can draw better has its sizes, as shares of the room."""
+
+    length: float | None = None
+    heights: list[float] | None = None
+
+
 def bars(page: Page, values: Sequence[float]) -> list[str]:
     """The largest fills the width."""
-    eighths = (round(8 * BAR_WIDTH * value / (max(values) or 1)) for value in values)
-    return [_drawable(page, "█" * (length // 8) + _EIGHTHS[length % 8]).rstrip() for length in eighths]
+
+    def bar(length: float) -> Drawing:
+        whole, eighths = divmod(round(8 * BAR_WIDTH * length), 8)
+        drawing = Drawing(_drawable(page, "█" * whole + _EIGHTHS[eighths]).rstrip())
+        drawing.length = length
+        return drawing
+
+    largest = max(values, default=0) or 1
+    return [bar(value / largest) for value in values]
+
+
+def sparkline(page: Page, counts: Sequence[int]) -> Drawing:
+    """Only an empty bar is blank."""
+    heights, marks = [count / max(counts) for count in counts], " ▁▂▃▄▅▆▇█" if page.is_unicode else " _.-:=+*#"
+    line = Drawing("".join(marks[math.ceil(8 * height)] for height in heights))
+    line.heights = heights
+    return line
 
 
 def draw_dendrogram(page: Page, nodes: Sequence[Mapping[str, Any]]) -> None:

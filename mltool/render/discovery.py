@@ -56,9 +56,10 @@ def draw_pca(page: Page, result: DiscoveryResult, scores: str | None, saved: str
         for what, path in (("the scores", scores), ("the model", saved))
         if path
     ]
-    page.line(
-        f"Wrote {' and '.join(written)}" if written else "Not saved: add -o scores.csv or --model pca.json.", "bold"
-    )
+    if written or not page.has_plots:
+        page.line(
+            f"Wrote {' and '.join(written)}" if written else "Not saved: add -o scores.csv or --model pca.json.", "bold"
+        )
     _draw_columns(page, result)
 
 

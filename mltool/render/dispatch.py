@@ -4,11 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from mltool.core.dataset import Task
 from mltool.render.page import Page
 
 if TYPE_CHECKING:
     from mltool.workflows.evaluate import EvaluateResult
+    from mltool.workflows.inspect.model import ModelInspection
+    from mltool.workflows.inspect.table import TableInspection
     from mltool.workflows.train import TrainResult
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import DiscoveryResult
@@ -37,6 +41,16 @@ def evaluation_report(result: "EvaluateResult | StructureEvaluation") -> Report:
     from mltool.render.structure import draw_structure_evaluation
 
     return _report(draw_structure_evaluation, evaluation_json, result)
+
+
+def inspection_report(result: "TableInspection | ModelInspection") -> Report:
+    if hasattr(result, "algorithm"):
+        from mltool.render.model import draw_model
+
+        return _report(draw_model, asdict, result)
+    from mltool.render.inspect import draw_inspection, inspection_json
+
+    return _report(draw_inspection, inspection_json, result)
 
 
 def _report(draw: Callable[..., None], content: Callable[..., dict[str, Any]], *about: object) -> Report:

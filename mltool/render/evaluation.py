@@ -35,6 +35,7 @@ def draw_contest(page: Page, result: EvaluateResult) -> None:
             for name in _leading(result)
         ]
         page.table(["metric", "new", "old", "difference", "95% interval"], rows)
+        page.heading("The new model alone")
 
 
 def draw_curves(page: Page, result: EvaluateResult) -> None:

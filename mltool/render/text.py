@@ -36,3 +36,8 @@ def percent(value: float | None) -> Numeral:
 
 def span(bounds: tuple[float, float] | None) -> str:
     return f"{figure(bounds[0])} to {figure(bounds[1])}" if bounds else "-"
+
+
+def brief(value: object) -> Numeral:
+    """A user's own value: without the zeros that line up a column of like figures, and without a comma in a year."""
+    return Numeral(f"{value:z.4g}" if isinstance(value, float) and abs(value) < 9999.5 else figure(value))

@@ -1,6 +1,7 @@
 """`evaluate`: how good a saved model is on a table that has the answers."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -20,6 +21,9 @@ from mltool.workflows.promotion import Comparison, Contest, Promotion, Rivals
 from mltool.workflows.requirements import Outcome, Requirements
 from mltool.workflows.slices import Slice, slices_of
 
+if TYPE_CHECKING:
+    from mltool.workflows.diagnostics import Diagnostics
+
 
 class EvaluateOptions(Struct, frozen=True):
     requirements: Requirements
@@ -30,6 +34,7 @@ class EvaluateOptions(Struct, frozen=True):
     rivals: Rivals | None = None
     metric: str | None = None  # What slices and rivals are judged by.
     needs_curve: bool = False
+    needs_plots: bool = False
 
 
 class EvaluateResult(Struct, frozen=True):
@@ -44,6 +49,7 @@ class EvaluateResult(Struct, frozen=True):
     comparison: Comparison | None
     promotion: Promotion | None
     judged_by: str
+    diagnostics: "Diagnostics | None"
 
 
 def evaluate(
@@ -61,24 +67,26 @@ def evaluate(
     assessment = assess(target, answers.y, answers.predictions, run, threshold, answers.new_labels)
     outcomes = judge(options.requirements, assessment, target, run)
     metric = (options.metric or assessment.headline[0]).lower()
-    comparison = promotion = None
+    comparison = promotion = diagnostics = None
     if contest:
         comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)
-    curves = curves_of(target, answers, threshold) if target.positive is not None else None
-    slices = slices_of(target, answers, table.types, metric, threshold, run)
-    used = target.threshold if threshold is None else threshold
+    if options.needs_plots:
+        from mltool.workflows.diagnostics import diagnose
+
+        diagnostics = diagnose(model, table, answers, run)
     return EvaluateResult(
-        target.task,
-        target.name,
-        target.positive,
-        used,
-        assessment,
-        outcomes,
-        curves,
-        slices,
-        comparison,
-        promotion,
-        metric,
+        task=target.task,
+        target=target.name,
+        positive=target.positive,
+        threshold=target.threshold if threshold is None else threshold,
+        assessment=assessment,
+        requirements=outcomes,
+        curves=curves_of(target, answers, threshold) if target.positive is not None else None,
+        slices=slices_of(target, answers, table.types, metric, threshold, run),
+        comparison=comparison,
+        promotion=promotion,
+        judged_by=metric,
+        diagnostics=diagnostics,
     )
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import mltool as api
 from benchmarks import monitoring
 from mltool.validation.shifts import clearest_shift, rank_p_value, stability_index
 from tests.helpers import customers, write_rows
@@ -94,3 +95,7 @@ def test_predict_warns_of_gross_drift_alone(mltool, churn_model):
     assert mltool("predict", churn_model, changed(5, income=tenfold)).err == ""
     assert mltool("predict", churn_model, "today.csv", "--where", "age > 40").err == ""
     assert mltool("predict", churn_model, changed(income=lambda *_: 600, city=lambda *_: "Lyon")).err == ""
+
+
+def test_from_python(mltool, churn_model):
+    assert api.load(churn_model).drift("today.csv") == mltool("drift", churn_model, "today.csv", "--json").json

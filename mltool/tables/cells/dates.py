@@ -182,3 +182,7 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
         return None
     spec = DateSpec(cells.name, _choose_order(cells, readings, None) if (is_open & dated).any() else None)
     return spec, *spec.column(cells, readings[spec.format or "dmy"])
+
+
+def spelled_day(day: float, with_time: bool = False) -> str:
+    return str(np.datetime64(round(day * 86_400), "s").astype("M8[s]" if with_time else "M8[D]")).replace("T", " ")

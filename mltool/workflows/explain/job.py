@@ -44,7 +44,7 @@ def explain(
     if top is not None and (top < 0 or names):
         raise UsageError("--top takes a number of columns, from 0 up, and cannot go with --features")
     names, target = [_feature(model, name) for name in names], model.target
-    data, rows = _sample(model, table, run) if table else (typical_rows(model, MADE_UP_ROWS, run), None)
+    data, rows = read_sample(model, table, run) if table else (typical_rows(model, MADE_UP_ROWS, run), None)
     has_answers = table is not None and _has_answers(model, data, table, run)
     importance = (permutation_importance if has_answers else sensitivity)(model, data, run)
     leading = [one.name for one in importance if one.value > 0][: LEADING if top is None else top]
@@ -66,7 +66,7 @@ def _feature(model: SupervisedModel, name: str) -> str:
     raise DataError(f"the model has no feature {quoted(name)}. {suggestion(name, model.schema.features)}")
 
 
-def _sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset, int]:
+def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset, int]:
     """Rows spread over the table, in bounded memory, and how many it has."""
     target, name = model.target, table.find(model.target.name)
 

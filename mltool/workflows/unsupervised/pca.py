@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import PREDICTION_BLOCK
 from mltool.algorithms.projection.pca import Pca
-from mltool.core.arrays import blocks
-from mltool.core.dataset import Dataset
+from mltool.core.arrays import Floats, blocks, spread_sample
+from mltool.core.dataset import Categories, Dataset
 from mltool.core.errors import UsageError
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables import arrow
+from mltool.tables.cells.categories import infer_categories
+from mltool.tables.loading import load
 from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for
@@ -21,8 +24,11 @@ from mltool.workflows.predict import write_prediction
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.row_prediction import kept_columns, without_twins
 from mltool.workflows.train import TrainOptions
-from mltool.workflows.unsupervised.preparation import prepare
+from mltool.workflows.unsupervised.preparation import NOT_NUMERIC, Unlabelled, prepare
 from mltool.workflows.unsupervised.train import Discovery, DiscoveryResult
+
+PLOTTED_ROWS = 1500
+MOST_COLOURS = 8
 
 
 class PcaOptions(Struct, frozen=True):
@@ -33,9 +39,15 @@ class PcaOptions(Struct, frozen=True):
     keep: list[str] | None
     scores_path: str | None
     model_path: str | None
+    needs_plots: bool = False
 
 
-def pca(table: Table, options: PcaOptions, run: Run) -> DiscoveryResult:
+class PcaResult(Struct, frozen=True):
+    found: DiscoveryResult
+    scatter: tuple[Floats, Categories | None] | None  # Some rows' scores, and a category to colour them by.
+
+
+def pca(table: Table, options: PcaOptions, run: Run) -> PcaResult:
     scores, saved = (path and Output(path, table.files) for path in (options.scores_path, options.model_path))
     if scores and saved and scores.target == saved.target and scores.path != "/dev/null":
         raise UsageError("-o and --model cannot be the same file")
@@ -53,7 +65,19 @@ def pca(table: Table, options: PcaOptions, run: Run) -> DiscoveryResult:
         write_prediction(prediction, scores, run, lambda: model.save(saved) if saved else None)
     elif saved:
         model.save(saved)
-    return result
+    return PcaResult(result, _scatter(model, prepared, table, run) if options.needs_plots else None)
+
+
+def _scatter(
+    model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run
+) -> tuple[Floats, Categories | None]:
+    rows = np.arange(len(prepared.dataset))[spread_sample(len(prepared.dataset), PLOTTED_ROWS)]
+    names = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, "--ignore")][:10]
+    cells = (
+        [one.take(rows) for one in load(table, names, run, as_typed=names).values() if one.is_usable] if names else []
+    )
+    few = (column for one in cells if 1 < len((column := infer_categories(one)[1]).levels) <= MOST_COLOURS)
+    return model.fitted.predict(prepared.dataset.take(rows))[:, :2], next(few, None)
 
 
 class _Scores:

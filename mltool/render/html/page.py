@@ -1,0 +1,77 @@
+"""A page that takes the same calls as the terminal's, so that the two reports cannot disagree."""
+
+from collections.abc import Callable, Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mltool import __version__
+from mltool.core.errors import UsageError
+from mltool.core.run import Run
+from mltool.render.page import UNLIMITED, Page
+from mltool.render.text import figure, harmless, is_prose
+from mltool.tables.output import Output, writing
+
+MOST_ROWS = 500
+
+
+class Cell(NamedTuple):
+    text: str
+    heights: list[float] | None  # Of a histogram.
+    length: float | None  # Of a bar.
+
+
+class HtmlPage(Page):
+    has_plots = True
+    width = UNLIMITED
+    is_unicode = True
+
+    def __init__(self) -> None:
+        self.sections: list[tuple[str, list[dict[str, Any]]]] = []
+
+    def line(self, text: str = "", style: str = "") -> None:
+        if text:
+            self.sections[-1][1].append({"text": harmless(text), "style": style})
+
+    def heading(self, text: str) -> None:
+        self.sections.append((harmless(text), []))
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]], most: int | None = None) -> None:
+        """A reader can scroll, and cannot ask for --json, so more rows are shown."""
+        rows = list(rows)
+        shown = rows[: most and min(4 * most, MOST_ROWS)]
+        cells = [
+            [Cell(harmless(figure(one)), getattr(one, "heights", None), getattr(one, "length", None)) for one in row]
+            for row in shown
+        ]
+        sides = ["text" if any(is_prose(row[at]) for row in shown) else "number" for at in range(len(headers))]
+        self.sections[-1][1].append({"headers": list(map(harmless, headers)), "sides": sides, "rows": cells})
+        if len(shown) < len(rows):
+            self.line(f"and {len(rows) - len(shown):,} more", "dim")
+
+
+def check_libraries(path: str | None) -> None:
+    """Before the work, and without the time that it takes to import them."""
+    if path and not (find_spec("jinja2") and find_spec("matplotlib")):
+        raise UsageError("--html needs Jinja2 and Matplotlib. In mltool's folder, run: pip install '.[report]'")
+
+
+def write_html(output: Output | None, draw: Callable[[Page], None], result: object, run: Run) -> None:
+    if output is None:
+        return
+    from jinja2 import Template
+
+    from mltool.render.html.galleries import plots_of
+
+    page = HtmlPage()
+    draw(page)
+    source = Path(__file__).with_name("page.html").read_text("utf-8")
+    text = Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+        sections=page.sections,
+        plots=plots_of(result),
+        warnings=list(map(harmless, run.listener.warnings)),
+        notes=list(map(harmless, run.listener.notes)),
+        version=__version__,
+    )
+    with writing([output]) as [file]:
+        file.write(text.encode())

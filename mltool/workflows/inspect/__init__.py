@@ -1,0 +1,1 @@
+"""What is in a table, or in a model file."""

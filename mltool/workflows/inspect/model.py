@@ -1,0 +1,165 @@
+"""`inspect MODEL`: what a model file needs, how it was made, how it scored, and what it gives away."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import astuple, replace
+
+from mltool.algorithms.fitting import Fitted
+from mltool.core.errors import DataError, counted, quoted
+from mltool.core.learner import Exhibit
+from mltool.features.basket_layouts import Long, Wide
+from mltool.features.schema import Schema
+from mltool.models.file import ModelFile
+from mltool.models.profile import ColumnProfile
+from mltool.models.rules import RulesModel
+from mltool.models.supervised import SupervisedModel
+from mltool.models.trained import TrainedModel
+from mltool.models.unsupervised import UnsupervisedModel
+from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.dates import spelled_day
+from mltool.tables.cells.inference import Spec, kind_of
+from mltool.tables.cells.words import TextSpec
+
+
+class Needed(Struct, frozen=True, omit_defaults=True):
+    """A column of the input, as it was in training."""
+
+    name: str
+    kind: str
+    gaps: int | None = None
+    min: float | str | None = None
+    max: float | str | None = None
+    levels: list[str] | None = None
+    words: int | None = None
+
+
+class Keeps(Struct, frozen=True):
+    """Training data that whoever has the file can read."""
+
+    kind: str
+    column: str | None
+    count: int
+    message: str
+
+
+class ModelInspection(Struct, frozen=True, kw_only=True):
+    path: str
+    kind: str
+    algorithm: str
+    settings: dict[str, Any] = {}
+    task: str
+    target: str | None = None
+    labels: list[str] = []
+    positive: str | None = None
+    rows: int | None = None
+    details: dict[str, object] = {}  # What only some models have.
+    columns: list[Needed] = []
+    metrics: dict[str, float | None] = {}
+    findings: list[Keeps] = []
+    exhibits: list[Exhibit] = []
+
+
+def inspect_model(file: ModelFile) -> ModelInspection:
+    if file.kind not in _KINDS:
+        raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, which this mltool does not know")
+    with file.checking():
+        algorithm, settings = str(file.content["algorithm"]), dict(file.content.get("settings", {}))
+        found = _KINDS[file.kind](
+            file,
+            ModelInspection(path=file.path, kind=file.kind, algorithm=algorithm, settings=settings, task=file.kind),
+        )
+    return replace(found, details={name: value for name, value in found.details.items() if value is not None})
+
+
+def _needed(spec: Spec, profile: ColumnProfile | None = None) -> Needed:
+    column = Needed(spec.name, kind_of(spec), profile.gaps if profile else None)
+    if isinstance(spec, CategorySpec):
+        return replace(column, levels=spec.levels)
+    if isinstance(spec, TextSpec):
+        return replace(column, words=len(spec.vocabulary))
+    if profile is None or profile.quantiles is None:
+        return column
+    least, most = (spelled_day(end) if column.kind == "date" else end for end in profile.quantiles[[0, -1]].tolist())
+    return replace(column, min=least, max=most)
+
+
+def _parts(value: object) -> Iterator[Fitted]:
+    """An ensemble's members too, however deep."""
+    if isinstance(value, Fitted):
+        yield value
+        yield from _parts(value.model)
+    elif isinstance(value, Struct | list | tuple):
+        for inner in astuple(value) if isinstance(value, Struct) else value:
+            yield from _parts(inner)
+
+
+def _kept(model: TrainedModel) -> Iterator[Keeps]:
+    if rows := min(model.rows, sum(part.model.kept_rows() for part in _parts(model.fitted))):
+        yield Keeps("keeps_rows", None, rows, f"It keeps {counted(rows, 'training row')}.")
+    for spec in (spec for spec in model.schema.columns if isinstance(spec, TextSpec)):
+        words = len(spec.vocabulary)
+        yield Keeps("keeps_words", spec.name, words, f"It keeps {counted(words, 'word')} from {quoted(spec.name)}.")
+
+
+def _reading(schema: Schema) -> dict[str, object]:
+    return {
+        "identifier": schema.identifier,
+        "derived": {one.name: one.expression for one in schema.derived} or None,
+        "gap_spellings": schema.file.na or None,
+        "header": None if schema.file.header else False,
+    }
+
+
+def _trained(model: TrainedModel, found: ModelInspection, details: dict[str, object]) -> ModelInspection:
+    profiles = dict(zip(model.schema.features, model.profile, strict=True))
+    return replace(
+        found,
+        settings=to_builtins(model.fitted.learner),
+        rows=model.rows,
+        details=details | _reading(model.schema),
+        columns=[_needed(spec, profiles.get(spec.name)) for spec in model.schema.columns],
+        metrics=model.metrics,
+        findings=list(_kept(model)),
+    )
+
+
+def _supervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    model = SupervisedModel.load(file)
+    target = model.target
+    details = {"threshold": target.threshold, "transform": target.transform, "relabel": target.relabel or None}
+    found = _trained(model, found, {**details, "interval_rows": model.residuals and model.residuals.rows})
+    found = replace(found, task=target.task, target=target.name, labels=target.labels, positive=target.positive)
+    return replace(found, exhibits=model.exhibits)
+
+
+def _unsupervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    model = UnsupervisedModel.load(file)
+    return replace(_trained(model, found, {"outputs": list(model.structure.outputs())}), task=model.task)
+
+
+def _rules(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    model = RulesModel.load(file)
+    layout = model.layout
+    if isinstance(layout, Wide):
+        columns = list(map(_needed, layout.schema.columns))
+    else:
+        keys = layout.transaction if isinstance(layout, Long) else []
+        columns = [*(Needed(name, "transaction") for name in keys), Needed(layout.item, "item", levels=model.items)]
+    details = {"rules": len(model.rules.counts), "items": len(model.items), "min_count": model.min_count}
+    return replace(found, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)
+
+
+def _checkpoint(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    progress = file.content["progress"]
+    details = {"seed": file.content["seed"], **{name: progress[name] for name in ("generations", "evaluations")}}
+    return replace(found, task="search", details=details)
+
+
+_KINDS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
+    "supervised": _supervised,
+    "unsupervised": _unsupervised,
+    "rules": _rules,
+    "checkpoint": _checkpoint,
+}

@@ -1,0 +1,120 @@
+"""`inspect DATA`: a profile of each column, and what should worry someone who is about to train on them."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Floats, Ints, Rows, blocks, spread_sample
+from mltool.core.dataset import Dataset, Numbers, Task
+from mltool.core.errors import DataError, UsageError
+from mltool.core.run import Run
+from mltool.features.leaks import columns_that_add_up, leaking_columns
+from mltool.features.target import Target, TargetOptions, infer_target, relabelled
+from mltool.models.fingerprint import row_hashes
+from mltool.tables.loading import load
+from mltool.tables.table import Table
+from mltool.validation.associations import correlations, entropy, even_bins, information_gain
+from mltool.workflows.inspect import findings
+from mltool.workflows.inspect.columns import BLOCK_ROWS, ColumnSummary, Level, Seen, see
+from mltool.workflows.inspect.findings import Finding
+
+MOST_SAMPLED_ROWS, FEWEST_SAMPLED_ROWS = 50_000, 2000
+SAMPLED_CELLS = 1_000_000
+MOST_CORRELATED = 1000
+TELLS_ALL = 0.95  # Of the target's entropy.
+
+
+class TargetSummary(Struct, frozen=True):
+    name: str
+    task: Task
+    positive: str | None
+    classes: list[Level]
+    entropy: float  # In bits, and so the most that a column can gain. Of the tenths of a number.
+
+
+class Sample(Struct, frozen=True):
+    """For plots."""
+
+    numbers: dict[str, Floats]
+    correlations: Floats
+    y: Floats
+
+
+class TableInspection(Struct, frozen=True):
+    path: str
+    rows: int
+    sampled_rows: int  # For medians, correlations, gains and leaks.
+    duplicates: int
+    findings: list[Finding]
+    columns: list[ColumnSummary]
+    target: TargetSummary | None
+    sample: Sample
+
+
+def inspect_table(table: Table, target_name: str | None, task: Task | None, run: Run) -> TableInspection:
+    name = target_name and table.column(target_name)
+    if not name and (table.options.relabel or task):
+        raise UsageError("--task and --relabel need -t COL to say which column is the target")
+    cells = load(table, table.names, run, as_typed=[name] if name else [])
+    if not (rows := len(cells[table.names[0]])):
+        raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+    sample = spread_sample(rows, min(max(SAMPLED_CELLS // len(cells), FEWEST_SAMPLED_ROWS), MOST_SAMPLED_ROWS))
+    if name:
+        cells[name] = relabelled(cells[name], table.options.relabel)
+    seen = list(run.for_cells(rows).map(lambda one: see(one, table.types.get(one.name), sample), cells.values()))
+    padding = set(table.unnamed())
+    seen = [one for one in seen if one.summary.name not in padding or one.summary.kind != "empty"] or seen
+
+    target, found, y = None, list[Finding](), np.empty(0)
+    if name:
+        stored, (y, _, _) = infer_target(cells[name], table.types.get(name), {}, TargetOptions(task))
+        target, found = _against_target(seen, stored, y, sample, run)
+    numbers = {one.sample.name: one.sample.values for one in seen if type(one.sample) is Numbers}
+    numbers = dict(list(numbers.items())[:MOST_CORRELATED])
+    matrix = correlations(list(numbers.values()), findings.FEWEST_PAIRED_ROWS) if numbers else np.empty((0, 0))
+    duplicates = _duplicates(seen, rows, run)
+    found += findings.of_rows(duplicates, rows) + findings.of_pairs(list(numbers), matrix, name)
+    found += [finding for one in seen for finding in findings.of_column(one, rows, duplicates, name)]
+    sampled = rows if isinstance(sample, slice) else len(sample)
+    summaries = [one.summary for one in seen]
+    return TableInspection(
+        table.label,
+        rows,
+        sampled,
+        duplicates,
+        findings.worst_first(found),
+        summaries,
+        target,
+        Sample(numbers, matrix, y[sample] if name else y),
+    )
+
+
+def _duplicates(seen: list[Seen], rows: int, run: Run) -> int:
+    def hashed(block: slice) -> np.ndarray:
+        return row_hashes([one.values.take(block) for one in seen], np.zeros(block.stop - block.start))
+
+    hashes = np.sort(np.concatenate(list(run.map(hashed, blocks(rows, BLOCK_ROWS)))))
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+
+
+def _against_target(
+    seen: list[Seen], target: Target, y: Floats, sample: Rows, run: Run
+) -> tuple[TargetSummary, list[Finding]]:
+    """Each column's summary gets its gain."""
+    if np.isnan(y[sample]).all():
+        raise DataError("too few rows have a target. Choose those that do with --where.")
+    features = [(one.summary, one.sample) for one in seen if one.sample and one.summary.name != target.name]
+    dataset = Dataset([column for _, column in features], y[sample], len(target.labels))
+    dataset = dataset.take(np.flatnonzero(~np.isnan(dataset.y)))
+    classes: Ints = dataset.y.astype(np.int64) if target.labels else even_bins(dataset.y, 10)
+    gains = run.for_cells(4 * len(dataset)).map(lambda column: information_gain(column, classes), dataset.columns)
+    bits, tellers = entropy(np.bincount(classes)), []
+    for (summary, _), gain in zip(features, gains, strict=True):
+        summary.information_gain = gain
+        if gain > TELLS_ALL * bits > 0 and len(dataset) >= 100 and summary.kind != "text":
+            tellers.append(summary.name)
+    counts = np.bincount(y[~np.isnan(y)].astype(np.int64)).tolist() if target.labels else []
+    summary_of_target = TargetSummary(
+        target.name, target.task, target.positive, list(map(Level, target.labels, counts)), bits
+    )
+    leaks = findings.of_leaks([*leaking_columns(dataset), *tellers], columns_that_add_up(dataset), target.name)
+    return summary_of_target, leaks + findings.of_classes(target.name, summary_of_target.classes)
