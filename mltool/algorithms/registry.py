@@ -47,6 +47,9 @@ REGISTRY = {
     "mlp": Entry("neural", "neural.mlp:MultilayerPerceptron"),
     # Forecasting
     # Reinforcement
+    "q-learning": Entry("reinforcement", "reinforcement.q_learning:QLearning"),
+    "sarsa": Entry("reinforcement", "reinforcement.sarsa:Sarsa"),
+    "value-iteration": Entry("reinforcement", "reinforcement.value_iteration:ValueIteration"),
     # Others
     "baseline": Entry("baseline", "baseline.baseline:Baseline"),
     "eclat": Entry("rules", "rules.eclat:Eclat"),

@@ -22,6 +22,7 @@ COMMANDS = {
     "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",
     "inspect": "Profile a table, or show what a model file holds.",
     "drift": "Check new rows against those that trained a model.",
+    "policy": "Learn what to do from rewards, in a maze or from a log.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }

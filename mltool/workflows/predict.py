@@ -19,6 +19,7 @@ from mltool.tables.writing import format_for, prepare, table_writer
 # For each kind of model, the module of this package whose `open_prediction` applies it.
 PREDICTORS = {
     "supervised": "row_prediction",
+    "policy": "policy.prediction",
     "rules": "recommendation",
     "unsupervised": "row_prediction",
 }  # fmt: skip

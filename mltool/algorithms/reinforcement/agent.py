@@ -1,0 +1,38 @@
+"""The interface of every reinforcement algorithm: a world goes in, and the value of each choice comes out."""
+
+from collections.abc import Set
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from mltool.algorithms.reinforcement.world import World
+from mltool.core.algorithm import Algorithm
+from mltool.core.arrays import Floats
+from mltool.core.run import Run
+
+REINFORCEMENT = "reinforcement"
+MOST_UPDATES = 2_000_000_000  # An agent that has not settled by then gives what it has.
+
+
+class Learned(Struct, frozen=True):
+    values: Floats  # The reward to expect from each choice on.
+    curve: Floats  # The return from the start, in each round of learning.
+    settled: bool
+
+
+class Agent(Algorithm, frozen=True):
+    """An algorithm that `policy` runs."""
+
+    tasks: ClassVar[Set[str]] = frozenset({REINFORCEMENT})
+    example = "mltool policy maze.txt -o policy.json"
+    round: ClassVar[str]  # What a point of its curve is.
+
+    discount: (
+        Annotated[
+            float, Meta(ge=0, le=1, description="Worth of a reward one step later; auto is 1 in a maze, 0.95 in a log")
+        ]
+        | None
+    ) = None
+
+    def learn(self, world: World, run: Run) -> Learned:
+        raise NotImplementedError

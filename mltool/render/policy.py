@@ -1,0 +1,109 @@
+"""The report of `policy`."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mltool.core.errors import counted
+from mltool.render.charts import Axis, Series, draw_chart
+from mltool.render.page import Page
+from mltool.render.text import figure
+from mltool.tables.maze import FLOOR, START
+from mltool.workflows.policy.job import LogResult, MazeResult, PolicyResult
+from mltool.workflows.policy.maze import ACTIONS, ARROWS
+
+MOST_DRAWN = 120  # Rows and columns.
+MOST_TURNS = 30
+_IN_UNICODE = str.maketrans(ARROWS + "#.", "↑→↓←█·")
+
+
+def draw_policy(page: Page, result: MazeResult | LogResult, saved: str | None) -> None:
+    if isinstance(result, MazeResult):
+        _draw_maze(page, result)
+    else:
+        _draw_log(page, result)
+    _draw_curve(page, result)
+    page.line()
+    page.line(f"Saved to {saved}" if saved else "Not saved: add -o policy.json to keep it.", "bold")
+
+
+def policy_json(result: PolicyResult, saved: str | None) -> dict[str, Any]:
+    return {**msgspec.to_builtins(result), "model": saved}
+
+
+def _draw_maze(page: Page, result: MazeResult) -> None:
+    slip = f", where {result.slip * 100:.3g}% of moves slip" if result.slip else ""
+    page.heading(f"Learned a maze of {counted(result.states, 'open cell')} by {result.algorithm}{slip}")
+    if result.steps is None:
+        page.line("The policy does not reach a goal.", "yellow")
+    else:
+        path, earned = ("likeliest path", "expected return") if result.slip else ("path", "return")
+        page.line(
+            f"The {path} takes {counted(result.steps, 'step')}, and the {earned} is {_short(result.expected_return)}."
+        )
+        page.line(f"From the start: {_directions(result.path)}.")
+    width = len(result.arrows[0])
+    if len(result.arrows) > MOST_DRAWN or width > min(MOST_DRAWN, page.width):
+        page.line("The maze is too large to draw here; --json has its arrows and path.", "dim")
+        return
+    _draw_grid(page, "The move in each cell", result.arrows)
+    if result.path:
+        _draw_grid(page, "The path", _path_alone(result))
+
+
+def _draw_grid(page: Page, title: str, rows: list[str]) -> None:
+    page.heading(title)
+    for row in rows:
+        # Two characters to a cell are about square.
+        spaced = re.sub("(?<=#) (?=#)", "#", " ".join(row)) if 2 * len(row) <= page.width else row
+        page.line(spaced.translate(_IN_UNICODE) if page.is_unicode else spaced)
+
+
+def _moves(path: list[list[int]]) -> list[int]:
+    return [[[-1, 0], [0, 1], [1, 0], [0, -1]].index(step) for step in np.diff(path, axis=0).tolist()]
+
+
+def _directions(path: list[list[int]]) -> str:
+    stretches = [f"{ACTIONS[move]} {len(list(steps))}" for move, steps in groupby(_moves(path))]
+    return ", ".join(stretches[:MOST_TURNS]) + ", and so on" * (len(stretches) > MOST_TURNS)
+
+
+def _path_alone(result: MazeResult) -> list[str]:
+    cells = [[FLOOR if cell in ARROWS else cell for cell in row] for row in result.arrows]
+    marks = [START, *(ARROWS[move] for move in _moves(result.path)[1:])]
+    for (row, column), mark in zip(result.path[:-1], marks, strict=True):
+        cells[row - 1][column - 1] = mark
+    return ["".join(row) for row in cells]
+
+
+def _draw_log(page: Page, result: LogResult) -> None:
+    size = f"{counted(result.states, 'state')} from {counted(result.rows, 'transition')}"
+    page.heading(f"Learned what to do in {size} by {result.algorithm}")
+    page.line(
+        f"The expected return is {_short(result.expected_return)}, against {_short(result.logged_return)} for acting "
+        f"as the log did (discount {result.discount:g})."
+    )
+    page.line("It comes from the rows that chose the policy, so it flatters it.", "yellow")
+    page.line()
+    rows = [
+        (one.state, one.action, one.value, one.standard_error, one.evidence, one.visits, one.runner_up, one.margin)
+        for one in result.policy
+    ]
+    page.table(["state", "action", "value", "error", "tried", "visits", "runner-up", "margin"], rows, 20)
+
+
+def _draw_curve(page: Page, result: PolicyResult) -> None:
+    unit = result.settings.round
+    rounds, rewards = (np.array([point[key] for point in result.curve]) for key in (unit, "reward"))
+    page.heading(f"Reward over {counted(int(rounds[-1]), unit)}")
+    if np.ptp(rewards):
+        draw_chart(page, [Series(rounds, rewards)], Axis(unit, log=True), Axis())
+    else:
+        page.line(f"It was {_short(float(rewards[0]))} from the first.")
+
+
+def _short(value: float | None) -> str:
+    return "unknown" if value is None else figure(int(value) if value.is_integer() else value)
