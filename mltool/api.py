@@ -18,6 +18,7 @@ from mltool.core.listener import Listener
 from mltool.core.run import Run
 from mltool.features.target import TargetOptions
 from mltool.models.file import ModelFile
+from mltool.models.policy import PolicyModel
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.render.dispatch import evaluation_report, inspection_report, training_report
@@ -35,7 +36,10 @@ from mltool.workflows.drift.job import drift
 from mltool.workflows.evaluate import EvaluateOptions
 from mltool.workflows.explain.job import explain
 from mltool.workflows.inspect.job import inspection_of
-from mltool.workflows.predict import PredictOptions
+from mltool.workflows.policy.job import PolicyOptions, learn_policy, open_source
+from mltool.workflows.policy.prediction import PolicyPrediction
+from mltool.workflows.policy.transitions import LogColumns
+from mltool.workflows.predict import Prediction, PredictOptions
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.promotion import Rivals
 from mltool.workflows.requirements import Requirements, enforce
@@ -45,7 +49,7 @@ from mltool.workflows.start import start_run
 from mltool.workflows.thresholds import threshold_rule
 from mltool.workflows.train import TrainOptions
 
-__all__ = ["MltoolError", "MltoolWarning", "Model", "inspect", "load", "train"]
+__all__ = ["MltoolError", "MltoolWarning", "Model", "Policy", "inspect", "load", "policy", "train"]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 Names: TypeAlias = str | Sequence[str]
@@ -88,10 +92,10 @@ class Model:
             prediction = RowPrediction(
                 self._model, _table(data, ReadOptions(), run, self._model.schema.file), options, run
             )
-            frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
+            frame = _frame(prediction, data, run)
         if prediction.meaning:
             frame.attrs["effects"] = asdict(prediction.meaning)
-        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+        return frame
 
     def evaluate(
         self,
@@ -219,6 +223,59 @@ def train(
         model, result = training.run(_table(data, reading, run), run)
         enforce(result.requirements)
         return Model(model, plain_report(training_report(result, None).content(), run.listener))
+
+
+class Policy:
+    """What to do in each state. `report` is what `policy --json` prints, and is empty in a loaded policy."""
+
+    def __init__(self, model: PolicyModel, report: dict[str, Any]) -> None:
+        self._model, self.report = model, report
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Policy":
+        return cls(PolicyModel.load(ModelFile(_path("load", path))), {})
+
+    def predict(self, data: Data) -> pd.DataFrame:
+        """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+        with _running(0, None) as run:
+            table = _table(data, ReadOptions(), run, self._model.file)
+            return _frame(PolicyPrediction(self._model, table, PredictOptions()), data, run)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._model.save(Output(_path("save", path)))
+
+
+def policy(
+    data: Data,
+    algorithm: str | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    slip: float | None = None,
+    state: Names = (),
+    action: str | None = None,
+    reward: str | None = None,
+    next_state: Names = (),
+    done: str | None = None,
+    min_count: int = 1,
+    seed: int = 0,
+) -> Policy:
+    """`mltool policy`, on a log of transitions or the path of a maze."""
+    _expect("settings", settings, Mapping | None, "a dictionary, such as {'discount': 0.9}")
+    _expect("slip", slip, Real | None, "a chance")
+    _expect("min_count", min_count, Integral, "a whole number")
+    columns = LogColumns(_names(state), _text(action), _text(reward), _names(next_state), _text(done))
+    with _running(seed, None) as run:
+        is_path = isinstance(data, str | os.PathLike)
+        source = open_source(_path("data", data), ReadOptions(), run) if is_path else _table(data, ReadOptions(), run)
+        model, result = learn_policy(
+            source, PolicyOptions(_text(algorithm), settings or {}, slip, columns, min_count), run
+        )
+        return Policy(model, plain_report(result, run.listener))
+
+
+def _frame(prediction: Prediction, data: Data, run: Run) -> pd.DataFrame:
+    frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
 
 def _expect(keyword: str, value: object, kind: Any, wanted: str) -> None:

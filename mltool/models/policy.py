@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Floats, Ints
+from mltool.core.errors import DataError, quoted
 from mltool.core.unsupervised import require_match
 from mltool.models.codec import from_plain, to_plain
 from mltool.models.file import ModelFile, write_model
@@ -68,6 +69,8 @@ class PolicyModel(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls, file: ModelFile) -> "PolicyModel":
+        if file.kind != KIND:
+            raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, not a policy")
         with file.checking():
             model: PolicyModel = from_plain(file.content, cls)
         return model

@@ -12,6 +12,7 @@ from mltool.core.learner import Exhibit
 from mltool.features.basket_layouts import Long, Wide
 from mltool.features.schema import Schema
 from mltool.models.file import ModelFile
+from mltool.models.policy import PolicyModel
 from mltool.models.profile import ColumnProfile
 from mltool.models.rules import RulesModel
 from mltool.models.supervised import SupervisedModel
@@ -151,6 +152,12 @@ def _rules(file: ModelFile, found: ModelInspection) -> ModelInspection:
     return replace(found, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)
 
 
+def _policy(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    model = PolicyModel.load(file)
+    details = {"states": int((model.choices >= 0).sum()), "actions": model.actions, "discount": model.discount}
+    return replace(found, details={**details}, columns=list(map(_needed, model.states.columns)))
+
+
 def _checkpoint(file: ModelFile, found: ModelInspection) -> ModelInspection:
     progress = file.content["progress"]
     details = {"seed": file.content["seed"], **{name: progress[name] for name in ("generations", "evaluations")}}
@@ -161,5 +168,6 @@ _KINDS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
     "supervised": _supervised,
     "unsupervised": _unsupervised,
     "rules": _rules,
+    "policy": _policy,
     "checkpoint": _checkpoint,
 }
