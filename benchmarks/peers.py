@@ -26,8 +26,21 @@ PEERS = {
     # Linear
     "linear": Peer(regressor="linear_model.LinearRegression()"),
     "ridge": Peer(regressor="linear_model.RidgeCV()"),
+    "polynomial": Peer(
+        regressor="pipeline.make_pipeline(preprocessing.PolynomialFeatures(), linear_model.LinearRegression())",
+        most_columns=60,
+    ),
+    "lasso": Peer(regressor="linear_model.LassoCV()"),
+    "elastic-net": Peer(regressor="linear_model.ElasticNetCV()"),
+    "lars": Peer(regressor="linear_model.LarsCV()"),
+    "pcr": Peer(regressor="pipeline.make_pipeline(decomposition.PCA(0.99), linear_model.LinearRegression())"),
     "logistic": Peer("linear_model.LogisticRegression()"),
+    "sgd": Peer("linear_model.SGDClassifier('log_loss')", "linear_model.SGDRegressor()"),
+    "perceptron": Peer("linear_model.Perceptron()"),
     # Discriminants
+    "lda": Peer("discriminant_analysis.LinearDiscriminantAnalysis()"),
+    # With no shrinkage, scikit-learn refuses the indicators of a category.
+    "qda": Peer("discriminant_analysis.QuadraticDiscriminantAnalysis(solver='eigen', shrinkage=0.01)"),
     # Bayes
     "naive-bayes": Peer("naive_bayes.GaussianNB()"),
     "gaussian-nb": Peer("naive_bayes.GaussianNB()"),
@@ -40,6 +53,7 @@ PEERS = {
             scaling="preprocessing.KBinsDiscretizer(10, encode='ordinal')",
         ),
     ),
+    "bayesian-ridge": Peer(regressor="linear_model.BayesianRidge()"),
     # Instances
     "knn": Peer("neighbors.KNeighborsClassifier()", "neighbors.KNeighborsRegressor()"),
     "lwl": Peer(regressor="neighbors.KNeighborsRegressor()"),

@@ -66,4 +66,4 @@ def _fitted(scores: Floats, y: Ints, weights: Floats, guess: float) -> Calibrati
         return float(point @ point / 2 - weights @ np.log(chances[y, np.arange(len(y))])), gradient + point
 
     curvatures = 1 + np.append(weights.sum(), truth @ weights) / 4
-    return calibration(minimize(objective, np.zeros(len(curvatures)), lambda gradient: gradient / curvatures)[0])
+    return calibration(minimize(objective, np.zeros(len(curvatures)), lambda gradient: gradient / curvatures, Run()))

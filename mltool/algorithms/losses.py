@@ -9,7 +9,7 @@ from mltool.core.arrays import Floats
 from mltool.core.explainer import Link as Link
 
 
-def _sigmoid(scores: Floats) -> Floats:
+def sigmoid(scores: Floats) -> Floats:
     result = np.negative(scores)
     np.exp(np.minimum(result, 700, out=result), out=result)
     result += 1
@@ -25,7 +25,7 @@ def _softmax(scores: Floats) -> Floats:
 def predictions(link: Link, scores: Floats) -> Floats:
     """Scores as a model's output. Two classes have one score: the log odds of the second."""
     if link == "logit":
-        return (_softmax(scores) if len(scores) > 1 else _sigmoid(np.vstack([-scores, scores]))).T
+        return (_softmax(scores) if len(scores) > 1 else sigmoid(np.vstack([-scores, scores]))).T
     return (np.exp(np.minimum(scores, 200)) if link == "log" else scores).T
 
 
@@ -115,7 +115,7 @@ class LogLoss(Loss, frozen=True):
         return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - shifted[y.astype(np.int64), np.arange(len(y))])
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        chances = _sigmoid(scores) if self.classes == 2 else _softmax(scores)
+        chances = sigmoid(scores) if self.classes == 2 else _softmax(scores)
         hessians = 1 - chances
         hessians *= chances
         chances -= y if self.classes == 2 else y == np.arange(self.classes)[:, None]

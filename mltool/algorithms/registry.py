@@ -23,15 +23,28 @@ REGISTRY = {
     # Trees
     # Linear
     "linear": Entry("linear", "linear.least_squares:LeastSquares"),
+    "polynomial": Entry("linear", "linear.polynomial:Polynomial"),
     "ridge": Entry("linear", "linear.ridge:Ridge"),
+    "lasso": Entry("linear", "linear.lasso:Lasso"),
+    "elastic-net": Entry("linear", "linear.elastic_net:ElasticNet"),
+    "lars": Entry("linear", "linear.lars:Lars"),
+    "pcr": Entry("linear", "linear.pcr:Pcr"),
     "logistic": Entry("linear", "linear.logistic:Logistic"),
+    "ordinal": Entry("linear", "linear.ordinal:Ordinal"),
+    "sgd": Entry("linear", "linear.sgd:GradientDescent"),
+    "perceptron": Entry("linear", "linear.perceptron:Perceptron"),
     # Discriminants
+    "lda": Entry("discriminants", "discriminants.lda:Lda"),
+    "qda": Entry("discriminants", "discriminants.qda:Qda"),
+    "mda": Entry("discriminants", "discriminants.mda:Mda"),
+    "fda": Entry("discriminants", "discriminants.fda:Fda"),
     # Bayes
     "naive-bayes": Entry("bayes", "bayes.naive:NaiveBayes"),
     "gaussian-nb": Entry("bayes", "bayes.gaussian:GaussianBayes"),
     "multinomial-nb": Entry("bayes", "bayes.multinomial:MultinomialBayes"),
     "aode": Entry("bayes", "bayes.aode:Aode"),
     "bayes-net": Entry("bayes", "bayes.network:BayesNet"),
+    "bayesian-ridge": Entry("bayes", "linear.bayesian_ridge:BayesianRidge"),
     # Instances
     "knn": Entry("instances", "instances.knn:NearestNeighbours"),
     "lwl": Entry("instances", "instances.lwl:LocallyWeighted"),

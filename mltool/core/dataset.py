@@ -91,6 +91,7 @@ class Dataset(Struct, frozen=True):
     times: Floats | None = None
     row_numbers: Ints | None = None  # In the table that was read, from 1.
     whole: "Dataset | None" = None  # That table, if it has rows with no target that a learner can use.
+    labels: list[str] = []  # The names of the classes, for a learner whose settings mention them.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -113,6 +114,7 @@ class Dataset(Struct, frozen=True):
             None if self.times is None else self.times[rows],
             None if self.row_numbers is None else self.row_numbers[rows],
             self.whole,
+            self.labels,
         )
 
     def with_unlabelled(self) -> "Dataset":

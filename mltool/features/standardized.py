@@ -5,14 +5,17 @@ from typing import Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mltool.core.arrays import Codes, Floats, Ints, Mask
+from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
 
 GAP_LEVEL = "(gap)"
+BLOCK_ROWS, BLOCK_CELLS = 16_384, 1 << 21
+MOST_INDICATORS = 1000
 
 
 class Design(Struct, frozen=True, dict=True):
@@ -25,6 +28,8 @@ class Design(Struct, frozen=True, dict=True):
     centres: Floats
     scales: Floats
     indicators: Indicators
+    categories: list[slice] = []  # Runs of indicators that are the levels of one column.
+    left_out: int = 0  # Levels and words that were too rare for the view.
 
     def __len__(self) -> int:
         return len(self.indicators)
@@ -41,6 +46,9 @@ class Design(Struct, frozen=True, dict=True):
     @cached_property
     def numbers(self) -> Floats:
         """A row for each number column."""
+        return self.scaled()
+
+    def scaled(self) -> Floats:
         scaled = np.empty((len(self.unscaled), len(self)))
         for values, centre, scale, row in zip(self.unscaled, self.centres, self.scales, scaled, strict=True):
             np.subtract(values, centre, out=row)
@@ -51,9 +59,19 @@ class Design(Struct, frozen=True, dict=True):
     def block(self, rows: slice) -> "Design":
         if rows.stop - rows.start == len(self):
             return self
-        return Design(
-            [values[rows] for values in self.unscaled], self.centres, self.scales, self.indicators.block(rows)
+        return replace(
+            self, unscaled=[values[rows] for values in self.unscaled], indicators=self.indicators.block(rows)
         )
+
+    def blocks(self, outputs: int = 1) -> list[slice]:
+        """Runs of rows whose numbers, and a result with this many outputs, take little memory."""
+        cells = self.width - self.indicators.width + outputs
+        return blocks(len(self), min(BLOCK_ROWS, max(1024, BLOCK_CELLS // max(cells, 1))))
+
+    def in_own_units(self, weights: Floats) -> Floats:
+        """The same products as a constant and then a coefficient for each term, on the user's scales."""
+        on_numbers, on_indicators = np.hsplit(weights, [len(self.scales)])
+        return np.column_stack([on_numbers @ self.origins, on_numbers / self.scales, on_indicators])
 
     def product(self, weights: Floats) -> Floats:
         scores = weights[:, : len(self.numbers)] @ self.numbers
@@ -68,8 +86,11 @@ class Design(Struct, frozen=True, dict=True):
         return np.concatenate([self.numbers**2 @ weights, self.indicators.column_sums(weights[None])[0]])
 
     def gram(self, weights: Floats) -> Floats:
-        top = self.column_sums(self.numbers * weights)
-        return np.vstack([top, np.hstack([top[:, len(top) :].T, self.indicators.gram(weights)])])
+        rooted = self.numbers * np.sqrt(weights)  # A product with itself takes BLAS half the time.
+        if not self.indicators.width:
+            return rooted @ rooted.T
+        mixed = self.indicators.column_sums(self.numbers * weights)
+        return np.block([[rooted @ rooted.T, mixed], [mixed.T, self.indicators.gram(weights)]])
 
     def dense(self) -> Floats:
         """The ordinary matrix, with a row for each row."""
@@ -137,7 +158,10 @@ class Standardized(View, frozen=True):
         parts = [Indicators.of_mask(np.isnan(column.values)) for column in with_gaps]
         parts += [Indicators.of(column, kept) for column, kept in zip(discrete, self.levels, strict=True)]
         indicators = Indicators.side_by_side(parts, len(dataset))
-        return Design([column.values for column in numbers], self.centres, self.scales, indicators)
+        starts = starts_of(np.array([part.width for part in parts]))[len(parts) - len(discrete) :]
+        runs = zip(discrete, map(slice, starts[:-1], starts[1:]), strict=True)
+        categories = [run for column, run in runs if isinstance(column, Categories) and run.stop > run.start]
+        return Design([column.values for column in numbers], self.centres, self.scales, indicators, categories)
 
     def sources(self, dataset: Dataset) -> Ints:
         """The dataset's column behind each column of the design."""
@@ -156,3 +180,25 @@ class Standardized(View, frozen=True):
             sign, names = (" has ", column.vocabulary) if isinstance(column, Words) else ("=", column.levels)
             terms += [column.name + sign + names[code] for code in kept]
         return terms
+
+
+class Narrowed(Standardized, frozen=True):
+    """With only the commonest levels and words, for methods that need a matrix of each term against each other."""
+
+    left_out: int = 0
+
+    @classmethod
+    def fit(cls, dataset: Dataset) -> Self:
+        view = super().fit(dataset)
+        sizes = np.array([len(kept) for kept in view.levels])
+        if sizes.sum() <= MOST_INDICATORS:
+            return view
+        counts = view.encode(dataset).indicators.column_sums(np.ones((1, len(dataset))))[0, -sizes.sum() :]
+        is_common = np.zeros(len(counts), bool)
+        is_common[np.argsort(-counts, kind="stable")[:MOST_INDICATORS]] = True
+        masks = np.split(is_common, sizes.cumsum()[:-1])
+        levels = [kept[mask] for kept, mask in zip(view.levels, masks, strict=True)]
+        return replace(view, levels=levels, left_out=len(counts) - MOST_INDICATORS)
+
+    def encode(self, dataset: Dataset) -> Design:
+        return replace(super().encode(dataset), left_out=self.left_out)

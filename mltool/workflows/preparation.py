@@ -72,6 +72,7 @@ def prepare(table: Table, options: DataOptions, run: Run, keep_unlabelled: bool 
         keys.groups_of(cells[group]) if group else None,
         keys.times_of(cells[time], table.types.get(time)) if time else None,
         row_numbers,
+        labels=target.labels,
     )
     if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
         y, dataset = y[labelled], replace(dataset.take(labelled), whole=dataset)

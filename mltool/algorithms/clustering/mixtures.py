@@ -19,7 +19,8 @@ RIDGE = 1e-6  # Added to every variance, as a share of the column's own.
 class Gaussians(NamedTuple):
     weights: Floats
     means: Floats
-    whiteners: Floats  # For each, the inverse of its covariance's Cholesky factor; or only the diagonal of that.
+    # For each, the inverse of its covariance's Cholesky factor, or only the diagonal of that; or one factor for all.
+    whiteners: Floats
 
     @property
     def is_full(self) -> bool:
@@ -32,18 +33,42 @@ class Gaussians(NamedTuple):
 
     def posterior(self, points: Floats) -> tuple[Floats, Floats]:
         """Each point's log-likelihood, and a row for each Gaussian of the chances that it made the points."""
-        columns, logs = np.ascontiguousarray(points.T), np.empty((len(self.means), len(points)))
-        for mean, whitener, squares in zip(self.means, self.whiteners, logs, strict=True):
-            offsets = columns - mean[:, None]
-            white = whitener @ offsets if self.is_full else whitener[:, None] * offsets
-            np.einsum("ij,ij->j", white, white, out=squares)
         diagonals = self.whiteners.diagonal(axis1=1, axis2=2) if self.is_full else self.whiteners
         peaks = np.log(self.weights) + np.log(diagonals / math.sqrt(math.tau)).sum(axis=1)
-        logs = peaks[:, None] - logs / 2
+        logs = peaks[:, None] - self._squared_distances(np.ascontiguousarray(points.T)) / 2
         highest = logs.max(axis=0)
         odds = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
         totals = odds.sum(axis=0)
         return highest + np.log(totals), odds / totals
+
+    def _squared_distances(self, columns: Floats) -> Floats:
+        if len(self.whiteners) < len(self.means):
+            white, means = self.whiteners[0] @ columns, self.means @ self.whiteners[0].T
+            return np.vecdot(means, means)[:, None] - 2 * means @ white + np.einsum("ij,ij->j", white, white)
+        distances = np.empty((len(self.means), columns.shape[1]))
+        for mean, whitener, squares in zip(self.means, self.whiteners, distances, strict=True):
+            offsets = columns - mean[:, None]
+            white = whitener @ offsets if self.is_full else whitener[:, None] * offsets
+            np.einsum("ij,ij->j", white, white, out=squares)
+        return distances
+
+
+def whitener_of(covariance: Floats) -> Floats:
+    return np.linalg.inv(np.linalg.cholesky(covariance))
+
+
+def converge(
+    step: Callable[[Gaussians], tuple[Gaussians, float]], mixture: Gaussians, tolerance: float, run: Run
+) -> tuple[Gaussians, float]:
+    """The mixture once its mean log-likelihood gains less than `tolerance` in a step, and that log-likelihood."""
+    previous = -np.inf
+    for _ in range(MOST_ITERATIONS):
+        run.advance(1 / MOST_ITERATIONS)
+        mixture, likelihood = step(mixture)
+        if likelihood - previous < tolerance or run.is_late:
+            break
+        previous = likelihood
+    return mixture, likelihood
 
 
 class Estimator:
@@ -64,15 +89,7 @@ class Estimator:
         return self._maximise(centres, lambda rows, _: (np.zeros(1), 1.0 * (labels[rows] == members)), run)[0]
 
     def improve(self, mixture: Gaussians, tolerance: float, run: Run) -> tuple[Gaussians, float]:
-        """The mixture once its mean log-likelihood gains less than `tolerance`, and that log-likelihood."""
-        previous = -np.inf
-        for _ in range(MOST_ITERATIONS):
-            run.advance(1 / MOST_ITERATIONS)
-            mixture, likelihood = self._step(mixture, run)
-            if likelihood - previous < tolerance:
-                break
-            previous = likelihood
-        return mixture, likelihood
+        return converge(lambda found: self._step(found, run), mixture, tolerance, run)
 
     def _step(self, mixture: Gaussians, run: Run) -> tuple[Gaussians, float]:
         return self._maximise(mixture.means, lambda _, points: mixture.posterior(points), run)
@@ -107,7 +124,7 @@ class Estimator:
             return 1 / np.sqrt(variances)
         covariance = second - np.outer(shift, shift)
         np.fill_diagonal(covariance, variances * (1 + 1e-12))
-        return np.linalg.inv(np.linalg.cholesky(covariance))
+        return whitener_of(covariance)
 
 
 def _added(first: tuple[Floats, ...], second: tuple[Floats, ...]) -> tuple[Floats, ...]:

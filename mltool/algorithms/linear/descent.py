@@ -8,17 +8,17 @@ import numpy as np
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
-from mltool.core.arrays import Floats, blocks
+from mltool.core.arrays import Floats
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.standardized import Design
 
-# Fixed blocks, summed in order, give the same bits for any number of threads.
-BLOCK_ROWS = 16_384
+CURVATURE_ROWS = 65_536
 MAX_GRAM_WIDTH = 600
 MAX_STEPS = 500
 MEMORY = 20
 TOLERANCE = 1e-12
+NOT_CONVERGED = "the linear fit stopped before it converged; a stronger penalty would help"
 
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
@@ -46,23 +46,19 @@ def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: 
             value = loss.values(data.y[rows], scores) @ weights[rows]
             return float(value), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
 
-        run.advance(0)
-        values, gradients = zip(*run.map(of_block, blocks(len(data.y), BLOCK_ROWS)), strict=True)
+        values, gradients = zip(*run.map(of_block, data.x.blocks()), strict=True)
         gradient = np.sum(gradients, axis=0)
         gradient[:, 1:] += penalty * model.weights
         return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient
 
     curvature = float(loss.derivatives(data.y[:1], constant[:, None])[1].mean())
-    precondition = _preconditioner(data.x, weights * curvature, penalty)
-    point, converged = minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition)
-    if not converged:
-        run.listener.caution("the linear fit stopped before it converged; a larger `-s penalty=` would help")
-    return as_model(point)
+    precondition = preconditioner(data.x, weights * curvature, penalty)
+    return as_model(minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition, run))
 
 
-def _preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
+def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
     """The inverse hessian at the start, or its diagonal where the table is wide."""
-    sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
+    sample = slice(0, min(len(x), CURVATURE_ROWS))
     total = curvatures.sum()
     x, curvatures = x.block(sample), (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
     means = x.column_sums(curvatures[None])[0] / curvatures.sum()
@@ -81,26 +77,30 @@ def _preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditi
     return precondition
 
 
-def minimize(objective: Objective, point: Floats, precondition: Preconditioner) -> tuple[Floats, bool]:
+def minimize(objective: Objective, point: Floats, precondition: Preconditioner, run: Run) -> Floats:
     value, gradient = objective(point)
     scale = abs(value) * 1e-3
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
     for _ in range(MAX_STEPS):
+        run.advance(0)
         direction = _direction(gradient, history, precondition)
         promised = float(np.vdot(gradient, direction))
         if promised <= TOLERANCE * max(abs(value), scale):
-            return point, True
+            return point
         for length in 0.5 ** np.arange(40):
             new_value, new_gradient = objective(point - length * direction)
             if new_value < value - 1e-4 * length * promised:
                 break
         else:
-            return point, True  # Nothing lower can be told apart in floating point.
+            return point  # Nothing lower can be told apart in floating point.
         step, change = -length * direction, new_gradient - gradient
         if (curvature := float(np.vdot(step, change))) > 0:
             history.append((step, change, curvature))
         point, value, gradient = point + step, new_value, new_gradient
-    return point, False
+        if run.is_late:
+            break
+    run.listener.caution(NOT_CONVERGED)
+    return point
 
 
 def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]], precondition: Preconditioner) -> Floats:

@@ -1,16 +1,20 @@
 """The model of every linear learner."""
 
+import math
+from collections.abc import Mapping
+
 import numpy as np
 
 from mltool.algorithms.effects.linear import linear_explainer
 from mltool.algorithms.losses import Link, predictions
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
 from mltool.core.explainer import Explainer, Setting
-from mltool.core.learner import Exhibit, Model
+from mltool.core.learner import Exhibit, Model, View
 from mltool.features.standardized import Design, Standardized
 
 MOST_DESCRIBED = 1000
+SAMPLE_ROWS = 10_000
 
 
 class Hyperplane(Model, frozen=True):
@@ -24,26 +28,41 @@ class Hyperplane(Model, frozen=True):
     def predict(self, x: Design) -> Floats:
         return predictions(self.link, self.scores(x))
 
-    def explainer(self, view: Standardized, setting: Setting) -> Explainer | None:
+    def explainer(self, view: View, setting: Setting) -> Explainer | None:
+        if not isinstance(view, Standardized):  # A product of two columns is neither's alone.
+            return None
         return linear_explainer(self.weights, self.intercepts, self.link, view, setting)
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        """Coefficients in the user's units, led by the terms that move the prediction most."""
-        numbers, terms = len(view.scales), view.terms(dataset)
-        coefficients = self.weights.copy()
-        coefficients[:, :numbers] /= view.scales
-        intercepts = self.intercepts - coefficients[:, :numbers] @ view.centres
-        sample = view.encode(dataset.take(slice(10_000)))
+    def in_own_units(self, x: Design) -> Floats:
+        """For each output, the intercept and then the coefficients."""
+        coefficients = x.in_own_units(self.weights)
+        coefficients[:, 0] += self.intercepts
+        return coefficients
+
+    def statistics(self, coefficients: Floats) -> Mapping[str, Floats]:
+        """More columns for the report, each shaped like the coefficients."""
+        is_binary = self.link == "logit" and len(coefficients) == 1
+        return {"odds_ratio": np.exp(np.minimum(coefficients, 700))} if is_binary else {}
+
+    def leading(self, sample: Design) -> Ints:
+        """Flat positions in the weights, from those that move the prediction most."""
         shares = sample.indicators.column_sums(np.ones((1, len(sample))))[0] / len(sample)
-        sway = np.abs(self.weights) * np.concatenate([np.ones(numbers), np.sqrt(shares * (1 - shares))])
-        leading = np.unravel_index(np.argsort(-sway, axis=None, kind="stable")[:MOST_DESCRIBED], sway.shape)
+        spreads = np.concatenate([np.ones(sample.width - len(shares)), np.sqrt(shares * (1 - shares))])
+        return np.argsort(-np.abs(self.weights) * spreads, axis=None, kind="stable")
 
-        def row(output: int, term: str, value: float) -> dict[str, str | float | None]:
+    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        """Coefficients in the user's units."""
+        terms, sample = ["(intercept)", *view.terms(dataset)], view.encode(dataset.take(slice(SAMPLE_ROWS)))
+        coefficients = self.in_own_units(sample)
+        columns = {"coefficient": coefficients, **self.statistics(coefficients)}
+
+        def row(output: int, term: int) -> dict[str, str | float | None]:
             owner = {"class": labels[output]} if len(labels) > 2 else {}
-            odds = {"odds_ratio": float(np.exp(min(value, 700)))} if len(labels) == 2 else {}
-            return {**owner, "term": term, "coefficient": float(value), **odds}
+            figures = {name: float(values[output, term]) for name, values in columns.items()}
+            return {**owner, "term": terms[term], **{k: v if math.isfinite(v) else None for k, v in figures.items()}}
 
-        rows = [row(output, terms[term], coefficients[output, term]) for output, term in zip(*leading, strict=True)]
-        constants = [row(output, "(intercept)", value) for output, value in enumerate(intercepts)]
+        leading = np.unravel_index(self.leading(sample)[:MOST_DESCRIBED], self.weights.shape)
+        rows = [row(output, term + 1) for output, term in zip(*leading, strict=True)]
+        constants = [row(output, 0) for output in range(len(coefficients))]
         title = f"Coefficients, on the log odds of {labels[1]}" if len(labels) == 2 else "Coefficients"
         return [Exhibit("coefficients", title, constants + rows if len(constants) == 1 else rows + constants)]

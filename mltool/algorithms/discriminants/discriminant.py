@@ -1,0 +1,75 @@
+"""What the discriminants share: how far to shrink their covariances, and to soften their probabilities."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from mltool.algorithms.linear.descent import row_weights
+from mltool.algorithms.linear.path import PathLearner
+from mltool.algorithms.losses import LogLoss
+from mltool.core.algorithm import Tune
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Task
+from mltool.core.learner import Encoded, View
+from mltool.core.run import Run
+from mltool.features.standardized import Design, Narrowed
+
+LEAST_VARIANCE = 1e-9  # Within the classes, of a standardised term.
+LEAST_SHARE = 1e-12  # Of a class that training lacked.
+TEMPERATURES = [2 ** (third / 3) for third in range(19)]
+
+
+class Discriminant(PathLearner, frozen=True):
+    tasks = {Task.CLASSIFICATION}
+    view: ClassVar[type[View]] = Narrowed
+
+    setting = "shrinkage"
+    grid = [0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 3e-3, 1e-3, 1e-4, 1e-6]
+    fallback = 0.5
+    patience = 3
+
+    shrinkage: (
+        Annotated[
+            float,
+            Meta(ge=0, le=1, description="How far covariances are drawn to the identity; auto cross-validates"),
+            Tune(1e-4, 0.9),
+        ]
+        | None
+    ) = None
+    temperature: (
+        Annotated[
+            float, Meta(ge=0.1, le=1e3, description="Divides the log odds; auto is chosen with the shrinkage, or 1")
+        ]
+        | None
+    ) = None
+
+    def models(self, data: Encoded[Design], shrinkages: Sequence[float], run: Run) -> Iterator[Any]:
+        """One for each shrinkage, with `scores` and `tempered`."""
+        raise NotImplementedError
+
+    def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Any]:
+        """Classes that are not Gaussian make a discriminant too sure. Shrinkage alone would cure that with errors."""
+        for model in self.models(data, values, run):
+            if self.shrinkage is None and self.temperature is None and data.held_out:
+                yield model.tempered(_best_temperature(model.scores(data.held_out.x), data.held_out))
+            else:
+                yield model.tempered(self.temperature or 1.0)
+
+    def settled(self, trials: Sequence[Any], growth: float) -> Self:
+        temperature = float(np.median([trial.temperature for trial in trials] or [1]))
+        return replace(super().settled(trials, growth), temperature=self.temperature or temperature)
+
+
+def _best_temperature(scores: Floats, rows: Encoded[Design]) -> float:
+    loss, weights = LogLoss(rows.classes), row_weights(rows)
+    losses = pairwise(loss.values(rows.y, scores / temperature) @ weights for temperature in TEMPERATURES)
+    rising = (temperature for temperature, (here, after) in zip(TEMPERATURES, losses, strict=False) if after >= here)
+    return next(rising, TEMPERATURES[-1])
+
+
+def shrunk(covariance: Floats, shrinkage: float) -> Floats:
+    return (1 - shrinkage) * covariance + max(shrinkage, LEAST_VARIANCE) * np.eye(len(covariance))

@@ -1,0 +1,43 @@
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from mltool.algorithms.discriminants.lda import Discriminants, Lda
+from mltool.core.algorithm import Tune
+from mltool.core.dataset import Dataset, Numbers
+from mltool.core.learner import Encoded, Exhibit
+from mltool.core.run import Run
+from mltool.features.curves import Curves
+from mltool.features.standardized import Design
+
+MOST_NUMBERS_MULTIPLIED = 30
+MOST_HINGES, USUAL_KNOTS = 600, 3
+
+
+class CurvedDiscriminants(Discriminants, frozen=True):
+    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        return self.separation(view.standardized, dataset, labels)
+
+
+class Fda(Lda, frozen=True):
+    """Flexible discriminant analysis: optimal scoring on splines and products (Hastie, Tibshirani and Buja, 1994)."""
+
+    view = Curves
+
+    degree: (
+        Annotated[int, Meta(ge=1, le=5, description="Of the numbers' products; auto is 2 up to 30 numbers"), Tune(1, 2)]
+        | None
+    ) = None
+    knots: (
+        Annotated[int, Meta(ge=0, le=50, description="Bends in each number; auto is 3 up to 200 numbers"), Tune(0, 8)]
+        | None
+    ) = None
+
+    def fit_view(self, dataset: Dataset) -> Curves:
+        numbers = sum(isinstance(column, Numbers) for column in dataset.columns)
+        knots = min(USUAL_KNOTS, MOST_HINGES // max(numbers, 1)) if self.knots is None else self.knots
+        return Curves.of(dataset, self.degree or (2 if numbers <= MOST_NUMBERS_MULTIPLIED else 1), True, knots)
+
+    def fit(self, data: Encoded[Design], run: Run) -> CurvedDiscriminants:
+        return CurvedDiscriminants(*astuple(self.best(data, run)))

@@ -1,0 +1,42 @@
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.clustering.mixtures import whitener_of
+from mltool.algorithms.discriminants.densities import Densities, Members, Space
+from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk
+from mltool.core.algorithm import Tune
+from mltool.core.arrays import Floats
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.standardized import Design
+
+
+class Qda(Discriminant, frozen=True):
+    """Quadratic discriminant analysis: a covariance for each class, regularised (Friedman, 1989)."""
+
+    pooling: Annotated[
+        float, Meta(ge=0, le=1e12, description="Rows' worth of the shared covariance in each class's"), Tune(1, 1e4)
+    ] = 10.0
+
+    def fit(self, data: Encoded[Design], run: Run) -> Densities:
+        return self.best(data, run)
+
+    def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Densities]:
+        space = Space(self, data, run)
+
+        def scatters_of(classes: list[Members]) -> Floats:
+            pairs = zip(classes, space.means, strict=True)
+            offsets = ((points - mean) * np.sqrt(weights)[:, None] for (points, weights), mean in pairs)
+            return np.array([one.T @ one for one in offsets])
+
+        scatters = reduce(np.add, space.map(scatters_of))
+        pooled = scatters.sum(axis=0) / space.total
+        covariances = (scatters + self.pooling * pooled) / (space.masses + self.pooling)[:, None, None]
+        for shrinkage in values:
+            whiteners = np.array([whitener_of(shrunk(covariance, shrinkage)) for covariance in covariances])
+            gaussians = space.masses / space.total, space.means, whiteners
+            yield Densities(space.axes, *gaussians, space.classes, data.classes, shrinkage)

@@ -1,0 +1,22 @@
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from mltool.algorithms.linear.coordinates import coordinate_path
+from mltool.algorithms.linear.path import ShrunkHyperplane, SparseLearner
+from mltool.core.algorithm import Tune
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.standardized import Design
+
+
+class ElasticNet(SparseLearner, frozen=True):
+    """Least squares with L1 and L2 penalties, which keeps alike terms together (Zou and Hastie, 2005)."""
+
+    l1_ratio: Annotated[float, Meta(ge=0, le=1, description="The share of the penalty that is L1"), Tune(0.1, 0.99)] = (
+        0.5
+    )
+
+    def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
+        return coordinate_path(data, values, self.l1_ratio, run)

@@ -1,0 +1,97 @@
+"""Learners that get a model for every value of one setting at little more than the cost of one."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.core.algorithm import Tune
+from mltool.core.dataset import Dataset, Task
+from mltool.core.learner import Encoded, Exhibit, Learner
+from mltool.core.run import Run
+from mltool.features.standardized import Design, Standardized
+from mltool.validation.choosing import held_out_loss
+
+WORST_LOSS = 1e300  # Stands for an undefined one, and can be added up.
+
+
+class PathLearner(Learner, frozen=True):
+    """Unless the setting is given, it takes the value whose held-out loss is lowest over all the folds.
+
+    Its models have a field `losses`, in which a trial keeps the loss at each value that it reached.
+    """
+
+    setting: ClassVar[str]
+    grid: ClassVar[Sequence[float]]  # From the simplest model on.
+    fallback: ClassVar[float]  # For a table too small to hold rows out.
+    patience: ClassVar[int]  # A trial ends once this many values in a row do worse than an earlier one,
+    stops_below: ClassVar[float] = math.inf  # but not before this value.
+
+    def path(self, data: Encoded[Design], values: Sequence[Any], run: Run) -> Iterator[Any]:
+        """A model for each value in turn. It may end early where the rest would be the same."""
+        raise NotImplementedError
+
+    @property
+    def undecided(self) -> bool:
+        return getattr(self, self.setting) is None
+
+    def settled(self, trials: Sequence[Any], growth: float) -> Self:
+        if getattr(self, self.setting) is not None:
+            return self
+        curves = [np.pad(trial.losses, (0, len(self.grid) - len(trial.losses)), "edge") for trial in trials]
+        value = self.grid[int(np.sum(curves, axis=0).argmin())] if trials else self.fallback
+        return replace(self, **{self.setting: value})
+
+    def best(self, data: Encoded[Design], run: Run) -> Any:
+        given = getattr(self, self.setting)
+        if data.held_out is None:
+            return next(self.path(data, [self.fallback if given is None else given], run))
+        values = self.grid if given is None else [given]
+        losses: list[float] = []
+        for value, model in zip(values, self.path(data, values, run), strict=False):
+            run.advance(1 / len(values))
+            loss = min(held_out_loss(data.held_out.dataset, model.predict(data.held_out.x), run.goal), WORST_LOSS)
+            if loss < min(losses, default=math.inf):
+                best = model
+            losses.append(loss)
+            if run.is_late or (value < self.stops_below and min(losses[-self.patience :]) > min(losses)):
+                break
+        return replace(best, losses=losses)
+
+
+class ShrunkHyperplane(Hyperplane, frozen=True):
+    penalty: float
+    losses: list[float] = []
+
+    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        kept = {"terms": self.weights.size, "terms_kept": int(np.count_nonzero(self.weights))}
+        shrinkage = Exhibit("shrinkage", "Shrinkage", [{"penalty": self.penalty, **kept}])
+        return [*super().describe(view, dataset, labels), shrinkage]
+
+
+class SparseLearner(PathLearner, frozen=True):
+    """Regression that leaves terms out. Its penalty is for a target of unit variance, so any unit suits it."""
+
+    tasks = {Task.REGRESSION}
+    view = Standardized
+
+    setting = "penalty"
+    grid = [10 ** (sixth / 6) for sixth in range(3, -31, -1)]
+    fallback = 0.01
+    patience = 6
+
+    penalty: (
+        Annotated[
+            float,
+            Meta(ge=0, le=1e6, description="From 0, which keeps every term, to about 1; auto cross-validates"),
+            Tune(1e-5, 1),
+        ]
+        | None
+    ) = None
+
+    def fit(self, data: Encoded[Design], run: Run) -> ShrunkHyperplane:
+        return self.best(data, run)

@@ -1,0 +1,52 @@
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.path import PathLearner
+from mltool.algorithms.linear.scatter import MOST_AXES, checked_scatter
+from mltool.core.algorithm import Tune
+from mltool.core.dataset import Dataset, Task
+from mltool.core.learner import Encoded, Exhibit
+from mltool.core.run import Run
+from mltool.features.standardized import Design, Narrowed, Standardized
+
+
+class ComponentFit(Hyperplane, frozen=True):
+    components: int
+    variance: float  # The share of the terms' variance that they hold.
+    losses: list[float] = []
+
+    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        used = Exhibit("components", "Components", [{"used": self.components, "share_of_variance": self.variance}])
+        return [*super().describe(view, dataset, labels), used]
+
+
+class Pcr(PathLearner, frozen=True):
+    """Least squares on the leading principal components (Massy, 1965)."""
+
+    tasks = {Task.REGRESSION}
+    view = Narrowed
+
+    setting = "components"
+    grid = sorted({min(round(1.1**step), MOST_AXES) for step in range(93)})
+    fallback = 1
+    patience = len(grid)  # A late component may matter most.
+
+    components: (
+        Annotated[int, Meta(ge=1, description="How many components to use; auto cross-validates"), Tune(1, 100)] | None
+    ) = None
+
+    def fit(self, data: Encoded[Design], run: Run) -> ComponentFit:
+        return self.best(data, run)
+
+    def path(self, data: Encoded[Design], values: Sequence[int], run: Run) -> Iterator[ComponentFit]:
+        scatter = checked_scatter(self, data, run)
+        squares, axes = scatter.spectrum()
+        slopes = axes @ scatter.cross[0] / squares
+        for count in (min(value, len(squares)) for value in values):
+            variance = float(squares[:count].sum() / (squares.sum() or 1))
+            yield ComponentFit(*scatter.through_the_mean(slopes[:count] @ axes[:count]), "identity", count, variance)
+            if count == len(squares):
+                return

@@ -1,0 +1,88 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.linear.descent import row_weights
+from mltool.algorithms.linear.epochs import Epochs, as_hyperplane
+from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.losses import LogLoss, Loss, SquaredLoss
+from mltool.core.algorithm import Tune
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded, Exhibit, Learner
+from mltool.core.run import Run
+from mltool.features.standardized import Design, Standardized
+
+PATIENCE = 4  # Epochs in a row that change nothing much.
+EXACT = 1e-14
+
+
+class DescentFit(Hyperplane, frozen=True):
+    epochs: int
+
+    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        return [*super().describe(view, dataset, labels), Exhibit("descent", "Descent", [{"epochs": self.epochs}])]
+
+
+class GradientDescent(Learner, frozen=True):
+    """Stochastic, mini-batch or batch gradient descent, averaged (Robbins and Monro, 1951; Polyak, 1990)."""
+
+    view = Standardized
+
+    batch: Annotated[int, Meta(ge=1, description="Rows in each step")] | Literal["all"] = 1
+    epochs: Annotated[int, Meta(ge=1, description="The most passes over the rows")] = 1000
+    learning_rate: (
+        Annotated[float, Meta(gt=0, le=1e6, description="The longest step, on the mean gradient; halved as needed")]
+        | None
+    ) = None
+    penalty: Annotated[float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty"), Tune(1e-3, 1e3)] = 1.0
+    tolerance: Annotated[float, Meta(ge=0, le=1, description="The share of the loss that an epoch must gain")] = 1e-4
+
+    def fit(self, data: Encoded[Design], run: Run) -> DescentFit:
+        loss: Loss = LogLoss(data.classes) if data.classes else SquaredLoss()
+        curvature, rows = {0: 1.0, 2: 0.25}.get(data.classes, 0.5), len(data.y)
+        batch = rows if self.batch == "all" else min(self.batch, rows)
+        epochs = Epochs(data, loss.link, batch, run)
+        longest = self.learning_rate or 1 / (curvature * _steepest(data, epochs.lengths, batch) + self.penalty / rows)
+        best = epochs.point.copy()
+        best[:, -1] = loss.best_constant(data.y, data.weights)
+        first = lowest = self._objective(data, loss, best)
+        rate, done, stalls = longest, 0, 0
+        while stalls < PATIENCE:
+            if done == self.epochs or (done and run.is_late):
+                run.listener.caution("sgd stopped before it converged; more `-s epochs=` would help")
+                break
+            run.advance(1 / self.epochs)
+            epochs.start(best)
+            epochs.run(rate / batch, self.penalty, curvature)
+            done += 1
+            # The average is the better while steps are long. Once they are short, their noise cancels over a pass.
+            losses = [(self._objective(data, loss, point), point) for point in (epochs.average(), epochs.point)]
+            reached, point = min(losses, key=lambda pair: pair[0])
+            if (gain := lowest - reached) > 0:
+                best, lowest = point, reached
+            enough = max(self.tolerance * lowest, EXACT * first)
+            if gain > enough:
+                rate, stalls = min(1.5 * rate, longest), 0
+            else:  # A loss that rose says that the step is too long, not that the bottom is near.
+                rate, stalls = rate / 2, stalls + (gain >= -enough)
+        plane = as_hyperplane(best, loss.link)
+        return DescentFit(plane.weights, plane.intercepts, plane.link, done)
+
+    def _objective(self, data: Encoded[Design], loss: Loss, point: Floats) -> float:
+        plane = as_hyperplane(point, loss.link)
+        with np.errstate(all="ignore"):  # Too long a step may overflow; it is then taken back.
+            fit = loss.values(data.y, plane.scores(data.x)) @ row_weights(data)
+            return float(fit + self.penalty / 2 * np.vdot(plane.weights, plane.weights))
+
+
+def _steepest(data: Encoded[Design], lengths: Floats, batch: int) -> float:
+    """The curvature of a batch's mean squared error: from a row's length down to the table's top eigenvalue."""
+    weights = row_weights(data) / len(lengths)
+    direction, top = np.ones((1, data.x.width + 1)), 0.0
+    for _ in range(10 * (batch > 1)):
+        scores = (data.x.product(direction[:, :-1]) + direction[:, -1]) / np.linalg.norm(direction) * weights
+        direction = np.append(data.x.column_sums(scores), scores.sum())[None]
+        top = float(np.linalg.norm(direction))
+    return top + (float(lengths @ weights) - top) / batch
