@@ -58,6 +58,14 @@ REGISTRY = {
     "seeded-kmeans": Entry("semi-supervised", "semisupervised.seeded_kmeans:SeededKMeans"),
     # Neural networks
     "mlp": Entry("neural", "neural.mlp:MultilayerPerceptron"),
+    "rbf-network": Entry("neural", "neural.rbf:RadialBasisNetwork"),
+    "cnn": Entry("neural", "neural.cnn:Convolutional"),
+    "rnn": Entry("neural", "neural.rnn:SimpleRecurrent"),
+    "lstm": Entry("neural", "neural.lstm:LongShortTermMemory"),
+    "autoencoder": Entry("neural", "neural.autoencoder:Autoencoder"),
+    "dbn": Entry("neural", "neural.dbn:DeepBeliefNetwork"),
+    "dbm": Entry("neural", "neural.dbm:DeepBoltzmannMachine"),
+    "hopfield": Entry("neural", "neural.hopfield:Hopfield"),
     # Forecasting
     # Reinforcement
     "q-learning": Entry("reinforcement", "reinforcement.q_learning:QLearning"),

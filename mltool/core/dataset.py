@@ -19,6 +19,7 @@ class Task(StrEnum):
     CLUSTERING = "clustering"
     ANOMALY = "anomaly"
     PROJECTION = "projection"
+    MEMORY = "memory"
 
     @property
     def has_target(self) -> bool:

@@ -95,6 +95,7 @@ class Learner(Algorithm, frozen=True):
     example = "mltool train data.csv -t y -o model.json"
     view: ClassVar[type[View]]
     weighs_rows: ClassVar[bool] = True  # Otherwise weights are refused.
+    keeps_places: ClassVar[bool] = False  # Whether a column counts by its position, so that a constant one must stay.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
 
     def fit_view(self, dataset: Dataset) -> View:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Array, Codes, Floats, Rows, Singles, blocks, spread_sample, starts_of
-from mltool.core.dataset import Categories, Dataset, Words
+from mltool.core.dataset import Categories, Dataset, Numbers, Words
 from mltool.core.learner import View
 from mltool.features.indicators import Indicators
 from mltool.features.standardized import Standardized, _parts
@@ -15,7 +15,7 @@ from mltool.features.standardized import Standardized, _parts
 SOFT_LIMIT = 3.0
 MOST_LEVELS, MOST_WORDS = 256, 1000
 SUMMARY_ROWS = 20_000
-BLOCK_CELLS = 1 << 16
+BLOCK_ROWS = 4096
 
 
 class Inputs(Struct, frozen=True):
@@ -46,35 +46,80 @@ class Inputs(Struct, frozen=True):
 
 
 class Signals(View, frozen=True):
-    """Numbers are centred on their median, scaled by their quantiles, and clipped softly. A gap is the median."""
+    """Numbers are centred on their median, scaled by their quantiles, and clipped softly. A gap is the median.
+
+    Plain numbers come first, in the table's order, so that a network can read them as a picture or a sequence.
+    """
 
     columns: Standardized
 
     @classmethod
-    def fit(cls, dataset: Dataset) -> Self:
+    def fit(cls, dataset: Dataset, channels: int = 0) -> Self:
+        """With `channels`, the plain numbers cycle through so many kinds, and those of a kind share a scale."""
+        dataset, sample = _cells_first(dataset), spread_sample(len(dataset), SUMMARY_ROWS)
         plain, (numbers, discrete) = Standardized.fit(dataset), _parts(dataset)
-        sample = spread_sample(len(dataset), SUMMARY_ROWS)
-        centres, scales = np.array([_centre_and_scale(one.values[sample]) for one in numbers]).reshape(-1, 2).T
+        shared = len(cells_of(dataset)) if channels else 0
+        summaries, has_gaps = np.empty((len(numbers), 2)), plain.has_gaps.copy()
+        for channel in range(channels):
+            values = np.concatenate([one.values[sample] for one in numbers[channel:shared:channels]])
+            summaries[channel:shared:channels] = cls._summary(values[spread_sample(len(values), 10 * SUMMARY_ROWS)])
+        for index in range(shared, len(numbers)):
+            summaries[index] = cls._summary(numbers[index].values[sample])
+        has_gaps[:shared] = False
+        centres, scales = summaries.T.copy()
         levels = [_commonest(column, kept) for column, kept in zip(discrete, plain.levels, strict=True)]
-        return cls(replace(plain, centres=centres, scales=np.where(scales > 0, scales, plain.scales), levels=levels))
+        scales = np.where(scales > 0, scales, plain.scales)
+        return cls(replace(plain, centres=centres, scales=scales, has_gaps=has_gaps, levels=levels))
 
     def encode(self, dataset: Dataset) -> Inputs:
-        design = self.columns.encode(dataset)
+        design = self.columns.encode(_cells_first(dataset))
         numbers = np.empty((len(dataset), len(design.unscaled)), np.float32)
-        for rows in blocks(len(dataset), max(1024, BLOCK_CELLS // max(1, numbers.shape[1]))):
+        for rows in blocks(len(dataset), BLOCK_ROWS):
             with np.errstate(over="ignore"):
-                scaled = design.block(rows).numbers.clip(-1e9, 1e9).astype(np.float32)
-            numbers[rows] = (scaled / np.sqrt(1 + np.square(scaled / SOFT_LIMIT))).T
+                numbers[rows] = self._bounded(design.block(rows).numbers.clip(-1e9, 1e9).astype(np.float32)).T
         return Inputs(numbers, design.indicators)
 
+    @classmethod
+    def _summary(cls, values: Floats) -> tuple[float, float]:
+        ordered = np.sort(values[~np.isnan(values)])
+        return cls._centre_and_scale(ordered) if len(ordered) else (0, 0)
 
-def _centre_and_scale(values: Floats) -> tuple[float, float]:
-    """For a normal column, the scale is the standard deviation. The outer quantiles serve where most values tie."""
-    ordered = np.sort(values[~np.isnan(values)])
-    if not len(ordered):
-        return 0, 0
-    low, lower, median, upper, high = ordered[(np.array([0.05, 0.25, 0.5, 0.75, 0.95]) * len(ordered)).astype(int)]
-    return median, max((upper - lower) / 1.35, (high - low) / 3.29) or float((ordered - median).std())
+    @staticmethod
+    def _centre_and_scale(ordered: Floats) -> tuple[float, float]:
+        """For a normal column, the scale is the standard deviation. Outer quantiles serve where most values tie."""
+        low, lower, median, upper, high = _quantiles(ordered, 0.05, 0.25, 0.5, 0.75, 0.95)
+        return median, max((upper - lower) / 1.35, (high - low) / 3.29) or float((ordered - median).std())
+
+    @staticmethod
+    def _bounded(scaled: Array) -> Array:
+        return scaled / np.sqrt(1 + np.square(scaled / SOFT_LIMIT))
+
+
+class Chances(Signals, frozen=True):
+    """Every input lies between 0 and 1, as the chance that a binary unit is on. A gap is 0."""
+
+    @staticmethod
+    def _centre_and_scale(ordered: Floats) -> tuple[float, float]:
+        low, high = _quantiles(ordered, 0.002, 0.998)
+        return (low, high - low) if high > low else (ordered[0], ordered[-1] - ordered[0])
+
+    @staticmethod
+    def _bounded(scaled: Array) -> Array:
+        return scaled.clip(0, 1)
+
+
+def cells_of(dataset: Dataset) -> list[Numbers]:
+    """The numbers that are not dates."""
+    return [column for column in dataset.columns if type(column) is Numbers]
+
+
+def _cells_first(dataset: Dataset) -> Dataset:
+    return replace(dataset, columns=sorted(dataset.columns, key=lambda column: type(column) is not Numbers))
+
+
+def _quantiles(ordered: Floats, *levels: float) -> list[float]:
+    """They are values of the column, so an offset changes no difference between them."""
+    return [float(ordered[int(level * len(ordered))]) for level in levels]
 
 
 def _commonest(column: Categories | Words, seen: Codes) -> Codes:

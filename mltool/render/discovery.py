@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mltool.core.dataset import Task
 from mltool.core.errors import counted
 from mltool.render.assessment import draw_requirements
 from mltool.render.diagrams import draw_dendrogram, draw_map
@@ -133,7 +132,11 @@ def _draw_columns(page: Page, result: DiscoveryResult) -> None:
     if result.gaps:
         counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MOST_GAPPY_COLUMNS]]
         more = f" and {counted(len(result.gaps) - len(counts), 'more column')}" * (len(result.gaps) > len(counts))
-        fate = "taken as unknown" if result.task == Task.ANOMALY else "filled with the column's mean"
+        fate = (
+            "taken as unknown"
+            if result.algorithm in ("isolation-forest", "hopfield")
+            else "filled with the column's mean"
+        )
         page.line(f"Gaps were {fate}: {', '.join(counts)}{more}.")
 
 

@@ -15,7 +15,12 @@ _SEPARATION = [
     (-2.0, "The clusters run together: they divide the rows, but are not natural groups.", "bold yellow"),
 ]
 WIDEST_CROSSTAB = 120
-_SUBJECTS = {Task.CLUSTERING: "Clusters", Task.ANOMALY: "Anomalies", Task.PROJECTION: "Coordinates"}
+_SUBJECTS = {
+    Task.CLUSTERING: "Clusters",
+    Task.ANOMALY: "Anomalies",
+    Task.PROJECTION: "Coordinates",
+    Task.MEMORY: "Recall",
+}
 
 
 def draw_summary(page: Page, found: Measured) -> None:

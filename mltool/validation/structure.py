@@ -22,6 +22,8 @@ METRICS = {
     "mean_score": Metric("0.5 or less is ordinary", False),
     "variance_kept": Metric("share of variance", True, "every row is at the training mean"),
     "reconstruction_error": Metric("squares left out", False),
+    "recalled": Metric("settle on a stored row", True),
+    "cells_changed": Metric("share that recall flips", False),
     "stress": Metric("distances distorted", False, "it takes two different rows"),
 }
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from mltool.core.dataset import Column
+from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.run import Run
@@ -13,7 +13,7 @@ from mltool.core.text import matching_name
 from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
 from mltool.features.schema import Derived, Schema
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered
+from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered, padded_numbers
 from mltool.tables.cells.words import is_prose
 from mltool.tables.table import Table
 from mltool.workflows.oddities import OddityTally
@@ -24,6 +24,7 @@ class ColumnOptions(Struct, frozen=True):
     ignore: list[str] = field(default_factory=list)
     id: str | None = None
     derive: dict[str, str] = field(default_factory=dict)
+    keep_places: bool = False  # Blank and constant numbers stay, as the pixels of a picture must.
 
 
 class Ignored(Struct, frozen=True):
@@ -48,6 +49,7 @@ class ColumnPlan:
     def __init__(self, table: Table, options: ColumnOptions, roles: Mapping[str, str], target: str | None) -> None:
         """`roles` has the columns with another job, such as the weight, and the option that gave it."""
         self._table, self._target = table, target
+        self._placed = set(table.names) - set(table.unnamed()) if options.keep_places else set()
         self._derived = _derivations(options.derive, table, target)
         self._inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
         self._identifier = options.id and table.column(options.id)
@@ -90,6 +92,14 @@ class ColumnPlan:
         return Features(schema, columns, [Ignored(name, reasons[name]) for name in reported])
 
     def _judge(self, cells: Cells) -> _Verdict:
+        verdict = self._judge_alone(cells)
+        if cells.name not in self._placed or not verdict.typed or verdict.objection not in (None, "constant", "empty"):
+            return verdict
+        is_code = isinstance(verdict.typed.column, Categories) and cells.name not in self._table.types
+        typed = (is_code and padded_numbers(cells)) or verdict.typed
+        return _Verdict(typed, None) if type(typed.column) is Numbers else verdict
+
+    def _judge_alone(self, cells: Cells) -> _Verdict:
         given = self._table.types.get(cells.name)
         if cells.name in self._chosen:
             return _Verdict(infer(cells, given), None)

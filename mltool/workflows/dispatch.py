@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from mltool.algorithms.registry import load
+from mltool.core.dataset import Task
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
 from mltool.core.run import Run
@@ -23,7 +26,11 @@ if TYPE_CHECKING:
 
 def training_for(options: "TrainOptions", validation: Callable[[Schema], Table] | None) -> "Training | Discovery":
     """An empty target means that none was named."""
-    if issubclass(load(options.algorithm, Learner), UnsupervisedLearner):
+    learner = load(options.algorithm, Learner)
+    columns = replace(options.data.columns, keep_places=learner.keeps_places)
+    options = replace(options, data=replace(options.data, columns=columns))
+    is_supervised = options.data.target and any(Task(task).has_target for task in learner.tasks)
+    if issubclass(learner, UnsupervisedLearner) and not is_supervised:
         from mltool.workflows.unsupervised.train import Discovery
 
         return Discovery(options, validation)

@@ -24,7 +24,12 @@ CASES = [
     for task in sorted(load(name, Algorithm).tasks)
     for classes in CLASSES.get(task, [])
 ]
-QUICK = {"mlp": {"epochs": 6, "members": 1}}  # Where the defaults would take seconds.
+QUICK = {  # Where the defaults would take seconds.
+    "mlp": {"epochs": 4, "members": 1, "units": 24},
+    "rbf-network": {"centres": 16},
+    **{name: {"epochs": 4, "units": 16, "learning_rate": 0.03} for name in ("cnn", "rnn", "lstm")},
+    **{name: {"epochs": 4, "units": 16, "features": 8, "learning_rate": 0.05} for name in ("dbn", "dbm")},
+}
 every_learner = pytest.mark.parametrize(("name", "classes"), CASES)
 
 

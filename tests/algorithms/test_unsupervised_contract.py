@@ -19,11 +19,14 @@ from tests.helpers import customers, mixed_dataset, read_rows, rows_of, write, w
 
 NAMES = [name for name in REGISTRY if issubclass(load(name, Algorithm), UnsupervisedLearner)]
 QUICK = {"clusters": 3, "max_rows": 200, "trees": 10, "epochs": 3}
+SMALL = {"units": 8, "features": 4, "epochs": 2, "batch_size": 4096}  # For networks, whose defaults take a while.
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
 
 def fitted_on(name, rows=150, run=None, **settings):
-    learner = load(name, UnsupervisedLearner)(**settings)
+    kind = load(name, UnsupervisedLearner)
+    small = {key: SMALL[key] for key in kind.__struct_fields__ if key in SMALL and REGISTRY[name].family == "neural"}
+    learner = kind(**settings | small)
     columns = mixed_dataset(0, rows).columns
     dataset = Dataset.unlabelled(columns[:3] if learner.numbers_only else columns, rows)
     return fit(learner, dataset, run or Run()), dataset

@@ -34,10 +34,14 @@ class Source(Protocol):
 class Shuffled:
     """Some rows of a table in memory."""
 
-    def __init__(self, x: Cloud, rows: Ints, y: Floats | None = None, weights: Floats | None = None) -> None:
-        self._x, self._rows = x, rows
+    def __init__(
+        self, x: Cloud, rows: Ints | None = None, y: Floats | None = None, weights: Floats | None = None
+    ) -> None:
+        self._x, self._rows = x, np.arange(len(x)) if rows is None else rows
         self._y = None if y is None else y.astype(np.float32)
-        self._weights = (np.ones(len(x)) if weights is None else weights / weights[rows].mean()).astype(np.float32)
+        self._weights = (np.ones(len(x)) if weights is None else weights / weights[self._rows].mean()).astype(
+            np.float32
+        )
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -16,12 +16,12 @@ class History(Struct, frozen=True, forbid_unknown_fields=True):
     training: Floats
     held_out: Floats  # NaN where no rows were held out.
     kept: int
-    finishing: int  # Epochs on all rows that followed the one kept.
+    finishing: int = 0  # Epochs on all rows that followed the one kept.
 
     @classmethod
-    def of(cls, trained: Trained, finishing: int = 0) -> Self:
+    def of(cls, trained: Trained) -> Self:
         training, held_out = np.array(trained.losses).T
-        return cls(training, held_out, trained.epoch, finishing)
+        return cls(training, held_out, trained.epoch)
 
     def exhibit(self, loss: str, members: int = 1) -> Exhibit:
         title = f"{loss} by epoch" + f", network 1 of {members}" * (members > 1)

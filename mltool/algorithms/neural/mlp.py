@@ -9,6 +9,7 @@ from mltool.algorithms.neural.network import AnyLayer, Network
 from mltool.algorithms.neural.settings import DropoutRate, Layers, Units
 from mltool.algorithms.neural.supervised import NetworkLearner
 from mltool.core.algorithm import Tune
+from mltool.core.learner import Encoded
 from mltool.features.signals import Inputs
 
 SMALL_TABLE = 2500  # Rows below which several narrow networks do better than one wide one.
@@ -33,7 +34,8 @@ class MultilayerPerceptron(NetworkLearner, frozen=True):
     def usual_members(self, rows: int) -> int:
         return 5 if rows < SMALL_TABLE else 1
 
-    def hidden(self, x: Inputs, random: Random) -> Network:
+    def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
+        x = data.x
         numbers, units = x.numbers.shape[1], self.units or (64 if len(x) < SMALL_TABLE else 128)
         shape = (min(WAVE_INPUTS // max(numbers, 1), MOST_WAVES) if self.waves is None else self.waves, numbers)
         waves = np.array([random.normal(0, FREQUENCY, shape), random.uniform(-np.pi, np.pi, shape)], np.float32)

@@ -9,12 +9,29 @@ from msgspec.structs import replace
 
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.neural.batches import Batch
-from mltool.algorithms.neural.layers.dense import Activation, Dense, Dropout, Periodic, Scale
+from mltool.algorithms.neural.layers.convolution import Convolution, Flatten, Picture, Pooling
+from mltool.algorithms.neural.layers.dense import Activation, Centre, Dense, Dropout, Periodic, Scale
 from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted
+from mltool.algorithms.neural.layers.recurrent import Memory, Recurrent
+from mltool.algorithms.neural.machine import Inference
 from mltool.core.arrays import Array, blocks
 from mltool.features.points import Cloud
 
-AnyLayer: TypeAlias = Dense | Scale | Periodic | Activation | Dropout
+AnyLayer: TypeAlias = (
+    Dense
+    | Scale
+    | Centre
+    | Periodic
+    | Activation
+    | Dropout
+    | Picture
+    | Convolution
+    | Pooling
+    | Flatten
+    | Recurrent
+    | Memory
+    | Inference
+)
 BLOCK_CELLS, MOST_BLOCK_ROWS = 25_000, 512  # The signals of a block stay in cache.
 
 
@@ -67,8 +84,8 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
 
     def _passes(self, x: Array, random: "Random | None") -> list[Pass]:
         body = passes_through(self.body, x[: self.reads], random)
-        found = body[-1].outputs if body else x[: self.reads]
-        joined = found if len(x) == self.reads else np.concatenate([found, x[self.reads :]])
+        found = body[-1].outputs if body else x
+        joined = np.concatenate([found, x[self.reads :]]) if body and len(x) > self.reads else found
         return [
             *body,
             Pass(joined, lambda gradient: gradient[: len(found)]),

@@ -14,6 +14,7 @@ Layers: TypeAlias = Annotated[int, Meta(ge=1, le=16, description="Hidden layers"
 DropoutRate: TypeAlias = Annotated[
     float, Meta(ge=0, le=0.9, description="Share of units muted at each step"), Tune(0, 0.4)
 ]
+EarlyStopping: TypeAlias = Annotated[bool, Meta(description="Go back to the epoch that did best on held-out rows")]
 
 
 class Descending(Learner, frozen=True):

@@ -61,7 +61,7 @@ def refuse_mostly_unreadable(cells: Cells, oddities: list[Oddity], expected: str
 
 def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
     """For a column that has to be numbers or dates."""
-    typed = infer_ordered(cells, given) or (cells.is_usable and _padded_numbers(cells))
+    typed = infer_ordered(cells, given) or (cells.is_usable and padded_numbers(cells))
     if not typed:
         example, place = cells.example(Survey.of(cells).words)
         raise DataError(f"{place}: column {quoted(cells.name)} has text such as {quoted(example)}, but {purpose}")
@@ -69,7 +69,7 @@ def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
     return typed.column
 
 
-def _padded_numbers(cells: Cells) -> Typed | None:
+def padded_numbers(cells: Cells) -> Typed | None:
     """Digits with leading zeros are codes by default, but numbers where only numbers will do."""
     found = infer_numbers(cells, forced=True)
     return Typed(*found) if found and not found[2] else None

@@ -55,7 +55,7 @@ def evaluate_structure(
     run: Run,
 ) -> StructureEvaluation:
     if labels and model.task not in LABEL_METRICS:
-        raise UsageError("-t compares clusters or anomalies with labels, and this model gives coordinates")
+        raise UsageError("-t compares clusters or anomalies with labels, and this model gives neither")
     if positive is not None and not (labels and model.task == Task.ANOMALY):
         raise UsageError("--positive names the label of anomalies, so it needs such a model and -t COL")
     requirements.check_names([*model.learner.metrics, *(LABEL_METRICS[model.task] if labels else ()), "rows"])

@@ -65,6 +65,10 @@ class _Reservoir:
             self._parts = [self.sample()]
             self._cutoff = self._parts[0][0].max()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._parts
+
     def sample(self) -> tuple[Floats, ...]:
         """The keys, points and outputs."""
         keys, *others = map(np.concatenate, zip(*self._parts, strict=True))
@@ -80,7 +84,7 @@ class Survey:
         for batch in batches:
             outputs.append(batch.outputs)
             terms.append(batch.terms)
-            if batch.points is not None:
+            if batch.points is not None and task in (Task.CLUSTERING, Task.PROJECTION):
                 self._reservoir.add(batch.points, batch.outputs)
         self.outputs = np.concatenate(outputs)
         self._terms = {name: np.concatenate([found[name] for found in terms]) for name in terms[0]}
@@ -106,7 +110,7 @@ class Survey:
         )
 
     def _paired_terms(self) -> dict[str, Floats]:
-        if self._task == Task.ANOMALY:
+        if self._reservoir.is_empty:
             return {}
         _, points, outputs = self._reservoir.sample()
         if self._task == Task.CLUSTERING:

@@ -20,6 +20,7 @@ from mltool.models.profile import profile_of
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold
+from mltool.workflows.aims import limited
 from mltool.workflows.columns import Ignored
 from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation
 from mltool.workflows.requirements import Outcome, Requirements
@@ -29,7 +30,7 @@ from mltool.workflows.unsupervised.evaluate import survey_table
 from mltool.workflows.unsupervised.preparation import Unlabelled, prepare
 from mltool.workflows.unsupervised.survey import Measured, Survey, observe_all, pooled
 
-PAIRED_ROWS = {Task.CLUSTERING: 5000, Task.ANOMALY: 0, Task.PROJECTION: 1000}
+PAIRED_ROWS = {Task.CLUSTERING: 5000, Task.PROJECTION: 1000}
 PROJECTED_ROWS = 5000  # A projection's report needs no more, and placing every row could cost more than the fit.
 
 
@@ -65,13 +66,14 @@ class Discovery:
         _refuse_supervised_options(options)
         self._options, self._open_validation = options, validation
         self._learner = configured(load(options.algorithm, UnsupervisedLearner), options.algorithm, options.settings)
-        self._task = Task(*self._learner.tasks)
+        self._task = next(task for task in map(Task, self._learner.tasks) if not task.has_target)
         self._requirements = Requirements(options.require)
         self._requirements.check_names([*self._learner.metrics, "rows"])
         if options.cv is not None and (validation or options.cv < 2):
             raise UsageError("use --validation, or --cv with at least 2 folds, but not both")
 
     def run(self, table: Table, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
+        run = limited(run, self._options.time_limit)
         return self.learn(prepare(table, self._options.data.columns, self._learner.numbers_only, run), run)
 
     def learn(self, prepared: Unlabelled, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
@@ -81,7 +83,7 @@ class Discovery:
         folds, method, _ = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
         share = 1 / (1 + len(folds))
         profile = list(run.for_cells(len(dataset)).map(profile_of, dataset.columns))
-        fitted = fit(self._learner, dataset, run.child("final", share))
+        fitted = fit(self._learner, dataset, run.child("final", share).within(share))
         model = UnsupervisedModel(len(dataset), {}, schema, profile, fitted, self._task)
         held_out = None
         if validation:
@@ -97,7 +99,7 @@ class Discovery:
         return cheapest_estimate(dataset, run) if self._requirements else Scheme([], None)
 
     def _survey(self, model: UnsupervisedModel, dataset: Dataset, run: Run) -> Survey:
-        return Survey(self._task, observe_all(model, dataset, run), PAIRED_ROWS[self._task], run)
+        return Survey(self._task, observe_all(model, dataset, run), PAIRED_ROWS.get(self._task, 0), run)
 
     def _estimate(self, model: UnsupervisedModel, dataset: Dataset, folds: list[Fold], run: Run) -> Measured:
         """Each fold has its own clusters and axes, so it is measured alone."""

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted, affine, affine_gradient, sigmoid
-from mltool.core.arrays import Array
+from mltool.core.arrays import Array, Singles
 
 Function: TypeAlias = Literal["silu", "relu", "tanh", "sigmoid"]
 SCALE_PACE = 6  # The scales learn this much faster than other weights.
@@ -32,6 +32,16 @@ class Scale(Weighted, frozen=True):
         return Pass(
             x * factors, lambda gradient: gradient * factors, lambda gradient: SCALE_PACE * np.vecdot(gradient, x)
         )
+
+
+class Centre(Layer, frozen=True):
+    """Subtracts fixed means, and multiplies by a fixed factor."""
+
+    means: Singles
+    factor: float
+
+    def forward(self, x: Array, random: "Random | None") -> Pass:
+        return Pass((x - self.means[:, None]) * self.factor, lambda gradient: gradient * self.factor)
 
 
 class Periodic(Weighted, frozen=True):

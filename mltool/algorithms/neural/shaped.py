@@ -1,0 +1,66 @@
+"""What the networks that read a row's numbers as a picture or a sequence have in common."""
+
+import math
+import re
+from typing import Annotated, ClassVar
+
+from msgspec import Meta
+
+from mltool.algorithms.neural.layers.dense import Activation, Dense, Dropout
+from mltool.algorithms.neural.layers.layer import Random, drawn_weights
+from mltool.algorithms.neural.network import AnyLayer
+from mltool.algorithms.neural.supervised import NetworkLearner, Networks
+from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError, counted, listed, quoted
+from mltool.core.learner import Encoded
+from mltool.core.run import Run
+from mltool.features.signals import Inputs, Signals, cells_of
+
+
+class ShapedLearner(NetworkLearner, frozen=True):
+    """Columns that are not numbers join the network after the picture or the sequence has been read."""
+
+    keeps_places = True
+    usual_batch = 64
+    usual_rows = 200_000
+    forms: ClassVar[tuple[str, ...]]  # For each count of sizes in a shape. The last form ends with the channels.
+
+    shape: Annotated[str, Meta(description="How the numeric columns lie, such as 28x28; auto is one sequence")] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.shape != "auto" and not (self._given() and len(self._given()) <= len(self.forms)):
+            raise UsageError(f"shape must be {' or '.join(self.forms)}, such as 28x28, not {quoted(self.shape)}")
+
+    def _given(self) -> list[int]:
+        sizes = [size.strip() for size in re.split("[xX\u00d7*,]", self.shape)]
+        return list(map(int, sizes)) if all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes) else []
+
+    def sizes(self, dataset: Dataset) -> list[int]:
+        """The shape in its longest form."""
+        cells = [column.name for column in cells_of(dataset)]
+        sizes = self._given() or [len(cells)]
+        if math.prod(sizes) != len(cells):
+            span = f", from {quoted(cells[0])} to {quoted(cells[-1])}" if cells else ""
+            others = [column.name for column in dataset.columns if column.name not in set(cells)]
+            raise UsageError(
+                f"shape={self.shape} takes {counted(math.prod(sizes), 'numeric column')}, but the table has "
+                f"{len(cells):,}{span}. Change the shape, or use --ignore"
+                + (f" or --type: {listed(others, 3)} did not read as numbers." if others else ".")
+            )
+        sizes += [1] * (len(sizes) < len(self.forms))
+        return [1] * (len(self.forms) - len(sizes)) + sizes
+
+    def fit_view(self, dataset: Dataset) -> Signals:
+        """Only a shape says that the columns are of one kind, and may share a scale."""
+        return Signals.fit(dataset, self.sizes(dataset)[-1] if self._given() else 0)
+
+    def fit(self, data: Encoded[Inputs], run: Run) -> Networks:
+        if not cells_of(data.dataset):
+            run.listener.caution("there is no numeric column to read as a sequence, so only the last layers learn")
+        elif not self._given():
+            run.listener.note("The numeric columns were read as one sequence. -s shape=... changes that.")
+        return super().fit(data, run)
+
+
+def dense_block(units: int, inputs: int, dropout: float, random: Random) -> list[AnyLayer]:
+    return [Dense(drawn_weights(units, inputs, 2**0.5, random)), Activation("relu"), Dropout(dropout)]
