@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.harness import Bench, mltool, print_header, print_row, script
+from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, script
 from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.core.listener import Listener
 from mltool.core.run import Run
@@ -24,6 +25,18 @@ from mltool.workflows.drift.watch import DriftWatch
 from mltool.workflows.unsupervised.preparation import prepare
 
 READ = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
+TYPE = """
+import os, sys
+from mltool.core.listener import Listener
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.columns import ColumnOptions
+from mltool.workflows.start import start_run
+from mltool.workflows.unsupervised.preparation import prepare
+run = start_run(0, None, Listener())
+prepare(Table.open(sys.argv[1], ReadOptions(), run), ColumnOptions(), False, run)
+os._exit(0)
+"""
 TABLES = ["Telco-Customer-Churn.csv", "bank-additional-full.csv", "california-housing.csv", "house-prices-train.csv"]
 TABLES += ["bike-hour.csv", "winequality-white.csv", "concrete.csv", "titanic.csv"]
 RUNS = {50: 100, 50_000: 10}  # For each source and size of training table.
@@ -57,19 +70,26 @@ _SHARES = [("runs", "alarms"), ("changes", "found"), ("runs", "warnings"), ("cha
 
 
 def _speed(bench: Bench) -> None:
-    table = bench.synthetic(1_000_000)
-    bench.output(mltool("train", bench.synthetic(100_000), "-t", "y", "-a", "baseline", "-o", "profile.json"))
-    jobs = {
-        "reading with PyArrow": script(READ, table),
-        "`inspect`": mltool("inspect", table),
-        "`inspect -t`": mltool("inspect", table, "-t", "y"),
-        "`drift`": mltool("drift", "profile.json", table),
+    header, *rows = (ROOT / "sample_data/churn.csv").read_text().splitlines(keepends=True)
+    with (bench.work / "customers.csv").open("w") as file:  # Identifiers, dates, prices, categories and text.
+        file.writelines(chain([header], (f"{copy}{row}" for copy in range(1_000_000 // len(rows)) for row in rows)))
+    tables = {
+        "28 numbers": (bench.synthetic(1_000_000), bench.synthetic(100_000), "y"),
+        "9 mixed columns": ("customers.csv", ROOT / "sample_data/churn.csv", "churn"),
     }
-    runs = np.array([[bench.time(command) for command in jobs.values()] for _ in range(bench.rounds)])
-    medians = np.median(runs, axis=0)
-    print_header(["1M rows", "time", "times the reading", "peak MB"])
-    for job, (seconds, megabytes) in zip(jobs, medians, strict=True):
-        print_row([job, f"{seconds:.2f} s", f"{seconds / medians[0, 0]:.1f}x", f"{megabytes:.0f}"])
+    print_header(["1M rows", "job", "time", "times PyArrow's reading", "times mltool's reading", "peak MB"])
+    for name, (table, training, target) in tables.items():
+        bench.output(mltool("train", training, "-t", target, "-a", "baseline", "-o", "profile.json"))
+        jobs = {
+            "PyArrow's `read_csv`": script(READ, table),
+            "reading and typing, as `train` does": script(TYPE, table),
+            "`inspect -t`": mltool("inspect", table, "-t", target),
+            "`drift`": mltool("drift", "profile.json", table),
+        }
+        medians = np.median([[bench.time(command) for command in jobs.values()] for _ in range(bench.rounds)], axis=0)
+        for job, (seconds, megabytes) in zip(jobs, medians, strict=True):
+            ratios = [f"{seconds / reading:.1f}x" for reading in medians[:2, 0]]
+            print_row([name, job, f"{seconds:.2f} s", *ratios, f"{megabytes:.0f}"])
     print()
 
 

@@ -4,7 +4,7 @@ from mltool.core.errors import counted
 from mltool.render.assessment import draw_requirements
 from mltool.render.page import Page
 from mltool.render.text import Numeral, percent
-from mltool.workflows.drift.job import DriftResult
+from mltool.workflows.drift.job import ColumnDrift, DriftResult
 
 MOST_STEADY = 10
 
@@ -22,7 +22,7 @@ def draw_drift(page: Page, result: DriftResult) -> None:
         page.heading("Drifted")
         rows = [
             (
-                *(("", Numeral()) if index else (one.name, one.psi)),
+                *(("", Numeral()) if index else (one.name, _psi(one))),
                 change.part,
                 *map(percent, (change.training, change.now)),
             )
@@ -34,9 +34,16 @@ def draw_drift(page: Page, result: DriftResult) -> None:
         page.heading("Steady")
         page.table(
             ["column", "kind", "psi", "gaps in training", "gaps now", "unseen"],
-            [(one.name, one.kind, one.psi, *map(percent, (one.training_gaps, one.gaps, one.unseen))) for one in steady],
+            [
+                (one.name, one.kind, _psi(one), *map(percent, (one.training_gaps, one.gaps, one.unseen)))
+                for one in steady
+            ],
             MOST_STEADY,
         )
     if result.skipped:
         page.line()
         page.line(f"Skipped: {', '.join(f'{one.name} ({one.reason})' for one in result.skipped)}.", "dim")
+
+
+def _psi(column: ColumnDrift) -> Numeral:
+    return Numeral(f"{column.psi:.3f}")

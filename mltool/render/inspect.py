@@ -64,12 +64,13 @@ def _commonest(column: ColumnSummary, rows: int) -> str:
 def _draw_findings(page: Page, findings: list[Finding]) -> None:
     page.heading("Findings, worst first" if findings else "No findings")
     totals, shown, rows = Counter(one.kind for one in findings), Counter[str](), []
+    most = MOST_COLUMNS if page.has_plots else MOST_OF_A_KIND
     for one in findings:
         shown[one.kind] += 1
-        if shown[one.kind] <= MOST_OF_A_KIND or totals[one.kind] == MOST_OF_A_KIND + 1:
+        if shown[one.kind] <= most or totals[one.kind] == most + 1:
             rows.append((one.kind, one.column or "", one.message))
-        elif shown[one.kind] == MOST_OF_A_KIND + 1:
-            rows.append((one.kind, "", f"and {totals[one.kind] - MOST_OF_A_KIND:,} more columns; --json has them"))
+        elif shown[one.kind] == most + 1:
+            rows.append((one.kind, "", f"and {totals[one.kind] - most:,} more columns; --json has them"))
     if rows:
         page.table(["kind", "column", "what"], rows)
 
@@ -91,7 +92,7 @@ def _draw_target(page: Page, target: TargetSummary, columns: list[ColumnSummary]
             30,
         )
         page.line()
-    if gains := leading_gains(columns):
+    if (gains := leading_gains(columns)) and not page.has_plots:
         drawn = zip(gains, bars(page, [gain for _, gain in gains]), strict=True)
         page.line(f"Each column's information gain, of the target's {target.entropy:.3f} bits:")
         page.table(

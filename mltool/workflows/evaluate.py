@@ -15,7 +15,7 @@ from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.metrics import METRICS
 from mltool.workflows.answers import read_answers
-from mltool.workflows.assessment import Assessment, assess
+from mltool.workflows.assessment import Assessment, assess, headline
 from mltool.workflows.curves import Curves, curves_of
 from mltool.workflows.promotion import Comparison, Contest, Promotion, Rivals
 from mltool.workflows.requirements import Outcome, Requirements
@@ -66,7 +66,7 @@ def evaluate(
     answers.warn_if_seen(run)
     assessment = assess(target, answers.y, answers.predictions, run, threshold, answers.new_labels)
     outcomes = judge(options.requirements, assessment, target, run)
-    metric = (options.metric or assessment.headline[0]).lower()
+    metric = (options.metric or headline(target)[0]).lower()
     comparison = promotion = diagnostics = None
     if contest:
         comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)

@@ -88,6 +88,10 @@ class Contest:
                 self._target, model.target, self._old_answers(path, open_table, answers, run), threshold
             )
             found[path] = _compare(self._target, path, new, old, metric, len(answers.y), run)
+            if found[path].gain is None:
+                run.listener.caution(
+                    f"{metric} is undefined on these rows, so they cannot rank the new model and {path}"
+                )
         shown, live = next(iter(found.values()), None), self._rivals.live
         if shown and self._rivals.require_better:
             figures = {f"the gain in {metric}": shown.gain}

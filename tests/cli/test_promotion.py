@@ -69,6 +69,7 @@ def test_promotion(mltool, models):
     assert night("good.json", "--require", "auc>0.99", code=4) == (False, "poor")
     assert night("good.json", "--require", "auc>0.7") == (True, "good")
     assert night("poor.json") == (False, "good")
+    assert night("poor.json", "--where", "churn == 'no'") == (False, "good")  # One class cannot rank them.
     assert night("good.json") == (True, "good")
     assert night("good.json", "--require-better", code=4) == (False, "good")
 

@@ -29,7 +29,7 @@ _STYLE = {
     "axes.edgecolor": "#9aa5b1",
     "axes.formatter.limits": (-4, 7),
 }
-_LEGEND = {"fontsize": 8, "frameon": False, "markerscale": 1.6, "handletextpad": 0.1, "columnspacing": 0.8}
+_LEGEND = {"fontsize": 8, "frameon": False, "markerscale": 1.6, "handletextpad": 0.4, "columnspacing": 0.8}
 
 
 class Plot(NamedTuple):
@@ -128,7 +128,7 @@ def heatmap(shades: Array, rows: Sequence[str], columns: Sequence[str], counts: 
         axes.set_yticks(np.arange(len(rows)) + 0.5, [_label(name, 14) for name in rows], size=size)
         axes.invert_yaxis()
         if max(shades.shape) > MOST_NUMBERED:
-            axes.figure.colorbar(mesh).solids.set_rasterized(False)
+            axes.figure.colorbar(mesh)
             return
         for (row, column), shade in np.ndenumerate(shades):
             text = f"{shade:z.2f}" if counts is None else f"{counts[row, column]:,}"

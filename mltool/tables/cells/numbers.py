@@ -89,11 +89,10 @@ def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
                 return None
             texts = arrow.replaced(texts, ",", ".", regex=False)
         if (found := _cast(texts)) is None:
-            texts = arrow.trimmed(texts)
-            if any(
-                cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in texts[:4].to_pylist()
-            ):
+            first = arrow.trimmed(texts[:4]).to_pylist()
+            if any(cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in first):
                 return None
+            texts = arrow.trimmed(texts)
             texts = arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), NUMBER_GAPS))
             if (found := _cast(texts)) is None:
                 return None

@@ -53,6 +53,8 @@ def drift(
     skipped = unwatched(model) | dict.fromkeys((_feature(model, name) for name in ignore), "--ignore")
     if not (names := [name for name in model.schema.features if name not in skipped]):
         raise DataError("the model has no column to check: dates, identifiers and ignored columns are skipped")
+    if any(profile.quantiles is not None and profile.stretches is None for profile in model.profile):
+        run.listener.caution("this model stores too little of its numbers to check more than their gaps. Retrain it.")
     rows, tallies = _count(model, names, table, run)
     if not rows:
         raise DataError(f"{table.label} has no rows")

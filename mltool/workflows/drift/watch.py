@@ -4,12 +4,12 @@ from threading import Lock
 
 import numpy as np
 
-from mltool.core.arrays import spread_sample
+from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import listed
 from mltool.core.listener import Listener
 from mltool.features.roles import names_repeating_things
-from mltool.models.profile import gaps_of
+from mltool.models.profile import QUANTILES, gaps_of
 from mltool.models.trained import TrainedModel
 
 FEWEST_ROWS = 30
@@ -18,8 +18,16 @@ FACTOR = 3  # A value is far off if it is this many times the training median, a
 MARGIN = 0.02  # Or if it is beyond the training range by this share of its size, which next year's date is not.
 
 
+def _limits(quantiles: Floats) -> tuple[Floats, Floats]:
+    """The usual ones and the utmost, each as a low and a high for every column."""
+    least, low, middle, high, most = quantiles.T[[0, 1, QUANTILES // 2, -2, -1], :, None]
+    utmost = np.array([least - MARGIN * np.abs(least), most + MARGIN * np.abs(most)])
+    near = np.array([low, high, middle / FACTOR, middle * FACTOR])
+    return np.clip([near.min(axis=0), near.max(axis=0)], *utmost), utmost
+
+
 class DriftWatch:
-    """Today's rows are often one region or one day, so only what no such slice would explain gets a warning."""
+    """Today's rows are often one region or one day, so a mere change of mix must not get a warning."""
 
     def __init__(self, model: TrainedModel) -> None:
         kinds, profiles = list(model.schema.kinds().items()), model.profile if model.rows >= FEWEST_ROWS else []
@@ -34,13 +42,7 @@ class DriftWatch:
         gaps = {index: one.gaps / model.rows for index, one in enumerate(profiles) if 0 < one.gaps < model.rows / 3}
         self._names, self._numbers, self._gappy = model.schema.features, list(quantiles), list(gaps)
         self._usual_gaps = np.array(list(gaps.values()))
-        least, low, middle, high, most = np.reshape(list(quantiles.values()), (-1, 21)).T[[0, 1, 10, -2, -1], :, None]
-        self._range = least - MARGIN * np.abs(least), most + MARGIN * np.abs(most)
-        near = np.sort([middle / FACTOR, middle * FACTOR], axis=0)
-        self._usual = (
-            np.maximum(self._range[0], np.minimum(low, near[0])),
-            np.minimum(self._range[1], np.maximum(high, near[1])),
-        )
+        self._usual, self._range = _limits(np.reshape(list(quantiles.values()), (-1, QUANTILES + 1)))
         self._lock, self._rows = Lock(), 0
         self._far, self._known, self._gaps = (np.zeros(len(one), np.int64) for one in (quantiles, quantiles, gaps))
 
