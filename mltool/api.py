@@ -19,6 +19,7 @@ from mltool.core.run import Run
 from mltool.features.target import TargetOptions
 from mltool.models.file import ModelFile
 from mltool.models.policy import PolicyModel
+from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.render.dispatch import evaluation_report, inspection_report, training_report
@@ -45,6 +46,7 @@ from mltool.workflows.promotion import Rivals
 from mltool.workflows.requirements import Requirements, enforce
 from mltool.workflows.row_prediction import RowPrediction
 from mltool.workflows.scoring import load_trained
+from mltool.workflows.several_predictions import SeveralPredictions
 from mltool.workflows.start import start_run
 from mltool.workflows.thresholds import threshold_rule
 from mltool.workflows.train import TrainOptions
@@ -62,12 +64,12 @@ class MltoolWarning(UserWarning):
 class Model:
     """A trained model. `report` is what `train --json` prints, and is empty in a loaded model."""
 
-    def __init__(self, model: SupervisedModel | UnsupervisedModel, report: dict[str, Any]) -> None:
+    def __init__(self, model: SupervisedModel | UnsupervisedModel | SeveralTargets, report: dict[str, Any]) -> None:
         self._model, self.report = model, report
 
     @property
-    def metrics(self) -> dict[str, float | None]:
-        """From held-out rows; empty if training held none out."""
+    def metrics(self) -> dict[str, Any]:
+        """From held-out rows; empty if training held none out. Several targets have a dictionary each."""
         return dict(self._model.metrics)
 
     def predict(
@@ -89,8 +91,11 @@ class Model:
         _expect("explain", explain, Integral | None, "a whole number of reasons")
         options = PredictOptions(kept, "prediction", probabilities, _threshold(threshold), extras, interval, explain)
         with _running(seed, threads) as run:
-            prediction = RowPrediction(
-                self._model, _table(data, ReadOptions(), run, self._model.schema.file), options, run
+            model, table = self._model, _table(data, ReadOptions(), run, self._model.schema.file)
+            prediction = (
+                SeveralPredictions(model, table, options)
+                if isinstance(model, SeveralTargets)
+                else RowPrediction(model, table, options, run)
             )
             frame = _frame(prediction, data, run)
         if prediction.meaning:
@@ -136,7 +141,7 @@ class Model:
         """What `mltool explain --json` prints."""
         _expect("top", top, Integral | None, "a whole number of columns")
         if not isinstance(self._model, SupervisedModel):
-            raise UsageError("explain needs a model that was trained with a target")
+            raise UsageError("explain needs a model that was trained with one target")
         with _running(seed, threads) as run:
             table = None if data is None else _table(data, ReadOptions(), run, self._model.schema.file)
             return plain_report(explanation_json(explain(self._model, table, _names(features), top, run)), run.listener)
@@ -175,7 +180,7 @@ def inspect(
 
 def train(
     data: Data,
-    target: str | None = None,
+    target: str | list[str] | None = None,
     algorithm: str = "auto",
     *,
     settings: Mapping[str, object] | None = None,
@@ -207,11 +212,12 @@ def train(
     _expect("settings", settings, Mapping | None, "a dictionary, such as {'trees': 100}")
     _expect("cv", cv, Integral | None, "a whole number")
     _expect("repeats", repeats, Integral, "a whole number")
-    target, id, weight = _column("target", target), _column("id", id), _column("weight", weight)
+    first, *more_targets = _names(target if isinstance(target, list) else _column("target", target)) or [""]
+    id, weight = _column("id", id), _column("weight", weight)
     group, time = _column("group", group), _column("time", time)
     target_options = TargetOptions(Task(task) if task else None, _text(positive), log_target)
     columns = ColumnOptions(_names(features), _names(ignore), id, _texts("derive", derive, "{'ratio': 'a/b'}"))
-    data_options = DataOptions(target or "", target_options, columns, weight, bool(class_weight), group, time)
+    data_options = DataOptions(first, target_options, columns, weight, bool(class_weight), group, time, more_targets)
     _expect("cost", cost, Mapping | None, "a dictionary, such as {'fn': 50, 'fp': 1}")
     rule = threshold_rule(_text(threshold), {str(name): str(value) for name, value in (cost or {}).items()})
     options = TrainOptions(data_options, algorithm, settings or {}, cv, repeats, _names(require), threshold=rule)

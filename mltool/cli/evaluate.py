@@ -56,6 +56,7 @@ def evaluate(
     mltool evaluate clusters.json penguins.csv -t species
     """
     from mltool.models.file import ModelFile
+    from mltool.models.several import SeveralTargets
     from mltool.render.dispatch import evaluation_report
     from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.files import identities
@@ -80,7 +81,8 @@ def evaluate(
         raise UsageError("--promote must name a file")
     format_for(curve or "-")
 
-    result = evaluation_of(load_trained(file), opener(data, reading, run, once=not (rivals or html)), options, run)
+    once = not (rivals or html or file.kind == SeveralTargets.kind)
+    result = evaluation_of(load_trained(file), opener(data, reading, run, once), options, run)
     report = evaluation_report(result)
     if isinstance(result, EvaluateResult):
         if curve_output:

@@ -101,7 +101,7 @@ def train(
     from mltool.workflows.dispatch import training_for
     from mltool.workflows.preparation import DataOptions
     from mltool.workflows.requirements import enforce
-    from mltool.workflows.scoring import open_for
+    from mltool.workflows.scoring import opener
     from mltool.workflows.thresholds import threshold_rule
     from mltool.workflows.train import TrainOptions
 
@@ -128,9 +128,7 @@ def train(
         threshold=threshold_rule(threshold, pairs(names(cost), "--cost", "fn=N,fp=N")),
         is_kept=output is not None,
     )
-    training = training_for(
-        options, None if validation is None else lambda schema: open_for(schema, validation, reading, run)
-    )
+    training = training_for(options, None if validation is None else opener(validation, reading, run, once=False))
     table = Table.open(data, reading, run)
     destination = None if output is None else Output(output, [*table.files, *identities(validation)])
     with terminal.progress("Training"):

@@ -1,6 +1,6 @@
 """What `train` saves: a fitted learner, with all that it takes to apply it to a raw table."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Struct
@@ -40,22 +40,27 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
     def extras(self, columns: list[Column], rows: int) -> dict[str, Floats]:
         return self.fitted.extras(Dataset.unlabelled(columns, rows))
 
-    def save(self, output: Output) -> None:
+    def content(self) -> dict[str, Any]:
         content = to_plain(self)
         fitted = content.pop("fitted")
-        write_model(
-            self.kind, {"algorithm": fitted["algorithm"], "settings": fitted["settings"], **content, **fitted}, output
-        )
+        return {"algorithm": fitted["algorithm"], "settings": fitted["settings"], **content, **fitted}
+
+    def save(self, output: Output) -> None:
+        write_model(self.kind, self.content(), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> Self:
         if file.kind != cls.kind:
             raise DataError(f"{file.path} is a model of the kind {file.kind}, which this command cannot use")
         with file.checking():
-            content = dict(file.content)
-            content["fitted"] = {key: content.pop(key) for key in _FITTED_KEYS}
-            model: Self = from_plain(content, cls)
-            model._try_out()
+            return cls.from_content(file.content)
+
+    @classmethod
+    def from_content(cls, stored: dict[str, Any]) -> Self:
+        content = dict(stored)
+        content["fitted"] = {key: content.pop(key) for key in _FITTED_KEYS}
+        model: Self = from_plain(content, cls)
+        model._try_out()
         return model
 
     def blank_row(self) -> list[Column]:

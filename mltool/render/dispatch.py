@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from mltool.core.dataset import Task
 from mltool.render.page import Page
+from mltool.workflows.requirements import SeveralResults
 
 if TYPE_CHECKING:
     from mltool.workflows.evaluate import EvaluateResult
@@ -23,7 +24,13 @@ class Report(NamedTuple):
     content: Callable[[], dict[str, Any]]
 
 
-def training_report(result: "TrainResult | DiscoveryResult", saved: str | None) -> Report:
+def training_report(result: "TrainResult | DiscoveryResult | SeveralResults", saved: str | None) -> Report:
+    if isinstance(result, SeveralResults):
+        # Whether the model was saved depends on the other targets' requirements too.
+        failed = [outcome for outcome in result.requirements if not outcome.met]
+        shown = [replace(one, requirements=failed) for one in result.targets] if failed else result.targets
+        drawn, plain = ([training_report(one, saved) for one in each] for each in (shown, result.targets))
+        return Report(_joined(drawn).draw, _joined(plain).content)
     if Task(result.task).has_target:
         from mltool.render.train import draw_training, training_json
 
@@ -33,9 +40,11 @@ def training_report(result: "TrainResult | DiscoveryResult", saved: str | None) 
     return _report(draw_discovery, discovery_json, result, saved)
 
 
-def evaluation_report(result: "EvaluateResult | StructureEvaluation") -> Report:
+def evaluation_report(result: "EvaluateResult | StructureEvaluation | SeveralResults") -> Report:
     from mltool.render.assessment import draw_evaluation, evaluation_json
 
+    if isinstance(result, SeveralResults):
+        return _joined(list(map(evaluation_report, result.targets)))
     if Task(result.task).has_target:
         return _report(draw_evaluation, evaluation_json, result)
     from mltool.render.structure import draw_structure_evaluation
@@ -51,6 +60,14 @@ def inspection_report(result: "TableInspection | ModelInspection") -> Report:
     from mltool.render.inspect import draw_inspection, inspection_json
 
     return _report(draw_inspection, inspection_json, result)
+
+
+def _joined(reports: list[Report]) -> Report:
+    def draw(page: Page) -> None:
+        for report in reports:
+            report.draw(page)
+
+    return Report(draw, lambda: {"targets": [report.content() for report in reports]})
 
 
 def _report(draw: Callable[..., None], content: Callable[..., dict[str, Any]], *about: object) -> Report:

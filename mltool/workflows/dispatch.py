@@ -13,18 +13,23 @@ from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.core.unsupervised import UnsupervisedLearner
 from mltool.features.schema import Schema
+from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.table import Table
 from mltool.workflows.evaluate import EvaluateOptions, EvaluateResult, evaluate
 
 if TYPE_CHECKING:
+    from mltool.workflows.requirements import SeveralResults
+    from mltool.workflows.several_targets import TrainingOfEach
     from mltool.workflows.train import Training, TrainOptions
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import Discovery
 
 
-def training_for(options: "TrainOptions", validation: Callable[[Schema], Table] | None) -> "Training | Discovery":
+def training_for(
+    options: "TrainOptions", validation: Callable[[Schema], Table] | None
+) -> "Training | TrainingOfEach | Discovery":
     """An empty target means that none was named."""
     learner = load(options.algorithm, Learner)
     columns = replace(options.data.columns, keep_places=learner.keeps_places)
@@ -36,17 +41,25 @@ def training_for(options: "TrainOptions", validation: Callable[[Schema], Table] 
         return Discovery(options, validation)
     if not options.data.target:
         raise UsageError("name the column to predict with -t COL, or choose an algorithm that needs none: -a kmeans")
+    if "," in options.data.target or options.data.more_targets:
+        from mltool.workflows.several_targets import TrainingOfEach
+
+        return TrainingOfEach(options, validation)
     from mltool.workflows.train import Training
 
     return Training(options, validation)
 
 
 def evaluation_of(
-    model: SupervisedModel | UnsupervisedModel,
+    model: SupervisedModel | UnsupervisedModel | SeveralTargets,
     open_table: Callable[[Schema], Table],
     options: EvaluateOptions,
     run: Run,
-) -> "EvaluateResult | StructureEvaluation":
+) -> "EvaluateResult | StructureEvaluation | SeveralResults":
+    if isinstance(model, SeveralTargets):
+        from mltool.workflows.several_targets import evaluate_each
+
+        return evaluate_each(model, open_table, options, run)
     if isinstance(model, UnsupervisedModel):
         from mltool.workflows.unsupervised.evaluate import evaluate_structure
 

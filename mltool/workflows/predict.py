@@ -21,6 +21,7 @@ PREDICTORS = {
     "supervised": "row_prediction",
     "policy": "policy.prediction",
     "rules": "recommendation",
+    "several-targets": "several_predictions",
     "unsupervised": "row_prediction",
 }  # fmt: skip
 

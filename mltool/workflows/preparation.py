@@ -30,6 +30,7 @@ class DataOptions(Struct, frozen=True):
     balance_classes: bool = False
     group: str | None = None
     time: str | None = None
+    more_targets: list[str] = []
 
 
 class Prepared(NamedTuple):

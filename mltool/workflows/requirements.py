@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.errors import RequirementError, UsageError, quoted, suggestion
 from mltool.core.expressions import Expression, condition
@@ -13,6 +15,19 @@ class Outcome(Struct, frozen=True):
     expression: str
     met: bool
     values: dict[str, float | None]
+
+
+class SeveralResults(Struct, frozen=True):
+    targets: list[Any]  # What `train` or `evaluate` found for each.
+
+    @property
+    def requirements(self) -> list[Outcome]:
+        """Every target must meet each one."""
+        return [
+            replace(outcome, expression=f"{outcome.expression} for {quoted(result.target)}")
+            for result in self.targets
+            for outcome in result.requirements
+        ]
 
 
 class Requirements:

@@ -25,7 +25,7 @@ from mltool.tables.table import Table
 from mltool.validation.conformal import Residuals
 from mltool.workflows.drift.watch import DriftWatch
 from mltool.workflows.predict import Prediction, PredictOptions
-from mltool.workflows.scoring import load_trained, open_for, score_batches
+from mltool.workflows.scoring import load_single, open_for, score_batches
 
 
 def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
@@ -51,7 +51,7 @@ class _Outputs(NamedTuple):
     spell: Callable[[Floats, bool], Iterable[arrow.Values]]
 
 
-def _answers(model: SupervisedModel, options: PredictOptions) -> _Outputs:
+def answer_columns(model: SupervisedModel, options: PredictOptions) -> _Outputs:
     target = model.target
     target.check_threshold(options.threshold)
     if options.probabilities and not target.labels:
@@ -119,7 +119,9 @@ class RowPrediction:
     def __init__(
         self, model: SupervisedModel | UnsupervisedModel, table: Table, options: PredictOptions, run: Run
     ) -> None:
-        self._outputs = _answers(model, options) if isinstance(model, SupervisedModel) else _findings(model, options)
+        self._outputs = (
+            answer_columns(model, options) if isinstance(model, SupervisedModel) else _findings(model, options)
+        )
         self._table, self._kept = table, kept_columns(table, options.keep, model.schema.identifier)
         self._extras = _extra_names(model) if options.extras else []
         self._reasons = None
@@ -155,5 +157,5 @@ class RowPrediction:
 
 
 def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    model = load_trained(file)
+    model = load_single(file)
     return RowPrediction(model, open_for(model.schema, data, reading, run), options, run)

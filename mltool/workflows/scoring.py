@@ -13,6 +13,7 @@ from mltool.core.run import Run
 from mltool.features.schema import Schema, SchemaReader
 from mltool.models.file import ModelFile
 from mltool.models.profile import gaps_of
+from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.trained import TrainedModel
 from mltool.models.unsupervised import UnsupervisedModel
@@ -35,7 +36,11 @@ def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[S
     return lambda schema: Table.of_files(files(), replace(options, like=schema.file), run)
 
 
-def load_trained(file: ModelFile) -> SupervisedModel | UnsupervisedModel:
+def load_trained(file: ModelFile) -> SupervisedModel | UnsupervisedModel | SeveralTargets:
+    return SeveralTargets.load(file) if file.kind == SeveralTargets.kind else load_single(file)
+
+
+def load_single(file: ModelFile) -> SupervisedModel | UnsupervisedModel:
     return UnsupervisedModel.load(file) if file.kind == UnsupervisedModel.kind else SupervisedModel.load(file)
 
 

@@ -11,6 +11,7 @@ from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.features.roles import IDENTIFIER, names_repeating_things
 from mltool.features.schema import SchemaReader
+from mltool.models.several import SeveralTargets
 from mltool.models.trained import TrainedModel
 from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import CategorySpec
@@ -47,8 +48,9 @@ class DriftResult(Struct, frozen=True):
 
 
 def drift(
-    model: TrainedModel, table: Table, requirements: Requirements, ignore: Sequence[str], run: Run
+    model: TrainedModel | SeveralTargets, table: Table, requirements: Requirements, ignore: Sequence[str], run: Run
 ) -> DriftResult:
+    model = model.models[0] if isinstance(model, SeveralTargets) else model
     requirements.check_names(FIGURES)
     skipped = unwatched(model) | dict.fromkeys((_feature(model, name) for name in ignore), "--ignore")
     if not (names := [name for name in model.schema.features if name not in skipped]):

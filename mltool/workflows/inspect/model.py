@@ -15,6 +15,7 @@ from mltool.models.file import ModelFile
 from mltool.models.policy import PolicyModel
 from mltool.models.profile import ColumnProfile
 from mltool.models.rules import RulesModel
+from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.trained import TrainedModel
 from mltool.models.unsupervised import UnsupervisedModel
@@ -127,7 +128,17 @@ def _trained(model: TrainedModel, found: ModelInspection, details: dict[str, obj
 
 
 def _supervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
-    model = SupervisedModel.load(file)
+    return _with_target(SupervisedModel.load(file), found)
+
+
+def _several_targets(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    each = [_with_target(model, found) for model in SeveralTargets.load(file).models]
+    metrics = {f"{name} of {one.target}": value for one in each for name, value in one.metrics.items()}
+    exhibits = [replace(shown, title=f"{shown.title}, for {one.target}") for one in each for shown in one.exhibits]
+    return replace(each[0], target=",".join(str(one.target) for one in each), metrics=metrics, exhibits=exhibits)
+
+
+def _with_target(model: SupervisedModel, found: ModelInspection) -> ModelInspection:
     target = model.target
     details = {"threshold": target.threshold, "transform": target.transform, "relabel": target.relabel or None}
     found = _trained(model, found, {**details, "interval_rows": model.residuals and model.residuals.rows})
@@ -166,6 +177,7 @@ def _checkpoint(file: ModelFile, found: ModelInspection) -> ModelInspection:
 
 _KINDS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
     "supervised": _supervised,
+    "several-targets": _several_targets,
     "unsupervised": _unsupervised,
     "rules": _rules,
     "policy": _policy,

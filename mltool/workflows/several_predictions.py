@@ -1,0 +1,63 @@
+"""What `predict` makes of a model with several targets: the usual columns for each, from one reading."""
+
+from collections.abc import Callable, Iterator
+
+from mltool.core.dataset import Column
+from mltool.core.errors import UsageError
+from mltool.core.parallel import Result
+from mltool.core.run import Run
+from mltool.features.schema import SchemaReader
+from mltool.models.file import ModelFile
+from mltool.models.several import SeveralTargets
+from mltool.models.supervised import SupervisedModel
+from mltool.tables import arrow
+from mltool.tables.batch import Batch
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.drift.watch import DriftWatch
+from mltool.workflows.predict import Prediction, PredictOptions
+from mltool.workflows.row_prediction import answer_columns, kept_columns, without_twins
+from mltool.workflows.scoring import open_for, read_batches
+
+
+class SeveralPredictions:
+    meaning = None
+
+    def __init__(self, several: SeveralTargets, table: Table, options: PredictOptions) -> None:
+        if options.extras or options.explain is not None:
+            raise UsageError("--explain and --extras need a model with one target")
+        self._models, self._table = several.models, table
+        self._answers = [answer_columns(model, options) for model in self._models]
+        self._kept = kept_columns(table, options.keep, several.schema.identifier)
+        own = zip(self._models, self._answers, strict=True)
+        names = [f"{name}_{model.target.name}" for model, answers in own for name in answers.names]
+        self.names, self.files = without_twins([*self._kept, *names]), table.files
+
+    def batches(
+        self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
+    ) -> Iterator[tuple[int, Result]]:
+        first, watch = self._models[0], DriftWatch(self._models[0])
+        readers = [
+            None if _reading(one) == _reading(first) else SchemaReader(one.schema, self._table) for one in self._models
+        ]
+
+        def outputs(batch: Batch, features: list[Column]) -> tuple[int, Result]:
+            watch.look(features, len(batch))
+            columns = [batch.columns[name] for name in self._kept]
+            for model, reader, answers in zip(self._models, readers, self._answers, strict=True):
+                own = reader.read(batch)[0] if reader else features
+                columns += answers.spell(model.predict(own, len(batch)), typed)
+            return len(batch), finish(dict(zip(self.names, columns, strict=True)))
+
+        # A column that is a number to the first model may be a category to another.
+        yield from read_batches(first, self._table, outputs, run, self._table.names if any(readers) else self._kept)
+        watch.report(run.listener)
+
+
+def _reading(model: SupervisedModel) -> object:
+    return model.schema.columns, model.schema.features
+
+
+def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
+    several = SeveralTargets.load(file)
+    return SeveralPredictions(several, open_for(several.schema, data, reading, run), options)
