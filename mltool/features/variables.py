@@ -11,6 +11,7 @@ from mltool.features.binning import MAX_BINS
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import renumbering
 from mltool.kernels.binning import assign_bins
+from mltool.tables.cells.dates import spelled_day
 
 SAMPLE_ROWS = 20_000
 
@@ -105,7 +106,7 @@ class Ranges(Variable, frozen=True):
 
     def traits(self, column: Numbers) -> list[str]:
         def trait(index: int) -> str:
-            low, high = spelled(self.lows[index], column), spelled(self.highs[index], column)
+            low, high = _spelled(self.lows[index], column), _spelled(self.highs[index], column)
             if low == high:
                 return f"={low}"
             return f" <= {high}" if index == 0 else f" >= {low}" if index == self.size - 1 else f" {low} to {high}"
@@ -113,9 +114,9 @@ class Ranges(Variable, frozen=True):
         return [column.name + trait(index) for index in range(self.size)]
 
 
-def spelled(value: float, column: Numbers) -> str:
+def _spelled(value: float, column: Numbers) -> str:
     if isinstance(column, Dates):
-        return str(np.datetime64(round(value * 1440), "m")).removesuffix("T00:00").replace("T", " ")
+        return spelled_day(value, with_time=not value.is_integer())
     return f"{value:.15g}" if abs(value) >= 1e5 and value.is_integer() else f"{value:.7g}"
 
 

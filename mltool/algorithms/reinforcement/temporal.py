@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from mltool.algorithms.reinforcement.agent import MOST_UPDATES, Agent, Learned
 from mltool.algorithms.reinforcement.world import World
-from mltool.core.arrays import blocks
+from mltool.core.arrays import Floats, blocks
 from mltool.core.run import Run
 from mltool.kernels.rewards import practise
 
@@ -32,7 +32,7 @@ class TemporalDifference(Agent, frozen=True):
     ) = None
 
     def learn(self, world: World, run: Run) -> Learned:
-        """The rate is halved whenever a round undoes the last, as then the values only jitter (Kesten, 1958)."""
+        """The rate is halved whenever the values stop moving one way and only jitter (Kesten, 1958)."""
         totals, start_totals = (np.append(0, np.cumsum(chances)) for chances in (world.chances, world.starts))
         arrays = (world.first_choices, world.first_outcomes, world.successors, totals, world.rewards)
         values, dice, steps = np.zeros(len(world.actions)), np.array([run.seed, 0]), _longest_episode(world)
@@ -50,10 +50,17 @@ class TemporalDifference(Agent, frozen=True):
                 if run.is_late:
                     return Learned(values, returns[:played], False)
             earlier, change = change, values - before
-            if earlier is not None and (earlier @ change <= 0 or np.abs(change).max() <= world.tolerance):
+            if earlier is not None and not _goes_on(earlier, change, world.tolerance):
                 halvings += 1
                 run.advance(0.5 ** (HALVINGS + 1 - halvings) * (halvings <= HALVINGS))
         return Learned(values, returns[:played], halvings >= HALVINGS or not np.any(values != before))
+
+
+def _goes_on(earlier: Floats, change: Floats, tolerance: float) -> bool:
+    """Whether two changes point much the same way."""
+    return bool(
+        np.abs(change).max() > tolerance and earlier @ change > np.linalg.norm(earlier) * np.linalg.norm(change) / 2
+    )
 
 
 def _longest_episode(world: World) -> int:

@@ -26,7 +26,7 @@ from mltool.workflows.policy.problem import Problem
 from mltool.workflows.policy.transitions import LogColumns
 
 LOG_DISCOUNT = 0.95
-MOST_CELLS_TO_PLAY = 2500  # Past this, learning by trial takes more than a moment.
+MOST_CELLS_TO_PLAY = 1000  # Past this, learning by trial takes more than a moment.
 CURVE_POINTS = 100
 
 
