@@ -15,7 +15,7 @@ from mltool.features.standardized import Standardized, _parts
 SOFT_LIMIT = 3.0
 MOST_LEVELS, MOST_WORDS = 256, 1000
 SUMMARY_ROWS = 20_000
-BLOCK_ROWS = 4096
+BLOCK_CELLS, FEWEST_BLOCK_ROWS = 1 << 16, 512
 
 
 class Inputs(Struct, frozen=True):
@@ -74,7 +74,7 @@ class Signals(View, frozen=True):
     def encode(self, dataset: Dataset) -> Inputs:
         design = self.columns.encode(_cells_first(dataset))
         numbers = np.empty((len(dataset), len(design.unscaled)), np.float32)
-        for rows in blocks(len(dataset), BLOCK_ROWS):
+        for rows in blocks(len(dataset), max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(numbers.shape[1], 1))):
             with np.errstate(over="ignore"):
                 numbers[rows] = self._bounded(design.block(rows).numbers.clip(-1e9, 1e9).astype(np.float32)).T
         return Inputs(numbers, design.indicators)

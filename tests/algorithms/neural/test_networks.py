@@ -1,0 +1,217 @@
+"""Each network against an independent answer, and the training loop that they share."""
+
+import itertools
+import time
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from sklearn.neural_network import MLPRegressor
+
+from mltool.algorithms.fitting import fit
+from mltool.algorithms.neural import training
+from mltool.algorithms.neural.batches import Shuffled
+from mltool.algorithms.neural.dbm import jointly_trained
+from mltool.algorithms.neural.lesson import stopping_folds
+from mltool.algorithms.neural.pretrained import stacked
+from mltool.algorithms.neural.training import Objective, Plan, Verdict
+from mltool.algorithms.registry import load
+from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError
+from mltool.core.learner import Learner
+from mltool.core.listener import Listener
+from mltool.core.run import Run
+from mltool.models.codec import to_plain
+from tests.helpers import dataset_of
+
+
+def trained(name, dataset, run=None, **settings):
+    return fit(load(name, Learner)(**settings), dataset, run or Run())
+
+
+def unlabelled(x):
+    return Dataset.unlabelled(dataset_of(x, x[:, 0]).columns, len(x))
+
+
+def accuracy(fitted, dataset):
+    return np.mean(fitted.predict(dataset).argmax(axis=1) == dataset.y)
+
+
+def least_squares(x):
+    weights = np.zeros(x.shape[1], np.float32)
+
+    def gradient(batch, random):
+        misses = weights @ batch.x - batch.y
+        return float(misses @ misses) / 2, batch.x @ misses
+
+    return Objective(weights, gradient)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+def test_the_loop_reaches_the_least_squares_solution(optimiser):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(100, 3)), random.normal(size=100)
+    found = training.train(least_squares(x), Shuffled(x, y=y), Plan(100, 50, 0.05, optimiser), Run())
+    np.testing.assert_allclose(found.weights, np.linalg.lstsq(x, y)[0], atol=0.003)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    x, seen = np.eye(4), []
+
+    def judge(weights):
+        seen.append(weights.copy())
+        return Verdict(1, abs(len(seen) - 3))
+
+    found = training.train(least_squares(x), Shuffled(x, y=np.ones(4)), Plan(50, 4, 0.1, patience=4), Run(), judge)
+    assert (found.epoch, len(found.losses)) == (3, 7)
+    np.testing.assert_array_equal(found.weights, seen[2])
+
+
+def test_an_epoch_has_each_chosen_row_once():
+    x, rows = np.arange(50.0)[:, None], np.arange(0, 50, 2)
+    batches = list(Shuffled(x, rows, -x[:, 0]).epoch(8, np.random.default_rng(0)))
+    assert sorted(np.concatenate([batch.x[0] for batch in batches])) == list(rows)
+    assert all((batch.y == -batch.x[0]).all() and len(batch.y) <= 8 for batch in batches)
+
+
+def test_rows_held_out_for_stopping_respect_groups_and_time():
+    x = np.arange(200.0)[:, None]
+    for fold in stopping_folds(dataset_of(x, x[:, 0], groups=np.arange(200) // 10), 5, Run()):
+        assert not set(fold.train // 10) & set(fold.held_out // 10)
+    [fold] = stopping_folds(dataset_of(x, x[:, 0], times=x[:, 0]), 5, Run())
+    assert fold.train.max() < fold.held_out.min()
+
+
+def test_the_saved_model_learns_from_the_rows_that_chose_its_epoch():
+    x = np.linspace(0, 1, 300)[:, None]
+    y = np.sin(5 * x[:, 0])
+    before, after = (dataset_of(x, y + shift * (x[:, 0] > 0.93), times=x[:, 0]) for shift in (0, 3))
+    ends = [trained("mlp", one, epochs=10, members=1).predict(one)[-10:].mean() for one in (before, after)]
+    assert ends[1] > ends[0] + 0.3
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "sgd"])
+def test_divergence_names_the_learning_rate(optimiser):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    with pytest.raises(UsageError, match="diverged at learning_rate=50"):
+        trained("mlp", dataset_of(x, x[:, 0]), learning_rate=50, optimiser=optimiser)
+
+
+def test_a_late_run_stops_with_a_model_and_progress_shows_both_losses():
+    class Watcher(Listener):
+        def status(self, text):
+            self.notes.append(text)
+
+    dataset = dataset_of(x := np.random.default_rng(0).normal(size=(200, 3)), x[:, 0])
+    run = Run(listener=Watcher(), deadline=time.monotonic())
+    assert np.isfinite(trained("mlp", dataset, run, epochs=10**6, members=1).predict(dataset)).all()
+    assert len(run.listener.notes) == 2
+    assert run.listener.notes[0].startswith("epoch 1, loss") and "held out" in run.listener.notes[0]
+
+
+def test_a_divided_batch_gives_the_same_bytes_on_any_threads(monkeypatch):
+    dataset = dataset_of(x := np.random.default_rng(0).normal(size=(300, 3)), x[:, 0])
+    settings = {"epochs": 3, "members": 1, "batch_size": 150, "dropout": 0}
+    whole = trained("mlp", dataset, **settings)
+    monkeypatch.setattr(training, "SHARD_COST", 1)
+    one, three = (trained("mlp", dataset, Run(threads=threads), **settings) for threads in (1, 3))
+    assert to_plain(one) == to_plain(three) != to_plain(whole)
+    np.testing.assert_allclose(one.predict(dataset), whole.predict(dataset), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_mlp_beats_scikit_learns_on_friedmans_function():
+    random = np.random.default_rng(0)
+    x = random.random((900, 8))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+    x, y = (x - 0.5) * 3.5, (y + random.normal(size=900) - 14) / 5
+    ours = trained("mlp", dataset_of(x[:600], y[:600]), members=1).predict(dataset_of(x[600:], y[600:]))[:, 0]
+    theirs = MLPRegressor(random_state=0).fit(x[:600], y[:600]).predict(x[600:])
+    assert np.square(ours - y[600:]).mean() < np.square(theirs - y[600:]).mean()
+
+
+def test_an_rbf_network_interpolates_a_smooth_function():
+    x = np.random.default_rng(0).uniform(-2, 2, (600, 2))
+    dataset = dataset_of(x, np.sin(2 * x[:, 0]) * np.cos(x[:, 1]))
+    train, test = dataset.take(slice(400)), dataset.take(slice(400, None))
+    assert np.sqrt(np.square(trained("rbf-network", train).predict(test)[:, 0] - test.y).mean()) < 0.01
+
+
+def test_a_cnn_finds_a_motif_anywhere_in_a_signal():
+    random = np.random.default_rng(0)
+    x, y = random.normal(0, 0.4, (700, 32)), np.arange(700) % 2
+    for row, start, label in zip(x, random.integers(29, size=700), y, strict=True):
+        row[start : start + 3] += [2, -2, 2] if label else [2, 2, -2]
+    dataset = dataset_of(x, y, 2)
+    assert (
+        accuracy(trained("cnn", dataset.take(slice(500)), shape="32", epochs=12), dataset.take(slice(500, None))) > 0.95
+    )
+
+
+def test_an_lstm_learns_a_long_lag_that_an_rnn_cannot():
+    x = np.random.default_rng(0).normal(size=(700, 60))
+    x[:, 0] = 2 * np.sign(x[:, 0])
+    dataset = dataset_of(x, x[:, 0] > 0, 2)
+    train, test = dataset.take(slice(500)), dataset.take(slice(500, None))
+    settings = {"shape": "60", "units": 12, "epochs": 20, "batch_size": 64, "early_stopping": False}
+    assert accuracy(trained("lstm", train, **settings), test) > 0.95
+    assert accuracy(trained("rnn", train, **settings), test) < 0.65
+
+
+def test_a_linear_autoencoder_finds_the_principal_components():
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(400, 5)) * [5, 3, 1, 0.7, 0.3]) @ np.linalg.qr(random.normal(size=(5, 5)))[0]
+    settings = {"codes": 2, "layers": 0, "scale": False, "learning_rate": 0.02, "epochs": 40, "early_stopping": False}
+    fitted = trained("autoencoder", unlabelled(x), **settings)
+    outputs, (scores, sizes, _) = fitted.predict(unlabelled(x)), np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
+    assert outputs[:, 2].sum() == pytest.approx(np.square(sizes[2:]).sum(), rel=0.005)
+    codes = np.linalg.qr(outputs[:, 3:] - outputs[:, 3:].mean(axis=0))[0]
+    assert np.linalg.svd(codes.T @ scores[:, :2])[1].min() > 0.999
+
+
+def test_an_autoencoder_flags_a_row_off_a_curve():
+    along = np.random.default_rng(0).uniform(-1, 1, 400)
+    x = np.column_stack([along, along**2, np.sin(3 * along)]) + np.random.default_rng(1).normal(0, 0.02, (400, 3))
+    fitted = trained("autoencoder", unlabelled(x), epochs=40)
+    assert fitted.predict(unlabelled(x))[:, 1].mean() < 0.02
+    assert fitted.predict(unlabelled(np.array([[0, 0.8, 0], [0, 0, 0]])))[:, 1].tolist() == [1, 0]
+
+
+def exact_log_likelihood(couplings, visible):
+    """By listing every state of every layer."""
+
+    def states(units):
+        return np.array([[*bits, 1] for bits in itertools.product((0, 1), repeat=units - 1)])
+
+    logs = 0
+    for coupling in reversed(couplings):
+        logs = logsumexp(states(coupling.shape[1]) @ coupling.T @ states(len(coupling)).T + logs, axis=1)
+    return (logs - logsumexp(logs))[(visible @ 2 ** np.arange(visible.shape[1])[::-1]).astype(int)].mean()
+
+
+def test_training_raises_the_exact_likelihood_of_tiny_machines():
+    random = np.random.default_rng(0)
+    patterns = np.array([[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1], [1, 0, 0, 0, 0, 1]])
+    x = (patterns[random.integers(3, size=300)] ^ (random.random((300, 6)) < 0.05)).astype(np.float32)
+    brief, long = Plan(1, 300, 1e-4), Plan(60, 50, 0.1)
+    before, after = (stacked(x, [(4, 1, 1)], plan, Run()).couplings for plan in (brief, long))
+    assert exact_log_likelihood(after, x) > exact_log_likelihood(before, x) + 1
+    start = stacked(x, [(4, 2, 1), (3, 1, 2)], brief, Run())
+    joint = jointly_trained(start, x, Plan(100, 50, 0.05), Run())
+    assert exact_log_likelihood(joint.couplings, x) > exact_log_likelihood(start.couplings, x) + 0.7
+
+
+@pytest.mark.parametrize(("rule", "count"), [("hebb", 6), ("projection", 30)])
+def test_hopfield_recalls_from_noise_and_gaps_below_capacity(rule, count):
+    random = np.random.default_rng(0)
+    patterns = random.integers(2, size=(count, 120)) * 1.0
+    fitted = trained("hopfield", unlabelled(patterns), rule=rule)
+    flips = random.permuted(np.tile(np.arange(120) < 12, (count, 1)), axis=1)
+    for damaged in (abs(patterns - flips), np.where(np.arange(120) < 50, np.nan, patterns)):
+        np.testing.assert_array_equal(fitted.predict(unlabelled(damaged)), np.c_[1 : count + 1, patterns])
+
+
+def test_hopfield_warns_past_its_capacity():
+    run = Run()
+    trained("hopfield", unlabelled(np.random.default_rng(0).integers(2, size=(30, 60)) * 1.0), run, rule="hebb")
+    assert "too many" in run.listener.warnings[0]
