@@ -10,7 +10,7 @@ from mltool.core.arrays import Array, Codes, Floats, Rows, Singles, blocks, spre
 from mltool.core.dataset import Categories, Dataset, Numbers, Words
 from mltool.core.learner import View
 from mltool.features.indicators import Indicators
-from mltool.features.standardized import Standardized, _parts
+from mltool.features.standardized import Standardized, numbers_and_levels
 
 SOFT_LIMIT = 3.0
 MOST_LEVELS, MOST_WORDS = 256, 1000
@@ -57,7 +57,7 @@ class Signals(View, frozen=True):
     def fit(cls, dataset: Dataset, channels: int = 0) -> Self:
         """With `channels`, the plain numbers cycle through so many kinds, and those of a kind share a scale."""
         dataset, sample = _cells_first(dataset), spread_sample(len(dataset), SUMMARY_ROWS)
-        plain, (numbers, discrete) = Standardized.fit(dataset), _parts(dataset)
+        plain, (numbers, discrete) = Standardized.fit(dataset), numbers_and_levels(dataset)
         shared = len(cells_of(dataset)) if channels else 0
         summaries, has_gaps = np.empty((len(numbers), 2)), plain.has_gaps.copy()
         for channel in range(channels):

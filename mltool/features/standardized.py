@@ -97,7 +97,7 @@ class Design(Struct, frozen=True, dict=True):
         return np.vstack([self.numbers, self.indicators.dense()]).T
 
 
-def _parts(dataset: Dataset) -> tuple[list[Numbers], list[Categories | Words]]:
+def numbers_and_levels(dataset: Dataset) -> tuple[list[Numbers], list[Categories | Words]]:
     """Columns to scale, and columns to indicate. Gaps are a level, so they can have their own effect."""
     numbers: list[Numbers] = []
     discrete: list[Categories | Words] = []
@@ -142,7 +142,7 @@ class Standardized(View, frozen=True):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
-        numbers, discrete = _parts(dataset)
+        numbers, discrete = numbers_and_levels(dataset)
         summaries = np.empty((len(numbers), 3))
         for index, column in enumerate(numbers):
             gaps = np.isnan(column.values)
@@ -151,7 +151,7 @@ class Standardized(View, frozen=True):
         return cls(centres, scales, has_gaps > 0, [_seen(column) for column in discrete])
 
     def encode(self, dataset: Dataset) -> Design:
-        numbers, discrete = _parts(dataset)
+        numbers, discrete = numbers_and_levels(dataset)
         if not len(numbers) == len(self.centres) == len(self.scales):
             raise ValueError("the scales do not match the columns")
         with_gaps = (column for column, has_gaps in zip(numbers, self.has_gaps, strict=True) if has_gaps)
@@ -165,7 +165,7 @@ class Standardized(View, frozen=True):
 
     def sources(self, dataset: Dataset) -> Ints:
         """The dataset's column behind each column of the design."""
-        parts = [_parts(Dataset([column], dataset.y)) for column in dataset.columns]
+        parts = [numbers_and_levels(Dataset([column], dataset.y)) for column in dataset.columns]
         numbers, discrete = (
             np.repeat(np.arange(len(parts)), list(map(len, kind))) for kind in zip(*parts, strict=True)
         )
@@ -173,7 +173,7 @@ class Standardized(View, frozen=True):
 
     def terms(self, dataset: Dataset) -> list[str]:
         """A name for each column of the design."""
-        numbers, discrete = _parts(dataset)
+        numbers, discrete = numbers_and_levels(dataset)
         terms = [column.name for column in numbers]
         terms += [f"{name}={GAP_LEVEL}" for name, gaps in zip(terms, self.has_gaps, strict=True) if gaps]
         for column, kept in zip(discrete, self.levels, strict=True):
