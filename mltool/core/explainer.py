@@ -24,3 +24,4 @@ class Explainer(NamedTuple):
     base: Floats  # One for each score.
     # Takes rows, and `directions[score, row]`: the sum of scores to explain. Gives `effects[column, row]`.
     effects: Callable[[Dataset, Floats], Floats]
+    subject: str | None = None  # What the one score is of, if not of the target or its classes.

@@ -13,9 +13,10 @@ from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Column, Dataset, Numbers
 from mltool.core.errors import UsageError
-from mltool.core.explainer import Setting
+from mltool.core.explainer import Explainer, Setting
 from mltool.core.run import Run
 from mltool.features.standardized import GAP_LEVEL
+from mltool.features.target import Target
 from mltool.models.supervised import SupervisedModel
 from mltool.models.typical import typical_rows
 from mltool.tables import arrow
@@ -36,39 +37,27 @@ class Reasons:
         derived = {one.name for one in model.schema.derived}
         self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
         self.as_typed = list(filter(None, self._inputs))
-        self._directions = self._directions_by_class()
+        self._directions = _directions(self._explainer, model.target)
         self._bases = self._explainer.base @ self._directions
-
-    def _directions_by_class(self) -> Floats:
-        scores, is_odds = len(self._explainer.base), self._explainer.link == "logit"
-        if is_odds and scores == 1:
-            return np.array([[-1.0, 1.0]])
-        return np.eye(scores) if not is_odds else 2 * np.eye(2) - 1 if scores == 2 else np.eye(scores) - 1 / scores
 
     @property
     def meaning(self) -> Meaning:
-        target, link = self._model.target, self._explainer.link
+        target, (method, link, *_, subject) = self._model.target, self._explainer
         if target.labels:
             unit = "probability" if link == "identity" else "log odds"
         else:
             unit = " of the ".join(filter(None, ["log" * (link == "log"), target.transform])) or "value"
-        bases = dict(zip(target.labels or [target.name], self._bases.tolist(), strict=True))
-        return Meaning(
-            self._explainer.method, unit, {key: bases[key] for key in bases if target.positive in (None, key)}
-        )
+        subjects = [subject or target.positive or target.name] if len(self._bases) == 1 else target.labels
+        return Meaning(method, unit, dict(zip(subjects, self._bases.tolist(), strict=True)))
 
     def effects(self, dataset: Dataset, predictions: Floats) -> Floats:
         """A row for each column."""
-        target = self._model.target
-        classes = (
-            predictions.argmax(axis=1)
-            if target.positive_class is None
-            else np.full(len(dataset), target.positive_class)
-        )
-        effects = self._explainer.effects(dataset, np.ascontiguousarray(self._directions[:, classes]))
+        target, rows = self._model.target, np.arange(len(dataset))
+        chosen = predictions.argmax(axis=1) if len(self._bases) > 1 else np.zeros_like(rows)
+        effects = self._explainer.effects(dataset, np.ascontiguousarray(self._directions[:, chosen]))
         if self._explainer.method == "blended":  # What a calibration or a shortcut left over is shared out.
-            said = target.for_learning(predictions[np.arange(len(dataset)), classes])
-            sizes, rest = np.abs(effects), said - self._bases[classes] - effects.sum(axis=0)
+            said = target.for_learning(predictions @ self._directions)[rows, chosen]
+            sizes, rest = np.abs(effects), said - self._bases[chosen] - effects.sum(axis=0)
             effects += rest * sizes / np.maximum(sizes.sum(axis=0), 1e-300)
         return effects
 
@@ -90,6 +79,17 @@ class Reasons:
             shown = arrow.call("coalesce", shown, arrow.scalar(GAP_LEVEL, shown))
             yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), effect == 0)
             yield arrow.from_numpy(effect)
+
+
+def _directions(explainer: Explainer, target: Target) -> Floats:
+    """A column for each thing that effects may be on, with how much of each score it takes."""
+    scores, positive = len(explainer.base), target.positive_class
+    if explainer.subject or not target.labels:
+        return np.ones((1, 1))
+    if positive is None:  # A softmax ignores what all the classes' scores have in common.
+        return np.eye(scores) - (explainer.link == "logit") / scores
+    is_positive = np.eye(2)[:, [positive]]
+    return (2 * is_positive - 1)[-scores:] if explainer.link == "logit" else is_positive
 
 
 def _spelled(batch: Batch, name: str | None, column: Column) -> arrow.Values:
