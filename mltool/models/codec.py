@@ -30,11 +30,11 @@ class _Nested(Struct, forbid_unknown_fields=True):
 
 
 def to_plain(value: object) -> Any:
-    return msgspec.to_builtins(value, enc_hook=_encode)
+    return msgspec.to_builtins(value, enc_hook=_encode, str_keys=True)
 
 
 def from_plain(plain: object, kind: Any) -> Any:
-    return msgspec.convert(plain, kind, dec_hook=_decode)
+    return msgspec.convert(plain, kind, dec_hook=_decode, str_keys=True)
 
 
 def _encode(value: object) -> object:
