@@ -48,6 +48,7 @@ def explain(
     has_answers = table is not None and _has_answers(model, data, table, run)
     importance = (permutation_importance if has_answers else sensitivity)(model, data, run)
     leading = [one.name for one in importance if one.value > 0][: LEADING if top is None else top]
+    exhibits = model.exhibits or model.fitted.describe(typical_rows(model, MADE_UP_ROWS, run), target.labels)
     return Explanation(
         algorithm=name_of(model.fitted.learner),
         target=target.name,
@@ -56,7 +57,7 @@ def explain(
         measure="movement" if not has_answers else "log_loss" if target.labels else "rmse",
         importance=importance,
         effects=[dependence(model, data, name, run) for name in names or leading],
-        exhibits=[exhibit for exhibit in model.exhibits if exhibit.key != "importance"],
+        exhibits=[exhibit for exhibit in exhibits if exhibit.key != "importance"],
     )
 
 

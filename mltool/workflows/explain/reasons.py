@@ -75,8 +75,8 @@ class Reasons:
             [_spelled(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
         )
         for order, effect in zip(orders.T, effects.T, strict=True):
-            shown = arrow.shortened(arrow.take(values, order * len(batch) + np.arange(len(batch))), LONGEST_VALUE)
-            shown = arrow.call("coalesce", shown, arrow.scalar(GAP_LEVEL, shown))
+            shown = arrow.trimmed(arrow.take(values, order * len(batch) + np.arange(len(batch))))
+            shown = arrow.call("coalesce", arrow.shortened(shown, LONGEST_VALUE), arrow.scalar(GAP_LEVEL, shown))
             yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), effect == 0)
             yield arrow.from_numpy(effect)
 
