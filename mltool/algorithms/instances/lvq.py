@@ -17,8 +17,8 @@ from mltool.features.points import Cloud
 
 BATCH_ROWS = 256
 MOST_STEPS = 600
-MOST_PROTOTYPES = 12
-START_ROWS = 40  # For each prototype, in the k-means that places it first.
+MOST_PROTOTYPES = 24
+START_ROWS = 25  # For each prototype, in the k-means that places it first.
 STEEPNESS = 2.0
 
 
@@ -33,7 +33,7 @@ class VectorQuantisation(PointLearner, frozen=True):
     epochs: (
         Annotated[int, Meta(ge=0, le=10_000, description="Passes over the rows; auto is 20, or fewer if long")] | None
     ) = None
-    learning_rate: Annotated[float, Meta(gt=0, le=10, description="Of the first step"), Tune(0.03, 3)] = 0.5
+    learning_rate: Annotated[float, Meta(gt=0, le=10, description="Of the first step"), Tune(0.02, 1)] = 0.15
 
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
         points, y, weights = data.x[:], data.y.astype(np.int64), row_weights(data.dataset)
@@ -57,7 +57,7 @@ class VectorQuantisation(PointLearner, frozen=True):
     def _start(self, members: Floats, run: Run) -> Floats:
         if not len(members):
             return members
-        count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 4), MOST_PROTOTYPES), len(members))
+        count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 2), MOST_PROTOTYPES), len(members))
         sample = sample_of(members, START_ROWS * max(count, MOST_PROTOTYPES), run)
         return best_start(sample, np.ones(len(sample)), count, 1, run)
 

@@ -56,7 +56,7 @@ class LinearSvm(Learner, frozen=True):
 
     view = Standardized
 
-    cost: Cost = 1.0
+    cost: Cost = 0.1
     tube: Tube = 0.1
 
     def fit(self, data: Encoded[Design], run: Run) -> Hyperplane:

@@ -86,7 +86,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
     """The widest margin under a kernel (Cortes and Vapnik, 1995), by SMO. The model keeps the rows on the margin."""
 
     kernel: Annotated[Shape, Meta(description="The similarity of two rows")] = "rbf"
-    cost: Cost = 1.0
+    cost: Cost = 2.0
     gamma: (
         Annotated[
             float, Meta(gt=0, le=1e6, description="The kernel's scale; auto is 1 / the total variance"), Tune(1e-3, 3)
