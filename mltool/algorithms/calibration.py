@@ -4,15 +4,16 @@ This is Platt's method (1999) for any number of classes: a softmax with one slop
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import trial_folds
-from mltool.algorithms.linear.descent import minimize
+from mltool.algorithms.linear.descent import minimize, row_weights
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.validation.folds import Fold
 
@@ -30,21 +31,17 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
         return predictions("logit", _log_odds(self.slope, scores) + self.intercepts[:, None])
 
 
-def calibrate(score_held_out: Callable[[Fold, Run], Floats], dataset: Dataset, slope: float, run: Run) -> Calibration:
+def calibrate(score_held_out: Callable[[Fold, Run], Floats], data: Encoded[Any], slope: float, run: Run) -> Calibration:
     """`slope` is a guess, which counts where there are few rows. Only labelled rows are dealt into folds."""
-    labelled = np.flatnonzero(~np.isnan(dataset.y))
-    folds = [Fold(labelled[train], labelled[held]) for train, held in trial_folds(dataset.take(labelled), run)]
+    labelled = np.flatnonzero(~np.isnan(data.y))
+    folds = [Fold(labelled[train], labelled[held]) for train, held in trial_folds(data.dataset.take(labelled), run)]
     if not folds:
-        return Calibration(slope, np.zeros(dataset.classes))
+        return Calibration(slope, np.zeros(data.classes))
     scores = np.hstack(run.each(score_held_out, folds))
     rows = np.concatenate([fold.held_out for fold in folds])
-    y = dataset.y[rows].astype(np.int64)
+    y = data.y[rows].astype(np.int64)
     could_be_right = np.isfinite(scores[y, np.arange(len(y))])
-    return _fitted(scores, y, row_weights(dataset)[rows] * could_be_right, slope)
-
-
-def row_weights(dataset: Dataset) -> Floats:
-    return np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+    return _fitted(scores, y, row_weights(data)[rows] * could_be_right, slope)
 
 
 def _log_odds(slope: float, scores: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mltool.algorithms.registry import name_of
-from mltool.core.arrays import Floats, Ints, blocks
+from mltool.core.arrays import Floats, Ints, blocks, spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, View
@@ -14,6 +14,7 @@ from mltool.core.run import Run
 from mltool.validation.folds import Fold, enough_folds
 
 PREDICTION_BLOCK = 16_384
+SLOW_PREDICTION_BLOCK = 1024
 TRIAL_ROWS = 2_000  # Held-out rows that are enough to choose a setting on.
 
 
@@ -30,7 +31,8 @@ class Fitted:
         def predict_block(rows: slice) -> Floats:
             return self.model.predict(self.view.encode(dataset.take(rows)))
 
-        return np.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), PREDICTION_BLOCK))))
+        size = SLOW_PREDICTION_BLOCK if self.learner.slow_to_predict else PREDICTION_BLOCK
+        return np.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), size))))
 
     def extras(self, dataset: Dataset) -> dict[str, Floats]:
         return self.model.extras(self.view.encode(dataset))
@@ -45,7 +47,10 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
     settled, trials = learner, None
     if learner.undecided and held_out is None:
-        settled, trials = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6))
+        folds = trial_folds(dataset, run)
+        if learner.slow_to_predict:
+            folds = [Fold(train, held[spread_sample(len(held), TRIAL_ROWS)]) for train, held in folds]
+        settled, trials = try_out(learner, dataset, folds, run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
     dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
     view = learner.fit_view(dataset)

@@ -14,7 +14,7 @@ from mltool.features.points import Cloud, Points
 
 MOST_LEVELS = 100
 MOST_WORDS = 1000
-WORD_CELLS = 4_000_000  # Each word is a coordinate of every row, so a long table affords fewer.
+WORD_CELLS = 2_000_000  # Each word is a coordinate of every row, so a long table affords fewer.
 
 
 class PointLearner(Learner, frozen=True, kw_only=True):

@@ -97,6 +97,7 @@ class Learner(Algorithm, frozen=True):
     weighs_rows: ClassVar[bool] = True  # Otherwise weights are refused.
     keeps_places: ClassVar[bool] = False  # Whether a column counts by its position, so that a constant one must stay.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
+    slow_to_predict: ClassVar[bool] = False  # It compares each row with stored ones, so samples of rows are smaller.
 
     def fit_view(self, dataset: Dataset) -> View:
         return self.view.fit(dataset)

@@ -108,7 +108,7 @@ class Training:
         target = model.target
         outcomes = judge(self._requirements, held_out, target, run) if held_out else []
 
-        sample = spread_sample(len(dataset), TRAINING_SCORE_ROWS)
+        sample = spread_sample(len(dataset), TRAINING_SCORE_ROWS // (5 if self._learner.slow_to_predict else 1))
         seen = prepared.truth[sample]
         result = TrainResult(
             algorithm=self._options.algorithm,

@@ -107,7 +107,8 @@ def test_a_large_offset_changes_nothing(name, classes):
     dataset = mixed_dataset(classes, rows=150)
     dataset.columns[0] = Numbers("x0", np.rint(dataset.columns[0].values * 16))
     shifted = replace(dataset, columns=[Numbers("x0", dataset.columns[0].values + 1.7e9), *dataset.columns[1:]])
-    np.testing.assert_allclose(train(name, shifted).predict(shifted), train(name, dataset).predict(dataset), atol=1e-4)
+    slack = 5e-3 if name == "svm" else 1e-4  # SMO stops anywhere within 0.001 of each margin.
+    np.testing.assert_allclose(train(name, shifted).predict(shifted), train(name, dataset).predict(dataset), atol=slack)
 
 
 @pytest.mark.parametrize("name", REGISTRY)

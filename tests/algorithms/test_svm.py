@@ -34,7 +34,7 @@ def test_decision_values_match_scikit_learn(kernel):
 def test_each_class_scores_its_worst_duel():
     y = np.digitize(SIGNAL, [-0.5, 0.5])
     scores = fit(SupportVectorMachine(), dataset_of(X, y, 3), Run()).model.machine.scores(X)
-    ab, ac, bc = SVC(decision_function_shape="ovo").fit(X, y).decision_function(X).T
+    ab, ac, bc = SVC(C=2, decision_function_shape="ovo").fit(X, y).decision_function(X).T
     np.testing.assert_allclose(scores, np.min([[ab, ac], [-ab, bc], [-ac, -bc]], axis=1), atol=5e-3)
 
 
@@ -96,5 +96,5 @@ def test_the_linear_objective_is_as_low_as_scikit_learns(classes):
 def test_linear_regression_matches_scikit_learn():
     y = (SIGNAL - SIGNAL.mean()) / SIGNAL.std()
     peer = LinearSVR(epsilon=0.5, loss="squared_epsilon_insensitive", dual=False, intercept_scaling=100, tol=1e-9)
-    ours = fit(LinearSvm(tube=0.5), dataset_of(X, 7 + 100 * y), Run()).predict(dataset_of(X, y))
+    ours = fit(LinearSvm(cost=1, tube=0.5), dataset_of(X, 7 + 100 * y), Run()).predict(dataset_of(X, y))
     np.testing.assert_allclose((ours[:, 0] - 7) / 100, peer.fit(X, y).predict(X), atol=1e-4)

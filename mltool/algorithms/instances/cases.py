@@ -17,7 +17,7 @@ from mltool.features.neighbours import QUERY_ROWS, Nearest, Neighbourhood, leaf_
 from mltool.features.points import Cloud
 from mltool.validation.choosing import held_out_loss
 
-SCORED_ROWS = 10_000  # About as many as a training report looks up.
+SCORED_ROWS = 6000  # About as many as are looked up to choose settings and to write the report.
 
 Choice: TypeAlias = dict[str, Any]  # Values for some fields, which the learner and its model name alike.
 

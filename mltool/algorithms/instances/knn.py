@@ -56,6 +56,8 @@ class Votes(Cases, frozen=True):
 class NearestNeighbours(PointLearner, frozen=True):
     """The vote or the mean of the most similar training rows (Cover and Hart, 1967). The model keeps its rows."""
 
+    slow_to_predict = True
+
     neighbours: (
         Annotated[int, Meta(ge=1, le=10_000, description="Rows that vote; auto cross-validates"), Tune(1, 200)] | None
     ) = None

@@ -3,9 +3,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.calibration import row_weights
 from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
+from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner, sample_of
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
@@ -36,7 +36,10 @@ class VectorQuantisation(PointLearner, frozen=True):
     learning_rate: Annotated[float, Meta(gt=0, le=10, description="Of the first step"), Tune(0.02, 1)] = 0.15
 
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
-        points, y, weights = data.x[:], data.y.astype(np.int64), row_weights(data.dataset)
+        points, y = data.x[:], data.y.astype(np.int64)
+        # Classes pull equally, or a large one drives the others' prototypes away. Calibration restores the odds.
+        weights = row_weights(data) / np.bincount(y, row_weights(data))[y]
+        weights, lows, highs = weights / weights.mean(), points.min(axis=0), points.max(axis=0)
 
         def place(rows: Ints, run: Run) -> Codebook:
             starts = [self._start(points[rows[y[rows] == own]], run.child(own, 0)) for own in range(data.classes)]
@@ -50,6 +53,7 @@ class VectorQuantisation(PointLearner, frozen=True):
                 run.advance(1 / steps)
                 batch, rate = shuffled[step % batches], self.learning_rate * (1 - step / steps)
                 _learn(codebook, points[batch], y[batch], rate * weights[batch])
+                codebook.points.clip(lows, highs, out=codebook.points)
             return codebook
 
         return calibrated(place, points, data, run)

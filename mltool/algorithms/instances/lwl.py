@@ -55,6 +55,7 @@ class LocallyWeighted(PointLearner, frozen=True):
     """A plane through each row's neighbours, with tricube weights (Cleveland, 1979). The model keeps its rows."""
 
     tasks = {Task.REGRESSION}
+    slow_to_predict = True
 
     neighbours: (
         Annotated[int, Meta(ge=1, le=10_000, description="Rows in each fit; auto cross-validates"), Tune(10, 500)]

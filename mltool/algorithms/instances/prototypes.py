@@ -48,7 +48,8 @@ class Prototypes(Model, frozen=True):
 
     def describe(self, view: Points, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         points, owners = self.codebook.points, self.codebook.owners
-        nearest = Distances(points).nearest(view.encode(dataset)[spread_sample(len(dataset), SAMPLE_ROWS)])
+        cloud = view.encode(dataset.with_unlabelled())
+        nearest = Distances(points).nearest(cloud[spread_sample(len(cloud), SAMPLE_ROWS)])
         shares = np.bincount(nearest, minlength=len(points)) / len(nearest)
         rows = [
             {"class": labels[owners[one]], "share_of_rows": float(shares[one]), "stands_out_by": traits}
@@ -68,4 +69,4 @@ def calibrated(place: Callable[[Ints, Run], Codebook], points: Floats, data: Enc
     def score_held_out(fold: Fold, run: Run) -> Floats:
         return place(fold.train, run).scores(points[fold.held_out])
 
-    return Prototypes(codebook, calibrate(score_held_out, data.dataset, guess, run.child("folds", 0.5)))
+    return Prototypes(codebook, calibrate(score_held_out, data, guess, run.child("folds", 0.5)))

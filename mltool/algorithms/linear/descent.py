@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
-def row_weights(data: Encoded[Design]) -> Floats:
+def row_weights(data: Encoded[Any]) -> Floats:
     return np.ones(len(data.y)) if data.weights is None else data.weights
 
 

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.calibration import Calibration, calibrate, row_weights
+from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
@@ -61,6 +62,7 @@ class LabelSpreading(PointLearner, frozen=True):
 
     tasks = {Task.CLASSIFICATION}
     uses_unlabelled = True
+    slow_to_predict = True
 
     neighbours: Annotated[int, Meta(ge=1, le=1000, description="Links from each row"), Tune(3, 50)] = 7
     alpha: Annotated[
@@ -74,7 +76,7 @@ class LabelSpreading(PointLearner, frozen=True):
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
         order = leaf_order(points := data.x[:])
         points, places = points[order], np.argsort(order)
-        links, weights = _links(points, self.neighbours, run.child("links", 0.8)), row_weights(data.dataset)
+        links, weights = _links(points, self.neighbours, run.child("links", 0.8)), row_weights(data)
 
         def spread_from(seeds: Ints, run: Run) -> Floats:
             sources = np.zeros((rows, data.classes))
@@ -85,7 +87,7 @@ class LabelSpreading(PointLearner, frozen=True):
             return _scores(spread_from(fold.train, run), links[places[fold.held_out]])
 
         shares = spread_from(np.flatnonzero(~np.isnan(data.y)), run.within(0.5))
-        calibration = calibrate(score_held_out, data.dataset, 1.0, run.child("folds", 0.2))
+        calibration = calibrate(score_held_out, data, 1.0, run.child("folds", 0.2))
         return SpreadLabels(points, shares, max(links.shape[1], 1), calibration)
 
 

@@ -3,9 +3,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.calibration import row_weights
 from mltool.algorithms.clustering.lloyd import settle
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
+from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Ints
 from mltool.core.dataset import Task
@@ -23,7 +23,7 @@ class SeededKMeans(PointLearner, frozen=True):
     keep_labels: Annotated[bool, Meta(description="Labelled rows stay in their class's cluster")] = True
 
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
-        points, weights, unlabelled = data.x[:], row_weights(data.dataset), np.flatnonzero(np.isnan(data.y))
+        points, weights, unlabelled = data.x[:], row_weights(data), np.flatnonzero(np.isnan(data.y))
 
         def place(seeds: Ints, run: Run) -> Codebook:
             members = [seeds[data.y[seeds] == own] for own in range(data.classes)]

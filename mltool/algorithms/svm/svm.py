@@ -5,8 +5,9 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from mltool.algorithms.calibration import Calibration, calibrate, row_weights
+from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.algorithms.svm.dual import Problem, Solution, solve
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
@@ -85,6 +86,8 @@ class SupportVectors(Model, frozen=True):
 class SupportVectorMachine(PointLearner, frozen=True):
     """The widest margin under a kernel (Cortes and Vapnik, 1995), by SMO. The model keeps the rows on the margin."""
 
+    slow_to_predict = True
+
     kernel: Annotated[Shape, Meta(description="The similarity of two rows")] = "rbf"
     cost: Cost = 2.0
     gamma: (
@@ -100,7 +103,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
 
     def fit(self, data: Encoded[Cloud], run: Run) -> SupportVectors:
         self._refuse_if_hopeless(data, run)
-        points, costs = data.x[:], self.cost * row_weights(data.dataset)
+        points, costs = data.x[:], self.cost * row_weights(data)
         variance = float(squared_lengths(points).mean())
         similarity = Similarity(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
         if not data.classes:
@@ -115,7 +118,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
 
         everyone = members(np.arange(len(points)))
         machine = self._classify(points, everyone, costs, similarity, run.child("all rows", 0.6).within(0.6))
-        return SupportVectors(machine, calibrate(score_held_out, data.dataset, MARGIN_SLOPE, run.child("folds", 0.4)))
+        return SupportVectors(machine, calibrate(score_held_out, data, MARGIN_SLOPE, run.child("folds", 0.4)))
 
     def _refuse_if_hopeless(self, data: Encoded[Cloud], run: Run) -> None:
         rows, width = data.x.shape
