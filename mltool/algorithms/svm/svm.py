@@ -104,7 +104,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
     def fit(self, data: Encoded[Cloud], run: Run) -> SupportVectors:
         self._refuse_if_hopeless(data, run)
         points, costs = data.x[:], self.cost * row_weights(data)
-        variance = float(squared_lengths(points).mean())
+        variance = float(squared_lengths(points).mean()) or 1.0
         similarity = Similarity(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
         if not data.classes:
             return SupportVectors(self._regress(points, data.dataset, costs, similarity, run), None)
