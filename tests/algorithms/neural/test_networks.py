@@ -161,7 +161,7 @@ def test_an_lstm_learns_a_long_lag_that_an_rnn_cannot():
 def test_a_linear_autoencoder_finds_the_principal_components():
     random = np.random.default_rng(0)
     x = (random.normal(size=(400, 5)) * [5, 3, 1, 0.7, 0.3]) @ np.linalg.qr(random.normal(size=(5, 5)))[0]
-    settings = {"codes": 2, "layers": 0, "scale": False, "learning_rate": 0.02, "epochs": 40, "early_stopping": False}
+    settings = {"codes": 2, "layers": 0, "scale": False, "learning_rate": 0.05, "epochs": 80, "early_stopping": False}
     fitted = trained("autoencoder", unlabelled(x), **settings)
     outputs, (scores, sizes, _) = fitted.predict(unlabelled(x)), np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
     assert outputs[:, 2].sum() == pytest.approx(np.square(sizes[2:]).sum(), rel=0.005)
