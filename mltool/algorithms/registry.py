@@ -67,6 +67,13 @@ REGISTRY = {
     "dbm": Entry("neural", "neural.dbm:DeepBoltzmannMachine"),
     "hopfield": Entry("neural", "neural.hopfield:Hopfield"),
     # Forecasting
+    "auto-forecast": Entry("forecasting", "forecasting.combination:Combination"),
+    "naive": Entry("forecasting", "forecasting.naive:Naive"),
+    "seasonal-naive": Entry("forecasting", "forecasting.naive:SeasonalNaive"),
+    "theta": Entry("forecasting", "forecasting.theta:Theta"),
+    "ets": Entry("forecasting", "forecasting.ets:Ets"),
+    "arima": Entry("forecasting", "forecasting.arima:Arima"),
+    "lagged": Entry("forecasting", "forecasting.lagged:Lagged"),
     # Reinforcement
     "q-learning": Entry("reinforcement", "reinforcement.q_learning:QLearning"),
     "sarsa": Entry("reinforcement", "reinforcement.sarsa:Sarsa"),

@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "Profile a table, or show what a model file holds.",
     "drift": "Check new rows against those that trained a model.",
     "policy": "Learn what to do from rewards, in a maze or from a log.",
+    "forecast": "Continue one series, or thousands, into the future.",
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }

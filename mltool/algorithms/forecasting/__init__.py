@@ -1,0 +1,1 @@
+"""Forecasters: the history of some series in, their future with a band out."""

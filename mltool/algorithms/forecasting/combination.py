@@ -1,0 +1,39 @@
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.algorithms.forecasting.arima import Arima
+from mltool.algorithms.forecasting.bands import student_quantile
+from mltool.algorithms.forecasting.ets import Ets
+from mltool.algorithms.forecasting.theta import Theta
+from mltool.core.arrays import Floats
+from mltool.core.forecaster import Forecast, Forecaster, Outlook
+
+LONG_SERIES = 300  # From here on the members' variances are known well enough to favour the best more sharply.
+
+
+class Combination(Forecaster, frozen=True):
+    """ETS, ARIMA and theta, each weighted by the inverse of its forecasts' variance (Bates and Granger, 1969)."""
+
+    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+        found = _members(values, outlook)
+        members = [one for one in found if one.is_finite] or found
+        means, lowers, uppers = np.array([(one.mean, one.lower, one.upper) for one in members]).transpose(1, 0, 2)
+        widths = (uppers - lowers).mean(axis=1) + 1e-12 * np.abs(values).max()
+        weights = (widths.min() / widths) ** (2 if len(values) < LONG_SERIES else 4)
+        weights /= weights.sum()
+        mean = weights @ means
+        # Each member's band assumes that its form is right. Their disagreement shows by how much it may not be.
+        doubt = 2 * student_quantile(outlook.coverage, len(values)) ** 2 * (weights @ (means - mean) ** 2)
+        below, above = (np.sqrt((weights @ margins) ** 2 + doubt) for margins in (means - lowers, uppers - means))
+        shares = sorted(zip(weights.tolist(), members, strict=True), key=lambda share: -share[0])
+        form = ", ".join(f"{weight:.0%} {one.form}" for weight, one in shares if weight >= 0.005)
+        parts = [{"weight": weight, "form": one.form, "parameters": one.parameters} for weight, one in shares]
+        return Forecast(form, {"members": parts}, mean, mean - below, mean + above)
+
+
+def _members(values: Floats, outlook: Outlook) -> list[Forecast]:
+    found = [Ets().forecast_one(values, outlook), Arima().forecast_one(values, outlook)]
+    if len(outlook.periods) > 1 and len(values) >= 2 * outlook.periods[1]:
+        # A second season rests on few cycles, so the third member is one that does without it.
+        return [*found, Arima().forecast_one(values, replace(outlook, periods=outlook.periods[:1]))]
+    return [*found, Theta().forecast_one(values, outlook)]

@@ -1,0 +1,109 @@
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from mltool.cli.options import Data, command, names, option, pairs
+from mltool.core.errors import UsageError, listed
+from mltool.render.terminal import Terminal
+from mltool.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from mltool.core.run import Run
+
+_series = partial(option, section="Series")
+_method = partial(option, section="Method")
+
+
+@command
+def forecast(
+    data: Data,
+    *,
+    horizon: Annotated[int, option("--horizon", metavar="H", help="How many steps ahead.")],
+    output: Annotated[
+        str | None, option("-o", "--output", metavar="FILE", help="Write the forecasts: .csv, .tsv, .parquet or -.")
+    ] = None,
+    model: Annotated[
+        str | None, option("--model", metavar="FILE", help="Write the fitted forms and parameters.")
+    ] = None,
+    target: Annotated[str | None, _series("-t", "--target", metavar="COL", help="The column to forecast.")] = None,
+    time: Annotated[
+        str | None, _series("--time", metavar="COL", help="Dates, months, quarters, weeks or numbers.")
+    ] = None,
+    series: Annotated[
+        list[str] | None, _series("--series", metavar="A,B", help="Columns that tell series apart.")
+    ] = None,
+    wide: Annotated[bool, _series("--wide", help="Each row is a series, and each column a time.")] = False,
+    period: Annotated[
+        list[str] | None, _series("--period", metavar="N", help="Steps in a season, or several as 24,168; 1 for none.")
+    ] = None,
+    fill: Annotated[
+        list[str] | None,
+        _series(
+            "--fill",
+            metavar="HOW",
+            help="Missing times: zero, previous or interpolate. Repeated ones: sum, mean or last. Both: zero,sum.",
+        ),
+    ] = None,
+    algorithm: Annotated[
+        str,
+        _method(
+            "-a",
+            "--algorithm",
+            metavar="NAME",
+            help="auto-forecast, ets, arima, theta, lagged, naive or seasonal-naive.",
+        ),
+    ] = "auto-forecast",
+    settings: Annotated[
+        list[str] | None, _method("-s", "--set", metavar="NAME=VALUE", help="A setting of the algorithm. Repeatable.")
+    ] = None,
+    interval: Annotated[float, _method("--interval", metavar="P", help="The band's coverage; 0.9 unless given.")] = 0.9,
+    backtest: Annotated[
+        int | None,
+        _method("--backtest", metavar="K", help="Also forecast the last K horizons of the past, and score that."),
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        _method(
+            "--require",
+            metavar="EXPR",
+            help="Exit 4 and write nothing unless the backtest meets this, as in 'mase<baseline_mase'.",
+        ),
+    ] = None,
+    reading: ReadOptions,
+    terminal: Terminal,
+    run: "Run",
+) -> None:
+    """Continue series into the future, with a band. The step and the season are inferred from the times.
+
+    \b
+    mltool forecast passengers.csv -t passengers --time month --horizon 12 --backtest 3
+    mltool forecast sales.csv -t units --time day --series store --horizon 28 -o next.csv
+    """
+    from mltool.render.forecast import draw_forecast, forecast_json
+    from mltool.tables.output import is_standard_output
+    from mltool.tables.table import Table
+    from mltool.workflows.forecast.job import Forecasting, ForecastOptions
+    from mltool.workflows.forecast.observations import Columns
+    from mltool.workflows.forecast.saving import Destinations
+    from mltool.workflows.requirements import enforce
+
+    if not all(map(str.isdecimal, names(period))):
+        raise UsageError(f"--period takes a number of steps, such as 7, not {listed(names(period))}")
+    columns, given = Columns(target, time, names(series), wide), pairs(settings, "--set", "NAME=VALUE")
+    periods = list(map(int, names(period)))
+    job = Forecasting(
+        ForecastOptions(columns, horizon, algorithm, given, periods, names(fill), interval, backtest, require or [])
+    )
+    table = Table.open(data, reading, run)
+    destinations = Destinations(table, output, model)
+    with terminal.progress("Forecasting"):
+        result = job.run(table, run)
+    is_met = all(outcome.met for outcome in result.requirements)
+    if is_met:
+        destinations.save(result)
+    path, saved = (output, model) if is_met else (None, None)
+    terminal.report(
+        lambda page: draw_forecast(page, result, path, saved),
+        lambda: forecast_json(result, path, saved, with_rows=output is None),
+        is_standard_output(output) or is_standard_output(model),
+    )
+    enforce(result.requirements)

@@ -1,0 +1,165 @@
+"""Calendars number the times that can occur, so that a regular series has evenly spaced positions.
+
+Times are milliseconds since 1970.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mltool.core.arrays import Array, Ints
+from mltool.core.errors import counted
+
+DAY = 86_400_000
+WEEK = 7 * DAY
+_UNITS = {"week": WEEK, "day": DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+
+
+class Calendar(Protocol):
+    def positions(self, times: Array) -> Ints: ...
+
+    def times(self, positions: Ints) -> Array: ...
+
+    def name(self, step: int) -> str: ...
+
+    def periods(self, step: int) -> tuple[int, ...] | None:
+        """The seasons in steps, the shortest first; None if only the values can tell."""
+        ...
+
+
+def commonest(values: Array) -> int:
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
+def _dividing(cycles: tuple[int, ...], step: int) -> tuple[int, ...]:
+    return tuple(cycle // step for cycle in cycles if cycle % step == 0 and cycle > step)
+
+
+def _in_largest(units: dict[str, int], step: int) -> str:
+    return next(counted(step // size, unit) for unit, size in units.items() if step % size == 0)
+
+
+class Counting(NamedTuple):
+    """Plain numbers, which are `origin` plus a whole number of `unit`."""
+
+    origin: float = 0
+    unit: float = 1
+
+    def positions(self, times: Array) -> Ints:
+        return np.rint((times - self.origin) / self.unit).astype(np.int64)
+
+    def times(self, positions: Ints) -> Array:
+        return self.origin + positions * self.unit
+
+    def name(self, step: int) -> str:
+        return f"{step * self.unit:,.6g}" if self.unit != 1 else f"{step:,}"
+
+    def periods(self, step: int) -> None:
+        return None
+
+
+class Clock:
+    def positions(self, times: Array) -> Ints:
+        return times
+
+    def times(self, positions: Ints) -> Ints:
+        return positions
+
+    def name(self, step: int) -> str:
+        return _in_largest(_UNITS, step)
+
+    def periods(self, step: int) -> tuple[int, ...]:
+        year = round(365.25 * DAY / step)
+        return _dividing((DAY, WEEK), step) + (year,) * (step >= DAY and year > 1)
+
+
+class WorkingWeek(NamedTuple):
+    """The same few times in each week: business days, or opening hours."""
+
+    slots: Ints
+
+    @classmethod
+    def of(cls, distinct: Ints) -> "WorkingWeek | None":
+        slots, counts = np.unique(distinct % WEEK, return_counts=True)
+        is_whole = len(slots) * np.gcd.reduce(np.append(np.diff(slots), WEEK)) == WEEK
+        return None if is_whole or counts.min() < max(2, np.ptp(distinct) / WEEK / 3) else cls(slots)
+
+    def positions(self, times: Array) -> Ints:
+        return times // WEEK * len(self.slots) + np.searchsorted(self.slots, times % WEEK)
+
+    def times(self, positions: Ints) -> Ints:
+        return positions // len(self.slots) * WEEK + self.slots[positions % len(self.slots)]
+
+    def name(self, step: int) -> str:
+        days = np.unique(self.slots // DAY)
+        if len(days) < len(self.slots):
+            return f"{_in_largest(_UNITS, step * commonest(np.diff(self.slots)))} within opening hours"
+        names = [
+            name for day, name in enumerate(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]) if (day - 3) % 7 in days
+        ]
+        return f"{counted(step, 'working day')} ({' '.join(names)})"
+
+    def periods(self, step: int) -> tuple[int, ...]:
+        each_day = set(np.unique(self.slots // DAY, return_counts=True)[1].tolist())
+        if each_day == {1}:
+            return _dividing((len(self.slots), round(len(self.slots) * 365.25 / 7)), step)
+        return _dividing((*(each_day if len(each_day) == 1 else ()), len(self.slots)), step)
+
+
+def _on_day(day: int, months: Array) -> Array:
+    return np.minimum(months.astype("M8[D]") + day, (months + 1).astype("M8[D]") - 1)
+
+
+def _counted_among(weekdays: list[bool], count: int, months: Array) -> Array:
+    """Such as the second Friday of each month; -1 is the last."""
+    return np.busday_offset((months + (count < 0)).astype("M8[D]"), count, "forward", weekdays)
+
+
+class Months(NamedTuple):
+    day_in: Callable[[Array], Array]
+    time_of_day: int
+
+    @classmethod
+    def of(cls, distinct: Ints) -> "Months":
+        """With the rule for the day that most of the times follow."""
+        days = (distinct // DAY).astype("M8[D]")
+        months = days.astype("M8[M]")
+        business = [True] * 5 + [False] * 2
+        usual = [day == commonest((distinct // DAY + 3) % 7) for day in range(7)]
+        rules = [partial(_on_day, day) for day in (30, commonest((days - months).astype(np.int64)))]
+        rules += [partial(_counted_among, business, count) for count in (0, -1)]
+        rules += [partial(_counted_among, usual, count) for count in (0, -1, 1, 2, 3)]
+        return cls(max(rules, key=lambda rule: (rule(months) == days).sum()), commonest(distinct % DAY))
+
+    def positions(self, times: Array) -> Ints:
+        return times.astype("M8[ms]").astype("M8[M]").astype(np.int64)
+
+    def times(self, positions: Ints) -> Ints:
+        return self.day_in(positions.astype("M8[M]")).astype(np.int64) * DAY + self.time_of_day
+
+    def name(self, step: int) -> str:
+        return _in_largest({"year": 12, "quarter": 3, "month": 1}, step)
+
+    def periods(self, step: int) -> tuple[int, ...]:
+        return _dividing((12,), step)
+
+
+def calendar_for_dates(times: Ints, gaps: Ints) -> Calendar:
+    """`gaps` are those between the neighbouring times of each series."""
+    distinct, usual = np.unique(times), commonest(gaps)
+    if usual >= 25 * DAY:
+        months = Months.of(distinct)
+        is_exact = (months.times(months.positions(distinct)) == distinct).all()
+        if is_exact or (gaps % usual).any():
+            return months
+    is_uneven = usual < WEEK and (gaps != usual).any()
+    return (WorkingWeek.of(distinct) if is_uneven else None) or Clock()
+
+
+def step_of(gaps: Ints) -> int:
+    """The commonest gap; or a finer step, where rows are sparse but it occurs too often to be a slip."""
+    finest = int(np.gcd.reduce(gaps))
+    return finest if (gaps == finest).mean() >= 0.05 else commonest(gaps)

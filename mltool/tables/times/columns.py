@@ -1,0 +1,122 @@
+"""The kinds of time column, each of which reads its own cells and writes more like them."""
+
+import re
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import _compute
+
+from mltool.core.arrays import Array, Floats, Ints, spread_sample
+from mltool.core.dataset import Dates
+from mltool.core.errors import DataError
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.dates import DateSpec
+from mltool.tables.cells.inference import infer_ordered
+from mltool.tables.keys import times_of
+from mltool.tables.times.calendars import DAY
+from mltool.tables.times.labels import labelled_times
+from mltool.tables.times.spelling import moment, speller
+
+_OFFSET = r":\d\d[^-+]*(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
+_WRITTEN_OFFSET = re.compile(r"[-+]\d\d:?(\d\d)?$")
+_END = 253_402_300_800_000  # The year 10000.
+
+
+class NumberTimes:
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self._decimals = next((digits for digits in range(9) if (values.round(digits) == values).all()), 9)
+
+    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+        return arrow.from_numpy(times.round(self._decimals) if self._decimals else times.astype(np.int64))
+
+
+class TypedDates:
+    """A Parquet file's or a DataFrame's own dates, whose zone knows its future."""
+
+    def __init__(self, cells: Cells, instants: Ints) -> None:
+        self._type, self.instants, self.wall = cells.values.type, instants, instants
+        self._zone = getattr(self._type, "tz", None)
+        if self._zone:
+            local = arrow.call(
+                "local_timestamp", arrow.cast(arrow.from_numpy(instants), pa.timestamp("ms", self._zone))
+            )
+            self.wall = arrow.to_numpy(local, np.int64)
+
+    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+        values = arrow.cast(arrow.from_numpy(times), pa.timestamp("ms", None if on_wall else self._zone))
+        if self._zone and on_wall:
+            rule = _compute.AssumeTimezoneOptions(self._zone, ambiguous="earliest", nonexistent="latest")
+            values = arrow.call("assume_timezone", values, options=rule)
+        if typed:
+            return arrow.cast(values, self._type)
+        if not self._zone and not (self.wall[-1000:] % DAY).any():
+            return arrow.cast(values, pa.date32())
+        return values if (times % 1000).any() else arrow.cast(values, pa.timestamp("s", self._zone))
+
+
+class WrittenDates:
+    """Dates as text. An offset from UTC names no zone, so the latest one is carried forward."""
+
+    def __init__(self, cells: Cells, instants: Ints, order: str | None) -> None:
+        self._cells, self.instants = cells, instants
+        self._offsets = cells.distinct.spread(_offsets(cells.distinct.texts), 0)
+        self.wall = instants + self._offsets
+        self._rows = np.unique(instants, return_index=True)[1]  # One for each time, in order.
+        sample = np.append(self._rows[spread_sample(len(self._rows), 60)], self._rows[-1]).tolist()
+        self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
+        texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
+        if order and "%" in order and "%z" not in order:
+            self._spell = lambda time: f"{time:{order}}"
+        else:
+            self._spell = speller(texts, self.wall[sample].tolist(), order) or self._iso
+
+    def _text(self, row: int) -> str:
+        return str(self._cells.distinct.texts[int(self._cells.distinct.codes[row])].as_py())
+
+    def _iso(self, time: datetime) -> str:
+        return time.isoformat(" ").removesuffix("" if (self.wall[-1000:] % DAY).any() else " 00:00:00")
+
+    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+        distinct, codes = np.unique(times, return_inverse=True)
+        if distinct[-1] >= _END - DAY:
+            raise DataError("the forecast would run past the year 9999. Use a shorter --horizon.")
+        known = (self.wall if on_wall else self.instants)[self._rows]
+        before = self._rows[np.maximum(np.searchsorted(known, distinct, side="right") - 1, 0)]
+        texts = [self._spell(moment(time)) for time in (distinct + self._offsets[before] * (not on_wall)).tolist()]
+        if self._has_offset:
+            offsets = (_WRITTEN_OFFSET.search(self._text(row)) for row in before.tolist())
+            texts = [text + (offset[0] if offset else "Z") for text, offset in zip(texts, offsets, strict=True)]
+        values = arrow.take(arrow.strings(texts), codes)
+        return arrow.cast(values, self._cells.values.type) if self._cells.is_number else values
+
+
+def _offsets(texts: Values) -> Ints:
+    if not arrow.matches(texts, _OFFSET).any():
+        return np.zeros(len(texts), np.int64)
+    groups = arrow.extracted(texts, _OFFSET)
+    hours, minutes = (
+        np.nan_to_num(arrow.to_floats(arrow.without(groups[name], arrow.lengths(groups[name]) == 0)))
+        for name in ("hours", "minutes")
+    )
+    return ((hours * 60 + minutes) * np.where(arrow.is_in(groups["sign"], ["-"]), -60_000, 60_000)).astype(np.int64)
+
+
+def read_times(cells: Cells, given: str | None) -> NumberTimes | TypedDates | WrittenDates:
+    """`given` is the column's `--type`."""
+    if (
+        not (given or cells.is_date)
+        and cells.filled == len(cells)
+        and (labels := labelled_times(cells.distinct.texts)) is not None
+    ):
+        is_short_year = arrow.matches(cells.distinct.texts[:1], r"^\d\d?-").all()
+        return WrittenDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
+    typed = infer_ordered(cells, given)
+    if not (typed and isinstance(typed.column, Dates) and isinstance(typed.spec, DateSpec)):
+        return NumberTimes(times_of(cells, given))
+    values = times_of(cells, given) if np.isnan(typed.column.values).any() else typed.column.values  # It refuses gaps.
+    instants = np.rint(values * DAY).astype(np.int64)
+    return TypedDates(cells, instants) if cells.is_date else WrittenDates(cells, instants, typed.spec.format)

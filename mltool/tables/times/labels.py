@@ -1,0 +1,37 @@
+"""Times that the table reader takes for text or numbers: quarters, weeks, and digits run together."""
+
+import numpy as np
+
+from mltool.core.arrays import Array, Ints
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.times.calendars import DAY
+
+_YEAR = r"(?P<year>(?:1[89]|2[01])\d\d)"
+_LABELS = [
+    r"(?:fy ?)?(?P<year>\d{4})[-/_ ]?q(?P<quarter>[1-4])",
+    r"q(?P<quarter>[1-4])[-/_ ](?:fy ?)?(?P<year>\d{4}|\d\d)",
+    r"(?P<year>\d{4})[-/_ ]?w(?P<week>0?[1-9]|[1-4]\d|5[0-3])",
+    r"(?P<year>\d{4})[-_ ]?m(?P<month>0?[1-9]|1[0-2])",
+    r"(?P<year>\d\d?)-(?P<month>0[1-9]|1[0-2])",
+    rf"{_YEAR}(?P<month>0[1-9]|1[0-2])",
+    rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12]\d|3[01])",
+]
+
+
+def labelled_times(texts: Values) -> Ints | None:
+    """The start of what each text names, if all of them have one of these forms."""
+    for label in (f"(?i)^{label}$" for label in _LABELS):
+        if arrow.matches(texts[:8], label).all() and arrow.matches(texts, label).all():
+            groups = arrow.extracted(texts, label)
+            return _days({name: arrow.to_floats(group).astype(np.int64) for name, group in groups.items()}) * DAY
+    return None
+
+
+def _days(parts: dict[str, Array]) -> Ints:
+    year = parts["year"] + np.select([parts["year"] < 69, parts["year"] < 100], [2000, 1900], 0)
+    month = 3 * parts["quarter"] - 2 if "quarter" in parts else parts.get("month", 1)
+    first = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
+    if "week" in parts:  # ISO's first week is the one with 4 January in it.
+        return first + 3 - (first + 6) % 7 + 7 * (parts["week"] - 1)
+    return first + parts.get("day", 1) - 1

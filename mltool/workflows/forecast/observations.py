@@ -1,0 +1,121 @@
+"""A table's rows as observations, each with a series, a time and a value."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Floats, Ints
+from mltool.core.dataset import GAP, Dates, Numbers
+from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.run import Run
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.categories import infer_categories
+from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.inference import infer_ordered, ordered_values
+from mltool.tables.loading import load
+from mltool.tables.table import Table
+from mltool.workflows.oddities import OddityTally
+
+
+class Columns(Struct, frozen=True):
+    target: str | None = None
+    time: str | None = None
+    series: list[str] = []
+    wide: bool = False  # A series on each row, and a time in each column.
+
+
+class Observations(NamedTuple):
+    target: str
+    keys: dict[str, Values]  # For each series.
+    owners: Ints
+    times: Cells
+    values: Floats
+
+
+def read_observations(table: Table, columns: Columns, run: Run) -> Observations:
+    keys = table.columns(columns.series)
+    if columns.wide:
+        if columns.time:
+            raise UsageError("with --wide the times are the columns' names, so leave out --time")
+        return _read_wide(table, keys, columns.target or "value", run)
+    if not columns.target:
+        raise UsageError("name the column to forecast with -t COL, or use --wide for a series on each row")
+    target, time = table.column(columns.target), columns.time and table.column(columns.time)
+    names = [*keys, target, *([time] if time else [])]
+    if len(set(names)) < len(names):
+        raise UsageError("-t, --time and --series must name different columns")
+    if not time and (others := [name for name in table.names if name not in names]):
+        raise UsageError(f"say which column has the times with --time COL. {table.label} also has {listed(others)}.")
+    cells = _loaded(table, names, set(names) - {target}, run)
+    found, owners = _series([cells[key] for key in keys], len(cells[target]))
+    times = cells[time] if time else _in_order_of_rows(cells[target], owners)
+    return Observations(target, found, owners, times, _numbers(table, [cells[target]], run)[0])
+
+
+def _loaded(table: Table, names: list[str], as_typed: set[str], run: Run) -> dict[str, Cells]:
+    cells = load(table, names, run, as_typed)
+    if not len(cells[names[0]]):
+        raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+    return cells
+
+
+def _numbers(table: Table, columns: list[Cells], run: Run) -> list[Floats]:
+    tally, found = OddityTally(), []
+    for cells in columns:
+        typed = infer_ordered(cells, table.types.get(cells.name)) if cells.filled else None
+        if not cells.filled:
+            column = Numbers(cells.name, np.full(len(cells), np.nan))
+        elif typed and isinstance(typed.column, Numbers):
+            column = typed.column
+            tally.add(typed.oddities)
+        else:
+            column = ordered_values(cells, None, "only numbers can be forecast")
+        if isinstance(column, Dates):
+            raise DataError(f"column {quoted(cells.name)} has dates, but only numbers can be forecast")
+        found.append(column.values)
+    tally.report(run.listener)
+    return found
+
+
+def _series(keys: list[Cells], rows: int) -> tuple[dict[str, Values], Ints]:
+    """The keys of each series, in their natural order, and each row's series."""
+    owners, columns = np.zeros(rows, np.int64), [infer_categories(cells)[1] for cells in keys]
+    first = owners[:1]
+    for cells, column in zip(keys, columns, strict=True):
+        if (column.codes == GAP).any():
+            place = cells.place(int((column.codes == GAP).argmax()))
+            raise DataError(
+                f"{place}: the --series column {quoted(cells.name)} is empty. Leave such rows out with --where."
+            )
+        _, first, owners = np.unique(owners * len(column.levels) + column.codes, return_index=True, return_inverse=True)
+    return {
+        cells.name: arrow.take(arrow.strings(column.levels), column.codes[first])
+        if arrow.is_text(cells.values)
+        else arrow.take(cells.values, first)
+        for cells, column in zip(keys, columns, strict=True)
+    }, owners
+
+
+def _in_order_of_rows(target: Cells, owners: Ints) -> Cells:
+    order, steps = np.argsort(owners, kind="stable"), np.zeros(len(owners), np.int64)
+    steps[order] = np.arange(len(owners)) - np.searchsorted(owners[order], owners[order]) + 1
+    return Cells("step", arrow.from_numpy(steps), target.place, ".", False)
+
+
+def _read_wide(table: Table, keys: list[str], target: str, run: Run) -> Observations:
+    if not (names := [name for name in table.names if name not in keys]):
+        raise DataError(f"{table.label} has no columns besides those of --series")
+    cells = _loaded(table, table.names, set(keys), run)
+    first = cells[names[0]]
+    numbered = Cells("row", arrow.from_numpy(np.arange(1, len(first) + 1)), first.place, ".", False)
+    found, owners = _series([cells[key] for key in keys] or [numbered], len(first))
+    values = np.column_stack(_numbers(table, [cells[name] for name in names], run)).ravel()
+    prefix = re.sub(r"\d+$", "", names[-1])  # As in V1, V2 or day_1, day_2.
+    if not re.search(r"\d", prefix) and all(re.fullmatch(re.escape(prefix) + r"\d+", name) for name in names):
+        names = [name.removeprefix(prefix) for name in names]
+    times = arrow.take(arrow.strings(names), np.tile(np.arange(len(names)), len(first)))
+    header = Cells("time", times, lambda cell: first.place(cell // len(names)), ".", False)
+    return Observations(target, found, np.repeat(owners, len(names)), header, values)

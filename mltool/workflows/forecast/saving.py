@@ -1,0 +1,36 @@
+"""The forecast table and the model file, which replace the old ones together or not at all."""
+
+from mltool.core.errors import UsageError
+from mltool.models.codec import to_plain
+from mltool.models.file import write_model
+from mltool.tables.output import Output, writing
+from mltool.tables.table import Table
+from mltool.tables.writing import format_for, prepare, table_writer
+from mltool.workflows.forecast.job import ForecastResult
+
+KIND = "forecast"
+
+
+def save_model(result: ForecastResult, output: Output) -> None:
+    fits = [fit | {"parameters": one.parameters} for fit, one in zip(result.fits(), result.forecasts, strict=True)]
+    write_model(KIND, to_plain(result.summary() | {"series": fits}), output)
+
+
+class Destinations:
+    """Checked on creation, since a slip is better found before the work than after."""
+
+    def __init__(self, table: Table, forecasts: str | None, model: str | None) -> None:
+        self._table, self._model = (Output(path, table.files) if path else None for path in (forecasts, model))
+        self._format = format_for(forecasts or "-")
+        if self._table and self._model and self._table.target == self._model.target and forecasts != "/dev/null":
+            raise UsageError("-o and --model cannot be the same file")
+
+    def save(self, result: ForecastResult) -> None:
+        with writing([self._table] if self._table else []) as files:
+            for file in files:
+                columns = result.columns(self._format.parquet)
+                with table_writer(file, self._format, list(columns)) as write:
+                    write(prepare(columns, self._format))
+                file.flush()
+            if self._model:
+                save_model(result, self._model)
