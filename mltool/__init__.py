@@ -7,6 +7,6 @@ __version__ = "0.1.0"
 
 def __getattr__(name: str) -> object:
     # The command line imports this package too, and must not pay for pandas.
-    if name in ("train", "load", "inspect", "policy", "Model", "Policy", "MltoolError", "MltoolWarning"):
+    if name in ("train", "load", "inspect", "policy", "forecast", "Model", "Policy", "MltoolError", "MltoolWarning"):
         return getattr(import_module("mltool.api"), name)
     raise AttributeError(f"module 'mltool' has no attribute {name!r}")

@@ -24,6 +24,7 @@ from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.render.dispatch import evaluation_report, inspection_report, training_report
 from mltool.render.explain import explanation_json
+from mltool.render.forecast import forecast_json
 from mltool.render.html.page import check_libraries, write_html
 from mltool.render.terminal import plain_report
 from mltool.tables.columnar import MemorySource
@@ -36,6 +37,9 @@ from mltool.workflows.dispatch import evaluation_of, training_for
 from mltool.workflows.drift.job import drift
 from mltool.workflows.evaluate import EvaluateOptions
 from mltool.workflows.explain.job import explain
+from mltool.workflows.forecast.job import Forecasting, ForecastOptions
+from mltool.workflows.forecast.observations import Columns
+from mltool.workflows.forecast.saving import Destinations
 from mltool.workflows.inspect.job import inspection_of
 from mltool.workflows.policy.job import PolicyOptions, learn_policy, open_source
 from mltool.workflows.policy.prediction import PolicyPrediction
@@ -51,7 +55,7 @@ from mltool.workflows.start import start_run
 from mltool.workflows.thresholds import threshold_rule
 from mltool.workflows.train import TrainOptions
 
-__all__ = ["MltoolError", "MltoolWarning", "Model", "Policy", "inspect", "load", "policy", "train"]
+__all__ = ["MltoolError", "MltoolWarning", "Model", "Policy", "forecast", "inspect", "load", "policy", "train"]
 
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 Names: TypeAlias = str | Sequence[str]
@@ -277,6 +281,54 @@ def policy(
             source, PolicyOptions(_text(algorithm), settings or {}, slip, columns, min_count), run
         )
         return Policy(model, plain_report(result, run.listener))
+
+
+def forecast(
+    data: Data,
+    target: str | None = None,
+    algorithm: str = "auto-forecast",
+    *,
+    horizon: int,
+    time: str | None = None,
+    series: Names = (),
+    wide: bool = False,
+    period: int | Sequence[int] = (),
+    fill: Names = (),
+    interval: float = 0.9,
+    backtest: int | None = None,
+    require: Names = (),
+    settings: Mapping[str, object] | None = None,
+    types: Mapping[str, str] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> pd.DataFrame:
+    """The table of `mltool forecast`, with what `--json` prints in `attrs["report"]`. An index can hold the times."""
+    periods = list(period) if isinstance(period, Sequence) else [period]
+    for keyword, value in (("horizon", horizon), ("backtest", backtest or 0), *(("period", one) for one in periods)):
+        _expect(keyword, value, Integral, "a whole number")
+    _expect("interval", interval, Real, "a share, such as 0.9")
+    _expect("settings", settings, Mapping | None, "a dictionary, such as {'trend': 'damped'}")
+    if isinstance(data, pd.DataFrame) and time is None and isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex):
+        time = str(data.index.name or "time")
+        data = data.rename_axis(time).reset_index()
+    columns = Columns(_column("target", target), _column("time", time), _names(series), wide)
+    ways, gates, saved = (
+        ",".join(_names(fill)).replace(",", " ").split(),
+        _names(require),
+        _path("model", model) if model else None,
+    )
+    job = Forecasting(
+        ForecastOptions(columns, int(horizon), str(algorithm), settings or {}, periods, ways, interval, backtest, gates)
+    )
+    with _running(seed, threads) as run:
+        table = _table(data, ReadOptions(types=_texts("types", types, "{'day': 'date:dmy'}")), run)
+        destinations, result = Destinations(table, None, saved), job.run(table, run)
+        enforce(result.requirements)
+        destinations.save(result)
+        frame = pa.table(result.columns(typed=True)).to_pandas()
+        frame.attrs["report"] = plain_report(forecast_json(result, None, saved, with_rows=False), run.listener)
+        return frame
 
 
 def _frame(prediction: Prediction, data: Data, run: Run) -> pd.DataFrame:

@@ -17,6 +17,7 @@ PAGES = [
     "docs/input.md",
     "docs/automation.md",
     "docs/monitoring.md",
+    "docs/forecast.md",
     "docs/rules.md",
     "docs/unsupervised.md",
 ]

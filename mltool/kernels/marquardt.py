@@ -38,7 +38,7 @@ def fill_normal(slopes: np.ndarray, residuals: np.ndarray, count: int, normal: n
             normal[column, row] = normal[row, column]
 
 
-def minimise(fill, problem: tuple, point: np.ndarray, low: np.ndarray, high: np.ndarray, length: int) -> float:
+def minimise(fill: object, problem: tuple, point: np.ndarray, low: np.ndarray, high: np.ndarray, length: int) -> float:
     """Move `point` to a least sum of squares, and return that. `fill(problem, point, residuals)` is the model."""
     size, damping = len(point), 0.1
     residuals, others, slopes = np.zeros(length), np.zeros(length), np.zeros((size, length))

@@ -81,12 +81,11 @@ class Arima(Forecaster, frozen=True):
         freedom, mean = len(scaled) - sum(orders), mean * unit + centre
         for lag, stage in zip(lags[::-1], stages[-2::-1], strict=True):
             mean, response = _integrated(mean, stage[-lag:]), _integrated(response, np.zeros(lag))
-        variance = float(errors @ errors) / freedom * unit**2
+        constant, variance = terms[0] * unit + centre, float(errors @ errors) / freedom * unit**2
         ar, ma, seasonal_ar, seasonal_ma = np.split(terms[1:], np.cumsum(orders[:3]))
         parameters = {"ar": ar, "ma": -ma, "seasonal_ar": seasonal_ar, "seasonal_ma": -seasonal_ma}
-        parameters |= {"constant": terms[0] * unit + centre, "variance": variance}
         limits = banded(mean, variance * np.cumsum(response**2), outlook.coverage, freedom)
-        return Forecast(orders.form(lags, period), parameters, *limits)
+        return Forecast(orders.form(lags, period), {**parameters, "constant": constant, "variance": variance}, *limits)
 
     def _differenced(self, values: Floats, period: int) -> tuple[list[int], list[Floats]]:
         """The lags of the differences, and the series before and after each."""

@@ -4,7 +4,7 @@ import math
 from functools import cache
 from statistics import NormalDist
 
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Array, Floats
 
 
 @cache
@@ -19,7 +19,7 @@ def student_quantile(coverage: float, freedom: int) -> float:
     return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
-def banded(mean: Floats, variance: Floats, coverage: float, freedom: int) -> tuple[Floats, Floats, Floats]:
+def banded(mean: Floats, variance: Array, coverage: float, freedom: int) -> tuple[Floats, Floats, Floats]:
     """The mean, then the lower and upper limits. The variance was estimated with `freedom` degrees of freedom."""
     margin = student_quantile(coverage, freedom) * variance**0.5
     return mean, mean - margin, mean + margin

@@ -40,7 +40,7 @@ class Start(NamedTuple):
         first = values[: max(10, 2 * period)]
         first = first / season.along(0, len(first)) if kind == "M" else first - season.along(0, len(first))
         times = np.arange(len(first)) - (len(first) - 1) / 2
-        slope = first @ times / (times @ times)
+        slope = float(first @ times / (times @ times))
         return cls(season.indices, first.sum() / len(first) + slope * (times[0] - 1), slope)
 
 

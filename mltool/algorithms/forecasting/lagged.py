@@ -78,6 +78,7 @@ class Lagged(Forecaster, frozen=True):
     pools_series = True
 
     regressor: Annotated[str, Meta(description="Any algorithm that `train` runs for regression")] = "ridge"
+    regressor_settings: Annotated[str, Meta(description="Its own settings, as in trees=100,leaves=8")] = ""
     lags: (
         Annotated[int, Meta(ge=2, le=2000, description="Latest values that it sees; auto follows the seasons")] | None
     ) = None
@@ -89,7 +90,7 @@ class Lagged(Forecaster, frozen=True):
         usable = np.flatnonzero(lengths > lags[0])
         found: dict[int, Forecast] = {}
         if (lengths[usable] - lags[0]).sum() >= FEWEST_ROWS:
-            panel = Panel.of([series[index] for index in usable], lags, outlook.period)
+            panel = Panel.of([series[index] for index in usable.tolist()], lags, outlook.period)
             found = dict(zip(usable.tolist(), self._pooled(learner, panel, outlook, run), strict=True))
         if len(found) < len(series):
             run.listener.note(
@@ -101,7 +102,8 @@ class Lagged(Forecaster, frozen=True):
         kind = load(self.regressor, Learner)
         if Task.REGRESSION not in kind.tasks:
             raise UsageError(f"{self.regressor} is not a regressor. Try -s regressor=boosting")
-        return configured(kind, self.regressor, {})
+        pairs = (pair.partition("=") for pair in self.regressor_settings.split(",") if pair)
+        return configured(kind, self.regressor, {name.strip(): value for name, _, value in pairs})
 
     def _lags(self, outlook: Outlook, length: int) -> Ints:
         if self.lags:

@@ -76,7 +76,7 @@ class Season(NamedTuple):
         means = np.bincount(phases, rest, period) / np.bincount(phases, minlength=period)
         left, whole = rest - means[phases], rest - rest.sum() / len(rest)
         centre = means.sum() / period
-        return cls(means / centre if multiplies else means - centre, 1 - left @ left / (whole @ whole or 1))
+        return cls(means / centre if multiplies else means - centre, 1 - float(left @ left / (whole @ whole or 1)))
 
     def along(self, start: int, count: int) -> Floats:
         return self.indices[np.arange(start, start + count) % len(self.indices)]

@@ -31,13 +31,12 @@ class Outcome(NamedTuple):
 
 
 def forecast_all(forecaster: Forecaster, series: Sequence[Floats], outlook: Outlook, run: Run) -> list[Outcome]:
-    if forecaster.takes_any_series:
-        recent, troubles = list(series), [None] * len(series)
-    else:
+    recent, offsets = list(series), [0.0] * len(series)
+    troubles: list[Trouble | None] = [None] * len(series)
+    if not forecaster.takes_any_series:
         most = None if forecaster.pools_series else max(MOST_VALUES, 5 * max(outlook.periods, default=0))
         recent = [_since_launch(values[-most:] if most else values) for values in series]
-        troubles = [_trouble(values, outlook.period) for values in recent]
-    offsets = [_offset(values) for values in recent]
+        offsets, troubles = list(map(_offset, recent)), [_trouble(values, outlook.period) for values in recent]
     sound = [values - offset for values, offset, trouble in zip(recent, offsets, troubles, strict=True) if not trouble]
     found = iter(forecaster.forecast(sound, outlook, run) if sound else [])
 
@@ -53,14 +52,10 @@ def forecast_all(forecaster: Forecaster, series: Sequence[Floats], outlook: Outl
     return list(map(finished, recent, offsets, troubles))
 
 
-def _is_mostly_zero(values: Floats) -> bool:
-    return 2 * np.count_nonzero(values) < len(values)
-
-
 def _since_launch(values: Floats) -> Floats:
     """Without a long run of zeros from before the thing existed."""
     start = int((values != 0).argmax())
-    is_launch = start >= FEWEST_VALUES <= len(values) - start and 10 * np.count_nonzero(values[start:] == 0) < start
+    is_launch = start >= FEWEST_VALUES and len(values) - start >= FEWEST_VALUES and values[start:].all()
     return values[start:] if is_launch else values
 
 
@@ -69,7 +64,7 @@ def _trouble(values: Floats, period: int) -> Trouble | None:
         return Trouble.SHORT
     if values.min() == values.max():
         return Trouble.CONSTANT
-    if not _is_mostly_zero(values):
+    if 2 * np.count_nonzero(values) >= len(values):
         return None
     if period > 1 and len(values) >= 3 * period:  # Zeros may be the nights or the winters, which are predictable.
         unexplained = (

@@ -97,10 +97,7 @@ class WorkingWeek(NamedTuple):
         days = np.unique(self.slots // DAY)
         if len(days) < len(self.slots):
             return f"{_in_largest(_UNITS, step * commonest(np.diff(self.slots)))} within opening hours"
-        names = [
-            name for day, name in enumerate(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]) if (day - 3) % 7 in days
-        ]
-        return f"{counted(step, 'working day')} ({' '.join(names)})"
+        return counted(step, "working day")
 
     def periods(self, step: int) -> tuple[int, ...]:
         each_day = set(np.unique(self.slots // DAY, return_counts=True)[1].tolist())

@@ -18,7 +18,7 @@ from mltool.tables.cells.inference import infer_ordered
 from mltool.tables.keys import times_of
 from mltool.tables.times.calendars import DAY
 from mltool.tables.times.labels import labelled_times
-from mltool.tables.times.spelling import moment, speller
+from mltool.tables.times.spelling import Field, moment, speller
 
 _OFFSET = r":\d\d[^-+]*(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
 _WRITTEN_OFFSET = re.compile(r"[-+]\d\d:?(\d\d)?$")
@@ -70,7 +70,7 @@ class WrittenDates:
         self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
         texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
         if order and "%" in order and "%z" not in order:
-            self._spell = lambda time: f"{time:{order}}"
+            self._spell: Field = lambda time: f"{time:{order}}"
         else:
             self._spell = speller(texts, self.wall[sample].tolist(), order) or self._iso
 

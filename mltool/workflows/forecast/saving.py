@@ -3,12 +3,11 @@
 from mltool.core.errors import UsageError
 from mltool.models.codec import to_plain
 from mltool.models.file import write_model
+from mltool.models.forecast import KIND
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 from mltool.workflows.forecast.job import ForecastResult
-
-KIND = "forecast"
 
 
 def save_model(result: ForecastResult, output: Output) -> None:

@@ -96,14 +96,14 @@ class _Arranger:
                 "A forecast needs evenly spaced times: round them, or leave such rows out with --where."
             )
 
-    def merge_repeats(self, rule: str | None) -> None:
+    def merge_repeats(self, rule: str | None, beside: str | None) -> None:
         if not (repeats := self.gaps() == 0).any():
             return
         if rule is None:
             place, time = self._about(repeats)
             raise DataError(
                 f"{place}: {time} is repeated ({counted(int(repeats.sum()), 'repeat')} in all). "
-                "Tell series apart with --series COL, or merge repeats with --fill sum, mean or last."
+                f"Tell series apart with --series COL, or use --fill sum, mean or last{_with(beside, 'sum')}."
             )
         firsts = np.flatnonzero(np.append(True, ~repeats))
         counts, sums = np.diff(firsts, append=len(self.rows)), np.add.reduceat(self.values, firsts)
@@ -111,7 +111,7 @@ class _Arranger:
         self.rows = self.rows[firsts]
         self.listener.note(f"{counted(int(repeats.sum()), 'repeated time')} merged by --fill {rule}")
 
-    def check_missing(self, rule: str | None) -> None:
+    def check_missing(self, rule: str | None, beside: str | None) -> None:
         missing = self.gaps() // self.timeline.step - 1
         if not (count := int(missing.sum())):
             return
@@ -122,7 +122,7 @@ class _Arranger:
         if count > MOST_FILLED:
             raise DataError(f"{cause}. That is past the limit of {MOST_FILLED:,} for --fill.")
         if rule is None:
-            raise DataError(f"{cause}. Use --fill zero, previous or interpolate.")
+            raise DataError(f"{cause}. Use --fill zero, previous or interpolate{_with(beside, 'zero')}.")
         is_mostly_made_up = count > len(self.rows) and rule != "zero"
         say = self.listener.warn if is_mostly_made_up else self.listener.note
         say(f"{counted(count, 'missing time')} filled by --fill {rule}, beside {len(self.rows):,} known, from {time}")
@@ -148,11 +148,15 @@ class _Arranger:
         )
 
 
+def _with(given: str | None, example: str) -> str:
+    return f" as well, as in --fill {given},{example}" if given else ""
+
+
 def arrange(found: Observations, time_type: str | None, fill: Fill, listener: Listener) -> SeriesSet:
     arranger = _Arranger(found, read_timeline(found.times, time_type, found.owners), listener)
     arranger.refuse_uneven()
-    arranger.merge_repeats(fill.repeated)
-    arranger.check_missing(fill.missing)
+    arranger.merge_repeats(fill.repeated, fill.missing)
+    arranger.check_missing(fill.missing, fill.repeated)
     series = arranger.series(fill)
     if early := int((series.lasts <= series.lasts.max() - series.timeline.step).sum()):
         listener.note(f"{early:,} of the series end before the others; each forecast follows its own series' last time")

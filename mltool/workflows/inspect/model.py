@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, convert, to_builtins
 from msgspec.structs import astuple, replace
 
 from mltool.algorithms.fitting import Fitted
@@ -169,6 +169,15 @@ def _policy(file: ModelFile, found: ModelInspection) -> ModelInspection:
     return replace(found, details={**details}, columns=list(map(_needed, model.states.columns)))
 
 
+def _forecast(file: ModelFile, found: ModelInspection) -> ModelInspection:
+    content = file.content
+    details = {name: content[name] for name in ("time", "step", "periods", "horizon", "interval")}
+    forms = [{"series": one["name"], "last": one["last"], "form": one["form"]} for one in content["series"]]
+    found = replace(found, target=str(content["target"]), rows=sum(int(one["values"]) for one in content["series"]))
+    metrics = convert(content["metrics"], dict[str, float | None])
+    return replace(found, details=details, metrics=metrics, exhibits=[Exhibit("forms", "Fitted forms", forms)])
+
+
 def _checkpoint(file: ModelFile, found: ModelInspection) -> ModelInspection:
     progress = file.content["progress"]
     details = {"seed": file.content["seed"], **{name: progress[name] for name in ("generations", "evaluations")}}
@@ -181,5 +190,6 @@ _KINDS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
     "unsupervised": _unsupervised,
     "rules": _rules,
     "policy": _policy,
+    "forecast": _forecast,
     "checkpoint": _checkpoint,
 }
