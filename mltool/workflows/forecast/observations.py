@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import GAP, Dates, Numbers
+from mltool.core.dataset import GAP, Categories, Dates, Numbers
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.run import Run
 from mltool.tables import arrow
@@ -80,23 +80,38 @@ def _numbers(table: Table, columns: list[Cells], run: Run) -> list[Floats]:
     return found
 
 
-def _series(keys: list[Cells], rows: int) -> tuple[dict[str, Values], Ints]:
-    """The keys of each series, in their natural order, and each row's series."""
-    owners, columns = np.zeros(rows, np.int64), [infer_categories(cells)[1] for cells in keys]
-    first = owners[:1]
-    for cells, column in zip(keys, columns, strict=True):
-        if (column.codes == GAP).any():
-            place = cells.place(int((column.codes == GAP).argmax()))
-            raise DataError(
-                f"{place}: the --series column {quoted(cells.name)} is empty. Leave such rows out with --where."
-            )
-        _, first, owners = np.unique(owners * len(column.levels) + column.codes, return_index=True, return_inverse=True)
-    return {
-        cells.name: arrow.take(arrow.strings(column.levels), column.codes[first])
-        if arrow.is_text(cells.values)
-        else arrow.take(cells.values, first)
-        for cells, column in zip(keys, columns, strict=True)
-    }, owners
+def _series(keys: list[Cells], rows: int, as_they_come: bool = False) -> tuple[dict[str, Values], Ints]:
+    """The keys of each series, and each row's series. They are sorted by key, or else left as they come."""
+    owners, columns = np.zeros(rows, np.int64), list(map(_key_column, keys))
+    for column in columns:
+        ranks = np.argsort(sorted(range(len(column.levels)), key=[*map(_naturally, column.levels)].__getitem__))
+        owners = np.unique(owners * len(ranks) + ranks[column.codes], return_inverse=True)[1]
+    if as_they_come:
+        owners = arrow.distinct(arrow.from_numpy(owners))[1].astype(np.int64)
+    first = np.unique(owners, return_index=True)[1]
+
+    def spelled(cells: Cells, column: Categories) -> Values:
+        is_text = arrow.is_text(cells.values)
+        return (
+            arrow.take(arrow.strings(column.levels), column.codes[first])
+            if is_text
+            else arrow.take(cells.values, first)
+        )
+
+    return {column.name: spelled(cells, column) for cells, column in zip(keys, columns, strict=True)}, owners
+
+
+def _key_column(cells: Cells) -> Categories:
+    column = infer_categories(cells)[1]
+    if (empty := column.codes == GAP).any():
+        place, name = cells.place(int(empty.argmax())), quoted(cells.name)
+        raise DataError(f"{place}: the --series column {name} is empty. Leave such rows out with --where.")
+    return column
+
+
+def _naturally(key: str) -> str:
+    """Puts store 2 before store 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), key.casefold())
 
 
 def _in_order_of_rows(target: Cells, owners: Ints) -> Cells:
@@ -111,7 +126,7 @@ def _read_wide(table: Table, keys: list[str], target: str, run: Run) -> Observat
     cells = _loaded(table, table.names, set(keys), run)
     first = cells[names[0]]
     numbered = Cells("row", arrow.from_numpy(np.arange(1, len(first) + 1)), first.place, ".", False)
-    found, owners = _series([cells[key] for key in keys] or [numbered], len(first))
+    found, owners = _series([cells[key] for key in keys] or [numbered], len(first), as_they_come=True)
     values = np.column_stack(_numbers(table, [cells[name] for name in names], run)).ravel()
     prefix = re.sub(r"\d+$", "", names[-1])  # As in V1, V2 or day_1, day_2.
     if not re.search(r"\d", prefix) and all(re.fullmatch(re.escape(prefix) + r"\d+", name) for name in names):

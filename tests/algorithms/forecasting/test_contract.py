@@ -1,0 +1,78 @@
+"""What every forecaster must do."""
+
+import numpy as np
+import pytest
+
+from mltool.algorithms.forecasting.triage import forecast_all
+from mltool.algorithms.registry import REGISTRY, load
+from mltool.core.forecaster import Forecaster, Outlook
+from mltool.core.run import Run
+from mltool.models.codec import to_plain
+
+NAMES = [name for name, entry in REGISTRY.items() if entry.family == "forecasting"]
+every_forecaster = pytest.mark.parametrize("name", NAMES)
+
+
+def forecasts(name, series, outlook, threads=1):
+    found = forecast_all(load(name, Forecaster)(), series, outlook, Run(threads=threads))
+    return [outcome.forecast for outcome in found]
+
+
+def bands(name, series, outlook):
+    return np.array([(one.mean, one.lower, one.upper) for one in forecasts(name, series, outlook)]).transpose(1, 0, 2)
+
+
+def seasonal(count, length, seed=0):
+    random, times = np.random.default_rng(seed), np.arange(length)
+    wander = random.normal(0, 0.3, (count, length)).cumsum(axis=1)
+    return 100 + 0.1 * times + 10 * np.sin(times * np.pi / 2 + 1) + wander + random.normal(0, 1, (count, length))
+
+
+@every_forecaster
+def test_threads_change_nothing_and_inputs_are_untouched(name):
+    series, outlook = seasonal(5, 40), Outlook(6, (4,))
+    before = series.copy()
+    assert to_plain(forecasts(name, list(series), outlook)) == to_plain(forecasts(name, list(series), outlook, 3))
+    np.testing.assert_array_equal(series, before)
+
+
+@every_forecaster
+def test_a_series_alone_is_as_in_a_crowd_unless_pooled(name):
+    series, outlook = list(seasonal(3, 40)), Outlook(6, (4,))
+    is_same = np.array_equal(bands(name, series, outlook)[:, 1], bands(name, series[1:2], outlook)[:, 0])
+    assert is_same != load(name, Forecaster).pools_series
+
+
+@every_forecaster
+def test_units_and_a_huge_level_do_not_matter(name):
+    series, outlook = seasonal(2, 48) - 100, Outlook(6, (4,))
+    plain = bands(name, list(series), outlook)
+    np.testing.assert_allclose(bands(name, list(series * 1e-30), outlook) * 1e30, plain, atol=0.02)
+    np.testing.assert_allclose(bands(name, list(series + 1.7e12), outlook)[0] - 1.7e12, plain[0], atol=2)
+
+
+@every_forecaster
+@pytest.mark.parametrize("periods", [(), (2,), (12,), (4, 30)])
+def test_awkward_series_get_an_ordered_finite_band(name, periods):
+    random = np.random.default_rng(1)
+    series = [random.normal(size=length) for length in (1, 2, 3, 7, 8, 9, 13, 24, 25, 60)]
+    series += [np.zeros(30), np.full(30, -3.0), np.arange(30.0), np.arange(60.0) % 2, 2.0 ** np.arange(40)]
+    series += [
+        random.poisson(0.2, 70) * 1.0,
+        np.append(np.ones(40), 1e90),
+        np.append(np.zeros(40), 5),
+        0.5 ** np.arange(61),
+    ]
+    mean, lower, upper = bands(name, series, Outlook(50, periods))
+    assert np.isfinite([lower, upper]).all()
+    assert ((lower <= mean) & (mean <= upper)).all()
+    assert all(low.min() >= 0 for low, values in zip(lower, series, strict=True) if values.min() >= 0)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if "naive" not in name])
+def test_it_beats_seasonal_naive_and_its_band_holds_what_it_says(name):
+    series, outlook = seasonal(80, 68), Outlook(8, (4,), 0.8)
+    past, future = list(series[:, :60]), series[:, 60:]
+    mean, lower, upper = bands(name, past, outlook)
+    assert np.abs(mean - future).mean() < 0.9 * np.abs(bands("seasonal-naive", past, outlook)[0] - future).mean()
+    assert 0.7 < ((lower <= future) & (future <= upper)).mean() < 0.9
