@@ -88,9 +88,10 @@ def smooth_season(values: Floats, period: int) -> Season:
     early, late = (inner[period - 1] - inner[0]) / period, (inner[-1] - inner[-period]) / period
     trend = np.concatenate([inner[0] - early * beyond[::-1], inner, inner[-1] + late * beyond])
     spectra = np.fft.rfft((values - trend)[-cycles * period :].reshape(cycles, period))
-    mean, near = spectra.mean(axis=0), np.ones(5) / 5
-    noise = np.convolve(np.pad(spectra.var(axis=0, ddof=1) / cycles, 2, "edge"), near, "valid")
-    kept = np.maximum(0, 1 - 2 * noise / (np.abs(mean) ** 2 + 1e-300))
+    mean, own = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / cycles
+    # Few cycles can agree by chance, so the neighbouring harmonics' noise counts too, and the bar is higher.
+    noise = np.maximum(own, np.convolve(np.pad(own, 2, "edge"), np.ones(5) / 5, "valid")) * (1 + 3 / (cycles - 1))
+    kept = np.maximum(0, 1 - noise / (np.abs(mean) ** 2 + 1e-300))
     kept[0] = 0
     return Season(np.roll(np.fft.irfft(mean * kept, period), len(values) % period), 0)
 
