@@ -36,7 +36,7 @@ from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.dispatch import evaluation_of, training_for
 from mltool.workflows.drift.job import drift
 from mltool.workflows.evaluate import EvaluateOptions
-from mltool.workflows.explain.job import explain
+from mltool.workflows.explain.job import explain, model_to_explain
 from mltool.workflows.forecast.job import Forecasting, ForecastOptions
 from mltool.workflows.forecast.observations import Columns
 from mltool.workflows.forecast.saving import Destinations
@@ -97,7 +97,7 @@ class Model:
         with _running(seed, threads) as run:
             model, table = self._model, _table(data, ReadOptions(), run, self._model.schema.file)
             prediction = (
-                SeveralPredictions(model, table, options)
+                SeveralPredictions(model, table, options, run)
                 if isinstance(model, SeveralTargets)
                 else RowPrediction(model, table, options, run)
             )
@@ -137,6 +137,7 @@ class Model:
         self,
         data: "Data | None" = None,
         *,
+        target: str | None = None,
         features: Names = (),
         top: int | None = None,
         seed: int = 0,
@@ -144,11 +145,10 @@ class Model:
     ) -> dict[str, Any]:
         """What `mltool explain --json` prints."""
         _expect("top", top, Integral | None, "a whole number of columns")
-        if not isinstance(self._model, SupervisedModel):
-            raise UsageError("explain needs a model that was trained with one target")
+        model = model_to_explain(self._model, _column("target", target))
         with _running(seed, threads) as run:
-            table = None if data is None else _table(data, ReadOptions(), run, self._model.schema.file)
-            return plain_report(explanation_json(explain(self._model, table, _names(features), top, run)), run.listener)
+            table = None if data is None else _table(data, ReadOptions(), run, model.schema.file)
+            return plain_report(explanation_json(explain(model, table, _names(features), top, run)), run.listener)
 
     def drift(self, data: Data, *, ignore: Names = (), threads: int | None = None) -> dict[str, Any]:
         """What `mltool drift --json` prints."""

@@ -53,9 +53,23 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         settled, trials = try_out(learner, dataset, folds, run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
     dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
+    if isinstance(learner, Bagged) and learner.has_fair_bags:
+        return learner.fit_out_of_bag(dataset, run)[0]
     view = learner.fit_view(dataset)
     check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
     return Fitted(learner, view, settled.fit(Encoded(view.encode_training(dataset), dataset, check), run), trials)
+
+
+class Bagged(Learner, frozen=True):
+    """A learner whose parts each leave some rows out, so that its one fit also predicts rows as if unseen."""
+
+    @property
+    def has_fair_bags(self) -> bool:
+        """Whether those predictions are about as good as the whole model's."""
+        raise NotImplementedError
+
+    def fit_out_of_bag(self, dataset: Dataset, run: Run) -> "tuple[Fitted, OutOfFold]":
+        raise NotImplementedError
 
 
 class OutOfFold(NamedTuple):

@@ -23,6 +23,9 @@ def explain(
     top: Annotated[
         int | None, option("--top", metavar="N", help="Show the effects of so many leading columns; 4 unless given.")
     ] = None,
+    target: Annotated[
+        str | None, option("-t", "--target", metavar="COL", help="Which target, if the model has several.")
+    ] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -34,12 +37,11 @@ def explain(
     mltool explain model.json data/test.csv --features tenure,contract
     """
     from mltool.models.file import ModelFile
-    from mltool.models.supervised import SupervisedModel
     from mltool.render.explain import draw_explanation, explanation_json
     from mltool.workflows.explain import job
-    from mltool.workflows.scoring import open_for
+    from mltool.workflows.scoring import load_trained, open_for
 
-    loaded = SupervisedModel.load(ModelFile(model))
+    loaded = job.model_to_explain(load_trained(ModelFile(model)), target)
     table = None if data is None else open_for(loaded.schema, data, reading, run)
     with terminal.progress("Shuffling"):
         found = job.explain(loaded, table, names(features), top, run)

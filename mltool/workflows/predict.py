@@ -52,7 +52,7 @@ class Meaning(Struct, frozen=True):
         if not self.base:
             return "each reason is one of the nearest training rows, and its effect is its distance."
         if len(self.base) > 1:
-            return f"effects are on the {self.unit} of the predicted class; --json has each class's base."
+            return f"effects are on the {self.unit} of each prediction; --json has the bases that they add to."
         [(name, base)] = self.base.items()
         return f"effects are on the {self.unit} of {quoted(name)}, from a base of {base:.6g}."
 

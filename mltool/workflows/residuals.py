@@ -2,28 +2,33 @@
 
 import numpy as np
 
+from mltool.algorithms.fitting import Bagged
 from mltool.algorithms.registry import REGISTRY, name_of
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.validation.conformal import Residuals
-from mltool.validation.folds import Fold, enough_folds
+from mltool.validation.folds import Fold, enough_folds, k_folds
 from mltool.workflows.preparation import Prepared
 
 FEWEST_ROWS = 10
 WANTED_ROWS = 400
 MOST_ROWS = 4000
 LINEAR_ROWS = 30_000  # More rows would hardly change a linear model's misses.
+SMALL_ROWS = 500  # Below this, a fifth of the rows is much missed, and ten linear fits cost next to nothing.
 QUICK_ROWS = 5000
 
 
 def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
-    """Folds to fit only for their misses. A learner with a setting to choose has those of its trials."""
+    """Folds to fit only for their misses. A learner with trials or bags has misses of its own."""
     is_hurried = not getattr(learner, "early_stopping", True) and len(dataset) > QUICK_ROWS
-    if dataset.classes or learner.undecided or is_hurried or len(dataset) < FEWEST_ROWS:
+    has_own = learner.undecided or (isinstance(learner, Bagged) and learner.has_fair_bags)
+    if dataset.classes or has_own or is_hurried or len(dataset) < FEWEST_ROWS:
         return []
     is_linear = REGISTRY[name_of(learner)].family == "linear"
+    if is_linear and len(dataset) < SMALL_ROWS:
+        return k_folds(dataset, 10, run.child("misses"))
     sample = spread_sample(len(dataset), LINEAR_ROWS if is_linear else len(dataset))
     rows, folds = np.arange(len(dataset))[sample], enough_folds(dataset.take(sample), WANTED_ROWS, run.child("misses"))
     return [Fold(rows[train], rows[held_out[spread_sample(len(held_out), MOST_ROWS)]]) for train, held_out in folds]

@@ -129,8 +129,7 @@ class RowPrediction:
             from mltool.workflows.explain.reasons import reasons_for
 
             self._reasons = reasons_for(model, table, options.explain, run)
-        reasons = range(1, self._reasons.count + 1) if self._reasons else []
-        explained = (f"{stem}_{rank}" for rank in reasons for stem in ("reason", "effect"))
+        explained = self._reasons.names if self._reasons else []
         self.names = without_twins([*self._kept, *self._outputs.names, *self._extras, *explained])
         self.files, self.meaning = table.files, self._reasons.meaning if self._reasons else None
 

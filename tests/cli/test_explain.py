@@ -106,6 +106,15 @@ def test_the_report_draws_every_kind_of_column(mltool, train, target):
     assert all(part in out for part in ("by 'age'", "┤", "2023-", "word in 'customer_id'", "Coefficients"))
 
 
+def test_each_of_several_targets_is_explained(mltool, train):
+    train("-t", "spend,age", "-a", "linear", "--features", "income,city")
+    assert "Name one with -t" in mltool("explain", "model.json", code=2).err
+    assert mltool("explain", "model.json", "-t", "age", "--json").json["target"] == "age"
+    out = library.load("model.json").predict("test.csv", explain=2)
+    for name, base in out.attrs["effects"]["base"].items():
+        np.testing.assert_allclose(base + out.filter(regex=f"effect_._{name}").sum(axis=1), out[f"prediction_{name}"])
+
+
 def test_wrong_usage(mltool, train):
     train(*CHURN, "-a", "logistic")
     assert "Did you mean 'age'" in mltool("explain", "model.json", "--features", "agee", code=3).err
@@ -114,4 +123,4 @@ def test_wrong_usage(mltool, train):
     assert "--probabilities" in mltool("predict", "model.json", "test.csv", "--interval", 0.9, code=2).err
     train("-a", "kmeans", "-s", "clusters=2")
     assert "with a target" in mltool("predict", "model.json", "test.csv", "--explain", 2, code=2).err
-    mltool("explain", "model.json", code=3)
+    assert "inspect" in mltool("explain", "model.json", code=2).err

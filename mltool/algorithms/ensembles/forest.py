@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.effects.trees import tree_explainer
-from mltool.algorithms.fitting import Fitted, OutOfFold
+from mltool.algorithms.fitting import Bagged, Fitted, OutOfFold
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.importance import by_column, importance
 from mltool.algorithms.trees.packed import Leaves, PackedTrees, Packer, Shapes
@@ -17,7 +17,7 @@ from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
 from mltool.core.dataset import Dataset
 from mltool.core.explainer import Explainer, Setting
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
+from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
 from mltool.validation.choosing import held_out_loss
@@ -57,7 +57,7 @@ class AveragedTrees(Model, frozen=True, dict=True):
         ]
 
 
-class Forest(Learner, frozen=True):
+class Forest(Bagged, frozen=True):
     """A random forest: the mean of deep trees, each on its own draw of rows and features (Breiman, 2001)."""
 
     view = Plain
@@ -82,11 +82,15 @@ class Forest(Learner, frozen=True):
     def fit(self, data: Encoded[list[Feature]], run: Run) -> AveragedTrees:
         return self._grow(data, run)[0]
 
+    @property
+    def has_fair_bags(self) -> bool:
+        return self.trees >= 50 and not self.cuts_at_random
+
     def fit_out_of_bag(self, dataset: Dataset, run: Run) -> tuple[Fitted, OutOfFold]:
         """A fit, and predictions for the rows that some tree did not see. These ignore groups and times."""
         view = Plain.fit(dataset)
         model, unseen = self._grow(Encoded(view.encode(dataset), dataset), run)
-        return Fitted(self, view, model), unseen
+        return Fitted(self, view, model, unseen), unseen
 
     def draws(self, rows: int, random: "np.random.Generator") -> Floats:
         """How often each row is drawn for a tree."""

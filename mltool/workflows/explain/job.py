@@ -9,12 +9,14 @@ from msgspec import Struct
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import scattered
 from mltool.core.dataset import Column, Dataset, stacked
-from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
 from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.models.fingerprint import row_hashes
+from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
+from mltool.models.trained import TrainedModel
 from mltool.models.typical import typical_rows
 from mltool.tables.batch import Batch
 from mltool.tables.table import Table
@@ -35,6 +37,17 @@ class Explanation(Struct, frozen=True):
     importance: list[Importance]
     effects: list[Dependence]
     exhibits: list[Exhibit]
+
+
+def model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -> SupervisedModel:
+    if not isinstance(model, SupervisedModel | SeveralTargets):
+        raise UsageError("explain needs a model that was trained with a target. Try `mltool inspect MODEL`.")
+    models = {one.target.name: one for one in (model.models if isinstance(model, SeveralTargets) else [model])}
+    if target is None and isinstance(model, SupervisedModel):
+        return model
+    if name := matching_name(target or "", models):
+        return models[name]
+    raise UsageError(f"this model predicts {listed(models)}. Name one with -t.")
 
 
 def explain(

@@ -32,7 +32,8 @@ class Reasons:
     """The effects are on the positive class, or with more than two classes on the one that is predicted."""
 
     def __init__(self, model: SupervisedModel, table: Table, count: int, run: Run) -> None:
-        self._model, self._run, self.count = model, run, min(count, len(model.schema.features))
+        self._model, self._run, self._count = model, run, min(count, len(model.schema.features))
+        self.names = _names(self._count)
         self._explainer = explainer_of(model.fitted, Setting(partial(typical_rows, model, run=run), run))
         derived = {one.name for one in model.schema.derived}
         self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
@@ -66,7 +67,7 @@ class Reasons:
 
         def leading(rows: slice) -> tuple[Ints, Floats]:
             effects = self.effects(dataset.take(rows), predictions[rows]).T
-            order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self.count]
+            order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self._count]
             return order, np.take_along_axis(effects, order, axis=1) + 0.0
 
         orders, effects = map(np.vstack, zip(*self._run.map(leading, blocks(len(batch), CHUNK_ROWS)), strict=True))
@@ -79,6 +80,10 @@ class Reasons:
             shown = arrow.call("coalesce", arrow.shortened(shown, LONGEST_VALUE), arrow.scalar(GAP_LEVEL, shown))
             yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), effect == 0)
             yield arrow.from_numpy(effect)
+
+
+def _names(count: int) -> list[str]:
+    return [f"{stem}_{rank + 1}" for rank in range(count) for stem in ("reason", "effect")]
 
 
 def _directions(explainer: Explainer, target: Target) -> Floats:
@@ -105,13 +110,14 @@ class Precedents:
     meaning = Meaning("nearest cases", "distance", {})
 
     def __init__(self, model: SupervisedModel, cases: Cases, count: int, run: Run) -> None:
-        self._model, self._cases, self._run, self.count = model, cases, run, min(count, cases.kept_rows())
+        self._model, self._cases, self._run, self._count = model, cases, run, min(count, cases.kept_rows())
+        self.names = _names(self._count)
         self.as_typed: list[str] = []
 
     def columns(self, batch: Batch, features: list[Column], predictions: Floats) -> Iterator[arrow.Values]:
         target, dataset = self._model.target, Dataset.unlabelled(features, len(batch))
         parts = self._run.map(
-            lambda rows: self._cases.nearest_cases(self._model.fitted.view.encode(dataset.take(rows)), self.count),
+            lambda rows: self._cases.nearest_cases(self._model.fitted.view.encode(dataset.take(rows)), self._count),
             blocks(len(batch), 4096),
         )
         for rows, distances, answers in zip(*(np.vstack(part).T for part in zip(*parts, strict=True)), strict=True):
