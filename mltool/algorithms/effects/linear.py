@@ -17,15 +17,15 @@ def linear_explainer(
     count = len(setting.typical(1).columns)
     typical = view.encode(setting.typical(int(np.clip(TYPICAL_CELLS // count, 256, 16_384)))).indicators
     shares = typical.column_sums(np.full((1, len(typical)), 1 / len(typical)))  # Numbers are centred already.
-    means = np.array([np.bincount(sources[numbers:], terms, count) for terms in weights[:, numbers:] * shares])
+    means: Floats = np.array([np.bincount(sources[numbers:], terms, count) for terms in weights[:, numbers:] * shares])
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
         x, rows = view.encode(dataset), len(dataset)
         owners, terms = np.repeat(np.arange(rows), np.diff(x.indicators.starts)), numbers + x.indicators.ids
         present = np.einsum("ij,ij->j", weights[:, terms], directions[:, owners])
-        sums = np.bincount(sources[terms] * rows + owners, present, count * rows).reshape(count, rows)
-        found = sums - means.T @ directions
+        found: Floats = -means.T @ directions
+        found += np.bincount(sources[terms] * rows + owners, present, count * rows).reshape(count, rows)
         found[sources[:numbers]] += weights[:, :numbers].T @ directions * x.numbers
-        return np.asarray(found)
+        return found
 
     return Explainer("exact", link, intercepts + means.sum(axis=1), effects)
