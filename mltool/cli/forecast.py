@@ -97,10 +97,9 @@ def forecast(
     destinations = Destinations(table, output, model)
     with terminal.progress("Forecasting"):
         result = job.run(table, run)
-    is_met = all(outcome.met for outcome in result.requirements)
-    if is_met:
+    if result.meets_requirements:
         destinations.save(result)
-    path, saved = (output, model) if is_met else (None, None)
+    path, saved = (output, model) if result.meets_requirements else (None, None)
     terminal.report(
         lambda page: draw_forecast(page, result, path, saved),
         lambda: forecast_json(result, path, saved, with_rows=output is None),

@@ -10,6 +10,8 @@ import numpy as np
 
 from .marquardt import minimise
 
+MULTIPLYING = 2  # The kind of season, after none and additive, that needs relative errors.
+
 
 def fill_errors(problem: tuple, point: np.ndarray, errors: np.ndarray) -> None:
     """One-step errors, scaled so that the least sum of their squares is the greatest likelihood."""
@@ -46,22 +48,33 @@ def fill_errors(problem: tuple, point: np.ndarray, errors: np.ndarray) -> None:
         state[3 + ahead] = season[(phase + ahead) % len(season)]
 
 
-# pythran export fit_smoothing(float64[], float64[], bool, bool, float64[], float64[], float64[], float64[])
+# pythran export fit_smoothing(float64[], bool[], int64[], float64[:,:] order(C), float64[:,:,:] order(C), float64[:,:] order(C))
 def fit_smoothing(
     values: np.ndarray,
-    season: np.ndarray,
-    relative: bool,
-    multiplies: bool,
-    point: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    state: np.ndarray,
-) -> float:
-    """Fit `point`, and return the sum of squares. Errors may be `relative`, and only then a season `multiplies`.
+    relative: np.ndarray,
+    kinds: np.ndarray,
+    seasons: np.ndarray,
+    boxes: np.ndarray,
+    states: np.ndarray,
+) -> np.ndarray:
+    """Fit several forms in one call, so that threads seldom wait for Python. Returns their sums of squares.
 
-    `state` gets what the errors were scaled by, the last level and slope, and the coming season.
+    A form's errors may be `relative`, and its kind picks its first season. Its box has three rows: the point,
+    which is moved, and its least and greatest values. Its state gets what the errors were scaled by, the last
+    level and slope, and the coming season.
     """
-    problem = (values, season, relative, multiplies, state)
-    least = minimise(fill_errors, problem, point, low, high, len(values))
-    fill_errors(problem, point, np.zeros(len(values)))
-    return least
+    squares, season, state = np.zeros(len(kinds)), np.zeros(seasons.shape[1]), np.zeros(states.shape[1])
+    point, low, high = np.zeros(6), np.zeros(6), np.zeros(6)
+    for form in range(len(kinds)):
+        for index in range(6):
+            point[index] = boxes[form, 0, index]
+            low[index] = boxes[form, 1, index]
+            high[index] = boxes[form, 2, index]
+        season[:] = seasons[int(kinds[form])]
+        problem = (values, season, bool(relative[form]), bool(kinds[form] == MULTIPLYING), state)
+        squares[form] = minimise(fill_errors, problem, point, low, high, len(values))
+        fill_errors(problem, point, np.zeros(len(values)))
+        for index in range(6):
+            boxes[form, 0, index] = point[index]
+        states[form] = state
+    return squares

@@ -61,7 +61,9 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     shown, count = MOST_ROWS_BESIDE_FILE if path else MOST_ROWS, len(fits) * outlook.horizon
     rows = _rows(result, shown)
     page.table(list(rows[0]), [list(row.values()) for row in rows])
-    if path:
+    if not result.meets_requirements:
+        page.line("Nothing was written, since a requirement was not met")
+    elif path:
         page.line(f"Wrote {counted(count, 'row')} to {path}")
     elif count > shown:
         page.line(f"and {count - shown:,} more; -o FILE writes them all", "dim")

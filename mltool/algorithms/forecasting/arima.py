@@ -1,4 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import cache
+from operator import add
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -24,14 +26,6 @@ class Orders(NamedTuple):
     seasonal_ma: int
     constant: int
 
-    def neighbours(self) -> Iterator["Orders"]:
-        for first in (2, 0):
-            for ar, ma in ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (1, 1), (-1, 1), (1, -1)):
-                changed = list(self)
-                changed[first : first + 2] = self[first] + ar, self[first + 1] + ma
-                yield Orders(*changed)
-        yield self._replace(constant=1 - self.constant)
-
     def factors(self, period: int) -> Ints:
         return np.array([[1, self.ar, self.ma], [period, self.seasonal_ar, self.seasonal_ma]])
 
@@ -40,6 +34,42 @@ class Orders(NamedTuple):
         return f"ARIMA({self.ar},{lags.count(1)},{self.ma})" + "({},{},{})[{}]".format(*seasonal, period) * any(
             seasonal
         )
+
+
+class Bounds(NamedTuple):
+    """The models that a search may try."""
+
+    plain: int  # Most terms on each side.
+    seasonal: int
+    terms: int
+    constants: tuple[int, ...]
+
+    def within(self, every: Iterable[Orders]) -> list[Orders]:
+        most = (self.plain, self.plain, self.seasonal, self.seasonal)
+        return [
+            orders
+            for orders in dict.fromkeys(every)
+            if all(0 <= order <= limit for order, limit in zip(orders[:4], most, strict=True))
+            and sum(orders[:4]) <= self.terms
+            and orders.constant in self.constants
+        ]
+
+
+@cache
+def _starts(bounds: Bounds) -> list[Orders]:
+    most = (bounds.plain, bounds.plain, bounds.seasonal, bounds.seasonal)
+    return bounds.within(Orders._make([*map(min, start, most), bounds.constants[0]]) for start in STARTS)
+
+
+@cache
+def _neighbours(orders: Orders, bounds: Bounds) -> list[Orders]:
+    steps = [(-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (1, 1), (-1, 1), (1, -1)]
+    moves = [
+        *((0, 0, *step, 0) for step in steps),
+        *((*step, 0, 0, 0) for step in steps),
+        (0, 0, 0, 0, 1 - 2 * orders.constant),
+    ]
+    return bounds.within(Orders._make(map(add, orders, move)) for move in moves)
 
 
 class Candidate(NamedTuple):
@@ -101,30 +131,25 @@ class Arima(Forecaster, frozen=True):
 
     def _search(self, values: Floats, period: int, constants: tuple[int, ...]) -> Candidate:
         """From the best of a few usual models, move to a better neighbour until there is none."""
-        plain = min(self.max_terms, len(values) // 3)
-        seasonal = min(2, len(values) // (2 * period)) if period > 1 else 0
-        most, tried = (plain, plain, seasonal, seasonal), set()
+        count, mean, tried = len(values), float(values.mean()), set()
+        seasonal = min(2, count // (2 * period)) if period > 1 else 0
+        bounds = Bounds(min(self.max_terms, count // 3), seasonal, self.max_terms, constants)
 
         def fit(orders: Orders) -> Candidate:
             tried.add(orders)
-            point, limits = np.zeros(1 + sum(orders[:4])), np.full(1 + sum(orders[:4]), MOST_PARTIAL)
-            point[0], limits[0] = (values.mean(), np.inf) if orders.constant else (0, 0)
-            squares = fit_arma(values, orders.factors(period), len(values) <= MOST_EXACT_VALUES, point, limits)
-            has_unit_root = np.abs(point[1:]).max(initial=0) >= MOST_PARTIAL
-            return Candidate(np.inf if has_unit_root else aicc(squares, len(values), sum(orders)), orders, point)
+            terms = sum(orders[:4])
+            point = np.array([mean * orders.constant] + [0.0] * terms)
+            limits = np.array([np.inf if orders.constant else 0.0] + [MOST_PARTIAL] * terms)
+            squares = fit_arma(values, orders.factors(period), count <= MOST_EXACT_VALUES, point, limits)
+            has_unit_root = MOST_PARTIAL in map(abs, point.tolist()[1:])
+            return Candidate(np.inf if has_unit_root else aicc(squares, count, sum(orders)), orders, point)
 
-        def is_open(orders: Orders) -> bool:
-            within = all(0 <= order <= limit for order, limit in zip(orders, most, strict=False))
-            within &= sum(orders[:4]) <= self.max_terms
-            return within and orders.constant in constants and orders not in tried
-
-        starts = (Orders._make([*map(min, start, most), constants[0]]) for start in STARTS)
-        best = min(map(fit, filter(is_open, starts)))
-        while better := next(
-            (found for found in map(fit, filter(is_open, best.orders.neighbours())) if found < best), None
-        ):
+        best = min(map(fit, _starts(bounds)))
+        while True:
+            untried = (fit(orders) for orders in _neighbours(best.orders, bounds) if orders not in tried)
+            if not (better := next((found for found in untried if found < best), None)):
+                return best
             best = better
-        return best
 
 
 def _kpss(values: Floats) -> float:

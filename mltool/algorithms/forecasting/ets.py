@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import product
 from typing import Annotated, Literal, NamedTuple
 
@@ -6,18 +7,20 @@ from msgspec import Meta
 
 from mltool.algorithms.forecasting.bands import aicc, banded
 from mltool.algorithms.forecasting.seasons import Season, with_long_seasons
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.forecaster import Forecast, Forecaster, Outlook
 from mltool.kernels.smoothing import fit_smoothing
 
 _LETTERS = {"none": "N", "additive": "A", "damped": "Ad", "multiplicative": "M"}
 # A column for each of the kernel's parameters: where it starts, and its least and greatest values.
+# A frozen level or a jumpy slope can fit a short past well, but forecasts badly, so the box rules both out.
 _BOX = np.array([
     [0.3,    0.01, 0.01,   0.95, 0,       0],
     [0.1,    1e-4, 1e-4,   0.8,  -np.inf, -np.inf],
-    [0.9999, 0.3,  0.9999, 0.98, np.inf,  np.inf],
+    [0.9999, 0.2,  0.9999, 0.98, np.inf,  np.inf],
 ])  # fmt: skip
 ALPHA, BETA, GAMMA, PHI, LEVEL, SLOPE = range(6)
+_SEASONS = "NAM"
 _TREND_PARAMETERS = {"N": 0, "A": 2, "Ad": 3}
 
 
@@ -27,41 +30,29 @@ class Form(NamedTuple):
     season: str
 
 
-class Start(NamedTuple):
-    """First states, from a decomposition and a line through the first few values."""
-
-    season: Floats
-    level: float
-    slope: float
-
-    @classmethod
-    def of(cls, values: Floats, kind: str, period: int) -> "Start":
-        season = Season(np.zeros(1), 0) if kind == "N" else Season.of(values, period, kind == "M")
-        first = values[: max(10, 2 * period)]
-        first = first / season.along(0, len(first)) if kind == "M" else first - season.along(0, len(first))
-        times = np.arange(len(first)) - (len(first) - 1) / 2
-        slope = float(first @ times / (times @ times))
-        return cls(season.indices, first.sum() / len(first) + slope * (times[0] - 1), slope)
+def first_states(values: Floats, kind: str, period: int) -> tuple[Floats, float, float]:
+    """The season, level and slope, from a decomposition and a line through the first few values."""
+    season = Season(np.zeros(period), 0) if kind == "N" else Season.of(values, period, kind == "M")
+    first = values[: max(10, 2 * period)]
+    first = first / season.along(0, len(first)) if kind == "M" else first - season.along(0, len(first))
+    times = np.arange(len(first)) - (len(first) - 1) / 2
+    slope = float(first @ times / (times @ times))
+    return season.indices, first.sum() / len(first) + slope * (times[0] - 1), slope
 
 
-def _box(form: Form, start: Start, count: int) -> Floats:
-    """A frozen level or a jumpy slope can fit a short past well, but forecasts badly. The box rules both out."""
-    box = _BOX.copy()
-    box[0, LEVEL], box[0, SLOPE], box[1, ALPHA] = start.level, start.slope, min(box[1, ALPHA], 15 / count)
-    if form.trend == "N":
-        box[0, LEVEL] += 5 * start.slope
-        box[:, BETA] = box[:, SLOPE] = 0
-    if form.trend != "Ad":
-        box[:, PHI] = 1
-    if form.season == "N":
-        box[:, GAMMA] = 0
-    return box
+@cache
+def _layout(forms: tuple[Form, ...]) -> tuple[Mask, Ints, Mask, Floats]:
+    """For each form: whether errors are relative, the kind of season, whether it has no trend, and its box."""
+    errors, trends, seasons = np.array(forms).T
+    boxes = np.tile(_BOX, (len(forms), 1, 1))
+    boxes[trends == "N", :, BETA] = boxes[trends == "N", :, SLOPE] = boxes[seasons == "N", :, GAMMA] = 0
+    boxes[trends != "Ad", :, PHI] = 1
+    return errors == "M", np.array(list(map(_SEASONS.index, seasons))), trends == "N", boxes
 
 
 class Smoothed(NamedTuple):
     """One form, fitted to values of about one in size."""
 
-    criterion: float
     form: Form
     point: Floats
     state: Floats
@@ -69,15 +60,17 @@ class Smoothed(NamedTuple):
     freedom: int
 
     @classmethod
-    def fit(cls, values: Floats, form: Form, start: Start) -> "Smoothed":
-        box, state = _box(form, start, len(values)), np.zeros(3 + len(start.season))
-        squares = fit_smoothing(
-            values, start.season, form.error == "M", form.season == "M", box[0], box[1], box[2], state
-        )
-        parameters = 2 + _TREND_PARAMETERS[form.trend] + len(start.season) * (form.season != "N")
-        return cls(
-            aicc(squares, len(values), parameters), form, box[0], state, squares, max(1, len(values) - parameters)
-        )
+    def best(cls, values: Floats, forms: tuple[Form, ...], period: int) -> "Smoothed":
+        relative, kinds, is_flat, boxes = _layout(forms)
+        starts = [first_states(values, kind, period) for kind in _SEASONS[: kinds.max() + 1]]
+        seasons, levels, slopes = map(np.array, zip(*starts, strict=True))
+        boxes, states, count = boxes.copy(), np.zeros((len(forms), 3 + period)), len(values)
+        boxes[:, 0, LEVEL], boxes[:, 0, SLOPE] = levels[kinds] + 5 * slopes[kinds] * is_flat, slopes[kinds] * ~is_flat
+        boxes[:, 1, ALPHA] = min(_BOX[1, ALPHA], 15 / count)  # A long series can show that its level is steadier.
+        squares = fit_smoothing(values, relative, kinds, seasons, boxes, states).tolist()
+        sizes = [2 + _TREND_PARAMETERS[form.trend] + period * (form.season != "N") for form in forms]
+        best = min(range(len(forms)), key=lambda index: aicc(squares[index], count, sizes[index]))
+        return cls(forms[best], boxes[best, 0], states[best], squares[best], max(1, count - sizes[best]))
 
     def forecast(self, outlook: Outlook, unit: float) -> Forecast:
         """Variances follow Hyndman and others (2008), chapter 6, to the first order where errors are relative."""
@@ -112,15 +105,16 @@ class Ets(Forecaster, frozen=True):
 
     def _best(self, values: Floats, outlook: Outlook) -> Forecast:
         unit = float(np.abs(values).mean()) or 1.0
-        values, forms = values / unit, self._forms(bool(values.min() > 0), outlook.period > 1)
-        starts = {kind: Start.of(values, kind, outlook.period) for kind in {form.season for form in forms}}
-        fits = [Smoothed.fit(values, form, starts[form.season]) for form in forms]
-        return min(fits, key=lambda fit: fit.criterion).forecast(outlook, unit)
+        forms = _forms(self.trend, self.season, bool(values.min() > 0), outlook.period > 1)
+        return Smoothed.best(values / unit, forms, outlook.period).forecast(outlook, unit)
 
-    def _forms(self, is_positive: bool, has_season: bool) -> list[Form]:
-        trends = [_LETTERS[self.trend]] if self.trend else list(_TREND_PARAMETERS)
-        seasons = "NAM"[: 2 + is_positive if has_season else 1]
-        if self.season and _LETTERS[self.season] in seasons:
-            seasons = _LETTERS[self.season]
-        forms = map(Form._make, product("AM"[: 1 + is_positive], trends, seasons))
-        return [form for form in forms if (form.error, form.season) != ("A", "M")]  # Those are unstable.
+
+@cache
+def _forms(trend: str | None, season: str | None, is_positive: bool, has_season: bool) -> tuple[Form, ...]:
+    """A kind of season that was asked for gives way where the series cannot have it."""
+    trends = [_LETTERS[trend]] if trend else list(_TREND_PARAMETERS)
+    seasons = _SEASONS[: 2 + is_positive if has_season else 1]
+    if season and _LETTERS[season] in seasons:
+        seasons = _LETTERS[season]
+    forms = map(Form._make, product("AM"[: 1 + is_positive], trends, seasons))
+    return tuple(form for form in forms if (form.error, form.season) != ("A", "M"))  # Those are unstable.

@@ -1,7 +1,7 @@
 import numpy as np
 
 from mltool.algorithms.forecasting.bands import banded
-from mltool.algorithms.forecasting.ets import Form, Smoothed, Start
+from mltool.algorithms.forecasting.ets import Form, Smoothed
 from mltool.algorithms.forecasting.seasons import Season, is_seasonal, with_long_seasons
 from mltool.core.arrays import Floats
 from mltool.core.forecaster import Forecast, Forecaster, Outlook
@@ -29,7 +29,7 @@ def _adjusted_theta(values: Floats, outlook: Outlook) -> Forecast:
 def _theta(values: Floats, outlook: Outlook, indices: int = 0) -> Forecast:
     """In the form of Hyndman and Billah (2003). `indices` seasonal ones were estimated before."""
     unit, count, steps = float(np.abs(values).mean()) or 1.0, len(values), np.arange(outlook.horizon)
-    smoothed = Smoothed.fit(values / unit, Form("A", "N", "N"), Start.of(values / unit, "N", 1))
+    smoothed = Smoothed.best(values / unit, (Form("A", "N", "N"),), 1)
     alpha, level, freedom = float(smoothed.point[0]), float(smoothed.state[1]) * unit, smoothed.freedom - indices
     times = np.arange(count) - (count - 1) / 2
     drift, variance = float(values @ times / (times @ times)) / 2, smoothed.squares / freedom * unit**2

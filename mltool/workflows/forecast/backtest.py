@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.forecasting.naive import SeasonalNaive
-from mltool.algorithms.forecasting.triage import forecast_all
+from mltool.algorithms.forecasting.triage import FEWEST_VALUES, forecast_all
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError
 from mltool.core.forecaster import Forecaster, Outlook
@@ -39,7 +39,7 @@ def _windows(series: SeriesSet, back: int, horizon: int, at_one_time: bool) -> l
     windows = []
     for values, steps_early in zip(series.values, early.tolist(), strict=True):
         cut, actual = len(values) - max(0, back - steps_early), np.full(horizon, np.nan)
-        if cut >= 2:
+        if cut >= max(2, min(FEWEST_VALUES, len(values) // 2)):
             ahead = values[cut : cut + horizon]
             actual[: len(ahead)] = series.fill.filled(ahead) if series.fill.missing == "zero" else ahead
             windows.append(_Window(series.fill.filled(values[:cut]), actual))

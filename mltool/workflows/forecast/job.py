@@ -61,6 +61,10 @@ class ForecastResult(Struct, frozen=True):
     backtest: Backtest | None
     requirements: list[requirements.Outcome]
 
+    @property
+    def meets_requirements(self) -> bool:
+        return all(outcome.met for outcome in self.requirements)
+
     def columns(self, typed: bool) -> dict[str, Values]:
         """The output table: a row for each series and future time."""
         horizon, timeline = self.outlook.horizon, self.series.timeline

@@ -9,7 +9,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 from mltool.algorithms.forecasting.arima import Arima
 from mltool.algorithms.forecasting.bands import student_quantile
 from mltool.algorithms.forecasting.combination import Combination
-from mltool.algorithms.forecasting.ets import Ets, Form, Smoothed, Start
+from mltool.algorithms.forecasting.ets import Ets, Form, Smoothed, first_states
 from mltool.algorithms.forecasting.lagged import Lagged
 from mltool.algorithms.forecasting.seasons import find_periods
 from mltool.algorithms.forecasting.theta import Theta
@@ -69,10 +69,9 @@ def test_a_long_autoregression_is_recovered():
 @pytest.mark.parametrize("form", [Form("A", "Ad", "A"), Form("A", "A", "N"), Form("M", "N", "A"), Form("M", "A", "M")])
 def test_smoothing_has_the_likelihood_and_forecasts_of_statsmodels(form):
     values = (5 + 0.1 * noise(60).cumsum() + 0.1 * noise(60, 1)) * np.tile([1.2, 0.7, 1, 1.1], 15)
-    start = Start.of(values, form.season, 4)
-    fitted = Smoothed.fit(values, form, start)
+    season, fitted = first_states(values, form.season, 4)[0], Smoothed.best(values, (form,), 4)
     found, words = fitted.forecast(Outlook(3, (4,)), 1.0), {"A": "add", "Ad": "add", "M": "mul", "N": None}
-    first = {"initial_level": fitted.point[4], "initial_trend": fitted.point[5], "initial_seasonal": start.season}
+    first = {"initial_level": fitted.point[4], "initial_trend": fitted.point[5], "initial_seasonal": season}
     kinds = (words[form.error], words[form.trend], form.trend == "Ad", words[form.season], 4)
     names = [name for name in ("alpha", "beta", "gamma", "phi"[: 3 * kinds[2]]) if name in found.parameters]
     reference = ETSModel(values, *kinds, initialization_method="known", **first)
