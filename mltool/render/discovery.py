@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted
+from mltool.features.points import Points
 from mltool.render.assessment import draw_requirements
 from mltool.render.diagrams import draw_dendrogram, draw_map
 from mltool.render.page import Page
@@ -132,11 +133,8 @@ def _draw_columns(page: Page, result: DiscoveryResult) -> None:
     if result.gaps:
         counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MOST_GAPPY_COLUMNS]]
         more = f" and {counted(len(result.gaps) - len(counts), 'more column')}" * (len(result.gaps) > len(counts))
-        fate = (
-            "taken as unknown"
-            if result.algorithm in ("isolation-forest", "hopfield")
-            else "filled with the column's mean"
-        )
+        is_filled = result.settings.view is Points and result.task != Task.MEMORY
+        fate = "filled with the column's mean" if is_filled else "taken as unknown"
         page.line(f"Gaps were {fate}: {', '.join(counts)}{more}.")
 
 

@@ -2,7 +2,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.neural.batches import Shuffled
-from mltool.algorithms.neural.history import History
 from mltool.algorithms.neural.layers.dense import Activation, Dense
 from mltool.algorithms.neural.machine import Deep, Inference
 from mltool.algorithms.neural.network import AnyLayer
@@ -39,4 +38,4 @@ def jointly_trained(start: Machine, x: Inputs, plan: Plan, run: Run) -> Machine:
     weights = np.concatenate(start.couplings, axis=None)
     deep = Deep(couplings_in(weights))
     trained = train(Objective(weights, lambda batch, random: deep.gradient(batch.x, random)), Shuffled(x), plan, run)
-    return Machine(couplings_in(trained.weights), True, start.means, History.of(trained))
+    return replace(start, couplings=couplings_in(trained.weights), is_joint=True)

@@ -73,7 +73,7 @@ class Memories(Structure, frozen=True, dict=True):
 
     def matches(self, states: Floats) -> Ints:
         """The training row that each state is, or 0."""
-        is_same = states @ self.stored.T == np.count_nonzero(self.stored, axis=1)
+        is_same = states @ self.stored.T == np.maximum(np.count_nonzero(self.stored, axis=1), 1)
         return np.where(is_same.any(axis=1), self.rows[is_same.argmax(axis=1)], 0)
 
     def recall_from(self, noise: float) -> float:
@@ -131,10 +131,9 @@ class Hopfield(UnsupervisedLearner, frozen=True):
             run.listener.warn(f"cells are rounded to one of two values, but there are more in {listed(between, 3)}")
         model = Memories(units[firsts], firsts + 1, self.rule, [column.name for column in cells], values)
         if (recalled := model.recall_from(0.1)) < 0.5:
-            run.listener.caution(
-                f"only {recalled:.0%} of the rows come back from 10% noise: {counted(len(firsts), 'different row')} "
-                f"are too many, or too alike, for {counted(len(cells), 'column')}"
-            )
+            size = f"{counted(len(firsts), 'different row')} are too many, or too alike, for {len(cells):,} columns"
+            advice = ". Try -s rule=projection." if self.rule == "hebb" else ""
+            run.listener.caution(f"{1 - recalled:.0%} of the rows do not come back from 10% noise: {size}{advice}")
         return model
 
 

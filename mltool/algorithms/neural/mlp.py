@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -12,9 +12,17 @@ from mltool.core.algorithm import Tune
 from mltool.core.learner import Encoded
 from mltool.features.signals import Inputs
 
-SMALL_TABLE = 2500  # Rows below which several narrow networks do better than one wide one.
-WAVE_INPUTS, MOST_WAVES = 64, 6
+SMALL_TABLE, MEDIUM_TABLE = 2500, 8000  # On fewer rows, averaging networks gains much and costs little.
+MOST_WAVES = 6
 FREQUENCY = 2.0  # The spread of the first frequencies, in radians for each standard deviation.
+
+
+class Size(NamedTuple):
+    units: int
+    waves: int  # For all the numbers together.
+
+
+NARROW, WIDE = Size(units=64, waves=128), Size(units=128, waves=64)
 
 
 class MultilayerPerceptron(NetworkLearner, frozen=True):
@@ -32,12 +40,12 @@ class MultilayerPerceptron(NetworkLearner, frozen=True):
     ) = None
 
     def usual_members(self, rows: int) -> int:
-        return 5 if rows < SMALL_TABLE else 1
+        return 5 if rows < SMALL_TABLE else 3 if rows < MEDIUM_TABLE else 1
 
     def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
-        x = data.x
-        numbers, units = x.numbers.shape[1], self.units or (64 if len(x) < SMALL_TABLE else 128)
-        shape = (min(WAVE_INPUTS // max(numbers, 1), MOST_WAVES) if self.waves is None else self.waves, numbers)
+        x, size = data.x, NARROW if len(data.x) < MEDIUM_TABLE else WIDE
+        numbers, units = x.numbers.shape[1], self.units or size.units
+        shape = (min(size.waves // max(numbers, 1), MOST_WAVES) if self.waves is None else self.waves, numbers)
         waves = np.array([random.normal(0, FREQUENCY, shape), random.uniform(-np.pi, np.pi, shape)], np.float32)
         width = x.shape[1] + waves[0].size
         head: list[AnyLayer] = [Scale(np.zeros(width, np.float32))]

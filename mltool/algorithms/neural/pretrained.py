@@ -64,7 +64,7 @@ class Machine(Structure, frozen=True, tag_field="model", tag="machine"):
         }
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [self.history.exhibit("Reconstruction error from the first hidden layer")]
+        return [self.history.exhibit("The first layer's reconstruction error")]
 
 
 def _raised(stack: Iterable[Restricted], visible: Array) -> Array:

@@ -24,6 +24,7 @@ Optimiser: TypeAlias = Literal["adam", "sgd"]
 WARM_UP = 0.05  # The share of the steps over which the rate rises.
 AVERAGED = 0.1  # The share of the steps so far that the averaged weights remember.
 AVERAGE_EVERY = 4
+OVERFIT, OVERFIT_PATIENCE = 1.15, 3
 BLOWN_UP = 30  # Times the first loss.
 SHARD_COST, MOST_SHARDS = 4_000_000, 4  # A shard has to be worth handing to a thread.
 
@@ -75,10 +76,16 @@ def train(
             run.listener.status(status + f", held out {best.losses[-1][1]:.4g}" * bool(judge))
             if not judge or epoch == 1 or verdict[::-1] < lowest[::-1]:
                 best, lowest = Trained(weights.copy(), epoch, best.losses), verdict
-            elif epoch - best.epoch >= max(plan.patience, best.epoch / 2):
+            elif epoch - best.epoch >= (OVERFIT_PATIENCE if _overfits(best) else max(plan.patience, best.epoch / 2)):
                 run.advance(1 - epoch / plan.epochs)
                 break
     return best
+
+
+def _overfits(best: Trained) -> bool:
+    """Whether the training loss has fallen since the best epoch, and the held-out loss has clearly risen."""
+    (training_then, held_out_then), (training, held_out) = best.losses[best.epoch - 1], best.losses[-1]
+    return training < training_then and held_out > OVERFIT * held_out_then
 
 
 def _epochs(objective: Objective, source: Source, plan: Plan, run: Run) -> Iterator[tuple[float, Array]]:
