@@ -18,6 +18,7 @@ PAGES = [
     "docs/automation.md",
     "docs/monitoring.md",
     "docs/forecast.md",
+    "docs/neural.md",
     "docs/rules.md",
     "docs/unsupervised.md",
 ]

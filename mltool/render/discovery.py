@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from mltool.core.dataset import Task
 from mltool.core.errors import counted
 from mltool.features.points import Points
 from mltool.render.assessment import draw_requirements
