@@ -20,12 +20,18 @@ def sweep(
     change = 0.0
     for state in range(len(state_values)):
         begin, end = int(first_choices[state]), int(first_choices[state + 1])
+        best = 0.0
         for choice in range(begin, end):
-            total = 0.0
+            total, stays = 0.0, 0.0
             for outcome in range(int(first_outcomes[choice]), int(first_outcomes[choice + 1])):
-                total += chances[outcome] * (rewards[outcome] + discount * state_values[int(successors[outcome])])
+                successor = int(successors[outcome])
+                total += chances[outcome] * (rewards[outcome] + discount * state_values[successor])
+                stays += discount * chances[outcome] * int(successor == state)
             values[choice] = total
-        best = float(values[best_choice(values, begin, end)]) if begin < end else 0.0
+            # Staying put is summed at once, as a geometric series, instead of a step in each sweep.
+            if 0 < stays < 0.999:
+                total += (total - state_values[state]) * stays / (1 - stays)
+            best = total if choice == begin else max(best, total)
         change = max(change, abs(best - state_values[state]))
         state_values[state] = best
     return change

@@ -1,7 +1,6 @@
 """What the Bayes classifiers share: evidence for each class, and how far to trust it."""
 
 from collections.abc import Sequence
-from statistics import geometric_mean
 from typing import Annotated, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -75,7 +74,7 @@ class BayesLearner(Learner, frozen=True):
         return self.trust is None
 
     def settled(self, trials: Sequence[Posterior], growth: float) -> Self:
-        return replace(self, trust=geometric_mean([trial.trust for trial in trials] or [1]))
+        return replace(self, trust=float(np.exp2(np.log2([trial.trust for trial in trials] or [1]).mean())))
 
     def calibrated(self, model: AnyPosterior, data: Encoded[Coded], run: Run) -> AnyPosterior:
         """Columns that overlap are counted twice, so the textbook's probabilities are too sure of themselves."""

@@ -11,7 +11,6 @@ from mltool.core.arrays import Floats
 from mltool.core.run import Run
 
 REINFORCEMENT = "reinforcement"
-MOST_UPDATES = 2_000_000_000  # An agent that has not settled by then gives what it has.
 
 
 class Learned(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.reinforcement.agent import MOST_UPDATES, Agent, Learned
+from mltool.algorithms.reinforcement.agent import Agent, Learned
 from mltool.algorithms.reinforcement.world import World
 from mltool.core.arrays import Floats, blocks
 from mltool.core.run import Run
@@ -15,6 +15,7 @@ from mltool.kernels.rewards import practise
 HALVINGS = 10
 LEAST_ROUND = 16  # Episodes.
 MOST_EPISODES = 1_000_000
+MOST_UPDATES = 2_000_000_000
 UPDATES_PER_CALL = 4_000_000
 
 

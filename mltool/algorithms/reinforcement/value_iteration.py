@@ -1,11 +1,12 @@
 import numpy as np
 
-from mltool.algorithms.reinforcement.agent import MOST_UPDATES, Agent, Learned
+from mltool.algorithms.reinforcement.agent import Agent, Learned
 from mltool.algorithms.reinforcement.world import World
 from mltool.core.run import Run
 from mltool.kernels.rewards import sweep
 
 MOST_SWEEPS = 300_000
+MOST_OUTCOMES = 20_000_000_000  # Over all sweeps.
 
 
 class ValueIteration(Agent, frozen=True):
@@ -18,7 +19,7 @@ class ValueIteration(Agent, frozen=True):
         values, curve, enough = np.zeros(len(world.actions)), [], world.tolerance / 1000
         # From below, good news crosses many states in one sweep. From above, bad news crosses one.
         state_values, starts = world.state_values(values + world.floor), np.flatnonzero(world.starts)
-        for _ in range(min(MOST_SWEEPS, MOST_UPDATES // len(world.chances))):
+        for _ in range(min(MOST_SWEEPS, MOST_OUTCOMES // len(world.chances))):
             change = sweep(*arrays, world.discount, state_values, values)
             curve.append(world.starts[starts] @ state_values[starts])
             run.advance(0)
