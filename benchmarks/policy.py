@@ -1,7 +1,6 @@
 """The agents on random mazes, against breadth-first search and each other, and on the cliff walk."""
 
 import statistics
-import time
 
 import mltool as library
 from benchmarks.harness import ROOT, Bench, print_header, print_row
@@ -12,7 +11,7 @@ SIZES = {15: 20, 31: 10, 51: 4}  # The side of a maze, and how many of them.
 
 
 def run(bench: Bench) -> None:
-    print_header(["mazes", "agent", "shortest path found", "with slip 0.2: worst return / best", "slowest, s"])
+    print_header(["mazes", "agent", "shortest path found", "with slip 0.2: worst cost over the best"])
     for side, count in SIZES.items():
         mazes = [random_maze(side, seed) for seed in range(count)]
         best: list[float] = []
@@ -22,8 +21,7 @@ def run(bench: Bench) -> None:
             returns = [report["return"] or -float("inf") for report in slippery]
             best = best or returns
             worst = max(ours / exact for ours, exact in zip(returns, best, strict=True))
-            slowest = max(report["seconds"] for report in plain + slippery)
-            print_row([f"{side} x {side}", agent, f"{found} of {count}", f"{worst:.4f}", f"{slowest:.2f}"])
+            print_row([f"{side} x {side}", agent, f"{found} of {count}", f"{worst:.4f}"])
 
     print()
     print_header(["cliff walk, 10 seeds", "steps", "reward of an episode while exploring"])
@@ -35,5 +33,4 @@ def run(bench: Bench) -> None:
 
 def _report(bench: Bench, maze: str, agent: str, slip: float) -> dict:
     (path := bench.work / "maze.txt").write_text(maze)
-    started = time.perf_counter()
-    return library.policy(path, agent, slip=slip).report | {"seconds": time.perf_counter() - started}
+    return library.policy(path, agent, slip=slip).report

@@ -19,6 +19,8 @@ PAGES = [
     "docs/monitoring.md",
     "docs/forecast.md",
     "docs/neural.md",
+    "docs/bayes.md",
+    "docs/policy.md",
     "docs/rules.md",
     "docs/unsupervised.md",
 ]

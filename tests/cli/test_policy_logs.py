@@ -79,6 +79,10 @@ def test_the_unknown_is_no_way_out_of_costs(mltool):
     assert not Path("strict.json").exists()
 
 
+def test_a_likely_done_column_is_not_passed_over_in_silence(mltool):
+    assert "name it with --done" in report(mltool, HEADER.replace("done", "episode_end") + ROWS)["warnings"][0]
+
+
 def test_a_state_of_two_columns(mltool):
     log = "x,y,action,reward,x2,y2\n1,a,go,1,1.0,b\n1,b,stay,2,2,a\n2,a,run,4,,\n"
     found = report(mltool, log, "--state", "x,y", "--next-state", "x2,y2", "-o", "policy.json")

@@ -1,5 +1,6 @@
 """Reading a table of logged transitions."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ USUAL_NAMES = {
     "action": ["action", "a"],
     "reward": ["reward", "r"],
     "next-state": ["next state", "nextstate", "state next", "new state", "next", "s'", "next observation", "next obs"],
-    "done": ["done", "terminal", "terminated", "is done", "is terminal", "ended", "end", "finished"],
+    "done": ["done", "terminal", "terminated", "is done", "is terminal", "ended", "finished"],
 }
+_LIKE_DONE = re.compile(r"done|termin|final|finish|last$|over$|(^|[^a-z])end(ed|s)?$")
 _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n", *NUMBER_GAPS}
 
 
@@ -63,6 +65,8 @@ def read_transitions(table: Table, given: LogColumns, run: Run) -> Transitions:
     names = [*state, action, reward, *following, *done]
     if len(state) != len(following) or len(set(names)) < len(names):
         raise UsageError("--state and --next-state must name as many columns, and no column can have two parts")
+    if not done and (alike := [one for one in table.names if one not in names and _LIKE_DONE.search(folded(one))]):
+        run.listener.warn(f"{quoted(alike[0])} was not used. If it marks the end of an episode, name it with --done.")
     cells = load(table, names, run, as_typed=set(names) - {reward})
     rows = len(cells[action])
 
