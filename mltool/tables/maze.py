@@ -74,7 +74,7 @@ def read_maze(file: InputFile, options: ReadOptions, listener: Listener) -> Maze
             rules[found[1].lower()] = _rule(found[1].lower(), found[2], f"{file.label}, line {number}")
         if found or not line.strip():
             del lines[number]
-    drawn = [number for number, line in lines.items() if _is_drawn(line)]
+    drawn = [number for number, line in lines.items() if _is_drawn(line)] or list(lines)
     for number in (number for number in lines if not drawn[0] <= number <= drawn[-1]):
         if lines[number].lstrip().lower().startswith(tuple(_RULES)) or not re.search(r"[^\W\d_]{2}", lines[number]):
             raise DataError(f"{file.label}, line {number} is neither a row of the maze nor a rule such as 'slip: 0.1'")

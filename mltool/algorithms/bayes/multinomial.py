@@ -50,6 +50,9 @@ class MultinomialBayes(BayesLearner, frozen=True):
 
     def fit(self, data: Encoded[Coded], run: Run) -> TokenShares:
         model = TokenShares(1.0, Tally.of(data.x, run), self.smoothing, self._counts_numbers(data.dataset))
+        if not self.numbers and data.held_out is None and any(type(one) is Numbers for one in data.dataset.columns):
+            chosen, other = ("counts", "ranges") if model.counts_numbers else ("ranges", "counts")
+            run.listener.note(f"multinomial-nb read the numbers as {chosen}; -s numbers={other} is the other way")
         return self.calibrated(model, data, run)
 
     def _counts_numbers(self, dataset: Dataset) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from mltool.algorithms.reinforcement.world import Moves
 from mltool.core.arrays import Codes, Floats, Mask
-from mltool.core.errors import DataError, UsageError, counted, listed
+from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
 from mltool.core.text import folded
 from mltool.models.policy import States, numbered
