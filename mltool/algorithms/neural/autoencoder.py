@@ -23,7 +23,9 @@ from mltool.features.points import Cloud, Points
 
 MOST_USUAL_CODES = 32
 THRESHOLD_ROWS, BLOCK_ROWS = 100_000, 4096
-FENCE = 3.0  # Interquartile ranges above the upper quartile of the errors' cube roots, which are near to normal.
+FARTHEST = 1e30
+MARGIN = 2.0  # How far inputs may lie beyond the middle nine tenths of a column, in widths of that range.
+FENCE = 2.5  # Interquartile ranges above the upper quartile of the errors' cube roots, which are near to normal.
 LEAST_FENCE = 1e-4  # As a share of the variance. Smaller errors are those of the training, not of the row.
 
 
@@ -43,6 +45,7 @@ class Coder(Structure, frozen=True):
 
     network: Network
     unit: float  # The points are divided by this, whatever their scale.
+    limits: Floats  # The lowest and the highest value of each input that the network is shown.
     fence: float  # The reconstruction error, in units squared, above which a row is an anomaly.
     threshold: float
     history: History
@@ -50,6 +53,7 @@ class Coder(Structure, frozen=True):
     def __post_init__(self) -> None:
         require_match(self.network.body and isinstance(self.network.body[-1], Dense), "encoder and codes")
         require_match(self.unit > 0 and self.fence > 0, "scales and errors")
+        require_match(self.limits.shape == (2, self.network.reads), "limits and inputs")
 
     def outputs(self) -> dict[str, type]:
         codes = {f"code{index + 1}": float for index in range(len(getattr(self.network.body[-1], "weights", [])))}
@@ -58,8 +62,8 @@ class Coder(Structure, frozen=True):
     def predict(self, x: Cloud) -> Floats:
         parts = []
         for block in transposed_blocks(x):
-            inputs = (block / self.unit).clip(-1e30, 1e30)
-            codes = passes_through(self.network.body, inputs)[-1].outputs
+            inputs = (block / self.unit).clip(-FARTHEST, FARTHEST)
+            codes = passes_through(self.network.body, inputs.clip(*self.limits[..., None]))[-1].outputs
             errors = np.square(passes_through(self.network.head, codes)[-1].outputs - inputs).sum(axis=0)
             scores = errors / (errors + self.fence)
             parts.append(np.vstack([scores, scores > self.threshold, errors * self.unit**2, codes]))
@@ -100,10 +104,16 @@ class Autoencoder(Descending, UnsupervisedLearner, frozen=True):
             raise DataError("no column has a value to reconstruct")
         unit = 1.0 if self.scale else float(np.sqrt(np.square(sample).mean())) or 1.0
         x = np.concatenate([(data.x[part] / unit).astype(np.float32) for part in blocks(rows, BLOCK_ROWS)])
-        network, history = self._trained(x, unit, data.dataset, run)
-        model = Coder(network, 1.0, 1.0, 0.5, history)
-        errors = model.predict(x[spread_sample(rows, THRESHOLD_ROWS)])[:, 2]
-        return replace(model, unit=unit, fence=self._fence(errors, width))
+        scored, limits = x[spread_sample(rows, THRESHOLD_ROWS)].copy(), self._limits(sample / unit)
+        network, history = self._trained(x.clip(*limits.astype(np.float32), out=x), unit, data.dataset, run)
+        model = Coder(network, 1.0, limits, 1.0, 0.5, history)
+        return replace(model, unit=unit, fence=self._fence(model.predict(scored)[:, 2], width))
+
+    def _limits(self, sample: Floats) -> Floats:
+        """A network that saw a wild value would spend a code on it, and then find it ordinary. PCA does just that."""
+        low, high = np.quantile(sample, [0.05, 0.95], axis=0)
+        margins = np.where((high > low) & (self.layers > 0), MARGIN * (high - low), FARTHEST)
+        return np.array([low - margins, high + margins])
 
     def _trained(self, x: Array, unit: float, dataset: Dataset, run: Run) -> tuple[Network, History]:
         width, random, plan = x.shape[1], run.child("weights").random(), self.plan(len(x))

@@ -32,7 +32,7 @@ class ShapedLearner(NetworkLearner, frozen=True):
             raise UsageError(f"shape must be {' or '.join(self.forms)}, such as 28x28, not {quoted(self.shape)}")
 
     def _given(self) -> list[int]:
-        sizes = [size.strip() for size in re.split("[xX\u00d7*,]", self.shape)]
+        sizes = [size.strip() for size in re.split("[xX\u00d7*,]", self.shape.strip("()[]"))]
         return list(map(int, sizes)) if all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes) else []
 
     def sizes(self, dataset: Dataset) -> list[int]:

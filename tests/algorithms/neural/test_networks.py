@@ -177,6 +177,12 @@ def test_an_autoencoder_flags_a_row_off_a_curve():
     assert fitted.predict(unlabelled(np.array([[0, 0.8, 0], [0, 0, 0]])))[:, 1].tolist() == [1, 0]
 
 
+def test_an_autoencoder_does_not_learn_a_wild_value_in_its_training_rows():
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    x[7, 0] = 500
+    assert trained("autoencoder", unlabelled(x), epochs=20).predict(unlabelled(x))[:, 1].nonzero()[0].tolist() == [7]
+
+
 def exact_log_likelihood(couplings, visible):
     """By listing every state of every layer."""
 
