@@ -74,15 +74,17 @@ class _Solver:
         part[DIAGONAL] = gram.diagonal()
         optimise_pairs(gram, part, self._tube, tolerance, 20 * len(rows))
         steps = part[BETA] - self.state[BETA, rows]
-        self._move(rows[steps != 0], steps[steps != 0].astype(self._precision), run)
+        self._move(self._points[rows[steps != 0]], steps[steps != 0].astype(self._precision), run)
         self.state[:, rows] = part
 
-    def _move(self, rows: Ints, steps: Floats, run: Run) -> None:
-        similarities = self._similarity.to(self._points[rows], self._precision)
+    def _move(self, moved: Floats, steps: Floats, run: Run) -> None:
+        if self._similarity.shape == "linear":  # The points that moved add up to one.
+            moved, steps = (steps @ moved)[None], np.ones(1)
+        similarities = self._similarity.to(moved, self._precision)
 
         def update(shard: slice) -> None:
             residuals, prepared = self.state[RESIDUAL, shard], self._prepared[shard]
-            for block in blocks(len(prepared), BLOCK_CELLS // max(len(rows), 1)):
+            for block in blocks(len(prepared), BLOCK_CELLS // max(len(moved), 1)):
                 residuals[block] -= similarities(prepared[block]) @ steps
 
-        list(run.for_cells(len(rows) * SHARD_ROWS // 4).map(update, blocks(len(self._points), SHARD_ROWS)))
+        list(run.for_cells(len(moved) * SHARD_ROWS // 4).map(update, blocks(len(self._points), SHARD_ROWS)))
