@@ -19,7 +19,7 @@ from mltool.features.points import Cloud
 Weighting: TypeAlias = Literal["uniform", "distance"]
 
 COUNTS = (5, 1, 2, 3, 8, 12, 18, 27, 40, 64)  # The first of each is for a table too small to choose on.
-WEIGHTINGS: tuple[Weighting, ...] = ("uniform", "distance")
+WEIGHTINGS: tuple[Weighting, ...] = ("distance", "uniform")
 SMOOTHINGS = (0.5, 0.02, 0.1, 2.0)
 CHOICE_ROWS = 2000
 

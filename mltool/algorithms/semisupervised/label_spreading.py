@@ -76,7 +76,8 @@ class LabelSpreading(PointLearner, frozen=True):
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
         order = leaf_order(points := data.x[:])
         points, places = points[order], np.argsort(order)
-        links, weights = _links(points, self.neighbours, run.child("links", 0.8)), row_weights(data)
+        count = min(self.neighbours, 1 + rows // 4)  # More would join every class of a tiny table.
+        links, weights = _links(points, count, run.child("links", 0.8)), row_weights(data)
 
         def spread_from(seeds: Ints, run: Run) -> Floats:
             sources = np.zeros((rows, data.classes))
