@@ -59,6 +59,21 @@ def test_spellings(mltool, step, form):
     assert_continues(mltool, [f"{time:{form}}" for time in times(step)])
 
 
+@pytest.mark.parametrize("form", ["%d %b %Y %H:%M", "%Y-%m-%d %H:%M:%S", "%d-%b-%y %H:%M"])
+@pytest.mark.parametrize("day", ["2001-01-01", "2012-12-12"])
+def test_a_single_day_whose_numbers_are_all_alike(mltool, form, day):
+    assert_continues(mltool, [f"{time:{form}}" for time in pd.date_range(day, periods=20 + AHEAD, freq="h")])
+
+
+def test_an_hour_that_looks_like_the_year(mltool):
+    assert_continues(mltool, pd.date_range("2020-12-01 20:00", periods=40).astype(str))
+
+
+def test_midnight_written_as_a_bare_date(mltool):
+    texts = [text.removesuffix(" 00:00:00") for text in times("h", 41).astype(str)[:25]]
+    assert (texts[-1], forecast(mltool, texts).json["forecasts"][0]["t"]) == ("2024-04-05", "2024-04-05 01:00:00")
+
+
 def test_quarters_and_numbers(mltool):
     assert_continues(mltool, [f"Q{number % 4 + 1} {2010 + number // 4}" for number in range(30)])
     assert_continues(mltool, [str(number) for number in range(-50, 100, 5)])

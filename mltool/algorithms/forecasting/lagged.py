@@ -116,23 +116,19 @@ class Lagged(Forecaster, frozen=True):
     def _pooled(self, learner: Learner, panel: Panel, outlook: Outlook, run: Run) -> list[Forecast]:
         variances, freedom = self._trial(learner, panel, outlook.horizon, run.child("trial", 0.5))
         fitted = panel.learn(learner, np.diff(panel.starts), self.rows, run.child("final", 0.5))
-        means, form = (
-            panel.roll(fitted, panel.starts[1:], outlook.horizon, run).T,
-            f"{self.regressor} on {len(panel.lags)} lags",
-        )
-        return [
-            Forecast(
-                form,
-                {"unit": unit, "lags": panel.lags},
-                *banded(mean * unit, variances * unit**2, outlook.coverage, freedom),
-            )
-            for mean, unit in zip(means, panel.units.tolist(), strict=True)
-        ]
+        means = panel.roll(fitted, panel.starts[1:], outlook.horizon, run)
+        form = f"{self.regressor} on {len(panel.lags)} lags"
+
+        def in_own_units(mean: Floats, unit: float) -> Forecast:
+            limits = banded(mean * unit, variances * unit**2, outlook.coverage, freedom)
+            return Forecast(form, {"unit": unit, "lags": panel.lags}, *limits)
+
+        return list(map(in_own_units, means.T, panel.units.tolist()))
 
     def _trial(self, learner: Learner, panel: Panel, horizon: int, run: Run) -> tuple[Floats, int]:
         """The variance at each step, of a model that did not learn from the ends of the series."""
         lengths = np.diff(panel.starts)
-        ends = lengths - np.ceil((lengths - panel.lags[0]) * TRIAL_SHARE).astype(np.int64) * (lengths > panel.lags[0])
+        ends = lengths - np.ceil((lengths - panel.lags[0]) * TRIAL_SHARE).astype(np.int64)
         if (ends - panel.lags[0]).sum() < FEWEST_ROWS // 2:
             return np.arange(1, horizon + 1) * np.pi / 2, FEWEST_ROWS  # A random walk's, in these units.
         origins, owners = panel.positions(ends, lengths, TRIAL_ORIGINS)

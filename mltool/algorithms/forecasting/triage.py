@@ -66,12 +66,11 @@ def _trouble(values: Floats, period: int) -> Trouble | None:
         return Trouble.CONSTANT
     if 2 * np.count_nonzero(values) >= len(values):
         return None
-    if period > 1 and len(values) >= 3 * period:  # Zeros may be the nights or the winters, which are predictable.
-        unexplained = (
-            (1 - Season.of(values, period, False).strength) * (len(values) - period) / (len(values) - 2 * period)
-        )
-        return None if unexplained < 0.5 else Trouble.MOSTLY_ZERO
-    return Trouble.MOSTLY_ZERO
+    if period == 1 or len(values) < 3 * period:
+        return Trouble.MOSTLY_ZERO
+    # Zeros may be the nights or the winters, which a season predicts. Few cycles flatter its strength.
+    flattery = (len(values) - period) / (len(values) - 2 * period)
+    return None if (1 - Season.of(values, period, False).strength) * flattery < 0.5 else Trouble.MOSTLY_ZERO
 
 
 def _offset(values: Floats) -> float:

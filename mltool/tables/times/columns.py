@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -69,10 +70,8 @@ class WrittenDates:
         sample = np.append(self._rows[spread_sample(len(self._rows), 60)], self._rows[-1]).tolist()
         self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
         texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
-        if order and "%" in order and "%z" not in order:
-            self._spell: Field = lambda time: f"{time:{order}}"
-        else:
-            self._spell = speller(texts, self.wall[sample].tolist(), order) or self._iso
+        spell: Field | None = partial(_by_format, order.removesuffix("%z")) if order and "%" in order else None
+        self._spell = spell or speller(texts, self.wall[sample].tolist(), order) or self._iso
 
     def _text(self, row: int) -> str:
         return str(self._cells.distinct.texts[int(self._cells.distinct.codes[row])].as_py())
@@ -92,6 +91,10 @@ class WrittenDates:
             texts = [text + (offset[0] if offset else "Z") for text, offset in zip(texts, offsets, strict=True)]
         values = arrow.take(arrow.strings(texts), codes)
         return arrow.cast(values, self._cells.values.type) if self._cells.is_number else values
+
+
+def _by_format(format: str, time: datetime) -> str:
+    return time.strftime(format)
 
 
 def _offsets(texts: Values) -> Ints:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 Field = Callable[[datetime], str]
 
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
 _HALF_DAY = re.compile(r"[ap]m\b", re.IGNORECASE)
+_MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WORDS = ["%b", "%B", "%a", "%A", "%p"]
 _RUNS = ["%Y%m%d", "%Y%m"]
 
@@ -28,13 +30,12 @@ def _forms(code: str, width: int) -> list[Field]:
         return [lambda time: f"{time.microsecond:06}000"[:width]]
     if code == "ordinal":
         return [_ordinal]
-    if code in _WORDS:
-        return [
-            lambda time: f"{time:{code}}",
-            lambda time: f"{time:{code}}".lower(),
-            lambda time: f"{time:{code}}".upper(),
-        ]
-    return [lambda time: f"{time:{code}}", lambda time: str(int(f"{time:{code}}"))]
+    styles = (str, str.lower, str.upper) if code in _WORDS else (str, lambda digits: str(int(digits)))
+    return [partial(_styled, code, style) for style in styles]
+
+
+def _styled(code: str, style: Callable[[str], str], time: datetime) -> str:
+    return style(f"{time:{code}}")
 
 
 def _parts(text: str, order: str | None) -> list[str]:
@@ -43,33 +44,31 @@ def _parts(text: str, order: str | None) -> list[str]:
         return ["%G", "%V"]
     if re.search(r"(?i)q\d", text):
         return ["quarter", "%Y", "%y"]
-    has_day = len(re.findall(r"\d+", text)) > 1 or re.fullmatch(r"\D*\d{4}\D*", text)
-    date = {"dmy": ["%d", "%m", "%y"], "mdy": ["%m", "%d", "%y"], "ymd": ["%y", "%m", "%d"]}.get(
-        order or "", ["%m", "%d", "%y"]
-    )
+    date = [{"d": "%d", "m": "%m", "y": "%y"}[letter] for letter in order or "mdy"]
+    if _MONTH_NAME.search(text):
+        date = ["%y"] if len(re.findall(r"\d+", text)) == 1 else [part for part in date if part != "%m"]
     clock = ["%I" if _HALF_DAY.search(text) else "%H", "%M", "%S", "fraction"]
-    return [*_RUNS, "%Y", *_WORDS, "ordinal", *(date if has_day else ["%y"]), *clock]
+    return [*_RUNS, "%Y", *_WORDS, "ordinal", *date, *clock]
 
 
 def speller(texts: Sequence[str], times: Sequence[int], order: str | None) -> Field | None:
     """From some examples, the last of which is the latest. None if they fit no one pattern."""
-    last = _TOKEN.findall(texts[-1])
     examples = [(_TOKEN.findall(text), moment(time)) for text, time in zip(texts, times, strict=True)]
+    # The fullest, since some programs leave out a time of midnight.
+    last = max((tokens for tokens, _ in reversed(examples)), key=len)
     examples = [(tokens, time) for tokens, time in examples if len(tokens) == len(last)]
-    unused, choices = _parts(texts[-1], order), []
+    unused, choices = _parts("".join(last), order), []
     for index, token in enumerate(last):
         for part in unused if token.isalnum() else ():
             forms = _forms(part, len(token))
             if fitting := [form for form in forms if all(form(time) == tokens[index] for tokens, time in examples)]:
-                unused.remove(part)
-                if part in ("%b", "%B") and "%m" in unused:
-                    unused.remove("%m")
+                unused = [other for other in unused if other not in part and other not in part.replace("Y", "y")]
                 choices.append((part, fitting, fitting[0] is not forms[0]))
                 break
         else:
             if token.isdigit() and any(tokens[index] != token for tokens, _ in examples):
                 return None
-            choices.append(("", [lambda _, token=token: token], False))  # type: ignore[misc]
+            choices.append(("", [partial(_styled, token.replace("%", "%%"), str)], False))
     # Where examples such as 10/12 cannot tell, a day or month is padded as the other one is.
     is_bare = any(is_unusual for part, _, is_unusual in choices if part in ("%d", "%m"))
     fields = [fitting[-1 if is_bare and part in ("%d", "%m") else 0] for part, fitting, _ in choices]
