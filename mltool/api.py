@@ -318,6 +318,7 @@ def forecast(
         _names(require),
         _path("model", model) if model else None,
     )
+    periods, interval, backtest = list(map(int, periods)), float(interval), backtest and int(backtest)
     job = Forecasting(
         ForecastOptions(columns, int(horizon), str(algorithm), settings or {}, periods, ways, interval, backtest, gates)
     )

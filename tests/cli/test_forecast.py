@@ -141,7 +141,7 @@ def test_the_default_path_needs_neither_pandas_nor_scipy():
 
 def test_python_gives_the_same_forecasts_with_typed_times(mltool):
     sales = pd.read_csv(SAMPLES / "sales.csv", parse_dates=["day"], index_col="day")
-    found = api.forecast(sales, "units", "theta", series="store", horizon=7, backtest=1)
+    found = api.forecast(sales, "units", "theta", series="store", horizon=7, period=np.int64(7), backtest=1)
     report = mltool(*SALES, "-a", "theta", "--backtest", 1, "--json").json
     assert found.forecast.tolist() == [row["forecast"] for row in report["forecasts"]]
     assert (found.day[0], found.attrs["report"]["metrics"]) == (pd.Timestamp("2025-07-01"), report["metrics"])

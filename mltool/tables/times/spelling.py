@@ -62,7 +62,7 @@ def speller(texts: Sequence[str], times: Sequence[int], order: str | None) -> Fi
         for part in unused if token.isalnum() else ():
             forms = _forms(part, len(token))
             if fitting := [form for form in forms if all(form(time) == tokens[index] for tokens, time in examples)]:
-                unused = [other for other in unused if other not in part and other not in part.replace("Y", "y")]
+                unused = [other for other in unused if other not in part + part.replace("%Y", "%y")]
                 choices.append((part, fitting, fitting[0] is not forms[0]))
                 break
         else:
