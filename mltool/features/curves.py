@@ -29,15 +29,14 @@ class Curves(View, frozen=True, dict=True):
     knots: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, degree: int, interactions: bool, knots: int = 0) -> Self:
-        standardized = Narrowed.fit(dataset)
+    def of(cls, standardized: Narrowed, dataset: Dataset, degree: int, interactions: bool, knots: int = 0) -> Self:
         numbers = standardized.encode(dataset).numbers
         distinct = np.array([_count_distinct(values, degree + 1) for values in numbers])
         products = list(islice(_products(distinct - 1, degree, interactions), len(numbers) + MOST_PRODUCTS + 1))
         if len(products) > len(numbers) + MOST_PRODUCTS:
             raise DataError(
                 f"degree {degree} on {len(numbers):,} numbers makes more than {MOST_PRODUCTS:,} products. "
-                "Use a lower `-s degree=`, `-s interactions=false`, or fewer --features."
+                "Use a lower `-s degree=`, or fewer --features."
             )
         sizes, powers = np.ones((degree + 1, len(numbers))), numbers * numbers
         for power in range(2, degree + 1):

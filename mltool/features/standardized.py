@@ -28,7 +28,7 @@ class Design(Struct, frozen=True, dict=True):
     centres: Floats
     scales: Floats
     indicators: Indicators
-    categories: list[slice] = []  # Runs of indicators that are the levels of one column.
+    categories: list[slice] = []  # Runs of indicators that are all the levels of one column.
     left_out: int = 0  # Levels and words that were too rare for the view.
 
     def __len__(self) -> int:
@@ -201,4 +201,5 @@ class Narrowed(Standardized, frozen=True):
         return replace(view, levels=levels, left_out=len(counts) - MOST_INDICATORS)
 
     def encode(self, dataset: Dataset) -> Design:
-        return replace(super().encode(dataset), left_out=self.left_out)
+        design = super().encode(dataset)
+        return replace(design, categories=[], left_out=self.left_out) if self.left_out else design

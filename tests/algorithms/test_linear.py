@@ -17,6 +17,7 @@ from mltool.algorithms.fitting import fit
 from mltool.algorithms.linear.bayesian_ridge import BayesianRidge
 from mltool.algorithms.linear.lars import Lars
 from mltool.algorithms.linear.lasso import Lasso
+from mltool.algorithms.linear.least_squares import LeastSquares
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.pcr import Pcr
 from mltool.algorithms.linear.perceptron import Perceptron
@@ -69,8 +70,10 @@ def test_nist_certified_digits(public_data, name):
     assert min(nist.digits_on(public_data, name)) >= 7
 
 
-@pytest.mark.parametrize("twin", [False, True], ids=["by squares", "by QR"])
-def test_standard_errors_and_p_values(twin):
+@pytest.mark.parametrize("twin", [False, True])
+@pytest.mark.parametrize("most_lost", [1e7, 0], ids=["by squares", "by QR"])
+def test_standard_errors_and_p_values(monkeypatch, twin, most_lost):
+    monkeypatch.setattr("mltool.algorithms.linear.decomposition.MOST_LOST", most_lost)
     x, y, weights = table(rows=60)
     extra = {"d": x.b**2, "twin": x.b**2} if twin else {}
     model = mltool.train(x.assign(y=y, w=weights, **extra), "y", "linear", weight="w")
@@ -83,6 +86,12 @@ def test_standard_errors_and_p_values(twin):
     assert model.report["fit"][0]["degrees_of_freedom"] == expected.df_resid
     assert model.report["fit"][0]["redundant_terms"] == 2 * twin
     assert not twin or rows["twin"]["std_error"] is rows["twin"]["vif"] is None
+
+
+def test_a_faint_difference_between_columns_is_not_taken_for_redundancy():
+    x, faint, noise = np.random.default_rng(0).normal(size=(3, 200))
+    dataset = dataset_of(np.column_stack([x, x + 1e-8 * faint]), faint + 0.01 * noise)
+    np.testing.assert_allclose(fit(LeastSquares(), dataset, Run()).predict(dataset)[:, 0], faint, atol=0.01)
 
 
 def test_vif_is_what_the_other_columns_explain():

@@ -9,7 +9,7 @@ from mltool.core.dataset import Dataset, Numbers
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.curves import Curves
-from mltool.features.standardized import Design
+from mltool.features.standardized import Design, Narrowed
 
 MOST_NUMBERS_MULTIPLIED = 30
 MOST_HINGES, USUAL_KNOTS = 600, 3
@@ -37,7 +37,8 @@ class Fda(Lda, frozen=True):
     def fit_view(self, dataset: Dataset) -> Curves:
         numbers = sum(isinstance(column, Numbers) for column in dataset.columns)
         knots = min(USUAL_KNOTS, MOST_HINGES // max(numbers, 1)) if self.knots is None else self.knots
-        return Curves.of(dataset, self.degree or (2 if numbers <= MOST_NUMBERS_MULTIPLIED else 1), True, knots)
+        degree = self.degree or (2 if numbers <= MOST_NUMBERS_MULTIPLIED else 1)
+        return Curves.of(Narrowed.fit(dataset), dataset, degree, True, knots)
 
     def fit(self, data: Encoded[Design], run: Run) -> CurvedDiscriminants:
         return CurvedDiscriminants(*astuple(self.best(data, run)))

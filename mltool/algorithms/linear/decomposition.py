@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.linear.scatter import Scatter
-from mltool.core.arrays import Floats, blocks
+from mltool.core.arrays import Floats, blocks, scattered
 from mltool.core.run import Run
 
 RANK_TOLERANCE = 1e-12
 # Sums of squares lose as many digits as their largest eigenvalue has more than their smallest.
-MOST_LOST = 1e6
+MOST_LOST = 1e7
 
 
 class Decomposition(NamedTuple):
@@ -37,10 +37,14 @@ def decompose(scatter: Scatter, y: Floats, origin: Floats | None, run: Run) -> D
 
 
 def _from_squares(scatter: Scatter) -> Decomposition | None:
-    """Good where the only redundancy is that each category's levels add up to one, and the fit is not exact."""
+    """Good where each direction is either well measured or plainly redundant, and the fit is not exact."""
     squares, axes = scatter.spectrum()
-    is_plain = len(squares) == scatter.x.width - len(scatter.x.categories)
-    if not (is_plain and len(squares) and squares[0] < MOST_LOST * squares[-1]):
+    if not len(squares) or squares[0] > MOST_LOST * squares[-1]:
+        return None
+    probe = scattered(np.arange(1, scatter.x.width + 1))
+    probe -= axes @ probe @ axes  # What is left is a mix of the directions that seemed not to vary.
+    moves = scatter.x.product(probe[None])[0] - scatter.centres @ probe
+    if np.square(moves) @ scatter.weights > RANK_TOLERANCE**2 * squares[0] * len(probe):
         return None
     target = axes @ scatter.cross[0] / np.sqrt(squares)
     unexplained = scatter.target_squares - float(target @ target)

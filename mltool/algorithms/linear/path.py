@@ -16,6 +16,7 @@ from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
 from mltool.validation.choosing import held_out_loss
 
+CLEARLY = 0.002  # The loss may lie flat between the common terms and the rare ones.
 WORST_LOSS = 1e300  # Stands for an undefined one, and can be added up.
 
 
@@ -28,8 +29,7 @@ class PathLearner(Learner, frozen=True):
     setting: ClassVar[str]
     grid: ClassVar[Sequence[float]]  # From the simplest model on.
     fallback: ClassVar[float]  # For a table too small to hold rows out.
-    patience: ClassVar[int]  # A trial ends once this many values in a row do worse than an earlier one,
-    stops_below: ClassVar[float] = math.inf  # but not before this value.
+    patience: ClassVar[int]  # A trial ends once this many values in a row do clearly worse than an earlier one.
 
     def path(self, data: Encoded[Design], values: Sequence[Any], run: Run) -> Iterator[Any]:
         """A model for each value in turn. It may end early where the rest would be the same."""
@@ -52,13 +52,13 @@ class PathLearner(Learner, frozen=True):
             return next(self.path(data, [self.fallback if given is None else given], run))
         values = self.grid if given is None else [given]
         losses: list[float] = []
-        for value, model in zip(values, self.path(data, values, run), strict=False):
+        for model in self.path(data, values, run):
             run.advance(1 / len(values))
             loss = min(held_out_loss(data.held_out.dataset, model.predict(data.held_out.x), run.goal), WORST_LOSS)
             if loss < min(losses, default=math.inf):
                 best = model
             losses.append(loss)
-            if run.is_late or (value < self.stops_below and min(losses[-self.patience :]) > min(losses)):
+            if run.is_late or min(losses[-self.patience :]) > min(losses) + CLEARLY * abs(min(losses)):
                 break
         return replace(best, losses=losses)
 
@@ -80,9 +80,9 @@ class SparseLearner(PathLearner, frozen=True):
     view = Standardized
 
     setting = "penalty"
-    grid = [10 ** (sixth / 6) for sixth in range(3, -31, -1)]
+    grid = [10 ** (sixth / 6) for sixth in range(3, -43, -1)]
     fallback = 0.01
-    patience = 6
+    patience = 4
 
     penalty: (
         Annotated[

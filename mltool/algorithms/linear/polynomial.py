@@ -6,14 +6,13 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from mltool.algorithms.linear.inference import LeastSquaresFit, least_squares
-from mltool.algorithms.linear.scatter import caution_if_narrowed
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset, Task
 from mltool.core.learner import Encoded, Learner
 from mltool.core.run import Run
 from mltool.features.curves import Curves
-from mltool.features.standardized import Design
+from mltool.features.standardized import Design, Narrowed, Standardized
 
 
 class PolynomialFit(LeastSquaresFit, frozen=True):
@@ -36,8 +35,8 @@ class Polynomial(Learner, frozen=True):
     interactions: Annotated[bool, Meta(description="Also multiply different columns"), Tune()] = True
 
     def fit_view(self, dataset: Dataset) -> Curves:
-        return Curves.of(dataset, self.degree, self.interactions)
+        every_level = Narrowed(*astuple(Standardized.fit(dataset)))
+        return Curves.of(every_level, dataset, self.degree, self.interactions)
 
     def fit(self, data: Encoded[Design], run: Run) -> PolynomialFit:
-        caution_if_narrowed(data, run)
         return PolynomialFit(*astuple(least_squares(data, True, run)))

@@ -26,7 +26,6 @@ class Ridge(PathLearner, frozen=True):
     grid = [10 ** (half / 2) for half in range(10, -7, -1)]
     fallback = 1.0
     patience = 2
-    stops_below = 100
 
     penalty: (
         Annotated[

@@ -98,13 +98,8 @@ def checked_scatter(learner: Learner, data: Encoded[Design], run: Run) -> Scatte
         raise DataError(f"{shape} are too many to compare each term with each other. Use `-a {instead}`.")
     numbers = width - data.x.indicators.width
     refuse_if_hopeless(learner, (rows * numbers * side + 10 * side**3) / OPERATIONS_A_SECOND, shape, instead, run)
-    caution_if_narrowed(data, run)
-    return Scatter(data, run)
-
-
-def caution_if_narrowed(data: Encoded[Design], run: Run) -> None:
     if data.x.left_out:
-        instead = "logistic" if data.classes else "ridge"
         run.listener.caution(
             f"only the {MOST_INDICATORS:,} commonest categories and words were used; `-a {instead}` uses them all"
         )
+    return Scatter(data, run)
