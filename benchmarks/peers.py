@@ -41,6 +41,13 @@ PEERS = {
     "lda": Peer("discriminant_analysis.LinearDiscriminantAnalysis()"),
     # With no shrinkage, scikit-learn refuses the indicators of a category.
     "qda": Peer("discriminant_analysis.QuadraticDiscriminantAnalysis(solver='eigen', shrinkage=0.01)"),
+    "mda": Peer("discriminant_analysis.LinearDiscriminantAnalysis()"),  # The nearest that scikit-learn has.
+    "fda": Peer(
+        "pipeline.make_pipeline("
+        "preprocessing.PolynomialFeatures(), discriminant_analysis.LinearDiscriminantAnalysis())",
+        rows=20_000,
+        most_columns=60,
+    ),
     # Bayes
     "naive-bayes": Peer("naive_bayes.GaussianNB()"),
     "gaussian-nb": Peer("naive_bayes.GaussianNB()"),

@@ -8,12 +8,11 @@ import numpy as np
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, blocks
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
-from mltool.features.standardized import Design
+from mltool.features.standardized import BLOCK_ROWS, Design
 
-CURVATURE_ROWS = 65_536
 MAX_GRAM_WIDTH = 600
 MAX_STEPS = 500
 MEMORY = 20
@@ -46,7 +45,7 @@ def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: 
             value = loss.values(data.y[rows], scores) @ weights[rows]
             return float(value), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
 
-        values, gradients = zip(*run.map(of_block, data.x.blocks()), strict=True)
+        values, gradients = zip(*run.map(of_block, blocks(len(data.y), BLOCK_ROWS)), strict=True)
         gradient = np.sum(gradients, axis=0)
         gradient[:, 1:] += penalty * model.weights
         return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient
@@ -58,7 +57,7 @@ def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: 
 
 def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
     """The inverse hessian at the start, or its diagonal where the table is wide."""
-    sample = slice(0, min(len(x), CURVATURE_ROWS))
+    sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
     total = curvatures.sum()
     x, curvatures = x.block(sample), (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
     means = x.column_sums(curvatures[None])[0] / curvatures.sum()

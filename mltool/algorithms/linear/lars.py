@@ -9,6 +9,7 @@ from mltool.algorithms.linear.path import ShrunkHyperplane, SparseLearner
 from mltool.algorithms.linear.scatter import NOISE, Scatter
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
+from mltool.core.errors import counted
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
@@ -32,7 +33,10 @@ class Lars(SparseLearner, frozen=True):
     terms: Annotated[int, Meta(ge=1, le=5000, description="The most terms that may join")] = 500
 
     def fit(self, data: Encoded[Design], run: Run) -> LeastAngleFit:
-        return self.best(data, run)
+        model: LeastAngleFit = self.best(data, run)
+        if len(model.entered) == self.terms and not data.held_out:
+            run.listener.note(f"lars stopped at {counted(self.terms, 'term')}; `-s terms=` sets that limit.")
+        return model
 
     def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[LeastAngleFit]:
         scatter = Scatter(data, run)

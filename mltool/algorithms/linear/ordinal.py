@@ -8,14 +8,14 @@ from mltool.algorithms.linear.descent import Objective, Preconditioner, minimize
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import sigmoid
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import UsageError, listed
 from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.core.text import folded
-from mltool.features.standardized import Design, Standardized
+from mltool.features.standardized import BLOCK_ROWS, Design, Standardized
 
 LEAST_CHANCE = 1e-12
 
@@ -136,7 +136,7 @@ def _objective(x: Design, ranks: Ints, weights: Floats, penalty: float, run: Run
             value = -np.log(np.maximum(_chance_between(low, high), 1e-300)) @ own
             return np.concatenate([[value, on_scores.sum()], block.column_sums(on_scores[None])[0], on_cuts[1:-1]])
 
-        sums = np.sum(list(run.map(of_block, x.blocks())), axis=0)
+        sums = np.sum(list(run.map(of_block, blocks(len(x), BLOCK_ROWS))), axis=0)
         sums[2 : 2 + x.width] += penalty * slopes
         return float(sums[0] + penalty / 2 * slopes @ slopes), sums[1:]
 

@@ -28,7 +28,7 @@ class Perceptron(PathLearner, frozen=True):
     view = Standardized
 
     setting = "sharpness"
-    grid = [2 ** (third / 3) for third in range(-12, 19)]
+    grid = [2 ** (third / 3) for third in range(-12, 13)]
     fallback = 2.0
     patience = 2
 
