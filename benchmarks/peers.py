@@ -23,6 +23,12 @@ PEERS = {
     # Trees
     "forest": Peer("ensemble.RandomForestClassifier(n_jobs=-1)", "ensemble.RandomForestRegressor(n_jobs=-1)"),
     "extra-trees": Peer("ensemble.ExtraTreesClassifier(n_jobs=-1)", "ensemble.ExtraTreesRegressor(n_jobs=-1)"),
+    "adaboost": Peer("ensemble.AdaBoostClassifier()", "ensemble.AdaBoostRegressor()"),
+    "tree": Peer("tree.DecisionTreeClassifier()", "tree.DecisionTreeRegressor()"),
+    "stump": Peer("tree.DecisionTreeClassifier(max_depth=1)", "tree.DecisionTreeRegressor(max_depth=1)"),
+    "c50": Peer("tree.DecisionTreeClassifier(criterion='entropy')"),
+    "chaid": Peer("tree.DecisionTreeClassifier()"),
+    "conditional-tree": Peer("tree.DecisionTreeClassifier()", "tree.DecisionTreeRegressor()"),
     # Linear
     "linear": Peer(regressor="linear_model.LinearRegression()"),
     "ridge": Peer(regressor="linear_model.RidgeCV()"),

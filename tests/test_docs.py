@@ -19,6 +19,7 @@ PAGES = [
     "docs/monitoring.md",
     "docs/forecast.md",
     "docs/neural.md",
+    "docs/trees.md",
     "docs/bayes.md",
     "docs/policy.md",
     "docs/rules.md",

@@ -20,7 +20,13 @@ REGISTRY = {
     "boosting": Entry("ensembles", "ensembles.boosting:Boosting"),
     "forest": Entry("ensembles", "ensembles.forest:Forest"),
     "extra-trees": Entry("ensembles", "ensembles.extra_trees:ExtraTrees"),
+    "adaboost": Entry("ensembles", "ensembles.adaboost:AdaBoost"),
     # Trees
+    "tree": Entry("trees", "trees.cart:Cart"),
+    "stump": Entry("trees", "trees.stump:Stump"),
+    "c50": Entry("trees", "trees.c50:C50"),
+    "chaid": Entry("trees", "trees.chaid:Chaid"),
+    "conditional-tree": Entry("trees", "trees.conditional:ConditionalTree"),
     # Linear
     "linear": Entry("linear", "linear.least_squares:LeastSquares"),
     "polynomial": Entry("linear", "linear.polynomial:Polynomial"),

@@ -55,7 +55,7 @@ class Exhibit(Struct, frozen=True):
     key: str
     title: str
     rows: list[dict[str, Any]]  # Of text, numbers and None.
-    shown: int = 10  # Rows in the terminal. JSON has them all.
+    shown: int = 10  # Rows in the terminal; with none, it is left out. JSON has them all.
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True):

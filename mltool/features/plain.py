@@ -1,11 +1,12 @@
 """The view for trees: numbers as they are, gaps as NaN, categories as small codes."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats
+from mltool.core.arrays import Array, Codes, Floats, are_whole
 from mltool.core.dataset import Categories, Column, Dataset, Dates, Words
 from mltool.core.learner import View
 from mltool.features.calendar import calendar_parts
@@ -19,6 +20,14 @@ class Feature(Struct, frozen=True):
     values: Array
     source: int  # The dataset's column that it came from.
     categories: int = 0  # How many codes, or 0 for an ordered feature.
+
+
+class Meaning(NamedTuple):
+    """What a feature is to the user."""
+
+    name: str
+    kind: Literal["number", "day", "moment", "calendar", "category", "word"]
+    labels: Sequence[str] = ()  # For each code; or the word.
 
 
 class Plain(View, frozen=True):
@@ -43,6 +52,23 @@ class Plain(View, frozen=True):
                     parts = calendar_parts(column)
                     features += [Feature(_with_nan(parts[part].codes), source) for part in kept]
         return features
+
+    def meanings(self, dataset: Dataset) -> list[Meaning]:
+        """One for each feature of `encode`."""
+        meanings = []
+        for column, kept in zip(dataset.columns, self.kept, strict=True):
+            if isinstance(column, Categories):
+                meanings.append(Meaning(column.name, "category", [column.levels[code] for code in kept]))
+            elif isinstance(column, Words):
+                meanings.append(Meaning(f"known words in {column.name}", "number"))
+                meanings += [Meaning(column.name, "word", [column.vocabulary[word]]) for word in kept]
+            elif isinstance(column, Dates):
+                parts = calendar_parts(column.take(slice(0)))
+                meanings.append(Meaning(column.name, "day" if are_whole(column.values) else "moment"))
+                meanings += [Meaning(parts[part].name, "calendar", parts[part].levels) for part in kept]
+            else:
+                meanings.append(Meaning(column.name, "number"))
+        return meanings
 
 
 def _with_nan(codes: Codes) -> Floats:

@@ -28,6 +28,13 @@ from .cells import (
 from .hashing import uniform
 from .nodes import deal
 
+FEW_CATEGORIES = 5  # By chance alone, so many gain about what the best threshold of a number does.
+
+
+def chance_gain(categories: int, impurity_per_row: float) -> float:
+    """What many categories gain by chance. Without this charge, a column of ticket numbers wins every split."""
+    return max(0, categories - FEW_CATEGORIES) * impurity_per_row
+
 
 def draw(state: np.ndarray) -> float:
     state[1] += 1
@@ -122,10 +129,13 @@ def branch(coded: tuple, tree: tuple, made: int, rows: np.ndarray, spare: np.nda
     spans[left + 1, 0], spans[left + 1, 1], spans[left + 1, 2] = middle, stop, depth
 
 
-def gather(source: tuple, sample: tuple, span: np.ndarray, sums: np.ndarray, rules: tuple) -> float:
-    """Line a node's weights and targets up with its rows, and sum them. Returns its claim on further splits."""
-    _, min_leaf, deepest, least_impurity, entropy, _, _ = rules
-    start, stop = int(span[0]), int(span[1])
+def new_sample(rows: np.ndarray) -> tuple:
+    """Rows, with room beside each for its weight, the amount that it adds to a cell, and the slot it goes in."""
+    return rows, np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int32)
+
+
+def gather(source: tuple, sample: tuple, start: int, stop: int, sums: np.ndarray) -> float:
+    """Fill in a stretch of the sample, and its empty `sums`. Returns its Gini impurity or squared error."""
     rows, weights, amounts, slots = sample
     row_weights, targets = source
     has_classes, weight, squares = len(sums) > SUMS + 1, 0.0, 0.0
@@ -137,10 +147,19 @@ def gather(source: tuple, sample: tuple, span: np.ndarray, sums: np.ndarray, rul
         weight += own
         squares += own * value * value
     sums[COUNT], sums[WEIGHT] = stop - start, weight
-    impurity = -purity(sums, True) if entropy else squares - purity(sums, False)
-    if impurity <= max(least_impurity, 1e-13 * squares) or stop - start < 2 * min_leaf or span[2] >= deepest:
+    impurity = squares - purity(sums, False)
+    return impurity if impurity > 1e-13 * squares else 0.0
+
+
+def claim(source: tuple, sample: tuple, span: np.ndarray, sums: np.ndarray, rules: tuple) -> float:
+    """Gather a new node, and return its claim on the splits that remain: none if it is to be a leaf."""
+    _, min_leaf, deepest, least_impurity, entropy, _, _ = rules
+    impurity = gather(source, sample, int(span[0]), int(span[1]), sums)
+    if entropy and impurity > 0.0:
+        impurity = -purity(sums, True)
+    if impurity <= least_impurity or sums[COUNT] < 2 * min_leaf or span[2] >= deepest:
         return 0.0
-    return np.sqrt(impurity * (stop - start))
+    return np.sqrt(impurity * sums[COUNT])
 
 
 def find_split(
@@ -148,7 +167,7 @@ def find_split(
 ) -> float:
     """Try `wanted` random features, and more until one can split. Returns the purity after the best split."""
     is_category = coded[2]
-    split, side = choice
+    split, side, noise = choice
     shuffled, wanted = features
     best = -np.inf
     for tried in range(len(shuffled)):
@@ -159,13 +178,15 @@ def find_split(
         shuffled[other] = shuffled[tried]
         shuffled[tried] = feature
         count = tally(coded, feature, sample, int(span[0]), int(span[1]), table)
-        before = best
         if count > 1 and is_category[feature]:
-            best = try_category(table, count, search, split, side, best)
+            charge = 0.0 if search[5] else chance_gain(count, noise)
+            score = try_category(table, count, search, split, side, best + charge)
+            if score > best + charge:
+                best, split[FEATURE] = score - charge, int(feature)
         elif count > 1:
-            best = try_number(table, count, search, split, best)
-        if best > before:
-            split[FEATURE] = feature
+            score = try_number(table, count, search, split, best)
+            if score > best:
+                best, split[FEATURE] = score, int(feature)
         clear(table, count)
     return best
 
@@ -176,28 +197,30 @@ def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tupl
     """Fill the zeroed `tree` from `rows`, and return its number of splits. `source` is (weights, targets)."""
     wanted, min_leaf, _, _, entropy, at_random, seed = rules
     splits, sides, sums, gains = tree
-    table = new_table(int(np.max(coded[1])), sums.shape[1])
-    sample = (rows, np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int32))
+    table, sample = new_table(int(np.max(coded[1])), sums.shape[1]), new_sample(rows)
     halves, keys, spare = np.zeros((2, sums.shape[1])), np.zeros(256), np.empty(len(rows), np.int32)
     features, state = (np.arange(len(coded[1])), wanted), np.array([seed, 0])
     spans, pending = np.zeros((len(sums), 3), np.int64), np.zeros((len(sums), 2), np.int64)
     spans[0, 1], pending[0, 1] = len(rows), len(splits)
-    made, waiting = 0, int(gather(source, sample, spans[0], sums[0], rules) > 0.0)
+    claims = np.zeros(len(sums))
+    claims[0] = claim(source, sample, spans[0], sums[0], rules)
+    made, waiting = 0, int(claims[0] > 0.0)
     while waiting > 0:
         waiting -= 1
         node, limit = int(pending[waiting, 0]), int(pending[waiting, 1])  # `made` may reach the limit in this branch.
         if made >= limit:
             continue
         search = (sums[node], halves, keys, state, (float(min_leaf), entropy), at_random)
-        best = find_split(coded, sample, spans[node], table, search, (splits[made], sides[made]), features)
+        choice = (splits[made], sides[made], (claims[node] / sums[node, COUNT]) ** 2)
+        best = find_split(coded, sample, spans[node], table, search, choice, features)
         if best > -np.inf:
             splits[made, NODE] = int(node)
             gains[made] = max(0.0, best - purity(sums[node], entropy))
             branch(coded, tree, made, rows, spare, spans)
             made += 1
-            first = gather(source, sample, spans[2 * made - 1], sums[2 * made - 1], rules)
-            second = gather(source, sample, spans[2 * made], sums[2 * made], rules)
-            waiting = push_children(pending, waiting, made, limit, first, second)
+            for child in range(2 * made - 1, 2 * made + 1):
+                claims[child] = claim(source, sample, spans[child], sums[child], rules)
+            waiting = push_children(pending, waiting, made, limit, claims[2 * made - 1], claims[2 * made])
     return made
 
 

@@ -5,6 +5,8 @@ sum of each output: one for each class, or the target. `table` is (cells, order,
 `coded` is (codes, levels, is_category), as algorithms/trees/coded.py describes them.
 """
 
+import math
+
 import numpy as np
 
 from .bits import bit_count
@@ -94,7 +96,7 @@ def clear(table: tuple, count: int) -> None:
 
 
 def x_log_x(value: float) -> float:
-    return value * np.log(value) if value > 0.0 else 0.0
+    return value * math.log(value) if value > 0.0 else 0.0
 
 
 def purity(sums: np.ndarray, entropy: bool) -> float:

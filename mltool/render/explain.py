@@ -24,7 +24,7 @@ def draw_explanation(page: Page, found: Explanation) -> None:
     _draw_importance(page, found)
     for effect in found.effects:
         _draw_effect(page, effect, found)
-    draw_exhibits(page, [replace(one, shown=max(one.shown, MOST_EXHIBIT_ROWS)) for one in found.exhibits])
+    draw_exhibits(page, [replace(one, shown=one.shown and max(one.shown, MOST_EXHIBIT_ROWS)) for one in found.exhibits])
 
 
 def _draw_importance(page: Page, found: Explanation) -> None:

@@ -84,7 +84,7 @@ def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) ->
 
 
 def draw_exhibits(page: Page, exhibits: list[Exhibit]) -> None:
-    for exhibit in (exhibit for exhibit in exhibits if exhibit.rows):
+    for exhibit in (exhibit for exhibit in exhibits if exhibit.rows and exhibit.shown):
         page.heading(exhibit.title)
         if exhibit.key == "losses":
             draw_losses(page, exhibit)

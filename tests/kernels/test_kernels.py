@@ -45,7 +45,7 @@ def test_tree_kernels(monkeypatch):
             for column in dataset.columns
         ]
         fitted.predict(replace(dataset, columns=unknown))
-    assert called == exports_of(*TREE_KERNELS)
+    assert called == exports_of(*TREE_KERNELS) - {"scoring.sum_upwards"}  # That one is the forests'.
 
 
 @pytest.mark.usefixtures("churn_model")

@@ -18,4 +18,4 @@ class ExtraTrees(Forest, frozen=True):
         return (random.permutation(rows) < math.ceil(self.subsample * rows)).astype(float)
 
     def usual_features(self, features: int, classes: int) -> float:
-        return math.sqrt(features) if classes else features * 0.7
+        return math.sqrt(features) if classes else features

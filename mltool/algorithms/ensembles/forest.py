@@ -10,7 +10,7 @@ from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.fitting import Bagged, Fitted, OutOfFold
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.importance import by_column, importance
-from mltool.algorithms.trees.packed import Leaves, PackedTrees, Packer, Shapes
+from mltool.algorithms.trees.packed import Leaves, PackedTrees, Shapes, joined, pack
 from mltool.algorithms.trees.sapling import Rules, Sapling, Targets
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
@@ -97,11 +97,11 @@ class Forest(Bagged, frozen=True):
         return np.bincount(random.integers(rows, size=math.ceil(self.subsample * rows)), minlength=rows).astype(float)
 
     def usual_features(self, features: int, classes: int) -> float:
-        return math.sqrt(features) if classes else features / 2
+        return math.sqrt(features) if classes else features * 2 / 3
 
     def _grow(self, data: Encoded[list[Feature]], run: Run) -> tuple[AveragedTrees, OutOfFold]:
         coded, targets, rules = Coded.binned(data.x, run), Targets.of(data.dataset), self._rules(data)
-        packer, rows = Packer(coded), len(data.y)
+        rows = len(data.y)
 
         def grow_tree(index: int) -> tuple[tuple[Shapes, Leaves], Floats, Codes, Floats]:
             own = run.child(f"tree {index}")
@@ -110,7 +110,7 @@ class Forest(Bagged, frozen=True):
                 coded, targets, draws if data.weights is None else draws * data.weights, rules, own.seed
             )
             unseen, leaves = tree.leaves_of(coded, np.flatnonzero(draws == 0))
-            return packer.pack(tree), tree.feature_gains(len(data.x)), unseen, tree.means().take(leaves, axis=0)
+            return pack(tree, coded), tree.feature_gains(len(data.x)), unseen, tree.means().take(leaves, axis=0)
 
         packed, gains = [], np.zeros(len(data.x))
         sums, votes = np.zeros((rows, targets.outputs)), np.zeros(rows)
@@ -127,7 +127,7 @@ class Forest(Bagged, frozen=True):
         out_of_bag = OutOfFold(scored, start + factor * sums[scored], [])
         start, factor = _averaging(targets, np.array([len(packed)]))
         scores = _scores(out_of_bag, data.dataset, run)
-        return AveragedTrees(start, float(factor[0]), packer.join(packed), by_column(gains, data), scores), out_of_bag
+        return AveragedTrees(start, float(factor[0]), joined(packed, coded), by_column(gains, data), scores), out_of_bag
 
     def _rules(self, data: Encoded[list[Feature]]) -> Rules:
         count, share = len(data.x), self.feature_fraction

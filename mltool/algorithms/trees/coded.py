@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Array, Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, starts_of
 from mltool.core.run import Run
 from mltool.features.binning import Binning
 from mltool.features.plain import Feature
+from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW
+from mltool.kernels.nodes import GAPS_BOTH
 
 LOWEST = np.finfo(float).min  # The threshold that only gaps can be on the left of.
 
@@ -18,12 +20,17 @@ class Coded(NamedTuple):
     levels: Ints  # How many codes each feature has, the gap's included.
     is_category: Mask
     marks: Floats  # For each feature's codes in turn: the value of a rank, or the upper edge of a bin.
+    has_gaps: Mask
+    is_ranked: bool
 
     @classmethod
     def binned(cls, features: list[Feature], run: Run) -> "Coded":
-        binning = Binning.fit(features, run)
+        return cls.cut(features, Binning.fit(features, run))
+
+    @classmethod
+    def cut(cls, features: list[Feature], binning: Binning) -> "Coded":
         bins = binning.bins(features, slice(0, len(features[0].values)))
-        return cls._of(bins, features, [np.append(edges, -LOWEST) for edges in binning.edges])
+        return cls._of(bins, features, [np.append(edges, -LOWEST) for edges in binning.edges], is_ranked=False)
 
     @classmethod
     def ranked(cls, features: list[Feature], run: Run) -> "Coded":
@@ -40,22 +47,33 @@ class Coded(NamedTuple):
             columns[index, known] = ranks + 1
             return distinct.astype(np.float64)
 
-        return cls._of(columns, features, list(run.for_cells(columns.shape[1]).map(rank, range(len(features)))))
+        marks = list(run.for_cells(columns.shape[1]).map(rank, range(len(features))))
+        return cls._of(columns, features, marks, is_ranked=True)
 
     @classmethod
-    def _of(cls, columns: Array, features: list[Feature], marks: Sequence[Floats]) -> "Coded":
+    def _of(cls, columns: Array, features: list[Feature], marks: Sequence[Floats], is_ranked: bool) -> "Coded":
         levels, is_category = [len(one) + 1 for one in marks], [feature.categories > 0 for feature in features]
         joined = np.concatenate([np.append(LOWEST, one) for one in marks])
-        return cls(np.concatenate([columns, columns.T], axis=None), np.array(levels), np.array(is_category), joined)
+        return cls(
+            np.concatenate([columns, columns.T], axis=None),
+            np.array(levels),
+            np.array(is_category),
+            joined,
+            columns.min(axis=1) == 0,
+            is_ranked,
+        )
 
-    @property
-    def columns(self) -> Array:
-        """A row for each feature."""
-        return self.codes.reshape(2, len(self.levels), -1)[0]
+    def cuts(self, splits: Codes) -> Ints:
+        """The place in `marks` of the code half-way between each split's two sides."""
+        middles = np.maximum(splits[:, LOW] + splits[:, HIGH] - 1, 0) // 2
+        return np.asarray(starts_of(self.levels)[splits[:, FEATURE]] + middles)
 
-    def places(self, features: Array, codes: Array) -> Ints:
-        """Where these codes are in `marks`."""
-        return np.asarray(starts_of(self.levels)[features] + codes)
+    def thresholds(self, splits: Codes) -> Floats:
+        if not self.is_ranked:
+            return self.marks[self.cuts(splits)] * (splits[:, HIGH] > 0)
+        below, above = self.marks[starts_of(self.levels)[splits[:, FEATURE]] + splits[:, [LOW, HIGH]].T]
+        middle = below / 2 + above / 2
+        return np.where((middle < above) & (below > LOWEST), middle, below) * (splits[:, HIGH] > 0)
 
-    def has_gaps(self) -> Mask:
-        return np.asarray(self.columns.min(axis=1) == 0)
+    def gap_sides(self, splits: Codes) -> Bytes:
+        return np.where(self.has_gaps[splits[:, FEATURE]], splits[:, GAP_LEFT], GAPS_BOTH).astype(np.uint8)

@@ -9,9 +9,9 @@ from msgspec.structs import astuple
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.sapling import Sapling
 from mltool.algorithms.trees.trees import Trees, require
-from mltool.core.arrays import Array, Bytes, Codes, Floats, starts_of
-from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW, NODE, SUMS, WEIGHT
-from mltool.kernels.nodes import GAPS_BOTH, GAPS_LEFT
+from mltool.core.arrays import Bytes, Codes, Floats, starts_of
+from mltool.kernels.cells import FEATURE, NODE, SUMS, WEIGHT
+from mltool.kernels.nodes import GAPS_LEFT
 from mltool.kernels.scoring import sum_upwards
 
 
@@ -46,30 +46,13 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         tree = np.repeat(np.arange(len(shapes.sizes)), shapes.sizes)
         parents, children = shapes.nodes + starts[tree], 2 * np.arange(len(tree)) + tree + 1
         require(bool((parents < children).all() and (shapes.nodes >= 0).all()), "a child comes before its parent")
-
-        def by_node(values: Array, dtype: type, in_leaves: int = 0) -> Array:
-            spread: Array = np.full(starts[-1], in_leaves, dtype)
-            spread[parents] = values
-            return spread
-
-        lefts, widths = by_node(children, np.int32), self.set_widths[shapes.features]
-        by_set = widths > 0
+        lefts, widths = np.zeros(starts[-1], np.int32), self.set_widths[shapes.features]
+        lefts[parents], by_set = children, widths > 0
         sets = np.zeros((np.count_nonzero(by_set), 32), np.uint8)
         sets[np.arange(32) < widths[by_set, None]] = shapes.sets
         sets[:, 31] |= (shapes.gap_sides[by_set] == GAPS_LEFT) * np.uint8(128)
-        values, weights = self._means(lefts, outputs)
-        return Trees(
-            roots=starts[:-1].astype(np.int32),
-            outputs=np.zeros(len(shapes.sizes), np.int32),
-            features=by_node(shapes.features, np.int32),
-            thresholds=by_node(self.thresholds[shapes.cuts], np.float64),
-            lefts=lefts,
-            gap_sides=by_node(shapes.gap_sides, np.uint8),
-            set_indices=by_node(np.cumsum(by_set, dtype=np.int32) * by_set - 1, np.int32, -1),
-            category_sets=sets,
-            values=values,
-            weights=weights,
-        )
+        tests = shapes.features, self.thresholds[shapes.cuts], shapes.gap_sides
+        return Trees.of_splits(starts[:-1], parents, children, tests, (by_set, sets), *self._means(lefts, outputs))
 
     def _means(self, lefts: Codes, outputs: int) -> tuple[Floats, Floats]:
         leaves = np.flatnonzero(lefts == 0)
@@ -85,30 +68,28 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         return sums, weights[:, 0]
 
 
-class Packer:
-    """Packs trees that were grown on the same bins, each as soon as it is grown."""
+def _set_widths(binned: Coded) -> Codes:
+    return ((binned.levels + 6) // 8 * binned.is_category).astype(np.int32)
 
-    def __init__(self, binned: Coded) -> None:
-        self._binned, self._has_gaps = binned, binned.has_gaps()
-        self._set_widths = ((binned.levels + 6) // 8 * binned.is_category).astype(np.int32)
 
-    def pack(self, sapling: Sapling) -> tuple[Shapes, Leaves]:
-        splits = sapling.splits.T
-        features, widths = splits[FEATURE].copy(), self._set_widths[splits[FEATURE]]
-        shapes = Shapes(
-            np.array([len(features)], np.int32),
-            splits[NODE].copy(),
-            features,
-            self._binned.places(features, np.maximum(splits[LOW] + splits[HIGH] - 1, 0) // 2).astype(np.int32),
-            np.where(self._has_gaps[features], splits[GAP_LEFT], GAPS_BOTH).astype(np.uint8),
-            sapling.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
-        )
-        cells = np.delete(sapling.sums, splits[NODE], axis=0).astype(np.float32).astype(np.float64)
-        filled = cells[:, SUMS:] != 0
-        return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
+def pack(sapling: Sapling, binned: Coded) -> tuple[Shapes, Leaves]:
+    splits = sapling.splits
+    widths = _set_widths(binned)[splits[:, FEATURE]]
+    shapes = Shapes(
+        np.array([len(splits)], np.int32),
+        splits[:, NODE].copy(),
+        splits[:, FEATURE].copy(),
+        binned.cuts(splits).astype(np.int32),
+        binned.gap_sides(splits),
+        sapling.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
+    )
+    cells = sapling.sums.take(np.flatnonzero(sapling.lefts() == 0), axis=0).astype(np.float32).astype(np.float64)
+    filled = cells[:, SUMS:] != 0
+    return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
 
-    def join(self, packed: Sequence[tuple[Shapes, Leaves]]) -> PackedTrees:
-        shapes, leaves = (
-            map(np.concatenate, zip(*map(astuple, part), strict=True)) for part in zip(*packed, strict=True)
-        )
-        return PackedTrees(self._binned.marks, self._set_widths, Shapes(*shapes), Leaves(*leaves))
+
+def joined(packed: Sequence[tuple[Shapes, Leaves]], binned: Coded) -> PackedTrees:
+    shapes, leaves = (zip(*map(astuple, parts), strict=True) for parts in zip(*packed, strict=True))
+    return PackedTrees(
+        binned.marks, _set_widths(binned), Shapes(*map(np.concatenate, shapes)), Leaves(*map(np.concatenate, leaves))
+    )

@@ -1,15 +1,17 @@
 """One tree of binary splits, grown on coded columns. CART, forests and AdaBoost share it."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mltool.algorithms.trees.coded import Coded
-from mltool.core.arrays import Bytes, Codes, Floats, Ints
+from mltool.algorithms.trees.trees import Trees, join_nodes
+from mltool.core.arrays import Bytes, Codes, Floats, Ints, Mask
 from mltool.core.dataset import Dataset
 from mltool.kernels import cart
-from mltool.kernels.cells import FEATURE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.kernels.cells import FEATURE, HIGH, NODE, SPLIT_FIELDS, SUMS, WEIGHT
 
 
 class Targets(NamedTuple):
@@ -27,6 +29,10 @@ class Targets(NamedTuple):
         centre = float(np.partition(dataset.y, len(dataset) // 2)[len(dataset) // 2])
         scale = math.ldexp(1.0, math.frexp(np.abs(dataset.y - centre).max())[1])
         return cls((dataset.y - centre) / scale, 1, centre, scale)
+
+
+def row_weights(dataset: Dataset) -> Floats:
+    return np.ones(len(dataset)) if dataset.weights is None else np.ascontiguousarray(dataset.weights)
 
 
 class Rules(NamedTuple):
@@ -57,6 +63,25 @@ class Sapling(NamedTuple):
         made = cart.grow(coded[:3], (weights, targets.values), rows, (*rules[1:], seed), (splits, sides, sums, gains))
         return cls(splits[:made], sides[:made], sums[: 2 * made + 1], gains[:made])
 
+    def lefts(self) -> Ints:
+        lefts = np.zeros(len(self.sums), np.int64)
+        lefts[self.splits[:, NODE]] = np.arange(1, len(lefts), 2)
+        return lefts
+
+    def levels(self) -> list[Ints]:
+        """The splits at each depth."""
+        lefts, nodes, levels = self.lefts(), np.zeros(1, np.int64), []
+        while len(children := lefts[nodes][lefts[nodes] > 0]):
+            levels.append(children // 2)
+            nodes = np.concatenate([children, children + 1])
+        return levels
+
+    def only(self, kept: Mask) -> "Sapling":
+        """With some of the splits, which must include their own ancestors."""
+        remains, splits = np.append(True, np.repeat(kept, 2)), self.splits[kept]
+        splits[:, NODE] = np.cumsum(remains)[splits[:, NODE]] - 1
+        return Sapling(splits, self.sides[kept], self.sums[remains], self.gains[kept])
+
     def feature_gains(self, features: int) -> Floats:
         return np.bincount(self.splits[:, FEATURE], self.gains, features).astype(np.float64)
 
@@ -69,3 +94,15 @@ class Sapling(NamedTuple):
         ordered, leaves = rows.astype(np.int32), np.zeros(len(rows), np.int64)
         cart.find_leaves(binned[:3], (self.splits, self.sides), ordered, leaves)
         return ordered, leaves
+
+
+def as_trees(saplings: Sequence[Sapling], coded: Coded, values: Floats) -> Trees:
+    """In the user's own units. `values` has a row for each node of each tree in turn."""
+    roots, lefts = join_nodes([sapling.lefts() for sapling in saplings])
+    splits, sides, sums, _ = map(np.concatenate, zip(*saplings, strict=True))
+    parents = splits[:, NODE] + np.repeat(roots, [len(sapling.splits) for sapling in saplings])
+    tests = splits[:, FEATURE], coded.thresholds(splits), coded.gap_sides(splits)
+    by_set = splits[:, HIGH] == 0
+    return Trees.of_splits(
+        roots, parents, lefts[parents], tests, (by_set, sides[by_set]), values, sums[:, WEIGHT].copy()
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from mltool.core.arrays import Array, Bytes, Codes, Floats, blocks, starts_of
+from mltool.core.arrays import Array, Bytes, Codes, Floats, Mask, blocks, starts_of
 from mltool.features.plain import Feature
 from mltool.kernels.scoring import add_scores
 
@@ -41,6 +41,37 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
         children = self.lefts[self.lefts != 0]
         reached = np.sort(np.concatenate([self.roots, children, children + 1]))
         require(np.array_equal(reached, np.arange(count)), "the nodes do not form trees")
+
+    @classmethod
+    def of_splits(
+        cls,
+        roots: Array,
+        parents: Array,
+        lefts: Array,
+        tests: tuple[Array, Floats, Bytes],
+        sets: tuple[Mask, Bytes],
+        values: Floats,
+        weights: Floats,
+    ) -> "Trees":
+        """From each split's node, left child, and (feature, threshold, gap side). `sets` is (has one, the sets)."""
+
+        def by_node(entries: Array, dtype: type, in_leaves: int = 0) -> Array:
+            spread: Array = np.full(len(weights), in_leaves, dtype)
+            spread[parents] = entries
+            return spread
+
+        return cls(
+            roots=roots.astype(np.int32),
+            outputs=np.zeros(len(roots), np.int32),
+            features=by_node(tests[0], np.int32),
+            thresholds=by_node(tests[1], np.float64),
+            lefts=by_node(lefts, np.int32),
+            gap_sides=by_node(tests[2], np.uint8),
+            set_indices=by_node(np.cumsum(sets[0], dtype=np.int32) * sets[0] - 1, np.int32, -1),
+            category_sets=sets[1],
+            values=values,
+            weights=weights,
+        )
 
     def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
         """`start` plus every tree's value, with a row for each output."""

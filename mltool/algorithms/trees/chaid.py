@@ -1,0 +1,90 @@
+import math
+from functools import cache
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.multiway import Growth, Link
+from mltool.algorithms.trees.single import SingleTree
+from mltool.core.algorithm import Tune
+from mltool.core.arrays import Codes, Floats
+from mltool.core.dataset import Task
+from mltool.core.learner import Encoded, Learner
+from mltool.core.run import Run
+from mltool.features.binning import Binning
+from mltool.features.plain import Feature, Plain
+from mltool.kernels.branching import merge_categories
+
+ABSENT = -1
+
+
+class Chaid(Learner, frozen=True):
+    """A multiway tree that merges the categories which chi-squared tests cannot tell apart (Kass, 1980)."""
+
+    tasks = {Task.CLASSIFICATION}
+    view = Plain
+
+    alpha: Annotated[float, Meta(gt=0, le=1, description="Level of a split's adjusted test"), Tune(0.001, 1)] = 0.05
+    merge_alpha: Annotated[float, Meta(gt=0, le=1, description="Categories merge unless they differ at this level")] = (
+        0.05
+    )
+    bands: Annotated[int, Meta(ge=2, le=100, description="Most ranges that a number is cut into"), Tune(4, 20)] = 10
+    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 50)] = 5
+    depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
+
+    def fit(self, data: Encoded[list[Feature]], run: Run) -> SingleTree:
+        coded = self._banded(data.x, run)
+        growth, rules = Growth(coded, data.dataset), (self.min_leaf, math.log(self.merge_alpha))
+
+        def choose(rows: Codes) -> list[Link]:
+            groups, log_ps = np.full((len(data.x), coded.levels.max()), ABSENT, np.int32), np.zeros(len(data.x))
+            merge_categories(growth.arrays, rows, rules, groups, log_ps)
+            present, merged = (groups != ABSENT).sum(axis=1), (groups == np.arange(groups.shape[1])).sum(axis=1)
+            for one in np.flatnonzero(log_ps < math.log(self.alpha)):
+                kind = bool(coded.is_category[one]), bool(groups[one, 0] != ABSENT)
+                log_ps[one] += math.log(ways_to_merge(int(present[one]), int(merged[one]), *kind))
+            feature = int(log_ps.argmin())
+            return _chain(growth, feature, groups[feature], rows) if log_ps[feature] < math.log(self.alpha) else []
+
+        return SingleTree(growth.finished(growth.tree(choose, 2 * self.min_leaf, self.depth, run)[0]))
+
+    def _banded(self, features: list[Feature], run: Run) -> Coded:
+        def thinned(feature: Feature, edges: Floats) -> Floats:
+            if feature.categories or len(edges) < self.bands:
+                return edges
+            below = np.searchsorted(np.sort(feature.values), np.append(edges, np.inf), side="right")
+            wanted = np.arange(1, self.bands) / self.bands * below[-1]
+            return edges[sorted(set(np.abs(below[:-1] - wanted[:, None]).argmin(axis=1)))]
+
+        binning = Binning.fit(features, run)
+        coded = Coded.cut(features, replace(binning, edges=list(map(thinned, features, binning.edges))))
+        return coded._replace(codes=coded.codes.astype(np.int32))
+
+
+@cache
+def ways_to_merge(codes: int, groups: int, is_category: bool, has_gap: bool) -> int:
+    """Kass's Bonferroni multipliers, for free, floating and ordered categories."""
+    if is_category:
+        terms = ((-1) ** left * math.comb(groups, left) * (groups - left) ** codes for left in range(groups))
+        return int(sum(terms)) // math.factorial(groups)
+    if has_gap:
+        return math.comb(codes - 2, groups - 2) + groups * math.comb(codes - 2, groups - 1)
+    return math.comb(codes - 1, groups - 1)
+
+
+def _chain(growth: Growth, feature: int, groups: Codes, rows: Codes) -> list[Link]:
+    """Codes that these rows lack go with the largest group or, if ordered, with a neighbour."""
+    counts = growth.counts(feature, rows)
+    members = [np.flatnonzero(groups == group).tolist() for group in sorted(set(groups.tolist()) - {ABSENT})]
+    by_size = sorted(members, key=lambda codes: counts[codes].sum())
+    if growth.coded.is_category[feature]:
+        return [Link.of_categories(feature, codes) for codes in by_size[:-1]]
+    with_gaps = next((codes for codes in members if 0 in codes), by_size[-1])
+    return [
+        Link.of(feature, codes[-1], min(filter(None, following)) if codes[-1] else 1, codes is with_gaps)
+        for codes, following in pairwise(members)
+    ]

@@ -1,0 +1,56 @@
+"""A tree's largest leaves as rules that stand alone, each without the conditions that it does not need."""
+
+from typing import Any
+
+import numpy as np
+
+from mltool.algorithms.trees.conditions import Path
+from mltool.algorithms.trees.outline import MOST_LINES, lines
+from mltool.algorithms.trees.pruning import pessimistic_errors
+from mltool.algorithms.trees.sapling import row_weights
+from mltool.algorithms.trees.trees import Trees
+from mltool.core.arrays import Floats, Mask
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Exhibit
+from mltool.features.plain import Feature, Plain
+
+MOST_RULES = 50
+
+
+def rule_set(trees: Trees, view: Plain, dataset: Dataset, labels: list[str], confidence: float) -> Exhibit:
+    x, meanings, weights = view.encode(dataset), view.meanings(dataset), row_weights(dataset)
+    leaves = [line for line in lines(trees, MOST_LINES) if line.path and not trees.lefts[line.node]]
+    rules: dict[tuple[int, frozenset[Any]], dict[str, Any]] = {}
+    for leaf in sorted(leaves, key=lambda line: -trees.weights[line.node])[:MOST_RULES]:
+        label = int(trees.values[leaf.node].argmax())
+        is_right = dataset.y == label
+        path, covered = _generalised(leaf.path, x, np.array([weights, weights * ~is_right]), confidence)
+        rows, share = weights[covered].sum(), weights[is_right].sum() / weights.sum()
+        accuracy = float((weights[covered & is_right].sum() + 1) / (rows + 2))
+        rules[label, frozenset(path.items())] = {
+            "if": "; ".join(condition.spelled(meanings[feature]) for feature, condition in path.items()),
+            "then": labels[label],
+            "rows": round(rows),
+            "confidence": accuracy,
+            "lift": accuracy / max(float(share), 1e-12),
+        }
+    return Exhibit("rules", "Rules from the largest leaves", sorted(rules.values(), key=lambda rule: -rule["rows"]))
+
+
+def _generalised(path: Path, x: list[Feature], counts: Floats, confidence: float) -> tuple[Path, Mask]:
+    """Drop conditions while the pessimistic error rate does not rise. `counts` is each row's weight and error."""
+    features = list(path)
+    fails = np.array([~path[feature].holds(x[feature].values) for feature in features])
+    failures = fails.sum(axis=0, dtype=np.int16)
+    while len(features) > 1:
+        near = np.flatnonzero(failures <= 1)
+        now = counts[:, near[failures[near] == 0]].sum(axis=1)
+        rows, errors = np.vstack([now, now + np.einsum("fr,cr->fc", fails[:, near], counts[:, near])]).T
+        rates = pessimistic_errors(rows, errors, confidence) / np.maximum(rows, 1e-12)
+        if rates[1:].min() > rates[0]:
+            break
+        dropped = int(rates[1:].argmin())
+        failures -= fails[dropped]
+        fails = np.delete(fails, dropped, axis=0)
+        del features[dropped]
+    return {feature: path[feature] for feature in features}, failures == 0
