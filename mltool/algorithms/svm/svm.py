@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from itertools import combinations
 from typing import Annotated, Any
 
@@ -116,9 +117,11 @@ class SupportVectorMachine(PointLearner, frozen=True):
         def members(rows: Ints) -> list[Ints]:
             return [rows[data.y[rows] == own] for own in range(data.classes)]
 
-        everyone = members(np.arange(len(points)))
-        machine = self._classify(points, everyone, costs, similarity, run.child("all rows", 0.6).within(0.6))
-        return SupportVectors(machine, calibrate(score_held_out, data, MARGIN_SLOPE, run.child("folds", 0.4)))
+        jobs: list[Callable[[Run], Any]] = [  # Side by side, since a third of each solve is on one thread.
+            lambda run: self._classify(points, members(np.arange(len(points))), costs, similarity, run),
+            lambda run: calibrate(score_held_out, data, MARGIN_SLOPE, run),
+        ]
+        return SupportVectors(*run.each(lambda job, run: job(run), jobs))
 
     def _refuse_if_hopeless(self, data: Encoded[Cloud], run: Run) -> None:
         rows, width = data.x.shape
