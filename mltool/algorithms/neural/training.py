@@ -105,9 +105,9 @@ def _epochs(objective: Objective, source: Source, plan: Plan, run: Run) -> Itera
                 gradient *= _shrinkage(gradient, rows, plan.longest_gradient)
                 weights *= max(0, 1 - rate * plan.weight_decay)
                 weights -= optimiser.step(gradient, rate)
+                run.advance(rows / (plan.epochs * len(source)))
                 if steps % AVERAGE_EVERY == 0 or seen - start == len(source) or run.is_late:
                     average += (weights - average) * min(1, AVERAGE_EVERY / (AVERAGED * steps))
-                    run.advance(0)
                     if run.is_late or not math.isfinite(total):
                         break
             if not (total / (seen - start) < limit and np.isfinite(average).all()):
@@ -115,7 +115,6 @@ def _epochs(objective: Objective, source: Source, plan: Plan, run: Run) -> Itera
                     f"training diverged at learning_rate={plan.learning_rate:g}. "
                     f"Try -s learning_rate={min(plan.learning_rate / 10, 0.01):g}."
                 )
-            run.advance(1 / plan.epochs)
             yield total / (seen - start), average
             if run.is_late:
                 return

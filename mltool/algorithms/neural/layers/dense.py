@@ -13,15 +13,11 @@ SCALE_PACE = 6  # The scales learn this much faster than other weights.
 
 class Dense(Weighted, frozen=True):
     def forward(self, x: Array, random: "Random | None") -> Pass:
-        return Pass(
-            affine(self.weights, x),
-            lambda gradient: (
-                np.dot(self.weights[:, :-1].T.copy(), gradient)
-                if len(gradient) == 1
-                else self.weights[:, :-1].T @ gradient
-            ),
-            lambda gradient: affine_gradient(gradient, x),
-        )
+        def to_inputs(gradient: Array) -> Array:
+            slopes = self.weights[:, :-1].T
+            return np.dot(slopes, gradient) if len(gradient) == 1 else slopes @ gradient  # `@` is slow for one output.
+
+        return Pass(affine(self.weights, x), to_inputs, lambda gradient: affine_gradient(gradient, x))
 
 
 class Scale(Weighted, frozen=True):
