@@ -41,25 +41,6 @@ class Fitted:
         return self.model.describe(self.view, dataset, labels)
 
 
-def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
-    """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
-    if dataset.weights is not None and not learner.weighs_rows:
-        raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
-    settled, trials = learner, None
-    if learner.undecided and held_out is None:
-        folds = trial_folds(dataset, run)
-        if learner.slow_to_predict:
-            folds = [Fold(train, held[spread_sample(len(held), TRIAL_ROWS)]) for train, held in folds]
-        settled, trials = try_out(learner, dataset, folds, run.child("trials", 0.6).within(0.6))
-        run = run.child("final", 0.4)
-    dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
-    if isinstance(learner, Bagged) and learner.has_fair_bags:
-        return learner.fit_out_of_bag(dataset, run)[0]
-    view = learner.fit_view(dataset)
-    check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
-    return Fitted(learner, view, settled.fit(Encoded(view.encode_training(dataset), dataset, check), run), trials)
-
-
 class Bagged(Learner, frozen=True):
     """A learner whose parts each leave some rows out, so that its one fit also predicts rows as if unseen."""
 
@@ -70,6 +51,43 @@ class Bagged(Learner, frozen=True):
 
     def fit_out_of_bag(self, dataset: Dataset, run: Run) -> "tuple[Fitted, OutOfFold]":
         raise NotImplementedError
+
+
+class SelfScoring(Learner, frozen=True):
+    """A learner whose own fits on folds give an honest estimate, so that `train` need not repeat them."""
+
+    def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
+        raise NotImplementedError
+
+    def fit_and_score(self, dataset: Dataset, run: Run) -> "tuple[Model, OutOfFold | None]":
+        """Also predictions for the held-out rows of `folds`, which made no choice that bears on them."""
+        raise NotImplementedError
+
+
+def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
+    """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
+    if dataset.weights is not None and not learner.weighs_rows:
+        raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
+    if isinstance(learner, SelfScoring):
+        return Fitted(learner, learner.fit_view(dataset), *learner.fit_and_score(dataset, run))
+    settled, trials = learner, None
+    if learner.undecided and held_out is None:
+        folds = trial_folds(dataset, run)
+        if learner.slow_to_predict:
+            folds = [Fold(train, held[spread_sample(len(held), TRIAL_ROWS)]) for train, held in folds]
+        settled, trials = try_out(learner, dataset, folds, run.child("trials", 0.6).within(0.6))
+        run = run.child("final", 0.4)
+    if isinstance(learner, Bagged) and learner.has_fair_bags:
+        return learner.fit_out_of_bag(dataset, run)[0]
+    view, data = encoded(learner, dataset, held_out)
+    return Fitted(learner, view, settled.fit(data, run), trials)
+
+
+def encoded(learner: Learner, dataset: Dataset, held_out: Dataset | None) -> tuple[View, Encoded[Any]]:
+    dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
+    view = learner.fit_view(dataset)
+    check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
+    return view, Encoded(view.encode_training(dataset), dataset, check)
 
 
 class OutOfFold(NamedTuple):

@@ -17,6 +17,9 @@ class Entry(NamedTuple):
 REGISTRY = {
     # Ensembles
     "auto": Entry("ensembles", "ensembles.auto:Auto"),
+    "bagging": Entry("ensembles", "ensembles.bagging:Bagging"),
+    "stacking": Entry("ensembles", "ensembles.stacking:Stacking"),
+    "weighted-average": Entry("ensembles", "ensembles.weighted_average:WeightedAverage"),
     "boosting": Entry("ensembles", "ensembles.boosting:Boosting"),
     "forest": Entry("ensembles", "ensembles.forest:Forest"),
     "extra-trees": Entry("ensembles", "ensembles.extra_trees:ExtraTrees"),

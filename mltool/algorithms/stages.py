@@ -1,12 +1,13 @@
 """Early stopping: the best of the models that a learner passes through."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
-from mltool.core.learner import Stage
+from mltool.core.learner import Encoded, Model, Stage
 from mltool.core.run import Goal
 from mltool.validation.choosing import held_out_loss
 
@@ -17,21 +18,29 @@ class Patience:
     """Follows a held-out loss from stage to stage."""
 
     def __init__(self, held_out: Dataset, goal: Goal) -> None:
-        self.lowest, self._bar, self._idle = np.inf, np.inf, 0
+        self.lowest, self._bar, self._gain, self._idle = np.inf, np.inf, 0.0, 0
         self._limit = PATIENCE if goal.metric is None else 2 * PATIENCE  # Other metrics move in fits and starts.
         # Where classes separate, the loss creeps down for ever. A gain must be worth part of one row's loss.
         self._creep = 0.2 / len(held_out) if held_out.classes and goal.metric is None else 0
 
     def is_best(self, loss: float) -> bool:
-        self._idle += 1
+        gain = self.lowest - loss if self.lowest < np.inf else np.inf
+        # Gains that are small but growing, as under a strong penalty, are a start and not an end.
+        is_starting, self._gain = gain > 0 and (gain > 2 * self._gain > 0 or self._gain == np.inf), gain
+        self._idle += not is_starting
         if loss < self._bar:
             self._bar, self._idle = loss - max(self._creep, 5e-4 * abs(loss)), 0
-        is_lowest, self.lowest = loss < self.lowest or self.lowest == np.inf, min(loss, self.lowest)
-        return is_lowest
+        self.lowest = min(loss, self.lowest)
+        return gain > 0
 
     @property
     def is_spent(self) -> bool:
         return self._idle >= self._limit
+
+
+def stage_of(model: Model, data: Encoded[Any], settings: dict[str, Any]) -> Stage:
+    assert data.held_out
+    return Stage(model.predict(data.held_out.x), lambda: model, settings)
 
 
 def best_stage(

@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": "Measure a model on rows whose answers are known.",
     "predict": "Apply a model to new rows.",
     "explain": "Show what a model relies on, and how.",
+    "compare": "Rank the algorithms on one table.",
     "rules": "Find what goes together in baskets.",
     "pca": "Find the principal components of a table.",
     "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",

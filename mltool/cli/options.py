@@ -146,13 +146,13 @@ def run_options(
     return start_run(seed, threads, terminal)
 
 
-_GROUPS: dict[str, Callable[..., Any]] = {"reading": reading_options, "terminal": terminal_options, "run": run_options}
+GROUPS: dict[str, Callable[..., Any]] = {"reading": reading_options, "terminal": terminal_options, "run": run_options}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Replace the parameters `reading`, `terminal` and `run` by the options that make them."""
+    """Replace each parameter that names a group, such as `reading`, by the options that make it."""
     declared = inspect.signature(function).parameters
-    groups = {name: (make, inspect.signature(make).parameters) for name, make in _GROUPS.items() if name in declared}
+    groups = {name: (make, inspect.signature(make).parameters) for name, make in GROUPS.items() if name in declared}
 
     @functools.wraps(function)
     def with_groups(**values: Any) -> None:
@@ -161,7 +161,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         function(**{name: values[name] for name in declared})
 
     every = [*declared.values(), *(parameter for _, parameters in groups.values() for parameter in parameters.values())]
-    own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every if parameter.name not in _GROUPS]
+    own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every if parameter.name not in GROUPS]
     with_groups.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
     with_groups.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
     return with_groups

@@ -86,6 +86,7 @@ class Stage(NamedTuple):
 
     predictions: Floats  # For the held-out rows.
     model: Callable[[], Any]  # Made only for the stage that is chosen.
+    settings: dict[str, Any]  # Those with which `fit` stops here.
 
 
 class Learner(Algorithm, frozen=True):
@@ -106,9 +107,13 @@ class Learner(Algorithm, frozen=True):
         """The annotated return type says how to read the model back from a file."""
         raise NotImplementedError
 
-    def stages(self, data: Encoded[Any], run: Run) -> Iterator[Stage] | None:
-        """Ever closer fits, for a caller that chooses among them on `data.held_out`. Most learners have none."""
-        return None
+    def stages(self, data: Encoded[Any], run: Run) -> Iterator[Stage]:
+        """Ever closer fits, for a caller that chooses among them on `data.held_out`."""
+        raise NotImplementedError
+
+    @property
+    def has_stages(self) -> bool:
+        return type(self).stages is not Learner.stages
 
     @property
     def undecided(self) -> bool:

@@ -33,6 +33,10 @@ class Page:
     def line(self, text: str = "", style: str = "") -> None:
         self._parts.append(self._text(harmless(text), style))
 
+    def command(self, text: str) -> None:
+        """On one line however long, so that it can be copied."""
+        self._parts.append(self._text(harmless(text), "bold", no_wrap=True, overflow="ignore"))
+
     def heading(self, text: str) -> None:
         if self._parts:
             self.line()
@@ -69,5 +73,5 @@ class Page:
     def show(self) -> None:
         with self._console.capture() as captured:
             for part in self._parts:
-                self._console.print(part)
+                self._console.print(part, soft_wrap=getattr(part, "overflow", "") == "ignore")
         self._stream.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.learner import Exhibit
 from mltool.render.assessment import draw_requirements, draw_verdict, interval
+from mltool.render.diagnosis import draw_diagnosis, draw_tuning
 from mltool.render.losses import draw_losses
 from mltool.render.page import Page
 from mltool.render.threshold import draw_threshold, threshold_json
@@ -32,6 +33,10 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     draw_threshold(page, result)
     draw_requirements(page, result.requirements)
     draw_saving(page, result.requirements, saved)
+    if result.diagnosis:
+        draw_diagnosis(page, result.diagnosis)
+    if result.tuning:
+        draw_tuning(page, result.tuning)
     draw_columns(page, result.features, result.ignored)
     draw_exhibits(page, result.exhibits)
 

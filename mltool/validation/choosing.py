@@ -28,3 +28,15 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
     return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value
+
+
+def metric_of(dataset: Dataset, goal: Goal) -> str:
+    return goal.metric or ("log_loss" if dataset.classes else "rmse")
+
+
+def as_metric(loss: float, dataset: Dataset, goal: Goal) -> tuple[str, float]:
+    """A `held_out_loss` as users know it, with its name."""
+    name = metric_of(dataset, goal)
+    if goal.metric is None and not dataset.classes:
+        return "rmse of the logarithm" if goal.transform else name, loss**0.5
+    return name, -loss if METRICS[dataset.task][name].higher_is_better else loss

@@ -22,18 +22,25 @@ def most_folds(dataset: Dataset) -> int:
     return len(dataset) if dataset.groups is None else len(np.unique(dataset.groups))
 
 
+def parts_of(dataset: Dataset, shares: list[float], run: Run) -> Ints:
+    """A part for each row: consecutive ones where there are times, and otherwise stratified."""
+    if dataset.times is not None:
+        return parts.by_time(dataset.times, shares)
+    strata = dataset.y.astype(np.int64) if dataset.classes else parts.quantile_strata(dataset.y)
+    return parts.at_random(len(dataset), shares, run.random(), strata, dataset.groups)
+
+
 def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> list[Fold]:
     """Stratified folds, or the last `only` of them. With times, a fold trains on earlier rows alone."""
     last = range(count - (only or count), count)
     if dataset.times is not None:
-        part = parts.by_time(dataset.times, [1] * (count + 1)) - 1
+        part = parts_of(dataset, [1] * (count + 1), run) - 1
         return [Fold(np.flatnonzero(part < fold), np.flatnonzero(part == fold)) for fold in last]
-    strata = dataset.y.astype(np.int64) if dataset.classes else parts.quantile_strata(dataset.y)
-    part = parts.at_random(len(dataset), [1] * count, run.random(), strata, dataset.groups)
+    part = parts_of(dataset, [1] * count, run)
     return [Fold(np.flatnonzero(part != fold), np.flatnonzero(part == fold)) for fold in last]
 
 
-def enough_folds(dataset: Dataset, wanted_rows: int, run: Run) -> list[Fold]:
+def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:
     """As few of five folds as hold out `wanted_rows`, or none where the table cannot be divided."""
     count = min(5 if len(dataset) < 100_000 else 10, most_folds(dataset))
     if count < (2 if dataset.times is None else 1):
@@ -41,7 +48,8 @@ def enough_folds(dataset: Dataset, wanted_rows: int, run: Run) -> list[Fold]:
     # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
     rare = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
     share = wanted_rows / max(1, min(len(dataset), 10 * rare))
-    affordable = max(1, 30 // max(dataset.classes, 1))  # Each class multiplies the cost of a fold.
+    # For most learners, each class multiplies the cost of a fold.
+    affordable = max(1, 30 // max(dataset.classes, 1)) if spare_many_classes else count
     return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))
 
 
@@ -52,3 +60,9 @@ def resampled(dataset: Dataset, share: float, run: Run) -> Dataset:
     copies = np.bincount(run.random().integers(units, size=max(1, round(share * units))), minlength=units)
     rows = np.repeat(np.arange(len(dataset)), copies[owners])
     return replace(dataset.take(rows), groups=owners[rows] if dataset.times is None else None)
+
+
+def shrunk(dataset: Dataset, share: float, run: Run) -> Dataset:
+    """About that share of the rows: whole groups, or the latest times."""
+    part = parts_of(dataset, [1 - share, share], run)
+    return dataset if share == 1 else dataset.take(np.flatnonzero(part == part.max()))

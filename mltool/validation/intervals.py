@@ -6,6 +6,7 @@ from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.run import Run
 from mltool.kernels.tallies import count_draws
 from mltool.validation.metrics import Measure
+from mltool.validation.parts import at_random
 
 MOST_SAMPLES, FEWEST_SAMPLES = 1000, 100
 ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are narrow anyway.
@@ -36,3 +37,18 @@ def _middle_95(values: Floats) -> tuple[float, float]:
         return np.nan, np.nan
     outside = int(0.025 * len(defined))
     return float(defined[outside]), float(defined[-1 - outside])
+
+
+def jackknife_weights(units: Ints, parts: int, run: Run) -> Floats:
+    """Weightings that each leave out one part of the units. They cost far less than a bootstrap."""
+    part = at_random(len(units), [1] * parts, run.random(), groups=units)
+    return (part != np.unique(part)[:, None]).astype(np.float64)
+
+
+def jackknife_margin(values: Floats) -> float:
+    """Half the width of a 95% interval, from a statistic under each of those weightings."""
+    freedom = len(values) - 1
+    if freedom < 1:
+        return np.nan
+    student = 1.96 + 2.37 / freedom + 2.82 / freedom**2 + 5.55 / freedom**4  # Its 97.5% point, within 2%.
+    return float(student * np.sqrt(freedom * values.var()))

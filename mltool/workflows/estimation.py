@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, UsageError
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.validation.folds import Fold, enough_folds, k_folds, most_folds
@@ -23,10 +23,19 @@ class Scheme(NamedTuple):
     folds: list[Fold]
     description: str | None
     repeats: int = 1
+    learners: Sequence[Learner] = ()  # For each fold, where it has settings of its own.
+    is_own: bool = False  # The learner fits these folds by itself.
 
 
 def _manner(dataset: Dataset) -> str:
     return ", by group" if dataset.groups is not None else ", forward in time" if dataset.times is not None else ""
+
+
+def check_folds(count: int | None, repeats: int, time: str | None) -> None:
+    if (count is not None and count < 2) or repeats < 1:
+        raise UsageError("--cv takes at least 2 folds, and --repeats at least 1")
+    if repeats > 1 and (not count or time):
+        raise UsageError("--repeats needs --cv, and cannot reshuffle folds that follow --time")
 
 
 def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> Scheme:
@@ -38,7 +47,10 @@ def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> Sc
 
 
 def cheapest_estimate(dataset: Dataset, run: Run, wanted_rows: int = ESTIMATE_ROWS) -> Scheme:
-    folds = enough_folds(dataset, wanted_rows, run.child("folds 0"))
+    return described(enough_folds(dataset, wanted_rows, run.child("folds 0")), dataset)
+
+
+def described(folds: list[Fold], dataset: Dataset) -> Scheme:
     if not folds:
         raise DataError(f"no rows can be held out{_manner(dataset)}: they all belong together")
     rows = sum(len(fold.held_out) for fold in folds)
@@ -60,18 +72,16 @@ class HeldOut(NamedTuple):
         return cls(prepared.truth[rows], predictions, rows if groups is None else groups[rows])
 
 
-def fit_and_hold_out(
-    learner: Learner, prepared: Prepared, folds: Sequence[Fold], run: Run
-) -> tuple[Fitted, HeldOut | None]:
-    dataset = prepared.dataset
+def fit_and_hold_out(learner: Learner, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Fitted, HeldOut | None]:
+    dataset, folds = prepared.dataset, [] if scheme.is_own else scheme.folds
 
-    def job(fold: Fold | None, part: Run) -> Any:
-        # The final model has the user's own seed, so it is the same with any scheme or none.
-        return (
-            cross_fit(learner, dataset, [fold], part) if fold else fit(learner, dataset, replace(part, seed=run.seed))
-        )
+    def job(index: int | None, part: Run) -> Any:
+        if index is None:  # The final model has the user's own seed, so it is the same with any scheme or none.
+            return fit(learner, dataset, replace(part, seed=run.seed))
+        return cross_fit(scheme.learners[index] if scheme.learners else learner, dataset, [folds[index]], part)
 
-    fitted, *results = run.each(job, [None, *folds])
+    fitted, *results = run.each(job, [None, *range(len(folds))])
+    results = [fitted.trials] if scheme.is_own else results
     return fitted, HeldOut.of(prepared, results) if results else None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.fitting import Fitted
+from mltool.algorithms.fitting import Fitted, SelfScoring
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
 from mltool.core.arrays import blocks, spread_sample
@@ -24,14 +24,30 @@ from mltool.validation.thresholds import Rule
 from mltool.workflows.aims import aimed, limited
 from mltool.workflows.assessment import Assessment, Scores, assess, baseline_score, headline, score
 from mltool.workflows.columns import Ignored
-from mltool.workflows.estimation import HeldOut, Scheme, cheapest_estimate, cross_validation, estimate, fit_and_hold_out
+from mltool.workflows.diagnosis import Diagnosis, diagnosis_of, with_experiments
+from mltool.workflows.estimation import (
+    HeldOut,
+    Scheme,
+    cheapest_estimate,
+    check_folds,
+    cross_validation,
+    described,
+    estimate,
+    fit_and_hold_out,
+)
 from mltool.workflows.evaluate import answers_in, judge
 from mltool.workflows.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.requirements import Outcome, Requirements
 from mltool.workflows.residuals import residual_folds, residuals_of
 from mltool.workflows.thresholds import CHOOSING_ROWS, with_threshold
+from mltool.workflows.tuning import Tuning, tuner_for
 
 TRAINING_SCORE_ROWS = 10_000
+
+
+class TuneOptions(Struct, frozen=True):
+    over: Mapping[str, str] = field(default_factory=dict)
+    trials: int | None = None
 
 
 class TrainOptions(Struct, frozen=True):
@@ -45,6 +61,8 @@ class TrainOptions(Struct, frozen=True):
     time_limit: float | None = None
     threshold: Rule | float | None = None
     is_kept: bool = True  # A model that will not be saved needs no residuals.
+    tune: TuneOptions | None = None
+    diagnose: bool = False
 
 
 class Feature(Struct, frozen=True):
@@ -73,6 +91,8 @@ class TrainResult(Struct, frozen=True):
     training_baseline: Scores
     exhibits: list[Exhibit]
     requirements: list[Outcome]
+    diagnosis: Diagnosis | None = None
+    tuning: Tuning | None = None
 
 
 class Training:
@@ -80,15 +100,17 @@ class Training:
 
     def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None = None) -> None:
         self._options, self._open_validation = options, validation
-        self._learner = configured(load(options.algorithm, Learner), options.algorithm, options.settings)
+        # To tune `auto` is to let it try more.
+        widened = {"portfolio": "wide"} if options.tune and options.algorithm == "auto" else {}
+        self._learner = configured(load(options.algorithm, Learner), options.algorithm, {**widened, **options.settings})
         self._requirements = Requirements(options.require)
         self._rule = options.threshold if isinstance(options.threshold, Rule) else None
-        if (options.cv is not None and options.cv < 2) or options.repeats < 1:
-            raise UsageError("--cv takes at least 2 folds, and --repeats at least 1")
+        check_folds(options.cv, options.repeats, options.data.time)
         if validation and options.cv:
             raise UsageError("use --validation or --cv, not both")
-        if options.repeats > 1 and (not options.cv or options.data.time):
-            raise UsageError("--repeats needs --cv, and cannot reshuffle folds that follow --time")
+        self._tuner = options.tune and tuner_for(
+            self._learner, options.settings, options.tune.over, options.tune.trials
+        )
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel, TrainResult]:
         run = limited(run, self._options.time_limit)
@@ -104,7 +126,9 @@ class Training:
         target.check_threshold(self._options.threshold)
         scheme = self._scheme(dataset, bool(validation), run)
 
-        model, held_out = self._fit(prepared, scheme, validation, run)
+        main = replace(run, share=0.2).within(0.2) if self._options.diagnose else run
+        learner, tuning, scheme = self._tuned(dataset, scheme, bool(validation), main)
+        model, held_out = self._fit(learner, prepared, scheme, validation, replace(main, share=0) if tuning else main)
         target = model.target
         outcomes = judge(self._requirements, held_out, target, run) if held_out else []
 
@@ -112,7 +136,7 @@ class Training:
         seen = prepared.truth[sample]
         result = TrainResult(
             algorithm=self._options.algorithm,
-            settings=self._learner,
+            settings=learner,
             task=target.task,
             target=target.name,
             labels=target.labels,
@@ -131,17 +155,42 @@ class Training:
             training_baseline=baseline_score(target, seen),
             exhibits=model.exhibits,
             requirements=outcomes,
+            tuning=tuning,
         )
-        return replace(model, metrics=held_out.metrics if held_out else {}), result
+        diagnosis = held_out and diagnosis_of(
+            learner, bool(tuning), held_out, result.training_metrics, result.training_baseline
+        )
+        if diagnosis and self._options.diagnose:
+            diagnosis = with_experiments(diagnosis, learner, dataset, run.child("diagnosis", 0.8).muted())
+        return replace(model, metrics=held_out.metrics if held_out else {}), replace(result, diagnosis=diagnosis)
+
+    def _tuned(
+        self, dataset: Dataset, scheme: Scheme, has_validation: bool, run: Run
+    ) -> tuple[Learner, Tuning | None, Scheme]:
+        """The rows that will score the settings have no part in choosing them."""
+        if not self._tuner:
+            if self._options.tune and self._options.algorithm != "auto":
+                run.listener.caution(f"{self._options.algorithm} has no settings left to tune")
+            return self._learner, None, scheme
+        if self._options.cv:
+            *of_folds, (learner, tuning) = self._tuner.each(
+                [*(fold.train for fold in scheme.folds), None], dataset, run
+            )
+            return learner, tuning, scheme._replace(learners=[one for one, _ in of_folds])
+        scheme = scheme if has_validation else described(scheme.folds[-1:], dataset)
+        return *self._tuner.each([None if has_validation else scheme.folds[0].train], dataset, run)[0], scheme
 
     def _fit(
-        self, prepared: Prepared, scheme: Scheme, validation: Table | None, run: Run
+        self, learner: Learner, prepared: Prepared, scheme: Scheme, validation: Table | None, run: Run
     ) -> tuple[SupervisedModel, Assessment | None]:
-        needs_folds = self._options.is_kept and not (scheme.folds or validation)
-        folds = residual_folds(self._learner, prepared.dataset, run) if needs_folds else scheme.folds
-        fitted, held = fit_and_hold_out(self._learner, prepared, folds, run)
+        if self._options.is_kept and not (scheme.folds or validation):
+            fitted, held = fit_and_hold_out(
+                learner, prepared, Scheme(residual_folds(learner, prepared.dataset, run), None), run
+            )
+        else:
+            fitted, held = fit_and_hold_out(learner, prepared, scheme, run)
         target, fair_thresholds = with_threshold(prepared.target, self._options.threshold, held, run)
-        model = _model(prepared._replace(target=target), fitted, run)
+        model = model_of(prepared._replace(target=target), fitted, run)
         if validation:
             y, predictions, new_labels = answers_in(model, validation, run)
             found = assess(target, y, predictions, run, None, new_labels)
@@ -163,16 +212,18 @@ class Training:
         options = self._options
         if options.cv:
             return cross_validation(dataset, options.cv, options.repeats, run)
+        if isinstance(self._learner, SelfScoring) and not self._tuner and (self._rule or not has_validation):
+            return described(self._learner.folds(dataset, run), dataset)._replace(is_own=True)
         if self._rule:  # Never on --validation, whose rows must choose nothing.
             return cheapest_estimate(dataset, run, CHOOSING_ROWS)
         if has_validation:
             return Scheme([], None)
-        if options.algorithm == "auto" or self._requirements or options.data.group or options.data.time:
+        if self._tuner or options.diagnose or self._requirements or options.data.group or options.data.time:
             return cheapest_estimate(dataset, run)
         return Scheme([], None)
 
 
-def _model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
+def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
     profile = list(run.for_cells(len(seen)).map(profile_of, seen.columns))
     hashes = run.map(

@@ -25,6 +25,10 @@ CASES = [
     for classes in CLASSES.get(task, [])
 ]
 QUICK = {  # Where the defaults would take seconds.
+    **{
+        name: {"members": ["boosting:trees=30:learning_rate=0.2", "forest:trees=10"]}
+        for name in ("stacking", "weighted-average")
+    },
     **{name: {"trees": 12} for name in ("forest", "extra-trees", "adaboost")},
     "mlp": {"epochs": 4, "members": 1, "units": 24},
     "rbf-network": {"centres": 16},

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from mltool.algorithms.baseline.baseline import Baseline
 from mltool.algorithms.effects import trees as tree_effects
 from mltool.algorithms.effects.blended import blend_explainer
 from mltool.algorithms.effects.sampled import explainer_of
@@ -145,7 +146,11 @@ class Pairs(Model, frozen=True):
 
 def test_sampling_is_exact_for_pairs_of_columns():
     dataset = dataset_of(np.random.default_rng(0).normal(size=(35, 4)), np.zeros(35))
-    typical, fresh, fitted = dataset.take(slice(32)), dataset.take(slice(32, 35)), Fitted(None, Unencoded(), Pairs())
+    typical, fresh, fitted = (
+        dataset.take(slice(32)),
+        dataset.take(slice(32, 35)),
+        Fitted(Baseline(), Unencoded(), Pairs()),
+    )
     effects = explainer_of(fitted, setting_of(dataset)).effects(fresh, np.ones((1, 3)))
     for row in range(3):
         np.testing.assert_allclose(effects[:, row], interventional(fitted.predict, typical, fresh, row), atol=1e-12)

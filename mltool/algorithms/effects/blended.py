@@ -1,4 +1,4 @@
-"""The effects in a weighted mean of models: each member's own, turned from its scores into its predictions."""
+"""The effects in a mean or a pool of models: each member's own, turned from its scores into its predictions."""
 
 from collections.abc import Sequence
 
@@ -10,39 +10,75 @@ from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Explainer, Link, Setting
+from mltool.validation.pooling import LEAST_CHANCE, departure
 
 LINE_POINTS = 12
 
 
-def blend_explainer(members: Sequence[Fitted], shares: Floats, setting: Setting) -> Explainer:
-    parts = [
-        (share, member, explainer_of(member, replace(setting, share=share * (setting.share or 1))))
+def _parts(members: Sequence[Fitted], shares: Floats, setting: Setting) -> list[tuple[float, Fitted, Explainer]]:
+    return [
+        (share, member, explainer_of(member, replace(setting, share=share / shares.sum() * (setting.share or 1))))
         for member, share in zip(members, shares.tolist(), strict=True)
         if share > 0
     ]
-    base = sum(share * predictions(part.link, part.base[:, None])[0] for share, _, part in parts)
+
+
+def _at_base(part: Explainer) -> Floats:
+    return predictions(part.link, part.base[:, None])
+
+
+def blend_explainer(members: Sequence[Fitted], shares: Floats, setting: Setting, rest: float = 0) -> Explainer:
+    """`rest` is what the blend adds to its members' shares."""
+    parts = _parts(members, shares, setting)
+    base = sum((share * _at_base(part)[0] for share, _, part in parts), np.array([rest]))
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
-        found = (
-            share * part.effects(dataset, _through_link(part, member, dataset, directions))
-            for share, member, part in parts
-        )
-        return np.asarray(sum(found))
+        def of_member(member: Fitted, part: Explainer) -> Floats:
+            if part.link == "identity":
+                return part.effects(dataset, directions)
+            scores = np.log(np.maximum(member.predict(dataset).T, 1e-300))
+            scores = np.diff(scores, axis=0) if len(part.base) < len(scores) else scores
+            return part.effects(dataset, _through_link(part.link, part.base, scores, directions)[-len(part.base) :])
 
-    return Explainer("blended", "identity", np.asarray(base), effects)
+        nothing = np.zeros((len(dataset.columns), len(dataset)))
+        return sum((share * of_member(member, part) for share, member, part in parts), nothing)
+
+    return Explainer("blended", "identity", base, effects)
 
 
-def _through_link(part: Explainer, member: Fitted, dataset: Dataset, directions: Floats) -> Floats:
+def pool_explainer(members: Sequence[Fitted], shares: Floats, baseline: Floats, setting: Setting) -> Explainer:
+    if len(baseline) == 1:
+        return blend_explainer(members, shares, setting, float(baseline[0] * (1 - shares.sum())))
+    parts = _parts(members, shares, setting)
+    start = sum((share * departure(_at_base(part), baseline)[0] for share, _, part in parts), np.log(baseline))
+
+    def effects(dataset: Dataset, directions: Floats) -> Floats:
+        said = [member.predict(dataset).T for _, member, _ in parts]
+        moves = (part[0] * departure(one.T, baseline).T for part, one in zip(parts, said, strict=True))
+        slopes = _through_link("logit", start, sum(moves, np.log(baseline)[:, None] + 0 * directions), directions)
+        total = np.zeros((len(dataset.columns), len(dataset)))
+        for (share, _, part), chances in zip(parts, said, strict=True):
+            # The slopes sum to zero, so a member's scores can stand for its log chances.
+            own = slopes[-len(part.base) :] if part.link == "logit" else slopes * _log_slopes(part.base, chances)
+            total += share * part.effects(dataset, np.ascontiguousarray(own))
+        return total
+
+    return Explainer("blended", "identity", predictions("logit", start[:, None])[0], effects)
+
+
+def _log_slopes(base: Floats, chances: Floats) -> Floats:
+    """How much the logarithm of a chance changes for each unit of the chance's change from the base."""
+    low, high = np.maximum(base[:, None], LEAST_CHANCE), np.maximum(chances, LEAST_CHANCE)
+    is_near = np.abs(high - low) < 1e-6 * low
+    return np.where(is_near, 1 / low, np.log(high / low) / np.where(is_near, 1, high - low))
+
+
+def _through_link(link: Link, base: Floats, scores: Floats, directions: Floats) -> Floats:
     """The mean slope of the link on the line from the base to a row's scores (Sundararajan et al., 2017)."""
-    if part.link == "identity":
-        return directions
-    scores = np.log(np.maximum(member.predict(dataset).T, 1e-300))
-    if len(part.base) < len(scores):
-        scores = np.diff(scores, axis=0)
     slopes = np.zeros(directions.shape)
     for point, weight in zip(*np.polynomial.legendre.leggauss(LINE_POINTS), strict=True):
-        said = predictions(part.link, part.base[:, None] + (point + 1) / 2 * (scores - part.base[:, None])).T
-        centre = (said * directions).sum(axis=0) if part.link == "logit" else 0
+        said = predictions(link, base[:, None] + (point + 1) / 2 * (scores - base[:, None])).T
+        centre = (said * directions).sum(axis=0) if link == "logit" else 0
         slopes += weight / 2 * said * (directions - centre)
-    return slopes[-len(part.base) :]
+    return slopes

@@ -1,62 +1,57 @@
-import numpy as np
+import itertools
+import math
+from typing import Annotated, Literal
 
-from mltool.algorithms.effects.blended import blend_explainer
-from mltool.algorithms.ensembles.boosting import Boosting
-from mltool.algorithms.fitting import Fitted, OutOfFold, fit, trial_folds, try_out
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.ensembles.blend import Blend
+from mltool.algorithms.ensembles.contest import Contest
+from mltool.algorithms.ensembles.portfolio import Portfolio
+from mltool.algorithms.ensembles.race import Track
+from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
-from mltool.algorithms.registry import name_of
-from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Setting
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
+from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
-from mltool.validation.metrics import chance_of_truth, log_losses
+from mltool.validation.folds import Fold, enough_folds
+
+HELD_OUT_ROWS = 4000
+WIDE_CANDIDATES = 12
+MOST_CANDIDATES = 60
 
 
-class Blend(Model, frozen=True):
-    members: list[Fitted]
-    shares: Floats
-
-    def predict(self, x: Dataset) -> Floats:
-        return np.asarray(sum(share * member.predict(x) for member, share in self._weighted()))
-
-    def explainer(self, view: Unencoded, setting: Setting) -> Explainer:
-        return blend_explainer(self.members, self.shares, setting)
-
-    def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        mix = Exhibit("members", "Blend", [{"algorithm": name_of(m.learner), "share": s} for m, s in self._weighted()])
-        return [mix, *self.members[int(self.shares.argmax())].describe(dataset, labels)]
-
-    def _weighted(self) -> list[tuple[Fitted, float]]:
-        return list(zip(self.members, self.shares.tolist(), strict=True))
-
-
-class Auto(Learner, frozen=True):
-    """Boosting, a linear model or a blend of the two, whichever does best on held-out rows."""
+class Auto(SelfScoring, frozen=True):
+    """A calibrated pool of boosted trees, extra trees, a neural network and a linear model. They race on the same
+    held-out rows, and those that add nothing are dropped (after Caruana et al., 2004)."""
 
     view = Unencoded
 
+    portfolio: Annotated[
+        Literal["usual", "wide"], Meta(description="wide tries 12 more; --time-limit tries as many as it can")
+    ] = "usual"
+
+    def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
+        return enough_folds(dataset, HELD_OUT_ROWS, run.child("folds"), spare_many_classes=False)
+
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
-        dataset, folds = data.x, trial_folds(data.x, run)
-        trees = try_out(Boosting(), dataset, folds, run.child("trees", 0.55))
-        linear = try_out(Logistic() if data.classes else Ridge(), dataset, folds, run.child("linear", 0.05))
-        share = 0.0
-        if trees.out_of_fold and linear.out_of_fold:
-            share = _best_share(trees.out_of_fold, linear.out_of_fold, dataset)
-        chosen = [(trial.settled, part) for trial, part in ((trees, share), (linear, round(1 - share, 1))) if part > 0]
-        members = [fit(learner, dataset, run.child("final", 0.4)) for learner, _ in chosen]
-        return Blend(members, np.array([part for _, part in chosen]))
+        return self.fit_and_score(data.x, run)[0]
 
-
-def _best_share(first: OutOfFold, second: OutOfFold, dataset: Dataset) -> float:
-    """The share of the first, in tenths, with the lowest held-out loss."""
-    y, weights = dataset.y[first.rows], 1 if dataset.weights is None else dataset.weights[first.rows]
-
-    def loss(share: float) -> float:
-        blend = share * first.predictions + (1 - share) * second.predictions
-        errors = log_losses(chance_of_truth(y.astype(np.int64), blend)) if dataset.classes else (blend[:, 0] - y) ** 2
-        return float((errors * weights).sum())
-
-    return min((tenths / 10 for tenths in range(11)), key=loss)
+    def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
+        if not (folds := self.folds(dataset, run)):
+            return Blend([fit(Logistic() if dataset.classes else Ridge(), dataset, run)], np.ones(1)), None
+        contest = Contest(Track(dataset, folds, run), run)
+        portfolio = Portfolio(dataset, len(folds) if contest.keeps_folds else 1, run)
+        is_timed = run.deadline < math.inf
+        further = MOST_CANDIDATES if is_timed else WIDE_CANDIDATES * (self.portfolio == "wide")
+        racing = 1 if contest.keeps_folds else 0.6
+        contest.enter(portfolio.usual(), run.child("usual", racing / (4 if further else 1)).within(0.95 * racing))
+        waiting = itertools.islice(portfolio.further(), further)
+        while heat := list(itertools.islice(waiting, 2)):
+            if (spare := contest.spare_seconds()) < contest.longest_seconds() / 2:
+                break
+            own = run.child(heat[0].title, racing * 1.5 / further)
+            contest.enter(heat, own.within(racing * spare / run.seconds_left) if is_timed else own)
+        return contest.winners(run.child("final", 1 - racing)), contest.estimate()

@@ -139,7 +139,8 @@ class Boosting(Learner, frozen=True):
                     if held_out:
                         held_out.add_tree(*tree[:3], tree.output, grew_here=False)
                 scores = held_out.scores.copy() if held_out else start[:, None]
-                yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)))
+                settings = {"trees": len(grown) // len(start), "early_stopping": False}
+                yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)), settings)
 
     def _lap_length(self, rounds: int) -> int:
         """Short at first, where a few trees may be all that the data can bear."""

@@ -17,6 +17,7 @@ MAX_GRAM_WIDTH = 600
 MAX_STEPS = 500
 MEMORY = 20
 TOLERANCE = 1e-12
+ROUGHLY = 1e-5  # Enough to compare penalties by.
 NOT_CONVERGED = "the linear fit stopped before it converged; a stronger penalty would help"
 
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
@@ -27,7 +28,14 @@ def row_weights(data: Encoded[Any]) -> Floats:
     return np.ones(len(data.y)) if data.weights is None else data.weights
 
 
-def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: Hyperplane | None = None) -> Hyperplane:
+def descend(
+    data: Encoded[Design],
+    loss: Loss,
+    penalty: float,
+    run: Run,
+    start: Hyperplane | None = None,
+    tolerance: float = TOLERANCE,
+) -> Hyperplane:
     """Minimise the summed loss plus `penalty` / 2 times the squared weights. Intercepts are free."""
     weights, constant = row_weights(data), loss.best_constant(data.y, data.weights)
     start = start or Hyperplane(np.zeros((len(constant), data.x.width)), constant, loss.link)
@@ -52,7 +60,9 @@ def descend(data: Encoded[Design], loss: Loss, penalty: float, run: Run, start: 
 
     curvature = float(loss.derivatives(data.y[:1], constant[:, None])[1].mean())
     precondition = preconditioner(data.x, weights * curvature, penalty)
-    return as_model(minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition, run))
+    return as_model(
+        minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition, run, tolerance)
+    )
 
 
 def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
@@ -76,7 +86,9 @@ def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditio
     return precondition
 
 
-def minimize(objective: Objective, point: Floats, precondition: Preconditioner, run: Run) -> Floats:
+def minimize(
+    objective: Objective, point: Floats, precondition: Preconditioner, run: Run, tolerance: float = TOLERANCE
+) -> Floats:
     value, gradient = objective(point)
     scale = abs(value) * 1e-3
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
@@ -84,7 +96,7 @@ def minimize(objective: Objective, point: Floats, precondition: Preconditioner, 
         run.advance(0)
         direction = _direction(gradient, history, precondition)
         promised = float(np.vdot(gradient, direction))
-        if promised <= TOLERANCE * max(abs(value), scale):
+        if promised <= tolerance * max(abs(value), scale):
             return point
         for length in 0.5 ** np.arange(40):
             new_value, new_gradient = objective(point - length * direction)

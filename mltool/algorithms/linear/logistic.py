@@ -1,15 +1,19 @@
+from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.linear.descent import descend
+from mltool.algorithms.linear.descent import ROUGHLY, descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import LogLoss
+from mltool.algorithms.stages import stage_of
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Task
-from mltool.core.learner import Encoded, Learner
+from mltool.core.learner import Encoded, Learner, Stage
 from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
+
+PENALTIES = [1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01]
 
 
 class Logistic(Learner, frozen=True):
@@ -22,3 +26,10 @@ class Logistic(Learner, frozen=True):
 
     def fit(self, data: Encoded[Design], run: Run) -> Hyperplane:
         return descend(data, LogLoss(data.classes), self.penalty, run)
+
+    def stages(self, data: Encoded[Design], run: Run) -> Iterator[Stage]:
+        """From strong penalties to weak ones, each fit starting from the last."""
+        model = None
+        for penalty in (one for one in PENALTIES if len(data.y) * 1e-7 <= one <= len(data.y)):
+            model = descend(data, LogLoss(data.classes), penalty, run, model, ROUGHLY)
+            yield stage_of(model, data, {"penalty": penalty})

@@ -9,9 +9,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.stages import stage_of
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit, Learner
+from mltool.core.learner import Encoded, Exhibit, Learner, Stage
 from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
 from mltool.validation.choosing import held_out_loss
@@ -45,6 +46,10 @@ class PathLearner(Learner, frozen=True):
         curves = [np.pad(trial.losses, (0, len(self.grid) - len(trial.losses)), "edge") for trial in trials]
         value = self.grid[int(np.sum(curves, axis=0).argmin())] if trials else self.fallback
         return replace(self, **{self.setting: value})
+
+    def stages(self, data: Encoded[Design], run: Run) -> Iterator[Stage]:
+        for value, model in zip(self.grid, self.path(data, self.grid, run), strict=False):
+            yield stage_of(model, data, {self.setting: value})
 
     def best(self, data: Encoded[Design], run: Run) -> Any:
         given = getattr(self, self.setting)

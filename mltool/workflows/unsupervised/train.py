@@ -80,7 +80,7 @@ class Discovery:
         dataset, schema = prepared.dataset, prepared.schema
         if validation := self._open_validation and self._open_validation(schema):
             SchemaReader(schema, validation)  # Missing columns are better found before the training than after.
-        folds, method, _ = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
+        folds, method, *_ = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
         share = 1 / (1 + len(folds))
         profile = list(run.for_cells(len(dataset)).map(profile_of, dataset.columns))
         fitted = fit(self._learner, dataset, run.child("final", share).within(share))
@@ -158,5 +158,6 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
     given |= {"--class-weight": data.balance_classes, "--weight": data.weight, "--group": data.group}
     given |= {"--time": data.time, "--repeats": options.repeats > 1}
     given |= {"--threshold or --cost": options.threshold is not None}
+    given |= {"--tune": bool(options.tune), "--diagnose": options.diagnose, "--metric": options.metric}
     if refused := [flag for flag, value in given.items() if value]:
         raise UsageError(f"{options.algorithm} takes no target, and so no {', '.join(refused)}")

@@ -1,0 +1,32 @@
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.ensembles.blend import Blend
+from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.fitting import Fitted, fit, settled_on
+from mltool.core.algorithm import Tune
+from mltool.core.dataset import Dataset
+from mltool.core.learner import Encoded, Learner
+from mltool.core.run import Run
+from mltool.features.unencoded import Unencoded
+from mltool.validation.folds import resampled
+
+
+class Bagging(Learner, frozen=True):
+    """The mean of one learner's fits to rows drawn with replacement, which steadies it (Breiman, 1996)."""
+
+    view = Unencoded
+
+    member: Annotated[str, Meta(description="The learner: NAME, or NAME:SETTING=VALUE")] = "tree:pruning=0:min_leaf=3"
+    bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 10
+    subsample: Annotated[float, Meta(gt=0, le=1, description="A bag's size, as a share"), Tune(0.2, 1)] = 1.0
+
+    def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
+        learner = settled_on(member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3))
+
+        def fit_bag(_: int, run: Run) -> Fitted:
+            return fit(learner, resampled(data.x, self.subsample, run), run)
+
+        return Blend(run.child("bags", 0.8).each(fit_bag, range(self.bags)), np.full(self.bags, 1 / self.bags))

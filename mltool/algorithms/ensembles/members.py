@@ -1,0 +1,47 @@
+"""The learners inside an ensemble, as its settings name them: `forest`, or `forest:trees=50:min_leaf=3`."""
+
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta
+
+from mltool.algorithms.fitting import Fitted, cross_fit, fit, settled_on
+from mltool.algorithms.registry import load
+from mltool.algorithms.settings import configured
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError, quoted
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.validation.folds import enough_folds
+
+BLENDING_ROWS = 10_000  # Held-out rows that are enough to blend on.
+_HELP = "Learners, each NAME or NAME:SETTING=VALUE; auto is boosting, extra-trees and a linear one"
+Members: TypeAlias = Annotated[list[str], Meta(min_length=1, max_length=50, description=_HELP)] | None
+
+
+def member(text: str, task: str | None) -> Learner:
+    name, *settings = text.strip().lower().split(":")
+    if any("=" not in setting for setting in settings):
+        raise UsageError(f"an algorithm is NAME or NAME:SETTING=VALUE, not {quoted(text)}")
+    kind = load(name, Learner)
+    if task and task not in kind.tasks:
+        raise UsageError(f"{name} does not do {task}")
+    return configured(kind, name, {key: value for key, _, value in (one.partition("=") for one in settings)})
+
+
+def members(texts: list[str] | None, task: str) -> list[Learner]:
+    usual = ["boosting", "extra-trees", "logistic" if task == "classification" else "ridge"]
+    return [member(text, task) for text in texts or usual]
+
+
+def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> tuple[list[Fitted], Dataset, list[Floats]]:
+    """Each member fitted to every row; then some of the rows, and what each said of them when it had not seen them."""
+    learners, folds = members(texts, dataset.task), enough_folds(dataset, BLENDING_ROWS, run.child("folds"))
+    fitted, predictions = [], []
+    for index, learner in enumerate(learners):
+        own = run.child(index, 1 / len(learners)).within(1 / (len(learners) - index))
+        learner = settled_on(learner, dataset, own.child("trials", 0.3).within(0.3))
+        found = cross_fit(learner, dataset, folds, own.child("folds", 0.5).within(0.7)) if folds else None
+        fitted.append(fit(learner, dataset, own.child("final", 0.2)))
+        predictions.append(found.predictions if found else fitted[-1].predict(dataset))
+    return fitted, dataset.take(found.rows) if found else dataset, predictions

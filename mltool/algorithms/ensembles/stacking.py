@@ -1,0 +1,74 @@
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from mltool.algorithms.ensembles.blend import Blend
+from mltool.algorithms.ensembles.members import Members, fit_members, member
+from mltool.algorithms.fitting import Fitted, fit
+from mltool.algorithms.registry import name_of
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Column, Dataset, Numbers
+from mltool.core.explainer import Explainer, Setting
+from mltool.core.learner import Encoded, Exhibit, Learner
+from mltool.core.run import Run
+from mltool.features.unencoded import Unencoded
+from mltool.validation.pooling import baseline_of, pool_shares
+
+LEAST_CHANCE = 1e-3  # Below this, a member's certainty says nothing more, and its logarithm would dominate.
+
+
+def _opinions(members: list[Fitted], predictions: list[Floats], labels: list[str]) -> list[Column]:
+    """The members' predictions as columns. Chances become log odds, in which a linear blend is at home."""
+    columns: list[Column] = []
+    for fitted, said in zip(members, predictions, strict=True):
+        name = name_of(fitted.learner)
+        if said.shape[1] > 1:
+            said = np.log((said + LEAST_CHANCE) / (1 - said + LEAST_CHANCE))
+        if said.shape[1] <= 2:
+            columns.append(Numbers(name, said[:, -1].copy()))
+        else:
+            names = labels or range(said.shape[1])
+            columns += [Numbers(f"{name} on {label}", one.copy()) for label, one in zip(names, said.T, strict=True)]
+    return columns
+
+
+class Stack(Blend, frozen=True):
+    blender: Fitted | None = None  # Otherwise the members are pooled.
+
+    def _heard(self, dataset: Dataset, labels: list[str]) -> Dataset:
+        return replace(dataset, columns=_opinions(self.members, [one.predict(dataset) for one in self.members], labels))
+
+    def predict(self, x: Dataset) -> Floats:
+        return self.blender.predict(self._heard(x, [])) if self.blender else super().predict(x)
+
+    def explainer(self, view: Unencoded, setting: Setting) -> Explainer | None:
+        return None if self.blender else super().explainer(view, setting)
+
+    def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+        if not self.blender:
+            return super().describe(view, dataset, labels)
+        exhibits = self.blender.describe(self._heard(dataset.take(slice(1000)), labels), labels)
+        return [replace(exhibit, title=f"{exhibit.title} (in the blender)") for exhibit in exhibits]
+
+
+class Stacking(Learner, frozen=True):
+    """A model on top of others, fitted to their predictions on rows that they did not see (Wolpert, 1992)."""
+
+    view = Unencoded
+
+    members: Members = None
+    blender: (
+        Annotated[str, Meta(description="Any learner; auto is a linear one with no negative weights (Breiman, 1996)")]
+        | None
+    ) = None
+
+    def fit(self, data: Encoded[Dataset], run: Run) -> Stack:
+        blender = member(self.blender, data.x.task) if self.blender else None
+        fitted, held_out, predictions = fit_members(self.members, data.x, run)
+        if blender is None:
+            baseline = baseline_of(data.x)
+            return Stack(fitted, pool_shares(held_out, predictions, baseline, run.goal), baseline)
+        heard = replace(held_out, columns=_opinions(fitted, predictions, []), whole=None)
+        return Stack(fitted, np.ones(len(fitted)), blender=fit(blender, heard, run.child("blender", 0)))

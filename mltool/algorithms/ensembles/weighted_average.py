@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from mltool.algorithms.ensembles.blend import Blend
+from mltool.algorithms.ensembles.members import Members, fit_members, members
+from mltool.algorithms.fitting import fit
+from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError
+from mltool.core.learner import Encoded, Learner
+from mltool.core.run import Run
+from mltool.features.unencoded import Unencoded
+from mltool.validation.pooling import mean_shares
+
+
+class WeightedAverage(Learner, frozen=True):
+    """The mean of several learners, with shares chosen greedily on rows they did not see (Caruana et al., 2004)."""
+
+    view = Unencoded
+
+    members: Members = None
+    shares: (
+        Annotated[list[Annotated[float, Meta(gt=0, le=1e9)]], Meta(description="One for each member; auto fits them")]
+        | None
+    ) = None
+
+    def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
+        if self.shares is None:
+            fitted, held_out, predictions = fit_members(self.members, data.x, run)
+            shares = mean_shares(held_out, predictions, run.goal)
+            return Blend([one for one, share in zip(fitted, shares, strict=True) if share], shares[shares > 0])
+        learners = members(self.members, data.x.task)
+        if len(self.shares) != len(learners):
+            raise UsageError(f"shares needs one number for each of the {len(learners)} members")
+        fitted = run.each(lambda learner, run: fit(learner, data.x, run), learners)
+        return Blend(fitted, np.array(self.shares) / sum(self.shares))

@@ -1,0 +1,91 @@
+"""The search for a learner's best settings, by their loss on held-out rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.algorithms.fitting import cross_fit, trial_folds
+from mltool.algorithms.ranges import Range
+from mltool.algorithms.search.loop import Limits, Objective, Search, Turn
+from mltool.algorithms.search.surrogate import ExpectedImprovement
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Dataset
+from mltool.core.errors import DataError, MltoolError
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.core.searcher import Scored, Searcher
+from mltool.core.space import Space
+from mltool.validation.choosing import held_out_loss
+
+USUAL_TRIALS = 40
+
+
+class Trial(NamedTuple):
+    settings: dict[str, Any]
+    loss: float  # Infinite where the fit failed.
+
+
+class Settings(Objective):
+    usual_budget = USUAL_TRIALS
+
+    def __init__(self, learner: Learner, ranges: dict[str, Range], dataset: Dataset, run: Run) -> None:
+        self._learner, self._ranges, self._dataset, self._run = learner, ranges, dataset, run
+        self._folds = trial_folds(dataset, run)
+        if not self._folds:
+            raise DataError("too few rows can be held out to tune on")
+        self._held_out = dataset.take(np.concatenate([fold.held_out for fold in self._folds]))
+        self.space = Space(np.array([one.levels for one in ranges.values()]), np.zeros(len(ranges), bool))
+        self.distinct_points = self.space.size
+        self.trials: dict[str, Trial] = {}
+        self.failure: MltoolError | None = None
+
+    def openers(self, points: Floats) -> Floats:
+        """The search starts from the usual settings. A small grid is tried whole."""
+        if self.distinct_points <= USUAL_TRIALS / 2:
+            return self.space.encode(np.indices(self.space.levels.tolist()).reshape(self.space.width, -1).T)
+        usual = [one.share_of(getattr(self._learner, name)) for name, one in self._ranges.items()]
+        return np.vstack([usual, points[1:]])
+
+    def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
+        asked = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
+        list(self._run.map(self.attempt, {repr(settings): settings for settings in asked}.values()))
+        losses = np.array([self.trials[repr(settings)].loss for settings in asked if repr(settings) in self.trials])
+        return Scored(points[: len(losses)], losses[:, None], np.zeros(len(losses))), len(losses)
+
+    def _settings_at(self, point: list[float]) -> dict[str, Any]:
+        return {name: one.at(gene) for (name, one), gene in zip(self._ranges.items(), point, strict=True)}
+
+    def attempt(self, settings: dict[str, Any]) -> None:
+        if repr(settings) in self.trials or (self.trials and self._run.is_late):
+            return
+        run = replace(self._run.child("trial", 0), threads=max(1, self._run.threads // 2)).muted()
+        try:
+            found = cross_fit(replace(self._learner, **settings), self._dataset, self._folds, run, peek=True)
+            loss = held_out_loss(self._held_out, found.predictions, run.goal)
+        except MltoolError as error:
+            self.failure, loss = self.failure or error, math.inf
+        self.trials[repr(settings)] = Trial(settings, loss)
+
+
+class Plan(NamedTuple):
+    ranges: dict[str, Range]
+    most_trials: int | None = None
+    tries_untuned: bool = True  # A default of `auto` lies in no range, and may be the best of all.
+    searcher: Searcher = ExpectedImprovement()
+
+    def search(self, learner: Learner, dataset: Dataset, run: Run) -> list[Trial]:
+        """Every trial, best first."""
+        objective = Settings(learner, self.ranges, dataset, run)
+        if self.tries_untuned:
+            objective.attempt({})
+        trials = self.most_trials or (None if run.deadline < math.inf else USUAL_TRIALS)
+        trials = trials and max(1, trials - self.tries_untuned)
+        seconds = max(run.seconds_left, 1e-3) if run.deadline < math.inf else None
+        loop = Search(self.searcher, objective, Limits(trials, seconds), run)
+        loop.finish(lambda: loop.show(loop.progress.evaluations, f"{len(objective.trials)} settings tried"))
+        tried = sorted(objective.trials.values(), key=lambda trial: (trial.loss, repr(trial.settings)))
+        if objective.failure and math.isinf(tried[0].loss):
+            raise objective.failure
+        return tried

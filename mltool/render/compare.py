@@ -1,0 +1,35 @@
+"""The leaderboard."""
+
+from mltool.core.errors import counted, quoted
+from mltool.render.page import Page
+from mltool.render.text import Numeral
+from mltool.workflows.compare import CompareResult
+
+
+def draw_comparison(page: Page, result: CompareResult, saved: str | None) -> None:
+    scored = [one for one in result.leaderboard if not one.failure]
+    tied = sum(one.tied for one in scored) - 1
+    page.heading(f"Compared {counted(len(result.leaderboard), 'algorithm')} at predicting {quoted(result.target)}")
+    rivals = f"{tied} more cannot be told from it (=)" if tied else "no other comes close"
+    page.line(f"{scored[0].algorithm} has the best {result.metric}" + f"; {rivals}" * (len(scored) > 1) + ".", "bold")
+    page.line(f"Measured on {result.validation} of {counted(result.rows, 'row')}.", "dim")
+    page.line()
+    rows = [
+        [
+            "best" if one is scored[0] else "=" if one.tied else "failed" if one.failure else "",
+            one.algorithm,
+            one.metrics.get(result.metric),
+            one.margin,
+            *(one.metrics.get(name) for name in result.headline),
+            Numeral(f"{one.seconds:.2f}"),
+        ]
+        for one in result.leaderboard
+    ]
+    page.table(["", "algorithm", result.metric, "+/- (95%)", *result.headline, "seconds"], rows)
+    remarks = [
+        (one.algorithm, text) for one in result.leaderboard for text in filter(None, [one.failure, *one.warnings])
+    ]
+    page.line()
+    for algorithm, text in remarks:
+        page.line(f"{algorithm}: {text}", "dim")
+    page.line(f"Saved {scored[0].algorithm} to {saved}" if saved else "Add -o best.json to save the best.", "bold")

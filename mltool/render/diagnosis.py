@@ -1,0 +1,78 @@
+"""The parts of the training report that say how the settings were found, and how well the model fits."""
+
+import shlex
+
+import numpy as np
+
+from mltool.core.errors import counted
+from mltool.render.algorithms import default_as_typed
+from mltool.render.charts import Axis, Series, draw_chart
+from mltool.render.page import Page
+from mltool.render.text import figure
+from mltool.workflows.diagnosis import CurvePoint, Decomposition, Diagnosis
+from mltool.workflows.tuning import Tuning
+
+_FITS = {
+    "no-signal": "It has found no pattern that carries over to new rows",
+    "over-fitting": "It over-fits, doing much better on the rows that it learned from",
+    "under-fitting": "It may under-fit, doing little better even on the rows that it learned from",
+    "balanced": "It neither over-fits nor under-fits by much",
+}
+SHOWN_TRIALS = 5
+
+
+def draw_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
+    page.heading("Fit")
+    losses = f"{figure(diagnosis.training)} on training rows, {figure(diagnosis.held_out)} held out"
+    page.line(f"{_FITS[diagnosis.fit]}: {diagnosis.loss} is {losses}.")
+    if diagnosis.fit == "over-fitting":
+        page.line("Some of that is usual in a flexible model. The held-out score is the one that counts.", "dim")
+    page.line(f"To do better, try: {'; '.join(diagnosis.advice)}.")
+    if diagnosis.learning_curve:
+        _draw_curve(page, diagnosis.learning_curve, diagnosis.loss)
+    if diagnosis.bias_variance:
+        _draw_parts(page, diagnosis.bias_variance)
+
+
+def _draw_curve(page: Page, curve: list[CurvePoint], loss: str) -> None:
+    rows, training, held_out = np.array([(point.rows, point.training, point.held_out) for point in curve]).T
+    page.heading("Learning curve")
+    lines = [Series(rows, held_out, label="held out"), Series(rows, training, mark="-", label="training")]
+    draw_chart(page, lines, Axis("rows learned from"), Axis(loss))
+    if len(curve) > 2:
+        gain = 1 - held_out[-1] / (held_out[-3] or 1)
+        step = f"From {rows[-3]:,.0f} rows to {rows[-1]:,.0f}, the held-out loss"
+        page.line(f"{step} fell {gain:.0%}: more rows should help." if gain >= 0.03 else f"{step} has levelled off.")
+
+
+def _draw_parts(page: Page, parts: Decomposition) -> None:
+    total, block = (parts.bias + parts.variance) or 1, "█" if page.is_unicode else "#"
+    page.heading(f"Bias and variance, over {parts.fits} fits to resampled rows")
+    page.table(
+        ["part", "loss", "share", ""],
+        [
+            (name, loss, f"{loss / total:.0%}", block * round(20 * loss / total))
+            for name, loss in (("bias and noise", parts.bias), ("variance", parts.variance))
+        ],
+    )
+    page.line("More rows or a more restrained model lower the variance.", "dim")
+    page.line("More telling columns or a freer model lower the bias.", "dim")
+
+
+def draw_tuning(page: Page, tuning: Tuning) -> None:
+    page.heading(f"Tuning: the best of {counted(len(tuning.trials), 'trial')}")
+    names = list(dict.fromkeys(name for trial in tuning.trials for name in trial.settings))
+    rows = [
+        [trial.score, *(default_as_typed(trial.settings[name]) if trial.settings else "-" for name in names)]
+        for trial in tuning.trials[:SHOWN_TRIALS]
+    ]
+    # A column for each trial, since a learner may have more settings than a line has room for.
+    headers = ["", *(f"#{rank}" for rank in range(1, len(rows) + 1))]
+    page.table(
+        headers, [[name, *map(figure, values)] for name, *values in zip([tuning.metric, *names], *rows, strict=True)]
+    )
+    if tuning.untuned is not None:
+        page.line(f"Untuned, it scores {figure(tuning.untuned)}.")
+    page.line("These scores chose the settings, so they flatter them.", "dim")
+    page.line("To train this model again without the search:")
+    page.command(shlex.join(tuning.options))

@@ -1,0 +1,162 @@
+"""`compare`: algorithms on the same folds, ranked, with those that cannot be told from the best marked."""
+
+import math
+import time
+from collections.abc import Callable
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.fitting import cross_fit, fit
+from mltool.algorithms.registry import REGISTRY, load
+from mltool.core.algorithm import Algorithm
+from mltool.core.arrays import Floats
+from mltool.core.dataset import Task
+from mltool.core.errors import DataError, MltoolError, UsageError
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.models.supervised import SupervisedModel
+from mltool.tables.table import Table
+from mltool.validation.choosing import metric_of
+from mltool.validation.intervals import jackknife_margin, jackknife_weights
+from mltool.validation.metrics import METRICS
+from mltool.workflows.aims import aimed, limited
+from mltool.workflows.assessment import Scores, headline, measure_of, score
+from mltool.workflows.estimation import HeldOut, Scheme, cheapest_estimate, check_folds, cross_validation
+from mltool.workflows.preparation import DataOptions, Prepared, prepare
+from mltool.workflows.residuals import residuals_of
+from mltool.workflows.train import model_of
+
+HELD_OUT_ROWS = 5000
+PARTS = 20
+HOPELESS_SECONDS = 60  # For one fit of an algorithm that was not asked for by name.
+# These need a column layout, unlabelled rows or members that only the user can give.
+ONLY_BY_NAME = {"cnn", "rnn", "lstm", "dbn", "dbm", "ordinal", "self-training", "label-spreading", "seeded-kmeans"}
+ONLY_BY_NAME |= {"stacking", "weighted-average"}
+# Under a time limit, the quick and the usually good go first.
+FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
+
+
+class CompareOptions(Struct, frozen=True):
+    data: DataOptions
+    algorithms: list[str] = field(default_factory=list)
+    cv: int | None = None
+    repeats: int = 1
+    metric: str | None = None
+    time_limit: float | None = None
+    wants_model: bool = False
+
+
+class Standing(Struct, frozen=True):
+    algorithm: str
+    seconds: float  # For all its folds.
+    metrics: Scores = field(default_factory=dict)
+    margin: float | None = None  # Half the 95% interval of the ranking metric.
+    tied: bool = False  # With the best, which is tied with itself.
+    failure: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class CompareResult(Struct, frozen=True):
+    task: Task
+    target: str
+    rows: int
+    validation: str | None
+    metric: str
+    headline: list[str]
+    leaderboard: list[Standing]
+
+
+class Comparison:
+    def __init__(self, options: CompareOptions) -> None:
+        self._options = options
+        if not options.data.target:
+            raise UsageError("name the column to predict with -t COL")
+        check_folds(options.cv, options.repeats, options.data.time)
+        for text in options.algorithms:
+            member(text, None)
+
+    def run(self, table: Table, run: Run) -> tuple[SupervisedModel | None, CompareResult]:
+        options = self._options
+        run = limited(run, options.time_limit)
+        prepared = prepare(table, options.data, run)
+        dataset, target = prepared.dataset, prepared.target
+        run = aimed(run, target, options.metric)
+        if options.cv:
+            scheme = cross_validation(dataset, options.cv, options.repeats, run)
+        else:
+            scheme = cheapest_estimate(dataset, run, HELD_OUT_ROWS)
+        metric = metric_of(dataset, run.goal)
+        entries = self._entries(prepared, scheme, run.within(0.8 if options.wants_model else 1))
+        ranked = _ranked(entries, metric, prepared, run)
+        others = [name for name in headline(target) if name != metric][:2]
+        result = CompareResult(target.task, target.name, len(dataset), scheme.description, metric, others, ranked)
+        if ranked[0].failure:
+            raise DataError(f"no algorithm could be scored. {ranked[0].algorithm}: {ranked[0].failure}")
+        if not options.wants_model:
+            return None, result
+        held = next(held for standing, held in entries if held and standing.algorithm == ranked[0].algorithm)
+        model = model_of(prepared, fit(member(ranked[0].algorithm, target.task), dataset, replace(run, share=0)), run)
+        # The winner's score chose it, so it is not stored as an estimate.
+        return replace(model, residuals=residuals_of(prepared, held.y, held.predictions)), result
+
+    def _entries(self, prepared: Prepared, scheme: Scheme, run: Run) -> list[tuple[Standing, HeldOut | None]]:
+        names = list(dict.fromkeys(self._options.algorithms)) or _applicable(prepared.target.task)
+        if not self._options.algorithms:
+            run = replace(run, hopeless_seconds=HOPELESS_SECONDS)
+        entries = []
+        for index, name in enumerate(names):
+            run.listener.status(name)
+            own = replace(run.muted(), share=1 / len(names)).within(min(1, 4 / (len(names) - index + 1)))
+            entries.append(_entry(name, prepared, scheme, own) if not (index and run.is_late) else _skipped(name))
+        return entries
+
+
+def _applicable(task: Task) -> list[str]:
+    names = dict.fromkeys([*FIRST, *REGISTRY])
+    kinds = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
+    return [name for name, kind in kinds.items() if issubclass(kind, Learner) and task in kind.tasks]
+
+
+def _skipped(name: str) -> tuple[Standing, None]:
+    return Standing(name, 0.0, failure="no time was left for it"), None
+
+
+def _entry(name: str, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Standing, HeldOut | None]:
+    started = time.monotonic()
+    try:
+        found = cross_fit(member(name, prepared.target.task), prepared.dataset, scheme.folds, run)
+    except (MltoolError, MemoryError) as error:
+        return Standing(name, time.monotonic() - started, failure=str(error) or "out of memory"), None
+    held = HeldOut.of(prepared, [found])
+    scores = score(prepared.target, held.y, held.predictions)
+    return Standing(name, time.monotonic() - started, scores, warnings=sorted(run.listener.warnings)), held
+
+
+def _ranked(
+    entries: list[tuple[Standing, HeldOut | None]], metric: str, prepared: Prepared, run: Run
+) -> list[Standing]:
+    """Two are tied unless their difference on the same rows is beyond its 95% interval."""
+    about = METRICS[prepared.target.task][metric]
+    sign = -1 if about.higher_is_better else 1
+    scored = [(standing, held) for standing, held in entries if held and standing.metrics[metric] is not None]
+    scored.sort(key=lambda entry: sign * (entry[0].metrics[metric] or 0))
+    undefined = f"{metric} is undefined: {about.undefined_when or 'it overflows'}"
+    failed = [one for one, _ in entries if one.metrics.get(metric) is None]
+    standings = []
+    if scored:
+        without_parts = _scores_without_parts(scored[0][1], metric, prepared, run)
+        best = without_parts(scored[0][1])
+    for standing, held in scored:
+        own = without_parts(held)
+        gap = abs((standing.metrics[metric] or 0) - (scored[0][0].metrics[metric] or 0))
+        margin = jackknife_margin(own)
+        is_tied = not gap > jackknife_margin(own - best)
+        standings.append(replace(standing, margin=margin if math.isfinite(margin) else None, tied=is_tied))
+    return standings + [replace(one, failure=one.failure or undefined) for one in failed]
+
+
+def _scores_without_parts(first: HeldOut, metric: str, prepared: Prepared, run: Run) -> Callable[[HeldOut], Floats]:
+    weights = jackknife_weights(first.units, PARTS, run.child("parts"))
+    return lambda held: measure_of(prepared.target, held.y, held.predictions, None)(weights)[metric]
