@@ -71,16 +71,16 @@ class CompareResult(Struct, frozen=True):
 class Comparison:
     def __init__(self, options: CompareOptions) -> None:
         self._options = options
-        if not options.data.target:
-            raise UsageError("name the column to predict with -t COL")
+        if not options.data.target or options.data.more_targets:
+            raise UsageError("name one column to predict with -t COL")
         check_folds(options.cv, options.repeats, options.data.time)
-        for text in options.algorithms:
-            member(text, None)
+        named = [member(text, None) for text in options.algorithms]
+        self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel | None, CompareResult]:
         options = self._options
         run = limited(run, options.time_limit)
-        prepared = prepare(table, options.data, run)
+        prepared = prepare(table, options.data, run, self._keeps_unlabelled)
         dataset, target = prepared.dataset, prepared.target
         run = aimed(run, target, options.metric)
         if options.cv:

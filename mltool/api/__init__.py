@@ -1,0 +1,1 @@
+"""The command line's workflows for Python callers, with DataFrames in and out."""
