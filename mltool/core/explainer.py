@@ -16,6 +16,8 @@ class Setting(Struct, frozen=True):
     typical: Callable[[int], Dataset]  # So many made-up rows, whose columns are each spread as in training.
     run: Run
     share: float | None = None  # For a member of a blend: how much of the effort it may take.
+    place: int = 0  # Among a blend's `fits` of one learner, which share a sample out between them.
+    fits: int = 1
 
 
 class Explainer(NamedTuple):

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from mltool.algorithms import losses
+from mltool.algorithms.effects.sampled import explainer_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.settings import describe
 from mltool.core.algorithm import Algorithm
 from mltool.core.dataset import Categories, Dataset, Numbers, Task
 from mltool.core.errors import UsageError
+from mltool.core.explainer import Setting
 from mltool.core.run import Run
 from mltool.models.codec import from_plain, to_plain
 from tests.helpers import dataset_of, mixed_dataset
@@ -58,6 +61,15 @@ def assert_sound(dataset, predictions):
         np.testing.assert_allclose(predictions.sum(axis=1), 1)
 
 
+def assert_effects_add_up(fitted, typical, rows):
+    explainer = explainer_of(fitted, Setting(lambda count: typical.take(slice(count)), Run()))
+    directions = np.eye(len(explainer.base))[:, :, None] * np.ones(len(rows))
+    scores = explainer.base[:, None] + [explainer.effects(rows, one).sum(axis=0) for one in directions]
+    if not explainer.subject:  # An ordinal score is no class's own.
+        slack = 0.02 if explainer.method == "blended" else 1e-5
+        np.testing.assert_allclose(losses.predictions(explainer.link, scores), fitted.predict(rows), atol=slack)
+
+
 @every_learner
 def test_the_model_is_good_repeatable_and_saved_exactly(name, classes):
     dataset, fresh = mixed_dataset(classes), mixed_dataset(classes, seed=1)
@@ -76,6 +88,7 @@ def test_the_model_is_good_repeatable_and_saved_exactly(name, classes):
     for row in (0, 17):
         np.testing.assert_allclose(fitted.predict(fresh.take(np.array([row])))[0], predictions[row], rtol=1e-9)
     assert len(fitted.predict(fresh.take(slice(0)))) == 0
+    assert_effects_add_up(fitted, dataset, fresh.take(slice(2)))
     np.testing.assert_equal(to_plain(dataset), to_plain(before))
 
 

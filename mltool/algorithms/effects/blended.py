@@ -17,11 +17,13 @@ LINE_POINTS = 12
 
 
 def _parts(members: Sequence[Fitted], shares: Floats, setting: Setting) -> list[tuple[float, Fitted, Explainer]]:
-    return [
-        (share, member, explainer_of(member, replace(setting, share=share / shares.sum() * (setting.share or 1))))
-        for member, share in zip(members, shares.tolist(), strict=True)
-        if share > 0
-    ]
+    kinds, parts = [type(member.learner) for member in members], []
+    for index, (member, share, kind) in enumerate(zip(members, shares.tolist(), kinds, strict=True)):
+        if share > 0:
+            effort = share / shares.sum() * (setting.share or 1)
+            own = replace(setting, share=effort, place=kinds[:index].count(kind), fits=kinds.count(kind))
+            parts.append((share, member, explainer_of(member, own)))
+    return parts
 
 
 def _at_base(part: Explainer) -> Floats:

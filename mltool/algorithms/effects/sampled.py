@@ -12,6 +12,8 @@ from mltool.core.dataset import Dataset, stacked
 from mltool.core.explainer import Explainer, Setting
 
 STEPS = 512  # Predictions for each row, as far as the limits on typical rows allow.
+FEWEST_ROWS = 4
+MOST_ROWS = 32
 BLOCK_CELLS = 1 << 20
 
 
@@ -21,8 +23,11 @@ def explainer_of(fitted: Fitted, setting: Setting) -> Explainer:
 
 def _sampled(fitted: Fitted, setting: Setting) -> Explainer:
     width, steps = len(setting.typical(1).columns), STEPS * (setting.share or 1)
-    typical = setting.typical(int(np.clip(steps / (2 * width), 4, 32)))
-    turns = setting.run.child("orders").random().permuted(np.tile(np.arange(width), (len(typical), 1)), axis=1)
+    count = int(np.clip(steps / (2 * width), -(-FEWEST_ROWS // setting.fits), MOST_ROWS))
+    typical = setting.typical(count * setting.fits).take(slice(setting.place, None, setting.fits))
+    turns = (
+        setting.run.child(f"orders {setting.place}").random().permuted(np.tile(np.arange(width), (count, 1)), axis=1)
+    )
     turns = np.vstack([turns, width - 1 - turns])  # An order and its reverse settle every pair of columns exactly.
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
