@@ -12,6 +12,7 @@ from mltool.algorithms import losses
 from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.stages import best_stage
 from mltool.algorithms.trees.grower import Grower, Grown, Limits
+from mltool.algorithms.trees.importance import importance
 from mltool.algorithms.trees.shard import Shard
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
@@ -48,12 +49,7 @@ class BoostedTrees(Model, frozen=True):
         return tree_explainer(self.trees, self.start, self.link, view, setting)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        shares = self.gains / (self.gains.sum() or 1)
-        rows: list[dict[str, str | float | None]] = [
-            {"column": dataset.columns[index].name, "share": float(shares[index])}
-            for index in np.argsort(-shares, kind="stable")
-        ]
-        return [Exhibit("importance", f"What the {len(self.trees.roots):,} trees rely on", rows)]
+        return [importance(self.gains, len(self.trees.roots), dataset)]
 
 
 class Boosting(Learner, frozen=True):

@@ -18,4 +18,4 @@ def importance(gains: Floats, trees: int, dataset: Dataset) -> Exhibit:
         {"column": dataset.columns[index].name, "share": float(shares[index])}
         for index in np.argsort(-shares, kind="stable")
     ]
-    return Exhibit("importance", f"What the {trees:,} trees rely on", rows)
+    return Exhibit("importance", f"What the {trees:,} trees rely on" if trees > 1 else "What the tree relies on", rows)
