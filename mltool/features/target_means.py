@@ -13,7 +13,8 @@ from mltool.core.dataset import Categories, Dataset, Words
 from mltool.features.indicators import Indicators
 from mltool.features.plain import Feature, Plain
 
-FEWEST_LEVELS = 12
+FEWEST_LEVELS = 100
+MOST_SET_LEVELS = 8  # Where means stand in for sets.
 MOST_CLASSES = 8  # The commonest each get a mean.
 PARTS = 5
 PRIOR_ROWS = 10.0
@@ -23,15 +24,16 @@ class TargetMeans(Plain, frozen=True):
     effects: dict[int, Floats] = {}  # By column: a row for each target, with each level's distance from its mean.
 
     @classmethod
-    def fit(cls, dataset: Dataset) -> Self:
-        chosen = {
-            source: _indicators(column)
-            for source, column in enumerate(dataset.columns)
-            if isinstance(column, Words) or (isinstance(column, Categories) and len(column.levels) >= FEWEST_LEVELS)
-        }
+    def fit(cls, dataset: Dataset, instead_of_sets: bool = False) -> Self:
+        fewest, kept = MOST_SET_LEVELS + 1 if instead_of_sets else FEWEST_LEVELS, Plain.fit(dataset).kept
+        chosen = {}
+        for source, column in enumerate(dataset.columns):
+            if isinstance(column, Words) or (isinstance(column, Categories) and len(column.levels) >= fewest):
+                chosen[source] = _indicators(column)
+                kept[source] = kept[source][: 0 if instead_of_sets and isinstance(column, Categories) else None]
         terms = _terms(dataset) if chosen else np.empty(0)
         effects = {source: _effects(levels.column_sums(terms)) for source, levels in chosen.items()}
-        return cls(Plain.fit(dataset).kept, effects)
+        return cls(kept, effects)
 
     def encode(self, dataset: Dataset) -> list[Feature]:
         features = super().encode(dataset)

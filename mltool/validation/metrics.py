@@ -139,7 +139,7 @@ class ClassCounts(NamedTuple):
             "error_rate": (rows - hits) / rows,
             "balanced_accuracy": _mean_of_defined(per_class["recall"]),
             "sensitivity": result["recall"],
-            "mcc": _ratio(hits * rows - (self.actual * self.predicted).sum(axis=1), np.sqrt(spread)),
+            "mcc": _ratio(hits * rows - (self.actual * self.predicted).sum(axis=1), np.sqrt(np.maximum(spread, 0))),
         }
 
 

@@ -15,7 +15,7 @@ from mltool.core.run import Goal
 from mltool.validation.choosing import held_out_loss
 
 LEAST_CHANCE = 1e-15
-PRIOR_ROWS = 10.0  # How firmly shares are drawn towards equal ones.
+PRIOR_ROWS = 20.0  # How firmly shares are drawn towards equal ones.
 NEWTON_STEPS = 12
 GREEDY_STEPS = 20
 SMOOTH_METRICS = (None, "log_loss", "rmse", "mse", "r2")

@@ -28,6 +28,7 @@ CASES = [
     for classes in CLASSES.get(task, [])
 ]
 QUICK = {  # Where the defaults would take seconds.
+    "bagging": {"bags": 6},
     **{
         name: {"members": ["boosting:trees=30:learning_rate=0.2", "forest:trees=10"]}
         for name in ("stacking", "weighted-average")

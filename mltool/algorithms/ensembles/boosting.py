@@ -77,6 +77,11 @@ class Boosting(Learner, frozen=True):
     thresholds: Annotated[
         Literal["best", "random"], Meta(description="Random ones give a smoother fit, in more rounds"), Tune()
     ] = "best"
+    categories: Annotated[
+        Literal["sets", "means"],
+        Meta(description="Split a column's levels into any sets, or by the target's mean"),
+        Tune(),
+    ] = "sets"
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on held-out rows")] = True
     loss: (
         Annotated[
@@ -86,6 +91,9 @@ class Boosting(Learner, frozen=True):
         | None
     ) = None
     quantile: Annotated[float, Meta(gt=0, lt=1, description="The level for loss=quantile")] = 0.5
+
+    def fit_view(self, dataset: Dataset) -> TargetMeans:
+        return TargetMeans.fit(dataset, self.categories == "means")
 
     @property
     def undecided(self) -> bool:

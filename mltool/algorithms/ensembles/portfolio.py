@@ -17,6 +17,7 @@ from mltool.algorithms.neural.mlp import MultilayerPerceptron
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Learner
 from mltool.core.run import Run
+from mltool.features.target_means import MOST_CLASSES
 
 BOOSTED_NODES = 150_000  # In all the kept fits of one boosting candidate.
 FOREST_LEAVES = 200_000
@@ -40,7 +41,11 @@ class Portfolio:
     def usual(self) -> list[Candidate]:
         """They err in different ways, which is what a pool gains from. The slowest come first."""
         metric, is_large = self._run.goal.metric, self._rows > 200_000
-        exact = self._boosting(0.1 if is_large else 0.06, loss="absolute" if metric in ("mae", "mape") else None)
+        exact = replace(
+            self._boosting(0.1 if is_large else 0.06, loss="absolute" if metric in ("mae", "mape") else None),
+            categories="means" if self._outputs <= MOST_CLASSES else "sets",
+            subsample=0.8 if self._rows < 3000 or is_large else 1.0,
+        )
         smooth = self._boosting(0.15 if is_large else 0.1, thresholds="random", bins=64, loss=self._multiplying_loss())
         candidates = [Candidate("", self._network()), Candidate("best thresholds", exact)]
         if self._outputs <= MANY_CLASSES:
@@ -69,10 +74,8 @@ class Portfolio:
             shape = {"units": int(drawn(48, 256)), "layers": int(drawn(2, 5)), "waves": int(drawn(1, 12)) - 1}
             return self._network(drawn(1, 6), dropout=drawn(0.02, 0.3), weight_decay=drawn(0.005, 0.3), **shape)
         sampling = {"feature_fraction": drawn(0.15, 1), "subsample": drawn(0.5, 1), "min_leaf": int(drawn(1, 40))}
-        thresholds = "random" if number % 4 else "best"
-        return self._boosting(
-            drawn(0.02, 0.08), drawn(0.15, 3), penalty=drawn(0.1, 20), thresholds=thresholds, **sampling
-        )
+        cuts = {"thresholds": "random" if number % 4 else "best", "categories": str(random.choice(["sets", "means"]))}
+        return self._boosting(drawn(0.02, 0.08), drawn(0.15, 3), penalty=drawn(0.1, 20), **cuts, **sampling)
 
     def _boosting(self, rate: float, size: float = 1, **settings: Any) -> Boosting:
         """Each class takes a tree in every round, so with many the trees are smaller and the steps longer."""

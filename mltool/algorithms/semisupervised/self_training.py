@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.fitting import Fitted, fit, trial_folds, try_out
+from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.fitting import Fitted, fit, settled_on
 from mltool.algorithms.losses import predictions
-from mltool.algorithms.registry import load
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset, Task
@@ -48,18 +48,18 @@ class SelfTraining(Learner, frozen=True):
         self._member()
 
     def fit(self, data: Encoded[Dataset], run: Run) -> SelfTaught:
-        y, adopted, member = data.y.copy(), list[int](), self._member()
+        y, adopted = data.y.copy(), list[int]()
         part, labelled = run.child("member", 1 / (self.rounds + 2)), data.x.take(np.flatnonzero(~np.isnan(y)))
-        if member.undecided:  # On true labels alone, since it would always agree with its own.
-            member = try_out(member, labelled, trial_folds(labelled, run), part.within(0.3)).settled
-        first = fitted = fit(member, labelled, part.within(0.5))
+        # Its choices are made on true labels alone, since it would always agree with its own.
+        learner = settled_on(self._member(), labelled, part.within(0.3))
+        first = fitted = fit(learner, labelled, part.within(0.5))
         while len(adopted) < self.rounds and len(waiting := np.flatnonzero(np.isnan(y))) and not run.is_late:
             chances = fitted.predict(data.x.take(waiting), run)
             if not (is_sure := chances.max(axis=1) > self.confidence).any():
                 break
             y[waiting[is_sure]] = chances[is_sure].argmax(axis=1)
             adopted.append(int(is_sure.sum()))
-            again = fit(member, replace(data.x, y=y).take(np.flatnonzero(~np.isnan(y))), part)
+            again = fit(learner, replace(data.x, y=y).take(np.flatnonzero(~np.isnan(y))), part)
             fitted = fitted if run.is_late else again  # A fit that was cut short may be worse than the last.
         if fitted is first:
             return SelfTaught(fitted, 1.0, [])
@@ -68,10 +68,10 @@ class SelfTraining(Learner, frozen=True):
         return SelfTaught(fitted, _softening(fitted.predict(sample, run), first.predict(sample, run)), adopted)
 
     def _member(self) -> Learner:
-        kind = load(self.member, Learner)
-        if Task.CLASSIFICATION not in kind.tasks or kind.uses_unlabelled:
+        learner = member(self.member, None)
+        if Task.CLASSIFICATION not in learner.tasks or learner.uses_unlabelled:
             raise UsageError(f"self-training needs a classifier of labelled rows as its member, not {self.member}")
-        return kind()
+        return learner
 
 
 def _softened(chances: Floats, power: float) -> Floats:

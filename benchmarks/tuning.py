@@ -1,0 +1,48 @@
+"""`--tune` against random search with as many trials, by the held-out loss that each reaches."""
+
+import statistics
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import Bench, print_header, print_row
+from benchmarks.tables import splits_of
+from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ranges import declared_ranges
+from mltool.algorithms.search.surrogate import ExpectedImprovement
+from mltool.algorithms.tuning import Plan
+from mltool.core.run import Run
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.preparation import DataOptions, prepare
+
+TRIALS = 40
+TABLES = ["auto-mpg.data", "concrete.csv", "german.csv", "pima-indians-diabetes.csv"]
+ALGORITHMS = ["boosting:trees=200", "svm", "forest:trees=30"]
+
+
+class AtRandom(ExpectedImprovement, frozen=True):
+    def ask(self, space, state, random):
+        return random.random((2, space.width)), state
+
+
+def run(bench: Bench) -> None:
+    if not bench.data:
+        return
+    print_header(["algorithm", "searches", "better than random", "worse", "loss over random's"])
+    for name in filter(bench.wants, ALGORITHMS):
+        ratios = [_ratio(bench, name, table, seed) for table in TABLES for seed in range(bench.rounds)]
+        counts = sum(ratio < 1 for ratio in ratios), sum(ratio > 1 for ratio in ratios)
+        print_row([f"`{name}`", len(ratios), *counts, f"{statistics.geometric_mean(ratios):.3f}"])
+
+
+def _ratio(bench: Bench, name: str, table: str, seed: int) -> float:
+    (split,), run = splits_of(bench, table, 1), Run(seed, 2)
+    dataset = prepare(Table.open(str(split.train), ReadOptions(), run), DataOptions(split.target), run).dataset
+    learner = member(name, None)
+    ranges = {setting: one for setting, one in declared_ranges(type(learner)).items() if setting not in name}
+    with threadpool_limits(1):
+        guided, blind = (
+            Plan(ranges, TRIALS, searcher=searcher).search(learner, dataset, run)[0].loss
+            for searcher in (ExpectedImprovement(), AtRandom())
+        )
+    return (guided / blind) ** (1 if dataset.classes else 0.5)
