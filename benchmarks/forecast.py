@@ -88,7 +88,8 @@ def run(bench: Bench) -> None:
         race(bench, monthly, "ets", "AutoETS")
         race(bench, monthly.every(20), "arima", "AutoARIMA")
     jobs = [(contest, name) for contest in [monthly, *([m4_hourly(bench)] if bench.data else [])] for name in ALL]
-    others = [("M3", "quarterly", 4), ("M3", "yearly", 1), ("M1", "monthly", 12), ("Tourism", "quarterly", 4)]
+    others = [("M3", "quarterly", 4), ("M3", "yearly", 1), ("M1", "monthly", 12), ("M1", "yearly", 1)]
+    others += [("Tourism", "quarterly", 4)]
     jobs += [(packaged(*other), "auto-forecast") for other in others]
     print()
     print_header(["series", "algorithm", "sMAPE", "MASE", "in the 90% band", "time"])

@@ -39,6 +39,11 @@ class Forecast(Struct, frozen=True):
         """With a rising function applied to the mean and the band."""
         return replace(self, mean=change(self.mean), lower=change(self.lower), upper=change(self.upper))
 
+    def unlogged(self) -> "Forecast":
+        """The forecast of the values, from that of their logarithms."""
+        with np.errstate(over="ignore"):  # A forecast that overflows is replaced by the caller.
+            return self.mapped(np.exp).named(f"log {self.form}", {})
+
     def named(self, form: str, more: dict[str, Any]) -> "Forecast":
         return replace(self, form=form, parameters=self.parameters | more)
 

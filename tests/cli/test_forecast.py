@@ -108,7 +108,7 @@ def test_wide_tables_and_tables_with_no_times(mltool):
 
 def test_lagged_takes_other_regressors(mltool):
     options = ["-a", "lagged", "-s", "regressor=boosting", "-s", "regressor_settings=trees=9,early_stopping=false"]
-    assert mltool(*SALES, *options, "--json").json["series"][0]["form"] == "boosting on 15 lags"
+    assert mltool(*SALES, *options, "--json").json["series"][0]["form"] == "log boosting on 15 lags"
 
 
 @pytest.mark.parametrize(

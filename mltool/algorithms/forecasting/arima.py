@@ -94,11 +94,10 @@ class Arima(Forecaster, frozen=True):
         return with_long_seasons(self._best, values, outlook)
 
     def _best(self, values: Floats, outlook: Outlook) -> Forecast:
-        suits = self.log is None and outlook.period > 1 and grows_by_ratios(values, outlook.period)
+        suits = self.log is None and grows_by_ratios(values, outlook.period)
         if not (suits or (self.log and values.min() > 0)):
             return self._forecast(values, outlook)
-        found = self._forecast(np.log(values), outlook)
-        return found.mapped(np.exp).named(f"log {found.form}", {})
+        return self._forecast(np.log(values), outlook).unlogged()
 
     def _forecast(self, values: Floats, outlook: Outlook) -> Forecast:
         period, (lags, stages) = outlook.period, self._differenced(values, outlook.period)

@@ -9,6 +9,7 @@ from mltool.core.arrays import Floats
 from mltool.core.forecaster import Forecast, Forecaster, Outlook
 
 LONG_SERIES = 300  # From here on the members' variances are known well enough to favour the best more sharply.
+SLOPE_DOUBT = 3  # A fixed slope's error would make this 1. Real slopes also change; M1, M3 and tourism set it.
 
 
 class Combination(Forecaster, frozen=True):
@@ -24,11 +25,18 @@ class Combination(Forecaster, frozen=True):
         mean = weights @ means
         # Each member's band assumes that its form is right. Their disagreement shows by how much it may not be.
         doubt = 2 * student_quantile(outlook.coverage, len(values)) ** 2 * (weights @ (means - mean) ** 2)
-        below, above = (np.sqrt((weights @ margins) ** 2 + doubt) for margins in (means - lowers, uppers - means))
+        squares = ((weights @ margins) ** 2 + doubt for margins in (means - lowers, uppers - means))
+        below, above = (np.sqrt(_with_unknown_slope(side, len(values))) for side in squares)
         shares = sorted(zip(weights.tolist(), members, strict=True), key=lambda share: -share[0])
         form = ", ".join(f"{weight:.0%} {one.form}" for weight, one in shares if weight >= 0.005)
         parts = [{"weight": weight, "form": one.form, "parameters": one.parameters} for weight, one in shares]
         return Forecast(form, {"members": parts}, mean, mean - below, mean + above)
+
+
+def _with_unknown_slope(variances: Floats, count: int) -> Floats:
+    """The members take their slopes as known. One from `count` values adds steps / count of the error that piles up."""
+    piled_up, steps = np.maximum(variances - variances[0], 0), np.arange(1, len(variances) + 1)
+    return variances + SLOPE_DOUBT * piled_up * steps / count
 
 
 def _members(values: Floats, outlook: Outlook) -> list[Forecast]:

@@ -7,6 +7,7 @@ from msgspec import Meta
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.forecasting.bands import banded
 from mltool.algorithms.forecasting.naive import SeasonalNaive
+from mltool.algorithms.forecasting.seasons import grows_by_ratios
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
 from mltool.core.arrays import Floats, Ints, spread_sample, starts_of
@@ -90,8 +91,10 @@ class Lagged(Forecaster, frozen=True):
         usable = np.flatnonzero(lengths > lags[0])
         found: dict[int, Forecast] = {}
         if (lengths[usable] - lags[0]).sum() >= FEWEST_ROWS:
-            panel = Panel.of([series[index] for index in usable.tolist()], lags, outlook.period)
-            found = dict(zip(usable.tolist(), self._pooled(learner, panel, outlook, run), strict=True))
+            logged = {index: grows_by_ratios(series[index], outlook.period) for index in usable.tolist()}
+            pasts = [np.log(series[index]) if is_logged else series[index] for index, is_logged in logged.items()]
+            pooled = self._pooled(learner, Panel.of(pasts, lags, outlook.period), outlook, run)
+            found = {index: one.unlogged() if logged[index] else one for index, one in zip(logged, pooled, strict=True)}
         if len(found) < len(series):
             run.listener.note(
                 f"{len(series) - len(found):,} series too short for {lags[0]} lags repeat their last season"

@@ -47,8 +47,8 @@ def find_periods(series: Sequence[Floats]) -> tuple[int, ...]:
 
 
 def grows_by_ratios(values: Floats, lag: int) -> bool:
-    """Whether changes over this lag are likelier as even ratios than as even differences."""
-    if values.min() <= 0:
+    """Whether there is a season of this length, over which even ratios are likelier than even differences."""
+    if lag == 1 or len(values) <= lag or values.min() <= 0:
         return False
     logs = np.log(values)
     ratios = (logs[lag:] - logs[:-lag]).std() * np.exp(logs.mean())

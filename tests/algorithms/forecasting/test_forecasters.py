@@ -93,6 +93,20 @@ def test_a_weekly_season_is_found_beside_the_daily_one(forecaster):
     assert np.abs(found.mean - truth[-168:]).mean() < 1.5
 
 
+def test_the_default_band_holds_far_ahead_of_a_short_wandering_series():
+    walks = 100 + noise((150, 40)).cumsum(axis=1)
+    found = Combination().forecast(list(walks[:, :20]), Outlook(20), Run())
+    held = [(one.lower <= future) & (future <= one.upper) for one, future in zip(found, walks[:, 20:], strict=True)]
+    assert 0.86 < np.mean(held) < 0.95
+
+
+def test_lagged_follows_a_season_that_grows_with_the_level():
+    truth = np.exp(0.04 * np.arange(72)) * np.tile([3, 0.1, 1, 2], 18)
+    [found] = Lagged().forecast([(truth * np.exp(0.05 * noise(72)))[:64]], Outlook(8, (4,)), Run())
+    assert found.form.startswith("log ridge")
+    np.testing.assert_allclose(found.mean, truth[64:], rtol=0.15)
+
+
 @pytest.mark.parametrize("period", [None, 3, 7, 12, 52])
 def test_seasons_are_found_in_the_values(period):
     pattern = np.resize(3 * noise(period or 1, 5), 300)
