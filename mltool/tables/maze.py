@@ -11,7 +11,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from mltool.core.arrays import Array
-from mltool.core.errors import DataError, quoted, suggestion
+from mltool.core.errors import DataError, counted, quoted, suggestion
 from mltool.core.listener import Listener
 from mltool.tables.files import InputFile
 from mltool.tables.limits import MAX_MAZE_CELLS
@@ -108,7 +108,8 @@ def _grid(lines: dict[int, str], label: str) -> Array:
             )
         # Where floors are spaces, an editor may have trimmed them.
         if has_dots and len(row) != len(rows[0]):
-            raise DataError(f"{label}, line {number} has {len(row)} cells, but the maze's first row has {len(rows[0])}")
+            cells = counted(len(row), "cell")
+            raise DataError(f"{label}, line {number} has {cells}, but the maze's first row has {len(rows[0])}")
     grid = np.array([[_SYMBOLS[mark] for mark in row.ljust(width)] for row in rows])
     if (starts := np.count_nonzero(grid == START)) != 1:
         raise DataError(f"{label} needs one start, marked S, and has {starts or 'none'}")

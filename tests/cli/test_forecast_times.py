@@ -52,7 +52,7 @@ def test_calendars(mltool, step, name, periods):
         *(("D", form) for form in ("%d/%m/%Y", "%-m/%-d/%y", "%b %-d, %Y", "%A, %d %B %Y", "%Y%m%d", "%d%b%Y")),
         *(("MS", form) for form in ("%Y-%m", "%b-%y", "%B %Y", "%Y%m", "%YM%m", "%-y-%m")),
         *(("h", form) for form in ("%Y-%m-%dT%H:%M:%SZ", "%b %d %Y %-I:%M %p")),
-        ("W-MON", "%G-W%V"),
+        *(("W-MON", form) for form in ("%G-W%V", "%G%V")),
     ],
 )
 def test_spellings(mltool, step, form):
@@ -98,3 +98,8 @@ def test_irregular_times_are_named(mltool):
     assert f"{days[30]}, before this row, has no value" in forecast(mltool, days[:30] + days[31:], code=3).err
     assert f"line 62: the time {days[7]} is repeated" in forecast(mltool, [*days, days[7]], code=3).err
     assert "past the limit" in forecast(mltool, [1, 2, 3, 10**12], "--fill", "zero", code=3).err
+
+
+def test_a_week_that_its_year_lacks_is_refused(mltool):
+    assert "2022 has no week 53" in forecast(mltool, range(202201, 202254), code=3).err
+    assert forecast(mltool, [str(week) for week in range(202001, 202054)]).json["forecasts"][0]["t"] == "202101"

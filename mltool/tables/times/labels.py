@@ -3,6 +3,7 @@
 import numpy as np
 
 from mltool.core.arrays import Array, Ints
+from mltool.core.errors import DataError
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.times.calendars import DAY
@@ -15,6 +16,7 @@ _LABELS = [
     r"(?P<year>\d{4})[-_ ]?m(?P<month>0?[1-9]|1[0-2])",
     r"(?P<year>\d\d?)-(?P<month>0[1-9]|1[0-2])",
     rf"{_YEAR}(?P<month>0[1-9]|1[0-2])",
+    rf"{_YEAR}(?P<week>0[1-9]|[1-4]\d|5[0-3])",
     rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12]\d|3[01])",
 ]
 
@@ -33,5 +35,9 @@ def _days(parts: dict[str, Array]) -> Ints:
     month = 3 * parts["quarter"] - 2 if "quarter" in parts else parts.get("month", 1)
     first = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
     if "week" in parts:  # ISO's first week is the one with 4 January in it.
-        return first + 3 - (first + 6) % 7 + 7 * (parts["week"] - 1)
+        mondays = first + 3 - (first + 6) % 7 + 7 * (parts["week"] - 1)
+        # A week belongs to the year of its Thursday.
+        if (astray := (mondays + 3).astype("M8[D]").astype("M8[Y]").astype(np.int64) != year - 1970).any():
+            raise DataError(f"{year[astray][0]} has no week 53 in the ISO calendar. Write the weeks as dates.")
+        return mondays
     return first + parts.get("day", 1) - 1

@@ -11,7 +11,7 @@ _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
 _HALF_DAY = re.compile(r"[ap]m\b", re.IGNORECASE)
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WORDS = ["%b", "%B", "%a", "%A", "%p"]
-_RUNS = ["%Y%m%d", "%Y%m"]
+_RUNS = ["%Y%m%d", "%Y%m", "%G%V"]
 
 
 def moment(milliseconds: int) -> datetime:
