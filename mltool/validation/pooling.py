@@ -22,11 +22,11 @@ SMOOTH_METRICS = (None, "log_loss", "rmse", "mse", "r2")
 
 
 def departure(said: Floats, baseline: Floats) -> Floats:
-    return np.log(np.maximum(said, LEAST_CHANCE) / baseline) if len(baseline) > 1 else said - baseline
+    return np.log(np.maximum(said, LEAST_CHANCE) / baseline) if baseline.shape[-1] > 1 else said - baseline
 
 
 def from_departure(total: Floats, baseline: Floats) -> Floats:
-    if len(baseline) == 1:
+    if baseline.shape[-1] == 1:
         return total + baseline
     odds = np.exp(total - total.max(axis=1, keepdims=True)) * baseline
     return odds / odds.sum(axis=1, keepdims=True)
@@ -45,6 +45,7 @@ def baseline_of(dataset: Dataset) -> Floats:
 
 
 def pool_shares(truth: Dataset, predictions: Sequence[Floats], baseline: Floats, goal: Goal) -> Floats:
+    """The baseline may be each row's own."""
     departures = np.array([departure(said, baseline) for said in predictions])
     weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
     shares = (_for_classes if truth.classes else _for_values)(truth.y, weights, departures, baseline)
@@ -60,8 +61,8 @@ def pool_shares(truth: Dataset, predictions: Sequence[Floats], baseline: Floats,
 
 
 def _for_values(y: Floats, weights: Floats, departures: Floats, baseline: Floats) -> Floats:
-    scale = float(np.abs(y - baseline).max()) or 1.0
-    said, wanted = departures[:, :, 0] / scale, (y - baseline) / scale
+    scale = float(np.abs(y - baseline[..., 0]).max()) or 1.0
+    said, wanted = departures[:, :, 0] / scale, (y - baseline[..., 0]) / scale
     firmness = PRIOR_ROWS * float(np.average((said - wanted) ** 2, 1, weights).min()) + 1e-12 * len(y)
     curvature = (said * weights) @ said.T + firmness * np.eye(len(said))
     return _lowest_not_negative(curvature, (said * weights) @ wanted + firmness / len(said))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.portfolio import Candidate
@@ -31,7 +31,11 @@ class Entrant(NamedTuple):
 
 class Contest:
     def __init__(self, track: Track, run: Run) -> None:
-        self._track, self._run, self._baseline = track, run, baseline_of(track.dataset)
+        self._track, self._run = track, run
+        # A held-out row has no part in its own baseline either, which matters where the target drifts in time.
+        targets = replace(track.dataset, columns=[])
+        each = [baseline_of(targets.take(fold.train)) for fold in track.folds]
+        self._baselines = np.repeat(each, [len(fold.held_out) for fold in track.folds], axis=0)
         self._entrants: list[Entrant] = []
         # Where every row is held out once, the fits on folds have seen them all, and do better together than a refit.
         self.keeps_folds = len(track.rows) == len(track.dataset)
@@ -71,7 +75,9 @@ class Contest:
         """The entrants that earn a place on these held-out rows, and their shares."""
         entrants, truth = self._entrants, self._track.truth.take(rows)
         while True:
-            shares = pool_shares(truth, [one.finisher.predictions[rows] for one in entrants], self._baseline, goal)
+            shares = pool_shares(
+                truth, [one.finisher.predictions[rows] for one in entrants], self._baselines[rows], goal
+            )
             is_kept = shares >= min(LEAST_SHARE * shares.sum(), shares.max())
             if is_kept.all() and len(entrants) > 1 and sum(one.size for one in entrants) > MOST_BYTES:
                 is_kept[np.argmin(shares / [one.size for one in entrants])] = False
@@ -87,7 +93,7 @@ class Contest:
             entrants, shares = (
                 self._chosen(others, self._run.goal) if len(others) else (self._entrants[-1:], np.ones(1))
             )
-            return pooled([entrant.finisher.predictions[part] for entrant in entrants], shares, self._baseline)
+            return pooled([entrant.finisher.predictions[part] for entrant in entrants], shares, self._baselines[part])
 
         predictions = np.concatenate(list(self._run.for_cells(len(track.rows)).map(by_the_others, track.parts)))
         return OutOfFold(track.rows[np.concatenate(track.parts)], predictions, [])
@@ -103,7 +109,9 @@ class Contest:
             fits = [entrant.finisher.fits[-1:] for entrant in entrants]
         counts = [len(own) for own in fits]
         titles = [entrant.title for entrant, own in zip(entrants, fits, strict=True) for _ in own]
-        return Blend(list(itertools.chain(*fits)), np.repeat(shares / counts, counts), self._baseline, titles)
+        return Blend(
+            list(itertools.chain(*fits)), np.repeat(shares / counts, counts), baseline_of(self._track.dataset), titles
+        )
 
 
 def _bytes(value: object) -> int:

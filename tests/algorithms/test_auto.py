@@ -1,0 +1,143 @@
+"""The default model: calibrated, honest about its score, and bounded in size and time."""
+
+import time
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from scipy import optimize, special, stats
+
+from mltool.algorithms.ensembles import contest
+from mltool.algorithms.ensembles.auto import Auto
+from mltool.algorithms.ensembles.boosting import Boosting
+from mltool.algorithms.ensembles.race import Track
+from mltool.algorithms.fitting import fit
+from mltool.algorithms.linear.ridge import Ridge
+from mltool.core.dataset import Categories, Dataset
+from mltool.core.explainer import Setting
+from mltool.core.run import Goal, Run
+from mltool.features.target_means import TargetMeans
+from mltool.validation import pooling
+from mltool.validation.choosing import row_losses
+from mltool.validation.folds import k_folds
+from tests.helpers import dataset_of, mixed_dataset
+
+
+def test_noise_gives_no_gain_on_the_baseline():
+    gains = []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        classes = 2 * (seed % 2)
+        y = random.integers(2, size=60) if classes else random.normal(size=60)
+        dataset = dataset_of(random.normal(size=(60, 4)), y, classes)
+        found = fit(Auto(), dataset, Run(seed)).trials
+        idle = np.tile(pooling.baseline_of(dataset), (60, 1))
+        gains.append(1 - row_losses(y[found.rows], found.predictions).mean() / row_losses(y, idle).mean())
+    assert stats.ttest_1samp(gains, 0, alternative="greater").pvalue > 0.05
+
+
+def test_a_fold_has_no_say_in_its_own_stopping_point():
+    dataset = mixed_dataset(0, rows=200)
+    folds = k_folds(dataset, 5, Run())
+    track, learner = Track(dataset, folds, Run()), Boosting(learning_rate=0.3)
+    honest = track.race(learner, Run()).predictions[track.parts[0]]
+    # Only the scoring sees the change: on its own rows, the first fold would now stop at once.
+    track._truths[0] = replace(track._truths[0], y=np.full(40, dataset.y.mean()))
+    spoiled = track.race(learner, Run()).predictions[track.parts[0]]
+    assert spoiled.std() > 0.8 * honest.std()
+
+
+def test_chances_are_calibrated():
+    def drawn(rows, seed):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(rows, 4))
+        chances = special.expit(2 * x[:, 0] * x[:, 1] + x[:, 2])
+        return dataset_of(x, random.random(rows) < chances, 2), chances
+
+    fresh, truth = drawn(4000, 1)
+    said = fit(Auto(), drawn(1200, 0)[0], Run(threads=2)).predict(fresh)[:, 1]
+    bands = np.digitize(said, [0.1, 0.3, 0.5, 0.7, 0.9])
+    assert max(abs(said[bands == band].mean() - truth[bands == band].mean()) for band in range(6)) < 0.05
+
+
+def test_an_exact_line_stays_exact():
+    x = np.random.default_rng(0).lognormal(size=(150, 2))
+    said = fit(Auto(), dataset_of(x, x @ [3, -2] + 5), Run()).predict(dataset_of(np.array([[100.0, 1.0]]), np.zeros(1)))
+    assert said[0, 0] == pytest.approx(303, rel=1e-3)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_pool_shares_are_those_of_a_general_optimiser(classes):
+    random, dataset = np.random.default_rng(0), mixed_dataset(classes)
+    signal = np.eye(classes)[dataset.y.astype(int)] if classes else dataset.y[:, None]
+    said = [signal * strength + random.normal(size=signal.shape) for strength in (1, 0.5, -0.5)]
+    said = [special.softmax(one, axis=1) for one in said] if classes else said
+    baseline = pooling.baseline_of(dataset)
+    noise = 1 if classes else 2 * min(row_losses(dataset.y, one).mean() for one in said)
+
+    def objective(shares):
+        loss = row_losses(dataset.y, pooling.pooled(said, shares, baseline)).sum() / noise
+        return loss + pooling.PRIOR_ROWS / 2 * np.square(shares - 1 / 3).sum()
+
+    expected = optimize.minimize(objective, np.ones(3) / 3, bounds=[(0, None)] * 3).x
+    np.testing.assert_allclose(pooling.pool_shares(dataset, said, baseline, Goal()), expected, atol=3e-3)
+
+
+def test_the_metric_moves_the_shares():
+    y = np.random.default_rng(0).lognormal(size=2000)
+    dataset, said = Dataset([], y), [np.full((2000, 1), value) for value in (np.median(y), 3.0)]
+    baseline = pooling.baseline_of(dataset)
+    chosen = [pooling.pool_shares(dataset, said, baseline, Goal(metric)) for metric in (None, "mae")]
+    centres = [pooling.pooled(said, shares, baseline)[0, 0] for shares in chosen]
+    assert centres == pytest.approx([y.mean(), np.median(y)], abs=0.05)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_its_reasons_add_up(classes):
+    dataset, fresh = mixed_dataset(classes, rows=150), mixed_dataset(classes, rows=5, seed=1)
+    fitted = fit(Auto(), dataset, Run())
+    explainer = fitted.model.explainer(fitted.view, Setting(lambda rows: dataset.take(slice(rows)), Run()))
+    effects = explainer.effects(fresh, np.eye(classes or 1)[:, [0] * 5])
+    np.testing.assert_allclose(explainer.base[0] + effects.sum(axis=0), fitted.predict(fresh)[:, 0], atol=5e-3)
+
+
+def test_members_are_dropped_to_fit_the_size_budget(monkeypatch):
+    monkeypatch.setattr(contest, "MOST_BYTES", 20_000)
+    assert contest._bytes(fit(Auto(), mixed_dataset(0), Run()).model) < 25_000
+
+
+def test_with_times_the_members_learn_from_every_row():
+    x = np.arange(300.0)[:, None]
+    dataset = dataset_of(x, np.where(x[:, 0] < 260, np.sin(x[:, 0] / 20), 9), times=x[:, 0])
+    fitted = fit(Auto(), dataset, Run())
+    assert len(set(fitted.trials.rows) & set(range(50))) == 0  # The earliest rows have no past to learn from.
+    assert fitted.predict(dataset)[-20:].mean() > 3  # Before them, the target never passes 1.
+
+
+def test_past_the_deadline_there_is_still_a_model():
+    dataset = mixed_dataset(0)
+    fitted = fit(Auto(), dataset, Run(deadline=time.monotonic()))
+    assert np.isfinite(fitted.predict(dataset)).all()
+
+
+def test_target_means_hide_each_rows_own_target():
+    random = np.random.default_rng(0)
+    codes = random.integers(500, size=1000).astype(np.int32)
+    noise = Dataset([Categories("shop", codes, list(map(str, range(500))))], random.normal(size=1000))
+    view = TargetMeans.fit(noise)
+    assert abs(np.corrcoef(view.encode_training(noise)[-1].values, noise.y)[0, 1]) < 0.1
+    assert np.corrcoef(view.encode(noise)[-1].values, noise.y)[0, 1] > 0.5
+
+
+def test_boosting_uses_more_levels_than_a_byte_holds():
+    random = np.random.default_rng(0)
+    effects, codes = random.normal(size=1000), random.integers(1000, size=12_000).astype(np.int32)
+    dataset = Dataset(
+        [Categories("shop", codes, list(map(str, range(1000))))], effects[codes] + random.normal(0, 0.3, 12_000)
+    )
+    train, test = dataset.take(slice(10_000)), dataset.take(slice(10_000, None))
+    errors = [
+        row_losses(test.y, fit(one, train, Run()).predict(test)).mean()
+        for one in (Boosting(learning_rate=0.2), Ridge())
+    ]
+    assert errors[0] < 1.5 * errors[1]

@@ -1,0 +1,69 @@
+"""Ensembles beat their members where theory says that they should."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.fitting import fit
+from mltool.algorithms.registry import load
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.validation.choosing import row_losses
+from mltool.validation.folds import resampled
+from tests.helpers import customers, dataset_of, write_rows
+
+TREE = "tree:pruning=0:min_leaf=3"
+
+
+def slope_and_step(rows, seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, 6))
+    return dataset_of(x, x[:, :4].sum(axis=1) + 3 * (x[:, 4] * x[:, 5] > 0) + random.normal(0, 0.5, rows))
+
+
+def error_of(learner):
+    fresh = slope_and_step(2000, 1)
+    return row_losses(fresh.y, fit(learner, slope_and_step(800, 0), Run()).predict(fresh)).mean()
+
+
+def test_bagging_steadies_a_deep_tree():
+    assert error_of(load("bagging", Learner)(member=TREE)) < 0.7 * error_of(member(TREE, None))
+
+
+@pytest.mark.parametrize(
+    ("name", "more"), [("stacking", {}), ("stacking", {"blender": "linear"}), ("weighted-average", {})]
+)
+def test_a_blend_beats_members_that_err_differently(name, more):
+    members = ["ridge", "knn"]
+    assert error_of(load(name, Learner)(members=members, **more)) < min(error_of(member(one, None)) for one in members)
+
+
+def test_a_member_that_learns_by_heart_gets_no_credit_for_it():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400, 2))
+    learner = load("weighted-average", Learner)(members=["ridge", "tree:pruning=0"])
+    assert fit(learner, dataset_of(x, x[:, 0] + random.normal(size=400)), Run()).model.shares[0] > 0.8
+
+
+def test_a_resample_keeps_groups_whole():
+    dataset = dataset_of(np.arange(60.0)[:, None], np.zeros(60), groups=np.arange(60) // 3)
+    copies = np.bincount(resampled(dataset, 1, Run()).columns[0].values.astype(int), minlength=60).reshape(20, 3)
+    assert copies.sum() == 60
+    assert (copies == copies[:, :1]).all()
+
+
+def test_members_come_from_the_registry_and_are_nested_in_the_file(mltool):
+    train = ["train", write_rows("train.csv", customers()), "-t", "churn", "-a"]
+    mltool(*train, "stacking", "-s", "members=forest:trees=5,svm,logistic", "-o", "model.json")
+    members = json.loads(Path("model.json").read_text())["parameters"]["members"]
+    assert [one["algorithm"] for one in members] == ["forest", "svm", "logistic"]
+    assert members[0]["settings"]["trees"] == 5
+    assert len(mltool("predict", "model.json", "train.csv").out.splitlines()) == 201
+
+    report = mltool(*train, "weighted-average", "-s", "members=lda,logistic", "-s", "shares=1,3", "--json").json
+    assert {row["algorithm"]: row["share"] for row in report["members"]} == {"lda": 0.25, "logistic": 0.75}
+    assert "Did you mean 'forest'" in mltool(*train, "stacking", "-s", "members=forrest", code=2).err
+    assert "ridge does not do classification" in mltool(*train, "bagging", "-s", "member=ridge", code=2).err

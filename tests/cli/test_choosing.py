@@ -1,0 +1,161 @@
+"""`compare`, `--tune` and the diagnosis of a fit."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from mltool.algorithms.ranges import declared_ranges
+from mltool.algorithms.registry import REGISTRY, load
+from mltool.algorithms.search.loop import Limits, Objective, Search
+from mltool.algorithms.search.surrogate import ExpectedImprovement
+from mltool.algorithms.settings import configured
+from mltool.core.algorithm import Algorithm
+from mltool.core.run import Run
+from mltool.core.searcher import Scored
+from mltool.core.space import Space
+from mltool.validation.intervals import jackknife_margin, jackknife_weights
+from tests.helpers import customers, write_rows
+
+
+@pytest.fixture
+def table(mltool):
+    return write_rows("train.csv", customers(300))
+
+
+def curved(rows, noise):
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, (rows, 2))
+    y = x[:, 0] ** 2 + 0.5 * x[:, 1] + random.normal(0, noise, rows)
+    return write_rows("curved.csv", [["a", "b", "y"], *np.column_stack([x, y]).round(4).tolist()])
+
+
+def test_the_leaderboard_ranks_marks_ties_and_keeps_failures(mltool, table):
+    names = "baseline,logistic,ridge,linear-svm:cost=1"
+    board = mltool("compare", table, "-t", "churn", "-a", names, "--cv", 4, "-o", "best.json", "--json").json[
+        "leaderboard"
+    ]
+    assert [row["algorithm"] for row in board[2:]] == ["baseline", "ridge"]
+    assert [row["tied"] for row in board] == [True, True, False, False]
+    assert "does not do classification" in board[3]["failure"]
+    alone = mltool("train", table, "-t", "churn", "-a", "logistic", "--cv", 4, "--json").json
+    assert next(row for row in board if row["algorithm"] == "logistic")["metrics"] == alone["metrics"]
+    assert json.loads(Path("best.json").read_text())["algorithm"] == board[0]["algorithm"].split(":")[0]
+
+
+def test_compare_runs_all_that_apply(mltool):
+    report = mltool("compare", curved(60, 0.1), "-t", "y", "--cv", 2, "--metric", "mae", "--json").json
+    board = {row["algorithm"]: row for row in report["leaderboard"]}
+    assert {"auto", "ridge", "forest", "svm", "mlp"} <= board.keys()
+    assert "logistic" not in board
+    errors = [row["metrics"]["mae"] for row in board.values()]
+    assert errors == sorted(errors)
+
+
+def test_compare_refuses_what_it_cannot_rank(mltool, table):
+    assert "Did you mean 'forest'" in mltool("compare", table, "-t", "churn", "-a", "forst", code=2).err
+    assert "no algorithm could be scored" in mltool("compare", table, "-t", "churn", "-a", "ridge", code=3).err
+    assert "no metric 'auc'" in mltool("compare", table, "-t", "spend", "--metric", "auc", code=2).err
+
+
+@pytest.mark.parametrize("parts", [3, 5, 20])
+def test_the_jackknife_of_a_mean_is_students_interval(parts):
+    values = np.random.default_rng(0).normal(size=parts)
+    weights = jackknife_weights(np.arange(parts), parts, Run())
+    expected = stats.t.ppf(0.975, parts - 1) * stats.sem(values)
+    assert jackknife_margin(weights @ values / (parts - 1)) == pytest.approx(expected, rel=0.03)
+
+
+def test_tuning_prints_the_options_that_give_the_same_model(mltool):
+    train = ["train", curved(300, 0.3), "-t", "y"]
+    report = mltool(*train, "-a", "svm", "--tune", "--trials", 10, "-o", "tuned.json", "--json").json
+    assert len(report["tuning"]["trials"]) == 10
+    assert report["validation"] == "60 held-out rows"
+    mltool(*train, *report["tuning"]["options"], "-o", "again.json")
+    tuned, again = (json.loads(Path(name).read_text()) for name in ("tuned.json", "again.json"))
+    assert (tuned["settings"], tuned["parameters"]) == (again["settings"], again["parameters"])
+    assert (
+        mltool(*train, "-a", "svm", "--tune", "--trials", 10, "--threads", 1, "--json").json["tuning"]
+        == report["tuning"]
+    )
+
+
+def test_tune_over_tries_just_what_is_given(mltool):
+    train = ["train", curved(200, 0.1), "-t", "y", "-a", "polynomial"]
+    report = mltool(*train, "--tune-over", "degree=1,2", "--cv", 3, "--json").json
+    assert [trial["settings"] for trial in report["tuning"]["trials"]] == [{"degree": 2}, {"degree": 1}]
+    assert report["metrics"]["r2"] > 0.95
+    assert "two rising numbers" in mltool(*train, "--tune-over", "degree=3:2", code=2).err
+    assert "has no setting" in mltool(*train, "--tune-over", "degre=1,2", code=2).err
+    assert "both -s and --tune-over" in mltool(*train, "--tune-over", "degree=1,2", "-s", "degree=2", code=2).err
+
+
+def test_tuning_on_noise_does_not_flatter(mltool):
+    scores = []
+    for seed in range(12):
+        rows = np.random.default_rng(seed).normal(size=(100, 4)).round(3)
+        table = write_rows("noise.csv", [list("abcy"), *rows.tolist()])
+        report = mltool("train", table, "-t", "y", "-a", "tree", "--tune-over", "min_leaf=1,3,10,20", "--json").json
+        scores.append(1 - report["metrics"]["rmse"] / report["baseline"]["rmse"])
+    assert stats.ttest_1samp(scores, 0, alternative="greater").pvalue > 0.05
+
+
+@pytest.mark.parametrize("name", REGISTRY)
+def test_declared_ranges_hold_only_allowed_values(name):
+    kind = load(name, Algorithm)
+    for setting, values in declared_ranges(kind).items():
+        for value in map(values.at, (0, 0.5, 1)):
+            assert getattr(configured(kind, name, {setting: value}), setting) == value
+
+
+class Bowl(Objective):
+    space, usual_budget = Space(np.zeros(4, np.int64), np.zeros(4, bool)), 30
+
+    def evaluate(self, points, turn):
+        return Scored(
+            points, np.square((points - 0.3) * [3, 1, 1, 0]).sum(axis=1)[:, None], np.zeros(len(points))
+        ), len(points)
+
+
+def test_the_search_beats_random_points():
+    for seed in range(3):
+        guided = Search(ExpectedImprovement(), Bowl(), Limits(), Run(seed)).finish().progress.best.values[0, 0]
+        blind = Bowl().evaluate(np.random.default_rng(seed).random((30, 4)), None)[0].values.min()
+        assert guided < blind / 3
+
+
+@pytest.mark.parametrize(
+    ("options", "noise", "expected"),
+    [
+        (["linear"], 0.3, "under-fitting"),
+        (["tree", "-s", "pruning=0"], 0.7, "over-fitting"),
+        (["polynomial"], 0.3, "balanced"),
+        (["baseline"], 0.3, "no-signal"),
+    ],
+)
+def test_the_diagnosis_names_the_fault(mltool, options, noise, expected):
+    report = mltool("train", curved(500, noise), "-t", "y", "--cv", 5, "-a", *options, "--json").json
+    assert report["diagnosis"]["fit"] == expected
+
+
+def test_diagnose_finds_the_variance_that_theory_gives(mltool):
+    train = ["train", curved(1000, 1.0), "-t", "y", "--diagnose", "-a"]
+    found = mltool(*train, "polynomial", "--json").json["diagnosis"]
+    # Least squares with 6 terms on 800 rows of unit noise.
+    assert found["bias_variance"]["variance"] == pytest.approx(6 / 800, rel=0.5)
+    assert found["bias_variance"]["bias"] == pytest.approx(1, abs=0.25)
+    assert [point["rows"] for point in found["learning_curve"]] == [80, 160, 320, 560, 800]
+    page = mltool(*train, "linear").out
+    assert "Learning curve" in page
+    assert "bias and noise" in page
+
+
+def test_groups_govern_the_folds_of_auto(mltool):
+    random = np.random.default_rng(0)
+    people = random.normal(size=(40, 3)).round(3)
+    rows = [[f"p{index % 40}", *people[index % 40]] for index in range(240)]
+    train = ["train", write_rows("visits.csv", [["person", "a", "b", "y"], *rows]), "-t", "y", "--json"]
+    assert mltool(*train, "--ignore", "person").json["metrics"]["r2"] > 0.8
+    assert mltool(*train, "--group", "person").json["metrics"]["r2"] < 0.1
