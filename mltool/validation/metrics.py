@@ -54,6 +54,11 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
+def _unlike_pairs(counts: Floats) -> Floats:
+    """Exactly zero where one class has every row, however weights round."""
+    return np.asarray((counts * (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=1))
+
+
 def _means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
     return {name: weights @ term / weights.sum(axis=1) for name, term in terms.items()}
 
@@ -133,7 +138,7 @@ class ClassCounts(NamedTuple):
             else _mean_of_defined(np.where(in_play, np.nan_to_num(values), np.nan))
             for name, values in per_class.items()
         }
-        spread = (rows**2 - (self.actual**2).sum(axis=1)) * (rows**2 - (self.predicted**2).sum(axis=1))
+        spread = _unlike_pairs(self.actual) * _unlike_pairs(self.predicted)
         return result | {
             "accuracy": hits / rows,
             "error_rate": (rows - hits) / rows,

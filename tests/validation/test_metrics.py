@@ -81,3 +81,9 @@ def test_repeating_rows_within_groups_does_not_narrow_an_interval():
     alone = bootstrap(regression_measure(np.zeros(50), misses), 50, Run())["mae"]
     repeated = bootstrap(regression_measure(np.zeros(500), misses.repeat(10)), 500, Run(), np.arange(500) // 10)["mae"]
     assert np.diff(repeated) == pytest.approx(np.diff(alone), rel=0.2)
+
+
+def test_mcc_is_undefined_for_one_predicted_class_however_weights_round():
+    random = np.random.default_rng(0)
+    measure = classification_measure(np.arange(50) % 2, np.full((50, 2), 0.5), np.zeros(50, np.int64), 1)
+    assert np.isnan(measure(random.random((200, 50)))["mcc"]).all()
