@@ -72,7 +72,7 @@ def _ratios_on(split: Split, name: str, peer: Peer, expression: str) -> dict[str
     both = pd.concat([train, test], ignore_index=True)
     y = both.pop(split.target)
     x = scikit.encoded(both, len(train), peer.scaling)
-    if x.shape[1] > peer.most_columns:
+    if x.shape[1] > peer.most_columns or (split.task == "classification" and y.nunique() > peer.most_classes):
         return {}
     settings = dict(setting.split("=") for setting in peer.settings)
     ours = library.train(train, split.target, name, settings=settings, task=split.task).evaluate(test)["metrics"]

@@ -13,6 +13,7 @@ class Peer(NamedTuple):
     settings: tuple[str, ...] = ()  # For mltool, where its default would be another job.
     labelled: float = 1.0  # The share of training rows that keep their label.
     most_columns: int = 10_000  # Public tables that are wider once encoded are left out.
+    most_classes: int = 10_000  # And so are those with more classes.
 
 
 SCALED_TARGET = "compose.TransformedTargetRegressor({}, transformer=preprocessing.StandardScaler())"
@@ -41,6 +42,8 @@ PEERS = {
     "lars": Peer(regressor="linear_model.LarsCV()"),
     "pcr": Peer(regressor="pipeline.make_pipeline(decomposition.PCA(0.99), linear_model.LinearRegression())"),
     "logistic": Peer("linear_model.LogisticRegression()"),
+    # With two classes the models are the same, and scikit-learn has none for more.
+    "ordinal": Peer("linear_model.LogisticRegression()", most_classes=2),
     "sgd": Peer("linear_model.SGDClassifier('log_loss')", "linear_model.SGDRegressor()"),
     "perceptron": Peer("linear_model.Perceptron()"),
     # Discriminants
