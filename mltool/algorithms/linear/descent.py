@@ -19,6 +19,7 @@ MEMORY = 20
 TOLERANCE = 1e-12
 ROUGHLY = 1e-5  # Enough to compare penalties by.
 NOT_CONVERGED = "the linear fit stopped before it converged; a stronger penalty would help"
+OUT_OF_TIME = "the linear fit stopped before it converged; more time would help"
 
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
@@ -110,7 +111,7 @@ def minimize(
         point, value, gradient = point + step, new_value, new_gradient
         if run.is_late:
             break
-    run.listener.caution(NOT_CONVERGED)
+    run.listener.caution(OUT_OF_TIME if run.is_late else NOT_CONVERGED)
     return point
 
 

@@ -51,7 +51,8 @@ class GradientDescent(Learner, frozen=True):
         rate, done, stalls = longest, 0, 0
         while stalls < PATIENCE:
             if done == self.epochs or (done and run.is_late):
-                run.listener.caution("sgd stopped before it converged; more `-s epochs=` would help")
+                advice = "more `-s epochs=`" if done == self.epochs else "more time"
+                run.listener.caution(f"sgd stopped before it converged; {advice} would help")
                 break
             run.advance(1 / self.epochs)
             epochs.start(best)
