@@ -189,7 +189,11 @@ class Narrowed(Standardized, frozen=True):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
-        view = super().fit(dataset)
+        return cls.of(Standardized.fit(dataset), dataset)
+
+    @classmethod
+    def of(cls, wide: Standardized, dataset: Dataset) -> Self:
+        view = cls(wide.centres, wide.scales, wide.has_gaps, wide.levels)
         sizes = np.array([len(kept) for kept in view.levels])
         if sizes.sum() <= MOST_INDICATORS:
             return view

@@ -77,3 +77,10 @@ def test_the_report_and_the_extra_columns(mltool):
     assert rows_of(mltool("predict", "lda.json", path, "--extras").out)[0] == ["prediction", "ld1", "ld2"]
     mltool("train", path, "-t", "species", "-a", "qda", "-o", "qda.json")
     assert "qda has no extra columns" in mltool("predict", "qda.json", path, "--extras", code=2).err
+
+
+def test_a_wide_table_loses_only_its_rarest_levels(mltool):
+    tickets = [f"t{number // 2}" for number in range(420)] + ["shared"] * 3 + ["common"] * 77
+    pd.DataFrame({"ticket": tickets, "y": ["a", "b"] * 250}).to_csv("data.csv", index=False)
+    trained = mltool("train", "data.csv", "-t", "y", "-a", "lda", "--features", "ticket", "--json").json
+    assert {row["term"] for row in trained["coefficients"]} == {"(intercept)", "ticket=shared", "ticket=common"}

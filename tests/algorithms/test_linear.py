@@ -292,3 +292,22 @@ def test_the_perceptron_separates_separable_classes(classes):
     clear = np.diff(np.sort(scores))[:, -1] > 0.2
     dataset = dataset_of(x[clear], scores[clear].argmax(axis=1), classes)
     np.testing.assert_array_equal(fit(Perceptron(), dataset, Run()).predict(dataset).argmax(axis=1), dataset.y)
+
+
+def remarks(rows, seed):
+    """One word that matters, among hundreds that each few rows have."""
+    random = np.random.default_rng(seed)
+    is_good, others = random.random(rows) < 0.5, random.integers(0, 300, (rows, 5))
+    texts = [" ".join(["good"] * int(good) + [f"w{n}" for n in row]) for good, row in zip(is_good, others, strict=True)]
+    return pd.DataFrame({"remark": texts, "y": 4 * is_good + random.normal(size=rows)})
+
+
+@pytest.mark.parametrize("name", ["linear", "polynomial"])
+def test_least_squares_does_not_fit_noise_with_rare_words(name):
+    assert mltool.train(remarks(300, 0), "y", name).evaluate(remarks(300, 1))["metrics"]["r2"] > 0.7
+
+
+def test_least_squares_warns_of_too_few_rows_for_its_terms():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 9)), columns=list("abcdefghy"))
+    with pytest.warns(mltool.MltoolWarning, match="two rows for each term"):
+        mltool.train(x, "y", "polynomial")

@@ -13,9 +13,10 @@ from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.losses import LogLoss
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Task
+from mltool.core.dataset import Dataset, Task
 from mltool.core.learner import Encoded, View
 from mltool.core.run import Run
+from mltool.features.rarities import without_rare_terms
 from mltool.features.standardized import Design, Narrowed
 
 LEAST_VARIANCE = 1e-9  # Within the classes, of a standardised term.
@@ -47,6 +48,9 @@ class Discriminant(PathLearner, frozen=True):
         | None
     ) = None
 
+    def fit_view(self, dataset: Dataset) -> View:
+        return narrowed(dataset)
+
     def models(self, data: Encoded[Design], shrinkages: Sequence[float], run: Run) -> Iterator[Any]:
         """One for each shrinkage, with `scores` and `tempered`."""
         raise NotImplementedError
@@ -62,6 +66,10 @@ class Discriminant(PathLearner, frozen=True):
     def settled(self, trials: Sequence[Any], growth: float) -> Self:
         temperature = float(np.median([trial.temperature for trial in trials] or [1]))
         return replace(super().settled(trials, growth), temperature=self.temperature or temperature)
+
+
+def narrowed(dataset: Dataset) -> Narrowed:
+    return Narrowed.of(without_rare_terms(dataset), dataset)
 
 
 def _best_temperature(scores: Floats, rows: Encoded[Design]) -> float:

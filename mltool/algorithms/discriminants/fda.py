@@ -3,13 +3,14 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from mltool.algorithms.discriminants.discriminant import narrowed
 from mltool.algorithms.discriminants.lda import Discriminants, Lda
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Dataset, Numbers
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.curves import Curves
-from mltool.features.standardized import Design, Narrowed
+from mltool.features.standardized import Design
 
 MOST_NUMBERS_MULTIPLIED = 30
 MOST_HINGES, USUAL_KNOTS = 600, 3
@@ -38,7 +39,7 @@ class Fda(Lda, frozen=True):
         numbers = sum(isinstance(column, Numbers) for column in dataset.columns)
         knots = min(USUAL_KNOTS, MOST_HINGES // max(numbers, 1)) if self.knots is None else self.knots
         degree = self.degree or (2 if numbers <= MOST_NUMBERS_MULTIPLIED else 1)
-        return Curves.of(Narrowed.fit(dataset), dataset, degree, True, knots)
+        return Curves.of(narrowed(dataset), dataset, degree, True, knots)
 
     def fit(self, data: Encoded[Design], run: Run) -> CurvedDiscriminants:
         return CurvedDiscriminants(*astuple(self.best(data, run)))

@@ -12,14 +12,15 @@ from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.scatter import Scatter
 from mltool.algorithms.losses import SquaredLoss
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
+from mltool.core.dataset import Dataset, Words
 from mltool.core.errors import DataError
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
+from mltool.features.rarities import most_words
 from mltool.features.standardized import Design, Standardized
 from mltool.validation.student import two_sided_p
 
-MOST_TERMS = 3000
+FEW_TERMS, MOST_TERMS = 30, 3000
 MOST_CELLS = 30_000_000  # Of a table with more terms than that, but fewer rows.
 WEIGHTLESS = 1e-11
 SLIGHT_PENALTY = 1e-4
@@ -49,12 +50,14 @@ class LeastSquaresFit(Hyperplane, frozen=True):
         if found := self.inference:
             redundant = int(np.isnan(found.inflation).sum())
             row = {"residual_std": found.residual_std, "degrees_of_freedom": found.freedom}
-            exhibits.append(Exhibit("fit", "Fit", [{**row, "redundant_terms": redundant}]))
+            exhibits.append(Exhibit("fit", "Residuals", [{**row, "redundant_terms": redundant}]))
         return exhibits
 
 
 def least_squares(data: Encoded[Design], intercept: bool, run: Run) -> LeastSquaresFit:
-    x = data.x
+    x, most = data.x, most_words(data.dataset)
+    if any(isinstance(column, Words) and len(column.vocabulary) > most for column in data.dataset.columns):
+        run.listener.note("least squares used only the commonest words; `-a ridge` uses them all.")
     if x.width > MOST_TERMS and (len(x) > MOST_TERMS or len(x) * x.width > MOST_CELLS):
         return _by_descent(data, intercept, run)
     scatter = Scatter(data, run)
@@ -65,6 +68,8 @@ def least_squares(data: Encoded[Design], intercept: bool, run: Run) -> LeastSqua
     freedom = int(np.count_nonzero(scatter.weights > WEIGHTLESS)) - len(found.lengths) - intercept
     if freedom < 1:
         run.listener.caution("with as many terms as rows, least squares fits any target exactly. Try `-a ridge`.")
+    elif len(found.lengths) > max(freedom, FEW_TERMS):
+        run.listener.caution("with fewer than two rows for each term, least squares fits noise. Try `-a ridge`.")
     inference = _inference(found, scatter, intercept, freedom) if freedom > 0 else None
     return LeastSquaresFit(weights[None], intercepts, "identity", inference)
 

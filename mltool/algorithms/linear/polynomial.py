@@ -12,7 +12,8 @@ from mltool.core.dataset import Dataset, Task
 from mltool.core.learner import Encoded, Learner
 from mltool.core.run import Run
 from mltool.features.curves import Curves
-from mltool.features.standardized import Design, Narrowed, Standardized
+from mltool.features.rarities import without_rare_words
+from mltool.features.standardized import Design, Narrowed
 
 
 class PolynomialFit(LeastSquaresFit, frozen=True):
@@ -35,7 +36,7 @@ class Polynomial(Learner, frozen=True):
     interactions: Annotated[bool, Meta(description="Also multiply different columns"), Tune()] = True
 
     def fit_view(self, dataset: Dataset) -> Curves:
-        every_level = Narrowed(*astuple(Standardized.fit(dataset)))
+        every_level = Narrowed(*astuple(without_rare_words(dataset)))
         return Curves.of(every_level, dataset, self.degree, self.interactions)
 
     def fit(self, data: Encoded[Design], run: Run) -> PolynomialFit:

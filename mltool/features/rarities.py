@@ -1,0 +1,43 @@
+"""Standardised views without the levels and words that too few rows have for a method to learn from."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.core.arrays import Codes, Ints
+from mltool.core.dataset import Categories, Dataset, Words
+from mltool.features.standardized import Standardized, numbers_and_levels
+
+FEW_INDICATORS, LEAST_ROWS = 200, 3
+FEW_WORDS, ROWS_A_WORD = 10, 15
+
+
+def without_rare_terms(dataset: Dataset) -> Standardized:
+    """For methods whose cost is cubic in the terms, most of which a column of names or tickets would supply."""
+    view = Standardized.fit(dataset)
+    if sum(map(len, view.levels)) <= FEW_INDICATORS:
+        return view
+    pairs = zip(numbers_and_levels(dataset)[1], view.levels, strict=True)
+    return replace(view, levels=[kept[_counts(column, kept) >= LEAST_ROWS] for column, kept in pairs])
+
+
+def without_rare_words(dataset: Dataset) -> Standardized:
+    """For methods that do not shrink, and so would fit the noise of a few rows with each rare word."""
+    view = Standardized.fit(dataset)
+    most = most_words(dataset)
+
+    def commonest(column: Categories | Words, kept: Codes) -> Codes:
+        if isinstance(column, Categories):
+            return kept
+        return np.sort(kept[np.argsort(-_counts(column, kept), kind="stable")[:most]])
+
+    return replace(view, levels=list(map(commonest, numbers_and_levels(dataset)[1], view.levels)))
+
+
+def most_words(dataset: Dataset) -> int:
+    """That `without_rare_words` keeps of each text column."""
+    texts = sum(isinstance(column, Words) for column in dataset.columns)
+    return max(FEW_WORDS, len(dataset) // (ROWS_A_WORD * max(texts, 1)))
+
+
+def _counts(column: Categories | Words, kept: Codes) -> Ints:
+    return (np.bincount(column.ids) if isinstance(column, Words) else column.counts())[kept]
