@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import sys
+import threading
 from pathlib import Path
 
 import gast
@@ -14,6 +15,7 @@ from pythran.config import cfg, make_extension
 from pythran.spec import spec_parser
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.sdist import sdist
 
 KERNELS = Path("mltool/kernels")
 SOURCES = sorted(KERNELS.glob("*.py"))
@@ -44,12 +46,17 @@ def with_cached_types(code: str) -> str:
 
 
 class BuildKernels(build_ext):
+    translating = threading.Lock()  # Pythran takes one kernel at a time, while the other threads compile.
+
     def build_extensions(self) -> None:
         if not shutil.which(self.compiler.compiler_cxx[0]):
             sys.exit("mltool needs a C++ compiler: `apt install g++`, or `xcode-select --install` on macOS.")
-        for extension in self.extensions:
-            extension.sources = [self.translate(Path(extension.sources[0]))]
         super().build_extensions()
+
+    def build_extension(self, extension: Extension) -> None:
+        with self.translating:
+            extension.sources = [self.translate(Path(extension.sources[0]))]
+        super().build_extension(extension)
 
     def translate(self, source: Path) -> str:
         """Write a kernel's C++ into the build folder, touching the file only when the code changed."""
@@ -62,6 +69,15 @@ class BuildKernels(build_ext):
         return str(target)
 
 
+class WholeSource(sdist):
+    """With all that `make demo` and `make test` need."""
+
+    def make_release_tree(self, base_dir: str, files: list[str]) -> None:
+        found = (path for folder in ("benchmarks", "docs", "sample_data", "tests") for path in Path(folder).rglob("*"))
+        more = [str(path) for path in found if path.is_file() and path.suffix != ".pyc"]
+        super().make_release_tree(base_dir, sorted({*files, *more, "CHANGELOG.md", "Makefile"}))
+
+
 def kernel(source: Path) -> Extension:
     options = make_extension(python=True, config=["compiler.blas=none"])
     options = {name: value for name, value in options.items() if name not in ("cc", "cxx")}
@@ -71,6 +87,6 @@ def kernel(source: Path) -> Extension:
 
 setup(
     ext_modules=[kernel(source) for source in SOURCES if b"# pythran export" in source.read_bytes()],
-    cmdclass={"build_ext": BuildKernels},
+    cmdclass={"build_ext": BuildKernels, "sdist": WholeSource},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
