@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard mltool/kernels/*.py)
 
-.PHONY: demo test lint benchmark install
+.PHONY: demo test lint benchmark references install
 
 demo: install
 	$(BIN)/mltool split sample_data/penguins.csv --stratify species -o demo
@@ -23,6 +23,9 @@ lint: install $(VENV)/.extra-lint
 
 benchmark: install $(VENV)/.extra-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
+
+references: install
+	$(BIN)/python -m docs.generator
 
 install: $(VENV)/.installed
 

@@ -16,17 +16,22 @@ from mltool.core.learner import Learner
 MOST_PLAIN_NUMBERS = 2000
 
 
-class _Packed(Struct, forbid_unknown_fields=True):
+class PackedArray(Struct, forbid_unknown_fields=True):
     dtype: Literal["<f8", "<f4", "<i8", "<i4", "<u8", "<u2", "|u1", "|b1"]
     shape: list[int]
     base64: bytes
 
 
-class _Nested(Struct, forbid_unknown_fields=True):
+class Member(Struct, forbid_unknown_fields=True):
     algorithm: str
     settings: Any
     encoding: Any
     parameters: Any
+
+
+def part_types(learner: type[Learner]) -> dict[str, Any]:
+    """What a fitted learner stores under each key."""
+    return {"settings": learner, "encoding": learner.view, "parameters": get_type_hints(learner.fit)["return"]}
 
 
 def to_plain(value: object) -> Any:
@@ -41,7 +46,7 @@ def _encode(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Fitted):
-        return _Nested(name_of(value.learner), value.learner, value.view, value.model)
+        return Member(name_of(value.learner), value.learner, value.view, value.model)
     if not isinstance(value, np.ndarray):
         raise NotImplementedError(type(value))
     # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
@@ -72,20 +77,15 @@ def _spelled_out(values: Array) -> Array:
 
 def _decode(kind: Any, plain: object) -> object:
     if kind is Fitted:
-        nested = msgspec.convert(plain, _Nested)
-        learner = load(nested.algorithm, Learner)
-        parts = zip(
-            (nested.settings, nested.encoding, nested.parameters),
-            (learner, learner.view, get_type_hints(learner.fit)["return"]),
-            strict=True,
-        )
-        return Fitted(*(from_plain(part, part_type) for part, part_type in parts))
+        nested = msgspec.convert(plain, Member)
+        parts = part_types(load(nested.algorithm, Learner))
+        return Fitted(*(from_plain(getattr(nested, key), part_type) for key, part_type in parts.items()))
     if get_origin(kind) is not np.ndarray:
         raise NotImplementedError(kind)
     dtype = np.dtype(get_args(get_args(kind)[1])[0])
     if isinstance(plain, list):
         return np.array(plain, dtype)
-    packed = msgspec.convert(plain, _Packed)
+    packed = msgspec.convert(plain, PackedArray)
     stored = np.dtype(packed.dtype)
     if not np.can_cast(stored, dtype) or math.prod(packed.shape) * stored.itemsize != len(packed.base64):
         raise ValueError("an array does not match its type or shape")

@@ -23,7 +23,7 @@ from mltool.workflows.evolve.problem import Problem
 KIND = "checkpoint"
 
 
-class _Saved(Struct, frozen=True, forbid_unknown_fields=True):
+class SavedSearch(Struct, frozen=True, forbid_unknown_fields=True):
     algorithm: str
     settings: Any
     seed: int
@@ -51,7 +51,7 @@ class Checkpoint:
             return
         searcher, space = search.searcher, self._problem.space
         with self._file.checking():
-            saved: _Saved = from_plain(self._file.content, _Saved)
+            saved: SavedSearch = from_plain(self._file.content, SavedSearch)
             if (saved.algorithm, saved.settings, saved.seed) != (name_of(searcher), to_plain(searcher), self._seed):
                 raise DataError(
                     f"the checkpoint {self._file.path} is of a search by {saved.algorithm} with another algorithm, "
@@ -79,7 +79,7 @@ class Checkpoint:
             trials = memo.worth_keeping(progress.evaluations) if memo else {}
             if trials or (progress.generations and not memo):
                 searcher, history = search.searcher, np.array(search.history[: progress.generations])
-                saved = _Saved(name_of(searcher), searcher, self._seed, self._identity, progress, history, trials)
+                saved = SavedSearch(name_of(searcher), searcher, self._seed, self._identity, progress, history, trials)
                 write_model(KIND, to_plain(saved), self._output)
             pause = max(9 * (time.monotonic() - started), 0 if memo else 1)
             self._due = math.inf if last else time.monotonic() + pause

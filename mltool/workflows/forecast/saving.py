@@ -3,7 +3,7 @@
 from mltool.core.errors import UsageError
 from mltool.models.codec import to_plain
 from mltool.models.file import write_model
-from mltool.models.forecast import KIND
+from mltool.models.forecast import KIND, ForecastRecord, SeriesFit
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
@@ -11,8 +11,10 @@ from mltool.workflows.forecast.job import ForecastResult
 
 
 def save_model(result: ForecastResult, output: Output) -> None:
-    fits = [fit | {"parameters": one.parameters} for fit, one in zip(result.fits(), result.forecasts, strict=True)]
-    write_model(KIND, to_plain(result.summary() | {"series": fits}), output)
+    fits = [
+        SeriesFit(**fit, parameters=one.parameters) for fit, one in zip(result.fits(), result.forecasts, strict=True)
+    ]
+    write_model(KIND, to_plain(ForecastRecord(**result.summary(), series=fits)), output)
 
 
 class Destinations:

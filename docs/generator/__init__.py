@@ -1,0 +1,7 @@
+"""Draws the reference pages from the code. `make references` writes them, and a test finds a stale one."""
+
+from docs.generator.algorithms import algorithm_reference
+from docs.generator.commands import command_reference
+from docs.generator.schema import schema_text
+
+REFERENCES = {"algorithms.md": algorithm_reference, "reference.md": command_reference, "model.schema.json": schema_text}
