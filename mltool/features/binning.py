@@ -24,8 +24,9 @@ def find_edges(values: Array, most: int = MAX_BINS) -> Floats:
         # A very common value fills one bin, not the many that its share would.
         counts = np.minimum(np.diff(cuts, prepend=0), max(1, len(sample) // bins))
         mass = np.cumsum(counts)
-        body = np.linspace(0, 1, bins - 2 * TAIL_EDGES + 1)[1:-1]
-        tail = body[0] * 0.5 ** np.arange(1, TAIL_EDGES + 1)
+        tails = min(TAIL_EDGES, most // 10)
+        body = np.linspace(0, 1, bins - 2 * tails + 1)[1:-1]
+        tail = body[0] * 0.5 ** np.arange(1, tails + 1)
         chosen = np.zeros(len(cuts), bool)
         chosen[np.searchsorted(mass, np.concatenate([tail, body, 1 - tail]) * mass[-1])] = True
         cuts = cuts[chosen]

@@ -42,12 +42,12 @@ def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> 
 
 def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:
     """As few of five folds as hold out `wanted_rows`, or none where the table cannot be divided."""
-    count = min(5 if len(dataset) < 100_000 else 10, most_folds(dataset))
-    if count < (2 if dataset.times is None else 1):
-        return []
     # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
     rare = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
     share = wanted_rows / max(1, min(len(dataset), 10 * rare))
+    count = min(5 if len(dataset) < 100_000 or share > 0.1 else 10, most_folds(dataset))
+    if count < (2 if dataset.times is None else 1):
+        return []
     # For most learners, each class multiplies the cost of a fold.
     affordable = max(1, 30 // max(dataset.classes, 1)) if spare_many_classes else count
     return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))

@@ -23,12 +23,14 @@ from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
 from mltool.core.parallel import team
 from mltool.core.run import Run
-from mltool.features.binning import Binning
+from mltool.features.binning import MAX_BINS, Binning
 from mltool.features.plain import Feature, Plain
 from mltool.features.target_means import TargetMeans
 from mltool.kernels.nodes import FEATURE, LEFT
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
+USUAL_CELLS = 25_000  # In a node's histogram.
+ROWS_PER_WIDE_BIN = 200
 TREES_WITHOUT_TRIALS = 100
 
 
@@ -73,7 +75,9 @@ class Boosting(Learner, frozen=True):
         float, Meta(gt=0, le=1, description="Share of features tried per split"), Tune(0.15, 1)
     ] = 0.5
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values"), Tune(0.01, 100)] = 1.0
-    bins: Annotated[int, Meta(ge=16, le=255, description="Most ranges that a number is cut into")] = 255
+    bins: Annotated[int, Meta(ge=16, le=255, description="Most ranges of a number; auto falls with width")] | None = (
+        None
+    )
     thresholds: Annotated[
         Literal["best", "random"], Meta(description="Random ones give a smoother fit, in more rounds"), Tune()
     ] = "best"
@@ -117,7 +121,7 @@ class Boosting(Learner, frozen=True):
         return best_stage(self.stages(data, run), held_out.dataset, run.goal, own_loss if by_own_loss else None).model()
 
     def stages(self, data: Encoded[list[Feature]], run: Run) -> Iterator[Stage]:
-        loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run, self.bins)
+        loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run, self._bins(data))
         start = loss.best_constant(data.y, data.weights)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
@@ -167,6 +171,11 @@ class Boosting(Learner, frozen=True):
             run.advance(1 / self.trees)
             if run.is_late:
                 return
+
+    def _bins(self, data: Encoded[list[Feature]]) -> int:
+        """In a wide table with few rows, nearly all the time would go to scanning empty bins."""
+        wanted = max(USUAL_CELLS // len(data.x), len(data.y) // ROWS_PER_WIDE_BIN, 16)
+        return self.bins or min(wanted, MAX_BINS)
 
     def _limits(self, rows: int) -> Limits:
         leaves = self.leaves or int(np.clip(rows**0.5 / 2.5, 8, 96))

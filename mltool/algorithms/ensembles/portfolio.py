@@ -14,7 +14,7 @@ from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
-from mltool.core.dataset import Dataset
+from mltool.core.dataset import Categories, Dataset, Numbers
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.features.target_means import MOST_CLASSES
@@ -24,6 +24,7 @@ FOREST_LEAVES = 200_000
 FOREST_TREES = 120
 FOREST_ROWS = 60_000  # Past this, a forest small enough to store adds nothing.
 FOREST_FEATURES = 25  # Tried at a split.
+NETWORK_INPUTS = 2000  # With more, a network is slow and learns its rows by heart.
 MANY_CLASSES = 10
 SKEWED = 1.5
 
@@ -46,8 +47,14 @@ class Portfolio:
             categories="means" if self._outputs <= MOST_CLASSES else "sets",
             subsample=0.8 if self._rows < 3000 or is_large else 1.0,
         )
-        smooth = self._boosting(0.15 if is_large else 0.1, thresholds="random", bins=64, loss=self._multiplying_loss())
-        candidates = [Candidate("", self._network()), Candidate("best thresholds", exact)]
+        smooth = self._boosting(
+            0.15 if is_large else 0.1,
+            thresholds="random",
+            bins=64 if len(self._dataset.columns) < 400 else None,
+            loss=self._multiplying_loss(),
+        )
+        candidates = [Candidate("", self._network())] if self._width() <= NETWORK_INPUTS else []
+        candidates.append(Candidate("best thresholds", exact))
         if self._outputs <= MANY_CLASSES:
             candidates.append(Candidate("random thresholds", smooth))
         if self._rows <= FOREST_ROWS:
@@ -65,6 +72,12 @@ class Portfolio:
             yield Candidate("", self._forest(Forest))
         for number in itertools.count(1):
             yield Candidate(f"variation {number}", self._variation(number, self._run.child(number).random()))
+
+    def _width(self) -> int:
+        return sum(
+            1 if isinstance(one, Numbers) else len(one.levels if isinstance(one, Categories) else one.vocabulary)
+            for one in self._dataset.columns
+        )
 
     def _variation(self, number: int, random: "np.random.Generator") -> Learner:
         def drawn(low: float, high: float) -> float:
