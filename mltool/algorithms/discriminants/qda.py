@@ -14,13 +14,21 @@ from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.standardized import Design
 
+USUAL_POOLING = 20
+POOLING_A_LEVEL = 4  # A level that one class lacks has no variance there, which would count as certainty.
+
 
 class Qda(Discriminant, frozen=True):
     """Quadratic discriminant analysis: a covariance for each class, regularised (Friedman, 1989)."""
 
-    pooling: Annotated[
-        float, Meta(ge=0, le=1e12, description="Rows' worth of the shared covariance in each class's"), Tune(1, 1e4)
-    ] = 10.0
+    pooling: (
+        Annotated[
+            float,
+            Meta(ge=0, le=1e12, description="Rows' worth of the shared covariance in each; auto grows with levels"),
+            Tune(1, 1e4),
+        ]
+        | None
+    ) = None
 
     def fit(self, data: Encoded[Design], run: Run) -> Densities:
         return self.best(data, run)
@@ -35,7 +43,8 @@ class Qda(Discriminant, frozen=True):
 
         scatters = reduce(np.add, space.map(scatters_of))
         pooled = scatters.sum(axis=0) / space.total
-        covariances = (scatters + self.pooling * pooled) / (space.masses + self.pooling)[:, None, None]
+        pooling = USUAL_POOLING + POOLING_A_LEVEL * data.x.indicators.width if self.pooling is None else self.pooling
+        covariances = (scatters + pooling * pooled) / (space.masses + pooling)[:, None, None]
         for shrinkage in values:
             whiteners = np.array([whitener_of(shrunk(covariance, shrinkage)) for covariance in covariances])
             gaussians = space.masses / space.total, space.means, whiteners
