@@ -68,7 +68,7 @@ def describe(kind: type[Struct]) -> list[Setting]:
             case inspect.UnionType(types=options):
                 return ", or ".join(map(allowed, options))
             case inspect.LiteralType(values=values):
-                return "one of " + ", ".join(map(str, values))
+                return "one of " * (len(values) > 1) + ", ".join(map(str, values))
             case inspect.IntType() | inspect.FloatType():
                 bounds = [(word, getattr(info, key)) for key, word in _BOUNDS.items()]
                 limits = " and ".join(f"{word} {bound:,.15g}" for word, bound in bounds if bound is not None)
