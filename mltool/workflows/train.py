@@ -231,6 +231,8 @@ def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     )
     fingerprint = Fingerprint.of(np.concatenate(list(hashes)))
     exhibits = fitted.describe(dataset, prepared.target.labels)
+    if prepared.target.transform:
+        exhibits[:1] = [replace(first, title=f"{first.title} (log target)") for first in exhibits[:1]]
     return SupervisedModel(
         len(seen), {}, prepared.schema, profile, fitted, prepared.target, fingerprint, None, exhibits
     )

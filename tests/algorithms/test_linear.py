@@ -26,7 +26,7 @@ from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.linear.sgd import GradientDescent
 from mltool.core.run import Goal, Run
 from mltool.validation.student import two_sided_p
-from tests.helpers import dataset_of, mixed_dataset
+from tests.helpers import SAMPLES, dataset_of, mixed_dataset
 
 
 def table(classes=0, rows=500):
@@ -311,3 +311,9 @@ def test_least_squares_warns_of_too_few_rows_for_its_terms():
     x = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 9)), columns=list("abcdefghy"))
     with pytest.warns(mltool.MltoolWarning, match="two rows for each term"):
         mltool.train(x, "y", "polynomial")
+
+
+def test_coefficients_say_when_they_are_of_a_logarithm(mltool):
+    arguments = ["train", SAMPLES / "penguins.csv", "-t", "body_mass_g", "-a", "linear"]
+    assert "Coefficients (log target)" in mltool(*arguments, "--log-target").out
+    assert "log target" not in mltool(*arguments).out
