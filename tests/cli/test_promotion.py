@@ -92,6 +92,15 @@ def test_rows_that_trained_either_model_are_refused(mltool, models):
         assert "trained peeked.json" in mltool("evaluate", "good.json", "test.csv", flag, "peeked.json", code=3).err
 
 
+def test_a_few_rows_of_a_large_training_table_are_noticed(mltool):
+    rows = np.random.default_rng(0).normal(size=(100_060, 2)).tolist()
+    write_rows("train.csv", [["x", "y"], *rows[60:]])
+    mltool("train", "train.csv", "-t", "y", "-a", "baseline", "-o", "new.json")
+    promote = ["evaluate", "new.json", "--promote", "live.json"]
+    assert "about 100%" in mltool(*promote, write_rows("seen.csv", [["x", "y"], *rows[60:120]]), code=3).err
+    mltool(*promote, write_rows("fresh.csv", [["x", "y"], *rows[:60]]))
+
+
 def test_each_slice_scores_as_it_would_alone(mltool, models):
     slices = mltool("evaluate", "good.json", "test.csv", "--by", "city,age,joined", "--json").json["slices"]
     by_value = {one["value"]: one for one in slices}
