@@ -29,6 +29,18 @@ def error_of(learner):
     return row_losses(fresh.y, fit(learner, slope_and_step(800, 0), Run()).predict(fresh)).mean()
 
 
+def test_a_blend_describes_all_its_trees_or_says_which_fit_it_shows():
+    dataset = slope_and_step(200, 0)
+
+    def shares(fitted):
+        return [row["share"] for row in sorted(fitted.describe(dataset, [])[-1].rows, key=lambda row: row["column"])]
+
+    trees = fit(load("bagging", Learner)(member="boosting:trees=5", bags=3), dataset, Run())
+    assert shares(trees) == pytest.approx(np.mean(list(map(shares, trees.model.members)), axis=0))
+    lines = fit(load("bagging", Learner)(member="ridge", bags=3), dataset, Run())
+    assert lines.describe(dataset, [])[1].title == "Coefficients (in 1 of 3 ridge fits)"
+
+
 def test_bagging_steadies_a_deep_tree():
     assert error_of(load("bagging", Learner)(member=TREE)) < 0.7 * error_of(member(TREE, None))
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from mltool.algorithms.effects.blended import blend_explainer, pool_explainer
 from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import name_of
+from mltool.algorithms.trees.importance import importance
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.explainer import Explainer, Setting
@@ -55,8 +56,19 @@ class Blend(Model, frozen=True):
             }
             for (name, title), own in ranked
         ]
+        return [Exhibit("members", "Blend", rows), *self._of_members(ranked, dataset, labels)]
+
+    def _of_members(
+        self, ranked: list[tuple[tuple[str, str], list[int]]], dataset: Dataset, labels: list[str]
+    ) -> list[Exhibit]:
+        """All the trees' importance as one table or, where another kind outweighs them, the tables of one fit."""
         # A network has nothing to show of the columns.
-        telling = min(ranked, key=lambda kind: kind[0][0] == "mlp")
-        exhibits = self.members[telling[1][0]].describe(dataset, labels)
-        named = [replace(one, title=f"{one.title} (in {telling[0][0]})") for one in exhibits if one.key != "members"]
-        return [Exhibit("members", "Blend", rows), *named]
+        (name, _), telling = min(ranked, key=lambda kind: kind[0][0] == "mlp")
+        grown = {at: one.model.gains for at, one in enumerate(self.members) if hasattr(one.model, "gains")}
+        if (share := self.shares[list(grown)].sum()) >= self.shares[telling].sum():
+            mean = np.sum([self.shares[at] * gains / (gains.sum() or 1) for at, gains in grown.items()], axis=0)
+            title = f"What the trees rely on ({share / self.shares.sum():.0%} of the blend)"
+            return [replace(importance(mean, len(grown), dataset), title=title)]
+        where = f"1 of {len(telling)} {name} fits" if len(telling) > 1 else name
+        exhibits = self.members[telling[0]].describe(dataset, labels)
+        return [replace(one, title=f"{one.title} (in {where})") for one in exhibits if one.key != "members"]
