@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.options import Data, ModelPath, TableOutput, Threshold, command, names, option
@@ -56,7 +57,9 @@ def predict(
         ),
     )
     prediction = open_prediction(file, data, reading, options, run)
-    result = write_prediction(prediction, Output(output, [file.identity, *prediction.files]), run)
+    is_watched = explain and not is_standard_output(output)
+    with terminal.progress("Explaining", is_measured=False) if is_watched else nullcontext():
+        result = write_prediction(prediction, Output(output, [file.identity, *prediction.files]), run)
     if result.effects and not is_standard_output(output):
         terminal.note(result.effects.in_words())
     if is_standard_output(output):

@@ -42,8 +42,8 @@ class Terminal(Listener):
             self._progress.update(self._progress.task_ids[0], status=harmless(text))
 
     @contextmanager
-    def progress(self, description: str) -> Iterator[None]:
-        """A bar while the block runs, only where a person is watching."""
+    def progress(self, description: str, is_measured: bool = True) -> Iterator[None]:
+        """A bar while the block runs, only where a person is watching. For work of unknown length it only pulses."""
         if self.quiet or not sys.stderr.isatty():
             yield
             return
@@ -53,7 +53,7 @@ class Terminal(Listener):
         columns = (description, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
         status, console = progress.TextColumn("{task.fields[status]}", markup=False), Console(stderr=True)
         with progress.Progress(*columns, status, console=console, transient=True, redirect_stdout=False) as bar:
-            bar.add_task(description, total=1, status="")
+            bar.add_task(description, total=1 if is_measured else None, status="")
             self._progress = bar
             yield
 

@@ -56,6 +56,14 @@ def test_effects_add_up_whatever_the_batch(mltool, train, options, method, unit,
     np.testing.assert_allclose(alone.filter(like="effect_").iloc[0], effects.iloc[70], atol=1e-9)
 
 
+def test_progress_counts_the_rows_that_have_reasons(mltool, train, monkeypatch):
+    train(*SPEND, "-a", "linear")
+    shown = []
+    monkeypatch.setattr("mltool.render.terminal.Terminal.status", lambda _, text: shown.append(text))
+    mltool("predict", "model.json", write_rows("many.csv", customers(600)), "--explain", 1, "-o", "out.csv")
+    assert shown == ["512 rows", "600 rows"]
+
+
 def test_many_classes_are_explained_by_the_one_predicted():
     penguins = pd.read_csv(SAMPLES / "penguins.csv")
     out = library.train(penguins, "species", "logistic").predict(penguins, probabilities=True, explain=99)

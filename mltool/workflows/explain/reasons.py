@@ -12,7 +12,7 @@ from mltool.algorithms.instances.cases import Cases
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Column, Dataset, Numbers
-from mltool.core.errors import UsageError
+from mltool.core.errors import UsageError, counted
 from mltool.core.explainer import Explainer, Setting
 from mltool.core.run import Run
 from mltool.features.standardized import GAP_LEVEL
@@ -33,7 +33,7 @@ class Reasons:
 
     def __init__(self, model: SupervisedModel, table: Table, count: int, run: Run) -> None:
         self._model, self._run, self._count = model, run, min(count, len(model.schema.features))
-        self.names = _names(self._count)
+        self.names, self._done = _names(self._count), 0
         self._explainer = explainer_of(model.fitted, Setting(partial(typical_rows, model, run=run), run))
         derived = {one.name for one in model.schema.derived}
         self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
@@ -70,7 +70,8 @@ class Reasons:
             order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self._count]
             return order, np.take_along_axis(effects, order, axis=1) + 0.0
 
-        orders, effects = map(np.vstack, zip(*self._run.map(leading, blocks(len(batch), CHUNK_ROWS)), strict=True))
+        chunks = map(self._counted, self._run.map(leading, blocks(len(batch), CHUNK_ROWS)))
+        orders, effects = map(np.vstack, zip(*chunks, strict=True))
         names = arrow.strings(self._model.schema.features)
         values = pa.concat_arrays(
             [_spelled(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
@@ -80,6 +81,11 @@ class Reasons:
             shown = arrow.call("coalesce", arrow.shortened(shown, LONGEST_VALUE), arrow.scalar(GAP_LEVEL, shown))
             yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), effect == 0)
             yield arrow.from_numpy(effect)
+
+    def _counted(self, chunk: tuple[Ints, Floats]) -> tuple[Ints, Floats]:
+        self._done += len(chunk[0])
+        self._run.listener.status(counted(self._done, "row"))
+        return chunk
 
 
 def _names(count: int) -> list[str]:
