@@ -13,6 +13,7 @@ from tests.helpers import ROOT, SAMPLES, read_rows, write
 PAGES = [
     "README.md",
     "docs/commands.md",
+    "docs/choosing.md",
     "docs/explaining.md",
     "docs/input.md",
     "docs/automation.md",

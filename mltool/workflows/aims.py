@@ -11,6 +11,7 @@ from mltool.features.target import Target
 from mltool.validation.metrics import METRICS
 
 LEARNING_SHARE = 0.93  # The rest of a time limit is for starting, scoring and saving.
+SCORING_SECONDS = 0.3  # Set aside too, since intervals take about as long on any table.
 
 
 def limited(run: Run, seconds: float | None) -> Run:
@@ -25,4 +26,5 @@ def aimed(run: Run, target: Target, metric: str | None) -> Run:
     name = metric and metric.lower().replace("-", "_")
     if name is not None and name not in (known := METRICS[target.task]):
         raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")
-    return replace(run, goal=Goal(name, target.positive_class, target.transform))
+    scoring = min(SCORING_SECONDS * (1 + len(target.labels) / 20), max(run.seconds_left, 0) / 2)
+    return replace(run, deadline=run.deadline - scoring, goal=Goal(name, target.positive_class, target.transform))
