@@ -15,7 +15,7 @@ from mltool.algorithms.neural.layers.layer import Random
 from mltool.algorithms.neural.lesson import Lesson, stopping_folds
 from mltool.algorithms.neural.network import Network
 from mltool.algorithms.neural.settings import Descending, EarlyStopping
-from mltool.algorithms.neural.training import Verdict
+from mltool.algorithms.neural.training import SHARD_COST, Verdict
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Encoded, Exhibit, Model
@@ -95,8 +95,12 @@ class Supervised(Descending, frozen=True):
         count = self.members or (1 if data.held_out else self.usual_members(len(data.y)))
         folds = stopping_folds(data.dataset, count, run) if self.early_stopping and not data.held_out else []
 
+        starts = [readout.added_to(hidden(run.child(index).child("weights").random()), data) for index in range(count)]
+        if starts[0].cost(data.x.shape[1]) * plan.batch_size < SHARD_COST:
+            run = replace(run, threads=1)  # On such short steps, threads only wait for each other.
+
         def fit_member(index: int, run: Run) -> tuple[Network, History]:
-            network = readout.added_to(hidden(run.child("weights").random()), data)
+            network = starts[index]
             if self.early_stopping and data.held_out:
                 return lesson.teach(network, plan, run, judge=partial(readout.verdict, data.held_out, run.goal))
             if not folds:

@@ -26,7 +26,7 @@ AVERAGED = 0.1  # The share of the steps so far that the averaged weights rememb
 AVERAGE_EVERY = 4
 OVERFIT, OVERFIT_PATIENCE = 1.15, 3
 BLOWN_UP = 30  # Times the first loss.
-SHARD_COST, MOST_SHARDS = 4_000_000, 4  # A shard has to be worth handing to a thread.
+SHARD_COST, MOST_SHARDS = 3_000_000, 4  # A shard has to be worth handing to a thread.
 
 
 class Plan(Struct, frozen=True):
