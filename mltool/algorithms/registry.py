@@ -13,6 +13,12 @@ class Entry(NamedTuple):
     family: str
     path: str  # module:Class, below this package
 
+    @property
+    def command(self) -> str:
+        """The one that runs it, known without importing it."""
+        others = {"forecasting": "forecast", "reinforcement": "policy", "rules": "rules", "search": "evolve"}
+        return others.get(self.family, "train")
+
 
 REGISTRY = {
     # Ensembles

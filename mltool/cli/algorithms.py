@@ -2,13 +2,15 @@ from typing import Annotated
 
 from typer import Argument
 
-from mltool.cli.options import command
+from mltool.cli.options import algorithm_names, command
 from mltool.render.terminal import Terminal
 
 
 @command
 def algorithms(
-    name: Annotated[str | None, Argument(metavar="NAME", help="An algorithm to show in full.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="An algorithm to show in full.", autocompletion=algorithm_names())
+    ] = None,
     *,
     terminal: Terminal,
 ) -> None:

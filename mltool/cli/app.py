@@ -1,10 +1,13 @@
 """The list of commands. A command's module is imported only when it runs."""
 
+import os
+import re
 from collections import defaultdict
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.completion import shell_complete
 from typer.core import TyperCommand, TyperGroup
 
 from mltool import __version__
@@ -28,6 +31,7 @@ COMMANDS = {
     "clean": "Write a table as mltool understood it.",
     "algorithms": "List the algorithms, or show one's settings.",
 }
+SECTION_ORDER = {"Arguments": -2, "Options": -1, "Reading": 1, "General": 2}  # A command's own come between.
 
 
 class GroupedHelp(TyperCommand):
@@ -41,12 +45,15 @@ class GroupedHelp(TyperCommand):
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
-                sections[getattr(parameter, "rich_help_panel", None) or usual].append(
-                    (record[0].removesuffix(" <str>"), record[1])
-                )
-        for title, records in sections.items():
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(_tidied(*record))
+        for title in sorted(sections, key=lambda title: SECTION_ORDER.get(title, 0)):
             with formatter.section(title):
-                formatter.write_dl(records)
+                formatter.write_dl(sections[title])
+
+
+def _tidied(flags: str, text: str) -> tuple[str, str]:
+    """Without Typer's angle brackets, and without a range that only guards against overflow."""
+    return re.sub("[<>]", "", flags.removesuffix(" <str>")), re.sub(r" +\[\d+<=x<=\d{10,}]", "", text)
 
 
 class LazyCommands(TyperGroup):
@@ -55,6 +62,8 @@ class LazyCommands(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:  # The shell is asking for completions.
+                return None
             raise UsageError(f"there is no command {quoted(cmd_name)}. {suggestion(cmd_name, COMMANDS)}")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         single.command(cmd_name, cls=GroupedHelp)(getattr(import_module(f"mltool.cli.{cmd_name}"), cmd_name))
@@ -67,7 +76,6 @@ class LazyCommands(TyperGroup):
 
 app = typer.Typer(
     cls=LazyCommands,
-    add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
@@ -97,6 +105,9 @@ def mltool(
 
 def run_command(arguments: list[str]) -> None:
     command = typer.main.get_command(app)
+    if instruction := os.environ.get("_MLTOOL_COMPLETE"):
+        shell_complete(command, {}, "mltool", "_MLTOOL_COMPLETE", instruction)
+        return
     try:
         with command.make_context("mltool", arguments or ["--help"]) as context:
             command.invoke(context)

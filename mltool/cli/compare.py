@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit
-from mltool.cli.options import Data, command, names, option
+from mltool.cli.options import Data, algorithm_names, command, names, option
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
@@ -18,7 +18,11 @@ def compare(
     algorithms: Annotated[
         list[str] | None,
         option(
-            "-a", "--algorithm", metavar="A,B", help="Each NAME or NAME:SETTING=VALUE; all that apply unless given."
+            "-a",
+            "--algorithm",
+            metavar="A,B",
+            autocompletion=algorithm_names("train"),
+            help="Each NAME or NAME:SETTING=VALUE; all that apply unless given.",
         ),
     ] = None,
     output: Annotated[str | None, option("-o", "--output", metavar="FILE", help="Save the best model here.")] = None,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context
 
-from mltool.cli.options import command, names, option, pairs
+from mltool.cli.options import algorithm_names, command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -46,7 +46,7 @@ def evolve(
     timeout: Annotated[
         float | None, _problem("--timeout", "SECONDS", "For each run; 600 unless given.", callback=_seconds)
     ] = None,
-    model: Annotated[Text, _problem("--model", "FILE", "Find the inputs with the best `prediction`.")] = None,
+    model: Annotated[Text, _problem("--model", "MODEL", "Find the inputs with the best `prediction`.")] = None,
     choose: Annotated[Text, _problem("--choose", "DATA", "Pick rows; sums cover the chosen ones.")] = None,
     tour: Annotated[Text, _problem("--tour", "DATA", "The shortest round trip; a table or a TSPLIB file.")] = None,
     coordinates: Annotated[Texts, _problem("--coordinates", "A,B", "For --tour, unless x,y or lat,lon.")] = None,
@@ -56,15 +56,30 @@ def evolve(
     ] = None,
     target: Annotated[Text, _selection("-t --target", "COL", "The column to predict.")] = None,
     task: Annotated[
-        Literal["classification", "regression"] | None, _selection("--task", "TASK", "Inferred unless given.")
+        Literal["classification", "regression"] | None,
+        _selection("--task", "classification|regression", "Inferred unless given."),
     ] = None,
-    learner: Annotated[Text, _selection("--learner", "NAME", "Judge by this; a quick boosting unless given.")] = None,
+    learner: Annotated[
+        Text,
+        _selection(
+            "--learner",
+            "NAME",
+            "Judge by this; a quick boosting unless given.",
+            autocompletion=algorithm_names("train"),
+        ),
+    ] = None,
     features: Annotated[Texts, _selection("--features", "A,B", "Select among these columns.")] = None,
     ignore: Annotated[Texts, _selection("--ignore", "A,B", "Leave these columns out.")] = None,
     group: Annotated[Text, _selection("--group", "COL", "Hold out whole groups.")] = None,
     time: Annotated[Text, _selection("--time", "COL", "Hold out later rows.")] = None,
     algorithm: Annotated[
-        Text, _search("-a --algorithm", "NAME", "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.")
+        Text,
+        _search(
+            "-a --algorithm",
+            "NAME",
+            "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.",
+            autocompletion=algorithm_names("evolve"),
+        ),
     ] = None,
     settings: Annotated[Texts, _search("-s --set", "NAME=VALUE", "A setting of the algorithm. Repeatable.")] = None,
     evaluations: Annotated[
@@ -76,7 +91,7 @@ def evolve(
     checkpoint: Annotated[Text, _search("--checkpoint", "FILE", "Save the search here, and resume from it.")] = None,
     output: Annotated[Text, _output("-o --output", "FILE", "The result as .json, or as a table.")] = None,
     history: Annotated[Text, _output("--history", "FILE", "A table of the best value after each generation.")] = None,
-    trials: Annotated[Text, _output("--trials", "FILE", "A table of every run of a command or a learner.")] = None,
+    runs: Annotated[Text, _output("--runs", "FILE", "A table of every run of a command or a learner.")] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -102,7 +117,7 @@ def evolve(
     aims = [Aim("minimize", text) for text in minimize or ()] + [Aim("maximize", text) for text in maximize or ()]
     request = Request(
         aims=sorted(aims, key=lambda aim: list(context.params).index(aim.direction)),  # The first typed comes first.
-        subject_to=subject_to or [], var=var or [], command=program, timeout=timeout, trials=trials, model=model,
+        subject_to=subject_to or [], var=var or [], command=program, timeout=timeout, runs=runs, model=model,
         choose=choose, tour=tour, id=identifier, coordinates=names(coordinates), select_features=select_features,
         target=target, task=task, learner=learner, features=names(features), ignore=names(ignore), group=group,
         time=time,
@@ -110,7 +125,7 @@ def evolve(
     limits = Limits(evaluations, time_limit)
     options = job.EvolveOptions(algorithm, pairs(settings, "--set", "NAME=VALUE"), limits, checkpoint)
     problem = problem_of(request, reading, run)
-    files = ResultFiles(problem, output, history, trials, checkpoint)
+    files = ResultFiles(problem, output, history, runs, checkpoint)
     with terminal.progress("Searching"):
         result, course = job.evolve(problem, options, run)
     written = files.write(result, course)

@@ -1,7 +1,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, command, names, option, pairs
+from mltool.cli.options import Data, algorithm_names, command, names, option, pairs
 from mltool.core.errors import UsageError, listed
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -49,6 +49,7 @@ def forecast(
             "-a",
             "--algorithm",
             metavar="NAME",
+            autocompletion=algorithm_names("forecast"),
             help="auto-forecast, ets, arima, theta, lagged, naive or seasonal-naive.",
         ),
     ] = "auto-forecast",

@@ -21,6 +21,17 @@ def option(*names: str, help: str, section: str | None = None, metavar: str | No
     return Option(*names, help=help, rich_help_panel=section, metavar=metavar, show_default=False, **more)
 
 
+def algorithm_names(command: str | None = None) -> Callable[[], list[str]]:
+    """For shell completion: the algorithms that one command runs, or all of them."""
+
+    def complete() -> list[str]:
+        from mltool.algorithms.registry import REGISTRY
+
+        return [name for name, entry in REGISTRY.items() if not command or entry.command == command]
+
+    return complete
+
+
 def _not_nan(value: float | None) -> float | None:
     if value is not None and math.isnan(value):
         raise UsageError("--threshold must be a number from 0 to 1")

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit, search_option, target_option, validation_option
-from mltool.cli.options import Data, command, names, option, pairs
+from mltool.cli.options import Data, algorithm_names, command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -17,7 +17,14 @@ def train(
     *,
     learning: "DataOptions",
     algorithm: Annotated[
-        str, option("-a", "--algorithm", metavar="NAME", help="auto unless given; see `mltool algorithms`.")
+        str,
+        option(
+            "-a",
+            "--algorithm",
+            metavar="NAME",
+            autocompletion=algorithm_names("train"),
+            help="auto unless given; see `mltool algorithms`.",
+        ),
     ] = "auto",
     output: Annotated[str | None, option("-o", "--output", metavar="FILE", help="Save the model here.")] = None,
     threshold: Annotated[

@@ -26,7 +26,7 @@ class ResultFiles:
         targets = [output.target for output in self._outputs.values() if output.path != "/dev/null"]
         targets += [Output(checkpoint).target] if checkpoint else []
         if len(set(targets)) < len(targets):
-            raise UsageError("-o, --history, --trials and --checkpoint must be different files")
+            raise UsageError("-o, --history, --runs and --checkpoint must be different files")
         self.use_standard_output = any(map(is_standard_output, paths.values()))
         self._is_json = PurePath(result or "").suffix.lower() in (".json", "")
         for role, output in self._outputs.items():

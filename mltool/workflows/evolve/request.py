@@ -13,7 +13,7 @@ KINDS = ("command", "model", "choose", "tour", "select_features")
 # Options that only some kinds take; None stands for a formula.
 _APPLIES_TO = {
     "var": (None, "command", "model"), "subject_to": (None, "command", "model", "choose", "select_features"),
-    "timeout": ("command",), "trials": ("command", "select_features"), "id": ("choose", "tour"),
+    "timeout": ("command",), "runs": ("command", "select_features"), "id": ("choose", "tour"),
     "coordinates": ("tour",),
     **dict.fromkeys(["target", "task", "learner", "features", "ignore", "group", "time"], ("select_features",)),
 }  # fmt: skip
@@ -27,7 +27,7 @@ class Request(Struct, frozen=True, kw_only=True):
     var: list[str] = field(default_factory=list)
     command: str | None = None
     timeout: float | None = None
-    trials: str | None = None
+    runs: str | None = None
     model: str | None = None
     choose: str | None = None
     tour: str | None = None

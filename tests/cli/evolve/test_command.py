@@ -37,11 +37,11 @@ def all_ended(log):
 
 def test_no_point_runs_twice_and_threads_change_nothing(mltool):
     problem = [*program(PARABOLA), "--minimize", "output", "--json"]
-    found = mltool(*problem, "--threads", 1, "--trials", "one.csv").json
+    found = mltool(*problem, "--threads", 1, "--runs", "one.csv").json
     assert (found["best"]["value"], found["best"]["variables"]) == (0, {"n": 20, "mode": "b"})
     assert found["evaluations"] == len(runs()) == len(set(runs()))
     assert [" ".join(row[:2]) for row in read_rows("one.csv")[1:]] == runs()
-    assert mltool(*problem, "--threads", 3, "--trials", "three.csv").json == found
+    assert mltool(*problem, "--threads", 3, "--runs", "three.csv").json == found
     assert read_rows("three.csv") == read_rows("one.csv")
 
 
