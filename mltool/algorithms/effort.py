@@ -2,10 +2,19 @@
 
 import math
 
-from mltool.algorithms.registry import name_of
+from mltool.algorithms.registry import IN_BATCHES, name_of
 from mltool.core.algorithm import Algorithm
 from mltool.core.errors import DataError, counted
 from mltool.core.run import Run
+
+
+def obstacle_to_batches(name: str) -> str | None:
+    """What to tell someone whose table has outgrown memory, unless this algorithm can go on."""
+    if name in IN_BATCHES:
+        return None
+    return (
+        f"{name} needs all of it in memory. Raise --memory, or use one that trains in batches: {', '.join(IN_BATCHES)}."
+    )
 
 
 def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:

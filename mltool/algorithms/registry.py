@@ -114,6 +114,12 @@ REGISTRY = {
     "nsga2": Entry("search", "search.nsga2:NondominatedSorting"),
 }
 
+# These work on a block of rows or one column at a time, and so go on when a table has outgrown memory.
+IN_BATCHES = (
+    *("auto", "boosting", "linear", "ridge", "logistic", "sgd", "naive-bayes", "gaussian-nb", "multinomial-nb"),
+    *("mlp", "baseline", "kmeans", "pca"),
+)
+
 
 def load(name: str, kind: type[Kind]) -> type[Kind]:
     """The class of an algorithm, which must be of the kind that the caller can run."""

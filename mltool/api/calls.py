@@ -23,7 +23,7 @@ from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.workflows.predict import Prediction
-from mltool.workflows.start import start_run
+from mltool.workflows.start import start_run, within_memory
 
 
 class MltoolWarning(UserWarning):
@@ -31,13 +31,15 @@ class MltoolWarning(UserWarning):
 
 
 @contextmanager
-def running(seed: int, threads: int | None) -> Iterator[Run]:
+def running(seed: int, threads: int | None, memory: str | None = None) -> Iterator[Run]:
     expect("seed", seed, Integral, "a whole number")
     expect("threads", threads, Integral | None, "a whole number")
+    expect("memory", memory, str | None, "a size such as '2GB'")
     listener = Listener()
     try:
         with threadpool_limits(1, "blas"):  # Other thread counts would give other bits.
-            yield start_run(seed, threads, listener)
+            with within_memory(run := start_run(seed, threads, listener, memory)):
+                yield run
     finally:
         listener.cancelled = True  # After an interruption, this stops the worker threads.
     for message in listener.warnings:

@@ -5,6 +5,7 @@ import gc
 import inspect
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -148,16 +149,27 @@ def run_options(
     threads: Annotated[
         int | None, _general("--threads", metavar="N", min=1, max=1024, help="All usable CPUs unless given.")
     ] = None,
+    memory: Annotated[
+        str | None, _general("--memory", metavar="SIZE", help="A cap such as 2GB; 75% of what there is unless given.")
+    ] = None,
 ) -> "Run":
     from mltool.workflows.start import start_run
 
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
-    return start_run(seed, threads, terminal)
+    return start_run(seed, threads, terminal, memory)
 
 
 GROUPS: dict[str, Callable[..., Any]] = {"reading": reading_options, "terminal": terminal_options, "run": run_options}
+
+
+def _within_memory(run: "Run | None") -> AbstractContextManager[None]:
+    if run is None:
+        return nullcontext()
+    from mltool.workflows.start import within_memory
+
+    return within_memory(run)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -169,7 +181,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def with_groups(**values: Any) -> None:
         for name, (make, parameters) in groups.items():
             values[name] = make(**{parameter: values[parameter] for parameter in parameters})
-        function(**{name: values[name] for name in declared})
+        with _within_memory(values.get("run")):
+            function(**{name: values[name] for name in declared})
 
     every = [*declared.values(), *(parameter for _, parameters in groups.values() for parameter in parameters.values())]
     own = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every if parameter.name not in GROUPS]

@@ -14,6 +14,8 @@ Hashes: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Rows: TypeAlias = Ints | slice
 
+STRETCH, WINDOW_STRETCHES = 128, 512
+
 
 def blocks(count: int, size: int) -> list[slice]:
     """Consecutive slices that cover `count` rows. No rows are one empty block."""
@@ -34,6 +36,16 @@ def scattered(positions: Ints) -> Floats:
     """Evenly spread numbers in [0, 1) with no period that data could share: multiples of the golden ratio."""
     multiples = positions * 0.6180339887498949
     return multiples - np.floor(multiples)
+
+
+def shuffled(count: int, random: "np.random.Generator") -> Ints:
+    """Every row once. A long table goes by windows of random stretches, so that few of its pages are in use at once."""
+    if count <= 2 * STRETCH * WINDOW_STRETCHES:
+        return random.permutation(count)
+    order = (STRETCH * random.permutation(-(-count // STRETCH))[:, None] + np.arange(STRETCH)).ravel()
+    for window in blocks(len(order), STRETCH * WINDOW_STRETCHES):
+        random.shuffle(order[window])
+    return order[order < count]
 
 
 def spread_sample(count: int, most: int) -> Rows:

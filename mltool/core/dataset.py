@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from mltool.core import spool
 from mltool.core.arrays import Codes, Floats, Ints, Rows, starts_of
 
 GAP = -1  # The code of an empty cell, and of a category that training never saw.
@@ -31,7 +32,7 @@ class Numbers(Struct, frozen=True):
     values: Floats  # NaN is a gap.
 
     def take(self, rows: Rows) -> Self:
-        return replace(self, values=self.values[rows])
+        return replace(self, values=spool.taken(self.values, rows))
 
 
 class Dates(Numbers, frozen=True):
@@ -44,7 +45,7 @@ class Categories(Struct, frozen=True):
     levels: list[str]
 
     def take(self, rows: Rows) -> Self:
-        return replace(self, codes=self.codes[rows])
+        return replace(self, codes=spool.taken(self.codes, rows))
 
     def counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
@@ -62,7 +63,7 @@ class Words(Struct, frozen=True):
         lengths = np.diff(self.starts)[rows]
         starts = starts_of(lengths)
         positions = np.arange(starts[-1]) + np.repeat(self.starts[:-1][rows] - starts[:-1], lengths)
-        return replace(self, starts=starts, ids=self.ids[positions])
+        return replace(self, starts=spool.kept(starts), ids=spool.taken(self.ids, positions))
 
     def owners(self) -> Ints:
         """The row of each entry of `ids`."""
@@ -70,6 +71,14 @@ class Words(Struct, frozen=True):
 
 
 Column: TypeAlias = Numbers | Categories | Words
+SomeColumn = TypeVar("SomeColumn", bound=Column)
+
+
+def kept(column: SomeColumn) -> SomeColumn:
+    """In the spool, if that is open."""
+    if not spool.is_open():
+        return column
+    return replace(column, **{name: spool.kept(one) for name, one in asdict(column).items() if type(one) is np.ndarray})
 
 
 def joined(pieces: Sequence[Any]) -> Column:
@@ -96,7 +105,7 @@ class Dataset(Struct, frozen=True):
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
-        return cls(columns, np.full(rows, np.nan))
+        return cls(columns, spool.kept(np.full(rows, np.nan)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -108,12 +117,12 @@ class Dataset(Struct, frozen=True):
     def take(self, rows: Rows) -> "Dataset":
         return Dataset(
             [column.take(rows) for column in self.columns],
-            self.y[rows],
+            spool.taken(self.y, rows),
             self.classes,
-            None if self.weights is None else self.weights[rows],
-            None if self.groups is None else self.groups[rows],
-            None if self.times is None else self.times[rows],
-            None if self.row_numbers is None else self.row_numbers[rows],
+            None if self.weights is None else spool.taken(self.weights, rows),
+            None if self.groups is None else spool.taken(self.groups, rows),
+            None if self.times is None else spool.taken(self.times, rows),
+            None if self.row_numbers is None else spool.taken(self.row_numbers, rows),
             self.whole,
             self.labels,
         )

@@ -1,4 +1,4 @@
-"""What a job needs besides its data: a seed, threads, a deadline, a goal, and someone to tell."""
+"""What a job needs besides its data: a seed, threads, memory, a deadline, a goal, and someone to tell."""
 
 import math
 import time
@@ -10,8 +10,12 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.listener import Listener, Muted
+from mltool.core.memory import room_within
 from mltool.core.parallel import Item, Result, ordered_map
+
+ROW_BYTES = 72  # Of the temporaries of a step that works on one whole column, such as dealing folds.
 
 
 class Goal(Struct, frozen=True):
@@ -30,6 +34,7 @@ class Run(Struct, frozen=True):
     deadline: float = math.inf  # By `time.monotonic`.
     goal: Goal = Goal()
     hopeless_seconds: float = 1800  # A fit that is expected to take longer is refused.
+    memory: int = 1 << 62  # The cap, in bytes.
 
     def child(self, key: object, share: float = 1.0) -> "Run":
         """A run whose seed depends only on this seed and the key, so the order of work never matters."""
@@ -62,18 +67,23 @@ class Run(Struct, frozen=True):
         self.listener.advance(fraction * self.share)
 
     def for_cells(self, cells_per_item: int) -> "Run":
-        """This run, on one thread if its items are too small to be worth handing over."""
-        return self if cells_per_item >= 50_000 else replace(self, threads=1)
+        """This run, on one thread if its items are too small to be worth handing over, or on as many as have room."""
+        return self.for_bytes(ROW_BYTES * cells_per_item) if cells_per_item >= 50_000 else replace(self, threads=1)
+
+    def for_bytes(self, bytes_per_thread: int) -> "Run":
+        """This run, on no more threads than fit in half of its memory."""
+        return replace(self, threads=max(1, min(self.threads, room_within(self.memory) // (2 * bytes_per_thread))))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        return ordered_map(work, items, self.threads)
+        return ordered_map(spool.trimming(work), items, self.threads)
 
     def each(self, work: Callable[[Item, "Run"], Result], items: Sequence[Item]) -> list[Result]:
         """Run whole sub-jobs side by side, each with its own seed and its part of the threads and the time."""
-        shared = replace(self, threads=max(1, self.threads // len(items)))
+        lanes = 1 if spool.is_open() else self.threads  # Short of memory, each has all the threads in its turn.
+        shared = replace(self, threads=max(1, self.threads // min(lanes, len(items))))
 
         def start(index: int) -> Result:
-            waves = -(-len(items) // self.threads) - index // self.threads
+            waves = -(-len(items) // lanes) - index // lanes
             return work(items[index], shared.child(index, 1 / len(items)).within(1 / waves))
 
-        return list(self.map(start, range(len(items))))
+        return list(ordered_map(start, range(len(items)), lanes))

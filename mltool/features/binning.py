@@ -1,8 +1,11 @@
 """Features as one-byte bins, which is all that growing a tree needs of them. Bin 0 is for gaps."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec import Struct
 
+from mltool.core import spool
 from mltool.core.arrays import Array, Bytes, Floats, spread_sample
 from mltool.core.run import Run
 from mltool.features.plain import Feature
@@ -10,6 +13,7 @@ from mltool.kernels.binning import assign_bins
 
 MAX_BINS = 255
 SAMPLE_ROWS = 100_000
+PIECE_CELLS = 1 << 20
 MIN_ROWS_PER_BIN = 3
 TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their share.
 
@@ -49,6 +53,12 @@ class Binning(Struct, frozen=True):
         edges = run.for_cells(len(features[0].values)).map(edges_of, features)
         return cls(list(edges), [feature.categories > 0 for feature in features])
 
+    def pieces(self, features: list[Feature], rows: slice) -> Iterator[Bytes]:
+        """`bins` all at once, or where memory is short, of one stretch after another."""
+        size = max(256, PIECE_CELLS // len(features)) if spool.is_open() else rows.stop - rows.start
+        for start in range(rows.start, rows.stop, size):
+            yield self.bins(features, slice(start, min(start + size, rows.stop)))
+
     def bins(self, features: list[Feature], rows: slice) -> Bytes:
         """A row for each feature."""
         bins = np.empty((len(features), rows.stop - rows.start), np.uint8)
@@ -56,4 +66,5 @@ class Binning(Struct, frozen=True):
             padded = np.full(256, np.inf)
             padded[: len(edges)] = edges
             assign_bins(np.ascontiguousarray(feature.values[rows], np.float64), padded, target)
+            spool.trim()
         return bins

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from mltool.core import spool
+from mltool.core.arrays import Codes, Ints
 from mltool.core.dataset import GAP, Categories, Dates
 
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
@@ -13,13 +15,14 @@ def calendar_parts(dates: Dates) -> list[Categories]:
     seconds = np.rint(np.where(gaps, 0, dates.values) * 86_400).astype(np.int64)
     days = seconds // 86_400
     months = days.astype("datetime64[D]").astype("datetime64[M]")
+
+    def coded(codes: Ints) -> Codes:
+        return spool.kept(np.where(gaps, GAP, codes).astype(np.int32))
+
     parts = {
-        "month": (months.astype(np.int64) % 12, _MONTHS),
-        "day": (days - months.astype("datetime64[D]").astype(np.int64), [str(day) for day in range(1, 32)]),
-        "weekday": ((days + 3) % 7, _WEEKDAYS),  # 1970 began on a Thursday.
-        "hour": (seconds // 3600 % 24, [str(hour) for hour in range(24)]),
+        "month": (coded(months.astype(np.int64) % 12), _MONTHS),
+        "day": (coded(days - months.astype("datetime64[D]").astype(np.int64)), [str(day) for day in range(1, 32)]),
+        "weekday": (coded((days + 3) % 7), _WEEKDAYS),  # 1970 began on a Thursday.
+        "hour": (coded(seconds // 3600 % 24), [str(hour) for hour in range(24)]),
     }
-    return [
-        Categories(f"{dates.name} {part}", np.where(gaps, GAP, codes).astype(np.int32), levels)
-        for part, (codes, levels) in parts.items()
-    ]
+    return [Categories(f"{dates.name} {part}", codes, levels) for part, (codes, levels) in parts.items()]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from mltool.core import spool
 from mltool.core.arrays import Codes, Floats, Ints, Mask, starts_of
 from mltool.core.dataset import Categories, Words
 from mltool.kernels import sparse
@@ -28,24 +29,24 @@ class Indicators(Struct, frozen=True):
     def of(cls, column: Categories | Words, kept: Codes) -> "Indicators":
         if isinstance(column, Categories):
             ids = renumbering(kept, len(column.levels))[column.codes]
-            return cls(starts_of(ids >= 0), ids[ids >= 0], len(kept))
+            return cls(spool.kept(starts_of(ids >= 0)), spool.kept(ids[ids >= 0]), len(kept))
         ids = renumbering(kept, len(column.vocabulary))[column.ids]
-        return cls(starts_of(ids >= 0)[column.starts], ids[ids >= 0], len(kept))
+        return cls(spool.kept(starts_of(ids >= 0)[column.starts]), spool.kept(ids[ids >= 0]), len(kept))
 
     @classmethod
     def of_mask(cls, mask: Mask) -> "Indicators":
-        return cls(starts_of(mask), np.zeros(np.count_nonzero(mask), np.int32), 1)
+        return cls(spool.kept(starts_of(mask)), np.zeros(np.count_nonzero(mask), np.int32), 1)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Indicators"], rows: int) -> "Indicators":
         starts = sum((part.starts for part in parts), np.zeros(rows + 1, np.int64))
-        ids, filled, width = np.empty(starts[-1], np.int32), starts[:-1].copy(), 0
+        ids, filled, width = spool.empty((starts[-1],), np.int32), starts[:-1].copy(), 0
         for part in parts:
             lengths = np.diff(part.starts)
             ids[np.repeat(filled - part.starts[:-1], lengths) + np.arange(len(part.ids))] = part.ids + width
             filled += lengths
             width += part.width
-        return cls(starts, ids, width)
+        return cls(spool.kept(starts), ids, width)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

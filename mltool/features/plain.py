@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from msgspec import Struct
 
+from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Floats, are_whole
 from mltool.core.dataset import Categories, Column, Dataset, Dates, Words
 from mltool.core.learner import View
@@ -41,7 +42,7 @@ class Plain(View, frozen=True):
         features = []
         for source, (column, kept) in enumerate(zip(dataset.columns, self.kept, strict=True)):
             if isinstance(column, Categories):
-                codes = _with_nan(renumbering(kept, len(column.levels)))[column.codes]
+                codes = spool.kept(_with_nan(renumbering(kept, len(column.levels)))[column.codes])
                 features.append(Feature(codes, source, max(1, len(kept))))
             elif isinstance(column, Words):
                 presence = Indicators.of(column, kept).dense(np.uint8)
@@ -50,7 +51,7 @@ class Plain(View, frozen=True):
                 features.append(Feature(column.values, source))
                 if isinstance(column, Dates):
                     parts = calendar_parts(column)
-                    features += [Feature(_with_nan(parts[part].codes), source) for part in kept]
+                    features += [Feature(spool.kept(_with_nan(parts[part].codes)), source) for part in kept]
         return features
 
     def meanings(self, dataset: Dataset) -> list[Meaning]:

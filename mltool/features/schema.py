@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.dataset import Column, Numbers
+from mltool.core.dataset import Column, Numbers, kept
 from mltool.core.expressions import Expression
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Oddity
@@ -45,7 +45,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     def assemble(self, columns: Mapping[str, Column], rows: int) -> list[Column]:
         known = dict(columns)
         for derived in self.derived:
-            known[derived.name] = derived.compute(known, rows)
+            known[derived.name] = kept(derived.compute(known, rows))
         return [known[name] for name in self.features]
 
 

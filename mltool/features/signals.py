@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Floats, Rows, Singles, blocks, spread_sample, starts_of
 from mltool.core.dataset import Categories, Dataset, Numbers, Words
 from mltool.core.learner import View
@@ -73,7 +74,7 @@ class Signals(View, frozen=True):
 
     def encode(self, dataset: Dataset) -> Inputs:
         design = self.columns.encode(_cells_first(dataset))
-        numbers = np.empty((len(dataset), len(design.unscaled)), np.float32)
+        numbers = spool.empty((len(dataset), len(design.unscaled)), np.float32)
         for rows in blocks(len(dataset), max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(numbers.shape[1], 1))):
             with np.errstate(over="ignore"):
                 numbers[rows] = self._bounded(design.block(rows).numbers.clip(-1e9, 1e9).astype(np.float32)).T

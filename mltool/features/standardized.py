@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
@@ -49,11 +50,12 @@ class Design(Struct, frozen=True, dict=True):
         return self.scaled()
 
     def scaled(self) -> Floats:
-        scaled = np.empty((len(self.unscaled), len(self)))
+        scaled = spool.empty((len(self.unscaled), len(self)))
         for values, centre, scale, row in zip(self.unscaled, self.centres, self.scales, scaled, strict=True):
             np.subtract(values, centre, out=row)
             row /= scale
-        scaled[np.isnan(scaled)] = 0
+        for rows in blocks(len(scaled), max(1, BLOCK_CELLS // max(len(self), 1))):
+            scaled[rows][np.isnan(scaled[rows])] = 0
         return scaled
 
     def block(self, rows: slice) -> "Design":
@@ -107,7 +109,7 @@ def numbers_and_levels(dataset: Dataset) -> tuple[list[Numbers], list[Categories
             if isinstance(column, Dates):
                 discrete += calendar_parts(column)
         elif isinstance(column, Categories):
-            discrete.append(Categories(column.name, column.codes + 1, [GAP_LEVEL, *column.levels]))
+            discrete.append(Categories(column.name, spool.kept(column.codes + 1), [GAP_LEVEL, *column.levels]))
         else:
             discrete.append(column)
     return numbers, discrete

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, scattered
 from mltool.core.dataset import Categories, Dataset, Words
 from mltool.features.indicators import Indicators
@@ -38,7 +39,9 @@ class TargetMeans(Plain, frozen=True):
     def encode(self, dataset: Dataset) -> list[Feature]:
         features = super().encode(dataset)
         for source, effects in self.effects.items():
-            features += [Feature(means, source) for means in _summed(_indicators(dataset.columns[source]), effects)]
+            features += [
+                Feature(spool.kept(means), source) for means in _summed(_indicators(dataset.columns[source]), effects)
+            ]
         return features
 
     def encode_training(self, dataset: Dataset) -> list[Feature]:
@@ -46,9 +49,11 @@ class TargetMeans(Plain, frozen=True):
         if not self.effects:
             return features
         terms = _terms(dataset)
-        parts = (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(int)
+        parts = (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(
+            np.int8
+        )
         for source in self.effects:
-            levels, means = _indicators(dataset.columns[source]), np.empty((len(terms) - 1, len(dataset)))
+            levels, means = _indicators(dataset.columns[source]), spool.empty((len(terms) - 1, len(dataset)))
             for inside in (parts == part for part in range(PARTS)):
                 means[:, inside] = _summed(levels, _effects(levels.column_sums(terms * ~inside)))[:, inside]
             features += [Feature(values, source) for values in means]

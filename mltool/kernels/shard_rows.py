@@ -1,9 +1,9 @@
 """What a shard does with its own rows while a tree grows: sample, partition, and sum into histograms.
 
 A shard is (words, columns, derivatives, rows, spans). `words` packs each row's bins eight to a word, for
-histograms; `columns` holds the same bins by feature, for partitioning. `rows` is two buffers, in which
-parents and children take turns, and `spans` has each node's start, stop and buffer. A histogram is a
-gradient and a mass for each bin of each feature, in one flat array.
+histograms; `columns` holds the same bins by feature, for partitioning, or none if memory is short. `rows` is
+two buffers, in which parents and children take turns, and `spans` has each node's start, stop and buffer.
+A histogram is a gradient and a mass for each bin of each feature, in one flat array.
 """
 
 import numpy as np
@@ -69,11 +69,31 @@ def divide(
     return front
 
 
+def divide_packed(
+    words: np.ndarray,
+    feature: int,
+    goes_left: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    start: int,
+    stop: int,
+) -> int:
+    front, back, word, shift = start, stop - 1, feature // 8, np.uint64(8 * (feature % 8))
+    for position in range(start, stop):
+        row = source[position]
+        front, back = deal(row, int(goes_left[int(words[int(row), word] >> shift) & 255]), target, front, back)
+    return front
+
+
 def partition(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, node: int) -> None:
-    _, columns, _, rows, spans = shard
+    words, columns, _, rows, spans = shard
     start, stop, side = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2])
     middle = start
-    if stop > start:
+    if stop > start and columns.shape[1] == 0:
+        middle = divide_packed(
+            words, int(nodes[node, FEATURE]), goes_left[node], rows[side], rows[1 - side], start, stop
+        )
+    elif stop > start:
         middle = divide(columns[nodes[node, FEATURE]], goes_left[node], rows[side], rows[1 - side], start, stop)
     place(spans, int(nodes[node, LEFT]), start, middle, 1 - side)
     place(spans, int(nodes[node, LEFT]) + 1, middle, stop, 1 - side)

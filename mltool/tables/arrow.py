@@ -9,6 +9,7 @@ import pyarrow as pa
 # pyarrow.compute spends 20 ms at import on wrappers round this module; so do methods such as Array.cast.
 from pyarrow import _compute
 
+from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Floats, Mask, starts_of
 
 Values: TypeAlias = Any  # A pyarrow.Array, which has no type information.
@@ -26,6 +27,23 @@ def cast(values: Values, kind: pa.DataType, safe: bool = True) -> Values:
 def from_numpy(values: Array) -> Values:
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def kept(values: Values) -> Values:
+    """In the spool, if that is open. Arrow's own format carries every type, and is read back without a copy."""
+    if not spool.is_open():
+        return values
+    batch, stream = pa.RecordBatch.from_arrays([values], [""]), pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, batch.schema) as writer:
+        writer.write_batch(batch)
+    stored = spool.joined([np.frombuffer(stream.getvalue(), np.uint8)])
+    return pa.ipc.open_stream(pa.py_buffer(stored)).read_next_batch().column(0)
+
+
+def give_back() -> None:
+    """Arrow's allocator holds on to freed memory, where NumPy's cannot use it."""
+    if spool.is_open():
+        pa.default_memory_pool().release_unused()
 
 
 def runs(data: bytes, starts: Array, kind: pa.DataType) -> Values:

@@ -6,7 +6,9 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
@@ -34,6 +36,14 @@ class Origin(Struct, frozen=True):
     def place(self, row: int) -> str:
         return f"{self.prefix} {self.numbers[row]}"
 
+    def lasting_place(self) -> Callable[[int], str]:
+        """`place`, which where the rows are consecutive holds no number for each."""
+        prefix, count = self.prefix, len(self.numbers)
+        if not count or self.numbers[-1] - self.numbers[0] != count - 1:
+            return self.place
+        first = int(self.numbers[0])
+        return lambda row: f"{prefix} {first + row % count}"
+
 
 class Batch(Struct, frozen=True):
     columns: dict[str, Values]  # Text as it was typed, or a file's own types. An empty cell is null.
@@ -44,6 +54,20 @@ class Batch(Struct, frozen=True):
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.origin.numbers.nbytes + sum(one.nbytes for one in (*self.columns.values(), self.records) if one)
+
+    def kept(self) -> "Batch":
+        """In the spool, which is open."""
+        return replace(
+            self,
+            columns={name: arrow.kept(values) for name, values in self.columns.items()},
+            origin=Origin(self.origin.prefix, spool.joined([self.origin.numbers])),
+            records=self.records and arrow.kept(self.records),
+        )
 
     def take(self, rows: Ints) -> "Batch":
         if len(rows) == len(self):

@@ -28,6 +28,10 @@ SAMPLE_LINES = 100
 BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.
 
 
+def block_bytes(columns: int) -> int:
+    return min(max(BLOCK_BYTES_PER_COLUMN * columns, 1 << 20), 64 << 20)
+
+
 class DelimitedSource:
     def __init__(self, file: InputFile, options: ReadOptions, listener: Listener) -> None:
         self.label, self._file, self._options, self._listener = file.label, file, options, listener
@@ -60,7 +64,7 @@ class DelimitedSource:
         if stream is None:
             stream = TextStream(self._file, self._options.encoding)
             stream.unread(b"".join(self._head(stream)[layout.lines_before_body :]))
-        size = min(max(BLOCK_BYTES_PER_COLUMN * len(self.names), 1 << 20), 64 << 20)
+        size = block_bytes(len(self.names))
         floats = [name for name in layout.decimal_columns if name in as_floats and layout.decimal == "."]
         for block in read_blocks(stream, layout.lines_before_body + 1, layout.delimiter, self._options.quotes, size):
             yield partial(self._parse, block, floats)

@@ -1,4 +1,4 @@
-"""Whole columns in memory, so that each is typed from all of its cells."""
+"""Whole columns, in memory or in the spool, so that each is typed from all of its cells."""
 
 from collections.abc import Collection, Sequence
 from itertools import chain, islice
@@ -6,45 +6,59 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
+from mltool.core import spool
 from mltool.core.arrays import starts_of
 from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
+from mltool.tables.intake import NEEDS_IT_WHOLE, Intake
 from mltool.tables.table import Table
 from mltool.tables.totals import refuse_summed_row
 
+_NO_FLOATS = pa.nulls(0, pa.float64())
 
-class _Gathering:
-    """One column's pieces as they arrive. Floats go straight into one buffer, so none is held twice."""
 
-    def __init__(self) -> None:
+class Gathering:
+    """One column's pieces as they arrive, in memory or in the spool."""
+
+    def __init__(self, compact: bool = False) -> None:
+        """With `compact`, floats are piled up as they come, and their gaps become NaN."""
+        self._compact, self._floats = compact, spool.Pile()
         self._pieces: list[Cells] = []
         self._lengths: list[int] = []
-        self._floats = bytearray()
+        self._settled = self._piled = 0  # How many pieces are in the spool, and in the pile.
 
-    def add(self, cells: Cells, compact: bool) -> None:
+    def add(self, cells: Cells) -> None:
         self._lengths.append(len(cells))
-        if compact and pa.types.is_float64(cells.values.type):
-            self._floats += arrow.to_floats(cells.values).data
-            cells = cells.with_values(pa.nulls(0, pa.float64()))
+        if self._compact and pa.types.is_float64(cells.values.type):
+            self._floats.add(arrow.to_floats(cells.values))
+            cells, self._piled = cells.with_values(_NO_FLOATS), self._piled + 1
         self._pieces.append(cells)
+        if spool.is_open():
+            self._pieces[self._settled :] = [one.kept() if len(one) else one for one in self._pieces[self._settled :]]
+            self._settled = len(self._pieces)
 
     @property
     def is_mixed(self) -> bool:
         return len({piece.values.type for piece in self._pieces}) > 1
 
     def whole(self) -> Cells:
-        if not self._floats:
-            return joined_cells(self._pieces)
-        return _spanning(self._pieces, self._lengths, arrow.from_numpy(np.frombuffer(self._floats)))
+        if self._piled:
+            return _spanning(self._pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
+        cells = joined_cells(self._pieces).kept()
+        arrow.give_back()
+        return cells
 
 
-def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str] = ()) -> dict[str, Cells]:
+def load(
+    table: Table, names: Sequence[str], run: Run, as_typed: Collection[str] = (), obstacle: str | None = NEEDS_IT_WHOLE
+) -> dict[str, Cells]:
     """Plain numbers are converted batch by batch, since their text would take twice the memory.
 
     Columns in `as_typed` keep their spelling, and so do those with a `--type` other than number.
+    A table that outgrows its memory goes to the spool, or is refused if there is an `obstacle` to that.
     """
     as_typed = {*as_typed, *(name for name, kind in table.types.items() if kind != "number")}
 
@@ -56,13 +70,15 @@ def load(table: Table, names: Sequence[str], run: Run, as_typed: Collection[str]
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
         return dict(zip(names, first_two[0], strict=True))
-    gathered = {name: _Gathering() for name in names}
+    gathered = {name: Gathering(compact=name not in as_typed) for name in names}
+    intake = Intake(table.label, run, obstacle)
     for columns in chain(first_two, batches):
+        intake.add(max(map(len, columns), default=0), sum(cells.values.nbytes for cells in columns))
         for cells in columns:
-            gathered[cells.name].add(cells, compact=cells.name not in as_typed)
+            gathered[cells.name].add(cells)
     # Where numbers turn into text part-way, their spelling matters after all.
     mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
-    reread = load(table, mixed, run, as_typed=mixed) if mixed else {}
+    reread = load(table, mixed, run, mixed, obstacle) if mixed else {}
     whole = {name: reread[name] if name in reread else gathered.pop(name).whole() for name in names}
     refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole

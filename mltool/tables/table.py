@@ -15,10 +15,12 @@ from mltool.tables.batch import Batch, Piece, Source
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression
 from mltool.tables.columnar import ParquetSource
-from mltool.tables.delimited import DelimitedSource
+from mltool.tables.delimited import DelimitedSource, block_bytes
 from mltool.tables.files import InputFile, expand
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
+
+BLOCKS_PER_THREAD = 10  # Those in flight, as text, as cells and as results.
 
 
 class Table:
@@ -76,9 +78,8 @@ class Table:
 
     def cells(self, batch: Batch, name: str) -> Cells:
         decimal = self.options.decimal or batch.decimal
-        return Cells(name, batch.columns[name], batch.origin.place, decimal, bool(self.options.decimal)).without(
-            self.na
-        )
+        cells = Cells(name, batch.columns[name], batch.origin.lasting_place(), decimal, bool(self.options.decimal))
+        return cells.without(self.na)
 
     def map(self, work: Callable[[Batch], Result], run: Run, as_floats: Collection[str] = ()) -> Iterator[Result]:
         """Parse batches and do the work on them in parallel. Results come in the table's order."""
@@ -96,6 +97,7 @@ class Table:
         floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))
         floats = set() if self.options.decimal == "," else floats
         pairs = zip(self._sources, self._own_names, strict=True)
+        run = run.for_bytes(BLOCKS_PER_THREAD * block_bytes(len(self.names)))
         return run.map(process, ((piece, names) for source, names in pairs for piece in source.pieces(floats)))
 
     def _same_columns(self, source: Source) -> list[str]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.arrays import Ints
+from mltool.core import spool
+from mltool.core.arrays import Ints, Mask
 from mltool.core.dataset import Dataset
 from mltool.core.run import Run
 from mltool.validation import parts
@@ -14,6 +15,10 @@ from mltool.validation import parts
 class Fold(NamedTuple):
     train: Ints
     held_out: Ints
+
+    @classmethod
+    def of(cls, trains: Mask, is_held_out: Mask) -> "Fold":
+        return cls(spool.kept(np.flatnonzero(trains)), spool.kept(np.flatnonzero(is_held_out)))
 
 
 def most_folds(dataset: Dataset) -> int:
@@ -27,6 +32,7 @@ def parts_of(dataset: Dataset, shares: list[float], run: Run) -> Ints:
     if dataset.times is not None:
         return parts.by_time(dataset.times, shares)
     strata = dataset.y.astype(np.int64) if dataset.classes else parts.quantile_strata(dataset.y)
+    strata = parts.narrowed(strata)
     return parts.at_random(len(dataset), shares, run.random(), strata, dataset.groups)
 
 
@@ -35,9 +41,9 @@ def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> 
     last = range(count - (only or count), count)
     if dataset.times is not None:
         part = parts_of(dataset, [1] * (count + 1), run) - 1
-        return [Fold(np.flatnonzero(part < fold), np.flatnonzero(part == fold)) for fold in last]
+        return [Fold.of(part < fold, part == fold) for fold in last]
     part = parts_of(dataset, [1] * count, run)
-    return [Fold(np.flatnonzero(part != fold), np.flatnonzero(part == fold)) for fold in last]
+    return [Fold.of(part != fold, part == fold) for fold in last]
 
 
 def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:

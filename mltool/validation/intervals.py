@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.run import Run
+from mltool.core.run import ROW_BYTES, Run
 from mltool.kernels.tallies import count_draws
 from mltool.validation.metrics import Measure
 from mltool.validation.parts import at_random
@@ -25,9 +25,10 @@ def bootstrap(
         draws = run.child(block.start).random().integers(units, size=(block.stop - block.start, units))
         weights = np.zeros(draws.shape)
         count_draws(draws, weights)
+        del draws
         return measure(weights if owners is None else weights.take(owners, axis=1))
 
-    results = list(run.map(resample, blocks(samples, max(1, CELLS_PER_TASK // rows))))
+    results = list(run.for_bytes(ROW_BYTES * rows).map(resample, blocks(samples, max(1, CELLS_PER_TASK // rows))))
     return {name: _middle_95(np.concatenate([result[name] for result in results])) for name in results[0]}
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Task
 from mltool.kernels.tallies import rank_areas, tally
@@ -63,6 +64,10 @@ def _means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
     return {name: weights @ term / weights.sum(axis=1) for name, term in terms.items()}
 
 
+def _kept(**terms: Floats) -> dict[str, Floats]:
+    return {name: spool.kept(term) for name, term in terms.items()}
+
+
 def _mean_of_defined(values: Floats) -> Floats:
     return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
 
@@ -71,8 +76,8 @@ def regression_measure(y: Floats, predicted: Floats) -> Measure:
     errors, centred = predicted - y, y - np.median(y)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         log_errors = np.where((y > -1) & (predicted > -1), np.log1p(predicted) - np.log1p(y), np.nan)
-        terms = {"mse": errors**2, "mae": np.abs(errors), "mape": _ratio(np.abs(errors), np.abs(y))}
-    terms |= {"msle": log_errors**2, "mean": centred, "square": centred**2}
+        terms = _kept(mse=errors**2, mae=np.abs(errors)) | _kept(mape=_ratio(np.abs(errors), np.abs(y)))
+    terms |= _kept(msle=log_errors**2, mean=centred, square=centred**2)
 
     def measure(weights: Floats) -> dict[str, Floats]:
         mean = _means(weights, terms)
@@ -94,8 +99,8 @@ def log_losses(chances: Floats) -> Floats:
 
 
 def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
-    order = np.argsort(-scores)
-    positive, ends_tie = is_positive[order], np.append(np.diff(scores[order]) != 0, True)
+    order = spool.kept(np.argsort(-scores))
+    positive, ends_tie = map(spool.kept, (is_positive[order], np.append(np.diff(scores[order]) != 0, True)))
 
     def areas(weights: Floats) -> Floats:
         result = np.empty((len(weights), 2))
@@ -149,10 +154,11 @@ class ClassCounts(NamedTuple):
 
 
 def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, positive: int | None) -> Measure:
-    classes = probabilities.shape[1]
+    classes, y, predicted = probabilities.shape[1], spool.kept(y), spool.kept(predicted)
     truth = chance_of_truth(y, probabilities)
     squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
-    terms = {"log_loss": log_losses(truth), "brier": squared_error / (2 if classes == 2 else 1)}
+    terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
+    del truth, squared_error
     ranked = range(classes) if positive is None else [positive]
     rankings = [_ranking(y == label, probabilities[:, label]) for label in ranked]
 

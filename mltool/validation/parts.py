@@ -7,10 +7,20 @@ import numpy as np
 from mltool.core.arrays import Array, Floats, Hashes, Ints
 
 
+def narrowed(numbers: Array) -> Array:
+    """Small counts in the fewest bytes: a long table has little room for arrays with an entry for each row."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
+
+
+def _middles(sizes: Array) -> Floats:
+    middles = np.cumsum(sizes, dtype=np.float64)
+    middles -= sizes / 2
+    return middles
+
+
 def _cut(sizes: Array, shares: Sequence[float]) -> Ints:
     """Cut a line of units into consecutive parts, none of them empty while there are enough units."""
-    middles = np.cumsum(sizes) - sizes / 2
-    cuts = np.searchsorted(middles, np.cumsum(shares[:-1]) / sum(shares) * sizes.sum(), side="right")
+    cuts = np.searchsorted(_middles(sizes), np.cumsum(shares[:-1]) / sum(shares) * sizes.sum(), side="right")
     if len(sizes) >= len(shares):
         before = np.arange(1, len(shares))  # The least number of units before each cut.
         cuts = np.maximum.accumulate(np.clip(cuts - before, 0, len(sizes) - len(shares))) + before
@@ -19,16 +29,18 @@ def _cut(sizes: Array, shares: Sequence[float]) -> Ints:
 
 def _interleave(sizes: Array, strata: Ints) -> Ints:
     """An order of the units in which every stretch has each stratum in its usual proportion."""
-    by_stratum = np.argsort(strata.astype(np.min_scalar_type(strata.max())), kind="stable")
+    by_stratum = np.argsort(narrowed(strata), kind="stable")
     sizes, strata = sizes[by_stratum], strata[by_stratum]
     totals = np.bincount(strata, sizes)
-    middles = np.cumsum(sizes) - sizes / 2 - (np.cumsum(totals) - totals)[strata]
-    return by_stratum[np.argsort(middles / totals[strata], kind="stable")]
+    middles = _middles(sizes)
+    middles -= (np.cumsum(totals) - totals)[strata]
+    middles /= totals[strata]
+    return by_stratum[np.argsort(middles, kind="stable")]
 
 
 def _usual_strata(strata: Ints, groups: Ints) -> Ints:
     """The stratum of each group: the one most over-represented in it, so that rare ones are spread too."""
-    width = strata.max() + 1
+    width = int(strata.max()) + 1
     pairs, counts = np.unique(groups * width + strata, return_counts=True)
     order = np.argsort(counts / np.bincount(strata)[pairs % width], kind="stable")
     usual = np.zeros(groups.max() + 1, np.int64)
@@ -45,7 +57,7 @@ def at_random(
 ) -> Ints:
     """A group stays together, and each stratum is shared out as the whole is."""
     if groups is None:
-        sizes = np.ones(rows, np.int64)
+        sizes = np.ones(rows, np.uint8)
     else:
         _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         strata = None if strata is None else _usual_strata(strata, groups)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.dataset import Column
 from mltool.core.errors import DataError, counted, listed, quoted
@@ -15,13 +16,15 @@ from mltool.features.target import Target, Truth
 from mltool.models.fingerprint import row_hashes
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.batch import Batch
-from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.intake import Intake
 from mltool.tables.limits import MAX_CLASSES
-from mltool.tables.loading import joined_cells
+from mltool.tables.loading import Gathering
 from mltool.tables.table import Table
 from mltool.workflows.oddities import OddityTally
 from mltool.workflows.scoring import score_batches
 
+METRIC_COPIES = 10  # The terms and orders that the metrics and their intervals keep, against the answers' own size.
 KEY_ADVICE = "`split --key` keeps a row in its part as a file grows."
 
 
@@ -47,31 +50,52 @@ def read_answers(model: SupervisedModel, table: Table, run: Run, keep: Sequence[
         truth = target.read(table.cells(batch, name), table.options.relabel)
         return truth, said, row_hashes(features, truth.y), [table.cells(batch, column) for column in keep]
 
-    truths, predictions, hashes, pieces = zip(*score_batches(model, table, with_truth, run, keep), strict=True)
-    y, new_labels, oddities = _joined(truths, len(target.labels))
+    truths, predictions, hashes, kept = _Truths(target), spool.Pile(), spool.Pile(), [Gathering() for _ in keep]
+    intake = Intake(table.label, run, copies=METRIC_COPIES)
+    for truth, said, hashed, cells in score_batches(model, table, with_truth, run, keep):
+        intake.add(len(said), truth.y.nbytes + said.nbytes + sum(one.values.nbytes for one in cells))
+        truths.add(truth)
+        predictions.add(said)
+        hashes.add(hashed)
+        for column, piece in zip(kept, cells, strict=True):
+            column.add(piece)
+    y, new_labels, oddities = truths.whole()
     OddityTally(oddities).report(run.listener)
-    if not len(rows := np.flatnonzero(~np.isnan(y))):
+    if not len(rows := spool.kept(np.flatnonzero(~np.isnan(y)))):
         raise DataError(f"{table.label} has no rows" + f" with a value for {quoted(name)}" * bool(len(y)))
     if len(rows) < len(y):
         run.listener.warn(f"left out {counted(len(y) - len(rows), 'row')} with no {quoted(name)}")
     if new_labels:
         _report_new_labels(y[rows], new_labels, target, run)
-    kept = [joined_cells(column).take(rows) for column in zip(*pieces, strict=True)]
-    share_seen = model.fingerprint.share_seen(np.concatenate(hashes))
-    return Answers(y[rows], np.concatenate(predictions)[rows], new_labels, rows, share_seen, kept)
-
-
-def _joined(truths: tuple[Truth, ...], classes: int) -> Truth:
-    """Each batch numbered its new labels in its own way."""
-    labels = sorted({label for truth in truths for label in truth.new_labels})
-    numbers = {label: classes + index for index, label in enumerate(labels)}
-    for y, new_labels, _ in truths:
-        if new_labels:
-            is_new = y >= classes
-            y[is_new] = np.array([numbers[label] for label in new_labels])[y[is_new].astype(np.int64) - classes]
-    return Truth(
-        np.concatenate([truth.y for truth in truths]), labels, [found for truth in truths for found in truth.oddities]
+    share_seen, scored = model.fingerprint.share_seen(hashes.whole()), rows if len(rows) < len(y) else slice(None)
+    columns = [column.whole().take(rows).kept() for column in kept]
+    return Answers(
+        spool.taken(y, scored), spool.taken(predictions.whole(), scored), new_labels, rows, share_seen, columns
     )
+
+
+class _Truths:
+    """Each batch numbers its new labels in its own way."""
+
+    def __init__(self, target: Target) -> None:
+        self._classes, self._y = len(target.labels), spool.Pile()
+        self._numbers: dict[str, int] = {}
+        self._oddities: list[Oddity] = []
+
+    def add(self, truth: Truth) -> None:
+        self._renumber(truth.y, [self._numbers.setdefault(label, len(self._numbers)) for label in truth.new_labels])
+        self._y.add(truth.y)
+        self._oddities += truth.oddities
+
+    def whole(self) -> Truth:
+        y, ranks = self._y.whole(), {label: rank for rank, label in enumerate(sorted(self._numbers))}
+        self._renumber(y, [ranks[label] for label in self._numbers])
+        return Truth(y, list(ranks), self._oddities)
+
+    def _renumber(self, y: Floats, numbers: list[int]) -> None:
+        if numbers:
+            is_new = y >= self._classes
+            y[is_new] = self._classes + np.array(numbers)[y[is_new].astype(np.int64) - self._classes]
 
 
 def _report_new_labels(y: Floats, new_labels: list[str], target: Target, run: Run) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Task
 from mltool.core.run import Run
@@ -51,8 +52,8 @@ def _defined(value: float) -> float | None:
 def measure_of(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
     if target.task == Task.REGRESSION:
         return metrics.regression_measure(y, predictions[:, 0])
-    decided = target.decide(predictions, threshold)
-    return metrics.classification_measure(y.astype(np.int64), predictions, decided, target.positive_class)
+    decided = spool.kept(target.decide(predictions, threshold))
+    return metrics.classification_measure(spool.kept(y.astype(np.int64)), predictions, decided, target.positive_class)
 
 
 def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
@@ -64,8 +65,12 @@ def score(target: Target, y: Floats, predictions: Floats) -> Scores:
     return scores_of(target, measure_of(target, y, predictions, None), len(y))
 
 
+def _repeated(row: Floats, count: int) -> Floats:
+    return np.broadcast_to(row, (count, len(row)))
+
+
 def baseline_score(target: Target, y: Floats) -> Scores:
-    scores = score(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)))
+    scores = score(replace(target, threshold=None), y, _repeated(target.baseline, len(y)))
     return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
@@ -93,7 +98,7 @@ def assess(
     scores, baseline = scores_of(target, measure, len(y)), baseline_score(target, y)
     leading = sorted(headline(target), key=lambda name: scores[name] is None)
     main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
-    constant = measure_of(replace(target, threshold=None), y, np.tile(target.baseline, (len(y), 1)), None)
+    constant = measure_of(replace(target, threshold=None), y, _repeated(target.baseline, len(y)), None)
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.

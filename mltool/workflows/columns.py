@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from mltool.core.dataset import Categories, Column, Numbers
+from mltool.core.dataset import Categories, Column, Numbers, kept
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.run import Run
@@ -71,7 +71,7 @@ class ColumnPlan:
         return {*from_table, *(self._derived.keys() & names)}
 
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run) -> Features:
-        found = run.for_cells(rows).map(self._judge, [cells[name] for name in self.needed])
+        found = run.for_cells(rows).map(self._lasting_verdict, [cells[name] for name in self.needed])
         verdicts = dict(zip(self.needed, found, strict=True))
         derived = [name for name in self._derived if name not in self._excluded]
         if not derived and all(verdicts[name].objection for name in self._candidates):
@@ -90,6 +90,11 @@ class ColumnPlan:
         padding = {name for name in self._table.unnamed() if reasons.get(name) == "empty"}
         reported = [name for name in self._table.names if name in reasons and name not in padding]
         return Features(schema, columns, [Ignored(name, reasons[name]) for name in reported])
+
+    def _lasting_verdict(self, cells: Cells) -> _Verdict:
+        typed, objection = self._judge(cells)
+        cells.forget()
+        return _Verdict(typed and typed._replace(column=kept(typed.column)), objection)
 
     def _judge(self, cells: Cells) -> _Verdict:
         verdict = self._judge_alone(cells)

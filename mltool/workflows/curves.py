@@ -47,7 +47,7 @@ def curves_of(target: Target, answers: Answers, threshold: float | None) -> Curv
 
 
 def _choice(threshold: float, flagged: Mask, is_positive: Mask, in_use: bool) -> Choice:
-    hits, alarms = (np.array([np.sum(flagged & rows), rows.sum()]) for rows in (is_positive, ~is_positive))
+    hits, alarms = (np.array([np.sum(flagged & rows), rows.sum()], float) for rows in (is_positive, ~is_positive))
     cuts = Cuts(np.array([threshold, 0]), hits, alarms)
     precision, recall, specificity, f1 = (float(cuts.values(name)[0]) for name in Choice.__struct_fields__[2:-1])
     return Choice(threshold, int(flagged.sum()), precision if flagged.any() else None, recall, specificity, f1, in_use)

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
@@ -16,6 +17,7 @@ from mltool.features.schema import Schema
 from mltool.features.target import Target, TargetOptions, infer_target
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
+from mltool.tables.intake import NEEDS_IT_WHOLE
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.workflows.columns import ColumnOptions, ColumnPlan, Ignored
@@ -41,7 +43,9 @@ class Prepared(NamedTuple):
     ignored: list[Ignored]
 
 
-def prepare(table: Table, options: DataOptions, run: Run, keep_unlabelled: bool = False) -> Prepared:
+def prepare(
+    table: Table, options: DataOptions, run: Run, keep_unlabelled: bool = False, obstacle: str | None = NEEDS_IT_WHOLE
+) -> Prepared:
     if options.group and options.time:
         raise UsageError("--group and --time cannot both decide the folds. Choose one.")
     name = table.column(options.target)
@@ -51,27 +55,31 @@ def prepare(table: Table, options: DataOptions, run: Run, keep_unlabelled: bool 
     roles = {column: role for column, role in ((weight, "--weight"), (group, "--group")) if column}
     plan = ColumnPlan(table, options.columns, roles, name)
     needed = list(dict.fromkeys(filter(None, [*plan.needed, name, weight, group, time])))
-    cells = load(table, needed, run, as_typed=[name, group] if group else [name])
+    cells = load(table, needed, run, [name, group] if group else [name], obstacle)
     if not len(cells[name]):
         raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
 
     target, truth = infer_target(cells[name], table.types.get(name), table.options.relabel, options.target_options)
     OddityTally(truth.oddities).report(run.listener)
-    y, row_numbers, labelled = truth.y, np.arange(1, len(truth.y) + 1), np.flatnonzero(~np.isnan(truth.y))
+    cells[name].forget()
+    y, row_numbers, labelled = map(
+        spool.kept, (truth.y, np.arange(1, len(truth.y) + 1), np.flatnonzero(~np.isnan(truth.y)))
+    )
+    del truth
     if len(labelled) < len(y) and not keep_unlabelled:
         count, first = len(y) - len(labelled), cells[name].place(int(np.isnan(y).argmax()))
         run.listener.warn(f"left out {counted(count, 'row')} with no {quoted(name)}, first at {first}")
-        y, row_numbers = y[labelled], row_numbers[labelled]
-        cells = {column: found.take(labelled) for column, found in cells.items()}
+        y, row_numbers = spool.taken(y, labelled), spool.taken(row_numbers, labelled)
+        cells = {column: found.take(labelled).kept() for column, found in cells.items()}
 
     features = plan.build(cells, len(y), run)
     dataset = Dataset(
         features.columns,
-        target.for_learning(y),
+        spool.kept(target.for_learning(y)),
         len(target.labels),
         _weights(cells[weight] if weight else None, table, y, target, options.balance_classes),
-        keys.groups_of(cells[group]) if group else None,
-        keys.times_of(cells[time], table.types.get(time)) if time else None,
+        spool.kept(keys.groups_of(cells[group])) if group else None,
+        spool.kept(keys.times_of(cells[time], table.types.get(time))) if time else None,
         row_numbers,
         labels=target.labels,
     )
@@ -99,7 +107,7 @@ def _weights(cells: Cells | None, table: Table, y: Floats, target: Target, balan
     labelled, weights = np.flatnonzero(~np.isnan(y)), np.ones(len(y))
     given = weights[labelled] if cells is None else keys.weights_of(cells.take(labelled), table.types.get(cells.name))
     weights[labelled] = _scaled_weights(given, y[labelled], target, balance)
-    return weights
+    return spool.kept(weights)
 
 
 def _scaled_weights(weights: Floats, y: Floats, target: Target, balance: bool) -> Floats:

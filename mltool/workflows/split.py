@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.core import spool
 from mltool.core.arrays import Ints, are_whole, starts_of
 from mltool.core.dataset import Numbers
 from mltool.core.errors import DataError, MltoolError, UsageError, counted, listed, quoted
@@ -19,9 +20,10 @@ from mltool.tables import arrow, keys
 from mltool.tables.batch import Batch, Format
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
-from mltool.tables.loading import joined_cells
+from mltool.tables.intake import Intake
+from mltool.tables.loading import Gathering
 from mltool.tables.output import Output, writing
-from mltool.tables.table import Table
+from mltool.tables.table import BLOCKS_PER_THREAD, Table
 from mltool.tables.writing import extension_for, prepare, table_writer
 from mltool.validation import parts
 
@@ -77,19 +79,10 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
     deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
     as_lines = table.is_uniform and not table.format.parquet
     format = table.format if table.is_uniform else Format()
-
-    def hold(batch: Batch) -> tuple[Batch, list[Cells]]:
-        cells = [table.cells(batch, name) for name in deciding]
-        return replace(batch, columns={}) if as_lines else batch, cells
-
-    # Columns that come out as whole lines need no text of their own.
-    batches, cells = zip(
-        *table.map(hold, run, as_floats=set(table.names) - set(deciding) if as_lines else ()), strict=True
-    )
+    batches, columns = _held(table, deciding, as_lines, run)
     starts = starts_of(np.array([len(batch) for batch in batches]))
     if not starts[-1]:
         raise DataError(f"{table.label} has no rows")
-    columns = [joined_cells(list(pieces)) for pieces in zip(*cells, strict=True)]
     assigned, method = _assign(int(starts[-1]), list(shares.values()), columns, options, table, run)
     counts = dict(zip(shares, np.bincount(assigned, minlength=len(shares)).tolist(), strict=True))
     if empty := [name for name, count in counts.items() if not count]:
@@ -113,10 +106,30 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
 
     with writing([Output(path, table.files) for path in paths.values()]) as files, ExitStack() as stack:
         writers = [stack.enter_context(table_writer(file, format, table.names)) for file in files]
-        for pieces in run.map(divide, range(len(batches))):
+        for pieces in run.for_bytes(BLOCKS_PER_THREAD * batches[0].size).map(divide, range(len(batches))):
             for write, piece in zip(writers, pieces, strict=True):
                 write(piece)
     return SplitResult(len(assigned), method, {name: Part(paths[name], counts[name]) for name in shares})
+
+
+def _held(table: Table, deciding: list[str], as_lines: bool, run: Run) -> tuple[list[Batch], list[Cells]]:
+    """The rows, which a pipe gives only once, and the columns that decide their parts."""
+
+    def hold(batch: Batch) -> tuple[Batch, list[Cells]]:
+        cells = [table.cells(batch, name) for name in deciding]
+        return replace(batch, columns={}) if as_lines else replace(batch, records=None), cells
+
+    batches, columns, settled = list[Batch](), [Gathering() for _ in deciding], 0
+    intake = Intake(table.label, run, copies=2)
+    # Columns that come out as whole lines need no text of their own.
+    for batch, cells in table.map(hold, run, as_floats=set(table.names) - set(deciding) if as_lines else ()):
+        intake.add(len(batch), batch.size)
+        batches.append(batch)
+        for column, piece in zip(columns, cells, strict=True):
+            column.add(piece)
+        if spool.is_open():
+            batches[settled:], settled = [one.kept() for one in batches[settled:]], len(batches)
+    return batches, [column.whole() for column in columns]
 
 
 def _assign(
@@ -134,8 +147,10 @@ def _assign(
                 f"{columns[0].place(int(hashes.argmin()))}: the --key column {quoted(columns[0].name)} is blank"
             )
         return parts.by_hash(hashes, shares), f"by the key {quoted(columns[0].name)}"
-    strata = _strata(columns[0], table) if options.stratify else None
+    strata = parts.narrowed(_strata(columns[0], table)) if options.stratify else None
     groups = keys.groups_of(columns[-1]) if options.group else None
+    for column in columns:
+        column.forget()
     method = "at random" + (f", stratified by {quoted(columns[0].name)}" if options.stratify else "")
     method += f", keeping each {quoted(columns[-1].name)} together" if options.group else ""
     return parts.at_random(rows, shares, run.random(), strata, groups), method

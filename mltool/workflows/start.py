@@ -1,15 +1,32 @@
 """The run that a front end hands to a workflow."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mltool.core import spool
 from mltool.core.errors import UsageError
 from mltool.core.listener import Listener
+from mltool.core.memory import parsed_cap, peak, spelled_size, usual_cap
 from mltool.core.parallel import available_cpus
 from mltool.core.run import Run
 from mltool.kernels import canary
 
 
-def start_run(seed: int, threads: int | None, listener: Listener) -> Run:
+def start_run(seed: int, threads: int | None, listener: Listener, memory: str | None = None) -> Run:
     if seed < 0 or (threads is not None and threads < 1):
         raise UsageError("the seed cannot be negative, and there must be at least one thread")
     if not hasattr(canary, "__pythran__"):
         listener.caution("the kernels are not compiled, so all is very slow. Run `pip install -e .` in the checkout.")
-    return Run(seed, threads or available_cpus(), listener)
+    return Run(seed, threads or available_cpus(), listener, memory=parsed_cap(memory) if memory else usual_cap())
+
+
+@contextmanager
+def within_memory(run: Run) -> Iterator[None]:
+    """Round a whole job. A cap is kept by planning, so where the plan fell short, the user is told."""
+    before = peak()
+    try:
+        yield
+    finally:
+        spool.end()
+    if (reached := peak()) > run.memory >= before:
+        run.listener.caution(f"this took {spelled_size(reached)}, which is past --memory {spelled_size(run.memory)}")

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from mltool.algorithms.effort import obstacle_to_batches
 from mltool.algorithms.fitting import Fitted, SelfScoring
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
@@ -114,7 +115,8 @@ class Training:
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel, TrainResult]:
         run = limited(run, self._options.time_limit)
-        prepared = prepare(table, self._options.data, run, self._learner.uses_unlabelled)
+        obstacle = obstacle_to_batches(self._options.algorithm)
+        prepared = prepare(table, self._options.data, run, self._learner.uses_unlabelled, obstacle)
         dataset, target = prepared.dataset, prepared.target
         self._check_task(prepared)
         run = aimed(run, target, self._options.metric)

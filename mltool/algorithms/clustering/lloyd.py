@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
@@ -69,7 +70,9 @@ def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floa
     `held` is the weight of further rows that never leave each cluster, and whose mean is its first centre.
     """
     shards = list(
-        run.map(lambda rows: _Shard(points[rows], weights[rows], len(centres)), blocks(len(points), SHARD_ROWS))
+        run.map(
+            lambda rows: _Shard(spool.kept(points[rows]), weights[rows], len(centres)), blocks(len(points), SHARD_ROWS)
+        )
     )
     if held is not None:
         shards[0].hold(centres, held)

@@ -1,5 +1,6 @@
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 import numpy as np
@@ -7,13 +8,16 @@ from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.contest import Contest
-from mltool.algorithms.ensembles.portfolio import Portfolio
+from mltool.algorithms.ensembles.portfolio import Candidate, Portfolio
 from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
+from mltool.algorithms.registry import IN_BATCHES, name_of
+from mltool.core import spool
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Encoded
+from mltool.core.memory import spelled_size
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
 from mltool.validation.folds import Fold, enough_folds
@@ -41,17 +45,28 @@ class Auto(SelfScoring, frozen=True):
 
     def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
         if not (folds := self.folds(dataset, run)):
-            return Blend([fit(Logistic() if dataset.classes else Ridge(), dataset, run)], np.ones(1)), None
+            return Blend([fit(Logistic() if dataset.classes else Ridge(), run)], np.ones(1)), None
         contest = Contest(Track(dataset, folds, run), run)
         portfolio = Portfolio(dataset, len(folds) if contest.keeps_folds else 1, run)
         is_timed = run.deadline < math.inf
         further = MOST_CANDIDATES if is_timed else WIDE_CANDIDATES * (self.portfolio == "wide")
         racing = 1 if contest.keeps_folds else 0.6
-        contest.enter(portfolio.usual(), run.child("usual", racing / (4 if further else 1)).within(0.95 * racing))
-        waiting = itertools.islice(portfolio.further(), further)
+        contest.enter(
+            list(_able(portfolio.usual(), run)),
+            run.child("usual", racing / (4 if further else 1)).within(0.95 * racing),
+        )
+        waiting = itertools.islice(_able(portfolio.further(), dataset, run), further)
         while heat := list(itertools.islice(waiting, 2)):
             if (spare := contest.spare_seconds()) < contest.longest_seconds() / 2:
                 break
             own = run.child(heat[0].title, racing * 1.5 / further)
             contest.enter(heat, own.within(racing * spare / run.seconds_left) if is_timed else own)
         return contest.winners(run.child("final", 1 - racing)), contest.estimate()
+
+
+def _able(candidates: Iterable[Candidate], run: Run) -> Iterator[Candidate]:
+    for candidate in candidates:
+        if (name := name_of(candidate.learner)) in IN_BATCHES or not spool.is_open():
+            yield candidate
+        else:
+            run.listener.caution(f"auto left out {name}, which needs more than --memory {spelled_size(run.memory)}")

@@ -127,7 +127,7 @@ class Boosting(Learner, frozen=True):
 
         def shard_of(source: Encoded[list[Feature]], rows: slice) -> Shard:
             weights = None if source.weights is None else source.weights[rows]
-            bins = binning.bins(source.x, rows)
+            bins = binning.pieces(source.x, rows)
             return Shard(rows.start, bins, source.y[rows], weights, start, scale, 2 * limits.leaves - 1)
 
         def model(count: int) -> BoostedTrees:

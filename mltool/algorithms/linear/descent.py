@@ -8,6 +8,7 @@ import numpy as np
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
+from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
@@ -26,7 +27,7 @@ Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
 def row_weights(data: Encoded[Any]) -> Floats:
-    return np.ones(len(data.y)) if data.weights is None else data.weights
+    return spool.kept(np.ones(len(data.y))) if data.weights is None else data.weights
 
 
 def descend(

@@ -9,7 +9,8 @@ import numpy as np
 from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Link
-from mltool.core.arrays import Floats, blocks
+from mltool.core import spool
+from mltool.core.arrays import Floats, blocks, shuffled
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.standardized import Design
@@ -25,8 +26,10 @@ class Epochs:
     def __init__(self, data: Encoded[Design], rule: Link | Literal["perceptron"], batch: int, run: Run) -> None:
         x, self._rule, self._batch, self._random = data.x, RULES[rule], batch, run.random()
         self._run, self._weights = run, np.ascontiguousarray(row_weights(data))
-        numbers = np.concatenate([x.block(rows).numbers.T for rows in x.blocks()])
-        table = np.ascontiguousarray(numbers), x.indicators.starts, x.indicators.ids, np.ascontiguousarray(data.y)
+        numbers = spool.empty((len(x), len(x.unscaled)))
+        for rows in x.blocks():
+            numbers[rows] = x.block(rows).numbers.T
+        table = numbers, x.indicators.starts, x.indicators.ids, np.ascontiguousarray(data.y)
         self._step: Callable[..., int] = partial(step_through, *table)
         self.lengths = np.vecdot(numbers, numbers) + np.diff(x.indicators.starts) + 1  # Each row's, squared.
         # A row bears its share of the penalty on the terms that it has, so that a step need touch no others.
@@ -39,7 +42,7 @@ class Epochs:
 
     def run(self, rate: float = 1.0, penalty: float = 0.0, curvature: float = 0.0) -> int:
         """One pass; how many rows moved the point. A row's step is cut short where it would overshoot."""
-        order = self._random.permutation(len(self.lengths))
+        order = shuffled(len(self.lengths), self._random)
         rates = rate * self._weights / np.maximum(1, rate * curvature * self._weights * self.lengths)
         decays, moved = np.minimum(rate * penalty * self._shares, 1 / self._batch), 0
         for part in blocks(len(order), self._batch * max(1, ROWS_A_CALL // self._batch)):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Random
-from mltool.core.arrays import Array, Floats, Ints, blocks
+from mltool.core.arrays import Array, Floats, Ints, blocks, shuffled
 from mltool.features.points import Cloud
 
 CHUNK_CELLS = 1 << 18  # Rows are gathered many batches at a time.
@@ -32,7 +32,7 @@ class Source(Protocol):
 
 
 class Shuffled:
-    """Some rows of a table in memory."""
+    """Some rows of a table."""
 
     def __init__(
         self, x: Cloud, rows: Ints | None = None, y: Floats | None = None, weights: Floats | None = None
@@ -47,7 +47,7 @@ class Shuffled:
         return len(self._rows)
 
     def epoch(self, size: int, random: Random) -> Iterator[Batch]:
-        order = random.permutation(self._rows)
+        order = self._rows[shuffled(len(self._rows), random)]
         size = -(-len(order) // -(-len(order) // size))  # Even sizes, since a last batch of a few rows is a jolt.
         for chunk in blocks(len(order), size * max(1, CHUNK_CELLS // (size * max(self._x.shape[1], 1)))):
             rows = order[chunk]

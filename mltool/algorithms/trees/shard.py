@@ -1,29 +1,42 @@
 """A stretch of binned rows with their running scores. The grower sees only the sums that shards report."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from mltool.algorithms.losses import Loss
-from mltool.core.arrays import Bytes, Floats, Hashes, Ints, blocks
+from mltool.core import spool
+from mltool.core.arrays import Bytes, Floats, Hashes, Ints, Mask, blocks
 from mltool.kernels import binning, shard_rows
 
 BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 
 
-def _packed(bins: Bytes) -> Hashes:
-    """Each row's bins in words, starting on a cache line so that fewer rows straddle two."""
-    shape = bins.shape[1], -(-len(bins) // 8)
-    memory = np.zeros(shape[0] * shape[1] + 8, np.uint64)
+def _words(rows: int, features: int) -> Hashes:
+    """Zeros for each row's bins, eight to a word, starting on a cache line so that fewer rows straddle two."""
+    size = rows * -(-features // 8)
+    memory = spool.zeros((size + 8,), np.uint64)
     skipped = -memory.__array_interface__["data"][0] % 64 // 8
-    words = memory[skipped : skipped + shape[0] * shape[1]].reshape(shape)
-    binning.interleave(bins, words)
-    return words
+    return memory[skipped : skipped + size].reshape(rows, -(-features // 8))
+
+
+def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
+    """The bins by row, and by feature only if they came in one piece; and which features have gaps."""
+    done, gaps = 0, []
+    for bins in pieces:
+        if not gaps:
+            words = _words(rows, len(bins))
+        binning.interleave(bins, words[done : done + bins.shape[1]])
+        gaps.append(bins.min(axis=1) == 0)
+        done += bins.shape[1]
+    return words, bins if len(gaps) == 1 else np.empty((len(bins), 0), np.uint8), np.any(gaps, axis=0)
 
 
 class Shard:
     def __init__(
         self,
         first_row: int,
-        bins: Bytes,
+        bins: Iterable[Bytes],
         y: Floats,
         weights: Floats | None,
         start: Floats,
@@ -32,11 +45,13 @@ class Shard:
     ):
         """Gradients are kept divided by `gradient_scale`, so that a target of any size fits in float32."""
         self.first_row, self.y, self.weights, self.gradient_scale = first_row, y, weights, gradient_scale
-        self.has_gaps = bins.min(axis=1) == 0
-        self.scores = np.repeat(start[:, None], len(y), axis=1)
-        self._derivatives = np.empty((len(start), 2 * len(y)), np.float32)
+        words, columns, self.has_gaps = _layouts(bins, len(y))
+        empty = spool.empty if len(start) > 1 else np.empty  # What every tree rewrites stays in memory if it can.
+        self.scores = empty((len(start), len(y)), np.float64)
+        self.scores[:] = start[:, None]
+        self._derivatives = empty((len(start), 2 * len(y)), np.float32)
         self._rows, self._spans = np.empty((2, len(y)), np.uint32), np.zeros((nodes, 3), np.int64)
-        self.arrays = (_packed(bins), bins, self._derivatives, self._rows, self._spans)
+        self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
 
     def differentiate(self, loss: Loss) -> Floats:
         """Refresh the derivatives. Returns, for each output, the sums of their sizes."""

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Ints, Mask
 from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
@@ -71,6 +72,15 @@ class Cells:
 
     def with_values(self, values: Values) -> "Cells":
         return Cells(self.name, values, self.place, self.decimal, self.decimal_is_given)
+
+    def kept(self) -> "Cells":
+        return self.with_values(arrow.kept(self.values)) if spool.is_open() else self
+
+    def forget(self) -> None:
+        """Let go of what typing worked out, which has an entry for each row."""
+        if spool.is_open():
+            vars(self).pop("distinct", None)
+            arrow.give_back()
 
     def take(self, rows: Ints) -> "Cells":
         values = arrow.take(self.values, rows)

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints, Rows, blocks, spread_sample
-from mltool.core.dataset import Dataset, Numbers, Task
+from mltool.core.dataset import Dataset, Numbers, Task, kept
 from mltool.core.errors import DataError, UsageError
 from mltool.core.run import Run
 from mltool.features.leaks import columns_that_add_up, leaking_columns
@@ -54,13 +54,19 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
     name = target_name and table.column(target_name)
     if not name and (table.options.relabel or task):
         raise UsageError("--task and --relabel need -t COL to say which column is the target")
-    cells = load(table, table.names, run, as_typed=[name] if name else [])
+    cells = load(table, table.names, run, [name] if name else [], obstacle=None)
     if not (rows := len(cells[table.names[0]])):
         raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
     sample = spread_sample(rows, min(max(SAMPLED_CELLS // len(cells), FEWEST_SAMPLED_ROWS), MOST_SAMPLED_ROWS))
     if name:
         cells[name] = relabelled(cells[name], table.options.relabel)
-    seen = list(run.for_cells(rows).map(lambda one: see(one, table.types.get(one.name), sample), cells.values()))
+
+    def summed_up(column: Cells) -> Seen:
+        one = see(column, table.types.get(column.name), sample)
+        column.forget()
+        return one._replace(values=kept(one.values))
+
+    seen = list(run.for_cells(rows).map(summed_up, cells.values()))
     padding = set(table.unnamed())
     seen = [one for one in seen if one.summary.name not in padding or one.summary.kind != "empty"] or seen
 

@@ -74,7 +74,9 @@ def _scatter(
     rows = np.arange(len(prepared.dataset))[spread_sample(len(prepared.dataset), PLOTTED_ROWS)]
     names = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, "--ignore")][:10]
     cells = (
-        [one.take(rows) for one in load(table, names, run, as_typed=names).values() if one.is_usable] if names else []
+        [one.take(rows) for one in load(table, names, run, names, obstacle=None).values() if one.is_usable]
+        if names
+        else []
     )
     few = (column for one in cells if 1 < len((column := infer_categories(one)[1]).levels) <= MOST_COLOURS)
     return model.fitted.predict(prepared.dataset.take(rows))[:, :2], next(few, None)

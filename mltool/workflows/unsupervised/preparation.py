@@ -24,9 +24,11 @@ class Unlabelled(NamedTuple):
     name_row: Callable[[int], tuple[str, str | None]]  # A row's place in the file, and its identifier.
 
 
-def prepare(table: Table, options: ColumnOptions, numbers_only: bool, run: Run) -> Unlabelled:
+def prepare(
+    table: Table, options: ColumnOptions, numbers_only: bool, run: Run, obstacle: str | None = None
+) -> Unlabelled:
     plan, given = ColumnPlan(table, options, {}, None), [table.column(options.id)] if options.id else []
-    cells = load(table, list(dict.fromkeys([*plan.needed, *given])) or table.names[:1], run, as_typed=given)
+    cells = load(table, list(dict.fromkeys([*plan.needed, *given])) or table.names[:1], run, given, obstacle)
     first = next(iter(cells.values()))
     if (rows := len(first)) < 2:
         raise DataError(

@@ -1,18 +1,21 @@
 """A model with no target held against some rows, which come in batches."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset, Task
 from mltool.core.run import Run
 from mltool.features.distances import squared_lengths
 from mltool.features.points import Points
 from mltool.models.unsupervised import UnsupervisedModel
+from mltool.tables.intake import Intake
 from mltool.validation import structure
 from mltool.validation.intervals import bootstrap
 from mltool.validation.metrics import Measure, unweighted
@@ -80,14 +83,16 @@ class Survey:
 
     def __init__(self, task: Task, batches: Iterable[Observed], most_paired: int, run: Run) -> None:
         self._task, self._run, self._reservoir = task, run, _Reservoir(most_paired, run.child("pairs"))
-        outputs, terms = [], []
+        outputs, terms, intake = spool.Pile(), defaultdict[str, spool.Pile](spool.Pile), Intake("the table", run)
         for batch in batches:
-            outputs.append(batch.outputs)
-            terms.append(batch.terms)
+            intake.add(len(batch.outputs), batch.outputs.nbytes)
+            outputs.add(batch.outputs)
+            for name, values in batch.terms.items():
+                terms[name].add(values)
             if batch.points is not None and task in (Task.CLUSTERING, Task.PROJECTION):
                 self._reservoir.add(batch.points, batch.outputs)
-        self.outputs = np.concatenate(outputs)
-        self._terms = {name: np.concatenate([found[name] for found in terms]) for name in terms[0]}
+        self.outputs = outputs.whole()
+        self._terms = {name: pile.whole() for name, pile in terms.items()}
 
     def measured(self, names: Iterable[str], intervals: bool = False) -> Measured:
         paired, spread = self._paired_terms(), self._terms.get("spread", np.zeros(1))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.algorithms.effort import obstacle_to_batches
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.projection.pca import Components
 from mltool.algorithms.registry import load
@@ -74,7 +75,8 @@ class Discovery:
 
     def run(self, table: Table, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
         run = limited(run, self._options.time_limit)
-        return self.learn(prepare(table, self._options.data.columns, self._learner.numbers_only, run), run)
+        obstacle = obstacle_to_batches(self._options.algorithm)
+        return self.learn(prepare(table, self._options.data.columns, self._learner.numbers_only, run, obstacle), run)
 
     def learn(self, prepared: Unlabelled, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
         dataset, schema = prepared.dataset, prepared.schema

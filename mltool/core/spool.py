@@ -1,0 +1,189 @@
+"""Where arrays with an entry for each row go when a table outgrows its memory: unnamed files, mapped.
+
+They stay ordinary arrays, so code that works on a block of rows or on one column at a time needs no second
+path. The system reads their pages on demand, and `trim` gives them back before the process reaches its cap.
+While the spool is closed, every function here is the plain NumPy call. Like a cap, it is the whole process's.
+"""
+
+import math
+import mmap
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from mltool.core.arrays import Array, Rows
+from mltool.core.errors import MltoolError
+from mltool.core.memory import resident
+from mltool.core.parallel import Item, Result
+
+FEWEST_ROWS = 20_000  # Shorter arrays belong to one block's work, and soon go.
+SEGMENT_BYTES = 128 << 20  # Small arrays share a file, since a process can keep only so many open.
+MARGIN, LEAST_MARGIN = 0.18, 70_000_000  # Below the cap, for the pages that get touched between two looks.
+LIBRARY_BYTES = 70_000_000  # Resident files up to this size are code, and not worth trimming for.
+WATCH_SECONDS = 0.002
+
+Some = TypeVar("Some", bound=Array)
+
+
+class _Segment(mmap.mmap):
+    """A file that has no name, so that not even a killed process leaves it behind. It goes with its last array."""
+
+    file: IO[bytes]
+    address: int
+    used = 0
+
+
+_segments: list[weakref.ref[_Segment]] = []
+_lock = threading.Lock()
+_cap = 0
+
+
+def begin(cap: int) -> None:
+    global _cap
+    was_open, _cap = _cap, cap
+    if not was_open:
+        threading.Thread(target=_watch, daemon=True).start()
+
+
+def end() -> None:
+    """Arrays that are in the spool stay valid."""
+    global _cap
+    _cap = 0
+
+
+def is_open() -> bool:
+    return _cap > 0
+
+
+def empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    return zeros(shape, dtype) if _cap else np.empty(shape, dtype)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    if not _cap or max(shape) < FEWEST_ROWS or not min(shape):
+        return np.zeros(shape, dtype)
+    segment, start = _claim(math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, segment, start)
+
+
+def kept(values: Some) -> Some:
+    """For an array that will outlive the step that made it."""
+    return values if not _cap or len(values) < FEWEST_ROWS or holds(values) else joined([values])
+
+
+def taken(values: Some, rows: Rows) -> Some:
+    part: Any = values[rows]
+    if _cap and not isinstance(rows, slice):
+        trim()
+        return kept(part)
+    return part
+
+
+def joined(parts: Sequence[Some]) -> Some:
+    """One below another."""
+    whole: Any
+    if not _cap or not (size := sum(part.nbytes for part in parts)):
+        whole = np.concatenate(parts)
+        return whole
+    segment, start = _claim(size)
+    whole = np.ndarray((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, segment, start)
+    for part in parts:  # Writing to the file is faster than to its pages, and makes none of them resident.
+        data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
+        while len(data):
+            written = os.pwrite(segment.file.fileno(), data.data, start)
+            data, start = data[written:], start + written
+    return whole
+
+
+class Pile:
+    """An array that arrives in pieces. They go straight into one buffer, so that none is held twice."""
+
+    def __init__(self) -> None:
+        self._buffer, self._spooled = bytearray(), list[Array]()
+        self._like: Array = np.empty(0)
+
+    def add(self, piece: Array) -> None:
+        self._like = np.empty((0, *piece.shape[1:]), piece.dtype)
+        self._buffer += np.ascontiguousarray(piece).reshape(-1).data
+        if _cap:
+            self._spooled.append(joined([self._held()]))
+            self._buffer = bytearray()
+
+    def whole(self) -> Array:
+        """Once: the pieces are let go."""
+        pieces, self._spooled = self._spooled, []
+        whole = joined([*pieces, self._held()]) if pieces else kept(self._held())
+        self._buffer = bytearray()
+        return whole
+
+    def _held(self) -> Array:
+        return np.frombuffer(self._buffer, self._like.dtype).reshape(-1, *self._like.shape[1:])
+
+
+def holds(values: Array) -> bool:
+    address = values.__array_interface__["data"][0]
+    return any(0 <= address - segment.address < len(segment) for segment in _alive())
+
+
+def trim() -> None:
+    """Near the cap, give back every resident page of the spool. What was written stays in the files."""
+    if _cap:
+        total, of_files = resident()
+        if total > _cap - max(MARGIN * _cap, LEAST_MARGIN) and of_files > LIBRARY_BYTES:
+            for segment in _alive():
+                segment.madvise(mmap.MADV_DONTNEED)
+
+
+def trimming(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """On a busy machine the watcher may be kept waiting, so each piece of work looks for itself too."""
+
+    def step(item: Item) -> Result:
+        trim()
+        return work(item)
+
+    return step if _cap else work
+
+
+def _watch() -> None:
+    while _cap:
+        trim()
+        time.sleep(WATCH_SECONDS)
+
+
+def _alive() -> list[_Segment]:
+    return [segment for reference in _segments if (segment := reference()) is not None]
+
+
+def _claim(size: int) -> tuple[_Segment, int]:
+    """The disk is reserved now, since a page that found it full would kill the process."""
+    import tempfile
+
+    with _lock:
+        try:
+            segment = _segments[-1]() if _segments else None
+            if segment is None or segment.used + size > len(segment):
+                segment = _new_segment(tempfile.TemporaryFile(), max(size, SEGMENT_BYTES))  # noqa: SIM115
+            start, segment.used = segment.used, segment.used + size + -size % 64
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(segment.file.fileno(), start, size)
+        except OSError as error:
+            raise MltoolError(
+                f"cannot keep the table in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room, or raise --memory."
+            ) from None
+    return segment, start
+
+
+def _new_segment(file: IO[bytes], size: int) -> _Segment:
+    global _segments
+    file.truncate(size)
+    segment = _Segment(file.fileno(), size)
+    weakref.finalize(segment, file.close)
+    segment.file, segment.address = file, np.frombuffer(segment, np.uint8).__array_interface__["data"][0]
+    _segments = [*map(weakref.ref, _alive()), weakref.ref(segment)]
+    return segment
