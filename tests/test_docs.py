@@ -16,6 +16,7 @@ PAGES = [
     "docs/choosing.md",
     "docs/explaining.md",
     "docs/input.md",
+    "docs/memory.md",
     "docs/automation.md",
     "docs/monitoring.md",
     "docs/forecast.md",

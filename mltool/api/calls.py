@@ -37,9 +37,9 @@ def running(seed: int, threads: int | None, memory: str | None = None) -> Iterat
     expect("memory", memory, str | None, "a size such as '2GB'")
     listener = Listener()
     try:
-        with threadpool_limits(1, "blas"):  # Other thread counts would give other bits.
-            with within_memory(run := start_run(seed, threads, listener, memory)):
-                yield run
+        run = start_run(seed, threads, listener, memory)
+        with threadpool_limits(1, "blas"), within_memory(run):  # Other thread counts would give other bits.
+            yield run
     finally:
         listener.cancelled = True  # After an interruption, this stops the worker threads.
     for message in listener.warnings:

@@ -55,6 +55,7 @@ def train(
     diagnose: bool = False,
     seed: int = 0,
     threads: int | None = None,
+    memory: str | None = None,
 ) -> Model:
     """`mltool train`, with its options as keywords. Failures raise MltoolError."""
     expect("algorithm", algorithm, str, "a name, such as 'auto'")
@@ -74,7 +75,7 @@ def train(
     )
     options = replace(options, tune=search if tune or tune_over or trials else None, diagnose=bool(diagnose))
     reading = ReadOptions(types=as_texts("types", types, "{'zip': 'category'}"))
-    with running(seed, threads) as run:
+    with running(seed, threads, memory) as run:
         training = training_for(
             options, None if validation is None else lambda schema: table_of(validation, reading, run, schema.file)
         )

@@ -60,14 +60,17 @@ def is_open() -> bool:
     return _cap > 0
 
 
-def empty(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    return zeros(shape, dtype) if _cap else np.empty(shape, dtype)
+def empty(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = False) -> Array:
+    return zeros(shape, dtype, shuffled) if _cap else np.empty(shape, dtype)
 
 
-def zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+def zeros(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = False) -> Array:
+    """Rows that will be `shuffled` get small pages. Otherwise touching one can make megabytes resident."""
     if not _cap or max(shape) < FEWEST_ROWS or not min(shape):
         return np.zeros(shape, dtype)
-    segment, start = _claim(math.prod(shape) * np.dtype(dtype).itemsize)
+    segment, start = _claim(size := math.prod(shape) * np.dtype(dtype).itemsize)
+    if shuffled:
+        segment.madvise(mmap.MADV_RANDOM, start - start % mmap.PAGESIZE, size)
     return np.ndarray(shape, dtype, segment, start)
 
 

@@ -40,7 +40,7 @@ class Indicators(Struct, frozen=True):
     @classmethod
     def side_by_side(cls, parts: Sequence["Indicators"], rows: int) -> "Indicators":
         starts = sum((part.starts for part in parts), np.zeros(rows + 1, np.int64))
-        ids, filled, width = spool.empty((starts[-1],), np.int32), starts[:-1].copy(), 0
+        ids, filled, width = spool.empty((starts[-1],), np.int32, shuffled=True), starts[:-1].copy(), 0
         for part in parts:
             lengths = np.diff(part.starts)
             ids[np.repeat(filled - part.starts[:-1], lengths) + np.arange(len(part.ids))] = part.ids + width

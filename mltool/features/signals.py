@@ -74,7 +74,7 @@ class Signals(View, frozen=True):
 
     def encode(self, dataset: Dataset) -> Inputs:
         design = self.columns.encode(_cells_first(dataset))
-        numbers = spool.empty((len(dataset), len(design.unscaled)), np.float32)
+        numbers = spool.empty((len(dataset), len(design.unscaled)), np.float32, shuffled=True)
         for rows in blocks(len(dataset), max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(numbers.shape[1], 1))):
             with np.errstate(over="ignore"):
                 numbers[rows] = self._bounded(design.block(rows).numbers.clip(-1e9, 1e9).astype(np.float32)).T

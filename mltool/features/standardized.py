@@ -11,6 +11,7 @@ from mltool.core import spool
 from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
+from mltool.core.run import Run
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
 
@@ -76,6 +77,8 @@ class Design(Struct, frozen=True, dict=True):
         return np.column_stack([on_numbers @ self.origins, on_numbers / self.scales, on_indicators])
 
     def product(self, weights: Floats) -> Floats:
+        if spool.is_open() and len(self) > BLOCK_ROWS:
+            return np.hstack(list(Run().map(lambda rows: self.block(rows).product(weights), self.blocks())))
         scores = weights[:, : len(self.numbers)] @ self.numbers
         if weights.shape[1] > len(self.numbers) or self.indicators.width:
             self.indicators.add_product(weights[:, len(self.numbers) :], scores)

@@ -13,6 +13,7 @@ class Intake:
     def __init__(self, label: str, run: Run, obstacle: str | None = None, copies: int = COPIES) -> None:
         """`obstacle` says why the job cannot work from the spool, if it cannot."""
         self._label, self._cap, self._obstacle, self._copies = label, run.memory, obstacle, copies
+        self._listener = run.listener
         self._rows = self._bytes = 0
 
     def add(self, rows: int, size: int) -> None:
@@ -28,4 +29,8 @@ class Intake:
                 f"{too_large}, which allows {room // ROW_BYTES:,} rows of any width. "
                 f"Add {ROW_BYTES}MB for each further million."
             )
-        spool.begin(self._cap)
+        if not spool.is_open():
+            import tempfile
+
+            self._listener.note(f"{too_large}, so it is worked on in the temporary folder {tempfile.gettempdir()}")
+            spool.begin(self._cap)

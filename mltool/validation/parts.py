@@ -57,7 +57,7 @@ def at_random(
 ) -> Ints:
     """A group stays together, and each stratum is shared out as the whole is."""
     if groups is None:
-        sizes = np.ones(rows, np.uint8)
+        sizes: Array = np.ones(rows, np.uint8)
     else:
         _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         strata = None if strata is None else _usual_strata(strata, groups)

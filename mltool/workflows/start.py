@@ -17,7 +17,9 @@ def start_run(seed: int, threads: int | None, listener: Listener, memory: str | 
         raise UsageError("the seed cannot be negative, and there must be at least one thread")
     if not hasattr(canary, "__pythran__"):
         listener.caution("the kernels are not compiled, so all is very slow. Run `pip install -e .` in the checkout.")
-    return Run(seed, threads or available_cpus(), listener, memory=parsed_cap(memory) if memory else usual_cap())
+    return Run(
+        seed, threads or available_cpus(), listener, memory=usual_cap() if memory is None else parsed_cap(memory)
+    )
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class Auto(SelfScoring, frozen=True):
             list(_able(portfolio.usual(), run)),
             run.child("usual", racing / (4 if further else 1)).within(0.95 * racing),
         )
-        waiting = itertools.islice(_able(portfolio.further(), dataset, run), further)
+        waiting = itertools.islice(_able(portfolio.further(), run), further)
         while heat := list(itertools.islice(waiting, 2)):
             if (spare := contest.spare_seconds()) < contest.longest_seconds() / 2:
                 break

@@ -26,12 +26,14 @@ class Epochs:
     def __init__(self, data: Encoded[Design], rule: Link | Literal["perceptron"], batch: int, run: Run) -> None:
         x, self._rule, self._batch, self._random = data.x, RULES[rule], batch, run.random()
         self._run, self._weights = run, np.ascontiguousarray(row_weights(data))
-        numbers = spool.empty((len(x), len(x.unscaled)))
+        numbers = spool.empty((len(x), len(x.unscaled)), shuffled=True)
+        self.lengths = np.diff(x.indicators.starts) + 1.0  # Each row's, squared.
         for rows in x.blocks():
             numbers[rows] = x.block(rows).numbers.T
+            self.lengths[rows] += np.vecdot(numbers[rows], numbers[rows])
+            spool.trim()
         table = numbers, x.indicators.starts, x.indicators.ids, np.ascontiguousarray(data.y)
         self._step: Callable[..., int] = partial(step_through, *table)
-        self.lengths = np.vecdot(numbers, numbers) + np.diff(x.indicators.starts) + 1  # Each row's, squared.
         # A row bears its share of the penalty on the terms that it has, so that a step need touch no others.
         counts = x.indicators.column_sums(np.ones((1, len(x))))[0]
         self._shares = 1 / np.concatenate([np.full(numbers.shape[1], len(x)), np.maximum(counts, 1), [np.inf]])
@@ -47,6 +49,7 @@ class Epochs:
         decays, moved = np.minimum(rate * penalty * self._shares, 1 / self._batch), 0
         for part in blocks(len(order), self._batch * max(1, ROWS_A_CALL // self._batch)):
             self._run.advance(0)
+            spool.trim()
             moved += self._step(rates, decays, order[part], self._batch, self._rule, self.point, self._lag, self.steps)
             self.steps += -(-len(order[part]) // self._batch)
         return moved

@@ -13,6 +13,7 @@ from mltool.core.arrays import Array, Codes, Ints, Mask
 from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.cells.numbering import numbered_values
 
 
 class Oddity(NamedTuple):
@@ -110,9 +111,9 @@ class Cells:
         values = self.values
         if pa.types.is_floating(values.type):
             values = arrow.without(values, np.isnan(arrow.to_floats(values)))
-        texts, codes = arrow.distinct(values)
+        texts, codes = numbered_values(values)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-        return Distinct(arrow.trimmed(arrow.as_text(texts)), codes, counts)
+        return Distinct(_lasting(arrow.trimmed(arrow.as_text(texts))), spool.kept(codes), spool.kept(counts))
 
     def example(self, values: Mask) -> tuple[str, str]:
         """The first cell that has one of these distinct values, and its place."""
@@ -127,6 +128,10 @@ class Cells:
     def error(self, values: Mask, cause: str) -> DataError:
         value, place = self.example(values)
         return DataError(f"{place}: {quoted(value)} in column {quoted(self.name)} {cause}")
+
+
+def _lasting(texts: Values) -> Values:
+    return arrow.kept(texts) if len(texts) >= spool.FEWEST_ROWS else texts
 
 
 def _simplified(values: Values) -> Values:

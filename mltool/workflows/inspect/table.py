@@ -10,6 +10,7 @@ from mltool.core.run import Run
 from mltool.features.leaks import columns_that_add_up, leaking_columns
 from mltool.features.target import Target, TargetOptions, infer_target, relabelled
 from mltool.models.fingerprint import row_hashes
+from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.validation.associations import correlations, entropy, even_bins, information_gain
