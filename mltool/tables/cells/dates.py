@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Mask
+from mltool.core.arrays import Floats, Mask, spread_sample
 from mltool.core.dataset import Dates
 from mltool.core.errors import UsageError
 from mltool.tables import arrow
@@ -39,6 +39,7 @@ _RESPELLINGS = {
     r"^[a-z]{3} ([a-z]{3} +\d+) (\d+:.*) (\d{4})$": r"\1 \3 \2",  # date(1)
 }
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+SAMPLE_ROWS = 2000
 _ORDERS = ("dmy", "mdy", "ymd")
 
 
@@ -173,8 +174,10 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
         return None
     if (days := _iso_days(cells)) is not None:
         return DateSpec(cells.name), Dates(cells.name, days), []
+    if not forced and len(cells.distinct.texts) > SAMPLE_ROWS and not _sample_has_date(cells):
+        return None
     readings, is_open = _readings(cells.distinct.texts)
-    dated = ~np.isnan(np.array(list(readings.values()))).all(axis=0)
+    dated = _dated(readings)
     date_rows, other_rows = (
         cells.distinct.counts[rows].sum() for rows in (dated, ~dated & ~cells.distinct.among(NUMBER_GAPS))
     )
@@ -182,6 +185,17 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
         return None
     spec = DateSpec(cells.name, _choose_order(cells, readings, None) if (is_open & dated).any() else None)
     return spec, *spec.column(cells, readings[spec.format or "dmy"])
+
+
+def _dated(readings: dict[str, Floats]) -> Mask:
+    return np.asarray(~np.isnan(np.array(list(readings.values()))).all(axis=0))
+
+
+def _sample_has_date(cells: Cells) -> bool:
+    """Identifiers such as `cust-1042` look like dates, and reading a million of them takes much memory."""
+    codes = cells.distinct.codes[cells.distinct.spread(~cells.distinct.among(NUMBER_GAPS), False)]
+    texts = arrow.take(cells.distinct.texts, codes[spread_sample(len(codes), SAMPLE_ROWS)])
+    return bool(_dated(_readings(texts)[0]).any())
 
 
 def spelled_day(day: float, with_time: bool = False) -> str:
