@@ -9,9 +9,6 @@ CAPS = {1_000_000: "250MB", 10_000_000: "1GB"}
 LEARNERS = {
     "boosting": ["-t", "y", "-a", "boosting", "-s", "trees=20", "-s", "early_stopping=false"],
     "logistic": ["-t", "y", "-a", "logistic"],
-}
-# Only with `--only`, since together they take many minutes.
-MORE_LEARNERS = {
     "auto": ["-t", "y"],
     "linear": ["-t", "x0", "-a", "linear"],
     "ridge": ["-t", "x0", "-a", "ridge"],
@@ -21,14 +18,15 @@ MORE_LEARNERS = {
     "kmeans": ["-a", "kmeans", "-s", "clusters=4"],
     "pca": ["-a", "pca", "-s", "components=4"],
 }
+USUAL = ("boosting", "predict")  # The others take many minutes, so they need `--only NAME` or `--only every`.
 LOSSES = ("log_loss", "rmse", "inertia", "reconstruction_error")
 
 
 def run(bench: Bench) -> None:
     sizes = [f"{rows // 10**6}M rows, {cap}" for rows, cap in CAPS.items()]
     print_header(["job", *sizes, "time for 10 times the rows", "10M rows, no cap", "loss, with the cap / without"])
-    for name, options in (LEARNERS | (MORE_LEARNERS if bench.only else {})).items():
-        if bench.wants(name):
+    for name, options in LEARNERS.items():
+        if _is_wanted(bench, name):
             jobs = [["train", rows, *options, "-o", f"{name}-{rows}.json"] for rows in CAPS]
             times = _capped(bench, jobs)
             whole = bench.time(mltool("train", bench.synthetic(max(CAPS)), *options, "-o", "whole.json"))
@@ -42,8 +40,12 @@ def run(bench: Bench) -> None:
         ("inspect", [], ["-t", "y"]),
         ("split", [], ["--stratify", "y", "-o", "parts"]),
     ]:
-        if bench.wants(name):
+        if _is_wanted(bench, name):
             print_row([f"`{name}`", *_capped(bench, [[name, *before, rows, *after] for rows in CAPS]), "", ""])
+
+
+def _is_wanted(bench: Bench, name: str) -> bool:
+    return bench.only in (name, "every") if bench.only else name in USUAL
 
 
 def _capped(bench: Bench, jobs: list[list[object]]) -> list[str]:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mltool.algorithms.registry import name_of
+from mltool.core import spool
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
@@ -32,7 +31,7 @@ class Fitted:
             return self.model.predict(self.view.encode(dataset.take(rows)))
 
         size = SLOW_PREDICTION_BLOCK if self.learner.slow_to_predict else PREDICTION_BLOCK
-        return np.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), size))))
+        return spool.joined(list((run or Run()).map(predict_block, blocks(len(dataset), size))))
 
     def extras(self, dataset: Dataset) -> dict[str, Floats]:
         return self.model.extras(self.view.encode(dataset))
@@ -105,7 +104,7 @@ def cross_fit(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Ru
         return fitted.predict(held_out, run), fitted.model
 
     predictions, models = zip(*run.each(fit_fold, folds), strict=True)
-    return OutOfFold(np.concatenate([fold.held_out for fold in folds]), np.concatenate(predictions), list(models))
+    return OutOfFold(spool.joined([fold.held_out for fold in folds]), spool.joined(predictions), list(models))
 
 
 class Trial(NamedTuple):

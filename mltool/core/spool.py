@@ -76,7 +76,7 @@ def zeros(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = Fals
 
 def kept(values: Some) -> Some:
     """For an array that will outlive the step that made it."""
-    return values if not _cap or len(values) < FEWEST_ROWS or holds(values) else joined([values])
+    return values if not _cap or len(values) < FEWEST_ROWS or holds(values) else stored([values])
 
 
 def taken(values: Some, rows: Rows) -> Some:
@@ -89,12 +89,16 @@ def taken(values: Some, rows: Rows) -> Some:
 
 def joined(parts: Sequence[Some]) -> Some:
     """One below another."""
-    whole: Any
-    if not _cap or not (size := sum(part.nbytes for part in parts)):
-        whole = np.concatenate(parts)
-        return whole
+    whole: Any = stored(parts) if _cap and sum(map(len, parts)) >= FEWEST_ROWS else np.concatenate(parts)
+    return whole
+
+
+def stored(parts: Sequence[Some]) -> Some:
+    """Joined in the spool, however short."""
+    if not (size := sum(part.nbytes for part in parts)):
+        return parts[0]
     segment, start = _claim(size)
-    whole = np.ndarray((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, segment, start)
+    whole: Any = np.ndarray((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, segment, start)
     for part in parts:  # Writing to the file is faster than to its pages, and makes none of them resident.
         data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
         while len(data):
@@ -114,13 +118,13 @@ class Pile:
         self._like = np.empty((0, *piece.shape[1:]), piece.dtype)
         self._buffer += np.ascontiguousarray(piece).reshape(-1).data
         if _cap:
-            self._spooled.append(joined([self._held()]))
+            self._spooled.append(stored([self._held()]))
             self._buffer = bytearray()
 
     def whole(self) -> Array:
         """Once: the pieces are let go."""
         pieces, self._spooled = self._spooled, []
-        whole = joined([*pieces, self._held()]) if pieces else kept(self._held())
+        whole = stored([*pieces, self._held()]) if pieces else kept(self._held())
         self._buffer = bytearray()
         return whole
 

@@ -4,12 +4,13 @@ A tree can set apart only a few levels at a time, and only the commonest; one sm
 (Micci-Barreca, 2001). A training row's mean comes from other rows, or it would give its own target away.
 """
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 
 from mltool.core import spool
-from mltool.core.arrays import Floats, scattered
+from mltool.core.arrays import Array, Floats, scattered
 from mltool.core.dataset import Categories, Dataset, Words
 from mltool.features.indicators import Indicators
 from mltool.features.plain import Feature, Plain
@@ -32,16 +33,15 @@ class TargetMeans(Plain, frozen=True):
             if isinstance(column, Words) or (isinstance(column, Categories) and len(column.levels) >= fewest):
                 chosen[source] = _indicators(column)
                 kept[source] = kept[source][: 0 if instead_of_sets and isinstance(column, Categories) else None]
-        terms = _terms(dataset) if chosen else np.empty(0)
-        effects = {source: _effects(levels.column_sums(terms)) for source, levels in chosen.items()}
+        terms = _terms(dataset) if chosen else []
+        effects = {source: _effects(levels, terms) for source, levels in chosen.items()}
         return cls(kept, effects)
 
     def encode(self, dataset: Dataset) -> list[Feature]:
         features = super().encode(dataset)
         for source, effects in self.effects.items():
-            features += [
-                Feature(spool.kept(means), source) for means in _summed(_indicators(dataset.columns[source]), effects)
-            ]
+            levels = _indicators(dataset.columns[source])
+            features += [Feature(spool.kept(_summed(levels, own)), source) for own in effects]
         return features
 
     def encode_training(self, dataset: Dataset) -> list[Feature]:
@@ -55,7 +55,8 @@ class TargetMeans(Plain, frozen=True):
         for source in self.effects:
             levels, means = _indicators(dataset.columns[source]), spool.empty((len(terms) - 1, len(dataset)))
             for inside in (parts == part for part in range(PARTS)):
-                means[:, inside] = _summed(levels, _effects(levels.column_sums(terms * ~inside)))[:, inside]
+                for values, own in zip(means, _effects(levels, (term * ~inside for term in terms)), strict=True):
+                    np.copyto(values, _summed(levels, own), where=inside)
             features += [Feature(values, source) for values in means]
         return features
 
@@ -67,20 +68,23 @@ def _indicators(column: object) -> Indicators:
     return Indicators.of(column, np.arange(len(levels), dtype=np.int32))
 
 
-def _terms(dataset: Dataset) -> Floats:
+def _terms(dataset: Dataset) -> list[Floats]:
     """What is summed for each level: the rows' weights, and then each centred target times them."""
-    weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-    targets = dataset.y[None]
+    weights = spool.kept(np.ones(len(dataset))) if dataset.weights is None else dataset.weights
+    targets: Iterable[Array] = [dataset.y]
     if dataset.classes > 2:
-        targets = dataset.y == np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MOST_CLASSES, None]
-    return np.vstack([weights, (targets - np.average(targets, 1, weights)[:, None]) * weights])
+        commonest = np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MOST_CLASSES]
+        targets = (dataset.y == label for label in commonest)
+    return [weights, *(spool.kept((one - np.average(one, weights=weights)) * weights) for one in targets)]
 
 
-def _effects(sums: Floats) -> Floats:
+def _effects(levels: Indicators, terms: Iterable[Floats]) -> Floats:
+    sums = np.vstack([levels.column_sums(term[None]) for term in terms])
     return sums[1:] / (sums[0] + PRIOR_ROWS)
 
 
 def _summed(levels: Indicators, effects: Floats) -> Floats:
-    means = np.zeros((len(effects), len(levels)))
-    levels.add_product(effects, means)
-    return means
+    """For one target."""
+    means = np.zeros((1, len(levels)))
+    levels.add_product(effects[None], means)
+    return np.asarray(means[0])

@@ -36,7 +36,7 @@ def kept(values: Values) -> Values:
     batch, stream = pa.RecordBatch.from_arrays([values], [""]), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, batch.schema) as writer:
         writer.write_batch(batch)
-    stored = spool.joined([np.frombuffer(stream.getvalue(), np.uint8)])
+    stored = spool.stored([np.frombuffer(stream.getvalue(), np.uint8)])
     return pa.ipc.open_stream(pa.py_buffer(stored)).read_next_batch().column(0)
 
 

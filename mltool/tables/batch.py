@@ -65,7 +65,7 @@ class Batch(Struct, frozen=True):
         return replace(
             self,
             columns={name: arrow.kept(values) for name, values in self.columns.items()},
-            origin=Origin(self.origin.prefix, spool.joined([self.origin.numbers])),
+            origin=Origin(self.origin.prefix, spool.stored([self.origin.numbers])),
             records=self.records and arrow.kept(self.records),
         )
 

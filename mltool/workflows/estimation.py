@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
+from mltool.core import spool
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
@@ -67,9 +67,9 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, prepared: Prepared, results: Sequence[OutOfFold]) -> "HeldOut":
-        rows, groups = np.concatenate([result.rows for result in results]), prepared.dataset.groups
-        predictions = prepared.target.from_model(np.concatenate([result.predictions for result in results]))
-        return cls(prepared.truth[rows], predictions, rows if groups is None else groups[rows])
+        rows, groups = spool.joined([result.rows for result in results]), prepared.dataset.groups
+        predictions = prepared.target.from_model(spool.joined([result.predictions for result in results]))
+        return cls(spool.taken(prepared.truth, rows), predictions, rows if groups is None else groups[rows])
 
 
 def fit_and_hold_out(learner: Learner, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Fitted, HeldOut | None]:

@@ -62,9 +62,8 @@ def prepare(
     target, truth = infer_target(cells[name], table.types.get(name), table.options.relabel, options.target_options)
     OddityTally(truth.oddities).report(run.listener)
     cells[name].forget()
-    y, row_numbers, labelled = map(
-        spool.kept, (truth.y, np.arange(1, len(truth.y) + 1), np.flatnonzero(~np.isnan(truth.y)))
-    )
+    y, row_numbers = spool.kept(truth.y), spool.kept(np.arange(1, len(truth.y) + 1))
+    labelled = spool.kept(np.flatnonzero(~np.isnan(y)))
     del truth
     if len(labelled) < len(y) and not keep_unlabelled:
         count, first = len(y) - len(labelled), cells[name].place(int(np.isnan(y).argmax()))

@@ -11,15 +11,17 @@ from mltool.core.parallel import available_cpus
 from mltool.core.run import Run
 from mltool.kernels import canary
 
+THREAD_BYTES = 20_000_000  # For the blocks that each works on.
+
 
 def start_run(seed: int, threads: int | None, listener: Listener, memory: str | None = None) -> Run:
     if seed < 0 or (threads is not None and threads < 1):
         raise UsageError("the seed cannot be negative, and there must be at least one thread")
     if not hasattr(canary, "__pythran__"):
         listener.caution("the kernels are not compiled, so all is very slow. Run `pip install -e .` in the checkout.")
-    return Run(
-        seed, threads or available_cpus(), listener, memory=usual_cap() if memory is None else parsed_cap(memory)
-    )
+    cap = usual_cap() if memory is None else parsed_cap(memory)
+    run = Run(seed, threads or available_cpus(), listener, memory=cap)
+    return run if threads else run.for_bytes(THREAD_BYTES)
 
 
 @contextmanager
