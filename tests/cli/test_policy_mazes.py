@@ -50,7 +50,7 @@ def test_rules_and_slips_by_hand(mltool):
         "S . # .\n. X # .\n. . . G\n",
         "My first maze, by me\n\n    S.█.\n    .H█.  \n    ...G\n\n",
         "# a comment\n" + MAZE,
-        gzip.compress(MAZE.encode()),
+        gzip.compress(MAZE.encode(), mtime=0),
     ],
 )
 def test_other_ways_to_draw_it(mltool, content):

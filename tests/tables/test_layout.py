@@ -94,7 +94,7 @@ def test_is_refused_with_the_cause(mltool, form):
         ("a,b,c\n" + CLEAN, ["--skip-rows", 1]),
         (CLEAN.replace(",", ":"), ["--delimiter", ":"]),
         (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
-        (gzip.compress(CLEAN.encode("cp1252")), ["--encoding", "cp1252"]),
+        (gzip.compress(CLEAN.encode("cp1252"), mtime=0), ["--encoding", "cp1252"]),
         (CLEAN + "Total,158,12\n", ["--where", "name != 'total'"]),
     ],
 )

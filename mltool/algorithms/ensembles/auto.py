@@ -45,7 +45,7 @@ class Auto(SelfScoring, frozen=True):
 
     def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
         if not (folds := self.folds(dataset, run)):
-            return Blend([fit(Logistic() if dataset.classes else Ridge(), run)], np.ones(1)), None
+            return Blend([fit(Logistic() if dataset.classes else Ridge(), dataset, run)], np.ones(1)), None
         contest = Contest(Track(dataset, folds, run), run)
         portfolio = Portfolio(dataset, len(folds) if contest.keeps_folds else 1, run)
         is_timed = run.deadline < math.inf

@@ -22,7 +22,7 @@ def _words(rows: int, features: int) -> Hashes:
 
 def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
     """The bins by row, and by feature only if they came in one piece; and which features have gaps."""
-    done, gaps = 0, []
+    done, gaps = 0, list[Mask]()
     for bins in pieces:
         if not gaps:
             words = _words(rows, len(bins))
