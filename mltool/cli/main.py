@@ -54,6 +54,8 @@ def execute(arguments: list[str]) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt as interruption:
         return int(interruption.args[0]) if isinstance(interruption, Terminated) else 130
+    except SystemExit as ending:  # Typer's completion ends so, and fish reads the code.
+        return int(ending.code or 0)
     except BrokenPipeError:
         return 141
     except Exception as error:

@@ -113,3 +113,11 @@ def test_bash_completes_through_the_script():
     script = 'eval "$(mltool --show-completion)"; COMP_WORDS=(mltool tr) COMP_CWORD=1; _mltool_completion mltool'
     said = subprocess.check_output(["bash", "-c", f"{script}; echo $COMPREPLY"], env=ENVIRONMENT, timeout=120)
     assert said == b"train\n"
+
+
+@pytest.mark.parametrize(("typed", "code"), [("mltool tr", 0), ("mltool train dat", 1)])
+def test_fish_is_told_whether_to_offer_files(mltool, monkeypatch, typed, code):
+    monkeypatch.setenv("_MLTOOL_COMPLETE", "complete_fish")
+    monkeypatch.setenv("_TYPER_COMPLETE_FISH_ACTION", "is-args")
+    monkeypatch.setenv("_TYPER_COMPLETE_ARGS", typed)
+    assert mltool(code=None).code == code
