@@ -159,3 +159,9 @@ def test_groups_govern_the_folds_of_auto(mltool):
     train = ["train", write_rows("visits.csv", [["person", "a", "b", "y"], *rows]), "-t", "y", "--json"]
     assert mltool(*train, "--ignore", "person").json["metrics"]["r2"] > 0.8
     assert mltool(*train, "--group", "person").json["metrics"]["r2"] < 0.1
+
+
+def test_auto_falls_back_on_a_linear_fit_where_a_fold_has_one_group(mltool):
+    write_rows("two.csv", [["x", "site", "y"], *([row % 17, row % 2, 2.5 * (row % 17) + row % 3] for row in range(60))])
+    board = mltool("compare", "two.csv", "-t", "y", "--group", "site", "-a", "auto,ridge", "--json").json["leaderboard"]
+    assert board[0]["metrics"]["rmse"] == pytest.approx(board[1]["metrics"]["rmse"], rel=0.05)
