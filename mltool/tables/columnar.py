@@ -39,7 +39,10 @@ class ParquetSource:
 
         try:
             with self._file.open() as stream:
-                reader = parquet.ParquetFile(stream, page_checksum_verification=True)
+                # Left to itself, Arrow reads every row group before it gives the first batch.
+                reader = parquet.ParquetFile(
+                    stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                )
                 yield reader.schema_arrow
                 for batch in reader.iter_batches(_batch_rows(len(reader.schema_arrow))):
                     batch.validate(full=True)

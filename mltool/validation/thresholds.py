@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from mltool.core import spool
 from mltool.core.arrays import Floats, Ints, Mask
 
 MAXIMISED = ("f1", "balanced_accuracy", "mcc", "accuracy")
@@ -35,10 +36,13 @@ class Cuts(NamedTuple):
     @classmethod
     def of(cls, is_positive: Mask, chances: Floats) -> "Cuts":
         order = np.argsort(-chances, kind="stable")
-        ends = np.flatnonzero(np.diff(chances[order], append=-1))
-        levels, hits = chances[order][ends], np.cumsum(is_positive[order], dtype=np.float64)[ends]
-        between = np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1))
-        return cls(np.concatenate([[1], between, [0]]), np.append(0, hits), np.append(0, ends + 1 - hits))
+        is_positive, levels = is_positive[order], spool.taken(chances, order)
+        del order
+        ends = spool.kept(np.flatnonzero(np.diff(levels, append=-1)))
+        levels, hits = spool.taken(levels, ends), spool.taken(np.cumsum(is_positive, dtype=np.float64), ends)
+        between = spool.kept(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1)))
+        parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), hits], [np.zeros(1), ends + 1 - hits])
+        return cls(*map(spool.joined, parts))
 
     def values(self, metric: str) -> Floats:
         tp, fp = self.hits, self.alarms
