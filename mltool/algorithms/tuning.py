@@ -34,7 +34,8 @@ class Settings(Objective):
         self._learner, self._ranges, self._dataset, self._run = learner, ranges, dataset, run
         self._folds = trial_folds(dataset, run)
         if not self._folds:
-            raise DataError("too few rows can be held out to tune on")
+            kind = "groups" if dataset.groups is not None else "rows" if dataset.times is None else "rows or times"
+            raise DataError(f"there are too few {kind} to both choose settings and score them. Leave out --tune.")
         self._held_out = dataset.take(np.concatenate([fold.held_out for fold in self._folds]))
         self.space = Space(np.array([one.levels for one in ranges.values()]), np.zeros(len(ranges), bool))
         self.distinct_points = self.space.size

@@ -96,7 +96,6 @@ class Learner(Algorithm, frozen=True):
     example = "mltool train data.csv -t y -o model.json"
     view: ClassVar[type[View]]
     weighs_rows: ClassVar[bool] = True  # Otherwise weights are refused.
-    keeps_places: ClassVar[bool] = False  # Whether a column counts by its position, so that a constant one must stay.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
     slow_to_predict: ClassVar[bool] = False  # It compares each row with stored ones, so samples of rows are smaller.
 
@@ -110,6 +109,11 @@ class Learner(Algorithm, frozen=True):
     def stages(self, data: Encoded[Any], run: Run) -> Iterator[Stage]:
         """Ever closer fits, for a caller that chooses among them on `data.held_out`."""
         raise NotImplementedError
+
+    @property
+    def keeps_places(self) -> bool:
+        """Whether a column counts by its position, so that a constant one must stay."""
+        return False
 
     @property
     def has_stages(self) -> bool:

@@ -18,7 +18,7 @@ from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.inference import infer_ordered, ordered_values, refuse_mostly_unreadable
 from mltool.tables.cells.numbers import NumberSpec
-from mltool.tables.limits import MAX_CLASSES
+from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
 MOST_INTEGER_CLASSES = 10
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
@@ -149,7 +149,9 @@ def infer_target(
         values = ordered_values(cells, given, "regression needs numbers").values
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
     known = values[~np.isnan(values)]
-    if not len(known) or known.min() == known.max():
+    if not len(known):
+        raise DataError(f"the target {quoted(cells.name)} has no number under {MAX_MAGNITUDE:g}. Use a larger unit.")
+    if known.min() == known.max():
         raise DataError(
             f"the target {quoted(cells.name)} has the same value in every row, so there is nothing to learn"
         )

@@ -8,6 +8,8 @@ from mltool.core.run import Goal
 from mltool.features.target import untransformed
 from mltool.validation.metrics import METRICS, chance_of_truth, classification_measure, log_losses, regression_measure
 
+LEAST_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm is a bad miss, and not an undefined one.
+
 
 def row_losses(y: Floats, predictions: Floats) -> Floats:
     """The log loss or the squared error of each row."""
@@ -24,7 +26,8 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
         y = dataset.y.astype(np.int64)
         measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
     else:
-        measure = regression_measure(*(untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0])))
+        truth, said = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
+        measure = regression_measure(truth, np.maximum(said, LEAST_FOR_RMSLE) if goal.metric == "rmsle" else said)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
     return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ensembles.members import any_keeps_places, member
 from mltool.algorithms.fitting import cross_fit, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Task
-from mltool.core.errors import DataError, MltoolError, UsageError
+from mltool.core.errors import DataError, MltoolError, UsageError, listed
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.models.supervised import SupervisedModel
@@ -26,6 +26,7 @@ from mltool.workflows.assessment import Scores, headline, measure_of, score
 from mltool.workflows.estimation import HeldOut, Scheme, cheapest_estimate, check_folds, cross_validation
 from mltool.workflows.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.residuals import residuals_of
+from mltool.workflows.several_targets import targets_of
 from mltool.workflows.train import model_of
 
 HELD_OUT_ROWS = 5000
@@ -71,8 +72,8 @@ class CompareResult(Struct, frozen=True):
 class Comparison:
     def __init__(self, options: CompareOptions) -> None:
         self._options = options
-        if not options.data.target or options.data.more_targets:
-            raise UsageError("name one column to predict with -t COL")
+        if not options.data.target:
+            raise UsageError("name the column to predict with -t COL")
         check_folds(options.cv, options.repeats, options.data.time)
         named = [member(text, None) for text in options.algorithms]
         self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
@@ -80,9 +81,12 @@ class Comparison:
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel | None, CompareResult]:
         options = self._options
         run = limited(run, options.time_limit)
-        prepared = prepare(table, options.data, run, self._keeps_unlabelled)
+        if len(names := targets_of(options.data, table)) > 1:
+            raise UsageError(f"compare takes one target, not {listed(names)}. Run it once for each.")
+        data = options.data.with_places(any_keeps_places(options.algorithms))
+        prepared = prepare(table, data, run, self._keeps_unlabelled)
         dataset, target = prepared.dataset, prepared.target
-        run = aimed(run, target, options.metric)
+        run = aimed(run, prepared, options.metric)
         if options.cv:
             scheme = cross_validation(dataset, options.cv, options.repeats, run)
         else:
@@ -131,7 +135,10 @@ def _entry(name: str, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Sta
         return Standing(name, time.monotonic() - started, failure=str(error) or "out of memory"), None
     held = HeldOut.of(prepared, [found])
     scores = score(prepared.target, held.y, held.predictions)
-    return Standing(name, time.monotonic() - started, scores, warnings=sorted(run.listener.warnings)), held
+    seconds = time.monotonic() - started
+    if seconds > run.seconds_left:  # Its trials stop well before the end of its share.
+        run.listener.caution("--time-limit may have cut it short")
+    return Standing(name, seconds, scores, warnings=sorted(run.listener.warnings)), held
 
 
 def _ranked(

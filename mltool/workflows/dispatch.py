@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from mltool.algorithms.registry import load
+from mltool.algorithms.settings import configured
 from mltool.core.dataset import Task
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
@@ -32,8 +33,8 @@ def training_for(
 ) -> "Training | TrainingOfEach | Discovery":
     """An empty target means that none was named."""
     learner = load(options.algorithm, Learner)
-    columns = replace(options.data.columns, keep_places=learner.keeps_places)
-    options = replace(options, data=replace(options.data, columns=columns))
+    keeps_places = configured(learner, options.algorithm, options.settings).keeps_places
+    options = replace(options, data=options.data.with_places(keeps_places))
     is_supervised = options.data.target and any(Task(task).has_target for task in learner.tasks)
     if issubclass(learner, UnsupervisedLearner) and not is_supervised:
         from mltool.workflows.unsupervised.train import Discovery

@@ -34,6 +34,9 @@ class DataOptions(Struct, frozen=True):
     time: str | None = None
     more_targets: list[str] = []
 
+    def with_places(self, are_kept: bool) -> "DataOptions":
+        return replace(self, columns=replace(self.columns, keep_places=are_kept))
+
 
 class Prepared(NamedTuple):
     dataset: Dataset

@@ -13,6 +13,7 @@ from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
 from mltool.workflows.evaluate import EvaluateOptions, evaluate
+from mltool.workflows.preparation import DataOptions
 from mltool.workflows.requirements import SeveralResults
 from mltool.workflows.train import Training, TrainOptions, TrainResult
 
@@ -27,7 +28,7 @@ class TrainingOfEach:
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel | SeveralTargets, TrainResult | SeveralResults]:
         data = self._options.data
-        names = table.columns([data.target, *data.more_targets] if data.more_targets else _parted(data.target, table))
+        names = targets_of(data, table)
         if len(set(names)) < len(names):
             raise UsageError(f"a target is named twice in {listed(names)}")
         if len(names) == 1:
@@ -53,6 +54,10 @@ class TrainingOfEach:
         training = Training(replace(self._options, data=own), self._validation)
         model, result = training.run(table, replace(run, share=run.share / len(names)))
         return model, replace(result, ignored=[column for column in result.ignored if column.name not in others])
+
+
+def targets_of(data: DataOptions, table: Table) -> list[str]:
+    return table.columns([data.target, *data.more_targets] if data.more_targets else _parted(data.target, table))
 
 
 def _parted(text: str, table: Table) -> Iterator[str]:

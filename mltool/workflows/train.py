@@ -104,6 +104,8 @@ class Training:
         # To tune `auto` is to let it try more.
         widened = {"portfolio": "wide"} if options.tune and options.algorithm == "auto" else {}
         self._learner = configured(load(options.algorithm, Learner), options.algorithm, {**widened, **options.settings})
+        if widened and options.tune and options.tune.trials and not options.tune.over:
+            raise UsageError("auto takes no --trials. Use --tune alone or --time-limit, or name an algorithm with -a.")
         self._requirements = Requirements(options.require)
         self._rule = options.threshold if isinstance(options.threshold, Rule) else None
         check_folds(options.cv, options.repeats, options.data.time)
@@ -119,7 +121,7 @@ class Training:
         prepared = prepare(table, self._options.data, run, self._learner.uses_unlabelled, obstacle)
         dataset, target = prepared.dataset, prepared.target
         self._check_task(prepared)
-        run = aimed(run, target, self._options.metric)
+        run = aimed(run, prepared, self._options.metric)
         self._requirements.check_names([*METRICS[target.task], "rows"])
         validation = self._open_validation and self._open_validation(prepared.schema)
         if validation:  # Missing columns are better found before the training than after.

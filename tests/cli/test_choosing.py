@@ -13,9 +13,11 @@ from mltool.algorithms.search.loop import Limits, Objective, Search
 from mltool.algorithms.search.surrogate import ExpectedImprovement
 from mltool.algorithms.settings import configured
 from mltool.core.algorithm import Algorithm
-from mltool.core.run import Run
+from mltool.core.dataset import Dataset
+from mltool.core.run import Goal, Run
 from mltool.core.searcher import Scored
 from mltool.core.space import Space
+from mltool.validation.choosing import held_out_loss
 from mltool.validation.intervals import jackknife_margin, jackknife_weights
 from tests.helpers import customers, write_rows
 
@@ -165,3 +167,40 @@ def test_auto_falls_back_on_a_linear_fit_where_a_fold_has_one_group(mltool):
     write_rows("two.csv", [["x", "site", "y"], *([row % 17, row % 2, 2.5 * (row % 17) + row % 3] for row in range(60))])
     board = mltool("compare", "two.csv", "-t", "y", "--group", "site", "-a", "auto,ridge", "--json").json["leaderboard"]
     assert board[0]["metrics"]["rmse"] == pytest.approx(board[1]["metrics"]["rmse"], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "said"),
+    [
+        (["train", "-t", "y", "--metric", "rmsle"], 3, "rmsle is undefined"),
+        (["train", "-t", "y", "--metric", "mape", "-a", "boosting"], 3, "'y' has a zero"),
+        (["train", "-t", "y", "--tune", "--trials", 3], 2, "auto takes no --trials"),
+        (["train", "-t", "y", "-a", "tree", "--tune", "--group", "site"], 3, "too few groups"),
+        (["train", "-t", "vast", "--task", "regression"], 3, "no number under 1e+100"),
+        (["train", "-t", "site", "-a", "logistic", "--metric", "recall"], 0, "perfect recall"),
+        (["compare", "-t", "x,y"], 2, "takes one target"),
+    ],
+)
+def test_goals_that_cannot_be_pursued_say_why(mltool, options, code, said):
+    rows = ([row % 17, row % 2, row % 13 - 2, f"{row + 1}e150"] for row in range(60))
+    assert said in mltool(*options, write_rows("odd.csv", [["x", "site", "y", "vast"], *rows]), code=code).err
+
+
+def test_a_prediction_with_no_logarithm_is_a_bad_miss():
+    truth = Dataset([], np.array([0.0, 5.0]), 0)
+    near, below = (held_out_loss(truth, np.array([[first], [5.0]]), Goal("rmsle")) for first in (3.0, -2.0))
+    assert near < below < np.inf
+
+
+def test_compare_marks_what_a_time_limit_cut_short(mltool, table):
+    board = mltool("compare", table, "-t", "churn", "-a", "boosting", "--time-limit", 1e-6, "--json").json
+    assert "--time-limit may have cut it short" in board["leaderboard"][0]["warnings"]
+
+
+def test_pixels_keep_their_place_in_compare_and_in_ensembles(mltool):
+    rows = ([0, "", row % 7, row % 5, "ab"[row % 7 > 3]] for row in range(40))
+    data, cnn = [write_rows("dots.csv", [[*"pqrs", "y"], *rows]), "-t", "y"], "cnn:shape=2x2:epochs=1"
+    board = mltool("compare", *data, "-a", f"{cnn},logistic,tree", "--cv", 2, "--json").json["leaderboard"]
+    assert not any(row["failure"] for row in board)
+    for algorithm, setting in [("bagging", "member"), ("stacking", "members"), ("weighted-average", "members")]:
+        assert len(mltool("train", *data, "-a", algorithm, "-s", f"{setting}={cnn}", "--json").json["features"]) == 4

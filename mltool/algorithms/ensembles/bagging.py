@@ -23,6 +23,10 @@ class Bagging(Learner, frozen=True):
     bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 10
     subsample: Annotated[float, Meta(gt=0, le=1, description="A bag's size, as a share"), Tune(0.2, 1)] = 1.0
 
+    @property
+    def keeps_places(self) -> bool:
+        return member(self.member, None).keeps_places
+
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         learner = settled_on(member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3))
 

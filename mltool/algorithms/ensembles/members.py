@@ -34,6 +34,10 @@ def members(texts: list[str] | None, task: str) -> list[Learner]:
     return [member(text, task) for text in texts or usual]
 
 
+def any_keeps_places(texts: list[str] | None) -> bool:
+    return any(member(text, None).keeps_places for text in texts or [])
+
+
 def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> tuple[list[Fitted], Dataset, list[Floats]]:
     """Each member fitted to every row; then some of the rows, and what each said of them when it had not seen them."""
     learners, folds = members(texts, dataset.task), enough_folds(dataset, BLENDING_ROWS, run.child("folds"))

@@ -5,7 +5,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, fit_members, member
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, member
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
@@ -63,6 +63,10 @@ class Stacking(Learner, frozen=True):
         Annotated[str, Meta(description="Any learner; auto is a linear one with no negative weights (Breiman, 1996)")]
         | None
     ) = None
+
+    @property
+    def keeps_places(self) -> bool:
+        return any_keeps_places(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Stack:
         blender = member(self.blender, data.x.task) if self.blender else None

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, fit_members, members
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members
 from mltool.algorithms.fitting import fit
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
@@ -24,6 +24,10 @@ class WeightedAverage(Learner, frozen=True):
         Annotated[list[Annotated[float, Meta(gt=0, le=1e9)]], Meta(description="One for each member; auto fits them")]
         | None
     ) = None
+
+    @property
+    def keeps_places(self) -> bool:
+        return any_keeps_places(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         if self.shares is None:
