@@ -4,6 +4,8 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.svm.linear_svm import LinearSvm
+from mltool.algorithms.svm.margins import Problem
+from mltool.algorithms.svm.primal import linear_start
 from mltool.algorithms.svm.svm import SupportVectorMachine
 from mltool.core.errors import DataError
 from mltool.core.learner import Encoded
@@ -98,3 +100,12 @@ def test_linear_regression_matches_scikit_learn():
     peer = LinearSVR(epsilon=0.5, loss="squared_epsilon_insensitive", dual=False, intercept_scaling=100, tol=1e-9)
     ours = fit(LinearSvm(cost=1, tube=0.5), dataset_of(X, 7 + 100 * y), Run()).predict(dataset_of(X, y))
     np.testing.assert_allclose((ours[:, 0] - 7) / 100, peer.fit(X, y).predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("tube", [0.0, 0.1])
+def test_the_linear_kernel_starts_from_feasible_betas_that_give_scikit_learns_plane(tube):
+    betas = linear_start(Problem(X, SIGNAL, -WEIGHTS, WEIGHTS, tube), 1e-4, Run())
+    peer = SVR(kernel="linear", epsilon=tube, tol=1e-6).fit(X, SIGNAL, WEIGHTS)
+    assert (np.abs(betas) <= WEIGHTS).all()
+    assert betas.sum() == pytest.approx(0, abs=1e-7)
+    np.testing.assert_allclose(betas @ X, peer.coef_[0], atol=1e-3)

@@ -8,23 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mltool.algorithms.svm.margins import Problem
+from mltool.algorithms.svm.primal import linear_start
 from mltool.algorithms.svm.similarity import Similarity
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.run import Run
 from mltool.features.distances import BLOCK_CELLS, squared_lengths
-from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, RESIDUAL, RISE
+from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, HIGH, LOW, RESIDUAL, RISE
 from mltool.kernels.smo import optimise_pairs
 
 SHARD_ROWS = 4096
 MOST_PASSES = 300
-
-
-class Problem(NamedTuple):
-    points: Floats
-    targets: Floats
-    lows: Floats
-    highs: Floats
-    tube: float
 
 
 class Solution(NamedTuple):
@@ -35,6 +29,8 @@ class Solution(NamedTuple):
 
 def solve(problem: Problem, similarity: Similarity, tolerance: float, run: Run) -> Solution:
     solver = _Solver(problem, similarity, tolerance)
+    if similarity.shape == "linear":
+        solver.start_from(linear_start(problem, tolerance, run), run)
     rows = len(problem.targets)
     size, working = min(max(rows // 40, 48), 256), np.empty(0, np.int64)
     for _ in range(MOST_PASSES * (1 + rows // size)):
@@ -65,8 +61,18 @@ class _Solver:
         rounding = 1e-7 * max(highs.max(), -lows.min(), 1) * (10 + similarity.gamma * squared_lengths(points).max())
         self._precision = np.float32 if similarity.shape == "rbf" and rounding < min(tolerance, 0.01) else np.float64
         self._prepared = similarity.prepared(points, self._precision)
-        rises, falls = np.where(highs > 0, -self._tube, -np.inf), np.where(lows < 0, self._tube, np.inf)
-        self.state = np.array([np.zeros(len(targets)), lows, highs, targets, rises, falls, np.zeros(len(targets))])
+        self.state = np.zeros((DIAGONAL + 1, len(targets)))
+        self.state[[LOW, HIGH, RESIDUAL]] = lows, highs, targets
+        self._set(self.state[BETA])
+
+    def start_from(self, betas: Floats, run: Run) -> None:
+        self._move(self._points, betas, run)
+        self._set(betas)
+
+    def _set(self, betas: Floats) -> None:
+        self.state[BETA] = betas
+        self.state[RISE] = np.where(betas < self.state[HIGH], np.where(betas < 0, self._tube, -self._tube), -np.inf)
+        self.state[FALL] = np.where(betas > self.state[LOW], np.where(betas > 0, -self._tube, self._tube), np.inf)
 
     def improve(self, rows: Ints, tolerance: float, run: Run) -> None:
         gram = self._similarity.to(self._points[rows], self._precision)(self._prepared[rows]).astype(np.float64)

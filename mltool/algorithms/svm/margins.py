@@ -1,6 +1,6 @@
 """What both support vector machines share."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Meta
@@ -18,6 +18,14 @@ Tube: TypeAlias = Annotated[
     float,
     Meta(ge=0, le=10, description="For regression: errors that cost nothing, in the target's standard deviations"),
 ]
+
+
+class Problem(NamedTuple):
+    points: Floats
+    targets: Floats
+    lows: Floats
+    highs: Floats
+    tube: float
 
 
 def standardised_target(dataset: Dataset) -> tuple[Floats, float, float]:

@@ -10,8 +10,9 @@ from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
 from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
-from mltool.algorithms.svm.dual import Problem, Solution, solve
-from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
+from mltool.algorithms.svm.dual import Solution, solve
+from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Problem, Tube, standardised_target
+from mltool.algorithms.svm.primal import MOST_COLUMNS
 from mltool.algorithms.svm.similarity import Shape, Similarity
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
@@ -127,7 +128,10 @@ class SupportVectorMachine(PointLearner, frozen=True):
         rows, width = data.x.shape
         sizes = np.bincount(data.y.astype(np.int64)) if data.classes else np.array([rows])
         pairs_of_rows = rows**2 + max(len(sizes) - 2, 0) * float(sizes @ sizes)
-        seconds = pairs_of_rows * (width + 25) * (7e-11 if self.kernel == "rbf" else 5e-10) + len(sizes) ** 2 * 5e-3
+        seconds = pairs_of_rows * (width + 25) * (7e-11 if self.kernel == "rbf" else 5e-10)
+        if self.kernel == "linear" and width <= MOST_COLUMNS:
+            seconds = rows * max(len(sizes) - 1, 1) * (width + 25) ** 2 * 1e-8
+        seconds += len(sizes) ** 2 * 5e-3
         shape = f"{rows:,} rows" + f" of {len(sizes):,} classes" * (len(sizes) > 2)
         refuse_if_hopeless(self, seconds, shape, "linear-svm" if self.kernel == "linear" else "boosting", run)
 
