@@ -223,3 +223,13 @@ def test_rules_speak_of_dates_words_and_gaps():
     ]
     for column, y, expected in cases:
         assert rules(Stump(), Dataset([column], y * 1.0, 2)) in (expected, expected[::-1])
+
+
+def test_a_time_limit_bounds_the_depth_and_an_ample_one_changes_nothing():
+    dataset = dataset_of(*numbers(0))
+    late, ample, free = (
+        len(fit(Cart(pruning=0.0), dataset, Run(deadline=deadline)).model.trees.lefts)
+        for deadline in (0, 1e15, math.inf)
+    )
+    assert late == 15
+    assert ample == free == 2 * len(dataset) - 1

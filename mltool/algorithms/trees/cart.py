@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -22,6 +23,7 @@ from mltool.validation.choosing import held_out_loss
 PRUNINGS = np.geomspace(0.3, 1e-6, 24)
 WITHOUT_TRIALS = 0.01
 TOLERANCE = 0.004
+TIMED_LEVELS = 3
 
 Criterion: TypeAlias = Annotated[
     Literal["gini", "entropy"], Meta(description="The impurity of classes; numbers always use squared error")
@@ -67,7 +69,7 @@ class Cart(Learner, frozen=True):
         prices = prunings * _impurity(targets, weights, entropy)
         # No subtree can gain more than its root's impurity, so one that could not pay its price is never grown.
         rules = Rules(len(data.y), len(data.x), self.min_leaf, self.depth, float(prices.min()), entropy)
-        tree = interruptible(lambda: Sapling.grown(coded, targets, weights, rules))
+        tree = interruptible(lambda: _grown_in_time(coded, targets, weights, rules, run))
         kept, losses = worth_keeping(tree, tree.gains[:, None] - prices), np.zeros(0)
         if self.pruning is None and data.held_out:
             values = predictions_at(tree, targets)
@@ -77,6 +79,18 @@ class Cart(Learner, frozen=True):
         tree = tree.only(kept[:, best])
         run.advance(1)
         return PrunedTree(as_trees([tree], coded, predictions_at(tree, targets)), float(prunings[best]), losses)
+
+
+def _grown_in_time(coded: Coded, targets: Targets, weights: Floats, rules: Rules, run: Run) -> Sapling:
+    """The kernel cannot stop half-way, so under a time limit the first levels show how many there is time for."""
+    if run.deadline == math.inf or rules.depth <= TIMED_LEVELS:
+        return Sapling.grown(coded, targets, weights, rules)
+    before = run.seconds_left
+    top = Sapling.grown(coded, targets, weights, rules._replace(depth=TIMED_LEVELS))
+    depth = int(TIMED_LEVELS * run.seconds_left / max(before - run.seconds_left, 1e-6))
+    if depth <= TIMED_LEVELS:
+        return top
+    return Sapling.grown(coded, targets, weights, rules._replace(depth=min(depth, rules.depth)))
 
 
 def _simplest(losses: Floats) -> int:
