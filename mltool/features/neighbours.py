@@ -59,11 +59,11 @@ class Neighbourhood:
         self._middles = np.array([leaf.mean(axis=0) for leaf in leaves])
         self._distances = [Distances(leaf, np.float32) for leaf in leaves]
 
-    def nearest(self, queries: Cloud, count: int, run: Run | None = None) -> Nearest:
+    def nearest(self, queries: Cloud, count: int, run: Run | None = None, block: int = QUERY_ROWS) -> Nearest:
         """The `count` nearest points, or all if there are fewer."""
         if queries.shape[1] != self._points.shape[1]:
             raise ValueError("its points do not match its columns")
-        run, parts = run or Run(), blocks(len(queries), QUERY_ROWS)
+        run, parts = run or Run(), blocks(len(queries), block)
 
         def search(rows: slice) -> Nearest:
             run.advance(1 / len(parts))

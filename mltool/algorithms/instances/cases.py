@@ -99,7 +99,8 @@ def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Cloud] | None
         return chosen(choices[0])
     rows = spread_sample(len(held_out.y), most_rows)
     queries, dataset = held_out.x[rows], held_out.dataset.take(rows)
-    nearest = model.neighbourhood.nearest(queries, max(choice["neighbours"] for choice in choices), run)
+    count = max(choice["neighbours"] for choice in choices)
+    nearest = model.neighbourhood.nearest(queries, count, run, block=most_rows // 2)  # So that two threads share it.
 
     def loss(choice: Choice) -> float:
         run.advance(0)
