@@ -79,3 +79,21 @@ def test_members_come_from_the_registry_and_are_nested_in_the_file(mltool):
     assert {row["algorithm"]: row["share"] for row in report["members"]} == {"lda": 0.25, "logistic": 0.75}
     assert "Did you mean 'forest'" in mltool(*train, "stacking", "-s", "members=forrest", code=2).err
     assert "ridge does not do classification" in mltool(*train, "bagging", "-s", "member=ridge", code=2).err
+
+
+@pytest.mark.parametrize("blender", [None, "linear"])
+def test_members_of_one_algorithm_are_told_apart_by_their_settings(blender):
+    dataset, stacking = slope_and_step(200, 0), load("stacking", Learner)
+    exhibit = fit(stacking(members=["tree", "tree:depth=1"], blender=blender), dataset, Run()).describe(dataset, [])[0]
+    assert len(exhibit.rows) == 2 + bool(blender)
+    assert "depth=1" in str(exhibit.rows)
+
+
+def test_bagging_starts_no_more_fits_once_it_is_late():
+    assert len(fit(load("bagging", Learner)(bags=1000), slope_and_step(50, 0), Run(deadline=0)).model.members) == 1
+
+
+@pytest.mark.parametrize("members", ["forest:trees=5,min_leaf=3", "forest,"])
+def test_a_stray_comma_among_members_shows_how_to_write_them(mltool, members):
+    options = ["-t", "churn", "-a", "stacking", "-s", f"members={members}"]
+    assert "NAME:SETTING=VALUE:" in mltool("train", write_rows("train.csv", customers(40)), *options, code=2).err

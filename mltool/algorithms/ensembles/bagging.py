@@ -2,6 +2,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.members import member
@@ -30,7 +31,12 @@ class Bagging(Learner, frozen=True):
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         learner = settled_on(member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3))
 
-        def fit_bag(_: int, run: Run) -> Fitted:
-            return fit(learner, resampled(data.x, self.subsample, run), run)
+        def fit_bag(index: int, own: Run) -> Fitted | None:
+            """Under a time limit, a few whole fits are better than many that were cut short."""
+            if index and run.is_late:
+                return None
+            fitted = fit(learner, resampled(data.x, self.subsample, own), replace(own, deadline=run.deadline))
+            return None if index and run.is_late else fitted
 
-        return Blend(run.child("bags", 0.8).each(fit_bag, range(self.bags)), np.full(self.bags, 1 / self.bags))
+        fits = [one for one in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if one]
+        return Blend(fits, np.full(len(fits), 1 / len(fits)))

@@ -21,8 +21,8 @@ Members: TypeAlias = Annotated[list[str], Meta(min_length=1, max_length=50, desc
 
 def member(text: str, task: str | None) -> Learner:
     name, *settings = text.strip().lower().split(":")
-    if any("=" not in setting for setting in settings):
-        raise UsageError(f"an algorithm is NAME or NAME:SETTING=VALUE, not {quoted(text)}")
+    if not name or "=" in name or any("=" not in setting for setting in settings):
+        raise UsageError(f"an algorithm is NAME or NAME:SETTING=VALUE:SETTING=VALUE, not {quoted(text)}")
     kind = load(name, Learner)
     if task and task not in kind.tasks:
         raise UsageError(f"{name} does not do {task}")
@@ -36,6 +36,12 @@ def members(texts: list[str] | None, task: str) -> list[Learner]:
 
 def any_keeps_places(texts: list[str] | None) -> bool:
     return any(member(text, None).keeps_places for text in texts or [])
+
+
+def titles_of(texts: list[str] | None) -> list[str]:
+    """Each member's own settings, which tell apart two of one algorithm. Empty if none has any."""
+    titles = [text.strip().partition(":")[2] for text in texts or []]
+    return titles if any(titles) else []
 
 
 def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> tuple[list[Fitted], Dataset, list[Floats]]:

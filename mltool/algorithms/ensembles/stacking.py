@@ -5,7 +5,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, member
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, member, titles_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
@@ -19,11 +19,11 @@ from mltool.validation.pooling import baseline_of, pool_shares
 LEAST_CHANCE = 1e-3  # Below this, a member's certainty says nothing more, and its logarithm would dominate.
 
 
-def _opinions(members: list[Fitted], predictions: list[Floats], labels: list[str]) -> list[Column]:
+def _opinions(members: list[Fitted], titles: list[str], predictions: list[Floats], labels: list[str]) -> list[Column]:
     """The members' predictions as columns. Chances become log odds, in which a linear blend is at home."""
     columns: list[Column] = []
-    for fitted, said in zip(members, predictions, strict=True):
-        name = name_of(fitted.learner)
+    for fitted, title, said in zip(members, titles or [""] * len(members), predictions, strict=True):
+        name = f"{name_of(fitted.learner)}:{title}".rstrip(":")
         if said.shape[1] > 1:
             said = np.log((said + LEAST_CHANCE) / (1 - said + LEAST_CHANCE))
         if said.shape[1] <= 2:
@@ -38,7 +38,8 @@ class Stack(Blend, frozen=True):
     blender: Fitted | None = None  # Otherwise the members are pooled.
 
     def _heard(self, dataset: Dataset, labels: list[str]) -> Dataset:
-        return replace(dataset, columns=_opinions(self.members, [one.predict(dataset) for one in self.members], labels))
+        said = [one.predict(dataset) for one in self.members]
+        return replace(dataset, columns=_opinions(self.members, self.titles, said, labels))
 
     def predict(self, x: Dataset) -> Floats:
         return self.blender.predict(self._heard(x, [])) if self.blender else super().predict(x)
@@ -71,8 +72,9 @@ class Stacking(Learner, frozen=True):
     def fit(self, data: Encoded[Dataset], run: Run) -> Stack:
         blender = member(self.blender, data.x.task) if self.blender else None
         fitted, held_out, predictions = fit_members(self.members, data.x, run)
+        titles = titles_of(self.members)
         if blender is None:
             baseline = baseline_of(data.x)
-            return Stack(fitted, pool_shares(held_out, predictions, baseline, run.goal), baseline)
-        heard = replace(held_out, columns=_opinions(fitted, predictions, []), whole=None)
-        return Stack(fitted, np.ones(len(fitted)), blender=fit(blender, heard, run.child("blender", 0)))
+            return Stack(fitted, pool_shares(held_out, predictions, baseline, run.goal), baseline, titles)
+        heard = replace(held_out, columns=_opinions(fitted, titles, predictions, []), whole=None)
+        return Stack(fitted, np.ones(len(fitted)), titles=titles, blender=fit(blender, heard, run.child("blender", 0)))

@@ -1,10 +1,11 @@
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members, titles_of
 from mltool.algorithms.fitting import fit
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
@@ -30,12 +31,13 @@ class WeightedAverage(Learner, frozen=True):
         return any_keeps_places(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
+        titles = titles_of(self.members)
         if self.shares is None:
             fitted, held_out, predictions = fit_members(self.members, data.x, run)
             shares = mean_shares(held_out, predictions, run.goal)
-            return Blend([one for one, share in zip(fitted, shares, strict=True) if share], shares[shares > 0])
+            return Blend(list(compress(fitted, shares)), shares[shares > 0], titles=list(compress(titles, shares)))
         learners = members(self.members, data.x.task)
         if len(self.shares) != len(learners):
             raise UsageError(f"shares needs one number for each of the {len(learners)} members")
         fitted = run.each(lambda learner, run: fit(learner, data.x, run), learners)
-        return Blend(fitted, np.array(self.shares) / sum(self.shares))
+        return Blend(fitted, np.array(self.shares) / sum(self.shares), titles=titles)
