@@ -31,10 +31,14 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
         return predictions("logit", _log_odds(self.slope, scores) + self.intercepts[:, None])
 
 
-def calibrate(score_held_out: Callable[[Fold, Run], Floats], data: Encoded[Any], slope: float, run: Run) -> Calibration:
-    """`slope` is a guess, which counts where there are few rows. Only labelled rows are dealt into folds."""
+def labelled_folds(data: Encoded[Any], run: Run) -> list[Fold]:
     labelled = np.flatnonzero(~np.isnan(data.y))
-    folds = [Fold(labelled[train], labelled[held]) for train, held in trial_folds(data.dataset.take(labelled), run)]
+    return [Fold(labelled[train], labelled[held]) for train, held in trial_folds(data.dataset.take(labelled), run)]
+
+
+def calibrate(score_held_out: Callable[[Fold, Run], Floats], data: Encoded[Any], slope: float, run: Run) -> Calibration:
+    """`slope` is a guess, which counts where there are few rows."""
+    folds = labelled_folds(data, run)
     if not folds:
         return Calibration(slope, np.zeros(data.classes))
     scores = np.hstack(run.each(score_held_out, folds))

@@ -72,13 +72,27 @@ def test_label_spreading_matches_scikit_learn_on_the_same_graph():
 def test_seeded_centres_are_the_means_of_their_clusters(keep_labels):
     x, y = blobs(2, 1.5)
     dataset, known = partly_labelled(x, y, 30)
-    centres = fit(SeededKMeans(keep_labels=keep_labels), dataset, Run()).model.codebook.points
+    centres = fit(SeededKMeans(keep_labels=keep_labels, label_weight=1), dataset, Run()).model.codebook.points
     nearest = np.linalg.norm(x[:, None] - centres, axis=2).argmin(axis=1)
     clusters = np.where((known >= 0) & keep_labels, known, nearest)
     np.testing.assert_allclose(centres, [x[clusters == own].mean(axis=0) for own in range(3)], atol=1e-9)
     if not keep_labels:
         seeds = np.array([x[known == own].mean(axis=0) for own in range(3)])
         np.testing.assert_allclose(centres, KMeans(3, init=seeds, tol=0).fit(x).cluster_centers_, atol=1e-9)
+
+
+def test_seeded_centres_stay_with_their_labels_where_the_clusters_are_not_the_classes():
+    random = np.random.default_rng(0)
+    y = np.arange(4000) % 2
+    x = np.column_stack([y + random.normal(0, 0.3, 4000), random.choice([-2, 2], 4000)])
+    dataset, _ = partly_labelled(x, y, 100)
+
+    def accuracy(**settings):
+        return np.mean(
+            fit(SeededKMeans(scale=False, **settings), dataset, Run()).predict(dataset).argmax(1) == dataset.y
+        )
+
+    assert accuracy(label_weight=1) < 0.7 < 0.85 < accuracy()
 
 
 def test_a_fold_gets_no_unlabelled_rows_from_a_held_out_group_or_from_its_future():

@@ -1,8 +1,11 @@
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 
+from mltool.algorithms.calibration import Calibration, labelled_folds
 from mltool.algorithms.clustering.lloyd import settle
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
 from mltool.algorithms.linear.descent import row_weights
@@ -12,6 +15,9 @@ from mltool.core.dataset import Task
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.points import Cloud
+from mltool.validation.choosing import held_out_loss
+
+LABEL_WEIGHTS = (1.0, 16.0, 1e6)  # Where classes are not clusters, unlabelled rows draw the centres astray.
 
 
 class SeededKMeans(PointLearner, frozen=True):
@@ -21,17 +27,30 @@ class SeededKMeans(PointLearner, frozen=True):
     uses_unlabelled = True
 
     keep_labels: Annotated[bool, Meta(description="Labelled rows stay in their class's cluster")] = True
+    label_weight: (
+        Annotated[float, Meta(ge=1, le=1e9, description="Rows that a kept label counts for; auto cross-validates")]
+        | None
+    ) = None
 
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
         points, weights, unlabelled = data.x[:], row_weights(data), np.flatnonzero(np.isnan(data.y))
 
-        def place(seeds: Ints, run: Run) -> Codebook:
+        def place(label_weight: float, seeds: Ints, run: Run) -> Codebook:
             members = [seeds[data.y[seeds] == own] for own in range(data.classes)]
             centres = np.array([np.average(points[rows], 0, weights[rows]) for rows in members if len(rows)])
             free = unlabelled if self.keep_labels else np.concatenate([seeds, unlabelled])
             if len(free):
                 sizes = np.array([max(weights[rows].sum(), 1) for rows in members if len(rows)]) * self.keep_labels
-                centres = settle(points[free], weights[free], centres, run, held=sizes).centres
+                centres = settle(points[free], weights[free], centres, run, held=label_weight * sizes).centres
             return Codebook(centres, np.array([min(len(rows), 1) for rows in members]))
 
-        return calibrated(place, points, data, run)
+        def loss(label_weight: float, run: Run) -> float:
+            scores = np.hstack([place(label_weight, train, run).scores(points[held]) for train, held in folds])
+            held_out = data.dataset.take(np.concatenate([fold.held_out for fold in folds]))
+            goal = replace(run.goal, metric=run.goal.metric or "error_rate")  # These scores are not calibrated.
+            return held_out_loss(held_out, Calibration(1.0, np.zeros(data.classes)).probabilities(scores), goal)
+
+        chosen, folds = self.label_weight or 1.0, labelled_folds(data, run.child("weight folds"))
+        if self.label_weight is None and self.keep_labels and len(unlabelled) and folds:
+            chosen = LABEL_WEIGHTS[np.argmin(run.child("weights", 0.5).within(0.5).each(loss, LABEL_WEIGHTS))]
+        return calibrated(partial(place, chosen), points, data, run.child("centres", 0.5))
