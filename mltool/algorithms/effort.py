@@ -19,6 +19,8 @@ def obstacle_to_batches(name: str) -> str | None:
 
 def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:
     """`seconds` is an estimate for one core, `shape` its cause ("2,000,000 rows"), `instead` a better algorithm."""
+    if run.fits > 1:
+        seconds, shape = run.fits * seconds, f"{shape}, for {run.fits:,} fits"
     if seconds <= run.hopeless_seconds or seconds <= run.seconds_left < math.inf:
         return
     time = counted(math.ceil(seconds / 60), "minute") if seconds < 7200 else f"{seconds / 3600:,.0f} hours"

@@ -35,6 +35,7 @@ class Run(Struct, frozen=True):
     goal: Goal = Goal()
     hopeless_seconds: float = 1800  # A fit that is expected to take longer is refused.
     memory: int = 1 << 62  # The cap, in bytes.
+    fits: int = 1  # How many fits like this one the job makes, which all count towards that.
 
     def child(self, key: object, share: float = 1.0) -> "Run":
         """A run whose seed depends only on this seed and the key, so the order of work never matters."""

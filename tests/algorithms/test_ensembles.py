@@ -9,6 +9,7 @@ import pytest
 from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.registry import load
+from mltool.core.errors import DataError
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.validation.choosing import row_losses
@@ -87,6 +88,13 @@ def test_members_of_one_algorithm_are_told_apart_by_their_settings(blender):
     exhibit = fit(stacking(members=["tree", "tree:depth=1"], blender=blender), dataset, Run()).describe(dataset, [])[0]
     assert len(exhibit.rows) == 2 + bool(blender)
     assert "depth=1" in str(exhibit.rows)
+
+
+def test_all_the_bags_count_towards_a_hopeless_run():
+    dataset, run = slope_and_step(200, 0), Run(hopeless_seconds=1)
+    fit(load("bagging", Learner)(member="svm", bags=2), dataset, run)
+    with pytest.raises(DataError, match="200 rows, for 1,000 fits"):
+        fit(load("bagging", Learner)(member="svm", bags=1000), dataset, run)
 
 
 def test_bagging_starts_no_more_fits_once_it_is_late():

@@ -35,7 +35,8 @@ class Bagging(Learner, frozen=True):
             """Under a time limit, a few whole fits are better than many that were cut short."""
             if index and run.is_late:
                 return None
-            fitted = fit(learner, resampled(data.x, self.subsample, own), replace(own, deadline=run.deadline))
+            own = replace(own, deadline=run.deadline, fits=run.fits * self.bags)
+            fitted = fit(learner, resampled(data.x, self.subsample, own), own)
             return None if index and run.is_late else fitted
 
         fits = [one for one in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if one]
