@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mltool.workflows.evaluate import EvaluateResult
     from mltool.workflows.inspect.model import ModelInspection
     from mltool.workflows.inspect.table import TableInspection
-    from mltool.workflows.train import TrainResult
+    from mltool.workflows.train_result import TrainResult
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import DiscoveryResult
 

@@ -16,7 +16,7 @@ from mltool.render.page import Page
 from mltool.render.threshold import draw_threshold, threshold_json
 from mltool.workflows.columns import Ignored
 from mltool.workflows.requirements import Outcome
-from mltool.workflows.train import Feature, TrainResult
+from mltool.workflows.train_result import Feature, TrainResult
 
 NAMES_WIDTH = 90
 

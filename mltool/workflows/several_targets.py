@@ -15,7 +15,8 @@ from mltool.tables.table import Table
 from mltool.workflows.evaluate import EvaluateOptions, evaluate
 from mltool.workflows.preparation import DataOptions
 from mltool.workflows.requirements import SeveralResults
-from mltool.workflows.train import Training, TrainOptions, TrainResult
+from mltool.workflows.train import Training, TrainOptions
+from mltool.workflows.train_result import TrainResult
 
 ALGORITHM = "linear"
 

@@ -25,7 +25,8 @@ from mltool.workflows.aims import limited
 from mltool.workflows.columns import Ignored
 from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation
 from mltool.workflows.requirements import Outcome, Requirements
-from mltool.workflows.train import Feature, TrainOptions
+from mltool.workflows.train import TrainOptions
+from mltool.workflows.train_result import Feature
 from mltool.workflows.unsupervised.descriptions import Anomaly, Cluster, describe_anomalies, describe_clusters
 from mltool.workflows.unsupervised.evaluate import survey_table
 from mltool.workflows.unsupervised.preparation import Unlabelled, prepare
