@@ -8,16 +8,20 @@ members are amplified, and on noise the pool falls back on the baseline.
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Mask
+from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.dataset import Dataset
 from mltool.core.run import Goal
 from mltool.validation.choosing import held_out_loss
+from mltool.validation.intervals import jackknife_margin
 
 LEAST_CHANCE = 1e-15
 PRIOR_ROWS = 20.0  # How firmly shares are drawn towards equal ones.
 NEWTON_STEPS = 12
 GREEDY_STEPS = 20
+GAIN_PARTS = 10
+CLEAR_GAIN = 1.5  # Times its 95% margin, since it is the best of many.
 SMOOTH_METRICS = (None, "log_loss", "rmse", "mse", "r2")
 
 
@@ -46,18 +50,30 @@ def baseline_of(dataset: Dataset) -> Floats:
 
 def pool_shares(truth: Dataset, predictions: Sequence[Floats], baseline: Floats, goal: Goal) -> Floats:
     """The baseline may be each row's own."""
+    truth = replace(truth, columns=[])
     departures = np.array([departure(said, baseline) for said in predictions])
     weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
     shares = (_for_classes if truth.classes else _for_values)(truth.y, weights, departures, baseline)
-    if goal.metric in SMOOTH_METRICS:
-        return shares
+    return shares if goal.metric in SMOOTH_METRICS else _for_metric(shares, truth, departures, baseline, goal)
 
-    def loss(shares: Floats) -> float:
-        return held_out_loss(truth, from_departure(np.tensordot(shares, departures, 1), baseline), goal)
 
+def _for_metric(usual: Floats, truth: Dataset, departures: Floats, baseline: Floats, goal: Goal) -> Floats:
+    """Metrics of classes are jumpy, so their gain must be clear: chasing noise flatters even the other folds' score."""
+
+    def loss(shares: Floats, rows: Ints | slice = slice(None)) -> float:
+        said = from_departure(np.tensordot(shares, departures, 1), baseline)
+        return held_out_loss(truth.take(rows), said[rows], goal)
+
+    shares = usual
     for step in (1, 0.5, 0.25, 0.25, 0.1):  # Towards each member in turn, wherever the metric gains.
         shares = min([shares, *(shares + step * (np.eye(len(shares)) - shares))], key=loss)
-    return shares
+    if shares is usual or not truth.classes:
+        return shares
+    if len(truth) < GAIN_PARTS:
+        return usual
+    samples = (np.flatnonzero(np.arange(len(truth)) % GAIN_PARTS != part) for part in range(GAIN_PARTS))
+    gains = np.array([loss(usual, rows) - loss(shares, rows) for rows in samples])
+    return shares if np.isfinite(gains).all() and gains.mean() > CLEAR_GAIN * jackknife_margin(gains) else usual
 
 
 def _for_values(y: Floats, weights: Floats, departures: Floats, baseline: Floats) -> Floats:

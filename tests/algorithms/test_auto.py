@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 
 from mltool.algorithms.ensembles import contest
 from mltool.algorithms.ensembles.auto import Auto
+from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import fit
@@ -141,3 +142,17 @@ def test_boosting_uses_more_levels_than_a_byte_holds():
         for one in (Boosting(learning_rate=0.2), Ridge())
     ]
     assert errors[0] < 1.5 * errors[1]
+
+
+def test_a_gain_in_accuracy_that_is_noise_leaves_the_shares_alone():
+    random, even = np.random.default_rng(0), np.full(2, 0.5)
+    truth = Dataset([], np.arange(200.0) % 2, 2)
+    said = [random.dirichlet([5, 5], 200) for _ in range(5)]
+    usual, aimed = (pooling.pool_shares(truth, said, even, Goal(metric)) for metric in (None, "accuracy"))
+    assert aimed.tolist() == usual.tolist()
+
+
+def test_a_pool_with_no_share_left_can_be_described():
+    dataset = dataset_of(np.arange(20.0)[:, None], np.arange(20.0))
+    pool = Blend([fit(Ridge(), dataset, Run())], np.zeros(1), pooling.baseline_of(dataset))
+    assert pool.describe(None, dataset, [])[0].rows[0]["share"] == 0

@@ -65,7 +65,7 @@ class Blend(Model, frozen=True):
         # A network has nothing to show of the columns.
         (name, _), telling = min(ranked, key=lambda kind: kind[0][0] == "mlp")
         grown = {at: one.model.gains for at, one in enumerate(self.members) if hasattr(one.model, "gains")}
-        if (share := self.shares[list(grown)].sum()) >= self.shares[telling].sum():
+        if (share := self.shares[list(grown)].sum()) and share >= self.shares[telling].sum():
             mean = np.sum([self.shares[at] * gains / (gains.sum() or 1) for at, gains in grown.items()], axis=0)
             title = f"What the trees rely on ({share / self.shares.sum():.0%} of the blend)"
             return [replace(importance(mean, len(grown), dataset), title=title)]
