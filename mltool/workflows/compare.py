@@ -112,9 +112,14 @@ class Comparison:
         entries = []
         for index, name in enumerate(names):
             run.listener.status(name)
-            own = replace(run.muted(), share=1 / len(names)).within(min(1, 4 / (len(names) - index + 1)))
+            own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(len(names) - index - 1))
             entries.append(_entry(name, prepared, scheme, own) if not (index and run.is_late) else _skipped(name))
         return entries
+
+
+def _share_of_time(waiting: int) -> float:
+    """More than an equal share, since most finish early, but never all while others wait."""
+    return 3 / (3 + waiting)
 
 
 def _applicable(task: Task) -> list[str]:

@@ -19,6 +19,8 @@ from mltool.core.searcher import Scored
 from mltool.core.space import Space
 from mltool.validation.choosing import held_out_loss
 from mltool.validation.intervals import jackknife_margin, jackknife_weights
+from mltool.workflows import compare
+from mltool.workflows.compare import _entry
 from tests.helpers import customers, write_rows
 
 
@@ -204,3 +206,12 @@ def test_pixels_keep_their_place_in_compare_and_in_ensembles(mltool):
     assert not any(row["failure"] for row in board)
     for algorithm, setting in [("bagging", "member"), ("stacking", "members"), ("weighted-average", "members")]:
         assert len(mltool("train", *data, "-a", algorithm, "-s", f"{setting}={cnn}", "--json").json["features"]) == 4
+
+
+def test_one_algorithm_cannot_take_all_of_a_time_limit(mltool, table, monkeypatch):
+    shares = []
+    monkeypatch.setattr(
+        compare, "_entry", lambda name, *rest: shares.append(rest[-1].seconds_left) or _entry(name, *rest)
+    )
+    mltool("compare", table, "-t", "churn", "-a", "baseline,logistic,tree", "--time-limit", 1000)
+    assert shares[0] < shares[1] < 0.8 * shares[2]
