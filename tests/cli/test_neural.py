@@ -54,6 +54,12 @@ def test_a_machine_gives_features_or_classifies_from_few_labels(mltool, name):
     assert mltool("evaluate", "m.json", write_rows("all.csv", table), "--json").json["metrics"]["accuracy"] == 1
 
 
+def test_features_that_learned_nothing_get_a_warning(mltool):
+    train = ["train", write_rows("t.csv", bars()), "-a", "dbn", "--ignore", "y"]
+    assert "hardly differ" in mltool(*train, "-s", "pretraining=1").err
+    assert not mltool(*train, "-s", "pretraining=200").err
+
+
 def test_hopfield_restores_rows_in_the_users_own_values(mltool):
     header, first, second = "a,b,c,d,e,f,g\n", "0,255,255,255,0,0,0\n", "0,0,255,0,255,0,255\n"
     mltool("train", write("t.csv", header + first + first + second), "-a", "hopfield", "-o", "m.json")

@@ -26,6 +26,7 @@ from mltool.core.unsupervised import Structure, UnsupervisedLearner, require_mat
 from mltool.features.signals import Chances, Inputs
 
 SAMPLE_ROWS = 2000
+FLAT = 0.05  # A machine whose chances all range less than this has learned only the means.
 GAIN = 30.0  # Over the root of a layer's inputs, since with fewer of them each has to count for more.
 
 
@@ -101,7 +102,10 @@ class Pretrained(Supervised, UnsupervisedLearner, frozen=True):
         plan = self.plan(len(data.x))
         plan = replace(plan, epochs=self.pretraining or -(-plan.epochs // 4))
         if not data.classes:
-            return self.machine(data.x, plan, run)
+            machine = self.machine(data.x, plan, run)
+            if np.ptp(machine.predict(data.x.take(spread_sample(len(data.x), SAMPLE_ROWS))), axis=0).max() < FLAT:
+                run.listener.caution(f"the features hardly differ between rows. Try -s pretraining={10 * plan.epochs}.")
+            return machine
         machine = self.machine(data.x, plan, run.child("pretraining", 0.5).within(0.5))
         rows = np.flatnonzero(~np.isnan(data.y))
         labelled = Encoded(data.x.take(rows), data.dataset.take(rows), data.held_out)
