@@ -74,7 +74,7 @@ def _ratios_on(split: Split, name: str, peer: Peer, expression: str) -> dict[str
     x = scikit.encoded(both, len(train), peer.scaling)
     if x.shape[1] > peer.most_columns or (split.task == "classification" and y.nunique() > peer.most_classes):
         return {}
-    settings = dict(setting.split("=") for setting in peer.settings)
+    settings = dict(setting.split("=", 1) for setting in peer.settings)
     ours = library.train(train, split.target, name, settings=settings, task=split.task).evaluate(test)["metrics"]
     y = pd.factorize(y)[0] if split.task == "classification" else y.to_numpy(float)
     model = scikit.built(expression).fit(x[: len(train)], y[: len(train)])

@@ -23,13 +23,13 @@ def xgboost(x, y, classes):
     return xgboost.train(settings, rows, 100).inplace_predict(x[len(y) :])
 
 
-def catboost(x, y, classes, **settings):
+def catboost(x, y, classes):
     import catboost
 
     categories = list(x.select_dtypes("category"))
     x = x.assign(**{name: x[name].cat.codes for name in categories})
     kind = catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor
-    model = kind(verbose=False, allow_writing_files=False, cat_features=categories, **settings).fit(x[: len(y)], y)
+    model = kind(verbose=False, allow_writing_files=False, cat_features=categories).fit(x[: len(y)], y)
     return (model.predict_proba if classes else model.predict)(x[len(y) :])
 
 

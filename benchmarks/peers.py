@@ -18,9 +18,21 @@ class Peer(NamedTuple):
 
 SCALED_TARGET = "compose.TransformedTargetRegressor({}, transformer=preprocessing.StandardScaler())"
 
+
+def _of_members(kind: str, more: str = "") -> Peer:
+    members = "[('a', ensemble.HistGradientBoostingClassifier()), ('b', linear_model.LogisticRegression())]"
+    classifier = f"ensemble.{kind}Classifier({members}{more})"
+    return Peer(
+        classifier, settings=("members=boosting:learning_rate=0.1:trees=100:leaves=31:early_stopping=false,logistic",)
+    )
+
+
 PEERS = {
     # Ensembles
     "boosting": Peer("ensemble.HistGradientBoostingClassifier()", "ensemble.HistGradientBoostingRegressor()"),
+    "bagging": Peer("ensemble.BaggingClassifier(n_jobs=-1)", "ensemble.BaggingRegressor(n_jobs=-1)"),
+    "stacking": _of_members("Stacking"),
+    "weighted-average": _of_members("Voting", ", voting='soft'"),
     # Trees
     "forest": Peer("ensemble.RandomForestClassifier(n_jobs=-1)", "ensemble.RandomForestRegressor(n_jobs=-1)"),
     "extra-trees": Peer("ensemble.ExtraTreesClassifier(n_jobs=-1)", "ensemble.ExtraTreesRegressor(n_jobs=-1)"),
@@ -82,5 +94,4 @@ PEERS = {
     "label-spreading": Peer("semi_supervised.LabelSpreading('knn')", labelled=0.1),
     # Neural networks
     "mlp": Peer("neural_network.MLPClassifier()", "neural_network.MLPRegressor()"),
-    # Others
 }

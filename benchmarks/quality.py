@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from benchmarks import default_models
 from benchmarks.harness import Bench, mltool, print_header, print_row
@@ -20,9 +21,12 @@ def run(bench: Bench) -> None:
     print_header(["table", "best peer's loss", *PEERS, *(f"`{name}`" for name in OURS), "MB"])
     losses, seconds = [], []
     for name in filter(bench.wants, TABLES):
-        results = [_results(bench, split) for split in splits_of(bench, name, bench.rounds)]
-        losses.append({one: statistics.mean(found[one][0] for found in results) for one in results[0]})
-        seconds.append({one: statistics.mean(found[one][1] for found in results) for one in results[0]})
+        first, *others = splits_of(bench, name, bench.rounds)
+        timed = {one: _timed(bench, first, one) for one in [*PEERS, *OURS]}
+        seconds.append({one: taken for one, (_, taken) in timed.items()})
+        losses.append(
+            {one: statistics.mean([timed[one][0], *(_loss(bench, split, one) for split in others)]) for one in timed}
+        )
         losses[-1]["best"] = best = min(losses[-1][peer] for peer in PEERS)
         cells = [f"{losses[-1][one] / best:.3f}, {seconds[-1][one]:.1f} s" for one in [*PEERS, *OURS]]
         print_row([name, f"{best:.4g}", *cells, f"{(bench.work / 'model.json').stat().st_size / 1e6:.1f}"])
@@ -33,14 +37,11 @@ def run(bench: Bench) -> None:
     print(f"auto over CatBoost: {means['auto'] / means['CatBoost']:.3f}")
 
 
-def _results(bench: Bench, split: Split) -> dict[str, tuple[float, float]]:
+def _timed(bench: Bench, split: Split, name: str) -> tuple[float, float]:
     """Each process reads both files, learns, and scores the test rows."""
-    results = {}
-    for name in [*PEERS, *OURS]:
-        started = time.perf_counter()
-        loss = loss_of(bench, split, "-a", name) if name in OURS else _peer_loss(bench, split, name)
-        results[name] = loss, time.perf_counter() - started
-    return results
+    _kept(split, name).unlink(missing_ok=True)
+    started = time.perf_counter()
+    return _loss(bench, split, name), time.perf_counter() - started
 
 
 def loss_of(bench: Bench, split: Split, *options: object) -> float:
@@ -49,16 +50,19 @@ def loss_of(bench: Bench, split: Split, *options: object) -> float:
     return json.loads(bench.output(command))["metrics"]["rmse" if split.task == "regression" else "log_loss"]
 
 
-def _peer_loss(bench: Bench, split: Split, peer: str) -> float:
-    """Kept in the work folder too, for the suite `timed`."""
-    arguments = [peer, split.train, split.test, split.target, split.task, split.ignored]
-    loss = float(bench.output([sys.executable, "-m", default_models.__name__, *map(str, arguments)]))
-    (split.train.parent / f"{peer}.loss").write_text(str(loss))
-    return loss
+def _kept(split: Split, peer: str) -> Path:
+    return split.train.parent / f"{peer}.loss"
+
+
+def _loss(bench: Bench, split: Split, name: str) -> float:
+    """A peer's is kept in the work folder between runs."""
+    if name in OURS:
+        return loss_of(bench, split, "-a", name)
+    if not _kept(split, name).exists():
+        arguments = map(str, [name, split.train, split.test, split.target, split.task, split.ignored])
+        _kept(split, name).write_text(bench.output([sys.executable, "-m", default_models.__name__, *arguments]))
+    return float(_kept(split, name).read_text())
 
 
 def best_peer_loss(bench: Bench, split: Split) -> float:
-    kept = {peer: split.train.parent / f"{peer}.loss" for peer in PEERS}
-    return min(
-        float(path.read_text()) if path.exists() else _peer_loss(bench, split, peer) for peer, path in kept.items()
-    )
+    return min(_loss(bench, split, peer) for peer in PEERS)
