@@ -18,10 +18,10 @@ from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.drift.columns import Tally
 from mltool.workflows.drift.job import judge_columns, unwatched
 from mltool.workflows.drift.watch import DriftWatch
+from mltool.workflows.shared.columns import ColumnOptions
 from mltool.workflows.unsupervised.preparation import prepare
 
 READ = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
@@ -30,7 +30,7 @@ import os, sys
 from mltool.core.listener import Listener
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.columns import ColumnOptions
+from mltool.workflows.shared.columns import ColumnOptions
 from mltool.workflows.start import start_run
 from mltool.workflows.unsupervised.preparation import prepare
 run = start_run(0, None, Listener())

@@ -13,7 +13,7 @@ from mltool.algorithms.tuning import Plan
 from mltool.core.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.preparation import DataOptions, prepare
+from mltool.workflows.shared.preparation import DataOptions, prepare
 
 TRIALS = 40
 TABLES = ["auto-mpg.data", "concrete.csv", "german.csv", "pima-indians-diabetes.csv"]

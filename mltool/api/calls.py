@@ -22,7 +22,7 @@ from mltool.tables.files import identities
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
-from mltool.workflows.predict import Prediction
+from mltool.workflows.predict.job import Prediction
 from mltool.workflows.start import start_run, within_memory
 
 

@@ -13,7 +13,7 @@ from mltool.tables.options import ReadOptions
 from mltool.workflows.forecast.job import Forecasting, ForecastOptions
 from mltool.workflows.forecast.observations import Columns
 from mltool.workflows.forecast.saving import Destinations
-from mltool.workflows.requirements import enforce
+from mltool.workflows.shared.requirements import enforce
 
 
 def forecast(

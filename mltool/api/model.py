@@ -19,14 +19,14 @@ from mltool.tables.options import ReadOptions
 from mltool.tables.output import Output
 from mltool.workflows.dispatch import evaluation_of
 from mltool.workflows.drift.job import drift
-from mltool.workflows.evaluate import EvaluateOptions
+from mltool.workflows.evaluate.job import EvaluateOptions
+from mltool.workflows.evaluate.promotion import Rivals
 from mltool.workflows.explain.job import explain, model_to_explain
-from mltool.workflows.predict import PredictOptions
-from mltool.workflows.promotion import Rivals
-from mltool.workflows.requirements import Requirements
-from mltool.workflows.row_prediction import RowPrediction
-from mltool.workflows.scoring import load_trained
-from mltool.workflows.several_predictions import SeveralPredictions
+from mltool.workflows.predict.job import PredictOptions
+from mltool.workflows.predict.rows import RowPrediction
+from mltool.workflows.predict.several import SeveralPredictions
+from mltool.workflows.shared.requirements import Requirements
+from mltool.workflows.shared.scoring import load_trained
 
 
 class Model:

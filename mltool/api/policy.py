@@ -15,7 +15,7 @@ from mltool.tables.output import Output
 from mltool.workflows.policy.job import PolicyOptions, learn_policy, open_source
 from mltool.workflows.policy.prediction import PolicyPrediction
 from mltool.workflows.policy.transitions import LogColumns
-from mltool.workflows.predict import PredictOptions
+from mltool.workflows.predict.job import PredictOptions
 
 
 class Policy:

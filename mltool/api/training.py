@@ -14,13 +14,13 @@ from mltool.features.target import TargetOptions
 from mltool.render.dispatch import training_report
 from mltool.render.terminal import plain_report
 from mltool.tables.options import ReadOptions
-from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.compare import CompareOptions, Comparison
 from mltool.workflows.dispatch import training_for
-from mltool.workflows.preparation import DataOptions
-from mltool.workflows.requirements import enforce
-from mltool.workflows.thresholds import threshold_rule
-from mltool.workflows.train import TrainOptions, TuneOptions
+from mltool.workflows.shared.columns import ColumnOptions
+from mltool.workflows.shared.preparation import DataOptions
+from mltool.workflows.shared.requirements import enforce
+from mltool.workflows.train.job import TrainOptions, TuneOptions
+from mltool.workflows.train.thresholds import threshold_rule
 
 
 def train(

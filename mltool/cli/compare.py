@@ -7,7 +7,7 @@ from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from mltool.core.run import Run
-    from mltool.workflows.preparation import DataOptions
+    from mltool.workflows.shared.preparation import DataOptions
 
 
 @command

@@ -34,8 +34,8 @@ def drift(
     from mltool.models.file import ModelFile
     from mltool.render.drift import draw_drift
     from mltool.workflows.drift import job
-    from mltool.workflows.requirements import Requirements, enforce
-    from mltool.workflows.scoring import load_trained, open_for
+    from mltool.workflows.shared.requirements import Requirements, enforce
+    from mltool.workflows.shared.scoring import load_trained, open_for
 
     requirements, loaded = Requirements(require or []), load_trained(ModelFile(model))
     result = job.drift(loaded, open_for(loaded.schema, data, reading, run), requirements, names(ignore), run)

@@ -62,12 +62,12 @@ def evaluate(
     from mltool.tables.files import identities
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.writing import format_for
-    from mltool.workflows import promotion
-    from mltool.workflows.curves import write_curve
     from mltool.workflows.dispatch import evaluation_of
-    from mltool.workflows.evaluate import EvaluateOptions, EvaluateResult
-    from mltool.workflows.requirements import Requirements, enforce
-    from mltool.workflows.scoring import load_trained, opener
+    from mltool.workflows.evaluate import promotion
+    from mltool.workflows.evaluate.curves import write_curve
+    from mltool.workflows.evaluate.job import EvaluateOptions, EvaluateResult
+    from mltool.workflows.shared.requirements import Requirements, enforce
+    from mltool.workflows.shared.scoring import load_trained, opener
 
     rivals = promotion.Rivals(against, require_better, promote) if against or promote or require_better else None
     options = EvaluateOptions(

@@ -39,7 +39,7 @@ def explain(
     from mltool.models.file import ModelFile
     from mltool.render.explain import draw_explanation, explanation_json
     from mltool.workflows.explain import job
-    from mltool.workflows.scoring import load_trained, open_for
+    from mltool.workflows.shared.scoring import load_trained, open_for
 
     loaded = job.model_to_explain(load_trained(ModelFile(model)), target)
     table = None if data is None else open_for(loaded.schema, data, reading, run)

@@ -85,7 +85,7 @@ def forecast(
     from mltool.workflows.forecast.job import Forecasting, ForecastOptions
     from mltool.workflows.forecast.observations import Columns
     from mltool.workflows.forecast.saving import Destinations
-    from mltool.workflows.requirements import enforce
+    from mltool.workflows.shared.requirements import enforce
 
     if not all(map(str.isdecimal, names(period))):
         raise UsageError(f"--period takes a number of steps, such as 7, not {listed(names(period))}")

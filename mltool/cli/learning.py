@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from mltool.cli.options import GROUPS, names, option, pairs
 
 if TYPE_CHECKING:
-    from mltool.workflows.preparation import DataOptions
+    from mltool.workflows.shared.preparation import DataOptions
 
 _columns = partial(option, section="Columns")
 target_option = partial(option, section="Target")
@@ -56,8 +56,8 @@ def learning_options(
 ) -> "DataOptions":
     from mltool.core.dataset import Task
     from mltool.features.target import TargetOptions
-    from mltool.workflows.columns import ColumnOptions
-    from mltool.workflows.preparation import DataOptions
+    from mltool.workflows.shared.columns import ColumnOptions
+    from mltool.workflows.shared.preparation import DataOptions
 
     return DataOptions(
         target or "",

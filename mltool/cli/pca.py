@@ -51,7 +51,7 @@ def pca(
     from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.columns import ColumnOptions
+    from mltool.workflows.shared.columns import ColumnOptions
     from mltool.workflows.unsupervised import pca as workflow
 
     columns, kept = ColumnOptions(names(features), names(ignore), identifier), None if keep is None else names(keep)

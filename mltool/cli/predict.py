@@ -48,7 +48,7 @@ def predict(
     """
     from mltool.models.file import ModelFile
     from mltool.tables.output import Output, is_standard_output
-    from mltool.workflows.predict import PredictOptions, open_prediction, write_prediction
+    from mltool.workflows.predict.job import PredictOptions, open_prediction, write_prediction
 
     file, options = (
         ModelFile(model),

@@ -99,10 +99,10 @@ def rules(
     """
     from mltool.render.rules import draw_rules
     from mltool.tables.output import is_standard_output
-    from mltool.workflows import rules as workflow
-    from mltool.workflows.basket_columns import LayoutOptions
-    from mltool.workflows.basket_input import open_baskets, read_baskets
-    from mltool.workflows.columns import ColumnOptions
+    from mltool.workflows.rules import job as workflow
+    from mltool.workflows.rules.columns import LayoutOptions
+    from mltool.workflows.rules.reading import open_baskets, read_baskets
+    from mltool.workflows.shared.columns import ColumnOptions
 
     support, confidence = _share(min_support, "--min-support"), _share(min_confidence, "--min-confidence")
     options = workflow.RulesOptions(

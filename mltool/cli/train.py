@@ -8,7 +8,7 @@ from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from mltool.core.run import Run
-    from mltool.workflows.preparation import DataOptions
+    from mltool.workflows.shared.preparation import DataOptions
 
 
 @command
@@ -84,10 +84,10 @@ def train(
     from mltool.tables.output import Output, is_standard_output
     from mltool.tables.table import Table
     from mltool.workflows.dispatch import training_for
-    from mltool.workflows.requirements import enforce
-    from mltool.workflows.scoring import opener
-    from mltool.workflows.thresholds import threshold_rule
-    from mltool.workflows.train import TrainOptions, TuneOptions
+    from mltool.workflows.shared.requirements import enforce
+    from mltool.workflows.shared.scoring import opener
+    from mltool.workflows.train.job import TrainOptions, TuneOptions
+    from mltool.workflows.train.thresholds import threshold_rule
 
     if data == validation == "-":
         raise UsageError("only one of DATA and --validation can be standard input")

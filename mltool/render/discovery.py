@@ -8,13 +8,14 @@ from msgspec.structs import asdict
 from mltool.core.dataset import Task
 from mltool.core.errors import counted
 from mltool.features.points import Points
-from mltool.render.assessment import draw_requirements
 from mltool.render.diagrams import draw_dendrogram, draw_map
+from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
 from mltool.render.pca import draw_spectrum
 from mltool.render.structure import draw_caveats, draw_summary
 from mltool.render.text import figure
-from mltool.render.train import draw_columns, draw_exhibits, draw_saving
+from mltool.render.train import draw_columns, draw_saving
+from mltool.render.verdict import draw_requirements
 from mltool.workflows.unsupervised.descriptions import Anomaly, Cluster, Trait
 from mltool.workflows.unsupervised.evaluate import ABOUT
 from mltool.workflows.unsupervised.train import DiscoveryResult

@@ -8,13 +8,13 @@ from msgspec.structs import asdict, replace
 
 from mltool.core.dataset import Task
 from mltool.render.page import Page
-from mltool.workflows.requirements import SeveralResults
+from mltool.workflows.shared.requirements import SeveralResults
 
 if TYPE_CHECKING:
-    from mltool.workflows.evaluate import EvaluateResult
+    from mltool.workflows.evaluate.job import EvaluateResult
     from mltool.workflows.inspect.model import ModelInspection
     from mltool.workflows.inspect.table import TableInspection
-    from mltool.workflows.train_result import TrainResult
+    from mltool.workflows.train.result import TrainResult
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import DiscoveryResult
 
@@ -41,7 +41,7 @@ def training_report(result: "TrainResult | DiscoveryResult | SeveralResults", sa
 
 
 def evaluation_report(result: "EvaluateResult | StructureEvaluation | SeveralResults") -> Report:
-    from mltool.render.assessment import draw_evaluation, evaluation_json
+    from mltool.render.evaluate import draw_evaluation, evaluation_json
 
     if isinstance(result, SeveralResults):
         return _joined(list(map(evaluation_report, result.targets)))

@@ -8,8 +8,8 @@ from msgspec.structs import asdict, replace
 from mltool.core.errors import counted, quoted
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.diagrams import bars
+from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
-from mltool.render.train import draw_exhibits
 from mltool.workflows.explain.dependence import Dependence
 from mltool.workflows.explain.job import Explanation
 

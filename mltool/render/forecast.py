@@ -78,7 +78,7 @@ def _draw_backtest(page: Page, result: ForecastResult, tested: Backtest) -> None
     if tested.metrics["mase"] is None:
         page.line("mase is undefined: no history changes from one season to the next.", "dim")
     if result.requirements:
-        from mltool.render.assessment import draw_requirements
+        from mltool.render.verdict import draw_requirements
 
         draw_requirements(page, result.requirements)
 

@@ -3,9 +3,9 @@
 from os.path import basename
 
 from mltool.core.errors import counted, listed, quoted
+from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
 from mltool.render.text import brief, figure, percent
-from mltool.render.train import draw_exhibits
 from mltool.workflows.inspect.model import ModelInspection, Needed
 
 MOST_COLUMNS = 100

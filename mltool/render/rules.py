@@ -4,7 +4,8 @@ from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
 from mltool.features.basket_layouts import Layout, Listed, Long
 from mltool.render.page import Page
-from mltool.workflows.rules import Outcome, RulesOptions, RulesResult
+from mltool.render.text import Numeral
+from mltool.workflows.rules.job import Outcome, RulesOptions, RulesResult
 
 
 def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str | None, model: str | None) -> None:
@@ -23,7 +24,7 @@ def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str 
     if not count:
         page.line(_why_nothing(result, options))
     elif options.itemsets:
-        rows = [(_phrase(one["itemset"]), one["count"], Figure(_share(one["support"]))) for one in result.top]
+        rows = [(_phrase(one["itemset"]), one["count"], Numeral(_share(one["support"]))) for one in result.top]
         page.table(["itemset", "baskets", "support"], rows)
         page.line()
     else:
@@ -40,9 +41,9 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     rows = [
         (
             _sentence(rule),
-            Figure(_share(rule["support"])),
-            Figure(f"{rule['confidence']:.1%}"),
-            Figure(f"{rule['lift']:,.2f}"),
+            Numeral(_share(rule["support"])),
+            Numeral(f"{rule['confidence']:.1%}"),
+            Numeral(f"{rule['lift']:,.2f}"),
         )
         for rule in result.top
     ]
@@ -51,16 +52,6 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     if doubtful := result.rules - result.rules_beating_chance:
         share = "all" if doubtful == result.rules else f"{doubtful:,} of {result.rules:,}"
         page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {share}.")
-
-
-class Figure:
-    """A number that is already spelled, and still belongs on the right."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __str__(self) -> str:
-        return self._text
 
 
 def _layout(layout: Layout) -> str:

@@ -2,8 +2,9 @@
 
 from mltool.core.dataset import Task
 from mltool.core.errors import counted, quoted
-from mltool.render.assessment import draw_requirements, interval
 from mltool.render.page import Page
+from mltool.render.text import span
+from mltool.render.verdict import draw_requirements
 from mltool.workflows.unsupervised.evaluate import ABOUT, Crosstab, StructureEvaluation
 from mltool.workflows.unsupervised.survey import Measured
 
@@ -50,7 +51,7 @@ def draw_structure_evaluation(page: Page, result: StructureEvaluation) -> None:
     draw_requirements(page, result.requirements)
     page.line()
     rows = [
-        (name, value, interval(found, name), found.baseline[name], ABOUT[name].meaning)
+        (name, value, span(found.intervals[name]), found.baseline[name], ABOUT[name].meaning)
         for name, value in found.metrics.items()
     ]
     page.table(["metric", "model", "95% interval", "baseline", "meaning"], rows)

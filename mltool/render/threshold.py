@@ -4,7 +4,7 @@ from mltool.core.errors import quoted
 from mltool.render.page import Page
 from mltool.render.text import figure
 from mltool.validation.thresholds import Rule
-from mltool.workflows.train_result import TrainResult
+from mltool.workflows.train.result import TrainResult
 
 
 def _aim(rule: Rule) -> str:

@@ -8,15 +8,15 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, listed, quoted
-from mltool.core.learner import Exhibit
-from mltool.render.assessment import draw_requirements, draw_verdict, interval
 from mltool.render.diagnosis import draw_diagnosis, draw_tuning
-from mltool.render.losses import draw_losses
+from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
+from mltool.render.text import span
 from mltool.render.threshold import draw_threshold, threshold_json
-from mltool.workflows.columns import Ignored
-from mltool.workflows.requirements import Outcome
-from mltool.workflows.train_result import Feature, TrainResult
+from mltool.render.verdict import draw_requirements, draw_verdict
+from mltool.workflows.shared.columns import Ignored
+from mltool.workflows.shared.requirements import Outcome
+from mltool.workflows.train.result import Feature, TrainResult
 
 NAMES_WIDTH = 90
 
@@ -62,7 +62,8 @@ def _draw_scores(page: Page, result: TrainResult) -> None:
     page.line(f"Measured on {result.validation}.", "dim")
     page.line()
     rows = [
-        (name, found.metrics[name], interval(found, name), found.baseline[name], seen[name]) for name in result.headline
+        (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], seen[name])
+        for name in result.headline
     ]
     page.table(["metric", "held out", "95% interval", "baseline", "training rows"], rows)
 
@@ -86,19 +87,6 @@ def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) ->
         ["read as", "count", "names"],
         used + _grouped((column.name, f"set aside: {column.reason}") for column in ignored),
     )
-
-
-def draw_exhibits(page: Page, exhibits: list[Exhibit]) -> None:
-    for exhibit in (exhibit for exhibit in exhibits if exhibit.rows and exhibit.shown):
-        page.heading(exhibit.title)
-        if exhibit.key == "losses":
-            draw_losses(page, exhibit)
-            continue
-        page.table(
-            [key.replace("_", " ") for key in exhibit.rows[0]],
-            [list(row.values()) for row in exhibit.rows],
-            exhibit.shown,
-        )
 
 
 def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:

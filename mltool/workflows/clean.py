@@ -14,7 +14,7 @@ from mltool.tables.loading import load
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
-from mltool.workflows.oddities import OddityTally
+from mltool.workflows.shared.oddities import OddityTally
 
 WRITE_ROWS = 65_536
 

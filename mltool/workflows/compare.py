@@ -21,13 +21,13 @@ from mltool.tables.table import Table
 from mltool.validation.choosing import metric_of
 from mltool.validation.intervals import jackknife_margin, jackknife_weights
 from mltool.validation.metrics import METRICS
-from mltool.workflows.aims import aimed, limited
-from mltool.workflows.assessment import Scores, headline, measure_of, score
-from mltool.workflows.estimation import HeldOut, Scheme, cheapest_estimate, check_folds, cross_validation
-from mltool.workflows.final_model import model_of
-from mltool.workflows.preparation import DataOptions, Prepared, prepare
-from mltool.workflows.residuals import residuals_of
 from mltool.workflows.several_targets import targets_of
+from mltool.workflows.shared.aims import aimed, limited
+from mltool.workflows.shared.assessment import Scores, headline, measure_of, score
+from mltool.workflows.shared.preparation import DataOptions, Prepared, prepare
+from mltool.workflows.train.estimation import HeldOut, Scheme, cheapest_estimate, check_folds, cross_validation
+from mltool.workflows.train.final_model import model_of
+from mltool.workflows.train.residuals import residuals_of
 
 HELD_OUT_ROWS = 5000
 PARTS = 20

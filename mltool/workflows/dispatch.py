@@ -18,12 +18,12 @@ from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.table import Table
-from mltool.workflows.evaluate import EvaluateOptions, EvaluateResult, evaluate
 
 if TYPE_CHECKING:
-    from mltool.workflows.requirements import SeveralResults
+    from mltool.workflows.evaluate.job import EvaluateOptions, EvaluateResult
     from mltool.workflows.several_targets import TrainingOfEach
-    from mltool.workflows.train import Training, TrainOptions
+    from mltool.workflows.shared.requirements import SeveralResults
+    from mltool.workflows.train.job import Training, TrainOptions
     from mltool.workflows.unsupervised.evaluate import StructureEvaluation
     from mltool.workflows.unsupervised.train import Discovery
 
@@ -46,7 +46,7 @@ def training_for(
         from mltool.workflows.several_targets import TrainingOfEach
 
         return TrainingOfEach(options, validation)
-    from mltool.workflows.train import Training
+    from mltool.workflows.train.job import Training
 
     return Training(options, validation)
 
@@ -54,7 +54,7 @@ def training_for(
 def evaluation_of(
     model: SupervisedModel | UnsupervisedModel | SeveralTargets,
     open_table: Callable[[Schema], Table],
-    options: EvaluateOptions,
+    options: "EvaluateOptions",
     run: Run,
 ) -> "EvaluateResult | StructureEvaluation | SeveralResults":
     if isinstance(model, SeveralTargets):
@@ -70,4 +70,6 @@ def evaluation_of(
         return evaluate_structure(thresholded, table, options.requirements, options.labels, options.positive, run)
     if options.positive is not None or (options.labels and not matching_name(options.labels, [model.target.name])):
         raise UsageError(f"-t and --positive are for models with no target; this one has {quoted(model.target.name)}")
+    from mltool.workflows.evaluate.job import evaluate
+
     return evaluate(model, open_table, options, run)

@@ -12,11 +12,11 @@ from mltool.features.schema import Schema
 from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
-from mltool.workflows.evaluate import EvaluateOptions, evaluate
-from mltool.workflows.preparation import DataOptions
-from mltool.workflows.requirements import SeveralResults
-from mltool.workflows.train import Training, TrainOptions
-from mltool.workflows.train_result import TrainResult
+from mltool.workflows.evaluate.job import EvaluateOptions, evaluate
+from mltool.workflows.shared.preparation import DataOptions
+from mltool.workflows.shared.requirements import SeveralResults
+from mltool.workflows.train.job import Training, TrainOptions
+from mltool.workflows.train.result import TrainResult
 
 ALGORITHM = "linear"
 

@@ -1,7 +1,6 @@
 import numpy as np
 
-import mltool.workflows.recommendation
-import mltool.workflows.rules  # noqa: F401  (only modules that are loaded can be spied on)
+import mltool.workflows.rules.job  # noqa: F401  (only modules that are loaded can be spied on)
 from mltool.algorithms.registry import load
 from mltool.algorithms.rules.miner import Miner, inverted
 from mltool.core.baskets import Sets

@@ -10,8 +10,8 @@ from mltool.core.errors import quoted
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
 from mltool.render.inspect import leading_gains
 from mltool.validation.thresholds import Cuts
-from mltool.workflows.diagnostics import Diagnostics
-from mltool.workflows.evaluate import EvaluateResult
+from mltool.workflows.evaluate.job import EvaluateResult
+from mltool.workflows.evaluate.plots import Diagnostics
 from mltool.workflows.inspect.table import TableInspection
 from mltool.workflows.unsupervised.evaluate import StructureEvaluation
 from mltool.workflows.unsupervised.pca import PcaResult

@@ -17,10 +17,10 @@ from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.cells import Oddity
 from mltool.tables.table import Table
-from mltool.workflows.columns import Ignored
 from mltool.workflows.drift.columns import Change, Tally, judge_categories, judge_numbers, judge_text
-from mltool.workflows.oddities import OddityTally
-from mltool.workflows.requirements import Outcome, Requirements
+from mltool.workflows.shared.columns import Ignored
+from mltool.workflows.shared.oddities import OddityTally
+from mltool.workflows.shared.requirements import Outcome, Requirements
 
 FALSE_ALARMS = 0.05  # Of whole runs, however many columns they check.
 FIGURES = ("drifted", "drifted_share", "max_psi", "rows")

@@ -24,13 +24,13 @@ from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold, k_folds, most_folds
 from mltool.validation.metrics import METRICS
-from mltool.workflows.assessment import Scores, headline, score
-from mltool.workflows.columns import ColumnOptions
 from mltool.workflows.evolve.costly import CostlyProblem
 from mltool.workflows.evolve.goals import Aim, Goals, lookup_among
 from mltool.workflows.evolve.items import digest
 from mltool.workflows.evolve.request import Request
-from mltool.workflows.preparation import DataOptions, prepare
+from mltool.workflows.shared.assessment import Scores, headline, score
+from mltool.workflows.shared.columns import ColumnOptions
+from mltool.workflows.shared.preparation import DataOptions, prepare
 
 FOLDS = 3
 MOST_SEARCH_ROWS = 5000

@@ -22,7 +22,7 @@ from mltool.tables.batch import Batch
 from mltool.tables.table import Table
 from mltool.workflows.explain.dependence import Dependence, dependence
 from mltool.workflows.explain.importance import MOST_ROWS, Importance, permutation_importance, sensitivity
-from mltool.workflows.scoring import read_batches
+from mltool.workflows.shared.scoring import read_batches
 
 MADE_UP_ROWS = 1000
 LEADING = 4

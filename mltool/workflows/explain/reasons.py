@@ -22,7 +22,7 @@ from mltool.models.typical import typical_rows
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.table import Table
-from mltool.workflows.predict import Meaning
+from mltool.workflows.predict.job import Meaning
 
 CHUNK_ROWS = 512
 LONGEST_VALUE = 60

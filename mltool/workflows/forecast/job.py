@@ -19,10 +19,10 @@ from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.table import Table
-from mltool.workflows import requirements
 from mltool.workflows.forecast.backtest import FIGURES, Backtest, backtest
 from mltool.workflows.forecast.observations import Columns, read_observations
 from mltool.workflows.forecast.series import Fill, SeriesSet, arrange
+from mltool.workflows.shared import requirements
 
 MOST_HORIZON = 20_000
 MOST_ROWS = 100_000_000

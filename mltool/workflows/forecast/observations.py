@@ -17,7 +17,7 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered, ordered_values
 from mltool.tables.loading import load
 from mltool.tables.table import Table
-from mltool.workflows.oddities import OddityTally
+from mltool.workflows.shared.oddities import OddityTally
 
 
 class Columns(Struct, frozen=True):

@@ -19,11 +19,11 @@ from mltool.tables.files import InputFile, expand
 from mltool.tables.maze import Maze, is_maze, read_maze
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.aims import limited
 from mltool.workflows.policy.log import Advice, Log
 from mltool.workflows.policy.maze import arrows, maze_problem
 from mltool.workflows.policy.problem import Problem
 from mltool.workflows.policy.transitions import LogColumns
+from mltool.workflows.shared.aims import limited
 
 LOG_DISCOUNT = 0.95
 MOST_CELLS_TO_PLAY = 1000  # Past this, learning by trial takes more than a moment.

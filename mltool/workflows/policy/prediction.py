@@ -17,8 +17,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.predict import Prediction, PredictOptions
-from mltool.workflows.row_prediction import kept_columns, without_twins
+from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins
 
 
 class PolicyPrediction:

@@ -18,7 +18,7 @@ from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.inference import infer_ordered, ordered_values
 from mltool.tables.loading import joined_cells, load
 from mltool.tables.table import Table
-from mltool.workflows.oddities import OddityTally
+from mltool.workflows.shared.oddities import OddityTally
 
 USUAL_NAMES = {
     "state": ["state", "s", "current state", "observation", "obs"],

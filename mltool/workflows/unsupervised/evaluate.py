@@ -19,8 +19,8 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import joined_cells
 from mltool.tables.table import Table
 from mltool.validation import metrics, structure
-from mltool.workflows.requirements import Outcome, Requirements
-from mltool.workflows.scoring import read_batches
+from mltool.workflows.shared.requirements import Outcome, Requirements
+from mltool.workflows.shared.scoring import read_batches
 from mltool.workflows.unsupervised.survey import Measured, Observed, Survey, defined, intervals_of, observe
 
 PAIRED_ROWS = 10_000

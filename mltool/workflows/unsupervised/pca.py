@@ -19,11 +19,10 @@ from mltool.tables.loading import load
 from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for
-from mltool.workflows.columns import ColumnOptions
-from mltool.workflows.predict import write_prediction
-from mltool.workflows.preparation import DataOptions
-from mltool.workflows.row_prediction import kept_columns, without_twins
-from mltool.workflows.train import TrainOptions
+from mltool.workflows.predict.job import kept_columns, without_twins, write_prediction
+from mltool.workflows.shared.columns import ColumnOptions
+from mltool.workflows.shared.preparation import DataOptions
+from mltool.workflows.train.job import TrainOptions
 from mltool.workflows.unsupervised.preparation import NOT_NUMERIC, Unlabelled, prepare
 from mltool.workflows.unsupervised.train import Discovery, DiscoveryResult
 

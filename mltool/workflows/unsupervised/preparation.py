@@ -12,7 +12,7 @@ from mltool.features.schema import Schema
 from mltool.tables import arrow
 from mltool.tables.loading import load
 from mltool.tables.table import Table
-from mltool.workflows.columns import ColumnOptions, ColumnPlan, Features, Ignored
+from mltool.workflows.shared.columns import ColumnOptions, ColumnPlan, Features, Ignored
 
 NOT_NUMERIC = "not numeric"
 

@@ -19,7 +19,7 @@ from mltool.tables.intake import Intake
 from mltool.validation import structure
 from mltool.validation.intervals import bootstrap
 from mltool.validation.metrics import Measure, unweighted
-from mltool.workflows.assessment import Scores
+from mltool.workflows.shared.assessment import Scores
 
 BLOCK_ROWS = 8192
 MOST_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.

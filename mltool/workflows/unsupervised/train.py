@@ -21,12 +21,12 @@ from mltool.models.profile import profile_of
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold
-from mltool.workflows.aims import limited
-from mltool.workflows.columns import Ignored
-from mltool.workflows.estimation import Scheme, cheapest_estimate, cross_validation
-from mltool.workflows.requirements import Outcome, Requirements
-from mltool.workflows.train import TrainOptions
-from mltool.workflows.train_result import Feature
+from mltool.workflows.shared.aims import limited
+from mltool.workflows.shared.columns import Ignored
+from mltool.workflows.shared.requirements import Outcome, Requirements
+from mltool.workflows.train.estimation import Scheme, cheapest_estimate, cross_validation
+from mltool.workflows.train.job import TrainOptions
+from mltool.workflows.train.result import Feature
 from mltool.workflows.unsupervised.descriptions import Anomaly, Cluster, describe_anomalies, describe_clusters
 from mltool.workflows.unsupervised.evaluate import survey_table
 from mltool.workflows.unsupervised.preparation import Unlabelled, prepare

@@ -1,0 +1,53 @@
+"""How good a model is, in words first and figures second."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mltool.core.errors import quoted
+from mltool.render.page import Page
+from mltool.render.text import figure, percent
+from mltool.workflows.shared.requirements import Outcome
+
+if TYPE_CHECKING:
+    from mltool.workflows.shared.assessment import Assessment
+
+_VERDICTS = {
+    "better": ("The model is clearly better than guessing.", "bold green"),
+    "unclear": ("The model is not clearly better than guessing.", "bold yellow"),
+    "worse": ("The model is worse than guessing.", "bold red"),
+}
+
+
+def _in_plain_words(found: "Assessment", positive: str | None) -> list[str]:
+    scores, baseline = found.metrics, found.baseline
+    if "mae" in scores:
+        miss, idle_miss = figure(scores["mae"]), figure(baseline["mae"])
+        return [f"It misses by {miss} on average; always saying the mean misses by {idle_miss}."]
+    accuracy, idle_accuracy = percent(scores["accuracy"]), percent(baseline["accuracy"])
+    right = f"It gets {accuracy} of rows right; always saying the commonest class gets {idle_accuracy}."
+    if positive is None or scores["recall"] is None:
+        return [right]
+    finds = f"It finds {percent(scores['recall'])} of the {quoted(positive)} rows"
+    finds += (
+        "."
+        if scores["precision"] is None
+        else f", and {percent(scores['precision'])} of those it calls {quoted(positive)} are."
+    )
+    if found.headline[0] == "average_precision":
+        area, idle_area = figure(scores["average_precision"]), figure(baseline["average_precision"])
+        return [f"Its average precision is {area}, where guessing has {idle_area}.", finds]
+    return [right, finds]
+
+
+def draw_verdict(page: Page, found: "Assessment", positive: str | None) -> None:
+    page.line(*_VERDICTS[found.verdict])
+    for sentence in _in_plain_words(found, positive):
+        page.line(sentence)
+
+
+def draw_requirements(page: Page, outcomes: Sequence[Outcome]) -> None:
+    for outcome in outcomes:
+        page.line(
+            f"Requirement {outcome.expression}: {'met' if outcome.met else 'NOT met'}",
+            "green" if outcome.met else "red",
+        )

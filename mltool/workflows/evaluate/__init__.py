@@ -1,0 +1,1 @@
+"""`evaluate` with a target: the scores, and the curves, slices and rivals beside them."""

@@ -1,0 +1,73 @@
+"""What a model with two classes would give at other thresholds."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Array, Floats, Mask, blocks
+from mltool.core.run import Run
+from mltool.features.target import Target
+from mltool.tables import arrow
+from mltool.tables.output import Output, writing
+from mltool.tables.writing import format_for, prepare, table_writer
+from mltool.validation.thresholds import Cuts
+from mltool.workflows.shared.answers import Answers
+
+ROUND_THRESHOLDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+WRITE_ROWS = 65_536
+
+
+class Choice(Struct, frozen=True):
+    threshold: float
+    flagged: int
+    precision: float | None
+    recall: float | None
+    specificity: float | None
+    f1: float | None
+    in_use: bool
+
+
+class Curves(Struct, frozen=True):
+    cuts: Cuts
+    choices: list[Choice]  # A few round thresholds, and the one in use.
+
+
+def curves_of(target: Target, answers: Answers, threshold: float | None) -> Curves | None:
+    """None where the rows have only one class."""
+    is_positive, chances = answers.y == target.positive_class, answers.predictions[:, target.positive_class]
+    if is_positive.all() or not is_positive.any():
+        return None
+    in_use = next(one for one in (threshold, target.threshold, 0.5) if one is not None)
+    thresholds = sorted({in_use, *(one for one in ROUND_THRESHOLDS if one >= is_positive.mean() / 4)})
+    flags = [chances >= one for one in thresholds]
+    flags[thresholds.index(in_use)] = target.decide(answers.predictions, threshold) == target.positive_class
+    choices = [
+        _choice(one, flagged, is_positive, one == in_use) for one, flagged in zip(thresholds, flags, strict=True)
+    ]
+    return Curves(Cuts.of(is_positive, chances), [one for one in choices if one.flagged or one.in_use])
+
+
+def _choice(threshold: float, flagged: Mask, is_positive: Mask, in_use: bool) -> Choice:
+    hits, alarms = (np.array([np.sum(flagged & rows), rows.sum()], float) for rows in (is_positive, ~is_positive))
+    cuts = Cuts(np.array([threshold, 0]), hits, alarms)
+    precision, recall, specificity, f1 = (float(cuts.values(name)[0]) for name in Choice.__struct_fields__[2:-1])
+    return Choice(threshold, int(flagged.sum()), precision if flagged.any() else None, recall, specificity, f1, in_use)
+
+
+def write_curve(curves: Curves | None, output: Output, run: Run) -> None:
+    """A row for each threshold that calls more rows positive than the one before."""
+    if curves is None:
+        run.listener.caution(f"these rows have only one class, so {output.path} has no thresholds")
+    cuts, format = curves.cuts if curves else Cuts(*np.zeros((3, 1))), format_for(output.path)
+    counts = {"tp": cuts.hits, "fp": cuts.alarms, "fn": cuts.hits[-1] - cuts.hits, "tn": cuts.alarms[-1] - cuts.alarms}
+    rates: dict[str, Floats] = {
+        name: cuts.values(name) for name in ("precision", "recall", "specificity", "f1", "accuracy")
+    }
+    columns: dict[str, Array] = {"threshold": cuts.thresholds, **rates}
+    columns |= {name: values.astype(np.int64) for name, values in counts.items()}
+
+    def prepared(rows: slice) -> object:  # The first cut calls no row positive.
+        return prepare({name: arrow.from_numpy(values[1:][rows]) for name, values in columns.items()}, format)
+
+    with writing([output]) as [file], table_writer(file, format, list(columns)) as write:
+        for block in run.map(prepared, blocks(len(cuts.thresholds) - 1, WRITE_ROWS)):
+            write(block)

@@ -1,0 +1,101 @@
+"""`evaluate`: how good a saved model is on a table that has the answers."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from mltool.core.dataset import Task
+from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.run import Run
+from mltool.features.schema import Schema
+from mltool.features.target import Target
+from mltool.models.supervised import SupervisedModel
+from mltool.tables.table import Table
+from mltool.validation.metrics import METRICS
+from mltool.workflows.evaluate.curves import Curves, curves_of
+from mltool.workflows.evaluate.promotion import Comparison, Contest, Promotion, Rivals
+from mltool.workflows.evaluate.slices import Slice, slices_of
+from mltool.workflows.shared.answers import read_answers
+from mltool.workflows.shared.assessment import Assessment, assess, headline, judge
+from mltool.workflows.shared.requirements import Outcome, Requirements
+
+if TYPE_CHECKING:
+    from mltool.workflows.evaluate.plots import Diagnostics
+
+
+class EvaluateOptions(Struct, frozen=True):
+    requirements: Requirements
+    threshold: float | None = None
+    labels: str | None = None  # The column that a model with no target is compared with.
+    positive: str | None = None
+    by: list[str] = []
+    rivals: Rivals | None = None
+    metric: str | None = None  # What slices and rivals are judged by.
+    needs_curve: bool = False
+    needs_plots: bool = False
+
+
+class EvaluateResult(Struct, frozen=True):
+    task: Task
+    target: str
+    positive: str | None
+    threshold: float | None  # If it is not simply the likelier class that wins.
+    assessment: Assessment
+    requirements: list[Outcome]
+    curves: Curves | None
+    slices: list[Slice]
+    comparison: Comparison | None
+    promotion: Promotion | None
+    judged_by: str
+    diagnostics: "Diagnostics | None"
+
+
+def evaluate(
+    model: SupervisedModel, open_table: Callable[[Schema], Table], options: EvaluateOptions, run: Run
+) -> EvaluateResult:
+    """A promotion is only decided here. `promote` carries it out."""
+    target, threshold = model.target, options.threshold
+    _check(options, target)
+    contest = Contest(model, options.rivals) if options.rivals else None
+    table = open_table(model.schema)
+    answers = read_answers(model, table, run, options.by)
+    if contest:
+        contest.refuse_seen_rows(answers)
+    answers.warn_if_seen(run)
+    assessment = assess(target, answers.y, answers.predictions, run, threshold, answers.new_labels)
+    outcomes = judge(options.requirements, assessment, target, run)
+    metric = (options.metric or headline(target)[0]).lower()
+    comparison = promotion = diagnostics = None
+    if contest:
+        comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)
+    if options.needs_plots:
+        from mltool.workflows.evaluate.plots import diagnose
+
+        diagnostics = diagnose(model, table, answers, run)
+    return EvaluateResult(
+        task=target.task,
+        target=target.name,
+        positive=target.positive,
+        threshold=target.threshold if threshold is None else threshold,
+        assessment=assessment,
+        requirements=outcomes,
+        curves=curves_of(target, answers, threshold) if target.positive is not None else None,
+        slices=slices_of(target, answers, table.types, metric, threshold, run),
+        comparison=comparison,
+        promotion=promotion,
+        judged_by=metric,
+        diagnostics=diagnostics,
+    )
+
+
+def _check(options: EvaluateOptions, target: Target) -> None:
+    known = METRICS[target.task]
+    target.check_threshold(options.threshold)
+    options.requirements.check_names([*known, "rows"])
+    if options.needs_curve and target.positive is None:
+        raise UsageError("--curve needs a model with two classes")
+    if options.metric and options.metric.lower() not in known:
+        raise UsageError(f"--metric: there is no {quoted(options.metric)} here. {suggestion(options.metric, known)}")
+    if options.metric and not (options.rivals or options.by):
+        raise UsageError("--metric says what --against, --promote and --by judge by, so it needs one of them")

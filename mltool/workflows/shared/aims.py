@@ -1,0 +1,35 @@
+"""`--time-limit` and `--metric`, as a run carries them."""
+
+import math
+import time
+
+from msgspec.structs import replace
+
+from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.run import Goal, Run
+from mltool.validation.metrics import METRICS
+from mltool.workflows.shared.preparation import Prepared
+
+LEARNING_SHARE = 0.93  # The rest of a time limit is for starting, scoring and saving.
+SCORING_SECONDS = 0.3  # Set aside too, since intervals take about as long on any table.
+
+
+def limited(run: Run, seconds: float | None) -> Run:
+    if seconds is None:
+        return run
+    if not 0 < seconds < math.inf:
+        raise UsageError("--time-limit must be a number of seconds above 0")
+    return replace(run, deadline=time.monotonic() + LEARNING_SHARE * seconds)
+
+
+def aimed(run: Run, prepared: Prepared, metric: str | None) -> Run:
+    target, name = prepared.target, metric and metric.lower().replace("-", "_")
+    if name is not None and name not in (known := METRICS[target.task]):
+        raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")
+    if (name == "mape" and not prepared.truth.all()) or (name == "rmsle" and prepared.truth.min() <= -1):
+        cause = "a zero" if name == "mape" else "a value of -1 or less"
+        raise DataError(f"--metric {name} is undefined, since {quoted(target.name)} has {cause}. Try --metric mae.")
+    if name in ("recall", "sensitivity", "specificity") and len(target.labels) == 2:
+        run.listener.caution(f"always saying one class has a perfect {name}. Try --metric balanced_accuracy or f1.")
+    scoring = min(SCORING_SECONDS * (1 + len(target.labels) / 20), max(run.seconds_left, 0) / 2)
+    return replace(run, deadline=run.deadline - scoring, goal=Goal(name, target.positive_class, target.transform))

@@ -1,0 +1,93 @@
+"""The final fit, beside the fits on folds that estimate how good it is."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
+from mltool.core import spool
+from mltool.core.arrays import Floats, Ints
+from mltool.core.dataset import Dataset
+from mltool.core.errors import DataError, UsageError
+from mltool.core.learner import Learner
+from mltool.core.run import Run
+from mltool.validation.folds import Fold, enough_folds, k_folds, most_folds
+from mltool.workflows.shared.assessment import Assessment, assess
+from mltool.workflows.shared.preparation import Prepared
+
+ESTIMATE_ROWS = 1000  # Held-out rows for an estimate that nobody gave folds for.
+
+
+class Scheme(NamedTuple):
+    folds: list[Fold]
+    description: str | None
+    repeats: int = 1
+    learners: Sequence[Learner] = ()  # For each fold, where it has settings of its own.
+    is_own: bool = False  # The learner fits these folds by itself.
+
+
+def _manner(dataset: Dataset) -> str:
+    return ", by group" if dataset.groups is not None else ", forward in time" if dataset.times is not None else ""
+
+
+def check_folds(count: int | None, repeats: int, time: str | None) -> None:
+    if (count is not None and count < 2) or repeats < 1:
+        raise UsageError("--cv takes at least 2 folds, and --repeats at least 1")
+    if repeats > 1 and (not count or time):
+        raise UsageError("--repeats needs --cv, and cannot reshuffle folds that follow --time")
+
+
+def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> Scheme:
+    if count > (most := most_folds(dataset)):
+        raise DataError(f"--cv {count} is too many: this table allows {most} folds{_manner(dataset)}")
+    folds = [fold for repeat in range(repeats) for fold in k_folds(dataset, count, run.child(f"folds {repeat}"))]
+    again = f", repeated {repeats} times" if repeats > 1 else ""
+    return Scheme(folds, f"{count}-fold cross-validation{_manner(dataset)}{again}", repeats)
+
+
+def cheapest_estimate(dataset: Dataset, run: Run, wanted_rows: int = ESTIMATE_ROWS) -> Scheme:
+    return described(enough_folds(dataset, wanted_rows, run.child("folds 0")), dataset)
+
+
+def described(folds: list[Fold], dataset: Dataset) -> Scheme:
+    if not folds:
+        raise DataError(f"no rows can be held out{_manner(dataset)}: they all belong together")
+    rows = sum(len(fold.held_out) for fold in folds)
+    name = f"{len(folds)}-fold cross-validation" if rows == len(dataset) else f"{rows:,} held-out rows"
+    return Scheme(folds, name + _manner(dataset))
+
+
+class HeldOut(NamedTuple):
+    """Predictions for rows of the training table by models that did not learn from them, in the user's units."""
+
+    y: Floats
+    predictions: Floats
+    units: Ints  # Equal for the rows of a group, and for a row that was held out more than once.
+
+    @classmethod
+    def of(cls, prepared: Prepared, results: Sequence[OutOfFold]) -> "HeldOut":
+        rows, groups = spool.joined([result.rows for result in results]), prepared.dataset.groups
+        predictions = prepared.target.from_model(spool.joined([result.predictions for result in results]))
+        return cls(spool.taken(prepared.truth, rows), predictions, rows if groups is None else groups[rows])
+
+
+def fit_and_hold_out(learner: Learner, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Fitted, HeldOut | None]:
+    dataset, folds = prepared.dataset, [] if scheme.is_own else scheme.folds
+
+    def job(index: int | None, part: Run) -> Any:
+        if index is None:  # The final model has the user's own seed, so it is the same with any scheme or none.
+            return fit(learner, dataset, replace(part, seed=run.seed))
+        return cross_fit(scheme.learners[index] if scheme.learners else learner, dataset, [folds[index]], part)
+
+    fitted, *results = run.each(job, [None, *range(len(folds))])
+    results = [fitted.trials] if scheme.is_own else results
+    return fitted, HeldOut.of(prepared, results) if results else None
+
+
+def estimate(
+    prepared: Prepared, held: HeldOut, scheme: Scheme, threshold: float | Floats | None, run: Run
+) -> Assessment:
+    units = held.units if prepared.dataset.groups is not None or scheme.repeats > 1 else None
+    found = assess(prepared.target, held.y, held.predictions, run, threshold, units=units)
+    return replace(found, rows=len(held.y) // scheme.repeats)
