@@ -99,12 +99,20 @@ def x_log_x(value: float) -> float:
     return value * math.log(value) if value > 0.0 else 0.0
 
 
+def share_of_purity(amount: float, entropy: bool) -> float:
+    return x_log_x(amount) if entropy else amount * amount
+
+
+def purity_of(shares: float, weight: float, entropy: bool) -> float:
+    return shares - x_log_x(weight) if entropy else shares / weight
+
+
 def purity(sums: np.ndarray, entropy: bool) -> float:
     """Higher is purer. Gini and squared error are one formula, up to a term that no split changes."""
     total = 0.0
     for slot in range(SUMS, len(sums)):
-        total += x_log_x(sums[slot]) if entropy else sums[slot] * sums[slot]
-    return total - x_log_x(sums[WEIGHT]) if entropy else total / sums[WEIGHT]
+        total += share_of_purity(sums[slot], entropy)
+    return purity_of(total, sums[WEIGHT], entropy)
 
 
 def is_allowed(count: float, weight: float, totals: np.ndarray, min_leaf: float) -> bool:
@@ -136,15 +144,25 @@ def best_prefix(table: tuple, first: int, stop: int, totals: np.ndarray, halves:
     min_leaf, entropy = rules
     if len(totals) <= SUMS + 2 and not entropy:
         return best_prefix_of_two(table, first, stop, totals, min_leaf)
-    best, chosen = -np.inf, -1
-    for slot in range(len(totals)):
-        halves[0, slot] = 0.0
+    # Deep in a tree, a node holds few of the classes.
+    lefts, present, classes = halves[0], np.empty(len(totals), np.int64), 0
+    for slot in range(SUMS, len(totals)):
+        present[classes], lefts[slot] = slot, 0.0
+        classes += int(totals[slot] != 0.0)
+    best, chosen, count, weight = -np.inf, -1, 0.0, 0.0
     for position in range(stop):
-        for slot in range(len(totals)):
-            halves[0, slot] += cells[int(order[position]), slot]
-            halves[1, slot] = totals[slot] - halves[0, slot]
-        if position >= first and is_allowed(halves[0, COUNT], halves[0, WEIGHT], totals, min_leaf):
-            score = purity(halves[0], entropy) + purity(halves[1], entropy)
+        code = int(order[position])
+        count += cells[code, COUNT]
+        weight += cells[code, WEIGHT]
+        near, far = 0.0, 0.0
+        for index in range(classes):
+            slot = int(present[index])
+            lefts[slot] += cells[code, slot]
+            if position >= first:
+                near += share_of_purity(lefts[slot], entropy)
+                far += share_of_purity(totals[slot] - lefts[slot], entropy)
+        if position >= first and is_allowed(count, weight, totals, min_leaf):
+            score = purity_of(near, weight, entropy) + purity_of(far, totals[WEIGHT] - weight, entropy)
             chosen = position if score > best else chosen
             best = max(best, score)
     return best, chosen

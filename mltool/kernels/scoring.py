@@ -96,7 +96,8 @@ def add_scores(
             side, left, feature = int(spans[waiting, 3]), int(lefts[node]), int(features[node])
             if left == 0:
                 for column in range(values.shape[1]):
-                    add_value(values[node, column], rows[side], start, stop, scores[output + column])
+                    if values[node, column] != 0.0:  # Most leaves hold few of the classes.
+                        add_value(values[node, column], rows[side], start, stop, scores[output + column])
                 continue
             if has_gaps[feature] and gap_sides[node] == GAPS_BOTH:
                 kept = start
