@@ -8,7 +8,7 @@ import numpy as np
 
 from .best_split import find_split, row_count
 from .nodes import GRADIENT, LEFT, LEFT_GRADIENT, LEFT_MASS, MASS, SLOT, SMALLER
-from .shard_rows import sum_children, sum_root
+from .shard_rows import partition, sum_node, sum_root
 
 # One round splits several leaves, to spare the shards round trips, but only those nearly as good as the best.
 CLOSE_TO_BEST = 0.3
@@ -36,6 +36,15 @@ def subtract(histogram: np.ndarray, part: np.ndarray) -> None:
 def add_leaf(nodes: np.ndarray, gains: np.ndarray, node: int, gradient: int, mass: int, slot: int) -> None:
     nodes[node, GRADIENT], nodes[node, MASS], nodes[node, SLOT], nodes[node, LEFT] = gradient, mass, slot, 0
     gains[node] = 0.0
+
+
+def search_children(tree: tuple, parent: int, layout: tuple, rules: tuple, units: tuple, scratch: tuple) -> None:
+    """Find their best splits, once the smaller child has its histogram."""
+    nodes, gains, goes_left, histograms = tree
+    subtract(histograms[nodes[parent, SLOT]], histograms[nodes[nodes[parent, SMALLER], SLOT]])
+    for child in range(int(nodes[parent, LEFT]), int(nodes[parent, LEFT]) + 2):
+        cells = histograms[nodes[child, SLOT]]
+        gains[child] = find_split(cells, child, nodes[child], goes_left[child], layout, rules, units, scratch)
 
 
 def choose(tree: tuple, size: int, count_bits: int, parents: np.ndarray) -> int:
@@ -91,18 +100,14 @@ def extend(
     parents: np.ndarray,
 ) -> int:
     """Take in the histograms of the last round's smaller children. Returns the number of parents to split next."""
-    nodes, gains, goes_left, histograms = tree
+    nodes, _, _, histograms = tree
     if size == len(nodes):
         return 0
     scratch = new_scratch()
     for index in range(asked):
         parent = int(parents[index])
-        smaller = histograms[nodes[nodes[parent, SMALLER], SLOT]]
-        merge(partials, index, smaller)
-        subtract(histograms[nodes[parent, SLOT]], smaller)
-        for child in range(int(nodes[parent, LEFT]), int(nodes[parent, LEFT]) + 2):
-            cells = histograms[nodes[child, SLOT]]
-            gains[child] = find_split(cells, child, nodes[child], goes_left[child], layout, rules, units, scratch)
+        merge(partials, index, histograms[nodes[nodes[parent, SMALLER], SLOT]])
+        search_children(tree, parent, layout, rules, units, scratch)
     return choose(tree, size, units[2], parents)
 
 
@@ -119,11 +124,18 @@ def grow_alone(
     parents: np.ndarray,
 ) -> int:
     """Every round in one call, for a table that is a single shard. Returns the number of nodes."""
-    nodes, _, goes_left, _ = tree
+    nodes, _, goes_left, histograms = tree
     sum_root(shard, 0, output, units, sampling, layout[0], partials[0][0])
     size, asked = 1, plant(tree, partials, layout, rules, units, parents)
+    scratch = new_scratch()
     while asked > 0:
         size += 2 * asked
-        sum_children(shard, nodes, goes_left, parents, asked, size, output, units, layout[0], partials[0])
-        asked = extend(tree, size, asked, partials, layout, rules, units, parents)
+        for index in range(asked):
+            parent = int(parents[index])
+            partition(shard, nodes, goes_left, parent)
+            if size < len(nodes):  # Summed in its place and searched at once, a histogram is still in cache.
+                smaller = int(nodes[parent, SMALLER])
+                sum_node(shard, smaller, output, units, layout[0], histograms[nodes[smaller, SLOT]])
+                search_children(tree, parent, layout, rules, units, scratch)
+        asked = choose(tree, size, units[2], parents)
     return size
