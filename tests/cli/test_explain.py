@@ -132,3 +132,10 @@ def test_wrong_usage(mltool, train):
     train("-a", "kmeans", "-s", "clusters=2")
     assert "with a target" in mltool("predict", "model.json", "test.csv", "--explain", 2, code=2).err
     assert "inspect" in mltool("explain", "model.json", code=2).err
+
+
+def test_a_wide_table_is_explained_by_the_columns_that_matter():
+    x = np.random.default_rng(0).normal(size=(120, 600))
+    table = pd.DataFrame(x).add_prefix("x").assign(y=3 * x[:, 7] + 2 * x[:, 135] - x[:, 599])
+    importance = library.train(table, "y", "lasso").explain(table, top=0)["importance"]
+    assert [one["name"] for one in importance[:3]] == ["x7", "x135", "x599"] and len(importance) <= 128
