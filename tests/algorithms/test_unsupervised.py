@@ -152,6 +152,12 @@ def test_isolation_scores_match_scikit_learns():
     assert learn("isolation-forest", x, contamination=0.05)[1][:, 1].sum() == 50
 
 
+def test_isolation_in_a_wide_table_cuts_all_over_it():
+    x = np.random.default_rng(0).normal(size=(100, 600))
+    x[3, 300:] *= 6
+    assert learn("isolation-forest", x)[1][:, 0].argmax() == 3
+
+
 def test_isolation_finds_a_rare_category():
     codes = np.random.default_rng(0).choice([0, 2], 250).astype(np.int32)
     codes[7] = 1

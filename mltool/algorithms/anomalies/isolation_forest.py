@@ -16,6 +16,7 @@ from mltool.kernels.isolating import grow_isolating
 from mltool.kernels.nodes import GAPS_BOTH
 
 THRESHOLD_ROWS = 100_000
+MOST_FEATURES = 256  # Drawn for one tree, whose few cuts could not use more.
 FENCE = 2.5  # Interquartile ranges above the upper quartile of the training scores.
 
 
@@ -61,8 +62,12 @@ class IsolationForest(UnsupervisedLearner, frozen=True):
         for tree in range(self.trees):
             random = run.child(tree).random()
             drawn = random.choice(rows, size, replace=False)
-            columns = np.array([feature.values[drawn] for feature in data.x], np.float64)
-            grown.append(_grow(columns, chances, random.random((2 * size, 2))))
+            offered = np.arange(len(data.x), dtype=np.int32)
+            if len(offered) > MOST_FEATURES:
+                offered = random.choice(offered, MOST_FEATURES, replace=False)
+            columns = np.array([data.x[index].values[drawn] for index in offered.tolist()], np.float64)
+            features, *rest = _grow(columns, chances[offered], random.random((2 * size, 2)))
+            grown.append([offered[features], *rest])
             run.advance(1 / self.trees)
         model = Isolation(_joined(grown, size), 1.0)
         return replace(model, threshold=self._threshold(_training_scores(model, data.x, rows, run)))
