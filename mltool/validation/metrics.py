@@ -100,7 +100,12 @@ def log_losses(chances: Floats) -> Floats:
 
 def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
     order = spool.kept(np.argsort(-scores))
-    positive, ends_tie = map(spool.kept, (is_positive[order], np.append(np.diff(scores[order]) != 0, True)))
+    positive, ends_tie = spool.kept(is_positive[order]), np.append(np.diff(scores[order]) != 0, True)
+    if 10 * np.count_nonzero(positive) < len(positive):  # Negatives in a row may as well tie, which is less work.
+        ends = np.flatnonzero(ends_tie)
+        has_positive = np.diff(np.cumsum(positive)[ends], prepend=0) > 0
+        ends_tie[ends[:-1]] = has_positive[:-1] | has_positive[1:]
+    ends_tie = spool.kept(ends_tie)
 
     def areas(weights: Floats) -> Floats:
         result = np.empty((len(weights), 2))
@@ -133,6 +138,12 @@ class ClassCounts(NamedTuple):
             "f1": _ratio(2 * self.hits, self.actual + self.predicted),
         }
 
+    def areas_of_one_tie(self) -> Floats:
+        """Each class's AUC and average precision where all rows score alike, as under the baseline."""
+        rows = self.actual.sum(axis=1, keepdims=True)
+        areas = [np.full(self.actual.shape, 0.5), _ratio(self.actual, rows)]
+        return np.where((self.actual > 0) & (self.actual < rows), areas, np.nan)
+
     def overall(self, positive: int | None) -> dict[str, Floats]:
         """Without a positive class, means over the classes that occur or are predicted."""
         rows, hits, per_class = self.actual.sum(axis=1), self.hits.sum(axis=1), self.per_class()
@@ -159,12 +170,16 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
     squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
     terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
     del truth, squared_error
-    ranked = range(classes) if positive is None else [positive]
-    rankings = [_ranking(y == label, probabilities[:, label]) for label in ranked]
+    ranked = list(range(classes)) if positive is None else [positive]
+    is_constant = not np.ptp(probabilities[:2], axis=0).any() and not np.ptp(probabilities, axis=0).any()
+    rankings = [] if is_constant else [_ranking(y == label, probabilities[:, label]) for label in ranked]
 
     def measure(weights: Floats) -> dict[str, Floats]:
         counts = ClassCounts.of(y, predicted, max(classes, int(y.max()) + 1), weights)
-        auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
+        if is_constant:
+            auc, precision = counts.areas_of_one_tie()[:, :, ranked]
+        else:
+            auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
         areas = {"auc": _mean_of_defined(auc), "average_precision": _mean_of_defined(precision)}
         return counts.overall(positive) | areas | _means(weights, terms)
 

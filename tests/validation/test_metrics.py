@@ -14,11 +14,12 @@ def weightings(random, rows):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize(("classes", "positive"), [(2, 1), (2, 0), (4, None)])
+@pytest.mark.parametrize(("classes", "positive"), [(2, 1), (2, 0), (4, None), (12, None)])
 def test_classification(seed, classes, positive):
     random = np.random.default_rng(seed)
     y = random.integers(classes, size=300)
     chances = random.integers(1, 5, (300, classes)) + 2.0 * np.eye(classes)[y]  # Coarse, so that there are ties.
+    chances = chances if seed else np.tile(chances[0], (300, 1))  # As the baseline predicts.
     chances /= chances.sum(axis=1, keepdims=True)
     said, weights = chances.argmax(axis=1), weightings(random, 300)
     found = classification_measure(y, chances, said, positive)(weights)
@@ -30,18 +31,20 @@ def test_classification(seed, classes, positive):
             "accuracy": reference.accuracy_score(y, said, sample_weight=w),
             "error_rate": reference.zero_one_loss(y, said, sample_weight=w),
             "balanced_accuracy": reference.balanced_accuracy_score(y, said, sample_weight=w),
-            "precision": reference.precision_score(y, said, **averaged),
+            "precision": reference.precision_score(y, said, **averaged, zero_division=0 if classes > 2 else np.nan),
             "recall": reference.recall_score(y, said, **averaged),
             "sensitivity": reference.recall_score(y, said, **averaged),
             "specificity": np.mean(negatives) if positive is None else negatives[positive],
             "f1": reference.f1_score(y, said, **averaged),
-            "mcc": reference.matthews_corrcoef(y, said, sample_weight=w),
+            "mcc": reference.matthews_corrcoef(y, said, sample_weight=w) if seed else np.nan,
             "auc": reference.roc_auc_score(truth, scores, sample_weight=w),
             "average_precision": reference.average_precision_score(truth, scores, sample_weight=w),
             "log_loss": reference.log_loss(y, chances, sample_weight=w),
             "brier": reference.brier_score_loss(y, chances, sample_weight=w),
         }
-        assert {name: values[index] for name, values in found.items()} == pytest.approx(expected, rel=1e-12)
+        assert {name: values[index] for name, values in found.items()} == pytest.approx(
+            expected, rel=1e-12, nan_ok=True
+        )
 
 
 @pytest.mark.parametrize("offset", [10, 1.7e9])
