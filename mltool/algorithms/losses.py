@@ -53,6 +53,10 @@ class Loss(Struct, frozen=True):
         """The gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
         raise NotImplementedError
 
+    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """`values` and the gradient, for a loss that can share their work. It may overwrite the scores."""
+        return self.values(y, scores), self.derivatives(y, scores)[0]
+
 
 class SquaredLoss(Loss, frozen=True):
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
@@ -111,8 +115,17 @@ class LogLoss(Loss, frozen=True):
     def values(self, y: Floats, scores: Floats) -> Floats:
         if self.classes == 2:
             return np.asarray(np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0])
-        shifted = scores - scores.max(axis=0)
-        return np.asarray(np.log(np.exp(shifted).sum(axis=0)) - shifted[y.astype(np.int64), np.arange(len(y))])
+        return self.values_and_slopes(y, scores.copy())[0]
+
+    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        if self.classes == 2:
+            return self.values(y, scores), sigmoid(scores) - y
+        truths = y.astype(np.int64), np.arange(len(y))
+        scores -= scores.max(axis=0)
+        of_truths, totals = scores[truths], np.exp(scores, out=scores).sum(axis=0)
+        scores /= totals
+        scores[truths] -= 1
+        return np.log(totals) - of_truths, scores
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         chances = sigmoid(scores) if self.classes == 2 else _softmax(scores)

@@ -14,6 +14,7 @@ from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.standardized import BLOCK_ROWS, Design
 
+BLOCK_SCORES = 1 << 16
 MAX_GRAM_WIDTH = 600
 MAX_STEPS = 500
 MEMORY = 20
@@ -41,6 +42,8 @@ def descend(
     """Minimise the summed loss plus `penalty` / 2 times the squared weights. Intercepts are free."""
     weights, constant = row_weights(data), loss.best_constant(data.y, data.weights)
     start = start or Hyperplane(np.zeros((len(constant), data.x.width)), constant, loss.link)
+    # The scores of a block stay in cache, unless each block's gradient would then be the larger.
+    parts = blocks(len(data.y), min(BLOCK_ROWS, max(BLOCK_SCORES // len(constant), 4 * data.x.width, 256)))
 
     def as_model(point: Floats) -> Hyperplane:
         return Hyperplane(point[:, 1:].copy(), point[:, 0].copy(), loss.link)
@@ -50,12 +53,11 @@ def descend(
 
         def of_block(rows: slice) -> tuple[float, Floats]:
             x = data.x.block(rows)
-            scores = model.scores(x)
-            slopes = loss.derivatives(data.y[rows], scores)[0] * weights[rows]
-            value = loss.values(data.y[rows], scores) @ weights[rows]
-            return float(value), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
+            values, slopes = loss.values_and_slopes(data.y[rows], model.scores(x))
+            slopes *= weights[rows]
+            return float(values @ weights[rows]), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
 
-        values, gradients = zip(*run.map(of_block, blocks(len(data.y), BLOCK_ROWS)), strict=True)
+        values, gradients = zip(*run.map(of_block, parts), strict=True)
         gradient = np.sum(gradients, axis=0)
         gradient[:, 1:] += penalty * model.weights
         return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient

@@ -23,7 +23,9 @@ class Hyperplane(Model, frozen=True):
     link: Link
 
     def scores(self, x: Design) -> Floats:
-        return x.product(self.weights) + self.intercepts[:, None]
+        scores = x.product(self.weights)
+        scores += self.intercepts[:, None]
+        return scores
 
     def predict(self, x: Design) -> Floats:
         return predictions(self.link, self.scores(x))

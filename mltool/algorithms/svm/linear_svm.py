@@ -20,7 +20,11 @@ class _SquaredExcess(Loss, frozen=True):
         raise NotImplementedError
 
     def values(self, y: Floats, scores: Floats) -> Floats:
-        return np.asarray(np.square(self.excess(y, scores)).sum(axis=0))
+        return self.values_and_slopes(y, scores)[0]
+
+    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        excess = self.excess(y, scores)
+        return np.einsum("ij,ij->j", excess, excess), 2 * excess
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """The curvature is its upper bound, which is all that the descent needs."""
