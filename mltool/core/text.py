@@ -9,6 +9,8 @@ _WHOLE_NUMBER_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 def folded(text: str) -> str:
     """The text without what saving and retyping change: case, spacing, how letters are encoded, a trailing `.0`."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     whole = _WHOLE_NUMBER_WITH_ZEROS.fullmatch(plain)
     return whole[1] if whole else plain

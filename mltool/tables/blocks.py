@@ -44,7 +44,7 @@ class TextStream:
         while more := self.read(size):
             data, size = data + more, min(2 * size, MAX_ROW_BYTES)
             found = data.count(b"\n") or data.count(b"\r")
-            if found > lines or (found > 10 and len(data) > 1 << 20):
+            if found > lines or (found > 10 and len(data) > 1 << 18):
                 *whole, partial = data.splitlines(keepends=True)
                 self.unread(partial)
                 return whole

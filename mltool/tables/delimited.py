@@ -155,7 +155,8 @@ class DelimitedSource:
             self._listener.warn(f"{self.label}: rows of bare separators were skipped, and have no prediction")
         if header := (self.format.header or b"").rstrip(b"\r\n"):
             spellings = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
-            blank |= arrow.is_in(batch.records, [spelling.decode() for spelling in spellings])
+            if (alike := np.flatnonzero(np.isin(arrow.lengths(batch.records), list(map(len, spellings))))).size:
+                blank[alike] |= arrow.is_in(arrow.take(batch.records, alike), [one.decode() for one in spellings])
         return np.flatnonzero(~blank)
 
     def _has_separators(self, records: arrow.Values, rows: Ints) -> bool:

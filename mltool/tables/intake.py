@@ -14,17 +14,17 @@ class Intake:
         """`obstacle` says why the job cannot work from the spool, if it cannot."""
         self._label, self._cap, self._obstacle, self._copies = label, run.memory, obstacle, copies
         self._listener = run.listener
-        self._rows = self._bytes = 0
+        self.rows = self._bytes = 0
 
     def add(self, rows: int, size: int) -> None:
-        self._rows, self._bytes = self._rows + rows, self._bytes + size
+        self.rows, self._bytes = self.rows + rows, self._bytes + size
         room = room_within(self._cap)
-        if self._copies * self._bytes + ROW_BYTES * self._rows <= room:
+        if self._copies * self._bytes + ROW_BYTES * self.rows <= room:
             return
         too_large = f"{self._label} is too large for --memory {spelled_size(self._cap)}"
         if self._obstacle:
             raise DataError(f"{too_large}, and {self._obstacle}")
-        if ROW_BYTES * self._rows > room:
+        if ROW_BYTES * self.rows > room:
             raise DataError(
                 f"{too_large}, which allows {room // ROW_BYTES:,} rows of any width. "
                 f"Add {ROW_BYTES}MB for each further million."

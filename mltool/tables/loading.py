@@ -79,7 +79,9 @@ def load(
     # Where numbers turn into text part-way, their spelling matters after all.
     mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
     reread = load(table, mixed, run, mixed, obstacle) if mixed else {}
-    whole = {name: reread[name] if name in reread else gathered.pop(name).whole() for name in names}
+    joining = run.for_cells(0 if spool.is_open() else intake.rows)
+    joined = joining.map(lambda name: reread[name] if name in reread else gathered.pop(name).whole(), names)
+    whole = dict(zip(names, joined, strict=True))
     refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole
 

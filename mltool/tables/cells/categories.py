@@ -65,24 +65,23 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
         raise DataError(
             f"column {quoted(cells.name)} has {len(texts):,} categories, past the limit of {MAX_CATEGORIES:,}"
         )
-    spellings: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    keys = []
-    for text, count in zip(texts.to_pylist(), counts.tolist(), strict=True):
-        keys.append((category_key(text), text))
-        spellings[keys[-1][0]][text] += count
+    typed, spellings = texts.to_pylist(), defaultdict[str, dict[str, int]](dict)
+    for text, count in zip(typed, counts.tolist(), strict=True):
+        rows = spellings[category_key(text)]
+        rows[text] = rows.get(text, 0) + count
     real = spellings.keys() - NUMBER_GAPS
     is_yes_or_no = real in _YES_OR_NO
     if "nan" in spellings and spellings["nan"].keys() - {"nan", "NaN"} == set():
         del spellings["nan"]  # What pandas and NumPy print; `Nan` is a name.
-    level_of: dict[tuple[str, str], str] = {}
+    level_of: dict[str, str] = {}
     for key, rows in spellings.items():
         if key not in (NUMBER_GAPS if is_yes_or_no else TEXT_GAPS):
             usual = min(rows, key=lambda text: (-rows[text], text)) if len(rows) > 1 else next(iter(rows))
             for text, count in rows.items():
-                apart = not is_yes_or_no and _is_own_code(text, count, usual, rows[usual])
-                level_of[key, text] = text if apart else usual
+                apart = text != usual and not is_yes_or_no and _is_own_code(text, count, usual, rows[usual])
+                level_of[text] = text if apart else usual
     spec = CategorySpec(cells.name, sorted(set(level_of.values()), key=natural_order))
-    codes = np.array([spec.code(level_of[key]) if key in level_of else GAP for key in keys], np.int32)
+    codes = np.array([spec.code(level_of[text]) if text in level_of else GAP for text in typed], np.int32)
     return spec, Categories(cells.name, cells.distinct.spread(codes, GAP), spec.levels), []
 
 

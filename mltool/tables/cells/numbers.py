@@ -61,6 +61,19 @@ def _cast(texts: Values) -> Floats | None:
     return None
 
 
+def _without_gaps(texts: Values) -> Values:
+    texts = arrow.trimmed(texts)
+    return arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), NUMBER_GAPS))
+
+
+def _begins_otherwise(texts: Values) -> bool:
+    """Whether the first cells already show more than bare numbers and gaps."""
+    first = arrow.trimmed(texts[:4]).to_pylist()
+    if any(cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in first):
+        return True
+    return len(texts) > 2000 and _cast(_without_gaps(texts[:200])) is None
+
+
 def _has_codes(texts: Values, numbers: Floats) -> bool:
     """Whether whole numbers have leading zeros, or more digits than a float can hold."""
     if not are_whole(numbers):
@@ -88,14 +101,10 @@ def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
             if b"." in data or (cells.decimal is None and b"," in data):
                 return None
             texts = arrow.replaced(texts, ",", ".", regex=False)
-        if (found := _cast(texts)) is None:
-            first = arrow.trimmed(texts[:4]).to_pylist()
-            if any(cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in first):
-                return None
-            texts = arrow.trimmed(texts)
-            texts = arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), NUMBER_GAPS))
-            if (found := _cast(texts)) is None:
-                return None
+        if (found := _cast(texts)) is None and (
+            _begins_otherwise(texts) or (found := _cast(texts := _without_gaps(texts))) is None
+        ):
+            return None
         numbers = found
     if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > MAX_MAGNITUDE:
         return None

@@ -16,12 +16,21 @@ _STANDS_ALONE = r"([!?\p{Sc}\p{So}\p{Han}\p{Hiragana}\p{Katakana}]|\d+)"
 _BETWEEN_WORDS = r"[^\pL\pM\pN!?\p{Sc}\p{So}]+"
 
 
-def _tokens(texts: Values) -> tuple[Values, Ints]:
-    """Every word in order, and the text that it is in. A number becomes its shape: 2024 is 0000."""
+def _tokens(texts: Values) -> tuple[Values, Codes, Ints]:
+    """The different words; and for every word in order, which of them it is and the text that it is in."""
+    chunks, text_starts = arrow.list_parts(arrow.split(texts, " "))
+    different, codes = arrow.distinct(chunks)  # Patterns are slow, and most of what lies between spaces repeats.
+    tokens, starts = arrow.list_parts(arrow.split(_spaced(different), " "))
+    words, ids = arrow.distinct(tokens)
+    by_chunk = Words("", starts, ids, []).take(codes.astype(np.int64))
+    return words, by_chunk.ids, np.repeat(np.arange(len(texts)), np.diff(by_chunk.starts[text_starts]))
+
+
+def _spaced(texts: Values) -> Values:
+    """With blanks between words, and nothing else. A number becomes its shape: 2024 is 0000."""
     plain = arrow.normalized(arrow.call("utf8_lower", texts))
     spaced = arrow.replaced(arrow.replaced(plain, _BETWEEN_WORDS, " "), _STANDS_ALONE, r" \1 ")
-    words = arrow.call("ascii_split_whitespace", arrow.replaced(spaced, "[1-9]", "0"))
-    return arrow.call("list_flatten", words), arrow.to_numpy(arrow.call("list_parent_indices", words), np.int64)
+    return arrow.replaced(spaced, "[1-9]", "0")
 
 
 def _word_sets(ids: Codes, owners: Ints, name: str, vocabulary: list[str], cells: Cells) -> Words:
@@ -43,14 +52,13 @@ class TextSpec(Struct, frozen=True, dict=True, tag_field="kind", tag="text"):
         return arrow.strings(self.vocabulary)
 
     def read(self, cells: Cells) -> tuple[Words, list[Oddity]]:
-        tokens, owners = _tokens(cells.distinct.texts)
-        return _word_sets(arrow.index_in(tokens, self._lookup), owners, self.name, self.vocabulary, cells), []
+        words, ids, owners = _tokens(cells.distinct.texts)
+        return _word_sets(arrow.index_in(words, self._lookup)[ids], owners, self.name, self.vocabulary, cells), []
 
 
 def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
     """A word must be in two rows to be learnable, which also keeps most names out of the model."""
-    tokens, owners = _tokens(cells.distinct.texts)
-    words, ids = arrow.distinct(tokens)
+    words, ids, owners = _tokens(cells.distinct.texts)
     every_word = words.to_pylist()
     rows = np.bincount(_word_sets(ids, owners, cells.name, every_word, cells).ids, minlength=len(every_word)).tolist()
     common = [index for index, word in enumerate(every_word) if rows[index] > 1 and word]
