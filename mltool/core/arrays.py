@@ -27,6 +27,20 @@ def starts_of(lengths: Array) -> Ints:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
+def run_starts(ordered: Array) -> Ints:
+    """Where each different value first appears."""
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] > ordered[:-1]
+    return is_first.nonzero()[0]
+
+
+def sorted_sample(values: Array, most: int) -> Floats:
+    """The values of about `most` rows spread over the table, in order and without gaps."""
+    sample = values[spread_sample(len(values), most)].astype(np.float64)
+    sample.sort()
+    return sample[: sample.searchsorted(np.nan)]
+
+
 def are_whole(values: Floats) -> bool:
     """Gaps aside. The first few values usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))

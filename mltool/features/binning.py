@@ -1,12 +1,13 @@
 """Features as one-byte bins, which is all that growing a tree needs of them. Bin 0 is for gaps."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from msgspec import Struct
 
 from mltool.core import spool
-from mltool.core.arrays import Array, Bytes, Floats, spread_sample
+from mltool.core.arrays import Array, Bytes, Floats, run_starts, sorted_sample
 from mltool.core.run import Run
 from mltool.features.plain import Feature
 from mltool.kernels.binning import assign_bins
@@ -18,22 +19,24 @@ MIN_ROWS_PER_BIN = 3
 TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their share.
 
 
+@cache
+def _shares(bins: int, tails: int) -> Floats:
+    """Of the rows below each edge."""
+    body = np.linspace(0, 1, bins - 2 * tails + 1)[1:-1]
+    tail = body[0] * 0.5 ** np.arange(1, tails + 1)
+    return np.sort(np.concatenate([tail, body, 1 - tail]))
+
+
 def find_edges(values: Array, most: int = MAX_BINS) -> Floats:
     """Points between neighbouring values that cut them into bins of about equal counts."""
-    sample = np.sort(values[spread_sample(len(values), SAMPLE_ROWS)].astype(np.float64))
-    sample = sample[: len(sample) - np.count_nonzero(np.isnan(sample))]
-    cuts = np.flatnonzero(sample[1:] != sample[:-1]) + 1
-    bins = min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
+    sample = sorted_sample(values, SAMPLE_ROWS)
+    starts = run_starts(sample)
+    cuts, bins = starts[1:], min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
     if len(cuts) >= bins:
         # A very common value fills one bin, not the many that its share would.
-        counts = np.minimum(np.diff(cuts, prepend=0), max(1, len(sample) // bins))
-        mass = np.cumsum(counts)
-        tails = min(TAIL_EDGES, most // 10)
-        body = np.linspace(0, 1, bins - 2 * tails + 1)[1:-1]
-        tail = body[0] * 0.5 ** np.arange(1, tails + 1)
-        chosen = np.zeros(len(cuts), bool)
-        chosen[np.searchsorted(mass, np.concatenate([tail, body, 1 - tail]) * mass[-1])] = True
-        cuts = cuts[chosen]
+        mass = np.minimum(cuts - starts[:-1], max(1, len(sample) // bins)).cumsum()
+        chosen = mass.searchsorted(_shares(bins, min(TAIL_EDGES, most // 10)) * mass[-1])
+        cuts = cuts[chosen[run_starts(chosen)]]
     below, above = sample[cuts - 1], sample[cuts]
     middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)

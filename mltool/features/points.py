@@ -4,16 +4,16 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from mltool.core.arrays import Codes, Floats, Rows, blocks
+from mltool.core.arrays import Codes, Floats, Rows
 from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
 from mltool.core.unsupervised import require_match
 from mltool.features.indicators import Indicators
+from mltool.features.moments import moments_of
 
 MOST_LEVELS = 32
 MOST_WORDS = 100
 FARTHEST = 1e110  # Past every training row, yet a sum of squares stays finite.
-BLOCK_CELLS = 1 << 17
 
 
 class Points(View, frozen=True):
@@ -33,8 +33,7 @@ class Points(View, frozen=True):
     @classmethod
     def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MOST_LEVELS, words: int = MOST_WORDS) -> Self:
         numbers, others = _parts(dataset.columns)
-        groups = blocks(len(numbers), max(1, BLOCK_CELLS // len(dataset))) if numbers else []
-        means, spreads = np.hstack([np.empty((2, 0)), *(_moments(np.array(numbers[group])) for group in groups)])
+        means, spreads, _ = moments_of(numbers)
         common = [_commonest(column, words if isinstance(column, Words) else levels) for column in others]
         shares = [_shares(column, kept) for column, kept in zip(others, common, strict=True)]
         centres = np.concatenate([means, *shares])
@@ -107,19 +106,6 @@ def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
     if isinstance(column, Dates):
         return f"{column.name} {np.datetime64(round(value), 'D')}"
     return f"{column.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{column.name} {value:.3g}"
-
-
-def _moments(values: Floats) -> Floats:
-    """The mean and the standard deviation of each row of `values`, which is overwritten."""
-    gaps = np.isnan(values)
-    counts = np.maximum(values.shape[1] - np.count_nonzero(gaps, axis=1), 1)
-    lows = np.nan_to_num(np.fmin.reduce(values, axis=1))
-    values -= lows[:, None]  # So that a constant has no spread at all, and an offset costs no digits.
-    values[gaps] = 0
-    means = values.sum(axis=1) / counts
-    values -= means[:, None]
-    values[gaps] = 0
-    return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts)])
 
 
 def _commonest(column: Categories | Words, most: int) -> Codes:

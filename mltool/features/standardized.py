@@ -14,6 +14,7 @@ from mltool.core.learner import View
 from mltool.core.run import Run
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
+from mltool.features.moments import GROUP_CELLS, moments_of
 
 GAP_LEVEL = "(gap)"
 BLOCK_ROWS, BLOCK_CELLS = 16_384, 1 << 21
@@ -52,11 +53,12 @@ class Design(Struct, frozen=True, dict=True):
 
     def scaled(self) -> Floats:
         scaled = spool.empty((len(self.unscaled), len(self)))
-        for values, centre, scale, row in zip(self.unscaled, self.centres, self.scales, scaled, strict=True):
-            np.subtract(values, centre, out=row)
-            row /= scale
-        for rows in blocks(len(scaled), max(1, BLOCK_CELLS // max(len(self), 1))):
-            scaled[rows][np.isnan(scaled[rows])] = 0
+        for group in blocks(len(scaled), max(1, GROUP_CELLS // max(len(self), 1))) if self.unscaled else []:
+            part = scaled[group]
+            np.concatenate(self.unscaled[group], out=part.reshape(-1))
+            part -= self.centres[group, None]
+            part /= self.scales[group, None]
+            part[np.isnan(part)] = 0
         return scaled
 
     def block(self, rows: slice) -> "Design":
@@ -125,14 +127,6 @@ def _seen(column: Categories | Words) -> Codes:
     return seen if len(seen) > 1 else seen[:0]
 
 
-def _centre_and_scale(values: Floats) -> tuple[float, float]:
-    if not len(values):
-        return 0.0, 1.0
-    if values.min() == values.max():
-        return float(values[0]), 1.0
-    return float(values.mean()), float(values.std()) or 1.0
-
-
 class Standardized(View, frozen=True):
     """A gap in a number is its mean. A level that training lacked has the mean effect of the others."""
 
@@ -148,12 +142,8 @@ class Standardized(View, frozen=True):
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
         numbers, discrete = numbers_and_levels(dataset)
-        summaries = np.empty((len(numbers), 3))
-        for index, column in enumerate(numbers):
-            gaps = np.isnan(column.values)
-            summaries[index] = (*_centre_and_scale(column.values[~gaps] if gaps.any() else column.values), gaps.any())
-        centres, scales, has_gaps = summaries.T.copy()
-        return cls(centres, scales, has_gaps > 0, [_seen(column) for column in discrete])
+        centres, spreads, gaps = moments_of([column.values for column in numbers])
+        return cls(centres, np.where(spreads > 0, spreads, 1), gaps > 0, [_seen(column) for column in discrete])
 
     def encode(self, dataset: Dataset) -> Design:
         numbers, discrete = numbers_and_levels(dataset)

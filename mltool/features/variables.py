@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats, spread_sample
+from mltool.core.arrays import Array, Codes, Floats, run_starts, sorted_sample
 from mltool.core.dataset import Categories, Dates, Numbers, Words
 from mltool.features.binning import MAX_BINS
 from mltool.features.calendar import calendar_parts
@@ -80,15 +80,16 @@ class Ranges(Variable, frozen=True):
     @classmethod
     def fit(cls, source: int, values: Floats, most: int) -> Self:
         """Of about equal counts, except that a very common value fills one range and leaves the others for the rest."""
-        sample = values[spread_sample(len(values), SAMPLE_ROWS)]
-        distinct, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
+        sample = sorted_sample(values, SAMPLE_ROWS)
+        starts = run_starts(sample)
+        distinct = sample[starts]
         if len(distinct) <= most:
             return cls(source, *[distinct if len(distinct) else np.zeros(1)] * 2)
-        mass = counts
+        mass = counts = sample.searchsorted(distinct, "right") - starts
         while mass.max() > (fill := -(-mass.sum() // most)):
             mass = np.minimum(counts, fill)
-        firsts = np.flatnonzero(np.diff((np.cumsum(mass) - mass / 2) * most // mass.sum(), prepend=-1))
-        return cls(source, distinct[firsts], distinct[np.append(firsts[1:], len(distinct)) - 1])
+        firsts = run_starts((2 * mass.cumsum() - mass) * most // (2 * mass.sum()))
+        return cls(source, distinct[firsts], distinct[[*firsts[1:] - 1, -1]])
 
     @property
     def size(self) -> int:

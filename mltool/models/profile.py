@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, Mask, spread_sample
+from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample
 from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.kernels.binning import assign_bins
 
@@ -48,8 +48,9 @@ def counts_up_to(edges: Floats, values: Floats) -> Ints:
 
 def _edges_round(quantiles: Floats) -> Floats:
     """A quantile is a stretch of its own, since many rows may have that very value."""
-    distinct = quantiles[np.diff(quantiles, prepend=-np.inf) > 0]
-    return np.column_stack([np.nextafter(distinct, -np.inf), distinct]).ravel()
+    edges = quantiles[run_starts(quantiles)].repeat(2)
+    edges[::2] = np.nextafter(edges[::2], -np.inf)
+    return edges
 
 
 def profile_of(column: Column) -> ColumnProfile:
@@ -60,8 +61,7 @@ def profile_of(column: Column) -> ColumnProfile:
         has_common_word = np.zeros(len(column.starts) - 1, bool)
         has_common_word[column.owners()[np.bincount(column.ids)[column.ids] > 2]] = True
         return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
-    sample = column.values[spread_sample(len(column.values), 20_000)]
-    if not len(sample := np.sort(sample[~np.isnan(sample)])):
+    if not len(sample := sorted_sample(column.values, 20_000)):
         return ColumnProfile(gaps)
     quantiles = sample[np.arange(QUANTILES + 1) * (len(sample) - 1) // QUANTILES]
     return ColumnProfile(gaps, quantiles, stretches=counts_up_to(_edges_round(quantiles), sample))

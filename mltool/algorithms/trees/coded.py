@@ -53,7 +53,7 @@ class Coded(NamedTuple):
     @classmethod
     def _of(cls, columns: Array, features: list[Feature], marks: Sequence[Floats], is_ranked: bool) -> "Coded":
         levels, is_category = [len(one) + 1 for one in marks], [feature.categories > 0 for feature in features]
-        joined = np.concatenate([np.append(LOWEST, one) for one in marks])
+        joined = np.insert(np.concatenate(marks), starts_of(np.array(levels) - 1)[:-1], LOWEST)
         return cls(
             np.concatenate([columns, columns.T], axis=None),
             np.array(levels),

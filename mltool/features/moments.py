@@ -1,0 +1,27 @@
+"""The means and spreads of columns of numbers. Short ones are taken many at a time, since each call has its cost."""
+
+import numpy as np
+
+from mltool.core.arrays import Floats, blocks
+
+GROUP_CELLS = 1 << 17
+
+
+def moments_of(columns: list[Floats]) -> Floats:
+    """Three rows: each column's mean, its standard deviation and its number of gaps. With no values, a mean is 0."""
+    groups = blocks(len(columns), max(1, GROUP_CELLS // max(len(columns[0]), 1))) if columns else []
+    return np.hstack([np.empty((3, 0)), *(_of_rows(np.array(columns[group])) for group in groups)])
+
+
+def _of_rows(values: Floats) -> Floats:
+    """`values` is overwritten."""
+    is_gap = np.isnan(values)
+    gaps = np.count_nonzero(is_gap, axis=1) if is_gap.any() else np.zeros(len(values))
+    counts = np.maximum(values.shape[1] - gaps, 1)
+    lows = np.nan_to_num(np.fmin.reduce(values, axis=1, initial=np.nan))
+    values -= lows[:, None]  # So that a constant has no spread at all, and an offset costs no digits.
+    values[is_gap] = 0
+    means = values.sum(axis=1) / counts
+    values -= means[:, None]
+    values[is_gap] = 0
+    return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts), gaps])
