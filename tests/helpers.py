@@ -47,7 +47,7 @@ def customers(rows=200, seed=0):
         age, income, city = (int(random.integers(18, 80)), round(random.uniform(500, 9000), 2), random.integers(3))
         spend = round(income / 50 + 20 * city + random.normal(0, 10), 2)
         churn = (age - 50) / 10 + city - 1 + random.logistic() > 0.5
-        joined = str(np.datetime64("2023-01-01") + random.integers(700))
+        joined = str(np.datetime64("2023-01-01") + np.timedelta64(random.integers(700), "D"))
         cells = [
             f"C{seed}-{row:04}",
             age,

@@ -50,7 +50,7 @@ def write_the_files_that_examples_name(rows=60):
     table("genes.csv", tissue=group, first=a, second=b, third=c)
     table("customers.csv", state=["lapsed", "occasional"] * (rows // 2), visits=a, spend=b)
     table("till.csv", receipt=np.arange(rows) // 2, product=["tea", "milk", "bread", "jam"] * (rows // 4))
-    table("passengers.csv", month=np.datetime64("2015-01") + np.arange(rows), passengers=400 + np.arange(rows) + a)
+    table("passengers.csv", month=np.arange(rows).astype("M8[M]"), passengers=400 + np.arange(rows) + a)
     for name in ("penguins.csv", "baskets.csv", "items.csv", "cities.csv", "maze.txt", "offers.csv", "sales.csv"):
         shutil.copy(SAMPLES / name, name)
     Path(write("simulate", '#!/bin/sh\necho "$2"\n')).chmod(0o755)

@@ -5,13 +5,14 @@ import importlib
 import re
 import sys
 from importlib.machinery import FileFinder, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
-from tests.helpers import ROOT
+import mltool.kernels
 
-KERNELS = ROOT / "mltool" / "kernels"
+KERNELS = Path(mltool.kernels.__file__).parent  # An installed wheel's, when that is under test.
 
 # The same folder as a second package, in which only the .py files can be found.
 _SOURCES_ONLY = f"{KERNELS}/."

@@ -45,7 +45,9 @@ class Recommender:
         starts, ids = rules.antecedents
         self._antecedents = (starts[owners], starts[owners + 1], ids)
         # The place after the last suggestion stands for none.
-        self._item_at, self._rule_at = (np.append(values, -1).astype(np.int32) for values in (self._items, owners))
+        self._item_at, self._rule_at = (
+            np.append(values, np.int32(-1)).astype(np.int32) for values in (self._items, owners)
+        )
         # Under its least used item, a rule is looked at for the fewest baskets.
         by_use = np.bincount(ids)[ids] << 32 | ids
         rarest = np.minimum.reduceat(by_use, starts[:-1])

@@ -77,7 +77,8 @@ def _days(year: _Part, month: _Part, day: _Part) -> Floats:
     valid &= np.isin(day.digits, (1, 2)) & (day.number >= 1)
     years = year.number + np.where(year.digits == 2, np.where(year.number < 69, 2000, 1900), 0)
     months = np.where(valid, (years - 1970) * 12 + month.number - 1, 0).astype(np.int64).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    starts = (months, months + np.timedelta64(1, "M"))
+    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in starts)
     return np.where(valid & (day.number <= following - first), first + day.number - 1, np.nan)
 
 

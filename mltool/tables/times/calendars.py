@@ -14,6 +14,7 @@ from mltool.core.errors import counted
 
 DAY = 86_400_000
 WEEK = 7 * DAY
+_ONE_DAY, _ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _UNITS = {"week": WEEK, "day": DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 
 
@@ -107,12 +108,13 @@ class WorkingWeek(NamedTuple):
 
 
 def _on_day(day: int, months: Array) -> Array:
-    return np.minimum(months.astype("M8[D]") + day, (months + 1).astype("M8[D]") - 1)
+    last = (months + _ONE_MONTH).astype("M8[D]") - _ONE_DAY
+    return np.minimum(months.astype("M8[D]") + day * _ONE_DAY, last)
 
 
 def _counted_among(weekdays: list[bool], count: int, months: Array) -> Array:
     """Such as the second Friday of each month; -1 is the last."""
-    return np.busday_offset((months + (count < 0)).astype("M8[D]"), count, "forward", weekdays)
+    return np.busday_offset((months + (count < 0) * _ONE_MONTH).astype("M8[D]"), count, "forward", weekdays)
 
 
 class Months(NamedTuple):
