@@ -13,6 +13,7 @@ from mltool.algorithms.fitting import trial_folds
 from mltool.algorithms.linear.descent import minimize, row_weights
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints
+from mltool.core.errors import require
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.validation.folds import Fold
@@ -26,8 +27,7 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
 
     def probabilities(self, scores: Floats) -> Floats:
         """From a row of scores for each class. A class that training lacked scores minus infinity."""
-        if self.intercepts.shape != (len(scores),):
-            raise ValueError("its calibration does not match its classes")
+        require(self.intercepts.shape == (len(scores),), "its calibration does not match its classes")
         return predictions("logit", _log_odds(self.slope, scores) + self.intercepts[:, None])
 
 

@@ -28,6 +28,16 @@ class RequirementError(MltoolError):
     exit_code = 4
 
 
+def require(condition: object, fault: str) -> None:
+    """For the checks that a model makes of its own arrays. Whoever loads it reports the file as damaged."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def require_match(condition: object, parts: str) -> None:
+    require(condition, f"its {parts} do not match")
+
+
 def quoted(text: str, width: int = 60) -> str:
     return f"'{text}'" if len(text) <= width else f"'{text[: width - 3]}...'"
 

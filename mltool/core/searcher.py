@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats, Ints, Mask, Rows
+from mltool.core.errors import require
 from mltool.core.space import Space
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ class Scored(Struct, frozen=True, forbid_unknown_fields=True):
     violations: Floats  # 0 where every constraint holds; infinite where a result is undefined.
 
     def __post_init__(self) -> None:
-        if (self.points.ndim, self.values.ndim) != (2, 2) or (len(self.values),) != self.violations.shape:
-            raise ValueError("points do not match their results")
+        require((self.points.ndim, self.values.ndim) == (2, 2), "points do not match their results")
+        require((len(self.values),) == self.violations.shape, "points do not match their results")
 
     def __len__(self) -> int:
         return len(self.points)

@@ -22,9 +22,3 @@ class UnsupervisedLearner(Learner, frozen=True):
     example = "mltool train data.csv -o model.json"
     metrics: ClassVar[tuple[str, ...]]  # Those that need no labels, the main one first.
     numbers_only: ClassVar[bool] = False
-
-
-def require_match(condition: object, parts: str) -> None:
-    """For the checks that a model makes of its arrays when it is loaded."""
-    if not condition:
-        raise ValueError(f"its {parts} do not match")

@@ -8,6 +8,7 @@ from msgspec import Struct
 from mltool.core import spool
 from mltool.core.arrays import Codes, Floats, Ints, Mask, starts_of
 from mltool.core.dataset import Categories, Words
+from mltool.core.errors import require
 from mltool.kernels import sparse
 
 
@@ -55,8 +56,7 @@ class Indicators(Struct, frozen=True):
         return Indicators(self.starts[rows.start : rows.stop + 1], self.ids, self.width)
 
     def add_product(self, weights: Floats, scores: Floats) -> None:
-        if weights.shape != (len(scores), self.width):
-            raise ValueError("the weights do not match the columns")
+        require(weights.shape == (len(scores), self.width), "the weights do not match the columns")
         sparse.add_product(self.starts, self.ids, weights.copy(), scores)
 
     def column_sums(self, values: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks, scattered, spread_sample
+from mltool.core.errors import require
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud
@@ -61,8 +62,7 @@ class Neighbourhood:
 
     def nearest(self, queries: Cloud, count: int, run: Run | None = None, block: int = QUERY_ROWS) -> Nearest:
         """The `count` nearest points, or all if there are fewer."""
-        if queries.shape[1] != self._points.shape[1]:
-            raise ValueError("its points do not match its columns")
+        require(queries.shape[1] == self._points.shape[1], "its points do not match its columns")
         run, parts = run or Run(), blocks(len(queries), block)
 
         def search(rows: slice) -> Nearest:

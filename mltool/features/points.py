@@ -6,8 +6,8 @@ import numpy as np
 
 from mltool.core.arrays import Codes, Floats, Rows
 from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers, Words
+from mltool.core.errors import require_match
 from mltool.core.learner import View
-from mltool.core.unsupervised import require_match
 from mltool.features.indicators import Indicators
 from mltool.features.moments import moments_of
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints, are_whole
 from mltool.core.dataset import GAP, Numbers, Task
-from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
+from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
 from mltool.core.text import folded
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec, infer_categories
@@ -34,8 +34,8 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
 
     def __post_init__(self) -> None:
-        if self.baseline.shape != (max(1, len(self.labels)),) or self.positive not in (None, *self.labels):
-            raise ValueError("the target does not match its classes")
+        require(self.baseline.shape == (max(1, len(self.labels)),), "the target does not match its classes")
+        require(self.positive in (None, *self.labels), "the target does not match its classes")
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Floats, Hashes
 from mltool.core.dataset import Categories, Column, Numbers
+from mltool.core.errors import require
 from mltool.kernels.hashing import fold_in, fold_in_runs
 
 KEPT = 2048
@@ -39,8 +40,8 @@ class Marks(Struct, frozen=True):
     bits: Hashes  # Of the first slots.
 
     def __post_init__(self) -> None:
-        if self.bits.ndim != 1 or not 0 < 64 * len(self.bits) <= self.slots < 2**63:
-            raise ValueError("its fingerprint does not match its size")
+        require(self.bits.ndim == 1, "its fingerprint does not match its size")
+        require(0 < 64 * len(self.bits) <= self.slots < 2**63, "its fingerprint does not match its size")
 
     @classmethod
     def of(cls, distinct: Hashes) -> "Marks":

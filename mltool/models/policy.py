@@ -6,8 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Floats, Ints
-from mltool.core.errors import DataError, quoted
-from mltool.core.unsupervised import require_match
+from mltool.core.errors import DataError, quoted, require_match
 from mltool.models.codec import from_plain, to_plain
 from mltool.models.file import ModelFile, write_model
 from mltool.tables.cells.categories import CategorySpec

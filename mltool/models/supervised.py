@@ -4,6 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset
+from mltool.core.errors import require
 from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.features.target import Target
@@ -21,8 +22,7 @@ class SupervisedModel(TrainedModel, frozen=True):
     exhibits: list[Exhibit] = []  # How the model described itself, which may have taken the training rows.
 
     def __post_init__(self) -> None:
-        if self.fingerprint.smallest.ndim != 1:
-            raise ValueError("its fingerprint is not a list")
+        require(self.fingerprint.smallest.ndim == 1, "its fingerprint is not a list")
 
     @property
     def width(self) -> int:

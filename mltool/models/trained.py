@@ -8,7 +8,7 @@ from msgspec import Struct
 from mltool.algorithms.fitting import Fitted
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, require
 from mltool.core.run import Run
 from mltool.features.schema import Schema
 from mltool.models.codec import from_plain, to_plain
@@ -74,7 +74,6 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
         with np.errstate(all="ignore"):
             outputs = self.predict(blank, 1)
             self.extras(blank, 1)
-        if outputs.shape != (1, self.width) or not np.isfinite(outputs).all():
-            raise ValueError("its parameters do not match its outputs")
-        if len(self.profile) != len(blank):
-            raise ValueError("its profile does not match its columns")
+        require(outputs.shape == (1, self.width), "its parameters do not match its outputs")
+        require(np.isfinite(outputs).all(), "its parameters do not match its outputs")
+        require(len(self.profile) == len(blank), "its profile does not match its columns")

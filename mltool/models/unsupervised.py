@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import Fitted
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset, Task
-from mltool.core.errors import UsageError
+from mltool.core.errors import UsageError, require_match
 from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner, require_match
+from mltool.core.unsupervised import Structure, UnsupervisedLearner
 from mltool.models.trained import TrainedModel
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
+from mltool.core.errors import require
 
 MOST_KEPT = 999
 BAND_ROWS = 150
@@ -22,10 +23,10 @@ class Residuals(Struct, frozen=True, forbid_unknown_fields=True):
     is_never_negative: bool
 
     def __post_init__(self) -> None:
-        if not (self.levels.ndim == self.misses.ndim == 1 and len(self.levels) and len(self.misses)):
-            raise ValueError("its residuals are not lists")
-        if self.scales.shape != self.levels.shape:
-            raise ValueError("its residuals do not match their scales")
+        require(self.levels.ndim == self.misses.ndim == 1, "its residuals are not lists")
+        require(len(self.levels), "its residuals are not lists")
+        require(len(self.misses), "its residuals are not lists")
+        require(self.scales.shape == self.levels.shape, "its residuals do not match their scales")
 
     @classmethod
     def of(cls, y: Floats, predictions: Floats, is_never_negative: bool) -> "Residuals":

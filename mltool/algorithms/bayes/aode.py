@@ -6,6 +6,7 @@ from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCoun
 from mltool.algorithms.bayes.tally import BLOCK, Tally, level_chances
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.discrete import Coded, Discrete
@@ -36,8 +37,8 @@ class OneDependence(Posterior, frozen=True):
         return np.log(counts, out=counts)
 
     def evidence(self, x: Coded) -> Floats:
-        if not np.array_equal(x.sizes, self.sizes) or x.tokens.width != self.tally.tokens.shape[1]:
-            raise ValueError("its counts do not match its columns")
+        require(np.array_equal(x.sizes, self.sizes), "its counts do not match its columns")
+        require(x.tokens.width == self.tally.tokens.shape[1], "its counts do not match its columns")
         evidence = np.zeros((len(self._tables), len(x)))
         for table, sums in zip(self._tables, evidence, strict=True):
             counting.sum_pairs(x.tokens.starts, x.tokens.ids, table, sums)

@@ -11,6 +11,7 @@ from mltool.algorithms.bayes.tally import Tally
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats, Ints, Mask, spread_sample
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.discrete import Coded, Discrete
@@ -35,10 +36,10 @@ class Network(Posterior, frozen=True):
         families = [[*node.parents, index] for index, node in enumerate(self.nodes)]
         sizes = np.array([node.chances.shape[-1] for node in self.nodes])
         for family, node in zip(families, self.nodes, strict=True):
-            if min(family) < 0 or node.chances.shape != tuple(sizes[family]) or not node.chances.min() > 0:
-                raise ValueError("its tables do not match its arcs")
-        if largest_table(families, sizes) > MOST_CELLS:
-            raise ValueError("its network is too dense")
+            require(min(family) >= 0, "its tables do not match its arcs")
+            require(node.chances.shape == tuple(sizes[family]), "its tables do not match its arcs")
+            require(node.chances.min() > 0, "its tables do not match its arcs")
+        require(largest_table(families, sizes) <= MOST_CELLS, "its network is too dense")
         return Inference(families, [node.chances for node in self.nodes])
 
     def evidence(self, x: Coded) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, blocks
+from mltool.core.errors import require
 from mltool.core.run import Run
 from mltool.features.discrete import Coded
 from mltool.kernels import counting
@@ -52,8 +53,8 @@ class Tally(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         shapes = {part.shape for part in (self.numbers.counts, self.numbers.means, self.numbers.squares)}
-        if len(shapes) > 1 or not self.rows.shape == self.tokens.shape[:-1] == shapes.pop()[:-1]:
-            raise ValueError("its counts do not match its classes")
+        require(len(shapes) <= 1, "its counts do not match its classes")
+        require(self.rows.shape == self.tokens.shape[:-1] == shapes.pop()[:-1], "its counts do not match its classes")
 
     @classmethod
     def of_block(cls, x: Coded) -> "Tally":

@@ -9,9 +9,9 @@ from msgspec import Meta
 from mltool.algorithms.spatial import SpatialLearner
 from mltool.core.arrays import Array, Floats, Ints, blocks
 from mltool.core.dataset import Dataset, Task
-from mltool.core.errors import DataError, counted
+from mltool.core.errors import DataError, counted, require_match
 from mltool.core.learner import Exhibit
-from mltool.core.unsupervised import Structure, require_match
+from mltool.core.unsupervised import Structure
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud
 from mltool.kernels.centres import add_points

@@ -10,10 +10,9 @@ from mltool.algorithms.clustering.lloyd import best_start, coreset_of
 from mltool.algorithms.clustering.mixtures import Estimator, Gaussians
 from mltool.algorithms.spatial import sample_of
 from mltool.core.arrays import Floats
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, require_match
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import Distances
 from mltool.features.points import Cloud
 

@@ -8,9 +8,9 @@ from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Cou
 from mltool.algorithms.spatial import within_limit
 from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import Distances
 from mltool.features.points import Cloud
 

@@ -8,9 +8,9 @@ from mltool.algorithms.projection.axes import principal_axes
 from mltool.algorithms.spatial import sample_of
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import Distances
 from mltool.features.points import Cloud
 

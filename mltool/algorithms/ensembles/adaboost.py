@@ -12,10 +12,11 @@ from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.importance import by_column, importance
 from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees, row_weights
-from mltool.algorithms.trees.trees import Trees, require
+from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run

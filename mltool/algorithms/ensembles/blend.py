@@ -11,6 +11,7 @@ from mltool.algorithms.registry import name_of
 from mltool.algorithms.trees.importance import importance
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Exhibit, Model
 from mltool.features.unencoded import Unencoded
@@ -26,10 +27,9 @@ class Blend(Model, frozen=True):
     titles: list[str] = []  # For members whose algorithm does not tell them apart.
 
     def __post_init__(self) -> None:
-        if self.shares.shape != (len(self.members),) or len(self.titles) not in (0, len(self.members)):
-            raise ValueError("its shares do not match its members")
-        if not self.members:
-            raise ValueError("it has no members")
+        require(self.shares.shape == (len(self.members),), "its shares do not match its members")
+        require(len(self.titles) in (0, len(self.members)), "its shares do not match its members")
+        require(self.members, "it has no members")
 
     def predict(self, x: Dataset) -> Floats:
         said = (member.predict(x) for member in self.members)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from mltool.algorithms.effort import refuse_if_hopeless
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Learner, Model
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.neighbours import QUERY_ROWS, Nearest, Neighbourhood, leaf_order, search_seconds
 from mltool.features.points import Cloud
 from mltool.validation.choosing import held_out_loss

@@ -10,9 +10,9 @@ from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.neighbours import Nearest
 from mltool.features.points import Cloud
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud, Points
 from mltool.validation.folds import Fold

@@ -15,10 +15,10 @@ from mltool.algorithms.neural.settings import Descending, EarlyStopping, Units
 from mltool.algorithms.neural.training import Verdict
 from mltool.core.arrays import Array, Floats, blocks, spread_sample
 from mltool.core.dataset import Dataset, Task
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner, require_match
+from mltool.core.unsupervised import Structure, UnsupervisedLearner
 from mltool.features.points import Cloud, Points
 
 MOST_USUAL_CODES = 32

@@ -6,10 +6,10 @@ from msgspec import Meta
 
 from mltool.core.arrays import Bytes, Floats, Ints, are_whole, spread_sample
 from mltool.core.dataset import Dataset, Task
-from mltool.core.errors import DataError, counted, listed
+from mltool.core.errors import DataError, counted, listed, require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner, require_match
+from mltool.core.unsupervised import Structure, UnsupervisedLearner
 from mltool.features.points import Cloud, Points
 from mltool.features.signals import cells_of
 

@@ -20,9 +20,10 @@ from mltool.algorithms.neural.training import Objective, Plan, train
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Array, Floats, Singles, spread_sample
 from mltool.core.dataset import Dataset, Task
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner, require_match
+from mltool.core.unsupervised import Structure, UnsupervisedLearner
 from mltool.features.signals import Chances, Inputs
 
 SAMPLE_ROWS = 2000

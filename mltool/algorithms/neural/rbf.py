@@ -12,9 +12,9 @@ from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset, Numbers
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Model
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import Distances
 from mltool.features.points import Cloud
 

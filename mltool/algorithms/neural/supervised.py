@@ -18,6 +18,7 @@ from mltool.algorithms.neural.settings import Descending, EarlyStopping
 from mltool.algorithms.neural.training import SHARD_COST, Verdict
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Goal, Run
 from mltool.features.signals import Inputs, Signals
@@ -67,8 +68,7 @@ class Networks(Model, frozen=True, tag_field="model", tag="networks"):
     history: History  # Of the first member.
 
     def __post_init__(self) -> None:
-        if not self.members:
-            raise ValueError("it has no network")
+        require(self.members, "it has no network")
 
     def predict(self, x: Inputs) -> Floats:
         return np.mean([self.readout.predictions(member.outputs(x)) for member in self.members], axis=0)

@@ -7,9 +7,10 @@ from mltool.algorithms.projection.axes import principal_axes
 from mltool.algorithms.spatial import SpatialLearner, within_limit
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Task
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, require_match
+from mltool.core.unsupervised import Structure
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud
 from mltool.kernels.placing import improve_places

@@ -11,9 +11,9 @@ from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset, Task
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.neighbours import Neighbourhood, leaf_order, search_seconds
 from mltool.features.points import Cloud
 from mltool.kernels.neighbours import add_along_links

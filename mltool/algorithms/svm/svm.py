@@ -17,9 +17,9 @@ from mltool.algorithms.svm.similarity import Shape, Similarity
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
-from mltool.core.unsupervised import require_match
 from mltool.features.distances import squared_lengths
 from mltool.features.points import Cloud
 from mltool.validation.folds import Fold

@@ -8,8 +8,9 @@ from msgspec.structs import astuple
 
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.sapling import Sapling
-from mltool.algorithms.trees.trees import Trees, require
+from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Bytes, Codes, Floats, starts_of
+from mltool.core.errors import require
 from mltool.kernels.cells import FEATURE, NODE, SUMS, WEIGHT
 from mltool.kernels.nodes import GAPS_LEFT
 from mltool.kernels.scoring import sum_upwards
@@ -45,7 +46,7 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         starts = starts_of(2 * shapes.sizes + 1)
         tree = np.repeat(np.arange(len(shapes.sizes)), shapes.sizes)
         parents, children = shapes.nodes + starts[tree], 2 * np.arange(len(tree)) + tree + 1
-        require(bool((parents < children).all() and (shapes.nodes >= 0).all()), "a child comes before its parent")
+        require((parents < children).all() and (shapes.nodes >= 0).all(), "a child comes before its parent")
         lefts, widths = np.zeros(starts[-1], np.int32), self.set_widths[shapes.features]
         lefts[parents], by_set = children, widths > 0
         sets = np.zeros((np.count_nonzero(by_set), 32), np.uint8)
@@ -63,7 +64,7 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         sums.ravel()[leaves[owners] * outputs + columns] = self.leaves.sums
         sum_upwards(lefts, weights)
         sum_upwards(lefts, sums)
-        require(bool((weights > 0).all()), "a node has no weight")
+        require((weights > 0).all(), "a node has no weight")
         sums /= weights if outputs == 1 else np.einsum("ij->i", sums)[:, None]  # Stored sums are rounded.
         return sums, weights[:, 0]
 

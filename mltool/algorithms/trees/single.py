@@ -5,9 +5,10 @@ import numpy as np
 from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.trees.outline import outline
 from mltool.algorithms.trees.sapling import Sapling, Targets
-from mltool.algorithms.trees.trees import Trees, require
+from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import require
 from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Exhibit, Model
 from mltool.features.plain import Feature, Plain

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from mltool.core.arrays import Array, Bytes, Codes, Floats, Mask, blocks, starts_of
+from mltool.core.errors import require
 from mltool.features.plain import Feature
 from mltool.kernels.scoring import add_scores
 
@@ -34,9 +35,9 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
         require(self.values.ndim == 2 and len(self.values) == count, "values do not match the nodes")
         require(self.roots.ndim == 1 and self.roots.shape == self.outputs.shape, "roots do not match outputs")
         require(self.category_sets.shape[1:] == (32,), "a category set is not 32 bytes")
-        require(bool((self.set_indices < len(self.category_sets)).all()), "a category set is missing")
-        require(bool((self.features >= 0).all() and (self.outputs >= 0).all()), "an index is negative")
-        require(bool((self.weights > 0).all()), "a node has no weight")
+        require((self.set_indices < len(self.category_sets)).all(), "a category set is missing")
+        require((self.features >= 0).all() and (self.outputs >= 0).all(), "an index is negative")
+        require((self.weights > 0).all(), "a node has no weight")
         # Each node is a root or the child of exactly one node, so a descent cannot loop or escape.
         children = self.lefts[self.lefts != 0]
         reached = np.sort(np.concatenate([self.roots, children, children + 1]))
@@ -87,11 +88,6 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
                 add_scores(nodes, self.roots, self.outputs, columns, np.isnan(columns.sum(axis=1)), totals)
             scores[:, block] = totals
         return scores
-
-
-def require(condition: bool, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
 
 
 def join_nodes(lefts: Sequence[Array]) -> tuple[Codes, Codes]:

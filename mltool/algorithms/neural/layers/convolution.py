@@ -8,6 +8,7 @@ import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted, affine, affine_gradient
 from mltool.core.arrays import Array
+from mltool.core.errors import require
 
 
 class Picture(Layer, frozen=True):
@@ -33,8 +34,9 @@ class Convolution(Weighted, frozen=True):
     width: int
 
     def __post_init__(self) -> None:
-        if self.weights.ndim != 2 or min(self.height, self.width) < 1 or self.height * self.width > self.weights.size:
-            raise ValueError("a filter does not match its weights")
+        require(self.weights.ndim == 2, "a filter does not match its weights")
+        require(min(self.height, self.width) >= 1, "a filter does not match its weights")
+        require(self.height * self.width <= self.weights.size, "a filter does not match its weights")
 
     def cost(self, outputs: Array) -> int:
         return self.weights.size * outputs[0].size

@@ -4,13 +4,13 @@ import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Pass, Random, Weighted
 from mltool.core.arrays import Array
+from mltool.core.errors import require
 
 
 def _timeline(x: Array, weights: Array, units: int) -> Array:
     """For each step, all that the weights multiply: the state before it, its inputs, and a one for the biases."""
     features = weights.shape[1] - units - 1
-    if features < 1:
-        raise ValueError("a recurrent layer has no inputs")
+    require(features >= 1, "a recurrent layer has no inputs")
     steps, rows = len(x) // features, x.shape[1]
     timeline = np.zeros((steps + 1, weights.shape[1], rows), x.dtype)
     timeline[:-1, units:-1] = x.reshape(steps, features, rows)
