@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import trial_folds
-from mltool.algorithms.linear.descent import minimize, row_weights
+from mltool.algorithms.linear.descent import minimize
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import require
@@ -45,7 +45,7 @@ def calibrate(score_held_out: Callable[[Fold, Run], Floats], data: Encoded[Any],
     rows = np.concatenate([fold.held_out for fold in folds])
     y = data.y[rows].astype(np.int64)
     could_be_right = np.isfinite(scores[y, np.arange(len(y))])
-    return _fitted(scores, y, row_weights(data)[rows] * could_be_right, slope)
+    return _fitted(scores, y, data.dataset.row_weights()[rows] * could_be_right, slope)
 
 
 def _log_odds(slope: float, scores: Floats) -> Floats:

@@ -114,6 +114,10 @@ class Dataset(Struct, frozen=True):
     def task(self) -> Task:
         return Task.CLASSIFICATION if self.classes else Task.REGRESSION
 
+    def row_weights(self) -> Floats:
+        """Ones where the rows have none."""
+        return spool.kept(np.ones(len(self))) if self.weights is None else np.ascontiguousarray(self.weights)
+
     def take(self, rows: Rows) -> "Dataset":
         return Dataset(
             [column.take(rows) for column in self.columns],

@@ -101,7 +101,7 @@ class Coded(Struct, frozen=True, dict=True):
 
     @property
     def weights(self) -> Floats:
-        return np.ones(len(self)) if self.dataset.weights is None else np.ascontiguousarray(self.dataset.weights)
+        return self.dataset.row_weights()
 
     @property
     def numbers(self) -> dict[int, Numbers]:

@@ -70,7 +70,7 @@ def _indicators(column: object) -> Indicators:
 
 def _terms(dataset: Dataset) -> list[Floats]:
     """What is summed for each level: the rows' weights, and then each centred target times them."""
-    weights = spool.kept(np.ones(len(dataset))) if dataset.weights is None else dataset.weights
+    weights = dataset.row_weights()
     targets: Iterable[Array] = [dataset.y]
     if dataset.classes > 2:
         commonest = np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MOST_CLASSES]

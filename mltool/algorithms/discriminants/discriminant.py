@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.losses import LogLoss
 from mltool.core.algorithm import Tune
@@ -73,7 +72,7 @@ def narrowed(dataset: Dataset) -> Narrowed:
 
 
 def _best_temperature(scores: Floats, rows: Encoded[Design]) -> float:
-    loss, weights = LogLoss(rows.classes), row_weights(rows)
+    loss, weights = LogLoss(rows.classes), rows.dataset.row_weights()
     losses = pairwise(loss.values(rows.y, scores / temperature) @ weights for temperature in TEMPERATURES)
     rising = (temperature for temperature, (here, after) in zip(TEMPERATURES, losses, strict=False) if after >= here)
     return next(rising, TEMPERATURES[-1])

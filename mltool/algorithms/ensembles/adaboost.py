@@ -11,7 +11,7 @@ from mltool.algorithms import losses
 from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.importance import by_column, importance
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees, row_weights
+from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
@@ -95,7 +95,7 @@ class AdaBoost(Learner, frozen=True):
         return replace(_model(rounds[:length], sharpness, data, coded), losses=tried)
 
     def _rounds(self, data: Encoded[list[Feature]], coded: Coded, targets: Targets, run: Run) -> Iterator[Round]:
-        rows, weights, random = np.arange(len(data.y)), row_weights(data.dataset), run.random()
+        rows, weights, random = np.arange(len(data.y)), data.dataset.row_weights(), run.random()
         rivals = max(1, int(np.count_nonzero(np.bincount(data.y.astype(np.int64)))) - 1) if data.classes else 1
         depth = self.depth or (2 + math.ceil(1.5 * math.log2(rivals)) if data.classes else 8)
         rules, least_error = Rules(len(rows), len(data.x), depth=depth), 0.5 / len(rows)

@@ -5,7 +5,6 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner, sample_of
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
@@ -38,7 +37,7 @@ class VectorQuantisation(PointLearner, frozen=True):
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
         points, y = data.x[:], data.y.astype(np.int64)
         # Classes pull equally, or a large one drives the others' prototypes away. Calibration restores the odds.
-        weights = row_weights(data) / np.bincount(y, row_weights(data))[y]
+        weights = data.dataset.row_weights() / np.bincount(y, data.dataset.row_weights())[y]
         weights, lows, highs = weights / weights.mean(), points.min(axis=0), points.max(axis=0)
 
         def place(rows: Ints, run: Run) -> Codebook:

@@ -2,13 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
-from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
@@ -27,10 +26,6 @@ Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
-def row_weights(data: Encoded[Any]) -> Floats:
-    return spool.kept(np.ones(len(data.y))) if data.weights is None else data.weights
-
-
 def descend(
     data: Encoded[Design],
     loss: Loss,
@@ -40,7 +35,7 @@ def descend(
     tolerance: float = TOLERANCE,
 ) -> Hyperplane:
     """Minimise the summed loss plus `penalty` / 2 times the squared weights. Intercepts are free."""
-    weights, constant = row_weights(data), loss.best_constant(data.y, data.weights)
+    weights, constant = data.dataset.row_weights(), loss.best_constant(data.y, data.weights)
     start = start or Hyperplane(np.zeros((len(constant), data.x.width)), constant, loss.link)
     # The scores of a block stay in cache, unless each block's gradient would then be the larger.
     parts = blocks(len(data.y), min(BLOCK_ROWS, max(BLOCK_SCORES // len(constant), 4 * data.x.width, 256)))

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Link
 from mltool.core import spool
@@ -25,7 +24,7 @@ class Epochs:
 
     def __init__(self, data: Encoded[Design], rule: Link | Literal["perceptron"], batch: int, run: Run) -> None:
         x, self._rule, self._batch, self._random = data.x, RULES[rule], batch, run.random()
-        self._run, self._weights = run, np.ascontiguousarray(row_weights(data))
+        self._run, self._weights = run, np.ascontiguousarray(data.dataset.row_weights())
         numbers = spool.empty((len(x), len(x.unscaled)), shuffled=True)
         self.lengths = np.diff(x.indicators.starts) + 1.0  # Each row's, squared.
         for rows in x.blocks():

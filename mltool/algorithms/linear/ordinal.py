@@ -4,7 +4,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.linear.descent import Objective, Preconditioner, minimize, preconditioner, row_weights
+from mltool.algorithms.linear.descent import Objective, Preconditioner, minimize, preconditioner
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import sigmoid
 from mltool.core.algorithm import Tune
@@ -64,7 +64,7 @@ class Ordinal(Learner, frozen=True):
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty"), Tune(1e-3, 1e3)] = 1.0
 
     def fit(self, data: Encoded[Design], run: Run) -> Ladder:
-        y, weights = data.y.astype(np.int64), row_weights(data)
+        y, weights = data.y.astype(np.int64), data.dataset.row_weights()
         masses = np.bincount(y, weights, data.classes).astype(np.float64)
         order = np.array([label for label in self._ranked(data.dataset) if masses[label] > 1e-6], np.int64)
         ranks = np.zeros(data.classes, np.int64)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.effort import refuse_if_hopeless
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.projection.axes import principal_axes
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError
@@ -32,7 +31,7 @@ class Scatter:
     """The responses are the target, or an indicator of each class."""
 
     def __init__(self, data: Encoded[Design], run: Run) -> None:
-        self.x, self.weights, self._run = data.x, row_weights(data), run
+        self.x, self.weights, self._run = data.x, data.dataset.row_weights(), run
         self.total = float(self.weights.sum())
         if data.classes:
             self.means = np.bincount(data.y.astype(np.int64), self.weights, data.classes) / self.total

@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.linear.epochs import Epochs, as_hyperplane
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import LogLoss, Loss, SquaredLoss
@@ -74,13 +73,13 @@ class GradientDescent(Learner, frozen=True):
     def _objective(self, data: Encoded[Design], loss: Loss, point: Floats) -> float:
         plane = as_hyperplane(point, loss.link)
         with np.errstate(all="ignore"):  # Too long a step may overflow; it is then taken back.
-            fit = loss.values(data.y, plane.scores(data.x)) @ row_weights(data)
+            fit = loss.values(data.y, plane.scores(data.x)) @ data.dataset.row_weights()
             return float(fit + self.penalty / 2 * np.vdot(plane.weights, plane.weights))
 
 
 def _steepest(data: Encoded[Design], lengths: Floats, batch: int) -> float:
     """The curvature of a batch's mean squared error: from a row's length down to the table's top eigenvalue."""
-    weights = row_weights(data) / len(lengths)
+    weights = data.dataset.row_weights() / len(lengths)
     direction, top = np.ones((1, data.x.width + 1)), 0.0
     for _ in range(10 * (batch > 1)):
         scores = (data.x.product(direction[:, :-1]) + direction[:, -1]) / np.linalg.norm(direction) * weights

@@ -6,7 +6,6 @@ from msgspec import Meta
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
@@ -77,7 +76,7 @@ class LabelSpreading(PointLearner, frozen=True):
         order = leaf_order(points := data.x[:])
         points, places = points[order], np.argsort(order)
         count = min(self.neighbours, 1 + rows // 4)  # More would join every class of a tiny table.
-        links, weights = _links(points, count, run.child("links", 0.8)), row_weights(data)
+        links, weights = _links(points, count, run.child("links", 0.8)), data.dataset.row_weights()
 
         def spread_from(seeds: Ints, run: Run) -> Floats:
             sources = np.zeros((rows, data.classes))

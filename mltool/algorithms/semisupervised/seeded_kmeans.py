@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from mltool.algorithms.calibration import Calibration, labelled_folds
 from mltool.algorithms.clustering.lloyd import settle
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Ints
 from mltool.core.dataset import Task
@@ -33,7 +32,7 @@ class SeededKMeans(PointLearner, frozen=True):
     ) = None
 
     def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
-        points, weights, unlabelled = data.x[:], row_weights(data), np.flatnonzero(np.isnan(data.y))
+        points, weights, unlabelled = data.x[:], data.dataset.row_weights(), np.flatnonzero(np.isnan(data.y))
 
         def place(label_weight: float, seeds: Ints, run: Run) -> Codebook:
             members = [seeds[data.y[seeds] == own] for own in range(data.classes)]

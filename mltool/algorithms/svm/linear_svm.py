@@ -2,7 +2,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import calibrate
-from mltool.algorithms.linear.descent import descend, row_weights
+from mltool.algorithms.linear.descent import descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
@@ -72,7 +72,7 @@ class LinearSvm(Learner, frozen=True):
 
         def score_held_out(fold: Fold, run: Run) -> Floats:
             weights = np.zeros(len(data.y))
-            weights[fold.train] = row_weights(data)[fold.train]
+            weights[fold.train] = data.dataset.row_weights()[fold.train]
             others = Encoded(data.x, replace(data.dataset, weights=weights))
             scores = self.margins(others, run, plane).scores(data.x)[:, fold.held_out]
             return np.vstack([-scores, scores]) if data.classes == 2 else scores

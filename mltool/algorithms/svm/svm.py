@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
-from mltool.algorithms.linear.descent import row_weights
 from mltool.algorithms.spatial import PointLearner
 from mltool.algorithms.svm.dual import Solution, solve
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Problem, Tube, standardised_target
@@ -105,7 +104,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
 
     def fit(self, data: Encoded[Cloud], run: Run) -> SupportVectors:
         self._refuse_if_hopeless(data, run)
-        points, costs = data.x[:], self.cost * row_weights(data)
+        points, costs = data.x[:], self.cost * data.dataset.row_weights()
         variance = float(squared_lengths(points).mean()) or 1.0
         similarity = Similarity(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
         if not data.classes:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.trees.coded import Coded
 from mltool.algorithms.trees.pruning import stopping_points, worth_keeping
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees, row_weights
+from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.single import SingleTree, predictions_at
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
@@ -64,7 +64,7 @@ class Cart(Learner, frozen=True):
         entropy = self.criterion == "entropy"
         if entropy and not data.classes:
             raise UsageError("criterion=entropy needs classes. A numeric target is split by squared error.")
-        coded, targets, weights = Coded.ranked(data.x, run), Targets.of(data.dataset), row_weights(data.dataset)
+        coded, targets, weights = Coded.ranked(data.x, run), Targets.of(data.dataset), data.dataset.row_weights()
         prunings = PRUNINGS if self.pruning is None else np.array([self.pruning])
         prices = prunings * _impurity(targets, weights, entropy)
         # No subtree can gain more than its root's impurity, so one that could not pay its price is never grown.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.trees.coded import Coded
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees, row_weights
+from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.single import predictions_at
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Array, Bytes, Codes, Mask
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 class Growth:
     def __init__(self, coded: Coded, dataset: Dataset) -> None:
-        self.coded, self.targets, self.weights = coded, Targets.of(dataset), row_weights(dataset)
+        self.coded, self.targets, self.weights = coded, Targets.of(dataset), dataset.row_weights()
         table = branching.empty_table(int(coded.levels.max()), SUMS + self.targets.outputs)
         self.arrays = (coded[:3], (self.weights, self.targets.values), table)
 

@@ -7,7 +7,6 @@ import numpy as np
 from mltool.algorithms.trees.conditions import Path
 from mltool.algorithms.trees.outline import MOST_LINES, lines
 from mltool.algorithms.trees.pruning import pessimistic_errors
-from mltool.algorithms.trees.sapling import row_weights
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, Mask
 from mltool.core.dataset import Dataset
@@ -18,7 +17,7 @@ MOST_RULES = 50
 
 
 def rule_set(trees: Trees, view: Plain, dataset: Dataset, labels: list[str], confidence: float) -> Exhibit:
-    x, meanings, weights = view.encode(dataset), view.meanings(dataset), row_weights(dataset)
+    x, meanings, weights = view.encode(dataset), view.meanings(dataset), dataset.row_weights()
     leaves = [line for line in lines(trees, MOST_LINES) if line.path and not trees.lefts[line.node]]
     rules: dict[tuple[int, frozenset[Any]], dict[str, Any]] = {}
     for leaf in sorted(leaves, key=lambda line: -trees.weights[line.node])[:MOST_RULES]:

@@ -31,10 +31,6 @@ class Targets(NamedTuple):
         return cls((dataset.y - centre) / scale, 1, centre, scale)
 
 
-def row_weights(dataset: Dataset) -> Floats:
-    return np.ones(len(dataset)) if dataset.weights is None else np.ascontiguousarray(dataset.weights)
-
-
 class Rules(NamedTuple):
     leaves: int
     features: int  # Tried for each split.
