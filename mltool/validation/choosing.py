@@ -1,5 +1,7 @@
 """The one measure by which settings, blends and stopping points are chosen on held-out rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from mltool.core.arrays import Floats
@@ -31,6 +33,12 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
     return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value
+
+
+def summed_losses(of_trials: Iterable[Floats]) -> Floats | None:
+    """Each candidate's loss over all the trials, without those on whose rows the metric is undefined."""
+    defined = [losses for losses in of_trials if np.isfinite(losses).any()]
+    return np.sum(defined, axis=0) if defined else None
 
 
 def metric_of(dataset: Dataset, goal: Goal) -> str:

@@ -21,7 +21,7 @@ from mltool.core.explainer import Explainer, Setting
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
-from mltool.validation.choosing import held_out_loss
+from mltool.validation.choosing import held_out_loss, summed_losses
 
 SHARPNESSES = np.geomspace(0.1, 3.2, 16)
 
@@ -77,8 +77,8 @@ class AdaBoost(Learner, frozen=True):
         return self.early_stopping or self.sharpness is None
 
     def settled(self, trials: Sequence[VotingTrees], growth: float) -> Self:
-        tried = [trial.losses for trial in trials if np.isfinite(trial.losses).any()]
-        trees, sharpness = self._best(np.sum(tried, axis=0)) if tried else (self.trees, self.sharpness or 1.0)
+        tried = summed_losses(trial.losses for trial in trials)
+        trees, sharpness = (self.trees, self.sharpness or 1.0) if tried is None else self._best(tried)
         return replace(self, trees=trees, sharpness=sharpness, early_stopping=False)
 
     def fit(self, data: Encoded[list[Feature]], run: Run) -> VotingTrees:

@@ -15,7 +15,7 @@ from mltool.core.learner import Encoded, Learner, Model
 from mltool.core.run import Run
 from mltool.features.neighbours import QUERY_ROWS, Nearest, Neighbourhood, leaf_order, search_seconds
 from mltool.features.points import Cloud
-from mltool.validation.choosing import held_out_loss
+from mltool.validation.choosing import held_out_loss, summed_losses
 
 SCORED_ROWS = 6000  # About as many as are looked up to choose settings and to write the report.
 
@@ -111,5 +111,5 @@ def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Cloud] | None
 
 
 def best_of(choices: list[Choice], trials: Sequence[Cases]) -> Choice:
-    """By the losses of all the trials together, leaving out any on which the metric is undefined."""
-    return choices[int(np.argmin(sum(trial.losses for trial in trials if np.isfinite(trial.losses).any())))]
+    losses = summed_losses(trial.losses for trial in trials)
+    return choices[0 if losses is None else losses.argmin()]

@@ -18,7 +18,7 @@ from mltool.core.learner import Encoded, Learner
 from mltool.core.parallel import interruptible
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
-from mltool.validation.choosing import held_out_loss
+from mltool.validation.choosing import held_out_loss, summed_losses
 
 PRUNINGS = np.geomspace(0.3, 1e-6, 24)
 WITHOUT_TRIALS = 0.01
@@ -57,8 +57,8 @@ class Cart(Learner, frozen=True):
     def settled(self, trials: Sequence[PrunedTree], growth: float) -> Self:
         if self.pruning is not None:
             return self
-        losses = [trial.losses for trial in trials if np.isfinite(trial.losses).any()]
-        return replace(self, pruning=float(PRUNINGS[_simplest(np.sum(losses, axis=0))]) if losses else WITHOUT_TRIALS)
+        losses = summed_losses(trial.losses for trial in trials)
+        return replace(self, pruning=WITHOUT_TRIALS if losses is None else float(PRUNINGS[_simplest(losses)]))
 
     def fit(self, data: Encoded[list[Feature]], run: Run) -> PrunedTree:
         entropy = self.criterion == "entropy"
