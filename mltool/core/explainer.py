@@ -12,7 +12,7 @@ from mltool.core.run import Run
 Link: TypeAlias = Literal["identity", "log", "logit"]  # From scores to predictions.
 
 
-class Setting(Struct, frozen=True):
+class Background(Struct, frozen=True):
     typical: Callable[[int], Dataset]  # So many made-up rows, whose columns are each spread as in training.
     run: Run
     share: float | None = None  # For a member of a blend: how much of the effort it may take.

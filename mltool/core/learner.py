@@ -8,7 +8,7 @@ from msgspec import Struct
 from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset, Task
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.run import Run
 
 Matrix = TypeVar("Matrix")
@@ -72,7 +72,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return []
 
-    def explainer(self, view: Any, setting: Setting) -> Explainer | None:
+    def explainer(self, view: Any, background: Background) -> Explainer | None:
         """A model whose form tells each column's effect picks one from algorithms/effects/. Others are sampled."""
         return None
 

@@ -15,7 +15,7 @@ from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.core.dataset import Categories, Dataset
-from mltool.core.explainer import Setting
+from mltool.core.explainer import Background
 from mltool.core.run import Goal, Run
 from mltool.features.target_means import TargetMeans
 from mltool.validation import pooling
@@ -97,7 +97,7 @@ def test_the_metric_moves_the_shares():
 def test_its_reasons_add_up(classes):
     dataset, fresh = mixed_dataset(classes, rows=150), mixed_dataset(classes, rows=5, seed=1)
     fitted = fit(Auto(), dataset, Run())
-    explainer = fitted.model.explainer(fitted.view, Setting(lambda rows: dataset.take(slice(rows)), Run()))
+    explainer = fitted.model.explainer(fitted.view, Background(lambda rows: dataset.take(slice(rows)), Run()))
     effects = explainer.effects(fresh, np.eye(classes or 1)[:, [0] * 5])
     np.testing.assert_allclose(explainer.base[0] + effects.sum(axis=0), fitted.predict(fresh)[:, 0], atol=5e-3)
 

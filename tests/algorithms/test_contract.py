@@ -15,7 +15,7 @@ from mltool.algorithms.settings import describe
 from mltool.core.algorithm import Algorithm
 from mltool.core.dataset import Categories, Dataset, Numbers, Task
 from mltool.core.errors import UsageError
-from mltool.core.explainer import Setting
+from mltool.core.explainer import Background
 from mltool.core.run import Run
 from mltool.models.codec import from_plain, to_plain
 from tests.helpers import dataset_of, mixed_dataset
@@ -63,7 +63,7 @@ def assert_sound(dataset, predictions):
 
 
 def assert_effects_add_up(fitted, typical, rows):
-    explainer = explainer_of(fitted, Setting(lambda count: typical.take(slice(count)), Run()))
+    explainer = explainer_of(fitted, Background(lambda count: typical.take(slice(count)), Run()))
     directions = np.eye(len(explainer.base))[:, :, None] * np.ones(len(rows))
     scores = explainer.base[:, None] + [explainer.effects(rows, one).sum(axis=0) for one in directions]
     if not explainer.subject:  # An ordinal score is no class's own.

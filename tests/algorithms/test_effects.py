@@ -14,7 +14,7 @@ from mltool.algorithms.effects.sampled import explainer_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import load
 from mltool.core.dataset import Dataset, Dates, stacked
-from mltool.core.explainer import Setting
+from mltool.core.explainer import Background
 from mltool.core.learner import Learner, Model
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
@@ -76,7 +76,7 @@ def trained(name, dataset, **settings):
 
 
 def setting_of(dataset):
-    return Setting(lambda count: dataset.take(slice(count)), Run())
+    return Background(lambda count: dataset.take(slice(count)), Run())
 
 
 FEW_TREES = {"boosting": {"trees": 3, "leaves": 14, "early_stopping": False}, "forest": {"trees": 2, "leaves": 40}}

@@ -54,7 +54,7 @@ class Network(Posterior, frozen=True):
             for index, node in enumerate(self.nodes)
             for parent, strength in zip(node.parents, node.strengths, strict=True)
         ]
-        rows: list[dict[str, str | float | None]] = [
+        rows = [
             {"from": names[parent], "to": names[child], "strength": -weakness}
             for _, weakness, parent, child in sorted(arcs)
         ]

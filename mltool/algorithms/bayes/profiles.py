@@ -28,7 +28,7 @@ def number_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
         separation[:] = separation.sum(axis=0)
     # An average date means little, and dates have their ranges among the traits.
     separation *= (moments.counts > 0) & np.array([not isinstance(column, Dates) for column in columns], bool)
-    rows: list[dict[str, str | float | None]] = [
+    rows = [
         {
             "class": labels[label],
             "column": columns[number].name,
@@ -49,7 +49,7 @@ def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
     inside = ratio(tally.tokens, known)
     outside = ratio(tally.tokens.sum(axis=0) - tally.tokens, known.sum(axis=0) - known)
     traits = x.traits()
-    rows: list[dict[str, str | float | None]] = [
+    rows = [
         {
             "class": labels[label],
             "trait": traits[token],

@@ -49,7 +49,7 @@ class Map(Clusters, frozen=True):
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         places = (divmod(unit, self.width) for unit in range(len(self.centres)))
-        units: list[dict[str, str | float | None]] = [
+        units = [
             {"cluster": unit, "row": row + 1, "column": column + 1} for unit, (row, column) in enumerate(places, 1)
         ]
         return [Exhibit("map", "Rows in each unit of the map", units)]

@@ -29,7 +29,7 @@ class Mixtures(Densities, frozen=True, kw_only=True):
     subclasses: int
 
     def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        rows: list[dict[str, str | float | None]] = [
+        rows = [
             {"class": labels[owner], "share_of_rows": float(share)}
             for owner, share in zip(self.owners, self.shares, strict=True)
         ]

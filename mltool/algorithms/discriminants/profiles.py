@@ -25,7 +25,7 @@ def class_exhibits(
     )
     overall, spreads = np.append(x.centres, shares), np.append(x.scales, np.sqrt(shares * (1 - shares)) + 1e-9)
     standing = np.nan_to_num(np.abs(means - overall) / spreads, nan=-1)
-    rows: list[dict[str, str | float | None]] = [
+    rows = [
         {
             "class": labels[label],
             "term": terms[term],

@@ -10,18 +10,18 @@ from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Link, Setting
+from mltool.core.explainer import Background, Explainer, Link
 from mltool.validation.pooling import LEAST_CHANCE, departure
 
 LINE_POINTS = 12
 
 
-def _parts(members: Sequence[Fitted], shares: Floats, setting: Setting) -> list[tuple[float, Fitted, Explainer]]:
+def _parts(members: Sequence[Fitted], shares: Floats, background: Background) -> list[tuple[float, Fitted, Explainer]]:
     kinds, parts = [type(member.learner) for member in members], []
     for index, (member, share, kind) in enumerate(zip(members, shares.tolist(), kinds, strict=True)):
         if share > 0:
-            effort = share / shares.sum() * (setting.share or 1)
-            own = replace(setting, share=effort, place=kinds[:index].count(kind), fits=kinds.count(kind))
+            effort = share / shares.sum() * (background.share or 1)
+            own = replace(background, share=effort, place=kinds[:index].count(kind), fits=kinds.count(kind))
             parts.append((share, member, explainer_of(member, own)))
     return parts
 
@@ -30,9 +30,9 @@ def _at_base(part: Explainer) -> Floats:
     return predictions(part.link, part.base[:, None])
 
 
-def blend_explainer(members: Sequence[Fitted], shares: Floats, setting: Setting, rest: float = 0) -> Explainer:
+def blend_explainer(members: Sequence[Fitted], shares: Floats, background: Background, rest: float = 0) -> Explainer:
     """`rest` is what the blend adds to its members' shares."""
-    parts = _parts(members, shares, setting)
+    parts = _parts(members, shares, background)
     base = sum((share * _at_base(part)[0] for share, _, part in parts), np.array([rest]))
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
@@ -49,10 +49,10 @@ def blend_explainer(members: Sequence[Fitted], shares: Floats, setting: Setting,
     return Explainer("blended", "identity", base, effects)
 
 
-def pool_explainer(members: Sequence[Fitted], shares: Floats, baseline: Floats, setting: Setting) -> Explainer:
+def pool_explainer(members: Sequence[Fitted], shares: Floats, baseline: Floats, background: Background) -> Explainer:
     if len(baseline) == 1:
-        return blend_explainer(members, shares, setting, float(baseline[0] * (1 - shares.sum())))
-    parts = _parts(members, shares, setting)
+        return blend_explainer(members, shares, background, float(baseline[0] * (1 - shares.sum())))
+    parts = _parts(members, shares, background)
     start = sum((share * departure(_at_base(part), baseline)[0] for share, _, part in parts), np.log(baseline))
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:

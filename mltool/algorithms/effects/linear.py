@@ -4,18 +4,18 @@ import numpy as np
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Link, Setting
+from mltool.core.explainer import Background, Explainer, Link
 from mltool.features.standardized import Standardized
 
 TYPICAL_CELLS = 1 << 20
 
 
 def linear_explainer(
-    weights: Floats, intercepts: Floats, link: Link, view: Standardized, setting: Setting
+    weights: Floats, intercepts: Floats, link: Link, view: Standardized, background: Background
 ) -> Explainer:
-    sources, numbers = view.sources(setting.typical(1)), len(view.scales)
-    count = len(setting.typical(1).columns)
-    typical = view.encode(setting.typical(int(np.clip(TYPICAL_CELLS // count, 256, 16_384)))).indicators
+    sources, numbers = view.sources(background.typical(1)), len(view.scales)
+    count = len(background.typical(1).columns)
+    typical = view.encode(background.typical(int(np.clip(TYPICAL_CELLS // count, 256, 16_384)))).indicators
     shares = typical.column_sums(np.full((1, len(typical)), 1 / len(typical)))  # Numbers are centred already.
     means: Floats = np.array([np.bincount(sources[numbers:], terms, count) for terms in weights[:, numbers:] * shares])
 

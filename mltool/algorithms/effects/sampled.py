@@ -9,7 +9,7 @@ import numpy as np
 from mltool.algorithms.fitting import Fitted
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset, stacked
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 
 STEPS = 512  # Predictions for each row, as far as the limits on typical rows allow.
 FEWEST_ROWS = 4
@@ -17,23 +17,25 @@ MOST_ROWS = 32
 BLOCK_CELLS = 1 << 20
 
 
-def explainer_of(fitted: Fitted, setting: Setting) -> Explainer:
-    return fitted.model.explainer(fitted.view, setting) or _sampled(fitted, setting)
+def explainer_of(fitted: Fitted, background: Background) -> Explainer:
+    return fitted.model.explainer(fitted.view, background) or _sampled(fitted, background)
 
 
-def _sampled(fitted: Fitted, setting: Setting) -> Explainer:
-    width, steps = len(setting.typical(1).columns), STEPS * (setting.share or 1)
-    count = int(np.clip(steps / (2 * width), -(-FEWEST_ROWS // setting.fits), MOST_ROWS))
-    typical = setting.typical(count * setting.fits).take(slice(setting.place, None, setting.fits))
+def _sampled(fitted: Fitted, background: Background) -> Explainer:
+    width, steps = len(background.typical(1).columns), STEPS * (background.share or 1)
+    count = int(np.clip(steps / (2 * width), -(-FEWEST_ROWS // background.fits), MOST_ROWS))
+    typical = background.typical(count * background.fits).take(slice(background.place, None, background.fits))
     turns = (
-        setting.run.child(f"orders {setting.place}").random().permuted(np.tile(np.arange(width), (count, 1)), axis=1)
+        background.run.child(f"orders {background.place}")
+        .random()
+        .permuted(np.tile(np.arange(width), (count, 1)), axis=1)
     )
     turns = np.vstack([turns, width - 1 - turns])  # An order and its reverse settle every pair of columns exactly.
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
         pool, values = stacked([typical, dataset]), np.empty((len(turns), width + 1, len(dataset)))
         for block in blocks(values.size, max(1, min(16_384, BLOCK_CELLS // width))):
-            setting.run.advance(0)
+            background.run.advance(0)
             path, step, row = np.unravel_index(np.arange(block.start, block.stop), values.shape)
             before, after = path % len(typical), len(typical) + row
             columns = [

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, Ints, Mask, blocks
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Link, Setting
+from mltool.core.explainer import Background, Explainer, Link
 from mltool.core.learner import View
 from mltool.kernels.shapley import add_effects
 
@@ -16,13 +16,13 @@ BLOCK_ROWS = 64
 HURRIED_SPLITS = 15_000  # For all of a blend's members together.
 
 
-def tree_explainer(trees: Trees, start: Floats, link: Link, view: View, setting: Setting) -> Explainer:
+def tree_explainer(trees: Trees, start: Floats, link: Link, view: View, background: Background) -> Explainer:
     """Exact, unless it is part of a blend. There, only the splits that matter most are treated exactly."""
-    sources = np.array([feature.source for feature in view.encode(setting.typical(1))], np.int64)
+    sources = np.array([feature.source for feature in view.encode(background.typical(1))], np.int64)
     levels = list(_levels(trees, trees.lefts > 0))
     trees = replace(trees, values=_means(trees, levels))
     is_open = trees.lefts > 0
-    if setting.share is not None and np.count_nonzero(is_open) > (most := int(setting.share * HURRIED_SPLITS)):
+    if background.share is not None and np.count_nonzero(is_open) > (most := int(background.share * HURRIED_SPLITS)):
         spreads = _spreads(trees, levels)
         is_open &= spreads > np.partition(spreads, -most - 1)[-most - 1]
     plans, nodes = _plans(trees, is_open, sources), astuple(trees)[2:]
@@ -32,7 +32,7 @@ def tree_explainer(trees: Trees, start: Floats, link: Link, view: View, setting:
     def effects(dataset: Dataset, directions: Floats) -> Floats:
         columns, parts = np.array([feature.values for feature in view.encode(dataset)], np.float64), []
         for rows in blocks(len(dataset), BLOCK_ROWS):
-            setting.run.advance(0)
+            background.run.advance(0)
             parts.append(np.zeros((len(dataset.columns), rows.stop - rows.start)))
             block = columns[:, rows].copy(), sources, directions[:, rows].copy(), is_open, np.ones(parts[-1].shape)
             add_effects(nodes, plans, rules, block, parts[-1])

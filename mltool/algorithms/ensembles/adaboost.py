@@ -17,7 +17,7 @@ from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
@@ -49,8 +49,8 @@ class VotingTrees(Model, frozen=True):
         middle = (np.cumsum(self.votes[order], axis=1) >= self.votes.sum() / 2).argmax(axis=1, keepdims=True)
         return np.take_along_axis(said, np.take_along_axis(order, middle, axis=1), axis=1)
 
-    def explainer(self, view: Plain, setting: Setting) -> Explainer | None:
-        return tree_explainer(self.trees, self.start, "logit", view, setting) if len(self.start) else None
+    def explainer(self, view: Plain, background: Background) -> Explainer | None:
+        return tree_explainer(self.trees, self.start, "logit", view, background) if len(self.start) else None
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return [importance(self.gains, len(self.votes), dataset)]

@@ -12,7 +12,7 @@ from mltool.algorithms.trees.importance import importance
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Exhibit, Model
 from mltool.features.unencoded import Unencoded
 from mltool.validation.pooling import pooled
@@ -37,10 +37,10 @@ class Blend(Model, frozen=True):
             return pooled(said, self.shares, self.baseline)
         return np.asarray(sum(share * one for one, share in zip(said, self.shares, strict=True)))
 
-    def explainer(self, view: Unencoded, setting: Setting) -> Explainer | None:
+    def explainer(self, view: Unencoded, background: Background) -> Explainer | None:
         if self.baseline is None:
-            return blend_explainer(self.members, self.shares, setting)
-        return pool_explainer(self.members, self.shares, self.baseline, setting)
+            return blend_explainer(self.members, self.shares, background)
+        return pool_explainer(self.members, self.shares, self.baseline, background)
 
     def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         kinds = defaultdict(list)

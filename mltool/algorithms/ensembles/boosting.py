@@ -19,7 +19,7 @@ from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, blocks
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
 from mltool.core.parallel import team
 from mltool.core.run import Run
@@ -47,8 +47,8 @@ class BoostedTrees(Model, frozen=True):
     def predict(self, x: list[Feature]) -> Floats:
         return losses.predictions(self.link, self.trees.scores(x, self.start))
 
-    def explainer(self, view: Plain, setting: Setting) -> Explainer:
-        return tree_explainer(self.trees, self.start, self.link, view, setting)
+    def explainer(self, view: Plain, background: Background) -> Explainer:
+        return tree_explainer(self.trees, self.start, self.link, view, background)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return [importance(self.gains, len(self.trees.roots), dataset)]

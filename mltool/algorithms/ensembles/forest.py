@@ -16,7 +16,7 @@ from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
@@ -44,13 +44,11 @@ class AveragedTrees(Model, frozen=True, dict=True):
     def predict(self, x: list[Feature]) -> Floats:
         return self.trees.scores(x, self.start).T
 
-    def explainer(self, view: Plain, setting: Setting) -> Explainer:
-        return tree_explainer(self.trees, self.start, "identity", view, setting)
+    def explainer(self, view: Plain, background: Background) -> Explainer:
+        return tree_explainer(self.trees, self.start, "identity", view, background)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        scores: list[dict[str, str | float | None]] = [
-            {"metric": metric, "value": value} for metric, value in self.out_of_bag.items()
-        ]
+        scores = [{"metric": metric, "value": value} for metric, value in self.out_of_bag.items()]
         return [
             Exhibit("out_of_bag", "Out of bag: each row scored by the trees that did not see it", scores),
             importance(self.gains, len(self.packed.shapes.sizes), dataset),

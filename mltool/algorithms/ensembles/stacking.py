@@ -10,7 +10,7 @@ from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset, Numbers
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
@@ -44,8 +44,8 @@ class Stack(Blend, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         return self.blender.predict(self._heard(x, [])) if self.blender else super().predict(x)
 
-    def explainer(self, view: Unencoded, setting: Setting) -> Explainer | None:
-        return None if self.blender else super().explainer(view, setting)
+    def explainer(self, view: Unencoded, background: Background) -> Explainer | None:
+        return None if self.blender else super().explainer(view, background)
 
     def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         if not self.blender:

@@ -9,7 +9,7 @@ from mltool.algorithms.effects.linear import linear_explainer
 from mltool.algorithms.losses import Link, predictions
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Exhibit, Model, View
 from mltool.features.standardized import Design, Standardized
 
@@ -30,10 +30,10 @@ class Hyperplane(Model, frozen=True):
     def predict(self, x: Design) -> Floats:
         return predictions(self.link, self.scores(x))
 
-    def explainer(self, view: View, setting: Setting) -> Explainer | None:
+    def explainer(self, view: View, background: Background) -> Explainer | None:
         if not isinstance(view, Standardized):  # A product of two columns is neither's alone.
             return None
-        return linear_explainer(self.weights, self.intercepts, self.link, view, setting)
+        return linear_explainer(self.weights, self.intercepts, self.link, view, background)
 
     def in_own_units(self, x: Design) -> Floats:
         """For each output, the intercept and then the coefficients."""

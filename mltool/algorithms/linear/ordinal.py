@@ -11,7 +11,7 @@ from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import UsageError, listed
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.core.text import folded
@@ -37,9 +37,9 @@ class Ladder(Model, frozen=True):
     def extras(self, x: Design) -> dict[str, Floats]:
         return {"score": self.score.scores(x)[0]}
 
-    def explainer(self, view: Standardized, setting: Setting) -> Explainer | None:
+    def explainer(self, view: Standardized, background: Background) -> Explainer | None:
         """The score is no one class's, so a blend has no use for it."""
-        found = None if setting.share else self.score.explainer(view, setting)
+        found = None if background.share else self.score.explainer(view, background)
         return found and found._replace(subject="a higher class")
 
     def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:

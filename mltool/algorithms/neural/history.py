@@ -27,7 +27,7 @@ class History(Struct, frozen=True, forbid_unknown_fields=True):
         title = f"{loss} by epoch" + f", network 1 of {members}" * (members > 1)
         if self.finishing:
             title += f": kept epoch {self.kept}, then {counted(self.finishing, 'epoch')} on all rows"
-        rows: list[dict[str, str | float | None]] = [
+        rows = [
             {"epoch": epoch, "training": training, "held_out": None if math.isnan(held_out) else held_out}
             for epoch, (training, held_out) in enumerate(np.column_stack([self.training, self.held_out]).tolist(), 1)
         ]

@@ -88,9 +88,7 @@ class Memories(Structure, frozen=True, dict=True):
         return {"recalled": (outputs[:, 0] > 0) * 1.0, "cells_changed": changed.mean(axis=1)}
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        rows: list[dict[str, str | float | None]] = [
-            {"cells_flipped": noise, "rows_recalled": self.recall_from(noise)} for noise in NOISES
-        ]
+        rows = [{"cells_flipped": noise, "rows_recalled": self.recall_from(noise)} for noise in NOISES]
         return [Exhibit("recall", f"Recall of the {counted(len(self.rows), 'stored row')} from noise", rows)]
 
     def kept_rows(self) -> int:

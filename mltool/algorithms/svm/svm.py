@@ -75,7 +75,7 @@ class SupportVectors(Model, frozen=True):
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         totals = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist() if labels else [len(dataset)]
-        rows: list[dict[str, str | float | None]] = [
+        rows = [
             ({"class": labels[own]} if labels else {}) | {"rows": totals[own], "support_vectors": count}
             for own, count in enumerate(self.machine.counts.tolist())
         ]

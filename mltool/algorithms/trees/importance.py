@@ -14,7 +14,7 @@ def by_column(feature_gains: Floats, data: Encoded[list[Feature]]) -> Floats:
 
 def importance(gains: Floats, trees: int, dataset: Dataset) -> Exhibit:
     shares = gains / (gains.sum() or 1)
-    rows: list[dict[str, str | float | None]] = [
+    rows = [
         {"column": dataset.columns[index].name, "share": float(shares[index])}
         for index in np.argsort(-shares, kind="stable")
     ]

@@ -9,7 +9,7 @@ from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Exhibit, Model
 from mltool.features.plain import Feature, Plain
 from mltool.kernels.cells import NODE, SUMS, WEIGHT
@@ -24,8 +24,8 @@ class SingleTree(Model, frozen=True):
     def predict(self, x: list[Feature]) -> Floats:
         return self.trees.scores(x, np.zeros(self.trees.values.shape[1])).T
 
-    def explainer(self, view: Plain, setting: Setting) -> Explainer:
-        return tree_explainer(self.trees, np.zeros(self.trees.values.shape[1]), "identity", view, setting)
+    def explainer(self, view: Plain, background: Background) -> Explainer:
+        return tree_explainer(self.trees, np.zeros(self.trees.values.shape[1]), "identity", view, background)
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return outline(self.trees, view.meanings(dataset), labels)

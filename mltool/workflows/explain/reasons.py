@@ -13,7 +13,7 @@ from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Column, Dataset, Numbers
 from mltool.core.errors import UsageError, counted
-from mltool.core.explainer import Explainer, Setting
+from mltool.core.explainer import Background, Explainer
 from mltool.core.run import Run
 from mltool.features.standardized import GAP_LEVEL
 from mltool.features.target import Target
@@ -34,7 +34,7 @@ class Reasons:
     def __init__(self, model: SupervisedModel, table: Table, count: int, run: Run) -> None:
         self._model, self._run, self._count = model, run, min(count, len(model.schema.features))
         self.names, self._done = _names(self._count), 0
-        self._explainer = explainer_of(model.fitted, Setting(partial(typical_rows, model, run=run), run))
+        self._explainer = explainer_of(model.fitted, Background(partial(typical_rows, model, run=run), run))
         derived = {one.name for one in model.schema.derived}
         self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
         self.as_typed = list(filter(None, self._inputs))
