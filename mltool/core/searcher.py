@@ -26,8 +26,8 @@ class Scored(Struct, frozen=True, forbid_unknown_fields=True):
     violations: Floats  # 0 where every constraint holds; infinite where a result is undefined.
 
     def __post_init__(self) -> None:
-        require((self.points.ndim, self.values.ndim) == (2, 2), "points do not match their results")
-        require((len(self.values),) == self.violations.shape, "points do not match their results")
+        is_sound = (self.points.ndim, self.values.ndim) == (2, 2) and (len(self.values),) == self.violations.shape
+        require(is_sound, "points do not match their results")
 
     def __len__(self) -> int:
         return len(self.points)

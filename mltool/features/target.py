@@ -34,8 +34,8 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
 
     def __post_init__(self) -> None:
-        require(self.baseline.shape == (max(1, len(self.labels)),), "the target does not match its classes")
-        require(self.positive in (None, *self.labels), "the target does not match its classes")
+        is_sound = self.baseline.shape == (max(1, len(self.labels)),) and self.positive in (None, *self.labels)
+        require(is_sound, "the target does not match its classes")
 
     @property
     def name(self) -> str:

@@ -40,8 +40,8 @@ class Marks(Struct, frozen=True):
     bits: Hashes  # Of the first slots.
 
     def __post_init__(self) -> None:
-        require(self.bits.ndim == 1, "its fingerprint does not match its size")
-        require(0 < 64 * len(self.bits) <= self.slots < 2**63, "its fingerprint does not match its size")
+        is_sound = self.bits.ndim == 1 and 0 < 64 * len(self.bits) <= self.slots < 2**63
+        require(is_sound, "its fingerprint does not match its size")
 
     @classmethod
     def of(cls, distinct: Hashes) -> "Marks":

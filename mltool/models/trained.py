@@ -74,6 +74,6 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
         with np.errstate(all="ignore"):
             outputs = self.predict(blank, 1)
             self.extras(blank, 1)
-        require(outputs.shape == (1, self.width), "its parameters do not match its outputs")
-        require(np.isfinite(outputs).all(), "its parameters do not match its outputs")
+        is_sound = outputs.shape == (1, self.width) and np.isfinite(outputs).all()
+        require(is_sound, "its parameters do not match its outputs")
         require(len(self.profile) == len(blank), "its profile does not match its columns")

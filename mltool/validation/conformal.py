@@ -23,9 +23,8 @@ class Residuals(Struct, frozen=True, forbid_unknown_fields=True):
     is_never_negative: bool
 
     def __post_init__(self) -> None:
-        require(self.levels.ndim == self.misses.ndim == 1, "its residuals are not lists")
-        require(len(self.levels), "its residuals are not lists")
-        require(len(self.misses), "its residuals are not lists")
+        is_sound = self.levels.ndim == self.misses.ndim == 1 and len(self.levels) > 0 and len(self.misses) > 0
+        require(is_sound, "its residuals are not lists")
         require(self.scales.shape == self.levels.shape, "its residuals do not match their scales")
 
     @classmethod

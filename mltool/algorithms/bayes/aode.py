@@ -37,8 +37,8 @@ class OneDependence(Posterior, frozen=True):
         return np.log(counts, out=counts)
 
     def evidence(self, x: Coded) -> Floats:
-        require(np.array_equal(x.sizes, self.sizes), "its counts do not match its columns")
-        require(x.tokens.width == self.tally.tokens.shape[1], "its counts do not match its columns")
+        is_sound = np.array_equal(x.sizes, self.sizes) and x.tokens.width == self.tally.tokens.shape[1]
+        require(is_sound, "its counts do not match its columns")
         evidence = np.zeros((len(self._tables), len(x)))
         for table, sums in zip(self._tables, evidence, strict=True):
             counting.sum_pairs(x.tokens.starts, x.tokens.ids, table, sums)

@@ -36,9 +36,8 @@ class Network(Posterior, frozen=True):
         families = [[*node.parents, index] for index, node in enumerate(self.nodes)]
         sizes = np.array([node.chances.shape[-1] for node in self.nodes])
         for family, node in zip(families, self.nodes, strict=True):
-            require(min(family) >= 0, "its tables do not match its arcs")
-            require(node.chances.shape == tuple(sizes[family]), "its tables do not match its arcs")
-            require(node.chances.min() > 0, "its tables do not match its arcs")
+            is_sound = min(family) >= 0 and node.chances.shape == tuple(sizes[family]) and node.chances.min() > 0
+            require(is_sound, "its tables do not match its arcs")
         require(largest_table(families, sizes) <= MOST_CELLS, "its network is too dense")
         return Inference(families, [node.chances for node in self.nodes])
 

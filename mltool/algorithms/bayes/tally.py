@@ -53,8 +53,8 @@ class Tally(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         shapes = {part.shape for part in (self.numbers.counts, self.numbers.means, self.numbers.squares)}
-        require(len(shapes) <= 1, "its counts do not match its classes")
-        require(self.rows.shape == self.tokens.shape[:-1] == shapes.pop()[:-1], "its counts do not match its classes")
+        is_sound = len(shapes) <= 1 and self.rows.shape == self.tokens.shape[:-1] == shapes.pop()[:-1]
+        require(is_sound, "its counts do not match its classes")
 
     @classmethod
     def of_block(cls, x: Coded) -> "Tally":

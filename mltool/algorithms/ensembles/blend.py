@@ -27,8 +27,8 @@ class Blend(Model, frozen=True):
     titles: list[str] = []  # For members whose algorithm does not tell them apart.
 
     def __post_init__(self) -> None:
-        require(self.shares.shape == (len(self.members),), "its shares do not match its members")
-        require(len(self.titles) in (0, len(self.members)), "its shares do not match its members")
+        is_sound = self.shares.shape == (len(self.members),) and len(self.titles) in (0, len(self.members))
+        require(is_sound, "its shares do not match its members")
         require(self.members, "it has no members")
 
     def predict(self, x: Dataset) -> Floats:

@@ -34,9 +34,8 @@ class Convolution(Weighted, frozen=True):
     width: int
 
     def __post_init__(self) -> None:
-        require(self.weights.ndim == 2, "a filter does not match its weights")
-        require(min(self.height, self.width) >= 1, "a filter does not match its weights")
-        require(self.height * self.width <= self.weights.size, "a filter does not match its weights")
+        is_sound = min(self.height, self.width) >= 1 and self.height * self.width <= self.weights.size
+        require(is_sound and self.weights.ndim == 2, "a filter does not match its weights")
 
     def cost(self, outputs: Array) -> int:
         return self.weights.size * outputs[0].size
