@@ -25,7 +25,7 @@ from mltool.algorithms.linear.polynomial import Polynomial
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.linear.sgd import GradientDescent
 from mltool.core.run import Goal, Run
-from mltool.validation.student import two_sided_p
+from mltool.validation.distributions import two_sided_p
 from tests.helpers import SAMPLES, dataset_of, mixed_dataset
 
 

@@ -11,6 +11,7 @@ from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.discrete import Coded, Discrete
 from mltool.features.variables import Ranges
+from mltool.validation.distributions import normal_below
 
 
 class ColumnByColumn(Independent, frozen=True):
@@ -53,7 +54,7 @@ class NaiveBayes(BayesLearner, frozen=True):
 
 def _looks_normal(counts: Floats, edges: Floats) -> bool:
     """Whether normal curves explain the counts in the ranges as well as free shares do, by BIC."""
-    below = np.reshape([math.erfc(-edge / math.sqrt(2)) / 2 for edge in edges.flat], edges.shape)
+    below = normal_below(edges)
     expected = counts.sum(axis=1, keepdims=True) * np.maximum(np.diff(below, prepend=0, append=1), 1e-12)
     misfit = counts[counts > 0] @ np.log(counts[counts > 0] / expected[counts > 0])
     return bool(counts.shape[1] > 3 and misfit < math.log(counts.sum()) / 2 * len(counts) * (counts.shape[1] - 3))

@@ -2,11 +2,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.forecasting.arima import Arima
-from mltool.algorithms.forecasting.bands import student_quantile
 from mltool.algorithms.forecasting.ets import Ets
 from mltool.algorithms.forecasting.theta import Theta
 from mltool.core.arrays import Floats
 from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.validation.distributions import student_quantile
 
 LONG_SERIES = 300  # From here on the members' variances are known well enough to favour the best more sharply.
 SLOPE_DOUBT = 3  # A fixed slope's error would make this 1. Real slopes also change; M1, M3 and tourism set it.

@@ -18,7 +18,7 @@ from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.rarities import most_words
 from mltool.features.standardized import Design, Standardized
-from mltool.validation.student import two_sided_p
+from mltool.validation.distributions import two_sided_p
 
 FEW_TERMS, MOST_TERMS = 30, 3000
 MOST_CELLS = 30_000_000  # Of a table with more terms than that, but fewer rows.

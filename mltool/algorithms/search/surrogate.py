@@ -8,6 +8,7 @@ from msgspec import Struct
 from mltool.core.arrays import Floats
 from mltool.core.searcher import Random, Scored, Searcher
 from mltool.core.space import Space
+from mltool.validation.distributions import normal_below
 
 BATCH = 2  # Fixed, so that the trials do not depend on the number of threads.
 CANDIDATES = 1000
@@ -41,8 +42,7 @@ class Process(Struct, frozen=True):
         shares = np.linalg.solve(root, self._kernel(candidates))
         spreads = np.sqrt(np.maximum(1 - np.square(shares).sum(axis=0), 1e-12))
         leads = (self.values.min() - np.linalg.solve(root, self.values) @ shares) / spreads
-        chances = np.array([math.erfc(-lead / math.sqrt(2)) / 2 for lead in leads.tolist()])
-        return spreads * (leads * chances + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
+        return spreads * (leads * normal_below(leads) + np.exp(-(leads**2) / 2) / math.sqrt(2 * math.pi))
 
 
 class ExpectedImprovement(Searcher, frozen=True):

@@ -7,7 +7,6 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from mltool.algorithms.forecasting.arima import Arima
-from mltool.algorithms.forecasting.bands import student_quantile
 from mltool.algorithms.forecasting.combination import Combination
 from mltool.algorithms.forecasting.ets import Ets, Form, Smoothed, first_states
 from mltool.algorithms.forecasting.lagged import Lagged
@@ -17,6 +16,7 @@ from mltool.algorithms.forecasting.triage import Trouble, forecast_all
 from mltool.core.forecaster import Outlook
 from mltool.core.run import Run
 from mltool.kernels.arma import fit_arma, project_arma
+from mltool.validation.distributions import student_quantile
 from tests.kernels.twins import exports_of, spy_on
 
 

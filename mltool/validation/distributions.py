@@ -1,12 +1,17 @@
-"""Student's t distribution. SciPy has it too, but takes longer to import than most fits take."""
+"""The normal and Student's t distributions. SciPy has them too, but takes longer to import than most fits take."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from mltool.core.arrays import Floats
 
 MOST_TERMS = 200
+
+
+def normal_below(deviations: Floats) -> Floats:
+    return np.reshape([math.erfc(-one / math.sqrt(2)) / 2 for one in deviations.ravel().tolist()], deviations.shape)
 
 
 def two_sided_p(t: Floats, freedom: int) -> Floats:
@@ -29,3 +34,17 @@ def _fraction(a: float, b: float, x: Floats) -> Floats:
         top = -(a + m) * (a + b + m) if term % 2 else m * (b - m)
         value = 1 + top / ((a + term - 1) * (a + term)) * x / value
     return value
+
+
+@cache
+def student_quantile(coverage: float, freedom: int) -> float:
+    """Half the width of Student's central interval: exact for 1 and 2 degrees, else Fisher's series."""
+    from statistics import NormalDist  # Only forecasts need it.
+
+    if freedom <= 1:
+        return math.tan(math.pi * coverage / 2)
+    if freedom == 2:
+        return coverage * math.sqrt(2 / (1 - coverage**2))
+    z = -NormalDist().inv_cdf((1 - coverage) / 2)
+    terms = ((z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
