@@ -41,6 +41,11 @@ def sorted_sample(values: Array, most: int) -> Floats:
     return sample[: sample.searchsorted(np.nan)]
 
 
+def owners_of(starts: Array) -> Ints:
+    """The run that each entry is in."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
 def are_whole(values: Floats) -> bool:
     """Gaps aside. The first few values usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))

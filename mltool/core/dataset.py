@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from mltool.core import spool
-from mltool.core.arrays import Codes, Floats, Ints, Rows, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, starts_of
 
 GAP = -1  # The code of an empty cell, and of a category that training never saw.
 
@@ -67,7 +67,7 @@ class Words(Struct, frozen=True):
 
     def owners(self) -> Ints:
         """The row of each entry of `ids`."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return owners_of(self.starts)
 
 
 Column: TypeAlias = Numbers | Categories | Words

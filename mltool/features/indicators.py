@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core import spool
-from mltool.core.arrays import Codes, Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Mask, owners_of, starts_of
 from mltool.core.dataset import Categories, Words
 from mltool.core.errors import require
 from mltool.kernels import sparse
@@ -75,6 +75,6 @@ class Indicators(Struct, frozen=True):
     def dense(self, dtype: type = np.float64) -> Floats:
         """With a row for each column of the matrix."""
         matrix: Floats = np.zeros((self.width, len(self)), dtype)
-        owners = np.repeat(np.arange(len(self)), np.diff(self.starts))
+        owners = owners_of(self.starts)
         matrix[self.ids[self.starts[0] : self.starts[-1]], owners] = 1
         return matrix

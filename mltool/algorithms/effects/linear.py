@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, owners_of
 from mltool.core.dataset import Dataset
 from mltool.core.explainer import Background, Explainer, Link
 from mltool.features.standardized import Standardized
@@ -21,7 +21,7 @@ def linear_explainer(
 
     def effects(dataset: Dataset, directions: Floats) -> Floats:
         x, rows = view.encode(dataset), len(dataset)
-        owners, terms = np.repeat(np.arange(rows), np.diff(x.indicators.starts)), numbers + x.indicators.ids
+        owners, terms = owners_of(x.indicators.starts), numbers + x.indicators.ids
         present = np.einsum("ij,ij->j", weights[:, terms], directions[:, owners])
         found: Floats = -means.T @ directions
         found += np.bincount(sources[terms] * rows + owners, present, count * rows).reshape(count, rows)

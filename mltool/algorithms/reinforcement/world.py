@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Floats, Ints, starts_of
+from mltool.core.arrays import Array, Floats, Ints, owners_of, starts_of
 
 
 class Moves(Struct, frozen=True):
@@ -61,12 +61,12 @@ class World(Struct, frozen=True, dict=True):
     @cached_property
     def owners(self) -> Ints:
         """The state of each choice."""
-        return np.repeat(np.arange(len(self)), np.diff(self.first_choices))
+        return owners_of(self.first_choices)
 
     @cached_property
     def causes(self) -> Ints:
         """The choice of each outcome."""
-        return np.repeat(np.arange(len(self.actions)), np.diff(self.first_outcomes))
+        return owners_of(self.first_outcomes)
 
     @property
     def tolerance(self) -> float:

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from mltool.algorithms.rules.miner import inverted
 from mltool.algorithms.rules.rules import Rules
-from mltool.core.arrays import Codes, Floats, Ints
+from mltool.core.arrays import Codes, Floats, Ints, owners_of
 from mltool.core.baskets import Sets
 from mltool.kernels.rules import recommend
 
@@ -38,7 +38,7 @@ class Recommender:
 
     def __init__(self, rules: SavedRules, groups: Codes) -> None:
         """Items of one group exclude each other, as the values of a column do."""
-        owners = np.repeat(np.arange(len(rules.lifts)), np.diff(rules.consequents.starts))
+        owners = owners_of(rules.consequents.starts)
         order = np.lexsort((-rules.lifts[owners], -rules.confidences[owners]))
         order = order[rules.lifts[owners[order]] >= 1]  # The others say that the item is less likely.
         owners, self._items, self._groups = owners[order], rules.consequents.ids[order], groups
