@@ -7,10 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import cross_fit
-from mltool.algorithms.registry import load
 from mltool.algorithms.search.loop import Turn
 from mltool.algorithms.search.memo import Memo, Trial
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Task
 from mltool.core.errors import DataError, UsageError, listed, quoted
@@ -55,7 +54,7 @@ class FeaturesProblem(CostlyProblem):
 
     def __init__(self, request: Request, reading: ReadOptions, run: Run) -> None:
         name = request.learner or "boosting"
-        self._learner = configured(load(name, Learner), name, {} if request.learner else QUICK_BOOSTING)
+        self._learner = created(name, Learner, {} if request.learner else QUICK_BOOSTING)
         data, table = _data_options(request), Table.open(request.select_features or "", reading, run)
         prepared = prepare(table, data, run)
         self._dataset, self._truth, self._target = prepared.dataset, prepared.truth, prepared.target

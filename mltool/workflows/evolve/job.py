@@ -8,11 +8,11 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.registry import load, name_of
+from mltool.algorithms.registry import name_of
 from mltool.algorithms.search.loop import Limits, Outcome, Reason, Search
 from mltool.algorithms.search.memo import Memo
 from mltool.algorithms.search.pareto import scaled
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError, RequirementError, UsageError, counted, listed
 from mltool.core.run import Run
@@ -68,7 +68,7 @@ def usual_algorithm(problem: Problem, budget: int) -> str:
 
 
 def _searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
-    searcher = configured(load(name, Searcher), name, settings)
+    searcher = created(name, Searcher, settings)
     if len(problem.goals.aims) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
         raise UsageError(f"{name} takes one objective. Use -a nsga2, or add them up in one formula.")
     if objection := searcher.objection(problem.space):

@@ -9,8 +9,7 @@ from msgspec import Struct, to_builtins
 
 from mltool.algorithms.forecasting.seasons import find_periods
 from mltool.algorithms.forecasting.triage import Outcome, forecast_all
-from mltool.algorithms.registry import load
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed
 from mltool.core.forecaster import Forecast, Forecaster, Outlook
@@ -104,7 +103,7 @@ class Forecasting:
 
     def __init__(self, options: ForecastOptions) -> None:
         self._options, self._fill = options, Fill.of(options.fill)
-        self._forecaster = configured(load(options.algorithm, Forecaster), options.algorithm, options.settings)
+        self._forecaster = created(options.algorithm, Forecaster, options.settings)
         self._requirements = requirements.Requirements(options.require)
         self._requirements.check_names(FIGURES)
 

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
-from mltool.algorithms.registry import load, name_of
+from mltool.algorithms.registry import name_of
 from mltool.algorithms.reinforcement.agent import Agent, Learned
 from mltool.algorithms.reinforcement.appraisal import appraise
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import UsageError, counted
 from mltool.core.run import Run
@@ -87,7 +87,7 @@ def learn_policy(source: Maze | Table, options: PolicyOptions, run: Run) -> tupl
 
 def _agent(options: PolicyOptions, usual: str) -> Agent:
     name = options.algorithm or usual
-    return configured(load(name, Agent), name, options.settings)
+    return created(name, Agent, options.settings)
 
 
 def _from_maze(maze: Maze, options: PolicyOptions, run: Run) -> tuple[PolicyModel, MazeResult]:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.effort import obstacle_to_batches
 from mltool.algorithms.fitting import SelfScoring
-from mltool.algorithms.registry import load
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
@@ -60,7 +59,7 @@ class Training:
         self._options, self._open_validation = options, validation
         # To tune `auto` is to let it try more.
         widened = {"portfolio": "wide"} if options.tune and options.algorithm == "auto" else {}
-        self._learner = configured(load(options.algorithm, Learner), options.algorithm, {**widened, **options.settings})
+        self._learner = created(options.algorithm, Learner, {**widened, **options.settings})
         if widened and options.tune and options.tune.trials and not options.tune.over:
             raise UsageError("auto takes no --trials. Use --tune alone or --time-limit, or name an algorithm with -a.")
         self._requirements = Requirements(options.require)

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from mltool.algorithms.effort import obstacle_to_batches
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.projection.pca import Components
-from mltool.algorithms.registry import load
-from mltool.algorithms.settings import configured
+from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset, Task, Words
 from mltool.core.errors import UsageError, quoted
@@ -67,7 +66,7 @@ class Discovery:
     def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None = None) -> None:
         _refuse_supervised_options(options)
         self._options, self._open_validation = options, validation
-        self._learner = configured(load(options.algorithm, UnsupervisedLearner), options.algorithm, options.settings)
+        self._learner = created(options.algorithm, UnsupervisedLearner, options.settings)
         self._task = next(task for task in map(Task, self._learner.tasks) if not task.has_target)
         self._requirements = Requirements(options.require)
         self._requirements.check_names([*self._learner.metrics, "rows"])
