@@ -116,10 +116,6 @@ class Learner(Algorithm, frozen=True):
         return False
 
     @property
-    def has_stages(self) -> bool:
-        return type(self).stages is not Learner.stages
-
-    @property
     def undecided(self) -> bool:
         """Whether `fit` chooses a setting on `data.held_out`. Trials then come first, and `settled` next."""
         return False

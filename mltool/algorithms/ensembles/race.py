@@ -67,7 +67,7 @@ class Track:
 
     def _laps(self, learner: Learner, run: Run) -> Iterator[Sequence[Stage]]:
         """The folds go in step, so that one stopping point serves them all. Their models come as `Fitted`."""
-        if not learner.has_stages:
+        if type(learner).stages is Learner.stages:
             yield run.each(lambda fold, own: self._only_stage(learner, fold, own), self.folds)
             return
         shared = replace(run, threads=max(1, run.threads // len(self.folds)))
