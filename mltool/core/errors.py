@@ -38,8 +38,12 @@ def require_match(condition: object, parts: str) -> None:
     require(condition, f"its {parts} do not match")
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def quoted(text: str, width: int = 60) -> str:
-    return f"'{text}'" if len(text) <= width else f"'{text[: width - 3]}...'"
+    return f"'{shortened(text, width)}'"
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

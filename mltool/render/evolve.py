@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.core.errors import counted
+from mltool.core.errors import counted, shortened
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.workflows.evolve.job import EvolveResult, History
@@ -28,10 +28,6 @@ def _precise(value: Any, digits: int = 8) -> str:
     if isinstance(value, float):
         return f"{value:.2f}".removesuffix(".00") if 1e6 <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return "-" if value is None else str(value)
-
-
-def _short(text: str, width: int = 60) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def draw_evolution(page: Page, result: EvolveResult, history: History, written: dict[str, str]) -> None:
@@ -58,7 +54,7 @@ def _headline(result: EvolveResult) -> str:
         return f"A Pareto front of {counted(len(result.front), 'point')}"
     [aim] = result.objectives
     extreme = "Least" if aim.direction == "minimize" else "Greatest"
-    return f"{extreme} {_short(aim.expression, 50)}: {_precise(result.best.value, 10)}"
+    return f"{extreme} {shortened(aim.expression, 50)}: {_precise(result.best.value, 10)}"
 
 
 def _draw_values(page: Page, header: str, values: dict[str, Any] | None) -> None:
@@ -94,7 +90,7 @@ def _draw_results(page: Page, best: Solution) -> None:
 
 
 def _draw_front(page: Page, result: EvolveResult) -> None:
-    titles = [f"{aim.direction} {_short(aim.expression, 30)}" for aim in result.objectives]
+    titles = [f"{aim.direction} {shortened(aim.expression, 30)}" for aim in result.objectives]
     values = np.array([solution.values for solution in result.front], float)
     for other in range(1, min(len(titles), 4)):
         page.line()
@@ -106,11 +102,11 @@ def _draw_front(page: Page, result: EvolveResult) -> None:
     points = [solution.variables or {"chosen": solution.chosen} for solution in shown]
     names = [name for name, value in points[0].items() if not isinstance(value, list) or name == "chosen"][:4]
     rows = [
-        [_short(_precise(value, 5), 40) for value in (*solution.values, *(point[name] for name in names))]
+        [shortened(_precise(value, 5), 40) for value in (*solution.values, *(point[name] for name in names))]
         for solution, point in zip(shown, points, strict=True)
     ]
     page.line()
-    page.table([*(_short(aim.expression, 20) for aim in result.objectives), *names], rows)
+    page.table([*(shortened(aim.expression, 20) for aim in result.objectives), *names], rows)
     if len(shown) < len(values):
         page.line(f"{len(shown)} of {len(values):,} points; -o front.csv writes them all", "dim")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mltool.core.errors import counted, quoted
+from mltool.core.errors import counted, quoted, shortened
 from mltool.render.diagrams import bars, sparkline
 from mltool.render.page import Page
 from mltool.render.text import Numeral, brief, percent
@@ -57,7 +57,7 @@ def _shape(page: Page, column: ColumnSummary) -> str:
 
 
 def _commonest(column: ColumnSummary, rows: int) -> str:
-    names = [level.value if len(level.value) <= 20 else f"{level.value[:17]}..." for level in column.commonest[:3]]
+    names = [shortened(level.value, 20) for level in column.commonest[:3]]
     return ", ".join(f"{name} {level.rows / rows:.0%}" for name, level in zip(names, column.commonest, strict=False))
 
 

@@ -1,7 +1,7 @@
 """Predictions held against the truth, beside a baseline that ignores the features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,8 +47,8 @@ class Assessment(Struct, frozen=True):
     classes: list[ClassScore]
 
 
-def _defined(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def defined(values: Mapping[str, float]) -> Scores:
+    return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
 
 
 def measure_of(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
@@ -60,7 +60,7 @@ def measure_of(target: Target, y: Floats, predictions: Floats, threshold: float 
 
 def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
     values = metrics.unweighted(measure, rows)
-    return {name: _defined(values[name]) for name in metrics.METRICS[target.task]}
+    return defined({name: values[name] for name in metrics.METRICS[target.task]})
 
 
 def score(target: Target, y: Floats, predictions: Floats) -> Scores:
@@ -131,13 +131,10 @@ def _by_class(y: Ints, decided: Ints, labels: list[str]) -> tuple[Confusion, lis
     counts = np.bincount(y * len(labels) + decided, minlength=len(labels) ** 2).reshape(len(labels), -1)
     totals = metrics.ClassCounts.of(y, decided, len(labels), np.ones((1, len(y))))
     values = totals.per_class()
+    scores = ({name: values[name][0, index] for name in ("precision", "recall", "f1")} for index in range(len(labels)))
     classes = [
-        ClassScore(
-            label,
-            int(counts[index].sum()),
-            *(_defined(float(values[name][0, index])) for name in ("precision", "recall", "f1")),
-        )
-        for index, label in enumerate(labels)
+        ClassScore(label, int(row.sum()), **defined(own))
+        for label, row, own in zip(labels, counts, scores, strict=True)
     ]
     return Confusion(labels, counts.tolist()), classes
 

@@ -19,9 +19,10 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import joined_cells
 from mltool.tables.table import Table
 from mltool.validation import metrics, structure
+from mltool.workflows.shared.assessment import defined
 from mltool.workflows.shared.requirements import Outcome, Requirements
 from mltool.workflows.shared.scoring import read_batches
-from mltool.workflows.unsupervised.survey import Measured, Observed, Survey, defined, intervals_of, observe
+from mltool.workflows.unsupervised.survey import Measured, Observed, Survey, intervals_of, observe
 
 PAIRED_ROWS = 10_000
 LABEL_METRICS = {

@@ -19,7 +19,7 @@ from mltool.tables.intake import Intake
 from mltool.validation import structure
 from mltool.validation.intervals import bootstrap
 from mltool.validation.metrics import Measure, unweighted
-from mltool.workflows.shared.assessment import Scores
+from mltool.workflows.shared.assessment import Scores, defined
 
 BLOCK_ROWS = 8192
 MOST_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
@@ -144,7 +144,3 @@ def pooled(folds: list[Measured]) -> Measured:
 
 def intervals_of(measure: Measure, rows: int, run: Run) -> dict[str, tuple[float, float]]:
     return bootstrap(measure, rows, run.child("intervals"))
-
-
-def defined(values: dict[str, float]) -> Scores:
-    return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
