@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from typer.completion import shell_complete
 from typer.core import TyperCommand, TyperGroup
 
 from mltool import __version__
-from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.errors import UsageError, nearest, quoted, suggestion
 
 # Each is the function of that name in the module of that name.
 COMMANDS = {
@@ -32,10 +32,18 @@ COMMANDS = {
     "algorithms": "List the algorithms, or show one's settings.",
 }
 SECTION_ORDER = {"Arguments": -2, "Options": -1, "Reading": 1, "General": 2}  # A command's own come between.
+SINGLE_USE = {"COL": "Where it can take several columns, write them as a,b.", "EXPR": "Join conditions with `and`."}
 
 
 class GroupedHelp(TyperCommand):
     """Plain help in sections. Typer's Rich help would double the time that it takes."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """The last of a repeated option wins, as is usual, unless that would drop a column or a condition."""
+        for parameter, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and parameter.metavar in SINGLE_USE and not (parameter.multiple or ctx.resilient_parsing):
+                raise UsageError(f"{parameter.opts[0]} can be given only once. {SINGLE_USE[parameter.metavar]}")
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
@@ -114,4 +122,13 @@ def run_command(arguments: list[str]) -> None:
     except typer.Exit:
         pass
     except typer.TyperException as error:
-        raise UsageError(" ".join(error.format_message().split())) from None
+        raise UsageError(_reworded(error)) from None
+
+
+def _reworded(error: Any) -> str:
+    """Typer's message, in the form of our own."""
+    if hasattr(error, "possibilities"):
+        hint = nearest(error.option_name, error.possibilities or []) or "--help lists them."
+        return f"there is no option {quoted(error.option_name)}. {hint}"
+    message = " ".join(error.format_message().split())
+    return message[:1].lower() + message[1:]

@@ -26,7 +26,7 @@ def forecast(
     ] = None,
     target: Annotated[str | None, _series("-t", "--target", metavar="COL", help="The column to forecast.")] = None,
     time: Annotated[
-        str | None, _series("--time", metavar="COL", help="Dates, months, quarters, weeks or numbers.")
+        str | None, _series("--time", metavar="COL", help="Dates, months, quarters, weeks or numbers; or DATE,HOUR.")
     ] = None,
     series: Annotated[
         list[str] | None, _series("--series", metavar="A,B", help="Columns that tell series apart.")

@@ -102,6 +102,7 @@ class Dataset(Struct, frozen=True):
     row_numbers: Ints | None = None  # In the table that was read, from 1.
     whole: "Dataset | None" = None  # That table, if it has rows with no target that a learner can use.
     labels: list[str] = []  # The names of the classes, for a learner whose settings mention them.
+    positive: int | None = None  # Of two classes, the one that a model's own tables speak of.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -129,6 +130,7 @@ class Dataset(Struct, frozen=True):
             None if self.row_numbers is None else spool.taken(self.row_numbers, rows),
             self.whole,
             self.labels,
+            self.positive,
         )
 
     def with_unlabelled(self) -> "Dataset":

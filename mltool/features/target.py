@@ -155,6 +155,8 @@ def infer_target(
         raise DataError(
             f"the target {quoted(cells.name)} has the same value in every row, so there is nothing to learn"
         )
+    if np.ptp(known) < 1 / MAX_MAGNITUDE and not options.log:  # Its squared errors would round to zero.
+        raise DataError(f"the target {quoted(cells.name)} varies by under {1 / MAX_MAGNITUDE:g}. Use a smaller unit.")
     if options.log and known.min() < 0:
         raise DataError(
             f"{cells.place(int((values < 0).argmax()))}: --log-target needs a target with no negative values"

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mltool.core.errors import DataError
 from mltool.tables.batch import Batch, Format, Piece, column_names, numbered
+from mltool.tables.cells.cells import PERIOD
 from mltool.tables.files import InputFile
 
 BATCH_CELLS = 1 << 20
@@ -30,7 +31,13 @@ def _pieces(names: list[str], schema: Any, batches: Iterator[Any], label: str) -
 class ParquetSource:
     def __init__(self, file: InputFile) -> None:
         self.label, self._file = file.label, file
-        self.format = Format(parquet=True, schema=next(self._read()))
+        schema = next(self._read())
+        if any(PERIOD.encode() in (field.metadata or {}).values() for field in schema):
+            import pandas as pd
+
+            pa.array(pd.array([], "period[D]"))  # Arrow takes periods for integers until pandas has handed it one.
+            schema = next(self._read())
+        self.format = Format(parquet=True, schema=schema)
         self.names = column_names(self.format.schema.names, self.label)
 
     def _read(self) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from mltool.core.errors import DataError, UsageError, quoted
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.batch import Format
+from mltool.tables.cells.cells import PERIOD
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _NOT_TABLES = {".json", ".xlsx", ".xls", ".zip", ".xz", ".html", ".feather", ".arrow"}
@@ -49,6 +50,8 @@ def prepare(columns: Mapping[str, Values], format: Format) -> Any:
 
 def _cells(name: str, values: Values, delimiter: str) -> Values:
     """As text, quoted only where needed. Arrow's own writer quotes every string or none."""
+    if getattr(values.type, "extension_name", None) == PERIOD:
+        values = pa.array(values.to_pandas().astype("string"))
     try:
         texts = arrow.cast(values, pa.string())
     except pa.ArrowException:

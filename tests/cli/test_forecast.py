@@ -123,7 +123,7 @@ def test_lagged_takes_other_regressors(mltool):
         (["-a", "ridge"], 2, "another job"),
         (["-a", "lagged", "-s", "regressor=logistic"], 2, "not a regressor"),
         (["-o", "a.csv", "--model", "a.csv"], 2, "same file"),
-        (["-t", "unit"], 3, "Did you mean 'units'"),
+        (["--series", "unit"], 3, "Did you mean 'units'"),
         (["--where", "units<0"], 3, "no rows"),
         (["--horizon", 400, "--backtest", 1], 3, "long enough"),
     ],

@@ -103,3 +103,28 @@ def test_irregular_times_are_named(mltool):
 def test_a_week_that_its_year_lacks_is_refused(mltool):
     assert "2022 has no week 53" in forecast(mltool, range(202201, 202254), code=3).err
     assert forecast(mltool, [str(week) for week in range(202001, 202054)]).json["forecasts"][0]["t"] == "202101"
+
+
+@pytest.mark.parametrize("form", ["{}/{:02}", "FY{}-{:02}"])
+@pytest.mark.parametrize("first", [1990, 2000])
+def test_fiscal_years_are_not_months(mltool, form, first):
+    assert_continues(mltool, [form.format(year, (year + 1) % 100) for year in range(first, first + 10 + AHEAD)])
+
+
+def test_years_with_a_month_or_quarter_as_one_number(mltool):
+    assert_continues(mltool, [f"{time:%Y.%m}" for time in times("MS")])
+    quarters = [f"{year}{quarter}" for year in range(2018, 2022) for quarter in range(1, 5)]
+    error = forecast(mltool, quarters, code=3).err
+    assert "2020Q1" in error and "--fill" not in error
+    assert_continues(mltool, [str(number) for number in range(20201, 20261, 2)])
+
+
+def test_a_date_and_an_hour_in_two_columns(mltool):
+    rows = [
+        [f"{time:%d/%m/%Y}", time.hour, time.hour % 5] for time in pd.date_range("2024-01-20", periods=47, freq="h")
+    ]
+    write_rows("data.csv", [["day", "hour", "y"], *rows])
+    arguments = ["forecast", "data.csv", "-t", "y", "--horizon", 2, "-a", "naive", "--json", "--time"]
+    ahead = mltool(*arguments, "day,hour").json["forecasts"]
+    assert [row["day"] for row in ahead] == ["21/01/2024 23:00", "22/01/2024 00:00"]
+    assert "is not a time of day" in mltool(*arguments, "hour,day", code=3).err

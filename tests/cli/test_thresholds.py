@@ -85,8 +85,11 @@ def test_costs_choose_without_the_validation_rows(mltool, tables):
         (["--cost", "fn=0"], "above 0"),
         (["--cost", "miss=3"], "fn=50,fp=1"),
         (["--cost", "fn=3", "--threshold", "f1"], "not both"),
-        (["--threshold", "f1", "-t", "city"], "two classes"),
     ],
 )
 def test_wrong_usage(mltool, tables, options, message):
     assert message in mltool(*TRAIN, *options, code=2).err
+
+
+def test_a_threshold_needs_two_classes(mltool, tables):
+    assert "two classes" in mltool("train", "train.csv", "-t", "city", "--threshold", "f1", code=2).err

@@ -10,7 +10,8 @@ from tests.helpers import SAMPLES, customers, rows_of, write, write_rows
 @pytest.fixture
 def train(mltool):
     def run(rows, *options, target="churn", code=0):
-        done = mltool("train", write_rows("train.csv", rows), "-t", target, *options, "--json", code=code)
+        named = [] if "-t" in options else ["-t", target]
+        done = mltool("train", write_rows("train.csv", rows), *named, *options, "--json", code=code)
         return done.json if code == 0 else done.err
 
     return run

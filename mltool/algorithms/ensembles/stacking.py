@@ -40,7 +40,8 @@ class Stack(Blend, frozen=True):
 
     def _heard(self, dataset: Dataset, labels: list[str]) -> Dataset:
         said = [one.predict(dataset) for one in self.members]
-        return replace(dataset, columns=_opinions(self.members, self.titles, said, labels))
+        # The opinions are on the second class, so the blender's coefficients must be too.
+        return replace(dataset, columns=_opinions(self.members, self.titles, said, labels), positive=None)
 
     def predict(self, x: Dataset) -> Floats:
         return self.blender.predict(self._heard(x, [])) if self.blender else super().predict(x)

@@ -55,7 +55,8 @@ class Hyperplane(Model, frozen=True):
     def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         """Coefficients in the user's units."""
         terms, sample = ["(intercept)", *view.terms(dataset)], view.encode(dataset.take(slice(SAMPLE_ROWS)))
-        coefficients = self.in_own_units(sample)
+        side = 0 if dataset.positive == 0 else 1  # Two classes have one score, the log odds of the second.
+        coefficients = self.in_own_units(sample) if side else 0.0 - self.in_own_units(sample)
         columns = {"coefficient": coefficients, **self.statistics(coefficients)}
 
         def row(output: int, term: int) -> dict[str, str | float | None]:
@@ -66,5 +67,5 @@ class Hyperplane(Model, frozen=True):
         leading = np.unravel_index(self.leading(sample)[:MOST_DESCRIBED], self.weights.shape)
         rows = [row(output, term + 1) for output, term in zip(*leading, strict=True)]
         constants = [row(output, 0) for output in range(len(coefficients))]
-        title = f"Coefficients, on the log odds of {labels[1]}" if len(labels) == 2 else "Coefficients"
+        title = f"Coefficients, on the log odds of {labels[side]}" if len(labels) == 2 else "Coefficients"
         return [Exhibit("coefficients", title, constants + rows if len(constants) == 1 else rows + constants)]

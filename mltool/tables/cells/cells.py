@@ -15,6 +15,8 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.numbering import numbered_values
 
+PERIOD = "pandas.period"
+
 
 class Oddity(NamedTuple):
     """Cells that were read as gaps although they were not blank, or blank where none were expected."""
@@ -139,6 +141,8 @@ def _simplified(values: Values) -> Values:
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
         return _simplified(arrow.call("take", values.dictionary, values.indices))
+    if getattr(kind, "extension_name", None) == PERIOD:  # As the moment at which each begins.
+        return pa.array(values.to_pandas().dt.start_time)
     if types.is_decimal(kind):  # By way of text, which gives the nearest float.
         return arrow.cast(arrow.cast(values, pa.string()), pa.float64())
     if types.is_float16(kind):

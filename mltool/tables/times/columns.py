@@ -1,6 +1,7 @@
 """The kinds of time column, each of which reads its own cells and writes more like them."""
 
 import re
+import shlex
 from datetime import datetime
 from functools import partial
 
@@ -10,7 +11,7 @@ from pyarrow import _compute
 
 from mltool.core.arrays import Array, Floats, Ints, spread_sample
 from mltool.core.dataset import Dates
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells
@@ -18,7 +19,7 @@ from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.inference import infer_ordered
 from mltool.tables.keys import times_of
 from mltool.tables.times.calendars import DAY
-from mltool.tables.times.labels import labelled_times
+from mltool.tables.times.labels import are_years_with_parts, fiscal_years, labelled_times
 from mltool.tables.times.spelling import Field, moment, speller
 
 _OFFSET = r":\d\d[^-+]*(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
@@ -33,6 +34,18 @@ class NumberTimes:
 
     def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
         return arrow.from_numpy(times.round(self._decimals) if self._decimals else times.astype(np.int64))
+
+
+class FiscalYears(NumberTimes):
+    """Counted by their first years, and spelled as `example` is."""
+
+    def __init__(self, values: Floats, example: str) -> None:
+        super().__init__(values)
+        self._prefix, _, self._mark, self._second, _ = re.split(r"(\d+)", example)
+
+    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+        years, digits = times.astype(np.int64).tolist(), len(self._second)
+        return arrow.strings([f"{self._prefix}{year}{self._mark}{str(year + 1)[-digits:]}" for year in years])
 
 
 class TypedDates:
@@ -108,15 +121,25 @@ def _offsets(texts: Values) -> Ints:
     return ((hours * 60 + minutes) * np.where(arrow.is_in(groups["sign"], ["-"]), -60_000, 60_000)).astype(np.int64)
 
 
+def _labelled(cells: Cells) -> FiscalYears | WrittenDates | None:
+    texts = cells.distinct.texts
+    if (years := fiscal_years(texts)) is not None:
+        return FiscalYears(cells.distinct.spread(years, np.nan), texts[0].as_py())
+    if (labels := labelled_times(texts)) is not None:
+        is_short_year = arrow.matches(texts[:1], r"^\d\d?-").all()
+        return WrittenDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
+    if are_years_with_parts(texts):
+        raise DataError(
+            f"{cells.place(0)}: times such as {quoted(texts[0].as_py())} look like a year with a month or quarter. "
+            f"Write them as 2020-01 or 2020Q1, or use --type {shlex.quote(f'{cells.name}=number')} if they only count."
+        )
+    return None
+
+
 def read_times(cells: Cells, given: str | None) -> NumberTimes | TypedDates | WrittenDates:
     """`given` is the column's `--type`."""
-    if (
-        not (given or cells.is_date)
-        and cells.filled == len(cells)
-        and (labels := labelled_times(cells.distinct.texts)) is not None
-    ):
-        is_short_year = arrow.matches(cells.distinct.texts[:1], r"^\d\d?-").all()
-        return WrittenDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
+    if not (given or cells.is_date) and cells.filled == len(cells) and (labelled := _labelled(cells)):
+        return labelled
     typed = infer_ordered(cells, given)
     if not (typed and isinstance(typed.column, Dates) and isinstance(typed.spec, DateSpec)):
         return NumberTimes(times_of(cells, given))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.core.arrays import Array, Ints
+from mltool.core.arrays import Array, Floats, Ints
 from mltool.core.errors import DataError
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -15,10 +15,12 @@ _LABELS = [
     r"(?P<year>\d{4})[-/_ ]?w(?P<week>0?[1-9]|[1-4]\d|5[0-3])",
     r"(?P<year>\d{4})[-_ ]?m(?P<month>0?[1-9]|1[0-2])",
     r"(?P<year>\d\d?)-(?P<month>0[1-9]|1[0-2])",
-    rf"{_YEAR}(?P<month>0[1-9]|1[0-2])",
+    rf"{_YEAR}\.?(?P<month>0[1-9]|1[0-2])",
     rf"{_YEAR}(?P<week>0[1-9]|[1-4]\d|5[0-3])",
     rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12]\d|3[01])",
 ]
+_TWO_YEARS = rf"(?i)^(?:fy ?)?{_YEAR}[-/\x{{2013}}](?P<next>\d\d|\d{{4}})$"
+_YEAR_AND_PART = rf"^{_YEAR}\.?(?:0?[1-9]|1[0-2])$"
 
 
 def labelled_times(texts: Values) -> Ints | None:
@@ -28,6 +30,22 @@ def labelled_times(texts: Values) -> Ints | None:
             groups = arrow.extracted(texts, label)
             return _days({name: arrow.to_floats(group).astype(np.int64) for name, group in groups.items()}) * DAY
     return None
+
+
+def fiscal_years(texts: Values) -> Floats | None:
+    """The first year of each, if all are like 2000/01 or FY2000-2001. As months they would be 13 apart."""
+    if len(texts) < 2 or not arrow.matches(texts, _TWO_YEARS).all():
+        return None
+    first, second = (arrow.to_floats(arrow.extracted(texts, _TWO_YEARS)[name]) for name in ("year", "next"))
+    return first if ((first + 1 - second) % 100 == 0).all() else None
+
+
+def are_years_with_parts(texts: Values) -> bool:
+    """Such as 20204, 20211 or 2020.9, 2020.10: neither counts, nor clearly months or quarters."""
+    if len(texts) < 3 or not arrow.matches(texts, _YEAR_AND_PART).all():
+        return False
+    gaps = np.diff(np.sort(arrow.to_floats(texts)))
+    return not np.allclose(gaps, gaps[0])
 
 
 def _days(parts: dict[str, Array]) -> Ints:

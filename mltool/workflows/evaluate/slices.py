@@ -87,8 +87,12 @@ def _stretches(values: Floats) -> tuple[list[str], Ints]:
     if len(lows) > MOST_VALUES:
         lows = np.unique(ordered[np.arange(RANGES) * len(ordered) // RANGES])
     highs = ordered[np.append(np.searchsorted(ordered, lows[1:]), len(ordered))[: len(lows)] - 1]
-    levels = [
-        f"{low:.12g}" + f" to {high:.12g}" * (high > low)
-        for low, high in zip(lows.tolist(), highs.tolist(), strict=True)
-    ]
+    names = _told_apart({*lows.tolist(), *highs.tolist()}, 4 if (highs > lows).any() else 12)
+    levels = [names[low] + f" to {names[high]}" * bool(high > low) for low, high in zip(lows, highs, strict=True)]
     return levels, np.searchsorted(lows, values, side="right") - 1
+
+
+def _told_apart(ends: set[float], digits: int) -> dict[float, str]:
+    """With their whole parts, and as many more digits as it takes."""
+    names = {end: f"{end:.{min(max(digits, len(f'{abs(end):.0f}')), 17)}g}" for end in ends}
+    return names if len(set(names.values())) == len(ends) else _told_apart(ends, digits + 1)

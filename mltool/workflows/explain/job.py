@@ -9,7 +9,7 @@ from msgspec import Struct
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import scattered
 from mltool.core.dataset import Column, Dataset, stacked
-from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
+from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.core.text import matching_name
@@ -88,14 +88,20 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset
         y = target.read(table.cells(batch, name), table.options.relabel).y if name else np.full(len(batch), np.nan)
         return Dataset(columns, y, len(target.labels))
 
-    kept, lots, rows = list[Dataset](), np.empty(0), 0
+    kept, lots, rows, unseen = list[Dataset](), np.empty(0), 0, 0
     for part in read_batches(model, table, read, run):
+        unseen += int((part.y >= (part.classes or np.inf)).sum())
         # Rows with a usable answer draw the lower lots.
         lots = np.append(lots, scattered(rows + np.arange(len(part))) + ~(part.y < (part.classes or np.inf)))
         lowest = np.sort(np.argsort(lots, kind="stable")[:MOST_ROWS])
         kept, lots, rows = [stacked([*kept, part]).take(lowest)], lots[lowest], rows + len(part)
     if not rows:
         raise DataError(f"{table.label} has no rows")
+    if unseen and (kept[0].y < kept[0].classes).any():
+        run.listener.warn(
+            f"importance leaves out {counted(unseen, 'row')} whose {quoted(target.name)} the model never saw. "
+            "If that is another spelling, use --relabel."
+        )
     return kept[0], rows
 
 

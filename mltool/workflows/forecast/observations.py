@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints
@@ -42,17 +43,41 @@ def read_observations(table: Table, columns: Columns, run: Run) -> Observations:
             raise UsageError("with --wide the times are the columns' names, so leave out --time")
         return _read_wide(table, keys, columns.target or "value", run)
     if not columns.target:
-        raise UsageError("name the column to forecast with -t COL, or use --wide for a series on each row")
-    target, time = table.column(columns.target), columns.time and table.column(columns.time)
-    names = [*keys, target, *([time] if time else [])]
+        raise UsageError(
+            "name the column to forecast with -t COL, or use --wide for a series on each row. "
+            f"{table.label} has {listed(table.names)}."
+        )
+    target, time = table.column(columns.target), _time_columns(table, columns.time)
+    names = [*keys, target, *time]
     if len(set(names)) < len(names):
         raise UsageError("-t, --time and --series must name different columns")
     if not time and (others := [name for name in table.names if name not in names]):
         raise UsageError(f"say which column has the times with --time COL. {table.label} also has {listed(others)}.")
     cells = _loaded(table, names, set(names) - {target}, run)
     found, owners = _series([cells[key] for key in keys], len(cells[target]))
-    times = cells[time] if time else _in_order_of_rows(cells[target], owners)
+    times = cells[time[0]] if time else _in_order_of_rows(cells[target], owners)
+    if len(time) == 2:
+        times = _at_hours(times, cells[time[1]])
     return Observations(target, found, owners, times, _numbers(table, [cells[target]], run)[0])
+
+
+def _time_columns(table: Table, given: str | None) -> list[str]:
+    names = [] if not given else [given] if table.find(given) else given.split(",")
+    if len(names) > 2:
+        raise UsageError("--time takes one column, or a date and a time of day as in --time day,hour")
+    return [table.column(name.strip()) for name in names]
+
+
+def _at_hours(days: Cells, hours: Cells) -> Cells:
+    """Dates with the time of day that another column has, as 7 or 07:30."""
+    if (others := ~arrow.matches(hours.distinct.texts, r"(?i)^([01]?\d|2[0-4])(:\d\d(:[\d.]+)? ?([ap]m)?)?$")).any():
+        raise hours.error(others, "is not a time of day, such as 7 or 07:30")
+    if (others := arrow.matches(days.distinct.texts, r"^\d{1,7}$")).any():
+        raise days.error(others, "is not a date, as the first of two --time columns must be")
+    dates, clock = (arrow.take_or_null(one.distinct.texts, one.distinct.codes) for one in (days, hours))
+    clock = arrow.replaced(arrow.replaced(clock, r"^(\d)$", r"0\1"), r"^(\d\d)$", r"\1:00")
+    dates = arrow.replaced(dates, r"[ T]00:00[:.0]*$", "")
+    return days.with_values(arrow.joined([arrow.cast(part, pa.string()) for part in (dates, clock)], " "))
 
 
 def _loaded(table: Table, names: list[str], as_typed: set[str], run: Run) -> dict[str, Cells]:

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, Mask, starts_of
+from mltool.core.dataset import Numbers
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.listener import Listener
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.times.columns import NumberTimes
 from mltool.tables.times.timeline import Timeline, read_timeline
 from mltool.workflows.forecast.observations import Observations
+from mltool.workflows.shared.oddities import note_serial_dates
 
 FOR_MISSING = ("zero", "previous", "interpolate")
 FOR_REPEATED = ("sum", "mean", "last")
@@ -103,7 +106,8 @@ class _Arranger:
             place, time = self._about(repeats)
             raise DataError(
                 f"{place}: {time} is repeated ({counted(int(repeats.sum()), 'repeat')} in all). "
-                f"Tell series apart with --series COL, or use --fill sum, mean or last{_with(beside, 'sum')}."
+                "Tell series apart with --series COL, add a column of hours with --time DATE,HOUR, "
+                f"or use --fill sum, mean or last{_with(beside, 'sum')}."
             )
         firsts = np.flatnonzero(np.append(True, ~repeats))
         counts, sums = np.diff(firsts, append=len(self.rows)), np.add.reduceat(self.values, firsts)
@@ -154,6 +158,8 @@ def _with(given: str | None, example: str) -> str:
 
 def arrange(found: Observations, time_type: str | None, fill: Fill, listener: Listener) -> SeriesSet:
     arranger = _Arranger(found, read_timeline(found.times, time_type, found.owners), listener)
+    if isinstance(times := arranger.timeline.column, NumberTimes) and not time_type:
+        note_serial_dates([Numbers(found.times.name, times.values)], listener)
     arranger.refuse_uneven()
     arranger.merge_repeats(fill.repeated, fill.missing)
     arranger.check_missing(fill.missing, fill.repeated)

@@ -17,6 +17,7 @@ from mltool.validation.associations import correlations, entropy, even_bins, inf
 from mltool.workflows.inspect import findings
 from mltool.workflows.inspect.columns import BLOCK_ROWS, ColumnSummary, Level, Seen, see
 from mltool.workflows.inspect.findings import Finding
+from mltool.workflows.shared.oddities import note_serial_dates
 
 MOST_SAMPLED_ROWS, FEWEST_SAMPLED_ROWS = 50_000, 2000
 SAMPLED_CELLS = 1_000_000
@@ -70,6 +71,7 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
     seen = list(run.for_cells(rows).map(summed_up, cells.values()))
     padding = set(table.unnamed())
     seen = [one for one in seen if one.summary.name not in padding or one.summary.kind != "empty"] or seen
+    note_serial_dates((one.sample for one in seen if one.summary.name not in table.types), run.listener)
 
     target, found, y = None, list[Finding](), np.empty(0)
     if name:

@@ -16,7 +16,7 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered, padded_numbers
 from mltool.tables.cells.words import is_prose
 from mltool.tables.table import Table
-from mltool.workflows.shared.oddities import OddityTally
+from mltool.workflows.shared.oddities import OddityTally, note_serial_dates
 
 
 class ColumnOptions(Struct, frozen=True):
@@ -84,6 +84,7 @@ class ColumnPlan:
 
         typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
         OddityTally(oddity for one in typed for oddity in one.oddities).report(run.listener)
+        note_serial_dates((one.column for one in typed if one.spec.name not in self._table.types), run.listener)
         specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons)
         schema = Schema(specs, list(self._derived.values()), features, identifier, self._table.shape(self._target))
         columns = schema.assemble({one.spec.name: one.column for one in typed}, rows)

@@ -1,12 +1,18 @@
 """One warning for each kind of odd cell, with counts, however many batches and columns had them."""
 
+import re
 from collections.abc import Iterable
 
-from mltool.core.errors import counted, quoted
+import numpy as np
+
+from mltool.core.dataset import Column, Numbers
+from mltool.core.errors import counted, listed, quoted
 from mltool.core.listener import Listener
 from mltool.tables.cells.cells import Oddity
 
 MOST_COLUMNS = 3
+SERIAL_DAYS = 10_000, 60_000  # 1927 to 2064.
+_DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date(time)?|day|dob|dt|timestamp)([^a-z]|$)|_(at|on)$)|[a-z]Date")
 _HEADINGS = {
     "unreadable": "cells that could not be read were taken as gaps",
     "unseen": "categories that training never saw were taken as unknown",
@@ -32,6 +38,21 @@ class OddityTally:
         by_kind = {kind: [oddity for oddity in self._first.values() if oddity.kind == kind] for kind in _HEADINGS}
         if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
             listener.warn("; ".join(sentences))
+
+
+def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> None:
+    names = [
+        column.name
+        for column in columns
+        if type(column) is Numbers
+        and _DATE_NAME.search(column.name)
+        and SERIAL_DAYS[0] <= np.fmin.reduce(column.values) <= np.fmax.reduce(column.values) <= SERIAL_DAYS[1]
+    ]
+    if names:
+        listener.note(
+            f"{listed(names)} may hold a spreadsheet's serial dates, but was read as plain numbers. "
+            "For weekdays and months to count, format the cells as dates before saving."
+        )
 
 
 def _sentence(kind: str, oddities: list[Oddity]) -> str:

@@ -84,6 +84,7 @@ def prepare(
         spool.kept(keys.times_of(cells[time], table.types.get(time))) if time else None,
         row_numbers,
         labels=target.labels,
+        positive=target.positive_class,
     )
     if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
         y, dataset = y[labelled], replace(dataset.take(labelled), whole=dataset)
