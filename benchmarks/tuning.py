@@ -6,9 +6,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, print_header, print_row
 from benchmarks.tables import splits_of
+from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.ranges import declared_ranges
 from mltool.algorithms.search.surrogate import ExpectedImprovement
-from mltool.algorithms.settings import member
 from mltool.algorithms.tuning import Plan
 from mltool.core.run import Run
 from mltool.tables.options import ReadOptions

@@ -11,7 +11,6 @@ from msgspec.structs import fields
 
 from mltool.algorithms.registry import Kind, load
 from mltool.core.errors import UsageError, quoted, suggestion
-from mltool.core.learner import Learner
 
 Settings = TypeVar("Settings", bound=Struct)
 
@@ -47,17 +46,6 @@ def configured(kind: type[Settings], algorithm: str, given: Mapping[str, object]
 def created(name: str, kind: type[Kind], given: Mapping[str, object]) -> Kind:
     """A registry entry with these settings."""
     return configured(load(name, kind), name, given)
-
-
-def member(text: str, task: str | None) -> Learner:
-    """A learner as an ensemble or `compare` names it: `forest`, or `forest:trees=50:min_leaf=3`."""
-    name, *settings = text.strip().lower().split(":")
-    if not name or "=" in name or any("=" not in setting for setting in settings):
-        raise UsageError(f"an algorithm is NAME or NAME:SETTING=VALUE:SETTING=VALUE, not {quoted(text)}")
-    kind = load(name, Learner)
-    if task and task not in kind.tasks:
-        raise UsageError(f"{name} does not do {task}")
-    return configured(kind, name, {key: value for key, _, value in (one.partition("=") for one in settings)})
 
 
 def _readings(value: object) -> list[object]:

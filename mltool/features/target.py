@@ -21,6 +21,7 @@ from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
 MOST_INTEGER_CLASSES = 10
+RARE_SHARE = 0.05  # Below this, accuracy says little of a class.
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
 
 

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.members import any_keeps_places
+from mltool.algorithms.ensembles.members import any_keeps_places, member
 from mltool.algorithms.fitting import cross_fit, fit
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.algorithms.settings import member
 from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Task

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.registry import load
-from mltool.algorithms.settings import member
 from mltool.core.errors import DataError
 from mltool.core.learner import Learner
 from mltool.core.run import Run

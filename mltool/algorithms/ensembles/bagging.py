@@ -5,8 +5,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
+from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.fitting import Fitted, fit, settled_on
-from mltool.algorithms.settings import member
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Encoded, Learner

@@ -5,9 +5,11 @@ from typing import Annotated, TypeAlias
 from msgspec import Meta
 
 from mltool.algorithms.fitting import Fitted, cross_fit, fit, settled_on
-from mltool.algorithms.settings import member
+from mltool.algorithms.registry import load
+from mltool.algorithms.settings import configured
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
+from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.validation.folds import enough_folds
@@ -15,6 +17,17 @@ from mltool.validation.folds import enough_folds
 BLENDING_ROWS = 10_000  # Held-out rows that are enough to blend on.
 _HELP = "Learners, each NAME or NAME:SETTING=VALUE; auto is boosting, extra-trees and a linear one"
 Members: TypeAlias = Annotated[list[str], Meta(min_length=1, max_length=50, description=_HELP)] | None
+
+
+def member(text: str, task: str | None) -> Learner:
+    """A learner as an ensemble or `compare` names it: `forest`, or `forest:trees=50:min_leaf=3`."""
+    name, *settings = text.strip().lower().split(":")
+    if not name or "=" in name or any("=" not in setting for setting in settings):
+        raise UsageError(f"an algorithm is NAME or NAME:SETTING=VALUE:SETTING=VALUE, not {quoted(text)}")
+    kind = load(name, Learner)
+    if task and task not in kind.tasks:
+        raise UsageError(f"{name} does not do {task}")
+    return configured(kind, name, {key: value for key, _, value in (one.partition("=") for one in settings)})
 
 
 def members(texts: list[str] | None, task: str) -> list[Learner]:

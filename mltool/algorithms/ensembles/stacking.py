@@ -5,10 +5,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, titles_of
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, member, titles_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
-from mltool.algorithms.settings import member
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset, Numbers
 from mltool.core.explainer import Background, Explainer

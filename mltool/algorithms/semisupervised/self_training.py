@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.fitting import Fitted, fit, settled_on
 from mltool.algorithms.losses import predictions
-from mltool.algorithms.settings import member
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset, Task

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from mltool.core.arrays import Floats
 from mltool.core.errors import counted, listed, quoted
+from mltool.features.target import RARE_SHARE
 from mltool.workflows.inspect.columns import Level, Seen
-from mltool.workflows.shared.assessment import RARE_SHARE
 
 # From the worst down.
 Kind = Literal[

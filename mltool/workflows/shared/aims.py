@@ -2,13 +2,16 @@
 
 import math
 import time
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from mltool.core.errors import DataError, UsageError, quoted, suggestion
 from mltool.core.run import Goal, Run
 from mltool.validation.metrics import METRICS
-from mltool.workflows.shared.preparation import Prepared
+
+if TYPE_CHECKING:
+    from mltool.workflows.shared.preparation import Prepared
 
 LEARNING_SHARE = 0.93  # The rest of a time limit is for starting, scoring and saving.
 SCORING_SECONDS = 0.3  # Set aside too, since intervals take about as long on any table.
@@ -22,7 +25,7 @@ def limited(run: Run, seconds: float | None) -> Run:
     return replace(run, deadline=time.monotonic() + LEARNING_SHARE * seconds)
 
 
-def aimed(run: Run, prepared: Prepared, metric: str | None) -> Run:
+def aimed(run: Run, prepared: "Prepared", metric: str | None) -> Run:
     target, name = prepared.target, metric and metric.lower().replace("-", "_")
     if name is not None and name not in (known := METRICS[target.task]):
         raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")

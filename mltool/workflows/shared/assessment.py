@@ -13,12 +13,11 @@ from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Task
 from mltool.core.errors import quoted
 from mltool.core.run import Run
-from mltool.features.target import Target
+from mltool.features.target import RARE_SHARE, Target
 from mltool.validation import metrics
 from mltool.validation.intervals import bootstrap
 from mltool.workflows.shared.requirements import Outcome, Requirements
 
-RARE_SHARE = 0.05
 Scores: TypeAlias = dict[str, float | None]
 
 
