@@ -65,6 +65,10 @@ class Words(Struct, frozen=True):
         positions = np.arange(starts[-1]) + np.repeat(self.starts[:-1][rows] - starts[:-1], lengths)
         return replace(self, starts=spool.kept(starts), ids=spool.taken(self.ids, positions))
 
+    def counts(self) -> Ints:
+        """The rows that have each word."""
+        return np.bincount(self.ids, minlength=len(self.vocabulary))
+
     def owners(self) -> Ints:
         """The row of each entry of `ids`."""
         return owners_of(self.starts)

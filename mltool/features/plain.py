@@ -95,5 +95,5 @@ def _association(words: Words, dataset: Dataset) -> Floats:
     presence = Indicators(words.starts, words.ids, len(words.vocabulary))
     targets = (dataset.y == label for label in range(dataset.classes)) if dataset.classes else [dataset.y]
     explained = sum(presence.column_sums((target - target.mean())[None])[0] ** 2 for target in targets)
-    counts = np.bincount(words.ids, minlength=presence.width)
+    counts = words.counts()
     return np.asarray(explained / np.maximum(counts * (len(dataset) - counts), 1))

@@ -109,7 +109,7 @@ def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
 
 
 def _commonest(column: Categories | Words, most: int) -> Codes:
-    counts = np.bincount(column.ids) if isinstance(column, Words) else column.counts()
+    counts = column.counts()
     return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.arrays import Codes, Ints
+from mltool.core.arrays import Codes
 from mltool.core.dataset import Categories, Dataset, Words
 from mltool.features.standardized import Standardized, numbers_and_levels
 
@@ -17,7 +17,7 @@ def without_rare_terms(dataset: Dataset) -> Standardized:
     if sum(map(len, view.levels)) <= FEW_INDICATORS:
         return view
     pairs = zip(numbers_and_levels(dataset)[1], view.levels, strict=True)
-    return replace(view, levels=[kept[_counts(column, kept) >= LEAST_ROWS] for column, kept in pairs])
+    return replace(view, levels=[kept[column.counts()[kept] >= LEAST_ROWS] for column, kept in pairs])
 
 
 def without_rare_words(dataset: Dataset) -> Standardized:
@@ -28,7 +28,7 @@ def without_rare_words(dataset: Dataset) -> Standardized:
     def commonest(column: Categories | Words, kept: Codes) -> Codes:
         if isinstance(column, Categories):
             return kept
-        return np.sort(kept[np.argsort(-_counts(column, kept), kind="stable")[:most]])
+        return np.sort(kept[np.argsort(-column.counts()[kept], kind="stable")[:most]])
 
     return replace(view, levels=list(map(commonest, numbers_and_levels(dataset)[1], view.levels)))
 
@@ -37,7 +37,3 @@ def most_words(dataset: Dataset) -> int:
     """That `without_rare_words` keeps of each text column."""
     texts = sum(isinstance(column, Words) for column in dataset.columns)
     return max(FEW_WORDS, len(dataset) // (ROWS_A_WORD * max(texts, 1)))
-
-
-def _counts(column: Categories | Words, kept: Codes) -> Ints:
-    return (np.bincount(column.ids) if isinstance(column, Words) else column.counts())[kept]

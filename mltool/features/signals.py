@@ -124,7 +124,5 @@ def _quantiles(ordered: Floats, *levels: float) -> list[float]:
 
 
 def _commonest(column: Categories | Words, seen: Codes) -> Codes:
-    counts, most = (
-        (np.bincount(column.ids), MOST_WORDS) if isinstance(column, Words) else (column.counts(), MOST_LEVELS)
-    )
+    counts, most = column.counts(), MOST_WORDS if isinstance(column, Words) else MOST_LEVELS
     return np.sort(seen[np.argsort(-counts[seen], kind="stable")[:most]])

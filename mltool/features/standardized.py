@@ -121,10 +121,8 @@ def numbers_and_levels(dataset: Dataset) -> tuple[list[Numbers], list[Categories
 
 
 def _seen(column: Categories | Words) -> Codes:
-    if isinstance(column, Words):
-        return np.flatnonzero(np.bincount(column.ids)).astype(np.int32)
     seen = np.flatnonzero(column.counts()).astype(np.int32)
-    return seen if len(seen) > 1 else seen[:0]
+    return seen if isinstance(column, Words) or len(seen) > 1 else seen[:0]
 
 
 class Standardized(View, frozen=True):

@@ -59,7 +59,7 @@ def profile_of(column: Column) -> ColumnProfile:
         return ColumnProfile(gaps, counts=column.counts())
     if not isinstance(column, Numbers):
         has_common_word = np.zeros(len(column.starts) - 1, bool)
-        has_common_word[column.owners()[np.bincount(column.ids)[column.ids] > 2]] = True
+        has_common_word[column.owners()[column.counts()[column.ids] > 2]] = True
         return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
     if not len(sample := sorted_sample(column.values, 20_000)):
         return ColumnProfile(gaps)
