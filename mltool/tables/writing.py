@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import PurePath
 from typing import IO, Any
@@ -10,6 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.batch import Format
@@ -80,6 +81,15 @@ class _LeftOpen:
 def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> AbstractContextManager[Any]:
     """Yields the function that writes prepared batches, of which there must be at least one."""
     return _parquet_writer(file) if format.parquet else _text_writer(file, format, names)
+
+
+def write_blocks(
+    file: IO[bytes], format: Format, columns: Callable[[slice], Mapping[str, Values]], blocks: list[slice], run: Run
+) -> None:
+    """A table that is at hand. Threads ask for its `columns`, a block of rows at a time."""
+    with table_writer(file, format, list(columns(slice(0)))) as write:
+        for prepared in run.map(lambda block: prepare(columns(block), format), blocks):
+            write(prepared)
 
 
 @contextmanager

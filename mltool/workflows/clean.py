@@ -13,7 +13,7 @@ from mltool.tables import arrow
 from mltool.tables.loading import load
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
-from mltool.tables.writing import format_for, prepare, table_writer
+from mltool.tables.writing import format_for, write_blocks
 from mltool.workflows.shared.oddities import OddityTally
 
 WRITE_ROWS = 65_536
@@ -74,12 +74,11 @@ def clean(table: Table, options: CleanOptions, output: Output, run: Run) -> Clea
 
     values = {name: column.written() for name, column in columns.items()}
 
-    def prepare_block(block: slice) -> object:
-        return prepare({name: arrow.take(column, rows[block]) for name, column in values.items()}, format)
+    def kept_cells(block: slice) -> dict[str, arrow.Values]:
+        return {name: arrow.take(column, rows[block]) for name, column in values.items()}
 
-    with writing([output]) as [file], table_writer(file, format, list(columns)) as write:
-        for prepared in run.map(prepare_block, blocks(len(rows), WRITE_ROWS)):
-            write(prepared)
+    with writing([output]) as [file]:
+        write_blocks(file, format, kept_cells, blocks(len(rows), WRITE_ROWS), run)
     written = [Written(name, column.kind) for name, column in columns.items()]
     return CleanResult(rows_in, len(rows), written, [change for change in changes + more if change.count], output.path)
 

@@ -8,7 +8,7 @@ from mltool.core.run import Run
 from mltool.features.target import Target
 from mltool.tables import arrow
 from mltool.tables.output import Output, writing
-from mltool.tables.writing import format_for, prepare, table_writer
+from mltool.tables.writing import format_for, write_blocks
 from mltool.validation.thresholds import Cuts
 from mltool.workflows.shared.answers import Answers
 
@@ -65,9 +65,8 @@ def write_curve(curves: Curves | None, output: Output, run: Run) -> None:
     columns: dict[str, Array] = {"threshold": cuts.thresholds, **rates}
     columns |= {name: values.astype(np.int64) for name, values in counts.items()}
 
-    def prepared(rows: slice) -> object:  # The first cut calls no row positive.
-        return prepare({name: arrow.from_numpy(values[1:][rows]) for name, values in columns.items()}, format)
+    def cells(rows: slice) -> dict[str, arrow.Values]:  # The first cut calls no row positive.
+        return {name: arrow.from_numpy(values[1:][rows]) for name, values in columns.items()}
 
-    with writing([output]) as [file], table_writer(file, format, list(columns)) as write:
-        for block in run.map(prepared, blocks(len(cuts.thresholds) - 1, WRITE_ROWS)):
-            write(block)
+    with writing([output]) as [file]:
+        write_blocks(file, format, cells, blocks(len(cuts.thresholds) - 1, WRITE_ROWS), run)

@@ -14,7 +14,7 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.batch import Format
 from mltool.tables.cells.items import Speller
-from mltool.tables.writing import prepare, table_writer
+from mltool.tables.writing import write_blocks
 
 ROWS_PER_BATCH = 1 << 15
 _FEW_VALUES = ("size", "count", "support")
@@ -42,16 +42,13 @@ class Findings:
     def write(self, file: IO[bytes], format: Format, run: Run) -> None:
         speller = Speller(self.items)
 
-        def batch(rows: slice) -> Any:
-            cells = {
+        def cells(rows: slice) -> dict[str, Values]:
+            return {
                 name: speller.cells(column) if isinstance(column, Sets) else _numbers(name, column, format)
                 for name, column in self.columns(rows).items()
             }
-            return prepare(cells, format)
 
-        with table_writer(file, format, list(self.columns(slice(0)))) as write:
-            for prepared in run.map(batch, blocks(self.count, ROWS_PER_BATCH)):
-                write(prepared)
+        write_blocks(file, format, cells, blocks(self.count, ROWS_PER_BATCH), run)
 
 
 def _numbers(name: str, column: Array, format: Format) -> Values:
