@@ -49,11 +49,15 @@ class Output:
 
 def distinct_outputs(paths: Sequence[str | None], inputs: Sequence[os.stat_result]) -> list[Output | None]:
     outputs = [Output(path, inputs) if path else None for path in paths]
+    refuse_same_file(outputs)
+    return outputs
+
+
+def refuse_same_file(outputs: Iterable[Output | None]) -> None:
     taken = [output for output in outputs if output and output.path != os.devnull]
     for first, second in combinations(taken, 2):
         if first.target == second.target:
-            raise UsageError(f"two outputs cannot both be {second.path}")
-    return outputs
+            raise UsageError(f"two outputs cannot be the same file, {second.path}")
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from mltool.core.errors import UsageError
-from mltool.tables.output import Output, is_standard_output, writing
+from mltool.tables.output import Output, is_standard_output, refuse_same_file, writing
 from mltool.workflows.evolve.job import EvolveResult, History
 from mltool.workflows.evolve.problem import Columns, Problem, Solution
 
@@ -23,10 +22,7 @@ class ResultFiles:
         self._problem = problem
         paths = {"result": result, "history": history, "trials": trials}
         self._outputs = {role: Output(path, problem.inputs) for role, path in paths.items() if path is not None}
-        targets = [output.target for output in self._outputs.values() if output.path != "/dev/null"]
-        targets += [Output(checkpoint).target] if checkpoint else []
-        if len(set(targets)) < len(targets):
-            raise UsageError("-o, --history, --runs and --checkpoint must be different files")
+        refuse_same_file([*self._outputs.values(), Output(checkpoint) if checkpoint else None])
         self.use_standard_output = any(map(is_standard_output, paths.values()))
         self._is_json = PurePath(result or "").suffix.lower() in (".json", "")
         for role, output in self._outputs.items():

@@ -1,10 +1,9 @@
 """The forecast table and the model file, which replace the old ones together or not at all."""
 
-from mltool.core.errors import UsageError
 from mltool.models.codec import to_plain
 from mltool.models.file import write_model
 from mltool.models.forecast import KIND, ForecastRecord, SeriesFit
-from mltool.tables.output import Output, writing
+from mltool.tables.output import Output, distinct_outputs, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 from mltool.workflows.forecast.job import ForecastResult
@@ -21,10 +20,8 @@ class Destinations:
     """Checked on creation, since a slip is better found before the work than after."""
 
     def __init__(self, table: Table, forecasts: str | None, model: str | None) -> None:
-        self._table, self._model = (Output(path, table.files) if path else None for path in (forecasts, model))
+        self._table, self._model = distinct_outputs([forecasts, model], table.files)
         self._format = format_for(forecasts or "-")
-        if self._table and self._model and self._table.target == self._model.target and forecasts != "/dev/null":
-            raise UsageError("-o and --model cannot be the same file")
 
     def save(self, result: ForecastResult) -> None:
         with writing([self._table] if self._table else []) as files:

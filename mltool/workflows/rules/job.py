@@ -21,7 +21,7 @@ from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.features.basket_layouts import Layout, Wide
 from mltool.models.rules import RulesModel
-from mltool.tables.output import Output, writing
+from mltool.tables.output import Output, refuse_same_file, writing
 from mltool.tables.writing import format_for
 from mltool.workflows.rules.findings import Findings, ItemsetFindings, RuleFindings
 from mltool.workflows.rules.mining import Mining
@@ -110,8 +110,7 @@ class Destinations(NamedTuple):
         if table is not None:
             format_for(table)
         both = cls(*(None if path is None else Output(path, inputs) for path in (table, model)))
-        if both.table and both.model and both.table.target == both.model.target and table != os.devnull:
-            raise UsageError("-o and --model name the same file")
+        refuse_same_file(both)
         return both
 
     def write(self, outcome: Outcome, run: Run) -> None:

@@ -16,7 +16,7 @@ from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables import arrow
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.loading import load
-from mltool.tables.output import Output
+from mltool.tables.output import distinct_outputs
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for
 from mltool.workflows.predict.job import kept_columns, without_twins, write_prediction
@@ -47,9 +47,7 @@ class PcaResult(Struct, frozen=True):
 
 
 def pca(table: Table, options: PcaOptions, run: Run) -> PcaResult:
-    scores, saved = (path and Output(path, table.files) for path in (options.scores_path, options.model_path))
-    if scores and saved and scores.target == saved.target and scores.path != "/dev/null":
-        raise UsageError("-o and --model cannot be the same file")
+    scores, saved = distinct_outputs([options.scores_path, options.model_path], table.files)
     if scores:  # A slip is better found before the work than after.
         format_for(scores.path)
         kept_columns(table, options.keep, None)
