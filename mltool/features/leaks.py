@@ -31,9 +31,8 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     keyed: list[tuple[str, Array]] = [
         (column.name, column.codes) for column in sample.columns if isinstance(column, Categories)
     ]
-    keyed += [
-        (column.name, column.values) for column in sample.columns if type(column) is Numbers
-    ]  # A trend is no leak.
+    # Not dates, since a trend is no leak.
+    keyed += [(column.name, column.values) for column in sample.columns if type(column) is Numbers]
     if dataset.classes and by_chance < 10:
         return []
     return [name for name, keys in keyed if disorder(np.argsort(keys)) < 0.005 * by_chance]

@@ -72,9 +72,8 @@ def refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> N
         return
     above_numbers = [body[0].cells[index] for index in number_columns(body[1:], len(body[0].cells))]
     has_other_cells = body[0].filled > sum(map(bool, above_numbers))
-    if (
-        sum(map(is_word, above_numbers)) > has_other_cells
-    ):  # One word among other data is a stray, and gets a warning later.
+    # One word among other data is a stray, and gets a warning later.
+    if sum(map(is_word, above_numbers)) > has_other_cells:
         line = body[0].first_line
         mend = "drop --no-header" if options.header is False else f"use --skip-rows {line - 1}"
         raise DataError(

@@ -137,9 +137,8 @@ def _assign(
 ) -> tuple[Ints, str]:
     """Each row's part, and the method in words. `columns` are those of the options in use, in order."""
     if options.time:
-        return parts.by_time(
-            keys.times_of(columns[0], table.types.get(columns[0].name)), shares
-        ), f"by the time in {quoted(columns[0].name)}"
+        times = keys.times_of(columns[0], table.types.get(columns[0].name))
+        return parts.by_time(times, shares), f"by the time in {quoted(columns[0].name)}"
     if options.key:
         hashes = keys.hashes_of(columns[0], run.seed)
         if not hashes.all():

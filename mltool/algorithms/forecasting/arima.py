@@ -31,9 +31,8 @@ class Orders(NamedTuple):
 
     def form(self, lags: list[int], period: int) -> str:
         seasonal = (self.seasonal_ar, len(lags) - lags.count(1), self.seasonal_ma)
-        return f"ARIMA({self.ar},{lags.count(1)},{self.ma})" + "({},{},{})[{}]".format(*seasonal, period) * any(
-            seasonal
-        )
+        season = "({},{},{})[{}]".format(*seasonal, period) if any(seasonal) else ""
+        return f"ARIMA({self.ar},{lags.count(1)},{self.ma}){season}"
 
 
 class Bounds(NamedTuple):

@@ -64,10 +64,8 @@ def _variances(squares: Floats, pulls: Floats, scatter: Scatter, run: Run) -> Fl
         weights, effective = pulls / (squares + penalty), (squares / (squares + penalty)).sum()
         misses = unexplained + np.square(penalty * weights) @ (1 / squares)
         freedom = max(scatter.total - 1 - effective, 0)  # The intercept takes a row.
-        previous, variances = (
-            variances,
-            (np.array([misses, weights @ weights]) + VAGUE) / (np.array([freedom, effective]) + VAGUE),
-        )
+        previous = variances
+        variances = (np.array([misses, weights @ weights]) + VAGUE) / (np.array([freedom, effective]) + VAGUE)
         if np.abs(variances / previous - 1).max() < TOLERANCE:
             return variances
     run.listener.caution("bayesian-ridge stopped before it converged; `-a ridge` chooses its penalty on held-out rows")

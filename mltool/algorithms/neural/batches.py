@@ -39,9 +39,8 @@ class Shuffled:
     ) -> None:
         self._x, self._rows = x, np.arange(len(x)) if rows is None else rows
         self._y = None if y is None else y.astype(np.float32)
-        self._weights = (np.ones(len(x)) if weights is None else weights / weights[self._rows].mean()).astype(
-            np.float32
-        )
+        weights = np.ones(len(x)) if weights is None else weights / weights[self._rows].mean()
+        self._weights = weights.astype(np.float32)
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -43,9 +43,9 @@ def slices_of(
         scores, bounds = scores_of(target, measure, len(rows)), (math.nan, math.nan)
         if scores[metric] is not None and len(rows) >= FEWEST_FOR_INTERVAL:
             alone = Run(run.child((column, value)).seed)
-            bounds = bootstrap(lambda weights: {metric: measure(weights)[metric]}, len(rows), alone, most=RESAMPLES)[
-                metric
-            ]
+            [bounds] = bootstrap(
+                lambda weights: {metric: measure(weights)[metric]}, len(rows), alone, most=RESAMPLES
+            ).values()
         return Slice(column, value, len(rows), scores, None if math.isnan(bounds[0]) else bounds)
 
     return list(

@@ -146,19 +146,11 @@ def _describe_numbers(summary: ColumnSummary, column: Numbers, sample: Rows) -> 
     if isinstance(column, Dates):
         has_times = not are_whole(few)
         days = [spelled_day(day, has_times) for day in (median, *bounds)]
-        summary.median, summary.min, summary.max, summary.histogram = (
-            days[0],
-            days[1],
-            days[-1],
-            Histogram(days[1:], counts),
-        )
+        summary.median, summary.min, summary.max = days[0], days[1], days[-1]
+        summary.histogram = Histogram(days[1:], counts)
         return
-    summary.median, summary.min, summary.max, summary.histogram = (
-        median,
-        bounds[0],
-        bounds[-1],
-        Histogram(bounds, counts),
-    )
+    summary.median, summary.min, summary.max = median, bounds[0], bounds[-1]
+    summary.histogram = Histogram(bounds, counts)
     summary.mean = median + float(totals.total) / known
     summary.std = math.sqrt(max(0, totals.squares - totals.total**2 / known) / (known - 1)) if known > 1 else None
     if summary.kind == IDENTIFIER:
