@@ -24,14 +24,15 @@ class Patience:
         self._creep = 0.2 / len(held_out) if held_out.classes and goal.metric is None else 0
 
     def is_best(self, loss: float) -> bool:
+        """Whether this stage gains enough to be preferred to a simpler one."""
         gain = self.lowest - loss if self.lowest < np.inf else np.inf
         # Gains that are small but growing, as under a strong penalty, are a start and not an end.
         is_starting, self._gain = gain > 0 and (gain > 2 * self._gain > 0 or self._gain == np.inf), gain
         self._idle += not is_starting
-        if loss < self._bar:
-            self._bar, self._idle = loss - max(self._creep, 5e-4 * abs(loss)), 0
+        if is_worthwhile := loss < self._bar or self.lowest == np.inf:
+            self._bar, self._idle = loss - max(self._creep, 5e-4 * min(abs(loss), 1e300)), 0
         self.lowest = min(loss, self.lowest)
-        return gain > 0
+        return is_worthwhile
 
     @property
     def is_spent(self) -> bool:
