@@ -31,6 +31,7 @@ from mltool.kernels.nodes import FEATURE, LEFT
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
 USUAL_CELLS = 25_000  # In a node's histogram.
 ROWS_PER_WIDE_BIN = 200
+MANY_CLASSES = 20
 TREES_WITHOUT_TRIALS = 100
 
 
@@ -75,9 +76,7 @@ class Boosting(Learner, frozen=True):
         float, Meta(gt=0, le=1, description="Share of features tried per split"), Tune(0.15, 1)
     ] = 0.5
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="L2 penalty on leaf values"), Tune(0.01, 100)] = 1.0
-    bins: Annotated[int, Meta(ge=16, le=255, description="Most ranges of a number; auto falls with width")] | None = (
-        None
-    )
+    bins: Annotated[int, Meta(ge=16, le=255, description="Most ranges of a number; auto suits the shape")] | None = None
     thresholds: Annotated[
         Literal["best", "random"], Meta(description="Random ones give a smoother fit, in more rounds"), Tune()
     ] = "best"
@@ -143,7 +142,7 @@ class Boosting(Learner, frozen=True):
             rounds = itertools.islice(self._rounds(grower, loss, run), self.trees)
             while lap := list(itertools.islice(rounds, self._lap_length(len(grown) // len(start)))):
                 for tree in itertools.chain(*lap):
-                    grown.append(tree)
+                    grown.append(tree.packed())
                     if held_out:
                         held_out.add_tree(*tree[:3], tree.output, grew_here=False)
                 scores = held_out.scores.copy() if held_out else start[:, None]
@@ -155,26 +154,39 @@ class Boosting(Learner, frozen=True):
         return max(1, rounds // 10, min(rounds + 1, round(0.8 / self.learning_rate)))
 
     def _rounds(self, grower: Grower, loss: losses.Loss, run: Run) -> Iterator[list[Grown]]:
-        shards, seeds = grower.shards, itertools.count(run.child("trees").seed << 24)
+        shards, outputs, first_seed = grower.shards, len(grower.shards[0].scores), run.child("trees").seed << 24
+        # A table too small to share by rows is shared by classes.
+        growers = [grower, *(grower.twin() for _ in range(1, min(run.threads, outputs) if len(shards) == 1 else 1))]
 
-        def add_tree(output: int, sizes: Floats) -> Grown:
-            tree = grower.grow(output, sizes, next(seeds))
-            if isinstance(loss, losses.QuantileLoss):
-                _set_leaves_to_quantiles(tree, shards, loss.level)
-            tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * self.learning_rate
-            grower.on_shards(lambda index: shards[index].add_tree(*tree[:3], output, grew_here=True))
-            return tree
+        def add_trees(sizes: Floats, seed: int, member: int) -> list[Grown]:
+            own = range(member, outputs, len(growers))
+            return [self._add_tree(growers[member], loss, output, sizes[output], seed + output) for output in own]
 
-        while True:
-            sizes = np.add.reduce(grower.on_shards(lambda index: shards[index].differentiate(loss)))
-            yield [add_tree(output, size) for output, size in enumerate(sizes)]
-            run.advance(1 / self.trees)
-            if run.is_late:
-                return
+        with team(range(len(growers))) as on_growers:
+            for seed in itertools.count(first_seed, outputs):
+                sizes = np.add.reduce(grower.on_shards(lambda index: shards[index].differentiate(loss)))
+                trees = itertools.chain(*on_growers(partial(add_trees, sizes, seed)))
+                yield sorted(trees, key=lambda tree: tree.output)
+                run.advance(1 / self.trees)
+                if run.is_late:
+                    return
+
+    def _add_tree(self, grower: Grower, loss: losses.Loss, output: int, sizes: Floats, seed: int) -> Grown:
+        tree = grower.grow(output, sizes, seed)
+        if isinstance(loss, losses.QuantileLoss):
+            _set_leaves_to_quantiles(tree, grower.shards, loss.level)
+        tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * self.learning_rate
+        grower.on_shards(lambda index: grower.shards[index].add_tree(*tree[:3], output, grew_here=True))
+        return tree
 
     def _bins(self, data: Encoded[list[Feature]]) -> int:
-        """In a wide table with few rows, nearly all the time would go to scanning empty bins."""
+        """In a wide table with few rows, nearly all the time would go to scanning empty bins.
+
+        So it would with many classes, where a tree has only its own class's few rows to place its cuts by.
+        """
         wanted = max(USUAL_CELLS // len(data.x), len(data.y) // ROWS_PER_WIDE_BIN, 16)
+        if data.classes >= MANY_CLASSES:
+            wanted = min(wanted, max(len(data.y) // data.classes, 32))
         return self.bins or min(wanted, MAX_BINS)
 
     def _limits(self, rows: int) -> Limits:

@@ -38,6 +38,10 @@ class Grown(NamedTuple):
     gains: Floats
     output: int
 
+    def packed(self) -> "Grown":
+        """For keeping until `unbinned`: `goes_left` as bits, since its bytes are most of a tree."""
+        return self._replace(goes_left=np.packbits(self.goes_left, axis=1, bitorder="little"))
+
 
 def _unit(total: float, bits: int) -> float:
     """A power of two, so that the rounding of a float sum, which sharding changes, does not show."""
@@ -58,6 +62,10 @@ class Grower:
         self.tree = (self.nodes, self.gains, self.goes_left, np.empty((limits.leaves, cells), np.int64))
         self.parents = np.zeros(MOST_PER_ROUND, np.int64)
         self.partials = np.empty((len(shards), MOST_PER_ROUND, cells), np.int64)
+
+    def twin(self) -> "Grower":
+        """For another thread to grow other outputs' trees with. The table must be one shard."""
+        return Grower(self.binning, [self.shards[0].twin()], lambda step: [step(0)], self.limits)
 
     def grow(self, output: int, sizes: Floats, seed: int) -> Grown:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
@@ -99,13 +107,14 @@ class Grower:
         return size
 
     def unbinned(self, grown: Sequence[Grown]) -> Trees:
-        """The trees in the user's own units."""
+        """Packed trees, in the user's own units."""
         nodes = np.concatenate([tree.nodes for tree in grown])
         goes_left = np.concatenate([tree.goes_left for tree in grown])
         roots, lefts = join_nodes([tree.nodes[:, LEFT] for tree in grown])
         splits = lefts > 0
         features = nodes[:, FEATURE] * splits
         by_category = splits & self.layout[1][features]
+        sets = np.unpackbits(goes_left[by_category], axis=1, bitorder="little")
         # Each feature's cells are its gaps, a bin below each edge, and a last bin that has no upper edge.
         upper_edges = np.concatenate([[0, *edges, np.finfo(float).max] for edges in self.binning.edges])
         has_gaps: Mask = np.any([shard.has_gaps for shard in self.shards], axis=0)
@@ -115,9 +124,9 @@ class Grower:
             features=features.astype(np.int32),
             thresholds=upper_edges[(self.offsets[features] + nodes[:, BIN]) * splits],
             lefts=lefts,
-            gap_sides=(np.where(has_gaps[features], goes_left[:, 0], GAPS_BOTH) * splits).astype(np.uint8),
+            gap_sides=(np.where(has_gaps[features], goes_left[:, 0] & 1, GAPS_BOTH) * splits).astype(np.uint8),
             set_indices=np.where(by_category, np.cumsum(by_category) - 1, -1).astype(np.int32),
-            category_sets=np.packbits(np.roll(goes_left[by_category], -1, axis=1), axis=1, bitorder="little"),
+            category_sets=np.packbits(np.roll(sets, -1, axis=1), axis=1, bitorder="little"),
             values=np.concatenate([tree.values for tree in grown])[:, None].copy(),
             weights=np.maximum(nodes[:, MASS] & ((1 << self.count_bits) - 1), 1).astype(np.float64),
         )

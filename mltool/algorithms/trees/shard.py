@@ -1,6 +1,7 @@
 """A stretch of binned rows with their running scores. The grower sees only the sums that shards report."""
 
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
 
@@ -52,6 +53,13 @@ class Shard:
         self._derivatives = empty((len(start), 2 * len(y)), np.float32)
         self._rows, self._spans = np.empty((2, len(y)), np.uint32), np.zeros((nodes, 3), np.int64)
         self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
+
+    def twin(self) -> "Shard":
+        """The same rows and scores, with room of its own for growing a tree."""
+        twin = copy(self)
+        twin._rows, twin._spans = self._rows.copy(), self._spans.copy()
+        twin.arrays = (*self.arrays[:3], twin._rows, twin._spans)
+        return twin
 
     def differentiate(self, loss: Loss) -> Floats:
         """Refresh the derivatives. Returns, for each output, the sums of their sizes."""
