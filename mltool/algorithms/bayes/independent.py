@@ -3,9 +3,10 @@
 import numpy as np
 
 from mltool.algorithms.bayes.posterior import Posterior
-from mltool.core.arrays import Floats, Mask
+from mltool.core.arrays import Floats, Mask, blocks
 from mltool.features.discrete import Coded
 
+GROUP_CELLS = 1 << 15  # Short columns are taken many at a time.
 FARTHEST = 1e100  # In deviations. Its square is still finite.
 
 
@@ -18,10 +19,13 @@ class Independent(Posterior, frozen=True):
         """Of the numbers that are `used`, each with a normal curve for each class."""
         evidence = np.zeros((len(self.tally.rows), len(x)))
         means, deviations = (part.T[:, :, None] for part in self.tally.numbers.normal_curves(self.smoothing))
-        for column, is_used, mean, deviation in zip(x.numbers.values(), used, means, deviations, strict=True):
-            if is_used and (np.ptp(mean) or np.ptp(deviation)):
-                distances = np.clip((column.values - mean) / deviation, -FARTHEST, FARTHEST)
-                surprise = distances**2 / 2 + np.log(deviation)
-                # Less the least, so that a wild value cannot drown the other columns by rounding.
-                evidence -= np.fmax(surprise - surprise.min(axis=0), 0)
+        columns = [column.values for column in x.numbers.values()]
+        telling = np.flatnonzero(used & (np.ptp(means, axis=1) + np.ptp(deviations, axis=1) > 0)[:, 0])
+        for group in blocks(len(telling), max(1, GROUP_CELLS // max(evidence.size, 1))) if len(telling) else []:
+            at = telling[group]
+            values = np.array([columns[index] for index in at])[:, None]
+            distances = np.clip((values - means[at]) / deviations[at], -FARTHEST, FARTHEST)
+            surprise = distances**2 / 2 + np.log(deviations[at])
+            # Less the least, so that a wild value cannot drown the other columns by rounding.
+            evidence -= np.fmax(surprise - surprise.min(axis=1, keepdims=True), 0).sum(axis=0)
         return evidence

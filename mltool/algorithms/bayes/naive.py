@@ -1,11 +1,12 @@
-import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from mltool.algorithms.bayes.independent import Independent
 from mltool.algorithms.bayes.posterior import BayesLearner, RangeCount, Smoothing, usual_ranges
-from mltool.algorithms.bayes.tally import Tally, level_chances, log_token_shares
-from mltool.core.arrays import Floats, Mask
+from mltool.algorithms.bayes.tally import Tally, level_chances, log_token_shares, ratio
+from mltool.core.arrays import Floats, Ints, Mask, starts_of
 from mltool.core.dataset import Dataset, Dates
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
@@ -20,9 +21,9 @@ class ColumnByColumn(Independent, frozen=True):
     def evidence(self, x: Coded) -> Floats:
         weights, evidence = np.zeros(self.tally.tokens.shape), self.normal_evidence(x, self.is_normal)
         is_normal = dict(zip(x.numbers, self.is_normal, strict=True))
-        for variable, span in zip(x.view.variables, x.levels, strict=True):
-            if not (isinstance(variable, Ranges) and is_normal[variable.source]):
-                weights[:, span] = np.log(level_chances(self.tally.tokens[:, span], self.smoothing))
+        by_shares = [not (isinstance(one, Ranges) and is_normal[one.source]) for one in x.view.variables]
+        for _, tokens in _by_size(x, by_shares):
+            weights[:, tokens] = np.log(level_chances(self.tally.tokens[:, tokens], self.smoothing))
         for span in x.bags:
             weights[:, span] = log_token_shares(self.tally.tokens[:, span], self.smoothing)
         x.tokens.add_product(weights, evidence)
@@ -43,18 +44,32 @@ class NaiveBayes(BayesLearner, frozen=True):
         x, tally = data.x, Tally.of(data.x, run)
         means, deviations = tally.numbers.normal_curves(self.smoothing)
         is_normal, places = np.zeros(len(x.numbers), bool), {source: at for at, source in enumerate(x.numbers)}
-        for variable, span in zip(x.view.variables, x.levels, strict=True):
-            # Later dates would be far out on every curve.
-            if isinstance(variable, Ranges) and not isinstance(x.dataset.columns[variable.source], Dates):
-                at = places[variable.source]
-                edges = (variable.edges - means[:, at, None]) / deviations[:, at, None]
-                is_normal[at] = _looks_normal(tally.tokens[:, span], edges)
+        # Later dates would be far out on every curve.
+        may_be = [
+            isinstance(one, Ranges) and type(x.dataset.columns[one.source]) is not Dates for one in x.view.variables
+        ]
+        for variables, tokens in _by_size(x, may_be):
+            at = [places[one.source] for one in variables]
+            edges = (np.array([one.edges for one in variables]) - means[:, at, None]) / deviations[:, at, None]
+            is_normal[at] = _look_normal(tally.tokens[:, tokens], edges)
         return self.calibrated(ColumnByColumn(1.0, tally, self.smoothing, is_normal), data, run)
 
 
-def _looks_normal(counts: Floats, edges: Floats) -> bool:
-    """Whether normal curves explain the counts in the ranges as well as free shares do, by BIC."""
+def _by_size(x: Coded, is_wanted: list[bool]) -> Iterator[tuple[list[Any], Ints]]:
+    """Variables with as many levels as each other, and a row of tokens for each, so that one call serves them all."""
+    wanted = np.flatnonzero(is_wanted)
+    for size in set(x.sizes[wanted].tolist()):
+        alike = wanted[x.sizes[wanted] == size]
+        yield [x.view.variables[index] for index in alike], starts_of(x.sizes)[alike, None] + np.arange(size)
+
+
+def _look_normal(counts: Floats, edges: Floats) -> Mask:
+    """Whether normal curves explain the counts in the ranges as well as free shares do, by BIC.
+
+    The axes are classes, variables and ranges.
+    """
+    classes, _, ranges = counts.shape
     below = normal_below(edges)
-    expected = counts.sum(axis=1, keepdims=True) * np.maximum(np.diff(below, prepend=0, append=1), 1e-12)
-    misfit = counts[counts > 0] @ np.log(counts[counts > 0] / expected[counts > 0])
-    return bool(counts.shape[1] > 3 and misfit < math.log(counts.sum()) / 2 * len(counts) * (counts.shape[1] - 3))
+    expected = counts.sum(axis=2, keepdims=True) * np.maximum(np.diff(below, prepend=0, append=1), 1e-12)
+    misfits = (counts * np.log(np.where(counts > 0, ratio(counts, expected), 1))).sum(axis=(0, 2))
+    return np.asarray((misfits < np.log(counts.sum(axis=(0, 2))) / 2 * classes * (ranges - 3)) & (ranges > 3))

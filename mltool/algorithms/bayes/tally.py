@@ -90,9 +90,10 @@ def level_chances(counts: Floats, smoothing: float) -> Floats:
 
     Classes share the added rows by their size. Adding the same to each would make rare levels speak for rare classes.
     """
-    added = smoothing * len(counts) * ratio(counts.sum(axis=1, keepdims=True), counts.sum())
+    rows = counts.sum(axis=-1, keepdims=True)
+    added = smoothing * len(counts) * ratio(rows, rows.sum(axis=0))
     smoothed = counts + np.where(added > 0, added, 1)
-    return smoothed / smoothed.sum(axis=1, keepdims=True)
+    return smoothed / smoothed.sum(axis=-1, keepdims=True)
 
 
 def log_token_shares(counts: Floats, smoothing: float) -> Floats:
