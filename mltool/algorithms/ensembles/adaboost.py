@@ -155,14 +155,16 @@ def _prior(data: Encoded[list[Feature]]) -> Floats:
 def _model(rounds: list[Round], sharpness: float, data: Encoded[list[Feature]], coded: Coded) -> VotingTrees:
     """Blunter votes give way to the classes' shares, not to even odds."""
     saplings, votes = [one.tree for one in rounds], np.array([one.vote for one in rounds])
-    means = np.concatenate([tree.means() for tree in saplings])
     if data.classes:
         ballots = np.eye(data.classes) if data.classes > 2 else np.array([[-1.0], [1.0]])
         sizes = np.repeat(sharpness * votes, [len(tree.sums) for tree in saplings])
         start = max(0, 1 - sharpness) * _prior(data)
-        trees = as_trees(saplings, coded, ballots[means.argmax(axis=1)] * sizes[:, None])
+        values = ballots[np.concatenate([tree.means().argmax(axis=1) for tree in saplings])]
+        values *= sizes[:, None]
+        trees = as_trees(saplings, coded, values)
     else:
         targets, start = Targets.of(data.dataset), np.zeros(0)
+        means = np.concatenate([tree.means() for tree in saplings])
         trees = as_trees(saplings, coded, targets.centre + targets.scale * means)
         trees = replace(trees, outputs=np.arange(len(rounds), dtype=np.int32))
     gains = np.sum([vote * tree.feature_gains(len(data.x)) for tree, vote in rounds], axis=0)

@@ -95,10 +95,9 @@ class Sapling(NamedTuple):
 def as_trees(saplings: Sequence[Sapling], coded: Coded, values: Floats) -> Trees:
     """In the user's own units. `values` has a row for each node of each tree in turn."""
     roots, lefts = join_nodes([sapling.lefts() for sapling in saplings])
-    splits, sides, sums, _ = map(np.concatenate, zip(*saplings, strict=True))
+    parts = ((sapling.splits, sapling.sides, sapling.sums[:, WEIGHT]) for sapling in saplings)
+    splits, sides, weights = map(np.concatenate, zip(*parts, strict=True))
     parents = splits[:, NODE] + np.repeat(roots, [len(sapling.splits) for sapling in saplings])
     tests = splits[:, FEATURE], coded.thresholds(splits), coded.gap_sides(splits)
     by_set = splits[:, HIGH] == 0
-    return Trees.of_splits(
-        roots, parents, lefts[parents], tests, (by_set, sides[by_set]), values, sums[:, WEIGHT].copy()
-    )
+    return Trees.of_splits(roots, parents, lefts[parents], tests, (by_set, sides[by_set]), values, weights)
