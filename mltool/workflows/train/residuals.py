@@ -27,7 +27,7 @@ def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
     if dataset.classes or has_own or is_hurried or len(dataset) < FEWEST_ROWS:
         return []
     is_linear = REGISTRY[name_of(learner)].family == "linear"
-    if is_linear and len(dataset) < SMALL_ROWS:
+    if is_linear and max(len(dataset), len(dataset.columns)) < SMALL_ROWS:
         return k_folds(dataset, 10, run.child("misses"))
     sample = spread_sample(len(dataset), LINEAR_ROWS if is_linear else len(dataset))
     rows, folds = np.arange(len(dataset))[sample], enough_folds(dataset.take(sample), WANTED_ROWS, run.child("misses"))
