@@ -149,6 +149,12 @@ def infer_target(
     if values is None:
         values = ordered_values(cells, given, "regression needs numbers").values
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
+    return _quantity(cells, spec, values, relabel, options), Truth(values, [], typed.oddities if typed else [])
+
+
+def _quantity(
+    cells: Cells, spec: NumberSpec, values: Floats, relabel: dict[str, str], options: TargetOptions
+) -> Target:
     known = values[~np.isnan(values)]
     if not len(known):
         raise DataError(f"the target {quoted(cells.name)} has no number under {MAX_MAGNITUDE:g}. Use a larger unit.")
@@ -163,9 +169,7 @@ def infer_target(
             f"{cells.place(int((values < 0).argmax()))}: --log-target needs a target with no negative values"
         )
     transform: Literal["log", "log1p"] | None = None if not options.log else "log" if known.min() > 0 else "log1p"
-    return Target(spec, np.array([known.mean()]), None, transform, relabel), Truth(
-        values, [], typed.oddities if typed else []
-    )
+    return Target(spec, np.array([known.mean()]), None, transform, relabel)
 
 
 def _is_quantity(values: Floats | None) -> bool:
