@@ -2,16 +2,17 @@
 
 import base64
 import math
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import load, name_of
 from mltool.core.arrays import Array
-from mltool.core.learner import Learner
+
+if TYPE_CHECKING:
+    from mltool.core.learner import Learner
 
 MOST_PLAIN_NUMBERS = 2000
 
@@ -29,7 +30,7 @@ class Member(Struct, forbid_unknown_fields=True):
     parameters: Any
 
 
-def part_types(learner: type[Learner]) -> dict[str, Any]:
+def part_types(learner: "type[Learner]") -> dict[str, Any]:
     """What a fitted learner stores under each key."""
     return {"settings": learner, "encoding": learner.view, "parameters": get_type_hints(learner.fit)["return"]}
 
@@ -45,10 +46,8 @@ def from_plain(plain: object, kind: Any) -> Any:
 def _encode(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, Fitted):
-        return Member(name_of(value.learner), value.learner, value.view, value.model)
     if not isinstance(value, np.ndarray):
-        raise NotImplementedError(type(value))
+        return _as_member(value)
     # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
     if value.size > MOST_PLAIN_NUMBERS or (value.ndim > 1 and not value.size) or value.dtype == np.uint64:
         data = _narrowed(value)
@@ -76,12 +75,8 @@ def _spelled_out(values: Array) -> Array:
 
 
 def _decode(kind: Any, plain: object) -> object:
-    if kind is Fitted:
-        nested = msgspec.convert(plain, Member)
-        parts = part_types(load(nested.algorithm, Learner))
-        return Fitted(*(from_plain(getattr(nested, key), part_type) for key, part_type in parts.items()))
     if get_origin(kind) is not np.ndarray:
-        raise NotImplementedError(kind)
+        return _from_member(kind, plain)
     dtype = np.dtype(get_args(get_args(kind)[1])[0])
     if isinstance(plain, list):
         return np.array(plain, dtype)
@@ -90,3 +85,22 @@ def _decode(kind: Any, plain: object) -> object:
     if not np.can_cast(stored, dtype) or math.prod(packed.shape) * stored.itemsize != len(packed.base64):
         raise ValueError("an array does not match its type or shape")
     return np.frombuffer(packed.base64, packed.dtype).astype(dtype).reshape(packed.shape)
+
+
+def _as_member(value: object) -> Member:
+    from mltool.algorithms.fitting import Fitted  # Rules, policies and forecasts have none, and need not load it.
+
+    if not isinstance(value, Fitted):
+        raise NotImplementedError(type(value))
+    return Member(name_of(value.learner), value.learner, value.view, value.model)
+
+
+def _from_member(kind: Any, plain: object) -> object:
+    from mltool.algorithms.fitting import Fitted
+    from mltool.core.learner import Learner
+
+    if kind is not Fitted:
+        raise NotImplementedError(kind)
+    nested = msgspec.convert(plain, Member)
+    parts = part_types(load(nested.algorithm, Learner))
+    return Fitted(*(from_plain(getattr(nested, key), part_type) for key, part_type in parts.items()))

@@ -81,6 +81,13 @@ class ModelFile:
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))
 
+    def refuse_forecast(self) -> None:
+        if self.kind == "forecast":
+            raise DataError(
+                f"{self.path} records the forms that `forecast` fitted, and cannot be applied to rows. "
+                "Run `mltool forecast` on the latest history, with --backtest K to measure it."
+            )
+
     @contextmanager
     def checking(self) -> Iterator[None]:
         """Whatever goes wrong in making sense of the content is the file's fault."""

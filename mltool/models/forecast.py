@@ -4,9 +4,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from mltool.core.errors import DataError
-from mltool.models.file import ModelFile
-
 KIND = "forecast"
 
 
@@ -29,11 +26,3 @@ class ForecastRecord(Struct, frozen=True, forbid_unknown_fields=True):
     interval: float
     metrics: dict[str, float | None]
     series: list[SeriesFit]
-
-
-def refuse_forecast(file: ModelFile) -> None:
-    if file.kind == KIND:
-        raise DataError(
-            f"{file.path} records the forms that `forecast` fitted, and cannot be applied to rows. "
-            "Run `mltool forecast` on the latest history, with --backtest K to measure it."
-        )

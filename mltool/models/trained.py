@@ -13,7 +13,6 @@ from mltool.core.run import Run
 from mltool.features.schema import Schema
 from mltool.models.codec import from_plain, to_plain
 from mltool.models.file import ModelFile, write_model
-from mltool.models.forecast import refuse_forecast
 from mltool.models.profile import ColumnProfile
 from mltool.tables.cells.inference import blank_column
 from mltool.tables.output import Output
@@ -51,7 +50,7 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls, file: ModelFile) -> Self:
-        refuse_forecast(file)
+        file.refuse_forecast()
         if file.kind != cls.kind:
             raise DataError(f"{file.path} is a model of the kind {file.kind}, which this command cannot use")
         with file.checking():

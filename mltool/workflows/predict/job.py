@@ -12,7 +12,6 @@ from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.models.file import ModelFile
-from mltool.models.forecast import refuse_forecast
 from mltool.tables import arrow
 from mltool.tables.options import ReadOptions
 from mltool.tables.output import Output, writing
@@ -84,7 +83,7 @@ class Prediction(Protocol):
 
 def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
     """Each kind of model opens the data in its own way."""
-    refuse_forecast(file)
+    file.refuse_forecast()
     if file.kind not in PREDICTORS:
         raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, which predict cannot use")
     predictor = import_module(f"mltool.workflows.{PREDICTORS[file.kind]}")
