@@ -13,7 +13,7 @@ demo: install
 	$(BIN)/mltool predict demo/model.json demo/test.csv --probabilities | head -n 5
 
 test: install $(VENV)/.extra-test
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 lint: install $(VENV)/.extra-lint
 	$(BIN)/ruff check .

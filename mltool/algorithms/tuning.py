@@ -51,23 +51,32 @@ class Settings(Objective):
 
     def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
         asked = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
-        list(self._run.map(self.attempt, {repr(settings): settings for settings in asked}.values()))
+        self.attempt(asked)
         losses = np.array([self.trials[repr(settings)].loss for settings in asked if repr(settings) in self.trials])
         return Scored(points[: len(losses)], losses[:, None], np.zeros(len(losses))), len(losses)
 
     def _settings_at(self, point: list[float]) -> dict[str, Any]:
         return {name: one.at(gene) for (name, one), gene in zip(self._ranges.items(), point, strict=True)}
 
-    def attempt(self, settings: dict[str, Any]) -> None:
-        if repr(settings) in self.trials or (self.trials and self._run.is_late):
-            return
-        run = replace(self._run.child("trial", 0), threads=max(1, self._run.threads // 2)).muted()
+    def attempt(self, asked: list[dict[str, Any]]) -> None:
+        new = list({repr(settings): settings for settings in asked if repr(settings) not in self.trials}.values())
+        jobs = [(settings, not (self.trials or index)) for index, settings in enumerate(new)]
+        for settings, loss in zip(new, self._run.jobs(self._loss_of, jobs, self._run.lanes), strict=True):
+            if isinstance(loss, MltoolError):
+                self.failure, loss = self.failure or loss, math.inf
+            if loss is not None:
+                self.trials[repr(settings)] = Trial(settings, loss)
+
+    def _loss_of(self, job: tuple[dict[str, Any], bool], run: Run) -> float | MltoolError | None:
+        """None once time is up, except for the very first trial."""
+        (settings, is_first), run = job, run.child("trial", 0).muted()
+        if run.is_late and not is_first:
+            return None
         try:
             found = cross_fit(replace(self._learner, **settings), self._dataset, self._folds, run, peek=True)
-            loss = held_out_loss(self._held_out, found.predictions, run.goal)
+            return held_out_loss(self._held_out, found.predictions, run.goal)
         except MltoolError as error:
-            self.failure, loss = self.failure or error, math.inf
-        self.trials[repr(settings)] = Trial(settings, loss)
+            return error
 
 
 class Plan(NamedTuple):
@@ -80,7 +89,7 @@ class Plan(NamedTuple):
         """Every trial, best first."""
         objective = Settings(learner, self.ranges, dataset, run)
         if self.tries_untuned:
-            objective.attempt({})
+            objective.attempt([{}])
         trials = self.most_trials or (None if run.deadline < math.inf else USUAL_TRIALS)
         trials = trials and max(1, trials - self.tries_untuned)
         seconds = max(run.seconds_left, 1e-3) if run.deadline < math.inf else None

@@ -88,7 +88,7 @@ class Model:
         options = EvaluateOptions(
             Requirements([]), as_threshold(threshold), as_column("target", target), as_text(positive)
         )
-        rivals = None if against is None else Rivals(as_path("against", against, "the path of a model"))
+        rivals = None if against is None else Rivals.read(as_path("against", against, "the path of a model"))
         options = replace(options, by=as_names(by), rivals=rivals, metric=as_text(metric), needs_plots=html is not None)
         page = html_output(html, data)
         with running(seed, threads) as run:

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit
-from mltool.cli.options import Data, algorithm_names, command, names, option
+from mltool.cli.options import Data, algorithm_names, cluster_command, names, option
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mltool.workflows.shared.preparation import DataOptions
 
 
-@command
+@cluster_command
 def compare(
     data: Data,
     *,
@@ -52,7 +52,7 @@ def compare(
     table = Table.open(data, reading, run)
     destination = None if output is None else Output(output, table.files)
     with terminal.progress("Comparing"):
-        model, result = comparison.run(table, run)
+        model, result = run.lead(lambda: comparison.run(table, run))
     if model and destination:
         model.save(destination)
     terminal.report(

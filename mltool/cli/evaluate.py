@@ -1,7 +1,7 @@
 import functools
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, Html, ModelPath, Require, Threshold, command, names, option
+from mltool.cli.options import Data, Html, ModelPath, Require, Threshold, cluster_command, names, option
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _rivals = functools.partial(option, section="Old and new")
 
 
-@command
+@cluster_command
 def evaluate(
     model: ModelPath,
     data: Data,
@@ -69,10 +69,6 @@ def evaluate(
     from mltool.workflows.shared.requirements import Requirements, enforce
     from mltool.workflows.shared.scoring import load_trained, opener
 
-    rivals = promotion.Rivals(against, require_better, promote) if against or promote or require_better else None
-    options = EvaluateOptions(
-        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve), bool(html)
-    )
     file = ModelFile(model)
     inputs = [file.identity, *identities(data), *identities(against if against != promote else None)]
     curve_output, page, live = distinct_outputs([curve, html, promote], inputs)
@@ -81,8 +77,13 @@ def evaluate(
         raise UsageError("--promote must name a file")
     format_for(curve or "-")
 
+    rivals = promotion.Rivals.read(against, require_better, promote) if against or promote or require_better else None
+    options = EvaluateOptions(
+        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve), bool(html)
+    )
     once = not (rivals or html or file.kind == SeveralTargets.kind)
-    result = evaluation_of(load_trained(file), opener(data, reading, run, once), options, run)
+    trained, open_table = load_trained(file), opener(data, reading, run, once)
+    result = run.lead(lambda: evaluation_of(trained, open_table, options, run))
     report = evaluation_report(result)
     if isinstance(result, EvaluateResult):
         if curve_output:

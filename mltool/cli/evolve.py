@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context
 
-from mltool.cli.options import algorithm_names, command, names, option, pairs
+from mltool.cli.options import algorithm_names, cluster_command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -29,7 +29,7 @@ _goal, _problem, _search = partial(_in, "Goals"), partial(_in, "Problems other t
 _output, _selection = partial(_in, "Outputs"), partial(_in, "For --select-features")
 
 
-@command
+@cluster_command
 def evolve(
     context: Context,
     *,

@@ -4,8 +4,8 @@ import functools
 import gc
 import inspect
 import math
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -164,24 +164,45 @@ def run_options(
 GROUPS: dict[str, Callable[..., Any]] = {"reading": reading_options, "terminal": terminal_options, "run": run_options}
 
 
-def _within_memory(run: "Run | None") -> AbstractContextManager[None]:
-    if run is None:
-        return nullcontext()
-    from mltool.workflows.start import within_memory
+def cluster_options(
+    scheduler: Annotated[
+        str | None, _general("--scheduler", metavar="ADDRESS|local", help="Do the work on this Dask cluster.")
+    ] = None,
+    scratch: Annotated[
+        str | None, _general("--scratch", metavar="DIR", help="A folder that its workers share; this one unless given.")
+    ] = None,
+) -> tuple[str | None, str | None]:
+    if scratch is not None and scheduler is None:
+        raise UsageError("--scratch needs --scheduler. On one machine, TMPDIR chooses the temporary folder.")
+    return scheduler, scratch
 
-    return within_memory(run)
+
+@contextmanager
+def _running(values: dict[str, Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        if run := values.get("run"):
+            from mltool.workflows.start import on_cluster, within_memory
+
+            stack.enter_context(within_memory(run))
+            address, scratch = values.get("cluster", (None, None))
+            if address is not None:
+                values["run"] = stack.enter_context(
+                    on_cluster(run, address, scratch, values["threads"], values["memory"])
+                )
+        yield
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
+def command(function: Callable[..., None], **more: Callable[..., Any]) -> Callable[..., None]:
     """Replace each parameter that names a group, such as `reading`, by the options that make it."""
     declared = inspect.signature(function).parameters
-    groups = {name: (make, inspect.signature(make).parameters) for name, make in GROUPS.items() if name in declared}
+    makers = {name: make for name, make in GROUPS.items() if name in declared} | more
+    groups = {name: (make, inspect.signature(make).parameters) for name, make in makers.items()}
 
     @functools.wraps(function)
     def with_groups(**values: Any) -> None:
         for name, (make, parameters) in groups.items():
             values[name] = make(**{parameter: values[parameter] for parameter in parameters})
-        with _within_memory(values.get("run")):
+        with _running(values):
             function(**{name: values[name] for name in declared})
 
     every = [*declared.values(), *(parameter for _, parameters in groups.values() for parameter in parameters.values())]
@@ -189,3 +210,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     with_groups.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
     with_groups.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
     return with_groups
+
+
+def cluster_command(function: Callable[..., None]) -> Callable[..., None]:
+    """A command whose `run` may have a cluster."""
+    return command(function, cluster=cluster_options)

@@ -2,7 +2,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, Html, command, names, option
+from mltool.cli.options import Data, Html, cluster_command, names, option
 from mltool.core.errors import UsageError, quoted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mltool.core.run import Run
 
 
-@command
+@cluster_command
 def pca(
     data: Data,
     *,

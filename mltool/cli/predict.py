@@ -1,7 +1,7 @@
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, ModelPath, TableOutput, Threshold, command, names, option
+from mltool.cli.options import Data, ModelPath, TableOutput, Threshold, cluster_command, names, option
 from mltool.core.errors import counted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mltool.core.run import Run
 
 
-@command
+@cluster_command
 def predict(
     model: ModelPath,
     data: Data,

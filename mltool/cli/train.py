@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit, search_option, target_option, validation_option
-from mltool.cli.options import Data, algorithm_names, command, names, option, pairs
+from mltool.cli.options import Data, algorithm_names, cluster_command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mltool.workflows.shared.preparation import DataOptions
 
 
-@command
+@cluster_command
 def train(
     data: Data,
     *,
@@ -111,7 +111,7 @@ def train(
     table = Table.open(data, reading, run)
     destination = None if output is None else Output(output, [*table.files, *identities(validation)])
     with terminal.progress("Training"):
-        model, result = training.run(table, run)
+        model, result = run.lead(lambda: training.run(table, run))
     saved = output if all(outcome.met for outcome in result.requirements) else None
     if saved and destination:
         model.save(destination)

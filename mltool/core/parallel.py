@@ -50,6 +50,12 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: 
             yield pending.popleft().result()
 
 
+def shares(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+    """Consecutive parts of nearly equal length, none of them empty."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count : (index + 1) * len(items) // count] for index in range(count)]
+
+
 def interruptible(work: Callable[[], Result]) -> Result:
     """For work whose kernel calls may be long: it runs on another thread, so that Ctrl-C need not wait for one."""
     with _pool(1) as pool:

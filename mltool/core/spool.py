@@ -36,6 +36,7 @@ class _Segment(mmap.mmap):
     file: IO[bytes]
     address: int
     used = 0
+    path: str | None = None  # Only of a file that came from a cluster.
 
 
 _segments: list[weakref.ref[_Segment]] = []
@@ -58,6 +59,10 @@ def end() -> None:
 
 def is_open() -> bool:
     return _cap > 0
+
+
+def cap() -> int:
+    return _cap
 
 
 def empty(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = False) -> Array:
@@ -137,6 +142,24 @@ def holds(values: Array) -> bool:
     return any(0 <= address - segment.address < len(segment) for segment in _alive())
 
 
+def adopted(path: str) -> mmap.mmap:
+    """A finished file of a cluster's, read-only. Its arrays count as being in the spool."""
+    global _segments
+    with _lock:
+        if segment := next((one for one in _alive() if one.path == path), None):
+            return segment
+        with open(path, "rb") as file:
+            segment = _Segment(file.fileno(), 0, access=mmap.ACCESS_READ)
+        segment.path, segment.used, segment.address = path, len(segment), _address(segment)
+        _segments = list(map(weakref.ref, [segment, *_alive()]))
+    return segment
+
+
+def adoptions() -> list[tuple[int, int, str]]:
+    """The address, size and path of each."""
+    return [(segment.address, len(segment), segment.path) for segment in _alive() if segment.path]
+
+
 def trim() -> None:
     """Near the cap, give back every resident page of the spool. What was written stays in the files."""
     if _cap:
@@ -166,6 +189,10 @@ def _alive() -> list[_Segment]:
     return [segment for reference in _segments if (segment := reference()) is not None]
 
 
+def _address(segment: _Segment) -> int:
+    return np.frombuffer(segment, np.uint8).__array_interface__["data"][0]
+
+
 def _claim(size: int) -> tuple[_Segment, int]:
     """The disk is reserved now, since a page that found it full would kill the process."""
     import tempfile
@@ -191,6 +218,6 @@ def _new_segment(file: IO[bytes], size: int) -> _Segment:
     file.truncate(size)
     segment = _Segment(file.fileno(), size)
     weakref.finalize(segment, file.close)
-    segment.file, segment.address = file, np.frombuffer(segment, np.uint8).__array_interface__["data"][0]
+    segment.file, segment.address = file, _address(segment)
     _segments = [*map(weakref.ref, _alive()), weakref.ref(segment)]
     return segment

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from mltool.core.arrays import starts_of
 from mltool.core.errors import DataError
+from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.basket_layout import BasketLayout
@@ -42,7 +43,10 @@ class BasketLines:
         stream = TextStream(self._file, self._options.encoding)
         return stream.head(self._options.skip_rows + SAMPLE_LINES), stream
 
-    def pieces(self, as_floats: Collection[str]) -> Iterator[Piece]:
+    def parts(self, run: Run) -> list[None]:
+        return [None]
+
+    def pieces(self, as_floats: Collection[str], part: None = None) -> Iterator[Piece]:
         (head, stream), above = self._head(), self.layout.lines_before_body
         stream.unread(b"".join(head[above:]))
         header = head[above - 1] if self.layout.has_header else b""

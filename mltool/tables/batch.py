@@ -1,7 +1,7 @@
 """A table is a sequence of batches, which come from sources."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mltool.core import spool
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, quoted
+from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.limits import MAX_COLUMNS
@@ -94,7 +95,11 @@ class Source(Protocol):
     names: list[str]
     format: Format
 
-    def pieces(self, as_floats: Collection[str]) -> Iterator[Piece]:
+    def parts(self, run: Run) -> Iterable[Any]:
+        """Shares of the rows that machines can read apart. None stands for all of them."""
+        ...
+
+    def pieces(self, as_floats: Collection[str], part: Any = None) -> Iterator[Piece]:
         """At least one batch, each as work still to do, so that threads can share it.
 
         Columns in `as_floats` may come as floats where they hold plain decimals, which is faster than text.

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,13 +15,20 @@ from mltool.tables.limits import MAX_ROW_BYTES
 _OPEN_QUOTE, _TEXT_AFTER_QUOTE = 1, 2
 
 
+class Readable(Protocol):
+    label: str
+
+    def read(self, size: int) -> bytes: ...
+
+
 class TextStream:
     """A file as UTF-8 bytes, with its failures put in the user's terms."""
 
     def __init__(self, file: InputFile, encoding: str) -> None:
         self.label, self.encoding = file.label, encoding
         self._stream = file.open_text(encoding)
-        self._ahead = self._read(4).removeprefix(codecs.BOM_UTF8)
+        self._ahead = (start := self._read(4)).removeprefix(codecs.BOM_UTF8)
+        self.skipped = len(start) - len(self._ahead)
 
     def read(self, size: int) -> bytes:
         data, self._ahead = self._ahead, b""
@@ -75,7 +82,7 @@ class Block(NamedTuple):
     is_last: bool
 
 
-def read_blocks(stream: TextStream, first_line: int, delimiter: str, quotes: bool, size: int) -> Iterator[Block]:
+def read_blocks(stream: Readable, first_line: int, delimiter: str, quotes: bool, size: int) -> Iterator[Block]:
     data, more = b"", stream.read(size)
     ends, line_counts = np.empty((2, 0), np.int32)
     while True:

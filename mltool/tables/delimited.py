@@ -3,7 +3,7 @@
 import codecs
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,14 +15,16 @@ from pyarrow import csv as arrow_csv
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, counted
 from mltool.core.listener import Listener
+from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
-from mltool.tables.blocks import Block, TextStream, check_quotes, check_text, read_blocks
+from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.files import InputFile
 from mltool.tables.layout import find_layout
 from mltool.tables.limits import MAX_MAGNITUDE
 from mltool.tables.options import ReadOptions
 from mltool.tables.sample import split_lines
+from mltool.tables.stretches import Stretch, StretchStream, stretches
 
 SAMPLE_LINES = 100
 BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.
@@ -49,6 +51,7 @@ class DelimitedSource:
         if layout.titles:
             listener.note(f"{self.label}: skipped text above the table, on line {', '.join(map(str, layout.titles))}")
         stream.unread(b"".join(head[layout.lines_before_body :]))
+        self._body_start = stream.skipped + sum(map(len, head[: layout.lines_before_body]))
         self._unread_pipe = None if file.can_reopen else stream
 
     def _head(self, stream: TextStream) -> list[bytes]:
@@ -59,15 +62,28 @@ class DelimitedSource:
                 break
         return lines
 
-    def pieces(self, as_floats: Collection[str]) -> Iterator[Piece]:
-        stream, layout = self._unread_pipe, self._layout
-        if stream is None:
-            stream = TextStream(self._file, self._options.encoding)
-            stream.unread(b"".join(self._head(stream)[layout.lines_before_body :]))
-        size = block_bytes(len(self.names))
+    def parts(self, run: Run) -> Iterable[Stretch | None]:
+        if self._file.compression or self._options.encoding != "utf-8":
+            return [None]
+        body = Stretch(self._body_start, self._file.identity.st_size, self._layout.lines_before_body + 1)
+        return stretches(self._file, body, self._layout.delimiter, self._options.quotes, run)
+
+    def pieces(self, as_floats: Collection[str], part: Stretch | None = None) -> Iterator[Piece]:
+        layout, size = self._layout, block_bytes(len(self.names))
         floats = [name for name in layout.decimal_columns if name in as_floats and layout.decimal == "."]
-        for block in read_blocks(stream, layout.lines_before_body + 1, layout.delimiter, self._options.quotes, size):
-            yield partial(self._parse, block, floats)
+        first_line = part.first_line if part else layout.lines_before_body + 1
+        goes_on = part and part.stop < self._file.identity.st_size
+        for block in read_blocks(self._body(part), first_line, layout.delimiter, self._options.quotes, size):
+            yield partial(self._parse, block._replace(is_last=False) if goes_on else block, floats)
+
+    def _body(self, part: Stretch | None) -> Readable:
+        if part:
+            return StretchStream(self._file.open(), self.label, part.start, part.stop)
+        if self._unread_pipe:
+            return self._unread_pipe
+        stream = TextStream(self._file, self._options.encoding)
+        stream.unread(b"".join(self._head(stream)[self._layout.lines_before_body :]))
+        return stream
 
     def _parse(self, block: Block, floats: list[str]) -> Batch:
         data = block.data[: block.starts[-1]]

@@ -9,7 +9,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, UsageError
+from mltool.core.run import Run
 
 # A file's first bytes say what it is, whatever its name, and also when it comes through a pipe.
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", **{b"BZh%d" % n: "bz2" for n in range(1, 10)}}
@@ -58,14 +59,26 @@ class InputFile:
         self.is_parquet = magic.startswith(b"PAR1")
         self.compression = next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
         self.identity = os.fstat(file.fileno())
-        self._path, self._held = path, None
+        self._path, self._held, self._is_abroad = path, None, False
         if path != "-" and file.seekable():
             file.close()  # A folder may have more files than a process can keep open.
         else:
             self._held = file if once and not self.is_parquet else _spooled(file)
         self.can_reopen = self._held is not file
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a worker, which has another working folder."""
+        return {
+            **vars(self),
+            "_path": self._path if self._is_abroad else os.path.realpath(self._path),
+            "_is_abroad": True,
+        }
+
     def open(self) -> IO[bytes]:
+        if self._is_abroad and not (
+            os.access(self._path, os.R_OK) and os.path.getsize(self._path) == self.identity.st_size
+        ):
+            raise DataError(f"a worker does not see the same file at {self._path}. Put it on shared storage.")
         if self._held is None:
             return open(self._path, "rb")
         if not self.can_reopen:
@@ -81,6 +94,14 @@ class InputFile:
         if self.compression:
             stream = pa.CompressedInputStream(stream, self.compression)
         return stream if encoding == "utf-8" else pa.transcoding_input_stream(stream, encoding, "utf-8")
+
+
+def input_files(data: str, run: Run, once: bool = False) -> list[InputFile]:
+    paths = expand(data)
+    if run.cluster and (pipes := [path for path in paths if path == "-" or not os.path.isfile(os.path.realpath(path))]):
+        name = "standard input" if pipes[0] == "-" else pipes[0]
+        raise UsageError(f"workers cannot read {name}. Give a file on shared storage, or leave out --scheduler.")
+    return [InputFile(path, once) for path in paths]
 
 
 def _spooled(pipe: IO[bytes]) -> IO[bytes]:

@@ -45,11 +45,27 @@ class Gathering:
         return len({piece.values.type for piece in self._pieces}) > 1
 
     def whole(self) -> Cells:
+        """Once: the pieces are let go."""
+        pieces, self._pieces = self._pieces, []
         if self._piled:
-            return _spanning(self._pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
-        cells = joined_cells(self._pieces).kept()
+            return _spanning(pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
+        cells = joined_cells(pieces).kept()
+        del pieces
         arrow.give_back()
         return cells
+
+
+class _Listing(Gathering):
+    """For pieces that lie on a cluster's storage. They are first read by the worker that joins them."""
+
+    def add(self, cells: Cells) -> None:
+        self._pieces.append(cells)
+
+    def whole(self) -> Cells:
+        gathering = Gathering(self._compact)
+        for piece in self._pieces:
+            gathering.add(piece)
+        return gathering.whole()
 
 
 def load(
@@ -66,11 +82,11 @@ def load(
         columns = (table.cells(batch, name) for name in names)
         return [cells if cells.name in as_typed else _compacted(cells) for cells in columns]
 
-    batches = table.map(convert, run, as_floats=set(table.names) - as_typed)
+    batches = table.map(convert, run, as_floats=set(table.names) - as_typed, keep=True)
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
         return dict(zip(names, first_two[0], strict=True))
-    gathered = {name: Gathering(compact=name not in as_typed) for name in names}
+    gathered = {name: (_Listing if run.cluster else Gathering)(compact=name not in as_typed) for name in names}
     intake = Intake(table.label, run, obstacle)
     for columns in chain(first_two, batches):
         intake.add(max(map(len, columns), default=0), sum(cells.values.nbytes for cells in columns))
@@ -79,9 +95,10 @@ def load(
     # Where numbers turn into text part-way, their spelling matters after all.
     mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
     reread = load(table, mixed, run, mixed, obstacle) if mixed else {}
-    joining = run.for_cells(0 if spool.is_open() else intake.rows)
-    joined = joining.map(lambda name: reread[name] if name in reread else gathered.pop(name).whole(), names)
-    whole = dict(zip(names, joined, strict=True))
+    joining = run.for_cells(0 if spool.is_open() and not run.cluster else intake.rows)
+    waiting = [gathered.pop(name) for name in names if name not in reread]
+    joined = joining.spread(lambda gathering: gathering.whole(), waiting, keep=True)
+    whole = {name: reread[name] if name in reread else next(joined) for name in names}
     refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole
 

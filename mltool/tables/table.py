@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from mltool.core.errors import DataError, listed, nearest
 from mltool.core.expressions import condition
-from mltool.core.parallel import Result
+from mltool.core.parallel import Result, ordered_map
 from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.tables.batch import Batch, Piece, Source
@@ -16,7 +18,7 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression
 from mltool.tables.columnar import ParquetSource
 from mltool.tables.delimited import DelimitedSource, block_bytes
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import InputFile, input_files
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
 
@@ -38,7 +40,7 @@ class Table:
     @classmethod
     def open(cls, data: str, options: ReadOptions, run: Run, once: bool = False) -> "Table":
         """With `once`, a pipe is streamed, and so cannot be read a second time."""
-        return cls.of_files([InputFile(path, once) for path in expand(data)], options, run)
+        return cls.of_files(input_files(data, run, once), options, run)
 
     @classmethod
     def of_files(cls, files: Sequence[InputFile], options: ReadOptions, run: Run) -> "Table":
@@ -81,8 +83,13 @@ class Table:
         cells = Cells(name, batch.columns[name], batch.origin.lasting_place(), decimal, bool(self.options.decimal))
         return cells.without(self.na)
 
-    def map(self, work: Callable[[Batch], Result], run: Run, as_floats: Collection[str] = ()) -> Iterator[Result]:
-        """Parse batches and do the work on them in parallel. Results come in the table's order."""
+    def map(
+        self, work: Callable[[Batch], Result], run: Run, as_floats: Collection[str] = (), keep: bool = False
+    ) -> Iterator[Result]:
+        """Parse batches and do the work on them in parallel. Results come in the table's order.
+
+        With a cluster, each worker reads its own parts. `keep` is as for `Run.remote`.
+        """
 
         def process(job: tuple[Piece, list[str]]) -> Result:
             piece, own_names = job
@@ -96,9 +103,19 @@ class Table:
 
         floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))
         floats = set() if self.options.decimal == "," else floats
-        pairs = zip(self._sources, self._own_names, strict=True)
+
+        def pieces(index: int, part: Any = None) -> Iterator[tuple[Piece, list[str]]]:
+            return ((piece, self._own_names[index]) for piece in self._sources[index].pieces(floats, part))
+
         run = run.for_bytes(BLOCKS_PER_THREAD * block_bytes(len(self.names)))
-        return run.map(process, ((piece, names) for source, names in pairs for piece in source.pieces(floats)))
+        if not run.cluster:
+            return run.map(process, chain.from_iterable(map(pieces, range(len(self._sources)))))
+
+        def read(job: tuple[int, Any]) -> list[Result]:
+            return list(map(process, pieces(*job)))
+
+        parts = ((index, part) for index, source in enumerate(self._sources) for part in source.parts(run))
+        return chain.from_iterable(ordered_map(run.remote(read, keep), parts, run.lanes))
 
     def _same_columns(self, source: Source) -> list[str]:
         known = dict.fromkeys(source.names)

@@ -109,12 +109,15 @@ class Comparison:
         names = list(dict.fromkeys(self._options.algorithms)) or _applicable(prepared.target.task)
         if not self._options.algorithms:
             run = replace(run, hopeless_seconds=HOPELESS_SECONDS)
-        entries = []
-        for index, name in enumerate(names):
-            run.listener.status(name)
-            own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(len(names) - index - 1))
-            entries.append(_entry(name, prepared, scheme, own) if not (index and run.is_late) else _skipped(name))
-        return entries
+        machines = run.machines
+
+        def entry(index: int, run: Run) -> tuple[Standing, HeldOut | None]:
+            run.listener.status(name := names[index])
+            waiting = (len(names) - index - 1) // machines
+            own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(waiting))
+            return _entry(name, prepared, scheme, own) if not (index and run.is_late) else _skipped(name)
+
+        return list(run.jobs(entry, range(len(names)), machines))
 
 
 def _share_of_time(waiting: int) -> float:

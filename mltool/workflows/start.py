@@ -1,7 +1,8 @@
 """The run that a front end hands to a workflow."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
 
 from mltool.core import spool
 from mltool.core.errors import UsageError
@@ -22,6 +23,16 @@ def start_run(seed: int, threads: int | None, listener: Listener, memory: str | 
     cap = usual_cap() if memory is None else parsed_cap(memory)
     run = Run(seed, threads or available_cpus(), listener, memory=cap)
     return run if threads else run.for_bytes(THREAD_BYTES)
+
+
+def on_cluster(
+    run: Run, address: str, scratch: str | None, threads: int | None, memory: str | None
+) -> AbstractContextManager[Run]:
+    if not find_spec("distributed"):
+        raise UsageError("--scheduler needs Dask. In mltool's folder, run: pip install '.[dask]'")
+    from mltool.cluster.connection import connected
+
+    return connected(run, address, scratch, threads, memory is not None)
 
 
 @contextmanager

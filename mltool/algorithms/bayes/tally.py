@@ -69,7 +69,7 @@ class Tally(Struct, frozen=True):
 
     @classmethod
     def of(cls, x: Coded, run: Run) -> "Tally":
-        return reduce(Tally.__add__, run.map(lambda rows: cls.of_block(x.block(rows)), blocks(len(x), BLOCK)))
+        return reduce(Tally.__add__, run.spread(lambda rows: cls.of_block(x.block(rows)), blocks(len(x), BLOCK)))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.tokens + other.tokens, self.numbers + other.numbers)

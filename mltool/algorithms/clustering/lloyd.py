@@ -7,6 +7,7 @@ import numpy as np
 
 from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
+from mltool.core.crew import Crew
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud
@@ -35,7 +36,9 @@ def coreset_of(points: Cloud, count: int, run: Run) -> tuple[Floats, Floats]:
     size = max(CORESET_ROWS, CORESET_ROWS_PER_CLUSTER * count)
     if len(points) <= size:
         return points[:], np.ones(len(points))
-    lengths = np.concatenate(list(run.map(lambda rows: squared_lengths(points[rows]), blocks(len(points), BLOCK_ROWS))))
+    lengths = np.concatenate(
+        list(run.spread(lambda rows: squared_lengths(points[rows]), blocks(len(points), BLOCK_ROWS)))
+    )
     chances = np.minimum(size / len(points) * (1 + lengths / (lengths.mean() or 1)) / 2, 1)
     drawn = np.flatnonzero(run.child("coreset").random().random(len(points)) < chances)
     return points[drawn], 1 / chances[drawn]
@@ -69,26 +72,28 @@ def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floa
 
     `held` is the weight of further rows that never leave each cluster, and whose mean is its first centre.
     """
-    shards = list(
-        run.map(
-            lambda rows: _Shard(spool.kept(points[rows]), weights[rows], len(centres)), blocks(len(points), SHARD_ROWS)
-        )
-    )
-    if held is not None:
-        shards[0].hold(centres, held)
-    if len(points) > CAREFUL_ROWS:
-        # In many dimensions a move seldom heads for a row, so most of Hamerly's bound is slack. A row that is
-        # looked at late only slows the descent, and the exact iterations that follow look at every row afresh.
-        centres = _descend(shards, centres, MOMENTUM, min(1, 1.6 / math.sqrt(points.shape[1])), run).centres
-    return _descend(shards, centres, 0, 1, run)
+    count, start = len(centres), centres
+
+    def shard_of(rows: slice) -> _Shard:
+        shard = _Shard(spool.kept(points[rows]), weights[rows], count)
+        if held is not None and not rows.start:
+            shard.hold(start, held)
+        return shard
+
+    with run.crew(shard_of, blocks(len(points), SHARD_ROWS)) as shards:
+        if len(points) > CAREFUL_ROWS:
+            # In many dimensions a move seldom heads for a row, so most of Hamerly's bound is slack. A row that is
+            # looked at late only slows the descent, and the exact iterations that follow look at every row afresh.
+            centres = _descend(shards, centres, MOMENTUM, min(1, 1.6 / math.sqrt(points.shape[1])), run).centres
+        return _descend(shards, centres, 0, 1, run)
 
 
-def _descend(shards: list["_Shard"], centres: Floats, momentum: float, caution: float, run: Run) -> Solution:
-    energy, moves = sum(shard.energy for shard in shards), np.full(len(centres), np.inf)
+def _descend(shards: Crew["_Shard"], centres: Floats, momentum: float, caution: float, run: Run) -> Solution:
+    energy, moves = sum(shards.each(lambda shard: shard.energy)), np.full(len(centres), np.inf)
     last = Solution(centres, moves, np.inf)
     for _ in range(MOST_ITERATIONS):
         run.advance(1 / MOST_ITERATIONS)
-        means, sizes = _step(shards, centres, caution * (moves + moves.max()), run)
+        means, sizes = _step(shards, centres, caution * (moves + moves.max()))
         found = Solution(means, sizes, max(0.0, energy - float(sizes @ squared_lengths(means))))
         gain = last.inertia - found.inertia
         if gain <= TOLERANCE * found.inertia and (sizes.all() or gain <= 0):
@@ -98,14 +103,14 @@ def _descend(shards: list["_Shard"], centres: Floats, momentum: float, caution: 
     return found
 
 
-def _step(shards: list["_Shard"], centres: Floats, losses: Floats, run: Run) -> tuple[Floats, Floats]:
+def _step(shards: Crew["_Shard"], centres: Floats, losses: Floats) -> tuple[Floats, Floats]:
     """The mean and the size of each cluster. A centre that has lost its points goes to a far one."""
     distances, losses = Distances(centres), np.append(losses, np.inf)
-    totals = np.sum(list(run.map(lambda shard: shard.assign(distances, losses), shards)), axis=0)
+    totals = np.sum(shards.each(lambda shard: shard.assign(distances, losses)), axis=0)
     sizes = np.where(totals[:, -1] > 0.5, totals[:, -1], 0)  # No weight is below one, so the rest is rounding.
     means = totals[:, :-1] / np.maximum(sizes, 0.5)[:, None]
     for empty in np.flatnonzero(sizes == 0):
-        means[empty] = max((shard.farthest_from(means) for shard in shards), key=lambda both: both[0])[1]
+        means[empty] = max(shards.each(lambda shard: shard.farthest_from(means)), key=lambda both: both[0])[1]
     return means, sizes
 
 

@@ -1,6 +1,6 @@
 import itertools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Literal, Self
 
@@ -17,6 +17,7 @@ from mltool.algorithms.trees.shard import Shard
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, blocks
+from mltool.core.crew import Crew
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
 from mltool.core.explainer import Background, Explainer
@@ -124,27 +125,29 @@ class Boosting(Learner, frozen=True):
         start = loss.best_constant(data.y, data.weights)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
-        def shard_of(source: Encoded[list[Feature]], rows: slice) -> Shard:
-            weights = None if source.weights is None else source.weights[rows]
-            bins = binning.pieces(source.x, rows)
-            return Shard(rows.start, bins, source.y[rows], weights, start, scale, 2 * limits.leaves - 1)
+        def shards_of(source: Encoded[list[Feature]]) -> Callable[[slice], Shard]:
+            x, y, weights = source.x, source.y, source.weights
+
+            def shard_of(rows: slice) -> Shard:
+                own = None if weights is None else weights[rows]
+                return Shard(rows.start, binning.pieces(x, rows), y[rows], own, start, scale, 2 * limits.leaves - 1)
+
+            return shard_of
 
         def model(count: int) -> BoostedTrees:
             kept = grown[:count]
             return BoostedTrees(start, grower.unbinned(kept), loss.link, _gains_by_column(kept, data))
 
-        count = max(1, min(run.threads, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
-        shards = list(run.map(lambda rows: shard_of(data, rows), blocks(len(data.y), -(-len(data.y) // count))))
-        held_out = data.held_out and shard_of(data.held_out, slice(0, len(data.held_out.y)))
+        count = max(1, min(run.lanes, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
+        held_out = data.held_out and shards_of(data.held_out)(slice(0, len(data.held_out.y)))
         grown: list[Grown] = []
-        with team(range(len(shards))) as on_shards:
-            grower = Grower(binning, shards, on_shards, limits)
-            rounds = itertools.islice(self._rounds(grower, loss, run), self.trees)
+        with run.crew(shards_of(data), blocks(len(data.y), -(-len(data.y) // count))) as shards:
+            grower = Grower(binning, shards, limits, scale)
+            rounds = itertools.islice(self._rounds(grower, loss, len(start), run), self.trees)
             while lap := list(itertools.islice(rounds, self._lap_length(len(grown) // len(start)))):
-                for tree in itertools.chain(*lap):
-                    grown.append(tree.packed())
-                    if held_out:
-                        held_out.add_tree(*tree[:3], tree.output, grew_here=False)
+                grown += (trees := list(itertools.chain(*lap)))
+                if held_out:
+                    _add_trees(trees, held_out)
                 scores = held_out.scores.copy() if held_out else start[:, None]
                 settings = {"trees": len(grown) // len(start), "early_stopping": False}
                 yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)), settings)
@@ -153,10 +156,10 @@ class Boosting(Learner, frozen=True):
         """Short at first, where a few trees may be all that the data can bear."""
         return max(1, rounds // 10, min(rounds + 1, round(0.8 / self.learning_rate)))
 
-    def _rounds(self, grower: Grower, loss: losses.Loss, run: Run) -> Iterator[list[Grown]]:
-        shards, outputs, first_seed = grower.shards, len(grower.shards[0].scores), run.child("trees").seed << 24
+    def _rounds(self, grower: Grower, loss: losses.Loss, outputs: int, run: Run) -> Iterator[list[Grown]]:
+        shards, first_seed = grower.shards, run.child("trees").seed << 24
         # A table too small to share by rows is shared by classes.
-        growers = [grower, *(grower.twin() for _ in range(1, min(run.threads, outputs) if len(shards) == 1 else 1))]
+        growers = [grower, *grower.twins(min(run.threads, outputs) - 1)]
 
         def add_trees(sizes: Floats, seed: int, member: int) -> list[Grown]:
             own = range(member, outputs, len(growers))
@@ -164,9 +167,11 @@ class Boosting(Learner, frozen=True):
 
         with team(range(len(growers))) as on_growers:
             for seed in itertools.count(first_seed, outputs):
-                sizes = np.add.reduce(grower.on_shards(lambda index: shards[index].differentiate(loss)))
-                trees = itertools.chain(*on_growers(partial(add_trees, sizes, seed)))
-                yield sorted(trees, key=lambda tree: tree.output)
+                sizes = shards.total(lambda shard: shard.differentiate(loss))
+                found = itertools.chain(*on_growers(partial(add_trees, sizes, seed)))
+                trees = sorted(found, key=lambda tree: tree.output)
+                shards.recap(partial(_add_trees, trees))
+                yield trees
                 run.advance(1 / self.trees)
                 if run.is_late:
                     return
@@ -176,8 +181,8 @@ class Boosting(Learner, frozen=True):
         if isinstance(loss, losses.QuantileLoss):
             _set_leaves_to_quantiles(tree, grower.shards, loss.level)
         tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * self.learning_rate
-        grower.on_shards(lambda index: grower.shards[index].add_tree(*tree[:3], output, grew_here=True))
-        return tree
+        grower.shards.each(lambda shard: shard.add_tree(*tree[:3], output, grew_here=True))
+        return tree.packed()
 
     def _bins(self, data: Encoded[list[Feature]]) -> int:
         """In a wide table with few rows, nearly all the time would go to scanning empty bins.
@@ -214,13 +219,17 @@ class Boosting(Learner, frozen=True):
         return losses.LogLoss(data.classes) if data.classes else losses.SquaredLoss()
 
 
-def _set_leaves_to_quantiles(tree: Grown, shards: Sequence[Shard], level: float) -> None:
-    for leaf in np.flatnonzero(tree.nodes[:, LEFT] == 0).tolist():
-        members = [(shard, shard.rows_of(leaf)) for shard in shards]
-        residuals = np.concatenate([shard.y[rows] - shard.scores[0, rows] for shard, rows in members])
-        weights = np.concatenate(
-            [np.ones(len(rows)) if shard.weights is None else shard.weights[rows] for shard, rows in members]
-        )
+def _add_trees(trees: Sequence[Grown], shard: Shard) -> None:
+    """Packed trees, for a shard that took no part in growing them."""
+    for tree in trees:
+        goes_left = np.unpackbits(tree.goes_left, axis=1, bitorder="little")
+        shard.add_tree(tree.nodes, goes_left, tree.values, tree.output, grew_here=False)
+
+
+def _set_leaves_to_quantiles(tree: Grown, shards: Crew[Shard], level: float) -> None:
+    leaves = np.flatnonzero(tree.nodes[:, LEFT] == 0).tolist()
+    for leaf, *parts in zip(leaves, *shards.each(lambda shard: shard.residuals(leaves)), strict=True):
+        residuals, weights = np.hstack(parts)
         tree.values[leaf] = losses.weighted_quantile(residuals, weights, level) if weights.any() else 0
 
 

@@ -69,7 +69,7 @@ class Contest:
 
     def _refit_seconds(self, entrants: list[Entrant]) -> float:
         each = [REFIT_COST * entrant.finisher.seconds / len(self._track.folds) for entrant in entrants]
-        return 0 if self.keeps_folds else max(*each, sum(each) / min(self._run.threads, len(each)))
+        return 0 if self.keeps_folds else max(*each, sum(each) / min(self._run.lanes, len(each)))
 
     def _chosen(self, rows: slice | np.ndarray, goal: Goal) -> tuple[list[Entrant], Floats]:
         """The entrants that earn a place on these held-out rows, and their shares."""

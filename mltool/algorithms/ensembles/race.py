@@ -70,7 +70,7 @@ class Track:
         if type(learner).stages is Learner.stages:
             yield run.each(lambda fold, own: self._only_stage(learner, fold, own), self.folds)
             return
-        shared = replace(run, threads=max(1, run.threads // len(self.folds)))
+        shared = run.among(len(self.folds))
         courses = [
             self._course(learner, fold, shared.child(index, 1 / len(self.folds)))
             for index, fold in enumerate(self.folds)

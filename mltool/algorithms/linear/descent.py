@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -40,28 +41,31 @@ def descend(
     # The scores of a block stay in cache, unless each block's gradient would then be the larger.
     parts = blocks(len(data.y), min(BLOCK_ROWS, max(BLOCK_SCORES // len(constant), 4 * data.x.width, 256)))
 
+    link, design, y = loss.link, data.x, data.y
+
     def as_model(point: Floats) -> Hyperplane:
-        return Hyperplane(point[:, 1:].copy(), point[:, 0].copy(), loss.link)
+        return Hyperplane(point[:, 1:].copy(), point[:, 0].copy(), link)
+
+    def sums_of(rows: slice, model: Hyperplane) -> Floats:
+        """A block's loss, and then its gradient."""
+        x = design.block(rows)
+        values, slopes = loss.values_and_slopes(y[rows], model.scores(x))
+        slopes *= weights[rows]
+        return np.append(values @ weights[rows], np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)]))
 
     def objective(point: Floats) -> tuple[float, Floats]:
         model = as_model(point)
-
-        def of_block(rows: slice) -> tuple[float, Floats]:
-            x = data.x.block(rows)
-            values, slopes = loss.values_and_slopes(data.y[rows], model.scores(x))
-            slopes *= weights[rows]
-            return float(values @ weights[rows]), np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)])
-
-        values, gradients = zip(*run.map(of_block, parts), strict=True)
-        gradient = np.sum(gradients, axis=0)
+        sums = crew.total(lambda block: block(model))
+        crew.recap(None)
+        gradient = sums[1:].reshape(point.shape)
         gradient[:, 1:] += penalty * model.weights
-        return sum(values) + penalty / 2 * float(np.vdot(model.weights, model.weights)), gradient
+        return float(sums[0] + penalty / 2 * np.vdot(model.weights, model.weights)), gradient
 
-    curvature = float(loss.derivatives(data.y[:1], constant[:, None])[1].mean())
-    precondition = preconditioner(data.x, weights * curvature, penalty)
-    return as_model(
-        minimize(objective, np.column_stack([start.intercepts, start.weights]), precondition, run, tolerance)
-    )
+    curvature = float(loss.derivatives(y[:1], constant[:, None])[1].mean())
+    precondition = preconditioner(design, weights * curvature, penalty)
+    with run.crew(lambda rows: partial(sums_of, rows), parts) as crew:
+        first = np.column_stack([start.intercepts, start.weights])
+        return as_model(minimize(objective, first, precondition, run, tolerance))
 
 
 def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:

@@ -136,7 +136,7 @@ def _objective(x: Design, ranks: Ints, weights: Floats, penalty: float, run: Run
             value = -np.log(np.maximum(_chance_between(low, high), 1e-300)) @ own
             return np.concatenate([[value, on_scores.sum()], block.column_sums(on_scores[None])[0], on_cuts[1:-1]])
 
-        sums = np.sum(list(run.map(of_block, blocks(len(x), BLOCK_ROWS))), axis=0)
+        sums = run.total(of_block, blocks(len(x), BLOCK_ROWS))
         sums[2 : 2 + x.width] += penalty * slopes
         return float(sums[0] + penalty / 2 * slopes @ slopes), sums[1:]
 

@@ -1,7 +1,7 @@
 """Centred sums of squares and products, which are all that a fit by squared error needs of a table."""
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ class Scatter:
             self._run.advance(0)
             return of_block(self.x.block(rows), rows)
 
-        return reduce(np.add, self._run.map(work, self.x.blocks(outputs)))
+        return self._run.total(work, self.x.blocks(outputs))
 
 
 def checked_scatter(learner: Learner, data: Encoded[Design], run: Run) -> Scatter:

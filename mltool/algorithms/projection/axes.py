@@ -32,7 +32,7 @@ def principal_axes(points: Cloud, run: Run, wanted: int | None = None) -> Axes:
         block = long[part]
         return block.T @ block
 
-    gram = np.asarray(sum(run.map(gram_of, blocks(len(long), BLOCK_LENGTH))))
+    gram = run.total(gram_of, blocks(len(long), BLOCK_LENGTH))
     squares, axes = _eigenvectors(gram, wanted)
     if rows < width:  # The eigenvectors then say how much of each row an axis has.
         axes = axes @ long[:].T / np.sqrt(np.where(squares > 0, squares, np.inf))[:, None]

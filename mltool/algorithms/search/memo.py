@@ -1,13 +1,14 @@
 """Costly evaluations, each made once."""
 
-import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.algorithms.search.loop import Turn
 from mltool.core.errors import DataError, counted
+from mltool.core.parallel import ordered_map
 from mltool.core.run import Run
 
 FAILURES_TO_GIVE_UP = 10
@@ -21,11 +22,15 @@ class Trial(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class Memo:
-    def __init__(self, measure: Callable[[str, Turn], Trial | None], run: Run) -> None:
-        """`measure` gets a point's key on a worker thread, and gives None if the deadline cut it short."""
+    def __init__(self, measure: Callable[[str, Run], Trial | None], run: Run) -> None:
+        """`measure` gets a point's key on a worker, and gives None if the run's deadline cut it short."""
         self._measure, self._run = measure, run
         self.trials: dict[str, Trial] = {}
         self.after_trial: Callable[[], None] = lambda: None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker needs only the means to measure."""
+        return Memo, (None, self._run), {"_measure": self._measure}
 
     def fill(self, keys: Iterable[str], turn: Turn) -> int:
         """Measure as many of the new keys as the turn allows, and count them.
@@ -33,18 +38,21 @@ class Memo:
         A trial that a checkpoint kept from this very generation is not made again, but is counted.
         """
         due = [key for key in dict.fromkeys(keys) if key not in self.trials or self.trials[key].number >= turn.spent]
-        spent = 0
-        for is_done in self._run.map(lambda job: self._try(*job, turn), enumerate(due[: turn.allowance], turn.spent)):
+        spent, run = 0, replace(self._run, deadline=turn.deadline)
+        measure: Callable[[str], Trial | None] = run.remote(lambda key: self._measure(key, run))
+
+        def attempt(job: tuple[int, str]) -> bool:
+            number, key = job
+            if key not in self.trials and not run.is_late and (trial := measure(key)):
+                self.trials[key] = replace(trial, number=number)
+                self.after_trial()
+            return key in self.trials
+
+        for is_done in ordered_map(attempt, enumerate(due[: turn.allowance], turn.spent), run.lanes):
             spent += is_done
             if turn.spent + spent == FAILURES_TO_GIVE_UP:
                 self.refuse_only_failures()
         return spent
-
-    def _try(self, number: int, key: str, turn: Turn) -> bool:
-        if key not in self.trials and time.monotonic() < turn.deadline and (trial := self._measure(key, turn)):
-            self.trials[key] = replace(trial, number=number)
-            self.after_trial()
-        return key in self.trials
 
     def in_order(self) -> dict[str, Trial]:
         """As they were asked for, whichever thread finished first."""

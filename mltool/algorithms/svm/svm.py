@@ -156,17 +156,18 @@ class SupportVectorMachine(PointLearner, frozen=True):
         coefficients, intercepts = np.zeros((len(points), len(members))), np.full((len(members),) * 2, -np.inf)
         intercepts[present] = np.inf if len(present) > 1 else 0
 
-        def duel(pair: tuple[int, int], run: Run) -> None:
+        def duel(pair: tuple[int, int], run: Run) -> tuple[Floats, float]:
             own, other = (members[one] for one in pair)
             rows, signs = np.concatenate([own, other]), np.repeat([1.0, -1.0], [len(own), len(other)])
             bounds = signs * costs[rows]
             problem = Problem(points[rows], signs, np.minimum(bounds, 0), np.maximum(bounds, 0), 0.0)
-            betas, intercept, _ = self._solve(problem, similarity, run)
+            return self._solve(problem, similarity, run)[:2]
+
+        pairs = list(combinations(present, 2))
+        for pair, (betas, intercept) in zip(pairs, run.each(duel, pairs), strict=True):
+            own, other = (members[one] for one in pair)
             coefficients[own, pair[1]], coefficients[other, pair[0]] = np.split(np.abs(betas), [len(own)])
             intercepts[pair], intercepts[pair[::-1]] = intercept, -intercept
-
-        if pairs := list(combinations(present, 2)):
-            run.each(duel, pairs)
         supporting = [rows[coefficients[rows].any(axis=1)] for rows in members]
         kept = np.concatenate(supporting)
         return Machine(similarity, points[kept], np.array(list(map(len, supporting))), coefficients[kept], intercepts)

@@ -5,16 +5,18 @@ exact, which makes a tree the same however the rows are sharded.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.trees.shard import Shard
+from mltool.algorithms.trees.shard import Shard, Splits
 from mltool.algorithms.trees.trees import Trees, join_nodes
-from mltool.core.arrays import Bytes, Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Bytes, Floats, Ints, starts_of
+from mltool.core.crew import Crew, Solo
 from mltool.features.binning import Binning
-from mltool.kernels import growing, shard_rows
+from mltool.kernels import growing
 from mltool.kernels.nodes import BIN, FEATURE, FIELDS, GAPS_BOTH, GRADIENT, LEFT, MASS
 
 MOST_PER_ROUND = 16
@@ -49,10 +51,11 @@ def _unit(total: float, bits: int) -> float:
 
 
 class Grower:
-    def __init__(self, binning: Binning, shards: Sequence[Shard], on_shards: Callable[..., Any], limits: Limits):
-        """`on_shards(step)` runs `step(index)` for every shard, wherever they are."""
-        self.binning, self.shards, self.on_shards, self.limits = binning, shards, on_shards, limits
-        self.count_bits = sum(len(shard.y) for shard in shards).bit_length()
+    def __init__(self, binning: Binning, shards: Crew[Shard], limits: Limits, gradient_scale: float):
+        self.binning, self.shards, self.limits, self.gradient_scale = binning, shards, limits, gradient_scale
+        rows, gaps = zip(*shards.each(lambda shard: (len(shard.y), shard.has_gaps)), strict=True)
+        self.count_bits, self.has_gaps = sum(rows).bit_length(), np.any(gaps, axis=0)
+        self._alone = shards.member if isinstance(shards, Solo) else None
         widths = [len(edges) + 2 for edges in binning.edges]
         self.offsets = starts_of(np.array(widths))
         self.layout = (self.offsets, np.array(binning.is_category))
@@ -61,11 +64,11 @@ class Grower:
         self.goes_left = np.zeros((size, 256), np.uint8)
         self.tree = (self.nodes, self.gains, self.goes_left, np.empty((limits.leaves, cells), np.int64))
         self.parents = np.zeros(MOST_PER_ROUND, np.int64)
-        self.partials = np.empty((len(shards), MOST_PER_ROUND, cells), np.int64)
 
-    def twin(self) -> "Grower":
-        """For another thread to grow other outputs' trees with. The table must be one shard."""
-        return Grower(self.binning, [self.shards[0].twin()], lambda step: [step(0)], self.limits)
+    def twins(self, count: int) -> list["Grower"]:
+        """For other threads to grow other outputs' trees with. There are none unless the table is one shard."""
+        shards = [self._alone.twin() for _ in range(count) if self._alone]
+        return [Grower(self.binning, Solo(shard), self.limits, self.gradient_scale) for shard in shards]
 
     def grow(self, output: int, sizes: Floats, seed: int) -> Grown:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
@@ -73,37 +76,32 @@ class Grower:
         limits = self.limits
         rules = (limits.min_leaf, limits.penalty, limits.feature_fraction, 4 * seed, limits.random_thresholds)
         sampling = (4 * seed + 1, limits.subsample)
-        if len(self.shards) == 1:
-            shard = self.shards[0]
+        if shard := self._alone:
+            root = shard.histograms(1, self.offsets)[None]
             size = growing.grow_alone(
-                self.tree, shard.arrays, output, self.partials, self.layout, rules, units, sampling, self.parents
+                self.tree, shard.arrays, output, root, self.layout, rules, units, sampling, self.parents
             )
         else:
             size = self._grow_together(output, rules, units, sampling)
         nodes = self.nodes[:size].copy()
         hessians = ((nodes[:, MASS] >> self.count_bits) + 1) * units[1] + self.limits.penalty
-        values = nodes[:, GRADIENT] * (-units[0] * self.shards[0].gradient_scale) / hessians
+        values = nodes[:, GRADIENT] * (-units[0] * self.gradient_scale) / hessians
         gains = self.gains[:size] * (units[0] / units[1] * units[0])
         return Grown(nodes, self.goes_left[:size].copy(), values, gains, output)
 
     def _grow_together(
         self, output: int, rules: tuple[Any, ...], units: tuple[Any, ...], sampling: tuple[Any, ...]
     ) -> int:
-        def sum_root(index: int) -> None:
-            shard = self.shards[index]
-            histogram = self.partials[index, 0]
-            shard_rows.sum_root(shard.arrays, shard.first_row, output, units, sampling, self.offsets, histogram)
-
-        def sum_children(index: int) -> None:
-            request = self.nodes, self.goes_left, self.parents, asked, size, output, units
-            shard_rows.sum_children(self.shards[index].arrays, *request, self.offsets, self.partials[index])
-
-        self.on_shards(sum_root)
-        size, asked = 1, growing.plant(self.tree, self.partials, self.layout, rules, units, self.parents)
+        offsets = self.offsets
+        sums = self.shards.total(lambda shard: shard.sum_root(output, units, sampling, offsets))
+        size, asked = 1, growing.plant(self.tree, sums[None], self.layout, rules, units, self.parents)
         while asked:
             size += 2 * asked
-            self.on_shards(sum_children)
-            asked = growing.extend(self.tree, size, asked, self.partials, self.layout, rules, units, self.parents)
+            splits = Splits(
+                self.parents[:asked], self.nodes[self.parents[:asked]], self.goes_left[self.parents[:asked]]
+            )
+            sums = self.shards.total(methodcaller("sum_children", splits, size, output, units, offsets))
+            asked = growing.extend(self.tree, size, asked, sums[None], self.layout, rules, units, self.parents)
         return size
 
     def unbinned(self, grown: Sequence[Grown]) -> Trees:
@@ -117,14 +115,13 @@ class Grower:
         sets = np.unpackbits(goes_left[by_category], axis=1, bitorder="little")
         # Each feature's cells are its gaps, a bin below each edge, and a last bin that has no upper edge.
         upper_edges = np.concatenate([[0, *edges, np.finfo(float).max] for edges in self.binning.edges])
-        has_gaps: Mask = np.any([shard.has_gaps for shard in self.shards], axis=0)
         return Trees(
             roots=roots,
             outputs=np.array([tree.output for tree in grown], np.int32),
             features=features.astype(np.int32),
             thresholds=upper_edges[(self.offsets[features] + nodes[:, BIN]) * splits],
             lefts=lefts,
-            gap_sides=(np.where(has_gaps[features], goes_left[:, 0] & 1, GAPS_BOTH) * splits).astype(np.uint8),
+            gap_sides=(np.where(self.has_gaps[features], goes_left[:, 0] & 1, GAPS_BOTH) * splits).astype(np.uint8),
             set_indices=np.where(by_category, np.cumsum(by_category) - 1, -1).astype(np.int32),
             category_sets=np.packbits(np.roll(sets, -1, axis=1), axis=1, bitorder="little"),
             values=np.concatenate([tree.values for tree in grown])[:, None].copy(),

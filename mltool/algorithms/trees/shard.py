@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mltool.algorithms.losses import Loss
 from mltool.core import spool
 from mltool.core.arrays import Bytes, Floats, Hashes, Ints, Mask, blocks
 from mltool.kernels import binning, shard_rows
+from mltool.kernels.nodes import FIELDS
 
 BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 
@@ -33,6 +35,14 @@ def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
     return words, bins if len(gaps) == 1 else np.empty((len(bins), 0), np.uint8), np.any(gaps, axis=0)
 
 
+class Splits(NamedTuple):
+    """The leaves that one round splits, with their rows of the tree's arrays."""
+
+    parents: Ints
+    nodes: Ints
+    goes_left: Bytes
+
+
 class Shard:
     def __init__(
         self,
@@ -53,11 +63,13 @@ class Shard:
         self._derivatives = empty((len(start), 2 * len(y)), np.float32)
         self._rows, self._spans = np.empty((2, len(y)), np.uint32), np.zeros((nodes, 3), np.int64)
         self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
+        self._nodes, self._goes_left = np.zeros((nodes, FIELDS), np.int64), np.zeros((nodes, 256), np.uint8)
+        self._histograms = np.empty((0, 0), np.int64)
 
     def twin(self) -> "Shard":
         """The same rows and scores, with room of its own for growing a tree."""
         twin = copy(self)
-        twin._rows, twin._spans = self._rows.copy(), self._spans.copy()
+        twin._rows, twin._spans, twin._histograms = self._rows.copy(), self._spans.copy(), self._histograms.copy()
         twin.arrays = (*self.arrays[:3], twin._rows, twin._spans)
         return twin
 
@@ -74,10 +86,31 @@ class Shard:
             )
         return sizes
 
+    def histograms(self, count: int, offsets: Ints) -> Ints:
+        """Room for so many, which the next call uses again."""
+        if len(self._histograms) < count:
+            self._histograms = np.zeros((count, 2 * offsets[-1]), np.int64)
+        return self._histograms[:count]
+
+    def sum_root(self, output: int, units: tuple[Any, ...], sampling: tuple[Any, ...], offsets: Ints) -> Ints:
+        sums = self.histograms(1, offsets)
+        shard_rows.sum_root(self.arrays, self.first_row, output, units, sampling, offsets, sums[0])
+        return sums
+
+    def sum_children(self, splits: Splits, size: int, output: int, units: tuple[Any, ...], offsets: Ints) -> Ints:
+        """The histogram of each split's smaller child. A tree that has reached its full size needs none."""
+        parents = splits.parents
+        self._nodes[parents], self._goes_left[parents] = splits.nodes, splits.goes_left
+        sums = self.histograms(len(parents) if size < len(self._nodes) else 0, offsets)
+        tree = self._nodes, self._goes_left, parents, len(parents), size
+        shard_rows.sum_children(self.arrays, *tree, output, units, offsets, self._histograms)
+        return sums
+
     def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> None:
         shard_rows.add_tree(self.arrays, nodes, goes_left, values, grew_here, self.scores[output])
 
-    def rows_of(self, node: int) -> Ints:
-        """The sampled rows in a leaf of the tree that was just grown."""
-        start, stop, side = self._spans[node]
-        return np.sort(self._rows[side, start:stop]).astype(np.int64)
+    def residuals(self, leaves: list[int]) -> list[Floats]:
+        """For each of these leaves of the tree that was just grown: its sampled rows' residuals, over their weights."""
+        members = (np.sort(self._rows[side, start:stop]) for start, stop, side in self._spans[leaves])
+        weights = np.broadcast_to(1.0, len(self.y)) if self.weights is None else self.weights
+        return [np.array([self.y[rows] - self.scores[0, rows], weights[rows]]) for rows in members]

@@ -1,10 +1,10 @@
 """`predict`'s own look-out for gross drift, such as a change of unit. It sees a few rows of each batch."""
 
-from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import listed
 from mltool.core.listener import Listener
@@ -26,6 +26,11 @@ def _limits(quantiles: Floats) -> tuple[Floats, Floats]:
     return np.clip([near.min(axis=0), near.max(axis=0)], *utmost), utmost
 
 
+class Sighting(NamedTuple):
+    rows: int
+    counts: list[Ints]  # Of the values that are far off, of all values, and of gaps.
+
+
 class DriftWatch:
     """Today's rows are often one region or one day, so a mere change of mix must not get a warning."""
 
@@ -43,13 +48,12 @@ class DriftWatch:
         self._names, self._numbers, self._gappy = model.schema.features, list(quantiles), list(gaps)
         self._usual_gaps = np.array(list(gaps.values()))
         self._usual, self._range = _limits(np.reshape(list(quantiles.values()), (-1, QUANTILES + 1)))
-        self._lock, self._rows = Lock(), 0
+        self._rows = 0
         self._far, self._known, self._gaps = (np.zeros(len(one), np.int64) for one in (quantiles, quantiles, gaps))
 
-    def look(self, columns: list[Column], rows: int) -> None:
-        """Any thread may call this, in any order: the totals are whole numbers."""
+    def look(self, columns: list[Column], rows: int) -> Sighting:
         if not rows:
-            return
+            return Sighting(0, [])
         sample, size = spread_sample(rows, ROWS_PER_BATCH), min(rows, ROWS_PER_BATCH)
         numbers = [one.values[sample] for index in self._numbers if isinstance(one := columns[index], Numbers)]
         values = np.reshape(numbers, (-1, size))
@@ -58,10 +62,14 @@ class DriftWatch:
         low, high = np.where(varies, self._usual, self._range)
         gaps = np.reshape([gaps_of(columns[index].take(sample)) for index in self._gappy], (-1, size))
         found = [np.count_nonzero(one, axis=1) for one in ((values < low) | (values > high), values == values, gaps)]
-        with self._lock:
-            self._rows += rows
-            for total, counts in zip((self._far, self._known, self._gaps), found, strict=True):
-                total += counts * rows // size
+        return Sighting(rows, [counts * rows // size for counts in found])
+
+    def add(self, sighting: Sighting) -> int:
+        """Gives back its rows."""
+        self._rows += sighting.rows
+        for total, counts in zip((self._far, self._known, self._gaps), sighting.counts, strict=False):
+            total += counts
+        return sighting.rows
 
     def report(self, listener: Listener) -> None:
         if self._rows < FEWEST_ROWS:

@@ -32,6 +32,12 @@ class Rivals(Struct, frozen=True):
     against: str | None = None
     require_better: bool = False
     live: str | None = None  # The file to promote to, which need not exist yet.
+    files: dict[str, ModelFile] = {}
+
+    @classmethod
+    def read(cls, against: str | None, require_better: bool = False, live: str | None = None) -> "Rivals":
+        paths = (path for path in (against, live) if path and (path != live or os.path.exists(path)))
+        return cls(against, require_better, live, {path: ModelFile(path) for path in dict.fromkeys(paths)})
 
 
 class Comparison(Struct, frozen=True):
@@ -57,10 +63,7 @@ class Contest:
         if rivals.require_better and not (rivals.against or rivals.live):
             raise UsageError("--require-better needs --against OLD_MODEL or --promote PATH")
         self._target, self._rivals = model.target, rivals
-        paths = (
-            path for path in (rivals.against, rivals.live) if path and (path != rivals.live or os.path.exists(path))
-        )
-        self._old = {path: SupervisedModel.load(ModelFile(path)) for path in dict.fromkeys(paths)}
+        self._old = {path: SupervisedModel.load(file) for path, file in rivals.files.items()}
         for path, old in self._old.items():
             if not matching_name(old.target.name, [model.target.name]) or old.target.task != model.target.task:
                 ours, theirs = (f"{quoted(one.name)} by {one.task}" for one in (model.target, old.target))

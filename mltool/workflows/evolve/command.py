@@ -6,11 +6,9 @@ import os
 import re
 import shlex
 import shutil
-import time
 from contextlib import AbstractContextManager
 from typing import Any
 
-from mltool.algorithms.search.loop import Turn
 from mltool.algorithms.search.memo import Memo, Trial
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted
@@ -85,7 +83,7 @@ class CommandProblem(VariablesProblem, CostlyProblem):
         self._wanted = [name for name in goals.names if not self.is_plain(name)]
         if not self._wanted:
             raise UsageError("nothing uses what the command prints. Try --minimize output.")
-        self._processes, self.memo = Processes(), Memo(self._measure, run)
+        self._processes, self.memo = Processes(run.listener), Memo(self._measure, run)
         self.identity = [command, *variables.by_name.values()]
         self.usual_budget, self.distinct_points = min(2000, max(200, 100 * self.space.width)), self.space.size
 
@@ -104,8 +102,8 @@ class CommandProblem(VariablesProblem, CostlyProblem):
             for key, trial in self.memo.in_order().items()
         ]
 
-    def _measure(self, key: str, turn: Turn) -> Trial | None:
-        arguments, left = self._template.fill(json.loads(key)), turn.deadline - time.monotonic()
+    def _measure(self, key: str, run: Run) -> Trial | None:
+        arguments, left = self._template.fill(json.loads(key)), run.seconds_left
         try:
             ending = self._processes.run(arguments, min(self._timeout, left))
         except OSError as error:

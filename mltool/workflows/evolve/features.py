@@ -7,7 +7,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import cross_fit
-from mltool.algorithms.search.loop import Turn
 from mltool.algorithms.search.memo import Memo, Trial
 from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, Ints, spread_sample
@@ -19,7 +18,6 @@ from mltool.core.space import Space
 from mltool.core.vectors import CONSTANTS, Scope
 from mltool.features.target import TargetOptions
 from mltool.models.fingerprint import row_hashes
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold, k_folds, most_folds
 from mltool.validation.metrics import METRICS
@@ -52,10 +50,10 @@ def _data_options(request: Request) -> DataOptions:
 class FeaturesProblem(CostlyProblem):
     kind = "select-features"
 
-    def __init__(self, request: Request, reading: ReadOptions, run: Run) -> None:
+    def __init__(self, request: Request, table: Table, run: Run) -> None:
         name = request.learner or "boosting"
         self._learner = created(name, Learner, {} if request.learner else QUICK_BOOSTING)
-        data, table = _data_options(request), Table.open(request.select_features or "", reading, run)
+        data = _data_options(request)
         prepared = prepare(table, data, run)
         self._dataset, self._truth, self._target = prepared.dataset, prepared.truth, prepared.target
         if self._target.task not in self._learner.tasks:
@@ -102,11 +100,11 @@ class FeaturesProblem(CostlyProblem):
     def _scores(self, key: str, rows: Ints, folds: Sequence[Fold]) -> Scores:
         columns = [column for column, bit in zip(self._dataset.columns, key, strict=True) if bit == "1"]
         dataset = replace(self._dataset, columns=columns).take(rows)
-        run = replace(self._run, threads=1, share=0)
+        run = replace(self._run.alone(), share=0)
         held_out, predictions, _ = cross_fit(self._learner, dataset, folds, run)
         return score(self._target, self._truth[rows[held_out]], self._target.from_model(predictions))
 
-    def _measure(self, key: str, turn: Turn) -> Trial:
+    def _measure(self, key: str, run: Run) -> Trial:
         scores = self._scores(key, self._rows, self._folds)
         return Trial({name: float(value) for name, value in scores.items() if value is not None})
 
@@ -126,6 +124,6 @@ class FeaturesProblem(CostlyProblem):
             self._run.listener.note("the scores come from rows that chose the features, so they flatter them.")
             return {}
         keys, rows = {"chosen": self.key(point), "all": "1" * len(point)}, np.arange(len(self._dataset))
-        found = self._run.map(lambda key: self._scores(key, rows, [check]), keys.values())
+        found = self._run.spread(lambda key: self._scores(key, rows, [check]), list(keys.values()))
         shown = [{name: scores[name] for name in headline(self._target)} for scores in found]
         return {"held_out": dict(zip(keys, shown, strict=True))}

@@ -6,10 +6,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from mltool.core.environment import users_environment
+from mltool.core.listener import Listener
 from mltool.workflows.evolve import guard
 
 TAIL_BYTES = 1 << 16
@@ -25,10 +27,14 @@ class Ending(NamedTuple):
 class Processes:
     """Each command leads a process group, which is ended as a whole when the command ends or times out."""
 
-    def __init__(self) -> None:
+    def __init__(self, listener: Listener, folder: str | None = None) -> None:
+        self._listener, self._folder = listener, folder
         self._lock, self._groups = threading.Lock(), set[int]()
         self._environment = users_environment()
         self._guard: IO[bytes] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OnWorker, (self._listener, os.getcwd())
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -57,6 +63,7 @@ class Processes:
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=errors,
+                    cwd=self._folder,
                     env=self._environment,
                     start_new_session=True,
                 )
@@ -71,6 +78,18 @@ class Processes:
         self._groups ^= {group}
         if self._guard:
             self._guard.write(b"%d\n" % group)
+
+
+class _OnWorker(Processes):
+    """A worker outlives the job, so there each command has its own guard, and looks out for the job's end."""
+
+    def run(self, arguments: list[str], seconds: float) -> Ending | None:
+        with ThreadPoolExecutor(1) as pool, self.guarded():
+            ending = pool.submit(super().run, arguments, seconds)
+            while not wait([ending], 0.25).done:
+                if self._listener.is_cancelled():
+                    return None
+            return ending.result()
 
 
 def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:

@@ -1,6 +1,7 @@
 """From the options that describe a problem to the problem. Each kind's code is loaded only when it is used."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mltool.core.errors import UsageError
 from mltool.core.run import Run
@@ -63,14 +64,19 @@ def _check(request: Request) -> None:
 
 def problem_of(request: Request, reading: ReadOptions, run: Run) -> Problem:
     _check(request)
+    if run.cluster and request.select_features is None and request.command is None:
+        run.listener.note("this search ran here: only --command and --select-features are slow enough for a cluster.")
+        run = replace(run, cluster=None)
     if request.tour is not None:
         from mltool.workflows.evolve.tour import TourProblem
 
         return TourProblem(request.tour, request.coordinates, request.id, reading, run)
     if request.select_features is not None:
+        from mltool.tables.table import Table
         from mltool.workflows.evolve.features import FeaturesProblem
 
-        return FeaturesProblem(request, reading, run)
+        table = Table.open(request.select_features, reading, run)
+        return run.lead(lambda: FeaturesProblem(request, table, run), keep=True)
     goals = Goals(request.aims, request.subject_to)
     if request.choose is not None:
         from mltool.workflows.evolve.choose import ChoiceProblem

@@ -22,7 +22,7 @@ from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.validation.conformal import Residuals
-from mltool.workflows.drift.watch import DriftWatch
+from mltool.workflows.drift.watch import DriftWatch, Sighting
 from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins
 from mltool.workflows.shared.scoring import load_single, open_for, score_batches
 
@@ -122,20 +122,20 @@ class RowPrediction:
     ) -> Iterator[tuple[int, Result]]:
         watch = DriftWatch(self._outputs.model)
 
-        def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[int, Result]:
-            watch.look(features, len(batch))
+        def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[Sighting, Result]:
             columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
             if self._extras:
                 columns += map(arrow.from_numpy, self._outputs.model.extras(features, len(batch)).values())
             if self._reasons:
                 columns += self._reasons.columns(batch, features, predictions)
-            return len(batch), finish(dict(zip(self.names, columns, strict=True)))
+            return watch.look(features, len(batch)), finish(dict(zip(self.names, columns, strict=True)))
 
         # Reasons cost far more than reading does, so the threads share each batch's rows instead of the batches.
         as_typed, reading = (
             ([*self._kept, *self._reasons.as_typed], replace(run, threads=1)) if self._reasons else (self._kept, run)
         )
-        yield from score_batches(self._outputs.model, self._table, outputs, reading, as_typed)
+        for sighting, result in score_batches(self._outputs.model, self._table, outputs, reading, as_typed):
+            yield watch.add(sighting), result
         watch.report(run.listener)
 
 

@@ -16,7 +16,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.drift.watch import DriftWatch
+from mltool.workflows.drift.watch import DriftWatch, Sighting
 from mltool.workflows.explain.reasons import reasons_for
 from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins
 from mltool.workflows.predict.rows import answer_columns
@@ -48,8 +48,7 @@ class SeveralPredictions:
             None if _reading(one) == _reading(first) else SchemaReader(one.schema, self._table) for one in self._models
         ]
 
-        def outputs(batch: Batch, features: list[Column]) -> tuple[int, Result]:
-            watch.look(features, len(batch))
+        def outputs(batch: Batch, features: list[Column]) -> tuple[Sighting, Result]:
             columns = [batch.columns[name] for name in self._kept]
             inputs = [reader.read(batch)[0] if reader else features for reader in readers]
             said = [model.predict(own, len(batch)) for model, own in zip(self._models, inputs, strict=True)]
@@ -57,11 +56,12 @@ class SeveralPredictions:
                 columns += answers.spell(predictions, typed)
             for reasons, own, predictions in zip(self._reasons, inputs, said, strict=False):
                 columns += reasons.columns(batch, own, predictions)
-            return len(batch), finish(dict(zip(self.names, columns, strict=True)))
+            return watch.look(features, len(batch)), finish(dict(zip(self.names, columns, strict=True)))
 
         # A column that is a number to the first model may be a category to another.
         as_typed = self._table.names if any(readers) or self._reasons else self._kept
-        yield from read_batches(first, self._table, outputs, run, as_typed)
+        for sighting, result in read_batches(first, self._table, outputs, run, as_typed):
+            yield watch.add(sighting), result
         watch.report(run.listener)
 
 

@@ -22,7 +22,7 @@ from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import CategorySpec, category_key
 from mltool.tables.cells.cells import Oddity
 from mltool.tables.cells.items import Speller, is_list
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import input_files
 from mltool.tables.loading import load
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
@@ -112,7 +112,7 @@ def _identifiers(table: Table, layout: Layout) -> list[str]:
 
 def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple[Table, Layout]:
     """New baskets may be laid out as the training file was, or in any other way that is certain."""
-    files, stored = [InputFile(path) for path in expand(data)], model.layout
+    files, stored = input_files(data, run), model.layout
     has_plain_items = not isinstance(stored, Wide) or stored.encoding.is_one_hot
     if has_plain_items and not (files[0].is_parquet or reading.columns) and (not stored.file or stored.file.header):
         known = set(map(category_key, model.items))

@@ -71,7 +71,7 @@ class ColumnPlan:
         return {*from_table, *(self._derived.keys() & names)}
 
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run) -> Features:
-        found = run.for_cells(rows).map(self._lasting_verdict, [cells[name] for name in self.needed])
+        found = run.for_cells(rows).spread(self._lasting_verdict, [cells[name] for name in self.needed], keep=True)
         verdicts = dict(zip(self.needed, found, strict=True))
         derived = [name for name in self._derived if name not in self._excluded]
         if not derived and all(verdicts[name].objection for name in self._candidates):

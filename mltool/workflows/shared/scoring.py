@@ -19,7 +19,7 @@ from mltool.models.trained import TrainedModel
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Oddity
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import InputFile, input_files
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.workflows.shared.oddities import OddityTally
@@ -32,7 +32,9 @@ def open_for(schema: Schema, data: str, options: ReadOptions, run: Run) -> Table
 
 def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[Schema], Table]:
     """For several models, each of which reads the same files as it did its training file."""
-    files = cache(lambda: [InputFile(path, once) for path in expand(data)])
+    files: Callable[[], list[InputFile]] = cache(lambda: input_files(data, run, once))
+    if run.cluster:  # A worker would look for them in another folder.
+        files = files().copy
     return lambda schema: Table.of_files(files(), replace(options, like=schema.file), run)
 
 

@@ -45,7 +45,7 @@ def assessed_model(
 
 def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
-    profile = list(run.for_cells(len(seen)).map(profile_of, seen.columns))
+    profile = list(run.for_cells(len(seen)).spread(profile_of, seen.columns))
     hashes = run.map(
         lambda rows: row_hashes(dataset.take(rows).columns, prepared.truth[rows]), blocks(len(dataset), 65_536)
     )

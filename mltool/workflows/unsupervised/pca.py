@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.algorithms.fitting import PREDICTION_BLOCK
 from mltool.algorithms.projection.pca import Pca
 from mltool.core.arrays import Floats, blocks, spread_sample
 from mltool.core.dataset import Categories, Dataset
 from mltool.core.errors import UsageError
+from mltool.core.listener import Listener
 from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.models.unsupervised import UnsupervisedModel
@@ -19,7 +21,8 @@ from mltool.tables.loading import load
 from mltool.tables.output import distinct_outputs
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for
-from mltool.workflows.predict.job import kept_columns, without_twins, write_prediction
+from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins, write_prediction
+from mltool.workflows.predict.rows import RowPrediction
 from mltool.workflows.shared.columns import ColumnOptions
 from mltool.workflows.shared.preparation import DataOptions
 from mltool.workflows.train.job import TrainOptions
@@ -55,14 +58,25 @@ def pca(table: Table, options: PcaOptions, run: Run) -> PcaResult:
         raise UsageError("--keep copies columns into the scores, so it needs -o FILE")
     settings = {"components": options.components, "scale": options.scale, "whiten": options.whiten}
     discovery = Discovery(TrainOptions(DataOptions(""), "pca", settings))
-    prepared = prepare(table, options.columns, Pca.numbers_only, run)
-    model, result = discovery.learn(prepared, run)
+
+    def learn() -> tuple[UnsupervisedModel, PcaResult, Dataset | None]:
+        prepared = prepare(table, options.columns, Pca.numbers_only, run)
+        model, found = discovery.learn(prepared, run)
+        result = PcaResult(found, _scatter(model, prepared, table, run) if options.needs_plots else None)
+        return model, result, None if run.cluster else prepared.dataset
+
+    model, result, dataset = run.lead(learn)
     if scores:  # The scores replace the old ones only once the model is safe too.
-        prediction = _Scores(model, prepared.dataset, table, options.keep)
+        prediction: Prediction
+        if dataset is None:  # The workers read their rows again, and have nothing new to say of them.
+            run = replace(run, listener=Listener())
+            prediction = RowPrediction(model, table, PredictOptions(options.keep), run)
+        else:
+            prediction = _Scores(model, dataset, table, options.keep)
         write_prediction(prediction, scores, run, lambda: model.save(saved) if saved else None)
     elif saved:
         model.save(saved)
-    return PcaResult(result, _scatter(model, prepared, table, run) if options.needs_plots else None)
+    return result
 
 
 def _scatter(

@@ -84,7 +84,7 @@ class Discovery:
             SchemaReader(schema, validation)  # Missing columns are better found before the training than after.
         folds, method, *_ = Scheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
         share = 1 / (1 + len(folds))
-        profile = list(run.for_cells(len(dataset)).map(profile_of, dataset.columns))
+        profile = list(run.for_cells(len(dataset)).spread(profile_of, dataset.columns))
         fitted = fit(self._learner, dataset, run.child("final", share).within(share))
         model = UnsupervisedModel(len(dataset), {}, schema, profile, fitted, self._task)
         held_out = None

@@ -1,0 +1,134 @@
+"""From `--scheduler` to a run whose work goes to a cluster that has been checked."""
+
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster
+from distributed.comm.addressing import get_address_host_port
+from msgspec.structs import replace
+
+import mltool
+from mltool.cluster.visits import other_version
+from mltool.cluster.workers import Workers
+from mltool.core.errors import MltoolError, UsageError, quoted
+from mltool.core.memory import LEAST_CAP, SAFE_SHARE, usual_cap
+from mltool.core.run import Run
+
+CONNECT_SECONDS = 3
+WORKER_SECONDS = 10  # For a cluster that was started a moment ago.
+# Dask always opens an HTTP port. With these, it serves nothing.
+LOCAL_SETTINGS: dict[str, object] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+
+
+@contextmanager
+def connected(run: Run, address: str, scratch: str | None, threads: int | None, has_cap: bool) -> Iterator[Run]:
+    """`threads` and `has_cap` say what the user chose. The rest follows the smallest worker."""
+    with ExitStack() as stack:
+        stack.enter_context(_quiet())
+        if address == "local":
+            folder = stack.enter_context(_folder(scratch or tempfile.gettempdir()))
+            client = stack.enter_context(Client(stack.enter_context(_local_cluster(run.threads, folder))))
+        else:
+            client = stack.enter_context(_client_of(address))
+            folder = stack.enter_context(_folder(scratch or os.curdir))
+        _check_versions(client)
+        found = client.run(_survey, folder)
+        if blind := [worker for worker, (sees, *_) in found.items() if not sees]:
+            raise MltoolError(
+                f"the worker {blind[0]} cannot write in {folder}. "
+                "Name a folder that every machine has at the same path, with --scratch DIR."
+            )
+        client.subscribe_topic(folder, lambda event: getattr(run.listener, event[1][0])(event[1][1]))
+        _, counts, caps = zip(*found.values(), strict=True)
+        yield replace(
+            run,
+            cluster=Workers(len(found), folder),
+            threads=min(*counts, threads or sys.maxsize),
+            memory=run.memory if has_cap else min(caps),
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Failures reach the user as errors of our own."""
+    logging.disable(logging.NOTSET if os.environ.get("MLTOOL_DEBUG") else logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="distributed")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _folder(parent: str) -> "tempfile.TemporaryDirectory[str]":
+    try:
+        return tempfile.TemporaryDirectory(prefix=".mltool-", dir=os.path.realpath(parent), ignore_cleanup_errors=True)
+    except OSError as error:
+        raise MltoolError(f"cannot make a folder in {parent}: {error.strerror}. Try --scratch DIR.") from None
+
+
+@contextmanager
+def _local_cluster(workers: int, folder: str) -> Iterator[Any]:
+    with (
+        dask.config.set({**LOCAL_SETTINGS, "temporary-directory": folder}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@contextmanager
+def _client_of(address: str) -> Iterator[Any]:
+    try:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        raise UsageError(f"--scheduler takes local or an address such as HOST:8786, not {quoted(address)}") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, TypeError) as error:  # The second is for tls:// with no keys.
+        cause = f"within {CONNECT_SECONDS} s" if isinstance(error, OSError) else "with Dask's TLS settings as they are"
+        raise MltoolError(f"cannot reach a Dask scheduler at {address} {cause}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, WORKER_SECONDS)
+        except TimeoutError:
+            raise MltoolError(f"the scheduler has no workers. Start some with `dask worker {address}`.") from None
+        yield client
+
+
+def _check_versions(client: Any) -> None:
+    """Python's comes first, since code that is sent by value runs on no other."""
+
+    def version() -> str | None:  # Sent by value, for a machine that has no mltool.
+        try:
+            return __import__("mltool").__version__
+        except ImportError:
+            return None
+
+    ours = ".".join(map(str, sys.version_info[:2]))
+    for worker, about in client.get_versions()["workers"].items():
+        if (theirs := ".".join(about["packages"]["python"].split(".")[:2])) != ours:
+            raise MltoolError(f"the worker {worker} has Python {theirs}, and this is Python {ours}. They must agree.")
+    versions = {f"the worker {worker}": found for worker, found in client.run(version).items()}
+    for who, found in (versions | {"the scheduler": client.run_on_scheduler(version)}).items():
+        if found != mltool.__version__:
+            raise other_version(who, found, mltool.__version__)
+
+
+def _survey(folder: str, dask_worker: Any) -> tuple[bool, int, int]:
+    """Whether a worker shares the folder; its threads; and a cap that stays below the one at which Dask stops it."""
+    allowed = int(SAFE_SHARE * (dask_worker.memory_manager.memory_limit or sys.maxsize))
+    return os.access(folder, os.W_OK), dask_worker.state.nthreads, max(min(usual_cap(), allowed), LEAST_CAP)
