@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit
-from mltool.cli.options import Data, algorithm_names, cluster_command, names, option
+from mltool.cli.options import Data, algorithm_option, cluster_command, names, option
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
@@ -17,13 +17,7 @@ def compare(
     learning: "DataOptions",
     algorithms: Annotated[
         list[str] | None,
-        option(
-            "-a",
-            "--algorithm",
-            metavar="A,B",
-            autocompletion=algorithm_names("train"),
-            help="Each NAME or NAME:SETTING=VALUE; all that apply unless given.",
-        ),
+        algorithm_option("train", "Each NAME or NAME:SETTING=VALUE; all that apply unless given.", metavar="A,B"),
     ] = None,
     output: Annotated[str | None, option("-o", "--output", metavar="FILE", help="Save the best model here.")] = None,
     cv: Folds = None,

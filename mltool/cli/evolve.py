@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context
 
-from mltool.cli.options import algorithm_names, cluster_command, names, option, pairs
+from mltool.cli.options import algorithm_names, algorithm_option, cluster_command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -73,13 +73,7 @@ def evolve(
     group: Annotated[Text, _selection("--group", "COL", "Hold out whole groups.")] = None,
     time: Annotated[Text, _selection("--time", "COL", "Hold out later rows.")] = None,
     algorithm: Annotated[
-        Text,
-        _search(
-            "-a --algorithm",
-            "NAME",
-            "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.",
-            autocompletion=algorithm_names("evolve"),
-        ),
+        Text, algorithm_option("evolve", "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.", "Search")
     ] = None,
     settings: Annotated[Texts, _search("-s --set", "NAME=VALUE", "A setting of the algorithm. Repeatable.")] = None,
     evaluations: Annotated[

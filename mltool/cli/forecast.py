@@ -1,7 +1,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, algorithm_names, command, names, option, pairs
+from mltool.cli.options import Data, algorithm_option, command, names, option, pairs
 from mltool.core.errors import UsageError, listed
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -45,13 +45,7 @@ def forecast(
     ] = None,
     algorithm: Annotated[
         str,
-        _method(
-            "-a",
-            "--algorithm",
-            metavar="NAME",
-            autocompletion=algorithm_names("forecast"),
-            help="auto-forecast, ets, arima, theta, lagged, naive or seasonal-naive.",
-        ),
+        algorithm_option("forecast", "auto-forecast, ets, arima, theta, lagged, naive or seasonal-naive.", "Method"),
     ] = "auto-forecast",
     settings: Annotated[
         list[str] | None, _method("-s", "--set", metavar="NAME=VALUE", help="A setting of the algorithm. Repeatable.")

@@ -33,6 +33,11 @@ def algorithm_names(command: str | None = None) -> Callable[[], list[str]]:
     return complete
 
 
+def algorithm_option(command: str, help: str, section: str | None = None, metavar: str = "NAME") -> Any:
+    names = algorithm_names(command)
+    return option("-a", "--algorithm", help=help, section=section, metavar=metavar, autocompletion=names)
+
+
 def _not_nan(value: float | None) -> float | None:
     if value is not None and math.isnan(value):
         raise UsageError("--threshold must be a number from 0 to 1")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from mltool.cli.options import algorithm_names, command, names, option, pairs
+from mltool.cli.options import algorithm_option, command, names, option, pairs
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
@@ -24,12 +24,8 @@ def policy(
     ] = None,
     algorithm: Annotated[
         str | None,
-        option(
-            "-a",
-            "--algorithm",
-            metavar="NAME",
-            autocompletion=algorithm_names("policy"),
-            help="q-learning (the default for a small maze), sarsa, or value-iteration (the default otherwise).",
+        algorithm_option(
+            "policy", "q-learning (the default for a small maze), sarsa, or value-iteration (the default otherwise)."
         ),
     ] = None,
     settings: Annotated[

@@ -50,12 +50,8 @@ def predict(
     from mltool.tables.output import Output, is_standard_output
     from mltool.workflows.predict.job import PredictOptions, open_prediction, write_prediction
 
-    file, options = (
-        ModelFile(model),
-        PredictOptions(
-            None if keep is None else names(keep), name, probabilities, threshold, extras, interval, explain
-        ),
-    )
+    file, kept = ModelFile(model), None if keep is None else names(keep)
+    options = PredictOptions(kept, name, probabilities, threshold, extras, interval, explain)
     prediction = open_prediction(file, data, reading, options, run)
     is_watched = explain and not is_standard_output(output)
     with terminal.progress("Explaining", is_measured=False) if is_watched else nullcontext():

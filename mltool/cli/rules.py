@@ -1,7 +1,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from mltool.cli.options import Data, algorithm_names, command, names, option
+from mltool.cli.options import Data, algorithm_option, command, names, option
 from mltool.core.errors import UsageError, quoted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -25,14 +25,7 @@ def rules(
     ] = None,
     model: Annotated[str | None, option("--model", metavar="FILE", help="Save the rules, for predict.")] = None,
     algorithm: Annotated[
-        str | None,
-        option(
-            "-a",
-            "--algorithm",
-            metavar="NAME",
-            autocompletion=algorithm_names("rules"),
-            help="eclat, apriori or fp-growth; the results are the same.",
-        ),
+        str | None, algorithm_option("rules", "eclat, apriori or fp-growth; the results are the same.")
     ] = None,
     itemsets: Annotated[
         Literal["all", "closed", "maximal"] | None, option("--itemsets", help="Itemsets instead of rules.")

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from mltool.cli.learning import Folds, Metric, Repeats, TimeLimit, search_option, target_option, validation_option
-from mltool.cli.options import Data, algorithm_names, cluster_command, names, option, pairs
+from mltool.cli.options import Data, algorithm_option, cluster_command, names, option, pairs
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -16,16 +16,7 @@ def train(
     data: Data,
     *,
     learning: "DataOptions",
-    algorithm: Annotated[
-        str,
-        option(
-            "-a",
-            "--algorithm",
-            metavar="NAME",
-            autocompletion=algorithm_names("train"),
-            help="auto unless given; see `mltool algorithms`.",
-        ),
-    ] = "auto",
+    algorithm: Annotated[str, algorithm_option("train", "auto unless given; see `mltool algorithms`.")] = "auto",
     output: Annotated[str | None, option("-o", "--output", metavar="FILE", help="Save the model here.")] = None,
     threshold: Annotated[
         str | None,
