@@ -1,6 +1,6 @@
 """Categories, with the spellings that mean the same thing merged."""
 
-from collections import defaultdict
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -65,24 +65,33 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
         raise DataError(
             f"column {quoted(cells.name)} has {len(texts):,} categories, past the limit of {MAX_CATEGORIES:,}"
         )
-    typed, spellings = texts.to_pylist(), defaultdict[str, dict[str, int]](dict)
-    for text, count in zip(typed, counts.tolist(), strict=True):
-        rows = spellings[category_key(text)]
-        rows[text] = rows.get(text, 0) + count
-    real = spellings.keys() - NUMBER_GAPS
-    is_yes_or_no = real in _YES_OR_NO
-    if "nan" in spellings and spellings["nan"].keys() - {"nan", "NaN"} == set():
-        del spellings["nan"]  # What pandas and NumPy print; `Nan` is a name.
-    level_of: dict[str, str] = {}
-    for key, rows in spellings.items():
-        if key not in (NUMBER_GAPS if is_yes_or_no else TEXT_GAPS):
-            usual = min(rows, key=lambda text: (-rows[text], text)) if len(rows) > 1 else next(iter(rows))
-            for text, count in rows.items():
-                apart = text != usual and not is_yes_or_no and _is_own_code(text, count, usual, rows[usual])
-                level_of[text] = text if apart else usual
-    spec = CategorySpec(cells.name, sorted(set(level_of.values()), key=natural_order))
-    codes = np.array([spec.code(level_of[text]) if text in level_of else GAP for text in typed], np.int32)
-    return spec, Categories(cells.name, cells.distinct.spread(codes, GAP), spec.levels), []
+    typed = texts.to_pylist()
+    keys = list(map(category_key, typed))
+    is_yes_or_no = set(keys).difference(NUMBER_GAPS) in _YES_OR_NO
+    gaps = set(NUMBER_GAPS if is_yes_or_no else TEXT_GAPS)
+    if {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
+        gaps.add("nan")  # What pandas and NumPy print; `Nan` is a name.
+    usual = _usual_spellings(typed, keys, counts.tolist(), is_yes_or_no)
+    levels = [None if key in gaps else usual.get(text, text) for text, key in zip(typed, keys, strict=True)]
+    ordered = sorted((level for level in dict.fromkeys(levels) if level is not None), key=natural_order)
+    code_of = {None: GAP} | {level: code for code, level in enumerate(ordered)}
+    codes = cells.distinct.spread(np.array([code_of[level] for level in levels], np.int32), GAP)
+    return CategorySpec(cells.name, ordered), Categories(cells.name, codes, ordered), []
+
+
+def _usual_spellings(texts: list[str], keys: list[str], counts: list[int], is_yes_or_no: bool) -> dict[str, str]:
+    """For each text that is merged into another spelling, that spelling."""
+    spellings = {key: Counter[str]() for key, count in Counter(keys).items() if count > 1}
+    for text, key, count in zip(texts, keys, counts, strict=True):
+        if key in spellings:
+            spellings[key][text] += count
+    merged: dict[str, str] = {}
+    for rows in spellings.values():
+        usual = min(rows, key=lambda text: (-rows[text], text))
+        merged |= {
+            text: usual for text in rows if is_yes_or_no or not _is_own_code(text, rows[text], usual, rows[usual])
+        }
+    return merged
 
 
 def _is_own_code(text: str, rows: int, usual: str, usual_rows: int) -> bool:
