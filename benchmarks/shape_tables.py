@@ -8,14 +8,7 @@ from pyarrow import csv, parquet
 
 from benchmarks.harness import Bench
 
-SHAPES = {
-    "small": "1,000 rows, 28 columns",
-    "tall": "1M rows, 28 columns",
-    "wide": "500 rows, 5,000 columns",
-    "text": "50,000 texts of 30 words",
-    "categories": "300,000 rows, 100,000 categories",
-    "classes": "10,000 rows, 100 classes",
-}
+SHAPES = ["small", "tall", "wide", "text", "categories", "classes"]
 
 
 def table_of(bench: Bench, shape: str) -> Path:
