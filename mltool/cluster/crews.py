@@ -1,8 +1,9 @@
 """A crew whose members stay in workers' memory, as Dask actors, so that a step is one direct round trip."""
 
+import asyncio
 import operator
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from typing import Any
@@ -48,6 +49,10 @@ class Host:
         return getattr(self._crew, method)(self._visit.unpack(steps[-1]))
 
 
+async def _value_of(answer: Awaitable[Reply | None]) -> Reply | None:
+    return await answer
+
+
 class _Post:
     """The line to one host, which is replaced if it is lost."""
 
@@ -65,7 +70,8 @@ class _Post:
         self._host = self._host or awaited(self.future, self._listener)
         self._answer = None
         with suppress(RuntimeError):  # Dask knows already that the worker is gone.
-            self._answer = self._host.perform(Sealed(self._done, steps, method))
+            answer = self._host.perform(Sealed(self._done, steps, method))
+            self._answer = asyncio.run_coroutine_threadsafe(_value_of(answer), self.future.client.loop.asyncio_loop)
         self._done += 1
 
     def receive(self, history: list[Parcel], method: str) -> Reply:

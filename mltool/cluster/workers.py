@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, suppress
+from threading import Event
 from typing import Any
 
 from distributed import KilledWorker, get_client
@@ -72,11 +73,12 @@ def discard(parcel: Parcel) -> None:
 
 def awaited(future: Any, listener: Listener) -> Any:
     """Dask would wait for ever for a worker to come."""
-    last_seen = time.monotonic()
+    last_seen, is_done = time.monotonic(), Event()
+    future.add_done_callback(lambda _: is_done.set())  # A time-out on `result` would break off its download.
     try:
         for polls in itertools.count(1):
-            with suppress(TimeoutError):
-                return future.result(POLL_SECONDS)
+            if is_done.wait(POLL_SECONDS):
+                return future.result()
             if listener.is_cancelled():
                 raise KeyboardInterrupt
             if polls % POLLS_PER_ROLL_CALL == 0 and future.client.nthreads():
