@@ -123,11 +123,17 @@ class ClassCounts(NamedTuple):
     hits: Floats
 
     @classmethod
-    def of(cls, y: Ints, predicted: Ints, classes: int, weights: Floats) -> "ClassCounts":
-        totals = np.zeros((3, len(weights), classes + 1))
-        for keys, total in zip((y, predicted, np.where(y == predicted, y, classes)), totals, strict=True):
-            tally(weights, keys, total)
-        return cls(*totals[:, :, :classes])
+    def counter(cls, y: Ints, predicted: Ints, classes: int) -> Callable[[Floats], "ClassCounts"]:
+        """From weightings to their counts."""
+        outcomes, predicted = spool.kept(2 * y + (y == predicted)), spool.kept(predicted)
+
+        def count(weights: Floats) -> "ClassCounts":
+            by_outcome, by_prediction = np.zeros((len(weights), 2 * classes)), np.zeros((len(weights), classes))
+            tally(weights, outcomes, by_outcome)
+            tally(weights, predicted, by_prediction)
+            return cls(by_outcome[:, ::2] + by_outcome[:, 1::2], by_prediction, by_outcome[:, 1::2])
+
+        return count
 
     def per_class(self) -> dict[str, Floats]:
         negatives = self.actual.sum(axis=1, keepdims=True) - self.actual
@@ -165,7 +171,8 @@ class ClassCounts(NamedTuple):
 
 
 def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, positive: int | None) -> Measure:
-    classes, y, predicted = probabilities.shape[1], spool.kept(y), spool.kept(predicted)
+    classes = probabilities.shape[1]
+    count = ClassCounts.counter(y, predicted, max(classes, int(y.max()) + 1))
     truth = chance_of_truth(y, probabilities)
     squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
     terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
@@ -175,7 +182,7 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
     rankings = [] if is_constant else [_ranking(y == label, probabilities[:, label]) for label in ranked]
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        counts = ClassCounts.of(y, predicted, max(classes, int(y.max()) + 1), weights)
+        counts = count(weights)
         if is_constant:
             auc, precision = counts.areas_of_one_tie()[:, :, ranked]
         else:

@@ -128,7 +128,7 @@ def assess(
 
 def _by_class(y: Ints, decided: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
     counts = np.bincount(y * len(labels) + decided, minlength=len(labels) ** 2).reshape(len(labels), -1)
-    totals = metrics.ClassCounts.of(y, decided, len(labels), np.ones((1, len(y))))
+    totals = metrics.ClassCounts.counter(y, decided, len(labels))(np.ones((1, len(y))))
     values = totals.per_class()
     scores = ({name: values[name][0, index] for name in ("precision", "recall", "f1")} for index in range(len(labels)))
     classes = [
