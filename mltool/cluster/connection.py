@@ -2,11 +2,12 @@
 
 import logging
 import os
+import shutil
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import dask
@@ -35,6 +36,7 @@ def connected(run: Run, address: str, scratch: str | None, threads: int | None, 
         if address == "local":
             folder = stack.enter_context(_folder(scratch or tempfile.gettempdir()))
             client = stack.enter_context(Client(stack.enter_context(_local_cluster(run.threads, folder))))
+            client.run(os.setpgrp)  # Ctrl-C is then for this process alone, which ends the workers.
         else:
             client = stack.enter_context(_client_of(address))
             folder = stack.enter_context(_folder(scratch or os.curdir))
@@ -67,11 +69,18 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _folder(parent: str) -> "tempfile.TemporaryDirectory[str]":
+@contextmanager
+def _folder(parent: str) -> Iterator[str]:
     try:
-        return tempfile.TemporaryDirectory(prefix=".mltool-", dir=os.path.realpath(parent), ignore_cleanup_errors=True)
+        folder = tempfile.mkdtemp(prefix=".mltool-", dir=os.path.realpath(parent))
     except OSError as error:
         raise MltoolError(f"cannot make a folder in {parent}: {error.strerror}. Try --scratch DIR.") from None
+    try:
+        yield folder
+    finally:  # Under another name, it gets no more files from tasks that are still running.
+        with suppress(OSError):
+            os.rename(folder, ended := f"{folder}-ended")
+            shutil.rmtree(ended, ignore_errors=True)
 
 
 @contextmanager

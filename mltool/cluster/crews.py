@@ -61,24 +61,29 @@ class _Post:
         self._hire([worker])
 
     def _hire(self, workers: list[str] | None) -> None:
-        self.future = get_client().submit(
+        self._future = get_client().submit(
             Host, self._order, actor=True, pure=False, workers=workers, allow_other_workers=bool(workers)
         )
         self._host, self._done = None, 0
 
+    def dismiss(self) -> None:
+        """Releasing would not be enough, since an actor's handles hold it until they are collected."""
+        with suppress(OSError):
+            self._future.cancel()
+
     def send(self, steps: list[Parcel], method: str) -> None:
-        self._host = self._host or awaited(self.future, self._listener)
+        self._host = self._host or awaited(self._future, self._listener)
         self._answer = None
         with suppress(RuntimeError):  # Dask knows already that the worker is gone.
             answer = self._host.perform(Sealed(self._done, steps, method))
-            self._answer = asyncio.run_coroutine_threadsafe(_value_of(answer), self.future.client.loop.asyncio_loop)
+            self._answer = asyncio.run_coroutine_threadsafe(_value_of(answer), self._future.client.loop.asyncio_loop)
         self._done += 1
 
     def receive(self, history: list[Parcel], method: str) -> Reply:
         for _ in range(MOST_LOSSES):
             if reply := self._reply():
                 return reply
-            self.future.release()
+            self.dismiss()
             self._hire(None)
             self.send(history, method)
         raise MltoolError("the same rows were lost with several workers. Give them more memory, or lower --memory.")
@@ -132,7 +137,7 @@ def crew_on_workers(
         yield _OnWorkers(posts, sender)
     finally:
         for post in posts:
-            post.future.release()
+            post.dismiss()
         discard(packed)
 
 

@@ -110,6 +110,10 @@ def assert_close(one, many):
         assert many == (pytest.approx(one, rel=1e-6, abs=1e-9) if isinstance(one, float) else one)
 
 
+def soon(holds):
+    return any(holds() or time.sleep(0.05) for _ in range(400))
+
+
 def workers_of(cluster, prefix, since):
     tasks = cluster.client.get_task_stream(start=since)
     return {task["worker"] for task in tasks if task["key"].startswith(prefix)}
@@ -130,6 +134,7 @@ def test_shards_on_both_workers_give_the_same_bytes(both, cluster, table, option
     assert_close(*both("train", table, *options, "-o", "OUT.json"))
     assert same_files("json")
     assert len(workers_of(cluster, "Host", since)) == 2
+    assert soon(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
 
 
 @pytest.mark.parametrize("options", [["-t", "y", "-a", "logistic"], ["-t", "x2", "-a", "linear"]])
