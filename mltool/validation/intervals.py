@@ -8,7 +8,8 @@ from mltool.kernels.tallies import count_draws
 from mltool.validation.metrics import Measure
 from mltool.validation.parts import at_random
 
-MOST_SAMPLES, FEWEST_SAMPLES = 1000, 100
+MOST_SAMPLES = 1000
+FEWEST_SAMPLES = 39  # The least for which the lowest and the highest make a 95% interval.
 ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are narrow anyway.
 CELLS_PER_TASK = 250_000
 
