@@ -19,6 +19,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from mltool.core import spool
+from mltool.core.arrays import Bytes
 from mltool.core.errors import MltoolError
 from mltool.core.listener import Listener
 from mltool.core.run import Run
@@ -36,7 +37,7 @@ class Place(NamedTuple):
 
 class Parcel(NamedTuple):
     skeleton: bytes
-    buffers: list[Place | bytes]
+    buffers: list[Place | Bytes]  # Dask sends arrays without copying them.
     file: str | None  # The one that was written for it.
 
 
@@ -53,7 +54,7 @@ def pack(value: object, packing: Packing, ticket_of: Callable[[Listener], object
     fresh, path = [one for one in packer.buffers if isinstance(one, memoryview)], None
     if packing.folder and sum(map(len, fresh)) >= LEAST_FILE:
         path = os.path.join(packing.folder, uuid.uuid4().hex)
-    ready = iter(_written(fresh, path, packing.is_lasting) if path else map(bytes, fresh))
+    ready = iter(_written(fresh, path, packing.is_lasting) if path else map(np.array, fresh))
     return Parcel(stream.getvalue(), [one if isinstance(one, Place) else next(ready) for one in packer.buffers], path)
 
 
@@ -70,10 +71,15 @@ def unpack(parcel: Parcel, listener_of: Callable[[Any], Listener]) -> Any:
             return listener_of(ticket)
 
     buffers = [
-        mapped(one.path, one.is_lasting)[one.start : one.start + one.size] if isinstance(one, Place) else bytearray(one)
+        mapped(one.path, one.is_lasting)[one.start : one.start + one.size] if isinstance(one, Place) else _usable(one)
         for one in parcel.buffers
     ]
     return Unpacker(io.BytesIO(parcel.skeleton), buffers=buffers).load()
+
+
+def _usable(buffer: Bytes) -> Bytes:
+    """Kernels need aligned arrays, and a message's frames may start anywhere."""
+    return buffer if buffer.flags.writeable and not buffer.ctypes.data % 16 else buffer.copy()
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -124,8 +130,8 @@ def _sorter(buffers: list[Place | memoryview]) -> Callable[[pickle.PickleBuffer]
     return stays_in_pickle
 
 
-def _written(buffers: list[memoryview], path: str, is_lasting: bool) -> list[Place | bytes]:
-    places: list[Place | bytes] = []
+def _written(buffers: list[memoryview], path: str, is_lasting: bool) -> list[Place | Bytes]:
+    places: list[Place | Bytes] = []
     try:
         with open(path, "xb") as file:
             for data in buffers:
