@@ -174,7 +174,7 @@ def cluster_options(
         str | None, _general("--scheduler", metavar="ADDRESS|local", help="Do the work on this Dask cluster.")
     ] = None,
     scratch: Annotated[
-        str | None, _general("--scratch", metavar="DIR", help="A folder that its workers share; this one unless given.")
+        str | None, _general("--scratch", metavar="DIR", help="A folder that workers share; . unless given.")
     ] = None,
 ) -> tuple[str | None, str | None]:
     if scratch is not None and scheduler is None:

@@ -1,5 +1,6 @@
 """What happens on a worker: an order is unpacked and carried out, and what its listeners heard goes back."""
 
+import ctypes
 import threading
 import time
 import traceback
@@ -19,6 +20,7 @@ from mltool.core.errors import MltoolError
 from mltool.core.listener import Listener
 
 NEWS_SECONDS = 0.2
+MALLOC_LIMITS = {-1: 64 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc takes them.
 
 
 class Terms(NamedTuple):
@@ -159,6 +161,10 @@ def _prepare_process() -> None:
 
     use_one_blas_thread()
     threadpool_limits(1, "blas")
+    # Dask's nanny has glibc give back freed memory at once, so that each temporary array costs page faults.
+    with suppress(AttributeError):
+        for setting, size in MALLOC_LIMITS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
     with suppress(ValueError):  # Each mapped file stays open.
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 

@@ -20,8 +20,10 @@ import pyarrow.parquet
 import pytest
 from distributed import Client, get_client
 
-from mltool.core.listener import Listener
+from mltool.core.errors import DataError
 from mltool.core.run import Run
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
 from mltool.workflows.start import on_cluster
 from tests.helpers import ROOT, SAMPLES
 
@@ -114,9 +116,12 @@ def soon(holds):
     return any(holds() or time.sleep(0.05) for _ in range(400))
 
 
-def workers_of(cluster, prefix, since):
-    tasks = cluster.client.get_task_stream(start=since)
-    return {task["worker"] for task in tasks if task["key"].startswith(prefix)}
+@pytest.fixture
+def tasks(cluster):
+    """The worker of each task with this name that has run since the test began."""
+    cluster.client.get_task_stream()  # Starts the record.
+    since = time.time()
+    return lambda name: [one["worker"] for one in cluster.client.get_task_stream(since) if one["key"].startswith(name)]
 
 
 @pytest.mark.parametrize(
@@ -128,18 +133,17 @@ def workers_of(cluster, prefix, since):
     ],
     ids=["boosting", "quantiles", "kmeans"],
 )
-def test_shards_on_both_workers_give_the_same_bytes(both, cluster, table, options):
-    since = time.time()
-    cluster.client.get_task_stream()  # Starts the record.
+def test_shards_on_both_workers_give_the_same_bytes(both, cluster, tasks, table, options):
     assert_close(*both("train", table, *options, "-o", "OUT.json"))
     assert same_files("json")
-    assert len(workers_of(cluster, "Host", since)) == 2
+    assert len(set(tasks("Host"))) == 2
     assert soon(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
 
 
 @pytest.mark.parametrize("options", [["-t", "y", "-a", "logistic"], ["-t", "x2", "-a", "linear"]])
-def test_linear_models_agree_to_rounding(both, table, options):
+def test_linear_models_agree_to_rounding(both, tasks, table, options):
     assert_close(*both("train", table, *options))
+    assert len(set(tasks("Host" if "logistic" in options else "perform"))) == 2
 
 
 def test_pca_and_its_scores(both, table):
@@ -178,10 +182,11 @@ def test_a_fault_deep_in_a_file_has_its_line(both, table):
     ],
     ids=["folds", "tune", "compare", "features", "command"],
 )
-def test_jobs_that_fan_out(both, arguments):
+def test_jobs_that_fan_out(both, tasks, arguments):
     Path("echo").write_text('#!/bin/sh\necho "$1"\n')
     Path("echo").chmod(0o755)
     assert_close(*both(*arguments))
+    assert len(tasks("perform")) >= 5
 
 
 def test_warnings_come_back_and_strict_stops(both):
@@ -247,6 +252,15 @@ def test_another_version_on_a_worker(mltool, cluster):
     assert f"the worker {worker} has mltool 0.0.1" in outcome.err
 
 
+def test_a_file_that_workers_do_not_see(cluster, tmp_path):
+    (path := tmp_path / "local.csv").write_text("a,b\n1,2\n")
+    with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as run:
+        table = Table.open(str(path), ReadOptions(), run)
+        path.unlink()
+        with pytest.raises(DataError, match="shared storage"):
+            list(table.map(len, run))
+
+
 def test_a_pipe_is_refused(mltool, cluster):
     assert "cannot read standard input" in mltool("pca", "-", "--scheduler", cluster.address, code=2).err
 
@@ -267,8 +281,7 @@ def test_slips_in_the_options(mltool, monkeypatch):
 
 
 def test_local_listens_on_loopback_alone_and_leaves_nothing(tmp_path):
-    before = set(psutil.Process().children(recursive=True))
-    with on_cluster(Run(listener=Listener()), "local", str(tmp_path), None, None) as run:
+    with on_cluster(Run(), "local", str(tmp_path), None, None) as run:
         worker = psutil.Process(run.lead(os.getpid))
         sockets = [one for process in (psutil.Process(), worker) for one in process.net_connections()]
         assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
@@ -277,6 +290,5 @@ def test_local_listens_on_loopback_alone_and_leaves_nothing(tmp_path):
             web.request("GET", page)
             assert web.getresponse().status == 404
             web.close()
-    assert worker not in before
     assert not worker.is_running()
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,110 @@
+"""`--scheduler`: what a cluster on this machine costs beside threads, and what one tree sends over it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, script
+
+WORKERS = 2
+ROWS = 500_000
+BOOSTING = ["-t", "y", "-a", "boosting", "-s", "trees=30", "-s", "early_stopping=false"]
+
+# The same fit on one thread, and with its rows on the workers, whose steps are counted on the way.
+TRAFFIC = """
+import json, sys, time
+from mltool.algorithms.ensembles.boosting import Boosting
+from mltool.algorithms.fitting import encoded
+from mltool.core.run import Run
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.shared.preparation import DataOptions, prepare
+from mltool.workflows.start import on_cluster
+
+def measure():
+    from mltool.cluster import crews
+
+    learner, sizes, receive = Boosting(trees=24, early_stopping=False), [], crews._Post.receive
+    data = encoded(learner, prepare(table, DataOptions("y"), run).dataset, None)[1]
+
+    def seconds_per_tree(run):
+        marks = [(time.perf_counter(), len(sizes), stage.settings["trees"]) for stage in learner.stages(data, run)]
+        (started, skipped, first), (ended, _, last) = marks[0], marks[-1]
+        del sizes[:skipped]
+        return (ended - started) / (last - first), (last - first) * run.machines
+
+    def counted(*arguments):
+        reply = receive(*arguments)
+        sizes.append(len(reply.outcome.skeleton) + sum(map(len, reply.outcome.buffers)))
+        return reply
+
+    alone, _ = seconds_per_tree(run.alone())
+    crews._Post.receive = counted
+    together, shares = seconds_per_tree(run)
+    crews._Post.receive = receive
+    with run.crew(int, range(run.machines)) as crew:
+        trips = sorted(-time.perf_counter() + (crew.each(abs) and time.perf_counter()) for _ in range(200))
+    return alone, together, len(sizes) / shares, sum(sizes) / shares, trips[100]
+
+with on_cluster(Run(), sys.argv[2], None, None, None) as run:
+    table = Table.open(sys.argv[1], ReadOptions(), run)
+    print(json.dumps(run.lead(measure)))
+"""
+
+
+@contextmanager
+def cluster(bench: Bench) -> Iterator[str]:
+    """A scheduler and its workers of one thread each, on loopback."""
+    about, processes = bench.work / "scheduler.json", []
+    about.unlink(missing_ok=True)
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", about]
+    try:
+        for role in [["scheduler", "--port", "0"], *[["worker", "--nthreads", "1", "--memory-limit", "0"]] * WORKERS]:
+            command, environment = [sys.executable, "-m", "dask", *role, *shared], {**os.environ, "PYTHONPATH": ROOT}
+            processes.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL, process_group=0))
+        while not about.exists() and processes[0].poll() is None:
+            time.sleep(0.1)
+        wait = "import sys, distributed; distributed.Client(scheduler_file=sys.argv[1]).wait_for_workers(%d)"
+        bench.output(script(wait % WORKERS, about))
+        yield json.loads(about.read_text())["address"]
+    finally:
+        for process in processes:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def run(bench: Bench) -> None:
+    table, small = bench.synthetic(ROWS), ROOT / "sample_data/penguins.csv"
+    tiny = ["train", small, "-t", "species", "-a", "logistic"]
+    jobs = {
+        "`logistic`, 344 rows": tiny,
+        "`boosting`, 30 trees": ["train", table, *BOOSTING, "-o", "cluster.json"],
+        "`logistic`": ["train", table, "-t", "y", "-a", "logistic"],
+        "`logistic --cv 5`": ["train", table, "-t", "y", "-a", "logistic", "--cv", "5"],
+        "`pca`": ["pca", table, "-k", "4"],
+        "`predict`": ["predict", "cluster.json", table, "-o", os.devnull],
+    }
+    with cluster(bench) as address:
+        bench.output(mltool(*tiny, "--cv", "4", "--scheduler", address))  # The workers' imports.
+        print_header(["job", f"{WORKERS} threads", f"{WORKERS} workers", "overhead"])
+        for name, job in jobs.items():
+            if bench.wants(name):
+                _compare(bench, name, job, address)
+        if bench.wants("local"):
+            _compare(bench, "`--scheduler local`, 344 rows", tiny, "local")
+        if bench.wants("tree"):
+            alone, together, trips, size, trip = json.loads(bench.output(script(TRAFFIC, table, address)))
+            print()
+            print_header(["a tree on one thread", "on the workers", "round trips", "from each worker", "an empty trip"])
+            cells = [f"{alone * 1e3:.0f} ms", f"{together * 1e3:.0f} ms", f"{trips:.1f}", f"{size / 1e6:.1f} MB"]
+            print_row([*cells, f"{trip * 1e3:.1f} ms"])
+
+
+def _compare(bench: Bench, name: str, job: list[object], address: str) -> None:
+    here = mltool(*job, "--threads", WORKERS)
+    one, many = bench.medians({"one": here, "many": [*here, "--scheduler", address]}, fewest=1, seconds=10).values()
+    print_row([name, f"{one.seconds:.1f} s", f"{many.seconds:.1f} s", f"{many.seconds - one.seconds:+.1f} s"])
