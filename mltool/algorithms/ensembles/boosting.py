@@ -33,6 +33,7 @@ MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads mo
 USUAL_CELLS = 25_000  # In a node's histogram.
 ROWS_PER_WIDE_BIN = 200
 MANY_CLASSES = 20
+USUAL_RATE = 0.05
 TREES_WITHOUT_TRIALS = 100
 
 
@@ -66,9 +67,14 @@ class Boosting(Learner, frozen=True):
         Annotated[int, Meta(ge=2, le=4096, description="Most leaves in a tree; auto grows with rows"), Tune(4, 256)]
         | None
     ) = None
-    learning_rate: Annotated[
-        float, Meta(gt=0, le=1, description="Share of each tree's step that is taken"), Tune(0.015, 0.2)
-    ] = 0.05
+    learning_rate: (
+        Annotated[
+            float,
+            Meta(gt=0, le=1, description="Share of each tree's step taken; auto is 0.05, or more past four classes"),
+            Tune(0.015, 0.2),
+        ]
+        | None
+    ) = None
     min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 100)] = 5
     subsample: Annotated[float, Meta(gt=0, le=1, description="Share of the rows that each tree sees"), Tune(0.5, 1)] = (
         0.8
@@ -121,7 +127,8 @@ class Boosting(Learner, frozen=True):
         return best_stage(self.stages(data, run), held_out.dataset, run.goal, own_loss if by_own_loss else None).model()
 
     def stages(self, data: Encoded[list[Feature]], run: Run) -> Iterator[Stage]:
-        loss, limits, binning = self._loss(data), self._limits(len(data.y)), Binning.fit(data.x, run, self._bins(data))
+        loss, limits, binning = self._loss(data), self._limits(data), Binning.fit(data.x, run, self._bins(data))
+        rate = self.learning_rate or min(USUAL_RATE * _haste(data.classes), 0.3)
         start = loss.best_constant(data.y, data.weights)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
@@ -143,8 +150,8 @@ class Boosting(Learner, frozen=True):
         grown: list[Grown] = []
         with run.crew(shards_of(data), blocks(len(data.y), -(-len(data.y) // count))) as shards:
             grower = Grower(binning, shards, limits, scale)
-            rounds = itertools.islice(self._rounds(grower, loss, len(start), run), self.trees)
-            while lap := list(itertools.islice(rounds, self._lap_length(len(grown) // len(start)))):
+            rounds = itertools.islice(self._rounds(grower, loss, rate, len(start), run), self.trees)
+            while lap := list(itertools.islice(rounds, _lap_length(len(grown) // len(start), rate))):
                 grown += (trees := list(itertools.chain(*lap)))
                 if held_out:
                     _add_trees(trees, held_out)
@@ -152,18 +159,14 @@ class Boosting(Learner, frozen=True):
                 settings = {"trees": len(grown) // len(start), "early_stopping": False}
                 yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)), settings)
 
-    def _lap_length(self, rounds: int) -> int:
-        """Short at first, where a few trees may be all that the data can bear."""
-        return max(1, rounds // 10, min(rounds + 1, round(0.8 / self.learning_rate)))
-
-    def _rounds(self, grower: Grower, loss: losses.Loss, outputs: int, run: Run) -> Iterator[list[Grown]]:
+    def _rounds(self, grower: Grower, loss: losses.Loss, rate: float, outputs: int, run: Run) -> Iterator[list[Grown]]:
         shards, first_seed = grower.shards, run.child("trees").seed << 24
         # A table too small to share by rows is shared by classes.
         growers = [grower, *grower.twins(min(run.threads, outputs) - 1)]
 
         def add_trees(sizes: Floats, seed: int, member: int) -> list[Grown]:
             own = range(member, outputs, len(growers))
-            return [self._add_tree(growers[member], loss, output, sizes[output], seed + output) for output in own]
+            return [_next_tree(growers[member], loss, rate, output, sizes[output], seed + output) for output in own]
 
         with team(range(len(growers))) as on_growers:
             for seed in itertools.count(first_seed, outputs):
@@ -176,14 +179,6 @@ class Boosting(Learner, frozen=True):
                 if run.is_late:
                     return
 
-    def _add_tree(self, grower: Grower, loss: losses.Loss, output: int, sizes: Floats, seed: int) -> Grown:
-        tree = grower.grow(output, sizes, seed)
-        if isinstance(loss, losses.QuantileLoss):
-            _set_leaves_to_quantiles(tree, grower.shards, loss.level)
-        tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * self.learning_rate
-        grower.shards.each(lambda shard: shard.add_tree(*tree[:3], output, grew_here=True))
-        return tree.packed()
-
     def _bins(self, data: Encoded[list[Feature]]) -> int:
         """In a wide table with few rows, nearly all the time would go to scanning empty bins.
 
@@ -194,8 +189,9 @@ class Boosting(Learner, frozen=True):
             wanted = min(wanted, max(len(data.y) // data.classes, 32))
         return self.bins or min(wanted, MAX_BINS)
 
-    def _limits(self, rows: int) -> Limits:
-        leaves = self.leaves or int(np.clip(rows**0.5 / 2.5, 8, 96))
+    def _limits(self, data: Encoded[list[Feature]]) -> Limits:
+        rows = len(data.y)
+        leaves = self.leaves or int(np.clip(rows**0.5 / 2.5 / _haste(data.classes), 8, 96))
         return Limits(
             min(leaves, max(2, rows)),
             self.min_leaf,
@@ -217,6 +213,25 @@ class Boosting(Learner, frozen=True):
         if self.loss in ("absolute", "quantile"):
             return losses.QuantileLoss(self.quantile)
         return losses.LogLoss(data.classes) if data.classes else losses.SquaredLoss()
+
+
+def _haste(classes: int) -> float:
+    """Each class takes a tree in every round, so with many the usual trees are smaller and the steps longer."""
+    return max(classes / 4, 1) ** 0.5
+
+
+def _lap_length(rounds: int, rate: float) -> int:
+    """Short at first, where a few trees may be all that the data can bear."""
+    return max(1, rounds // 10, min(rounds + 1, round(0.8 / rate)))
+
+
+def _next_tree(grower: Grower, loss: losses.Loss, rate: float, output: int, sizes: Floats, seed: int) -> Grown:
+    tree = grower.grow(output, sizes, seed)
+    if isinstance(loss, losses.QuantileLoss):
+        _set_leaves_to_quantiles(tree, grower.shards, loss.level)
+    tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * rate
+    grower.shards.each(lambda shard: shard.add_tree(*tree[:3], output, grew_here=True))
+    return tree.packed()
 
 
 def _add_trees(trees: Sequence[Grown], shard: Shard) -> None:
