@@ -21,7 +21,7 @@ class Bagging(Learner, frozen=True):
     view = Unencoded
 
     member: Annotated[str, Meta(description="The learner: NAME, or NAME:SETTING=VALUE")] = "tree:pruning=0:min_leaf=3"
-    bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 10
+    bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 20
     subsample: Annotated[float, Meta(gt=0, le=1, description="A bag's size, as a share"), Tune(0.2, 1)] = 1.0
 
     @property
