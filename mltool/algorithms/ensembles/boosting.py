@@ -191,7 +191,7 @@ class Boosting(Learner, frozen=True):
 
     def _limits(self, data: Encoded[list[Feature]]) -> Limits:
         rows = len(data.y)
-        leaves = self.leaves or int(np.clip(rows**0.5 / 2.5 / _haste(data.classes), 8, 96))
+        leaves = self.leaves or int(usual_leaves(rows, _haste(data.classes)))
         return Limits(
             min(leaves, max(2, rows)),
             self.min_leaf,
@@ -213,6 +213,10 @@ class Boosting(Learner, frozen=True):
         if self.loss in ("absolute", "quantile"):
             return losses.QuantileLoss(self.quantile)
         return losses.LogLoss(data.classes) if data.classes else losses.SquaredLoss()
+
+
+def usual_leaves(rows: int, haste: float) -> float:
+    return float(np.clip(rows**0.5 / 2.5 / haste, 8, 96))
 
 
 def _haste(classes: int) -> float:

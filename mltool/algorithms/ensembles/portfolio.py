@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.boosting import Boosting
+from mltool.algorithms.ensembles.boosting import Boosting, usual_leaves
 from mltool.algorithms.ensembles.extra_trees import ExtraTrees
 from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
@@ -93,7 +93,7 @@ class Portfolio:
     def _boosting(self, rate: float, size: float = 1, **settings: Any) -> Boosting:
         """Each class takes a tree in every round, so with many the trees are smaller and the steps longer."""
         spread = math.sqrt(max(self._outputs / 2, 1))
-        leaves = max(3, round(size * float(np.clip(self._rows**0.5 / 2.5 / spread, 8, 96))))
+        leaves = max(3, round(size * usual_leaves(self._rows, spread)))
         rounds = min(1500, BOOSTED_NODES // (2 * leaves * self._outputs * self._kept_fits))
         return Boosting(
             trees=max(rounds, 5), leaves=leaves, learning_rate=min(round(rate * spread, 3), 0.5), **settings
