@@ -1,5 +1,6 @@
 """Where a table starts, whether its first row has the names, and what its columns are called."""
 
+import re
 from itertools import pairwise
 
 from mltool.core.errors import DataError, UsageError
@@ -8,6 +9,8 @@ from mltool.tables.batch import column_names
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.options import ReadOptions
 from mltool.tables.sample import Row, filled_columns, is_word, names_numbers, number_columns, usual_width
+
+_DASHES = re.compile("[-\u2013\u2014]+")
 
 
 def table_start(rows: list[Row], options: ReadOptions) -> int:
@@ -68,10 +71,17 @@ def _looks_like_data(top: Row, below: list[Row]) -> bool:
 
 
 def refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> None:
-    if len(body) < 3 or not names_numbers(body[0], body[1:]):
+    if len(body) < 3:
+        return
+    if options.header is not False and _is_dashes(body[0], options) and not any(map(_has_dash, body[1:])):
+        raise DataError(
+            f"{label}, line {body[0].first_line}: a row of dashes stands under the names. If this line has units or "
+            f"only underlines them, delete it; if they are gaps, use --na={max(body[0].cells, key=len)}."
+        )
+    if not names_numbers(body[0], body[1:]):
         return
     above_numbers = [body[0].cells[index] for index in number_columns(body[1:], len(body[0].cells))]
-    has_other_cells = body[0].filled > sum(map(bool, above_numbers))
+    has_other_cells = sum(map(_says_something, body[0].cells)) > sum(map(_says_something, above_numbers))
     # One word among other data is a stray, and gets a warning later.
     if sum(map(is_word, above_numbers)) > has_other_cells:
         line = body[0].first_line
@@ -80,6 +90,19 @@ def refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> N
             f"{label}, line {line}: words stand above columns of numbers. If this line has units, delete it; "
             f"if it has the names, {mend}."
         )
+
+
+def _says_something(cell: str) -> bool:
+    return bool(cell) and not _DASHES.fullmatch(cell)
+
+
+def _has_dash(row: Row) -> bool:
+    return any(map(_DASHES.fullmatch, row.cells))
+
+
+def _is_dashes(row: Row, options: ReadOptions) -> bool:
+    gaps = {*options.na, *(options.like.na if options.like else [])}
+    return row.filled > 1 and not any(map(_says_something, row.cells)) and gaps.isdisjoint(row.cells)
 
 
 def names_of_columns(top: Row, body: list[Row], has_header: bool, label: str, options: ReadOptions) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import write_rows
+from tests.helpers import customers, write_rows
 
 
 def table(name, scale=1.0):
@@ -72,3 +72,13 @@ def test_explain_counts_the_labels_that_it_cannot_use(mltool, churn_model):
     today.loc[:6, "churn"] = "maybe"
     today.to_csv("today.csv", index=False)
     assert "leaves out 7 rows" in mltool("explain", churn_model, "today.csv").err
+
+
+@pytest.mark.parametrize(("rows", "serials"), [(1, 1), (60, 20), (60, 60)])
+def test_serial_numbers_in_a_column_of_dates_stop_the_job(mltool, churn_model, rows, serials):
+    today = customers(rows)
+    for row in today[1 : serials + 1]:
+        row[4] = "45049"
+    error = mltool("predict", churn_model, write_rows("t.csv", today), code=3).err
+    assert "line 2: '45049' in column 'joined' looks like a spreadsheet's serial date" in error
+    mltool("clean", "t.csv", code=3 if serials < rows else 0)

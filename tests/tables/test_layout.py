@@ -56,6 +56,9 @@ REFUSED = {
     "totals row": (CLEAN + "Total,158,12\n", "line 6: 'Total' looks like a totals row"),
     "unlabelled totals row": (CLEAN + ",158,12\n", "line 6: this row is the sum"),
     "units row": ("".join([LINES[0], ",years,-\n", *LINES[1:]]), "line 2: words stand above"),
+    "units row of dashes": ("".join([LINES[0], "-,-,-\n", *LINES[1:]]), "line 2: a row of dashes"),
+    "one unit among dashes": ("".join([LINES[0], "-,years,-\n", *LINES[1:]]), "line 2: words stand above"),
+    "underlined names": ("name,city\n----,----\nAl,Rome\nBo,Oslo\n", "line 2: a row of dashes"),
     "totals above a footer": (CLEAN + "Total (all),158,3\nSource: a book,,\n", "line 6: 'Total (all)' looks like"),
     "full units row": ("".join([LINES[0], "text,years,points\n", *LINES[1:]]), "line 2: words stand above"),
     "two-row header": ("Person,Person,Test\n" + CLEAN, "line 2: words stand above"),
@@ -113,7 +116,7 @@ def test_years_and_positions_can_be_names(understood):
 
 
 def test_a_first_row_of_gaps_is_data(understood):
-    assert understood("a,b\n-,-\n1,2\n3,4\n5,7\n")[1:3] == [["", ""], ["1", "2"]]
+    assert understood("a,b\nNA,-\n1,2\n3,4\n5,7\n")[1:3] == [["", ""], ["1", "2"]]
 
 
 def test_quotes_as_plain_text(understood):
@@ -153,3 +156,8 @@ def test_folders_and_globs(mltool):
     write("days/4.csv", "name,age\nEd,3\n")
     assert "days/4.csv and days/1.csv differ in the columns 'score'" in mltool("clean", "days", code=3).err
     assert "no such file" in mltool("clean", "days/*.nothing", code=3).err
+
+
+@pytest.mark.parametrize(("later", "options"), [("3,4", ["--na=-"]), ("3,-", [])])
+def test_dashes_are_gaps_where_the_user_or_other_rows_say_so(understood, later, options):
+    assert len(understood(f"a,b\n-,-\n1,2\n{later}\n", *options)) == 4

@@ -155,6 +155,8 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
     def column(self, cells: Cells, days: Floats) -> tuple[Dates, list[Oddity]]:
         """From the days of each distinct value."""
         unreadable = np.isnan(days) & ~cells.distinct.among(NUMBER_GAPS)
+        if (serials := _serials(cells, unreadable)).any():
+            raise cells.error(serials, "looks like a spreadsheet's serial date. Save the cells as dates.")
         return Dates(self.name, cells.distinct.spread(days, np.nan)), cells.oddities("unreadable", unreadable)
 
     def _by_format(self, cells: Cells) -> Floats:
@@ -179,13 +181,19 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
         return None
     readings, is_open = _readings(cells.distinct.texts)
     dated = _dated(readings)
-    date_rows, other_rows = (
-        cells.distinct.counts[rows].sum() for rows in (dated, ~dated & ~cells.distinct.among(NUMBER_GAPS))
-    )
+    others = ~dated & ~cells.distinct.among(NUMBER_GAPS)
+    date_rows, other_rows = (cells.distinct.counts[rows].sum() for rows in (dated, others))
+    if other_rows <= 10 * date_rows:  # Dates that partly lost their format are no categories.
+        other_rows -= cells.distinct.counts[_serials(cells, others)].sum()
     if not forced and (other_rows > max(1, date_rows / 10) or date_rows <= 2 * other_rows):
         return None
     spec = DateSpec(cells.name, _choose_order(cells, readings, None) if (is_open & dated).any() else None)
     return spec, *spec.column(cells, readings[spec.format or "dmy"])
+
+
+def _serials(cells: Cells, among: Mask) -> Mask:
+    """Days as a spreadsheet counts them, from 1927 to 2064."""
+    return among & arrow.matches(cells.distinct.texts, r"^[1-5]\d{4}([.,]\d+)?$") if among.any() else among
 
 
 def _dated(readings: dict[str, Floats]) -> Mask:
