@@ -207,6 +207,8 @@ def command(function: Callable[..., None], **more: Callable[..., Any]) -> Callab
     def with_groups(**values: Any) -> None:
         for name, (make, parameters) in groups.items():
             values[name] = make(**{parameter: values[parameter] for parameter in parameters})
+        if "reading" in values:
+            values["terminal"].to_rename = values["reading"].relabel
         with _running(values):
             function(**{name: values[name] for name in declared})
 

@@ -129,6 +129,9 @@ class _Echo(Listener):
         self._visit.heard.append((self.number, "note", message))
         super().note(message)
 
+    def found_label(self, old: str) -> None:
+        self._visit.heard.append((self.number, "found_label", old))
+
     def is_cancelled(self) -> bool:
         return self._visit.is_cancelled()
 

@@ -11,6 +11,7 @@ class Listener:
         self.cancelled = False
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.renamed: set[str] = set()
 
     def warn(self, message: str) -> None:
         """Something about the data that may make the result wrong."""
@@ -28,6 +29,10 @@ class Listener:
         """A harmless fact for the report."""
         if message not in self.notes:
             self.notes.append(message)
+
+    def found_label(self, old: str) -> None:
+        """A label that `--relabel` renames. One of a job's files is enough, so only its end shows which are idle."""
+        self.renamed.add(old)
 
     def is_cancelled(self) -> bool:
         return self.cancelled

@@ -11,6 +11,7 @@ from msgspec import Struct
 from mltool.core.arrays import Floats, Ints, are_whole
 from mltool.core.dataset import GAP, Numbers, Task
 from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
+from mltool.core.listener import Listener
 from mltool.core.text import folded
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec, infer_categories
@@ -118,6 +119,13 @@ def relabelled(cells: Cells, relabel: Mapping[str, str]) -> Cells:
     new = {folded(old): label for old, label in relabel.items()}
     texts = arrow.strings([new.get(folded(text), text) for text in cells.distinct.texts.to_pylist()])
     return cells.with_values(arrow.take_or_null(texts, cells.distinct.codes))
+
+
+def look_for_labels(cells: Cells, relabel: Mapping[str, str], listener: Listener) -> None:
+    present = set(map(folded, cells.distinct.texts.to_pylist())) if relabel else set()
+    for old in relabel:
+        if folded(old) in present:
+            listener.found_label(old)
 
 
 def infer_target(

@@ -1,12 +1,13 @@
 """Where a command's messages, progress and report go, and in which form."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
+from mltool.core.errors import listed
 from mltool.core.listener import Listener
 from mltool.render.page import Page
 from mltool.render.text import harmless
@@ -28,6 +29,7 @@ class Terminal(Listener):
     def __init__(self, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
         super().__init__(strict)
         self.json, self.quiet = json, quiet
+        self.to_rename: Collection[str] = ()
         self._progress: Progress | None = None
 
     def show_warning(self, message: str) -> None:
@@ -61,6 +63,8 @@ class Terminal(Listener):
         self, draw: Callable[[Page], None] | None, content: Callable[[], Any], beside_data: bool = False
     ) -> None:
         """The page or the JSON. It goes to standard error when data has standard output."""
+        if idle := [old for old in self.to_rename if old not in self.renamed]:
+            self.caution(f"--relabel did nothing for {listed(idle)}: it renames a target's labels, and none matched")
         stream: TextIO = sys.stderr if beside_data else sys.stdout
         if self.json:
             stream.buffer.write(msgspec.json.format(msgspec.json.encode(plain_report(content(), self))) + b"\n")

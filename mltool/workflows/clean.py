@@ -8,6 +8,7 @@ from msgspec import Struct
 from mltool.core.arrays import Ints, Mask, blocks
 from mltool.core.errors import UsageError
 from mltool.core.run import Run
+from mltool.features.target import look_for_labels
 from mltool.features.tidying import Tidy, tidy
 from mltool.tables import arrow
 from mltool.tables.loading import load
@@ -57,6 +58,8 @@ def clean(table: Table, options: CleanOptions, output: Output, run: Run) -> Clea
         raise UsageError("--relabel needs -t COL to say which column has the labels")
     cells = load(table, table.names, run, as_typed=table.names)
     rows_in = len(cells[table.names[0]])
+    if target:
+        look_for_labels(cells[target], table.options.relabel, run.listener)
 
     def tidy_column(name: str) -> Tidy:
         return tidy(cells.pop(name), table.types.get(name), table.options.relabel if name == target else {})

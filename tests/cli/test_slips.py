@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import customers, write_rows
+from tests.helpers import customers, rows_of, write, write_rows
 
 
 def table(name, scale=1.0):
@@ -82,3 +83,30 @@ def test_serial_numbers_in_a_column_of_dates_stop_the_job(mltool, churn_model, r
     error = mltool("predict", churn_model, write_rows("t.csv", today), code=3).err
     assert "line 2: '45049' in column 'joined' looks like a spreadsheet's serial date" in error
     mltool("clean", "t.csv", code=3 if serials < rows else 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "uses_it"),
+    [
+        ("train train.csv -t churn -a logistic --validation today.csv", True),
+        ("compare today.csv -t churn -a logistic", True),
+        ("evaluate model.json today.csv", True),
+        ("explain model.json today.csv", True),
+        ("inspect today.csv -t churn", True),
+        ("clean today.csv -t churn -o out.csv", True),
+        ("drift model.json today.csv", False),
+        ("pca today.csv", False),
+    ],
+)
+def test_a_relabel_that_matches_nothing_gets_a_warning(mltool, churn_model, command, uses_it):
+    write("today.csv", Path("today.csv").read_text().replace(",yes", ",Left"))
+    [warning] = mltool(*command.split(), "--relabel=left=yes", "--relabel=gone=yes", "--json").json["warnings"]
+    assert "'gone'" in warning
+    assert ("'left'" in warning) != uses_it
+
+
+def test_forecast_relabels_its_target(mltool):
+    forecast = ["forecast", write("s.csv", "y\n1\n2\n4\n3\nfull\n"), "-t", "y", "-a", "naive", "--horizon", 1, "-qo-"]
+    done = mltool(*forecast, "--relabel=full=9")
+    assert (rows_of(done.out)[1][1], done.err) == ("9", "")
+    assert "did nothing for 'ful'" in mltool(*forecast, "--relabel=ful=9").err

@@ -13,6 +13,7 @@ from mltool.core.errors import DataError, UsageError, counted, listed, quoted, s
 from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.core.text import matching_name
+from mltool.features.target import look_for_labels
 from mltool.models.fingerprint import row_hashes
 from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
@@ -85,8 +86,10 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset
     target, name = model.target, table.find(model.target.name)
 
     def read(batch: Batch, columns: list[Column]) -> Dataset:
-        y = target.read(table.cells(batch, name), table.options.relabel).y if name else np.full(len(batch), np.nan)
-        return Dataset(columns, y, len(target.labels))
+        if not name:
+            return Dataset(columns, np.full(len(batch), np.nan), len(target.labels))
+        look_for_labels(labels := table.cells(batch, name), table.options.relabel, run.listener)
+        return Dataset(columns, target.read(labels, table.options.relabel).y, len(target.labels))
 
     kept, lots, rows, unseen = list[Dataset](), np.empty(0), 0, 0
     for part in read_batches(model, table, read, run):

@@ -11,6 +11,7 @@ from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import GAP, Categories, Dates, Numbers
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.run import Run
+from mltool.features.target import look_for_labels, relabelled
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
@@ -89,7 +90,9 @@ def _loaded(table: Table, names: list[str], as_typed: set[str], run: Run) -> dic
 
 def _numbers(table: Table, columns: list[Cells], run: Run) -> list[Floats]:
     tally, found = OddityTally(), []
-    for cells in columns:
+    for given in columns:
+        look_for_labels(given, table.options.relabel, run.listener)
+        cells = relabelled(given, table.options.relabel)
         typed = infer_ordered(cells, table.types.get(cells.name)) if cells.filled else None
         if not cells.filled:
             column = Numbers(cells.name, np.full(len(cells), np.nan))

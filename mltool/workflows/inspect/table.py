@@ -8,7 +8,7 @@ from mltool.core.dataset import Dataset, Numbers, Task, kept
 from mltool.core.errors import DataError, UsageError
 from mltool.core.run import Run
 from mltool.features.leaks import columns_that_add_up, leaking_columns
-from mltool.features.target import Target, TargetOptions, infer_target, relabelled
+from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels, relabelled
 from mltool.models.fingerprint import row_hashes
 from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import load
@@ -61,6 +61,7 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
         raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
     sample = spread_sample(rows, min(max(SAMPLED_CELLS // len(cells), FEWEST_SAMPLED_ROWS), MOST_SAMPLED_ROWS))
     if name:
+        look_for_labels(cells[name], table.options.relabel, run.listener)
         cells[name] = relabelled(cells[name], table.options.relabel)
 
     def summed_up(column: Cells) -> Seen:

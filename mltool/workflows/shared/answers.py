@@ -12,7 +12,7 @@ from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.dataset import Column
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.core.run import Run
-from mltool.features.target import Target, Truth
+from mltool.features.target import Target, Truth, look_for_labels
 from mltool.models.fingerprint import row_hashes
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.batch import Batch
@@ -47,7 +47,8 @@ def read_answers(model: SupervisedModel, table: Table, run: Run, keep: Sequence[
     target, name, keep = model.target, table.column(model.target.name), table.columns(keep)
 
     def with_truth(batch: Batch, features: list[Column], said: Floats) -> tuple[Truth, Floats, Hashes, list[Cells]]:
-        truth = target.read(table.cells(batch, name), table.options.relabel)
+        look_for_labels(labels := table.cells(batch, name), table.options.relabel, run.listener)
+        truth = target.read(labels, table.options.relabel)
         return truth, said, row_hashes(features, truth.y), [table.cells(batch, column) for column in keep]
 
     truths, predictions, hashes, kept = _Truths(target), spool.Pile(), spool.Pile(), [Gathering() for _ in keep]

@@ -14,7 +14,7 @@ from mltool.core.run import Run
 from mltool.features.leaks import leaking_columns
 from mltool.features.roles import names_repeating_things
 from mltool.features.schema import Schema
-from mltool.features.target import Target, TargetOptions, infer_target
+from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.intake import NEEDS_IT_WHOLE
@@ -62,6 +62,7 @@ def prepare(
     if not len(cells[name]):
         raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
 
+    look_for_labels(cells[name], table.options.relabel, run.listener)
     target, truth = infer_target(cells[name], table.types.get(name), table.options.relabel, options.target_options)
     OddityTally(truth.oddities).report(run.listener)
     cells[name].forget()

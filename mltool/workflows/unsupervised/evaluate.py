@@ -11,7 +11,7 @@ from mltool.core.dataset import Column, Dataset, Task
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
 from mltool.core.text import matching_name
-from mltool.features.target import Target, TargetOptions, infer_target, relabelled
+from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels, relabelled
 from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import infer_categories
@@ -66,7 +66,8 @@ def evaluate_structure(
     survey, pieces = survey_table(model, table, run, name)
     found, crosstab = survey.measured(model.learner.metrics, intervals=True), None
     if name:
-        cells = relabelled(joined_cells(pieces), table.options.relabel)
+        look_for_labels(cells := joined_cells(pieces), table.options.relabel, run.listener)
+        cells = relabelled(cells, table.options.relabel)
         found, crosstab, positive = _with_agreement(found, model.task, survey.outputs, cells, positive, run)
     outcomes = requirements.judge({**found.metrics, "rows": found.rows})
     return StructureEvaluation(model.task, name, positive, found, crosstab, outcomes)
