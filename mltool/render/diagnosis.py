@@ -74,5 +74,6 @@ def draw_tuning(page: Page, tuning: Tuning) -> None:
     if tuning.untuned is not None:
         page.line(f"Untuned, it scores {figure(tuning.untuned)}.")
     page.line("These scores chose the settings, so they flatter them.", "dim")
-    page.line("To train this model again without the search:")
+    replacing = ", in place of --threshold or --cost" * ("--threshold" in tuning.options)
+    page.line(f"To train this model again without the search{replacing}:")
     page.command(shlex.join(tuning.options))

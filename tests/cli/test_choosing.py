@@ -86,6 +86,14 @@ def test_tuning_prints_the_options_that_give_the_same_model(mltool):
     )
 
 
+@pytest.mark.parametrize("rule", ["--threshold=f1", "--cost=fn=5"])
+def test_the_printed_options_carry_the_chosen_threshold(mltool, rule):
+    train = ["train", write_rows("t.csv", customers(300)), "-t", "churn"]
+    report = mltool(*train, "-a", "logistic", "--tune", "--trials", 3, rule, "-o", "tuned.json", "--json").json
+    mltool(*train, *report["tuning"]["options"], "-o", "again.json")
+    assert mltool("predict", "tuned.json", "t.csv").out == mltool("predict", "again.json", "t.csv").out
+
+
 def test_tune_over_tries_just_what_is_given(mltool):
     train = ["train", curved(200, 0.1), "-t", "y", "-a", "polynomial"]
     report = mltool(*train, "--tune-over", "degree=1,2", "--cv", 3, "--json").json

@@ -96,7 +96,7 @@ class Training:
             threshold_rule=self._rule,
             validation=f"the rows of {validation.label}" if validation else scheme.description,
             requirements=outcomes,
-            tuning=tuning,
+            tuning=tuning and tuning.with_threshold(model.target.threshold),
         )
         return model, replace(result, diagnosis=self._diagnosis(result, prepared.dataset, run))
 

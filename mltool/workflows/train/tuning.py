@@ -33,6 +33,10 @@ class Tuning(Struct, frozen=True):
     untuned: float | None
     options: list[str]  # The arguments that train the same model.
 
+    def with_threshold(self, threshold: float | None) -> "Tuning":
+        """As a number, since without the search a rule would choose on other rows."""
+        return self if threshold is None else replace(self, options=[*self.options, "--threshold", repr(threshold)])
+
 
 class Tuner(NamedTuple):
     learner: Learner
