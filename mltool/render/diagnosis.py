@@ -16,7 +16,7 @@ _FITS = {
     "no-signal": "It has found no pattern that carries over to new rows",
     "over-fitting": "It over-fits, doing much better on the rows that it learned from",
     "under-fitting": "It may under-fit, doing little better even on the rows that it learned from",
-    "balanced": "It neither over-fits nor under-fits by much",
+    "balanced": "Nothing in its fit needs mending",
 }
 SHOWN_TRIALS = 5
 
@@ -25,8 +25,8 @@ def draw_diagnosis(page: Page, diagnosis: Diagnosis) -> None:
     page.heading("Fit")
     losses = f"{figure(diagnosis.training)} on training rows, {figure(diagnosis.held_out)} held out"
     page.line(f"{_FITS[diagnosis.fit]}: {diagnosis.loss} is {losses}.")
-    if diagnosis.fit == "over-fitting":
-        page.line("Some of that is usual in a flexible model. The held-out score is the one that counts.", "dim")
+    if diagnosis.training < 0.7 * diagnosis.held_out:
+        page.line("Some gap is usual in a flexible model. The held-out score is the one that counts.", "dim")
     page.line(f"To do better, try: {'; '.join(diagnosis.advice)}.")
     if diagnosis.learning_curve:
         _draw_curve(page, diagnosis.learning_curve, diagnosis.loss)

@@ -21,7 +21,7 @@ from mltool.validation.choosing import held_out_loss
 from mltool.validation.intervals import jackknife_margin, jackknife_weights
 from mltool.workflows import compare
 from mltool.workflows.compare import _entry
-from tests.helpers import customers, write_rows
+from tests.helpers import SAMPLES, customers, write_rows
 
 
 @pytest.fixture
@@ -150,6 +150,12 @@ def test_the_search_beats_random_points():
 def test_the_diagnosis_names_the_fault(mltool, options, noise, expected):
     report = mltool("train", curved(500, noise), "-t", "y", "--cv", 5, "-a", *options, "--json").json
     assert report["diagnosis"]["fit"] == expected
+
+
+def test_auto_is_not_faulted_for_knowing_its_training_rows(mltool):
+    found = mltool("train", SAMPLES / "marks.csv", "-t", "mark", "--where", "p27 == 1", "--json").json["diagnosis"]
+    assert found["training"] < 0.7 * found["held_out"]
+    assert found["fit"] == "balanced"
 
 
 def test_diagnose_finds_the_variance_that_theory_gives(mltool):

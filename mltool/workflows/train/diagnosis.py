@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from mltool.algorithms.fitting import fit
+from mltool.algorithms.fitting import SelfScoring, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset
@@ -62,7 +62,9 @@ def diagnosis_of(
     # Each as a share of what guessing loses on the same rows.
     inside, outside = training / (seen_baseline[loss] or 1), held_out / (found.baseline[loss] or 1)
     verdict: Fit = "balanced"
-    if inside < 0.7 * outside and outside - inside > 0.03:
+    if isinstance(learner, SelfScoring):  # It weighed stiff models against free ones, and kept what did best.
+        verdict = "balanced" if found.verdict == "better" else "no-signal"
+    elif inside < 0.7 * outside and outside - inside > 0.03:
         verdict = "over-fitting"
     elif found.verdict != "better":
         verdict = "no-signal"
