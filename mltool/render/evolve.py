@@ -13,7 +13,7 @@ from mltool.workflows.evolve.problem import Solution
 MOST_NAMES = 100
 MOST_FRONT_ROWS = 9
 _STOPPED = {
-    "converged": "converged; fresh starts found nothing better",
+    "converged": "fresh starts found nothing better, though a better point may exist",
     "exhausted": "every possible point was tried",
     "evaluations": "at the limit of --evaluations",
     "time-limit": "at --time-limit",
