@@ -86,16 +86,19 @@ def joined_items(name: str, pieces: Sequence[Distinct]) -> tuple[list[str], Code
     )
 
 
+def guarded(names: Values) -> Values:
+    """In quotes where need be, so that a name is neither taken for two nor run by a spreadsheet as a formula."""
+    needs_quotes, quote = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)')), arrow.scalar('"', names)
+    in_quotes = arrow.joined([quote, arrow.replaced(names, '"', '""', regex=False), quote], "")
+    return arrow.call("if_else", needs_quotes, in_quotes, names)
+
+
 class Speller:
     """Writes each set of items as one cell."""
 
     def __init__(self, items: Sequence[str]) -> None:
-        names = arrow.strings(items)
-        # In quotes, a name can be neither taken for two nor run by a spreadsheet as a formula.
-        needs_quotes = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)'))
-        quote, nothing = arrow.scalar('"', names), arrow.scalar("", names)
-        in_quotes = arrow.joined([quote, arrow.replaced(names, '"', '""', regex=False), quote], "")
-        words = arrow.joined([arrow.call("if_else", needs_quotes, in_quotes, names), nothing], BETWEEN_ITEMS)
+        names = guarded(arrow.strings(items))
+        words = arrow.joined([names, arrow.scalar("", names)], BETWEEN_ITEMS)
         self._words, edges = arrow.text_bytes(words)
         self._edges = edges.astype(np.int64)
 

@@ -21,6 +21,7 @@ from mltool.models.supervised import SupervisedModel
 from mltool.models.typical import typical_rows
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
+from mltool.tables.cells.items import guarded
 from mltool.tables.table import Table
 from mltool.workflows.predict.job import Meaning
 
@@ -72,7 +73,7 @@ class Reasons:
 
         chunks = map(self._counted, self._run.map(leading, blocks(len(batch), CHUNK_ROWS)))
         orders, effects = map(np.vstack, zip(*chunks, strict=True))
-        names = arrow.strings(self._model.schema.features)
+        names = guarded(arrow.strings(self._model.schema.features))
         values = pa.concat_arrays(
             [_spelled(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
         )
