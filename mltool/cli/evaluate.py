@@ -60,7 +60,7 @@ def evaluate(
     from mltool.render.dispatch import evaluation_report
     from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.files import identities
-    from mltool.tables.output import distinct_outputs, is_standard_output
+    from mltool.tables.output import distinct_outputs, is_standard_output, together
     from mltool.tables.writing import format_for
     from mltool.workflows.dispatch import evaluation_of
     from mltool.workflows.evaluate import promotion
@@ -85,11 +85,12 @@ def evaluate(
     trained, open_table = load_trained(file), opener(data, reading, run, once)
     result = run.lead(lambda: evaluation_of(trained, open_table, options, run))
     report = evaluation_report(result)
-    if isinstance(result, EvaluateResult):
-        if curve_output:
-            write_curve(result.curves, curve_output, run)
-        if live and result.promotion and result.promotion.promoted:
-            promotion.promote(file, live)
-    write_html(page, report.draw, result, run)
+    with together():
+        if isinstance(result, EvaluateResult):
+            if curve_output:
+                write_curve(result.curves, curve_output, run)
+            if live and result.promotion and result.promotion.promoted:
+                promotion.promote(file, live)
+        write_html(page, report.draw, result, run)
     terminal.report(*report, beside_data=is_standard_output(curve) or is_standard_output(html))
     enforce(result.requirements)

@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from itertools import combinations
 from pathlib import Path
 from typing import IO
@@ -15,6 +16,7 @@ from mltool.core.errors import MltoolError, UsageError
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 _DESCRIPTOR = re.compile(r"/dev/(stderr|fd/\d+)|/proc/self/fd/\d+")
+_waiting = ContextVar[dict[Path, Path]]("waiting")  # Finished temporaries and their targets, inside `together`.
 
 
 def is_standard_output(path: str | None) -> bool:
@@ -70,13 +72,31 @@ def writing(outputs: Sequence[Output], hold_streams: bool = False) -> Iterator[l
     try:
         with ExitStack() as stack:
             yield [stack.enter_context(_opened(output, staged, hold_streams)) for output in outputs]
-        _publish(staged)
+        if (waiting := _waiting.get(None)) is None:
+            _publish(staged)
+        else:
+            waiting.update(staged)
+            staged.clear()
     except BrokenPipeError:
         raise
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise MltoolError(f"cannot write {', '.join(output.path for output in outputs)}: {cause}") from None
     finally:
+        for temporary in staged:
+            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Whatever files are written in the block replace the old ones at its end, or not at all."""
+    staged: dict[Path, Path] = {}
+    token = _waiting.set(staged)
+    try:
+        yield
+        _publish(staged)
+    finally:
+        _waiting.reset(token)
         for temporary in staged:
             temporary.unlink(missing_ok=True)
 

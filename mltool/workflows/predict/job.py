@@ -90,9 +90,7 @@ def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: P
     return predictor.open_prediction(file, data, reading, options, run)
 
 
-def write_prediction(
-    prediction: Prediction, output: Output, run: Run, before_publishing: Callable[[], None] | None = None
-) -> PredictResult:
+def write_prediction(prediction: Prediction, output: Output, run: Run) -> PredictResult:
     format, rows = format_for(output.path), 0
     with (
         writing([output], hold_streams=run.listener.strict) as [file],
@@ -101,9 +99,6 @@ def write_prediction(
         for count, prepared in prediction.batches(lambda columns: prepare(columns, format), format.parquet, run):
             write(prepared)
             rows += count
-        if before_publishing:
-            file.flush()
-            before_publishing()
     return PredictResult(rows, prediction.names, output.path, getattr(prediction, "meaning", None))
 
 

@@ -66,15 +66,15 @@ def pca(table: Table, options: PcaOptions, run: Run) -> PcaResult:
         return model, result, None if run.cluster else prepared.dataset
 
     model, result, dataset = run.lead(learn)
-    if scores:  # The scores replace the old ones only once the model is safe too.
+    if scores:
         prediction: Prediction
         if dataset is None:  # The workers read their rows again, and have nothing new to say of them.
             run = replace(run, listener=Listener())
             prediction = RowPrediction(model, table, PredictOptions(options.keep), run)
         else:
             prediction = _Scores(model, dataset, table, options.keep)
-        write_prediction(prediction, scores, run, lambda: model.save(saved) if saved else None)
-    elif saved:
+        write_prediction(prediction, scores, run)
+    if saved:
         model.save(saved)
     return result
 
