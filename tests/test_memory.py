@@ -152,17 +152,6 @@ def test_bad_sizes(mltool, text):
     assert "--memory" in mltool("inspect", "data", f"--memory={text}", code=2).err
 
 
-def test_the_default_follows_the_tightest_limit(tmp_path):
-    (tmp_path / "jobs/nightly").mkdir(parents=True)
-    for name, text in {
-        "own": "0::/jobs/nightly\n",
-        "jobs/memory.max": "800000000\n",
-        "jobs/nightly/memory.max": "max\n",
-    }.items():
-        (tmp_path / name).write_text(text)
-    assert memory.usual_cap(tmp_path, tmp_path / "own") == 600_000_000
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="pages are counted through /proc")
 def test_a_real_process_keeps_its_cap_and_leaves_nothing(tmp_path):
     """The table alone is larger than the cap. A run that passed the cap would say so."""

@@ -4,8 +4,10 @@ import mmap
 import os
 import re
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
+from mltool.core import cgroups
 from mltool.core.errors import UsageError, quoted
 
 SAFE_SHARE = 0.75
@@ -14,16 +16,11 @@ RESERVE = 150_000_000  # Python, its libraries, and the blocks that are being wo
 _UNITS = {"m": 2, "g": 3, "t": 4}
 
 
-def usual_cap(cgroup: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int:
+def usual_cap() -> int:
     """A share of the machine's memory, or of the least that this process's container or service allows."""
-    limits, folders = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE], [cgroup]
-    with suppress(OSError):
-        for name in Path(own.read_text().rpartition("::/")[2].strip()).parts:
-            folders.append(folders[-1] / name)
-    for file in (cgroup / "memory/memory.limit_in_bytes", *(folder / "memory.max" for folder in folders)):
-        with suppress(OSError, ValueError):
-            limits.append(int(file.read_text()))
-    return max(int(SAFE_SHARE * min(limits)), LEAST_CAP)
+    limits = cgroups.limits("memory.max") + cgroups.limits("memory/memory.limit_in_bytes")
+    least = min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *chain(*limits)])
+    return max(int(SAFE_SHARE * least), LEAST_CAP)
 
 
 def parsed_cap(text: str) -> int:

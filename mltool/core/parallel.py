@@ -5,25 +5,22 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
+
+from mltool.core import cgroups
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def available_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def available_cpus() -> int:
     """The CPUs this process may really use: Python's own counts ignore a container's quota."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
-            if quota > 0:
-                return min(cpus, math.ceil(quota / period))
-    return cpus
+    quotas = cgroups.limits("cpu.max") + cgroups.limits("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min([cpus, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 
 @contextmanager

@@ -1,0 +1,18 @@
+"""Where Linux keeps the limits on a container or a service."""
+
+from contextlib import suppress
+from pathlib import Path
+
+ROOT, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def limits(*names: str) -> list[list[int]]:
+    """The numbers in these files, for each group that holds this process and sets them. Every one of them binds."""
+    folders, found = [ROOT], []
+    with suppress(OSError):
+        for part in Path(MEMBERSHIP.read_text().rpartition("::/")[2].strip()).parts:
+            folders.append(folders[-1] / part)
+    for folder in folders:
+        with suppress(OSError, ValueError):
+            found.append([int(word) for name in names for word in (folder / name).read_text().split()])
+    return found
