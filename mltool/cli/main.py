@@ -1,5 +1,6 @@
 """The process: start at once, turn every failure into a line and an exit code, and leave at once."""
 
+import atexit
 import gc
 import os
 import signal
@@ -43,6 +44,7 @@ def main() -> NoReturn:
     code = execute(sys.argv[1:])
     with suppress(OSError):
         sys.stderr.flush()
+    atexit._run_exitfuncs()  # With no home to write in, Matplotlib has a temporary folder to remove.
     os._exit(code)  # Tearing down the interpreter would take longer than a small job does.
 
 

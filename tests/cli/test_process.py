@@ -141,6 +141,13 @@ def test_a_bare_environment_as_in_cron():
     assert process("evaluate", "m.json", "today.csv", "--quiet", env=environment).stdout == b""
 
 
+def test_a_home_that_cannot_be_written_in_leaves_no_temporary(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    environment = {"HOME": os.devnull, "TMPDIR": "tmp", "PYTHONPATH": str(ROOT)}
+    done = process("pca", "train.csv", "--html", "page.html", env=environment)
+    assert (done.returncode, done.stderr, os.listdir("tmp")) == (0, b"", [])
+
+
 def test_names_and_values_stay_plain_text(mltool):
     rows = customers()
     rows[0][1], rows[0][2] = "age [bold]:smile:", "\x1b[31m[/kg]"
