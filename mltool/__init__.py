@@ -19,7 +19,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    # The command line imports this package too, and must not pay for pandas.
+    # The command line imports this package too, and must not pay for all of it.
     if name in _MODULES:
         return getattr(import_module(f"mltool.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'mltool' has no attribute {name!r}")

@@ -1,16 +1,23 @@
 """Checks of what Python callers pass, which no option parser has seen."""
 
 import os
+import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from mltool.core.errors import UsageError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Data: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 Names: TypeAlias = str | Sequence[str]
+
+
+def is_frame(data: object) -> "TypeGuard[pd.DataFrame]":
+    """A caller who has a DataFrame has loaded pandas. The others need not wait for it."""
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
 def expect(keyword: str, value: object, kind: Any, wanted: str) -> None:

@@ -5,14 +5,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from mltool.api.arguments import Data, as_path, expect
+from mltool.api.arguments import Data, as_path, expect, is_frame
 from mltool.core.errors import DataError
 from mltool.core.listener import Listener
 from mltool.core.run import Run
@@ -24,6 +23,9 @@ from mltool.tables.output import Output
 from mltool.tables.table import Table
 from mltool.workflows.predict.job import Prediction
 from mltool.workflows.start import start_run, within_memory
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class MltoolWarning(UserWarning):
@@ -48,7 +50,7 @@ def running(seed: int, threads: int | None, memory: str | None = None) -> Iterat
 
 def table_of(data: Data, options: ReadOptions, run: Run, like: FileShape | None = None) -> Table:
     options = replace(options, like=like)
-    if not isinstance(data, pd.DataFrame):
+    if not is_frame(data):
         return Table.open(as_path("data", data, "a DataFrame or a path"), options, run)
     if data.columns.empty:
         raise DataError("the DataFrame has no columns")
@@ -56,8 +58,10 @@ def table_of(data: Data, options: ReadOptions, run: Run, like: FileShape | None 
     return Table([MemorySource(pa.table(arrays, list(map(str, data.columns))), "the DataFrame")], options)
 
 
-def _array(series: pd.Series) -> Any:
+def _array(series: "pd.Series") -> Any:
     """Intervals and mixed Python objects are read as their text would be, and a period as its start."""
+    import pandas as pd
+
     dtype = series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
     if isinstance(dtype, pd.IntervalDtype):  # By category, since a gap would turn (0, 5] into (0.0, 5.0].
         series = series.astype("category").cat.rename_categories(str)
@@ -69,13 +73,13 @@ def _array(series: pd.Series) -> Any:
         return pa.array(series.astype("string"), from_pandas=True)
 
 
-def frame_of(prediction: Prediction, data: Data, run: Run) -> pd.DataFrame:
+def frame_of(prediction: Prediction, data: Data, run: Run) -> "pd.DataFrame":
     frame = pa.concat_tables([table for _, table in prediction.batches(pa.table, True, run)]).to_pandas()
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+    return frame.set_axis(data.index) if is_frame(data) else frame
 
 
 def html_output(html: str | os.PathLike[str] | None, data: Data) -> Output | None:
     if html is None:
         return None
     check_libraries(path := as_path("html", html))
-    return Output(path, [] if isinstance(data, pd.DataFrame) else identities(as_path("data", data)))
+    return Output(path, [] if is_frame(data) else identities(as_path("data", data)))

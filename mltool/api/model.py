@@ -1,8 +1,7 @@
 import os
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from msgspec.structs import asdict, replace
 
 from mltool.api.arguments import Data, Names, as_column, as_names, as_path, as_text, as_threshold, expect
@@ -28,6 +27,9 @@ from mltool.workflows.predict.several import SeveralPredictions
 from mltool.workflows.shared.requirements import Requirements
 from mltool.workflows.shared.scoring import load_trained
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Model:
     """A trained model. `report` is what `train --json` prints, and is empty in a loaded model."""
@@ -52,7 +54,7 @@ class Model:
         explain: int | None = None,
         seed: int = 0,
         threads: int | None = None,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
         kept = None if keep is None else as_names(keep)
         expect("interval", interval, Real | None, "a share, such as 0.9")

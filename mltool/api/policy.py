@@ -1,9 +1,7 @@
 import os
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from mltool.api.arguments import Data, Names, as_names, as_path, as_text, expect
 from mltool.api.calls import frame_of, running, table_of
@@ -17,6 +15,9 @@ from mltool.workflows.policy.prediction import PolicyPrediction
 from mltool.workflows.policy.transitions import LogColumns
 from mltool.workflows.predict.job import PredictOptions
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Policy:
     """What to do in each state. `report` is what `policy --json` prints, and is empty in a loaded policy."""
@@ -28,7 +29,7 @@ class Policy:
     def load(cls, path: str | os.PathLike[str]) -> "Policy":
         return cls(PolicyModel.load(ModelFile(as_path("load", path))), {})
 
-    def predict(self, data: Data) -> pd.DataFrame:
+    def predict(self, data: Data) -> "pd.DataFrame":
         """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
         with running(0, None) as run:
             table = table_of(data, ReadOptions(), run, self._model.file)

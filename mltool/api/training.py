@@ -1,8 +1,7 @@
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import pandas as pd
 from msgspec.structs import replace
 
 from mltool.api.arguments import Data, Names, as_column, as_names, as_text, as_texts, expect
@@ -21,6 +20,9 @@ from mltool.workflows.shared.preparation import DataOptions
 from mltool.workflows.shared.requirements import enforce
 from mltool.workflows.train.job import TrainOptions, TuneOptions
 from mltool.workflows.train.thresholds import threshold_rule
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def train(
@@ -97,8 +99,10 @@ def compare(
     seed: int = 0,
     threads: int | None = None,
     **columns: Any,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """The leaderboard of `mltool compare`, best first. `columns` are the keywords of `train` that name columns."""
+    import pandas as pd
+
     expect("cv", cv, Integral | None, "a whole number")
     expect("repeats", repeats, Integral, "a whole number")
     expect("time_limit", time_limit, Real | None, "a number of seconds")

@@ -66,8 +66,6 @@ class Binning(Struct, frozen=True):
         """A row for each feature."""
         bins = np.empty((len(features), rows.stop - rows.start), np.uint8)
         for feature, edges, target in zip(features, self.edges, bins, strict=True):
-            padded = np.full(256, np.inf)
-            padded[: len(edges)] = edges
-            assign_bins(np.ascontiguousarray(feature.values[rows], np.float64), padded, target)
+            assign_bins(np.ascontiguousarray(feature.values[rows], np.float64), edges, target)
             spool.trim()
         return bins

@@ -10,7 +10,7 @@ from mltool.core.arrays import Ints, starts_of
 from mltool.core.baskets import Baskets, Sets
 from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.text import folded
-from mltool.tables.cells.categories import natural_order
+from mltool.tables.cells.categories import in_natural_order
 
 FEW_VALUES = 8  # A column with no more numbers than this is not binned.
 _TICKS = {"1", "true", "t", "yes", "y", "x", "✓", "✔", "ja", "oui"}
@@ -43,7 +43,7 @@ class ItemEncoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @cached_property
     def items(self) -> list[str]:
-        return sorted({item for column in self.columns for item in column.items if item}, key=natural_order)
+        return in_natural_order([*{item for column in self.columns for item in column.items if item}])
 
     @property
     def is_one_hot(self) -> bool:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from mltool.core.arrays import Array, Floats, scattered, spread_sample
+from mltool.core import spool
+from mltool.core.arrays import Array, Floats, Ints, blocks, scattered, spread_sample
 from mltool.core.dataset import Categories, Dataset, Numbers
 
 SAMPLE_ROWS = 2000
+COLUMNS_AT_ONCE = 64
 MIN_ROWS = 30
 MOST_TERMS = 4
 MOST_CANDIDATES = 40
@@ -18,24 +20,24 @@ def leaking_columns(dataset: Dataset) -> list[str]:
         return []
     rows = np.arange(len(dataset))[spread_sample(len(dataset), SAMPLE_ROWS)]
     # Scrambled, so that a file sorted by its target does not put equal targets side by side in every tie.
-    sample = dataset.take(rows[np.argsort(scattered(rows))])
-    y = sample.y if dataset.classes else np.searchsorted(np.sort(sample.y), sample.y)
+    rows = rows[np.argsort(scattered(rows))]
+    y = dataset.y[rows] if dataset.classes else np.searchsorted(np.sort(dataset.y[rows]), dataset.y[rows])
 
-    def disorder(order: Array) -> float:
-        steps = np.diff(y[order])
+    def disorders(orders: Ints) -> Array:
+        steps = np.diff(y[orders])
         if dataset.classes:
-            return float(np.count_nonzero(steps) - (dataset.classes - 1))
-        return float(np.abs(steps).sum() - 2 * y.max())
+            return np.asarray(np.count_nonzero(steps, axis=1) - (dataset.classes - 1))
+        return np.asarray(np.abs(steps).sum(axis=1) - 2 * y.max())
 
-    by_chance = disorder(np.arange(len(y)))
-    keyed: list[tuple[str, Array]] = [
-        (column.name, column.codes) for column in sample.columns if isinstance(column, Categories)
-    ]
+    [by_chance] = disorders(np.arange(len(y))[None])
+    keys: dict[str, Array] = {one.name: one.codes for one in dataset.columns if isinstance(one, Categories)}
     # Not dates, since a trend is no leak.
-    keyed += [(column.name, column.values) for column in sample.columns if type(column) is Numbers]
-    if dataset.classes and by_chance < 10:
+    keys |= {one.name: one.values for one in dataset.columns if type(one) is Numbers}
+    if not keys or (dataset.classes and by_chance < 10):
         return []
-    return [name for name, keys in keyed if disorder(np.argsort(keys)) < 0.005 * by_chance]
+    groups = (list(keys.values())[group] for group in blocks(len(keys), COLUMNS_AT_ONCE))
+    found = np.concatenate([disorders(np.argsort([spool.taken(one, rows) for one in group])) for group in groups])
+    return [name for name, disorder in zip(keys, found, strict=True) if disorder < 0.005 * by_chance]
 
 
 def columns_that_add_up(dataset: Dataset) -> list[str]:

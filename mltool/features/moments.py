@@ -15,13 +15,13 @@ def moments_of(columns: list[Floats]) -> Floats:
 
 def _of_rows(values: Floats) -> Floats:
     """`values` is overwritten."""
-    is_gap = np.isnan(values)
-    gaps = np.count_nonzero(is_gap, axis=1) if is_gap.any() else np.zeros(len(values))
+    gap_places = np.flatnonzero(np.isnan(values))
+    gaps = np.bincount(gap_places // max(values.shape[1], 1), minlength=len(values))
     counts = np.maximum(values.shape[1] - gaps, 1)
     lows = np.nan_to_num(np.fmin.reduce(values, axis=1, initial=np.nan))
     values -= lows[:, None]  # So that a constant has no spread at all, and an offset costs no digits.
-    values[is_gap] = 0
+    values.put(gap_places, 0)
     means = values.sum(axis=1) / counts
     values -= means[:, None]
-    values[is_gap] = 0
+    values.put(gap_places, 0)
     return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts), gaps])

@@ -14,7 +14,8 @@ from mltool.core.learner import View
 from mltool.core.run import Run
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
-from mltool.features.moments import GROUP_CELLS, moments_of
+from mltool.features.moments import moments_of
+from mltool.kernels.scaling import standardize
 
 GAP_LEVEL = "(gap)"
 BLOCK_ROWS, BLOCK_CELLS = 16_384, 1 << 21
@@ -53,12 +54,8 @@ class Design(Struct, frozen=True, dict=True):
 
     def scaled(self) -> Floats:
         scaled = spool.empty((len(self.unscaled), len(self)))
-        for group in blocks(len(scaled), max(1, GROUP_CELLS // max(len(self), 1))) if self.unscaled else []:
-            part = scaled[group]
-            np.concatenate(self.unscaled[group], out=part.reshape(-1))
-            part -= self.centres[group, None]
-            part /= self.scales[group, None]
-            part[np.isnan(part)] = 0
+        if self.unscaled:
+            standardize(list(map(np.ascontiguousarray, self.unscaled)), self.centres, self.scales, scaled)
         return scaled
 
     def block(self, rows: slice) -> "Design":
@@ -90,7 +87,12 @@ class Design(Struct, frozen=True, dict=True):
         return np.hstack([values @ self.numbers.T, self.indicators.column_sums(values)])
 
     def square_sums(self, weights: Floats) -> Floats:
-        return np.concatenate([self.numbers**2 @ weights, self.indicators.column_sums(weights[None])[0]])
+        return np.concatenate(
+            [
+                np.einsum("ij,ij,j->i", self.numbers, self.numbers, weights),
+                self.indicators.column_sums(weights[None])[0],
+            ]
+        )
 
     def gram(self, weights: Floats) -> Floats:
         rooted = self.numbers * np.sqrt(weights)  # A product with itself takes BLAS half the time.

@@ -149,9 +149,9 @@ def infer_target(
             raise UsageError("--log-target is for regression")
         # Among numbered classes, NA is a gap; any other word is one more class.
         gaps = cells.distinct.among(NUMBER_GAPS) & (typed is not None)
-        return _classes(
-            cells.with_values(arrow.without(cells.values, cells.distinct.spread(gaps, False))), relabel, options
-        )
+        if gaps.any():
+            cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(gaps, False)))
+        return _classes(cells, relabel, options)
     if options.positive is not None:
         raise UsageError("--positive is for classification. Add --task classification if these are classes.")
     if values is None:

@@ -100,9 +100,8 @@ class Ranges(Variable, frozen=True):
         return self.highs[:-1] / 2 + self.lows[1:] / 2
 
     def codes(self, column: Numbers) -> Array:
-        edges, bins = np.full(MAX_BINS + 1, np.inf), np.empty(len(column.values), np.uint8)
-        edges[: self.size - 1] = self.edges
-        assign_bins(np.ascontiguousarray(column.values), edges, bins)
+        bins = np.empty(len(column.values), np.uint8)
+        assign_bins(np.ascontiguousarray(column.values), self.edges, bins)
         return np.subtract(bins, 1, dtype=np.int32)
 
     def traits(self, column: Numbers) -> list[str]:

@@ -5,13 +5,15 @@ import numpy as np
 
 # pythran export assign_bins(float64[], float64[], uint8[])
 def assign_bins(values: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
-    """Bin 0 is for gaps; bin b holds the values up to edges[b - 1]. `edges` is padded to 256 with infinity."""
+    """Bin 0 is for gaps; bin b holds the values up to edges[b - 1]. There are at most 254 edges."""
+    padded = np.full(256, np.inf)
+    for index in range(len(edges)):
+        padded[index] = edges[index]
     for row in range(len(values)):
-        value = values[row]
-        below = 0
+        value, below = values[row], 0
         for level in range(8):  # A fixed number of steps without branches, so that rows overlap in the CPU.
             step = 128 >> level
-            below += step * int(edges[below + step - 1] < value)
+            below += step * int(padded[below + step - 1] < value)
         bins[row] = (below + 1) * int(value == value)
 
 

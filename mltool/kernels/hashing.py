@@ -2,6 +2,9 @@
 
 import numpy as np
 
+ALL_BUT_SIGN = 0x7FFFFFFFFFFFFFFF
+INFINITE_BITS = 0x7FF0000000000000
+
 
 def mix(state: np.uint64, value: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser of `state` advanced by `value`. Products wrap round."""
@@ -20,6 +23,15 @@ def uniform(seed: int, position: int) -> float:
 def fold_in(hashes: np.ndarray, values: np.ndarray) -> None:
     for row in range(len(hashes)):
         hashes[row] = mix(hashes[row], values[row])
+
+
+# pythran export fold_in_floats(uint64[], uint64[])
+def fold_in_floats(hashes: np.ndarray, bits: np.ndarray) -> None:
+    """Both zeros count as one value, and every NaN as infinity."""
+    for row in range(len(hashes)):
+        size = bits[row] & np.uint64(ALL_BUT_SIGN)
+        value = bits[row] * np.uint64(size > 0)
+        hashes[row] = mix(hashes[row], np.uint64(INFINITE_BITS) if size > np.uint64(INFINITE_BITS) else value)
 
 
 # pythran export fold_in_runs(uint64[], uint8[], int64[])

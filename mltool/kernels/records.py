@@ -7,6 +7,7 @@ NEWLINE = 10
 RETURN = 13
 SPACE = 32
 TAB = 9
+STRIDE = 32
 WELL_FORMED = 0
 OPEN_QUOTE = 1
 TEXT_AFTER_QUOTE = 2
@@ -40,12 +41,23 @@ def ends_line(data: np.ndarray, position: int) -> bool:
     return int(data[position]) == NEWLINE
 
 
+def plainness(byte: np.uint8) -> np.uint8:
+    """At most SPACE for quotes and control codes alone: flipping one bit swaps the quote with the space."""
+    return np.uint8(byte ^ np.uint8(QUOTE ^ SPACE))
+
+
 def next_special(data: np.ndarray, position: int) -> int:
-    """Quotes and line ends are all below 35, and nearly every other byte is above."""
-    for ahead in range(position, len(data)):
-        if data[ahead] <= QUOTE:
-            return ahead
-    return len(data)
+    while position + STRIDE <= len(data):
+        least = plainness(data[position])
+        for ahead in range(STRIDE):  # A few vector instructions.
+            one = plainness(data[position + ahead])
+            least = one if one < least else least
+        if least <= SPACE:
+            break
+        position += STRIDE
+    while position < len(data) and plainness(data[position]) > SPACE:
+        position += 1
+    return position
 
 
 # pythran export scan(uint8[], int, bool, int32[], int32[])

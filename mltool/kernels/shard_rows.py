@@ -11,14 +11,12 @@ import numpy as np
 from .hashing import uniform
 from .nodes import FEATURE, LEFT, SMALLER, deal
 
-TILE = 4096
+TILE = 2048
 
 
-def add_word(
-    words: np.ndarray, sums: np.ndarray, count: int, offsets: np.ndarray, first: int, cells: np.ndarray
-) -> None:
+def add_word(tile: tuple, offsets: np.ndarray, first: int, features: int, cells: np.ndarray) -> None:
     """Eight features at a time keep their histograms in the first-level cache."""
-    features = min(8, len(offsets) - 1 - first)
+    words, sums, count = tile
     starts = np.zeros(8, np.int64)
     for feature in range(features):
         starts[feature] = 2 * offsets[first + feature]
@@ -33,13 +31,20 @@ def add_word(
             cells[cell], cells[cell + 1] = cells[cell] + gradient, cells[cell + 1] + mass
 
 
-def sum_node(shard: tuple, node: int, output: int, units: tuple, offsets: np.ndarray, cells: np.ndarray) -> None:
-    """Gathering a tile in tight loops lets the CPU overlap the cache misses of scattered rows."""
-    words, _, derivatives, rows, spans = shard
+def quantize(pairs: np.ndarray, count: int, units: tuple, sums: np.ndarray) -> None:
     gradient_unit, hessian_unit, count_bits = units
     per_gradient, per_hessian = 1.0 / gradient_unit, 1.0 / hessian_unit
+    for position in range(count):
+        sums[2 * position] = int(float(pairs[2 * position]) * per_gradient)
+        sums[2 * position + 1] = (int(float(pairs[2 * position + 1]) * per_hessian + 0.5) << count_bits) + 1
+
+
+def sum_node(shard: tuple, node: int, output: int, units: tuple, offsets: np.ndarray, cells: np.ndarray) -> None:
+    """Gathering a tile in loops that do nothing else lets the CPU overlap the cache misses of scattered rows."""
+    words, _, derivatives, rows, spans = shard
     start, stop, side = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2])
-    tile_words, tile_sums = np.empty(TILE, np.uint64), np.empty(2 * TILE, np.int64)
+    tile_words, tile_pairs = np.empty(TILE, np.uint64), np.empty(2 * TILE, np.float32)
+    tile_sums = np.empty(2 * TILE, np.int64)
     pairs, members = derivatives[output], rows[side]
     for cell in range(len(cells)):
         cells[cell] = 0
@@ -47,11 +52,17 @@ def sum_node(shard: tuple, node: int, output: int, units: tuple, offsets: np.nda
         count = min(TILE, stop - first)
         for position in range(count):
             row = int(members[first + position])
-            tile_sums[2 * position] = int(float(pairs[2 * row]) * per_gradient)
-            tile_sums[2 * position + 1] = (int(float(pairs[2 * row + 1]) * per_hessian + 0.5) << count_bits) + 1
+            tile_pairs[2 * position], tile_pairs[2 * position + 1] = pairs[2 * row], pairs[2 * row + 1]
+            tile_words[position] = words[row, 0]
+        quantize(tile_pairs, count, units, tile_sums)
         for word in range(words.shape[1]):
-            gather(words, word, members, first, count, tile_words)
-            add_word(tile_words, tile_sums, count, offsets, 8 * word, cells)
+            if word > 0:
+                gather(words, word, members, first, count, tile_words)
+            features = len(offsets) - 1 - 8 * word
+            if features >= 8:  # Given a constant, the compiler drops the test after each feature.
+                add_word((tile_words, tile_sums, count), offsets, 8 * word, 8, cells)
+            else:
+                add_word((tile_words, tile_sums, count), offsets, 8 * word, features, cells)
 
 
 def gather(words: np.ndarray, word: int, rows: np.ndarray, first: int, count: int, tile: np.ndarray) -> None:

@@ -28,18 +28,19 @@ _DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=_number)
 
 def checksum(content: dict[str, Any]) -> str:
     """Of the values alone, whatever the spacing and the order of keys. It finds accidents, not forgery."""
-    canonical = msgspec.json.encode(_DECODER.decode(msgspec.json.encode(content)), order="sorted")
-    return f"{zlib.crc32(canonical):08x}"
+    return _checksum_of_decoded(_DECODER.decode(msgspec.json.encode(content)))
+
+
+def _checksum_of_decoded(content: dict[str, Any]) -> str:
+    return f"{zlib.crc32(msgspec.json.encode(content, order='sorted')):08x}"
 
 
 def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
     content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
-    lines = (
-        b'"%s": %s' % (key.encode(), msgspec.json.encode(value))
-        for key, value in {**content, "checksum": checksum(content)}.items()
-    )
+    encoded = {key: msgspec.Raw(msgspec.json.encode(value)) for key, value in content.items()}
+    lines = [b'"%s": %s' % (key.encode(), value) for key, value in encoded.items()]
     with writing([output]) as [file]:
-        file.write(b"{\n" + b",\n".join(lines) + b"\n}\n")
+        file.write(b'{\n%s,\n"checksum": "%s"\n}\n' % (b",\n".join(lines), checksum(encoded).encode()))
 
 
 def _starts_like_json(file: BufferedReader) -> bool:
@@ -76,7 +77,7 @@ class ModelFile:
                 raise DataError(
                     f"{path} has format version {version}, and this mltool reads {FORMAT_VERSION}. Upgrade mltool."
                 )
-            if self.content.pop("checksum", None) != checksum(self.content):
+            if self.content.pop("checksum", None) != _checksum_of_decoded(self.content):
                 raise ValueError("it was changed after training")
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))

@@ -6,7 +6,7 @@ from msgspec import Struct
 from mltool.core.arrays import Floats, Hashes
 from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.errors import require
-from mltool.kernels.hashing import fold_in, fold_in_runs
+from mltool.kernels.hashing import fold_in, fold_in_floats, fold_in_runs
 
 KEPT = 2048
 MOST_MARKS = 1 << 23
@@ -17,7 +17,7 @@ def row_hashes(columns: list[Column], y: Floats) -> Hashes:
     hashes = np.zeros(len(y), np.uint64)
     for column in (*columns, Numbers("", y)):
         if isinstance(column, Numbers):
-            fold_in(hashes, np.where(np.isnan(column.values), np.inf, column.values + 0.0).view(np.uint64))
+            fold_in_floats(hashes, np.ascontiguousarray(column.values, np.float64).view(np.uint64))
         elif isinstance(column, Categories):
             fold_in(hashes, column.codes.astype(np.uint64))
         else:

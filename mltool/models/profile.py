@@ -8,6 +8,7 @@ from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.kernels.binning import assign_bins
 
 QUANTILES = 20
+_RANKS = np.arange(QUANTILES + 1)
 
 
 class ColumnProfile(Struct, frozen=True, omit_defaults=True):
@@ -20,7 +21,8 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
             raise ValueError("its profile has the wrong number of quantiles")
-        if self.stretches is not None and self.stretches.shape != (len(self.edges()) + 1,):
+        distinct = 0 if self.quantiles is None else 1 + np.count_nonzero(self.quantiles[1:] > self.quantiles[:-1])
+        if self.stretches is not None and self.stretches.shape != (2 * distinct + 1,):
             raise ValueError("its profile does not match its quantiles")
 
     def edges(self) -> Floats:
@@ -40,9 +42,8 @@ def gaps_of(column: Column) -> Mask:
 
 def counts_up_to(edges: Floats, values: Floats) -> Ints:
     """How many values are at most each of up to 254 rising edges but above the one before, and then above all."""
-    bins, padded = np.empty(len(values), np.uint8), np.full(256, np.inf)
-    padded[: len(edges)] = edges
-    assign_bins(np.ascontiguousarray(values), padded, bins)
+    bins = np.empty(len(values), np.uint8)
+    assign_bins(np.ascontiguousarray(values), edges, bins)
     return np.bincount(bins, minlength=len(edges) + 2)[1:]
 
 
@@ -63,5 +64,5 @@ def profile_of(column: Column) -> ColumnProfile:
         return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
     if not len(sample := sorted_sample(column.values, 20_000)):
         return ColumnProfile(gaps)
-    quantiles = sample[np.arange(QUANTILES + 1) * (len(sample) - 1) // QUANTILES]
+    quantiles = sample[_RANKS * (len(sample) - 1) // QUANTILES]
     return ColumnProfile(gaps, quantiles, stretches=counts_up_to(_edges_round(quantiles), sample))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import _compute
 
 from mltool.core import spool
-from mltool.core.arrays import Array, Codes, Floats, Mask, starts_of
+from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, starts_of
 
 Values: TypeAlias = Any  # A pyarrow.Array, which has no type information.
 
@@ -53,7 +53,7 @@ def runs(data: bytes, starts: Array, kind: pa.DataType) -> Values:
 
 def strings(texts: Sequence[str]) -> Values:
     encoded = [text.encode(errors="replace") for text in texts]
-    return runs(b"".join(encoded), starts_of(np.array([len(text) for text in encoded])), pa.string())
+    return runs(b"".join(encoded), starts_of(np.fromiter(map(len, encoded), np.int64)), pa.string())
 
 
 def scalar(text: str, like: Values) -> Any:
@@ -111,6 +111,13 @@ def distinct(values: Values) -> tuple[Values, Codes]:
     """The different values in order of appearance, and each row's index among them; -1 for a null."""
     encoded = call("dictionary_encode", values)
     return encoded.dictionary, to_numpy(encoded.indices, np.int32, -1)
+
+
+def sort_order(keys: Sequence[Values]) -> Ints:
+    """By the first key, and among equals by the next."""
+    names = list(map(str, range(len(keys))))
+    options = _compute.SortOptions([(name, "ascending") for name in names])
+    return to_numpy(call("sort_indices", pa.RecordBatch.from_arrays(keys, names), options=options), np.int64)
 
 
 def trimmed(texts: Values) -> Values:

@@ -60,11 +60,11 @@ class TextStream:
         return data.splitlines(keepends=True)
 
 
-def check_text(data: bytes, label: str, first_line: int) -> None:
-    position = data.find(b"\0")
+def check_text(data: bytes, label: str, first_line: int, end: int | None = None) -> None:
+    position = data.find(b"\0", 0, end)
     if position < 0 and not data.isascii():
         try:
-            data.decode()
+            data[:end].decode()
         except UnicodeDecodeError as error:
             position = error.start
     if position >= 0:

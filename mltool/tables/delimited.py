@@ -86,9 +86,9 @@ class DelimitedSource:
         return stream
 
     def _parse(self, block: Block, floats: list[str]) -> Batch:
-        data = block.data[: block.starts[-1]]
+        data = memoryview(block.data)[: block.starts[-1]]
         if len(block.lines):
-            check_text(data, self.label, int(block.lines[0]))
+            check_text(block.data, self.label, int(block.lines[0]), len(data))
         delimiter, quotes = self._layout.delimiter, self._options.quotes
         if block.padded_quotes or delimiter == " ":
             data, delimiter, quotes = self._as_standard_csv(data), ",", True
@@ -106,14 +106,14 @@ class DelimitedSource:
         batch = Batch(columns, origin, self._layout.decimal, records, block.is_last)
         return batch.take(self._rows_of_data(batch))
 
-    def _as_standard_csv(self, data: bytes) -> bytes:
-        rows = split_lines(io.StringIO(data.decode(), newline=""), self._layout.delimiter, self._options.quotes)
+    def _as_standard_csv(self, data: memoryview) -> memoryview:
+        rows = split_lines(io.StringIO(str(data, "utf-8"), newline=""), self._layout.delimiter, self._options.quotes)
         text = io.StringIO()
         csv.writer(text).writerows(row.cells for row in rows)
-        return text.getvalue().encode()
+        return memoryview(text.getvalue().encode())
 
     def _read(
-        self, data: bytes, delimiter: str, quotes: bool, lines: Ints, floats: list[str]
+        self, data: memoryview, delimiter: str, quotes: bool, lines: Ints, floats: list[str]
     ) -> tuple[dict[str, Any], Ints]:
         """The columns, and which records they came from."""
         types = dict.fromkeys(self.names, pa.string()) | dict.fromkeys(floats, pa.float64())

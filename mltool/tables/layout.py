@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from mltool.core.errors import DataError
-from mltool.tables.cells.numbers import evident_decimal, looks_numeric
+from mltool.tables.cells.numbers import evident_decimal
 from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
 from mltool.tables.options import ReadOptions
 from mltool.tables.sample import Row, filled_columns, filled_rows
@@ -13,7 +13,7 @@ from mltool.tables.separator import find_delimiter
 
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
 _THOUSANDS = re.compile(r"\D{0,3}\d{1,3},\d{3}\D{0,4}")
-_DECIMAL = re.compile(r"-?\d+\.\d+")
+_BARE_NUMBERS = re.compile(r"(?:[-+]?+\d++(?:\.\d++)?+(?:[eE][-+]?+\d++)?+ )+")
 
 
 class Layout(Struct, frozen=True):
@@ -58,4 +58,5 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
 
 
 def _all_decimal(cells: list[str]) -> bool:
-    return all(map(looks_numeric, cells)) and any(map(_DECIMAL.fullmatch, cells))
+    text = " ".join(cells) + " "
+    return "." in text and _BARE_NUMBERS.fullmatch(text) is not None

@@ -61,7 +61,8 @@ def _unlike_pairs(counts: Floats) -> Floats:
 
 
 def _means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
-    return {name: weights @ term / weights.sum(axis=1) for name, term in terms.items()}
+    totals = weights.sum(axis=1)
+    return {name: weights @ term / totals for name, term in terms.items()}
 
 
 def _kept(**terms: Floats) -> dict[str, Floats]:

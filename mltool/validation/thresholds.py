@@ -1,5 +1,6 @@
 """Choosing the probability from which a row is called positive."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Cuts(NamedTuple):
 
     @classmethod
     def of(cls, is_positive: Mask, chances: Floats) -> "Cuts":
-        order = np.argsort(-chances, kind="stable")
+        order = np.argsort(-chances)
         is_positive, levels = is_positive[order], spool.taken(chances, order)
         del order
         ends = spool.kept(np.flatnonzero(np.diff(levels, append=-1)))
@@ -47,16 +48,17 @@ class Cuts(NamedTuple):
     def values(self, metric: str) -> Floats:
         tp, fp = self.hits, self.alarms
         fn, tn = tp[-1] - tp, fp[-1] - fp
-        top, bottom = {
-            "f1": (2 * tp, 2 * tp + fp + fn),
-            "balanced_accuracy": (tp * (tn + fp) + tn * (tp + fn), 2 * (tp + fn) * (tn + fp)),
-            "mcc": (tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
-            "accuracy": (tp + tn, tp + tn + fp + fn),
-            "recall": (tp, tp + fn),
-            "sensitivity": (tp, tp + fn),
-            "precision": (tp, tp + fp),
-            "specificity": (tn, tn + fp),
-        }[metric]
+        ratios: dict[str, Callable[[], tuple[Floats, Floats]]] = {
+            "f1": lambda: (2 * tp, 2 * tp + fp + fn),
+            "balanced_accuracy": lambda: (tp * (tn + fp) + tn * (tp + fn), 2 * (tp + fn) * (tn + fp)),
+            "mcc": lambda: (tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
+            "accuracy": lambda: (tp + tn, tp + tn + fp + fn),
+            "recall": lambda: (tp, tp + fn),
+            "sensitivity": lambda: (tp, tp + fn),
+            "precision": lambda: (tp, tp + fp),
+            "specificity": lambda: (tn, tn + fp),
+        }
+        top, bottom = ratios[metric]()
         return top / np.maximum(bottom, 1)
 
 

@@ -22,7 +22,11 @@ def test_the_build_does_not_move_a_read_past_a_write():
     assert assert_twins_agree("canary.read_then_write", np.array([[7]])) == 7
 
 
-@given(st.text('a,"\n\r \t', max_size=30), st.sampled_from(",\t "), st.booleans())
+@given(
+    st.lists(st.sampled_from([*'a,"\n\r \t', "b" * 31]), max_size=30).map("".join),
+    st.sampled_from(",\t "),
+    st.booleans(),
+)
 def test_record_scanner(text, delimiter, quoting):
     data = np.frombuffer(text.encode(), np.uint8)
     assert_twins_agree("records.scan", data, ord(delimiter), quoting, *np.zeros((2, len(data)), np.int32))
@@ -51,8 +55,8 @@ def test_tree_kernels(monkeypatch):
 @pytest.mark.usefixtures("churn_model")
 def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     mltool("evaluate", "model.json", "today.csv")  # So that the modules to spy in are loaded.
-    called = spy_on(monkeypatch, "sparse", "tallies", "hashing")
+    called = spy_on(monkeypatch, "sparse", "scaling", "tallies", "hashing")
     monkeypatch.setattr("mltool.validation.intervals.MOST_SAMPLES", 5)
     write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
     mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
-    assert called == exports_of("sparse", "tallies", "hashing")
+    assert called == exports_of("sparse", "scaling", "tallies", "hashing")

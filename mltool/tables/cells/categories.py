@@ -4,11 +4,15 @@ from collections import Counter
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
+from mltool.core.arrays import Ints
 from mltool.core.dataset import GAP, Categories
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.cells.gaps import NUMBER_GAPS, TEXT_GAPS
 from mltool.tables.limits import MAX_CATEGORIES
@@ -43,8 +47,11 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
 
 
 def category_key(text: str) -> str:
-    key = folded(text)
-    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() and key not in NUMBER_GAPS else key
+    return _without_full_stop(folded(text))
+
+
+def _without_full_stop(key: str) -> str:
+    return key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() and key not in NUMBER_GAPS else key
 
 
 def _loose_key(text: str) -> str:
@@ -52,11 +59,16 @@ def _loose_key(text: str) -> str:
     return key.lstrip("0") or "0" if key.isdecimal() else key  # Spreadsheets drop leading zeros.
 
 
-def natural_order(level: str) -> tuple[float, str, str]:
+def in_natural_order(texts: list[str]) -> list[str]:
+    return [texts[index] for index in _natural_order(arrow.strings(texts), list(map(folded, texts)))]
+
+
+def _natural_order(texts: Values, folds: list[str]) -> Ints:
     """Numbers by value, then words; the same whichever spelling came first in the file."""
-    key = folded(level)
-    is_number = key.lstrip("-").replace(".", "", 1).isdecimal() and key.count("-") < 2
-    return float(key) if is_number else np.inf, key, level
+    folded_texts = arrow.strings(folds)
+    is_number = arrow.matches(folded_texts, r"^-?(\d+\.?\d*|\.\d+)$")
+    numbers = arrow.to_numpy(arrow.cast(arrow.without(folded_texts, ~is_number), pa.float64()), np.float64, np.inf)
+    return arrow.sort_order([arrow.from_numpy(numbers), folded_texts, texts])
 
 
 def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddity]]:
@@ -66,17 +78,30 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
             f"column {quoted(cells.name)} has {len(texts):,} categories, past the limit of {MAX_CATEGORIES:,}"
         )
     typed = texts.to_pylist()
-    keys = list(map(category_key, typed))
-    is_yes_or_no = set(keys).difference(NUMBER_GAPS) in _YES_OR_NO
+    folds = list(map(folded, typed))
+    keys = list(map(_without_full_stop, folds))
+    different = set(keys)
+    is_yes_or_no = len(different) <= len(NUMBER_GAPS) + 2 and different.difference(NUMBER_GAPS) in _YES_OR_NO
     gaps = set(NUMBER_GAPS if is_yes_or_no else TEXT_GAPS)
-    if {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
+    if "nan" in different and {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
         gaps.add("nan")  # What pandas and NumPy print; `Nan` is a name.
-    usual = _usual_spellings(typed, keys, counts.tolist(), is_yes_or_no)
-    levels = [None if key in gaps else usual.get(text, text) for text, key in zip(typed, keys, strict=True)]
-    ordered = sorted((level for level in dict.fromkeys(levels) if level is not None), key=natural_order)
-    code_of = {None: GAP} | {level: code for code, level in enumerate(ordered)}
-    codes = cells.distinct.spread(np.array([code_of[level] for level in levels], np.int32), GAP)
-    return CategorySpec(cells.name, ordered), Categories(cells.name, codes, ordered), []
+    usual = np.arange(len(typed))  # For each text, the one that its level is spelled as.
+    if len(different) < len(keys):
+        spellings = _usual_spellings(typed, keys, counts.tolist(), is_yes_or_no)
+        index_of = {text: index for index, text in enumerate(typed)}
+        usual = np.array([index_of[spellings.get(text, text)] for text in typed])
+    is_level = usual == np.arange(len(typed))
+    if not gaps.isdisjoint(different):
+        is_level &= [key not in gaps for key in keys]
+    order = _natural_order(texts, folds)
+    order = order[is_level[order]]
+    code_of, levels = np.full(len(typed), GAP, np.int32), [typed[index] for index in order.tolist()]
+    code_of[order] = np.arange(len(order))
+    return (
+        CategorySpec(cells.name, levels),
+        Categories(cells.name, cells.distinct.spread(code_of[usual], GAP), levels),
+        [],
+    )
 
 
 def _usual_spellings(texts: list[str], keys: list[str], counts: list[int], is_yes_or_no: bool) -> dict[str, str]:

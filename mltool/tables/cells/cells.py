@@ -16,6 +16,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.numbering import numbered_values
 
 PERIOD = "pandas.period"
+_SIMPLE = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
 
 
 class Oddity(NamedTuple):
@@ -52,7 +53,7 @@ class Cells:
         self, name: str, values: Values, place: Callable[[int], str], decimal: str | None, decimal_is_given: bool
     ) -> None:
         self.name, self.place, self.decimal, self.decimal_is_given = name, place, decimal, decimal_is_given
-        self.values = _simplified(values)
+        self.values = values if values.type.id in _SIMPLE else _simplified(values)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -81,8 +81,8 @@ class _Totals(NamedTuple):
         return _Totals(least, most, self.total + other.total, self.squares + other.squares, self.counts + other.counts)
 
 
-def see(cells: Cells, given: str | None, sample: Rows) -> Seen:
-    """A column that would stop training is only one more finding here."""
+def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen:
+    """A column that would stop training is only one more finding here. Words matter only beside a target."""
     if not cells.is_usable:
         codes = arrow.distinct(arrow.strings(list(map(repr, cells.values.to_pylist()))))[1]
         summary = ColumnSummary(name=cells.name, kind="nested", gaps=len(cells) - cells.filled, set_aside="nested")
@@ -90,7 +90,9 @@ def see(cells: Cells, given: str | None, sample: Rows) -> Seen:
     try:
         typed = infer_ordered(cells, given)
         if not typed and (given == "text" or (not given and is_prose(cells))):
-            return _numbered(cells, "text")._replace(sample=infer_words(_taken(cells, sample))[1])
+            return _numbered(cells, "text")._replace(
+                sample=infer_words(_taken(cells, sample))[1] if has_target else None
+            )
         if not typed and not given and is_text_identifier(cells):
             return _numbered(cells, IDENTIFIER)
         spec, column, oddities = typed or infer_unordered(cells, "category")

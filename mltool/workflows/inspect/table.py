@@ -65,7 +65,7 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
         cells[name] = relabelled(cells[name], table.options.relabel)
 
     def summed_up(column: Cells) -> Seen:
-        one = see(column, table.types.get(column.name), sample)
+        one = see(column, table.types.get(column.name), sample, bool(name))
         column.forget()
         return one._replace(values=kept(one.values))
 
