@@ -22,18 +22,18 @@ def intersect(bits: np.ndarray, first: int, second: int, target: int) -> int:
     return count
 
 
-def search_bits(stack: tuple, first: int, last: int, size: int, search: tuple) -> int:
-    """Rows `first` to `last` of the stack extend one itemset. Their own extensions go on top."""
+def search_bits(stack: tuple, first: int, start: int, last: int, size: int, search: tuple) -> int:
+    """Rows `first` to `last` of the stack extend one itemset. The extensions of those from `start` go on top."""
     bits, members, counts = stack
     if first == last:
         return 0
-    for row in range(first, last):
+    for row in range(start, last):
         if record(search, size, int(members[row]), int(counts[row])):
             top = last
             for other in range(first, row):
                 members[top], counts[top] = members[other], intersect(bits, row, other, top)
                 top += int(counts[top] >= search[0])
-            search_bits(stack, last, top, size + 1, search)
+            search_bits(stack, last, last, top, size + 1, search)
     return 0
 
 
@@ -76,7 +76,7 @@ def search_lists(baskets: tuple, holders: tuple, first: int, last: int, size: in
                 inner_holders = transposed(inner[0], inner[1], np.arange(len(inner[0]) - 1), width)
                 search_lists(inner, inner_holders, 0, width, size + 1, search)
             else:
-                search_bits(as_bits(inner, search[1] - size), 0, width, size + 1, search)
+                search_bits(as_bits(inner, search[1] - size), 0, 0, width, size + 1, search)
     return 0
 
 
@@ -86,5 +86,9 @@ def eclat(
 ) -> np.ndarray:
     """The frequent itemsets whose rarest item is from `first` to `last`."""
     search = new_search(min_count, max_length, room)
-    search_lists(baskets, holders, first, last, 1, search)
+    # With more items than baskets, the work is nearly all in the pairs, and a projection would save little.
+    if len(baskets[2]) > len(baskets[0]) and not is_sparse(baskets):
+        search_bits(as_bits(baskets, max_length), 0, first, last, 1, search)
+    else:
+        search_lists(baskets, holders, first, last, 1, search)
     return np.array(search[3], np.int64)

@@ -47,6 +47,12 @@ def test_sparse_and_dense_baskets_past_one_machine_word(name, baskets, items, si
 
 
 @every_miner
+def test_more_items_than_baskets(name):
+    lists = skewed(70, 150, 40)
+    assert counts_of(mined(name, lists, 3, 3)) == brute_itemsets(lists, 3, 3)
+
+
+@every_miner
 def test_the_same_arrays_as_any_miner_on_any_threads(name):
     lists = skewed(8000, 500, 12)
     np.testing.assert_equal(mined(name, lists, 3, threads=3).tree, mined(MINERS[0], lists, 3).tree)
