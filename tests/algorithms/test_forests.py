@@ -50,6 +50,14 @@ def test_samme_votes_as_scikit_learn_does(classes):
     np.testing.assert_array_equal(fitted.predict(dataset_of(x, y, classes)).argmax(axis=1), peer.predict(x))
 
 
+def test_adaboost_stores_one_vote_for_a_node_however_many_the_classes():
+    x = np.arange(400.0)[:, None]
+    dataset = dataset_of(x, x[:, 0] // 10, 40)
+    fitted = from_plain(to_plain(fit(AdaBoost(trees=3, depth=20, **TEXTBOOK), dataset, Run())), Fitted)
+    assert fitted.model.trees.values.shape[1] == 1
+    assert (fitted.predict(dataset).argmax(axis=1) == dataset.y).mean() > 0.9
+
+
 def test_adaboosts_probabilities_are_chosen_to_be_usable():
     dataset, fresh = mixed_dataset(2, 200), mixed_dataset(2, 1000, seed=1)
     learners = AdaBoost(trees=40, learning_rate=1.0), AdaBoost(trees=40, **TEXTBOOK)

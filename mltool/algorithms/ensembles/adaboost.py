@@ -1,10 +1,11 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
@@ -14,43 +15,59 @@ from mltool.algorithms.trees.importance import by_column, importance
 from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Codes, Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
 from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
 from mltool.core.run import Run
 from mltool.features.plain import Feature, Plain
+from mltool.kernels.cells import SUMS
 from mltool.validation.choosing import held_out_loss, summed_losses
 
 SHARPNESSES = np.geomspace(0.1, 3.2, 16)
 
 
 class Round(NamedTuple):
-    tree: Sapling
+    tree: Sapling  # Without its sums for each class, which with many classes would be most of the memory.
+    verdicts: Floats  # Each node's class, or its mean target.
     vote: float
 
 
-class VotingTrees(Model, frozen=True):
+class VotingTrees(Model, frozen=True, dict=True):
     start: Floats  # For classes. The trees' values are then their votes, and add up to log odds.
     trees: Trees
     votes: Floats  # For a number, which is the median of the trees' own outputs, weighted by these.
     gains: Floats
     losses: Floats  # In a trial: on its held-out rows, for each length and sharpness.
+    # With over two classes: the one that each node's single value is a vote for.
+    verdicts: Codes = field(default_factory=lambda: np.zeros(0, np.int32))
 
     def __post_init__(self) -> None:
         require(self.votes.shape == self.trees.roots.shape, "the votes do not match the trees")
+        if len(self.verdicts):
+            require(self.trees.values.shape == (*self.verdicts.shape, 1), "the verdicts do not match the nodes")
+            require(0 <= self.verdicts.min() <= self.verdicts.max() < len(self.start), "a class does not exist")
+
+    @cached_property
+    def voters(self) -> Trees:
+        """The trees, with a value for each score."""
+        if not len(self.verdicts):
+            return self.trees
+        values = np.zeros((len(self.verdicts), len(self.start)))
+        np.put_along_axis(values, self.verdicts[:, None], self.trees.values, axis=1)
+        return replace(self.trees, values=values)
 
     def predict(self, x: list[Feature]) -> Floats:
         if len(self.start):
-            return losses.predictions("logit", self.trees.scores(x, self.start))
+            return losses.predictions("logit", self.voters.scores(x, self.start))
         said = self.trees.scores(x, np.zeros(len(self.votes))).T.copy()
         order = np.argsort(said, axis=1)
         middle = (np.cumsum(self.votes[order], axis=1) >= self.votes.sum() / 2).argmax(axis=1, keepdims=True)
         return np.take_along_axis(said, np.take_along_axis(order, middle, axis=1), axis=1)
 
     def explainer(self, view: Plain, background: Background) -> Explainer | None:
-        return tree_explainer(self.trees, self.start, "logit", view, background) if len(self.start) else None
+        return tree_explainer(self.voters, self.start, "logit", view, background) if len(self.start) else None
 
     def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return [importance(self.gains, len(self.votes), dataset)]
@@ -103,11 +120,13 @@ class AdaBoost(Learner, frozen=True):
             weights = weights / weights.mean()
             drawn = weights if data.classes else random.multinomial(len(rows), weights / weights.sum()).astype(float)
             tree = Sapling.grown(coded, targets, drawn, rules)
-            misses = _misses(tree, coded, targets)
+            verdicts = tree.sums[:, SUMS:].argmax(axis=1) * 1.0 if data.classes else tree.means()[:, 0]
+            misses = _misses(tree, verdicts, coded, targets)
             error = float((weights * misses).mean())
             odds = rivals * (1 - error) / max(error, least_error)
             if odds > 1 + 1e-9 or index == 0:
-                yield Round(tree, self.learning_rate * math.log(max(odds, 1 + 1e-9)))
+                vote = self.learning_rate * math.log(max(odds, 1 + 1e-9))
+                yield Round(tree._replace(sums=tree.sums[:, :SUMS].copy()), verdicts, vote)
             if odds <= 1 + 1e-9 or error == 0:
                 return
             weights = np.maximum(weights * np.exp(self.learning_rate * math.log(odds) * (misses - 1)), 1e-100)
@@ -134,16 +153,16 @@ class AdaBoost(Learner, frozen=True):
         model = _model(rounds, 1.0, data, coded)
         if not data.classes:
             return [held_out_loss(held_out.dataset, model.predict(held_out.x), run.goal)]
-        votes, prior = model.trees.scores(held_out.x, model.start), _prior(data)[:, None]
+        votes, prior = model.voters.scores(held_out.x, model.start), _prior(data)[:, None]
         scaled = (max(0, 1 - sharpness) * prior + sharpness * votes for sharpness in self._sharpnesses())
         return [held_out_loss(held_out.dataset, losses.predictions("logit", scores), run.goal) for scores in scaled]
 
 
-def _misses(tree: Sapling, coded: Coded, targets: Targets) -> Floats:
+def _misses(tree: Sapling, verdicts: Floats, coded: Coded, targets: Targets) -> Floats:
     """For each row, from 0 to 1: a wrong class, or an error as a share of the largest."""
     rows, leaves = tree.leaves_of(coded, np.arange(len(targets.values)))
     said = np.empty(len(rows))
-    said[rows] = (tree.means().argmax(axis=1) if targets.outputs > 1 else tree.means()[:, 0])[leaves]
+    said[rows] = verdicts[leaves]
     errors = np.abs(said - targets.values)
     return np.asarray(np.sign(errors) if targets.outputs > 1 else errors / (errors.max() or 1))
 
@@ -155,17 +174,15 @@ def _prior(data: Encoded[list[Feature]]) -> Floats:
 def _model(rounds: list[Round], sharpness: float, data: Encoded[list[Feature]], coded: Coded) -> VotingTrees:
     """Blunter votes give way to the classes' shares, not to even odds."""
     saplings, votes = [one.tree for one in rounds], np.array([one.vote for one in rounds])
+    verdicts = np.concatenate([one.verdicts for one in rounds])
     if data.classes:
-        ballots = np.eye(data.classes) if data.classes > 2 else np.array([[-1.0], [1.0]])
         sizes = np.repeat(sharpness * votes, [len(tree.sums) for tree in saplings])
         start = max(0, 1 - sharpness) * _prior(data)
-        values = ballots[np.concatenate([tree.means().argmax(axis=1) for tree in saplings])]
-        values *= sizes[:, None]
-        trees = as_trees(saplings, coded, values)
+        trees = as_trees(saplings, coded, (sizes if data.classes > 2 else sizes * (2 * verdicts - 1))[:, None])
     else:
         targets, start = Targets.of(data.dataset), np.zeros(0)
-        means = np.concatenate([tree.means() for tree in saplings])
-        trees = as_trees(saplings, coded, targets.centre + targets.scale * means)
+        trees = as_trees(saplings, coded, targets.centre + targets.scale * verdicts[:, None])
         trees = replace(trees, outputs=np.arange(len(rounds), dtype=np.int32))
-    gains = np.sum([vote * tree.feature_gains(len(data.x)) for tree, vote in rounds], axis=0)
-    return VotingTrees(start, trees, votes, by_column(gains, data), np.zeros(0))
+    gains = np.sum([vote * tree.feature_gains(len(data.x)) for tree, _, vote in rounds], axis=0)
+    model = VotingTrees(start, trees, votes, by_column(gains, data), np.zeros(0))
+    return replace(model, verdicts=verdicts.astype(np.int32)) if data.classes > 2 else model
