@@ -1,12 +1,13 @@
 """The one representation of trained trees, and their scorer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from mltool.core.arrays import Array, Bytes, Codes, Floats, Mask, blocks, starts_of
+from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.errors import require
 from mltool.features.plain import Feature
 from mltool.kernels.scoring import add_scores
@@ -14,7 +15,7 @@ from mltool.kernels.scoring import add_scores
 BLOCK_ROWS = 4096  # Small enough for the block's columns to stay in cache from tree to tree.
 
 
-class Trees(Struct, frozen=True, forbid_unknown_fields=True):
+class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """The nodes of all the trees in one list. Thresholds are in the user's own units."""
 
     roots: Codes
@@ -74,12 +75,18 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True):
             weights=weights,
         )
 
+    @cached_property
+    def _in_use(self) -> tuple[Ints, Codes]:
+        """The features that some node has, which on a wide table are few, and each node's place among them."""
+        is_used = np.bincount(self.features) > 0
+        return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[self.features]
+
     def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
         """`start` plus every tree's value, with a row for each output."""
         require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
         require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")
-        rows = len(features[0].values)
-        nodes = astuple(self)[2:]
+        rows, (used, places) = len(features[0].values), self._in_use
+        nodes, features = (places, *astuple(self)[3:]), [features[index] for index in used]
         scores = np.empty((len(start), rows))
         for block in blocks(rows, BLOCK_ROWS):
             columns = np.array([feature.values[block] for feature in features], np.float64)
