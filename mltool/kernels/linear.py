@@ -6,6 +6,7 @@ import numpy as np
 
 SQUARED = 0
 PERCEPTRON = 2
+FETCHED_ROWS = 64
 
 
 def shrunk(pull: float, l1: float, curvature: float) -> float:
@@ -152,6 +153,17 @@ def move(point: np.ndarray, lag: np.ndarray, output: int, term: int, change: flo
     lag[output, term] -= clock * change
 
 
+def fetch(numbers: np.ndarray, starts: np.ndarray, y: np.ndarray, rates: np.ndarray, rows: np.ndarray) -> float:
+    """Touch these rows in a loop with no waits, so that the processor fetches many of them at once."""
+    total, last = 0.0, int(numbers.shape[1]) - 1
+    for place in range(len(rows)):
+        row = int(rows[place])
+        total += y[row] + rates[row] + float(starts[row])
+        for term in range(0, last + 8 if last >= 0 else 0, 8):
+            total += numbers[row, min(term, last)]
+    return total
+
+
 # pythran export step_through(float64[:,:] order(C), int64[], int32[], float64[], float64[], float64[], int64[], int, int, float64[:,:] order(C), float64[:,:] order(C), int)
 def step_through(
     numbers: np.ndarray, starts: np.ndarray, ids: np.ndarray, y: np.ndarray, rates: np.ndarray, decays: np.ndarray,
@@ -164,6 +176,8 @@ def step_through(
     count, last, moved = int(numbers.shape[1]), int(point.shape[1]) - 1, 0
     slopes = np.empty((batch, len(point)))
     for first in range(0, len(order), batch):
+        if batch < FETCHED_ROWS and first % FETCHED_ROWS < batch:  # The sum is stored so that its loop is compiled.
+            slopes[0, 0] = fetch(numbers, starts, y, rates, order[first : first + FETCHED_ROWS])
         size, clock = min(batch, len(order) - first), float(steps + first // batch)
         for place in range(size):
             row = int(order[first + place])
