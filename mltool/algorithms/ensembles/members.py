@@ -1,18 +1,20 @@
 """The learners inside an ensemble, and what they say of rows that they did not see."""
 
-from typing import Annotated, TypeAlias
+from functools import partial
+from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta
 
 from mltool.algorithms.fitting import Fitted, cross_fit, fit, settled_on
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
+from mltool.core import spool
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
 from mltool.core.run import Run
-from mltool.validation.folds import enough_folds
+from mltool.validation.folds import Fold, enough_folds
 
 BLENDING_ROWS = 10_000  # Held-out rows that are enough to blend on.
 _HELP = "Learners, each NAME or NAME:SETTING=VALUE; auto is boosting, extra-trees and a linear one"
@@ -52,7 +54,12 @@ def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> tuple[li
     for index, learner in enumerate(learners):
         own = run.child(index, 1 / len(learners)).within(1 / (len(learners) - index))
         learner = settled_on(learner, dataset, own.child("trials", 0.3).within(0.3))
-        found = cross_fit(learner, dataset, folds, own.child("folds", 0.5).within(0.7)) if folds else None
-        fitted.append(fit(learner, dataset, own.child("final", 0.2)))
-        predictions.append(found.predictions if found else fitted[-1].predict(dataset))
-    return fitted, dataset.take(found.rows) if found else dataset, predictions
+        whole, *of_folds = own.child("fits", 0.7).each(partial(_fit_part, learner, dataset), [None, *folds])
+        fitted.append(whole)
+        predictions.append(spool.joined(of_folds) if folds else whole.predict(dataset))
+    return fitted, dataset.take(spool.joined([fold.held_out for fold in folds])) if folds else dataset, predictions
+
+
+def _fit_part(learner: Learner, dataset: Dataset, fold: Fold | None, run: Run) -> Any:
+    """A fold's held-out predictions or, with none, the fit to every row."""
+    return cross_fit(learner, dataset, [fold], run).predictions if fold else fit(learner, dataset, run)
