@@ -4,7 +4,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from mltool.core.arrays import Codes, Floats, Rows
+from mltool.core.arrays import Codes, Floats, Rows, blocks
 from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.errors import require_match
 from mltool.core.learner import View
@@ -13,6 +13,7 @@ from mltool.features.moments import moments_of
 
 MOST_LEVELS = 32
 MOST_WORDS = 100
+BLOCK_ROWS = 4096
 FARTHEST = 1e110  # Past every training row, yet a sum of squares stays finite.
 
 
@@ -79,17 +80,23 @@ class _LazyCloud:
         return self.shape[0]
 
     def __getitem__(self, rows: Rows) -> Floats:
-        view, others = self._view, (column.take(rows) for column in self._others)
+        """Made a block at a time, since each step copies its block."""
+        numbers, others = [values[rows] for values in self._numbers], [one.take(rows) for one in self._others]
+        points = np.empty((len(range(len(self))[rows] if isinstance(rows, slice) else rows), self.shape[1]))
+        for part in blocks(len(points), BLOCK_ROWS) if points.size else []:
+            points[part] = self._coordinates([one[part] for one in numbers], [one.take(part) for one in others]).T
+        return points
+
+    def _coordinates(self, numbers: list[Floats], others: list[Categories | Words]) -> Floats:
+        view = self._view
         indicators = (row for both in zip(others, view.levels, strict=True) for row in _indicated(*both))
-        coordinates = np.array([*(values[rows] for values in self._numbers), *indicators])
+        coordinates = np.array([*numbers, *indicators])
         require_match(len(coordinates) == len(view.centres), "centres and columns")
-        if not len(coordinates):
-            return np.empty((len(np.arange(len(self))[rows]), 0))
         coordinates -= view.centres[:, None]
         with np.errstate(over="ignore"):
             coordinates /= view.scales[:, None]
         coordinates[np.isnan(coordinates)] = 0
-        return np.ascontiguousarray(coordinates.clip(-FARTHEST, FARTHEST, out=coordinates).T)
+        return coordinates.clip(-FARTHEST, FARTHEST, out=coordinates)
 
 
 def _parts(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:

@@ -131,7 +131,8 @@ def _contrast_means(column: Numbers, everything: Numbers, groups: Ints, count: i
     values, usual = column.values, everything.values
     if np.isnan(values.sum() + usual.sum()):
         values, groups, usual = values[~np.isnan(values)], groups[~np.isnan(values)], usual[~np.isnan(usual)]
-    overall, spread = (usual.mean(), usual.std()) if len(usual) else (np.nan, 0)
+    overall = usual.sum() / len(usual) if len(usual) else np.nan
+    spread = np.linalg.norm(usual - overall) / max(len(usual), 1) ** 0.5  # `std` is slow to call, on a wide table.
     sizes = np.bincount(groups, minlength=count)
     means = np.bincount(groups, values, count) / np.where(sizes, sizes, np.nan)
     is_date = isinstance(column, Dates)
