@@ -15,6 +15,8 @@ from mltool.validation.folds import Fold, enough_folds
 PREDICTION_BLOCK = 16_384
 SLOW_PREDICTION_BLOCK = 1024
 TRIAL_ROWS = 2_000  # Held-out rows that are enough to choose a setting on.
+TRIAL_PAIRS = 50_000_000  # Of a held-out row and a stored one.
+FEWEST_COMPARED_ROWS = 500
 
 
 class Fitted:
@@ -71,10 +73,7 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         return Fitted(learner, learner.fit_view(dataset), *learner.fit_and_score(dataset, run))
     settled, trials = learner, None
     if learner.undecided and held_out is None:
-        folds = trial_folds(dataset, run)
-        if learner.slow_to_predict:
-            folds = [Fold(train, held[spread_sample(len(held), TRIAL_ROWS)]) for train, held in folds]
-        settled, trials = try_out(learner, dataset, folds, run.child("trials", 0.6).within(0.6))
+        settled, trials = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
     if isinstance(learner, Bagged) and learner.has_fair_bags:
         return learner.fit_out_of_bag(dataset, run)[0]
@@ -101,7 +100,8 @@ def cross_fit(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Ru
     def fit_fold(fold: Fold, run: Run) -> tuple[Floats, Model]:
         held_out = dataset.take(fold.held_out)
         fitted = fit(learner, dataset.take(fold.train), run, held_out if peek else None)
-        return fitted.predict(held_out, run), fitted.model
+        known = fitted.model.held_out_predictions() if peek else None
+        return fitted.predict(held_out, run) if known is None else known, fitted.model
 
     predictions, models = zip(*run.each(fit_fold, folds), strict=True)
     return OutOfFold(spool.joined([fold.held_out for fold in folds]), spool.joined(predictions), list(models))
@@ -116,10 +116,17 @@ def trial_folds(dataset: Dataset, run: Run) -> list[Fold]:
     return enough_folds(dataset, TRIAL_ROWS, run.child("trial folds")) if len(dataset) >= 10 else []
 
 
+def rows_to_compare(dataset: Dataset) -> int:
+    """How many rows to score a model on that compares each with its stored ones."""
+    return min(max(TRIAL_PAIRS // len(dataset), FEWEST_COMPARED_ROWS), TRIAL_ROWS)
+
+
 def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> Trial:
     """Let a learner make its open choices on held-out rows."""
     if not folds:
         return Trial(learner.settled([], 1.0), None)
+    if learner.slow_to_predict:
+        folds = [Fold(train, held[spread_sample(len(held), rows_to_compare(dataset))]) for train, held in folds]
     result = cross_fit(learner, dataset, folds, run, peek=True)
     growth = len(dataset) * len(folds) / sum(len(fold.train) for fold in folds)
     return Trial(learner.settled(result.models, growth), result)

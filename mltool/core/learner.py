@@ -65,6 +65,10 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
         """A row for each row of `x`: a probability for each class, or one value."""
         raise NotImplementedError
 
+    def held_out_predictions(self) -> Floats | None:
+        """For the `held_out` rows of the fit that made this model, where they are costly and it has them already."""
+        return None
+
     def extras(self, x: Any) -> dict[str, Floats]:
         """The columns that `predict --extras` adds, such as coordinates."""
         return {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, blocks, scattered, spread_sample
+from mltool.core.arrays import Floats, Ints, Rows, blocks, scattered, spread_sample
 from mltool.core.errors import require
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
@@ -25,6 +25,9 @@ class Nearest(NamedTuple):
 
     places: Ints
     distances: Floats
+
+    def take(self, queries: Rows) -> "Nearest":
+        return Nearest(self.places[queries], self.distances[queries])
 
     def first(self, count: int) -> "Nearest":
         return Nearest(self.places[:, :count], self.distances[:, :count])

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from mltool.algorithms.fitting import fit
+from mltool.algorithms.fitting import fit, try_out
 from mltool.algorithms.instances.knn import NearestNeighbours
 from mltool.algorithms.instances.lvq import VectorQuantisation
 from mltool.algorithms.instances.lwl import REACH, LocallyWeighted
@@ -14,6 +14,7 @@ from mltool.core.run import Run
 from mltool.features.neighbours import Neighbourhood, leaf_order
 from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
+from mltool.validation.folds import Fold
 from tests.helpers import dataset_of, write
 
 RANDOM = np.random.default_rng(0)
@@ -54,6 +55,16 @@ def test_knn_takes_more_neighbours_where_there_is_more_noise():
     calm, noisy = (dataset_of(x, x[:, 0] + noise * CLOUDS["flat"][-500:, 0]) for noise in (0, 3))
     assert fit(NearestNeighbours(), calm, Run()).model.neighbours <= 8
     assert fit(NearestNeighbours(), noisy, Run()).model.neighbours >= 27
+
+
+@pytest.mark.parametrize("learner", [NearestNeighbours(), LocallyWeighted()])
+@pytest.mark.parametrize("held", [50, 450])
+def test_a_trial_gives_the_predictions_of_the_settings_that_it_chose(learner, held):
+    x = CLOUDS["wide"][:600, :3]
+    dataset, fold = dataset_of(x, x[:, 0] * x[:, 1]), Fold(np.arange(held, 600), np.arange(held))
+    settled, found = try_out(learner, dataset, [fold], Run())
+    afresh = fit(settled, dataset.take(fold.train), Run()).predict(dataset.take(fold.held_out))
+    np.testing.assert_allclose(found.predictions, afresh)
 
 
 def test_ties_do_not_favour_the_top_of_a_sorted_file():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -63,6 +63,13 @@ class Cases(Model, frozen=True, dict=True):
         """The predictions, from the first `neighbours` of each query's nearest points."""
         raise NotImplementedError
 
+    def answers(self, queries: Floats, nearest: Nearest, choices: list[Choice]) -> list[Floats]:
+        """`answer` with each of some choices, which agree in their `neighbours`."""
+        return [replace(self, **choice).answer(queries, nearest) for choice in choices]
+
+    def held_out_predictions(self) -> Floats | None:
+        return vars(self).get("_held_out")
+
     def weights_at(self, places: Ints) -> Floats:
         return self.weights[places] if len(self.weights) else np.ones(places.shape)
 
@@ -91,23 +98,25 @@ def choices_of(learner: Learner, **candidates: Sequence[object]) -> list[Choice]
 
 def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Cloud] | None, most_rows: int, run: Run) -> Kind:
     """The model with the best choice, or with the first if nothing is held out. One search serves them all."""
-
-    def chosen(choice: Choice) -> Kind:
-        return replace(model, **choice | {"neighbours": min(choice["neighbours"], len(model.points))})
-
+    choices = [choice | {"neighbours": min(choice["neighbours"], len(model.points))} for choice in choices]
     if held_out is None:
-        return chosen(choices[0])
+        return replace(model, **choices[0])
+    queries, count = held_out.x[:], max(choice["neighbours"] for choice in choices)
+    block = min(-(-len(queries) // 2), QUERY_ROWS)  # So that two threads share a short search.
+    nearest = model.neighbourhood.nearest(queries, count, run, block)
     rows = spread_sample(len(held_out.y), most_rows)
-    queries, dataset = held_out.x[rows], held_out.dataset.take(rows)
-    count = max(choice["neighbours"] for choice in choices)
-    nearest = model.neighbourhood.nearest(queries, count, run, block=most_rows // 2)  # So that two threads share it.
+    sample, dataset = (queries[rows], nearest.take(rows)), held_out.dataset.take(rows)
 
-    def loss(choice: Choice) -> float:
+    def answers(alike: list[Choice]) -> list[Floats]:
         run.advance(0)
-        return held_out_loss(dataset, chosen(choice).answer(queries, nearest), run.goal)
+        return model.answers(*sample, alike)
 
-    losses = np.array(list(run.map(loss, choices)))
-    return replace(chosen(choices[losses.argmin()]), losses=losses)
+    groups = [list(alike) for _, alike in groupby(choices, lambda choice: choice["neighbours"])]
+    said = [one for found in run.map(answers, groups) for one in found]
+    losses = np.array([held_out_loss(dataset, one, run.goal) for one in said])
+    best = replace(model, **choices[losses.argmin()], losses=losses)
+    vars(best)["_held_out"] = said[losses.argmin()] if len(dataset) == len(queries) else best.answer(queries, nearest)
+    return best
 
 
 def best_of(choices: list[Choice], trials: Sequence[Cases]) -> Choice:

@@ -5,9 +5,9 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
-from mltool.algorithms.spatial import PointLearner, sample_of
+from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Task
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
@@ -41,7 +41,7 @@ class VectorQuantisation(PointLearner, frozen=True):
         weights, lows, highs = weights / weights.mean(), points.min(axis=0), points.max(axis=0)
 
         def place(rows: Ints, run: Run) -> Codebook:
-            starts = [self._start(points[rows[y[rows] == own]], run.child(own, 0)) for own in range(data.classes)]
+            starts = [self._start(points, rows[y[rows] == own], run.child(own, 0)) for own in range(data.classes)]
             codebook = Codebook(np.concatenate(starts), np.array(list(map(len, starts))))
             batches = -(-len(rows) // BATCH_ROWS)
             steps = min(20 * batches, MOST_STEPS) if self.epochs is None else self.epochs * batches
@@ -51,17 +51,17 @@ class VectorQuantisation(PointLearner, frozen=True):
                     break
                 run.advance(1 / steps)
                 batch, rate = shuffled[step % batches], self.learning_rate * (1 - step / steps)
-                _learn(codebook, points[batch], y[batch], rate * weights[batch])
+                _learn(codebook, points.take(batch, axis=0), y[batch], rate * weights[batch])
                 codebook.points.clip(lows, highs, out=codebook.points)
             return codebook
 
         return calibrated(place, points, data, run)
 
-    def _start(self, members: Floats, run: Run) -> Floats:
+    def _start(self, points: Floats, members: Ints, run: Run) -> Floats:
         if not len(members):
-            return members
+            return points[:0]
         count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 2), MOST_PROTOTYPES), len(members))
-        sample = sample_of(members, START_ROWS * max(count, MOST_PROTOTYPES), run)
+        sample = points[members[spread_sample(len(members), START_ROWS * max(count, MOST_PROTOTYPES))]]
         return best_start(sample, np.ones(len(sample)), count, 1, run)
 
 

@@ -27,24 +27,27 @@ class LocalPlanes(Cases, frozen=True):
     penalty: float
 
     def answer(self, queries: Floats, nearest: Nearest) -> Floats:
-        places, distances = nearest.first(self.neighbours)
-        reach = np.maximum(REACH * distances[:, -1:], 1e-300)
-        weights = self.weights_at(places) * (1 - (distances / reach) ** 3) ** 3
-        parts = blocks(len(queries), max(1, BLOCK_CELLS // (self.neighbours * (1 + queries.shape[1]))))
-        return np.concatenate([self._fit_at(queries[rows], places[rows], weights[rows]) for rows in parts])
+        return self.answers(queries, nearest, [{"neighbours": self.neighbours, "penalty": self.penalty}])[0]
 
-    def _fit_at(self, queries: Floats, places: Ints, weights: Floats) -> Floats:
-        """A weighted ridge regression for each query, solved in whichever of its two forms is smaller."""
+    def answers(self, queries: Floats, nearest: Nearest, choices: list[Choice]) -> list[Floats]:
+        places, distances = nearest.first(choices[0]["neighbours"])
+        reach, penalties = np.maximum(REACH * distances[:, -1:], 1e-300), [choice["penalty"] for choice in choices]
+        weights = self.weights_at(places) * (1 - (distances / reach) ** 3) ** 3
+        parts = blocks(len(queries), max(1, BLOCK_CELLS // (places.shape[1] * (1 + queries.shape[1]))))
+        return list(np.hstack([self._fit_at(queries[rows], places[rows], weights[rows], penalties) for rows in parts]))
+
+    def _fit_at(self, queries: Floats, places: Ints, weights: Floats, penalties: list[float]) -> Floats:
+        """A weighted ridge regression for each penalty and query, solved in whichever of its two forms is smaller."""
         shares, roots = (weights / weights.sum(axis=1, keepdims=True))[:, None], np.sqrt(weights)[..., None]
         x, y = self.points[places], self.targets[places][..., None]
         centres, means = shares @ x, shares @ y
-        x, y = (x - centres) * roots, (y - means) * roots
-        is_wide = x.shape[2] > x.shape[1]
-        gram = x @ x.mT if is_wide else x.mT @ x
-        diagonal = np.einsum("qii->qi", gram)
-        diagonal += self.penalty + 1e-12 * diagonal.sum(axis=1, keepdims=True)  # Rounding must not undo the penalty.
-        slopes = x.mT @ np.linalg.solve(gram, y) if is_wide else np.linalg.solve(gram, x.mT @ y)
-        return np.asarray(means + (queries[:, None] - centres) @ slopes)[:, 0]
+        x -= centres
+        x *= roots
+        y, offsets = (y - means) * roots, queries[:, None] - centres
+        gram, left, right = (x @ x.mT, offsets @ x.mT, y) if x.shape[2] > x.shape[1] else (x.mT @ x, offsets, x.mT @ y)
+        floor = 1e-12 * np.einsum("qii->q", gram)[:, None, None]  # Rounding must not undo the penalty.
+        ridges = ((penalty + floor) * np.eye(gram.shape[1]) for penalty in penalties)
+        return np.array([(means + left @ np.linalg.solve(gram + ridge, right))[:, 0] for ridge in ridges])
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         title = f"Fits a plane through the nearest of the {len(self.points):,} rows that the model keeps"

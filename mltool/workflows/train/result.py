@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from mltool.algorithms.fitting import rows_to_compare
 from mltool.core.arrays import spread_sample
 from mltool.core.dataset import Task
 from mltool.core.learner import Exhibit, Learner
@@ -52,7 +53,7 @@ def result_of(
     algorithm: str, learner: Learner, prepared: Prepared, model: SupervisedModel, held_out: Assessment | None, run: Run
 ) -> TrainResult:
     dataset, target = prepared.dataset, model.target
-    sample = spread_sample(len(dataset), TRAINING_SCORE_ROWS // (5 if learner.slow_to_predict else 1))
+    sample = spread_sample(len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS)
     seen = prepared.truth[sample]
     return TrainResult(
         algorithm=algorithm,
