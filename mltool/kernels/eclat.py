@@ -63,6 +63,12 @@ def is_sparse(baskets: tuple) -> bool:
     return COST_PER_PAIR * pairs + COST_PER_LIST * width < width * width * (len(starts) // 64 + 2)
 
 
+def is_mostly_pairs(baskets: tuple, min_count: int) -> bool:
+    """With more items than baskets, and a typical pair too rare to extend, a projection costs more than it saves."""
+    starts, _, members, counts = baskets
+    return len(members) > len(starts) and int(counts[len(counts) // 2]) ** 2 < min_count * len(starts)
+
+
 def search_lists(baskets: tuple, holders: tuple, first: int, last: int, size: int, search: tuple) -> int:
     _, _, members, counts = baskets
     if first == last:
@@ -86,8 +92,7 @@ def eclat(
 ) -> np.ndarray:
     """The frequent itemsets whose rarest item is from `first` to `last`."""
     search = new_search(min_count, max_length, room)
-    # With more items than baskets, the work is nearly all in the pairs, and a projection would save little.
-    if len(baskets[2]) > len(baskets[0]) and not is_sparse(baskets):
+    if is_mostly_pairs(baskets, min_count) and not is_sparse(baskets):
         search_bits(as_bits(baskets, max_length), 0, first, last, 1, search)
     else:
         search_lists(baskets, holders, first, last, 1, search)

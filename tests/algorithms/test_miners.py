@@ -49,7 +49,7 @@ def test_sparse_and_dense_baskets_past_one_machine_word(name, baskets, items, si
 @every_miner
 def test_more_items_than_baskets(name):
     lists = skewed(70, 150, 40)
-    assert counts_of(mined(name, lists, 3, 3)) == brute_itemsets(lists, 3, 3)
+    assert counts_of(mined(name, lists, 5, 3)) == brute_itemsets(lists, 5, 3)
 
 
 @every_miner
