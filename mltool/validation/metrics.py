@@ -179,7 +179,7 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
     terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
     del truth, squared_error
     ranked = list(range(classes)) if positive is None else [positive]
-    is_constant = not np.ptp(probabilities[:2], axis=0).any() and not np.ptp(probabilities, axis=0).any()
+    is_constant = all((column == column[0]).all() for column in probabilities.T)
     rankings = [] if is_constant else [_ranking(y == label, probabilities[:, label]) for label in ranked]
 
     def measure(weights: Floats) -> dict[str, Floats]:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
+from operator import call
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -66,12 +68,13 @@ def score(target: Target, y: Floats, predictions: Floats) -> Scores:
     return scores_of(target, measure_of(target, y, predictions, None), len(y))
 
 
-def _repeated(row: Floats, count: int) -> Floats:
-    return np.broadcast_to(row, (count, len(row)))
+def _baseline_measure(target: Target, y: Floats) -> metrics.Measure:
+    predictions = np.broadcast_to(target.baseline, (len(y), len(target.baseline)))
+    return measure_of(replace(target, threshold=None), y, predictions, None)
 
 
-def baseline_score(target: Target, y: Floats) -> Scores:
-    scores = score(replace(target, threshold=None), y, _repeated(target.baseline, len(y)))
+def baseline_score(target: Target, y: Floats, measure: metrics.Measure | None = None) -> Scores:
+    scores = scores_of(target, measure or _baseline_measure(target, y), len(y))
     return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
@@ -95,11 +98,11 @@ def assess(
     units: Ints | None = None,
 ) -> Assessment:
     """`units` marks rows that are not independent: those of one group, or one row predicted repeatedly."""
-    measure, about = measure_of(target, y, predictions, threshold), metrics.METRICS[target.task]
-    scores, baseline = scores_of(target, measure, len(y)), baseline_score(target, y)
-    leading = sorted(headline(target), key=lambda name: scores[name] is None)
+    makers = [partial(measure_of, target, y, predictions, threshold), partial(_baseline_measure, target, y)]
+    measure, constant = run.for_cells(len(y)).map(call, makers)
+    scores, baseline = scores_of(target, measure, len(y)), baseline_score(target, y, constant)
+    leading, about = sorted(headline(target), key=lambda name: scores[name] is None), metrics.METRICS[target.task]
     main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
-    constant = measure_of(replace(target, threshold=None), y, _repeated(target.baseline, len(y)), None)
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.
