@@ -24,21 +24,20 @@ def scan(cells: np.ndarray, span: tuple, left_sums: tuple, node: np.ndarray, lim
     min_leaf, penalty, count_bits = limits
     gradient, mass = left_sums
     total_gradient, total_mass = int(node[GRADIENT]), int(node[MASS])
+    both_gradients, both_hessians = float(total_gradient), float(total_mass >> count_bits) + penalty
     best_cell, best_gradient, best_mass = -1, 0, 0
     for cell in range(span[0], span[1]):
         gradient += int(cells[2 * cell])
         mass += int(cells[2 * cell + 1])
-        if row_count(mass, count_bits) < min_leaf:
-            continue
-        if row_count(total_mass - mass, count_bits) < min_leaf:
-            break
-        left, right = float(gradient), float(total_gradient - gradient)
-        left_hessian = float(mass >> count_bits) + penalty
-        right_hessian = float((total_mass - mass) >> count_bits) + penalty
+        left, hessian = float(gradient), float(mass >> count_bits)
+        right, left_hessian, right_hessian = both_gradients - left, hessian + penalty, both_hessians - hessian
         numerator = left * left * right_hessian + right * right * left_hessian
-        if numerator > best * (left_hessian * right_hessian) and cells[2 * cell + 1] != 0:
-            best = numerator / (left_hessian * right_hessian)
-            best_cell, best_gradient, best_mass = cell, gradient, mass
+        if numerator > best * (left_hessian * right_hessian):  # Seldom, so the other tests wait for this one.
+            if row_count(total_mass - mass, count_bits) < min_leaf:
+                break
+            if row_count(mass, count_bits) >= min_leaf and cells[2 * cell + 1] != 0:
+                best = numerator / (left_hessian * right_hessian)
+                best_cell, best_gradient, best_mass = cell, gradient, mass
     return best, best_cell, best_gradient, best_mass
 
 

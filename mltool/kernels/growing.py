@@ -1,7 +1,7 @@
 """Growing one tree from histograms, best leaves first.
 
-A tree is (nodes, gains, goes_left, histograms). `partials[shard, i]` is where a shard puts the histogram
-of the i-th node it was asked for. The steps here see only those sums, never the rows behind them.
+A tree is (nodes, gains, goes_left, histograms). `sums[i]` is the histogram of the i-th node that the shards were
+asked for. The steps here see only those sums, never the rows behind them.
 """
 
 import numpy as np
@@ -18,14 +18,9 @@ def new_scratch() -> tuple:
     return np.empty(256, np.int64), np.empty(256, np.float64), np.empty(512, np.int64)
 
 
-def merge(partials: np.ndarray, index: int, histogram: np.ndarray) -> None:
-    first = partials[0][index]
+def store(histogram: np.ndarray, sums: np.ndarray) -> None:
     for cell in range(len(histogram)):
-        histogram[cell] = first[cell]
-    for shard in range(1, len(partials)):
-        partial = partials[shard][index]
-        for cell in range(len(histogram)):
-            histogram[cell] += partial[cell]
+        histogram[cell] = sums[cell]
 
 
 def subtract(histogram: np.ndarray, part: np.ndarray) -> None:
@@ -73,12 +68,12 @@ def choose(tree: tuple, size: int, count_bits: int, parents: np.ndarray) -> int:
     return chosen
 
 
-# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
-def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units: tuple, parents: np.ndarray) -> int:
+# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
+def plant(tree: tuple, sums: np.ndarray, layout: tuple, rules: tuple, units: tuple, parents: np.ndarray) -> int:
     """Start a tree from the shards' root histograms. Returns the number of parents to split next."""
     nodes, gains, goes_left, histograms = tree
     root = histograms[0]
-    merge(partials, 0, root)
+    store(root, sums[0])
     gradient, mass = 0, 0
     for cell in range(int(layout[0][1])):
         gradient += int(root[2 * cell])
@@ -88,16 +83,9 @@ def plant(tree: tuple, partials: np.ndarray, layout: tuple, rules: tuple, units:
     return choose(tree, 1, units[2], parents)
 
 
-# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
+# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
 def extend(
-    tree: tuple,
-    size: int,
-    asked: int,
-    partials: np.ndarray,
-    layout: tuple,
-    rules: tuple,
-    units: tuple,
-    parents: np.ndarray,
+    tree: tuple, size: int, asked: int, sums: np.ndarray, layout: tuple, rules: tuple, units: tuple, parents: np.ndarray
 ) -> int:
     """Take in the histograms of the last round's smaller children. Returns the number of parents to split next."""
     nodes, _, _, histograms = tree
@@ -106,17 +94,17 @@ def extend(
     scratch = new_scratch()
     for index in range(asked):
         parent = int(parents[index])
-        merge(partials, index, histograms[nodes[nodes[parent, SMALLER], SLOT]])
+        store(histograms[nodes[nodes[parent, SMALLER], SLOT]], sums[index])
         search_children(tree, parent, layout, rules, units, scratch)
     return choose(tree, size, units[2], parents)
 
 
-# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), (int, float), int64[])
+# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), (int, float), int64[])
 def grow_alone(
     tree: tuple,
     shard: tuple,
     output: int,
-    partials: np.ndarray,
+    sums: np.ndarray,
     layout: tuple,
     rules: tuple,
     units: tuple,
@@ -125,8 +113,8 @@ def grow_alone(
 ) -> int:
     """Every round in one call, for a table that is a single shard. Returns the number of nodes."""
     nodes, _, goes_left, histograms = tree
-    sum_root(shard, 0, output, units, sampling, layout[0], partials[0][0])
-    size, asked = 1, plant(tree, partials, layout, rules, units, parents)
+    sum_root(shard, 0, output, units, sampling, layout[0], sums[0])
+    size, asked = 1, plant(tree, sums, layout, rules, units, parents)
     scratch = new_scratch()
     while asked > 0:
         size += 2 * asked

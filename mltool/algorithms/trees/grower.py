@@ -77,7 +77,7 @@ class Grower:
         rules = (limits.min_leaf, limits.penalty, limits.feature_fraction, 4 * seed, limits.random_thresholds)
         sampling = (4 * seed + 1, limits.subsample)
         if shard := self._alone:
-            root = shard.histograms(1, self.offsets)[None]
+            root = shard.histograms(1, self.offsets)
             size = growing.grow_alone(
                 self.tree, shard.arrays, output, root, self.layout, rules, units, sampling, self.parents
             )
@@ -94,14 +94,14 @@ class Grower:
     ) -> int:
         offsets = self.offsets
         sums = self.shards.total(lambda shard: shard.sum_root(output, units, sampling, offsets))
-        size, asked = 1, growing.plant(self.tree, sums[None], self.layout, rules, units, self.parents)
+        size, asked = 1, growing.plant(self.tree, sums, self.layout, rules, units, self.parents)
         while asked:
             size += 2 * asked
             splits = Splits(
                 self.parents[:asked], self.nodes[self.parents[:asked]], self.goes_left[self.parents[:asked]]
             )
             sums = self.shards.total(methodcaller("sum_children", splits, size, output, units, offsets))
-            asked = growing.extend(self.tree, size, asked, sums[None], self.layout, rules, units, self.parents)
+            asked = growing.extend(self.tree, size, asked, sums, self.layout, rules, units, self.parents)
         return size
 
     def unbinned(self, grown: Sequence[Grown]) -> Trees:
