@@ -25,7 +25,7 @@ FENCE = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quarti
 
 def fences(values: Floats) -> tuple[float, float]:
     """Past them a value is an outlier. There are none where most values are the same, as in counts of rare things."""
-    low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+    low, high = np.sort(values)[[round(share * (len(values) - 1)) for share in (0.25, 0.75)]]
     return (low - FENCE * (high - low), high + FENCE * (high - low)) if high > low else (-np.inf, np.inf)
 
 

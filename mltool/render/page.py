@@ -1,6 +1,7 @@
 """The few building blocks of every report. Whatever they are given is shown as plain text."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, TextIO
 
 from mltool.render.text import figure, harmless, is_prose
@@ -26,7 +27,7 @@ class Page:
     def width(self) -> int:
         return self._console.width
 
-    @property
+    @cached_property
     def is_unicode(self) -> bool:
         return not self._console.options.ascii_only
 
