@@ -1,7 +1,6 @@
 """Every supervised algorithm beside scikit-learn: whole-process time, and test loss on the public tables."""
 
 import statistics
-import sys
 import warnings
 from collections import defaultdict
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 
 import mltool as library
 from benchmarks import scikit
-from benchmarks.harness import Bench, mltool, print_header, print_row
+from benchmarks.harness import Bench, mltool, print_header, print_row, ratio_cell
 from benchmarks.peers import PEERS, Peer
 from benchmarks.tables import TABLES, Split, splits_of
 
@@ -32,20 +31,18 @@ def run(bench: Bench) -> None:
 def _times(bench: Bench, name: str, peer: Peer, rows: int) -> list[str]:
     if not bench.rounds:
         return ["", ""]
-    table = _timed_table(bench, peer, rows)
-    task = "classification" if peer.classifier else "regression"
-    settings = [f"--set={setting}" for setting in peer.settings]
-    ours = mltool("train", table, "-t", "y", "--task", task, "-a", name, *settings, "-o", "model.json")
-    theirs = [sys.executable, scikit.__file__, str(table), peer.classifier or peer.regressor, peer.scaling]
+    table = timed_table(bench, bench.synthetic(rows), peer)
+    ours = mltool("train", table, *peer.target_options, "-a", name, *peer.set_options, "-o", "model.json")
+    theirs = peer.command(table)
     own, other = (timing.seconds for timing in bench.medians({"mltool": ours, "peer": theirs}, 1, 4).values())
-    return [f"{own:.2f} / {other:.2f}", f"{other / own:.1f}x"]
+    return [f"{own:.2f} / {other:.2f}", ratio_cell(other / own)]
 
 
-def _timed_table(bench: Bench, peer: Peer, rows: int) -> Path:
+def timed_table(bench: Bench, table: Path, peer: Peer) -> Path:
     if peer.labelled == 1:
-        return bench.synthetic(rows)
-    table = pd.read_csv(bench.synthetic(rows))
-    _partly_labelled(table, "y", peer).to_csv(path := bench.work / "partly-labelled.csv", index=False)
+        return table
+    if not (path := bench.work / f"partly-labelled-{table.name}").exists():
+        _partly_labelled(pd.read_csv(table), "y", peer).to_csv(path, index=False)
     return path
 
 

@@ -23,6 +23,10 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
+class Failure(SystemExit):
+    """A command that did not end well. It ends the benchmark, unless a suite expects some."""
+
+
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
@@ -34,6 +38,11 @@ def mltool(*arguments: object) -> list[str]:
 
 def script(source: str, *arguments: object) -> list[str]:
     return [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+
+
+def ratio_cell(ratio: float, target: float = 2) -> str:
+    """In bold where it falls short."""
+    return f"{ratio:.1f}x" if round(ratio, 1) >= target else f"**{ratio:.1f}x**"
 
 
 def print_header(cells: list[str]) -> None:
@@ -60,7 +69,7 @@ class Bench:
         environment = {**os.environ, "PYTHONPATH": str(ROOT)}
         done = subprocess.run(command, cwd=self.work, env=environment, capture_output=True, text=True, check=False)
         if done.returncode:
-            sys.exit(f"{command} failed:\n{done.stderr}")
+            raise Failure(f"{command} failed:\n{done.stderr}")
         return done.stdout
 
     def report(self, *arguments: object) -> dict:
@@ -85,7 +94,7 @@ class Bench:
         medians = self.medians({"mltool": ours, **peers})
         own = medians.pop("mltool")
         name, peer = min(medians.items(), key=lambda item: item[1].seconds)
-        times = [f"{own.seconds:.2f} s", name, f"{peer.seconds:.2f} s", f"{peer.seconds / own.seconds:.1f}x"]
+        times = [f"{own.seconds:.2f} s", name, f"{peer.seconds:.2f} s", ratio_cell(peer.seconds / own.seconds, target)]
         print_row([job, *times, f"{target:g}x", f"{own.megabytes:.0f} / {peer.megabytes:.0f}"])
 
     def synthetic(self, rows: int, seed: int = 0) -> Path:

@@ -1,6 +1,10 @@
 """Each supervised algorithm's counterpart in scikit-learn, with its default settings."""
 
+import sys
+from pathlib import Path
 from typing import NamedTuple
+
+from benchmarks import scikit
 
 
 class Peer(NamedTuple):
@@ -14,6 +18,17 @@ class Peer(NamedTuple):
     labelled: float = 1.0  # The share of training rows that keep their label.
     most_columns: int = 10_000  # Public tables that are wider once encoded are left out.
     most_classes: int = 10_000  # And so are those with more classes.
+
+    @property
+    def target_options(self) -> list[str]:
+        return ["-t", "y", "--task", "classification" if self.classifier else "regression"]
+
+    @property
+    def set_options(self) -> list[str]:
+        return [f"--set={setting}" for setting in self.settings]
+
+    def command(self, table: Path) -> list[str]:
+        return [sys.executable, scikit.__file__, str(table), self.classifier or self.regressor, self.scaling]
 
 
 SCALED_TARGET = "compose.TransformedTargetRegressor({}, transformer=preprocessing.StandardScaler())"
@@ -94,4 +109,9 @@ PEERS = {
     "label-spreading": Peer("semi_supervised.LabelSpreading('knn')", labelled=0.1),
     # Neural networks
     "mlp": Peer("neural_network.MLPClassifier()", "neural_network.MLPRegressor()"),
+}
+UNSUPERVISED_PEERS = {
+    "kmeans": Peer("cluster.KMeans(8)", settings=("clusters=8",)),
+    "gaussian-mixture": Peer("mixture.GaussianMixture(8)", settings=("clusters=8",)),
+    "isolation-forest": Peer("ensemble.IsolationForest(contamination=0.01)"),
 }

@@ -29,9 +29,33 @@ def encoded(frame: pd.DataFrame, training_rows: int, scaling: str):
     return pd.concat([numbers, *indicators], axis=1).to_numpy()
 
 
+def encoded_sparsely(frame: pd.DataFrame, scaling: str, is_sparse: bool):
+    """The generated tables' words and 100,000 categories: all of them, or the commonest for a dense method."""
+    from scipy import sparse
+
+    if "text" in frame:
+        from sklearn.feature_extraction.text import CountVectorizer
+
+        bags = CountVectorizer(binary=True, min_df=2, max_features=None if is_sparse else 1000, dtype=float)
+        x = bags.fit_transform(frame.text)
+    else:
+        from sklearn.preprocessing import OneHotEncoder
+
+        shops = OneHotEncoder(max_categories=None if is_sparse else 50).fit_transform(frame[["shop"]])
+        x = sparse.hstack([encoded(frame.drop(columns="shop"), len(frame), scaling), shops], "csr")
+    return x if is_sparse else x.toarray()
+
+
 if __name__ == "__main__":
+    from sklearn.utils import get_tags
+
     path, expression, scaling = sys.argv[1:]
-    table = pd.read_csv(path)
-    y = table.pop("y").fillna(-1)
+    table, model = pd.read_csv(path), built(expression)
+    y = table.pop("y")
+    y = y.fillna(-1) if y.dtype.kind in "if" else pd.factorize(y)[0]
+    if "text" in table or "shop" in table:
+        x = encoded_sparsely(table, scaling, get_tags(model).input_tags.sparse)
+    else:
+        x = encoded(table, len(table), scaling)
     with open("peer.pickle", "wb") as file:
-        pickle.dump(built(expression).fit(encoded(table, len(table), scaling), y), file)
+        pickle.dump(model.fit(x, y), file)
