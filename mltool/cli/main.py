@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
-from mltool.core.environment import use_one_blas_thread
+from mltool.core.environment import configure_libraries
 
 BUG_HINT = "This is a bug in mltool; MLTOOL_DEBUG=1 shows where."
 
@@ -37,7 +37,7 @@ def _buffered(stream: TextIO) -> TextIO:
 
 def main() -> NoReturn:
     gc.disable()  # Imports make many objects and no garbage.
-    use_one_blas_thread()
+    configure_libraries()
     if os.name == "posix":
         _answer_signals()
     sys.stdout, sys.stderr = (stream and _buffered(stream) for stream in (sys.stdout, sys.stderr))

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import mltool
 from mltool.cluster.parcels import Packing, Parcel, pack, unpack
 from mltool.core import spool
-from mltool.core.environment import use_one_blas_thread
+from mltool.core.environment import configure_libraries
 from mltool.core.errors import MltoolError
 from mltool.core.listener import Listener
 
@@ -162,7 +162,7 @@ _lock = threading.Lock()
 def _prepare_process() -> None:
     import resource
 
-    use_one_blas_thread()
+    configure_libraries()
     threadpool_limits(1, "blas")
     # Dask's nanny has glibc give back freed memory at once, so that each temporary array costs page faults.
     with suppress(AttributeError):

@@ -2,14 +2,19 @@
 
 import os
 
-_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_SETTINGS = {
+    # BLAS gives other bits on other thread counts, so it runs on one, from our own threads.
+    **dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    # Arrow's own allocator claims huge pages, which a short process never repays, and shares none with NumPy.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 _replaced: dict[str, str | None] = {}
 
 
-def use_one_blas_thread() -> None:
-    """BLAS gives other bits on other thread counts, so it runs on one, from our own threads."""
-    _replaced.update({name: os.environ.get(name) for name in _BLAS_THREADS})
-    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+def configure_libraries() -> None:
+    """Before they are imported."""
+    _replaced.update({name: os.environ.get(name) for name in _SETTINGS})
+    os.environ.update(_SETTINGS)
 
 
 def users_environment() -> dict[str, str]:
