@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core import spool
-from mltool.core.arrays import Array, Bytes, Floats, run_starts, sorted_sample
+from mltool.core.arrays import Array, Bytes, Floats, sorted_sample
 from mltool.core.run import Run
 from mltool.features.plain import Feature
-from mltool.kernels.binning import assign_bins
+from mltool.kernels.binning import assign_bins, place_edges
 
 MAX_BINS = 255
 SAMPLE_ROWS = 100_000
@@ -30,16 +30,8 @@ def _shares(bins: int, tails: int) -> Floats:
 def find_edges(values: Array, most: int = MAX_BINS) -> Floats:
     """Points between neighbouring values that cut them into bins of about equal counts."""
     sample = sorted_sample(values, SAMPLE_ROWS)
-    starts = run_starts(sample)
-    cuts, bins = starts[1:], min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
-    if len(cuts) >= bins:
-        # A very common value fills one bin, not the many that its share would.
-        mass = np.minimum(cuts - starts[:-1], max(1, len(sample) // bins)).cumsum()
-        chosen = mass.searchsorted(_shares(bins, min(TAIL_EDGES, most // 10)) * mass[-1])
-        cuts = cuts[chosen[run_starts(chosen)]]
-    below, above = sample[cuts - 1], sample[cuts]
-    middle = below / 2 + above / 2
-    return np.where(middle < above, middle, below)
+    bins = min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
+    return place_edges(sample, bins, _shares(bins, min(TAIL_EDGES, most // 10)))
 
 
 class Binning(Struct, frozen=True):

@@ -5,6 +5,7 @@ import numpy as np
 from mltool.core import spool
 from mltool.core.arrays import Array, Floats, Ints, blocks, scattered, spread_sample
 from mltool.core.dataset import Categories, Dataset, Numbers
+from mltool.core.run import Run
 
 SAMPLE_ROWS = 2000
 COLUMNS_AT_ONCE = 64
@@ -14,7 +15,7 @@ MOST_CANDIDATES = 40
 EXACT = 1e-4  # The share of the target's variance that rounding might leave.
 
 
-def leaking_columns(dataset: Dataset) -> list[str]:
+def leaking_columns(dataset: Dataset, run: Run) -> list[str]:
     """Sorted by such a column, neighbouring rows all but always have the same target, or the next value."""
     if len(dataset) < MIN_ROWS:
         return []
@@ -35,8 +36,12 @@ def leaking_columns(dataset: Dataset) -> list[str]:
     keys |= {one.name: one.values for one in dataset.columns if type(one) is Numbers}
     if not keys or (dataset.classes and by_chance < 10):
         return []
-    groups = (list(keys.values())[group] for group in blocks(len(keys), COLUMNS_AT_ONCE))
-    found = np.concatenate([disorders(np.argsort([spool.taken(one, rows) for one in group])) for group in groups])
+    columns = list(keys.values())
+
+    def of_group(group: slice) -> Array:
+        return disorders(np.argsort([spool.taken(values, rows) for values in columns[group]]))
+
+    found = np.concatenate(list(run.map(of_group, blocks(len(columns), COLUMNS_AT_ONCE))))
     return [name for name, disorder in zip(keys, found, strict=True) if disorder < 0.005 * by_chance]
 
 

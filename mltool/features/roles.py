@@ -6,6 +6,7 @@ import numpy as np
 
 from mltool.core.arrays import are_whole
 from mltool.core.dataset import Categories, Column, Dates, Numbers, Words
+from mltool.kernels.columns import extent
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.gaps import TEXT_GAPS
 
@@ -34,8 +35,8 @@ def is_text_identifier(cells: Cells) -> bool:
 
 def reason_to_set_aside(column: Column) -> str | None:
     if isinstance(column, Numbers):
-        low, high = (extreme.reduce(column.values, initial=np.nan) for extreme in (np.fmin, np.fmax))
-        if np.isnan(low):
+        low, high = extent(np.ascontiguousarray(column.values))
+        if low > high:
             return "empty"
         if low == high:  # Beside gaps, one value still says something: a box was ticked or not.
             return None if np.isnan(column.values).any() else "constant"

@@ -15,7 +15,7 @@ from mltool.core.run import Run
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
 from mltool.features.moments import moments_of
-from mltool.kernels.scaling import standardize
+from mltool.kernels.columns import standardize
 
 GAP_LEVEL = "(gap)"
 BLOCK_ROWS, BLOCK_CELLS = 16_384, 1 << 21

@@ -65,4 +65,5 @@ def profile_of(column: Column) -> ColumnProfile:
     if not len(sample := sorted_sample(column.values, 20_000)):
         return ColumnProfile(gaps)
     quantiles = sample[_RANKS * (len(sample) - 1) // QUANTILES]
-    return ColumnProfile(gaps, quantiles, stretches=counts_up_to(_edges_round(quantiles), sample))
+    ends = np.concatenate([[0], sample.searchsorted(_edges_round(quantiles), "right"), [len(sample)]])
+    return ColumnProfile(gaps, quantiles, stretches=ends[1:] - ends[:-1])

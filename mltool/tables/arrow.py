@@ -20,8 +20,9 @@ def call(function: str, *arguments: Any, options: Any = None) -> Values:
 
 
 def cast(values: Values, kind: pa.DataType, safe: bool = True) -> Values:
-    options = _compute.CastOptions.safe if safe else _compute.CastOptions.unsafe
-    return values if values.type == kind else call("cast", values, options=options(kind))
+    if values.type == kind:
+        return values
+    return call("cast", values, options=(_compute.CastOptions.safe if safe else _compute.CastOptions.unsafe)(kind))
 
 
 def from_numpy(values: Array) -> Values:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -28,7 +29,7 @@ class Format(Struct, frozen=True):
     header: bytes | None = None  # The header line as it was typed, or empty where there was none.
 
 
-class Origin(Struct, frozen=True):
+class Origin(Struct, frozen=True, dict=True):
     """Where some rows came from, for messages."""
 
     prefix: str  # Such as "sales.csv, line".
@@ -37,11 +38,12 @@ class Origin(Struct, frozen=True):
     def place(self, row: int) -> str:
         return f"{self.prefix} {self.numbers[row]}"
 
+    @cached_property
     def lasting_place(self) -> Callable[[int], str]:
         """`place`, which where the rows are consecutive holds no number for each."""
         prefix, count = self.prefix, len(self.numbers)
         if not count or self.numbers[-1] - self.numbers[0] != count - 1:
-            return self.place
+            return Origin(prefix, self.numbers).place  # Its own method would be a cycle, which is never freed.
         first = int(self.numbers[0])
         return lambda row: f"{prefix} {first + row % count}"
 

@@ -19,9 +19,9 @@ from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
+from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
 from mltool.tables.layout import find_layout
-from mltool.tables.limits import MAX_MAGNITUDE
 from mltool.tables.options import ReadOptions
 from mltool.tables.sample import split_lines
 from mltool.tables.stretches import Stretch, StretchStream, stretches
@@ -97,7 +97,7 @@ class DelimitedSource:
         if floats:
             with suppress(pa.ArrowInvalid):
                 parsed = read(floats)
-        if parsed is None or any(_has_huge(parsed[0][name]) for name in floats):
+        if parsed is None or any(has_huge(arrow.to_floats(parsed[0][name])) for name in floats):
             parsed = read([])
         columns, rows = parsed
         records = arrow.runs(block.data, block.starts, pa.binary())
@@ -182,7 +182,3 @@ class DelimitedSource:
 
 def _whole(column: Any) -> arrow.Values:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def _has_huge(values: arrow.Values) -> bool:
-    return bool((np.abs(arrow.to_floats(values)) > MAX_MAGNITUDE).any())

@@ -80,7 +80,7 @@ class Table:
 
     def cells(self, batch: Batch, name: str) -> Cells:
         decimal = self.options.decimal or batch.decimal
-        cells = Cells(name, batch.columns[name], batch.origin.lasting_place(), decimal, bool(self.options.decimal))
+        cells = Cells(name, batch.columns[name], batch.origin.lasting_place, decimal, bool(self.options.decimal))
         return cells.without(self.na)
 
     def map(

@@ -55,8 +55,23 @@ def test_tree_kernels(monkeypatch):
 @pytest.mark.usefixtures("churn_model")
 def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     mltool("evaluate", "model.json", "today.csv")  # So that the modules to spy in are loaded.
-    called = spy_on(monkeypatch, "sparse", "scaling", "tallies", "hashing")
+    called = spy_on(monkeypatch, "sparse", "columns", "tallies", "hashing")
     monkeypatch.setattr("mltool.validation.intervals.MOST_SAMPLES", 5)
     write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
     mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
-    assert called == exports_of("sparse", "scaling", "tallies", "hashing")
+    assert called == exports_of("sparse", "columns", "tallies", "hashing")
+
+
+@given(st.lists(st.floats(), max_size=8))
+def test_extent_passes_over_gaps(values):
+    known = [value for value in values if not np.isnan(value)]
+    found = assert_twins_agree("columns.extent", np.array(values, float))
+    assert found == (min(known, default=np.inf), max(known, default=-np.inf))
+
+
+def test_floats_hash_by_value():
+    hashes = np.zeros(6, np.uint64)
+    assert_twins_agree("hashing.fold_in_floats", hashes, np.array([0, -0.0, np.nan, -np.nan, 1, -1]).view(np.uint64))
+    assert hashes[0] == hashes[1]
+    assert hashes[2] == hashes[3]
+    assert len(set(hashes)) == 4

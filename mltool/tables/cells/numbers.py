@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Mask, are_whole
 from mltool.core.dataset import Numbers
+from mltool.kernels.columns import extent
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells, Oddity
@@ -76,16 +77,21 @@ def _begins_otherwise(texts: Values) -> bool:
 
 def _has_codes(texts: Values, numbers: Floats) -> bool:
     """Whether whole numbers have leading zeros, or more digits than a float can hold."""
-    if not are_whole(numbers):
-        return False
     if not arrow.is_text(texts):
         return pa.types.is_integer(texts.type) and bool((np.abs(numbers) >= EXACT_INTEGERS).any())
+    if not are_whole(numbers):
+        return False
     data, starts = arrow.text_bytes(texts)
     firsts = starts[:-1][np.diff(starts) > 1]
     seconds = data[firsts[data[firsts] == ord("0")] + 1]
     if ((seconds >= ord("0")) & (seconds <= ord("9"))).any():
         return True
     return bool((np.abs(numbers) >= EXACT_INTEGERS).any() and arrow.matches(texts, r"^\d{16,}$").any())
+
+
+def has_huge(numbers: Floats) -> bool:
+    low, high = extent(numbers)
+    return bool(max(high, -low) > MAX_MAGNITUDE)
 
 
 def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
@@ -106,7 +112,7 @@ def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
         ):
             return None
         numbers = found
-    if len(numbers) and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) > MAX_MAGNITUDE:
+    if has_huge(numbers):
         return None
     return None if codes_are_text and _has_codes(texts, numbers) else numbers
 

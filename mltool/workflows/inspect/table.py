@@ -126,5 +126,5 @@ def _against_target(
     summary_of_target = TargetSummary(
         target.name, target.task, target.positive, list(map(Level, target.labels, counts)), bits
     )
-    leaks = findings.of_leaks([*leaking_columns(dataset), *tellers], columns_that_add_up(dataset), target.name)
+    leaks = findings.of_leaks([*leaking_columns(dataset, run), *tellers], columns_that_add_up(dataset), target.name)
     return summary_of_target, leaks + findings.of_classes(target.name, summary_of_target.classes)

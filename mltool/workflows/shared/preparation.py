@@ -94,7 +94,7 @@ def prepare(
 
 
 def _report_doubts(dataset: Dataset, target: Target, time: str | None, run: Run) -> None:
-    if leaks := [name for name in leaking_columns(dataset) if name != time]:
+    if leaks := [name for name in leaking_columns(dataset, run) if name != time]:
         run.listener.warn(
             f"{listed(leaks)} gives the target away. If it will not be known at prediction, use --ignore."
         )
