@@ -108,6 +108,14 @@ def without(values: Values, mask: Mask) -> Values:
     return call("if_else", from_numpy(mask), pa.nulls(1, values.type)[0], values) if mask.any() else values
 
 
+def without_empty(texts: Values) -> Values:
+    """For a whole array that has no nulls yet: a null for each empty text, without copying the others."""
+    if (is_filled := lengths(texts) > 0).all():
+        return texts
+    validity = pa.py_buffer(np.packbits(is_filled, bitorder="little"))
+    return pa.Array.from_buffers(texts.type, len(texts), [validity, *texts.buffers()[1:]])
+
+
 def distinct(values: Values) -> tuple[Values, Codes]:
     """The different values in order of appearance, and each row's index among them; -1 for a null."""
     encoded = call("dictionary_encode", values)
@@ -131,7 +139,8 @@ def shortened(texts: Values, most: int) -> Values:
 
 
 def lengths(texts: Values) -> Array:
-    return np.diff(text_bytes(texts)[1])
+    starts = text_bytes(texts)[1]
+    return np.subtract(starts[1:], starts[:-1])
 
 
 def index_in(values: Values, options: Values) -> Codes:

@@ -19,6 +19,7 @@ from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
+from mltool.tables.cells.gaps import COMMON_NUMBER_GAPS
 from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
 from mltool.tables.layout import find_layout
@@ -90,8 +91,10 @@ class DelimitedSource:
         if len(block.lines):
             check_text(block.data, self.label, int(block.lines[0]), len(data))
         delimiter, quotes = self._layout.delimiter, self._options.quotes
-        if block.padded_quotes or delimiter == " ":
+        if block.padded_quotes or (delimiter == " " and quotes and b'"' in block.data):
             data, delimiter, quotes = self._as_standard_csv(data), ",", True
+        elif delimiter == " ":
+            data = _with_single_blanks(arrow.runs(block.data, block.starts, pa.string()))
         read = partial(self._read, data, delimiter, quotes, block.lines)
         parsed = None
         if floats:
@@ -136,9 +139,7 @@ class DelimitedSource:
                     ignore_empty_lines=False,
                     invalid_row_handler=on_odd_row,
                 ),
-                arrow_csv.ConvertOptions(
-                    check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
-                ),
+                arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=["", *COMMON_NUMBER_GAPS]),
             )
         except pa.ArrowInvalid as error:
             if floats:
@@ -163,6 +164,8 @@ class DelimitedSource:
                 blank &= arrow.to_mask(arrow.call("is_null", values))
             if not blank.any():
                 break
+        if (rows := np.flatnonzero(blank)).size:  # Among floats, a gap that was spelled out is a null too.
+            blank[rows] = ~arrow.matches(arrow.take(batch.records, rows), "[A-Za-z?]")
         trailing = np.logical_and.accumulate(blank[::-1])[::-1] & batch.ends_file
         if len(self.names) == 1:  # A blank line is then a gap, unless nothing follows it.
             return np.flatnonzero(~trailing)
@@ -181,4 +184,11 @@ class DelimitedSource:
 
 
 def _whole(column: Any) -> arrow.Values:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return arrow.without_empty(values) if pa.types.is_string(values.type) else values
+
+
+def _with_single_blanks(records: arrow.Values) -> memoryview:
+    cells = arrow.split(arrow.call("ascii_trim_whitespace", records), " ")
+    lines = arrow.call("binary_join", cells, arrow.scalar(" ", records))
+    return arrow.concatenated_bytes(arrow.joined([lines, arrow.scalar("", records)], "\n"))

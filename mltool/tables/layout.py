@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 
 from mltool.core.errors import DataError
+from mltool.tables.cells.gaps import COMMON_NUMBER_GAPS
 from mltool.tables.cells.numbers import evident_decimal
 from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
 from mltool.tables.options import ReadOptions
@@ -58,5 +59,5 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
 
 
 def _all_decimal(cells: list[str]) -> bool:
-    text = " ".join(cells) + " "
+    text = " ".join([cell for cell in cells if cell not in COMMON_NUMBER_GAPS]) + " "
     return "." in text and _BARE_NUMBERS.fullmatch(text) is not None

@@ -17,6 +17,7 @@ from mltool.tables.intake import NEEDS_IT_WHOLE, Intake
 from mltool.tables.table import Table
 from mltool.tables.totals import refuse_summed_row
 
+MOST_SMALL_TEXT = 1 << 27  # Bytes. Arrow's plain strings end at 2 GB, and typing can make text much longer.
 _NO_FLOATS = pa.nulls(0, pa.float64())
 
 
@@ -107,7 +108,9 @@ def joined_cells(pieces: Sequence[Cells]) -> Cells:
     if len(pieces) == 1:
         return pieces[0]
     types = {piece.values.type for piece in pieces if piece.filled}
-    kind = pa.large_string() if len(types) != 1 or pa.string() in types else types.pop()
+    kind = types.pop() if len(types) == 1 else pa.large_string()
+    if kind == pa.string() and sum(piece.values.nbytes for piece in pieces) > MOST_SMALL_TEXT:
+        kind = pa.large_string()
     arrays = [arrow.cast(piece.values, kind) if piece.filled else pa.nulls(len(piece), kind) for piece in pieces]
     return _spanning(pieces, [len(piece) for piece in pieces], pa.concat_arrays(arrays))
 

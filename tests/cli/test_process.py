@@ -6,6 +6,7 @@ import pty
 import resource
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -181,3 +182,8 @@ def test_a_slow_reader_gets_all_of_a_long_report_from_an_unbuffered_python():
         job.stdout.peek()
         time.sleep(0.4)
         assert job.stdout.read().endswith(b"\n}\n")
+
+
+def test_python_loads_no_pandas_for_a_path():
+    code = "import sys, mltool; mltool.train('train.csv', 'churn', 'logistic'); sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": str(ROOT)}, check=True)

@@ -161,3 +161,10 @@ def test_folders_and_globs(mltool):
 @pytest.mark.parametrize(("later", "options"), [("3,4", ["--na=-"]), ("3,-", [])])
 def test_dashes_are_gaps_where_the_user_or_other_rows_say_so(understood, later, options):
     assert len(understood(f"a,b\n-,-\n1,2\n{later}\n", *options)) == 4
+
+
+def test_spelled_gaps_among_decimals_are_gaps_and_keep_their_rows(understood):
+    assert understood("x,z\n1.5,2.5\nNA,NA\n,\n3.5,?\n") == understood("x,z\n1.5,2.5\nnan,nan\n3.5,\n")
+    assert understood("x,land\n1.5,NA\nNA,None\n2.5,\n3.5,FR\n")[1:] == [
+        ["1.5", "NA"], ["", "None"], ["2.5", ""], ["3.5", "FR"]
+    ]  # fmt: skip
