@@ -1,21 +1,24 @@
 """The view for models that count: every column as variables with a few levels, or as a bag of words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, groupby, pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Codes, Floats, Ints, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, blocks, owners_of, starts_of
 from mltool.core.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
+from mltool.core.run import Run
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators
-from mltool.features.plain import Plain
+from mltool.features.plain import worth_keeping
 from mltool.features.variables import CalendarPart, Filled, Levels, Ranges, Variable, Word
-from mltool.kernels.counting import list_tokens
+from mltool.kernels.counting import count_tokens, list_tokens
+
+BLOCK_ROWS = 16_384
 
 AnyVariable: TypeAlias = Levels | CalendarPart | Ranges | Filled | Word
 
@@ -27,26 +30,28 @@ class Discrete(View, frozen=True):
     @classmethod
     def with_bags(cls, dataset: Dataset, ranges: int, cut: type[Numbers] = Numbers) -> Self:
         """Every category and word, and `ranges` of the columns of the kind `cut`."""
-        variables: list[AnyVariable] = []
-        for source, column in enumerate(dataset.columns):
-            if isinstance(column, Categories):
-                variables.append(Levels(source, _seen(column)))
-            elif isinstance(column, cut) and ranges:
-                variables.append(Ranges.fit(source, column.values, ranges))
-            variables += (extra for extra in _extras(source, column) if _relevance(extra, dataset) > 0)
-        return cls([variable for variable in variables if variable.size > 1], True)
+        columns = dict(enumerate(dataset.columns))
+        numbers = [source for source, column in columns.items() if ranges and isinstance(column, cut)]
+        variables: list[AnyVariable] = [
+            *(Levels(source, _seen(column)) for source, column in columns.items() if isinstance(column, Categories)),
+            *Ranges.fit(numbers, dataset.columns, ranges),
+            *_relevant([extra for source, column in columns.items() for extra in _extras(source, column)], dataset),
+        ]
+        return cls(sorted((one for one in variables if one.size > 1), key=lambda one: one.source), True)
 
     @classmethod
     def without_bags(cls, dataset: Dataset, ranges: int) -> Self:
         """The categories and words that trees would use, each word as a variable."""
-        kept = Plain.fit(dataset).kept
-        variables: list[AnyVariable] = [
-            Levels(one.source, np.sort(kept[one.source])) if type(one) is Levels else one
-            for one in cls.with_bags(dataset, ranges).variables
-        ]
-        for source in (source for source, column in enumerate(dataset.columns) if isinstance(column, Words)):
-            words = (Word(source, word) for word in kept[source].tolist())
-            variables += (word for word in words if _relevance(word, dataset) > 0)
+        variables = cls.with_bags(dataset, ranges).variables
+        for source, column in enumerate(dataset.columns):
+            if isinstance(column, Words):
+                variables += _relevant(
+                    [Word(source, word) for word in worth_keeping(column, dataset).tolist()], dataset
+                )
+        for place, one in enumerate(variables):
+            if type(one) is Levels:
+                kept = np.sort(worth_keeping(dataset.columns[one.source], dataset))
+                variables[place] = Levels(one.source, kept.astype(np.int32))
         return cls(variables, False)
 
     def trimmed(self, dataset: Dataset, most_variables: int, most_levels: float = np.inf) -> Self:
@@ -54,7 +59,7 @@ class Discrete(View, frozen=True):
         sizes = np.array([variable.size for variable in self.variables], np.int64)
         if len(sizes) <= most_variables and sizes.sum() <= most_levels:
             return self
-        best = np.argsort([-_relevance(variable, dataset) for variable in self.variables], kind="stable")
+        best = np.argsort(-_relevances(self.variables, dataset), kind="stable")
         best = best[sizes[best] <= most_levels][:most_variables]
         return type(self)([self.variables[i] for i in np.sort(best[np.cumsum(sizes[best]) <= most_levels])], self.bags)
 
@@ -74,13 +79,18 @@ def _extras(source: int, column: Column) -> Iterator[AnyVariable]:
         yield from (CalendarPart(source, _seen(part), index) for index, part in enumerate(calendar_parts(column)))
 
 
-def _relevance(variable: Variable, dataset: Dataset) -> float:
-    """How much better the class is predicted with the variable than without, by BIC."""
-    cells = (variable.codes(dataset.columns[variable.source]) + 1) * dataset.classes + dataset.y.astype(np.int64)
-    counts = np.bincount(cells, dataset.weights, (variable.size + 1) * dataset.classes).reshape(-1, dataset.classes)[1:]
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / (counts.sum() or 1)
-    gain = counts[counts > 0] @ np.log(counts[counts > 0] / expected[counts > 0])
-    return float(gain - np.log(len(dataset)) / 2 * max(1, variable.size - 1) * (dataset.classes - 1))
+def _relevant(variables: list[AnyVariable], dataset: Dataset) -> list[AnyVariable]:
+    return list(compress(variables, _relevances(variables, dataset) > 0)) if variables else []
+
+
+def _relevances(variables: list[AnyVariable], dataset: Dataset) -> Floats:
+    """How much better the class is predicted with each variable than without, by BIC."""
+    x = Coded(Discrete(variables, False), dataset)
+    counts = Run().total(lambda rows: x.block(rows).token_counts(), blocks(len(x), BLOCK_ROWS))
+    known, shares = x.known(counts), counts / np.maximum(counts.sum(axis=0), 1e-300)
+    lifts = np.divide(shares * known.sum(axis=0), known, out=np.ones(counts.shape), where=counts > 0)
+    gains = np.bincount(owners_of(x.offsets), (counts * np.log(lifts)).sum(axis=0), len(variables))
+    return np.asarray(gains - np.log(len(dataset)) / 2 * np.maximum(1, x.sizes - 1) * (dataset.classes - 1))
 
 
 class Coded(Struct, frozen=True, dict=True):
@@ -103,18 +113,23 @@ class Coded(Struct, frozen=True, dict=True):
     def weights(self) -> Floats:
         return self.dataset.row_weights()
 
-    @property
+    @cached_property
     def numbers(self) -> dict[int, Numbers]:
         """By their place in the dataset."""
         return {source: column for source, column in enumerate(self.dataset.columns) if isinstance(column, Numbers)}
 
-    @property
+    @cached_property
     def texts(self) -> list[Words]:
         return [column for column in self.dataset.columns if self.view.bags and isinstance(column, Words)]
 
     @cached_property
     def sizes(self) -> Ints:
         return np.array([variable.size for variable in self.view.variables], np.int64)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """The first token of each variable, and then of the words."""
+        return starts_of(self.sizes)
 
     @property
     def levels(self) -> list[slice]:
@@ -129,29 +144,46 @@ class Coded(Struct, frozen=True, dict=True):
     def codes(self) -> Codes:
         """A row for each variable. A gap is -1."""
         codes = np.empty((len(self.sizes), len(self)), np.int32)
-        for (variable, column), row in zip(self._sources(), codes, strict=True):
-            row[:] = variable.codes(column)
+        done = 0
+        for _, run in groupby(self.view.variables, type):
+            alike = list(run)
+            alike[0].code(alike, self.dataset.columns, codes[done : done + len(alike)])
+            done += len(alike)
         return codes
 
     @cached_property
     def tokens(self) -> Indicators:
         """The levels and words of each row."""
         starts, ids = np.zeros(len(self) + 1, np.int64), np.zeros(len(self) * len(self.sizes), np.int32)
-        list_tokens(self.codes(), starts_of(self.sizes), starts, ids)
+        list_tokens(self.codes(), self.offsets, starts, ids)
         levels = Indicators(starts, ids[: starts[-1]], int(self.sizes.sum()))
         bags = [Indicators(text.starts, text.ids, len(text.vocabulary)) for text in self.texts]
         return Indicators.side_by_side([levels, *bags], len(self)) if bags else levels
 
+    def token_counts(self) -> Floats:
+        """A row for each class: how many of its rows have each level and word."""
+        counts = np.zeros((self.dataset.classes, self.tokens.width))
+        count_tokens(self.tokens.starts, self.tokens.ids, self.labels, self.weights, counts)
+        return counts
+
+    def known(self, counts: Floats) -> Floats:
+        """Beside each level's counts, those of all the levels of its variable."""
+        owners = owners_of(self.offsets)
+        return np.array([np.bincount(owners, own[: len(owners)])[owners] for own in counts], float)
+
     def names(self) -> list[str]:
-        return [variable.name(column) for variable, column in self._sources()]
+        variables: Sequence[Variable] = self.view.variables
+        return [variable.name(self.dataset.columns[variable.source]) for variable in variables]
 
-    def traits(self) -> list[str]:
-        """What each token says of a row."""
-        levels = [trait for variable, column in self._sources() for trait in variable.traits(column)]
-        return levels + [f"{text.name} has {word}" for text in self.texts for word in text.vocabulary]
-
-    def _sources(self) -> list[tuple[Variable, Column]]:
-        return [(variable, self.dataset.columns[variable.source]) for variable in self.view.variables]
+    def traits(self, tokens: list[int]) -> dict[int, str]:
+        """What these tokens, and their neighbours, say of a row."""
+        traits: dict[int, str] = {}
+        for place in set((self.offsets.searchsorted(tokens, "right") - 1).tolist()) - {len(self.sizes)}:
+            variable = self.view.variables[place]
+            traits.update(enumerate(variable.traits(self.dataset.columns[variable.source]), int(self.offsets[place])))
+        for text, span in zip(self.texts, self.bags, strict=True):
+            traits.update(enumerate((f"{text.name} has {word}" for word in text.vocabulary), span.start))
+        return traits
 
 
 def _spans(first: int, lengths: list[int]) -> list[slice]:

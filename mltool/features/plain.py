@@ -36,7 +36,7 @@ class Plain(View, frozen=True):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
-        return cls([_worth_keeping(column, dataset).astype(np.int32) for column in dataset.columns])
+        return cls([worth_keeping(column, dataset).astype(np.int32) for column in dataset.columns])
 
     def encode(self, dataset: Dataset) -> list[Feature]:
         features = []
@@ -76,7 +76,7 @@ def _with_nan(codes: Codes) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _worth_keeping(column: Column, dataset: Dataset) -> Array:
+def worth_keeping(column: Column, dataset: Dataset) -> Array:
     if isinstance(column, Categories):
         return _best(column.counts(), MAX_CATEGORIES)
     if isinstance(column, Words):

@@ -1,16 +1,19 @@
 """Ways to read a column as a variable with a few levels."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats, run_starts, sorted_sample
+from mltool.core.arrays import Array, Codes, Floats, blocks, spread_sample
 from mltool.core.dataset import Categories, Dates, Numbers, Words
 from mltool.features.binning import MAX_BINS
 from mltool.features.calendar import calendar_parts
-from mltool.features.indicators import renumbering
-from mltool.kernels.binning import assign_bins
+from mltool.features.indicators import Indicators, renumbering
+from mltool.features.moments import GROUP_CELLS
+from mltool.kernels.counting import code_ranges, find_ranges
 from mltool.tables.cells.dates import spelled_day
 
 SAMPLE_ROWS = 20_000
@@ -25,8 +28,14 @@ class Variable(Struct, frozen=True, tag_field="kind", tag=str.lower):
     def size(self) -> int:
         return 2
 
+    @classmethod
+    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
+        """Write a row of `codes` for each of some variables of this kind: the levels, or -1 for a gap."""
+        for variable, row in zip(variables, codes, strict=True):
+            row[:] = variable.codes(columns[variable.source])
+
     def codes(self, column: Any) -> Array:
-        """Each row's level, or -1 for a gap."""
+        """For a kind that gains nothing by coding many at once."""
         raise NotImplementedError
 
     def name(self, column: Any) -> str:
@@ -78,31 +87,28 @@ class Ranges(Variable, frozen=True):
             raise ValueError("its ranges do not match")
 
     @classmethod
-    def fit(cls, source: int, values: Floats, most: int) -> Self:
+    def fit(cls, sources: list[int], columns: list[Any], most: int) -> list[Self]:
         """Of about equal counts, except that a very common value fills one range and leaves the others for the rest."""
-        sample = sorted_sample(values, SAMPLE_ROWS)
-        starts = run_starts(sample)
-        distinct = sample[starts]
-        if len(distinct) <= most:
-            return cls(source, *[distinct if len(distinct) else np.zeros(1)] * 2)
-        mass = counts = sample.searchsorted(distinct, "right") - starts
-        while mass.max() > (fill := -(-mass.sum() // most)):
-            mass = np.minimum(counts, fill)
-        firsts = run_starts((2 * mass.cumsum() - mass) * most // (2 * mass.sum()))
-        return cls(source, distinct[firsts], distinct[[*firsts[1:] - 1, -1]])
+        if not sources:
+            return []
+        rows = len(columns[sources[0]].values)
+        sample, sizes = spread_sample(rows, SAMPLE_ROWS), np.ones(len(sources), np.int64)
+        lows, highs = np.zeros((2, len(sources), most))
+        for group in blocks(len(sources), GROUP_CELLS // min(max(rows, 1), SAMPLE_ROWS)):
+            samples = np.array([columns[source].values[sample] for source in sources[group]])
+            samples.sort()
+            find_ranges(samples, lows[group], highs[group], sizes[group])
+        found = zip(sources, lows, highs, sizes.tolist(), strict=True)
+        return [cls(source, low[:size], high[:size]) for source, low, high, size in found]
 
     @property
     def size(self) -> int:
         return len(self.lows)
 
-    @property
-    def edges(self) -> Floats:
-        return self.highs[:-1] / 2 + self.lows[1:] / 2
-
-    def codes(self, column: Numbers) -> Array:
-        bins = np.empty(len(column.values), np.uint8)
-        assign_bins(np.ascontiguousarray(column.values), self.edges, bins)
-        return np.subtract(bins, 1, dtype=np.int32)
+    @classmethod
+    def code(cls, variables: Sequence[Self], columns: list[Any], codes: Codes) -> None:
+        values = [np.ascontiguousarray(columns[one.source].values) for one in variables]
+        code_ranges(values, [one.lows for one in variables], [one.highs for one in variables], codes)
 
     def traits(self, column: Numbers) -> list[str]:
         def trait(index: int) -> str:
@@ -136,10 +142,12 @@ class Filled(Variable, frozen=True):
 class Word(Variable, frozen=True):
     word: int
 
-    def codes(self, column: Words) -> Array:
-        present = np.zeros(len(column.starts), bool)
-        present[np.searchsorted(column.starts, np.flatnonzero(column.ids == self.word), side="right")] = True
-        return present[1:]
+    @classmethod
+    def code(cls, variables: Sequence[Self], columns: list[Any], codes: Codes) -> None:
+        for source, run in groupby(range(len(variables)), lambda place: variables[place].source):
+            places = list(run)
+            words = np.array([variables[place].word for place in places], np.int32)
+            codes[places] = Indicators.of(columns[source], words).dense(np.uint8)
 
     def name(self, column: Words) -> str:
         return f"{column.name} has {column.vocabulary[self.word]}"

@@ -4,6 +4,58 @@ import math
 
 import numpy as np
 
+from .binning import assign_bins
+
+
+def even_masses(counts: np.ndarray, most: int) -> np.ndarray:
+    """The counts of the values, cut down until none would fill more than one of `most` ranges."""
+    masses = counts.copy()
+    while True:
+        fill = (int(masses.sum()) + most - 1) // most
+        if int(masses.max()) <= fill:
+            return masses
+        for index in range(len(counts)):
+            masses[index] = min(int(counts[index]), fill)
+
+
+# pythran export find_ranges(float64[:,:] order(C), float64[:,:] order(C), float64[:,:] order(C), int64[])
+def find_ranges(samples: np.ndarray, lows: np.ndarray, highs: np.ndarray, sizes: np.ndarray) -> None:
+    """Into zeros, for each sorted sample with its gaps last: the ends of its ranges, and how many they are."""
+    most, distinct, counts = lows.shape[1], np.zeros(samples.shape[1]), np.zeros(samples.shape[1], np.int64)
+    for column in range(len(samples)):
+        found = 0
+        for value in samples[column]:
+            if found > 0 and value == distinct[found - 1]:
+                counts[found - 1] += 1
+            elif value == value:
+                distinct[found], counts[found] = value, 1
+                found += 1
+        if found == 0:
+            continue
+        masses = even_masses(counts[:found].copy(), most)
+        total, below, last, size = int(masses.sum()), 0, -1, 0
+        for index in range(found):
+            middle = (2 * below + int(masses[index])) * most
+            if found <= most or middle >= 2 * total * (last + 1):
+                lows[column, size], last = distinct[index], middle // (2 * total)
+                size += 1
+            highs[column, size - 1] = distinct[index]
+            below += int(masses[index])
+        sizes[column] = size
+
+
+# pythran export code_ranges(float64[] list, float64[] list, float64[] list, int32[:,:] order(C))
+def code_ranges(columns: list, lows: list, highs: list, codes: np.ndarray) -> None:
+    """The nearest range to each value, or -1 for a gap."""
+    bins = np.zeros(codes.shape[1], np.uint8)
+    for column in range(len(columns)):
+        edges = np.zeros(len(lows[column]) - 1)
+        for index in range(len(edges)):
+            edges[index] = highs[column][index] / 2 + lows[column][index + 1] / 2
+        assign_bins(columns[column], edges, bins)
+        for row in range(len(bins)):
+            codes[column, row] = int(bins[row]) - 1
+
 
 # pythran export list_tokens(int32[:,:] order(C), int64[], int64[], int32[])
 def list_tokens(codes: np.ndarray, offsets: np.ndarray, starts: np.ndarray, ids: np.ndarray) -> None:
@@ -27,17 +79,39 @@ def count_tokens(
             counts[label, int(ids[entry])] += weight
 
 
-# pythran export count_pairs(int64[], int32[], int32[], float64[], float64[:,:,:] order(C))
+def line_start(token: int, width: int) -> int:
+    """A triangle has the pairs of each token with the later ones, line after line. Add the later one to this."""
+    return token * (2 * width - token - 3) // 2 - 1
+
+
+# pythran export count_pairs(int64[], int32[], int32[], float64[], int, float64[:,:] order(C))
 def count_pairs(
-    starts: np.ndarray, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray, counts: np.ndarray
+    starts: np.ndarray, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray, width: int, triangles: np.ndarray
 ) -> None:
-    """A row's tokens ascend, so this fills the upper triangle."""
+    """Into a triangle for each class. A row's tokens ascend."""
     for row in range(len(labels)):
-        label, weight, end = int(labels[row]), float(weights[row]), int(starts[row + 1])
+        triangle, weight, end = triangles[int(labels[row])], float(weights[row]), int(starts[row + 1])
         for first in range(int(starts[row]), end):
-            line = counts[label, int(ids[first])]
+            line = line_start(int(ids[first]), width)
             for second in range(first + 1, end):
-                line[int(ids[second])] += weight
+                triangle[line + int(ids[second])] += weight
+
+
+# pythran export pair_chances(float64[], float64[], int64[], float64[:,:] order(C))
+def pair_chances(triangle: np.ndarray, added: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> None:
+    """By parent and child, the child's share among the levels of its variable, each with its `added` rows."""
+    width = len(table)
+    for parent in range(width):
+        line = table[parent]
+        for child in range(width):
+            place = line_start(min(parent, child), width) + max(parent, child)
+            line[child] = added[child] + (triangle[place] if child != parent else 0.0)
+        for variable in range(len(offsets) - 1):
+            total = 0.0
+            for child in range(int(offsets[variable]), int(offsets[variable + 1])):
+                total += line[child]
+            for child in range(int(offsets[variable]), int(offsets[variable + 1])):
+                line[child] /= total
 
 
 # pythran export sum_pairs(int64[], int32[], float64[:,:] order(C), float64[])
@@ -60,8 +134,7 @@ def sum_pairs(starts: np.ndarray, ids: np.ndarray, table: np.ndarray, sums: np.n
         sums[row] = most + math.log(mass) if end > begin else 0.0
 
 
-# pythran export find_moments(float64[], int32[], float64[], float64[:,:] order(C))
-def find_moments(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, moments: np.ndarray) -> None:
+def column_moments(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, moments: np.ndarray) -> None:
     """Into zeros, for each class: the weight of the known values, their mean, and their squared deviations."""
     origin = 0.0  # One of the values, so that a constant column has exactly no deviation.
     for row in range(len(values)):
@@ -79,6 +152,12 @@ def find_moments(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, mo
         if values[row] == values[row]:
             deviation = values[row] - moments[1, int(labels[row])]
             moments[2, int(labels[row])] += weights[row] * deviation * deviation
+
+
+# pythran export find_moments(float64[] list, int32[], float64[], float64[:,:,:] order(C))
+def find_moments(columns: list, labels: np.ndarray, weights: np.ndarray, moments: np.ndarray) -> None:
+    for index in range(len(columns)):
+        column_moments(columns[index], labels, weights, moments[index])
 
 
 # pythran export count_family(int32[:,:] order(C), int64[], int64[], float64[], float64[:,:] order(C))

@@ -106,8 +106,8 @@ def test_tallies_of_batches_merge(cut):
 @given(st.lists(st.integers(-30, 30) | st.just(0), min_size=1), st.integers(2, 12))
 def test_ranges_hold_their_values(values, most):
     column = Numbers("x", np.array(values, float))
-    ranges = Ranges.fit(0, column.values, most)
-    codes = ranges.codes(column)
+    [ranges], codes = Ranges.fit([0], [column], most), np.empty(len(values), np.int32)
+    Ranges.code([ranges], [column], codes[None])
     assert set(codes) == set(range(ranges.size))
     assert min(2, len(set(values))) <= ranges.size <= most
     assert ((ranges.lows[codes] <= values) & (values <= ranges.highs[codes])).all()

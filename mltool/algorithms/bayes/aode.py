@@ -3,13 +3,13 @@ from functools import cached_property
 import numpy as np
 
 from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCount, Smoothing, usual_ranges
-from mltool.algorithms.bayes.tally import BLOCK, Tally, level_chances
+from mltool.algorithms.bayes.tally import Tally, level_chances
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
-from mltool.features.discrete import Coded, Discrete
+from mltool.features.discrete import BLOCK_ROWS, Coded, Discrete
 from mltool.kernels import counting
 
 MOST_VARIABLES = 200
@@ -25,16 +25,14 @@ class OneDependence(Posterior, frozen=True):
     def _tables(self) -> Floats:
         """By class, parent and child, the log chance of the child. On the diagonal is the parent's own."""
         classes, width = self.tally.tokens.shape
-        counts = np.zeros((classes, width, width))
-        counts[:, ~np.tri(width, dtype=bool)] = self.pairs
-        counts = counts + counts.transpose(0, 2, 1)
-        starts = starts_of(self.sizes)
-        for span in map(slice, starts[:-1], starts[1:]):
-            alone, given = level_chances(self.tally.tokens[:, span], 1), counts[:, :, span]
-            # With few rows to go by, a child falls back on naive Bayes.
-            given += self.smoothing * alone.shape[1] * alone[:, None, :]
-            given /= given.sum(axis=2, keepdims=True)
-        return np.log(counts, out=counts)
+        require(self.pairs.shape == (classes, width * (width - 1) // 2), "its pairs do not match its levels")
+        offsets, added = starts_of(self.sizes), np.empty((classes, width))
+        for span in map(slice, offsets[:-1], offsets[1:]):  # With few rows to go by, a child falls back on naive Bayes.
+            added[:, span] = self.smoothing * (span.stop - span.start) * level_chances(self.tally.tokens[:, span], 1)
+        tables = np.empty((classes, width, width))
+        for triangle, own, table in zip(np.ascontiguousarray(self.pairs), added, tables, strict=True):
+            counting.pair_chances(triangle, own, offsets, table)
+        return np.log(tables, out=tables)
 
     def evidence(self, x: Coded) -> Floats:
         is_sound = np.array_equal(x.sizes, self.sizes) and x.tokens.width == self.tally.tokens.shape[1]
@@ -59,13 +57,12 @@ class Aode(BayesLearner, frozen=True):
     def fit(self, data: Encoded[Coded], run: Run) -> OneDependence:
         def count(rows: slice) -> tuple[Tally, Floats]:
             x = data.x.block(rows)
-            pairs = np.zeros((data.classes, x.tokens.width, x.tokens.width))
-            counting.count_pairs(x.tokens.starts, x.tokens.ids, x.labels, x.weights, pairs)
+            pairs = np.zeros((data.classes, x.tokens.width * (x.tokens.width - 1) // 2))
+            counting.count_pairs(x.tokens.starts, x.tokens.ids, x.labels, x.weights, x.tokens.width, pairs)
             return Tally.of_block(x), pairs
 
-        found = run.map(count, blocks(len(data.x), BLOCK))
+        found = run.map(count, blocks(len(data.x), BLOCK_ROWS))
         tally, pairs = next(found)
         for more, more_pairs in found:
             tally, pairs = tally + more, pairs + more_pairs
-        triangle = pairs[:, ~np.tri(pairs.shape[1], dtype=bool)]
-        return self.calibrated(OneDependence(1.0, tally, self.smoothing, data.x.sizes, triangle), data, run)
+        return self.calibrated(OneDependence(1.0, tally, self.smoothing, data.x.sizes, pairs), data, run)

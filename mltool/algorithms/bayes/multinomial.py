@@ -25,9 +25,9 @@ class TokenShares(Independent, frozen=True):
         totals = np.hstack([self.tally.tokens, np.maximum(moments.counts * moments.means, 0) * counted])
         weights, evidence = log_token_shares(totals, self.smoothing), np.zeros((len(totals), len(x)))
         x.tokens.add_product(weights[:, :width], evidence)
-        for column, weight in zip(x.numbers.values(), weights[:, width:].T, strict=True):
-            if weight.any():
-                evidence += weight[:, None] * np.fmax(column.values, 0)
+        columns = list(x.numbers.values())
+        for number in np.flatnonzero(weights[:, width:].any(axis=0)).tolist():
+            evidence += weights[:, width + number, None] * np.fmax(columns[number].values, 0)
         return evidence
 
 

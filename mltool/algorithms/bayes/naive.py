@@ -6,7 +6,7 @@ import numpy as np
 from mltool.algorithms.bayes.independent import Independent
 from mltool.algorithms.bayes.posterior import BayesLearner, RangeCount, Smoothing, usual_ranges
 from mltool.algorithms.bayes.tally import Tally, level_chances, log_token_shares, ratio
-from mltool.core.arrays import Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.dataset import Dataset, Dates
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
@@ -50,7 +50,8 @@ class NaiveBayes(BayesLearner, frozen=True):
         ]
         for variables, tokens in _by_size(x, may_be):
             at = [places[one.source] for one in variables]
-            edges = (np.array([one.edges for one in variables]) - means[:, at, None]) / deviations[:, at, None]
+            lows, highs = np.array([one.lows for one in variables]), np.array([one.highs for one in variables])
+            edges = (highs[:, :-1] / 2 + lows[:, 1:] / 2 - means[:, at, None]) / deviations[:, at, None]
             is_normal[at] = _look_normal(tally.tokens[:, tokens], edges)
         return self.calibrated(ColumnByColumn(1.0, tally, self.smoothing, is_normal), data, run)
 
@@ -60,7 +61,7 @@ def _by_size(x: Coded, is_wanted: list[bool]) -> Iterator[tuple[list[Any], Ints]
     wanted = np.flatnonzero(is_wanted)
     for size in set(x.sizes[wanted].tolist()):
         alike = wanted[x.sizes[wanted] == size]
-        yield [x.view.variables[index] for index in alike], starts_of(x.sizes)[alike, None] + np.arange(size)
+        yield [x.view.variables[index] for index in alike.tolist()], x.offsets[alike, None] + np.arange(size)
 
 
 def _look_normal(counts: Floats, edges: Floats) -> Mask:

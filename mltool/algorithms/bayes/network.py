@@ -4,12 +4,12 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from mltool.algorithms.bayes.elimination import Inference, largest_table
+from mltool.algorithms.bayes.elimination import Inference, largest_table, linked
 from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCount, Smoothing, Trust
 from mltool.algorithms.bayes.structure import MOST_CELLS, Search, family_counts
 from mltool.algorithms.bayes.tally import Tally
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Codes, Floats, Ints, Mask, spread_sample
+from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.errors import require
 from mltool.core.learner import Encoded, Exhibit
@@ -20,6 +20,7 @@ MOST_VARIABLES = 100
 SEARCH_ROWS = 50_000
 SEARCHES_WITH_GAPS = 3
 DRAWS = 5  # Of every gap, after each search.
+DRAWN_CELLS = 1 << 17  # At a time.
 
 
 class Node(Struct, frozen=True):
@@ -85,7 +86,7 @@ class BayesNet(BayesLearner, frozen=True):
             families = search.families(order, run)
             tables = rows.fit(families)
             run.advance(1 / searches)
-            if run.is_late:
+            if run.is_late or not rows.to_draw(families):
                 break
         nodes = [
             Node(family[:-1], [search.strength(family, parent) for parent in family[:-1]], table)
@@ -108,11 +109,16 @@ class _Rows:
     def _random(self) -> "np.random.Generator":
         return self._run.random()
 
+    def to_draw(self, families: list[list[int]]) -> list[int]:
+        """The nodes with gaps. One with no arcs keeps its first draw, since no other node has a say in it."""
+        return list(map(int, np.flatnonzero(self.gaps.any(axis=1) & (linked(families).sum(axis=1) > 1))))
+
     def fit(self, families: list[list[int]]) -> list[Floats]:
         """Each family's chances, averaged over the later draws."""
         drawn = [list(self._run.for_cells(len(self.weights)).map(self._chances, families))]
-        for _ in range(DRAWS * self.gaps.any()):
-            for node in np.flatnonzero(self.gaps.any(axis=1)).tolist():
+        nodes = self.to_draw(families)
+        for _ in range(DRAWS if nodes else 0):
+            for node in nodes:
                 self._draw(node, families, drawn[-1])
             drawn.append(list(map(self._chances, families)))
         return [np.mean(tables, axis=0) for tables in zip(*drawn[len(drawn) // 2 :], strict=True)]
@@ -126,9 +132,15 @@ class _Rows:
 
     def _draw(self, node: int, families: list[list[int]], tables: list[Floats]) -> None:
         """A step of Gibbs sampling, for every gap of one node."""
-        rows, levels = np.flatnonzero(self.gaps[node]), np.arange(self.sizes[node])[:, None]
-        scores = self._random.gumbel(size=(len(levels), len(rows)))
+        gaps, logs = np.flatnonzero(self.gaps[node]), []
         for family, table in zip(families, tables, strict=True):
             if node in family:
-                scores += np.log(table)[tuple(levels if one == node else self.codes[one, rows] for one in family)]
-        self.codes[node, rows] = scores.argmax(axis=0)
+                logs.append(
+                    ([one for one in family if one != node], np.moveaxis(np.log(table), family.index(node), -1))
+                )
+        for rows in (gaps[block] for block in blocks(len(gaps), DRAWN_CELLS // int(self.sizes[node]))):
+            scores = np.zeros((len(rows), self.sizes[node]))
+            for others, table in logs:
+                scores += table[tuple(self.codes[one, rows] for one in others)]
+            ends = np.exp(scores - scores.max(axis=1, keepdims=True)).cumsum(axis=1)
+            self.codes[node, rows] = (ends < self._random.random((len(rows), 1)) * ends[:, -1:]).sum(axis=1)

@@ -44,11 +44,11 @@ def number_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
 def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
     """Shares are of the rows in which the column is known."""
     known = np.zeros(tally.tokens.shape) + tally.rows[:, None]
-    for span in x.levels:
-        known[:, span] = tally.tokens[:, span].sum(axis=1, keepdims=True)
+    known[:, : x.offsets[-1]] = x.known(tally.tokens)
     inside = ratio(tally.tokens, known)
     outside = ratio(tally.tokens.sum(axis=0) - tally.tokens, known.sum(axis=0) - known)
-    traits = x.traits()
+    leading = list(_leading(inside * np.log((inside + 0.01) / (outside + 0.01))))
+    traits = x.traits([token for _, token in leading])
     rows = [
         {
             "class": labels[label],
@@ -56,6 +56,6 @@ def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
             "share": float(inside[label, token]),
             "share_in_others": float(outside[label, token]),
         }
-        for label, token in _leading(inside * np.log((inside + 0.01) / (outside + 0.01)))
+        for label, token in leading
     ]
     return Exhibit("class_profiles", "What marks each class", rows, 12)

@@ -8,10 +8,9 @@ from msgspec import Struct
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import require
 from mltool.core.run import Run
-from mltool.features.discrete import Coded
-from mltool.kernels import counting
+from mltool.features.discrete import BLOCK_ROWS, Coded
+from mltool.kernels.counting import find_moments
 
-BLOCK = 16_384
 LEAST_VARIANCE = 1e-9  # As a share of the column's own.
 
 
@@ -59,17 +58,15 @@ class Tally(Struct, frozen=True):
     @classmethod
     def of_block(cls, x: Coded) -> "Tally":
         classes, labels, weights = x.dataset.classes, x.labels, x.weights
-        tokens, moments = np.zeros((classes, x.tokens.width)), np.zeros((len(x.numbers), 3, classes))
-        counting.count_tokens(x.tokens.starts, x.tokens.ids, labels, weights, tokens)
-        for column, found in zip(x.numbers.values(), moments, strict=True):
-            counting.find_moments(np.ascontiguousarray(column.values), labels, weights, found)
-        return cls(
-            np.bincount(labels, weights, classes).astype(float), tokens, Moments(*moments.transpose(1, 2, 0).copy())
-        )
+        moments = np.zeros((len(x.numbers), 3, classes))
+        if columns := [np.ascontiguousarray(column.values) for column in x.numbers.values()]:
+            find_moments(columns, labels, weights, moments)
+        rows = np.bincount(labels, weights, classes).astype(float)
+        return cls(rows, x.token_counts(), Moments(*moments.transpose(1, 2, 0).copy()))
 
     @classmethod
     def of(cls, x: Coded, run: Run) -> "Tally":
-        return reduce(Tally.__add__, run.spread(lambda rows: cls.of_block(x.block(rows)), blocks(len(x), BLOCK)))
+        return reduce(Tally.__add__, run.spread(lambda rows: cls.of_block(x.block(rows)), blocks(len(x), BLOCK_ROWS)))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.rows + other.rows, self.tokens + other.tokens, self.numbers + other.numbers)
