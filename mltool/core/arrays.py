@@ -46,6 +46,14 @@ def owners_of(starts: Array) -> Ints:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+def runs_taken(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
+    """Where some of the runs start once they stand alone, and where their entries are now."""
+    firsts = starts[:-1][rows]
+    lengths = starts[1:][rows] - firsts
+    taken = starts_of(lengths)
+    return taken, np.arange(taken[-1]) + np.repeat(firsts - taken[:-1], lengths)
+
+
 def are_whole(values: Floats) -> bool:
     """Gaps aside. The first few values usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))

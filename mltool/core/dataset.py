@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from mltool.core import spool
-from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, runs_taken, starts_of
 
 GAP = -1  # The code of an empty cell, and of a category that training never saw.
 
@@ -60,9 +60,7 @@ class Words(Struct, frozen=True):
     vocabulary: list[str]
 
     def take(self, rows: Rows) -> Self:
-        lengths = np.diff(self.starts)[rows]
-        starts = starts_of(lengths)
-        positions = np.arange(starts[-1]) + np.repeat(self.starts[:-1][rows] - starts[:-1], lengths)
+        starts, positions = runs_taken(self.starts, rows)
         return replace(self, starts=spool.kept(starts), ids=spool.taken(self.ids, positions))
 
     def counts(self) -> Ints:

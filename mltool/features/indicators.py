@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core import spool
-from mltool.core.arrays import Codes, Floats, Ints, Mask, owners_of, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Mask, Rows, owners_of, runs_taken, starts_of
 from mltool.core.dataset import Categories, Words
 from mltool.core.errors import require
 from mltool.kernels import sparse
@@ -54,6 +54,10 @@ class Indicators(Struct, frozen=True):
 
     def block(self, rows: slice) -> "Indicators":
         return Indicators(self.starts[rows.start : rows.stop + 1], self.ids, self.width)
+
+    def take(self, rows: Rows) -> "Indicators":
+        starts, positions = runs_taken(self.starts, rows)
+        return Indicators(starts, self.ids[positions], self.width)
 
     def add_product(self, weights: Floats, scores: Floats) -> None:
         require(weights.shape == (len(scores), self.width), "the weights do not match the columns")

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, starts_of
+from mltool.core.arrays import Codes, Floats, Ints, Mask, Rows, blocks, starts_of
 from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.learner import View
 from mltool.core.run import Run
@@ -64,6 +64,9 @@ class Design(Struct, frozen=True, dict=True):
         return replace(
             self, unscaled=[values[rows] for values in self.unscaled], indicators=self.indicators.block(rows)
         )
+
+    def take(self, rows: Rows) -> "Design":
+        return replace(self, unscaled=[values[rows] for values in self.unscaled], indicators=self.indicators.take(rows))
 
     def blocks(self, outputs: int = 1) -> list[slice]:
         """Runs of rows whose numbers, and a result with this many outputs, take little memory."""

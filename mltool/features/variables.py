@@ -106,7 +106,7 @@ class Ranges(Variable, frozen=True):
         return len(self.lows)
 
     @classmethod
-    def code(cls, variables: Sequence[Self], columns: list[Any], codes: Codes) -> None:
+    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
         values = [np.ascontiguousarray(columns[one.source].values) for one in variables]
         code_ranges(values, [one.lows for one in variables], [one.highs for one in variables], codes)
 
@@ -143,7 +143,7 @@ class Word(Variable, frozen=True):
     word: int
 
     @classmethod
-    def code(cls, variables: Sequence[Self], columns: list[Any], codes: Codes) -> None:
+    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
         for source, run in groupby(range(len(variables)), lambda place: variables[place].source):
             places = list(run)
             words = np.array([variables[place].word for place in places], np.int32)

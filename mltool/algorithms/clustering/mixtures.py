@@ -19,7 +19,7 @@ RIDGE = 1e-6  # Added to every variance, as a share of the column's own.
 class Gaussians(NamedTuple):
     weights: Floats
     means: Floats
-    # For each, the inverse of its covariance's Cholesky factor, or only the diagonal of that; or one factor for all.
+    # For each, the inverse of its covariance's Cholesky factor, or only the diagonal of that.
     whiteners: Floats
 
     @property
@@ -36,21 +36,23 @@ class Gaussians(NamedTuple):
         diagonals = self.whiteners.diagonal(axis1=1, axis2=2) if self.is_full else self.whiteners
         peaks = np.log(self.weights) + np.log(diagonals / math.sqrt(math.tau)).sum(axis=1)
         logs = peaks[:, None] - self._squared_distances(np.ascontiguousarray(points.T)) / 2
-        highest = logs.max(axis=0)
-        odds = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
-        totals = odds.sum(axis=0)
-        return highest + np.log(totals), odds / totals
+        return normalised(logs)
 
     def _squared_distances(self, columns: Floats) -> Floats:
-        if len(self.whiteners) < len(self.means):
-            white, means = self.whiteners[0] @ columns, self.means @ self.whiteners[0].T
-            return np.vecdot(means, means)[:, None] - 2 * means @ white + np.einsum("ij,ij->j", white, white)
         distances = np.empty((len(self.means), columns.shape[1]))
         for mean, whitener, squares in zip(self.means, self.whiteners, distances, strict=True):
             offsets = columns - mean[:, None]
             white = whitener @ offsets if self.is_full else whitener[:, None] * offsets
             np.einsum("ij,ij->j", white, white, out=squares)
         return distances
+
+
+def normalised(logs: Floats) -> tuple[Floats, Floats]:
+    """From a row of log-likelihoods for each Gaussian: their total for each point, and each one's share of it."""
+    highest = logs.max(axis=0)
+    odds = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
+    totals = odds.sum(axis=0)
+    return highest + np.log(totals), odds / totals
 
 
 def whitener_of(covariance: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Classes as Gaussians on the table's principal axes, which leave out what is redundant."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,15 +11,16 @@ from mltool.algorithms.discriminants.profiles import class_exhibits
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.scatter import checked_scatter
 from mltool.algorithms.losses import predictions
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Encoded, Exhibit, Learner, Model
-from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
 
 MOST_AXES = 200
 MOST_CELLS = 4_000_000  # In the covariances of all the classes.
+CACHED_CELLS = 1 << 17
+ROWS_A_TERM = 10  # From here, turning the terms' products onto the axes costs less than turning each row.
 LEAST_CHANCE = 1e-8  # Real tails are heavier than a Gaussian's.
 
 
@@ -37,9 +38,13 @@ class Densities(Model, frozen=True):
     def tempered(self, temperature: float) -> Self:
         return replace(self, temperature=temperature)
 
+    def chances(self, x: Design) -> Floats:
+        """A row for each Gaussian."""
+        gaussians, size = Gaussians(self.shares, self.means, self.whiteners), CACHED_CELLS // (self.means.shape[1] + 1)
+        return np.hstack([gaussians.posterior(self.axes.scores(x.block(rows)).T)[1] for rows in blocks(len(x), size)])
+
     def scores(self, x: Design) -> Floats:
-        _, chances = Gaussians(self.shares, self.means, self.whiteners).posterior(self.axes.scores(x).T)
-        logs = np.log((self.owners == np.arange(self.classes)[:, None]) @ chances + 1e-300) / self.temperature
+        logs = np.log((self.owners == np.arange(self.classes)[:, None]) @ self.chances(x) + 1e-300) / self.temperature
         return np.diff(logs, axis=0) if self.classes == 2 else logs
 
     def predict(self, x: Design) -> Floats:
@@ -47,13 +52,6 @@ class Densities(Model, frozen=True):
 
     def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         return class_exhibits(view, dataset, labels, self.shrinkage, self.temperature)
-
-
-class Members(NamedTuple):
-    """Some rows of one class."""
-
-    points: Floats
-    weights: Floats
 
 
 class Space:
@@ -70,15 +68,29 @@ class Space:
         self.classes = np.flatnonzero(scatter.means)  # Those that have rows.
         self.masses = scatter.means[self.classes] * scatter.total
         self.means = scatter.cross[self.classes] @ self.axes.weights.T / self.masses[:, None]
-        self._data, self._weights, self._run = data, scatter.weights, run
+        self.class_count = data.classes
+        self.members = [np.flatnonzero(data.y == label) for label in self.classes]
+        self.x, self.weights, self._run = data.x, scatter.weights, run
 
-    def map(self, work: Callable[[list[Members]], Result]) -> Iterator[Result]:
-        """The work on each block of rows, as the members of each class."""
+    def summed(self, place: int, work: Callable[[Design, Floats], Floats]) -> Floats:
+        """Over blocks of the rows of one class, with their weights. They stay sparse, as points would not."""
 
-        def of_block(rows: slice) -> Result:
+        def of_block(block: slice) -> Floats:
             self._run.advance(0)
-            points, weights = self.axes.scores(self._data.x.block(rows)).T, self._weights[rows]
-            masks = (self._data.y[rows] == label for label in self.classes)
-            return work([Members(points[mask], weights[mask]) for mask in masks])
+            rows = self.members[place][block]
+            return work(self.x.take(rows), self.weights[rows])
 
-        return self._run.map(of_block, self._data.x.blocks(len(self.variances)))
+        return self._run.total(of_block, blocks(len(self.members[place]), self.x.blocks()[0].stop))
+
+    def scatter(self, place: int) -> Floats:
+        """One class's sums of squares and products about its mean."""
+        origin = self.means[place] - self.axes.intercepts
+
+        def of_points(x: Design, weights: Floats) -> Floats:
+            offsets = (x.product(self.axes.weights) - origin[:, None]) * np.sqrt(weights)
+            return offsets @ offsets.T
+
+        if len(self.members[place]) < ROWS_A_TERM * self.x.width:
+            return self.summed(place, of_points)
+        squares = self.axes.weights @ self.summed(place, Design.gram) @ self.axes.weights.T
+        return squares - self.masses[place] * np.outer(origin, origin)

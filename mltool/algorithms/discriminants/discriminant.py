@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.losses import LogLoss
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset, Task
 from mltool.core.learner import Encoded, View
 from mltool.core.run import Run
@@ -20,6 +20,7 @@ from mltool.features.standardized import Design, Narrowed
 
 LEAST_VARIANCE = 1e-9  # Within the classes, of a standardised term.
 LEAST_SHARE = 1e-12  # Of a class that training lacked.
+CHOICE_ROWS = 2000
 TEMPERATURES = [2 ** (third / 3) for third in range(19)]
 
 
@@ -55,8 +56,11 @@ class Discriminant(PathLearner, frozen=True):
         raise NotImplementedError
 
     def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Any]:
+        return self.tempered(self.models(data, values, run), data)
+
+    def tempered(self, models: Iterator[Any], data: Encoded[Design]) -> Iterator[Any]:
         """Classes that are not Gaussian make a discriminant too sure. Shrinkage alone would cure that with errors."""
-        for model in self.models(data, values, run):
+        for model in models:
             if self.shrinkage is None and self.temperature is None and data.held_out:
                 yield model.tempered(_best_temperature(model.scores(data.held_out.x), data.held_out))
             else:
@@ -69,6 +73,16 @@ class Discriminant(PathLearner, frozen=True):
 
 def narrowed(dataset: Dataset) -> Narrowed:
     return Narrowed.of(without_rare_terms(dataset), dataset)
+
+
+def thinned(data: Encoded[Design]) -> Encoded[Design]:
+    """With no more held-out rows than a choice needs. Those outside the commonest class are what it goes by."""
+    if data.held_out is None:
+        return data
+    x, dataset = data.held_out.x, data.held_out.dataset
+    rare = len(x) - np.bincount(dataset.y.astype(np.int64)).max()
+    rows = spread_sample(len(x), int(len(x) * max(CHOICE_ROWS, 20 * data.classes) / max(rare, 1)))
+    return replace(data, held_out=Encoded(x.take(rows), dataset.take(rows)))
 
 
 def _best_temperature(scores: Floats, rows: Encoded[Design]) -> float:

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from mltool.algorithms.discriminants.discriminant import narrowed
+from mltool.algorithms.discriminants.discriminant import narrowed, thinned
 from mltool.algorithms.discriminants.lda import Discriminants, Lda
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Dataset, Numbers
@@ -42,4 +42,4 @@ class Fda(Lda, frozen=True):
         return Curves.of(narrowed(dataset), dataset, degree, True, knots)
 
     def fit(self, data: Encoded[Design], run: Run) -> CurvedDiscriminants:
-        return CurvedDiscriminants(*astuple(self.best(data, run)))
+        return CurvedDiscriminants(*astuple(self.best(thinned(data), run)))

@@ -4,7 +4,7 @@ from typing import Any, Self
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.discriminants.discriminant import LEAST_SHARE, LEAST_VARIANCE, Discriminant
+from mltool.algorithms.discriminants.discriminant import LEAST_SHARE, LEAST_VARIANCE, Discriminant, thinned
 from mltool.algorithms.discriminants.profiles import class_exhibits
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.scatter import Scatter, Spectrum, checked_scatter
@@ -43,7 +43,7 @@ class Lda(Discriminant, frozen=True):
     """Linear discriminant analysis: classes with one shared covariance. It also projects (Fisher, 1936)."""
 
     def fit(self, data: Encoded[Design], run: Run) -> Discriminants:
-        return self.best(data, run)
+        return self.best(thinned(data), run)
 
     def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Discriminants]:
         scatter = checked_scatter(self, data, run)

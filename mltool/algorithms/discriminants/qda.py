@@ -1,15 +1,13 @@
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.clustering.mixtures import whitener_of
-from mltool.algorithms.discriminants.densities import Densities, Members, Space
-from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk
+from mltool.algorithms.discriminants.densities import Densities, Space
+from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk, thinned
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.standardized import Design
@@ -31,17 +29,11 @@ class Qda(Discriminant, frozen=True):
     ) = None
 
     def fit(self, data: Encoded[Design], run: Run) -> Densities:
-        return self.best(data, run)
+        return self.best(thinned(data), run)
 
     def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Densities]:
         space = Space(self, data, run)
-
-        def scatters_of(classes: list[Members]) -> Floats:
-            pairs = zip(classes, space.means, strict=True)
-            offsets = ((points - mean) * np.sqrt(weights)[:, None] for (points, weights), mean in pairs)
-            return np.array([one.T @ one for one in offsets])
-
-        scatters = reduce(np.add, space.map(scatters_of))
+        scatters = np.array([space.scatter(place) for place in range(len(space.classes))])
         pooled = scatters.sum(axis=0) / space.total
         pooling = USUAL_POOLING + POOLING_A_LEVEL * data.x.indicators.width if self.pooling is None else self.pooling
         covariances = (scatters + pooling * pooled) / (space.masses + pooling)[:, None, None]

@@ -1,7 +1,7 @@
 """Learners that get a model for every value of one setting at little more than the cost of one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -51,13 +51,16 @@ class PathLearner(Learner, frozen=True):
         for value, model in zip(self.grid, self.path(data, self.grid, run), strict=False):
             yield stage_of(model, data, {self.setting: value})
 
-    def best(self, data: Encoded[Design], run: Run) -> Any:
-        given = getattr(self, self.setting)
+    def best(
+        self, data: Encoded[Design], run: Run, path: Callable[[Sequence[Any]], Iterator[Any]] | None = None
+    ) -> Any:
+        """`path` stands in for the learner's own, where several searches share some of their work."""
+        given, path = getattr(self, self.setting), path or (lambda values: self.path(data, values, run))
         if data.held_out is None:
-            return next(self.path(data, [self.fallback if given is None else given], run))
+            return next(path([self.fallback if given is None else given]))
         values = self.grid if given is None else [given]
         losses: list[float] = []
-        for model in self.path(data, values, run):
+        for model in path(values):
             run.advance(1 / len(values))
             loss = min(held_out_loss(data.held_out.dataset, model.predict(data.held_out.x), run.goal), WORST_LOSS)
             if loss < min(losses, default=math.inf):
