@@ -1,6 +1,5 @@
 """Arrays and nested models to plain JSON values, and back."""
 
-import base64
 import math
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -51,18 +50,18 @@ def _encode(value: object) -> object:
     # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
     if value.size > MOST_PLAIN_NUMBERS or (value.ndim > 1 and not value.size) or value.dtype == np.uint64:
         data = _narrowed(value)
-        return {"dtype": data.dtype.str, "shape": data.shape, "base64": base64.b64encode(data.tobytes()).decode()}
+        return {"dtype": data.dtype.str, "shape": data.shape, "base64": data.data}
     return _spelled_out(value).tolist()
 
 
 def _narrowed(values: Array) -> Array:
     """In the smallest type that holds every value exactly. The first few values usually rule a type out."""
     with np.errstate(all="ignore"):
-        for narrow in map(np.dtype, ("|u1", "<u2", "<f4")):
+        for narrow in map(np.dtype, ("|u1", "<u2", "<f4", "<i4")):
             parts = (values.flat[:32], values)
             if np.can_cast(narrow, values.dtype) and all((part.astype(narrow) == part).all() for part in parts):
-                return values.astype(narrow)
-    return values.astype(values.dtype.newbyteorder("<"))
+                return values.astype(narrow, order="C")
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
 
 
 def _spelled_out(values: Array) -> Array:

@@ -24,11 +24,16 @@ def _number(text: str) -> float:
 
 
 _DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=_number)
+_VALUE_DECODER = msgspec.json.Decoder(float_hook=_number)
 
 
 def checksum(content: dict[str, Any]) -> str:
     """Of the values alone, whatever the spacing and the order of keys. It finds accidents, not forgery."""
-    return _checksum_of_decoded(_DECODER.decode(msgspec.json.encode(content)))
+    return _checksum_of_encoded({key: msgspec.json.encode(value) for key, value in content.items()})
+
+
+def _checksum_of_encoded(content: dict[str, bytes]) -> str:
+    return _checksum_of_decoded({key: _VALUE_DECODER.decode(value) for key, value in content.items()})
 
 
 def _checksum_of_decoded(content: dict[str, Any]) -> str:
@@ -37,10 +42,12 @@ def _checksum_of_decoded(content: dict[str, Any]) -> str:
 
 def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
     content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
-    encoded = {key: msgspec.Raw(msgspec.json.encode(value)) for key, value in content.items()}
-    lines = [b'"%s": %s' % (key.encode(), value) for key, value in encoded.items()]
+    encoded = {key: msgspec.json.encode(value) for key, value in content.items()}
     with writing([output]) as [file]:
-        file.write(b'{\n%s,\n"checksum": "%s"\n}\n' % (b",\n".join(lines), checksum(encoded).encode()))
+        file.write(b"{\n")
+        for key, value in encoded.items():  # Piece by piece, since each copy of a large model takes long.
+            file.writelines([b'"%s": ' % key.encode(), value, b",\n"])
+        file.write(b'"checksum": "%s"\n}\n' % _checksum_of_encoded(encoded).encode())
 
 
 def _starts_like_json(file: BufferedReader) -> bool:
