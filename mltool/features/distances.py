@@ -18,7 +18,7 @@ class Distances:
     def __init__(self, others: Floats, precision: type = np.float64) -> None:
         # |a - b|² is the product of (a, 1, |a|²) and (-2b, |b|², 1).
         self._precision = precision
-        self._factors = self._rounded(np.column_stack([-2 * others, squared_lengths(others), np.ones(len(others))])).T
+        self._factors = self._extended(others, -2, squared_lengths(others), 1).T
 
     def blocks(self, rows: int) -> list[slice]:
         """Stretches of rows of the right size for `squared`."""
@@ -35,12 +35,17 @@ class Distances:
 
     def lifted(self, points: Floats) -> Array:
         """Points as `products` takes them, for a caller that measures them again and again."""
-        return self._rounded(np.column_stack([points, np.ones(len(points)), squared_lengths(points)]))
+        return self._extended(points, 1, 1, squared_lengths(points))
 
     def products(self, lifted: Array) -> Array:
         """Squared distances, which rounding may take a little below zero."""
         return np.asarray(lifted @ self._factors)
 
-    def _rounded(self, values: Floats) -> Array:
+    def _extended(self, points: Floats, factor: int, *last: Floats | int) -> Array:
+        extended: Array = np.empty((len(points), points.shape[1] + 2), self._precision)
         with np.errstate(over="ignore"):
-            return values.astype(self._precision, copy=False)
+            extended[:, :-2] = points
+            extended[:, -2], extended[:, -1] = last
+            if factor != 1:
+                extended[:, :-2] *= factor
+        return extended

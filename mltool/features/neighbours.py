@@ -11,6 +11,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints, Rows, blocks, scattered, spread_sample
 from mltool.core.errors import require
 from mltool.core.run import Run
+from mltool.features.compact import CompactPoints
 from mltool.features.distances import Distances, squared_lengths
 from mltool.features.points import Cloud
 from mltool.kernels.neighbours import keep_nearest, list_reachable
@@ -18,6 +19,7 @@ from mltool.kernels.neighbours import keep_nearest, list_reachable
 LEAF_ROWS = 1024
 QUERY_ROWS = 2048
 PRODUCT_ROWS = 128
+READY_CELLS = 1 << 25  # Leaves past so many coordinates are made ready for products at each visit.
 
 
 class Nearest(NamedTuple):
@@ -33,7 +35,7 @@ class Nearest(NamedTuple):
         return Nearest(self.places[:, :count], self.distances[:, :count])
 
 
-def leaf_order(points: Floats) -> Ints:
+def leaf_order(points: CompactPoints) -> Ints:
     """The order that makes a search fast: halved again and again along the most spread coordinate."""
 
     def ordered(rows: Ints) -> Ints:
@@ -41,7 +43,7 @@ def leaf_order(points: Floats) -> Ints:
             return rows
         widest = points[rows[spread_sample(len(rows), 256)]].var(axis=0).argmax()
         half = -(-len(rows) // LEAF_ROWS) // 2 * LEAF_ROWS
-        rows = rows[np.argpartition(points[rows, widest], half)]
+        rows = rows[np.argpartition(points.coordinate(int(widest), rows), half)]
         return np.concatenate([ordered(rows[:half]), ordered(rows[half:])])
 
     # Ties go to the point found first, which in a file sorted by its target would favour one class.
@@ -56,12 +58,17 @@ def search_seconds(queries: int, points: int, width: int) -> float:
 class Neighbourhood:
     """Right for points in any order, and fastest for those in `leaf_order`."""
 
-    def __init__(self, points: Floats) -> None:
-        self._points = points
-        leaves = [points[rows] for rows in blocks(len(points), LEAF_ROWS)]
-        self._boxes = [np.array([leaf.min(axis=0), leaf.max(axis=0)]) for leaf in leaves]
-        self._middles = np.array([leaf.mean(axis=0) for leaf in leaves])
-        self._distances = [Distances(leaf, np.float32) for leaf in leaves]
+    def __init__(self, points: Cloud) -> None:
+        self._points, self._leaves = points, blocks(len(points), LEAF_ROWS)
+        self._ready: list[Distances] = []
+        self._boxes, middles = [], []
+        for rows in self._leaves:
+            leaf = points[rows]
+            self._boxes.append(np.array([leaf.min(axis=0), leaf.max(axis=0)]))
+            middles.append(leaf.mean(axis=0))
+            if rows.start * points.shape[1] < READY_CELLS:
+                self._ready.append(Distances(leaf, np.float32))
+        self._middles = Distances(np.array(middles))
 
     def nearest(self, queries: Cloud, count: int, run: Run | None = None, block: int = QUERY_ROWS) -> Nearest:
         """The `count` nearest points, or all if there are fewer."""
@@ -76,13 +83,17 @@ class Neighbourhood:
 
     def _search(self, queries: Floats, count: int) -> Nearest:
         squares, found = np.full((len(queries), count), np.inf), np.zeros((len(queries), count), np.int64)
-        lifted, lengths = self._distances[0].lifted(queries), np.sqrt(squared_lengths(queries))
-        homes, listed = Distances(self._middles).nearest(queries), np.empty(len(queries), np.int64)
+        lifted, lengths = self._ready[0].lifted(queries), np.sqrt(squared_lengths(queries))
+        homes, listed = self._middles.nearest(queries), np.empty(len(queries), np.int64)
 
         def visit(leaf: int, chosen: Ints) -> None:
-            for rows in (chosen[part] for part in blocks(len(chosen), PRODUCT_ROWS) if len(chosen)):
-                rough = self._distances[leaf].products(lifted.take(rows, axis=0))
-                keep_nearest(rough, rows, queries, lengths, self._points, leaf * LEAF_ROWS, squares, found)
+            if not len(chosen):
+                return
+            points = self._points[self._leaves[leaf]]
+            distances = self._ready[leaf] if leaf < len(self._ready) else Distances(points, np.float32)
+            for part in blocks(len(chosen), PRODUCT_ROWS):
+                rough = distances.products(lifted.take(chosen[part], axis=0))
+                keep_nearest(rough, chosen[part], queries, lengths, points, leaf * LEAF_ROWS, squares, found)
 
         with np.errstate(all="ignore"):  # A rough distance that overflows is measured exactly.
             for leaf in np.flatnonzero(np.bincount(homes)).tolist():

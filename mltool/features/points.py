@@ -5,15 +5,17 @@ from typing import Protocol, Self
 import numpy as np
 
 from mltool.core.arrays import Codes, Floats, Rows, blocks
-from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers, Words
+from mltool.core.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.errors import require_match
 from mltool.core.learner import View
+from mltool.features.compact import CompactPoints, Marks, write_last
 from mltool.features.indicators import Indicators
 from mltool.features.moments import moments_of
 
 MOST_LEVELS = 32
 MOST_WORDS = 100
-BLOCK_ROWS = 4096
+LEAST_COVER = 0.01
+TILE_ROWS, TILE_CELLS = 4096, 1 << 17
 FARTHEST = 1e110  # Past every training row, yet a sum of squares stays finite.
 
 
@@ -35,7 +37,7 @@ class Points(View, frozen=True):
     def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MOST_LEVELS, words: int = MOST_WORDS) -> Self:
         numbers, others = _parts(dataset.columns)
         means, spreads, _ = moments_of(numbers)
-        common = [_commonest(column, words if isinstance(column, Words) else levels) for column in others]
+        common = [commonest(column, levels, words) for column in others]
         shares = [_shares(column, kept) for column, kept in zip(others, common, strict=True)]
         centres = np.concatenate([means, *shares])
         scales = np.ones(len(centres))
@@ -43,8 +45,8 @@ class Points(View, frozen=True):
             scales[: len(numbers)] = np.where(spreads > 0, spreads, 1)
         return cls(centres, scales, common)
 
-    def encode(self, dataset: Dataset) -> "Cloud":
-        return _LazyCloud(self, dataset)
+    def encode(self, dataset: Dataset) -> "LazyCloud":
+        return LazyCloud(self, dataset)
 
     def traits(self, point: Floats, dataset: Dataset, most: int) -> list[str]:
         """The coordinates in which a point is farthest from the mean row, in the user's own terms."""
@@ -71,32 +73,40 @@ class Cloud(Protocol):
     def __getitem__(self, rows: Rows, /) -> Floats: ...
 
 
-class _LazyCloud:
+class LazyCloud:
     def __init__(self, view: Points, dataset: Dataset) -> None:
-        self._view, (self._numbers, self._others) = view, _parts(dataset.columns)
-        self.shape = len(dataset), len(view.centres)
+        self._numbers, others = _parts(dataset.columns)
+        self.shape, ends = (len(dataset), len(view.centres)), np.cumsum([len(self._numbers), *map(len, view.levels)])
+        require_match(ends[-1] == len(view.centres), "centres and columns")
+        self._centres, *means = np.split(view.centres, ends[:-1])
+        self._scales = view.scales[: len(self._numbers)]
+        self._marks = [Marks.of(*parts) for parts in zip(others, view.levels, means, strict=True)]
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: Rows) -> Floats:
-        """Made a block at a time, since each step copies its block."""
-        numbers, others = [values[rows] for values in self._numbers], [one.take(rows) for one in self._others]
-        points = np.empty((len(range(len(self))[rows] if isinstance(rows, slice) else rows), self.shape[1]))
-        for part in blocks(len(points), BLOCK_ROWS) if points.size else []:
-            points[part] = self._coordinates([one[part] for one in numbers], [one.take(part) for one in others]).T
+        points = self._with_numbers(rows, self.shape[1])
+        write_last(self._marks, rows, points)
         return points
 
-    def _coordinates(self, numbers: list[Floats], others: list[Categories | Words]) -> Floats:
-        view = self._view
-        indicators = (row for both in zip(others, view.levels, strict=True) for row in _indicated(*both))
-        coordinates = np.array([*numbers, *indicators])
-        require_match(len(coordinates) == len(view.centres), "centres and columns")
-        coordinates -= view.centres[:, None]
-        with np.errstate(over="ignore"):
-            coordinates /= view.scales[:, None]
-        coordinates[np.isnan(coordinates)] = 0
-        return coordinates.clip(-FARTHEST, FARTHEST, out=coordinates)
+    def compact(self) -> CompactPoints:
+        return CompactPoints(self._with_numbers(slice(None), len(self._numbers)), self._marks)
+
+    def _with_numbers(self, rows: Rows, width: int) -> Floats:
+        """Points of which only the numbers are written, a tile at a time so that each step finds it in cache."""
+        count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        points = np.empty((count, width))
+        for group in blocks(len(self._numbers), TILE_CELLS // min(count, TILE_ROWS)) if count and self._numbers else []:
+            numbers = [values[rows] for values in self._numbers[group]]
+            for part in blocks(count, TILE_ROWS):
+                tile = np.array(numbers if count <= TILE_ROWS else [values[part] for values in numbers])
+                tile -= self._centres[group, None]
+                with np.errstate(over="ignore"):
+                    tile /= self._scales[group, None]
+                tile[np.isnan(tile)] = 0
+                points[part, group] = tile.clip(-FARTHEST, FARTHEST, out=tile).T
+        return points
 
 
 def _parts(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:
@@ -115,17 +125,11 @@ def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
     return f"{column.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{column.name} {value:.3g}"
 
 
-def _commonest(column: Categories | Words, most: int) -> Codes:
-    counts = column.counts()
-    return np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32)
-
-
-def _indicated(column: Categories | Words, kept: Codes) -> Floats:
-    matrix = Indicators.of(column, kept).dense()
-    if isinstance(column, Words):
-        return matrix / np.sqrt(np.maximum(matrix.sum(axis=0), 1))
-    matrix[:, column.codes == GAP] = np.nan
-    return matrix
+def commonest(column: Categories | Words, levels: int, words: int) -> Codes:
+    """None, where even they are a sliver of the column: they would widen every row to tell of hardly any."""
+    counts, most = column.counts(), words if isinstance(column, Words) else levels
+    kept = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32)
+    return kept if counts[kept].sum() >= LEAST_COVER * counts.sum() else kept[:0]
 
 
 def _shares(column: Categories | Words, kept: Codes) -> Floats:

@@ -7,10 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Array, Codes, Floats, Rows, Singles, blocks, spread_sample, starts_of
-from mltool.core.dataset import Categories, Dataset, Numbers, Words
+from mltool.core.arrays import Array, Floats, Rows, Singles, blocks, spread_sample
+from mltool.core.dataset import Dataset, Numbers
 from mltool.core.learner import View
 from mltool.features.indicators import Indicators
+from mltool.features.points import commonest
 from mltool.features.standardized import Standardized, numbers_and_levels
 
 SOFT_LIMIT = 3.0
@@ -33,11 +34,7 @@ class Inputs(Struct, frozen=True):
         return len(self), self.numbers.shape[1] + self.indicators.width
 
     def take(self, rows: Rows) -> "Inputs":
-        firsts = self.indicators.starts[:-1][rows]
-        lengths = self.indicators.starts[1:][rows] - firsts
-        starts = starts_of(lengths)
-        ids = self.indicators.ids[np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], lengths)]
-        return Inputs(self.numbers[rows], Indicators(starts, ids, self.indicators.width))
+        return Inputs(self.numbers[rows], self.indicators.take(rows))
 
     def __getitem__(self, rows: Rows) -> Array:
         if not self.indicators.width:
@@ -68,7 +65,8 @@ class Signals(View, frozen=True):
             summaries[index] = cls._summary(numbers[index].values[sample])
         has_gaps[:shared] = False
         centres, scales = summaries.T.copy()
-        levels = [_commonest(column, kept) for column, kept in zip(discrete, plain.levels, strict=True)]
+        common = (commonest(column, MOST_LEVELS, MOST_WORDS) for column in discrete)
+        levels = [seen[np.isin(seen, kept, kind="table")] for seen, kept in zip(plain.levels, common, strict=True)]
         scales = np.where(scales > 0, scales, plain.scales)
         return cls(replace(plain, centres=centres, scales=scales, has_gaps=has_gaps, levels=levels))
 
@@ -121,8 +119,3 @@ def _cells_first(dataset: Dataset) -> Dataset:
 def _quantiles(ordered: Floats, *levels: float) -> list[float]:
     """They are values of the column, so an offset changes no difference between them."""
     return [float(ordered[int(level * len(ordered))]) for level in levels]
-
-
-def _commonest(column: Categories | Words, seen: Codes) -> Codes:
-    counts, most = column.counts(), MOST_WORDS if isinstance(column, Words) else MOST_LEVELS
-    return np.sort(seen[np.argsort(-counts[seen], kind="stable")[:most]])

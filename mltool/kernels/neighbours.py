@@ -21,6 +21,8 @@ def list_reachable(
             value = float(queries[query, column])
             gap = value - min(max(value, float(box[0, column])), float(box[1, column]))
             square += gap * gap
+            if column % 32 == 31 and square >= squares[query, 0]:
+                break
         listed[count] = query
         count += int(square < squares[query, 0]) * int(eligible[query])
     return count
@@ -47,11 +49,22 @@ def replace_top(squares: np.ndarray, found: np.ndarray, query: int, square: floa
     found[query, place] = point
 
 
+def squared(value: float) -> float:
+    return value * value
+
+
 def exact_square(queries: np.ndarray, query: int, points: np.ndarray, point: int) -> float:
-    square = 0.0
-    for column in range(points.shape[1]):
-        gap = float(queries[query, column] - points[point, column])
-        square += gap * gap
+    """In four sums, so that no addition waits for the one before."""
+    one, other, width = queries[query], points[point], points.shape[1]
+    first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
+    for start in range(0, width - 3, 4):
+        first += squared(float(one[start] - other[start]))
+        second += squared(float(one[start + 1] - other[start + 1]))
+        third += squared(float(one[start + 2] - other[start + 2]))
+        fourth += squared(float(one[start + 3] - other[start + 3]))
+    square = first + second + third + fourth
+    for column in range(width - width % 4, width):
+        square += squared(float(one[column] - other[column]))
     return square
 
 
@@ -73,7 +86,7 @@ def keep_nearest(
     squares: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """`rough` is from the listed queries to the points from `first` on. Those that may be near are measured exactly."""
+    """`rough` is from the listed queries to `points`, numbered from `first`. Any that may be near is measured."""
     count, width = rough.shape[1], points.shape[1]
     for row in range(len(listed)):
         query = int(listed[row])
@@ -84,7 +97,7 @@ def keep_nearest(
                 continue
             for point in range(start, stop):
                 if not float(rough[row, point]) > limit:
-                    square = exact_square(queries, query, points, first + point)
+                    square = exact_square(queries, query, points, point)
                     if square < squares[query, 0]:
                         replace_top(squares, found, query, square, first + point)
                         limit = rough_limit(float(squares[query, 0]), float(lengths[query]), width)
@@ -99,3 +112,28 @@ def add_along_links(links: np.ndarray, strengths: np.ndarray, values: np.ndarray
             for column in range(values.shape[1]):
                 sums[row, column] += strength * values[other, column]
                 sums[other, column] += strength * values[row, column]
+
+
+# pythran export write_marks(int64[], int64[], int32[], float64[], int, float64[:,:] order(C), int)
+def write_marks(
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    ids: np.ndarray,
+    means: np.ndarray,
+    skipped: int,
+    points: np.ndarray,
+    place: int,
+) -> None:
+    """See `Marks.write`. No value of `firsts`, `stops` or `ids` can lead outside an array."""
+    count = min(len(means) - skipped, points.shape[1] - place)
+    for row in range(len(firsts)):
+        for column in range(count):
+            points[row, place + column] = 0.0 - means[skipped + column]
+        first, stop = max(int(firsts[row]), 0), min(int(stops[row]), len(ids))
+        height = 1.0 / float(np.sqrt(float(max(stop - first, 1))))
+        for entry in range(first, stop):
+            mark = int(ids[entry])
+            if mark == len(means):
+                points[row, place : place + count] = 0.0
+            elif skipped <= mark and mark < skipped + count:
+                points[row, place + mark - skipped] += height

@@ -35,9 +35,9 @@ def best_to_lower(gram: np.ndarray, state: np.ndarray, up: int, tolerance: float
     best, most, steepest = -1, 0.0, 0.0
     gain = float(state[RESIDUAL, up] + state[RISE, up])
     for row in range(state.shape[1]):
-        slope = max(0.0, gain - float(state[RESIDUAL, row] + state[FALL, row]))
+        slope = gain - float(state[RESIDUAL, row] + state[FALL, row])
         steepest = max(steepest, slope)
-        if slope * slope > most * curvature(gram, state, up, row):
+        if slope * abs(slope) > most * curvature(gram, state, up, row):  # A test of its sign would be mispredicted.
             best, most = row, slope * slope / curvature(gram, state, up, row)
     return best if steepest > tolerance else -1
 

@@ -10,8 +10,12 @@ from mltool.algorithms.fitting import fit, try_out
 from mltool.algorithms.instances.knn import NearestNeighbours
 from mltool.algorithms.instances.lvq import VectorQuantisation
 from mltool.algorithms.instances.lwl import REACH, LocallyWeighted
+from mltool.core.arrays import starts_of
+from mltool.core.dataset import Categories, Dataset, Numbers, Words
 from mltool.core.run import Run
+from mltool.features.compact import CompactPoints
 from mltool.features.neighbours import Neighbourhood, leaf_order
+from mltool.features.points import Points
 from mltool.models.file import ModelFile
 from mltool.models.supervised import SupervisedModel
 from mltool.validation.folds import Fold
@@ -31,13 +35,39 @@ CLOUDS = {
 @pytest.mark.parametrize("name", CLOUDS)
 def test_the_search_is_exact(name):
     queries, points = CLOUDS[name][:40], CLOUDS[name][40:]
-    points = points[leaf_order(points)]
+    points = points[leaf_order(CompactPoints(points, []))]
     distances = np.linalg.norm(queries[:, None] - points, axis=2)
     for count in (1, 7, 1100):
         found = Neighbourhood(points).nearest(queries, count)
         np.testing.assert_allclose(found.distances, np.sort(distances)[:, :count], rtol=1e-12)
         np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.places, 1), rtol=1e-12)
         assert all(len(set(row)) == count for row in found.places.tolist())
+
+
+def test_compact_points_are_those_of_their_definition(monkeypatch):
+    rows, random = 2500, np.random.default_rng(1)
+    x, codes, has = random.normal(size=rows), random.integers(-1, 4, rows, np.int32), random.random((rows, 5)) < 0.3
+    words = Words("note", starts_of(has.sum(axis=1)), has.nonzero()[1].astype(np.int32), list("vwxyz"))
+    dataset = Dataset([Categories("city", codes, list("abcd")), Numbers("x", x / 9), words], x)
+    view = Points.fit(dataset, scale=False, levels=3)
+    cities, bags = 1.0 * (codes[:, None] == view.levels[0]), has[:, view.levels[1]]
+    cities[codes < 0] = cities[codes >= 0].mean(axis=0)
+    expected = np.column_stack([x / 9, cities, bags / np.sqrt(bags.sum(axis=1, keepdims=True).clip(1))])
+    expected -= expected.mean(axis=0)
+    np.testing.assert_allclose(view.encode(dataset)[:], expected, atol=1e-12)
+
+    order = leaf_order(points := view.encode(dataset).compact())
+    np.testing.assert_allclose([points.coordinate(one, order) for one in range(9)], expected[order].T, atol=1e-12)
+    monkeypatch.setattr("mltool.features.neighbours.READY_CELLS", 1)
+    found = Neighbourhood(points.take(order)).nearest(expected[:20], 5)
+    distances = np.linalg.norm(expected[:20, None] - expected, axis=2)
+    np.testing.assert_allclose(found.distances, np.sort(distances)[:, :5], atol=1e-12)
+
+
+@pytest.mark.parametrize(("levels", "kept"), [(3000, 32), (4000, 0)])
+def test_categories_that_cover_a_sliver_of_their_column_are_no_coordinates(levels, kept):
+    column = Categories("shop", np.arange(12_000, dtype=np.int32) % levels, list(map(str, range(levels))))
+    assert len(Points.fit(Dataset([column], np.zeros(12_000))).centres) == kept
 
 
 @pytest.mark.parametrize("weighting", ["uniform", "distance"])
@@ -83,9 +113,9 @@ def test_the_nearest_cases_have_their_row_numbers_and_no_identifiers(mltool):
     assert "H-" not in Path("model.json").read_text()
 
 
-@pytest.mark.parametrize("neighbours", [4, 40])
-def test_lwl_is_a_weighted_ridge_fit_to_the_neighbours(neighbours):
-    x, weights = CLOUDS["wide"][:205, :6], np.linspace(0.2, 1.8, 200)
+@pytest.mark.parametrize(("neighbours", "columns"), [(4, 6), (40, 6), (40, 300)])
+def test_lwl_is_a_weighted_ridge_fit_to_the_neighbours(neighbours, columns):
+    x, weights = CLOUDS["wide"].reshape(-1, 300)[:205, :columns], np.linspace(0.2, 1.8, 200)
     y = np.sin(x[:, 0]) + x[:, 1] * x[:, 2]
     learner = LocallyWeighted(neighbours=neighbours, penalty=0.3, scale=False)
     ours = fit(learner, dataset_of(x[:200], y[:200], weights=weights), Run()).predict(dataset_of(x[200:], y[200:]))

@@ -71,7 +71,7 @@ def test_a_long_table_gives_the_same_bytes_on_any_threads():
 
 
 def test_a_late_run_says_so_and_a_hopeless_one_is_refused():
-    run, dataset = Run(deadline=0), dataset_of(X, SIGNAL > 0, 2)
+    run, dataset = Run(deadline=0), dataset_of(np.vstack([X, 2 * X]), np.tile(SIGNAL > 0, 2), 2)
     assert np.isfinite(fit(SupportVectorMachine(), dataset, run).predict(dataset)).all()
     assert run.listener.warnings == ["svm stopped before it converged; more time would help"]
     with pytest.raises(DataError, match=r"2,000,000 rows\. Use -a boosting"):

@@ -1,7 +1,6 @@
 """The model of a learner that keeps its training rows, and looks up the nearest ones for each new row."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import groupby, product
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -9,12 +8,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.instances.stored import StoredRows
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Learner, Model
+from mltool.core.learner import Encoded, Learner
 from mltool.core.run import Run
-from mltool.features.neighbours import QUERY_ROWS, Nearest, Neighbourhood, leaf_order, search_seconds
-from mltool.features.points import Cloud
+from mltool.features.neighbours import QUERY_ROWS, Nearest, leaf_order, search_seconds
+from mltool.features.points import Cloud, LazyCloud
 from mltool.validation.choosing import held_out_loss, summed_losses
 
 SCORED_ROWS = 6000  # About as many as are looked up to choose settings and to write the report.
@@ -30,8 +30,7 @@ class NearestCases(NamedTuple):
     targets: Floats  # As the learner saw them: class numbers, or values after any `--log-target`.
 
 
-class Cases(Model, frozen=True, dict=True):
-    points: Floats
+class Cases(StoredRows, frozen=True):
     rows: Ints
     targets: Floats
     weights: Floats  # Empty where rows have none.
@@ -42,13 +41,6 @@ class Cases(Model, frozen=True, dict=True):
         require_match(self.points.ndim == 2 and 1 <= self.neighbours <= len(self.points), "points and neighbours")
         require_match(self.rows.shape == self.targets.shape == (len(self.points),), "points and targets")
         require_match(self.weights.shape in ((0,), self.rows.shape), "points and weights")
-
-    @cached_property
-    def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self.points)
-
-    def kept_rows(self) -> int:
-        return len(self.points)
 
     def nearest_cases(self, x: Cloud, count: int) -> NearestCases:
         """The explanation of a prediction: the training rows that are most like each row of `x`."""
@@ -77,15 +69,21 @@ class Cases(Model, frozen=True, dict=True):
 Kind = TypeVar("Kind", bound=Cases)
 
 
-def cases_of(learner: Learner, data: Encoded[Cloud], run: Run) -> tuple[Floats, Ints, Floats, Floats, int, Floats]:
+def cases_of(learner: Learner, data: Encoded[LazyCloud], run: Run) -> dict[str, Any]:
     """The fields of `Cases`, with nothing chosen yet."""
     rows, width = data.x.shape
     refuse_if_hopeless(learner, search_seconds(min(rows, SCORED_ROWS), rows, width), f"{rows:,} rows", "boosting", run)
-    points = data.x[:]
-    order = leaf_order(points)
-    numbers = order + 1 if data.dataset.row_numbers is None else data.dataset.row_numbers[order]
-    weights = np.empty(0) if data.weights is None else data.weights[order]
-    return points.take(order, axis=0), numbers, data.y[order], weights, 1, np.empty(0)
+    order = leaf_order(points := data.x.compact())
+    points = points.take(order)
+    return {
+        "points": points.numbers,
+        "marks": points.marks,
+        "rows": order + 1 if data.dataset.row_numbers is None else data.dataset.row_numbers[order],
+        "targets": data.y[order],
+        "weights": np.empty(0) if data.weights is None else data.weights[order],
+        "neighbours": 1,
+        "losses": np.empty(0),
+    }
 
 
 def choices_of(learner: Learner, **candidates: Sequence[object]) -> list[Choice]:
@@ -96,7 +94,7 @@ def choices_of(learner: Learner, **candidates: Sequence[object]) -> list[Choice]
     return [dict(zip(candidates, values, strict=True)) for values in product(*options)]
 
 
-def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Cloud] | None, most_rows: int, run: Run) -> Kind:
+def tried_on(model: Kind, choices: list[Choice], held_out: Encoded[Any] | None, most_rows: int, run: Run) -> Kind:
     """The model with the best choice, or with the first if nothing is held out. One search serves them all."""
     choices = [choice | {"neighbours": min(choice["neighbours"], len(model.points))} for choice in choices]
     if held_out is None:

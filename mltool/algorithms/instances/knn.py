@@ -14,7 +14,7 @@ from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.neighbours import Nearest
-from mltool.features.points import Cloud
+from mltool.features.points import LazyCloud
 
 Weighting: TypeAlias = Literal["uniform", "distance"]
 
@@ -77,9 +77,9 @@ class NearestNeighbours(PointLearner, frozen=True):
     def settled(self, trials: Sequence[Votes], growth: float) -> Self:
         return replace(self, **best_of(self._choices(), trials))
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Votes:
+    def fit(self, data: Encoded[LazyCloud], run: Run) -> Votes:
         shares = np.bincount(data.y.astype(np.int64), data.weights, data.classes) + 0.1 if data.classes else np.empty(0)
-        model = Votes(*cases_of(self, data, run), "uniform", 0.0, shares / shares.sum())
+        model = Votes(**cases_of(self, data, run), weighting="uniform", smoothing=0.0, shares=shares / shares.sum())
         return tried_on(model, self._choices(), data.held_out, CHOICE_ROWS, run)
 
     def _choices(self) -> list[Choice]:

@@ -1,4 +1,3 @@
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -6,15 +5,16 @@ from msgspec import Meta
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.instances.stored import StoredRows
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit, Model
+from mltool.core.learner import Encoded, Exhibit
 from mltool.core.run import Run
 from mltool.features.neighbours import Neighbourhood, leaf_order, search_seconds
-from mltool.features.points import Cloud
+from mltool.features.points import Cloud, LazyCloud
 from mltool.kernels.neighbours import add_along_links
 from mltool.validation.folds import Fold
 
@@ -24,10 +24,9 @@ TOLERANCE = 2e-3  # The change in any row's class shares in a round.
 LEAST_SHARE = 1e-3
 
 
-class SpreadLabels(Model, frozen=True, dict=True):
+class SpreadLabels(StoredRows, frozen=True):
     """A new row takes the mean of its neighbours' class shares."""
 
-    points: Floats
     shares: Floats  # A row for each point; zeros where no label could reach.
     neighbours: int
     calibration: Calibration
@@ -36,16 +35,9 @@ class SpreadLabels(Model, frozen=True, dict=True):
         require_match(self.points.ndim == self.shares.ndim == 2, "points and shares")
         require_match(1 <= self.neighbours <= len(self.points) == len(self.shares), "points and neighbours")
 
-    @cached_property
-    def _neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self.points)
-
     def predict(self, x: Cloud) -> Floats:
-        places = self._neighbourhood.nearest(x, self.neighbours).places
+        places = self.neighbourhood.nearest(x, self.neighbours).places
         return self.calibration.probabilities(_scores(self.shares, places))
-
-    def kept_rows(self) -> int:
-        return len(self.points)
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
         given = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist()
@@ -70,11 +62,11 @@ class LabelSpreading(PointLearner, frozen=True):
         Tune(0.2, 0.99),
     ] = 0.8
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> SpreadLabels:
+    def fit(self, data: Encoded[LazyCloud], run: Run) -> SpreadLabels:
         rows, width = data.x.shape
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
-        order = leaf_order(points := data.x[:])
-        points, places = points[order], np.argsort(order)
+        order = leaf_order(points := data.x.compact())
+        points, places = points.take(order), np.argsort(order)
         count = min(self.neighbours, 1 + rows // 4)  # More would join every class of a tiny table.
         links, weights = _links(points, count, run.child("links", 0.8)), data.dataset.row_weights()
 
@@ -88,10 +80,10 @@ class LabelSpreading(PointLearner, frozen=True):
 
         shares = spread_from(np.flatnonzero(~np.isnan(data.y)), run.within(0.5))
         calibration = calibrate(score_held_out, data, 1.0, run.child("folds", 0.2))
-        return SpreadLabels(points, shares, max(links.shape[1], 1), calibration)
+        return SpreadLabels(shares, max(links.shape[1], 1), calibration, points=points.numbers, marks=points.marks)
 
 
-def _links(points: Floats, count: int, run: Run) -> Ints:
+def _links(points: Cloud, count: int, run: Run) -> Ints:
     """Each point's nearest others."""
     places = Neighbourhood(points).nearest(points, count + 1, run).places
     is_other = places != np.arange(len(points))[:, None]

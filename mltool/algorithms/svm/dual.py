@@ -18,6 +18,7 @@ from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, HIGH, LOW, RESIDUAL,
 from mltool.kernels.smo import optimise_pairs
 
 SHARD_ROWS = 4096
+WHOLE_ROWS = 400  # A problem of no more rows is its own working set.
 MOST_PASSES = 300
 
 
@@ -39,16 +40,17 @@ def solve(problem: Problem, similarity: Similarity, tolerance: float, run: Run) 
         if most - least <= tolerance or (run.is_late and len(working)):
             break
         run.advance(min(size / (3 * rows), 0.01))
-        working = _working_set(gains, losses, working, size)
-        solver.improve(working, max(tolerance, 0.1 * (most - least)), run)
+        if rows <= WHOLE_ROWS:
+            solver.improve(working := np.arange(rows), tolerance, run)
+        else:
+            working = _working_set(gains, losses, working, size)
+            solver.improve(working, max(tolerance, 0.1 * (most - least)), run)
     limits = [limit for limit in (most, least) if np.isfinite(limit)]
     return Solution(solver.state[BETA], sum(limits) / max(len(limits), 1), most - least <= tolerance)
 
 
 def _working_set(gains: Floats, losses: Floats, last: Ints, size: int) -> Ints:
     """The best rows to raise and to lower, then the newest of the last set, without which the descent zigzags."""
-    if len(gains) <= 4 * size:
-        return np.arange(len(gains))
     chosen = np.concatenate([np.argpartition(-gains, size)[:size], np.argpartition(losses, size)[:size], last])
     return chosen[np.sort(np.unique(chosen, return_index=True)[1])[: 4 * size]]
 
@@ -79,8 +81,9 @@ class _Solver:
         part = self.state.take(rows, axis=1)
         part[DIAGONAL] = gram.diagonal()
         optimise_pairs(gram, part, self._tube, tolerance, 20 * len(rows))
-        steps = part[BETA] - self.state[BETA, rows]
-        self._move(self._points[rows[steps != 0]], steps[steps != 0].astype(self._precision), run)
+        if len(rows) < len(self._points):
+            steps = part[BETA] - self.state[BETA, rows]
+            self._move(self._points[rows[steps != 0]], steps[steps != 0].astype(self._precision), run)
         self.state[:, rows] = part
 
     def _move(self, moved: Floats, steps: Floats, run: Run) -> None:

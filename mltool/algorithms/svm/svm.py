@@ -19,8 +19,9 @@ from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
+from mltool.features.compact import CompactPoints, Marks
 from mltool.features.distances import squared_lengths
-from mltool.features.points import Cloud
+from mltool.features.points import Cloud, LazyCloud
 from mltool.validation.folds import Fold
 
 CALIBRATION_TOLERANCE = 0.1  # Of a margin, which is close enough to fit a slope to.
@@ -32,10 +33,11 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
     """Support vectors in order of class. For regression there is one class."""
 
     similarity: Similarity
-    vectors: Floats
+    vectors: Floats  # Their coordinates, but for those that `marks` stand for.
     counts: Ints  # Of each class's vectors.
     coefficients: Floats  # A row for each vector: its weight in the duel of its class with each other one.
     intercepts: Floats  # Of the row's class against the column's.
+    marks: list[Marks] = []
 
     def __post_init__(self) -> None:
         classes = len(self.counts)
@@ -43,13 +45,20 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
         require_match(self.coefficients.shape == (len(self.vectors), classes), "vectors and coefficients")
         require_match(self.intercepts.shape == (classes, classes), "intercepts and classes")
 
+    @classmethod
+    def of(
+        cls, similarity: Similarity, vectors: CompactPoints, counts: list[int], coefficients: Floats, intercepts: Floats
+    ) -> "Machine":
+        return cls(similarity, vectors.numbers, np.array(counts), coefficients, intercepts, vectors.marks)
+
     def scores(self, x: Cloud) -> Floats:
         """A row for each class: its margin in its worst duel, so above zero only if it wins them all."""
-        starts = starts_of(self.counts).tolist()
+        starts, vectors = starts_of(self.counts).tolist(), CompactPoints(self.vectors, self.marks)
         groups = [
-            (own, self.similarity.to(self.vectors[start:][rows]), self.coefficients[start:][rows])
+            (own, self.similarity.to(vectors[rows]), self.coefficients[rows])
             for own, start in enumerate(starts[:-1])
-            for rows in blocks(int(self.counts[own]), VECTOR_ROWS)
+            for part in blocks(int(self.counts[own]), VECTOR_ROWS)
+            for rows in [slice(start + part.start, start + part.stop)]
         ]
 
         def of_block(rows: slice) -> Floats:
@@ -102,10 +111,10 @@ class SupportVectorMachine(PointLearner, frozen=True):
     tube: Tube = 0.1
     tolerance: Annotated[float, Meta(ge=1e-9, le=1, description="The error in the margins at which to stop")] = 1e-3
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> SupportVectors:
+    def fit(self, data: Encoded[LazyCloud], run: Run) -> SupportVectors:
         self._refuse_if_hopeless(data, run)
-        points, costs = data.x[:], self.cost * data.dataset.row_weights()
-        variance = float(squared_lengths(points).mean()) or 1.0
+        points, costs = data.x.compact(), self.cost * data.dataset.row_weights()
+        variance = float(squared_lengths(points[:]).mean()) or 1.0
         similarity = Similarity(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
         if not data.classes:
             return SupportVectors(self._regress(points, data.dataset, costs, similarity, run), None)
@@ -123,7 +132,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
         ]
         return SupportVectors(*run.each(lambda job, run: job(run), jobs))
 
-    def _refuse_if_hopeless(self, data: Encoded[Cloud], run: Run) -> None:
+    def _refuse_if_hopeless(self, data: Encoded[LazyCloud], run: Run) -> None:
         rows, width = data.x.shape
         sizes = np.bincount(data.y.astype(np.int64)) if data.classes else np.array([rows])
         pairs_of_rows = rows**2 + max(len(sizes) - 2, 0) * float(sizes @ sizes)
@@ -141,15 +150,17 @@ class SupportVectorMachine(PointLearner, frozen=True):
             run.listener.caution(f"svm stopped before it converged; {advice} would help")
         return solution
 
-    def _regress(self, points: Floats, dataset: Dataset, costs: Floats, similarity: Similarity, run: Run) -> Machine:
+    def _regress(
+        self, points: CompactPoints, dataset: Dataset, costs: Floats, similarity: Similarity, run: Run
+    ) -> Machine:
         y, centre, spread = standardised_target(dataset)
-        betas, intercept, _ = self._solve(Problem(points, y, -costs, costs, self.tube), similarity, run)
+        betas, intercept, _ = self._solve(Problem(points[:], y, -costs, costs, self.tube), similarity, run)
         kept = np.flatnonzero(betas)
         intercepts = np.array([[centre + spread * intercept]])
-        return Machine(similarity, points[kept], np.array([len(kept)]), spread * betas[kept, None], intercepts)
+        return Machine.of(similarity, points.take(kept), [len(kept)], spread * betas[kept, None], intercepts)
 
     def _classify(
-        self, points: Floats, members: list[Ints], costs: Floats, similarity: Similarity, run: Run
+        self, points: CompactPoints, members: list[Ints], costs: Floats, similarity: Similarity, run: Run
     ) -> Machine:
         """A duel between each two classes."""
         present = [own for own, rows in enumerate(members) if len(rows)]
@@ -170,4 +181,4 @@ class SupportVectorMachine(PointLearner, frozen=True):
             intercepts[pair], intercepts[pair[::-1]] = intercept, -intercept
         supporting = [rows[coefficients[rows].any(axis=1)] for rows in members]
         kept = np.concatenate(supporting)
-        return Machine(similarity, points[kept], np.array(list(map(len, supporting))), coefficients[kept], intercepts)
+        return Machine.of(similarity, points.take(kept), list(map(len, supporting)), coefficients[kept], intercepts)
