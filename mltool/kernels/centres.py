@@ -13,10 +13,10 @@ def add_point(points: np.ndarray, point: int, weight: float, totals: np.ndarray,
     totals[centre, width] += weight
 
 
-# pythran export add_points(float64[:,:] order(C), int64[], float64[:,:] order(C))
-def add_points(points: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
+# pythran export add_points(float64[:,:] order(C), int64[], float64[], float64[:,:] order(C))
+def add_points(points: np.ndarray, labels: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(points)):
-        add_point(points, row, 1.0, totals, int(labels[row]))
+        add_point(points, row, weights[row], totals, int(labels[row]))
 
 
 # pythran export find_doubtful(int64[], float64[], float64[], int64[])

@@ -79,7 +79,7 @@ def best_silhouette(points: Floats, labellings: dict[int, Ints]) -> tuple[int, T
 def cluster_totals(points: Floats, labels: Ints, count: int) -> Floats:
     """For each cluster, the sum of its points and then their number."""
     totals = np.zeros((count, points.shape[1] + 1))
-    add_points(points, labels, totals)
+    add_points(points, labels, np.ones(len(points)), totals)
     return totals
 
 

@@ -45,15 +45,17 @@ def coreset_of(points: Cloud, count: int, run: Run) -> tuple[Floats, Floats]:
 
 
 def best_start(points: Floats, weights: Floats, count: int, starts: int, run: Run) -> Floats:
+    distances = Distances(points)
+
     def start(_: int, run: Run) -> Solution:
-        return settle(points, weights, _spread_centres(points, weights, count, run), run)
+        return settle(points, weights, _spread_centres(points, distances, weights, count, run), run)
 
     return min(run.for_cells(points.size).each(start, range(starts)), key=lambda solution: solution.inertia).centres
 
 
-def _spread_centres(points: Floats, weights: Floats, count: int, run: Run) -> Floats:
+def _spread_centres(points: Floats, distances: Distances, weights: Floats, count: int, run: Run) -> Floats:
     """Greedy k-means++: of a few points drawn by their squared distance, keep the one that helps most."""
-    random, distances = run.random(), Distances(points)
+    random = run.random()
     chosen: list[int] = []
     nearest, odds = np.full(len(points), np.inf), weights
     for _ in range(count):

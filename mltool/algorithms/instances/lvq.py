@@ -1,3 +1,4 @@
+from functools import cache
 from typing import Annotated
 
 import numpy as np
@@ -7,12 +8,13 @@ from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.algorithm import Tune
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, blocks, spread_sample
 from mltool.core.dataset import Task
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
 from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.features.points import Cloud, LazyCloud
+from mltool.kernels.centres import add_points
 
 BATCH_ROWS = 256
 MOST_STEPS = 600
@@ -34,11 +36,11 @@ class VectorQuantisation(PointLearner, frozen=True):
     ) = None
     learning_rate: Annotated[float, Meta(gt=0, le=10, description="Of the first step"), Tune(0.02, 1)] = 0.15
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
-        points, y = data.x[:], data.y.astype(np.int64)
+    def fit(self, data: Encoded[LazyCloud], run: Run) -> Prototypes:
+        points, y = data.x.compact(), data.y.astype(np.int64)
         # Classes pull equally, or a large one drives the others' prototypes away. Calibration restores the odds.
         weights = data.dataset.row_weights() / np.bincount(y, data.dataset.row_weights())[y]
-        weights, lows, highs = weights / weights.mean(), points.min(axis=0), points.max(axis=0)
+        weights, (lows, highs) = weights / weights.mean(), _corners(points)
 
         def place(rows: Ints, run: Run) -> Codebook:
             starts = [self._start(points, rows[y[rows] == own], run.child(own, 0)) for own in range(data.classes)]
@@ -46,18 +48,23 @@ class VectorQuantisation(PointLearner, frozen=True):
             batches = -(-len(rows) // BATCH_ROWS)
             steps = min(20 * batches, MOST_STEPS) if self.epochs is None else self.epochs * batches
             shuffled = np.array_split(run.random().permutation(rows), batches)
+
+            def lifted(batch: int) -> Floats:
+                return Distances(points[:0]).lifted(points[shuffled[batch]])
+
+            lift = cache(lifted) if steps > 2 * batches else lifted
             for step in range(steps if np.count_nonzero(codebook.counts) > 1 else 0):
                 if run.is_late:
                     break
                 run.advance(1 / steps)
                 batch, rate = shuffled[step % batches], self.learning_rate * (1 - step / steps)
-                _learn(codebook, points.take(batch, axis=0), y[batch], rate * weights[batch])
+                _learn(codebook, lift(step % batches), y[batch], rate * weights[batch])
                 codebook.points.clip(lows, highs, out=codebook.points)
             return codebook
 
         return calibrated(place, points, data, run)
 
-    def _start(self, points: Floats, members: Ints, run: Run) -> Floats:
+    def _start(self, points: Cloud, members: Ints, run: Run) -> Floats:
         if not len(members):
             return points[:0]
         count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 2), MOST_PROTOTYPES), len(members))
@@ -65,18 +72,36 @@ class VectorQuantisation(PointLearner, frozen=True):
         return best_start(sample, np.ones(len(sample)), count, 1, run)
 
 
-def _learn(codebook: Codebook, points: Floats, y: Ints, rates: Floats) -> None:
+def _corners(points: Cloud) -> tuple[Floats, Floats]:
+    parts = (points[rows] for rows in blocks(len(points), 16 * BATCH_ROWS))
+    lows, highs = zip(*((part.min(axis=0), part.max(axis=0)) for part in parts), strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+def _two_nearest(codebook: Codebook, lifted: Floats, y: Ints) -> tuple[Ints, Floats]:
+    """Each point's nearest prototype of its own class, then of another; and the squared distances to them."""
+    squared, rows = Distances(codebook.points).products(lifted), np.arange(len(y))
+    owned = np.cumsum(codebook.counts)[y] - np.minimum(
+        np.arange(codebook.counts.max(), 0, -1)[:, None], codebook.counts[y]
+    )
+    own = owned[squared[rows, owned].argmin(axis=0), rows]
+    right = squared[rows, own]
+    squared[rows, owned] = np.inf
+    rival = squared.argmin(axis=1)
+    return np.array([own, rival]), np.maximum([right, squared[rows, rival]], 0)
+
+
+def _learn(codebook: Codebook, lifted: Floats, y: Ints, rates: Floats) -> None:
     """One step down the sigmoid of (right - wrong) / (right + wrong), the squared distances to the two nearest."""
-    squared, is_own = Distances(codebook.points).squared(points), y[:, None] == codebook.owners
-    rows = np.arange(len(points))
-    own, rival = np.where(is_own, squared, np.inf).argmin(axis=1), np.where(is_own, np.inf, squared).argmin(axis=1)
-    right, wrong = squared[rows, own], squared[rows, rival]
+    nearest, (right, wrong) = _two_nearest(codebook, lifted, y)
     total = right + wrong + 1e-300
     margins = (right - wrong) / total
     # Margins shrink as dimensions are added, so the sigmoid takes its scale from them.
     sway = rates * (1 - np.tanh(STEEPNESS / 2 * margins / (np.abs(margins).mean() + 1e-9)) ** 2) / total
-    pulls = np.zeros(squared.shape)
-    pulls[rows, own], pulls[rows, rival] = sway * wrong, -sway * right
+    pulls, (count, width) = np.array([sway * wrong, -sway * right]), codebook.points.shape
     # No prototype goes further than the mean of the rows that move it.
-    pulls /= np.maximum(np.abs(pulls).sum(axis=0), max(len(points) / len(codebook.points), 4))
-    codebook.points[:] += pulls.T @ points - pulls.sum(axis=0)[:, None] * codebook.points
+    pulls /= np.maximum(np.bincount(nearest.ravel(), np.abs(pulls).ravel()), max(len(y) / count, 4))[nearest]
+    totals = np.zeros((count, lifted.shape[1] + 1))
+    for prototypes, strengths in zip(nearest, pulls, strict=True):
+        add_points(lifted, prototypes, strengths, totals)
+    codebook.points[:] += totals[:, :width] - totals[:, -1:] * codebook.points

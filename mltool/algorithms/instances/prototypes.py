@@ -12,7 +12,7 @@ from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
-from mltool.features.points import Cloud, Points
+from mltool.features.points import Cloud, LazyCloud, Points
 from mltool.validation.folds import Fold
 
 SAMPLE_ROWS = 5000
@@ -59,7 +59,7 @@ class Prototypes(Model, frozen=True):
         return [Exhibit("prototypes", "Prototypes", rows)]
 
 
-def calibrated(place: Callable[[Ints, Run], Codebook], points: Floats, data: Encoded[Cloud], run: Run) -> Prototypes:
+def calibrated(place: Callable[[Ints, Run], Codebook], points: Cloud, data: Encoded[LazyCloud], run: Run) -> Prototypes:
     """`place` learns from the labels of the rows that it is given."""
     codebook = place(np.flatnonzero(~np.isnan(data.y)), run.child("all rows", 0.5).within(0.5))
     sample = points[spread_sample(len(points), SAMPLE_ROWS)]

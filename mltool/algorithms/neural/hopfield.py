@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from mltool.core.arrays import Bytes, Floats, Ints, are_whole, spread_sample
+from mltool.core.arrays import Bytes, Floats, Ints, are_whole, blocks, spread_sample
 from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import DataError, counted, listed, require_match
 from mltool.core.learner import Encoded, Exhibit
@@ -16,6 +16,7 @@ from mltool.features.signals import cells_of
 Rule: TypeAlias = Literal["projection", "hebb"]
 
 MOST_UNITS, MOST_PATTERNS, MOST_SWEEPS = 10_000, 10_000, 100
+MATCHED_ROWS = 128
 TIE = 1e-9  # A weaker field is rounding, and leaves a unit as it is.
 TRIALS, NOISES = 100, (0.0, 0.1, 0.2, 0.3)
 
@@ -38,11 +39,12 @@ class Memories(Structure, frozen=True, dict=True):
         return self.patterns.astype(np.float64) - 1
 
     @cached_property
-    def weights(self) -> Floats:
-        duals = np.linalg.pinv(self.stored, 1e-9) if self.rule == "projection" else self.stored.T / len(self.names)
-        weights = duals @ self.stored
-        np.fill_diagonal(weights, 0)
-        return weights
+    def factors(self) -> Floats:
+        """A row for each unit. The weight between two units is the product of their rows."""
+        axes, lengths, _ = np.linalg.svd(self.stored.T, full_matrices=False)
+        kept = lengths > 1e-9 * lengths[0]
+        sizes = 1 if self.rule == "projection" else lengths[kept] / len(self.names) ** 0.5
+        return np.ascontiguousarray(axes[:, kept] * sizes)
 
     def outputs(self) -> dict[str, type]:
         kind = int if are_whole(self.values.ravel()) and np.abs(self.values).max() < 2**53 else float
@@ -55,26 +57,33 @@ class Memories(Structure, frozen=True, dict=True):
 
     def settled(self, states: Floats) -> Floats:
         """One unit at a time follows its field, which never raises the energy, until none moves."""
-        states = states.copy()
+        states, factors = states.copy(), self.factors
+        selves = np.vecdot(factors, factors)  # No unit hears itself.
         for _ in range(MOST_SWEEPS):
-            fields = states @ self.weights
+            overlaps = states @ factors
+            fields = overlaps @ factors.T - selves * states
             restless = np.flatnonzero(((np.abs(fields) > TIE) & (np.sign(fields) != states)).any(axis=1))
             if not len(restless):
                 break
-            units, fields = states[restless].T.copy(), fields[restless]
-            for index, unit in enumerate(units):
-                field = fields[:, index]
+            units, overlaps = states[restless].T.copy(), overlaps[restless]
+            for unit, factor, own in zip(units, factors, selves, strict=True):
+                field = overlaps @ factor - own * unit
                 if len(moved := np.flatnonzero((np.abs(field) > TIE) & (field * unit <= 0))):
                     changes = np.sign(field[moved]) - unit[moved]
                     unit[moved] += changes
-                    fields[moved] += changes[:, None] * self.weights[index]
+                    overlaps[moved] += changes[:, None] * factor
             states[restless] = units.T
         return states
 
     def matches(self, states: Floats) -> Ints:
         """The training row that each state is, or 0."""
-        is_same = states @ self.stored.T == np.maximum(np.count_nonzero(self.stored, axis=1), 1)
-        return np.where(is_same.any(axis=1), self.rows[is_same.argmax(axis=1)], 0)
+        sizes = np.maximum(np.count_nonzero(self.stored, axis=1), 1)
+        sameness = (states[rows] @ self.stored.T == sizes for rows in blocks(len(states), MATCHED_ROWS))
+        return np.concatenate([np.where(same.any(axis=1), self.rows[same.argmax(axis=1)], 0) for same in sameness])
+
+    @cached_property
+    def recalls(self) -> dict[float, float]:
+        return {noise: self.recall_from(noise) for noise in NOISES}
 
     def recall_from(self, noise: float) -> float:
         """The share of stored rows that come back exactly when this share of their cells is flipped."""
@@ -88,7 +97,7 @@ class Memories(Structure, frozen=True, dict=True):
         return {"recalled": (outputs[:, 0] > 0) * 1.0, "cells_changed": changed.mean(axis=1)}
 
     def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        rows = [{"cells_flipped": noise, "rows_recalled": self.recall_from(noise)} for noise in NOISES]
+        rows = [{"cells_flipped": noise, "rows_recalled": share} for noise, share in self.recalls.items()]
         return [Exhibit("recall", f"Recall of the {counted(len(self.rows), 'stored row')} from noise", rows)]
 
     def kept_rows(self) -> int:
@@ -128,7 +137,7 @@ class Hopfield(UnsupervisedLearner, frozen=True):
         if between:
             run.listener.warn(f"cells are rounded to one of two values, but there are more in {listed(between, 3)}")
         model = Memories(units[firsts], firsts + 1, self.rule, [column.name for column in cells], values)
-        if (recalled := model.recall_from(0.1)) < 0.5:
+        if (recalled := model.recalls[0.1]) < 0.5:
             size = f"{counted(len(firsts), 'different row')} are too many, or too alike, for {len(cells):,} columns"
             advice = ". Try -s rule=projection." if self.rule == "hebb" else ""
             run.listener.caution(f"{1 - recalled:.0%} of the rows do not come back from 10% noise: {size}{advice}")

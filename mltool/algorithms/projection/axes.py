@@ -22,7 +22,7 @@ class Axes(NamedTuple):
 
 
 def principal_axes(points: Cloud, run: Run, wanted: int | None = None) -> Axes:
-    """All of them, or on a large table perhaps only the first `wanted`."""
+    """The first `wanted` or all. The later ones' variances come too, unless the table is large."""
     rows, width = points.shape
     if min(rows, width) > MAX_SIDE:
         raise DataError(f"principal components need at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} columns")
@@ -34,8 +34,9 @@ def principal_axes(points: Cloud, run: Run, wanted: int | None = None) -> Axes:
 
     gram = run.total(gram_of, blocks(len(long), BLOCK_LENGTH))
     squares, axes = _eigenvectors(gram, wanted)
+    axes = axes[:wanted]
     if rows < width:  # The eigenvectors then say how much of each row an axis has.
-        axes = axes @ long[:].T / np.sqrt(np.where(squares > 0, squares, np.inf))[:, None]
+        axes = axes @ long[:].T / np.sqrt(np.where(squares > 0, squares, np.inf))[: len(axes), None]
     freedom = max(rows - 1, 1)
     return Axes(squares[:freedom] / freedom, _signed(axes[:freedom]), float(gram.trace()) / freedom)
 

@@ -9,13 +9,14 @@ from mltool.algorithms.calibration import Calibration, labelled_folds
 from mltool.algorithms.clustering.lloyd import settle
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.arrays import Ints
+from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.dataset import Task
 from mltool.core.learner import Encoded
 from mltool.core.run import Run
-from mltool.features.points import Cloud
+from mltool.features.points import Cloud, LazyCloud
 from mltool.validation.choosing import held_out_loss
 
+BLOCK_ROWS = 4096
 LABEL_WEIGHTS = (1.0, 16.0, 1e6)  # Where classes are not clusters, unlabelled rows draw the centres astray.
 
 
@@ -31,16 +32,16 @@ class SeededKMeans(PointLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Prototypes:
-        points, weights, unlabelled = data.x[:], data.dataset.row_weights(), np.flatnonzero(np.isnan(data.y))
+    def fit(self, data: Encoded[LazyCloud], run: Run) -> Prototypes:
+        points, weights, unlabelled = data.x.compact(), data.dataset.row_weights(), np.flatnonzero(np.isnan(data.y))
 
         def place(label_weight: float, seeds: Ints, run: Run) -> Codebook:
             members = [seeds[data.y[seeds] == own] for own in range(data.classes)]
-            centres = np.array([np.average(points[rows], 0, weights[rows]) for rows in members if len(rows)])
+            centres = np.array([_mean(points, rows, weights) for rows in members if len(rows)])
             free = unlabelled if self.keep_labels else np.concatenate([seeds, unlabelled])
             if len(free):
                 sizes = np.array([max(weights[rows].sum(), 1) for rows in members if len(rows)]) * self.keep_labels
-                centres = settle(points[free], weights[free], centres, run, held=label_weight * sizes).centres
+                centres = settle(points.take(free), weights[free], centres, run, held=label_weight * sizes).centres
             return Codebook(centres, np.array([min(len(rows), 1) for rows in members]))
 
         def loss(label_weight: float, run: Run) -> float:
@@ -53,3 +54,8 @@ class SeededKMeans(PointLearner, frozen=True):
         if self.label_weight is None and self.keep_labels and len(unlabelled) and folds:
             chosen = LABEL_WEIGHTS[np.argmin(run.child("weights", 0.5).within(0.5).each(loss, LABEL_WEIGHTS))]
         return calibrated(partial(place, chosen), points, data, run.child("centres", 0.5))
+
+
+def _mean(points: Cloud, rows: Ints, weights: Floats) -> Floats:
+    parts = (rows[part] for part in blocks(len(rows), BLOCK_ROWS))
+    return np.asarray(sum(weights[part] @ points[part] for part in parts) / weights[rows].sum())
