@@ -13,7 +13,7 @@ from mltool.features.indicators import Indicators
 from mltool.kernels.neighbours import write_marks
 
 
-class Marks(Struct, frozen=True, forbid_unknown_fields=True):
+class MarkedColumn(Struct, frozen=True, forbid_unknown_fields=True):
     """One column's categories or words. A row's marks make a vector of length one, from which `means` is taken."""
 
     indicators: Indicators  # The one after the last coordinate stands for a gap.
@@ -33,7 +33,7 @@ class Marks(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class CompactPoints:
-    def __init__(self, numbers: Floats, marks: list[Marks]) -> None:
+    def __init__(self, numbers: Floats, marks: list[MarkedColumn]) -> None:
         """`numbers` are the first coordinates of each point."""
         require_match(numbers.ndim == 2 and all(len(one.indicators) == len(numbers) for one in marks), "points")
         self.numbers, self.marks = numbers, marks
@@ -66,7 +66,7 @@ class CompactPoints:
         return CompactPoints(self.numbers.take(rows, axis=0), marks)
 
 
-def write_last(marks: list[Marks], rows: Rows, points: Floats) -> None:
+def write_last(marks: list[MarkedColumn], rows: Rows, points: Floats) -> None:
     """The coordinates that follow the numbers."""
     place = points.shape[1]
     for one in reversed(marks):

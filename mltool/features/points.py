@@ -8,7 +8,7 @@ from mltool.core.arrays import Codes, Floats, Rows, blocks
 from mltool.core.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.errors import require_match
 from mltool.core.learner import View
-from mltool.features.compact import CompactPoints, Marks, write_last
+from mltool.features.compact import CompactPoints, MarkedColumn, write_last
 from mltool.features.indicators import Indicators
 from mltool.features.moments import moments_of
 
@@ -37,7 +37,7 @@ class Points(View, frozen=True):
     def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MOST_LEVELS, words: int = MOST_WORDS) -> Self:
         numbers, others = _parts(dataset.columns)
         means, spreads, _ = moments_of(numbers)
-        common = [commonest(column, levels, words) for column in others]
+        common = commonest(dataset.columns, levels, words)
         shares = [_shares(column, kept) for column, kept in zip(others, common, strict=True)]
         centres = np.concatenate([means, *shares])
         scales = np.ones(len(centres))
@@ -80,7 +80,7 @@ class LazyCloud:
         require_match(ends[-1] == len(view.centres), "centres and columns")
         self._centres, *means = np.split(view.centres, ends[:-1])
         self._scales = view.scales[: len(self._numbers)]
-        self._marks = [Marks.of(*parts) for parts in zip(others, view.levels, means, strict=True)]
+        self._marks = [MarkedColumn.of(*parts) for parts in zip(others, view.levels, means, strict=True)]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -125,11 +125,20 @@ def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
     return f"{column.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{column.name} {value:.3g}"
 
 
-def commonest(column: Categories | Words, levels: int, words: int) -> Codes:
-    """None, where even they are a sliver of the column: they would widen every row to tell of hardly any."""
-    counts, most = column.counts(), words if isinstance(column, Words) else levels
-    kept = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32)
-    return kept if counts[kept].sum() >= LEAST_COVER * counts.sum() else kept[:0]
+def commonest(columns: list[Column], levels: int, words: int) -> list[Codes]:
+    """For each column of categories or words, those that count.
+
+    None do where even they are a sliver of their column, and there is a better one: they would widen every row
+    to tell of hardly any.
+    """
+    found, slivers = [], []
+    for column in _parts(columns)[1]:
+        counts, most = column.counts(), words if isinstance(column, Words) else levels
+        found.append(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32))
+        slivers.append(counts[found[-1]].sum() < LEAST_COVER * max(counts.sum(), 1))
+    if sum(slivers) == len(columns):
+        return found
+    return [kept[:0] if is_sliver else kept for kept, is_sliver in zip(found, slivers, strict=True)]
 
 
 def _shares(column: Categories | Words, kept: Codes) -> Floats:

@@ -65,7 +65,7 @@ class Signals(View, frozen=True):
             summaries[index] = cls._summary(numbers[index].values[sample])
         has_gaps[:shared] = False
         centres, scales = summaries.T.copy()
-        common = (commonest(column, MOST_LEVELS, MOST_WORDS) for column in discrete)
+        common = commonest([*numbers, *discrete], MOST_LEVELS, MOST_WORDS)
         levels = [seen[np.isin(seen, kept, kind="table")] for seen, kept in zip(plain.levels, common, strict=True)]
         scales = np.where(scales > 0, scales, plain.scales)
         return cls(replace(plain, centres=centres, scales=scales, has_gaps=has_gaps, levels=levels))

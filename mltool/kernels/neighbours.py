@@ -124,7 +124,7 @@ def write_marks(
     points: np.ndarray,
     place: int,
 ) -> None:
-    """See `Marks.write`. No value of `firsts`, `stops` or `ids` can lead outside an array."""
+    """See `MarkedColumn.write`. No value of `firsts`, `stops` or `ids` can lead outside an array."""
     count = min(len(means) - skipped, points.shape[1] - place)
     for row in range(len(firsts)):
         for column in range(count):

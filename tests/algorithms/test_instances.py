@@ -67,7 +67,9 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
 @pytest.mark.parametrize(("levels", "kept"), [(3000, 32), (4000, 0)])
 def test_categories_that_cover_a_sliver_of_their_column_are_no_coordinates(levels, kept):
     column = Categories("shop", np.arange(12_000, dtype=np.int32) % levels, list(map(str, range(levels))))
-    assert len(Points.fit(Dataset([column], np.zeros(12_000))).centres) == kept
+    x = np.zeros(12_000)
+    assert len(Points.fit(Dataset([column, Numbers("x", x)], x)).levels[0]) == kept
+    assert len(Points.fit(Dataset([column], x)).levels[0]) == 32
 
 
 @pytest.mark.parametrize("weighting", ["uniform", "distance"])

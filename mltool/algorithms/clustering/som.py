@@ -88,7 +88,7 @@ def _flat_start(points: Floats, width: int, height: int, run: Run) -> Floats:
     """A grid on the plane of the first two principal components, with its longer side along the first."""
     variances, axes, _ = principal_axes(points, run, 2)
     grid = np.stack(np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height)), axis=-1).reshape(-1, 2)
-    spans = (np.sqrt(variances)[:, None] * axes)[:2]
+    spans = np.sqrt(variances[:2, None]) * axes
     return (grid if width >= height else grid[:, ::-1])[:, : len(spans)] @ spans
 
 

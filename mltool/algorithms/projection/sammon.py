@@ -64,7 +64,7 @@ class Sammon(SpatialLearner, frozen=True):
     def fit(self, data: Encoded[Cloud], run: Run) -> SammonMap:
         points = np.unique(within_limit(data.x, self.max_rows, "sammon", run), axis=0)
         _, axes, total = principal_axes(points - points.mean(axis=0), run, self.dimensions)
-        places = _in_three_dimensions(points @ axes[: self.dimensions].T)
+        places = _in_three_dimensions(points @ axes.T)
         # Points that the start puts on one spot would never part.
         places[:, : self.dimensions] += run.random().normal(0, 1e-9 * total**0.5, (len(points), self.dimensions))
         distances = Distances(points)

@@ -19,7 +19,7 @@ from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
 from mltool.core.learner import Encoded, Exhibit, Model
 from mltool.core.run import Run
-from mltool.features.compact import CompactPoints, Marks
+from mltool.features.compact import CompactPoints, MarkedColumn
 from mltool.features.distances import squared_lengths
 from mltool.features.points import Cloud, LazyCloud
 from mltool.validation.folds import Fold
@@ -37,7 +37,7 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
     counts: Ints  # Of each class's vectors.
     coefficients: Floats  # A row for each vector: its weight in the duel of its class with each other one.
     intercepts: Floats  # Of the row's class against the column's.
-    marks: list[Marks] = []
+    marks: list[MarkedColumn] = []
 
     def __post_init__(self) -> None:
         classes = len(self.counts)
