@@ -4,6 +4,7 @@ SMO runs on the few hundred rows that are furthest from optimal, and matrix prod
 date. That is faster than a cache of the kernel's rows, and takes no memory that grows with their square.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def solve(problem: Problem, similarity: Similarity, tolerance: float, run: Run) 
     rows = len(problem.targets)
     size, working = min(max(rows // 40, 48), 256), np.empty(0, np.int64)
     for _ in range(MOST_PASSES * (1 + rows // size)):
-        gains, losses = solver.state[RESIDUAL] + solver.state[[RISE, FALL]]
+        gains, losses = (solver.state[RESIDUAL] + solver.state[side] for side in (RISE, FALL))
         most, least = float(gains.max()), float(losses.min())
         if most - least <= tolerance or (run.is_late and len(working)):
             break
@@ -45,7 +46,7 @@ def solve(problem: Problem, similarity: Similarity, tolerance: float, run: Run) 
         else:
             working = _working_set(gains, losses, working, size)
             solver.improve(working, max(tolerance, 0.1 * (most - least)), run)
-    limits = [limit for limit in (most, least) if np.isfinite(limit)]
+    limits = [limit for limit in (most, least) if math.isfinite(limit)]
     return Solution(solver.state[BETA], sum(limits) / max(len(limits), 1), most - least <= tolerance)
 
 
@@ -64,7 +65,7 @@ class _Solver:
         self._precision = np.float32 if similarity.shape == "rbf" and rounding < min(tolerance, 0.01) else np.float64
         self._prepared = similarity.prepared(points, self._precision)
         self.state = np.zeros((DIAGONAL + 1, len(targets)))
-        self.state[[LOW, HIGH, RESIDUAL]] = lows, highs, targets
+        self.state[LOW], self.state[HIGH], self.state[RESIDUAL] = lows, highs, targets
         self._set(self.state[BETA])
 
     def start_from(self, betas: Floats, run: Run) -> None:

@@ -63,10 +63,13 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
 
         def of_block(rows: slice) -> Floats:
             prepared = self.similarity.prepared(x[rows])
-            sums = np.zeros((len(prepared), *self.intercepts.shape))
+            sums = np.zeros((*self.intercepts.shape, len(prepared)))
             for own, similarities, coefficients in groups:
-                sums[:, own] += similarities(prepared) @ coefficients
-            return (sums - sums.mT * (len(self.counts) > 1) + self.intercepts).min(axis=2).T
+                sums[own] += (similarities(prepared) @ coefficients).T
+            if len(sums) == 1:
+                return sums[0] + self.intercepts
+            margins = (sums[own] - sums[:, own] + self.intercepts[own, :, None] for own in range(len(sums)))
+            return np.array([duels.min(axis=0) for duels in margins])
 
         return np.hstack([of_block(rows) for rows in blocks(len(x), QUERY_ROWS)])
 
@@ -177,7 +180,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
         pairs = list(combinations(present, 2))
         for pair, (betas, intercept) in zip(pairs, run.each(duel, pairs), strict=True):
             own, other = (members[one] for one in pair)
-            coefficients[own, pair[1]], coefficients[other, pair[0]] = np.split(np.abs(betas), [len(own)])
+            coefficients[own, pair[1]], coefficients[other, pair[0]] = betas[: len(own)], -betas[len(own) :]
             intercepts[pair], intercepts[pair[::-1]] = intercept, -intercept
         supporting = [rows[coefficients[rows].any(axis=1)] for rows in members]
         kept = np.concatenate(supporting)
