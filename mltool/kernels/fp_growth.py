@@ -43,8 +43,8 @@ def empty_tree(most_nodes: int, heads: np.ndarray) -> tuple:
     return nodes, heads
 
 
-def conditional(tree: tuple, item: int, min_count: int, path: np.ndarray) -> tuple:
-    """The tree of the paths that lead to `item`, without the items that are rare on them."""
+def conditional(tree: tuple, item: int, min_count: int, path: np.ndarray, is_last: bool) -> tuple:
+    """The tree of the paths to `item`, without the items that are rare on them. At the last length, only counts."""
     nodes, heads = tree
     inner_heads, steps, frequent = np.zeros((item, 3), np.int32), 0, 0
     node = int(heads[item, FIRST])
@@ -54,9 +54,9 @@ def conditional(tree: tuple, item: int, min_count: int, path: np.ndarray) -> tup
             inner_heads[int(nodes[above, ITEM]), COUNT] += count
             above, steps = int(nodes[above, PARENT]), steps + 1
         node = int(nodes[node, NEXT])
-    for other in range(item):
+    for other in range(0 if is_last else item):
         frequent += int(inner_heads[other, COUNT] >= min_count)
-    inner = empty_tree(min(steps, int(nodes[0, COUNT])), inner_heads)
+    inner = empty_tree(min(steps, int(nodes[0, COUNT])) if frequent > 1 else 0, inner_heads)
     node = int(heads[item, FIRST]) if frequent > 1 else 0
     while node:
         above, first = int(nodes[node, PARENT]), item
@@ -76,7 +76,7 @@ def grow(tree: tuple, members: np.ndarray, path: np.ndarray, size: int, search: 
     for item in range(len(heads)):
         count = int(heads[item, COUNT])
         if count >= search[0] and record(search, size, int(members[item]), count) and heads[item, FIRST]:
-            grow(conditional(tree, item, search[0], path), members, path, size + 1, search)
+            grow(conditional(tree, item, search[0], path, size + 1 == search[1]), members, path, size + 1, search)
     return 0
 
 
