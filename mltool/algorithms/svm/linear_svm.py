@@ -2,7 +2,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import calibrate
-from mltool.algorithms.linear.descent import descend
+from mltool.algorithms.linear.descent import TOLERANCE, descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
@@ -11,6 +11,8 @@ from mltool.core.learner import Encoded, Learner
 from mltool.core.run import Run
 from mltool.features.standardized import Design, Standardized
 from mltool.validation.folds import Fold
+
+FOR_CALIBRATION = 1e-7  # A tolerance. The fits on folds only set a slope and the intercepts.
 
 
 class _SquaredExcess(Loss, frozen=True):
@@ -41,8 +43,13 @@ class SquaredHinge(_SquaredExcess, frozen=True):
         return np.asarray(2 * totals[self.classes == 2 :] / totals.sum() - 1)
 
     def excess(self, y: Floats, scores: Floats) -> Floats:
-        signs = 2.0 * (y == np.arange(self.classes == 2, self.classes)[:, None]) - 1
-        return np.asarray(signs * np.minimum(signs * scores - 1, 0))
+        if self.classes == 2:
+            signs = 2 * y - 1
+            return np.asarray(signs * np.minimum(signs * scores - 1, 0))
+        excess, own = scores + 1, (y.astype(np.int64), np.arange(len(y)))
+        excess.clip(min=0, max=np.inf, out=excess)
+        excess[own] = np.minimum(scores[own] - 1, 0)
+        return excess
 
 
 class SquaredTube(_SquaredExcess, frozen=True):
@@ -74,7 +81,7 @@ class LinearSvm(Learner, frozen=True):
             weights = np.zeros(len(data.y))
             weights[fold.train] = data.dataset.row_weights()[fold.train]
             others = Encoded(data.x, replace(data.dataset, weights=weights))
-            scores = self.margins(others, run, plane).scores(data.x)[:, fold.held_out]
+            scores = self.margins(others, run, plane, FOR_CALIBRATION).scores(data.x.take(fold.held_out))
             return np.vstack([-scores, scores]) if data.classes == 2 else scores
 
         found = calibrate(score_held_out, data, MARGIN_SLOPE, run.child("folds", 0.5))
@@ -83,6 +90,8 @@ class LinearSvm(Learner, frozen=True):
         )
         return Hyperplane(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
 
-    def margins(self, data: Encoded[Design], run: Run, start: Hyperplane | None = None) -> Hyperplane:
+    def margins(
+        self, data: Encoded[Design], run: Run, start: Hyperplane | None = None, tolerance: float = TOLERANCE
+    ) -> Hyperplane:
         """The classifier before calibration turns its scores into log odds."""
-        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start)
+        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start, tolerance)
