@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from .cart import chance_gain, divide, gather, new_sample, try_category, try_number
-from .cells import COUNT, FEATURE, GAP_LEFT, LOW, SUMS, WEIGHT, clear, new_table, purity, tally, x_log_x
+from .cells import COUNT, FEATURE, GAP_LEFT, LOW, SUMS, WEIGHT, clear, new_table, purity, quick_tally, tally, x_log_x
 from .significance import between_cells, log_tail, merge_alike, pearson, standardise, trend
 
 
@@ -62,7 +62,7 @@ def rate_gains(growth: tuple, rows: np.ndarray, min_leaf: int, splits: np.ndarra
     gather(source, sample, 0, len(rows), totals)
     search = new_search(totals, max(float(min_leaf), min(25.0, 0.1 * len(rows) / (len(totals) - SUMS))), True)
     for feature in range(len(splits)):
-        count = tally(coded, feature, sample, 0, len(rows), table)
+        count = quick_tally(coded, feature, sample, 0, len(rows), table, totals)
         gain, information = -np.inf, 0.0
         if count > 1 and coded[2][feature]:
             gain, information = rate_category(table, count, totals, min_leaf)

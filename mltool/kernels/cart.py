@@ -22,8 +22,8 @@ from .cells import (
     move_gap_last,
     new_table,
     purity,
+    quick_tally,
     sort_by_keys,
-    tally,
 )
 from .hashing import uniform
 from .nodes import deal
@@ -177,7 +177,7 @@ def find_split(
         feature = int(shuffled[other])
         shuffled[other] = shuffled[tried]
         shuffled[tried] = feature
-        count = tally(coded, feature, sample, int(span[0]), int(span[1]), table)
+        count = quick_tally(coded, feature, sample, int(span[0]), int(span[1]), table, search[0])
         if count > 1 and is_category[feature]:
             charge = 0.0 if search[5] else chance_gain(count, noise)
             score = try_category(table, count, search, split, side, best + charge)

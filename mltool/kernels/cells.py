@@ -23,6 +23,10 @@ HIGH = 3  # The lowest code on the right; 0 in a split by categories.
 GAP_LEFT = 4
 SPLIT_FIELDS = 5
 
+PROBES = 5
+LEAST_PROBED_ROWS = 64
+LEAST_REST = 1e-6  # A share of a weight that, found by subtraction, still has enough digits.
+
 
 def new_table(levels: int, width: int) -> tuple:
     marks, marked_words = np.zeros((levels >> 6) + 1, np.uint64), np.zeros((levels >> 12) + 1, np.uint64)
@@ -61,28 +65,62 @@ def list_marked(table: tuple, levels: int) -> int:
     return count
 
 
-def tally(coded: tuple, feature: int, sample: tuple, start: int, stop: int, table: tuple) -> int:
-    """Sum the rows into empty cells, list the codes that occur in rising order, and return how many do."""
-    rows, weights, amounts, slots = sample
-    cells, order, marks, marked_words = table
-    codes, levels = coded[0], int(coded[1][feature])
-    first, step = locate(coded, feature, stop - start)
-    is_sparse = 2 * (stop - start) < levels
-    for position in range(start, stop):
-        code = int(codes[first + step * int(rows[position])])
-        cells[code, COUNT] += 1.0
-        cells[code, WEIGHT] += weights[position]
-        cells[code, int(slots[position])] += amounts[position]
-        if is_sparse:
-            marks[code >> 6] |= np.uint64(1) << np.uint64(code & 63)
-            marked_words[code >> 12] |= np.uint64(1) << np.uint64((code >> 6) & 63)
-    if is_sparse:
-        return list_marked(table, levels)
+def add_row(cells: np.ndarray, code: int, sample: tuple, position: int) -> None:
+    """`sample` is (rows, weights, amounts, slots). Unpacking it for each row would cost more than the sums."""
+    cells[code, COUNT] += 1.0
+    cells[code, WEIGHT] += sample[1][position]
+    cells[code, int(sample[3][position])] += sample[2][position]
+
+
+def list_filled(table: tuple, levels: int) -> int:
+    cells, order, _, _ = table
     count = 0
     for code in range(levels):
         order[count] = code
         count += int(cells[code, COUNT] > 0.0)
     return count
+
+
+def tally(coded: tuple, feature: int, sample: tuple, start: int, stop: int, table: tuple) -> int:
+    """Sum the rows into empty cells, list the codes that occur in rising order, and return how many do."""
+    cells, _, marks, marked_words = table
+    codes, levels, rows = coded[0], int(coded[1][feature]), sample[0]
+    first, step = locate(coded, feature, stop - start)
+    is_sparse = 2 * (stop - start) < levels
+    for position in range(start, stop):
+        code = int(codes[first + step * int(rows[position])])
+        add_row(cells, code, sample, position)
+        if is_sparse:
+            marks[code >> 6] |= np.uint64(1) << np.uint64(code & 63)
+            marked_words[code >> 12] |= np.uint64(1) << np.uint64((code >> 6) & 63)
+    return list_marked(table, levels) if is_sparse else list_filled(table, levels)
+
+
+def quick_tally(
+    coded: tuple, feature: int, sample: tuple, start: int, stop: int, table: tuple, totals: np.ndarray
+) -> int:
+    """`tally`. A code that most rows seem to have, as where a word is absent, gets what others leave of `totals`."""
+    cells, order, _, _ = table
+    codes, levels, rows = coded[0], int(coded[1][feature]), sample[0]
+    first, step = locate(coded, feature, stop - start)
+    usual, is_common = int(codes[first + step * int(rows[start])]), stop - start >= max(LEAST_PROBED_ROWS, levels)
+    for probe in range(1, PROBES if is_common else 0):
+        is_common &= int(codes[first + step * int(rows[start + probe * (stop - start) // PROBES])]) == usual
+    if is_common:
+        for position in range(start, stop):
+            code = int(codes[first + step * int(rows[position])])
+            if code != usual:
+                add_row(cells, code, sample, position)
+        count = list_filled(table, levels)
+        for slot in range(len(totals)):
+            cells[usual, slot] = totals[slot]
+            for position in range(count):
+                cells[usual, slot] -= cells[int(order[position]), slot]
+        count = list_filled(table, levels)
+        if cells[usual, WEIGHT] > LEAST_REST * totals[WEIGHT]:
+            return count
+        clear(table, count)
+    return tally(coded, feature, sample, start, stop, table)
 
 
 def clear(table: tuple, count: int) -> None:
@@ -145,23 +183,31 @@ def best_prefix(table: tuple, first: int, stop: int, totals: np.ndarray, halves:
     if len(totals) <= SUMS + 2 and not entropy:
         return best_prefix_of_two(table, first, stop, totals, min_leaf)
     # Deep in a tree, a node holds few of the classes.
-    lefts, present, classes = halves[0], np.empty(len(totals), np.int64), 0
+    lefts, wholes, present, classes = halves[0], halves[1], np.empty(len(totals), np.int64), 0
     for slot in range(SUMS, len(totals)):
-        present[classes], lefts[slot] = slot, 0.0
+        present[classes], lefts[classes], wholes[classes] = slot, 0.0, totals[slot]
         classes += int(totals[slot] != 0.0)
     best, chosen, count, weight = -np.inf, -1, 0.0, 0.0
     for position in range(stop):
         code = int(order[position])
         count += cells[code, COUNT]
         weight += cells[code, WEIGHT]
-        near, far = 0.0, 0.0
-        for index in range(classes):
-            slot = int(present[index])
-            lefts[slot] += cells[code, slot]
-            if position >= first:
-                near += share_of_purity(lefts[slot], entropy)
-                far += share_of_purity(totals[slot] - lefts[slot], entropy)
+        near, far, odd = 0.0, 0.0, classes & 1
+        if odd:
+            lefts[0] += cells[code, int(present[0])]
+            near, far = lefts[0] ** 2, (wholes[0] - lefts[0]) ** 2
+        for pair in range(classes >> 1):  # Two at a time, so that one addition need not wait for the last.
+            at = odd + 2 * pair
+            one, two = lefts[at] + cells[code, int(present[at])], lefts[at + 1] + cells[code, int(present[at + 1])]
+            lefts[at], lefts[at + 1] = one, two
+            near += one * one + two * two
+            far += (wholes[at] - one) ** 2 + (wholes[at + 1] - two) ** 2
         if position >= first and is_allowed(count, weight, totals, min_leaf):
+            if entropy:
+                near, far = 0.0, 0.0
+                for index in range(classes):
+                    near += x_log_x(lefts[index])
+                    far += x_log_x(wholes[index] - lefts[index])
             score = purity_of(near, weight, entropy) + purity_of(far, totals[WEIGHT] - weight, entropy)
             chosen = position if score > best else chosen
             best = max(best, score)

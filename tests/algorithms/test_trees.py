@@ -66,6 +66,18 @@ def test_cart_is_scikit_learns_tree(classes, criterion, pruning):
         np.testing.assert_allclose(said[:, 0], peer.predict(fresh))
 
 
+@pytest.mark.parametrize("classes", [0, 2, 5])
+@pytest.mark.parametrize("light", [1, 1e-9])
+def test_columns_that_are_mostly_zero_split_as_in_scikit_learn(classes, light):
+    x, y = numbers(classes, rows=2000)
+    x[np.abs(x) < 1.6] = 0
+    x = x.round()
+    weights = np.random.default_rng(2).uniform(0.5, 1.5, len(y)) * np.where(x[:, 3] == 0, light, 1)
+    peer = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(max_depth=2).fit(x, y, weights)
+    fitted = fit(Cart(depth=2, pruning=0), dataset_of(x, y, classes, weights=weights), Run())
+    np.testing.assert_allclose(np.sort(fitted.model.trees.weights), np.sort(peer.tree_.weighted_n_node_samples))
+
+
 def test_a_stump_is_scikit_learns_with_gaps_too():
     x, y = numbers(0)
     x[y > 1.5, 2] = np.nan

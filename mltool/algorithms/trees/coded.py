@@ -1,13 +1,15 @@
 """Features as small whole numbers, which is all that a split needs of them. Code 0 is a gap."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.run import Run
 from mltool.features.binning import Binning
+from mltool.features.moments import GROUP_CELLS
 from mltool.features.plain import Feature
 from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW
 from mltool.kernels.nodes import GAPS_BOTH
@@ -37,17 +39,16 @@ class Coded(NamedTuple):
         """Every distinct value has its own code, so that thresholds are exact."""
         columns = np.zeros((len(features), len(features[0].values)), np.int32)
 
-        def rank(index: int) -> Floats:
-            feature = features[index]
-            known = ~np.isnan(feature.values)
-            if feature.categories:
-                columns[index, known] = feature.values[known] + 1
-                return np.zeros(feature.categories)
-            distinct, ranks = np.unique(feature.values[known], return_inverse=True)
-            columns[index, known] = ranks + 1
-            return distinct.astype(np.float64)
+        def rank(group: slice) -> list[Floats]:
+            values = np.array([feature.values for feature in features[group]], np.float64)
+            marks = _rank(values, columns[group])
+            for place, feature in enumerate(features[group]):
+                if feature.categories:
+                    columns[group][place], marks[place] = np.fmax(values[place] + 1, 0), np.zeros(feature.categories)
+            return marks
 
-        marks = list(run.for_cells(columns.shape[1]).map(rank, range(len(features))))
+        groups = blocks(len(features), max(1, GROUP_CELLS // columns.shape[1]))
+        marks = list(chain.from_iterable(run.for_cells(max(GROUP_CELLS, columns.shape[1])).map(rank, groups)))
         return cls._of(columns, features, marks, is_ranked=True)
 
     @classmethod
@@ -77,3 +78,14 @@ class Coded(NamedTuple):
 
     def gap_sides(self, splits: Codes) -> Bytes:
         return np.where(self.has_gaps[splits[:, FEATURE]], splits[:, GAP_LEFT], GAPS_BOTH).astype(np.uint8)
+
+
+def _rank(values: Floats, ranks: Codes) -> list[Floats]:
+    """Write the ranks within each row of `values`, from 1, and 0 for a gap. Returns each row's distinct values."""
+    filled = np.fmin(values, np.inf)  # NaN would slow the sort.
+    order = filled.argsort(axis=1) + np.arange(0, values.size, values.shape[1])[:, None]
+    ordered, is_first = filled.take(order), np.ones(values.shape, bool)
+    np.greater(ordered[:, 1:], ordered[:, :-1], out=is_first[:, 1:])
+    ranks.put(order, is_first.cumsum(axis=1, dtype=np.int32))
+    ranks[np.isnan(values)] = 0
+    return [row[firsts][:count] for row, firsts, count in zip(ordered, is_first, ranks.max(axis=1), strict=True)]

@@ -40,16 +40,19 @@ def _generalised(path: Path, x: list[Feature], counts: Floats, confidence: float
     """Drop conditions while the pessimistic error rate does not rise. `counts` is each row's weight and error."""
     features = list(path)
     fails = np.array([~path[feature].holds(x[feature].values) for feature in features])
-    failures = fails.sum(axis=0, dtype=np.int16)
-    while len(features) > 1:
-        near = np.flatnonzero(failures <= 1)
-        now = counts[:, near[failures[near] == 0]].sum(axis=1)
-        rows, errors = np.vstack([now, now + np.einsum("fr,cr->fc", fails[:, near], counts[:, near])]).T
+    failures, culprits = np.zeros((2, fails.shape[1]), np.int32)  # Where a row fails just once, the sum says where.
+    for place, failed in enumerate(fails):
+        failures += failed
+        culprits += failed * np.int32(place)
+    left = list(range(len(features)))
+    while len(left) > 1:
+        now, near = counts[:, failures == 0].sum(axis=1), np.flatnonzero(failures == 1)
+        added = np.array([np.bincount(culprits[near], one[near], len(features))[left] for one in counts])
+        rows, errors = np.vstack([now, now + added.T]).T
         rates = pessimistic_errors(rows, errors, confidence) / np.maximum(rows, 1e-12)
         if rates[1:].min() > rates[0]:
             break
-        dropped = int(rates[1:].argmin())
+        dropped = left.pop(int(rates[1:].argmin()))
         failures -= fails[dropped]
-        fails = np.delete(fails, dropped, axis=0)
-        del features[dropped]
-    return {feature: path[feature] for feature in features}, failures == 0
+        culprits -= fails[dropped] * np.int32(dropped)
+    return {features[place]: path[features[place]] for place in left}, failures == 0
