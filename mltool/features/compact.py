@@ -10,7 +10,7 @@ from mltool.core.arrays import Codes, Floats, Ints, Rows
 from mltool.core.dataset import GAP, Categories, Words
 from mltool.core.errors import require_match
 from mltool.features.indicators import Indicators
-from mltool.kernels.neighbours import write_marks
+from mltool.kernels.neighbours import reorder_rows, write_marks
 
 
 class MarkedColumn(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,6 +25,9 @@ class MarkedColumn(Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def of(cls, column: Categories | Words, kept: Codes, means: Floats) -> Self:
         return cls(Indicators.of(column, np.append(kept, GAP)), means)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, indicators=self.indicators.take(rows))
 
     def write(self, rows: Rows, points: Floats, place: int, skipped: int = 0) -> None:
         """Into the columns of `points` from `place` on, as many coordinates as fit after the `skipped` ones."""
@@ -62,8 +65,11 @@ class CompactPoints:
         return values[:, 0]
 
     def take(self, rows: Ints) -> "CompactPoints":
-        marks = [replace(one, indicators=one.indicators.take(rows)) for one in self.marks]
-        return CompactPoints(self.numbers.take(rows, axis=0), marks)
+        return CompactPoints(self.numbers.take(rows, axis=0), [one.take(rows) for one in self.marks])
+
+    def reorder(self, order: Ints) -> None:
+        reorder_rows(self.numbers, order)
+        self.marks = [one.take(order) for one in self.marks]
 
 
 def write_last(marks: list[MarkedColumn], rows: Rows, points: Floats) -> None:

@@ -137,3 +137,19 @@ def write_marks(
                 points[row, place : place + count] = 0.0
             elif skipped <= mark and mark < skipped + count:
                 points[row, place + mark - skipped] += height
+
+
+# pythran export reorder_rows(float64[:,:] order(C), int64[])
+def reorder_rows(points: np.ndarray, order: np.ndarray) -> None:
+    """`points[:] = points[order]` with no copy, for a permutation: each of its cycles is followed in turn."""
+    is_placed = np.zeros(len(order), np.uint8)
+    for start in range(len(order)):
+        row = start
+        while not is_placed[row]:
+            is_placed[row], source = 1, int(order[row])
+            if source != start:
+                for column in range(points.shape[1]):
+                    held = float(points[row, column])
+                    points[row, column] = points[source, column]
+                    points[source, column] = held
+            row = source

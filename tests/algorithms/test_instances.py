@@ -59,7 +59,9 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
     order = leaf_order(points := view.encode(dataset).compact())
     np.testing.assert_allclose([points.coordinate(one, order) for one in range(9)], expected[order].T, atol=1e-12)
     monkeypatch.setattr("mltool.features.neighbours.READY_CELLS", 1)
-    found = Neighbourhood(points.take(order)).nearest(expected[:20], 5)
+    points.reorder(order)
+    np.testing.assert_allclose(points[:], expected[order], atol=1e-12)
+    found = Neighbourhood(points).nearest(expected[:20], 5)
     distances = np.linalg.norm(expected[:20, None] - expected, axis=2)
     np.testing.assert_allclose(found.distances, np.sort(distances)[:, :5], atol=1e-12)
 

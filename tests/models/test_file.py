@@ -1,6 +1,7 @@
 """A damaged model is refused; an edited one too, even if its checksum is mended."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,9 @@ def test_weights_must_match_the_columns(mltool, churn_model):
     model = json.loads(Path(churn_model).read_text())
     model["parameters"]["weights"][0].pop()
     assert "is damaged" in predict(mltool, forged(model), 3).err
+
+
+def test_a_checksum_is_that_of_the_whole_sorted_text():
+    content = {"z": [{"é": 'a"\né' * 50_000, "b": 2}, 1.5], "e": {}, "many": {str(key): [] for key in range(99)}}
+    whole = json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    assert checksum(content) == f"{zlib.crc32(whole.encode()):08x}"

@@ -74,7 +74,7 @@ def cases_of(learner: Learner, data: Encoded[LazyCloud], run: Run) -> dict[str, 
     rows, width = data.x.shape
     refuse_if_hopeless(learner, search_seconds(min(rows, SCORED_ROWS), rows, width), f"{rows:,} rows", "boosting", run)
     order = leaf_order(points := data.x.compact())
-    points = points.take(order)
+    points.reorder(order)
     return {
         "points": points.numbers,
         "marks": points.marks,

@@ -66,7 +66,8 @@ class LabelSpreading(PointLearner, frozen=True):
         rows, width = data.x.shape
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
         order = leaf_order(points := data.x.compact())
-        points, places = points.take(order), np.argsort(order)
+        points.reorder(order)
+        places = np.argsort(order)
         count = min(self.neighbours, 1 + rows // 4)  # More would join every class of a tiny table.
         links, weights = _links(points, count, run.child("links", 0.8)), data.dataset.row_weights()
 
