@@ -191,10 +191,13 @@ def find_split(
     return best
 
 
-# pythran export grow((uint8[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
-# pythran export grow((int32[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]))
-def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tuple) -> int:
-    """Fill the zeroed `tree` from `rows`, and return its number of splits. `source` is (weights, targets)."""
+# pythran export grow((uint8[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]), bool)
+# pythran export grow((int32[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]), bool)
+def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tuple, is_rationed: bool) -> int:
+    """Fill the zeroed `tree` from `rows`, and return its number of splits. `source` is (weights, targets).
+
+    It `is_rationed` if it lacks room for all the splits that the rules allow.
+    """
     wanted, min_leaf, _, _, entropy, at_random, seed = rules
     splits, sides, sums, gains = tree
     table, sample = new_table(int(np.max(coded[1])), sums.shape[1]), new_sample(rows)
@@ -220,18 +223,22 @@ def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tupl
             made += 1
             for child in range(2 * made - 1, 2 * made + 1):
                 claims[child] = claim(source, sample, spans[child], sums[child], rules)
-            waiting = push_children(pending, waiting, made, limit, claims[2 * made - 1], claims[2 * made])
+            both = (float(claims[2 * made - 1]), float(claims[2 * made]))
+            waiting = push_children(pending, waiting, made, limit, both, is_rationed)
     return made
 
 
-def push_children(pending: np.ndarray, waiting: int, made: int, limit: int, first: float, second: float) -> int:
+def push_children(pending: np.ndarray, waiting: int, made: int, limit: int, claims: tuple, is_rationed: bool) -> int:
     """They share the remaining splits by their claims. The lesser goes first, and passes on what it leaves."""
+    first, second = claims
     greater, lesser = 2 * made - int(first > second), min(first, second)
     pending[waiting, 0], pending[waiting, 1] = int(greater), int(limit)
     if lesser == 0.0:
         return waiting + int(first + second > 0.0)
     pending[waiting + 1, 0] = 4 * made - 1 - greater
-    pending[waiting + 1, 1] = made + int((limit - made) * lesser / (first + second) + 0.5)
+    pending[waiting + 1, 1] = (
+        made + int((limit - made) * lesser / (first + second) + 0.5) if is_rationed else int(limit)
+    )
     return waiting + 2
 
 

@@ -34,10 +34,13 @@ TEXTBOOK = {"learning_rate": 1.0, "sharpness": 1.0, "early_stopping": False}
 )
 def test_the_loss_is_that_of_scikit_learn(learner, peer, classes):
     (x, y), (fresh, truth) = numbers(classes, 500), numbers(classes, 2000, seed=1)
-    said = fit(learner, dataset_of(x, y, classes), Run()).predict(dataset_of(fresh, truth, classes))
-    peer.set_params(random_state=0, n_estimators=learner.trees).fit(x, y)
-    theirs, truth = (peer.predict_proba(fresh), np.eye(3)[truth]) if classes else (peer.predict(fresh), truth)
-    assert np.square(said.squeeze() - truth).mean() == pytest.approx(np.square(theirs - truth).mean(), rel=0.1)
+    wanted, ours, theirs = np.eye(3)[truth] if classes else truth, 0, 0
+    for seed in range(3):  # One draw of AdaBoost's rows moves its loss by 5%.
+        said = fit(learner, dataset_of(x, y, classes), Run(seed)).predict(dataset_of(fresh, truth, classes))
+        peer.set_params(random_state=seed, n_estimators=learner.trees).fit(x, y)
+        ours += np.square(said.squeeze() - wanted).mean()
+        theirs += np.square((peer.predict_proba if classes else peer.predict)(fresh) - wanted).mean()
+    assert 0.85 * theirs < ours < 1.1 * theirs  # The regression of extra-trees is about a tenth better here.
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -53,10 +53,12 @@ class Sapling(NamedTuple):
     def grown(cls, coded: Coded, targets: Targets, weights: Floats, rules: Rules, seed: int = 0) -> "Sapling":
         """From the rows that have some weight."""
         rows = np.flatnonzero(weights > 0).astype(np.int32)
-        most = min(rules.leaves, max(1, len(rows) // rules.min_leaf), 2 ** min(rules.depth, 62)) - 1
+        possible = min(max(1, len(rows) // rules.min_leaf), 2 ** min(rules.depth, 62))
+        most = min(rules.leaves, possible) - 1
         splits, sides = np.zeros((most, SPLIT_FIELDS), np.int32), np.zeros((most, 32), np.uint8)
         sums, gains = np.zeros((2 * most + 1, SUMS + targets.outputs)), np.zeros(most)
-        made = cart.grow(coded[:3], (weights, targets.values), rows, (*rules[1:], seed), (splits, sides, sums, gains))
+        source, tree = (weights, targets.values), (splits, sides, sums, gains)
+        made = cart.grow(coded[:3], source, rows, (*rules[1:], seed), tree, bool(rules.leaves < possible))
         return cls(splits[:made], sides[:made], sums[: 2 * made + 1], gains[:made])
 
     def lefts(self) -> Ints:
