@@ -6,7 +6,7 @@ from benchmarks.peers import PEERS, UNSUPERVISED_PEERS, Peer
 from benchmarks.shape_tables import table_of
 
 SHAPES = ["wide", "text", "categories", "classes", "tall"]
-FAR_BEHIND = 3  # A peer that has taken this many times as long is stopped.
+FAR_BEHIND = 2  # A peer that has taken this many times as long is stopped.
 LONGEST = 60
 
 
