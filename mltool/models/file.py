@@ -2,9 +2,8 @@
 
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from mltool.tables.output import Output, writing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2 << 30
-FEW_PARTS, PIECE_LENGTH = 64, 1 << 16
 
 
 def _number(text: str) -> float:
@@ -25,51 +23,27 @@ def _number(text: str) -> float:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=_number)
-_VALUE_DECODER = msgspec.json.Decoder(float_hook=_number)
-_encode_sorted = partial(msgspec.json.encode, order="sorted")
-
-
-def _pieces(
-    value: Any, encode: Callable[[Any], bytes], order: Callable[[Any], Iterable[str]] = list
-) -> Iterator[bytes]:
-    """Its JSON. The long strings of packed arrays go a piece at a time, since each whole copy of them takes long."""
-    if isinstance(value, str) and len(value) > PIECE_LENGTH:
-        yield b'"'
-        yield from (encode(value[start : start + PIECE_LENGTH])[1:-1] for start in range(0, len(value), PIECE_LENGTH))
-        yield b'"'
-    elif isinstance(value, dict) and 0 < len(value) <= FEW_PARTS:
-        for index, key in enumerate(order(value)):
-            yield b"%s%s:" % (b"," if index else b"{", encode(key))
-            yield from _pieces(value[key], encode, order)
-        yield b"}"
-    elif isinstance(value, list) and 0 < len(value) <= FEW_PARTS and isinstance(value[0], dict):
-        for index, item in enumerate(value):
-            yield b"," if index else b"["
-            yield from _pieces(item, encode, order)
-        yield b"]"
-    else:
-        yield encode(value)
+_DECODER = msgspec.json.Decoder(float_hook=_number)
 
 
 def checksum(content: dict[str, Any]) -> str:
     """Of the values alone, whatever the spacing and the order of keys. It finds accidents, not forgery."""
-    return _checksum(content, lambda value: _encode_sorted(_VALUE_DECODER.decode(msgspec.json.encode(value))))
+    return _checksum_of_decoded(_DECODER.decode(msgspec.json.encode(content)))
 
 
-def _checksum(content: dict[str, Any], encode: Callable[[Any], bytes]) -> str:
-    return f"{reduce(lambda total, piece: zlib.crc32(piece, total), _pieces(content, encode, sorted), 0):08x}"
+def _checksum_of_decoded(content: dict[str, Any]) -> str:
+    return f"{zlib.crc32(msgspec.json.encode(content, order='sorted')):08x}"
 
 
 def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
     content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
+    encoded = {key: msgspec.json.encode(value) for key, value in content.items()}
+    total = _checksum_of_decoded({key: _DECODER.decode(value) for key, value in encoded.items()})
     with writing([output]) as [file]:
         file.write(b"{\n")
-        for key, value in content.items():
-            file.write(b'"%s": ' % key.encode())
-            file.writelines(_pieces(value, msgspec.json.encode))
-            file.write(b",\n")
-        file.write(b'"checksum": "%s"\n}\n' % checksum(content).encode())
+        for key, value in encoded.items():
+            file.writelines([b'"%s": ' % key.encode(), value, b",\n"])
+        file.write(b'"checksum": "%s"\n}\n' % total.encode())
 
 
 def _starts_like_json(file: BufferedReader) -> bool:
@@ -98,7 +72,7 @@ class ModelFile:
         except OSError as error:
             raise DataError(f"cannot read the model {path}: {error.strerror}") from None
         with self.checking():
-            self.content = _DECODER.decode(data)
+            self.content: dict[str, Any] = _DECODER.decode(data)
             version = self.content.get("format_version")
             if version is None:
                 raise DataError(f"{path} is not an mltool model")
@@ -106,7 +80,7 @@ class ModelFile:
                 raise DataError(
                     f"{path} has format version {version}, and this mltool reads {FORMAT_VERSION}. Upgrade mltool."
                 )
-            if self.content.pop("checksum", None) != _checksum(self.content, _encode_sorted):
+            if self.content.pop("checksum", None) != _checksum_of_decoded(self.content):
                 raise ValueError("it was changed after training")
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))
