@@ -37,13 +37,11 @@ def _checksum_of_decoded(content: dict[str, Any]) -> str:
 
 def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
     content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
-    encoded = {key: msgspec.json.encode(value) for key, value in content.items()}
-    total = _checksum_of_decoded({key: _DECODER.decode(value) for key, value in encoded.items()})
+    content["checksum"] = checksum(content)
     with writing([output]) as [file]:
-        file.write(b"{\n")
-        for key, value in encoded.items():
-            file.writelines([b'"%s": ' % key.encode(), value, b",\n"])
-        file.write(b'"checksum": "%s"\n}\n' % total.encode())
+        for index, (key, value) in enumerate(content.items()):
+            file.writelines([b",\n" if index else b"{\n", b'"%s": ' % key.encode(), msgspec.json.encode(value)])
+        file.write(b"\n}\n")
 
 
 def _starts_like_json(file: BufferedReader) -> bool:
