@@ -7,7 +7,7 @@ from benchmarks.shape_tables import table_of
 
 SHAPES = ["wide", "text", "categories", "classes", "tall"]
 FAR_BEHIND = 2  # A peer that has taken this many times as long is stopped.
-LONGEST = 60
+LONGEST = 40
 
 
 def run(bench: Bench) -> None:
