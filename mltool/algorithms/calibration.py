@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.algorithms.fitting import trial_folds
 from mltool.algorithms.linear.descent import minimize
@@ -33,7 +34,8 @@ class Calibration(Struct, frozen=True, forbid_unknown_fields=True):
 
 def labelled_folds(data: Encoded[Any], run: Run) -> list[Fold]:
     labelled = np.flatnonzero(~np.isnan(data.y))
-    return [Fold(labelled[train], labelled[held]) for train, held in trial_folds(data.dataset.take(labelled), run)]
+    folds = trial_folds(replace(data.dataset, columns=[]).take(labelled), run)
+    return [Fold(labelled[train], labelled[held]) for train, held in folds]
 
 
 def calibrate(score_held_out: Callable[[Fold, Run], Floats], data: Encoded[Any], slope: float, run: Run) -> Calibration:

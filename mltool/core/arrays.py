@@ -54,6 +54,11 @@ def runs_taken(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
     return taken, np.arange(taken[-1]) + np.repeat(firsts - taken[:-1], lengths)
 
 
+def extent(values: Floats) -> tuple[float, float]:
+    """The least and the greatest, gaps aside. With no values, the least is above the greatest."""
+    return np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+
+
 def are_whole(values: Floats) -> bool:
     """Gaps aside. The first few values usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))

@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 
-from mltool.core.arrays import are_whole
+from mltool.core.arrays import are_whole, extent
 from mltool.core.dataset import Categories, Column, Dates, Numbers, Words
-from mltool.kernels.columns import extent
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.gaps import TEXT_GAPS
 
@@ -35,7 +34,7 @@ def is_text_identifier(cells: Cells) -> bool:
 
 def reason_to_set_aside(column: Column) -> str | None:
     if isinstance(column, Numbers):
-        low, high = extent(np.ascontiguousarray(column.values))
+        low, high = extent(column.values)
         if low > high:
             return "empty"
         if low == high:  # Beside gaps, one value still says something: a box was ticked or not.

@@ -1,16 +1,6 @@
-"""Single passes over columns of numbers, where NumPy would take several calls for each column."""
+"""Columns of numbers into one matrix, in a single pass over them."""
 
 import numpy as np
-
-
-# pythran export extent(float64[])
-def extent(values: np.ndarray) -> tuple:
-    """The least and the greatest value, gaps aside. With no values, the least is above the greatest."""
-    low, high = np.inf, -np.inf
-    for row in range(len(values)):
-        low = values[row] if values[row] < low else low
-        high = values[row] if values[row] > high else high
-    return low, high
 
 
 # pythran export standardize(float64[] list, float64[], float64[], float64[:,:] order(C))

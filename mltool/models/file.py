@@ -17,22 +17,19 @@ FORMAT_VERSION = 1
 MAX_BYTES = 2 << 30
 
 
-def _number(text: str) -> float:
+def _canonical(value: Any) -> Any:
     """Tools such as jq turn 1.0 into 1, which must not count as a change."""
-    value = float(text)
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value
-
-
-_DECODER = msgspec.json.Decoder(float_hook=_number)
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(value, dict):
+        return {key: _canonical(part) for key, part in value.items()}
+    is_nested = isinstance(value, (list, tuple)) and not set(map(type, value)) <= {str, int}
+    return list(map(_canonical, value)) if is_nested else value
 
 
 def checksum(content: dict[str, Any]) -> str:
     """Of the values alone, whatever the spacing and the order of keys. It finds accidents, not forgery."""
-    return _checksum_of_decoded(_DECODER.decode(msgspec.json.encode(content)))
-
-
-def _checksum_of_decoded(content: dict[str, Any]) -> str:
-    return f"{zlib.crc32(msgspec.json.encode(content, order='sorted')):08x}"
+    return f"{zlib.crc32(msgspec.json.encode(_canonical(content), order='sorted')):08x}"
 
 
 def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
@@ -70,7 +67,7 @@ class ModelFile:
         except OSError as error:
             raise DataError(f"cannot read the model {path}: {error.strerror}") from None
         with self.checking():
-            self.content: dict[str, Any] = _DECODER.decode(data)
+            self.content = msgspec.json.decode(data, type=dict[str, Any])
             version = self.content.get("format_version")
             if version is None:
                 raise DataError(f"{path} is not an mltool model")
@@ -78,7 +75,7 @@ class ModelFile:
                 raise DataError(
                     f"{path} has format version {version}, and this mltool reads {FORMAT_VERSION}. Upgrade mltool."
                 )
-            if self.content.pop("checksum", None) != _checksum_of_decoded(self.content):
+            if self.content.pop("checksum", None) != checksum(self.content):
                 raise ValueError("it was changed after training")
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))

@@ -62,13 +62,6 @@ def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     assert called == exports_of("sparse", "columns", "tallies", "hashing")
 
 
-@given(st.lists(st.floats(), max_size=8))
-def test_extent_passes_over_gaps(values):
-    known = [value for value in values if not np.isnan(value)]
-    found = assert_twins_agree("columns.extent", np.array(values, float))
-    assert found == (min(known, default=np.inf), max(known, default=-np.inf))
-
-
 def test_floats_hash_by_value():
     hashes = np.zeros(6, np.uint64)
     assert_twins_agree("hashing.fold_in_floats", hashes, np.array([0, -0.0, np.nan, -np.nan, 1, -1]).view(np.uint64))

@@ -10,9 +10,8 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Mask, are_whole
+from mltool.core.arrays import Floats, Mask, are_whole, extent
 from mltool.core.dataset import Numbers
-from mltool.kernels.columns import extent
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells, Oddity
