@@ -1,5 +1,6 @@
 """How much memory a job may use, and how much the process does."""
 
+import ctypes
 import mmap
 import os
 import re
@@ -13,6 +14,7 @@ from mltool.core.errors import UsageError, quoted
 SAFE_SHARE = 0.75
 LEAST_CAP = 250_000_000
 RESERVE = 150_000_000  # Python, its libraries, and the blocks that are being worked on.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # As malloc.h numbers them.
 _UNITS = {"m": 2, "g": 3, "t": 4}
 
 
@@ -40,6 +42,13 @@ def room_within(cap: int) -> int:
 
 def spelled_size(size: float) -> str:
     return f"{round(size / 1e9, 2):g}GB" if size >= 1e9 else f"{size / 1e6:.0f}MB"
+
+
+def return_freed_memory() -> None:
+    """From now on. Left to itself, glibc keeps freed blocks of up to 32 MB, which still count against a cap."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
+            mallopt(setting, 1 << 19)
 
 
 def resident() -> tuple[int, int]:

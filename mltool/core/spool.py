@@ -18,7 +18,7 @@ import numpy as np
 
 from mltool.core.arrays import Array, Rows
 from mltool.core.errors import MltoolError
-from mltool.core.memory import resident
+from mltool.core.memory import resident, return_freed_memory
 from mltool.core.parallel import Item, Result
 
 FEWEST_ROWS = 20_000  # Shorter arrays belong to one block's work, and soon go.
@@ -48,6 +48,7 @@ def begin(cap: int) -> None:
     global _cap
     was_open, _cap = _cap, cap
     if not was_open:
+        return_freed_memory()
         threading.Thread(target=_watch, daemon=True).start()
 
 
