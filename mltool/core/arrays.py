@@ -14,12 +14,18 @@ Hashes: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Rows: TypeAlias = Ints | slice
 
+GROUP_CELLS = 1 << 17
 STRETCH, WINDOW_STRETCHES = 128, 512
 
 
 def blocks(count: int, size: int) -> list[slice]:
     """Consecutive slices that cover `count` rows. No rows are one empty block."""
     return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+
+
+def column_groups(columns: int, rows: int) -> list[slice]:
+    """Short columns are taken many at a time, since each call has its cost."""
+    return blocks(columns, max(1, GROUP_CELLS // max(rows, 1)))
 
 
 def starts_of(lengths: Array) -> Ints:

@@ -1,15 +1,13 @@
-"""The means and spreads of columns of numbers. Short ones are taken many at a time, since each call has its cost."""
+"""The means and spreads of columns of numbers."""
 
 import numpy as np
 
-from mltool.core.arrays import Floats, blocks
-
-GROUP_CELLS = 1 << 17
+from mltool.core.arrays import Floats, column_groups
 
 
 def moments_of(columns: list[Floats]) -> Floats:
     """Three rows: each column's mean, its standard deviation and its number of gaps. With no values, a mean is 0."""
-    groups = blocks(len(columns), max(1, GROUP_CELLS // max(len(columns[0]), 1))) if columns else []
+    groups = column_groups(len(columns), len(columns[0])) if columns else []
     return np.hstack([np.empty((3, 0)), *(_of_rows(np.array(columns[group])) for group in groups)])
 
 

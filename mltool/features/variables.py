@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats, blocks, spread_sample
+from mltool.core.arrays import Array, Codes, Floats, column_groups, spread_sample
 from mltool.core.dataset import Categories, Dates, Numbers, Words
 from mltool.features.binning import MAX_BINS
 from mltool.features.calendar import calendar_parts
 from mltool.features.indicators import Indicators, renumbering
-from mltool.features.moments import GROUP_CELLS
 from mltool.kernels.counting import code_ranges, find_ranges
 from mltool.tables.cells.dates import spelled_day
 
@@ -94,7 +93,7 @@ class Ranges(Variable, frozen=True):
         rows = len(columns[sources[0]].values)
         sample, sizes = spread_sample(rows, SAMPLE_ROWS), np.ones(len(sources), np.int64)
         lows, highs = np.zeros((2, len(sources), most))
-        for group in blocks(len(sources), GROUP_CELLS // min(max(rows, 1), SAMPLE_ROWS)):
+        for group in column_groups(len(sources), min(rows, SAMPLE_ROWS)):
             samples = np.array([columns[source].values[sample] for source in sources[group]])
             samples.sort()
             find_ranges(samples, lows[group], highs[group], sizes[group])

@@ -60,7 +60,7 @@ def _unlike_pairs(counts: Floats) -> Floats:
     return np.asarray((counts * (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=1))
 
 
-def _means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
+def weighted_means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
     totals = weights.sum(axis=1)
     return {name: weights @ term / totals for name, term in terms.items()}
 
@@ -81,7 +81,7 @@ def regression_measure(y: Floats, predicted: Floats) -> Measure:
     terms |= _kept(msle=log_errors**2, mean=centred, square=centred**2)
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        mean = _means(weights, terms)
+        mean = weighted_means(weights, terms)
         variance = mean["square"] - mean["mean"] ** 2
         r2 = 1 - _ratio(mean["mse"], np.where(variance > 1e-12 * mean["square"], variance, 0))
         return {**mean, "rmse": np.sqrt(mean["mse"]), "rmsle": np.sqrt(mean["msle"]), "r2": r2}
@@ -189,7 +189,7 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
         else:
             auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
         areas = {"auc": _mean_of_defined(auc), "average_precision": _mean_of_defined(precision)}
-        return counts.overall(positive) | areas | _means(weights, terms)
+        return counts.overall(positive) | areas | weighted_means(weights, terms)
 
     return measure
 

@@ -6,7 +6,7 @@ from mltool.core.arrays import Floats, Ints, starts_of
 from mltool.core.run import Run
 from mltool.features.distances import Distances, squared_lengths
 from mltool.kernels.tallies import tally
-from mltool.validation.metrics import Measure, Metric
+from mltool.validation.metrics import Measure, Metric, weighted_means
 
 _ONE_LABEL = "these rows have only one label"
 METRICS = {
@@ -65,7 +65,7 @@ def row_measure(terms: dict[str, Floats]) -> Measure:
     """Metrics that are means of a figure for each row, or follow from them. `spread` is a row's squared length."""
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        means = {name: weights @ term / weights.sum(axis=1) for name, term in terms.items()}
+        means = weighted_means(weights, terms)
         if "inertia" in means:
             means["inertia"] = weights @ terms["inertia"]
         if "reconstruction_error" in means:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, blocks, starts_of
+from mltool.core.arrays import GROUP_CELLS, Array, Bytes, Codes, Floats, Ints, Mask, column_groups, starts_of
 from mltool.core.run import Run
 from mltool.features.binning import Binning
-from mltool.features.moments import GROUP_CELLS
 from mltool.features.plain import Feature
 from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW
 from mltool.kernels.nodes import GAPS_BOTH
@@ -47,7 +46,7 @@ class Coded(NamedTuple):
                     columns[group][place], marks[place] = np.fmax(values[place] + 1, 0), np.zeros(feature.categories)
             return marks
 
-        groups = blocks(len(features), max(1, GROUP_CELLS // columns.shape[1]))
+        groups = column_groups(*columns.shape)
         marks = list(chain.from_iterable(run.for_cells(max(GROUP_CELLS, columns.shape[1])).map(rank, groups)))
         return cls._of(columns, features, marks, is_ranked=True)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, Rows, are_whole, blocks
+from mltool.core.arrays import Floats, Ints, Rows, are_whole, blocks, extent
 from mltool.core.dataset import GAP, Categories, Column, Dates, Numbers
 from mltool.core.errors import DataError
 from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
@@ -74,7 +74,7 @@ class _Totals(NamedTuple):
     def of(cls, values: Floats, centre: float, edges: Floats) -> "_Totals":
         counts, offsets = counts_up_to(edges, values), values - centre
         offsets = offsets if counts.sum() == len(values) else np.nan_to_num(offsets)
-        return cls(np.fmin.reduce(values), np.fmax.reduce(values), offsets.sum(), float(offsets @ offsets), counts)
+        return cls(*extent(values), offsets.sum(), float(offsets @ offsets), counts)
 
     def merged(self, other: "_Totals") -> "_Totals":
         least, most = np.fmin(self.least, other.least), np.fmax(self.most, other.most)

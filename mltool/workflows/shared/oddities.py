@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-import numpy as np
-
+from mltool.core.arrays import extent
 from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.listener import Listener
@@ -44,15 +43,17 @@ def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> N
     names = [
         column.name
         for column in columns
-        if type(column) is Numbers
-        and _DATE_NAME.search(column.name)
-        and SERIAL_DAYS[0] <= np.fmin.reduce(column.values) <= np.fmax.reduce(column.values) <= SERIAL_DAYS[1]
+        if type(column) is Numbers and _DATE_NAME.search(column.name) and _are_serials(*extent(column.values))
     ]
     if names:
         listener.note(
             f"{listed(names)} may hold a spreadsheet's serial dates, but was read as plain numbers. "
             "For weekdays and months to count, format the cells as dates before saving."
         )
+
+
+def _are_serials(low: float, high: float) -> bool:
+    return SERIAL_DAYS[0] <= low <= high <= SERIAL_DAYS[1]
 
 
 def _sentence(kind: str, oddities: list[Oddity]) -> str:
