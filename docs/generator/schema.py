@@ -12,7 +12,7 @@ from mltool.core.learner import Learner
 from mltool.core.searcher import Searcher
 from mltool.models import forecast, policy, rules
 from mltool.models.codec import Member, PackedArray, part_types
-from mltool.models.file import FORMAT_VERSION
+from mltool.models.file import READABLE_VERSIONS
 from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.unsupervised import UnsupervisedModel
@@ -30,7 +30,7 @@ KINDS = {
     checkpoint.KIND: checkpoint.SavedSearch,
 }
 ENVELOPE = {
-    "format_version": {"const": FORMAT_VERSION},
+    "format_version": {"enum": list(READABLE_VERSIONS)},
     "kind": {"enum": list(KINDS)},
     "checksum": {"type": "string", "pattern": "^[0-9a-f]{8}$"},
 }

@@ -13,7 +13,8 @@ import msgspec
 from mltool.core.errors import DataError, UsageError
 from mltool.tables.output import Output, writing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE_VERSIONS = (1, 2)  # Version 2 only adds keys, each with a default for the files that lack it.
 MAX_BYTES = 2 << 30
 
 
@@ -71,9 +72,10 @@ class ModelFile:
             version = self.content.get("format_version")
             if version is None:
                 raise DataError(f"{path} is not an mltool model")
-            if version != FORMAT_VERSION:
+            if version not in READABLE_VERSIONS:
                 raise DataError(
-                    f"{path} has format version {version}, and this mltool reads {FORMAT_VERSION}. Upgrade mltool."
+                    f"{path} has format version {version}, and this mltool reads up to {FORMAT_VERSION}. "
+                    "Upgrade mltool."
                 )
             if self.content.pop("checksum", None) != checksum(self.content):
                 raise ValueError("it was changed after training")

@@ -20,6 +20,7 @@ class SupervisedModel(TrainedModel, frozen=True):
     fingerprint: Fingerprint
     residuals: Residuals | None = None  # Of a regression, on held-out rows.
     exhibits: list[Exhibit] = []  # How the model described itself, which may have taken the training rows.
+    group_columns: list[str] = []  # Those whose values were held out whole, so that new values are expected.
 
     def __post_init__(self) -> None:
         require(self.fingerprint.smallest.ndim == 1, "its fingerprint is not a list")

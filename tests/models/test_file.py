@@ -32,7 +32,7 @@ def forged(model):
 
 def test_it_is_plain_json_that_survives_reformatting(mltool, saved):
     model = json.loads(saved, parse_constant=pytest.fail)
-    assert (model["format_version"], model["algorithm"], model["settings"]["trees"]) == (1, "boosting", 3)
+    assert (model["format_version"], model["algorithm"], model["settings"]["trees"]) == (2, "boosting", 3)
     assert isinstance(model["parameters"]["trees"]["thresholds"][0], float)
     reformatted = json.dumps(model, indent=2, sort_keys=True).replace(".0,", ",")
     assert predict(mltool, reformatted, 0).out == predict(mltool, saved, 0).out
