@@ -30,9 +30,12 @@ def _answer_signals() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0.25, 0.25)
 
 
-def _buffered(stream: TextIO) -> TextIO:
+def _buffered(stream: TextIO | None, descriptor: int) -> TextIO:
     """Under PYTHONUNBUFFERED, a write that a signal breaks would lose the rest of its text."""
-    return open(stream.fileno(), "w", buffering=1, encoding=stream.encoding, errors="backslashreplace", closefd=False)
+    if stream is None:  # Closed, as by >&-. Writes must still fail, and not reach the next file to get its number.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), descriptor)
+    encoding = stream.encoding if stream else "utf-8"
+    return open(descriptor, "w", buffering=1, encoding=encoding, errors="backslashreplace", closefd=False)
 
 
 def main() -> NoReturn:
@@ -40,7 +43,7 @@ def main() -> NoReturn:
     configure_libraries()
     if os.name == "posix":
         _answer_signals()
-    sys.stdout, sys.stderr = (stream and _buffered(stream) for stream in (sys.stdout, sys.stderr))
+    sys.stdout, sys.stderr = _buffered(sys.stdout, 1), _buffered(sys.stderr, 2)
     code = execute(sys.argv[1:])
     with suppress(OSError):
         sys.stderr.flush()
@@ -50,10 +53,7 @@ def main() -> NoReturn:
 
 def execute(arguments: list[str]) -> int:
     try:
-        from mltool.cli.app import run_command
-
-        run_command(arguments)
-        sys.stdout.flush()
+        _run_and_commit(arguments)
     except KeyboardInterrupt as interruption:
         return int(interruption.args[0]) if isinstance(interruption, Terminated) else 130
     except SystemExit as ending:  # Typer's completion ends so, and fish reads the code.
@@ -65,6 +65,23 @@ def execute(arguments: list[str]) -> int:
             raise
         return _explain(error)
     return 0
+
+
+def _run_and_commit(arguments: list[str]) -> None:
+    """Run a command as one transaction, so that its files replace the old ones only after its report is out."""
+    from mltool.cli.app import run_command
+    from mltool.core.errors import RequirementError
+    from mltool.tables.output import together
+
+    ending = None
+    with together():
+        try:
+            run_command(arguments)
+            sys.stdout.flush()
+        except (RequirementError, BrokenPipeError) as error:  # A failed gate keeps its report, and `| head` its model.
+            ending = error
+    if ending:
+        raise ending
 
 
 def _explain(error: Exception) -> int:

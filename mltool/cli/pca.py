@@ -49,7 +49,7 @@ def pca(
     """
     from mltool.render.discovery import discovery_json, draw_pca
     from mltool.render.html.page import check_libraries, write_html
-    from mltool.tables.output import distinct_outputs, is_standard_output, together
+    from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.table import Table
     from mltool.workflows.shared.columns import ColumnOptions
     from mltool.workflows.unsupervised import pca as workflow
@@ -61,10 +61,9 @@ def pca(
     check_libraries(html)
     table = Table.open(data, reading, run)
     page = distinct_outputs([output, model, html], table.files)[-1] if html else None
-    with together():
-        result = workflow.pca(table, options, run)
-        draw = partial(draw_pca, result=result.found, scores=output, saved=model)
-        write_html(page, draw, result, run)
+    result = workflow.pca(table, options, run)
+    draw = partial(draw_pca, result=result.found, scores=output, saved=model)
+    write_html(page, draw, result, run)
     terminal.report(
         draw,
         lambda: discovery_json(result.found, model) | {"scores": output},

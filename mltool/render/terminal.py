@@ -11,6 +11,7 @@ from mltool.core.errors import listed
 from mltool.core.listener import Listener
 from mltool.render.page import Page
 from mltool.render.text import harmless
+from mltool.tables.output import naming_failure
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -66,12 +67,13 @@ class Terminal(Listener):
         if idle := [old for old in self.to_rename if old not in self.renamed]:
             self.caution(f"--relabel did nothing for {listed(idle)}: it renames a target's labels, and none matched")
         stream: TextIO = sys.stderr if beside_data else sys.stdout
-        if self.json:
-            stream.buffer.write(msgspec.json.format(msgspec.json.encode(plain_report(content(), self))) + b"\n")
-        elif not self.quiet and (draw or self.notes):
-            page = Page(stream)
-            if draw:
-                draw(page)
-            page.notes(self.notes)
-            page.show()
-        stream.flush()
+        with naming_failure("the report"):
+            if self.json:
+                stream.buffer.write(msgspec.json.format(msgspec.json.encode(plain_report(content(), self))) + b"\n")
+            elif not self.quiet and (draw or self.notes):
+                page = Page(stream)
+                if draw:
+                    draw(page)
+                page.notes(self.notes)
+                page.show()
+            stream.flush()

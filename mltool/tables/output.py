@@ -16,7 +16,9 @@ from mltool.core.errors import MltoolError, UsageError
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 _DESCRIPTOR = re.compile(r"/dev/(stderr|fd/\d+)|/proc/self/fd/\d+")
-_waiting = ContextVar[dict[Path, Path]]("waiting")  # Finished temporaries and their targets, inside `together`.
+
+Staged = dict[Path, Path]  # Temporary files, and the target that each is to replace.
+_transaction = ContextVar[Staged | None]("transaction", default=None)
 
 
 def is_standard_output(path: str | None) -> bool:
@@ -64,52 +66,67 @@ def refuse_same_file(outputs: Iterable[Output | None]) -> None:
 
 @contextmanager
 def writing(outputs: Sequence[Output], hold_streams: bool = False) -> Iterator[list[IO[bytes]]]:
-    """Files that replace the outputs together, once the block has ended well.
+    """Files that replace the outputs once the block, and any `together` round it, has ended well.
 
-    Pipes and devices are written to at once, or at the end with `hold_streams`.
+    Pipes and devices are written to at once, or at the end of the block with `hold_streams`.
     """
-    staged: dict[Path, Path] = {}
+    with together() as staged, naming_failure(", ".join(output.path for output in outputs)), ExitStack() as stack:
+        yield [stack.enter_context(_opened(output, staged, hold_streams)) for output in outputs]
+
+
+@contextmanager
+def together() -> Iterator[Staged]:
+    """A transaction: the files written in the block replace the old ones at its end, all or none.
+
+    One inside another is part of it: the outermost commits, and a failure in any discards all that is staged.
+    """
+    outer = _transaction.get()
+    staged: Staged = {} if outer is None else outer
+    token = _transaction.set(staged)
     try:
-        with ExitStack() as stack:
-            yield [stack.enter_context(_opened(output, staged, hold_streams)) for output in outputs]
-        if (waiting := _waiting.get(None)) is None:
+        yield staged
+        if outer is None:
             _publish(staged)
-        else:
-            waiting.update(staged)
-            staged.clear()
+    except BaseException:
+        _remove(staged)
+        staged.clear()
+        raise
+    finally:
+        _transaction.reset(token)
+
+
+@contextmanager
+def at_once() -> Iterator[None]:
+    """Leave the current transaction, to write a file that must outlast a failed run."""
+    token = _transaction.set(None)
+    try:
+        yield
+    finally:
+        _transaction.reset(token)
+
+
+@contextmanager
+def naming_failure(destination: str) -> Iterator[None]:
+    """Turn the system's error into one that says what could not be written. A closed pipe is no failure."""
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise MltoolError(f"cannot write {', '.join(output.path for output in outputs)}: {cause}") from None
-    finally:
-        for temporary in staged:
-            temporary.unlink(missing_ok=True)
+        raise MltoolError(f"cannot write {destination}: {cause}") from None
 
 
 @contextmanager
-def together() -> Iterator[None]:
-    """Whatever files are written in the block replace the old ones at its end, or not at all."""
-    staged: dict[Path, Path] = {}
-    token = _waiting.set(staged)
-    try:
-        yield
-        _publish(staged)
-    finally:
-        _waiting.reset(token)
-        for temporary in staged:
-            temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def _opened(output: Output, staged: dict[Path, Path], hold_streams: bool) -> Iterator[IO[bytes]]:
+def _opened(output: Output, staged: Staged, hold_streams: bool) -> Iterator[IO[bytes]]:
     if not output.is_stream:
-        temporary = output.target.with_name(f".{output.target.name[:100]}.{os.urandom(6).hex()}.tmp")
+        temporary = _temporary_beside(output.target)
         staged[temporary] = output.target
         with temporary.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(output.target, temporary)
+            _copy_permissions(output.target, file.fileno())
             yield file
+            file.flush()
+            os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
     elif hold_streams:
         import tempfile
 
@@ -123,11 +140,55 @@ def _opened(output: Output, staged: dict[Path, Path], hold_streams: bool) -> Ite
             yield stream
 
 
-def _publish(staged: dict[Path, Path]) -> None:
-    """An interruption between two renames must not leave old files beside new ones, so the rest follow."""
+def _temporary_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
+
+
+def _copy_permissions(source: Path, descriptor: int) -> None:
+    """Give an open file the mode, group and owner of `source`, each where this process may set it."""
+    if not source.exists():
+        return
+    old = source.stat()
+    with suppress(PermissionError):
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+
+
+def _publish(staged: Staged) -> None:
+    """Rename each temporary to its target. If one fails or a signal comes, put the old files back."""
+    # A single rename is atomic, and needs no backup.
+    backups = {target: _temporary_beside(target) for target in staged.values() if len(staged) > 1 and target.is_file()}
+    created = [target for target in staged.values() if not target.exists()]
     try:
         for temporary, target in staged.items():
-            temporary.replace(target)
-    except KeyboardInterrupt:
-        _publish({temporary: target for temporary, target in staged.items() if temporary.exists()})
+            with naming_failure(str(target)):
+                if target in backups:
+                    _back_up(target, backups[target])
+                temporary.replace(target)
+    except BaseException:
+        _remove(created)
+        _restore(backups)
         raise
+    _remove(backups.values())
+
+
+def _back_up(target: Path, backup: Path) -> None:
+    try:
+        backup.hardlink_to(target)  # Readers find a file under the target's name at every moment.
+    except OSError:  # Some file systems have no links, and Linux refuses one to another user's file.
+        target.replace(backup)
+
+
+def _restore(backups: dict[Path, Path]) -> None:
+    for target, backup in backups.items():
+        with suppress(OSError):  # It was not made yet; or it cannot be put back, and stays as the only copy.
+            backup.replace(target)
+            backup.unlink(missing_ok=True)  # A rename between two links to one file leaves both.
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()

@@ -17,7 +17,7 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError
 from mltool.models.codec import from_plain, to_plain
 from mltool.models.file import ModelFile, checksum, write_model
-from mltool.tables.output import Output
+from mltool.tables.output import Output, at_once
 from mltool.workflows.evolve.problem import Problem
 
 KIND = "checkpoint"
@@ -80,7 +80,8 @@ class Checkpoint:
             if trials or (progress.generations and not memo):
                 searcher, history = search.searcher, np.array(search.history[: progress.generations])
                 saved = SavedSearch(name_of(searcher), searcher, self._seed, self._identity, progress, history, trials)
-                write_model(KIND, to_plain(saved), self._output)
+                with at_once():
+                    write_model(KIND, to_plain(saved), self._output)
             pause = max(9 * (time.monotonic() - started), 0 if memo else 1)
             self._due = math.inf if last else time.monotonic() + pause
 

@@ -1,4 +1,4 @@
-"""A search's result, history and trials as files, which appear together or not at all."""
+"""A search's result, history and trials as files."""
 
 import math
 from collections.abc import Sequence
@@ -34,8 +34,8 @@ class ResultFiles:
     def write(self, result: EvolveResult, history: History) -> dict[str, str]:
         """Returns what went where. A result that breaks a constraint is not written."""
         outputs = {role: to for role, to in self._outputs.items() if role != "result" or result.best.feasible}
-        with writing(list(outputs.values())) as files:
-            for (role, output), file in zip(outputs.items(), files, strict=True):
+        for role, output in outputs.items():
+            with writing([output]) as [file]:
                 if role == "history":
                     _write_table(_history_columns(result, history), file, output)
                 elif role == "trials":
