@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
-from mltool.core.errors import counted, listed, quoted
+from mltool.core.errors import counted, quoted
+from mltool.features.leakage import Leak
 from mltool.features.target import RARE_SHARE
 from mltool.workflows.inspect.columns import Level, Seen
 
@@ -98,12 +99,17 @@ def of_pairs(names: list[str], matrix: Floats, target: str | None) -> list[Findi
     ]
 
 
-def of_leaks(alone: list[str], together: list[str], target: str) -> list[Finding]:
-    advice = f"gives {quoted(target)} away; if it will not be known in time, train with --ignore"
-    partners = {name: [other for other in together if other != name] for name in together}
+def of_leaks(leaks: list[Leak], target: str) -> list[Finding]:
+    advice = "if it will not be known in time, train with --ignore"
     return [
-        Finding("leak", name, f"{f'with {listed(others)}, ' if others else ''}it {advice}", others=others)
-        for name, others in (partners | {name: list[str]() for name in alone}).items()
+        Finding(
+            "leak",
+            name,
+            f"it gives {quoted(target)} away: {leak.reason}; {advice}",
+            others=[other for other in leak.columns if other != name],
+        )
+        for leak in leaks
+        for name in leak.columns
     ]
 
 

@@ -4,10 +4,10 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints, Rows, blocks, spread_sample
-from mltool.core.dataset import Dataset, Numbers, Task, kept
+from mltool.core.dataset import Column, Dataset, Numbers, Task, Words, kept
 from mltool.core.errors import DataError, UsageError
 from mltool.core.run import Run
-from mltool.features.leaks import columns_that_add_up, leaking_columns
+from mltool.features.leakage import Leak, find_leaks
 from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels, relabelled
 from mltool.models.fingerprint import row_hashes
 from mltool.tables.cells.cells import Cells
@@ -22,7 +22,6 @@ from mltool.workflows.shared.oddities import note_serial_dates
 MOST_SAMPLED_ROWS, FEWEST_SAMPLED_ROWS = 50_000, 2000
 SAMPLED_CELLS = 1_000_000
 MOST_CORRELATED = 1000
-TELLS_ALL = 0.95  # Of the target's entropy.
 
 
 class TargetSummary(Struct, frozen=True):
@@ -44,7 +43,7 @@ class Sample(Struct, frozen=True):
 class TableInspection(Struct, frozen=True):
     path: str
     rows: int
-    sampled_rows: int  # For medians, correlations, gains and leaks.
+    sampled_rows: int  # For medians, correlations, gains, and leaks in text.
     duplicates: int
     findings: list[Finding]
     columns: list[ColumnSummary]
@@ -117,14 +116,23 @@ def _against_target(
     dataset = dataset.take(np.flatnonzero(~np.isnan(dataset.y)))
     classes: Ints = dataset.y.astype(np.int64) if target.labels else even_bins(dataset.y, 10)
     gains = run.for_cells(4 * len(dataset)).map(lambda column: information_gain(column, classes), dataset.columns)
-    bits, tellers = entropy(np.bincount(classes)), []
+    bits = entropy(np.bincount(classes))
     for (summary, _), gain in zip(features, gains, strict=True):
         summary.information_gain = gain
-        if gain > TELLS_ALL * bits > 0 and len(dataset) >= 100 and summary.kind != "text":
-            tellers.append(summary.name)
     counts = np.bincount(y[~np.isnan(y)].astype(np.int64)).tolist() if target.labels else []
     summary_of_target = TargetSummary(
         target.name, target.task, target.positive, list(map(Level, target.labels, counts)), bits
     )
-    leaks = findings.of_leaks([*leaking_columns(dataset, run), *tellers], columns_that_add_up(dataset), target.name)
+    leaks = findings.of_leaks(_leaks(seen, target, y, sample, run), target.name)
     return summary_of_target, leaks + findings.of_classes(target.name, summary_of_target.classes)
+
+
+def _leaks(seen: list[Seen], target: Target, y: Floats, sample: Rows, run: Run) -> list[Leak]:
+    """From all rows, as in training; but text was split into words only in the sample."""
+
+    def among(columns: list[Column], y: Floats) -> list[Leak]:
+        return find_leaks(Dataset(columns, y, len(target.labels), labels=target.labels), run) if columns else []
+
+    features = [one for one in seen if one.sample and one.summary.name != target.name]
+    texts: list[Column] = [one.sample for one in features if isinstance(one.sample, Words)]
+    return among([one.values for one in features if not isinstance(one.sample, Words)], y) + among(texts, y[sample])

@@ -11,7 +11,7 @@ from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
-from mltool.features.leaks import leaking_columns
+from mltool.features.leakage import find_leaks
 from mltool.features.roles import names_repeating_things
 from mltool.features.schema import Schema
 from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels
@@ -89,12 +89,12 @@ def prepare(
     )
     if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
         y, dataset = y[labelled], replace(dataset.take(labelled), whole=dataset)
-    _report_doubts(dataset, target, time, run)
+    _report_doubts(replace(dataset, y=y), target, time, run)
     return Prepared(dataset, y, target, features.schema, features.ignored)
 
 
 def _report_doubts(dataset: Dataset, target: Target, time: str | None, run: Run) -> None:
-    if leaks := [name for name in leaking_columns(dataset, run) if name != time]:
+    if leaks := [name for leak in find_leaks(dataset, run) for name in leak.columns if name != time]:
         run.listener.warn(
             f"{listed(leaks)} gives the target away. If it will not be known at prediction, use --ignore."
         )

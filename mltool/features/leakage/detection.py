@@ -1,0 +1,37 @@
+"""Which checks for leakage suit which target."""
+
+import numpy as np
+
+from mltool.core.dataset import Dataset
+from mltool.core.run import Run
+from mltool.features.leakage.classes import class_leaks
+from mltool.features.leakage.copies import monotone_copies
+from mltool.features.leakage.formulas import formulas
+from mltool.features.leakage.leak import MIN_ROWS, Leak
+from mltool.features.leakage.persistence import beating_persistence
+from mltool.features.leakage.sampling import independent_rows, sample_of
+
+REGRESSION_ROWS = 1000
+MAX_DISCRETE_VALUES = 20
+
+
+def find_leaks(dataset: Dataset, run: Run) -> list[Leak]:
+    """The columns that give the target away, alone or together. A numeric target must be in its own units."""
+    rows = independent_rows(dataset)
+    if len(rows) < MIN_ROWS:
+        return []
+    if dataset.classes:
+        labels = dataset.labels or list(map(str, range(dataset.classes)))
+        return class_leaks(dataset, rows, labels, run)
+
+    sample = sample_of(rows, REGRESSION_ROWS)
+    fits = [*formulas(dataset, sample), *monotone_copies(dataset, sample)]
+    found = beating_persistence(fits, dataset, rows)
+    if all(len(np.unique(dataset.y[part])) <= MAX_DISCRETE_VALUES for part in (sample, rows)):
+        found += class_leaks(dataset, rows, None, run)  # A rating, say, which a category can spell out.
+    leaks, named = [], set[str]()
+    for leak in found:
+        if not named.issuperset(leak.columns):
+            leaks.append(leak)
+            named.update(leak.columns)
+    return leaks
