@@ -48,6 +48,8 @@ def train(
     repeats: int = 1,
     group: str | None = None,
     time: str | None = None,
+    independent_rows: bool = False,
+    allow_leak: Names = (),
     require: Names = (),
     metric: str | None = None,
     tune: bool = False,
@@ -65,7 +67,20 @@ def train(
     expect("cv", cv, Integral | None, "a whole number")
     expect("repeats", repeats, Integral, "a whole number")
     data_options = _data_options(
-        target, features, ignore, id, weight, derive, task, positive, log_target, class_weight, group, time
+        target,
+        features,
+        ignore,
+        id,
+        weight,
+        derive,
+        task,
+        positive,
+        log_target,
+        class_weight,
+        group,
+        time,
+        independent_rows,
+        allow_leak,
     )
     expect("cost", cost, Mapping | None, "a dictionary, such as {'fn': 50, 'fp': 1}")
     rule = threshold_rule(as_text(threshold), {str(name): str(value) for name, value in (cost or {}).items()})
@@ -129,6 +144,8 @@ def _data_options(
     class_weight: Literal["balanced"] | None = None,
     group: str | None = None,
     time: str | None = None,
+    independent_rows: bool = False,
+    allow_leak: Names = (),
 ) -> DataOptions:
     if task not in (None, Task.CLASSIFICATION, Task.REGRESSION) or class_weight not in (None, "balanced"):
         raise UsageError("task is 'classification' or 'regression', and class_weight can only be 'balanced'")
@@ -137,4 +154,15 @@ def _data_options(
     group, time = as_column("group", group), as_column("time", time)
     target_options = TargetOptions(Task(task) if task else None, as_text(positive), log_target)
     columns = ColumnOptions(as_names(features), as_names(ignore), id, as_texts("derive", derive, "{'ratio': 'a/b'}"))
-    return DataOptions(first, target_options, columns, weight, bool(class_weight), group, time, more_targets)
+    return DataOptions(
+        first,
+        target_options,
+        columns,
+        weight,
+        bool(class_weight),
+        group,
+        time,
+        more_targets,
+        bool(independent_rows),
+        as_names(allow_leak),
+    )

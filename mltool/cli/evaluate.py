@@ -1,7 +1,7 @@
 import functools
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, Html, ModelPath, Require, Threshold, cluster_command, names, option
+from mltool.cli.options import AllowLeak, Data, Html, ModelPath, Require, Threshold, cluster_command, names, option
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -29,8 +29,12 @@ def evaluate(
     ] = None,
     positive: Annotated[
         str | None,
-        option("--positive", metavar="LABEL", help="The anomalies' label; otherwise 1, true, yes or the rarer."),
+        option("--positive", metavar="LABEL", help="The class that counts as positive, or the anomalies' label."),
     ] = None,
+    weight: Annotated[
+        str | None, option("--weight", metavar="COL", help="How much each row counts; training's column unless given.")
+    ] = None,
+    allow_leak: AllowLeak = None,
     against: Annotated[
         str | None, _rivals("--against", metavar="OLD_MODEL", help="Compare with this model on the same rows.")
     ] = None,
@@ -39,7 +43,9 @@ def evaluate(
     ] = False,
     promote: Annotated[
         str | None,
-        _rivals("--promote", metavar="PATH", help="Copy MODEL here, if it is no worse and meets every requirement."),
+        _rivals(
+            "--promote", metavar="PATH", help="Copy MODEL here, if it proves no worse and meets every requirement."
+        ),
     ] = None,
     metric: Annotated[
         str | None, _rivals("--metric", metavar="NAME", help="What to judge by; otherwise the report's first metric.")
@@ -60,7 +66,7 @@ def evaluate(
     from mltool.render.dispatch import evaluation_report
     from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.files import identities
-    from mltool.tables.output import distinct_outputs, is_standard_output, together
+    from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.writing import format_for
     from mltool.workflows.dispatch import evaluation_of
     from mltool.workflows.evaluate import promotion
@@ -79,18 +85,27 @@ def evaluate(
 
     rivals = promotion.Rivals.read(against, require_better, promote) if against or promote or require_better else None
     options = EvaluateOptions(
-        Requirements(require or []), threshold, labels, positive, names(by), rivals, metric, bool(curve), bool(html)
+        requirements=Requirements(require or []),
+        threshold=threshold,
+        labels=labels,
+        positive=positive,
+        by=names(by),
+        rivals=rivals,
+        metric=metric,
+        needs_curve=bool(curve),
+        needs_plots=bool(html),
+        weight=weight,
+        allow_leak=names(allow_leak),
     )
     once = not (rivals or html or file.kind == SeveralTargets.kind)
     trained, open_table = load_trained(file), opener(data, reading, run, once)
     result = run.lead(lambda: evaluation_of(trained, open_table, options, run))
     report = evaluation_report(result)
-    with together():
-        if isinstance(result, EvaluateResult):
-            if curve_output:
-                write_curve(result.curves, curve_output, run)
-            if live and result.promotion and result.promotion.promoted:
-                promotion.promote(file, live)
-        write_html(page, report.draw, result, run)
+    if isinstance(result, EvaluateResult):
+        if curve_output:
+            write_curve(result.curves, curve_output, run)
+        if live and result.promotion and result.promotion.promoted:
+            promotion.promote(file, live)
+    write_html(page, report.draw, result, run)
     terminal.report(*report, beside_data=is_standard_output(curve) or is_standard_output(html))
     enforce(result.requirements)

@@ -3,7 +3,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context
 
-from mltool.cli.options import algorithm_names, algorithm_option, cluster_command, names, option, pairs
+from mltool.cli.options import (
+    INDEPENDENT_ROWS,
+    algorithm_names,
+    algorithm_option,
+    cluster_command,
+    names,
+    option,
+    pairs,
+)
 from mltool.core.errors import UsageError
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -21,7 +29,7 @@ def _seconds(value: float | None) -> float | None:
     return value
 
 
-def _in(section: str, flags: str, metavar: str, help: str, **more: Any) -> Any:
+def _in(section: str, flags: str, metavar: str | None, help: str, **more: Any) -> Any:
     return option(*flags.split(), section=section, metavar=metavar, help=help, **more)
 
 
@@ -72,6 +80,7 @@ def evolve(
     ignore: Annotated[Texts, _selection("--ignore", "A,B", "Leave these columns out.")] = None,
     group: Annotated[Text, _selection("--group", "COL", "Hold out whole groups.")] = None,
     time: Annotated[Text, _selection("--time", "COL", "Hold out later rows.")] = None,
+    independent_rows: Annotated[bool, _selection("--independent-rows", None, INDEPENDENT_ROWS)] = False,
     algorithm: Annotated[
         Text, algorithm_option("evolve", "ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.", "Search")
     ] = None,
@@ -114,7 +123,7 @@ def evolve(
         subject_to=subject_to or [], var=var or [], command=program, timeout=timeout, runs=runs, model=model,
         choose=choose, tour=tour, id=identifier, coordinates=names(coordinates), select_features=select_features,
         target=target, task=task, learner=learner, features=names(features), ignore=names(ignore), group=group,
-        time=time,
+        time=time, independent_rows=independent_rows,
     )  # fmt: skip
     limits = Limits(evaluations, time_limit)
     options = job.EvolveOptions(algorithm, pairs(settings, "--set", "NAME=VALUE"), limits, checkpoint)

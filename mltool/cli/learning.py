@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from mltool.cli.options import GROUPS, names, option, pairs
+from mltool.cli.options import GROUPS, INDEPENDENT_ROWS, AllowLeak, names, option, pairs
 
 if TYPE_CHECKING:
     from mltool.workflows.shared.preparation import DataOptions
@@ -53,6 +53,8 @@ def learning_options(
     ] = None,
     group: Annotated[str | None, validation_option("--group", metavar="COL", help="Hold out whole groups.")] = None,
     time: Annotated[str | None, validation_option("--time", metavar="COL", help="Hold out later rows.")] = None,
+    independent_rows: Annotated[bool, validation_option("--independent-rows", help=INDEPENDENT_ROWS)] = False,
+    allow_leak: AllowLeak = None,
 ) -> "DataOptions":
     from mltool.core.dataset import Task
     from mltool.features.target import TargetOptions
@@ -63,10 +65,12 @@ def learning_options(
         target or "",
         TargetOptions(Task(task) if task else None, positive, log_target),
         ColumnOptions(names(features), names(ignore), identifier, pairs(derive, "--derive", "NAME=EXPR")),
-        weight,
-        class_weight is not None,
-        group,
-        time,
+        weight=weight,
+        balance_classes=class_weight is not None,
+        group=group,
+        time=time,
+        independent_rows=independent_rows,
+        allow_leak=names(allow_leak),
     )
 
 

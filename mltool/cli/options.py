@@ -44,6 +44,10 @@ def _not_nan(value: float | None) -> float | None:
     return value
 
 
+INDEPENDENT_ROWS = "Hold out single rows; look for no copies, entities or time."
+AllowLeak = Annotated[
+    list[str] | None, option("--allow-leak", metavar="COL", help="This column is no target leakage. Repeatable.")
+]
 Data = Annotated[
     str, Argument(metavar="DATA", help="A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input.")
 ]

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Annotated
 
-from mltool.cli.options import Data, command, option
+from mltool.cli.options import INDEPENDENT_ROWS, Data, command, option
 from mltool.core.errors import UsageError, quoted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
@@ -28,6 +28,7 @@ def split(
     ] = None,
     time: Annotated[str | None, option("--time", metavar="COL", help="Later rows go to later parts.")] = None,
     key: Annotated[str | None, option("--key", metavar="COL", help="A row keeps its part as the file grows.")] = None,
+    independent_rows: Annotated[bool, option("--independent-rows", help=INDEPENDENT_ROWS)] = False,
     folds: Annotated[
         int | None, option("--folds", metavar="K", min=2, max=100, help="Write K equal parts: fold1, fold2, ...")
     ] = None,
@@ -42,12 +43,20 @@ def split(
     """
     from mltool.render.split import draw_split
     from mltool.tables.table import Table
-    from mltool.workflows import split as workflow
+    from mltool.workflows.split import job as workflow
 
     if output == "-":
         raise UsageError("split writes several files, so -o takes a folder")
-    options = workflow.SplitOptions(None if ratios is None else _shares(ratios), folds, stratify, group, time, key)
-    result = workflow.split(Table.open(data, reading, run, once=True), options, output, run)
+    options = workflow.SplitOptions(
+        ratios=None if ratios is None else _shares(ratios),
+        folds=folds,
+        stratify=stratify,
+        group=group,
+        time=time,
+        key=key,
+        independent_rows=independent_rows,
+    )
+    result = workflow.split(Table.open(data, reading, run, once=not stratify), options, output, run)
     terminal.report(lambda page: draw_split(page, result), lambda: result)
 
 

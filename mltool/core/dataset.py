@@ -117,6 +117,10 @@ class Dataset(Struct, frozen=True):
     def task(self) -> Task:
         return Task.CLASSIFICATION if self.classes else Task.REGRESSION
 
+    @property
+    def has_independent_rows(self) -> bool:
+        return self.groups is None and self.times is None
+
     def row_weights(self) -> Floats:
         """Ones where the rows have none."""
         return spool.kept(np.ones(len(self))) if self.weights is None else np.ascontiguousarray(self.weights)

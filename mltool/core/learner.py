@@ -9,6 +9,7 @@ from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset, Task
 from mltool.core.explainer import Background, Explainer
+from mltool.core.loss import RegressionLoss
 from mltool.core.run import Run
 
 Matrix = TypeVar("Matrix")
@@ -118,6 +119,11 @@ class Learner(Algorithm, frozen=True):
     def keeps_places(self) -> bool:
         """Whether a column counts by its position, so that a constant one must stay."""
         return False
+
+    @property
+    def regression_loss(self) -> RegressionLoss | None:
+        """The loss that the settings ask for, unless that is the task's usual one."""
+        return None
 
     @property
     def undecided(self) -> bool:

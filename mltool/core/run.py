@@ -17,6 +17,7 @@ from mltool.core import spool
 from mltool.core.arrays import Array
 from mltool.core.crew import Crew, Member, crew_on_threads
 from mltool.core.listener import Listener, Muted
+from mltool.core.loss import RegressionLoss
 from mltool.core.memory import room_within
 from mltool.core.parallel import Item, Result, ordered_map, shares
 
@@ -30,6 +31,7 @@ class Goal(Struct, frozen=True):
     metric: str | None = None
     positive: int | None = None
     transform: Literal["log", "log1p"] | None = None  # How the dataset's target was made from the user's.
+    loss: RegressionLoss | None = None  # What the model is fitted to.
 
 
 class Cluster(Protocol):

@@ -1,17 +1,20 @@
 """The column to predict: which task it poses, and how its values are read and spelled."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Ints, are_whole
+from mltool.core.arrays import Floats, Ints, Mask, are_whole
 from mltool.core.dataset import GAP, Numbers, Task
 from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
 from mltool.core.listener import Listener
+from mltool.core.loss import RegressionLoss
 from mltool.core.text import folded
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec, infer_categories
@@ -23,17 +26,22 @@ from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
 MOST_INTEGER_CLASSES = 10
 RARE_SHARE = 0.05  # Below this, accuracy says little of a class.
+AMBIGUOUS_SHARE = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
+FEWEST_COUNT_VALUES = 5
+_NOT_AVAILABLE = ("na", "n.a.")
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
 
 
 class Target(Struct, frozen=True, forbid_unknown_fields=True):
     column: NumberSpec | CategorySpec
-    baseline: Floats  # The class shares or the mean, in training.
+    baseline: Floats  # The best constant prediction in training: class shares, the mean or a quantile.
     positive: str | None = None
     transform: Literal["log", "log1p"] | None = None
     relabel: dict[str, str] = {}
     label_type: Literal["string", "int64", "double", "bool"] = "string"  # For outputs that have types.
     threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
+    is_positive_ambiguous: bool = False  # It is positive only for being the rarer class, and not by much.
+    loss: RegressionLoss | None = None
 
     def __post_init__(self) -> None:
         is_sound = self.baseline.shape == (max(1, len(self.labels)),) and self.positive in (None, *self.labels)
@@ -64,6 +72,36 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     def check_threshold(self, threshold: object) -> None:
         if threshold is not None and self.positive is None:
             raise UsageError("--threshold needs a model with two classes")
+        if isinstance(threshold, int | float) and threshold != 0.5:
+            self.refuse_ambiguous_positive("--threshold")
+
+    def refuse_ambiguous_positive(self, dependent: str) -> None:
+        """Stop before something whose meaning would flip if the other class became the rarer one."""
+        if self.is_positive_ambiguous:
+            first, second = (shlex.quote(label) for label in self.labels)
+            raise DataError(
+                f"{dependent} depends on which class of {quoted(self.name)} is positive, and neither is rare. "
+                f"Train with --positive {first} or --positive {second}."
+            )
+
+    def with_positive(self, label: str) -> "Target":
+        """The same target with this class as the positive one. A stored threshold makes the same decisions."""
+        if not isinstance(self.column, CategorySpec):
+            raise UsageError("--positive is for classification")
+        positive = _given_positive(self.column, label)
+        threshold = self.threshold
+        if threshold is not None and positive != self.positive:
+            threshold = float(np.nextafter(1 - threshold, 2))
+        return replace(self, positive=positive, threshold=threshold, is_positive_ambiguous=False)
+
+    def with_baseline(self, y: Floats, weights: Floats | None) -> "Target":
+        """The same target with the best constant prediction for these rows, under its loss."""
+        if self.labels:
+            totals = np.bincount(y.astype(np.int64), weights, len(self.labels))
+            return replace(self, baseline=totals / totals.sum())
+        if self.loss and self.loss.quantile:
+            return replace(self, baseline=np.quantile(y, [self.loss.quantile], weights=weights, method="inverted_cdf"))
+        return replace(self, baseline=np.array([np.average(y, weights=weights)]))
 
     def decide(self, probabilities: Floats, threshold: float | Floats | None = None) -> Ints:
         threshold = self.threshold if threshold is None else threshold
@@ -111,6 +149,7 @@ class TargetOptions(Struct, frozen=True):
     task: Task | None = None
     positive: str | None = None
     log: bool = False
+    implies_regression: bool = False  # A loss or a metric of regression was asked for.
 
 
 def relabelled(cells: Cells, relabel: Mapping[str, str]) -> Cells:
@@ -142,13 +181,12 @@ def infer_target(
             )
         typed = None
     values = typed.column.values if typed and isinstance(typed.column, Numbers) else None
-    wants_numbers = options.log or given == "number"
+    wants_numbers = options.log or given == "number" or (options.implies_regression and values is not None)
     task = options.task or (Task.REGRESSION if wants_numbers or _is_quantity(values) else Task.CLASSIFICATION)
     if task == Task.CLASSIFICATION:
         if options.log:
             raise UsageError("--log-target is for regression")
-        # Among numbered classes, NA is a gap; any other word is one more class.
-        gaps = cells.distinct.among(NUMBER_GAPS) & (typed is not None)
+        gaps = cells.distinct.among(NUMBER_GAPS) if typed else _not_available(cells, given)
         if gaps.any():
             cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(gaps, False)))
         return _classes(cells, relabel, options)
@@ -158,6 +196,33 @@ def infer_target(
         values = ordered_values(cells, given, "regression needs numbers").values
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
     return _quantity(cells, spec, values, relabel, options), Truth(values, [], typed.oddities if typed else [])
+
+
+def _not_available(cells: Cells, given: str | None) -> Mask:
+    """Which distinct labels are R's `NA`, and so mark an unlabelled row. Among codes it could be one more code."""
+    is_na = cells.distinct.among(_NOT_AVAILABLE) & (given != "category")
+    if is_na.any():
+        others = arrow.take(cells.distinct.texts, np.flatnonzero(~cells.distinct.among(NUMBER_GAPS))).to_pylist()
+        if others and all(map(str.isupper, others)) and not set(map(folded, others)) & set(_POSITIVE_WORDS):
+            raise cells.error(
+                is_na,
+                "could be a class or a missing value. "
+                f"Use --na NA to leave such rows out, or --type {shlex.quote(f'{cells.name}=category')} to keep them.",
+            )
+    return is_na
+
+
+def refuse_counts_as_classes(target: Target) -> None:
+    """Stop at numbered classes that look like counts. As classes, nearly every row would be predicted 0."""
+    shares = target.baseline
+    if len(shares) < FEWEST_COUNT_VALUES or not all(re.fullmatch(r"\d+([.,]0*)?", label) for label in target.labels):
+        return
+    is_from_zero = not target.labels[0].strip("0.,")
+    if is_from_zero and shares.argmax() == 0 and shares[-1] < min(0.1, shares[0] / 2):
+        raise DataError(
+            f"the target {quoted(target.name)} looks like counts, from 0 to {target.labels[-1]}. "
+            "Use --task regression to predict the expected count, or --task classification if these are classes."
+        )
 
 
 def _quantity(
@@ -201,22 +266,28 @@ def _classes(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> t
         raise DataError(f"the target {quoted(cells.name)} has {only}, so there is nothing to learn")
     if len(counts) > max(20, 0.9 * counts.sum()):
         raise DataError(f"{too_many} in {counts.sum():,} rows, too many for classes. Is it the right column?")
-    positive = _positive(spec, counts, options.positive)
-    target = Target(spec, counts / counts.sum(), positive, None, relabel, _label_type(cells, spec.levels))
+    target = Target(spec, counts / counts.sum(), relabel=relabel, label_type=_label_type(cells, spec.levels))
+    target = _with_usual_positive(target) if options.positive is None else target.with_positive(options.positive)
     return target, Truth(np.where(column.codes == GAP, np.nan, column.codes), [], [])
 
 
-def _positive(spec: CategorySpec, counts: Ints, given: str | None) -> str | None:
-    if given is not None:
-        if len(counts) > 2:
-            raise UsageError(f"--positive needs two classes, but the target has {listed(spec.levels)}")
-        if spec.code(given) == GAP:
-            raise DataError(f"the target has no class {quoted(given)}. {suggestion(given, spec.levels)}")
-        return spec.levels[spec.code(given)]
-    if len(counts) > 2:
-        return None
-    rarer = spec.levels[int(counts[1] <= counts[0])]
-    return next((level for level in spec.levels if folded(level) in _POSITIVE_WORDS), rarer)
+def _with_usual_positive(target: Target) -> Target:
+    """Of two classes, one that is spelled like yes, or else the rarer."""
+    if len(target.labels) != 2:
+        return target
+    if affirmative := [label for label in target.labels if folded(label) in _POSITIVE_WORDS]:
+        return replace(target, positive=affirmative[0])
+    rarer = int(target.baseline[1] <= target.baseline[0])
+    is_ambiguous = bool(target.baseline[rarer] > AMBIGUOUS_SHARE)
+    return replace(target, positive=target.labels[rarer], is_positive_ambiguous=is_ambiguous)
+
+
+def _given_positive(spec: CategorySpec, given: str) -> str:
+    if len(spec.levels) > 2:
+        raise UsageError(f"--positive needs two classes, but the target has {listed(spec.levels)}")
+    if spec.code(given) == GAP:
+        raise DataError(f"the target has no class {quoted(given)}. {suggestion(given, spec.levels)}")
+    return spec.levels[spec.code(given)]
 
 
 def _label_type(cells: Cells, labels: list[str]) -> Literal["string", "int64", "double", "bool"]:

@@ -49,9 +49,7 @@ class TargetMeans(Plain, frozen=True):
         if not self.effects:
             return features
         terms = _terms(dataset)
-        parts = (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(
-            np.int8
-        )
+        parts = _cross_fitting_parts(dataset)
         for source in self.effects:
             levels, means = _indicators(dataset.columns[source]), spool.empty((len(terms) - 1, len(dataset)))
             for inside in (parts == part for part in range(PARTS)):
@@ -59,6 +57,14 @@ class TargetMeans(Plain, frozen=True):
                     np.copyto(values, _summed(levels, own), where=inside)
             features += [Feature(values, source) for values in means]
         return features
+
+
+def _cross_fitting_parts(dataset: Dataset) -> Array:
+    """A part for each row, such that rows that give each other away share one: a group, or a stretch of time."""
+    if dataset.times is not None:
+        ends = np.sort(dataset.times)[np.arange(1, PARTS) * len(dataset) // PARTS]
+        return np.searchsorted(ends, dataset.times, side="right").astype(np.int8)
+    return (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(np.int8)
 
 
 def _indicators(column: object) -> Indicators:

@@ -1,12 +1,16 @@
 """A model that predicts a target."""
 
+from typing import Any, Self
+
 import numpy as np
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
 from mltool.core.dataset import Column, Dataset
 from mltool.core.errors import require
 from mltool.core.learner import Exhibit
 from mltool.core.run import Run
+from mltool.features.leakage import Leak
 from mltool.features.target import Target
 from mltool.models.fingerprint import Fingerprint
 from mltool.models.trained import TrainedModel
@@ -21,9 +25,18 @@ class SupervisedModel(TrainedModel, frozen=True):
     residuals: Residuals | None = None  # Of a regression, on held-out rows.
     exhibits: list[Exhibit] = []  # How the model described itself, which may have taken the training rows.
     group_columns: list[str] = []  # Those whose values were held out whole, so that new values are expected.
+    weight_column: str | None = None
+    leaks: list[Leak] = []  # Those that training found and the user did not allow.
 
     def __post_init__(self) -> None:
         require(self.fingerprint.smallest.ndim == 1, "its fingerprint is not a list")
+
+    @classmethod
+    def from_content(cls, stored: dict[str, Any]) -> Self:
+        """Format 1 has a regression's loss only among the settings."""
+        model = super().from_content(stored)
+        loss = model.target.loss or model.fitted.learner.regression_loss
+        return replace(model, target=replace(model.target, loss=loss))
 
     @property
     def width(self) -> int:

@@ -3,6 +3,7 @@
 from mltool.core.errors import counted, quoted
 from mltool.render.page import Page
 from mltool.render.text import Numeral
+from mltool.render.verdict import draw_leaks
 from mltool.workflows.compare import CompareResult
 
 
@@ -13,6 +14,8 @@ def draw_comparison(page: Page, result: CompareResult, saved: str | None) -> Non
     rivals = f"{tied} more cannot be told from it (=)" if tied else "no other comes close"
     page.line(f"{scored[0].algorithm} has the best {result.metric}" + f"; {rivals}" * (len(scored) > 1) + ".", "bold")
     page.line(f"Measured on {result.validation} of {counted(result.rows, 'row')}.", "dim")
+    page.line(result.holdout.sentence(), "dim")
+    draw_leaks(page, result.leaks)
     page.line()
     rows = [
         [

@@ -10,7 +10,7 @@ from mltool.core.errors import quoted
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import Numeral, figure, span
-from mltool.render.verdict import draw_requirements, draw_verdict
+from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
 from mltool.validation.metrics import METRICS
 from mltool.workflows.evaluate.job import EvaluateResult
 from mltool.workflows.evaluate.slices import Slice
@@ -22,13 +22,15 @@ _VERDICTS = {
     "better": ("clearly better than", "bold green"),
     "unclear": ("not clearly different from", "bold yellow"),
     "worse": ("clearly worse than", "bold red"),
+    "leak": ("flattered by its leakage, and cannot be ranked against", "bold red"),
 }
 
 
 def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     found, about = result.assessment, METRICS[Task(result.task)]
     positive = f", with {quoted(result.positive)} as positive" if result.positive is not None else ""
-    page.heading(f"Predicting {quoted(result.target)} on {found.rows:,} rows{positive}")
+    page.heading(f"Predicting {quoted(result.target)} on {found.rows:,} rows{positive}{weighted_by(result.weight)}")
+    draw_leaks(page, result.leaks)
     draw_verdict(page, found, result.positive)
     if result.threshold is not None:
         page.line(f"It says {quoted(str(result.positive))} from a probability of {figure(result.threshold)} up.")
@@ -36,7 +38,7 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     _draw_contest(page, result)
     if not result.comparison:
         page.line()
-    names = [*found.headline, *(name for name in about if name not in (*found.headline, "sensitivity"))]
+    names = [*found.headline, *(name for name in found.metrics if name not in (*found.headline, "sensitivity"))]
     rows = [
         (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], about[name].meaning)
         for name in names
@@ -56,8 +58,8 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     _draw_slices(page, result)
 
 
-def _draw_confusion(page: Page, labels: list[str], counts: list[list[int]]) -> None:
-    widths = [max(len(label), *(len(f"{row[index]:,}") for row in counts)) + 2 for index, label in enumerate(labels)]
+def _draw_confusion(page: Page, labels: list[str], counts: list[list[float]]) -> None:
+    widths = [max(len(label), *(len(figure(row[index])) for row in counts)) + 2 for index, label in enumerate(labels)]
     if len(labels) <= MOST_CLASSES_IN_MATRIX and sum(widths) + max(18, *widths) <= page.width:
         page.heading("Confusion matrix")
         page.table(["actual \\ predicted", *labels], [[label, *row] for label, row in zip(labels, counts, strict=True)])

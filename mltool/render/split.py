@@ -1,9 +1,11 @@
 from mltool.core.errors import counted
 from mltool.render.page import Page
-from mltool.workflows.split import SplitResult
+from mltool.workflows.split.job import SplitResult
 
 
 def draw_split(page: Page, result: SplitResult) -> None:
     page.heading(f"Split {counted(result.rows, 'row')} {result.method}")
+    if result.holdout.is_inferred and result.holdout.by != "row":
+        page.line(result.holdout.sentence())
     rows = [(name, part.rows, f"{part.rows / result.rows:.1%}", part.path) for name, part in result.parts.items()]
     page.table(["part", "rows", "share", "file"], rows)

@@ -11,9 +11,9 @@ from mltool.core.errors import counted, listed, quoted
 from mltool.render.diagnosis import draw_diagnosis, draw_tuning
 from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
-from mltool.render.text import span
+from mltool.render.text import figure, span
 from mltool.render.threshold import draw_threshold, threshold_json
-from mltool.render.verdict import draw_requirements, draw_verdict
+from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
 from mltool.workflows.shared.columns import Ignored
 from mltool.workflows.shared.requirements import Outcome
 from mltool.workflows.train.result import Feature, TrainResult
@@ -29,7 +29,9 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     page.heading(f"Trained {result.algorithm} on {rows} to predict {quoted(result.target)}")
     page.line(f"Task: {task}" + (f"; {quoted(result.positive)} is positive" if result.positive is not None else ""))
     page.line()
+    draw_leaks(page, result.leaks)
     _draw_scores(page, result)
+    _draw_new_entities(page, result)
     draw_threshold(page, result)
     draw_requirements(page, result.requirements)
     draw_saving(page, result.requirements, saved)
@@ -59,13 +61,26 @@ def _draw_scores(page: Page, result: TrainResult) -> None:
         )
         return
     draw_verdict(page, found, result.positive)
-    page.line(f"Measured on {result.validation}.", "dim")
+    page.line(f"Measured on {result.validation}{weighted_by(result.weight)}.", "dim")
+    page.line(result.holdout.sentence(), "dim")
     page.line()
     rows = [
         (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], seen[name])
         for name in result.headline
     ]
     page.table(["metric", "held out", "95% interval", "baseline", "training rows"], rows)
+
+
+def _draw_new_entities(page: Page, result: TrainResult) -> None:
+    if not (new := result.new_entities):
+        return
+    metric, names = result.headline[0], listed(new.columns)
+    if new.known_metrics:
+        scores = f"a quick {new.algorithm} has {metric} {figure(new.metrics[metric])}"
+        scores += f", against {figure(new.known_metrics[metric])} on known ones"
+    else:
+        scores = f"{metric} is {figure(new.metrics[metric])}"
+    page.line(f"Those scores are for values of {names} that training knew. On new ones, {scores}.")
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, int, str]]:

@@ -9,6 +9,7 @@ from mltool.render.text import figure, percent
 from mltool.workflows.shared.requirements import Outcome
 
 if TYPE_CHECKING:
+    from mltool.features.leakage import Leak
     from mltool.workflows.shared.assessment import Assessment
 
 _VERDICTS = {
@@ -20,6 +21,8 @@ _VERDICTS = {
 
 def _in_plain_words(found: "Assessment", positive: str | None) -> list[str]:
     scores, baseline = found.metrics, found.baseline
+    if (loss := found.headline[0]) in ("pinball", "poisson_deviance", "mae"):
+        return [f"Its {loss} is {figure(scores[loss])}; the best constant's is {figure(baseline[loss])}."]
     if "mae" in scores:
         miss, idle_miss = figure(scores["mae"]), figure(baseline["mae"])
         return [f"It misses by {miss} on average; always saying the mean misses by {idle_miss}."]
@@ -39,8 +42,18 @@ def _in_plain_words(found: "Assessment", positive: str | None) -> list[str]:
     return [right, finds]
 
 
+def weighted_by(column: str | None) -> str:
+    return f", weighted by {quoted(column)}" if column else ""
+
+
+def draw_leaks(page: Page, leaks: "Sequence[Leak]") -> None:
+    for leak in leaks:
+        page.line(f"These scores cannot be trusted, because of target leakage: {leak.reason}.", "bold red")
+
+
 def draw_verdict(page: Page, found: "Assessment", positive: str | None) -> None:
-    page.line(*_VERDICTS[found.verdict])
+    if found.verdict != "leak":
+        page.line(*_VERDICTS[found.verdict])
     for sentence in _in_plain_words(found, positive):
         page.line(sentence)
 
@@ -48,6 +61,7 @@ def draw_verdict(page: Page, found: "Assessment", positive: str | None) -> None:
 def draw_requirements(page: Page, outcomes: Sequence[Outcome]) -> None:
     for outcome in outcomes:
         page.line(
-            f"Requirement {outcome.expression}: {'met' if outcome.met else 'NOT met'}",
+            f"Requirement {outcome.expression}: {'met' if outcome.met else 'NOT met'}"
+            + ", because of the leakage" * bool(outcome.obstacle),
             "green" if outcome.met else "red",
         )

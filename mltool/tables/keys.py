@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Hashes, Ints
+from mltool.core.arrays import Floats, Hashes, Ints, Mask
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
 from mltool.kernels.hashing import fold_in_runs
@@ -41,6 +41,10 @@ def _complete(cells: Cells, given: str | None, option: str) -> Floats:
 
 def times_of(cells: Cells, given: str | None) -> Floats:
     return _complete(cells, given, "--time")
+
+
+def are_weightless(cells: Cells, given: str | None) -> Mask:
+    return ordered_values(cells, given, "--weight needs numbers").values == 0
 
 
 def weights_of(cells: Cells, given: str | None) -> Floats:

@@ -3,21 +3,20 @@
 from collections.abc import Collection, Sequence
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
 
 from mltool.core import spool
-from mltool.core.arrays import starts_of
 from mltool.core.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
 from mltool.tables.intake import NEEDS_IT_WHOLE, Intake
+from mltool.tables.joining import joined_cells, spanning
+from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.tables.totals import refuse_summed_row
 
-MOST_SMALL_TEXT = 1 << 27  # Bytes. Arrow's plain strings end at 2 GB, and typing can make text much longer.
 _NO_FLOATS = pa.nulls(0, pa.float64())
 
 
@@ -49,7 +48,7 @@ class Gathering:
         """Once: the pieces are let go."""
         pieces, self._pieces = self._pieces, []
         if self._piled:
-            return _spanning(pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
+            return spanning(pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
         cells = joined_cells(pieces).kept()
         del pieces
         arrow.give_back()
@@ -70,20 +69,33 @@ class _Listing(Gathering):
 
 
 def load(
-    table: Table, names: Sequence[str], run: Run, as_typed: Collection[str] = (), obstacle: str | None = NEEDS_IT_WHOLE
+    table: Table,
+    names: Sequence[str],
+    run: Run,
+    as_typed: Collection[str] = (),
+    obstacle: str | None = NEEDS_IT_WHOLE,
+    sample: RowSample | None = None,
 ) -> dict[str, Cells]:
     """Plain numbers are converted batch by batch, since their text would take twice the memory.
 
     Columns in `as_typed` keep their spelling, and so do those with a `--type` other than number.
     A table that outgrows its memory goes to the spool, or is refused if there is an `obstacle` to that.
+    A `sample` is given its own columns in the same pass.
     """
     as_typed = {*as_typed, *(name for name, kind in table.types.items() if kind != "number")}
 
-    def convert(batch: Batch) -> list[Cells]:
-        columns = (table.cells(batch, name) for name in names)
-        return [cells if cells.name in as_typed else _compacted(cells) for cells in columns]
+    wanted = [*names, *(sample.names if sample else [])]
 
-    batches = table.map(convert, run, as_floats=set(table.names) - as_typed, keep=True)
+    def convert(batch: Batch) -> list[Cells]:
+        columns = (table.cells(batch, name) for name in wanted)
+        return [cells if cells.name in as_typed else compacted(cells) for cells in columns]
+
+    def without_sampled(columns: list[Cells]) -> list[Cells]:
+        if sample:
+            sample.add(columns[len(names) :])
+        return columns[: len(names)]
+
+    batches = map(without_sampled, table.map(convert, run, as_floats=set(table.names) - as_typed, keep=True))
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
         return dict(zip(names, first_two[0], strict=True))
@@ -104,28 +116,7 @@ def load(
     return whole
 
 
-def joined_cells(pieces: Sequence[Cells]) -> Cells:
-    if len(pieces) == 1:
-        return pieces[0]
-    types = {piece.values.type for piece in pieces if piece.filled}
-    kind = types.pop() if len(types) == 1 else pa.large_string()
-    if kind == pa.string() and sum(piece.values.nbytes for piece in pieces) > MOST_SMALL_TEXT:
-        kind = pa.large_string()
-    arrays = [arrow.cast(piece.values, kind) if piece.filled else pa.nulls(len(piece), kind) for piece in pieces]
-    return _spanning(pieces, [len(piece) for piece in pieces], pa.concat_arrays(arrays))
-
-
-def _spanning(pieces: Sequence[Cells], lengths: list[int], values: arrow.Values) -> Cells:
-    first, starts, places = pieces[0], starts_of(np.array(lengths)), [piece.place for piece in pieces]
-
-    def place(row: int) -> str:
-        index = int(np.searchsorted(starts, row, side="right")) - 1
-        return places[index](row - starts[index])
-
-    decimal = first.decimal if all(piece.decimal == first.decimal for piece in pieces) else None
-    return Cells(first.name, values, place, decimal, first.decimal_is_given)
-
-
-def _compacted(cells: Cells) -> Cells:
+def compacted(cells: Cells) -> Cells:
+    """As floats, if the cells are all plain numbers."""
     numbers = plain_numbers(cells, codes_are_text=True) if arrow.is_text(cells.values) else None
     return cells if numbers is None else cells.with_values(arrow.from_numpy(numbers))

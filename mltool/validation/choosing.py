@@ -29,7 +29,8 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
         measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
     else:
         truth, said = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
-        measure = regression_measure(truth, np.maximum(said, LEAST_FOR_RMSLE) if goal.metric == "rmsle" else said)
+        said = np.maximum(said, LEAST_FOR_RMSLE) if goal.metric == "rmsle" else said
+        measure = regression_measure(truth, said, goal.loss)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
     return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value

@@ -28,15 +28,21 @@ class Residuals(Struct, frozen=True, forbid_unknown_fields=True):
         require(self.scales.shape == self.levels.shape, "its residuals do not match their scales")
 
     @classmethod
-    def of(cls, y: Floats, predictions: Floats, is_never_negative: bool) -> "Residuals":
-        misses, count = np.abs(y - predictions), len(y)
+    def of(cls, y: Floats, predictions: Floats, is_never_negative: bool, weights: Floats | None = None) -> "Residuals":
+        misses = np.abs(y - predictions)
+        weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        count = round(weights.sum() ** 2 / (weights @ weights))  # The effective sample size (Kish, 1965).
         edges = np.quantile(predictions, np.linspace(0, 1, np.clip(count // BAND_ROWS, 1, MOST_BANDS) + 1)[1:-1])
         bands = np.unique(np.searchsorted(edges, predictions), return_inverse=True)[1]
-        levels, scales = (np.bincount(bands, values) / np.bincount(bands) for values in (predictions, misses))
-        scales = np.maximum(scales, 0.02 * misses.mean() or 1)
-        scaled, kept = np.sort(misses / np.interp(predictions, levels, scales)), min(count, MOST_KEPT)
+        levels, scales = (
+            np.bincount(bands, one * weights) / np.bincount(bands, weights) for one in (predictions, misses)
+        )
+        scales = np.maximum(scales, 0.02 * np.average(misses, weights=weights) or 1)
+        scaled = misses / np.interp(predictions, levels, scales)
+        kept = min(count, MOST_KEPT)
         ranks = -(-np.arange(1, kept + 1) * (count + 1) // (kept + 1))
-        return cls(count, levels, scales, scaled[ranks - 1], is_never_negative)
+        quantiles = np.quantile(scaled, (ranks - 1e-6) / count, weights=weights, method="inverted_cdf")
+        return cls(count, levels, scales, quantiles, is_never_negative)
 
     @property
     def highest_coverage(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from mltool.core import spool
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Task
+from mltool.core.loss import RegressionLoss
 from mltool.kernels.tallies import rank_areas, tally
 
 Measure: TypeAlias = Callable[[Floats], dict[str, Floats]]
@@ -47,8 +48,18 @@ METRICS: dict[Task, dict[str, Metric]] = {
         "mape": Metric("average miss, as a share", False, "a target is zero"),
         "rmsle": Metric("error of log(1 + value)", False, "a target or a prediction is -1 or less"),
         "r2": Metric("variation explained", True, "the target is constant"),
+        "pinball": Metric("quantile loss", False),
+        "poisson_deviance": Metric("error of counts", False, "a target is negative"),
     },
 }
+# These change when the other of two classes is the positive one.
+CLASS_SPECIFIC = frozenset({"precision", "recall", "sensitivity", "specificity", "f1", "average_precision"})
+
+
+def metrics_for(task: Task, loss: RegressionLoss | None) -> dict[str, Metric]:
+    """The metrics of a model. Only one that was fitted to the pinball loss or the Poisson deviance has that."""
+    unfitted = {"pinball", "poisson_deviance"} - {loss and loss.metric}
+    return {name: metric for name, metric in METRICS[task].items() if name not in unfitted}
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
@@ -73,12 +84,21 @@ def _mean_of_defined(values: Floats) -> Floats:
     return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
 
 
-def regression_measure(y: Floats, predicted: Floats) -> Measure:
+def _poisson_deviances(y: Floats, predicted: Floats) -> Floats:
+    rates = np.maximum(predicted, np.finfo(float).eps)
+    return np.where(y >= 0, 2 * (y * np.log(np.where(y > 0, y, rates) / rates) - y + rates), np.nan)
+
+
+def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None = None) -> Measure:
     errors, centred = predicted - y, y - np.median(y)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         log_errors = np.where((y > -1) & (predicted > -1), np.log1p(predicted) - np.log1p(y), np.nan)
         terms = _kept(mse=errors**2, mae=np.abs(errors)) | _kept(mape=_ratio(np.abs(errors), np.abs(y)))
     terms |= _kept(msle=log_errors**2, mean=centred, square=centred**2)
+    if loss and loss.metric == "pinball":
+        terms |= _kept(pinball=errors * ((errors > 0) - np.float64(loss.quantile)))
+    if loss and loss.metric == "poisson_deviance":
+        terms |= _kept(poisson_deviance=_poisson_deviances(y, predicted))
 
     def measure(weights: Floats) -> dict[str, Floats]:
         mean = weighted_means(weights, terms)
@@ -194,5 +214,14 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
     return measure
 
 
-def unweighted(measure: Measure, rows: int) -> dict[str, float]:
+def weighted(measure: Measure, row_weights: Floats | None) -> Measure:
+    """The same measure, in which each row counts by its own weight as well."""
+    if row_weights is None:
+        return measure
+    scaled = spool.kept(row_weights / row_weights.mean())
+    return lambda weights: measure(weights * scaled)
+
+
+def point_estimates(measure: Measure, rows: int) -> dict[str, float]:
+    """Each metric on the rows as they are, with no resampling."""
     return {name: float(values[0]) for name, values in measure(np.ones((1, rows))).items()}

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from mltool.core import spool
 from mltool.core.arrays import Floats, Ints, Mask
+from mltool.validation.metrics import CLASS_SPECIFIC
 
 MAXIMISED = ("f1", "balanced_accuracy", "mcc", "accuracy")
 BOUNDED = ("recall", "sensitivity", "precision", "specificity")
@@ -26,6 +27,11 @@ class Rule(Struct, frozen=True):
     floor: float | None = None
     costs: Costs | None = None
 
+    @property
+    def depends_on_positive(self) -> bool:
+        """Whether the rule would cut elsewhere if the other class were the positive one."""
+        return self.costs.fn != self.costs.fp if self.costs else self.metric in CLASS_SPECIFIC
+
 
 class Cuts(NamedTuple):
     """Every different way to cut some rows, from calling none positive to calling all."""
@@ -35,14 +41,19 @@ class Cuts(NamedTuple):
     alarms: Floats
 
     @classmethod
-    def of(cls, is_positive: Mask, chances: Floats) -> "Cuts":
+    def of(cls, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> "Cuts":
         order = np.argsort(-chances)
         is_positive, levels = is_positive[order], spool.taken(chances, order)
+        weights = None if weights is None else spool.taken(weights, order)
         del order
         ends = spool.kept(np.flatnonzero(np.diff(levels, append=-1)))
-        levels, hits = spool.taken(levels, ends), spool.taken(np.cumsum(is_positive, dtype=np.float64), ends)
+        levels = spool.taken(levels, ends)
+        hits, alarms = (
+            spool.taken(np.cumsum(rows if weights is None else rows * weights, dtype=np.float64), ends)
+            for rows in (is_positive, ~is_positive)
+        )
         between = spool.kept(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1)))
-        parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), hits], [np.zeros(1), ends + 1 - hits])
+        parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), hits], [np.zeros(1), alarms])
         return cls(*map(spool.joined, parts))
 
     def values(self, metric: str) -> Floats:
@@ -59,26 +70,31 @@ class Cuts(NamedTuple):
             "specificity": lambda: (tn, tn + fp),
         }
         top, bottom = ratios[metric]()
-        return top / np.maximum(bottom, 1)
+        return top / np.where(bottom > 0, bottom, 1)
 
 
-def best_threshold(rule: Rule, is_positive: Mask, chances: Floats) -> tuple[float, bool]:
+def best_threshold(rule: Rule, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> tuple[float, bool]:
     """With whether it meets the rule's floor. If none does, it is the one that comes nearest."""
-    cuts = Cuts.of(is_positive, chances)
+    cuts = Cuts.of(is_positive, chances, weights)
     if rule.costs:
         return float(cuts.thresholds[np.argmin(rule.costs.fp * cuts.alarms - rule.costs.fn * cuts.hits)]), True
     values = cuts.values(rule.metric)
     if rule.floor is None or values.max() < rule.floor:
         return float(cuts.thresholds[values.argmax()]), rule.floor is None
     # Of those that meet it: the fewest false alarms under a floor on recall, and otherwise the most hits.
-    gains = -cuts.alarms + cuts.hits / (cuts.hits[-1] + 1) if rule.metric in BOUNDED[:2] else cuts.hits
-    return float(cuts.thresholds[np.where(values >= rule.floor, gains, -np.inf).argmax()]), True
+    allowed = values >= rule.floor
+    if rule.metric in BOUNDED[:2]:
+        allowed &= cuts.alarms == cuts.alarms[allowed].min()
+    return float(cuts.thresholds[np.where(allowed, cuts.hits, -np.inf).argmax()]), True
 
 
-def thresholds_from_others(rule: Rule, is_positive: Mask, chances: Floats, units: Ints) -> Floats:
+def thresholds_from_others(
+    rule: Rule, is_positive: Mask, chances: Floats, units: Ints, weights: Floats | None = None
+) -> Floats:
     """For each row, a threshold that neither it nor another row of its unit helped to choose."""
     parts, thresholds = np.unique(units, return_inverse=True)[1] % PARTS, np.full(len(units), 0.5)
     for part in range(parts.max() + 1):
         if (others := parts != part).any():
-            thresholds[~others] = best_threshold(rule, is_positive[others], chances[others])[0]
+            own_weights = None if weights is None else weights[others]
+            thresholds[~others] = best_threshold(rule, is_positive[others], chances[others], own_weights)[0]
     return thresholds

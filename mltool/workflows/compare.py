@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.members import any_keeps_places, member
+from mltool.algorithms.ensembles.members import any_keeps_places, member, shared_loss
 from mltool.algorithms.fitting import cross_fit, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.core.algorithm import Algorithm
@@ -16,16 +16,18 @@ from mltool.core.dataset import Task
 from mltool.core.errors import DataError, MltoolError, UsageError, listed
 from mltool.core.learner import Learner
 from mltool.core.run import Run
+from mltool.features.leakage import Leak
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
 from mltool.validation.choosing import metric_of
 from mltool.validation.intervals import jackknife_margin, jackknife_weights
 from mltool.validation.metrics import METRICS
 from mltool.workflows.several_targets import targets_of
-from mltool.workflows.shared.aims import aimed, limited
-from mltool.workflows.shared.assessment import Scores, headline, measure_of, score
+from mltool.workflows.shared.aims import aimed, implies_regression, limited
+from mltool.workflows.shared.assessment import ScoredRows, Scores, headline, measure_of, score
+from mltool.workflows.shared.independence import Holdout
 from mltool.workflows.shared.preparation import DataOptions, Prepared, prepare
-from mltool.workflows.train.estimation import HeldOut, Scheme, cheapest_estimate, check_folds, cross_validation
+from mltool.workflows.train.estimation import Scheme, cheapest_estimate, check_folds, held_out_rows, requested_folds
 from mltool.workflows.train.final_model import model_of
 from mltool.workflows.train.residuals import residuals_of
 
@@ -67,6 +69,8 @@ class CompareResult(Struct, frozen=True):
     metric: str
     headline: list[str]
     leaderboard: list[Standing]
+    holdout: Holdout
+    leaks: list[Leak]
 
 
 class Comparison:
@@ -77,41 +81,55 @@ class Comparison:
         check_folds(options.cv, options.repeats, options.data.time)
         named = [member(text, None) for text in options.algorithms]
         self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
+        self._implies_regression = implies_regression(named, [options.metric])
 
     def run(self, table: Table, run: Run) -> tuple[SupervisedModel | None, CompareResult]:
         options = self._options
         run = limited(run, options.time_limit)
         if len(names := targets_of(options.data, table)) > 1:
             raise UsageError(f"compare takes one target, not {listed(names)}. Run it once for each.")
-        data = options.data.with_places(any_keeps_places(options.algorithms))
-        prepared = prepare(table, data, run, self._keeps_unlabelled)
+        data = options.data.with_places(any_keeps_places(options.algorithms)).implying_regression(
+            self._implies_regression
+        )
+        prepared = prepare(table, data, run, self._keeps_unlabelled).fitted_to(shared_loss(options.algorithms))
         dataset, target = prepared.dataset, prepared.target
         run = aimed(run, prepared, options.metric)
         if options.cv:
-            scheme = cross_validation(dataset, options.cv, options.repeats, run)
+            scheme = requested_folds(prepared, options.cv, options.repeats, run)
         else:
             scheme = cheapest_estimate(dataset, run, HELD_OUT_ROWS)
         metric = metric_of(dataset, run.goal)
         entries = self._entries(prepared, scheme, run.within(0.8 if options.wants_model else 1))
         ranked = _ranked(entries, metric, prepared, run)
         others = [name for name in headline(target) if name != metric][:2]
-        result = CompareResult(target.task, target.name, len(dataset), scheme.description, metric, others, ranked)
+        result = CompareResult(
+            task=target.task,
+            target=target.name,
+            rows=len(dataset),
+            validation=scheme.description,
+            metric=metric,
+            headline=others,
+            leaderboard=ranked,
+            holdout=prepared.holdout,
+            leaks=prepared.leaks,
+        )
         if ranked[0].failure:
             raise DataError(f"no algorithm could be scored. {ranked[0].algorithm}: {ranked[0].failure}")
         if not options.wants_model:
             return None, result
         held = next(held for standing, held in entries if held and standing.algorithm == ranked[0].algorithm)
-        model = model_of(prepared, fit(member(ranked[0].algorithm, target.task), dataset, replace(run, share=0)), run)
+        best = member(ranked[0].algorithm, target.task)
+        model = model_of(prepared.fitted_to(best.regression_loss), fit(best, dataset, replace(run, share=0)), run)
         # The winner's score chose it, so it is not stored as an estimate.
-        return replace(model, residuals=residuals_of(prepared, held.y, held.predictions)), result
+        return replace(model, residuals=residuals_of(prepared, held)), result
 
-    def _entries(self, prepared: Prepared, scheme: Scheme, run: Run) -> list[tuple[Standing, HeldOut | None]]:
+    def _entries(self, prepared: Prepared, scheme: Scheme, run: Run) -> list[tuple[Standing, ScoredRows | None]]:
         names = list(dict.fromkeys(self._options.algorithms)) or _applicable(prepared.target.task)
         if not self._options.algorithms:
             run = replace(run, hopeless_seconds=HOPELESS_SECONDS)
         machines = run.machines
 
-        def entry(index: int, run: Run) -> tuple[Standing, HeldOut | None]:
+        def entry(index: int, run: Run) -> tuple[Standing, ScoredRows | None]:
             run.listener.status(name := names[index])
             waiting = (len(names) - index - 1) // machines
             own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(waiting))
@@ -135,14 +153,14 @@ def _skipped(name: str) -> tuple[Standing, None]:
     return Standing(name, 0.0, failure="no time was left for it"), None
 
 
-def _entry(name: str, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Standing, HeldOut | None]:
+def _entry(name: str, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Standing, ScoredRows | None]:
     started = time.monotonic()
     try:
         found = cross_fit(member(name, prepared.target.task), prepared.dataset, scheme.folds, run)
     except (MltoolError, MemoryError) as error:
         return Standing(name, time.monotonic() - started, failure=str(error) or "out of memory"), None
-    held = HeldOut.of(prepared, [found])
-    scores = score(prepared.target, held.y, held.predictions)
+    held = held_out_rows(prepared, [found], scheme.repeats)
+    scores = score(prepared.target, held)
     seconds = time.monotonic() - started
     if seconds > run.seconds_left:  # Its trials stop well before the end of its share.
         run.listener.caution("--time-limit may have cut it short")
@@ -150,7 +168,7 @@ def _entry(name: str, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Sta
 
 
 def _ranked(
-    entries: list[tuple[Standing, HeldOut | None]], metric: str, prepared: Prepared, run: Run
+    entries: list[tuple[Standing, ScoredRows | None]], metric: str, prepared: Prepared, run: Run
 ) -> list[Standing]:
     """Two are tied unless their difference on the same rows is beyond its 95% interval."""
     about = METRICS[prepared.target.task][metric]
@@ -172,6 +190,8 @@ def _ranked(
     return standings + [replace(one, failure=one.failure or undefined) for one in failed]
 
 
-def _scores_without_parts(first: HeldOut, metric: str, prepared: Prepared, run: Run) -> Callable[[HeldOut], Floats]:
-    weights = jackknife_weights(first.units, PARTS, run.child("parts"))
-    return lambda held: measure_of(prepared.target, held.y, held.predictions, None)(weights)[metric]
+def _scores_without_parts(
+    first: ScoredRows, metric: str, prepared: Prepared, run: Run
+) -> Callable[[ScoredRows], Floats]:
+    weights = jackknife_weights(first.resampling_units(), PARTS, run.child("parts"))
+    return lambda held: measure_of(prepared.target, held)(weights)[metric]

@@ -64,12 +64,21 @@ def evaluation_of(
     if isinstance(model, UnsupervisedModel):
         from mltool.workflows.unsupervised.evaluate import evaluate_structure
 
-        if options.by or options.rivals or options.metric or options.needs_curve:
-            raise UsageError("--against, --promote, --by, --metric and --curve need a model with a target")
+        if (
+            options.by
+            or options.rivals
+            or options.metric
+            or options.needs_curve
+            or options.weight
+            or options.allow_leak
+        ):
+            raise UsageError(
+                "--against, --promote, --by, --metric, --curve, --weight and --allow-leak need a model with a target"
+            )
         thresholded, table = model.with_threshold(options.threshold), open_table(model.schema)
         return evaluate_structure(thresholded, table, options.requirements, options.labels, options.positive, run)
-    if options.positive is not None or (options.labels and not matching_name(options.labels, [model.target.name])):
-        raise UsageError(f"-t and --positive are for models with no target; this one has {quoted(model.target.name)}")
+    if options.labels and not matching_name(options.labels, [model.target.name]):
+        raise UsageError(f"-t is for models with no target; this one has {quoted(model.target.name)}")
     from mltool.workflows.evaluate.job import evaluate
 
     return evaluate(model, open_table, options, run)

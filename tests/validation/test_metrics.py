@@ -6,7 +6,7 @@ from sklearn import metrics as reference
 
 from mltool.core.run import Run
 from mltool.validation.intervals import bootstrap
-from mltool.validation.metrics import classification_measure, regression_measure, unweighted
+from mltool.validation.metrics import classification_measure, point_estimates, regression_measure
 
 
 def weightings(random, rows):
@@ -67,7 +67,7 @@ def test_regression(offset):
 
 def test_a_class_that_is_never_predicted_counts_as_zero_in_a_mean():
     y, said = np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1])
-    found = unweighted(classification_measure(y, np.eye(4)[said], said, None), 4)
+    found = point_estimates(classification_measure(y, np.eye(4)[said], said, None), 4)
     assert found["precision"] == pytest.approx(reference.precision_score(y, said, average="macro", zero_division=0))
 
 

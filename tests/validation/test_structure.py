@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from sklearn import metrics
 
 from mltool.core.run import Run
-from mltool.validation.metrics import unweighted
+from mltool.validation.metrics import point_estimates
 from mltool.validation.structure import agreement_measure, silhouettes, stresses
 
 
@@ -20,7 +20,7 @@ def test_silhouettes_match_scikit_learn(rows, count):
 @given(st.integers(8, 60), st.integers(2, 6))
 def test_agreement_matches_scikit_learn(rows, count):
     labels, clusters = np.column_stack([[[0, 1], [0, 0]], np.random.default_rng(rows).integers(count, size=(2, rows))])
-    assert unweighted(agreement_measure(labels, clusters), len(labels)) == pytest.approx(
+    assert point_estimates(agreement_measure(labels, clusters), len(labels)) == pytest.approx(
         {
             "adjusted_rand": metrics.adjusted_rand_score(labels, clusters),
             "mutual_information": metrics.normalized_mutual_info_score(labels, clusters),

@@ -10,6 +10,7 @@ from mltool.algorithms.fitting import Fitted, fit, settled_on
 from mltool.core.algorithm import Tune
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Encoded, Learner
+from mltool.core.loss import RegressionLoss
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
 from mltool.validation.folds import resampled
@@ -27,6 +28,10 @@ class Bagging(Learner, frozen=True):
     @property
     def keeps_places(self) -> bool:
         return member(self.member, None).keeps_places
+
+    @property
+    def regression_loss(self) -> RegressionLoss | None:
+        return member(self.member, None).regression_loss
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         learner = settled_on(member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3))

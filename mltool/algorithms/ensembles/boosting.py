@@ -22,6 +22,7 @@ from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
 from mltool.core.explainer import Background, Explainer
 from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
+from mltool.core.loss import RegressionLoss
 from mltool.core.parallel import team
 from mltool.core.run import Run
 from mltool.features.binning import MAX_BINS, Binning
@@ -104,6 +105,14 @@ class Boosting(Learner, frozen=True):
 
     def fit_view(self, dataset: Dataset) -> TargetMeans:
         return TargetMeans.fit(dataset, self.categories == "means")
+
+    @property
+    def regression_loss(self) -> RegressionLoss | None:
+        return {
+            "quantile": RegressionLoss("pinball", self.quantile),
+            "absolute": RegressionLoss("mae", 0.5),
+            "poisson": RegressionLoss("poisson_deviance"),
+        }.get(self.loss or "")
 
     @property
     def undecided(self) -> bool:

@@ -142,10 +142,14 @@ def _averaging(targets: Targets, trees: Floats) -> tuple[Floats, Floats]:
 
 
 def _scores(out_of_bag: OutOfFold, dataset: Dataset, run: Run) -> dict[str, float]:
-    """None with groups or times, since a tree may have seen a row's group or its future."""
-    if not len(out_of_bag.rows) or dataset.groups is not None or dataset.times is not None:
+    """From the rows that are alone in their group, if most are. A tree may have seen the others' groups or future."""
+    rows, predictions = out_of_bag.rows, out_of_bag.predictions
+    if dataset.groups is not None:
+        is_alone = np.bincount(dataset.groups)[dataset.groups[rows]] == 1
+        rows, predictions = rows[is_alone], predictions[is_alone]
+    if 2 * len(rows) <= len(out_of_bag.rows) or dataset.times is not None:
         return {}
-    unseen = replace(dataset, columns=[]).take(out_of_bag.rows)
+    unseen = replace(dataset, columns=[]).take(rows)
     metrics = ("error_rate", "log_loss") if dataset.classes else ("rmse", "mae")
-    scores = {name: held_out_loss(unseen, out_of_bag.predictions, replace(run.goal, metric=name)) for name in metrics}
+    scores = {name: held_out_loss(unseen, predictions, replace(run.goal, metric=name)) for name in metrics}
     return {name: score for name, score in scores.items() if math.isfinite(score)}

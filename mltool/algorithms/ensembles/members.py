@@ -13,6 +13,7 @@ from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError, quoted
 from mltool.core.learner import Learner
+from mltool.core.loss import RegressionLoss
 from mltool.core.run import Run
 from mltool.validation.folds import Fold, enough_folds
 
@@ -39,6 +40,12 @@ def members(texts: list[str] | None, task: str) -> list[Learner]:
 
 def any_keeps_places(texts: list[str] | None) -> bool:
     return any(member(text, None).keeps_places for text in texts or [])
+
+
+def shared_loss(texts: list[str] | None) -> RegressionLoss | None:
+    """The regression loss that all these learners are fitted to, if they agree."""
+    losses = {member(text, None).regression_loss for text in texts or []}
+    return losses.pop() if len(losses) == 1 else None
 
 
 def titles_of(texts: list[str] | None) -> list[str]:

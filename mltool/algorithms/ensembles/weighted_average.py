@@ -5,11 +5,12 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members, titles_of
+from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members, shared_loss, titles_of
 from mltool.algorithms.fitting import fit
 from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
 from mltool.core.learner import Encoded, Learner
+from mltool.core.loss import RegressionLoss
 from mltool.core.run import Run
 from mltool.features.unencoded import Unencoded
 from mltool.validation.pooling import mean_shares
@@ -29,6 +30,10 @@ class WeightedAverage(Learner, frozen=True):
     @property
     def keeps_places(self) -> bool:
         return any_keeps_places(self.members)
+
+    @property
+    def regression_loss(self) -> RegressionLoss | None:
+        return shared_loss(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         titles = titles_of(self.members)

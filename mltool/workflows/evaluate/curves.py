@@ -11,6 +11,7 @@ from mltool.tables.output import Output, writing
 from mltool.tables.writing import format_for, write_blocks
 from mltool.validation.thresholds import Cuts
 from mltool.workflows.shared.answers import Answers
+from mltool.workflows.shared.assessment import as_counts
 
 ROUND_THRESHOLDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 WRITE_ROWS = 65_536
@@ -41,13 +42,15 @@ def curves_of(target: Target, answers: Answers, threshold: float | None) -> Curv
     flags = [chances >= one for one in thresholds]
     flags[thresholds.index(in_use)] = target.decide(answers.predictions, threshold) == target.positive_class
     choices = [
-        _choice(one, flagged, is_positive, one == in_use) for one, flagged in zip(thresholds, flags, strict=True)
+        _choice(one, flagged, is_positive, answers.weights, one == in_use)
+        for one, flagged in zip(thresholds, flags, strict=True)
     ]
-    return Curves(Cuts.of(is_positive, chances), [one for one in choices if one.flagged or one.in_use])
+    return Curves(Cuts.of(is_positive, chances, answers.weights), [one for one in choices if one.flagged or one.in_use])
 
 
-def _choice(threshold: float, flagged: Mask, is_positive: Mask, in_use: bool) -> Choice:
-    hits, alarms = (np.array([np.sum(flagged & rows), rows.sum()], float) for rows in (is_positive, ~is_positive))
+def _choice(threshold: float, flagged: Mask, is_positive: Mask, weights: Floats | None, in_use: bool) -> Choice:
+    counts = np.bincount(2 * is_positive + flagged, weights, 4).reshape(2, 2).astype(np.float64)
+    alarms, hits = np.column_stack([counts[:, 1], counts.sum(axis=1)])
     cuts = Cuts(np.array([threshold, 0]), hits, alarms)
     precision, recall, specificity, f1 = (float(cuts.values(name)[0]) for name in Choice.__struct_fields__[2:-1])
     return Choice(threshold, int(flagged.sum()), precision if flagged.any() else None, recall, specificity, f1, in_use)
@@ -63,7 +66,7 @@ def write_curve(curves: Curves | None, output: Output, run: Run) -> None:
         name: cuts.values(name) for name in ("precision", "recall", "specificity", "f1", "accuracy")
     }
     columns: dict[str, Array] = {"threshold": cuts.thresholds, **rates}
-    columns |= {name: values.astype(np.int64) for name, values in counts.items()}
+    columns |= {name: as_counts(values) for name, values in counts.items()}
 
     def cells(rows: slice) -> dict[str, arrow.Values]:  # The first cut calls no row positive.
         return {name: arrow.from_numpy(values[1:][rows]) for name, values in columns.items()}

@@ -4,20 +4,23 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.dataset import Task
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.run import Run
+from mltool.core.text import matching_name
+from mltool.features.leakage import Leak
 from mltool.features.schema import Schema
-from mltool.features.target import Target
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
-from mltool.validation.metrics import METRICS
+from mltool.validation.metrics import CLASS_SPECIFIC
 from mltool.workflows.evaluate.curves import Curves, curves_of
 from mltool.workflows.evaluate.promotion import Comparison, Contest, Promotion, Rivals
 from mltool.workflows.evaluate.slices import Slice, slices_of
-from mltool.workflows.shared.answers import read_answers
-from mltool.workflows.shared.assessment import Assessment, assess, headline, judge
+from mltool.workflows.shared.answers import read_answers, weight_column_of
+from mltool.workflows.shared.assessment import Assessment, assess, check_requirements, headline, judge, metrics_of
+from mltool.workflows.shared.leaks import blocked, leak_message, unallowed
 from mltool.workflows.shared.requirements import Outcome, Requirements
 
 if TYPE_CHECKING:
@@ -34,6 +37,8 @@ class EvaluateOptions(Struct, frozen=True):
     metric: str | None = None  # What slices and rivals are judged by.
     needs_curve: bool = False
     needs_plots: bool = False
+    weight: str | None = None  # Otherwise the column that training had.
+    allow_leak: list[str] = []
 
 
 class EvaluateResult(Struct, frozen=True):
@@ -48,6 +53,8 @@ class EvaluateResult(Struct, frozen=True):
     comparison: Comparison | None
     promotion: Promotion | None
     judged_by: str
+    weight: str | None
+    leaks: list[Leak]
     diagnostics: "Diagnostics | None"
 
 
@@ -55,15 +62,21 @@ def evaluate(
     model: SupervisedModel, open_table: Callable[[Schema], Table], options: EvaluateOptions, run: Run
 ) -> EvaluateResult:
     """A promotion is only decided here. `promote` carries it out."""
+    if options.positive is not None:
+        model = replace(model, target=model.target.with_positive(options.positive))
     target, threshold = model.target, options.threshold
-    _check(options, target)
-    contest = Contest(model, options.rivals) if options.rivals else None
+    _check(options, model)
+    if leaks := unallowed(model.leaks, options.allow_leak):
+        run.listener.warn(f"{leak_message(leaks)}.")
+    contest = Contest(replace(model, leaks=leaks), options.rivals) if options.rivals else None
     table = open_table(model.schema)
-    answers = read_answers(model, table, run, options.by)
+    answers = read_answers(
+        model, table, run, weight=options.weight or weight_column_of(model, table, run), keep=options.by
+    )
     if contest:
         contest.refuse_seen_rows(answers)
     answers.warn_if_seen(run)
-    assessment = assess(target, answers.y, answers.predictions, run, threshold, answers.new_labels)
+    assessment = assess(target, answers, run, threshold=threshold, new_labels=answers.new_labels, has_leaks=bool(leaks))
     outcomes = judge(options.requirements, assessment, target, run)
     metric = (options.metric or headline(target)[0]).lower()
     comparison = promotion = diagnostics = None
@@ -79,20 +92,29 @@ def evaluate(
         positive=target.positive,
         threshold=target.threshold if threshold is None else threshold,
         assessment=assessment,
-        requirements=outcomes,
+        requirements=blocked(outcomes, leaks),
         curves=curves_of(target, answers, threshold) if target.positive is not None else None,
         slices=slices_of(target, answers, table.types, metric, threshold, run),
         comparison=comparison,
         promotion=promotion,
         judged_by=metric,
+        weight=answers.weight_column,
+        leaks=leaks,
         diagnostics=diagnostics,
     )
 
 
-def _check(options: EvaluateOptions, target: Target) -> None:
-    known = METRICS[target.task]
+def _check(options: EvaluateOptions, model: SupervisedModel) -> None:
+    target, known = model.target, metrics_of(model.target)
     target.check_threshold(options.threshold)
-    options.requirements.check_names([*known, "rows"])
+    check_requirements(options.requirements, target)
+    if options.rivals and options.rivals.is_gate and (options.metric or "").lower() in CLASS_SPECIFIC:
+        target.refuse_ambiguous_positive(f"--metric {options.metric}")
+    for name in options.allow_leak:
+        if not matching_name(name, model.schema.features):
+            raise UsageError(
+                f"--allow-leak: the model has no feature {quoted(name)}. {suggestion(name, model.schema.features)}"
+            )
     if options.needs_curve and target.positive is None:
         raise UsageError("--curve needs a model with two classes")
     if options.metric and options.metric.lower() not in known:

@@ -37,9 +37,12 @@ def diagnose(model: SupervisedModel, table: Table, answers: Answers, run: Run) -
     counts, positive = np.bincount(y.astype(np.int64), minlength=len(target.labels)), target.positive_class
     common = np.sort(np.argsort(-counts[: len(target.labels)], kind="stable")[:MOST_CURVES])
     classes = [one for one in (common if positive is None else [positive]) if 0 < counts[one] < len(y)]
-    cuts = {target.labels[one]: Cuts.of(y == one, predictions[:, one]) for one in classes}
+    cuts = {target.labels[one]: Cuts.of(y == one, predictions[:, one], answers.weights) for one in classes}
     about = predictions.argmax(axis=1) if positive is None else np.full(len(y), positive)
     chances = predictions[np.arange(len(y)), about]
     bands = np.unique(even_bins(chances, min(max(len(y) // 30, 3), 10)), return_inverse=True)[1]
-    said, happened = (np.bincount(bands, values) / np.bincount(bands) for values in (chances, y == about))
+    weights = np.ones(len(y)) if answers.weights is None else answers.weights
+    said, happened = (
+        np.bincount(bands, values * weights) / np.bincount(bands, weights) for values in (chances, y == about)
+    )
     return Diagnostics(cuts, said, happened, importance)

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -22,10 +21,13 @@ from mltool.models.supervised import SupervisedModel
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
 from mltool.validation.intervals import bootstrap
-from mltool.validation.metrics import METRICS, Measure, classification_measure
+from mltool.validation.metrics import Measure, classification_measure, weighted
 from mltool.workflows.shared.answers import KEY_ADVICE, Answers, read_answers
-from mltool.workflows.shared.assessment import Scores, measure_of, scores_of
+from mltool.workflows.shared.assessment import Scores, Verdict, main_loss, measure_of, metrics_of, scores_of, verdict_of
 from mltool.workflows.shared.requirements import Outcome
+
+ENOUGH_ROWS = 0.9  # As a share of the distinct rows that the live model learned from.
+LOSS_MARGIN = 0.02  # A model that learned from fewer must prove that its loss is not this much higher.
 
 
 class Rivals(Struct, frozen=True):
@@ -33,6 +35,10 @@ class Rivals(Struct, frozen=True):
     require_better: bool = False
     live: str | None = None  # The file to promote to, which need not exist yet.
     files: dict[str, ModelFile] = {}
+
+    @property
+    def is_gate(self) -> bool:
+        return self.require_better or self.live is not None
 
     @classmethod
     def read(cls, against: str | None, require_better: bool = False, live: str | None = None) -> "Rivals":
@@ -43,7 +49,7 @@ class Rivals(Struct, frozen=True):
 class Comparison(Struct, frozen=True):
     model: str
     metric: str
-    verdict: Literal["better", "unclear", "worse"]  # Of the new model.
+    verdict: Verdict  # Of the new model.
     gain: float | None  # In that metric, counted so that more is better.
     metrics: Scores  # Of the old model.
     differences: Scores  # New less old.
@@ -62,7 +68,7 @@ class Contest:
     def __init__(self, model: SupervisedModel, rivals: Rivals) -> None:
         if rivals.require_better and not (rivals.against or rivals.live):
             raise UsageError("--require-better needs --against OLD_MODEL or --promote PATH")
-        self._target, self._rivals = model.target, rivals
+        self._model, self._target, self._rivals = model, model.target, rivals
         self._old = {path: SupervisedModel.load(file) for path, file in rivals.files.items()}
         for path, old in self._old.items():
             if not matching_name(old.target.name, [model.target.name]) or old.target.task != model.target.task:
@@ -85,12 +91,12 @@ class Contest:
         run: Run,
     ) -> tuple[Comparison | None, Promotion | None, list[Outcome]]:
         """The outcomes come back with that of `--require-better`."""
-        new, found = measure_of(self._target, answers.y, answers.predictions, threshold), {}
+        new, found = measure_of(self._target, answers, threshold), {}
         for path, model in self._old.items():
             old = _measure_like(
                 self._target, model.target, self._old_answers(path, open_table, answers, run), threshold
             )
-            found[path] = _compare(self._target, path, new, old, metric, len(answers.y), run)
+            found[path] = _compare(self._model, answers, path, new, old, metric, run)
             if found[path].gain is None:
                 run.listener.caution(
                     f"{metric} is undefined on these rows, so they cannot rank the new model and {path}"
@@ -99,13 +105,43 @@ class Contest:
         if shown and self._rivals.require_better:
             figures = {f"the gain in {metric}": shown.gain}
             outcomes = [*outcomes, Outcome(f"clearly better than {shown.model}", shown.verdict == "better", figures)]
-        return shown, Promotion(live, *_verdict(found.get(live), outcomes)) if live else None, outcomes
+        return shown, self._promotion(live, found.get(live), outcomes, run) if live else None, outcomes
+
+    def _promotion(self, path: str, live: Comparison | None, outcomes: list[Outcome], run: Run) -> Promotion:
+        if self._model.leaks:
+            return Promotion(path, promoted=False, reason="the new model has target leakage")
+        if not all(outcome.met for outcome in outcomes):
+            return Promotion(path, promoted=False, reason="a requirement is not met")
+        if live is None:
+            return Promotion(path, promoted=True, reason="there was no model there")
+        if live.gain is None:
+            return Promotion(path, promoted=False, reason=f"{live.metric} is undefined on these rows")
+        if live.gain < 0:
+            return Promotion(path, promoted=False, reason=f"the new model's {live.metric} is worse")
+        if doubt := self._want_of_evidence(live):
+            run.listener.caution(f"not promoted to {path}: {doubt}. Check the export, or evaluate on more rows.")
+            return Promotion(path, promoted=False, reason=doubt)
+        return Promotion(path, promoted=True, reason=f"the new model's {live.metric} is no worse")
+
+    def _want_of_evidence(self, live: Comparison) -> str | None:
+        """Why a score that is no worse could be luck, as that of a model from a cut-off export can be."""
+        new_rows, old_rows = (one.fingerprint.distinct_rows for one in (self._model, self._old[live.model]))
+        loss = main_loss(self._target)
+        rise, old_loss = live.intervals[loss], live.metrics[loss]
+        if new_rows >= ENOUGH_ROWS * old_rows or (rise and old_loss is not None and rise[1] <= LOSS_MARGIN * old_loss):
+            return None
+        return (
+            f"the new model learned from {new_rows:,} distinct rows and the live one from {old_rows:,}, "
+            f"and these rows cannot rule out that its {loss} is {LOSS_MARGIN:.0%} higher"
+        )
 
     def _old_answers(self, path: str, open_table: Callable[[Schema], Table], new: Answers, run: Run) -> Answers:
         """What is odd only to the old model is no fault of the data, and must not stop its replacement."""
         model, aside = self._old[path], Listener()
         try:
-            answers = read_answers(model, open_table(model.schema), replace(run, listener=aside))
+            answers = read_answers(
+                model, open_table(model.schema), replace(run, listener=aside), weight=new.weight_column
+            )
         except DataError as error:
             raise DataError(f"for {path}: {error}") from None
         self.refuse_seen_rows(answers, path)
@@ -117,29 +153,36 @@ class Contest:
 
 
 def _measure_like(new: Target, old: Target, answers: Answers, threshold: float | None) -> Measure:
-    """The old model's measure, with the new one's positive class, since the rarer class may have changed."""
+    """The old model's measure, with the new one's positive class and loss, so that both are judged alike."""
     labels = list(map(folded, old.labels))
     if new.positive is None or folded(new.positive) not in labels:
-        return measure_of(replace(old, positive=None), answers.y, answers.predictions, None)
+        return measure_of(replace(old, positive=None, loss=new.loss), answers)
     positive = labels.index(folded(new.positive))
     deciding = replace(old, positive=old.labels[positive]) if threshold is not None and len(labels) == 2 else old
     decided = deciding.decide(answers.predictions, threshold)
-    return classification_measure(answers.y.astype(np.int64), answers.predictions, decided, positive)
+    measure = classification_measure(answers.y.astype(np.int64), answers.predictions, decided, positive)
+    return weighted(measure, answers.weights)
 
 
-def _compare(target: Target, path: str, new: Measure, old: Measure, metric: str, rows: int, run: Run) -> Comparison:
+def _compare(
+    model: SupervisedModel, answers: Answers, path: str, new: Measure, old: Measure, metric: str, run: Run
+) -> Comparison:
+    target, rows, about = model.target, len(answers), metrics_of(model.target)
+
     def paired(weights: Floats) -> dict[str, Floats]:
         """Both models face each resampling, so the noise that they share cancels."""
         ours, theirs = new(weights), old(weights)
-        return {name: ours[name] - theirs[name] for name in METRICS[target.task]}
+        return {name: ours[name] - theirs[name] for name in about}
 
-    differences, bounds = scores_of(target, paired, rows), bootstrap(paired, rows, run.child("paired"))
-    sign, difference = 1 if METRICS[target.task][metric].higher_is_better else -1, differences[metric]
+    differences, bounds = scores_of(target, paired, rows), bootstrap(paired, rows, run.child("paired"), answers.groups)
+    sign, difference = 1 if about[metric].higher_is_better else -1, differences[metric]
     least, most = sorted(sign * bound for bound in bounds[metric])
     return Comparison(
         model=path,
         metric=metric,
-        verdict="unclear" if difference is None else "better" if least > 0 else "worse" if most < 0 else "unclear",
+        verdict="unclear"
+        if difference is None
+        else verdict_of(target, answers, metric, (least, most), bool(model.leaks)),
         gain=None if difference is None else sign * difference + 0.0,
         metrics=scores_of(target, old, rows),
         differences=differences,
@@ -149,16 +192,6 @@ def _compare(target: Target, path: str, new: Measure, old: Measure, metric: str,
     )
 
 
-def _verdict(live: Comparison | None, outcomes: list[Outcome]) -> tuple[bool, str]:
-    if not all(outcome.met for outcome in outcomes):
-        return False, "a requirement is not met"
-    if live is None:
-        return True, "there was no model there"
-    if live.gain is None:
-        return False, f"{live.metric} is undefined on these rows"
-    return live.gain >= 0, f"the new model's {live.metric} is {'no ' * (live.gain >= 0)}worse"
-
-
 def promote(file: ModelFile, live: Output) -> None:
     """The very bytes that were judged take the live file's place, in one step."""
     with writing([live]) as [copy], Path(file.path).open("rb") as source:
@@ -166,5 +199,3 @@ def promote(file: ModelFile, live: Output) -> None:
         now = os.fstat(source.fileno())
         if not os.path.samestat(now, file.identity) or now.st_mtime_ns != file.identity.st_mtime_ns:
             raise MltoolError(f"{file.path} changed while it was being judged, so it was not promoted")
-        copy.flush()
-        os.fsync(copy.fileno())

@@ -39,12 +39,13 @@ def slices_of(
 ) -> list[Slice]:
     def score(part: tuple[str, str | None, Ints]) -> Slice:
         column, value, rows = part
-        measure = measure_of(target, answers.y[rows], answers.predictions[rows], threshold)
+        own = answers.take(rows)
+        measure = measure_of(target, own, threshold)
         scores, bounds = scores_of(target, measure, len(rows)), (math.nan, math.nan)
         if scores[metric] is not None and len(rows) >= FEWEST_FOR_INTERVAL:
             alone = Run(run.child((column, value)).seed)
             [bounds] = bootstrap(
-                lambda weights: {metric: measure(weights)[metric]}, len(rows), alone, most=RESAMPLES
+                lambda weights: {metric: measure(weights)[metric]}, len(rows), alone, own.groups, most=RESAMPLES
             ).values()
         return Slice(column, value, len(rows), scores, None if math.isnan(bounds[0]) else bounds)
 

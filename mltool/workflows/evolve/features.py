@@ -17,15 +17,13 @@ from mltool.core.run import Run
 from mltool.core.space import Space
 from mltool.core.vectors import CONSTANTS, Scope
 from mltool.features.target import TargetOptions
-from mltool.models.fingerprint import row_hashes
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold, k_folds, most_folds
-from mltool.validation.metrics import METRICS
 from mltool.workflows.evolve.costly import CostlyProblem
 from mltool.workflows.evolve.goals import Aim, Goals, lookup_among
 from mltool.workflows.evolve.items import digest
 from mltool.workflows.evolve.request import Request
-from mltool.workflows.shared.assessment import Scores, headline, score
+from mltool.workflows.shared.assessment import Scores, headline, metrics_of, score
 from mltool.workflows.shared.columns import ColumnOptions
 from mltool.workflows.shared.preparation import DataOptions, prepare
 
@@ -44,7 +42,30 @@ def _data_options(request: Request) -> DataOptions:
     if request.target is None:
         raise UsageError("name the column to predict with -t COL")
     task, columns = Task(request.task) if request.task else None, ColumnOptions(request.features, request.ignore)
-    return DataOptions(request.target, TargetOptions(task), columns, group=request.group, time=request.time)
+    return DataOptions(
+        request.target,
+        TargetOptions(task),
+        columns,
+        group=request.group,
+        time=request.time,
+        independent_rows=request.independent_rows,
+    )
+
+
+def _stored_options(data: DataOptions) -> dict[str, Any]:
+    """The options as a checkpoint's checksum has them. The keys are part of the file format."""
+    target = {"task": data.target_options.task, "positive": None, "log": False}
+    chosen = {"features": data.columns.features, "ignore": data.columns.ignore}
+    return {
+        "target": data.target,
+        "target_options": target,
+        "columns": chosen | {"id": None, "derive": {}, "keep_places": False},
+        "weight": None,
+        "balance_classes": False,
+        "group": data.group,
+        "time": data.time,
+        "more_targets": [],
+    } | ({"independent_rows": True} if data.independent_rows else {})
 
 
 class FeaturesProblem(CostlyProblem):
@@ -55,22 +76,24 @@ class FeaturesProblem(CostlyProblem):
         self._learner = created(name, Learner, {} if request.learner else QUICK_BOOSTING)
         data = _data_options(request)
         prepared = prepare(table, data, run)
-        self._dataset, self._truth, self._target = prepared.dataset, prepared.truth, prepared.target
+        self._prepared, self._dataset, self._target = prepared, prepared.dataset, prepared.target
         if self._target.task not in self._learner.tasks:
             raise UsageError(f"{name} does not do {self._target.task}, which {quoted(self._target.name)} calls for")
-        if most_folds(self._dataset) < 4 * FOLDS:
+        if most_folds(self._dataset) < (2 if prepared.holdout.by == "entity" else 4) * FOLDS:
             raise DataError(f"{table.label} has too few rows, groups or times to compare features on")
         if prepared.ignored:
             run.listener.note(f"set aside before the search: {listed(column.name for column in prepared.ignored)}.")
+        if prepared.holdout.is_inferred and prepared.holdout.by != "row":
+            run.listener.note(prepared.holdout.sentence())
         self._run, self._names = run, [column.name for column in self._dataset.columns]
         self._check, self._rows = self._divide()
         self._folds = k_folds(self._dataset.take(self._rows), FOLDS, run.child("folds"))
         loss = "log_loss" if self._target.labels else "rmse"
         usual = [Aim("minimize", f"{loss} * (1 + {PRICE_OF_A_FEATURE} * features)")]
         self.goals = Goals(request.aims or usual, ["features >= 1", *request.subject_to])
-        self.goals.check_names(["features", *METRICS[self._target.task]], "figure")
+        self.goals.check_names(["features", *metrics_of(self._target)], "figure")
         self.space, self.memo, self.inputs = Space.of_bits(len(self._names)), Memo(self._measure, run), table.files
-        self.identity = [name, self._names, data, digest(row_hashes(self._dataset.columns, self._truth))]
+        self.identity = [name, self._names, _stored_options(data), digest(prepared.hashes)]
         self.usual_budget, self.distinct_points = min(1000, 100 + 15 * len(self._names)), self.space.size - 1
 
     def _divide(self) -> tuple[Fold | None, Ints]:
@@ -102,7 +125,7 @@ class FeaturesProblem(CostlyProblem):
         dataset = replace(self._dataset, columns=columns).take(rows)
         run = replace(self._run.alone(), share=0)
         held_out, predictions, _ = cross_fit(self._learner, dataset, folds, run)
-        return score(self._target, self._truth[rows[held_out]], self._target.from_model(predictions))
+        return score(self._target, self._prepared.scored(rows[held_out], self._target.from_model(predictions)))
 
     def _measure(self, key: str, run: Run) -> Trial:
         scores = self._scores(key, self._rows, self._folds)

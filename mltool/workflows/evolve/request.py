@@ -16,7 +16,8 @@ _APPLIES_TO = {
     "var": (None, "command", "model"), "subject_to": (None, "command", "model", "choose", "select_features"),
     "timeout": ("command",), "runs": ("command", "select_features"), "id": ("choose", "tour"),
     "coordinates": ("tour",),
-    **dict.fromkeys(["target", "task", "learner", "features", "ignore", "group", "time"], ("select_features",)),
+    **dict.fromkeys(["target", "task", "learner", "features", "ignore"], ("select_features",)),
+    **dict.fromkeys(["group", "time", "independent_rows"], ("select_features",)),
 }  # fmt: skip
 
 
@@ -42,6 +43,7 @@ class Request(Struct, frozen=True, kw_only=True):
     ignore: list[str] = field(default_factory=list)
     group: str | None = None
     time: str | None = None
+    independent_rows: bool = False
 
 
 def _flag(name: str) -> str:

@@ -1,9 +1,9 @@
-"""The forecast table and the model file, which replace the old ones together or not at all."""
+"""The forecast table and the model file."""
 
 from mltool.models.codec import to_plain
 from mltool.models.file import write_model
 from mltool.models.forecast import KIND, ForecastRecord, SeriesFit
-from mltool.tables.output import Output, distinct_outputs, together, writing
+from mltool.tables.output import Output, distinct_outputs, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 from mltool.workflows.forecast.job import ForecastResult
@@ -24,10 +24,9 @@ class Destinations:
         self._format = format_for(forecasts or "-")
 
     def save(self, result: ForecastResult) -> None:
-        with together():
-            if self._table:
-                columns = result.columns(self._format.parquet)
-                with writing([self._table]) as [file], table_writer(file, self._format, list(columns)) as write:
-                    write(prepare(columns, self._format))
-            if self._model:
-                save_model(result, self._model)
+        if self._table:
+            columns = result.columns(self._format.parquet)
+            with writing([self._table]) as [file], table_writer(file, self._format, list(columns)) as write:
+                write(prepare(columns, self._format))
+        if self._model:
+            save_model(result, self._model)

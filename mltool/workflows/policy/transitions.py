@@ -16,7 +16,8 @@ from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.inference import infer_ordered, ordered_values
-from mltool.tables.loading import joined_cells, load
+from mltool.tables.joining import joined_cells
+from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.workflows.shared.oddities import OddityTally
 

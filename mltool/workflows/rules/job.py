@@ -21,7 +21,7 @@ from mltool.core.run import Run
 from mltool.core.text import matching_name
 from mltool.features.basket_layouts import Layout, Wide
 from mltool.models.rules import RulesModel
-from mltool.tables.output import Output, refuse_same_file, together, writing
+from mltool.tables.output import Output, refuse_same_file, writing
 from mltool.tables.writing import format_for
 from mltool.workflows.rules.findings import Findings, ItemsetFindings, RuleFindings
 from mltool.workflows.rules.mining import Mining
@@ -115,13 +115,12 @@ class Destinations(NamedTuple):
 
     def write(self, outcome: Outcome, run: Run) -> None:
         result, findings, layout, rules = outcome
-        with together():
-            if self.table:
-                with writing([self.table]) as [file]:
-                    findings.write(file, format_for(self.table.path), run)
-            if self.model and rules is not None:
-                about = (result.algorithm, result.transactions, result.min_count)
-                RulesModel(*about, layout, findings.items, SavedRules.of(rules.best(None))).save(self.model)
+        if self.table:
+            with writing([self.table]) as [file]:
+                findings.write(file, format_for(self.table.path), run)
+        if self.model and rules is not None:
+            about = (result.algorithm, result.transactions, result.min_count)
+            RulesModel(*about, layout, findings.items, SavedRules.of(rules.best(None))).save(self.model)
 
 
 def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:

@@ -2,13 +2,17 @@
 
 import math
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from mltool.core.dataset import Task
 from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.learner import Learner
 from mltool.core.run import Goal, Run
 from mltool.validation.metrics import METRICS
+from mltool.workflows.shared.assessment import metrics_of
 
 if TYPE_CHECKING:
     from mltool.workflows.shared.preparation import Prepared
@@ -26,8 +30,8 @@ def limited(run: Run, seconds: float | None) -> Run:
 
 
 def aimed(run: Run, prepared: "Prepared", metric: str | None) -> Run:
-    target, name = prepared.target, metric and metric.lower().replace("-", "_")
-    if name is not None and name not in (known := METRICS[target.task]):
+    target, name = prepared.target, _metric_name(metric)
+    if name is not None and name not in (known := metrics_of(target)):
         raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")
     if (name == "mape" and not prepared.truth.all()) or (name == "rmsle" and prepared.truth.min() <= -1):
         cause = "a zero" if name == "mape" else "a value of -1 or less"
@@ -35,4 +39,16 @@ def aimed(run: Run, prepared: "Prepared", metric: str | None) -> Run:
     if name in ("recall", "sensitivity", "specificity") and len(target.labels) == 2:
         run.listener.caution(f"always saying one class has a perfect {name}. Try --metric balanced_accuracy or f1.")
     scoring = min(SCORING_SECONDS * (1 + len(target.labels) / 20), max(run.seconds_left, 0) / 2)
-    return replace(run, deadline=run.deadline - scoring, goal=Goal(name, target.positive_class, target.transform))
+    name = name or (target.loss.metric if target.loss else None)
+    goal = Goal(name, target.positive_class, target.transform, target.loss)
+    return replace(run, deadline=run.deadline - scoring, goal=goal)
+
+
+def implies_regression(learners: Iterable[Learner], metrics: Iterable[str | None]) -> bool:
+    """Whether a learner's loss or one of these metrics makes sense only for a numeric target."""
+    has_loss = any(one.regression_loss or getattr(one, "loss", None) == "squared" for one in learners)
+    return has_loss or any(_metric_name(name) in METRICS[Task.REGRESSION] for name in metrics)
+
+
+def _metric_name(typed: str | None) -> str | None:
+    return typed and typed.lower().replace("-", "_")

@@ -9,32 +9,37 @@ import numpy as np
 
 from mltool.core import spool
 from mltool.core.arrays import Floats, Hashes, Ints
-from mltool.core.dataset import Column
+from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.core.run import Run
 from mltool.features.target import Target, Truth, look_for_labels
 from mltool.models.fingerprint import row_hashes
 from mltool.models.supervised import SupervisedModel
+from mltool.tables import keys
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.intake import Intake
 from mltool.tables.limits import MAX_CLASSES
 from mltool.tables.loading import Gathering
 from mltool.tables.table import Table
+from mltool.validation.independence.copies import find_copies
+from mltool.validation.independence.values import combined_codes, dense_codes
+from mltool.workflows.shared.assessment import ScoredRows
 from mltool.workflows.shared.oddities import OddityTally
 from mltool.workflows.shared.scoring import score_batches
 
 METRIC_COPIES = 10  # The terms and orders that the metrics and their intervals keep, against the answers' own size.
+SAMPLE_ROWS = 5000  # That tell which repeats are by chance.
+FEWEST_GROUPS = 5
 KEY_ADVICE = "`split --key` keeps a row in its part as a file grows."
 
 
-class Answers(NamedTuple):
-    y: Floats
-    predictions: Floats
+class Answers(ScoredRows, frozen=True, kw_only=True):
     new_labels: list[str]  # Those that the model never saw. In `y` they are numbered after its own.
     rows: Ints  # Which of the table's rows these are.
     share_seen: float  # In training.
     kept: list[Cells]
+    weight_column: str | None
 
     def warn_if_seen(self, run: Run) -> None:
         if self.share_seen:
@@ -43,36 +48,86 @@ class Answers(NamedTuple):
             )
 
 
-def read_answers(model: SupervisedModel, table: Table, run: Run, keep: Sequence[str] = ()) -> Answers:
-    target, name, keep = model.target, table.column(model.target.name), table.columns(keep)
+class _Scored(NamedTuple):
+    """One batch."""
 
-    def with_truth(batch: Batch, features: list[Column], said: Floats) -> tuple[Truth, Floats, Hashes, list[Cells]]:
+    truth: Truth
+    predictions: Floats
+    hashes: Hashes
+    first_rows: list[Column]  # Of the features and the target.
+    cells: list[Cells]
+
+
+def weight_column_of(model: SupervisedModel, table: Table, run: Run) -> str | None:
+    """The table's column of the weights that the model was trained with."""
+    found = model.weight_column and table.find(model.weight_column)
+    if model.weight_column and not found:
+        run.listener.caution(f"{table.label} has no weight {quoted(model.weight_column)}, so all its rows count alike")
+    return found
+
+
+def read_answers(
+    model: SupervisedModel, table: Table, run: Run, *, weight: str | None, keep: Sequence[str] = ()
+) -> Answers:
+    """Predict the rows that have a target and a weight above zero. `keep` names columns to return beside them."""
+    target, name, keep = model.target, table.column(model.target.name), table.columns(keep)
+    weight = weight and table.column(weight)
+    group_names = [found for column in model.group_columns if (found := table.find(column))]
+    gathered = {column: Gathering() for column in (*keep, *group_names, *filter(None, [weight]))}
+
+    def with_truth(batch: Batch, features: list[Column], said: Floats) -> _Scored:
         look_for_labels(labels := table.cells(batch, name), table.options.relabel, run.listener)
         truth = target.read(labels, table.options.relabel)
-        return truth, said, row_hashes(features, truth.y), [table.cells(batch, column) for column in keep]
+        first_rows = [column.take(slice(SAMPLE_ROWS)) for column in (*features, Numbers(name, truth.y.copy()))]
+        cells = [table.cells(batch, column) for column in gathered]
+        return _Scored(truth, said, row_hashes(features, truth.y), first_rows, cells)
 
-    truths, predictions, hashes, kept = _Truths(target), spool.Pile(), spool.Pile(), [Gathering() for _ in keep]
-    intake = Intake(table.label, run, copies=METRIC_COPIES)
-    for truth, said, hashed, cells in score_batches(model, table, with_truth, run, keep):
-        intake.add(len(said), truth.y.nbytes + said.nbytes + sum(one.values.nbytes for one in cells))
-        truths.add(truth)
-        predictions.add(said)
-        hashes.add(hashed)
-        for column, piece in zip(kept, cells, strict=True):
+    truths, predictions, hashes = _Truths(target), spool.Pile(), spool.Pile()
+    intake, sample, sample_size = Intake(table.label, run, copies=METRIC_COPIES), list[Column](), 0
+    for batch in score_batches(model, table, with_truth, run, list(gathered)):
+        size = batch.truth.y.nbytes + batch.predictions.nbytes + sum(one.values.nbytes for one in batch.cells)
+        intake.add(len(batch.predictions), size)
+        truths.add(batch.truth)
+        predictions.add(batch.predictions)
+        hashes.add(batch.hashes)
+        if not sample_size:
+            sample, sample_size = batch.first_rows, min(len(batch.predictions), SAMPLE_ROWS)
+        for column, piece in zip(gathered.values(), batch.cells, strict=True):
             column.add(piece)
     y, new_labels, oddities = truths.whole()
     OddityTally(oddities).report(run.listener)
-    if not len(rows := spool.kept(np.flatnonzero(~np.isnan(y)))):
+    cells = {column: gathering.whole() for column, gathering in gathered.items()}
+    counts = ~keys.are_weightless(cells[weight], table.types.get(weight)) if weight else np.ones(len(y), bool)
+    if len(y) and not counts.any():
+        raise DataError("every weight is zero")
+    if not len(rows := spool.kept(np.flatnonzero(counts & ~np.isnan(y)))):
         raise DataError(f"{table.label} has no rows" + f" with a value for {quoted(name)}" * bool(len(y)))
-    if len(rows) < len(y):
-        run.listener.warn(f"left out {counted(len(y) - len(rows), 'row')} with no {quoted(name)}")
-    if new_labels:
+    if unlabelled := np.count_nonzero(counts) - len(rows):
+        run.listener.warn(f"left out {counted(int(unlabelled), 'row')} with no {quoted(name)}")
+    if (y[rows] >= (len(target.labels) or np.inf)).any():
         _report_new_labels(y[rows], new_labels, target, run)
-    share_seen, scored = model.fingerprint.share_seen(hashes.whole()), rows if len(rows) < len(y) else slice(None)
-    columns = [column.whole().take(rows).kept() for column in kept]
+    all_hashes, scored = hashes.whole(), rows if len(rows) < len(y) else slice(None)
+    groups = _groups([cells[column] for column in group_names], find_copies(all_hashes, np.arange(sample_size), sample))
     return Answers(
-        spool.taken(y, scored), spool.taken(predictions.whole(), scored), new_labels, rows, share_seen, columns
+        y=spool.taken(y, scored),
+        predictions=spool.taken(predictions.whole(), scored),
+        weights=spool.kept(keys.weights_of(cells[weight].take(rows), table.types.get(weight))) if weight else None,
+        groups=None if groups is None else spool.taken(groups, scored),
+        new_labels=new_labels,
+        rows=rows,
+        share_seen=model.fingerprint.share_seen(all_hashes[scored]),
+        kept=[cells[column].take(rows).kept() for column in keep],
+        weight_column=weight,
     )
+
+
+def _groups(columns: list[Cells], copies: Ints | None) -> Ints | None:
+    """What confidence intervals resample: the groups that training held out whole, if there are enough, or copies."""
+    if columns and all(cells.is_usable for cells in columns):
+        groups = dense_codes(combined_codes([keys.groups_of(cells) for cells in columns]))
+        if groups.max() + 1 >= FEWEST_GROUPS:
+            return groups
+    return copies
 
 
 class _Truths:

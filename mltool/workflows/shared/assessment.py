@@ -11,21 +11,46 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Array, Floats, Ints, Rows, are_whole
 from mltool.core.dataset import Task
 from mltool.core.errors import quoted
 from mltool.core.run import Run
 from mltool.features.target import RARE_SHARE, Target
 from mltool.validation import metrics
 from mltool.validation.intervals import bootstrap
+from mltool.validation.rank_test import CLEAR_Z, rank_sum_z
 from mltool.workflows.shared.requirements import Outcome, Requirements
 
 Scores: TypeAlias = dict[str, float | None]
+Verdict: TypeAlias = Literal["better", "unclear", "worse", "leak"]
+
+
+class ScoredRows(Struct, frozen=True, kw_only=True):
+    """Predictions beside the truth, both in the user's units."""
+
+    y: Floats
+    predictions: Floats
+    weights: Floats | None = None  # From `--weight`. Class weights shape only the fit.
+    groups: Ints | None = None  # Equal for rows that are not independent, which are resampled together.
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Rows) -> "ScoredRows":
+        return ScoredRows(
+            y=self.y[rows],
+            predictions=self.predictions[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def resampling_units(self) -> Ints:
+        return np.arange(len(self)) if self.groups is None else self.groups
 
 
 class Confusion(Struct, frozen=True):
     labels: list[str]
-    counts: list[list[int]]  # Rows are actual, columns predicted.
+    counts: list[list[float]]  # Rows are actual, columns predicted. With weights, each is their sum.
 
 
 class ClassScore(Struct, frozen=True):
@@ -39,7 +64,7 @@ class ClassScore(Struct, frozen=True):
 class Assessment(Struct, frozen=True):
     rows: int
     headline: list[str]  # The metrics that say most about this kind of target, the main one first.
-    verdict: Literal["better", "unclear", "worse"]  # Against the baseline, by the main metric.
+    verdict: Verdict  # Against the baseline, by the main metric.
     metrics: Scores
     intervals: dict[str, tuple[float, float] | None]
     baseline: Scores
@@ -52,35 +77,46 @@ def defined(values: Mapping[str, float]) -> Scores:
     return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
 
 
-def measure_of(target: Target, y: Floats, predictions: Floats, threshold: float | Floats | None) -> metrics.Measure:
+def metrics_of(target: Target) -> dict[str, metrics.Metric]:
+    return metrics.metrics_for(target.task, target.loss)
+
+
+def main_loss(target: Target) -> str:
+    """The name of the metric that the model was fitted to."""
+    return target.loss.metric if target.loss else "log_loss" if target.labels else "rmse"
+
+
+def measure_of(target: Target, rows: ScoredRows, threshold: float | Floats | None = None) -> metrics.Measure:
     if target.task == Task.REGRESSION:
-        return metrics.regression_measure(y, predictions[:, 0])
-    decided = spool.kept(target.decide(predictions, threshold))
-    return metrics.classification_measure(spool.kept(y.astype(np.int64)), predictions, decided, target.positive_class)
+        measure = metrics.regression_measure(rows.y, rows.predictions[:, 0], target.loss)
+    else:
+        y, decided = spool.kept(rows.y.astype(np.int64)), spool.kept(target.decide(rows.predictions, threshold))
+        measure = metrics.classification_measure(y, rows.predictions, decided, target.positive_class)
+    return metrics.weighted(measure, rows.weights)
 
 
 def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
-    values = metrics.unweighted(measure, rows)
-    return defined({name: values[name] for name in metrics.METRICS[target.task]})
+    values = metrics.point_estimates(measure, rows)
+    return defined({name: values[name] for name in metrics_of(target)})
 
 
-def score(target: Target, y: Floats, predictions: Floats) -> Scores:
-    return scores_of(target, measure_of(target, y, predictions, None), len(y))
+def score(target: Target, rows: ScoredRows) -> Scores:
+    return scores_of(target, measure_of(target, rows), len(rows))
 
 
-def _baseline_measure(target: Target, y: Floats) -> metrics.Measure:
-    predictions = np.broadcast_to(target.baseline, (len(y), len(target.baseline)))
-    return measure_of(replace(target, threshold=None), y, predictions, None)
+def _baseline_measure(target: Target, rows: ScoredRows) -> metrics.Measure:
+    predictions = np.broadcast_to(target.baseline, (len(rows), len(target.baseline)))
+    return measure_of(replace(target, threshold=None), replace(rows, predictions=predictions))
 
 
-def baseline_score(target: Target, y: Floats, measure: metrics.Measure | None = None) -> Scores:
-    scores = scores_of(target, measure or _baseline_measure(target, y), len(y))
+def baseline_score(target: Target, rows: ScoredRows, measure: metrics.Measure | None = None) -> Scores:
+    scores = scores_of(target, measure or _baseline_measure(target, rows), len(rows))
     return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
 def headline(target: Target) -> list[str]:
     if target.task == Task.REGRESSION:
-        return ["rmse", "mae", "r2"]
+        return list(dict.fromkeys([main_loss(target), "rmse", "mae", "r2"]))
     if target.positive_class is None:
         return ["accuracy", "balanced_accuracy", "f1", "auc", "log_loss"]
     if target.baseline[target.positive_class] < RARE_SHARE:
@@ -88,36 +124,48 @@ def headline(target: Target) -> list[str]:
     return ["auc", "accuracy", "precision", "recall", "log_loss"]
 
 
+def verdict_of(target: Target, rows: ScoredRows, metric: str, gain: tuple[float, float], has_leaks: bool) -> Verdict:
+    """From the 95% interval of a gain in a metric.
+
+    With few positives the bootstrap is too sure of a ranking, so that must also pass a rank test against chance.
+    """
+    least, most = gain
+    if has_leaks:
+        return "leak"
+    if least > 0 and metric in ("auc", "average_precision") and (positive := target.positive_class) is not None:
+        z = rank_sum_z(rows.y == positive, rows.predictions[:, positive], rows.weights, rows.groups)
+        return "better" if z > CLEAR_Z else "unclear"
+    return "better" if least > 0 else "worse" if most < 0 else "unclear"
+
+
 def assess(
     target: Target,
-    y: Floats,
-    predictions: Floats,
+    rows: ScoredRows,
     run: Run,
+    *,
     threshold: float | Floats | None = None,
     new_labels: Sequence[str] = (),
-    units: Ints | None = None,
+    has_leaks: bool = False,
 ) -> Assessment:
-    """`units` marks rows that are not independent: those of one group, or one row predicted repeatedly."""
-    makers = [partial(measure_of, target, y, predictions, threshold), partial(_baseline_measure, target, y)]
-    measure, constant = run.for_cells(len(y)).map(call, makers)
-    scores, baseline = scores_of(target, measure, len(y)), baseline_score(target, y, constant)
-    leading, about = sorted(headline(target), key=lambda name: scores[name] is None), metrics.METRICS[target.task]
+    """Every metric with its confidence interval and its baseline, and the verdict."""
+    makers = [partial(measure_of, target, rows, threshold), partial(_baseline_measure, target, rows)]
+    measure, constant = run.for_cells(len(rows)).map(call, makers)
+    scores, baseline = scores_of(target, measure, len(rows)), baseline_score(target, rows, constant)
+    leading, about = sorted(headline(target), key=lambda name: scores[name] is None), metrics_of(target)
     main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.
         return values | {"gain": sign * (values[main] - (0.5 if main == "auc" else constant(weights)[main]))}
 
-    bounds = bootstrap(with_gain, len(y), run.child("intervals"), units)
+    bounds = bootstrap(with_gain, len(rows), run.child("intervals"), rows.groups)
     confusion, classes = None, list[ClassScore]()
     if target.labels:
-        confusion, classes = _by_class(
-            y.astype(np.int64), target.decide(predictions, threshold), [*target.labels, *new_labels]
-        )
+        confusion, classes = _by_class(rows, target.decide(rows.predictions, threshold), [*target.labels, *new_labels])
     return Assessment(
-        rows=len(y),
+        rows=len(rows),
         headline=leading,
-        verdict="better" if bounds["gain"][0] > 0 else "worse" if bounds["gain"][1] < 0 else "unclear",
+        verdict=verdict_of(target, rows, main, bounds["gain"], has_leaks),
         metrics=scores,
         intervals={
             name: None if scores[name] is None or math.isnan(bounds[name][0]) else bounds[name] for name in scores
@@ -129,16 +177,28 @@ def assess(
     )
 
 
-def _by_class(y: Ints, decided: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
-    counts = np.bincount(y * len(labels) + decided, minlength=len(labels) ** 2).reshape(len(labels), -1)
-    totals = metrics.ClassCounts.counter(y, decided, len(labels))(np.ones((1, len(y))))
-    values = totals.per_class()
+def _by_class(rows: ScoredRows, decided: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
+    y, weights = rows.y.astype(np.int64), np.ones(len(rows)) if rows.weights is None else rows.weights
+    counts = np.bincount(y * len(labels) + decided, weights, len(labels) ** 2).reshape(len(labels), -1)
+    values = metrics.ClassCounts.counter(y, decided, len(labels))(np.array([weights])).per_class()
     scores = ({name: values[name][0, index] for name in ("precision", "recall", "f1")} for index in range(len(labels)))
     classes = [
-        ClassScore(label, int(row.sum()), **defined(own))
-        for label, row, own in zip(labels, counts, scores, strict=True)
+        ClassScore(label, int(size), **defined(own))
+        for label, size, own in zip(labels, np.bincount(y, minlength=len(labels)), scores, strict=True)
     ]
-    return Confusion(labels, counts.tolist()), classes
+    return Confusion(labels, as_counts(counts).tolist()), classes
+
+
+def as_counts(totals: Array) -> Array:
+    """Sums of weights as integers, unless one of them is not whole."""
+    return totals.astype(np.int64) if are_whole(totals) and totals.max(initial=0) < 2**53 else totals
+
+
+def check_requirements(requirements: Requirements, target: Target) -> None:
+    """Before the work: each names a metric that this model has, and whose meaning is settled."""
+    requirements.check_names([*metrics_of(target), "rows"])
+    if dependent := sorted(requirements.names & metrics.CLASS_SPECIFIC):
+        target.refuse_ambiguous_positive(f"a requirement on {dependent[0]}")
 
 
 def judge(requirements: Requirements, assessment: Assessment, target: Target, run: Run) -> list[Outcome]:

@@ -1,5 +1,6 @@
 """From a raw table to the dataset that a supervised learner trains on."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,21 +8,29 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.errors import DataError, UsageError, counted, listed, quoted
+from mltool.core.arrays import Floats, Hashes, Ints, Rows, blocks
+from mltool.core.dataset import Column, Dataset
+from mltool.core.errors import DataError, UsageError, counted, quoted
+from mltool.core.loss import RegressionLoss
 from mltool.core.run import Run
-from mltool.features.leakage import find_leaks
-from mltool.features.roles import names_repeating_things
+from mltool.features.leakage import Leak, find_leaks
 from mltool.features.schema import Schema
-from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels
+from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels, refuse_counts_as_classes
+from mltool.models.fingerprint import row_hashes
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.intake import NEEDS_IT_WHOLE
 from mltool.tables.loading import load
+from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
+from mltool.workflows.shared import independence
+from mltool.workflows.shared.assessment import ScoredRows
 from mltool.workflows.shared.columns import ColumnOptions, ColumnPlan, Ignored
+from mltool.workflows.shared.independence import Holdout, Independence, Sample
+from mltool.workflows.shared.leaks import leak_message, unallowed
 from mltool.workflows.shared.oddities import OddityTally
+
+HASH_BLOCK_ROWS = 65_536
 
 
 class DataOptions(Struct, frozen=True):
@@ -33,9 +42,14 @@ class DataOptions(Struct, frozen=True):
     group: str | None = None
     time: str | None = None
     more_targets: list[str] = []
+    independent_rows: bool = False
+    allow_leak: list[str] = []
 
     def with_places(self, are_kept: bool) -> "DataOptions":
         return replace(self, columns=replace(self.columns, keep_places=are_kept))
+
+    def implying_regression(self, is_implied: bool) -> "DataOptions":
+        return replace(self, target_options=replace(self.target_options, implies_regression=is_implied))
 
 
 class Prepared(NamedTuple):
@@ -44,85 +58,181 @@ class Prepared(NamedTuple):
     target: Target
     schema: Schema
     ignored: list[Ignored]
+    weight_column: str | None
+    weights: Floats | None  # As the user gave them; the dataset's may include class weights.
+    hashes: Hashes  # Of each row's features and target.
+    holdout: Holdout
+    helpful_entity: tuple[list[str], Ints] | None
+    leaks: list[Leak]
+
+    def fitted_to(self, loss: RegressionLoss | None) -> "Prepared":
+        """With a target that is judged by this loss, against the best constant under it."""
+        if loss is None or self.target.labels:
+            return self
+        return self._replace(target=replace(self.target, loss=loss).with_baseline(self.truth, self.weights))
+
+    def scored(self, rows: Rows, predictions: Floats, groups: Ints | None = None) -> ScoredRows:
+        """Predictions for some of the rows, in the user's units, beside their truth and weights."""
+        weights = None if self.weights is None else spool.taken(self.weights, rows)
+        return ScoredRows(y=spool.taken(self.truth, rows), predictions=predictions, weights=weights, groups=groups)
+
+
+class _Rows(NamedTuple):
+    """The loaded cells of the rows that are still in use."""
+
+    cells: dict[str, Cells]
+    numbers: Ints  # In the table, from 1.
+
+    def take(self, rows: Ints) -> "_Rows":
+        cells = {name: column.take(rows).kept() for name, column in self.cells.items()}
+        return _Rows(cells, spool.taken(self.numbers, rows))
 
 
 def prepare(
     table: Table, options: DataOptions, run: Run, keep_unlabelled: bool = False, obstacle: str | None = NEEDS_IT_WHOLE
 ) -> Prepared:
-    if options.group and options.time:
-        raise UsageError("--group and --time cannot both decide the folds. Choose one.")
+    """Read and type a table, decide which of its rows are independent, and look for target leakage."""
+    if sum(map(bool, (options.group, options.time, options.independent_rows))) > 1:
+        raise UsageError("only one of --group, --time and --independent-rows can decide the folds")
     name = table.column(options.target)
     weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
     if name in (weight, group, time):
         raise UsageError(f"the target {quoted(name)} cannot also be the weight, group or time")
+    table.columns(column for column in options.allow_leak if column not in options.columns.derive)
     roles = {column: role for column, role in ((weight, "--weight"), (group, "--group")) if column}
     plan = ColumnPlan(table, options.columns, roles, name)
-    needed = list(dict.fromkeys(filter(None, [*plan.needed, name, weight, group, time])))
-    cells = load(table, needed, run, [name, group] if group else [name], obstacle)
-    if not len(cells[name]):
+    needed = dict.fromkeys(filter(None, [*plan.needed, name, weight, group, time]))
+    is_inferred = not (group or time or options.independent_rows)
+    unused = RowSample(len(table.names), [column for column in table.names if is_inferred and column not in needed])
+    cells = load(table, list(needed), run, [name, group] if group else [name], obstacle, unused)
+    if not (row_count := len(cells[name])):
         raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+    rows = _Rows(cells, spool.kept(np.arange(1, row_count + 1)))
+    del cells
+    if weight:
+        rows = _without_weightless(rows, weight, table)
 
-    look_for_labels(cells[name], table.options.relabel, run.listener)
-    target, truth = infer_target(cells[name], table.types.get(name), table.options.relabel, options.target_options)
-    OddityTally(truth.oddities).report(run.listener)
-    cells[name].forget()
-    y, row_numbers = spool.kept(truth.y), spool.kept(np.arange(1, len(truth.y) + 1))
+    target, y = _target(rows.cells[name], table, options.target_options, run)
     labelled = spool.kept(np.flatnonzero(~np.isnan(y)))
-    del truth
     if len(labelled) < len(y) and not keep_unlabelled:
-        count, first = len(y) - len(labelled), cells[name].place(int(np.isnan(y).argmax()))
+        count, first = len(y) - len(labelled), rows.cells[name].place(int(np.isnan(y).argmax()))
         run.listener.warn(f"left out {counted(count, 'row')} with no {quoted(name)}, first at {first}")
-        y, row_numbers = spool.taken(y, labelled), spool.taken(row_numbers, labelled)
-        cells = {column: found.take(labelled).kept() for column, found in cells.items()}
+        y, rows, labelled = spool.taken(y, labelled), rows.take(labelled), spool.kept(np.arange(len(labelled)))
+    weights = None
+    if weight:
+        weights = spool.kept(keys.weights_of(rows.cells[weight].take(labelled), table.types.get(weight)))
+        target = target.with_baseline(y[labelled], weights)
 
-    features = plan.build(cells, len(y), run)
+    features = plan.build(rows.cells, len(y), run)
     dataset = Dataset(
-        features.columns,
-        spool.kept(target.for_learning(y)),
-        len(target.labels),
-        _weights(cells[weight] if weight else None, table, y, target, options.balance_classes),
-        spool.kept(keys.groups_of(cells[group])) if group else None,
-        spool.kept(keys.times_of(cells[time], table.types.get(time))) if time else None,
-        row_numbers,
+        columns=features.columns,
+        y=spool.kept(target.for_learning(y)),
+        classes=len(target.labels),
+        weights=_fitting_weights(weights, y, target, options.balance_classes),
+        row_numbers=rows.numbers,
         labels=target.labels,
         positive=target.positive_class,
     )
+    hashes = _hashes(dataset, y, run)
+    if group:
+        found = Independence(independence.given_holdout("group", group), spool.kept(keys.groups_of(rows.cells[group])))
+    elif time:
+        times = spool.kept(keys.times_of(rows.cells[time], table.types.get(time)))
+        found = Independence(independence.given_holdout("time", time), times=times)
+    elif options.independent_rows:
+        found = Independence(independence.INDEPENDENT_ROWS)
+    else:
+        others = {column: rows.cells[column] for column in plan.needed if column not in features.schema.features}
+        found = _inferred(table, replace(dataset, y=y), hashes, others, unused, row_count, run)
+    del rows
+    dataset, entity = replace(dataset, groups=found.groups, times=found.times), found.helpful_entity
     if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
-        y, dataset = y[labelled], replace(dataset.take(labelled), whole=dataset)
-    _report_doubts(replace(dataset, y=y), target, time, run)
-    return Prepared(dataset, y, target, features.schema, features.ignored)
+        y, hashes, dataset = y[labelled], hashes[labelled], replace(dataset.take(labelled), whole=dataset)
+        entity = entity and (entity[0], entity[1][labelled])
+
+    leaks = unallowed(find_leaks(replace(dataset, y=y), run), [*options.allow_leak, *filter(None, [time])])
+    if leaks:
+        run.listener.warn(f"{leak_message(leaks)}.")
+    return Prepared(
+        dataset=dataset,
+        truth=y,
+        target=target,
+        schema=features.schema,
+        ignored=features.ignored,
+        weight_column=weight,
+        weights=weights,
+        hashes=hashes,
+        holdout=found.holdout,
+        helpful_entity=entity,
+        leaks=leaks,
+    )
 
 
-def _report_doubts(dataset: Dataset, target: Target, time: str | None, run: Run) -> None:
-    if leaks := [name for leak in find_leaks(dataset, run) for name in leak.columns if name != time]:
-        run.listener.warn(
-            f"{listed(leaks)} gives the target away. If it will not be known at prediction, use --ignore."
-        )
-    if "NA" in target.labels and not all(map(str.isupper, target.labels)):
-        run.listener.warn(f"'NA' was taken as a class of {quoted(target.name)}. If it is a gap, use --na NA.")
-    if dataset.groups is None and (names := [one.name for one in dataset.columns if names_repeating_things(one)]):
-        run.listener.note(f"{listed(names)} is a feature. If later rows will have new values of it, use --group.")
+def _without_weightless(rows: _Rows, weight: str, table: Table) -> _Rows:
+    """A row of weight zero is absent: it has no say even in the columns' types and the classes."""
+    has_weight = ~keys.are_weightless(rows.cells[weight], table.types.get(weight))
+    if not has_weight.any():
+        raise DataError("every weight is zero")
+    return rows if has_weight.all() else rows.take(np.flatnonzero(has_weight))
 
 
-def _weights(cells: Cells | None, table: Table, y: Floats, target: Target, balance: bool) -> Floats | None:
-    """A row with no target counts as an average one."""
-    if cells is None and not balance:
+def _target(cells: Cells, table: Table, options: TargetOptions, run: Run) -> tuple[Target, Floats]:
+    given_type = table.types.get(cells.name)
+    look_for_labels(cells, table.options.relabel, run.listener)
+    target, truth = infer_target(cells, given_type, table.options.relabel, options)
+    if not (options.task or given_type):
+        refuse_counts_as_classes(target)
+    OddityTally(truth.oddities).report(run.listener)
+    cells.forget()
+    return target, spool.kept(truth.y)
+
+
+def _hashes(dataset: Dataset, truth: Floats, run: Run) -> Hashes:
+    def of_block(rows: slice) -> Hashes:
+        return row_hashes([column.take(rows) for column in dataset.columns], truth[rows])
+
+    return spool.joined(list(run.map(of_block, blocks(len(dataset), HASH_BLOCK_ROWS))))
+
+
+def _inferred(
+    table: Table,
+    dataset: Dataset,
+    hashes: Hashes,
+    set_aside: Mapping[str, Cells],
+    unused: RowSample,
+    table_rows: int,
+    run: Run,
+) -> Independence:
+    """Of the columns that were not loaded, only one that proves to be the entity or the time is read in full."""
+    assert dataset.row_numbers is not None
+    in_table, features = dataset.row_numbers, {column.name: column for column in dataset.columns}
+    sampled = unused.rows(table_rows) + 1
+    rows = np.minimum(np.searchsorted(in_table, sampled), len(dataset) - 1)
+    rows = rows[in_table[rows] == sampled]
+    cells = [*(one.take(rows) for one in set_aside.values()), *unused.cells(in_table[rows] - 1)]
+    others = [column for one in cells if (column := independence.probe_column(one, table.types.get(one.name)))]
+
+    def whole(name: str) -> Column | None:
+        if name in features:
+            return features[name]
+        own = set_aside[name] if name in set_aside else load(table, [name], run, obstacle=None)[name].take(in_table - 1)
+        return independence.probe_column(own, table.types.get(name))
+
+    sample = Sample(rows, [column.take(rows) for column in dataset.columns], others, dataset.y[rows], dataset.classes)
+    return independence.infer_independence(sample, hashes, whole)
+
+
+def _fitting_weights(given: Floats | None, y: Floats, target: Target, balance: bool) -> Floats | None:
+    """With a mean of one, so that penalties mean the same in any unit. A row with no target is an average one."""
+    if given is None and not balance:
         return None
-    labelled, weights = np.flatnonzero(~np.isnan(y)), np.ones(len(y))
-    given = weights[labelled] if cells is None else keys.weights_of(cells.take(labelled), table.types.get(cells.name))
-    weights[labelled] = _scaled_weights(given, y[labelled], target, balance)
-    return spool.kept(weights)
-
-
-def _scaled_weights(weights: Floats, y: Floats, target: Target, balance: bool) -> Floats:
-    """With a mean of one, so that penalties mean the same whatever unit the weights have."""
+    is_labelled = ~np.isnan(y)
+    own = np.ones(np.count_nonzero(is_labelled)) if given is None else given
     if balance:
         if not target.labels:
             raise UsageError("--class-weight is for classification")
-        classes = y.astype(np.int64)
-        totals = np.bincount(classes, weights)
-        weights = weights / np.where(totals > 0, totals, 1)[classes]
-    if not weights.any():
-        raise DataError("every weight is zero")
-    # A trace of weight keeps a fold of weightless rows well defined.
-    return np.maximum(weights / weights.mean(), 1e-12)
+        classes = y[is_labelled].astype(np.int64)
+        own = own / np.bincount(classes, own)[classes]
+    weights = np.ones(len(y))
+    weights[is_labelled] = np.maximum(own / own.mean(), 1e-12)  # Smaller ones could round to nothing.
+    return spool.kept(weights)

@@ -15,6 +15,7 @@ class Outcome(Struct, frozen=True):
     expression: str
     met: bool
     values: dict[str, float | None]
+    obstacle: str | None = None  # Why it is not met, whatever the values.
 
 
 class SeveralResults(Struct, frozen=True):
@@ -36,6 +37,10 @@ class Requirements:
 
     def __bool__(self) -> bool:
         return bool(self._conditions)
+
+    @property
+    def names(self) -> set[str]:
+        return {name.lower() for expression in self._conditions for name in expression.names}
 
     def check_names(self, known: Collection[str]) -> None:
         """Before the work, so that a slip does not cost a training run."""
@@ -63,7 +68,7 @@ def enforce(outcomes: Sequence[Outcome]) -> None:
         values = (
             f"{name} is {'undefined' if value is None else f'{value:.6g}'}" for name, value in outcome.values.items()
         )
-        return f"{outcome.expression} ({', '.join(values)})"
+        return f"{outcome.expression} ({outcome.obstacle or ', '.join(values)})"
 
     if failed := [explain(outcome) for outcome in outcomes if not outcome.met]:
         raise RequirementError(f"requirement not met: {'; '.join(failed)}")

@@ -11,8 +11,8 @@ from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Learner
-from mltool.core.run import Run
-from mltool.validation.choosing import row_losses
+from mltool.core.run import Goal, Run
+from mltool.validation.choosing import held_out_loss
 from mltool.validation.folds import Fold, enough_folds, resampled, shrunk
 from mltool.workflows.shared.assessment import Assessment, Scores
 
@@ -55,7 +55,7 @@ class Diagnosis(Struct, frozen=True):
 def diagnosis_of(
     learner: Learner, is_tuned: bool, found: Assessment, seen: Scores, seen_baseline: Scores
 ) -> Diagnosis | None:
-    loss = "log_loss" if found.confusion else "mse"
+    loss = "log_loss" if found.confusion else learner.regression_loss.metric if learner.regression_loss else "mse"
     training, held_out = seen[loss], found.metrics[loss]
     if training is None or held_out is None or not (seen_baseline[loss] and found.baseline[loss]):
         return None
@@ -90,11 +90,13 @@ def _advice(learner: Learner, is_tuned: bool, verdict: Fit) -> list[str]:
 def learning_curve(learner: Learner, dataset: Dataset, folds: list[Fold], run: Run) -> list[CurvePoint]:
     """The losses after learning from more and more of each fold's rows."""
 
+    goal = Goal(run.goal.loss.metric, loss=run.goal.loss) if run.goal.loss else Goal()
+
     def losses(job: tuple[float, Fold], own: Run) -> list[float]:
         rows = shrunk(dataset.take(job[1].train), job[0], run)
         fitted = fit(learner, rows, own)
         scored = (_scored(rows), _scored(dataset.take(job[1].held_out)))
-        return [len(rows), *(row_losses(one.y, fitted.predict(one, own)).mean() for one in scored)]
+        return [len(rows), *(held_out_loss(one, fitted.predict(one, own), goal) for one in scored)]
 
     shares = [share for share in CURVE_SHARES if share * len(folds[0].train) >= FEWEST_CURVE_ROWS] or [1.0]
     results = np.array(run.each(losses, [(share, fold) for share in shares for fold in folds]))
@@ -109,8 +111,8 @@ def bias_and_variance(learner: Learner, dataset: Dataset, fold: Fold, run: Run) 
         return fit(learner, resampled(rows, 1.0, own), own).predict(held_out, own)
 
     said = np.array(run.each(predictions, range(BOOTSTRAP_FITS)))
-    bias = float(row_losses(held_out.y, _consensus(said)).mean())
-    total = float(np.mean([row_losses(held_out.y, one) for one in said]))
+    bias = held_out_loss(held_out, _consensus(said), Goal())
+    total = float(np.mean([held_out_loss(held_out, one, Goal()) for one in said]))
     return Decomposition(BOOTSTRAP_FITS, bias, max(total - bias, 0.0))
 
 

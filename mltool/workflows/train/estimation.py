@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
 from mltool.core import spool
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
 from mltool.core.learner import Learner
 from mltool.core.run import Run
+from mltool.validation import parts
 from mltool.validation.folds import Fold, enough_folds, k_folds, most_folds
-from mltool.workflows.shared.assessment import Assessment, assess
+from mltool.workflows.shared.assessment import Assessment, ScoredRows, assess
 from mltool.workflows.shared.preparation import Prepared
 
 ESTIMATE_ROWS = 1000  # Held-out rows for an estimate that nobody gave folds for.
+TIME_BLOCKS = 20
 
 
 class Scheme(NamedTuple):
@@ -28,7 +31,7 @@ class Scheme(NamedTuple):
 
 
 def _manner(dataset: Dataset) -> str:
-    return ", by group" if dataset.groups is not None else ", forward in time" if dataset.times is not None else ""
+    return ", forward in time" if dataset.times is not None else ", by group" if dataset.groups is not None else ""
 
 
 def check_folds(count: int | None, repeats: int, time: str | None) -> None:
@@ -46,6 +49,14 @@ def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> Sc
     return Scheme(folds, f"{count}-fold cross-validation{_manner(dataset)}{again}", repeats)
 
 
+def requested_folds(prepared: Prepared, count: int, repeats: int, run: Run) -> Scheme:
+    """`--cv` and `--repeats`, cut down to what inferred groups or times allow, since an inference stops no run."""
+    dataset = prepared.dataset
+    if prepared.holdout.is_inferred and count <= len(dataset):
+        count, repeats = min(count, most_folds(dataset)), repeats if dataset.times is None else 1
+    return cross_validation(dataset, count, repeats, run)
+
+
 def cheapest_estimate(dataset: Dataset, run: Run, wanted_rows: int = ESTIMATE_ROWS) -> Scheme:
     return described(enough_folds(dataset, wanted_rows, run.child("folds 0")), dataset)
 
@@ -58,21 +69,22 @@ def described(folds: list[Fold], dataset: Dataset) -> Scheme:
     return Scheme(folds, name + _manner(dataset))
 
 
-class HeldOut(NamedTuple):
-    """Predictions for rows of the training table by models that did not learn from them, in the user's units."""
+def held_out_rows(prepared: Prepared, results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
+    """Predictions for rows of the training table by models that did not learn from them."""
+    dataset, rows = prepared.dataset, spool.joined([result.rows for result in results])
+    predictions = prepared.target.from_model(spool.joined([result.predictions for result in results]))
+    groups = rows if repeats > 1 else None  # A row that was held out more than once counts once.
+    if dataset.times is not None:  # Neighbours in time err alike, so intervals resample stretches (Carlstein, 1986).
+        stretches = parts.by_time(dataset.times[rows], [1] * TIME_BLOCKS)
+        groups = stretches if len(np.unique(stretches)) >= TIME_BLOCKS / 2 else None
+    elif dataset.groups is not None:
+        groups = dataset.groups[rows]
+    return prepared.scored(rows, predictions, groups)
 
-    y: Floats
-    predictions: Floats
-    units: Ints  # Equal for the rows of a group, and for a row that was held out more than once.
 
-    @classmethod
-    def of(cls, prepared: Prepared, results: Sequence[OutOfFold]) -> "HeldOut":
-        rows, groups = spool.joined([result.rows for result in results]), prepared.dataset.groups
-        predictions = prepared.target.from_model(spool.joined([result.predictions for result in results]))
-        return cls(spool.taken(prepared.truth, rows), predictions, rows if groups is None else groups[rows])
-
-
-def fit_and_hold_out(learner: Learner, prepared: Prepared, scheme: Scheme, run: Run) -> tuple[Fitted, HeldOut | None]:
+def fit_and_hold_out(
+    learner: Learner, prepared: Prepared, scheme: Scheme, run: Run
+) -> tuple[Fitted, ScoredRows | None]:
     dataset, folds = prepared.dataset, [] if scheme.is_own else scheme.folds
 
     def job(index: int | None, part: Run) -> Any:
@@ -82,12 +94,11 @@ def fit_and_hold_out(learner: Learner, prepared: Prepared, scheme: Scheme, run: 
 
     fitted, *results = run.each(job, [None, *range(len(folds))])
     results = [fitted.trials] if scheme.is_own else results
-    return fitted, HeldOut.of(prepared, results) if results else None
+    return fitted, held_out_rows(prepared, results, scheme.repeats) if results else None
 
 
 def estimate(
-    prepared: Prepared, held: HeldOut, scheme: Scheme, threshold: float | Floats | None, run: Run
+    prepared: Prepared, held: ScoredRows, scheme: Scheme, threshold: float | Floats | None, run: Run
 ) -> Assessment:
-    units = held.units if prepared.dataset.groups is not None or scheme.repeats > 1 else None
-    found = assess(prepared.target, held.y, held.predictions, run, threshold, units=units)
-    return replace(found, rows=len(held.y) // scheme.repeats)
+    found = assess(prepared.target, held, run, threshold=threshold, has_leaks=bool(prepared.leaks))
+    return replace(found, rows=len(held) // scheme.repeats)

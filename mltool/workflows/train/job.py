@@ -15,15 +15,16 @@ from mltool.core.run import Run
 from mltool.features.schema import Schema, SchemaReader
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.table import Table
-from mltool.validation.metrics import METRICS
 from mltool.validation.thresholds import Rule
-from mltool.workflows.shared.aims import aimed, limited
-from mltool.workflows.shared.assessment import judge
+from mltool.workflows.shared.aims import aimed, implies_regression, limited
+from mltool.workflows.shared.assessment import check_requirements, judge
+from mltool.workflows.shared.leaks import blocked
 from mltool.workflows.shared.preparation import DataOptions, Prepared, prepare
 from mltool.workflows.shared.requirements import Requirements
 from mltool.workflows.train.diagnosis import Diagnosis, diagnosis_of, with_experiments
-from mltool.workflows.train.estimation import Scheme, cheapest_estimate, check_folds, cross_validation, described
+from mltool.workflows.train.estimation import Scheme, cheapest_estimate, check_folds, described, requested_folds
 from mltool.workflows.train.final_model import assessed_model
+from mltool.workflows.train.new_entities import score_new_entities
 from mltool.workflows.train.residuals import residual_folds
 from mltool.workflows.train.result import TrainResult, result_of
 from mltool.workflows.train.thresholds import CHOOSING_ROWS
@@ -75,13 +76,19 @@ class Training:
         options = self._options
         run = limited(run, options.time_limit)
         obstacle = obstacle_to_batches(options.algorithm)
-        prepared = prepare(table, options.data, run, self._learner.uses_unlabelled, obstacle)
+        data = options.data.implying_regression(
+            implies_regression([self._learner], [options.metric, *self._requirements.names])
+        )
+        prepared = prepare(table, data, run, self._learner.uses_unlabelled, obstacle)
         self._check_task(prepared)
+        prepared = prepared.fitted_to(self._learner.regression_loss)
         run = aimed(run, prepared, options.metric)
-        self._requirements.check_names([*METRICS[prepared.target.task], "rows"])
+        check_requirements(self._requirements, prepared.target)
         validation = self._validation(prepared)
         prepared.target.check_threshold(options.threshold)
-        scheme = self._scheme(prepared.dataset, bool(validation), run)
+        if self._rule and self._rule.depends_on_positive:
+            prepared.target.refuse_ambiguous_positive("--cost" if self._rule.costs else "--threshold")
+        scheme = self._scheme(prepared, bool(validation), run)
 
         main = replace(run, share=MODEL_SHARE).within(MODEL_SHARE) if options.diagnose else run
         learner, tuning, scheme = self._tuned(prepared.dataset, scheme, bool(validation), main)
@@ -90,12 +97,13 @@ class Training:
             scheme = Scheme(residual_folds(learner, prepared.dataset, main), None)
         model, held_out = assessed_model(learner, prepared, scheme, validation, options.threshold, main)
 
-        outcomes = judge(self._requirements, held_out, model.target, run) if held_out else []
+        outcomes = blocked(judge(self._requirements, held_out, model.target, run), model.leaks) if held_out else []
         result = replace(
             result_of(options.algorithm, learner, prepared, model, held_out, run),
             threshold_rule=self._rule,
             validation=f"the rows of {validation.label}" if validation else scheme.description,
             requirements=outcomes,
+            new_entities=held_out and score_new_entities(learner, prepared, run.child("entities", 0).muted()),
             tuning=tuning and tuning.with_threshold(model.target.threshold),
         )
         return model, replace(result, diagnosis=self._diagnosis(result, prepared.dataset, run))
@@ -108,7 +116,7 @@ class Training:
         return validation
 
     def _diagnosis(self, result: TrainResult, dataset: Dataset, run: Run) -> Diagnosis | None:
-        if result.held_out is None:
+        if result.held_out is None or result.leaks:
             return None
         found = diagnosis_of(
             result.settings, bool(result.tuning), result.held_out, result.training_metrics, result.training_baseline
@@ -142,10 +150,10 @@ class Training:
                 f"{target.task}. Choose another algorithm, or use --task {other}."
             )
 
-    def _scheme(self, dataset: Dataset, has_validation: bool, run: Run) -> Scheme:
-        options = self._options
+    def _scheme(self, prepared: Prepared, has_validation: bool, run: Run) -> Scheme:
+        options, dataset = self._options, prepared.dataset
         if options.cv:
-            return cross_validation(dataset, options.cv, options.repeats, run)
+            return requested_folds(prepared, options.cv, options.repeats, run)
         if isinstance(self._learner, SelfScoring) and not self._tuner and (self._rule or not has_validation):
             return described(self._learner.folds(dataset, run), dataset)._replace(is_own=True)
         if self._rule:  # Never on --validation, whose rows must choose nothing.

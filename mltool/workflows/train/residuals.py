@@ -4,12 +4,13 @@ import numpy as np
 
 from mltool.algorithms.fitting import Bagged
 from mltool.algorithms.registry import REGISTRY, name_of
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import spread_sample
 from mltool.core.dataset import Dataset
 from mltool.core.learner import Learner
 from mltool.core.run import Run
 from mltool.validation.conformal import Residuals
 from mltool.validation.folds import Fold, enough_folds, k_folds
+from mltool.workflows.shared.assessment import ScoredRows
 from mltool.workflows.shared.preparation import Prepared
 
 FEWEST_ROWS = 10
@@ -23,7 +24,8 @@ QUICK_ROWS = 5000
 def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
     """Folds to fit only for their misses. A learner with trials or bags has misses of its own."""
     is_hurried = not getattr(learner, "early_stopping", True) and len(dataset) > QUICK_ROWS
-    has_own = learner.undecided or (isinstance(learner, Bagged) and learner.has_fair_bags)
+    has_fair_bags = isinstance(learner, Bagged) and learner.has_fair_bags and dataset.has_independent_rows
+    has_own = learner.undecided or has_fair_bags
     if dataset.classes or has_own or is_hurried or len(dataset) < FEWEST_ROWS:
         return []
     is_linear = REGISTRY[name_of(learner)].family == "linear"
@@ -34,13 +36,14 @@ def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
     return [Fold(rows[train], rows[held_out[spread_sample(len(held_out), MOST_ROWS)]]) for train, held_out in folds]
 
 
-def residuals_of(prepared: Prepared, y: Floats, predictions: Floats) -> Residuals | None:
+def residuals_of(prepared: Prepared, held_out: ScoredRows) -> Residuals | None:
     """From the user's units to those that the model learned in, where misses of a logged target are ratios."""
     if prepared.target.labels:
         return None
     with np.errstate(all="ignore"):
-        y, said = prepared.target.for_learning(y), prepared.target.for_learning(predictions[:, 0])
+        y, said = prepared.target.for_learning(held_out.y), prepared.target.for_learning(held_out.predictions[:, 0])
     usable = np.flatnonzero(np.isfinite(y - said))
     usable = usable[spread_sample(len(usable), 100_000)]
     is_never_negative = prepared.target.transform != "log" and bool(prepared.truth.min() >= 0)
-    return Residuals.of(y[usable], said[usable], is_never_negative) if len(usable) else None
+    weights = None if held_out.weights is None else held_out.weights[usable]
+    return Residuals.of(y[usable], said[usable], is_never_negative, weights) if len(usable) else None

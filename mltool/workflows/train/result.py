@@ -7,13 +7,16 @@ from mltool.core.arrays import spread_sample
 from mltool.core.dataset import Task
 from mltool.core.learner import Exhibit, Learner
 from mltool.core.run import Run
+from mltool.features.leakage import Leak
 from mltool.models.supervised import SupervisedModel
 from mltool.validation.thresholds import Rule
 from mltool.workflows.shared.assessment import Assessment, Scores, baseline_score, headline, score
 from mltool.workflows.shared.columns import Ignored
+from mltool.workflows.shared.independence import Holdout
 from mltool.workflows.shared.preparation import Prepared
 from mltool.workflows.shared.requirements import Outcome
 from mltool.workflows.train.diagnosis import Diagnosis
+from mltool.workflows.train.new_entities import NewEntities
 from mltool.workflows.train.tuning import Tuning
 
 TRAINING_SCORE_ROWS = 10_000
@@ -42,6 +45,10 @@ class TrainResult(Struct, frozen=True):
     training_metrics: Scores
     training_baseline: Scores
     exhibits: list[Exhibit]
+    holdout: Holdout
+    leaks: list[Leak]
+    weight: str | None
+    new_entities: NewEntities | None = None
     threshold_rule: Rule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.
     requirements: list[Outcome] = []
@@ -54,7 +61,8 @@ def result_of(
 ) -> TrainResult:
     dataset, target = prepared.dataset, model.target
     sample = spread_sample(len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS)
-    seen = prepared.truth[sample]
+    rows = dataset.take(sample)
+    seen = prepared.scored(sample, model.predict(rows.columns, len(rows), run))
     return TrainResult(
         algorithm=algorithm,
         settings=learner,
@@ -70,7 +78,10 @@ def result_of(
         held_out=held_out,
         headline=held_out.headline if held_out else headline(target),
         training_rows_scored=len(seen),
-        training_metrics=score(target, seen, model.predict(dataset.take(sample).columns, len(seen), run)),
+        training_metrics=score(target, seen),
         training_baseline=baseline_score(target, seen),
         exhibits=model.exhibits,
+        holdout=prepared.holdout,
+        leaks=prepared.leaks,
+        weight=prepared.weight_column,
     )

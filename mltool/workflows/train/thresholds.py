@@ -13,7 +13,7 @@ from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.run import Run
 from mltool.features.target import Target
 from mltool.validation.thresholds import BOUNDED, MAXIMISED, Costs, Rule, best_threshold, thresholds_from_others
-from mltool.workflows.train.estimation import HeldOut
+from mltool.workflows.shared.assessment import ScoredRows
 
 CHOOSING_ROWS = 5000  # Held-out rows to choose on. A threshold is far noisier than a score.
 FEW_POSITIVES = 20
@@ -48,7 +48,7 @@ def _costs(given: Mapping[str, str]) -> Costs:
 
 
 def with_threshold(
-    target: Target, rule: Rule | float | None, held: HeldOut | None, run: Run
+    target: Target, rule: Rule | float | None, held: ScoredRows | None, run: Run
 ) -> tuple[Target, float | Floats | None]:
     """The target with its threshold, and the thresholds by which the held-out rows are scored without flattery."""
     if not isinstance(rule, Rule):
@@ -60,11 +60,13 @@ def with_threshold(
         if not rarer:
             raise DataError(f"{message}. Give --threshold a number.")
         run.listener.caution(f"{message} well")
-    threshold, is_met = best_threshold(rule, is_positive, chances)
+    threshold, is_met = best_threshold(rule, is_positive, chances, held.weights)
     if not is_met:
         raise DataError(f"no threshold gives {rule.metric}>={rule.floor:g} on the held-out rows. Ask for less.")
     if threshold in (0, 1):
         run.listener.caution(
             f"the best threshold calls {'no' if threshold else 'every'} row {quoted(str(target.positive))}"
         )
-    return replace(target, threshold=threshold), thresholds_from_others(rule, is_positive, chances, held.units)
+    return replace(target, threshold=threshold), thresholds_from_others(
+        rule, is_positive, chances, held.resampling_units(), held.weights
+    )

@@ -80,4 +80,5 @@ def _arguments(learner: Learner, run: Run) -> list[str]:
         if (value := getattr(learner, setting.name)) != setting.default:
             typed = ",".join(map(str, value)) if isinstance(value, list | tuple) else "auto" if value is None else value
             arguments += ["-s", f"{setting.name}={str(typed).lower() if isinstance(value, bool) else typed}"]
-    return [*arguments, "--metric", run.goal.metric] if run.goal.metric else arguments
+    implied = (None, run.goal.loss and run.goal.loss.metric)
+    return [*arguments, "--metric", run.goal.metric] if run.goal.metric not in implied else arguments

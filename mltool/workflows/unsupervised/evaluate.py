@@ -16,7 +16,7 @@ from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
-from mltool.tables.loading import joined_cells
+from mltool.tables.joining import joined_cells
 from mltool.tables.table import Table
 from mltool.validation import metrics, structure
 from mltool.workflows.shared.assessment import defined
@@ -104,7 +104,7 @@ def _with_agreement(
         run.listener.warn(f"the agreement leaves out {counted(len(unlabelled), 'row')} with no {quoted(cells.name)}")
     y, outputs = np.delete(truth.y, unlabelled).astype(np.int64), np.delete(outputs, unlabelled, axis=0)
     measure, idle = (_measure(task, target, y, said) for said in (outputs, np.zeros_like(outputs)))
-    values, idle_values = (metrics.unweighted(one, len(y)) for one in (measure, idle))
+    values, idle_values = (metrics.point_estimates(one, len(y)) for one in (measure, idle))
     scores, bounds = defined({name: values[name] for name in names}), intervals_of(measure, len(y), run)
     if not (is_anomaly := task == Task.ANOMALY):
         bounds = {name: _centred(bounds[name], values[name], -1 if name == "adjusted_rand" else 0) for name in names}

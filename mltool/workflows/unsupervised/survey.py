@@ -18,7 +18,7 @@ from mltool.models.unsupervised import UnsupervisedModel
 from mltool.tables.intake import Intake
 from mltool.validation import structure
 from mltool.validation.intervals import bootstrap
-from mltool.validation.metrics import Measure, unweighted
+from mltool.validation.metrics import Measure, point_estimates
 from mltool.workflows.shared.assessment import Scores, defined
 
 BLOCK_ROWS = 8192
@@ -100,7 +100,7 @@ class Survey:
         bounds: dict[str, tuple[float, float]] = {}
         for terms in filter(None, (self._terms, paired)):
             rows, measure = len(next(iter(terms.values()))), structure.row_measure(terms)
-            found |= unweighted(measure, rows)
+            found |= point_estimates(measure, rows)
             bounds |= intervals_of(measure, rows, self._run) if intervals else {}
         idle = {"silhouette": 0, "stress": 1, "variance_kept": 0, "quantisation_error": np.sqrt(spread).mean()}
         idle |= {"inertia": spread.sum(), "reconstruction_error": spread.mean()}

@@ -16,10 +16,13 @@ from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.core.unsupervised import UnsupervisedLearner
 from mltool.features.schema import Schema, SchemaReader
+from mltool.models.fingerprint import row_hashes
 from mltool.models.profile import profile_of
 from mltool.models.unsupervised import UnsupervisedModel
+from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold
+from mltool.validation.independence.copies import find_copies
 from mltool.workflows.shared.aims import limited
 from mltool.workflows.shared.columns import Ignored
 from mltool.workflows.shared.requirements import Outcome, Requirements
@@ -96,9 +99,14 @@ class Discovery:
         return model, self._result(model, prepared, held_out, method, run)
 
     def _scheme(self, dataset: Dataset, run: Run) -> Scheme:
-        if self._options.cv:
-            return cross_validation(dataset, self._options.cv, 1, run)
-        return cheapest_estimate(dataset, run) if self._requirements else Scheme([], None)
+        count = self._options.cv
+        if not (count or self._requirements):
+            return Scheme([], None)
+        if not self._options.data.independent_rows:
+            rows = RowSample(len(dataset.columns)).rows(len(dataset))
+            copies = find_copies(row_hashes(dataset.columns, dataset.y), rows, dataset.take(rows).columns)
+            dataset = replace(dataset, groups=copies)
+        return cross_validation(dataset, count, 1, run) if count else cheapest_estimate(dataset, run)
 
     def _survey(self, model: UnsupervisedModel, dataset: Dataset, run: Run) -> Survey:
         return Survey(self._task, observe_all(model, dataset, run), PAIRED_ROWS.get(self._task, 0), run)
@@ -158,7 +166,7 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
         )
     given = {"--task": target.task, "--positive": target.positive, "--log-target": target.log}
     given |= {"--class-weight": data.balance_classes, "--weight": data.weight, "--group": data.group}
-    given |= {"--time": data.time, "--repeats": options.repeats > 1}
+    given |= {"--allow-leak": bool(data.allow_leak), "--time": data.time, "--repeats": options.repeats > 1}
     given |= {"--threshold or --cost": options.threshold is not None}
     given |= {"--tune": bool(options.tune), "--diagnose": options.diagnose, "--metric": options.metric}
     if refused := [flag for flag, value in given.items() if value]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Ints, are_whole, starts_of
+from mltool.core.arrays import Floats, Ints, are_whole, starts_of
 from mltool.core.dataset import Numbers
 from mltool.core.errors import DataError, MltoolError, UsageError, counted, listed, quoted
 from mltool.core.run import Run
@@ -26,6 +26,8 @@ from mltool.tables.output import Output, writing
 from mltool.tables.table import BLOCKS_PER_THREAD, Table
 from mltool.tables.writing import extension_for, prepare, table_writer
 from mltool.validation import parts
+from mltool.workflows.shared.independence import INDEPENDENT_ROWS, Holdout, given_holdout
+from mltool.workflows.split.dependence import HashedRows
 
 MOST_EXACT_STRATA = 20  # A number with more values than this is stratified by its deciles.
 _PART_FILE = re.compile(r"(train|validation|test|fold\d+)\.(csv|tsv|parquet)(\.(gz|bz2|zst))?")
@@ -38,6 +40,7 @@ class SplitOptions(Struct, frozen=True):
     group: str | None = None
     time: str | None = None
     key: str | None = None
+    independent_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.ratios and self.folds:
@@ -50,10 +53,17 @@ class SplitOptions(Struct, frozen=True):
         ):
             raise UsageError("--ratios takes two or three shares, such as 80,20 or 70,10,20")
         used = [f"--{name}" for name in ("stratify", "group", "time", "key") if getattr(self, name)]
+        if self.independent_rows and (self.group or self.time):
+            raise UsageError("--independent-rows cannot go with --group or --time")
         if len(used) > 1 and (self.time or self.key):
             raise UsageError(
                 f"{' and '.join(used)} cannot decide a row's part together; only --stratify and --group can"
             )
+
+    @property
+    def infers(self) -> bool:
+        """Whether it is left to the table to say which rows belong together."""
+        return not (self.group or self.time or self.key or self.independent_rows)
 
     def shares(self) -> dict[str, float]:
         if self.folds:
@@ -72,6 +82,7 @@ class SplitResult(Struct, frozen=True):
     rows: int
     method: str
     parts: dict[str, Part]
+    holdout: Holdout
 
 
 def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitResult:
@@ -79,11 +90,12 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
     deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
     as_lines = table.is_uniform and not table.format.parquet
     format = table.format if table.is_uniform else Format()
-    batches, columns = _held(table, deciding, as_lines, run)
+    batches, columns, hashed = _held(table, deciding, as_lines, options.infers, run)
     starts = starts_of(np.array([len(batch) for batch in batches]))
     if not starts[-1]:
         raise DataError(f"{table.label} has no rows")
-    assigned, method = _assign(int(starts[-1]), list(shares.values()), columns, options, table, run)
+    assigned, method, holdout = _assign(int(starts[-1]), list(shares.values()), columns, hashed, options, table, run)
+    del hashed
     counts = dict(zip(shares, np.bincount(assigned, minlength=len(shares)).tolist(), strict=True))
     if empty := [name for name, count in counts.items() if not count]:
         raise DataError(
@@ -109,59 +121,76 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
         for pieces in run.for_bytes(BLOCKS_PER_THREAD * batches[0].size).map(divide, range(len(batches))):
             for write, piece in zip(writers, pieces, strict=True):
                 write(piece)
-    return SplitResult(len(assigned), method, {name: Part(paths[name], counts[name]) for name in shares})
+    return SplitResult(len(assigned), method, {name: Part(paths[name], counts[name]) for name in shares}, holdout)
 
 
-def _held(table: Table, deciding: list[str], as_lines: bool, run: Run) -> tuple[list[Batch], list[Cells]]:
-    """The rows, which a pipe gives only once, and the columns that decide their parts."""
-
-    def hold(batch: Batch) -> tuple[Batch, list[Cells]]:
-        cells = [table.cells(batch, name) for name in deciding]
-        return replace(batch, columns={}) if as_lines else replace(batch, records=None), cells
-
+def _held(
+    table: Table, deciding: list[str], as_lines: bool, infers: bool, run: Run
+) -> tuple[list[Batch], list[Cells], HashedRows | None]:
+    """The rows, which a pipe gives only once, the columns that decide their parts, and what an inference needs."""
+    # Columns that come out as whole lines need no text of their own.
+    parsed = table.map(lambda batch: batch, run, as_floats=set(table.names) - set(deciding) if as_lines else ())
+    hashed = HashedRows(table) if infers else None
     batches, columns, settled = list[Batch](), [Gathering() for _ in deciding], 0
     intake = Intake(table.label, run, copies=2)
-    # Columns that come out as whole lines need no text of their own.
-    for batch, cells in table.map(hold, run, as_floats=set(table.names) - set(deciding) if as_lines else ()):
-        intake.add(len(batch), batch.size)
-        batches.append(batch)
-        for column, piece in zip(columns, cells, strict=True):
-            column.add(piece)
+    for batch in parsed:
+        if hashed:
+            hashed.add(batch)
+        for column, name in zip(columns, deciding, strict=True):
+            column.add(table.cells(batch, name))
+        batches.append(replace(batch, columns={}) if as_lines else replace(batch, records=None))
+        intake.add(len(batch), batches[-1].size)
         if spool.is_open():
             batches[settled:], settled = [one.kept() for one in batches[settled:]], len(batches)
-    return batches, [column.whole() for column in columns]
+    return batches, [column.whole() for column in columns], hashed
 
 
 def _assign(
-    rows: int, shares: list[float], columns: list[Cells], options: SplitOptions, table: Table, run: Run
-) -> tuple[Ints, str]:
+    rows: int,
+    shares: list[float],
+    columns: list[Cells],
+    hashed: HashedRows | None,
+    options: SplitOptions,
+    table: Table,
+    run: Run,
+) -> tuple[Ints, str, Holdout]:
     """Each row's part, and the method in words. `columns` are those of the options in use, in order."""
+    first = columns[0].name if columns else ""
     if options.time:
-        times = keys.times_of(columns[0], table.types.get(columns[0].name))
-        return parts.by_time(times, shares), f"by the time in {quoted(columns[0].name)}"
+        given = keys.times_of(columns[0], table.types.get(first))
+        return parts.by_time(given, shares), f"by the time in {quoted(first)}", given_holdout("time", first)
     if options.key:
         hashes = keys.hashes_of(columns[0], run.seed)
         if not hashes.all():
-            raise DataError(
-                f"{columns[0].place(int(hashes.argmin()))}: the --key column {quoted(columns[0].name)} is blank"
-            )
-        return parts.by_hash(hashes, shares), f"by the key {quoted(columns[0].name)}"
-    strata = parts.narrowed(_strata(columns[0], table)) if options.stratify else None
-    groups = keys.groups_of(columns[-1]) if options.group else None
+            raise DataError(f"{columns[0].place(int(hashes.argmin()))}: the --key column {quoted(first)} is blank")
+        return parts.by_hash(hashes, shares), f"by the key {quoted(first)}", given_holdout("key", first)
+    y, classes = _as_target(columns[0], table) if options.stratify else (None, 0)
+    holdout, groups, times = INDEPENDENT_ROWS, None, None
+    if options.group:
+        holdout, groups = given_holdout("group", columns[-1].name), keys.groups_of(columns[-1])
+    elif hashed:
+        holdout, groups, times, _ = hashed.independence(first, y, classes, run)
     for column in columns:
         column.forget()
-    method = "at random" + (f", stratified by {quoted(columns[0].name)}" if options.stratify else "")
-    method += f", keeping each {quoted(columns[-1].name)} together" if options.group else ""
-    return parts.at_random(rows, shares, run.random(), strata, groups), method
+    if times is not None:
+        return parts.by_time(times, shares), f"by the time in {listed(holdout.columns)}", holdout
+    strata = None if y is None else parts.narrowed(y.astype(np.int64) if classes else parts.quantile_strata(y))
+    del y
+    method = "at random" + (f", stratified by {quoted(first)}" if options.stratify else "")
+    if groups is not None:
+        method += f", keeping {f'each {listed(holdout.columns)}' if holdout.columns else 'copies'} together"
+    return parts.at_random(rows, shares, run.random(), strata, groups), method, holdout
 
 
-def _strata(cells: Cells, table: Table) -> Ints:
+def _as_target(cells: Cells, table: Table) -> tuple[Floats, int]:
+    """The `--stratify` column's values or class numbers, and how many classes it has."""
     if len(cells.distinct.texts) > MOST_EXACT_STRATA and (typed := infer_ordered(cells, table.types.get(cells.name))):
         assert isinstance(typed.column, Numbers)
         # Many whole numbers that each repeat a lot are numbered classes.
         if not are_whole(typed.column.values) or len(cells.distinct.texts) > len(cells) / 10:
-            return parts.quantile_strata(typed.column.values)
-    return keys.groups_of(cells)
+            return typed.column.values, 0
+    classes = keys.groups_of(cells)
+    return spool.kept(classes.astype(np.float64)), int(classes.max()) + 1
 
 
 def _warn_of_stale_parts(folder: str, paths: Sequence[str], table: Table, run: Run) -> None:

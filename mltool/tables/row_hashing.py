@@ -1,0 +1,38 @@
+"""Hashes of rows that are not yet typed, by which `split` finds copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from mltool.core.arrays import Floats, Hashes
+from mltool.kernels.hashing import fold_in_floats, fold_in_runs
+from mltool.tables import arrow
+from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.numbers import plain_numbers
+
+_PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
+
+
+def cell_hashes(columns: Sequence[Cells], rows: int) -> Hashes:
+    """A number hashes by its value, whether its batch has it as text or not."""
+    hashes = np.zeros(rows, np.uint64)
+    for cells in columns:
+        numbers = plain_numbers(cells)
+        values = _as_numbers(cells) if numbers is None else numbers
+        fold_in_floats(hashes, np.ascontiguousarray(values).view(np.uint64))
+    return hashes
+
+
+def _as_numbers(cells: Cells) -> Floats:
+    """Any other text stands for a number that is made from its bytes."""
+    texts = cells.distinct.texts
+    hashes = np.zeros(len(texts), np.uint64)
+    data, starts = arrow.text_bytes(texts)
+    fold_in_runs(hashes, data, starts.astype(np.int64))
+    spelled = texts if cells.decimal == "." else arrow.replaced(texts, ",", ".", regex=False)
+    is_number = arrow.matches(spelled, _PLAIN_NUMBER)
+    numbers = arrow.to_floats(arrow.cast(arrow.without(spelled, ~is_number), pa.float64()))
+    values = np.where(is_number | cells.distinct.among(NUMBER_GAPS), numbers, hashes.astype(np.float64))
+    return cells.distinct.spread(values, np.nan)

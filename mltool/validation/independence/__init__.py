@@ -1,0 +1,1 @@
+"""Which rows give each other away: copies, the rows of one entity, and neighbours in time."""

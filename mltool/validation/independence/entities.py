@@ -1,0 +1,168 @@
+"""Entities: a column, or a block of columns that repeat together, whose rows have alike targets."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Floats, Ints
+from mltool.core.dataset import GAP, Column, Numbers
+from mltool.validation.independence.values import combined_codes, value_codes
+from mltool.validation.rank_test import midranks
+
+# The intraclass correlation of the target from which it is nearly constant within an entity.
+CONSTANT_CLASS, CONSTANT_VALUE = 0.75, 0.93
+HELPFUL = 0.1
+FEWEST_ENTITIES, FEWEST_NAMED_ENTITIES = 20, 8
+LARGEST_SHARE = 0.2  # A value with more of the rows than this is a category.
+FEWEST_DIFFERENCES = 12  # That chance would give among the pairs of rows of one entity.
+BLOCK_SEEDS, BLOCK_COLUMNS = 3, 6
+
+
+class Entity(NamedTuple):
+    columns: list[str]
+    correlation: float  # Intraclass: 1 where the target is constant within each entity, and 0 by chance.
+    fixes_target: bool
+
+
+class _Pairs(NamedTuple):
+    """Neighbours once the rows are sorted by a key."""
+
+    left: Ints
+    right: Ints
+    share_key: np.ndarray
+
+    @classmethod
+    def of(cls, key: Ints) -> "_Pairs":
+        order = np.argsort(key, kind="stable")
+        order = order[key[order] != GAP]
+        return cls(order[:-1], order[1:], key[order[:-1]] == key[order[1:]])
+
+
+def find_entity(columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str]) -> Entity | None:
+    """The entity that tells most about the target, if any tells enough. The rows must be shuffled, without copies.
+
+    `identifiers` names the columns that are keys by their look, whose numbers have no order.
+    """
+    return _Probe(columns, y, classes, identifiers).best()
+
+
+class _Probe:
+    def __init__(self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str]) -> None:
+        self._identifiers, self._classes = identifiers, classes
+        self._y = y if classes else midranks(y)
+        if classes:
+            self._chance = 1 - float(np.square(np.bincount(y.astype(np.int64)) / len(y)).sum())
+        else:
+            self._chance = 2 * float(self._y.var())
+        coded = ((column, value_codes(column)) for column in columns if _repeats(column))
+        self._codes, self._ordered = dict[str, Ints](), set[str]()
+        for column, codes in coded:
+            self._codes[column.name] = codes
+            if isinstance(column, Numbers) and column.name not in identifiers:
+                self._ordered.add(column.name)
+
+    def best(self) -> Entity | None:
+        if not self._chance:
+            return None
+        singles = {name: self._correlation([name]) for name, codes in self._codes.items() if _is_spread(codes)}
+        found = [entity for name, (value, error) in singles.items() if (entity := self._entity([name], value, error))]
+        if not any(entity.fixes_target for entity in found):
+            for seed in sorted(singles, key=lambda name: -singles[name][0] / singles[name][1])[:BLOCK_SEEDS]:
+                found += filter(None, [self._block_entity(seed)])
+        # Among equals a key is the likeliest name for the entity, and otherwise the first column.
+        return max(
+            found,
+            key=lambda one: (
+                one.fixes_target,
+                one.fixes_target and one.columns[0] in self._identifiers,
+                one.correlation,
+            ),
+            default=None,
+        )
+
+    def _correlation(self, names: list[str]) -> tuple[float, float]:
+        """How much more alike the targets are within a value than between values, with its standard error."""
+        pairs = _Pairs.of(combined_codes([self._codes[name] for name in names]))
+        left, right = self._y[pairs.left], self._y[pairs.right]
+        differences = left != right if self._classes else np.square(left - right)
+        within, between = differences[pairs.share_key], differences[~pairs.share_key]
+        # A pair of rows tells little where one class has nearly all of them.
+        information = self._chance if self._classes else 0.5
+        if information * len(within) < FEWEST_DIFFERENCES or not len(between):
+            return 0.0, 1.0
+        usual, variance = self._chance, 1 / (information * len(within))
+        if len(names) > 1 or names[0] in self._ordered:
+            # A measurement's next value has a like target too. Only what sets a value apart from it is memorised.
+            usual, variance = min(usual, float(between.mean())), variance + 1 / (information * len(between))
+            if usual < self._chance / 4:
+                return 0.0, 1.0
+        return 1 - float(within.mean()) / usual, variance**0.5
+
+    def _entity(self, names: list[str], correlation: float, error: float) -> Entity | None:
+        key = combined_codes([self._codes[name] for name in names])
+        if np.count_nonzero(np.bincount(key + 1)[1:]) < (
+            FEWEST_NAMED_ENTITIES if names[0] in self._identifiers else FEWEST_ENTITIES
+        ):
+            return None
+        if correlation >= (CONSTANT_CLASS if self._classes else CONSTANT_VALUE):
+            return Entity(names, correlation, fixes_target=True)
+        is_clear = correlation > max(HELPFUL, 4 * error)
+        # A number with no name of a key, or a block, is called an entity only where it fixes the target.
+        is_named = len(names) == 1 and names[0] not in self._ordered
+        return Entity(names, correlation, fixes_target=False) if is_clear and is_named else None
+
+    def _block_entity(self, seed: str) -> Entity | None:
+        for names in self._growing_block(seed):
+            if entity := self._entity(names, *self._correlation(names)):
+                return entity
+        return None
+
+    def _growing_block(self, seed: str) -> Iterator[list[str]]:
+        """Ever longer blocks. Each adds the column that most clearly repeats along with those before it."""
+        names, others = [seed], [name for name in self._codes if name != seed]
+        if not others:
+            return
+        table = np.array([self._codes[name] for name in others], np.int32)
+        by_chance = np.array([np.square(np.bincount(codes + 1) / len(codes)).sum() for codes in table])
+        while len(names) < BLOCK_COLUMNS:
+            pairs = _Pairs.of(combined_codes([self._codes[name] for name in names]))
+            left, right = pairs.left[pairs.share_key], pairs.right[pairs.share_key]
+            if len(left) < FEWEST_DIFFERENCES:
+                return
+            agreement = (table[:, left] == table[:, right]).mean(axis=1)
+            z = (agreement - by_chance) / np.sqrt((by_chance * (1 - by_chance) + 1 / len(left)) / len(left))
+            z[agreement == 1] = 0  # Such a column parts no rows.
+            if z.max() < 4:
+                return
+            names = [*names, others[int(z.argmax())]]
+            yield names
+
+
+def _repeats(column: Column) -> bool:
+    """A quick test that spares the work on measurements whose values all differ."""
+    if not isinstance(column, Numbers):
+        return True
+    ordered = np.sort(column.values)
+    return bool(np.count_nonzero(ordered[1:] == ordered[:-1]) >= FEWEST_DIFFERENCES)
+
+
+def _is_spread(codes: Ints) -> bool:
+    """Whether most rows have a value, and no value has many of them."""
+    counts = np.bincount(codes + 1, minlength=2)
+    return bool(counts[0] <= len(codes) / 2 and counts[1:].max() <= LARGEST_SHARE * len(codes))
+
+
+def entity_groups(columns: Sequence[Column], copies: Ints | None) -> Ints:
+    """A group number for each row. A row with no value stands alone, and entities that share a copy are joined."""
+    key = combined_codes([value_codes(column) for column in columns])
+    groups = np.where(key == GAP, key.max() + 1 + np.arange(len(key)), key)
+    if copies is None:
+        return groups
+    joined = groups
+    while (joined != joined[copies]).any():
+        lowest = np.arange(joined.max() + 1)
+        np.minimum.at(lowest, joined, joined[copies])
+        np.minimum.at(lowest, joined[copies], joined)
+        joined = lowest[joined]
+    return joined if np.bincount(joined).max() <= len(joined) / 2 else groups

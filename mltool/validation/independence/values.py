@@ -1,0 +1,43 @@
+"""Columns as integer codes, so that rows can be compared and grouped whatever their kind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mltool.core.arrays import Array, Ints
+from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.kernels.hashing import fold_in_runs
+
+
+def dense_codes(values: Array) -> Ints:
+    """A code from 0 up for each value, in the values' order."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def value_codes(column: Column) -> Ints:
+    """Equal codes for equal values, and -1 for a missing one."""
+    values: Array
+    if isinstance(column, Numbers):
+        values, is_missing = column.values, np.isnan(column.values)
+    elif isinstance(column, Categories):
+        values, is_missing = column.codes, column.codes == GAP
+    else:
+        values, is_missing = np.zeros(len(column.starts) - 1, np.uint64), np.diff(column.starts) == 0
+        fold_in_runs(values, np.ascontiguousarray(column.ids).view(np.uint8), column.starts * 4)
+    codes = np.full(len(values), GAP, np.int64)
+    codes[~is_missing] = dense_codes(values[~is_missing])
+    return codes
+
+
+def combined_codes(columns: Sequence[Ints]) -> Ints:
+    """A code for each combination of these codes, in lexicographic order, and -1 where the first is missing."""
+    key = columns[0]
+    for codes in columns[1:]:
+        key = np.where(key == GAP, GAP, dense_codes(key * (codes.max() + 2) + codes + 1))
+    return key
+
+
+def repeats(values: Array) -> Ints:
+    """For each row, how many rows have its value, itself included."""
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[positions]

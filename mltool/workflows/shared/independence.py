@@ -1,0 +1,134 @@
+"""The one decision on which rows are independent. Every hold-out follows it, through a dataset's groups and times."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core import spool
+from mltool.core.arrays import Floats, Hashes, Ints, starts_of
+from mltool.core.dataset import GAP, Categories, Column, Numbers, Words
+from mltool.core.errors import DataError, counted, listed, quoted
+from mltool.features.roles import is_named_like_identifier
+from mltool.tables import keys
+from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.inference import infer_ordered
+from mltool.tables.cells.words import is_prose
+from mltool.validation.independence.autocorrelation import find_time
+from mltool.validation.independence.copies import count_copies, find_copies
+from mltool.validation.independence.entities import entity_groups, find_entity
+from mltool.validation.independence.values import dense_codes
+
+FEWEST_ROWS = 20
+
+
+class Holdout(Struct, frozen=True):
+    """How rows are held out, and why."""
+
+    by: Literal["row", "copies", "entity", "group", "time", "key"]
+    columns: list[str]
+    reason: str
+    is_inferred: bool = True
+
+    def sentence(self) -> str:
+        manner = {
+            "row": "Rows are held out at random",
+            "copies": "Copies of a row are held out together",
+            "entity": "Whole entities are held out",
+            "group": f"Each {listed(self.columns)} is held out whole",
+            "time": "Later rows are held out",
+            "key": f"Rows are held out by their {listed(self.columns)}",
+        }
+        way_out = " --independent-rows turns this off." if self.is_inferred and self.by != "row" else ""
+        return f"{manner[self.by]}: {self.reason}.{way_out}"
+
+
+class Independence(NamedTuple):
+    holdout: Holdout
+    groups: Ints | None = None
+    times: Floats | None = None
+    # An entity that only helps to predict, such as a shop, and each row's. New ones deserve a score of their own.
+    helpful_entity: tuple[list[str], Ints] | None = None
+
+
+class Sample(NamedTuple):
+    """Rows of a table in random order, which are enough to tell how all of them depend on each other."""
+
+    rows: Ints
+    features: list[Column]
+    others: list[Column]  # Those that are ignored or set aside, which can name an entity or a time all the same.
+    y: Floats | None  # NaN where a row has no target.
+    classes: int = 0
+
+
+INDEPENDENT_ROWS = Holdout("row", [], "--independent-rows was given", is_inferred=False)
+
+
+def given_holdout(by: Literal["group", "time", "key"], column: str) -> Holdout:
+    return Holdout(by, [column], f"--{by} was given", is_inferred=False)
+
+
+def probe_column(cells: Cells, given_type: str | None) -> Column | None:
+    """Cells that are no feature, read only well enough to compare and order them."""
+    if not cells.is_usable:
+        return None
+    with suppress(DataError):  # Nothing about an unused column may stop a run.
+        if typed := infer_ordered(cells, given_type):
+            return typed.column
+    hashes = keys.hashes_of(cells, 0)
+    codes = np.where(hashes == 0, GAP, dense_codes(hashes)).astype(np.int32)
+    if is_prose(cells):  # Each text is one word, since only its equals matter.
+        return Words(cells.name, starts_of(codes != GAP), codes[codes != GAP], [])
+    return Categories(cells.name, codes, [])
+
+
+def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Column | None]) -> Independence:
+    """Time comes first, then an entity that fixes the target, then copies.
+
+    `hashes` are of every row's features and target. `whole` gives all the rows of a sampled column.
+    """
+    target = [] if sample.y is None else [Numbers("", sample.y)]
+    copies = find_copies(hashes, sample.rows, [*sample.features, *target])
+    by_row = Independence(_copies_holdout(copies), copies)
+    if sample.y is None:
+        return by_row
+    usable = np.flatnonzero(~np.isnan(sample.y))
+    if copies is not None:  # Copies would make an entity of every column.
+        usable = usable[np.sort(np.unique(copies[sample.rows[usable]], return_index=True)[1])]
+    if len(usable) < FEWEST_ROWS:
+        return by_row
+    features, others = ([column.take(usable) for column in part] for part in (sample.features, sample.others))
+    columns, y = [*features, *others], sample.y[usable]
+    identifiers = {column.name for column in columns if is_named_like_identifier(column.name)}
+
+    time = find_time(columns, features, y, sample.classes, identifiers)
+    if time and isinstance(column := whole(time.time), Numbers):
+        within = f" within each {time.series}" if time.series else ""
+        reason = (
+            f"rows that are near in {quoted(time.time)}{within} have alike targets "
+            f"(autocorrelation {min(time.correlation, 1):.2f})"
+        )
+        times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
+        return Independence(Holdout("time", [time.time], reason), copies, spool.kept(times))
+
+    entity = find_entity(columns, y, sample.classes, identifiers)
+    if not entity or len(key := _present(whole, entity.columns)) < len(entity.columns):
+        return by_row
+    groups = spool.kept(entity_groups(key, copies))
+    if not entity.fixes_target:
+        return by_row._replace(helpful_entity=(entity.columns, groups))
+    reason = f"rows with the same {listed(entity.columns)} have nearly the same target"
+    return Independence(Holdout("entity", entity.columns, reason), groups)
+
+
+def _present(whole: Callable[[str], Column | None], names: Collection[str]) -> Sequence[Column]:
+    return [column for name in names if (column := whole(name))]
+
+
+def _copies_holdout(copies: Ints | None) -> Holdout:
+    if copies is None:
+        return Holdout("row", [], "no copies, entities or time were found that tie rows together")
+    count = count_copies(copies)
+    return Holdout("copies", [], f"{counted(count, 'row')} {'is a copy' if count == 1 else 'are copies'} of another")
