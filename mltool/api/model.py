@@ -52,6 +52,7 @@ class Model:
         threshold: float | None = None,
         interval: float | None = None,
         explain: int | None = None,
+        allow_drift: Names = (),
         seed: int = 0,
         threads: int | None = None,
     ) -> "pd.DataFrame":
@@ -59,7 +60,15 @@ class Model:
         kept = None if keep is None else as_names(keep)
         expect("interval", interval, Real | None, "a share, such as 0.9")
         expect("explain", explain, Integral | None, "a whole number of reasons")
-        options = PredictOptions(kept, "prediction", probabilities, as_threshold(threshold), extras, interval, explain)
+        options = PredictOptions(
+            keep=kept,
+            probabilities=probabilities,
+            threshold=as_threshold(threshold),
+            extras=extras,
+            interval=interval,
+            explain=explain,
+            allow_drift=as_names(allow_drift),
+        )
         with running(seed, threads) as run:
             model, table = self._model, table_of(data, ReadOptions(), run, self._model.schema.file)
             prediction = (

@@ -35,6 +35,10 @@ def predict(
     extras: Annotated[
         bool, option("--extras", help="Add the model's own columns, such as lda's coordinates or a std.")
     ] = False,
+    allow_drift: Annotated[
+        list[str] | None,
+        option("--allow-drift", metavar="A,B", help="Go on even if these columns seem to have a new unit or names."),
+    ] = None,
     reading: ReadOptions,
     terminal: Terminal,
     run: "Run",
@@ -51,7 +55,16 @@ def predict(
     from mltool.workflows.predict.job import PredictOptions, open_prediction, write_prediction
 
     file, kept = ModelFile(model), None if keep is None else names(keep)
-    options = PredictOptions(kept, name, probabilities, threshold, extras, interval, explain)
+    options = PredictOptions(
+        keep=kept,
+        name=name,
+        probabilities=probabilities,
+        threshold=threshold,
+        extras=extras,
+        interval=interval,
+        explain=explain,
+        allow_drift=names(allow_drift),
+    )
     prediction = open_prediction(file, data, reading, options, run)
     is_watched = explain and not is_standard_output(output)
     with terminal.progress("Explaining", is_measured=False) if is_watched else nullcontext():

@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec import Struct
 
-from mltool.core.dataset import Categories, Column, Numbers
-from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
+from mltool.core.errors import DataError, listed
 from mltool.core.run import Run
-from mltool.core.text import matching_name
-from mltool.features.roles import IDENTIFIER, names_repeating_things
 from mltool.features.schema import SchemaReader
 from mltool.models.several import SeveralTargets
 from mltool.models.trained import TrainedModel
@@ -18,6 +14,7 @@ from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.cells import Oddity
 from mltool.tables.table import Table
 from mltool.workflows.drift.columns import Change, Tally, judge_categories, judge_numbers, judge_text
+from mltool.workflows.drift.features import feature_named, unwatched
 from mltool.workflows.shared.columns import Ignored
 from mltool.workflows.shared.oddities import OddityTally
 from mltool.workflows.shared.requirements import Outcome, Requirements
@@ -52,7 +49,7 @@ def drift(
 ) -> DriftResult:
     model = model.models[0] if isinstance(model, SeveralTargets) else model
     requirements.check_names(FIGURES)
-    skipped = unwatched(model) | dict.fromkeys((_feature(model, name) for name in ignore), "--ignore")
+    skipped = unwatched(model) | dict.fromkeys((feature_named(model, name, "--ignore") for name in ignore), "--ignore")
     if not (names := [name for name in model.schema.features if name not in skipped]):
         raise DataError("the model has no column to check: dates, identifiers and ignored columns are skipped")
     if any(profile.quantiles is not None and profile.stretches is None for profile in model.profile):
@@ -68,25 +65,6 @@ def drift(
         run.listener.warn(f"{listed(column.name for column in columns if column.drifted)} drifted since training")
     left_out = [Ignored(*pair) for pair in skipped.items()]
     return DriftResult(rows, model.rows, metrics, columns, left_out, requirements.judge(metrics))
-
-
-def unwatched(model: TrainedModel) -> dict[str, str]:
-    """The columns that are bound to move on, each with its kind."""
-    found = {model.schema.identifier: IDENTIFIER} if model.schema.identifier else {}
-    for (name, kind), profile in zip(model.schema.kinds().items(), model.profile, strict=True):
-        values: Column = Numbers(name, profile.edges()[1::2])
-        if profile.counts is not None:
-            values = Categories(name, np.arange(len(profile.counts), dtype=np.int32), [])
-        if kind == "date" or names_repeating_things(values):
-            found[name] = "date" if kind == "date" else IDENTIFIER
-    return found
-
-
-def _feature(model: TrainedModel, name: str) -> str:
-    known = [*model.schema.features, *model.schema.file.names]
-    if (match := matching_name(name, dict.fromkeys(known))) is None:
-        raise UsageError(f"--ignore: the model has no column {quoted(name)}. {suggestion(name, model.schema.features)}")
-    return match
 
 
 def _count(model: TrainedModel, names: list[str], table: Table, run: Run) -> tuple[int, dict[str, Tally]]:

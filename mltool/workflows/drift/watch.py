@@ -12,7 +12,8 @@ from mltool.features.roles import names_repeating_things
 from mltool.models.profile import QUANTILES, gaps_of
 from mltool.models.trained import TrainedModel
 
-FEWEST_ROWS = 30
+FEWEST_ROWS = 10
+FEWEST_TRAINING_ROWS = 30
 ROWS_PER_BATCH = 200
 FACTOR = 3  # A value is far off if it is this many times the training median, and in the outer tenth too.
 MARGIN = 0.02  # Or if it is beyond the training range by this share of its size, which next year's date is not.
@@ -20,10 +21,16 @@ MARGIN = 0.02  # Or if it is beyond the training range by this share of its size
 
 def _limits(quantiles: Floats) -> tuple[Floats, Floats]:
     """The usual ones and the utmost, each as a low and a high for every column."""
-    least, low, middle, high, most = quantiles.T[[0, 1, QUANTILES // 2, -2, -1], :, None]
+    least, most = quantiles.T[[0, -1], :, None]
+    # Zero is the same in most units, so the usual values are the others, if enough quantiles show them.
+    others = np.sort(np.where(quantiles == 0, np.nan, quantiles))
+    count = np.count_nonzero(quantiles, axis=1)[:, None]
+    ranks = (np.minimum(count - 1, quantiles[:, :1] != 0), count // 2, count - 2)
+    low, middle, high = (np.take_along_axis(others, rank, axis=1) for rank in ranks)
     utmost = np.array([least - MARGIN * np.abs(least), most + MARGIN * np.abs(most)])
     near = np.array([low, high, middle / FACTOR, middle * FACTOR])
-    return np.clip([near.min(axis=0), near.max(axis=0)], *utmost), utmost
+    usual = np.clip([near.min(axis=0), near.max(axis=0)], *utmost)
+    return np.where(count > QUANTILES // 4, usual, utmost), utmost
 
 
 class Sighting(NamedTuple):
@@ -35,7 +42,10 @@ class DriftWatch:
     """Today's rows are often one region or one day, so a mere change of mix must not get a warning."""
 
     def __init__(self, model: TrainedModel) -> None:
-        kinds, profiles = list(model.schema.kinds().items()), model.profile if model.rows >= FEWEST_ROWS else []
+        kinds, profiles = (
+            list(model.schema.kinds().items()),
+            model.profile if model.rows >= FEWEST_TRAINING_ROWS else [],
+        )
         quantiles = {
             index: profile.quantiles
             for index, ((name, kind), profile) in enumerate(zip(kinds, profiles, strict=False))
@@ -59,6 +69,7 @@ class DriftWatch:
         values = np.reshape(numbers, (-1, size))
         # One value in every row, such as the first of the month, is odd only if training never came near it.
         varies = (np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1))[:, None]
+        values[(values == 0) & (self._range[0] <= 0) & (self._range[1] >= 0)] = np.nan
         low, high = np.where(varies, self._usual, self._range)
         gaps = np.reshape([gaps_of(columns[index].take(sample)) for index in self._gappy], (-1, size))
         found = [np.count_nonzero(one, axis=1) for one in ((values < low) | (values > high), values == values, gaps)]
@@ -74,7 +85,7 @@ class DriftWatch:
     def report(self, listener: Listener) -> None:
         if self._rows < FEWEST_ROWS:
             return
-        far = np.compress((self._far > self._known / 2) & (self._known >= FEWEST_ROWS), self._numbers)
+        far = np.compress((self._far > self._known / 2) & (self._far >= FEWEST_ROWS // 2), self._numbers)
         blank = np.compress(self._gaps / self._rows > self._usual_gaps + 0.6, self._gappy)
         causes = [
             f"most values of {listed((self._names[index] for index in found), 5)} are {what}"

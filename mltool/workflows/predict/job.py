@@ -36,6 +36,7 @@ class PredictOptions(Struct, frozen=True):
     extras: bool = False
     interval: float | None = None
     explain: int | None = None
+    allow_drift: list[str] = []  # Columns that never stop the run, however they have changed.
 
     def refuse_explanations(self) -> None:
         if self.interval is not None or self.explain is not None:

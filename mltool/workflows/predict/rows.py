@@ -22,6 +22,7 @@ from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.validation.conformal import Residuals
+from mltool.workflows.drift.guard import DriftGuard, Sample, guarded
 from mltool.workflows.drift.watch import DriftWatch, Sighting
 from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins
 from mltool.workflows.shared.scoring import load_single, open_for, score_batches
@@ -108,6 +109,7 @@ class RowPrediction:
         )
         self._table, self._kept = table, kept_columns(table, options.keep, model.schema.identifier)
         self._extras = _extra_names(model) if options.extras else []
+        self._guard = DriftGuard(model, table, options.allow_drift)
         self._reasons = None
         if options.explain is not None and isinstance(model, SupervisedModel):
             from mltool.workflows.explain.reasons import reasons_for
@@ -122,19 +124,23 @@ class RowPrediction:
     ) -> Iterator[tuple[int, Result]]:
         watch = DriftWatch(self._outputs.model)
 
-        def outputs(batch: Batch, features: list[Column], predictions: Floats) -> tuple[Sighting, Result]:
+        def outputs(
+            batch: Batch, features: list[Column], predictions: Floats
+        ) -> tuple[int, list[Sample], tuple[Sighting, Result]]:
             columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
             if self._extras:
                 columns += map(arrow.from_numpy, self._outputs.model.extras(features, len(batch)).values())
             if self._reasons:
                 columns += self._reasons.columns(batch, features, predictions)
-            return watch.look(features, len(batch)), finish(dict(zip(self.names, columns, strict=True)))
+            result = finish(dict(zip(self.names, columns, strict=True)))
+            return len(batch), [self._guard.sample(batch, features)], (watch.look(features, len(batch)), result)
 
         # Reasons cost far more than reading does, so the threads share each batch's rows instead of the batches.
         as_typed, reading = (
             ([*self._kept, *self._reasons.as_typed], replace(run, threads=1)) if self._reasons else (self._kept, run)
         )
-        for sighting, result in score_batches(self._outputs.model, self._table, outputs, reading, as_typed):
+        scored = score_batches(self._outputs.model, self._table, outputs, reading, as_typed)
+        for sighting, result in guarded([self._guard], scored):
             yield watch.add(sighting), result
         watch.report(run.listener)
 

@@ -16,6 +16,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
+from mltool.workflows.drift.guard import DriftGuard, Sample, guarded
 from mltool.workflows.drift.watch import DriftWatch, Sighting
 from mltool.workflows.explain.reasons import reasons_for
 from mltool.workflows.predict.job import Prediction, PredictOptions, kept_columns, without_twins
@@ -31,6 +32,7 @@ class SeveralPredictions:
         self._answers = [answer_columns(model, options) for model in self._models]
         self._kept = kept_columns(table, options.keep, several.schema.identifier)
         own = [(model, answers.names) for model, answers in zip(self._models, self._answers, strict=True)]
+        self._guards = [DriftGuard(model, table, options.allow_drift) for model in self._models]
         self._reasons, self.meaning = [], None
         if options.explain is not None:
             self._reasons = [reasons_for(one, table, options.explain, replace(run, threads=1)) for one in self._models]
@@ -48,7 +50,7 @@ class SeveralPredictions:
             None if _reading(one) == _reading(first) else SchemaReader(one.schema, self._table) for one in self._models
         ]
 
-        def outputs(batch: Batch, features: list[Column]) -> tuple[Sighting, Result]:
+        def outputs(batch: Batch, features: list[Column]) -> tuple[int, list[Sample], tuple[Sighting, Result]]:
             columns = [batch.columns[name] for name in self._kept]
             inputs = [reader.read(batch)[0] if reader else features for reader in readers]
             said = [model.predict(own, len(batch)) for model, own in zip(self._models, inputs, strict=True)]
@@ -56,11 +58,13 @@ class SeveralPredictions:
                 columns += answers.spell(predictions, typed)
             for reasons, own, predictions in zip(self._reasons, inputs, said, strict=False):
                 columns += reasons.columns(batch, own, predictions)
-            return watch.look(features, len(batch)), finish(dict(zip(self.names, columns, strict=True)))
+            samples = [guard.sample(batch, own) for guard, own in zip(self._guards, inputs, strict=True)]
+            result = finish(dict(zip(self.names, columns, strict=True)))
+            return len(batch), samples, (watch.look(features, len(batch)), result)
 
         # A column that is a number to the first model may be a category to another.
         as_typed = self._table.names if any(readers) or self._reasons else self._kept
-        for sighting, result in read_batches(first, self._table, outputs, run, as_typed):
+        for sighting, result in guarded(self._guards, read_batches(first, self._table, outputs, run, as_typed)):
             yield watch.add(sighting), result
         watch.report(run.listener)
 
