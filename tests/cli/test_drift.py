@@ -89,9 +89,10 @@ def test_the_statistics_agree_with_scipy():
 
 
 def test_predict_warns_of_gross_drift_alone(mltool, churn_model):
-    assert "most values of 'income' are far" in mltool("predict", churn_model, changed(income=tenfold)).err
-    assert "'age'" in mltool("predict", churn_model, changed(age=lambda cell, _: float(cell) / 10)).err
-    assert mltool("predict", churn_model, changed(income=tenfold), "--strict", code=3).out == ""
+    allowed = "--allow-drift", "income,age"
+    assert "most values of 'income' are far" in mltool("predict", churn_model, changed(income=tenfold), *allowed).err
+    assert "'age'" in mltool("predict", churn_model, changed(age=lambda cell, _: float(cell) / 10), *allowed).err
+    assert mltool("predict", churn_model, changed(income=tenfold), *allowed, "--strict", code=3).out == ""
     assert mltool("predict", churn_model, changed(5, income=tenfold)).err == ""
     assert mltool("predict", churn_model, "today.csv", "--where", "age > 40").err == ""
     assert mltool("predict", churn_model, changed(income=lambda *_: 600, city=lambda *_: "Lyon")).err == ""

@@ -8,10 +8,10 @@ import numpy as np
 from mltool.core.arrays import Floats, are_whole
 from mltool.core.errors import listed
 
-FEWEST_VALUES = 3  # Beyond the training range, or in new categories.
+FEWEST_VALUES = 2  # Beyond the training range, or among new categories. A single new value is a new shop.
 NEARLY_ALL = 0.9
 UNIT_FACTOR = 1.5  # Between miles and kilometres there is 1.6; a year or a price index moves by far less.
-LONG_TAIL_FACTOR = 20
+LONG_TAIL_FACTOR = 40  # Less would take the lowest twentieth of evenly spread values for a new unit.
 _DIGITS = re.compile(r"\d+")
 
 
@@ -63,7 +63,7 @@ def _is_counter(values: Floats, quantiles: Floats) -> bool:
 def renaming(unseen: list[str], known_rows: int, categories: Collection[str]) -> str | None:
     """Describe a column whose categories have all been renamed, or return None. `unseen` has an entry for each row."""
     names = sorted(set(unseen))
-    if len(names) < 2 or len(unseen) < max(FEWEST_VALUES, NEARLY_ALL * (len(unseen) + known_rows)):
+    if len(names) < FEWEST_VALUES or len(unseen) < NEARLY_ALL * (len(unseen) + known_rows):
         return None
     # 2025-Q1 after 2024-Q4, or shop 31 after shop 30, is the next of a series.
     if {_DIGITS.sub("0", name) for name in names} <= {_DIGITS.sub("0", name) for name in categories}:
