@@ -151,6 +151,6 @@ def _alarms(model: TrainedModel, columns: list[Column], rows: int) -> tuple[set[
         if column.name not in skipped:
             tallies[column.name] = Tally.of(column, profile.edges(), unseen)
     watch, listener = DriftWatch(model), Listener()
-    watch.look(columns, rows)
+    watch.add(watch.look(columns, rows))
     watch.report(listener)
     return {one.name for one in judge_columns(model, tallies, rows) if one.drifted}, bool(listener.warnings)

@@ -88,6 +88,8 @@ class Model:
         *,
         positive: object = None,
         threshold: float | None = None,
+        weight: str | None = None,
+        allow_leak: Names = (),
         by: Names = (),
         against: str | os.PathLike[str] | None = None,
         metric: str | None = None,
@@ -101,6 +103,7 @@ class Model:
         )
         rivals = None if against is None else Rivals.read(as_path("against", against, "the path of a model"))
         options = replace(options, by=as_names(by), rivals=rivals, metric=as_text(metric), needs_plots=html is not None)
+        options = replace(options, weight=as_column("weight", weight), allow_leak=as_names(allow_leak))
         page = html_output(html, data)
         with running(seed, threads) as run:
             result = evaluation_of(

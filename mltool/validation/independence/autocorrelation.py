@@ -12,6 +12,7 @@ from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
 AUTOCORRELATED = 0.4
+AUTOCORRELATED_SERIES = 0.6  # Within a category, a mere trend, as of pay with seniority, can pass the first.
 FEWEST_TIMES = 20  # In the table, and in an average series.
 MOST_MISSING = 0.3
 MOST_TIME_COLUMNS, MOST_SERIES_COLUMNS, MOST_REGRESSORS = 8, 8, 40
@@ -43,7 +44,7 @@ def find_time(
             if isinstance(time, Dates) or _is_index(codes, keys):
                 correlation = max(_autocorrelation(values, codes, keys) for values in (signal * 1.0, residuals))
                 found.append(Autocorrelation(time.name, name, correlation))
-    found = [one for one in found if one.correlation >= AUTOCORRELATED]
+    found = [one for one in found if one.correlation >= (AUTOCORRELATED_SERIES if one.series else AUTOCORRELATED)]
     return max(found, key=lambda one: (one.series is None, one.correlation), default=None)
 
 

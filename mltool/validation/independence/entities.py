@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import GAP, Column, Numbers
+from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
@@ -16,6 +16,7 @@ HELPFUL = 0.1
 FEWEST_ENTITIES, FEWEST_NAMED_ENTITIES = 20, 8
 LARGEST_SHARE = 0.2  # A value with more of the rows than this is a category.
 FEWEST_DIFFERENCES = 12  # That chance would give among the pairs of rows of one entity.
+LEAST_REPEATING = 0.3  # The share of rows that repeat an earlier row's entity, unless that has the name of a key.
 BLOCK_SEEDS, BLOCK_COLUMNS = 3, 6
 
 
@@ -39,28 +40,30 @@ class _Pairs(NamedTuple):
         return cls(order[:-1], order[1:], key[order[:-1]] == key[order[1:]])
 
 
-def find_entity(columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str]) -> Entity | None:
+def find_entity(
+    columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_share: float
+) -> Entity | None:
     """The entity that tells most about the target, if any tells enough. The rows must be shuffled, without copies.
 
     `identifiers` names the columns that are keys by their look, whose numbers have no order.
+    The rows are `sampled_share` of the table's, so that an entity has about that share of its rows among them.
     """
-    return _Probe(columns, y, classes, identifiers).best()
+    return _Probe(columns, y, classes, identifiers, sampled_share).best()
 
 
 class _Probe:
-    def __init__(self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str]) -> None:
-        self._identifiers, self._classes = identifiers, classes
+    def __init__(
+        self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_share: float
+    ) -> None:
+        self._identifiers, self._classes, self._sampled_share = identifiers, classes, sampled_share
+        self._measurements = {one.name for one in columns if isinstance(one, Numbers)}.difference(identifiers)
+        self._categories = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
         self._y = y if classes else midranks(y)
         if classes:
             self._chance = 1 - float(np.square(np.bincount(y.astype(np.int64)) / len(y)).sum())
         else:
             self._chance = 2 * float(self._y.var())
-        coded = ((column, value_codes(column)) for column in columns if _repeats(column))
-        self._codes, self._ordered = dict[str, Ints](), set[str]()
-        for column, codes in coded:
-            self._codes[column.name] = codes
-            if isinstance(column, Numbers) and column.name not in identifiers:
-                self._ordered.add(column.name)
+        self._codes = {column.name: value_codes(column) for column in columns if _repeats(column)}
 
     def best(self) -> Entity | None:
         if not self._chance:
@@ -92,7 +95,7 @@ class _Probe:
         if information * len(within) < FEWEST_DIFFERENCES or not len(between):
             return 0.0, 1.0
         usual, variance = self._chance, 1 / (information * len(within))
-        if len(names) > 1 or names[0] in self._ordered:
+        if len(names) > 1 or names[0] in self._measurements:
             # A measurement's next value has a like target too. Only what sets a value apart from it is memorised.
             usual, variance = min(usual, float(between.mean())), variance + 1 / (information * len(between))
             if usual < self._chance / 4:
@@ -101,16 +104,17 @@ class _Probe:
 
     def _entity(self, names: list[str], correlation: float, error: float) -> Entity | None:
         key = combined_codes([self._codes[name] for name in names])
-        if np.count_nonzero(np.bincount(key + 1)[1:]) < (
-            FEWEST_NAMED_ENTITIES if names[0] in self._identifiers else FEWEST_ENTITIES
-        ):
+        sizes = np.bincount(key + 1)[1:]
+        entities, is_key = np.count_nonzero(sizes), len(names) == 1 and names[0] in self._identifiers
+        if entities < (FEWEST_NAMED_ENTITIES if is_key else FEWEST_ENTITIES):
+            return None
+        if not is_key and sizes.sum() - entities < LEAST_REPEATING * self._sampled_share * len(key):
             return None
         if correlation >= (CONSTANT_CLASS if self._classes else CONSTANT_VALUE):
             return Entity(names, correlation, fixes_target=True)
-        is_clear = correlation > max(HELPFUL, 4 * error)
-        # A number with no name of a key, or a block, is called an entity only where it fixes the target.
-        is_named = len(names) == 1 and names[0] not in self._ordered
-        return Entity(names, correlation, fixes_target=False) if is_clear and is_named else None
+        # Numbers, texts and blocks are taken for entities only where they fix the target.
+        helps = len(names) == 1 and names[0] in self._categories and correlation > max(HELPFUL, 4 * error)
+        return Entity(names, correlation, fixes_target=False) if helps else None
 
     def _block_entity(self, seed: str) -> Entity | None:
         for names in self._growing_block(seed):

@@ -113,7 +113,7 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
         times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
         return Independence(Holdout("time", [time.time], reason), copies, spool.kept(times))
 
-    entity = find_entity(columns, y, sample.classes, identifiers)
+    entity = find_entity(columns, y, sample.classes, identifiers, len(sample.rows) / len(hashes))
     if not entity or len(key := _present(whole, entity.columns)) < len(entity.columns):
         return by_row
     groups = spool.kept(entity_groups(key, copies))

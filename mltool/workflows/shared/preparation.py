@@ -123,7 +123,7 @@ def prepare(
         weights = spool.kept(keys.weights_of(rows.cells[weight].take(labelled), table.types.get(weight)))
         target = target.with_baseline(y[labelled], weights)
 
-    features = plan.build(rows.cells, len(y), run)
+    features = plan.build(rows.cells, len(y), run, target=Dataset([], y, len(target.labels)))
     dataset = Dataset(
         columns=features.columns,
         y=spool.kept(target.for_learning(y)),
