@@ -6,6 +6,7 @@ from msgspec import Struct
 from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample
 from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.kernels.binning import assign_bins
+from mltool.tables.cells.categories import is_pooled
 
 QUANTILES = 20
 _RANKS = np.arange(QUANTILES + 1)
@@ -16,7 +17,9 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     quantiles: Floats | None = None  # Of a number or date: the least value, each twentieth, and the greatest.
     counts: Ints | None = None  # Of each category.
     stretches: Ints | None = None  # How many sampled values lie at each quantile, and between and beyond them.
-    rare: int | None = None  # Texts with no word that two other rows have. As new rows, they would look blank.
+    # Rows that a later file would not find in the model: texts with no word that two other rows have, or the rows
+    # of a pooled column's last category.
+    rare: int | None = None
 
     def __post_init__(self) -> None:
         if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
@@ -29,9 +32,18 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
         """The upper end of every stretch but the last."""
         return np.empty(0) if self.quantiles is None else _edges_round(self.quantiles)
 
+    def unseen_rows(self) -> int:
+        """How many of as many fresh rows as training had should bring a category that is not stored (Good, 1953)."""
+        if self.counts is None:
+            return 0
+        if self.rare is None:
+            return int(np.count_nonzero(self.counts == 1))
+        # Without either of its two rows, a category would have been pooled too.
+        return self.rare + 2 * int(np.count_nonzero(self.counts[:-1] == 2))
+
     def expects_new_categories(self) -> bool:
-        """Where training kept meeting categories just once, later files will bring more (Good, 1953)."""
-        return self.counts is not None and bool((self.counts == 1).sum() >= max(20, 0.02 * self.counts.sum()))
+        """Where training kept meeting categories just once, later files will bring more."""
+        return self.counts is not None and bool(self.unseen_rows() >= max(20, 0.02 * self.counts.sum()))
 
 
 def gaps_of(column: Column) -> Mask:
@@ -57,7 +69,8 @@ def _edges_round(quantiles: Floats) -> Floats:
 def profile_of(column: Column) -> ColumnProfile:
     gaps = int(np.count_nonzero(gaps_of(column)))
     if isinstance(column, Categories):
-        return ColumnProfile(gaps, counts=column.counts())
+        counts = column.counts()
+        return ColumnProfile(gaps, counts=counts, rare=int(counts[-1]) if is_pooled(column.levels) else None)
     if not isinstance(column, Numbers):
         has_common_word = np.zeros(len(column.starts) - 1, bool)
         has_common_word[column.owners()[column.counts()[column.ids] > 2]] = True

@@ -1,5 +1,6 @@
 """Categories, with the spellings that mean the same thing merged."""
 
+import zlib
 from collections import Counter
 from functools import cached_property
 
@@ -7,18 +8,38 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.arrays import Ints
+from mltool.core import spool
+from mltool.core.arrays import Codes, Ints, Rows
 from mltool.core.dataset import GAP, Categories
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.contacts import are_contact_details
 from mltool.tables.cells.gaps import NUMBER_GAPS, TEXT_GAPS
 from mltool.tables.limits import MAX_CATEGORIES
 
 # In a column of just these, case means nothing and `NA` is a gap.
 _YES_OR_NO = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"yes", "no"}, {"true", "false"}, {"0", "1"}]
+RARE = "(rare or new)"  # The last category of a pooled column. It stands for every value that is not stored.
+MANY_CATEGORIES = 20
+
+
+class PooledCategories(Categories, frozen=True):
+    """Categories that end with `RARE`. Row hashes tell its values apart, or unrelated rows would look like copies."""
+
+    rare_hashes: Codes  # Of each row's value, or 0 if that is stored.
+
+    def take(self, rows: Rows) -> Categories:  # type: ignore[override]
+        codes = spool.taken(self.codes, rows)
+        if len(self.rare_hashes) != len(self.codes):  # The codes were replaced, so these are no longer a table's rows.
+            return Categories(self.name, codes, self.levels)
+        return PooledCategories(self.name, codes, self.levels, spool.taken(self.rare_hashes, rows))
+
+
+def is_pooled(levels: list[str]) -> bool:
+    return levels[-1:] == [RARE]
 
 
 class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
@@ -37,13 +58,39 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
             codes[key] = GAP if key in codes else code
         return codes
 
+    @property
+    def unseen_code(self) -> int:
+        """What a value that is not stored is read as."""
+        return len(self.levels) - 1 if is_pooled(self.levels) else GAP
+
     def code(self, text: str) -> int:
         return self._exact[text] if text in self._exact else self._loose.get(_loose_key(text), GAP)
 
     def read(self, cells: Cells) -> tuple[Categories, list[Oddity]]:
-        codes = np.array([self.code(text) for text in cells.distinct.texts.to_pylist()], np.int32)
+        texts = cells.distinct.texts.to_pylist()
+        codes = np.array([self.code(text) for text in texts], np.int32)
         unseen = (codes == GAP) & ~cells.distinct.among(NUMBER_GAPS) if GAP in codes else codes == GAP
-        return Categories(self.name, cells.distinct.spread(codes, GAP), self.levels), cells.oddities("unseen", unseen)
+        oddities = cells.oddities("unseen", unseen)
+        if not is_pooled(self.levels):
+            return Categories(self.name, cells.distinct.spread(codes, GAP), self.levels), oddities
+        hashes = np.zeros(len(texts), np.int32)
+        hashes[unseen] = [zlib.crc32(_loose_key(texts[index]).encode()) >> 1 for index in np.flatnonzero(unseen)]
+        codes[unseen] = self.unseen_code
+        by_row = cells.distinct.spread(codes, GAP)
+        return PooledCategories(self.name, by_row, self.levels, cells.distinct.spread(hashes, 0)), oddities
+
+
+def pool_rare(column: Categories) -> CategorySpec | None:
+    """A spec without the values that could identify someone, or None if there are none.
+
+    Those are contact details, and among many categories, each that is seen once.
+    """
+    is_private = are_contact_details(arrow.strings(column.levels))
+    if len(column.levels) >= MANY_CATEGORIES:
+        is_private |= column.counts() == 1
+    if not is_private.any():
+        return None
+    return CategorySpec(column.name, [*(column.levels[code] for code in np.flatnonzero(~is_private)), RARE])
 
 
 def category_key(text: str) -> str:

@@ -8,7 +8,7 @@ from mltool.core.arrays import Array
 from mltool.core.dataset import GAP, Categories, Column, Dates, Numbers, Words
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
-from mltool.tables.cells.categories import CategorySpec, infer_categories
+from mltool.tables.cells.categories import CategorySpec, infer_categories, pool_rare
 from mltool.tables.cells.cells import Cells, Oddity
 from mltool.tables.cells.dates import DateSpec, infer_dates
 from mltool.tables.cells.numbers import NumberSpec, Survey, infer_numbers
@@ -47,6 +47,12 @@ def infer_unordered(cells: Cells, given: str | None = None) -> Typed:
 
 def infer(cells: Cells, given: str | None = None) -> Typed:
     return infer_ordered(cells, given) or infer_unordered(cells, given)
+
+
+def with_rare_pooled(typed: Typed, cells: Cells) -> Typed:
+    """Read as a later file will be, so that a value that is not stored trains the category that new values get."""
+    spec = pool_rare(typed.column) if isinstance(typed.column, Categories) else None
+    return Typed(spec, spec.read(cells)[0], typed.oddities) if spec else typed
 
 
 def refuse_mostly_unreadable(cells: Cells, oddities: list[Oddity], expected: str) -> None:

@@ -10,6 +10,7 @@ from mltool.core.dataset import Words
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.contacts import without_emails
 from mltool.tables.limits import MAX_WORDS
 
 _STANDS_ALONE = r"([!?\p{Sc}\p{So}\p{Han}\p{Hiragana}\p{Katakana}]|\d+)"
@@ -57,8 +58,12 @@ class TextSpec(Struct, frozen=True, dict=True, tag_field="kind", tag="text"):
 
 
 def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
-    """A word must be in two rows to be learnable, which also keeps most names out of the model."""
-    words, ids, owners = _tokens(cells.distinct.texts)
+    """A word must be in two rows to be learnable, which also keeps most names out of the model.
+
+    The words of an e-mail address do not count.
+    """
+    blanked = without_emails(cells.distinct.texts)
+    words, ids, owners = _tokens(cells.distinct.texts if blanked is None else blanked)
     every_word = words.to_pylist()
     rows = np.bincount(_word_sets(ids, owners, cells.name, every_word, cells).ids, minlength=len(every_word)).tolist()
     common = [index for index, word in enumerate(every_word) if rows[index] > 1 and word]
@@ -66,6 +71,8 @@ def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
     renumbered = np.full(len(every_word), -1, np.int32)
     renumbered[kept] = np.arange(len(kept))
     spec = TextSpec(cells.name, [every_word[index] for index in kept])
+    if blanked is not None:
+        return spec, *spec.read(cells)
     return spec, _word_sets(renumbered[ids], owners, spec.name, spec.vocabulary, cells), []
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Ints, Rows, are_whole, blocks, extent
-from mltool.core.dataset import GAP, Categories, Column, Dates, Numbers
+from mltool.core.dataset import GAP, Categories, Column, Dataset, Dates, Numbers
 from mltool.core.errors import DataError
-from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
+from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_identifier, is_measurement, reason_to_set_aside
 from mltool.features.tidying import fences
 from mltool.models.profile import counts_up_to, gaps_of
 from mltool.tables import arrow
@@ -89,12 +89,12 @@ def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen
         return Seen(summary, Categories(cells.name, codes, []), None)
     try:
         typed = infer_ordered(cells, given)
+        if not typed and not given and is_identifier(cells):
+            return _numbered(cells, IDENTIFIER)
         if not typed and (given == "text" or (not given and is_prose(cells))):
             return _numbered(cells, "text")._replace(
                 sample=infer_words(_taken(cells, sample))[1] if has_target else None
             )
-        if not typed and not given and is_text_identifier(cells):
-            return _numbered(cells, IDENTIFIER)
         spec, column, oddities = typed or infer_unordered(cells, "category")
     except DataError as error:
         return _numbered(cells, "unreadable")._replace(error=str(error))
@@ -108,6 +108,22 @@ def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen
     elif kind != "empty":
         _describe_numbers(summary, column, sample)
     return Seen(summary, column, None if reason else column.take(sample), oddities)
+
+
+def with_measurements(seen: list[Seen], target: Dataset, target_name: str, sample: Rows) -> list[Seen]:
+    """With the columns that only look like row numbers taken as features, as training takes them."""
+    features = [one.values for one in seen if one.sample and one.summary.kind != "text"]
+    features = [column for column in features if column.name != target_name]
+
+    def judged(one: Seen) -> Seen:
+        if one.summary.name == target_name or not is_measurement(one.values, one.summary.set_aside, features, target):
+            return one
+        assert isinstance(one.values, Numbers)
+        summary = ColumnSummary(name=one.summary.name, kind="number", gaps=one.summary.gaps)
+        _describe_numbers(summary, one.values, sample)
+        return one._replace(summary=summary, sample=one.values.take(sample))
+
+    return list(map(judged, seen))
 
 
 def _taken(cells: Cells, rows: Rows) -> Cells:

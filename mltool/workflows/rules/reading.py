@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Ints, starts_of
 from mltool.core.baskets import Baskets, Sets
-from mltool.core.dataset import Categories, Column, Dates, Numbers, Words
+from mltool.core.dataset import GAP, Categories, Column, Dates, Numbers, Words
 from mltool.core.errors import DataError, listed
 from mltool.core.run import Run
 from mltool.features.basket_layouts import Layout, Listed, Long, Wide
 from mltool.features.items import ItemEncoding, is_flag, one_hot_columns
 from mltool.tables.basket_lines import BASKET, BasketLines
 from mltool.tables.batch import Batch
+from mltool.tables.cells.categories import CategorySpec, is_pooled
 from mltool.tables.cells.cells import Cells, Distinct
 from mltool.tables.cells.inference import infer
 from mltool.tables.cells.items import joined_items, listed_items
@@ -146,6 +147,11 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
         refuse_long_form(table, cells)
     schema, columns, ignored = plan.build(cells, rows, run)
     specs = {spec.name: spec for spec in schema.columns}
+    for index, column in enumerate(columns):
+        if isinstance(column, Categories) and is_pooled(column.levels):  # To be rare is not an item.
+            levels = column.levels[:-1]
+            specs[column.name] = CategorySpec(column.name, levels)
+            columns[index] = Categories(column.name, np.where(column.codes < len(levels), column.codes, GAP), levels)
     kept: list[Column] = [column for column in columns if isinstance(column, Categories) or type(column) is Numbers]
     reasons = {Dates: "a date", Words: "free text"}
     ignored += [Ignored(column.name, reasons[type(column)]) for column in columns if type(column) in reasons]

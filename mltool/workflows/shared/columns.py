@@ -5,16 +5,23 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from mltool.core.dataset import Categories, Column, Numbers, kept
+from mltool.core.dataset import Categories, Column, Dataset, Numbers, kept
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.run import Run
 from mltool.core.text import matching_name
-from mltool.features.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
+from mltool.features.roles import (
+    IDENTIFIER,
+    ROW_NUMBER,
+    identifies_people,
+    is_identifier,
+    is_measurement,
+    reason_to_set_aside,
+)
 from mltool.features.schema import Derived, Schema
+from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered, padded_numbers
-from mltool.tables.cells.words import is_prose
+from mltool.tables.cells.inference import Typed, infer, infer_ordered, infer_unordered, padded_numbers, with_rare_pooled
 from mltool.tables.table import Table
 from mltool.workflows.shared.oddities import OddityTally, note_serial_dates
 
@@ -70,9 +77,12 @@ class ColumnPlan:
         from_table = self._table.columns(name for name in names if name not in self._derived)
         return {*from_table, *(self._derived.keys() & names)}
 
-    def build(self, cells: Mapping[str, Cells], rows: int, run: Run) -> Features:
+    def build(self, cells: Mapping[str, Cells], rows: int, run: Run, target: Dataset | None = None) -> Features:
+        """`target` has the rows' `y` and `classes`, by which a measurement is told from a row number."""
         found = run.for_cells(rows).spread(self._lasting_verdict, [cells[name] for name in self.needed], keep=True)
         verdicts = dict(zip(self.needed, found, strict=True))
+        if target is not None:
+            verdicts |= _measurements({name: verdicts[name] for name in self._candidates}, target)
         derived = [name for name in self._derived if name not in self._excluded]
         if not derived and all(verdicts[name].objection for name in self._candidates):
             verdicts |= {name: _last_resort(verdicts[name], cells[name]) for name in self._candidates}
@@ -80,12 +90,13 @@ class ColumnPlan:
         features = [name for name in self._candidates if name not in reasons] + derived
         if not features:
             why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])
-            raise DataError(f"{self._table.label} has no column to learn from ({why or 'is --delimiter right?'})")
+            hint = ". To learn from an identifier, name it in --features." * (IDENTIFIER in reasons.values())
+            raise DataError(f"{self._table.label} has no column to learn from ({why or 'is --delimiter right?'}){hint}")
 
         typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
         OddityTally(oddity for one in typed for oddity in one.oddities).report(run.listener)
         note_serial_dates((one.column for one in typed if one.spec.name not in self._table.types), run.listener)
-        specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons)
+        specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons, cells)
         schema = Schema(specs, list(self._derived.values()), features, identifier, self._table.shape(self._target))
         columns = schema.assemble({one.spec.name: one.column for one in typed}, rows)
         padding = {name for name in self._table.unnamed() if reasons.get(name) == "empty"}
@@ -108,31 +119,52 @@ class ColumnPlan:
     def _judge_alone(self, cells: Cells) -> _Verdict:
         given = self._table.types.get(cells.name)
         if cells.name in self._chosen:
-            return _Verdict(infer(cells, given), None)
+            return _Verdict(self._insisted(cells, given), None)
         if given or cells.name in self._inputs:  # The user means it to be data, whatever it looks like.
-            typed = infer(cells, given)
+            typed = self._insisted(cells, given)
             objection = reason_to_set_aside(typed.column)
             return _Verdict(typed, None if objection in (IDENTIFIER, ROW_NUMBER) else objection)
         if not cells.is_usable:
             return _Verdict(None, "nested or binary")
         ordered = infer_ordered(cells)
-        if not ordered and is_text_identifier(cells) and not is_prose(cells):
+        if not ordered and is_identifier(cells):
             return _Verdict(None, IDENTIFIER)
-        typed = ordered or infer_unordered(cells)
+        typed = ordered or with_rare_pooled(infer_unordered(cells), cells)
         return _Verdict(typed, reason_to_set_aside(typed.column))
+
+    def _insisted(self, cells: Cells, given: str | None) -> Typed:
+        """Every value is kept of an identifier that the user asks for, and of a column that an expression reads."""
+        typed = infer(cells, given)
+        if not isinstance(typed.column, Categories) or cells.name in self._inputs or is_identifier(cells):
+            return typed
+        return with_rare_pooled(typed, cells)
+
+
+def _measurements(verdicts: Mapping[str, _Verdict], target: Dataset) -> dict[str, _Verdict]:
+    """The columns that only look like row numbers or keys, with the objection withdrawn."""
+    features = [typed.column for typed, objection in verdicts.values() if typed and not objection]
+    return {
+        name: _Verdict(typed, None)
+        for name, (typed, objection) in verdicts.items()
+        if typed and is_measurement(typed.column, objection, features, target)
+    }
 
 
 def _last_resort(verdict: _Verdict, cells: Cells) -> _Verdict:
-    """A column that looks like an identifier is kept if it is all there is."""
-    if verdict.objection not in (IDENTIFIER, ROW_NUMBER):
-        return verdict
-    return _Verdict(verdict.typed or infer_unordered(cells, "text"), None)
+    """A column that looks like an identifier is kept if it is all there is, unless it could identify people."""
+    if verdict.objection == ROW_NUMBER:
+        return _Verdict(verdict.typed, None)
+    if verdict.objection == IDENTIFIER and not verdict.typed and not identifies_people(cells):
+        return _Verdict(infer_unordered(cells, "text"), None)
+    return verdict
 
 
-def _best_identifier(reasons: Mapping[str, str]) -> str | None:
-    """The first one. A row number, such as a saved pandas index, serves only if there is nothing better."""
+def _best_identifier(reasons: Mapping[str, str], cells: Mapping[str, Cells]) -> str | None:
+    """The first that tells rows apart. A row number, such as a saved pandas index, comes after any other that does."""
     in_order = [name for kind in (IDENTIFIER, ROW_NUMBER) for name, reason in reasons.items() if reason == kind]
-    return next((name for name in in_order if not name.startswith("__index_level_")), None)
+    names = [name for name in in_order if not name.startswith("__index_level_")]
+    unique = (name for name in names if len(arrow.distinct(cells[name].values)[0]) >= 0.9 * cells[name].filled)
+    return next(unique, names[0]) if len(names) > 1 else next(iter(names), None)
 
 
 def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, Derived]:

@@ -1,7 +1,7 @@
 """One warning for each kind of odd cell, with counts, however many batches and columns had them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from mltool.core.arrays import extent
 from mltool.core.dataset import Column, Numbers
@@ -15,6 +15,7 @@ _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date(time)?|day|dob|dt|timestamp)([^a-z
 _HEADINGS = {
     "unreadable": "cells that could not be read were taken as gaps",
     "unseen": "categories that training never saw were taken as unknown",
+    "rare": "categories that training never saw, or saw once, were taken as rare",
     "gap": "gaps where training had none were taken as unknown",
 }
 
@@ -29,14 +30,22 @@ class OddityTally:
             known = self._first.get((oddity.kind, oddity.column))
             self._first[oddity.kind, oddity.column] = known._replace(rows=known.rows + oddity.rows) if known else oddity
 
-    def report(self, listener: Listener, expected: Iterable[str] = ()) -> None:
-        """`expected` names columns in which new categories are normal, and so only worth a note."""
+    def unseen_rows(self, column: str) -> int:
+        oddity = self._first.get(("unseen", column))
+        return oddity.rows if oddity else 0
+
+    def report(self, listener: Listener, expected: Iterable[str] = (), pooled: Collection[str] = ()) -> None:
+        """`expected` names columns in which new categories are normal, and so only worth a note.
+
+        Those in `pooled` cannot tell a new category from one that training saw once.
+        """
         routine = [self._first.pop(("unseen", name)) for name in expected if ("unseen", name) in self._first]
-        if routine:
-            listener.note(_sentence("unseen", routine))
-        by_kind = {kind: [oddity for oddity in self._first.values() if oddity.kind == kind] for kind in _HEADINGS}
-        if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
-            listener.warn("; ".join(sentences))
+        for tell, oddities in ((listener.note, routine), (listener.warn, list(self._first.values()))):
+            by_kind: dict[str, list[Oddity]] = {kind: [] for kind in _HEADINGS}
+            for oddity in oddities:
+                by_kind["rare" if oddity.kind == "unseen" and oddity.column in pooled else oddity.kind].append(oddity)
+            if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
+                tell("; ".join(sentences))
 
 
 def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> None:

@@ -12,7 +12,7 @@ from mltool.core.parallel import Result
 from mltool.core.run import Run
 from mltool.features.schema import Schema, SchemaReader
 from mltool.models.file import ModelFile
-from mltool.models.profile import gaps_of
+from mltool.models.profile import ColumnProfile, gaps_of
 from mltool.models.several import SeveralTargets
 from mltool.models.supervised import SupervisedModel
 from mltool.models.trained import TrainedModel
@@ -69,19 +69,27 @@ def read_batches(
     """`finish` gets each batch with its features, on a worker thread. Warnings come at the end."""
     reader, tally = SchemaReader(model.schema, table), OddityTally()
     profiles = dict(zip(model.schema.features, model.profile, strict=True))
+    pooled = {name for name, profile in profiles.items() if profile.counts is not None and profile.rare}
 
-    def read(batch: Batch) -> tuple[Result, list[Oddity]]:
+    def read(batch: Batch) -> tuple[Result, int, list[Oddity]]:
         columns, oddities = reader.read(batch)
-        explained = {oddity.column for oddity in oddities}
+        explained = {oddity.column for oddity in oddities} - pooled
         for column in columns:
             never_had_gaps = not profiles[column.name].gaps and not isinstance(column, Words)
             if never_had_gaps and column.name not in explained and len(gaps := np.flatnonzero(gaps_of(column))):
                 oddities.append(Oddity("gap", column.name, len(gaps), "", batch.origin.place(gaps[0])))
-        return finish(batch, columns), oddities
+        return finish(batch, columns), len(batch), oddities
 
-    for result, oddities in table.map(read, run, as_floats=reader.number_columns - set(as_typed)):
+    rows = 0
+    for result, length, oddities in table.map(read, run, as_floats=reader.number_columns - set(as_typed)):
+        rows += length
         tally.add(oddities)
         yield result
-    tally.report(
-        run.listener, expected=[name for name, profile in profiles.items() if profile.expects_new_categories()]
-    )
+    routine = [name for name, one in profiles.items() if _is_routine(one, tally.unseen_rows(name), rows / model.rows)]
+    tally.report(run.listener, expected=routine, pooled=pooled)
+
+
+def _is_routine(profile: ColumnProfile, unseen: int, relative_size: float) -> bool:
+    """Whether so many rows with a category that is not stored are usual, in a table of that size beside training's."""
+    usual = profile.unseen_rows() * relative_size
+    return profile.expects_new_categories() or (bool(profile.rare) and unseen <= 2 + 4 * usual)
