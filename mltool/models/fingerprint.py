@@ -1,15 +1,19 @@
 """A small sketch of the training rows, by which `evaluate` notices that it is shown them again."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Hashes
+from mltool.core.arrays import Floats, Hashes, Ints, run_starts
 from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.errors import require
 from mltool.kernels.hashing import fold_in, fold_in_floats, fold_in_runs
+from mltool.tables.cells.categories import PooledCategories
 
 KEPT = 2048
 MOST_MARKS = 1 << 23
+FEWEST_COPIED = 20
 
 
 def row_hashes(columns: list[Column], y: Floats) -> Hashes:
@@ -20,16 +24,31 @@ def row_hashes(columns: list[Column], y: Floats) -> Hashes:
             fold_in_floats(hashes, np.ascontiguousarray(column.values, np.float64).view(np.uint64))
         elif isinstance(column, Categories):
             fold_in(hashes, column.codes.astype(np.uint64))
+            if isinstance(column, PooledCategories):
+                fold_in(hashes, column.rare_hashes.astype(np.uint64))
         else:
             fold_in_runs(hashes, column.ids.view(np.uint8), column.starts * 4)
     return hashes
 
 
-def _distinct(hashes: Hashes) -> tuple[Hashes, int]:
-    """In order, with the number of rows that have no twin."""
+def _distinct(hashes: Hashes) -> tuple[Hashes, Ints]:
+    """In order, with the number of rows that have each."""
     ordered = np.sort(hashes)
-    is_first = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
-    return ordered[is_first[:-1][: len(ordered)]], int((is_first[:-1] & is_first[1:]).sum())
+    starts = run_starts(ordered)
+    return ordered[starts], np.diff(starts, append=len(ordered))
+
+
+def _copies(counts: Ints) -> int:
+    """How many times the table holds its rows, as when a file was appended twice.
+
+    Repeats by chance follow a mixture of Poisson distributions, in which no count stands far above both neighbours.
+    """
+    having = np.bincount(counts, minlength=2).astype(np.float64)
+    times = np.arange(2, len(having))
+    fewer, exactly, more = having[1:-1], having[2:], np.append(having, 0)[3:]
+    stands_out = times * exactly**2 > 4 * (times + 1) * (fewer + 3) * (more + 3)
+    found = times[stands_out & (exactly >= FEWEST_COPIED) & (times * exactly >= counts.sum() / 10)]
+    return int(found[0]) if len(found) else 1
 
 
 class Marks(Struct, frozen=True):
@@ -49,32 +68,58 @@ class Marks(Struct, frozen=True):
         is_set[distinct % np.uint64(len(is_set))] = True
         return cls(len(is_set), np.packbits(is_set[:MOST_MARKS]).view(np.uint64))
 
-    def share_seen(self, hashes: Hashes, twin_share: float) -> float:
-        is_set, slots = np.unpackbits(self.bits.view(np.uint8)), _distinct(hashes)[0] % np.uint64(self.slots)
+    def share_seen(self, distinct: Hashes, chance: "_Chance") -> float:
+        is_set, slots = np.unpackbits(self.bits.view(np.uint8)), distinct % np.uint64(self.slots)
         found = is_set[slots[slots < len(is_set)]]
-        return _beyond_chance(int(found.sum()), len(found), float(is_set.mean()), twin_share)
+        return chance.exceeded_by(int(found.sum()), len(found), float(is_set.mean()))
 
 
 class Fingerprint(Struct, frozen=True):
     smallest: Hashes  # Any table's rows that hash this low are a fair sample of that table.
-    twin_share: float  # How often a training row has a duplicate, and so how often a fresh row will.
+    twin_share: float  # How often a training row has a duplicate by chance, and so how often a fresh row will.
     marks: Marks | None = None  # For a table so small beside the training one that its sample is empty.
+    distinct: int | None = None  # Format 1 lacks it.
 
     @classmethod
     def of(cls, hashes: Hashes) -> "Fingerprint":
-        distinct, alone = _distinct(hashes)
-        return cls(distinct[:KEPT], 1 - alone / len(hashes), Marks.of(distinct) if len(distinct) > KEPT else None)
+        distinct, counts = _distinct(hashes)
+        twin_share = float(counts[counts > _copies(counts)].sum() / len(hashes))
+        return cls(distinct[:KEPT], twin_share, Marks.of(distinct) if len(distinct) > KEPT else None, len(distinct))
+
+    @property
+    def distinct_rows(self) -> int:
+        """How many different rows trained the model. For format 1 it may be up to 63 too few."""
+        return self.distinct or (self.marks.slots if self.marks else len(self.smallest))
 
     def share_seen(self, hashes: Hashes) -> float:
-        """About what share of these rows trained the model; 0 if duplicates would explain the matches."""
-        sample = _distinct(hashes[hashes <= self.smallest[-1]] if len(self.smallest) == KEPT else hashes)[0]
-        matches = len(set(sample.tolist()).intersection(self.smallest.tolist()))
-        share = _beyond_chance(matches, len(sample), 0, self.twin_share)
-        return share or (self.marks.share_seen(hashes, self.twin_share) if self.marks else 0.0)
+        """About what share of these rows trained the model; 0 if chance would explain the matches."""
+        if not len(hashes):
+            return 0.0
+        distinct, counts = _distinct(hashes)
+        is_match = np.zeros(len(distinct), bool)
+        sampled = int(distinct.searchsorted(self.smallest[-1], "right")) if self.marks else len(distinct)
+        is_match[:sampled] = np.isin(distinct[:sampled], self.smallest, assume_unique=True)
+        repeats = np.maximum(counts / _copies(counts) - 1, 0)
+        twin_share = self.twin_share
+        if self.distinct is None:  # In format 1 all new categories hash alike, so a repeat may be one more new row.
+            twin_share = min(1.0, twin_share * (1 + repeats[~is_match].sum() / len(distinct)))
+        chance = _Chance(twin_share, self.distinct_rows, float(repeats.sum()))
+        share = chance.exceeded_by(int(is_match.sum()), sampled, 0)
+        return share or (self.marks.share_seen(distinct, chance) if self.marks else 0.0)
 
 
-def _beyond_chance(matches: int, rows: int, luck: float, twin_share: float) -> float:
-    """The share of rows that were seen, given how often one that was not matches by `luck`."""
-    chance = luck + (1 - luck) * twin_share
-    limit = rows * chance + 4 * abs(rows * chance * (1 - chance)) ** 0.5 + (1 - luck) * (2 + 0.01 * rows)
-    return (matches / rows - luck) / (1 - luck) if matches > limit else 0.0
+class _Chance(NamedTuple):
+    """How often independent rows would equal a training row."""
+
+    twin_share: float
+    trained: int  # The distinct rows from which that was estimated.
+    repeats: float  # Among the new rows.
+
+    def exceeded_by(self, matches: int, rows: int, luck: float) -> float:
+        """The share of rows that were seen, given how often one that was not matches by `luck`; 0 if it may be none."""
+        chance, relative_size = luck + (1 - luck) * self.twin_share, rows / max(self.trained, 1)
+        variance = rows * (1 - chance) * (chance + 2 * relative_size * self.twin_share)
+        # A small training table may have had no twins by accident, the more so if these rows have many.
+        slack = 2 + 0.01 * rows + min(8 * relative_size, 4 + self.repeats)
+        limit = rows * chance + 4 * abs(variance) ** 0.5 + (1 - luck) * slack
+        return (matches / rows - luck) / (1 - luck) if matches > limit else 0.0
