@@ -75,7 +75,7 @@ def prepare(
         y, row_numbers = spool.taken(y, labelled), spool.taken(row_numbers, labelled)
         cells = {column: found.take(labelled).kept() for column, found in cells.items()}
 
-    features = plan.build(cells, len(y), run)
+    features = plan.build(cells, len(y), run, target=Dataset([], y, len(target.labels)))
     dataset = Dataset(
         features.columns,
         spool.kept(target.for_learning(y)),
