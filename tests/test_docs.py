@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from tests.helpers import ROOT, SAMPLES, read_rows, write
+from tests.helpers import ROOT, SAMPLES, customers, read_rows, write
 
 PAGES = [
     "README.md",
@@ -58,22 +60,52 @@ def test_python_example(shell):
     assert "probability_Adelie" in done.stdout, done.stderr
 
 
-def test_the_nightly_job(shell):
+def test_thirty_nights_of_the_nightly_job(shell):
     [script] = examples("docs/automation.md", "bash")
     write("nightly.sh", script.replace("-t churn", "-t churn -a logistic"))
+    everyone, fresh = (pd.DataFrame(rows[1:], columns=rows[0]) for rows in (customers(3200), customers(2000, seed=1)))
+    everyone, fresh = (table.drop(columns="spend").astype({"age": int}) for table in (everyone, fresh))
+    faults = {
+        8: ("doubled", lambda table: pd.concat([table, table])),
+        13: ("cut off", lambda table: table[:250]),
+        19: ("unit", lambda table: table.assign(age=table.age.where(table.index < table.index[-60], table.age * 12))),
+        25: ("leak", lambda table: table.assign(closed=table.joined.where(table.churn == "yes"))),
+    }
 
-    def night(customers, change=""):
-        today = f"sed -n '1p;1802,$p' sample_data/churn.csv | awk -F, -v OFS=, 'NR > 1 {{ {change} }} 1' > today.csv"
-        done = shell(f"head -n {customers} sample_data/churn.csv > customers.csv; {today}; sh nightly.sh")
-        return done.returncode, done.stdout + done.stderr, Path("live.json").read_bytes(), read_rows("scores.csv")
+    def state():
+        return [Path(name).read_bytes() if Path(name).exists() else None for name in ("live.json", "scores.csv")]
 
-    first, second = night(600), night(1800)
-    assert (first[:2], second[:2], len(first[3])) == ((0, ""), (0, ""), 201)
-    assert second[2] == Path("new.json").read_bytes() != first[2]
-    write("nightly.sh", Path("nightly.sh").read_text().replace("auc>=0.75", "auc>=0.999"))
-    code, said, *files = night(1500, "$7 *= 10")
-    assert (code, files) == (4, list(second[2:]))
-    assert all(words in said for words in ("'tickets' drifted", "auc>=0.999", "max_psi<1"))
+    def log_loss(scores, table):
+        said = pd.read_csv(scores).probability_yes.to_numpy()
+        return -np.log(np.where(table.churn == "yes", said, 1 - said)).mean()
+
+    promotions = 0
+    for night in range(30):
+        fault, spoil = faults.get(night, (None, lambda table: table))
+        size = 1200 + 60 * night
+        spoil(everyone[:size]).to_csv("customers.csv", index=False)
+        today = everyone[size : size + 200]
+        today.assign(age=today.age * (12 if fault == "unit" else 1)).drop(columns="churn").to_csv(
+            "today.csv", index=False
+        )
+        before, done = state(), shell("sh nightly.sh")
+        said, is_promoted = done.stdout + done.stderr, state()[0] != before[0]
+        promotions += is_promoted
+        if fault == "unit":
+            assert (done.returncode, state()) == (3, before)
+            assert "--allow-drift age" in said
+            continue
+        assert done.returncode == 0, said
+        assert pd.read_csv("scores.csv").customer_id.tolist() == today.customer_id.tolist()
+        assert log_loss("scores.csv", today) < 0.56
+        if fault in ("cut off", "leak"):
+            assert not is_promoted
+            assert fault != "leak" or "'closed'" in said
+        else:
+            assert not said, night
+    assert promotions > 5
+    fresh.to_csv("fresh.csv", index=False)
+    assert shell("mltool evaluate live.json fresh.csv --require 'auc>=0.85'").returncode == 0
 
 
 @pytest.mark.parametrize("jobs", [1, 4])

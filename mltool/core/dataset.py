@@ -89,7 +89,8 @@ def joined(pieces: Sequence[Any]) -> Column:
     if isinstance(first, Numbers):
         return replace(first, values=np.concatenate([piece.values for piece in pieces]))
     if isinstance(first, Categories):
-        return replace(first, codes=np.concatenate([piece.codes for piece in pieces]))
+        arrays = [name for name, one in asdict(first).items() if isinstance(one, np.ndarray)]
+        return replace(first, **{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in arrays})
     starts = starts_of(np.concatenate([np.diff(piece.starts) for piece in pieces]))
     return replace(first, starts=starts, ids=np.concatenate([piece.ids for piece in pieces]))
 

@@ -164,7 +164,7 @@ def _counts_rows(column: Numbers, low: float, high: float) -> str | None:
     return ROW_NUMBER if is_dense and (low <= 10 * span / len(values) or len(values) > 200) else None
 
 
-def names_repeating_things(column: Column) -> bool:
+def is_repeating_key(column: Column) -> bool:
     """An identifier such as customer_id with several rows to each value, which a model can learn by heart."""
     if not _named_like_one(column.name) or isinstance(column, Words):
         return False

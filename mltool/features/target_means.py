@@ -14,6 +14,7 @@ from mltool.core.arrays import Array, Floats, scattered
 from mltool.core.dataset import Categories, Dataset, Words
 from mltool.features.indicators import Indicators
 from mltool.features.plain import Feature, Plain
+from mltool.tables.cells.categories import is_pooled
 
 FEWEST_LEVELS = 100
 MOST_SET_LEVELS = 8  # Where means stand in for sets.
@@ -30,8 +31,10 @@ class TargetMeans(Plain, frozen=True):
         fewest, kept = MOST_SET_LEVELS + 1 if instead_of_sets else FEWEST_LEVELS, Plain.fit(dataset).kept
         chosen = {}
         for source, column in enumerate(dataset.columns):
-            if isinstance(column, Words) or (isinstance(column, Categories) and len(column.levels) >= fewest):
+            if isinstance(column, Words) or (isinstance(column, Categories) and _cardinality(column) >= fewest):
                 chosen[source] = _indicators(column)
+                if isinstance(column, Categories) and is_pooled(column.levels):
+                    kept[source] = kept[source][kept[source] != len(column.levels) - 1]
                 kept[source] = kept[source][: 0 if instead_of_sets and isinstance(column, Categories) else None]
         terms = _terms(dataset) if chosen else []
         effects = {source: _effects(levels, terms) for source, levels in chosen.items()}
@@ -67,11 +70,17 @@ def _cross_fitting_parts(dataset: Dataset) -> Array:
     return (PARTS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(np.int8)
 
 
+def _cardinality(column: Categories) -> int:
+    """With each pooled row as the category that it was."""
+    return len(column.levels) + (int(column.counts()[-1]) - 1 if is_pooled(column.levels) else 0)
+
+
 def _indicators(column: object) -> Indicators:
     if not isinstance(column, Categories | Words):
         raise ValueError("a column of numbers has no levels")
     levels = column.levels if isinstance(column, Categories) else column.vocabulary
-    return Indicators.of(column, np.arange(len(levels), dtype=np.int32))
+    # Pooled values have little in common, and trees over-fit to them as a group. They get the overall mean.
+    return Indicators.of(column, np.arange(len(levels) - is_pooled(levels), dtype=np.int32))
 
 
 def _terms(dataset: Dataset) -> list[Floats]:

@@ -63,12 +63,14 @@ class Marks(Struct, frozen=True):
         require(is_sound, "its fingerprint does not match its size")
 
     @classmethod
-    def of(cls, distinct: Hashes) -> "Marks":
-        is_set = np.zeros(len(distinct) // 64 * 64, bool)
+    def of(cls, distinct: Hashes, slots_each: int = 1) -> "Marks":
+        is_set = np.zeros(max(slots_each * len(distinct) // 64, 1) * 64, bool)
         is_set[distinct % np.uint64(len(is_set))] = True
         return cls(len(is_set), np.packbits(is_set[:MOST_MARKS]).view(np.uint64))
 
-    def share_seen(self, distinct: Hashes, chance: "_Chance") -> float:
+    def share_seen(self, distinct: Hashes, chance: "_Chance | None" = None) -> float:
+        """About what share of these were marked. `chance` is for rows that may repeat training's by accident."""
+        chance = chance or _Chance(twin_share=0, trained=self.slots, repeats=0)
         is_set, slots = np.unpackbits(self.bits.view(np.uint8)), distinct % np.uint64(self.slots)
         found = is_set[slots[slots < len(is_set)]]
         return chance.exceeded_by(int(found.sum()), len(found), float(is_set.mean()))

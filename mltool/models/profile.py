@@ -1,9 +1,11 @@
 """A compact picture of the training columns, against which later tables are judged."""
 
+from itertools import pairwise
+
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample
+from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample, spread_sample
 from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.kernels.binning import assign_bins
 from mltool.tables.cells.categories import is_pooled
@@ -20,6 +22,7 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     # Rows that a later file would not find in the model: texts with no word that two other rows have, or the rows
     # of a pooled column's last category.
     rare: int | None = None
+    has_turnover: bool = False  # New categories kept replacing old ones down the file, as campaigns or months do.
 
     def __post_init__(self) -> None:
         if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
@@ -42,8 +45,10 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
         return self.rare + 2 * int(np.count_nonzero(self.counts[:-1] == 2))
 
     def expects_new_categories(self) -> bool:
-        """Where training kept meeting categories just once, later files will bring more."""
-        return self.counts is not None and bool(self.unseen_rows() >= max(20, 0.02 * self.counts.sum()))
+        """Whether training kept meeting new categories, so that later files will bring more."""
+        if self.counts is None:
+            return False
+        return self.has_turnover or bool(self.unseen_rows() >= max(20, 0.02 * self.counts.sum()))
 
 
 def gaps_of(column: Column) -> Mask:
@@ -66,11 +71,22 @@ def _edges_round(quantiles: Floats) -> Floats:
     return edges
 
 
+def _has_turnover(column: Categories) -> bool:
+    """Whether each later quarter of the file has many rows of new categories, and not because it is sorted by them."""
+    codes = column.codes[spread_sample(len(column.codes), 4000)]
+    codes = codes[codes != GAP]
+    if len(codes) < 20 or (np.diff(codes) >= 0).all() or (np.diff(codes) <= 0).all():
+        return False
+    ends = np.arange(1, 5) * len(codes) // 4
+    return all(np.isin(codes[start:end], codes[:start], invert=True).mean() >= 1 / 3 for start, end in pairwise(ends))
+
+
 def profile_of(column: Column) -> ColumnProfile:
     gaps = int(np.count_nonzero(gaps_of(column)))
     if isinstance(column, Categories):
         counts = column.counts()
-        return ColumnProfile(gaps, counts=counts, rare=int(counts[-1]) if is_pooled(column.levels) else None)
+        rare = int(counts[-1]) if is_pooled(column.levels) else None
+        return ColumnProfile(gaps, counts=counts, rare=rare, has_turnover=_has_turnover(column))
     if not isinstance(column, Numbers):
         has_common_word = np.zeros(len(column.starts) - 1, bool)
         has_common_word[column.owners()[column.counts()[column.ids] > 2]] = True

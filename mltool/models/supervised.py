@@ -12,7 +12,7 @@ from mltool.core.learner import Exhibit
 from mltool.core.run import Run
 from mltool.features.leakage import Leak
 from mltool.features.target import Target
-from mltool.models.fingerprint import Fingerprint
+from mltool.models.fingerprint import Fingerprint, Marks
 from mltool.models.trained import TrainedModel
 from mltool.validation.conformal import Residuals
 
@@ -25,6 +25,9 @@ class SupervisedModel(TrainedModel, frozen=True):
     residuals: Residuals | None = None  # Of a regression, on held-out rows.
     exhibits: list[Exhibit] = []  # How the model described itself, which may have taken the training rows.
     group_columns: list[str] = []  # Those whose values were held out whole, so that new values are expected.
+    entities: Marks | None = None  # A sketch of those values, where training inferred the entity.
+    time_column: str | None = None  # Where training inferred one, with its last value.
+    last_time: float | None = None
     weight_column: str | None = None
     leaks: list[Leak] = []  # Those that training found and the user did not allow.
 

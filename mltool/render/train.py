@@ -62,7 +62,10 @@ def _draw_scores(page: Page, result: TrainResult) -> None:
         return
     draw_verdict(page, found, result.positive)
     page.line(f"Measured on {result.validation}{weighted_by(result.weight)}.", "dim")
-    page.line(result.holdout.sentence(), "dim")
+    if not result.validation_file:
+        page.line(result.holdout.sentence(), "dim")
+    elif result.holdout.by != "row":
+        page.line(f"Within training: {result.holdout.sentence()}", "dim")
     page.line()
     rows = [
         (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], seen[name])

@@ -18,7 +18,11 @@ from mltool.core.errors import UsageError
 from mltool.core.explainer import Background
 from mltool.core.run import Run
 from mltool.models.codec import from_plain, to_plain
-from tests.helpers import dataset_of, mixed_dataset
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.workflows.shared.columns import ColumnOptions
+from mltool.workflows.shared.preparation import DataOptions, prepare
+from tests.helpers import dataset_of, mixed_dataset, write_rows
 
 CLASSES = {Task.REGRESSION: [0], Task.CLASSIFICATION: [2, 3]}
 CASES = [
@@ -122,6 +126,22 @@ def test_weights_count(name, classes):
     # The perceptron never pushes an absent class further down than the others, so that class keeps some chance.
     slack = 0.15 if (name, classes) == ("perceptron", 3) else 0.03
     assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(expected, abs=slack)
+
+
+@every_learner
+def test_a_row_of_weight_zero_is_absent(name, classes, tmp_path):
+    random = np.random.default_rng(0)
+    rows = [[x, "ab"[row % 2], row % (classes or 40), 1 + row % 3] for row, x in enumerate(random.normal(size=40))]
+    weightless = [[-9999, "c", row % 2, 0] for row in range(30)]
+    options = DataOptions("y", weight="w", columns=ColumnOptions(features=["x", "kind"]))
+
+    def predictions(table):
+        path = write_rows(str(tmp_path / "table.csv"), [["x", "kind", "y", "w"], *table])
+        dataset = prepare(Table.open(path, ReadOptions(), Run()), options, Run()).dataset
+        return train(name, dataset).predict(dataset)
+
+    if load(name, Algorithm).weighs_rows:  # The others refuse weights.
+        np.testing.assert_array_equal(predictions([*weightless[:9], *rows, *weightless[9:]]), predictions(rows))
 
 
 @every_learner

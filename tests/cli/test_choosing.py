@@ -175,7 +175,7 @@ def test_groups_govern_the_folds_of_auto(mltool):
     people = random.normal(size=(40, 3)).round(3)
     rows = [[f"p{index % 40}", *people[index % 40]] for index in range(240)]
     train = ["train", write_rows("visits.csv", [["person", "a", "b", "y"], *rows]), "-t", "y", "--json"]
-    assert mltool(*train, "--ignore", "person").json["metrics"]["r2"] > 0.8
+    assert mltool(*train, "--ignore", "person", "--independent-rows").json["metrics"]["r2"] > 0.8
     assert mltool(*train, "--group", "person").json["metrics"]["r2"] < 0.1
 
 

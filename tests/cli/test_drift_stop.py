@@ -14,6 +14,7 @@ from mltool.models.profile import QUANTILES
 from mltool.models.supervised import SupervisedModel
 from mltool.tables.output import Output
 from mltool.workflows.drift.suspects import unit_change
+from tests.helpers import write_rows
 
 CITIES = {"New York": "NYC", "Sao Paulo": "SP", "Lagos": "LOS"}
 SOURCES = {
@@ -175,3 +176,16 @@ def test_changes_of_unit_are_found_and_fresh_rows_pass(source, factor, offset):
         quantiles = np.quantile(old, np.linspace(0, 1, QUANTILES + 1), method="lower")
         assert unit_change(new * factor + offset, quantiles, 500)
         assert not any(unit_change(part, quantiles, 500) for part in (new, np.sort(new)[:10], np.sort(new)[-10:]))
+
+
+def test_categories_that_kept_turning_over_in_training_may_be_new(mltool):
+    def campaigns(name, titles):
+        rows = [[title, row % 7, len(title) * 10 + row % 3] for title in titles for row in range(40)]
+        return write_rows(name, [["campaign", "x", "y"], *rows])
+
+    titles = ["winter", "easter sale", "may", "summer nights", "back to school", "harvest", "fog", "christmas"]
+    today = campaigns("today.csv", ["new year", "valentine"])
+    mltool("train", campaigns("train.csv", titles), "-t", "y", "-a", "ridge", "-o", "model.json")
+    mltool("predict", "model.json", today)
+    mltool("train", campaigns("train.csv", sorted(titles)), "-t", "y", "-a", "ridge", "-o", "model.json")
+    mltool("predict", "model.json", today, code=3)

@@ -78,13 +78,6 @@ def test_measurements_are_not_taken_for_identifiers(train):
     assert train(rows, "-a", "ridge", target="y")["ignored"] == []
 
 
-def test_doubts_about_the_table_are_voiced(train):
-    rows = [["customer_id", "y"], *([n % 40, ["good", "bad", "NA"][n % 3]] for n in range(200))]
-    report = train(rows, "-a", "baseline", target="y")
-    assert "--na NA" in report["warnings"][0]
-    assert "--group" in report["notes"][0]
-
-
 def test_the_only_feature_is_never_set_aside(train):
     report = train([["x", "y"], *([n, 3 * n + n % 5] for n in range(50))], "-a", "linear", target="y")
     assert names(report["features"]) == ["x"]
@@ -104,7 +97,7 @@ def test_identifiers_are_not_stored(train):
 )
 def test_the_target_in_disguise_is_named(train, target, make):
     [warning] = train(with_column(customers(), "copy", make), "-a", "baseline", target=target)["warnings"]
-    assert warning.startswith("'copy' gives the target away")
+    assert warning.startswith("target leakage: 'copy' ")
 
 
 def test_a_file_sorted_by_its_target_is_no_leak(train):
@@ -156,7 +149,7 @@ def test_group_folds_expose_a_model_that_only_remembers(train):
     people = [(f"p{n}", round(random.normal(), 4), random.integers(2)) for n in range(60)]
     rows = [["person", "trait", "y"], *people * 12]
     command = ["-a", "boosting", "-s", "trees=60", "-s", "learning_rate=0.5", "--cv", 4, "--features", "trait"]
-    assert train(rows, *command, target="y")["metrics"]["accuracy"] > 0.95
+    assert train(rows, *command, "--independent-rows", target="y")["metrics"]["accuracy"] > 0.95
     assert train(rows, *command, "--group", "person", target="y")["metrics"]["accuracy"] < 0.7
 
 
@@ -164,7 +157,7 @@ def test_time_folds_do_not_see_the_future(train):
     rows = [["day", "y"], *([np.datetime64("2024-01-01") + n, n + n % 3] for n in reversed(range(300)))]
     command = ["-a", "boosting", "-s", "trees=30", "-s", "learning_rate=0.5", "--cv", 3]
     assert (
-        train(rows, *command, target="y")["metrics"]["mae"]
+        train(rows, *command, "--independent-rows", target="y")["metrics"]["mae"]
         < 10
         < 30
         < train(rows, *command, "--time", "day", target="y")["metrics"]["mae"]

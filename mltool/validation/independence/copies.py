@@ -35,16 +35,13 @@ def find_copies(hashes: Hashes, sample_rows: Ints, sample: Sequence[Column]) -> 
 
 
 def _expected_repeats(sample: Sequence[Column], own_rows: Ints, rows: int) -> Floats:
-    """How many rows like each sampled one the whole table would have by chance. Its own repeats have no say."""
+    """How many rows like each sampled one the whole table would have by chance."""
     size = len(own_rows)
     codes = [value_codes(column) + 1 for column in sample]
-    shares = []
-    for column, own in zip(sample, codes, strict=True):
-        counts = np.bincount(own)
-        share = (counts[own] - own_rows) / np.maximum(size - own_rows, 1)
-        # A value that no other row has is one of those seen, but a text is one of countless.
-        unshared = 1e-12 if isinstance(column, Words) else 1 / np.count_nonzero(counts)
-        shares.append(np.where(share > 0, share, unshared))
+    shares = [np.bincount(own)[own] / size for own in codes]
+    for column, own, share in zip(sample, codes, shares, strict=True):
+        if isinstance(column, Words):  # A text that no other row has is one of countless.
+            share[np.bincount(own)[own] == own_rows] = 1e-12
     expected = rows * np.prod(shares, axis=0)
 
     # That takes columns to be independent. Where they are not, a row has neighbours that differ in just one.

@@ -9,6 +9,7 @@ from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.errors import quoted
 from mltool.models.profile import ColumnProfile, counts_up_to, gaps_of
+from mltool.tables.cells.categories import is_pooled
 from mltool.validation.shifts import Shift, clearest_shift, middle_ranks, rank_p_value, stability_index
 
 INDEX_BINS = 10
@@ -23,7 +24,9 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, edges: Floats, unseen: int = 0, example: str = "") -> "Tally":
-        gaps = int(np.count_nonzero(gaps_of(column))) - unseen
+        gaps = int(np.count_nonzero(gaps_of(column)))
+        if not (isinstance(column, Categories) and is_pooled(column.levels)):  # Unseen categories have no code.
+            gaps -= unseen
         if isinstance(column, Numbers):
             return cls(gaps, 0, counts_up_to(edges, column.values))
         return cls(gaps, unseen, column.counts() if isinstance(column, Categories) else np.zeros(0, np.int64), example)
@@ -74,13 +77,16 @@ def judge_text(profile: ColumnProfile, trained: int, tally: Tally, rows: int) ->
 def judge_categories(profile: ColumnProfile, levels: list[str], trained: int, tally: Tally, rows: int) -> Verdict:
     assert profile.counts is not None
     counts, filled = profile.counts, rows - tally.gaps
-    mix = clearest_shift(counts, int(counts.sum()), tally.counts, filled)
-    # New categories come about as often as training met one just once (Good, 1953), give or take.
-    once, twice = (int(np.count_nonzero(counts == times)) for times in (1, 2))
-    new = _one_share(once + (once + 2 * twice) ** 0.5, int(counts.sum()), tally.unseen, filled, rises_only=True)
+    total, expected = int(counts.sum()), profile.unseen_rows()
+    if is_pooled(levels):  # The last category is that of the unseen values, which have their own test.
+        counts, tally = np.append(counts[:-1], 0), tally._replace(counts=np.append(tally.counts[:-1], 0))
+    mix = clearest_shift(counts, total, tally.counts, filled)
+    twice, thrice = (int(np.count_nonzero(counts == times)) for times in (2, 3))
+    variance = expected + 2 * twice + 6 * thrice * is_pooled(levels)
+    new = _one_share(expected + variance**0.5, total, tally.unseen, filled, rises_only=True)
     common = np.argsort(-counts, kind="stable")[:MOST_INDEX_CATEGORIES]
     common = common[counts[common] >= min(10, counts.max(initial=0))]
-    before = np.append(counts[common], [profile.gaps, counts.sum() - counts[common].sum()])
+    before = np.append(counts[common], [profile.gaps, total - counts[common].sum()])
     after = np.append(tally.counts[common], [tally.gaps, filled - tally.counts[common].sum()])
     changes = [
         _gaps(profile, trained, tally, rows),

@@ -5,7 +5,7 @@ import numpy as np
 from mltool.core.dataset import Categories, Column, Numbers
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.text import matching_name
-from mltool.features.roles import IDENTIFIER, names_repeating_things
+from mltool.features.roles import IDENTIFIER, is_repeating_key
 from mltool.models.trained import TrainedModel
 
 
@@ -16,7 +16,7 @@ def unwatched(model: TrainedModel) -> dict[str, str]:
         values: Column = Numbers(name, profile.edges()[1::2])
         if profile.counts is not None:
             values = Categories(name, np.arange(len(profile.counts), dtype=np.int32), [])
-        if kind == "date" or names_repeating_things(values):
+        if kind == "date" or is_repeating_key(values):
             found[name] = "date" if kind == "date" else IDENTIFIER
     return found
 

@@ -78,7 +78,7 @@ class DriftGuard:
         columns = {column.name: column for column in features}
         numbers = [one.values[rows] for name in self._numbers if isinstance(one := columns[name], Numbers)]
         known = {
-            name: int(np.count_nonzero(one.codes[rows] != GAP))
+            name: int(np.count_nonzero(~np.isin(one.codes[rows], [GAP, self._categories[name].unseen_code])))
             for name in self._categories
             if isinstance(one := columns[name], Categories)
         }
@@ -122,7 +122,7 @@ class DriftGuard:
         for name, spec in self._categories.items():
             unseen = [text for sample in samples for text in sample.unseen.get(name, ())]
             if description := renaming(unseen, sum(sample.known[name] for sample in samples), spec.levels):
-                yield Suspect(Categories(name, np.full(1, GAP, np.int32), spec.levels), description)
+                yield Suspect(Categories(name, np.full(1, spec.unseen_code, np.int32), spec.levels), description)
 
     def _matter(self, suspects: list[Suspect]) -> bool:
         columns = [one.column for one in suspects]

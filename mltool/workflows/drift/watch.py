@@ -8,7 +8,7 @@ from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import listed
 from mltool.core.listener import Listener
-from mltool.features.roles import names_repeating_things
+from mltool.features.roles import is_repeating_key
 from mltool.models.profile import QUANTILES, gaps_of
 from mltool.models.trained import TrainedModel
 
@@ -51,7 +51,7 @@ class DriftWatch:
             for index, ((name, kind), profile) in enumerate(zip(kinds, profiles, strict=False))
             if kind == "number"
             and profile.quantiles is not None
-            and not names_repeating_things(Numbers(name, profile.quantiles))
+            and not is_repeating_key(Numbers(name, profile.quantiles))
         }
         # Columns that never had a gap get a warning for a single one.
         gaps = {index: one.gaps / model.rows for index, one in enumerate(profiles) if 0 < one.gaps < model.rows / 3}

@@ -15,7 +15,7 @@ from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.validation.associations import correlations, entropy, even_bins, information_gain
 from mltool.workflows.inspect import findings
-from mltool.workflows.inspect.columns import BLOCK_ROWS, ColumnSummary, Level, Seen, see
+from mltool.workflows.inspect.columns import BLOCK_ROWS, ColumnSummary, Level, Seen, see, with_measurements
 from mltool.workflows.inspect.findings import Finding
 from mltool.workflows.shared.oddities import note_serial_dates
 
@@ -76,6 +76,7 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
     target, found, y = None, list[Finding](), np.empty(0)
     if name:
         stored, (y, _, _) = infer_target(cells[name], table.types.get(name), {}, TargetOptions(task))
+        seen = with_measurements(seen, Dataset([], y, len(stored.labels)), name, sample)
         target, found = _against_target(seen, stored, y, sample, run)
     numbers = {one.sample.name: one.sample.values for one in seen if type(one.sample) is Numbers}
     numbers = dict(list(numbers.items())[:MOST_CORRELATED])

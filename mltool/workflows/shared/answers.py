@@ -23,9 +23,11 @@ from mltool.tables.limits import MAX_CLASSES
 from mltool.tables.loading import Gathering
 from mltool.tables.table import Table
 from mltool.validation.independence.copies import find_copies
-from mltool.validation.independence.values import combined_codes, dense_codes
+from mltool.validation.independence.entities import entity_groups
 from mltool.workflows.shared.assessment import ScoredRows
+from mltool.workflows.shared.independence import probe_column
 from mltool.workflows.shared.oddities import OddityTally
+from mltool.workflows.shared.overlap import overlap_warning
 from mltool.workflows.shared.scoring import score_batches
 
 METRIC_COPIES = 10  # The terms and orders that the metrics and their intervals keep, against the answers' own size.
@@ -36,8 +38,8 @@ KEY_ADVICE = "`split --key` keeps a row in its part as a file grows."
 
 class Answers(ScoredRows, frozen=True, kw_only=True):
     new_labels: list[str]  # Those that the model never saw. In `y` they are numbered after its own.
-    rows: Ints  # Which of the table's rows these are.
     share_seen: float  # In training.
+    overlap: str | None  # A warning that they share entities or times with training.
     kept: list[Cells]
     weight_column: str | None
 
@@ -46,6 +48,8 @@ class Answers(ScoredRows, frozen=True, kw_only=True):
             run.listener.warn(
                 f"about {self.share_seen:.0%} of these rows trained the model, so the score is optimistic. {KEY_ADVICE}"
             )
+        elif self.overlap:
+            run.listener.warn(self.overlap)
 
 
 class _Scored(NamedTuple):
@@ -73,7 +77,8 @@ def read_answers(
     target, name, keep = model.target, table.column(model.target.name), table.columns(keep)
     weight = weight and table.column(weight)
     group_names = [found for column in model.group_columns if (found := table.find(column))]
-    gathered = {column: Gathering() for column in (*keep, *group_names, *filter(None, [weight]))}
+    time = model.time_column and table.find(model.time_column)
+    gathered = {column: Gathering() for column in (*keep, *group_names, *filter(None, [weight, time]))}
 
     def with_truth(batch: Batch, features: list[Column], said: Floats) -> _Scored:
         look_for_labels(labels := table.cells(batch, name), table.options.relabel, run.listener)
@@ -107,7 +112,9 @@ def read_answers(
     if (y[rows] >= (len(target.labels) or np.inf)).any():
         _report_new_labels(y[rows], new_labels, target, run)
     all_hashes, scored = hashes.whole(), rows if len(rows) < len(y) else slice(None)
-    groups = _groups([cells[column] for column in group_names], find_copies(all_hashes, np.arange(sample_size), sample))
+    probed = {one: probe_column(cells[one], table.types.get(one)) for one in filter(None, [*group_names, time])}
+    key = [column for one in group_names if (column := probed[one])]
+    groups = _groups(key, find_copies(all_hashes, np.arange(sample_size), sample))
     return Answers(
         y=spool.taken(y, scored),
         predictions=spool.taken(predictions.whole(), scored),
@@ -116,18 +123,16 @@ def read_answers(
         new_labels=new_labels,
         rows=rows,
         share_seen=model.fingerprint.share_seen(all_hashes[scored]),
+        overlap=overlap_warning(model, key, probed.get(time or "")),
         kept=[cells[column].take(rows).kept() for column in keep],
         weight_column=weight,
     )
 
 
-def _groups(columns: list[Cells], copies: Ints | None) -> Ints | None:
+def _groups(columns: list[Column], copies: Ints | None) -> Ints | None:
     """What confidence intervals resample: the groups that training held out whole, if there are enough, or copies."""
-    if columns and all(cells.is_usable for cells in columns):
-        groups = dense_codes(combined_codes([keys.groups_of(cells) for cells in columns]))
-        if groups.max() + 1 >= FEWEST_GROUPS:
-            return groups
-    return copies
+    groups = entity_groups(columns, copies) if columns else None
+    return groups if groups is not None and len(np.unique(groups)) >= FEWEST_GROUPS else copies
 
 
 class _Truths:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Array, Floats, Ints, Rows, are_whole
+from mltool.core.arrays import Array, Floats, Ints, are_whole
 from mltool.core.dataset import Task
 from mltool.core.errors import quoted
 from mltool.core.run import Run
@@ -28,6 +28,7 @@ Verdict: TypeAlias = Literal["better", "unclear", "worse", "leak"]
 class ScoredRows(Struct, frozen=True, kw_only=True):
     """Predictions beside the truth, both in the user's units."""
 
+    rows: Ints  # Which of the table's rows these are.
     y: Floats
     predictions: Floats
     weights: Floats | None = None  # From `--weight`. Class weights shape only the fit.
@@ -36,8 +37,9 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Rows) -> "ScoredRows":
+    def take(self, rows: Ints) -> "ScoredRows":
         return ScoredRows(
+            rows=self.rows[rows],
             y=self.y[rows],
             predictions=self.predictions[rows],
             weights=None if self.weights is None else self.weights[rows],
@@ -45,7 +47,7 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
         )
 
     def resampling_units(self) -> Ints:
-        return np.arange(len(self)) if self.groups is None else self.groups
+        return self.rows if self.groups is None else self.groups
 
 
 class Confusion(Struct, frozen=True):

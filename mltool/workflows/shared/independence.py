@@ -12,6 +12,7 @@ from mltool.core.arrays import Floats, Hashes, Ints, starts_of
 from mltool.core.dataset import GAP, Categories, Column, Numbers, Words
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.features.roles import is_named_like_identifier
+from mltool.models.fingerprint import Marks, row_hashes
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
@@ -19,7 +20,7 @@ from mltool.tables.cells.words import is_prose
 from mltool.validation.independence.autocorrelation import find_time
 from mltool.validation.independence.copies import count_copies, find_copies
 from mltool.validation.independence.entities import entity_groups, find_entity
-from mltool.validation.independence.values import dense_codes
+from mltool.validation.independence.values import value_codes
 
 FEWEST_ROWS = 20
 
@@ -51,6 +52,7 @@ class Independence(NamedTuple):
     times: Floats | None = None
     # An entity that only helps to predict, such as a shop, and each row's. New ones deserve a score of their own.
     helpful_entity: tuple[list[str], Ints] | None = None
+    entities: Marks | None = None  # A sketch of those that fix the target.
 
 
 class Sample(NamedTuple):
@@ -78,10 +80,15 @@ def probe_column(cells: Cells, given_type: str | None) -> Column | None:
         if typed := infer_ordered(cells, given_type):
             return typed.column
     hashes = keys.hashes_of(cells, 0)
-    codes = np.where(hashes == 0, GAP, dense_codes(hashes)).astype(np.int32)
+    codes = np.where(hashes == 0, GAP, (hashes >> np.uint64(33)).astype(np.int32))  # The same in any file.
     if is_prose(cells):  # Each text is one word, since only its equals matter.
         return Words(cells.name, starts_of(codes != GAP), codes[codes != GAP], [])
     return Categories(cells.name, codes, [])
+
+
+def entity_hashes(columns: Sequence[Column]) -> Hashes:
+    """A hash for each different entity in some columns from `probe_column`."""
+    return np.unique(row_hashes(list(columns), np.zeros(len(value_codes(columns[0])))))
 
 
 def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Column | None]) -> Independence:
@@ -120,7 +127,9 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
     if not entity.fixes_target:
         return by_row._replace(helpful_entity=(entity.columns, groups))
     reason = f"rows with the same {listed(entity.columns)} have nearly the same target"
-    return Independence(Holdout("entity", entity.columns, reason), groups)
+    return Independence(
+        Holdout("entity", entity.columns, reason), groups, entities=Marks.of(entity_hashes(key), slots_each=3)
+    )
 
 
 def _present(whole: Callable[[str], Column | None], names: Collection[str]) -> Sequence[Column]:

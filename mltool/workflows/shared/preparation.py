@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.core import spool
-from mltool.core.arrays import Floats, Hashes, Ints, Rows, blocks
+from mltool.core.arrays import Floats, Hashes, Ints, blocks
 from mltool.core.dataset import Column, Dataset
 from mltool.core.errors import DataError, UsageError, counted, quoted
 from mltool.core.loss import RegressionLoss
@@ -16,7 +16,7 @@ from mltool.core.run import Run
 from mltool.features.leakage import Leak, find_leaks
 from mltool.features.schema import Schema
 from mltool.features.target import Target, TargetOptions, infer_target, look_for_labels, refuse_counts_as_classes
-from mltool.models.fingerprint import row_hashes
+from mltool.models.fingerprint import Marks, row_hashes
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.intake import NEEDS_IT_WHOLE
@@ -63,6 +63,7 @@ class Prepared(NamedTuple):
     hashes: Hashes  # Of each row's features and target.
     holdout: Holdout
     helpful_entity: tuple[list[str], Ints] | None
+    entities: Marks | None
     leaks: list[Leak]
 
     def fitted_to(self, loss: RegressionLoss | None) -> "Prepared":
@@ -71,10 +72,12 @@ class Prepared(NamedTuple):
             return self
         return self._replace(target=replace(self.target, loss=loss).with_baseline(self.truth, self.weights))
 
-    def scored(self, rows: Rows, predictions: Floats, groups: Ints | None = None) -> ScoredRows:
+    def scored(self, rows: Ints, predictions: Floats, groups: Ints | None = None) -> ScoredRows:
         """Predictions for some of the rows, in the user's units, beside their truth and weights."""
         weights = None if self.weights is None else spool.taken(self.weights, rows)
-        return ScoredRows(y=spool.taken(self.truth, rows), predictions=predictions, weights=weights, groups=groups)
+        return ScoredRows(
+            rows=rows, y=spool.taken(self.truth, rows), predictions=predictions, weights=weights, groups=groups
+        )
 
 
 class _Rows(NamedTuple):
@@ -142,8 +145,9 @@ def prepare(
     elif options.independent_rows:
         found = Independence(independence.INDEPENDENT_ROWS)
     else:
-        others = {column: rows.cells[column] for column in plan.needed if column not in features.schema.features}
-        found = _inferred(table, replace(dataset, y=y), hashes, others, unused, row_count, run)
+        loaded = {column: rows.cells[column] for column in plan.needed}
+        found = _inferred(table, replace(dataset, y=y), hashes, loaded, unused, row_count, run)
+        del loaded
     del rows
     dataset, entity = replace(dataset, groups=found.groups, times=found.times), found.helpful_entity
     if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
@@ -164,6 +168,7 @@ def prepare(
         hashes=hashes,
         holdout=found.holdout,
         helpful_entity=entity,
+        entities=found.entities,
         leaks=leaks,
     )
 
@@ -198,7 +203,7 @@ def _inferred(
     table: Table,
     dataset: Dataset,
     hashes: Hashes,
-    set_aside: Mapping[str, Cells],
+    loaded: Mapping[str, Cells],
     unused: RowSample,
     table_rows: int,
     run: Run,
@@ -209,13 +214,14 @@ def _inferred(
     sampled = unused.rows(table_rows) + 1
     rows = np.minimum(np.searchsorted(in_table, sampled), len(dataset) - 1)
     rows = rows[in_table[rows] == sampled]
-    cells = [*(one.take(rows) for one in set_aside.values()), *unused.cells(in_table[rows] - 1)]
+    set_aside = [one.take(rows) for name, one in loaded.items() if name not in features]
+    cells = [*set_aside, *unused.cells(in_table[rows] - 1)]
     others = [column for one in cells if (column := independence.probe_column(one, table.types.get(one.name)))]
 
     def whole(name: str) -> Column | None:
-        if name in features:
+        if name not in table.names:  # It is derived.
             return features[name]
-        own = set_aside[name] if name in set_aside else load(table, [name], run, obstacle=None)[name].take(in_table - 1)
+        own = loaded[name] if name in loaded else load(table, [name], run, obstacle=None)[name].take(in_table - 1)
         return independence.probe_column(own, table.types.get(name))
 
     sample = Sample(rows, [column.take(rows) for column in dataset.columns], others, dataset.y[rows], dataset.classes)

@@ -44,6 +44,8 @@ def assessed_model(
 def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
     profile = list(run.for_cells(len(seen)).spread(profile_of, seen.columns))
+    holdout = prepared.holdout
+    times = dataset.times if holdout.is_inferred else None
     exhibits = fitted.describe(dataset, prepared.target.labels)
     if prepared.target.transform:
         exhibits[:1] = [replace(first, title=f"{first.title} (log target)") for first in exhibits[:1]]
@@ -56,7 +58,10 @@ def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
         target=prepared.target,
         fingerprint=Fingerprint.of(prepared.hashes),
         exhibits=exhibits,
-        group_columns=prepared.holdout.columns if prepared.holdout.by in ("group", "entity") else [],
+        group_columns=holdout.columns if holdout.by in ("group", "entity") else [],
+        entities=prepared.entities,
+        time_column=None if times is None else holdout.columns[0],
+        last_time=None if times is None else float(times.max()),
         weight_column=prepared.weight_column,
         leaks=prepared.leaks,
     )

@@ -102,6 +102,7 @@ class Training:
             result_of(options.algorithm, learner, prepared, model, held_out, run),
             threshold_rule=self._rule,
             validation=f"the rows of {validation.label}" if validation else scheme.description,
+            validation_file=validation and validation.label,
             requirements=outcomes,
             new_entities=held_out and score_new_entities(learner, prepared, run.child("entities", 0).muted()),
             tuning=tuning and tuning.with_threshold(model.target.threshold),

@@ -1,5 +1,6 @@
 """What `train` reports."""
 
+import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import rows_to_compare
@@ -51,6 +52,7 @@ class TrainResult(Struct, frozen=True):
     new_entities: NewEntities | None = None
     threshold_rule: Rule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.
+    validation_file: str | None = None
     requirements: list[Outcome] = []
     diagnosis: Diagnosis | None = None
     tuning: Tuning | None = None
@@ -62,7 +64,7 @@ def result_of(
     dataset, target = prepared.dataset, model.target
     sample = spread_sample(len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS)
     rows = dataset.take(sample)
-    seen = prepared.scored(sample, model.predict(rows.columns, len(rows), run))
+    seen = prepared.scored(np.arange(len(dataset))[sample], model.predict(rows.columns, len(rows), run))
     return TrainResult(
         algorithm=algorithm,
         settings=learner,
