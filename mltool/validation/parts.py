@@ -6,6 +6,8 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats, Hashes, Ints
 
+MOSTLY_ALONE = 0.95
+
 
 def narrowed(numbers: Array) -> Array:
     """Small counts in the fewest bytes: a long table has little room for arrays with an entry for each row."""
@@ -59,7 +61,9 @@ def at_random(
     if groups is None:
         sizes: Array = np.ones(rows, np.uint8)
     else:
-        _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+        if len(sizes) >= max(MOSTLY_ALONE * rows, 20 * len(shares)):  # A few copies need not reshuffle all the rest.
+            return at_random(rows, shares, random, strata)[firsts[groups]]
         strata = None if strata is None else _usual_strata(strata, groups)
     order = random.permutation(len(sizes))
     if strata is not None:

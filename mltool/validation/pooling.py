@@ -54,6 +54,8 @@ def pool_shares(truth: Dataset, predictions: Sequence[Floats], baseline: Floats,
     departures = np.array([departure(said, baseline) for said in predictions])
     weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
     shares = (_for_classes if truth.classes else _for_values)(truth.y, weights, departures, baseline)
+    if truth.times is not None and not truth.classes and shares.sum() > 1:
+        shares /= shares.sum()  # Members fall short of a growth that they have not seen, but a refit has seen it.
     return shares if goal.metric in SMOOTH_METRICS else _for_metric(shares, truth, departures, baseline, goal)
 
 

@@ -164,6 +164,7 @@ IN_TIME = {
     "behind a strong feature": lambda: walk().assign(y=lambda frame: frame.y + 60 * frame.x),
     "with missing dates": lambda: walk().assign(date=lambda frame: frame.date.where(frame.index % 20 > 0)),
     "for each shop": panel,
+    "for each numbered shop": lambda: panel().assign(shop=lambda frame: frame.shop.str[1:].astype(int) * 7 % 25),
 }
 
 

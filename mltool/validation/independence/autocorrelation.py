@@ -1,28 +1,30 @@
 """Time: whether rows that are neighbours in a time column have alike targets."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, are_whole
 from mltool.core.dataset import Categories, Column, Dates, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
 AUTOCORRELATED = 0.4
-AUTOCORRELATED_SERIES = 0.6  # Within a category, a mere trend, as of pay with seniority, can pass the first.
+PANEL_SHARE = 0.3  # Of all the times, that an average series has a row for.
+AUTOCORRELATED_UNALIGNED = 0.6  # With less, it may be a category with a mere trend, as of pay with seniority.
 FEWEST_TIMES = 20  # In the table, and in an average series.
 MOST_MISSING = 0.3
-MOST_TIME_COLUMNS, MOST_SERIES_COLUMNS, MOST_REGRESSORS = 8, 8, 40
+MOST_TIME_COLUMNS, MOST_SERIES_COLUMNS, MOST_REGRESSORS = 4, 8, 40
 _TIME_NAME = re.compile(r"(?i)(^|[^a-z])(date|time|timestamp|ts|epoch|year|quarter|month|week|day|period|t)([^a-z]|$)")
 _BIRTH_NAME = re.compile(r"(?i)birth|(^|[^a-z])(dob|born)([^a-z]|$)")
 
 
 class Autocorrelation(NamedTuple):
     time: str
-    series: str | None  # The column whose values each have their own time series.
+    series: list[str]  # The columns whose values each have their own time series.
     correlation: float
 
 
@@ -34,18 +36,18 @@ def find_time(
     if not times:
         return None
     signal = y == np.bincount(y.astype(np.int64)).argmax() if classes else midranks(y)
-    series = _series_columns(columns, identifiers)
     found = []
     for time in times[:MOST_TIME_COLUMNS]:
         codes = value_codes(time)
         # Strong features would hide a slow drift, so what they leave unexplained is tried as well.
         residuals = _residuals(signal if classes else y, [one for one in features if one.name != time.name])
-        for name, keys in series.items():
+        for name, keys in _series(columns, time, identifiers):
             if isinstance(time, Dates) or _is_index(codes, keys):
                 correlation = max(_autocorrelation(values, codes, keys) for values in (signal * 1.0, residuals))
-                found.append(Autocorrelation(time.name, name, correlation))
-    found = [one for one in found if one.correlation >= (AUTOCORRELATED_SERIES if one.series else AUTOCORRELATED)]
-    return max(found, key=lambda one: (one.series is None, one.correlation), default=None)
+                is_panel = len(codes) >= PANEL_SHARE * (codes.max() + 1) * len(np.unique(keys))
+                if correlation >= (AUTOCORRELATED if is_panel else AUTOCORRELATED_UNALIGNED):
+                    found.append(Autocorrelation(time.name, name, correlation))
+    return max(found, key=lambda one: (not one.series, one.correlation), default=None)
 
 
 def _could_be_time(column: Numbers, y: Floats, classes: int) -> bool:
@@ -62,18 +64,23 @@ def _could_be_time(column: Numbers, y: Floats, classes: int) -> bool:
     return bool(np.ptp(earlier) and np.ptp(later))
 
 
-def _series_columns(columns: Sequence[Column], identifiers: Collection[str]) -> dict[str | None, Ints]:
-    """The ways to divide the rows into long series, the first of which has just one."""
-    keys = {one.name: value_codes(one) + 1 for one in columns if isinstance(one, Categories) or one.name in identifiers}
-    keys = {name: codes for name, codes in keys.items() if 1 < codes.max() <= len(codes) / FEWEST_TIMES}
-    finest = sorted(keys, key=lambda name: -keys[name].max())[:MOST_SERIES_COLUMNS]
-    series: dict[str | None, Ints] = {None: np.zeros(len(value_codes(columns[0])), np.int64)}
-    series |= {name: keys[name] for name in finest}
-    if len(finest) > 1:  # Such as a shop and a product.
-        both = combined_codes([keys[name] for name in finest[:2]])
-        if both.max() <= len(both) / FEWEST_TIMES:
-            series[" and ".join(finest[:2])] = both
-    return series
+def _series(columns: Sequence[Column], time: Numbers, identifiers: Collection[str]) -> Iterator[tuple[list[str], Ints]]:
+    """The ways to divide the rows into long series: not at all, by a column, or by two, as by shop and product."""
+    times = value_codes(time)
+    yield [], np.zeros(len(times), np.int64)
+    named = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
+    numbered = {one.name for one in columns if type(one) is Numbers and one is not time and are_whole(one.values)}
+    keys = {one.name: value_codes(one) + 1 for one in columns if one.name in named or one.name in numbered}
+    most = len(times) / FEWEST_TIMES
+    usable = [name for name, codes in keys.items() if 1 < codes.max() <= most]
+    finest = sorted(usable, key=lambda name: -keys[name].max())[:MOST_SERIES_COLUMNS]
+    for names in (*combinations(finest, 1), *combinations(finest, 2)):
+        key = combined_codes([keys[name] for name in names])
+        # Numbers and pairs are many, so they must prove to number the series.
+        if key.max() <= most and ((len(names) == 1 and names[0] in named) or _is_index(times, key)):
+            yield list(names), key
+            if _is_index(times, key):
+                return
 
 
 def _is_index(times: Ints, series: Ints) -> bool:

@@ -113,7 +113,7 @@ def read_answers(
         _report_new_labels(y[rows], new_labels, target, run)
     all_hashes, scored = hashes.whole(), rows if len(rows) < len(y) else slice(None)
     probed = {one: probe_column(cells[one], table.types.get(one)) for one in filter(None, [*group_names, time])}
-    key = [column for one in group_names if (column := probed[one])]
+    key = [part for one in group_names if (part := probed[one])]
     groups = _groups(key, find_copies(all_hashes, np.arange(sample_size), sample))
     return Answers(
         y=spool.taken(y, scored),

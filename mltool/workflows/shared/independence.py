@@ -112,7 +112,7 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
 
     time = find_time(columns, features, y, sample.classes, identifiers)
     if time and isinstance(column := whole(time.time), Numbers):
-        within = f" within each {time.series}" if time.series else ""
+        within = f" within each {listed(time.series)}" if time.series else ""
         reason = (
             f"rows that are near in {quoted(time.time)}{within} have alike targets "
             f"(autocorrelation {min(time.correlation, 1):.2f})"

@@ -169,7 +169,8 @@ def _assign(
     if options.group:
         holdout, groups = given_holdout("group", columns[-1].name), keys.groups_of(columns[-1])
     elif hashed:
-        holdout, groups, times, _ = hashed.independence(first, y, classes, run)
+        found = hashed.independence(first, y, classes, run)
+        holdout, groups, times = found.holdout, found.groups, found.times
     for column in columns:
         column.forget()
     if times is not None:
