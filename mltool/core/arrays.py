@@ -40,6 +40,12 @@ def run_starts(ordered: Array) -> Ints:
     return is_first.nonzero()[0]
 
 
+def sorted_distinct(values: Array) -> Array:
+    """As `np.unique` for values without NaN, which would add the import of `numpy.ma` to a short run."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
 def sorted_sample(values: Array, most: int) -> Floats:
     """The values of about `most` rows spread over the table, in order and without gaps."""
     sample = values[spread_sample(len(values), most)].astype(np.float64)

@@ -71,9 +71,11 @@ def identifies_people(cells: Cells) -> bool:
     is_value = ~cells.distinct.among(NUMBER_GAPS)
     distinct, rows = int(is_value.sum()), int(cells.distinct.counts[is_value].sum())
     sample = arrow.strings([text for text in cells.distinct.sample(200) if text.lower() not in NUMBER_GAPS])
-    is_contact = are_contact_details(sample) & ~arrow.matches(sample, r"(\pL\S*\s+){4}")  # Not a sentence with one.
+    is_contact = are_contact_details(sample) & ~arrow.matches(
+        sample, r"([^\s\d(+]\S*\s+){4}"
+    )  # Not a sentence with one.
     if _PHONE_NAME.search(_spaced(cells.name)):
-        is_contact |= arrow.matches(sample, r"^(\PL*\d){7}")
+        is_contact |= arrow.matches(sample, r"^([^A-Za-z]*\d){7}")
     if 2 * is_contact.sum() > len(sample):
         return True
     is_sentences = _PERSON_NOUN.search(_spaced(cells.name)) and is_prose(cells)  # As the subjects of messages are.

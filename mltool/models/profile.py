@@ -78,7 +78,9 @@ def _has_turnover(column: Categories) -> bool:
     if len(codes) < 20 or (np.diff(codes) >= 0).all() or (np.diff(codes) <= 0).all():
         return False
     ends = np.arange(1, 5) * len(codes) // 4
-    return all(np.isin(codes[start:end], codes[:start], invert=True).mean() >= 1 / 3 for start, end in pairwise(ends))
+    size = len(column.levels)
+    seen = ((np.bincount(codes[:start], minlength=size) > 0)[codes[start:end]] for start, end in pairwise(ends))
+    return all(quarter.mean() <= 2 / 3 for quarter in seen)
 
 
 def profile_of(column: Column) -> ColumnProfile:

@@ -19,7 +19,7 @@ def cell_hashes(columns: Sequence[Cells], rows: int) -> Hashes:
     """A number hashes by its value, whether its batch has it as text or not."""
     hashes = np.zeros(rows, np.uint64)
     for cells in columns:
-        numbers = plain_numbers(cells)
+        numbers = arrow.to_floats(cells.values) if cells.is_number else plain_numbers(cells)
         values = _as_numbers(cells) if numbers is None else numbers
         fold_in_floats(hashes, np.ascontiguousarray(values).view(np.uint64))
     return hashes

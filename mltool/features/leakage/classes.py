@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Floats, Ints, Mask, column_groups
+from mltool.core.arrays import Array, Floats, Ints, Mask, column_groups, sorted_distinct
 from mltool.core.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.core.errors import quoted
 from mltool.core.run import Run
@@ -52,7 +52,7 @@ class _Sample(Struct, frozen=True, kw_only=True):
 def class_leaks(dataset: Dataset, rows: Ints, labels: list[str] | None, run: Run) -> list[Leak]:
     """The leaks among these rows. With no labels, the classes are a number's values and only near copies count."""
     y = dataset.y[rows]
-    classes = np.unique(y)
+    classes = sorted_distinct(y)
     rows_by_class = [rows[y == value] for value in classes]
     sizes = np.array(list(map(len, rows_by_class)))
     if len(rows) - sizes.max() < MIN_CLASS_ROWS:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, column_groups
+from mltool.core.arrays import Floats, Ints, column_groups, sorted_distinct
 from mltool.core.dataset import Dataset, Numbers
 from mltool.core.errors import quoted
 from mltool.features.leakage.leak import MIN_FILLED, MIN_ROWS, Leak, allowed_outliers, inliers, rms
@@ -61,7 +61,7 @@ def _monotone_fit(column: Numbers, x: Floats, y: Floats) -> Fit | None:
         return None
     # With a knot at every row, any two columns that only grow with time would map onto each other exactly.
     spaced = np.linspace(0, ties.sum() - 1, len(y) // ROWS_PER_KNOT).astype(np.int64)
-    chosen = np.unique(np.repeat(np.arange(len(knots)), ties)[spaced])
+    chosen = sorted_distinct(np.repeat(np.arange(len(knots)), ties)[spaced])
     knots, knot_values = knots[chosen], np.interp(knot_ranks[chosen], np.arange(len(levels)), levels)
 
     def residuals_of(rows: Ints, truth: Floats) -> Floats:

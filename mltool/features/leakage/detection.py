@@ -1,7 +1,6 @@
 """Which checks for leakage suit which target."""
 
-import numpy as np
-
+from mltool.core.arrays import sorted_distinct
 from mltool.core.dataset import Dataset
 from mltool.core.run import Run
 from mltool.features.leakage.classes import class_leaks
@@ -27,7 +26,7 @@ def find_leaks(dataset: Dataset, run: Run) -> list[Leak]:
     sample = sample_of(rows, REGRESSION_ROWS)
     fits = [*formulas(dataset, sample), *monotone_copies(dataset, sample)]
     found = beating_persistence(fits, dataset, rows)
-    if all(len(np.unique(dataset.y[part])) <= MAX_DISCRETE_VALUES for part in (sample, rows)):
+    if all(len(sorted_distinct(dataset.y[part])) <= MAX_DISCRETE_VALUES for part in (sample, rows)):
         found += class_leaks(dataset, rows, None, run)  # A rating, say, which a category can spell out.
     leaks, named = [], set[str]()
     for leak in found:

@@ -87,8 +87,8 @@ class Cells:
             arrow.give_back()
 
     def take(self, rows: Ints) -> "Cells":
-        values = arrow.take(self.values, rows)
-        return Cells(self.name, values, lambda row: self.place(rows[row]), self.decimal, self.decimal_is_given)
+        values, place = arrow.take(self.values, rows), self.place  # To capture `self` would keep all its values.
+        return Cells(self.name, values, lambda row: place(rows[row]), self.decimal, self.decimal_is_given)
 
     def without(self, spellings: Sequence[str]) -> "Cells":
         """With the user's own spellings of a gap taken out. `-999` also covers `-999.0`."""

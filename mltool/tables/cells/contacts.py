@@ -4,7 +4,8 @@ from mltool.core.arrays import Mask
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 
-_EMAIL = r"[\pL\pN._%+'-]+@[\pL\pN-]+(?:\.[\pL\pN-]+)+"
+_LETTERS = r"A-Za-z0-9\x{c0}-\x{1fff}"  # Unicode's own class takes milliseconds to compile.
+_EMAIL = rf"[{_LETTERS}._%+'-]+@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+"
 _PHONE = "|".join(
     [
         r"\(?\+\d(?:[ ()./-]{0,2}\d){7,14}",  # +44 20 7946 0958

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, are_whole
+from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
 from mltool.core.dataset import Categories, Column, Dates, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
@@ -44,7 +44,7 @@ def find_time(
         for name, keys in _series(columns, time, identifiers):
             if isinstance(time, Dates) or _is_index(codes, keys):
                 correlation = max(_autocorrelation(values, codes, keys) for values in (signal * 1.0, residuals))
-                is_panel = len(codes) >= PANEL_SHARE * (codes.max() + 1) * len(np.unique(keys))
+                is_panel = len(codes) >= PANEL_SHARE * (codes.max() + 1) * len(sorted_distinct(keys))
                 if correlation >= (AUTOCORRELATED if is_panel else AUTOCORRELATED_UNALIGNED):
                     found.append(Autocorrelation(time.name, name, correlation))
     return max(found, key=lambda one: (not one.series, one.correlation), default=None)
@@ -56,7 +56,7 @@ def _could_be_time(column: Numbers, y: Floats, classes: int) -> bool:
     if not is_named:
         return False
     known = ~np.isnan(column.values)
-    if known.mean() < 1 - MOST_MISSING or len(np.unique(column.values[known])) < FEWEST_TIMES:
+    if known.mean() < 1 - MOST_MISSING or len(sorted_distinct(column.values[known])) < FEWEST_TIMES:
         return False
     if not classes:
         return True

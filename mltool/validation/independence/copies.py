@@ -11,7 +11,7 @@ from mltool.validation.independence.values import repeats, value_codes
 
 EXPECTED_LIMITS = (3.0, 0.3, 0.03)  # A row with more expected repeats than the chosen one of these is no copy.
 EXCESS_ODDS = 3.0  # Of repeating, against the odds by chance.
-VARIED_COLUMNS = 3
+VARIED_COLUMNS = 64  # Those with the fewest values are tried.
 
 
 def find_copies(hashes: Hashes, sample_rows: Ints, sample: Sequence[Column]) -> Ints | None:
@@ -26,7 +26,7 @@ def find_copies(hashes: Hashes, sample_rows: Ints, sample: Sequence[Column]) -> 
     is_repeated = ordered.searchsorted(sampled, "right") - ordered.searchsorted(sampled, "left") > 1
     del ordered
     expected = _expected_repeats(sample, repeats(sampled), len(hashes))
-    if np.median(expected) >= EXPECTED_LIMITS[0]:  # A few categories allow little else.
+    if np.mean(expected >= EXPECTED_LIMITS[0]) > 0.5:  # A few categories allow little else.
         return None
     for limit in EXPECTED_LIMITS:
         if _exceeds_chance(is_repeated[expected < limit], expected[expected < limit]):

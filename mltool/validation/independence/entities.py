@@ -8,6 +8,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints
 from mltool.core.dataset import GAP, Categories, Column, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes
+from mltool.validation.parts import narrowed
 from mltool.validation.rank_test import midranks
 
 # The intraclass correlation of the target from which it is nearly constant within an entity.
@@ -35,7 +36,7 @@ class _Pairs(NamedTuple):
 
     @classmethod
     def of(cls, key: Ints) -> "_Pairs":
-        order = np.argsort(key, kind="stable")
+        order = np.argsort(narrowed(key + 1), kind="stable")
         order = order[key[order] != GAP]
         return cls(order[:-1], order[1:], key[order[:-1]] == key[order[1:]])
 
@@ -55,7 +56,7 @@ class _Probe:
     def __init__(
         self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_share: float
     ) -> None:
-        self._identifiers, self._classes, self._sampled_share = identifiers, classes, sampled_share
+        self._identifiers, self._classes = identifiers, classes
         self._measurements = {one.name for one in columns if isinstance(one, Numbers)}.difference(identifiers)
         self._categories = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
         self._y = y if classes else midranks(y)
@@ -63,7 +64,12 @@ class _Probe:
             self._chance = 1 - float(np.square(np.bincount(y.astype(np.int64)) / len(y)).sum())
         else:
             self._chance = 2 * float(self._y.var())
-        self._codes = {column.name: value_codes(column) for column in columns if _repeats(column)}
+        self._fewest_repeats = max(LEAST_REPEATING * sampled_share * len(y), FEWEST_DIFFERENCES)
+        self._codes = {
+            one.name: value_codes(one)
+            for one in columns
+            if one.name in identifiers or not isinstance(one, Numbers) or _repeats(one) >= self._fewest_repeats
+        }
 
     def best(self) -> Entity | None:
         if not self._chance:
@@ -71,7 +77,8 @@ class _Probe:
         singles = {name: self._correlation([name]) for name, codes in self._codes.items() if _is_spread(codes)}
         found = [entity for name, (value, error) in singles.items() if (entity := self._entity([name], value, error))]
         if not any(entity.fixes_target for entity in found):
-            for seed in sorted(singles, key=lambda name: -singles[name][0] / singles[name][1])[:BLOCK_SEEDS]:
+            z = {name: value / error for name, (value, error) in singles.items() if value > 1.5 * error}
+            for seed in sorted(z, key=lambda name: -z[name])[:BLOCK_SEEDS]:
                 found += filter(None, [self._block_entity(seed)])
         # Among equals a key is the likeliest name for the entity, and otherwise the first column.
         return max(
@@ -108,7 +115,7 @@ class _Probe:
         entities, is_key = np.count_nonzero(sizes), len(names) == 1 and names[0] in self._identifiers
         if entities < (FEWEST_NAMED_ENTITIES if is_key else FEWEST_ENTITIES):
             return None
-        if not is_key and sizes.sum() - entities < LEAST_REPEATING * self._sampled_share * len(key):
+        if not is_key and sizes.sum() - entities < self._fewest_repeats:
             return None
         if correlation >= (CONSTANT_CLASS if self._classes else CONSTANT_VALUE):
             return Entity(names, correlation, fixes_target=True)
@@ -132,7 +139,7 @@ class _Probe:
         while len(names) < BLOCK_COLUMNS:
             pairs = _Pairs.of(combined_codes([self._codes[name] for name in names]))
             left, right = pairs.left[pairs.share_key], pairs.right[pairs.share_key]
-            if len(left) < FEWEST_DIFFERENCES:
+            if len(left) < self._fewest_repeats:
                 return
             agreement = (table[:, left] == table[:, right]).mean(axis=1)
             z = (agreement - by_chance) / np.sqrt((by_chance * (1 - by_chance) + 1 / len(left)) / len(left))
@@ -143,12 +150,10 @@ class _Probe:
             yield names
 
 
-def _repeats(column: Column) -> bool:
-    """A quick test that spares the work on measurements whose values all differ."""
-    if not isinstance(column, Numbers):
-        return True
+def _repeats(column: Numbers) -> int:
+    """How many values repeat an earlier one. This quickly rules out most measurements."""
     ordered = np.sort(column.values)
-    return bool(np.count_nonzero(ordered[1:] == ordered[:-1]) >= FEWEST_DIFFERENCES)
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
 def _is_spread(codes: Ints) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core import spool
-from mltool.core.arrays import Floats, Hashes, Ints
+from mltool.core.arrays import Floats, Hashes, Ints, sorted_distinct
 from mltool.core.dataset import Column, Numbers
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.core.run import Run
@@ -132,7 +132,7 @@ def read_answers(
 def _groups(columns: list[Column], copies: Ints | None) -> Ints | None:
     """What confidence intervals resample: the groups that training held out whole, if there are enough, or copies."""
     groups = entity_groups(columns, copies) if columns else None
-    return groups if groups is not None and len(np.unique(groups)) >= FEWEST_GROUPS else copies
+    return groups if groups is not None and len(sorted_distinct(groups)) >= FEWEST_GROUPS else copies
 
 
 class _Truths:

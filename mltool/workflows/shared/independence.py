@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core import spool
-from mltool.core.arrays import Floats, Hashes, Ints, starts_of
+from mltool.core.arrays import Floats, Hashes, Ints, sorted_distinct, starts_of
 from mltool.core.dataset import GAP, Categories, Column, Numbers, Words
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.features.roles import is_named_like_identifier
@@ -23,6 +23,7 @@ from mltool.validation.independence.entities import entity_groups, find_entity
 from mltool.validation.independence.values import value_codes
 
 FEWEST_ROWS = 20
+PAIRED_ROWS = 3000
 
 
 class Holdout(Struct, frozen=True):
@@ -64,6 +65,16 @@ class Sample(NamedTuple):
     y: Floats | None  # NaN where a row has no target.
     classes: int = 0
 
+    def take(self, positions: Ints) -> "Sample":
+        features, others = ([column.take(positions) for column in part] for part in (self.features, self.others))
+        return Sample(
+            self.rows[positions], features, others, None if self.y is None else self.y[positions], self.classes
+        )
+
+    def head(self, table_rows: int) -> "Sample":
+        """As few of the rows as hold a few hundred pairs from one entity, if each has only two rows."""
+        return self.take(np.arange(min(len(self.rows), max(PAIRED_ROWS, round(25 * table_rows**0.5)))))
+
 
 INDEPENDENT_ROWS = Holdout("row", [], "--independent-rows was given", is_inferred=False)
 
@@ -88,7 +99,7 @@ def probe_column(cells: Cells, given_type: str | None) -> Column | None:
 
 def entity_hashes(columns: Sequence[Column]) -> Hashes:
     """A hash for each different entity in some columns from `probe_column`."""
-    return np.unique(row_hashes(list(columns), np.zeros(len(value_codes(columns[0])))))
+    return sorted_distinct(row_hashes(list(columns), np.zeros(len(value_codes(columns[0])))))
 
 
 def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Column | None]) -> Independence:
@@ -96,21 +107,22 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
 
     `hashes` are of every row's features and target. `whole` gives all the rows of a sampled column.
     """
-    target = [] if sample.y is None else [Numbers("", sample.y)]
-    copies = find_copies(hashes, sample.rows, [*sample.features, *target])
+    head = sample.head(len(hashes))
+    copies = find_copies(hashes, head.rows, head.features if head.y is None else [*head.features, Numbers("", head.y)])
     by_row = Independence(_copies_holdout(copies), copies)
     if sample.y is None:
         return by_row
-    usable = np.flatnonzero(~np.isnan(sample.y))
+    is_usable = ~np.isnan(sample.y)
     if copies is not None:  # Copies would make an entity of every column.
-        usable = usable[np.sort(np.unique(copies[sample.rows[usable]], return_index=True)[1])]
-    if len(usable) < FEWEST_ROWS:
+        is_usable &= copies[sample.rows] == sample.rows
+    if np.count_nonzero(is_usable) < FEWEST_ROWS:
         return by_row
-    features, others = ([column.take(usable) for column in part] for part in (sample.features, sample.others))
-    columns, y = [*features, *others], sample.y[usable]
-    identifiers = {column.name for column in columns if is_named_like_identifier(column.name)}
+    sample = sample if is_usable.all() else sample.take(np.flatnonzero(is_usable))
+    head = sample.head(len(hashes))
+    assert sample.y is not None and head.y is not None
+    identifiers = {one.name for one in (*sample.features, *sample.others) if is_named_like_identifier(one.name)}
 
-    time = find_time(columns, features, y, sample.classes, identifiers)
+    time = find_time([*sample.features, *sample.others], sample.features, sample.y, sample.classes, identifiers)
     if time and isinstance(column := whole(time.time), Numbers):
         within = f" within each {listed(time.series)}" if time.series else ""
         reason = (
@@ -120,7 +132,8 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
         times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
         return Independence(Holdout("time", [time.time], reason), copies, spool.kept(times))
 
-    entity = find_entity(columns, y, sample.classes, identifiers, len(sample.rows) / len(hashes))
+    sampled_share = len(head.rows) / (len(hashes) - (0 if copies is None else count_copies(copies)))
+    entity = find_entity([*head.features, *head.others], head.y, head.classes, identifiers, sampled_share)
     if not entity or len(key := _present(whole, entity.columns)) < len(entity.columns):
         return by_row
     groups = spool.kept(entity_groups(key, copies))

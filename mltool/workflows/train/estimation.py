@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
 from mltool.core import spool
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, sorted_distinct
 from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
 from mltool.core.learner import Learner
@@ -76,7 +75,7 @@ def held_out_rows(prepared: Prepared, results: Sequence[OutOfFold], repeats: int
     groups = rows if repeats > 1 else None  # A row that was held out more than once counts once.
     if dataset.times is not None:  # Neighbours in time err alike, so intervals resample stretches (Carlstein, 1986).
         stretches = parts.by_time(dataset.times[rows], [1] * TIME_BLOCKS)
-        groups = stretches if len(np.unique(stretches)) >= TIME_BLOCKS / 2 else None
+        groups = stretches if len(sorted_distinct(stretches)) >= TIME_BLOCKS / 2 else None
     elif dataset.groups is not None:
         groups = dataset.groups[rows]
     return prepared.scored(rows, predictions, groups)
