@@ -23,7 +23,8 @@ _INDEX_NAME = re.compile(r"(?i)^(row|rownames?|#|no\.?|index|idx|unnamed.*|__ind
 # These match a name in lower case, with a blank between its words.
 _PERSON = (
     "(customer|cust|client|user|member|patient|person|employee|emp|staff|student|pupil|participant|respondent|subject"
-    "|subscriber|account|acct|applicant|candidate|borrower|buyer|donor|guest|visitor|passenger|driver|player|voter)"
+    "|subscriber|account|acct|applicant|candidate|borrower|buyer|donor|guest|visitor|passenger|driver|player|voter"
+    "|login|handle|owner|assignee)"
 )
 _PERSON_NAME = re.compile(rf"(^| )({_PERSON}|first|last|full|given|family|sur) ?name$")
 _PERSON_KEY = re.compile(rf"(^| )({_PERSON} ?(u?u?id|key|no|nr|nbr|num|number|ref)|ssn|mrn|passport|iban)$")

@@ -38,7 +38,7 @@ def predicts_target(column: Numbers, others: Sequence[Column], target: Dataset) 
     for values in outputs:
         residuals = _residuals(values, known)
         is_masked = not target.classes and residuals.var() < 0.7 * values.var()  # The others would pass for noise.
-        if _has_trend(x, residuals, known) and _is_smooth(x, values) and (not is_masked or _is_smooth(x, residuals)):
+        if _has_trend(x, residuals, known) and is_smooth(x, values) and (not is_masked or is_smooth(x, residuals)):
             return True
     return False
 
@@ -96,7 +96,7 @@ def _has_trend(x: Floats, residuals: Floats, covariates: Floats) -> bool:
     return False
 
 
-def _is_smooth(x: Floats, values: Floats) -> bool:
+def is_smooth(x: Floats, values: Floats) -> bool:
     """Whether the values are a curve plus independent noise, whose high differences are as large at any lag.
 
     Those of a random walk, and of a target by which the file was sorted, grow with the lag.

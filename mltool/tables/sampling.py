@@ -18,7 +18,7 @@ def _lots(rows: Ints) -> Floats:
     """A number in [0, 1) for each row. A hash, since an evenly spread sample would never hold two adjacent rows."""
     hashes = np.zeros(len(rows), np.uint64)
     fold_in(hashes, rows.view(np.uint64))
-    return (hashes >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return (hashes >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
 
 class RowSample:

@@ -115,6 +115,25 @@ def test_whole_entities_are_held_out(mltool, options, dropped):
     assert found["metrics"]["auc"] < 0.65
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", ["a block of whole numbers", "a key within sites", "a few flipped labels"])
+def test_an_entity_is_found_by_less(mltool, kind, seed):
+    frame, random = patients(200, 5, seed), np.random.default_rng(seed)
+    if kind == "a block of whole numbers":
+        frame = frame.drop(columns=["patient", "blood"]).assign(pulse=random.normal(size=1000))
+    elif kind == "a key within sites":
+        site, subject = divmod(frame.patient.str[1:].astype(int), 20)
+        frame = frame[["y"]].assign(site=site, subject=subject, size=frame.height + random.normal(size=1000))
+    else:
+        frame["y"] = (frame.y == "yes") ^ (random.random(1000) < 0.08)
+    assert mltool("train", saved(frame), "-t", "y", "-a", "baseline", "--json").json["holdout"]["by"] == "entity"
+
+
+def test_split_finds_copies_that_differ_in_the_date_of_their_export(mltool):
+    saved(pd.concat(noise().assign(exported=day) for day in ("2024-01-01", "2024-01-02")))
+    assert mltool("split", "data.csv", "--json").json["holdout"]["reason"].startswith("300 rows")
+
+
 def test_an_entity_is_found_in_a_long_file_by_a_column_that_is_ignored(mltool):
     saved(patients(20_000, 3))
     found = mltool("train", "data.csv", "-t", "y", "-a", "baseline", "--features", "pulse", "--json").json
@@ -161,6 +180,7 @@ IN_TIME = {
     "shuffled": lambda: walk().sample(frac=1, random_state=0),
     "of classes": lambda: walk().assign(y=np.arange(500) // 23 % 3 == 0),
     "by day number": lambda: walk().drop(columns="date").assign(day=range(500)),
+    "by a counter of any name": lambda: walk().assign(dia=walk().date.dt.strftime("%Y%m%d")).drop(columns="date"),
     "behind a strong feature": lambda: walk().assign(y=lambda frame: frame.y + 60 * frame.x),
     "with missing dates": lambda: walk().assign(date=lambda frame: frame.date.where(frame.index % 20 > 0)),
     "for each shop": panel,

@@ -39,7 +39,10 @@ def test_shape(mltool, public_data, name):
         assert options[0] in mltool(*command, code=3).err
     report = mltool(*command, *options).json
     assert (report["rows"], len(report["features"]) + len(report["ignored"]) + 1) == (rows, columns)
-    assert report["warnings"] == []
+    leaks = {"tabular/bike-hour.csv": [["casual", "registered"]], "tabular/agaricus-lepiota.data": [["c6"]]}.get(
+        name, []
+    )
+    assert ([leak["columns"] for leak in report["leaks"]], len(report["warnings"])) == (leaks, len(leaks))
 
 
 def test_adults_two_files_work_together(mltool, public_data):

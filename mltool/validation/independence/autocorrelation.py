@@ -9,6 +9,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
 from mltool.core.dataset import Categories, Column, Dates, Numbers
+from mltool.features.trend import is_smooth
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
@@ -18,7 +19,9 @@ AUTOCORRELATED_UNALIGNED = 0.6  # With less, it may be a category with a mere tr
 FEWEST_TIMES = 20  # In the table, and in an average series.
 MOST_MISSING = 0.3
 MOST_TIME_COLUMNS, MOST_SERIES_COLUMNS, MOST_REGRESSORS = 4, 8, 40
-_TIME_NAME = re.compile(r"(?i)(^|[^a-z])(date|time|timestamp|ts|epoch|year|quarter|month|week|day|period|t)([^a-z]|$)")
+_TIME_NAME = re.compile(
+    r"(?i)(^|[^a-z])(date|time|timestamp|epoch|year|quarter|month|week|day|period|ts?|d[st])([^a-z]|$)"
+)
 _BIRTH_NAME = re.compile(r"(?i)birth|(^|[^a-z])(dob|born)([^a-z]|$)")
 
 
@@ -32,7 +35,9 @@ def find_time(
     columns: Sequence[Column], features: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str]
 ) -> Autocorrelation | None:
     """The time column along which the target is most autocorrelated, if it is enough. The rows must be shuffled."""
-    times = [column for column in columns if isinstance(column, Numbers) and _could_be_time(column, y, classes)]
+    counters = [] if classes else [one.name for one in features if type(one) is Numbers and _counts_steps(one, y)]
+    times = [one for one in columns if isinstance(one, Numbers) and (_is_named_like_time(one) or one.name in counters)]
+    times = [one for one in times if _could_be_time(one, y, classes)]
     if not times:
         return None
     signal = y == np.bincount(y.astype(np.int64)).argmax() if classes else midranks(y)
@@ -50,11 +55,22 @@ def find_time(
     return max(found, key=lambda one: (not one.series, one.correlation), default=None)
 
 
-def _could_be_time(column: Numbers, y: Floats, classes: int) -> bool:
-    """A date or a number named like one, with enough values, and with more than one class early and late in it."""
-    is_named = not _BIRTH_NAME.search(column.name) if isinstance(column, Dates) else _TIME_NAME.search(column.name)
-    if not is_named:
+def _is_named_like_time(column: Numbers) -> bool:
+    return not _BIRTH_NAME.search(column.name) if isinstance(column, Dates) else bool(_TIME_NAME.search(column.name))
+
+
+def _counts_steps(column: Numbers, y: Floats) -> bool:
+    """Whether a number goes up in even steps along which the target wanders, where a dose would give a curve."""
+    if not are_whole(column.values):
         return False
+    order = np.argsort(column.values)
+    steps = np.diff(column.values[order])
+    is_even = bool((steps > 0).all()) and np.mean(steps == steps.min()) >= 0.6
+    return is_even and not is_smooth(column.values[order], y[order])
+
+
+def _could_be_time(column: Numbers, y: Floats, classes: int) -> bool:
+    """Whether it has enough values, and more than one class both early and late."""
     known = ~np.isnan(column.values)
     if known.mean() < 1 - MOST_MISSING or len(sorted_distinct(column.values[known])) < FEWEST_TIMES:
         return False

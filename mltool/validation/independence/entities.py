@@ -1,24 +1,29 @@
 """Entities: a column, or a block of columns that repeat together, whose rows have alike targets."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Floats, Ints, sorted_distinct
 from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.validation.independence.copies import count_copies, find_copies
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.parts import narrowed
 from mltool.validation.rank_test import midranks
 
 # The intraclass correlation of the target from which it is nearly constant within an entity.
 CONSTANT_CLASS, CONSTANT_VALUE = 0.75, 0.93
+CONSTANT_CLASS_OF_KEY, CONSTANT_VALUE_OF_KEY = 0.6, 0.8  # Less will do where the name speaks for it too.
 HELPFUL = 0.1
+UNLIKE_NEIGHBOURS = 0.55  # How much the targets at a measurement's next value must differ, beside chance.
 FEWEST_ENTITIES, FEWEST_NAMED_ENTITIES = 20, 8
 LARGEST_SHARE = 0.2  # A value with more of the rows than this is a category.
 FEWEST_DIFFERENCES = 12  # That chance would give among the pairs of rows of one entity.
-LEAST_REPEATING = 0.3  # The share of rows that repeat an earlier row's entity, unless that has the name of a key.
-BLOCK_SEEDS, BLOCK_COLUMNS = 3, 6
+LEAST_REPEATING = 0.4  # The share of rows that repeat an earlier row's entity, unless that has the name of a key.
+BLOCK_SEEDS, BLOCK_COLUMNS = 2, 6
+MOST_KEY_PAIRS = 24
 
 
 class Entity(NamedTuple):
@@ -60,10 +65,6 @@ class _Probe:
         self._measurements = {one.name for one in columns if isinstance(one, Numbers)}.difference(identifiers)
         self._categories = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
         self._y = y if classes else midranks(y)
-        if classes:
-            self._chance = 1 - float(np.square(np.bincount(y.astype(np.int64)) / len(y)).sum())
-        else:
-            self._chance = 2 * float(self._y.var())
         self._fewest_repeats = max(LEAST_REPEATING * sampled_share * len(y), FEWEST_DIFFERENCES)
         self._codes = {
             one.name: value_codes(one)
@@ -72,14 +73,12 @@ class _Probe:
         }
 
     def best(self) -> Entity | None:
-        if not self._chance:
-            return None
         singles = {name: self._correlation([name]) for name, codes in self._codes.items() if _is_spread(codes)}
         found = [entity for name, (value, error) in singles.items() if (entity := self._entity([name], value, error))]
         if not any(entity.fixes_target for entity in found):
-            z = {name: value / error for name, (value, error) in singles.items() if value > 1.5 * error}
-            for seed in sorted(z, key=lambda name: -z[name])[:BLOCK_SEEDS]:
-                found += filter(None, [self._block_entity(seed)])
+            blocks = (self._first_entity(self._growing_block(seed)) for seed in self._seeds(singles))
+            found += [block for block in blocks if block and self._repeats_beyond_chance(block.columns)]
+            found += filter(None, [self._first_entity(self._key_pairs())])
         # Among equals a key is the likeliest name for the entity, and otherwise the first column.
         return max(
             found,
@@ -97,17 +96,24 @@ class _Probe:
         left, right = self._y[pairs.left], self._y[pairs.right]
         differences = left != right if self._classes else np.square(left - right)
         within, between = differences[pairs.share_key], differences[~pairs.share_key]
+        chance = self._chance_difference(left[pairs.share_key]) if len(within) else 0.0
         # A pair of rows tells little where one class has nearly all of them.
-        information = self._chance if self._classes else 0.5
+        information = chance if self._classes or not chance else 0.5
         if information * len(within) < FEWEST_DIFFERENCES or not len(between):
             return 0.0, 1.0
-        usual, variance = self._chance, 1 / (information * len(within))
+        usual, variance = chance, 1 / (information * len(within))
         if len(names) > 1 or names[0] in self._measurements:
             # A measurement's next value has a like target too. Only what sets a value apart from it is memorised.
             usual, variance = min(usual, float(between.mean())), variance + 1 / (information * len(between))
-            if usual < self._chance / 4:
+            if usual < UNLIKE_NEIGHBOURS * chance:
                 return 0.0, 1.0
         return 1 - float(within.mean()) / usual, variance**0.5
+
+    def _chance_difference(self, y: Floats) -> float:
+        """The mean difference between two of these targets, drawn at random."""
+        if self._classes:
+            return 1 - float(np.square(np.bincount(y.astype(np.int64)) / len(y)).sum())
+        return 2 * float(y.var())
 
     def _entity(self, names: list[str], correlation: float, error: float) -> Entity | None:
         key = combined_codes([self._codes[name] for name in names])
@@ -117,17 +123,35 @@ class _Probe:
             return None
         if not is_key and sizes.sum() - entities < self._fewest_repeats:
             return None
-        if correlation >= (CONSTANT_CLASS if self._classes else CONSTANT_VALUE):
+        of_class, of_value = (
+            (CONSTANT_CLASS_OF_KEY, CONSTANT_VALUE_OF_KEY) if is_key else (CONSTANT_CLASS, CONSTANT_VALUE)
+        )
+        if correlation >= (of_class if self._classes else of_value):
             return Entity(names, correlation, fixes_target=True)
         # Numbers, texts and blocks are taken for entities only where they fix the target.
         helps = len(names) == 1 and names[0] in self._categories and correlation > max(HELPFUL, 4 * error)
         return Entity(names, correlation, fixes_target=False) if helps else None
 
-    def _block_entity(self, seed: str) -> Entity | None:
-        for names in self._growing_block(seed):
-            if entity := self._entity(names, *self._correlation(names)):
-                return entity
-        return None
+    def _seeds(self, singles: dict[str, tuple[float, float]]) -> list[str]:
+        """The columns likeliest to be in a block: those that tell most of the target, and those with most values."""
+        telling = sorted(singles, key=lambda name: -singles[name][0])
+        varied = sorted(singles, key=lambda name: -self._codes[name].max())
+        return list(dict.fromkeys([*telling[:BLOCK_SEEDS], *varied[:BLOCK_SEEDS]]))
+
+    def _repeats_beyond_chance(self, names: list[str]) -> bool:
+        """Whether most of a block's repeats are copies. Correlated measurements also repeat together, by chance."""
+        key = combined_codes([self._codes[name] for name in names])
+        columns = [Categories(name, self._codes[name].astype(np.int32), []) for name in names]
+        copies = find_copies(key.view(np.uint64), np.arange(len(key)), columns)
+        return copies is not None and count_copies(copies) >= 0.8 * (len(key) - len(sorted_distinct(key)))
+
+    def _key_pairs(self) -> Iterator[list[str]]:
+        """Each key with another column, since it may be numbered afresh in each, as subjects are in each site."""
+        keys = [name for name in self._codes if name in self._identifiers]
+        return islice(([key, other] for key in keys for other in self._codes if other != key), MOST_KEY_PAIRS)
+
+    def _first_entity(self, blocks: Iterator[list[str]]) -> Entity | None:
+        return next(filter(None, (self._entity(names, *self._correlation(names)) for names in blocks)), None)
 
     def _growing_block(self, seed: str) -> Iterator[list[str]]:
         """Ever longer blocks. Each adds the column that most clearly repeats along with those before it."""

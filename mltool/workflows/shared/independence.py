@@ -138,7 +138,10 @@ def infer_independence(sample: Sample, hashes: Hashes, whole: Callable[[str], Co
         return by_row
     groups = spool.kept(entity_groups(key, copies))
     if not entity.fixes_target:
-        return by_row._replace(helpful_entity=(entity.columns, groups))
+        helps = Holdout("row", [], f"{listed(entity.columns)} helps to predict the target, but does not fix it")
+        return Independence(
+            helps if copies is None else by_row.holdout, copies, helpful_entity=(entity.columns, groups)
+        )
     reason = f"rows with the same {listed(entity.columns)} have nearly the same target"
     return Independence(
         Holdout("entity", entity.columns, reason), groups, entities=Marks.of(entity_hashes(key), slots_each=3)

@@ -17,6 +17,7 @@ from mltool.workflows.shared.independence import FEWEST_ROWS, Independence, Samp
 
 IDENTIFYING_ROWS = 5000
 DISTINCT_SHARE = 0.95
+FEW_DATES = 5
 
 
 class HashedRows:
@@ -56,8 +57,10 @@ class HashedRows:
         return probe_column(compacted(cells), self._table.types.get(cells.name))
 
     def _describes_rows(self, cells: Cells) -> bool:
-        """False for codes and whole numbers that are nearly all distinct. A copy may have a new one of those."""
+        """False for what a copy may have anew: a code or a whole number that is nearly unique, or an export's date."""
         column = self._probed(cells)
-        if isinstance(column, Dates | Words) or (isinstance(column, Numbers) and not are_whole(column.values)):
+        if isinstance(column, Dates):
+            return bool(value_codes(column).max() >= FEW_DATES)
+        if isinstance(column, Words) or (isinstance(column, Numbers) and not are_whole(column.values)):
             return True
         return column is not None and value_codes(column).max() + 1 < max(DISTINCT_SHARE * len(cells), FEWEST_ROWS)
