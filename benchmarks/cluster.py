@@ -20,11 +20,11 @@ TRAFFIC = """
 import json, sys, time
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import encoded
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.shared.preparation import DataOptions, prepare
-from mltool.workflows.start import on_cluster
+from mltool.preparation.supervised import DataOptions, prepare
+from mltool.jobs.running import on_cluster
 
 def measure():
     from mltool.cluster import crews

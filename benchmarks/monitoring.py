@@ -8,31 +8,31 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, script
-from mltool.core.dataset import GAP, Categories, Column, Numbers
-from mltool.core.listener import Listener
-from mltool.core.run import Run
-from mltool.features.schema import Schema
-from mltool.models.profile import profile_of
-from mltool.models.trained import TrainedModel
+from mltool.columns.schema import Schema
+from mltool.inspection.drift.columns import Tally
+from mltool.inspection.drift.watch import DriftWatch
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
+from mltool.jobs.drift.job import judge_columns, unwatched
+from mltool.modelfile.profile import profile_of
+from mltool.modelfile.trained import TrainedModel
+from mltool.preparation.columns import ColumnOptions
+from mltool.preparation.unsupervised import prepare
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.drift.columns import Tally
-from mltool.workflows.drift.job import judge_columns, unwatched
-from mltool.workflows.drift.watch import DriftWatch
-from mltool.workflows.shared.columns import ColumnOptions
-from mltool.workflows.unsupervised.preparation import prepare
 
 READ = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
 TYPE = """
 import os, sys
-from mltool.core.listener import Listener
+from mltool.runtime.listener import Listener
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.shared.columns import ColumnOptions
-from mltool.workflows.start import start_run
-from mltool.workflows.unsupervised.preparation import prepare
+from mltool.preparation.columns import ColumnOptions
+from mltool.jobs.running import start_run
+from mltool.preparation.unsupervised import prepare
 run = start_run(0, None, Listener())
 prepare(Table.open(sys.argv[1], ReadOptions(), run), ColumnOptions(), False, run)
 os._exit(0)
@@ -125,7 +125,7 @@ def trial(source: Source, trained: int, rows: int, seed: int) -> Counter:
     """A new training table and a fresh sample; then each mostly non-zero column times ten, or a tenth."""
     random = np.random.default_rng([trained, rows, seed])
     old, new = source(trained, random), source(rows, random)
-    specs = [CategorySpec(one.name, one.levels) if type(one) is Categories else NumberSpec(one.name) for one in old]
+    specs = [CategorySpec(one.name, one.categories) if type(one) is Categories else NumberSpec(one.name) for one in old]
     schema = Schema(specs, [], [one.name for one in old], None, FileShape([], True, []))
     model = TrainedModel(trained, {}, schema, list(map(profile_of, old)), None)
     alarms, warnings = _alarms(model, new, rows)
@@ -147,7 +147,7 @@ def _alarms(model: TrainedModel, columns: list[Column], rows: int) -> tuple[set[
         unseen = 0
         if isinstance(column, Categories):  # As the reader would, take what training never saw for unknown.
             is_new = np.append(profile.counts == 0, False)[column.codes]
-            column, unseen = replace(column, codes=np.where(is_new, GAP, column.codes)), int(is_new.sum())
+            column, unseen = replace(column, codes=np.where(is_new, MISSING, column.codes)), int(is_new.sum())
         if column.name not in skipped:
             tallies[column.name] = Tally.of(column, profile.edges(), unseen)
     watch, listener = DriftWatch(model), Listener()

@@ -7,13 +7,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import Bench, print_header, print_row
 from benchmarks.tables import splits_of
 from mltool.algorithms.ensembles.members import member
-from mltool.algorithms.ranges import declared_ranges
+from mltool.algorithms.hyperparameters import declared_ranges
 from mltool.algorithms.search.surrogate import ExpectedImprovement
-from mltool.algorithms.tuning import Plan
-from mltool.core.run import Run
+from mltool.algorithms.tuning import HyperparameterSearch
+from mltool.preparation.supervised import DataOptions, prepare
+from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.shared.preparation import DataOptions, prepare
 
 TRIALS = 40
 TABLES = ["auto-mpg.data", "concrete.csv", "german.csv", "pima-indians-diabetes.csv"]
@@ -42,7 +42,7 @@ def _ratio(bench: Bench, name: str, table: str, seed: int) -> float:
     ranges = {setting: one for setting, one in declared_ranges(type(learner)).items() if setting not in name}
     with threadpool_limits(1):
         guided, blind = (
-            Plan(ranges, TRIALS, searcher=searcher).search(learner, dataset, run)[0].loss
+            HyperparameterSearch(ranges, TRIALS, searcher=searcher).search(learner, dataset, run)[0].loss
             for searcher in (ExpectedImprovement(), AtRandom())
         )
     return (guided / blind) ** (1 if dataset.classes else 0.5)

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from mltool.core.arrays import starts_of
-from mltool.core.baskets import Baskets, Sets
+from mltool.interfaces.baskets import Baskets, ItemSets
 from tests.helpers import SAMPLES, read_rows
 
 
@@ -16,7 +16,7 @@ def shopping(count=120):
 
 def as_baskets(lists, width=None):
     ids = np.array([item for basket in lists for item in basket], np.int32)
-    sets = Sets(starts_of(np.array([len(basket) for basket in lists], int)), ids)
+    sets = ItemSets(starts_of(np.array([len(basket) for basket in lists], int)), ids)
     return Baskets(list(map(str, range(width or ids.max(initial=0) + 1))), sets)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mltool.core.dataset import Categories, Dataset, Numbers
+from mltool.interfaces.dataset import Categories, Dataset, Numbers
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mltool.core.dataset import Categories, Dataset, Dates, Numbers
-from mltool.features.trend import predicts_target
-from mltool.models.profile import ColumnProfile
+from mltool.columns.counters import predicts_target
+from mltool.interfaces.dataset import Categories, Dataset, Dates, Numbers
+from mltool.modelfile.profile import ColumnProfile
 from tests.helpers import rows_of, write_rows
 
 ROWS = 300

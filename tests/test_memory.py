@@ -14,9 +14,10 @@ import pyarrow as pa
 import pytest
 from pyarrow import csv, parquet
 
-from mltool.algorithms.registry import IN_BATCHES
-from mltool.core import arrays, memory, spool
-from mltool.features import binning
+from mltool.algorithms.registry import OUT_OF_CORE
+from mltool.core import arrays
+from mltool.encoders import binning
+from mltool.runtime import memory, spill
 from mltool.tables import arrow, columnar
 from mltool.tables.cells import numbering
 from tests.helpers import COMMAND, write_rows
@@ -55,20 +56,20 @@ def spooled(mltool, monkeypatch):
         write_rows(f"data/{part}.csv", [header, *rows[own]])
     monkeypatch.setattr(memory, "RESERVE", memory.LEAST_CAP - 80 * ROWS)
     monkeypatch.setattr(columnar, "_batch_rows", lambda _: 100)
-    monkeypatch.setattr(spool, "FEWEST_ROWS", 20)
+    monkeypatch.setattr(spill, "FEWEST_ROWS", 20)
     monkeypatch.setattr(binning, "PIECE_CELLS", 1)
     monkeypatch.setattr(numbering, "PART_ROWS", 100)
 
     def run(*arguments):
         outcome = mltool(*arguments, *CAP)
         assert "temporary folder" in " ".join((outcome.out + outcome.err).split())
-        assert not spool.is_open()
+        assert not spill.is_open()
         return outcome
 
     return run
 
 
-@pytest.mark.parametrize("name", [name for name in IN_BATCHES if name != "auto"])
+@pytest.mark.parametrize("name", [name for name in OUT_OF_CORE if name != "auto"])
 def test_the_model_is_the_same(mltool, spooled, name):
     command = ["train", "data", "-a", name, *OPTIONS.get(name, ["-t", "kind"]), "-o"]
     mltool(*command, "whole.json")
@@ -84,7 +85,7 @@ def test_auto_says_which_members_it_drops(spooled):
 
 def test_the_others_name_those_that_can(mltool, spooled):
     error = mltool("train", "data", "-t", "kind", "-a", "forest", *CAP, code=3).err
-    assert all(name in error for name in ("forest", "--memory", *IN_BATCHES))
+    assert all(name in error for name in ("forest", "--memory", *OUT_OF_CORE))
     assert "needs all of it" in mltool("clean", "data", *CAP, code=3).err
 
 
@@ -114,7 +115,7 @@ def test_parts_are_the_same(mltool, spooled, name):
 
 def test_numbering_in_parts_is_arrows(monkeypatch):
     monkeypatch.setattr(numbering, "PART_ROWS", 50)
-    monkeypatch.setattr(spool, "_cap", 1 << 60)
+    monkeypatch.setattr(spill, "_cap", 1 << 60)
     texts = pa.array(
         [
             None if one < 20 else "" if one < 30 else f"t{one}"

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
-from mltool.algorithms.ranges import Range, Span, declared_ranges
+from mltool.algorithms.hyperparameters import Range, Span, declared_ranges
 from mltool.algorithms.registry import load
-from mltool.core.algorithm import Algorithm
-from mltool.core.learner import Learner
+from mltool.cli.spelling import as_flag
+from mltool.core.option_names import spelled
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.learner import Learner
+from mltool.jobs.algorithms import Description, list_algorithms
 from mltool.render.algorithms import default_as_typed
-from mltool.workflows.algorithms import Description, list_algorithms
 
 NOTICE = "<!-- Written by `make references`, from the registry and docs/generator/guide.md. -->"
 
@@ -22,7 +24,7 @@ def algorithm_reference() -> str:
     ]
     guide = Path(__file__).with_name("guide.md").read_text(encoding="utf-8").strip()
     entries = [block for members in families.values() for one in members for block in _entry(one)]
-    return "\n\n".join([NOTICE, guide, _table(["family", "algorithms"], index), *entries]) + "\n"
+    return spelled("\n\n".join([NOTICE, guide, _table(["family", "algorithms"], index), *entries]) + "\n", as_flag)
 
 
 def _entry(algorithm: Description) -> list[str]:

@@ -7,16 +7,18 @@ import msgspec
 
 from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.core.algorithm import Algorithm
-from mltool.core.learner import Learner
-from mltool.core.searcher import Searcher
-from mltool.models import forecast, policy, rules
-from mltool.models.codec import Member, PackedArray, part_types
-from mltool.models.file import READABLE_VERSIONS
-from mltool.models.several import SeveralTargets
-from mltool.models.supervised import SupervisedModel
-from mltool.models.unsupervised import UnsupervisedModel
-from mltool.workflows.evolve import checkpoint
+from mltool.cli.spelling import as_flag
+from mltool.core.option_names import spelled_within
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.learner import Learner
+from mltool.interfaces.searcher import Searcher
+from mltool.jobs.evolve import checkpoint
+from mltool.modelfile import forecast, policy, rules
+from mltool.modelfile.codec import Member, PackedArray, part_types
+from mltool.modelfile.file import READABLE_VERSIONS
+from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.unsupervised import UnsupervisedModel
 
 Schema = dict[str, Any]
 
@@ -38,7 +40,7 @@ ENVELOPE = {
 
 def schema_text() -> str:
     """With a definition to a line."""
-    schema = model_schema()
+    schema = spelled_within(model_schema(), as_flag)
     definitions = _lines(dict(sorted(schema.pop("$defs").items())))
     return f'{{\n{_lines(schema)},\n"$defs": {{\n{definitions}\n}}\n}}\n'
 

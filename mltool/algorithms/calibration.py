@@ -15,8 +15,8 @@ from mltool.algorithms.linear.descent import minimize
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import require
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 LONGEST_ODDS = 20.0  # As a logarithm. No class is ever impossible.

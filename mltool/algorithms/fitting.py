@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mltool.algorithms.registry import name_of
-from mltool.core import spool
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
-from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
-from mltool.core.learner import Encoded, Exhibit, Learner, Model, View
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Encoder, Learner, Model, ReportTable
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold, enough_folds
 
 PREDICTION_BLOCK = 16_384
@@ -20,26 +20,26 @@ FEWEST_COMPARED_ROWS = 500
 
 
 class Fitted:
-    """A model with the view that feeds it and the settings that made it."""
+    """A model with the encoder that feeds it and the settings that made it."""
 
-    def __init__(self, learner: Learner, view: View, model: Model, trials: "OutOfFold | None" = None) -> None:
+    def __init__(self, learner: Learner, encoder: Encoder, model: Model, trials: "OutOfFold | None" = None) -> None:
         self.learner = learner
-        self.view = view
+        self.encoder = encoder
         self.model = model
         self.trials = trials  # Not saved. Intervals are made from these predictions.
 
     def predict(self, dataset: Dataset, run: Run | None = None) -> Floats:
         def predict_block(rows: slice) -> Floats:
-            return self.model.predict(self.view.encode(dataset.take(rows)))
+            return self.model.predict(self.encoder.encode(dataset.take(rows)))
 
         size = SLOW_PREDICTION_BLOCK if self.learner.slow_to_predict else PREDICTION_BLOCK
-        return spool.joined(list((run or Run()).map(predict_block, blocks(len(dataset), size))))
+        return spill.concatenate(list((run or Run()).map(predict_block, blocks(len(dataset), size))))
 
     def extras(self, dataset: Dataset) -> dict[str, Floats]:
-        return self.model.extras(self.view.encode(dataset))
+        return self.model.extras(self.encoder.encode(dataset))
 
-    def describe(self, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return self.model.describe(self.view, dataset, labels)
+    def describe(self, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return self.model.describe(self.encoder, dataset, labels)
 
 
 class Bagged(Learner, frozen=True):
@@ -66,26 +66,26 @@ class SelfScoring(Learner, frozen=True):
 
 
 def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
-    """Learn from every row. The view is fitted on these rows alone, so nothing leaks from held-out ones."""
+    """Learn from every row. The encoder is fitted on these rows alone, so nothing leaks from held-out ones."""
     if dataset.weights is not None and not learner.weighs_rows:
         raise UsageError(f"{name_of(learner)} cannot weigh rows. Leave out --weight and --class-weight.")
     if isinstance(learner, SelfScoring):
-        return Fitted(learner, learner.fit_view(dataset), *learner.fit_and_score(dataset, run))
+        return Fitted(learner, learner.fit_encoder(dataset), *learner.fit_and_score(dataset, run))
     settled, trials = learner, None
-    if learner.undecided and held_out is None:
+    if learner.needs_validation and held_out is None:
         settled, trials = try_out(learner, dataset, trial_folds(dataset, run), run.child("trials", 0.6).within(0.6))
         run = run.child("final", 0.4)
     if isinstance(learner, Bagged) and learner.has_fair_bags:
         return learner.fit_out_of_bag(dataset, run)[0]
-    view, data = encoded(learner, dataset, held_out)
-    return Fitted(learner, view, settled.fit(data, run), trials)
+    encoder, data = encoded(learner, dataset, held_out)
+    return Fitted(learner, encoder, settled.fit(data, run), trials)
 
 
-def encoded(learner: Learner, dataset: Dataset, held_out: Dataset | None) -> tuple[View, Encoded[Any]]:
+def encoded(learner: Learner, dataset: Dataset, held_out: Dataset | None) -> tuple[Encoder, Encoded[Any]]:
     dataset = dataset.with_unlabelled() if learner.uses_unlabelled else dataset
-    view = learner.fit_view(dataset)
-    check = None if held_out is None else Encoded[Any](view.encode(held_out), held_out)
-    return view, Encoded(view.encode_training(dataset), dataset, check)
+    encoder = learner.fit_encoder(dataset)
+    check = None if held_out is None else Encoded[Any](encoder.encode(held_out), held_out)
+    return encoder, Encoded(encoder.encode_training(dataset), dataset, check)
 
 
 class OutOfFold(NamedTuple):
@@ -104,10 +104,10 @@ def cross_fit(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Ru
         return fitted.predict(held_out, run) if known is None else known, fitted.model
 
     predictions, models = zip(*run.each(fit_fold, folds), strict=True)
-    return OutOfFold(spool.joined([fold.held_out for fold in folds]), spool.joined(predictions), list(models))
+    return OutOfFold(spill.concatenate([fold.held_out for fold in folds]), spill.concatenate(predictions), list(models))
 
 
-class Trial(NamedTuple):
+class HyperparameterChoice(NamedTuple):
     settled: Learner
     out_of_fold: OutOfFold | None
 
@@ -121,17 +121,17 @@ def rows_to_compare(dataset: Dataset) -> int:
     return min(max(TRIAL_PAIRS // len(dataset), FEWEST_COMPARED_ROWS), TRIAL_ROWS)
 
 
-def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> Trial:
+def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> HyperparameterChoice:
     """Let a learner make its open choices on held-out rows."""
     if not folds:
-        return Trial(learner.settled([], 1.0), None)
+        return HyperparameterChoice(learner.with_choices([], 1.0), None)
     if learner.slow_to_predict:
         folds = [Fold(train, held[spread_sample(len(held), rows_to_compare(dataset))]) for train, held in folds]
     result = cross_fit(learner, dataset, folds, run, peek=True)
     growth = len(dataset) * len(folds) / sum(len(fold.train) for fold in folds)
-    return Trial(learner.settled(result.models, growth), result)
+    return HyperparameterChoice(learner.with_choices(result.models, growth), result)
 
 
-def settled_on(learner: Learner, dataset: Dataset, run: Run) -> Learner:
+def with_chosen_hyperparameters(learner: Learner, dataset: Dataset, run: Run) -> Learner:
     """For a learner that will be fitted many times: its open choices, made once."""
-    return try_out(learner, dataset, trial_folds(dataset, run), run).settled if learner.undecided else learner
+    return try_out(learner, dataset, trial_folds(dataset, run), run).settled if learner.needs_validation else learner

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
-from mltool.core.explainer import Link as Link
+from mltool.interfaces.explainer import Link as Link
 
 
 def sigmoid(scores: Floats) -> Floats:

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from mltool.core.algorithm import Algorithm
 from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.interfaces.algorithm import Algorithm
 
 Kind = TypeVar("Kind", bound=Algorithm)
 
@@ -115,7 +115,7 @@ REGISTRY = {
 }
 
 # These work on a block of rows or one column at a time, and so go on when a table has outgrown memory.
-IN_BATCHES = (
+OUT_OF_CORE = (
     *("auto", "boosting", "linear", "ridge", "logistic", "sgd", "naive-bayes", "gaussian-nb", "multinomial-nb"),
     *("mlp", "baseline", "kmeans", "pca"),
 )

@@ -7,17 +7,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import cross_fit, trial_folds
-from mltool.algorithms.ranges import Range
-from mltool.algorithms.search.loop import Limits, Objective, Search, Turn
+from mltool.algorithms.hyperparameters import Range
+from mltool.algorithms.search.loop import Generation, Objective, SearchBudget, SearchLoop
 from mltool.algorithms.search.surrogate import ExpectedImprovement
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, MltoolError
-from mltool.core.learner import Learner
-from mltool.core.run import Run
-from mltool.core.searcher import Scored, Searcher
-from mltool.core.space import Space
-from mltool.validation.choosing import held_out_loss
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Learner
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Searcher
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss
 
 USUAL_TRIALS = 40
 
@@ -37,7 +37,7 @@ class Settings(Objective):
             kind = "groups" if dataset.groups is not None else "rows" if dataset.times is None else "rows or times"
             raise DataError(f"there are too few {kind} to both choose settings and score them. Leave out --tune.")
         self._held_out = dataset.take(np.concatenate([fold.held_out for fold in self._folds]))
-        self.space = Space(np.array([one.levels for one in ranges.values()]), np.zeros(len(ranges), bool))
+        self.space = SearchSpace(np.array([one.levels for one in ranges.values()]), np.zeros(len(ranges), bool))
         self.distinct_points = self.space.size
         self.trials: dict[str, Trial] = {}
         self.failure: MltoolError | None = None
@@ -49,11 +49,11 @@ class Settings(Objective):
         usual = [one.share_of(getattr(self._learner, name)) for name, one in self._ranges.items()]
         return np.vstack([usual, points[1:]])
 
-    def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
+    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
         asked = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
         self.attempt(asked)
         losses = np.array([self.trials[repr(settings)].loss for settings in asked if repr(settings) in self.trials])
-        return Scored(points[: len(losses)], losses[:, None], np.zeros(len(losses))), len(losses)
+        return Population(points[: len(losses)], losses[:, None], np.zeros(len(losses))), len(losses)
 
     def _settings_at(self, point: list[float]) -> dict[str, Any]:
         return {name: one.at(gene) for (name, one), gene in zip(self._ranges.items(), point, strict=True)}
@@ -79,7 +79,7 @@ class Settings(Objective):
             return error
 
 
-class Plan(NamedTuple):
+class HyperparameterSearch(NamedTuple):
     ranges: dict[str, Range]
     most_trials: int | None = None
     tries_untuned: bool = True  # A default of `auto` lies in no range, and may be the best of all.
@@ -93,7 +93,7 @@ class Plan(NamedTuple):
         trials = self.most_trials or (None if run.deadline < math.inf else USUAL_TRIALS)
         trials = trials and max(1, trials - self.tries_untuned)
         seconds = max(run.seconds_left, 1e-3) if run.deadline < math.inf else None
-        loop = Search(self.searcher, objective, Limits(trials, seconds), run)
+        loop = SearchLoop(self.searcher, objective, SearchBudget(trials, seconds), run)
         loop.finish(lambda: loop.show(loop.progress.evaluations, f"{len(objective.trials)} settings tried"))
         tried = sorted(objective.trials.values(), key=lambda trial: (trial.loss, repr(trial.settings)))
         if objective.failure and math.isinf(tried[0].loss):

@@ -12,17 +12,18 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from mltool.api.arguments import Data, as_path, expect, is_frame
-from mltool.core.errors import DataError
-from mltool.core.listener import Listener
-from mltool.core.run import Run
+from mltool.core.errors import DataError, MltoolError
+from mltool.core.option_names import as_keyword, spelled
+from mltool.jobs.predict.job import Prediction
+from mltool.jobs.running import start_run, within_memory
 from mltool.render.html.page import check_libraries
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 from mltool.tables.columnar import MemorySource
 from mltool.tables.files import identities
 from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.output import Output
 from mltool.tables.table import Table
-from mltool.workflows.predict.job import Prediction
-from mltool.workflows.start import start_run, within_memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,10 +43,13 @@ def running(seed: int, threads: int | None, memory: str | None = None) -> Iterat
         run = start_run(seed, threads, listener, memory)
         with threadpool_limits(1, "blas"), within_memory(run):  # Other thread counts would give other bits.
             yield run
+    except MltoolError as error:
+        error.args = (spelled(str(error), as_keyword),)
+        raise
     finally:
         listener.cancelled = True  # After an interruption, this stops the worker threads.
     for message in listener.warnings:
-        warnings.warn(message, MltoolWarning, stacklevel=4)
+        warnings.warn(spelled(message, as_keyword), MltoolWarning, stacklevel=4)
 
 
 def table_of(data: Data, options: ReadOptions, run: Run, like: FileShape | None = None) -> Table:

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from mltool.api.arguments import Data, Names, as_column, as_names, as_path, as_texts, expect
 from mltool.api.calls import running, table_of
+from mltool.jobs.forecast.job import Forecasting, ForecastOptions
+from mltool.jobs.forecast.observations import Columns
+from mltool.jobs.forecast.saving import Destinations
 from mltool.render.forecast import forecast_json
 from mltool.render.terminal import plain_report
+from mltool.scoring.requirements import enforce
 from mltool.tables.options import ReadOptions
-from mltool.workflows.forecast.job import Forecasting, ForecastOptions
-from mltool.workflows.forecast.observations import Columns
-from mltool.workflows.forecast.saving import Destinations
-from mltool.workflows.shared.requirements import enforce
 
 
 def forecast(

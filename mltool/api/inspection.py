@@ -4,11 +4,11 @@ from typing import Any
 
 from mltool.api.arguments import Data, as_column, as_path, as_texts, is_frame
 from mltool.api.calls import html_output, running, table_of
+from mltool.jobs.inspect.job import inspection_of
 from mltool.render.dispatch import inspection_report
 from mltool.render.html.page import write_html
 from mltool.render.terminal import plain_report
 from mltool.tables.options import ReadOptions
-from mltool.workflows.inspect.job import inspection_of
 
 
 def inspect(

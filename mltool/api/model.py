@@ -6,26 +6,26 @@ from msgspec.structs import asdict, replace
 
 from mltool.api.arguments import Data, Names, as_column, as_names, as_path, as_text, as_threshold, expect
 from mltool.api.calls import frame_of, html_output, running, table_of
-from mltool.models.file import ModelFile
-from mltool.models.several import SeveralTargets
-from mltool.models.supervised import SupervisedModel
-from mltool.models.unsupervised import UnsupervisedModel
+from mltool.jobs.dispatch import evaluation_of
+from mltool.jobs.drift.job import drift
+from mltool.jobs.evaluate.job import EvaluateOptions
+from mltool.jobs.evaluate.promotion import OldModels
+from mltool.jobs.explain.job import explain, model_to_explain
+from mltool.jobs.predict.job import PredictOptions
+from mltool.jobs.predict.rows import RowPrediction
+from mltool.jobs.predict.several import SeveralPredictions
+from mltool.modelfile.file import ModelFile
+from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.render.dispatch import evaluation_report
 from mltool.render.explain import explanation_json
 from mltool.render.html.page import write_html
 from mltool.render.terminal import plain_report
+from mltool.scoring.batches import load_trained
+from mltool.scoring.requirements import Requirements
 from mltool.tables.options import ReadOptions
 from mltool.tables.output import Output
-from mltool.workflows.dispatch import evaluation_of
-from mltool.workflows.drift.job import drift
-from mltool.workflows.evaluate.job import EvaluateOptions
-from mltool.workflows.evaluate.promotion import Rivals
-from mltool.workflows.explain.job import explain, model_to_explain
-from mltool.workflows.predict.job import PredictOptions
-from mltool.workflows.predict.rows import RowPrediction
-from mltool.workflows.predict.several import SeveralPredictions
-from mltool.workflows.shared.requirements import Requirements
-from mltool.workflows.shared.scoring import load_trained
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,7 +101,7 @@ class Model:
         options = EvaluateOptions(
             Requirements([]), as_threshold(threshold), as_column("target", target), as_text(positive)
         )
-        rivals = None if against is None else Rivals.read(as_path("against", against, "the path of a model"))
+        rivals = None if against is None else OldModels.read(as_path("against", against, "the path of a model"))
         options = replace(options, by=as_names(by), rivals=rivals, metric=as_text(metric), needs_plots=html is not None)
         options = replace(options, weight=as_column("weight", weight), allow_leak=as_names(allow_leak))
         page = html_output(html, data)

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from mltool.api.arguments import Data, Names, as_names, as_path, as_text, expect
 from mltool.api.calls import frame_of, running, table_of
-from mltool.models.file import ModelFile
-from mltool.models.policy import PolicyModel
+from mltool.jobs.policy.job import PolicyOptions, learn_policy, open_source
+from mltool.jobs.policy.prediction import PolicyPrediction
+from mltool.jobs.policy.transitions import LogColumns
+from mltool.jobs.predict.job import PredictOptions
+from mltool.modelfile.file import ModelFile
+from mltool.modelfile.policy import PolicyModel
 from mltool.render.terminal import plain_report
 from mltool.tables.options import ReadOptions
 from mltool.tables.output import Output
-from mltool.workflows.policy.job import PolicyOptions, learn_policy, open_source
-from mltool.workflows.policy.prediction import PolicyPrediction
-from mltool.workflows.policy.transitions import LogColumns
-from mltool.workflows.predict.job import PredictOptions
 
 if TYPE_CHECKING:
     import pandas as pd

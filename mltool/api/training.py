@@ -7,19 +7,19 @@ from msgspec.structs import replace
 from mltool.api.arguments import Data, Names, as_column, as_names, as_text, as_texts, expect
 from mltool.api.calls import running, table_of
 from mltool.api.model import Model
-from mltool.core.dataset import Task
+from mltool.columns.target import TargetOptions
 from mltool.core.errors import UsageError
-from mltool.features.target import TargetOptions
+from mltool.interfaces.dataset import Task
+from mltool.jobs.compare import CompareOptions, Comparison
+from mltool.jobs.dispatch import training_for
+from mltool.jobs.train.job import TrainOptions, TuneOptions
+from mltool.jobs.train.thresholds import threshold_rule
+from mltool.preparation.columns import ColumnOptions
+from mltool.preparation.supervised import DataOptions
 from mltool.render.dispatch import training_report
 from mltool.render.terminal import plain_report
+from mltool.scoring.requirements import enforce
 from mltool.tables.options import ReadOptions
-from mltool.workflows.compare import CompareOptions, Comparison
-from mltool.workflows.dispatch import training_for
-from mltool.workflows.shared.columns import ColumnOptions
-from mltool.workflows.shared.preparation import DataOptions
-from mltool.workflows.shared.requirements import enforce
-from mltool.workflows.train.job import TrainOptions, TuneOptions
-from mltool.workflows.train.thresholds import threshold_rule
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,8 +19,8 @@ def algorithms(
     \b
     mltool algorithms boosting
     """
+    from mltool.jobs.algorithms import list_algorithms
     from mltool.render.algorithms import draw_algorithms
-    from mltool.workflows.algorithms import list_algorithms
 
     result = list_algorithms(name)
     terminal.report(lambda page: draw_algorithms(page, result), lambda: result)

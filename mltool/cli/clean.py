@@ -5,7 +5,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @command
@@ -35,10 +35,10 @@ def clean(
     \b
     mltool clean export.csv -o tidy.parquet --drop-duplicates
     """
+    from mltool.jobs import clean as workflow
     from mltool.render.clean import draw_cleaning
     from mltool.tables.output import Output, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows import clean as workflow
 
     table, options = (Table.open(data, reading, run), workflow.CleanOptions(drop_duplicates, gaps, outliers, target))
     result = workflow.clean(table, options, Output(output, table.files), run)

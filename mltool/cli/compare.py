@@ -6,8 +6,8 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
-    from mltool.workflows.shared.preparation import DataOptions
+    from mltool.preparation.supervised import DataOptions
+    from mltool.runtime.run import Run
 
 
 @cluster_command
@@ -36,10 +36,10 @@ def compare(
     """
     from msgspec.structs import asdict
 
+    from mltool.jobs.compare import CompareOptions, Comparison
     from mltool.render.compare import draw_comparison
     from mltool.tables.output import Output, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.compare import CompareOptions, Comparison
 
     options = CompareOptions(learning, names(algorithms), cv, repeats, metric, time_limit, output is not None)
     comparison = Comparison(options)

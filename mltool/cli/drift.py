@@ -5,7 +5,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @command
@@ -31,11 +31,11 @@ def drift(
     \b
     mltool drift model.json today.csv --require 'drifted==0'
     """
-    from mltool.models.file import ModelFile
+    from mltool.jobs.drift import job
+    from mltool.modelfile.file import ModelFile
     from mltool.render.drift import draw_drift
-    from mltool.workflows.drift import job
-    from mltool.workflows.shared.requirements import Requirements, enforce
-    from mltool.workflows.shared.scoring import load_trained, open_for
+    from mltool.scoring.batches import load_trained, open_for
+    from mltool.scoring.requirements import Requirements, enforce
 
     requirements, loaded = Requirements(require or []), load_trained(ModelFile(model))
     result = job.drift(loaded, open_for(loaded.schema, data, reading, run), requirements, names(ignore), run)

@@ -7,7 +7,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 _rivals = functools.partial(option, section="Old and new")
 
@@ -61,19 +61,19 @@ def evaluate(
     mltool evaluate new.json data/test.csv --promote live.json
     mltool evaluate clusters.json penguins.csv -t species
     """
-    from mltool.models.file import ModelFile
-    from mltool.models.several import SeveralTargets
+    from mltool.jobs.dispatch import evaluation_of
+    from mltool.jobs.evaluate import promotion
+    from mltool.jobs.evaluate.curves import write_curve
+    from mltool.jobs.evaluate.job import EvaluateOptions, EvaluateResult
+    from mltool.modelfile.file import ModelFile
+    from mltool.modelfile.several import SeveralTargets
     from mltool.render.dispatch import evaluation_report
     from mltool.render.html.page import check_libraries, write_html
+    from mltool.scoring.batches import load_trained, opener
+    from mltool.scoring.requirements import Requirements, enforce
     from mltool.tables.files import identities
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.writing import format_for
-    from mltool.workflows.dispatch import evaluation_of
-    from mltool.workflows.evaluate import promotion
-    from mltool.workflows.evaluate.curves import write_curve
-    from mltool.workflows.evaluate.job import EvaluateOptions, EvaluateResult
-    from mltool.workflows.shared.requirements import Requirements, enforce
-    from mltool.workflows.shared.scoring import load_trained, opener
 
     file = ModelFile(model)
     inputs = [file.identity, *identities(data), *identities(against if against != promote else None)]
@@ -83,7 +83,9 @@ def evaluate(
         raise UsageError("--promote must name a file")
     format_for(curve or "-")
 
-    rivals = promotion.Rivals.read(against, require_better, promote) if against or promote or require_better else None
+    rivals = (
+        promotion.OldModels.read(against, require_better, promote) if against or promote or require_better else None
+    )
     options = EvaluateOptions(
         requirements=Requirements(require or []),
         threshold=threshold,
@@ -106,6 +108,6 @@ def evaluate(
             write_curve(result.curves, curve_output, run)
         if live and result.promotion and result.promotion.promoted:
             promotion.promote(file, live)
-    write_html(page, report.draw, result, run)
+    write_html(page, report.draw, result, run, terminal.speller)
     terminal.report(*report, beside_data=is_standard_output(curve) or is_standard_output(html))
     enforce(result.requirements)

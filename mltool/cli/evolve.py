@@ -17,7 +17,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 Text = str | None
 Texts = list[str] | None
@@ -110,14 +110,16 @@ def evolve(
     mltool evolve --tour cities.csv
     mltool evolve --select-features data.csv -t price
     """
-    from mltool.algorithms.search.loop import Limits
+    from mltool.algorithms.search.loop import SearchBudget
+    from mltool.jobs.evolve import job
+    from mltool.jobs.evolve.files import ResultFiles
+    from mltool.jobs.evolve.goals import ObjectiveText
+    from mltool.jobs.evolve.request import Request, problem_of
     from mltool.render.evolve import draw_evolution
-    from mltool.workflows.evolve import job
-    from mltool.workflows.evolve.files import ResultFiles
-    from mltool.workflows.evolve.goals import Aim
-    from mltool.workflows.evolve.request import Request, problem_of
 
-    aims = [Aim("minimize", text) for text in minimize or ()] + [Aim("maximize", text) for text in maximize or ()]
+    aims = [ObjectiveText("minimize", text) for text in minimize or ()] + [
+        ObjectiveText("maximize", text) for text in maximize or ()
+    ]
     request = Request(
         aims=sorted(aims, key=lambda aim: list(context.params).index(aim.direction)),  # The first typed comes first.
         subject_to=subject_to or [], var=var or [], command=program, timeout=timeout, runs=runs, model=model,
@@ -125,7 +127,7 @@ def evolve(
         target=target, task=task, learner=learner, features=names(features), ignore=names(ignore), group=group,
         time=time, independent_rows=independent_rows,
     )  # fmt: skip
-    limits = Limits(evaluations, time_limit)
+    limits = SearchBudget(evaluations, time_limit)
     options = job.EvolveOptions(algorithm, pairs(settings, "--set", "NAME=VALUE"), limits, checkpoint)
     problem = problem_of(request, reading, run)
     files = ResultFiles(problem, output, history, runs, checkpoint)

@@ -7,7 +7,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @command
@@ -36,10 +36,10 @@ def explain(
     mltool explain model.json
     mltool explain model.json data/test.csv --features tenure,contract
     """
-    from mltool.models.file import ModelFile
+    from mltool.jobs.explain import job
+    from mltool.modelfile.file import ModelFile
     from mltool.render.explain import draw_explanation, explanation_json
-    from mltool.workflows.explain import job
-    from mltool.workflows.shared.scoring import load_trained, open_for
+    from mltool.scoring.batches import load_trained, open_for
 
     loaded = job.model_to_explain(load_trained(ModelFile(model)), target)
     table = None if data is None else open_for(loaded.schema, data, reading, run)

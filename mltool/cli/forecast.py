@@ -7,7 +7,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 _series = partial(option, section="Series")
 _method = partial(option, section="Method")
@@ -73,13 +73,13 @@ def forecast(
     mltool forecast passengers.csv -t passengers --time month --horizon 12 --backtest 3
     mltool forecast sales.csv -t units --time day --series store --horizon 28 -o next.csv
     """
+    from mltool.jobs.forecast.job import Forecasting, ForecastOptions
+    from mltool.jobs.forecast.observations import Columns
+    from mltool.jobs.forecast.saving import Destinations
     from mltool.render.forecast import draw_forecast, forecast_json
+    from mltool.scoring.requirements import enforce
     from mltool.tables.output import is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.forecast.job import Forecasting, ForecastOptions
-    from mltool.workflows.forecast.observations import Columns
-    from mltool.workflows.forecast.saving import Destinations
-    from mltool.workflows.shared.requirements import enforce
 
     if not all(map(str.isdecimal, names(period))):
         raise UsageError(f"--period takes a number of steps, such as 7, not {listed(names(period))}")

@@ -7,7 +7,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @command
@@ -31,17 +31,17 @@ def inspect(
     mltool inspect churn.csv -t churn --html churn.html
     mltool inspect model.json
     """
-    from mltool.core.dataset import Task
+    from mltool.interfaces.dataset import Task
+    from mltool.jobs.inspect.job import inspection_of
     from mltool.render.dispatch import inspection_report
     from mltool.render.html.page import check_libraries, write_html
     from mltool.tables.files import identities
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.inspect.job import inspection_of
 
     check_libraries(html)
     [output] = distinct_outputs([html], identities(data))
     result = inspection_of(data, lambda: Table.open(data, reading, run), target, Task(task) if task else None, run)
     report = inspection_report(result)
-    write_html(output, report.draw, result, run)
+    write_html(output, report.draw, result, run, terminal.speller)
     terminal.report(*report, beside_data=is_standard_output(html))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from mltool.cli.options import GROUPS, INDEPENDENT_ROWS, AllowLeak, names, option, pairs
 
 if TYPE_CHECKING:
-    from mltool.workflows.shared.preparation import DataOptions
+    from mltool.preparation.supervised import DataOptions
 
 _columns = partial(option, section="Columns")
 target_option = partial(option, section="Target")
@@ -56,10 +56,10 @@ def learning_options(
     independent_rows: Annotated[bool, validation_option("--independent-rows", help=INDEPENDENT_ROWS)] = False,
     allow_leak: AllowLeak = None,
 ) -> "DataOptions":
-    from mltool.core.dataset import Task
-    from mltool.features.target import TargetOptions
-    from mltool.workflows.shared.columns import ColumnOptions
-    from mltool.workflows.shared.preparation import DataOptions
+    from mltool.columns.target import TargetOptions
+    from mltool.interfaces.dataset import Task
+    from mltool.preparation.columns import ColumnOptions
+    from mltool.preparation.supervised import DataOptions
 
     return DataOptions(
         target or "",

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
-from mltool.core.environment import configure_libraries
+from mltool.runtime.environment import configure_libraries
 
 BUG_HINT = "This is a bug in mltool; MLTOOL_DEBUG=1 shows where."
 
@@ -85,11 +85,13 @@ def _run_and_commit(arguments: list[str]) -> None:
 
 
 def _explain(error: Exception) -> int:
+    from mltool.cli.spelling import as_flag
     from mltool.core.errors import MltoolError
+    from mltool.core.option_names import spelled
     from mltool.render.terminal import complain
 
     if isinstance(error, MltoolError):
-        message = str(error)
+        message = spelled(str(error), as_flag)
     elif isinstance(error, MemoryError):
         message = "out of memory"
     elif isinstance(error, OSError):

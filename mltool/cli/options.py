@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from mltool.cli.spelling import as_flag
 from mltool.core.errors import UsageError, quoted
 from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 def option(*names: str, help: str, section: str | None = None, metavar: str | None = None, **more: Any) -> Any:
@@ -147,7 +148,7 @@ def terminal_options(
     quiet: Annotated[bool, _general("--quiet", "-q", help="Print only warnings and errors.")] = False,
     strict: Annotated[bool, _general("--strict", help="Exit 3, with no output, at a warning about the data.")] = False,
 ) -> Terminal:
-    return Terminal(json, quiet, strict)
+    return Terminal(as_flag, json, quiet, strict)
 
 
 def run_options(
@@ -162,7 +163,7 @@ def run_options(
         str | None, _general("--memory", metavar="SIZE", help="A cap such as 2GB; 75% of what there is unless given.")
     ] = None,
 ) -> "Run":
-    from mltool.workflows.start import start_run
+    from mltool.jobs.running import start_run
 
     gc.freeze()
     gc.set_threshold(100_000)
@@ -190,7 +191,7 @@ def cluster_options(
 def _running(values: dict[str, Any]) -> Iterator[None]:
     with ExitStack() as stack:
         if run := values.get("run"):
-            from mltool.workflows.start import on_cluster, within_memory
+            from mltool.jobs.running import on_cluster, within_memory
 
             stack.enter_context(within_memory(run))
             address, scratch = values.get("cluster", (None, None))

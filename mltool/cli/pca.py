@@ -8,7 +8,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @cluster_command
@@ -47,12 +47,12 @@ def pca(
     mltool pca survey.csv
     mltool pca genes.csv -k 0.95 --keep tissue -o scores.csv --model pca.json
     """
-    from mltool.render.discovery import discovery_json, draw_pca
+    from mltool.jobs.unsupervised import pca as workflow
+    from mltool.preparation.columns import ColumnOptions
     from mltool.render.html.page import check_libraries, write_html
+    from mltool.render.unsupervised import discovery_json, draw_pca
     from mltool.tables.output import distinct_outputs, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.shared.columns import ColumnOptions
-    from mltool.workflows.unsupervised import pca as workflow
 
     columns, kept = ColumnOptions(names(features), names(ignore), identifier), None if keep is None else names(keep)
     options = workflow.PcaOptions(
@@ -63,7 +63,7 @@ def pca(
     page = distinct_outputs([output, model, html], table.files)[-1] if html else None
     result = workflow.pca(table, options, run)
     draw = partial(draw_pca, result=result.found, scores=output, saved=model)
-    write_html(page, draw, result, run)
+    write_html(page, draw, result, run, terminal.speller)
     terminal.report(
         draw,
         lambda: discovery_json(result.found, model) | {"scores": output},

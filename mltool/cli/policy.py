@@ -8,7 +8,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 _log = partial(option, section="Logs")
 
@@ -61,11 +61,11 @@ def policy(
     mltool policy offers.csv -s discount=0.9 -o policy.json
     mltool predict policy.json customers.csv --keep all
     """
+    from mltool.jobs.policy.job import PolicyOptions, learn_policy, open_source
+    from mltool.jobs.policy.transitions import LogColumns
     from mltool.render.policy import draw_policy, policy_json
     from mltool.tables.files import identities
     from mltool.tables.output import Output, is_standard_output
-    from mltool.workflows.policy.job import PolicyOptions, learn_policy, open_source
-    from mltool.workflows.policy.transitions import LogColumns
 
     columns = LogColumns(names(state), action, reward, names(next_state), done)
     options = PolicyOptions(algorithm, pairs(settings, "--set", "NAME=VALUE"), slip, columns, min_count, time_limit)

@@ -7,7 +7,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @cluster_command
@@ -50,9 +50,9 @@ def predict(
     mltool predict houses.json listings.csv --interval 0.9 --explain 3
     zcat today.csv.gz | mltool predict model.json - | head
     """
-    from mltool.models.file import ModelFile
+    from mltool.jobs.predict.job import PredictOptions, open_prediction, write_prediction
+    from mltool.modelfile.file import ModelFile
     from mltool.tables.output import Output, is_standard_output
-    from mltool.workflows.predict.job import PredictOptions, open_prediction, write_prediction
 
     file, kept = ModelFile(model), None if keep is None else names(keep)
     options = PredictOptions(

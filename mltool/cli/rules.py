@@ -9,7 +9,7 @@ from mltool.tables.options import ReadOptions
 if TYPE_CHECKING:
     from fractions import Fraction
 
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 _baskets = partial(option, section="Baskets")
 _filter = partial(option, section="Filters")
@@ -90,12 +90,12 @@ def rules(
     mltool rules baskets.csv
     mltool rules till.csv --transaction receipt --item product --min-support 1% -o rules.csv --model rules.json
     """
+    from mltool.jobs.rules import job as workflow
+    from mltool.jobs.rules.columns import LayoutOptions
+    from mltool.jobs.rules.reading import open_baskets, read_baskets
+    from mltool.preparation.columns import ColumnOptions
     from mltool.render.rules import draw_rules
     from mltool.tables.output import is_standard_output
-    from mltool.workflows.rules import job as workflow
-    from mltool.workflows.rules.columns import LayoutOptions
-    from mltool.workflows.rules.reading import open_baskets, read_baskets
-    from mltool.workflows.shared.columns import ColumnOptions
 
     support, confidence = _share(min_support, "--min-support"), _share(min_confidence, "--min-confidence")
     options = workflow.RulesOptions(

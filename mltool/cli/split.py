@@ -6,7 +6,7 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
+    from mltool.runtime.run import Run
 
 
 @command
@@ -41,9 +41,9 @@ def split(
     \b
     mltool split churn.csv --stratify churn -o data
     """
+    from mltool.jobs.split import job as workflow
     from mltool.render.split import draw_split
     from mltool.tables.table import Table
-    from mltool.workflows.split import job as workflow
 
     if output == "-":
         raise UsageError("split writes several files, so -o takes a folder")

@@ -7,8 +7,8 @@ from mltool.render.terminal import Terminal
 from mltool.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from mltool.core.run import Run
-    from mltool.workflows.shared.preparation import DataOptions
+    from mltool.preparation.supervised import DataOptions
+    from mltool.runtime.run import Run
 
 
 @cluster_command
@@ -70,15 +70,15 @@ def train(
     mltool train churn.csv -t churn -a boosting --tune --metric auc
     mltool train customers.csv -a kmeans -s clusters=4 -o segments.json
     """
+    from mltool.jobs.dispatch import training_for
+    from mltool.jobs.train.job import TrainOptions, TuneOptions
+    from mltool.jobs.train.thresholds import threshold_rule
     from mltool.render.dispatch import training_report
+    from mltool.scoring.batches import opener
+    from mltool.scoring.requirements import enforce
     from mltool.tables.files import identities
     from mltool.tables.output import Output, is_standard_output
     from mltool.tables.table import Table
-    from mltool.workflows.dispatch import training_for
-    from mltool.workflows.shared.requirements import enforce
-    from mltool.workflows.shared.scoring import opener
-    from mltool.workflows.train.job import TrainOptions, TuneOptions
-    from mltool.workflows.train.thresholds import threshold_rule
 
     if data == validation == "-":
         raise UsageError("only one of DATA and --validation can be standard input")

@@ -16,11 +16,11 @@ from distributed.comm.addressing import get_address_host_port
 from msgspec.structs import replace
 
 import mltool
-from mltool.cluster.visits import other_version
+from mltool.cluster.tasks import other_version
 from mltool.cluster.workers import Workers
 from mltool.core.errors import MltoolError, UsageError, quoted
-from mltool.core.memory import LEAST_CAP, SAFE_SHARE, usual_cap
-from mltool.core.run import Run
+from mltool.runtime.memory import LEAST_CAP, SAFE_SHARE, usual_cap
+from mltool.runtime.run import Run
 
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 10  # For a cluster that was started a moment ago.

@@ -15,13 +15,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 import mltool
-from mltool.cluster.parcels import Packing, Parcel
-from mltool.cluster.visits import Sealed, Sender, Terms, perform
-from mltool.core import spool
-from mltool.core.crew import Crew, Member
+from mltool.cluster.payloads import Packing, Parcel
+from mltool.cluster.tasks import Sealed, Sender, Terms, perform
 from mltool.core.errors import MltoolError
-from mltool.core.listener import Listener
-from mltool.core.parallel import Item, Result
+from mltool.runtime import spill
+from mltool.runtime.listener import Listener
+from mltool.runtime.parallel import Item, Result
+from mltool.runtime.shard_workers import Member, ShardWorkers
 
 POLL_SECONDS = 0.25
 POLLS_PER_ROLL_CALL = 8
@@ -53,16 +53,16 @@ class Workers(Struct, frozen=True):
         weakref.finalize(call, discard, packed)
         return call
 
-    def crew(
+    def shard_workers(
         self, make: Callable[[Item], Member], items: Sequence[Item], threads: int, listener: Listener
-    ) -> AbstractContextManager[Crew[Member]]:
-        from mltool.cluster.crews import crew_on_workers
+    ) -> AbstractContextManager[ShardWorkers[Member]]:
+        from mltool.cluster.shard_workers import crew_on_workers
 
         return crew_on_workers(self, make, items, threads, listener)
 
     def terms(self, keep: bool = False, leads: bool = False) -> Terms:
         reply = Packing(self.folder, is_lasting=True) if keep else Packing()
-        return Terms(mltool.__version__, self.folder, spool.cap(), reply, leads)
+        return Terms(mltool.__version__, self.folder, spill.cap(), reply, leads)
 
 
 def discard(parcel: Parcel) -> None:

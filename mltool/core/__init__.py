@@ -1,1 +1,1 @@
-"""The interfaces and small types that every layer shares."""
+"""What every layer uses: errors, array helpers and the expression language."""

@@ -10,7 +10,7 @@ import numpy as np
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import Formula, unchained
-from mltool.core.vectors import Scope, VectorExpression, adds_up
+from mltool.core.vector_expressions import Scope, VectorExpression, adds_up
 
 EQUALITY_TOLERANCE = 1e-6
 ROUNDING = 1e-12

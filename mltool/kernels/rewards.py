@@ -1,4 +1,4 @@
-"""Values of choices in a world whose arrays are those of algorithms/reinforcement/world.py."""
+"""Values of choices in a world whose arrays are those of algorithms/reinforcement/mdp.py."""
 
 import numpy as np
 

@@ -1,5 +1,5 @@
+from mltool.jobs.algorithms import AlgorithmsResult, Description
 from mltool.render.page import Page
-from mltool.workflows.algorithms import AlgorithmsResult, Description
 
 
 def draw_algorithms(page: Page, result: AlgorithmsResult) -> None:

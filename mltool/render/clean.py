@@ -1,6 +1,6 @@
 from mltool.core.errors import counted
+from mltool.jobs.clean import CleanResult
 from mltool.render.page import Page
-from mltool.workflows.clean import CleanResult
 
 
 def draw_cleaning(page: Page, result: CleanResult) -> None:

@@ -1,10 +1,10 @@
 """The leaderboard."""
 
 from mltool.core.errors import counted, quoted
+from mltool.jobs.compare import CompareResult
 from mltool.render.page import Page
 from mltool.render.text import Numeral
 from mltool.render.verdict import draw_leaks
-from mltool.workflows.compare import CompareResult
 
 
 def draw_comparison(page: Page, result: CompareResult, saved: str | None) -> None:

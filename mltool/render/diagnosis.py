@@ -5,12 +5,12 @@ import shlex
 import numpy as np
 
 from mltool.core.errors import counted
+from mltool.inspection.diagnosis import CurvePoint, Decomposition, Diagnosis
+from mltool.jobs.train.tuning import Tuning
 from mltool.render.algorithms import default_as_typed
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import figure
-from mltool.workflows.train.diagnosis import CurvePoint, Decomposition, Diagnosis
-from mltool.workflows.train.tuning import Tuning
 
 _FITS = {
     "no-signal": "It has found no pattern that carries over to new rows",

@@ -1,4 +1,4 @@
-"""The report that suits a result of workflows/dispatch.py."""
+"""The report that suits a result of jobs/dispatch.py."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from mltool.core.dataset import Task
+from mltool.interfaces.dataset import Task
 from mltool.render.page import Page
-from mltool.workflows.shared.requirements import SeveralResults
+from mltool.scoring.requirements import SeveralResults
 
 if TYPE_CHECKING:
-    from mltool.workflows.evaluate.job import EvaluateResult
-    from mltool.workflows.inspect.model import ModelInspection
-    from mltool.workflows.inspect.table import TableInspection
-    from mltool.workflows.train.result import TrainResult
-    from mltool.workflows.unsupervised.evaluate import StructureEvaluation
-    from mltool.workflows.unsupervised.train import DiscoveryResult
+    from mltool.jobs.evaluate.job import EvaluateResult
+    from mltool.jobs.inspect.model import ModelInspection
+    from mltool.jobs.inspect.table import TableInspection
+    from mltool.jobs.train.result import TrainResult
+    from mltool.jobs.unsupervised.evaluate import StructureEvaluation
+    from mltool.jobs.unsupervised.train import DiscoveryResult
 
 
 class Report(NamedTuple):
@@ -35,7 +35,7 @@ def training_report(result: "TrainResult | DiscoveryResult | SeveralResults", sa
         from mltool.render.train import draw_training, training_json
 
         return _report(draw_training, training_json, result, saved)
-    from mltool.render.discovery import discovery_json, draw_discovery
+    from mltool.render.unsupervised import discovery_json, draw_discovery
 
     return _report(draw_discovery, discovery_json, result, saved)
 
@@ -47,7 +47,7 @@ def evaluation_report(result: "EvaluateResult | StructureEvaluation | SeveralRes
         return _joined(list(map(evaluation_report, result.targets)))
     if Task(result.task).has_target:
         return _report(draw_evaluation, evaluation_json, result)
-    from mltool.render.structure import draw_structure_evaluation
+    from mltool.render.unsupervised_metrics import draw_structure_evaluation
 
     return _report(draw_structure_evaluation, evaluation_json, result)
 

@@ -1,10 +1,10 @@
 """The drift report: the verdict, what changed, and then the columns that did not."""
 
 from mltool.core.errors import counted
+from mltool.jobs.drift.job import ColumnDrift, DriftResult
 from mltool.render.page import Page
 from mltool.render.text import Numeral, percent
 from mltool.render.verdict import draw_requirements
-from mltool.workflows.drift.job import ColumnDrift, DriftResult
 
 MOST_STEADY = 10
 

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from mltool.core.dataset import Task
 from mltool.core.errors import quoted
+from mltool.interfaces.dataset import Task
+from mltool.jobs.evaluate.job import EvaluateResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import Numeral, figure, span
 from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
+from mltool.scoring.slices import Slice
 from mltool.validation.metrics import METRICS
-from mltool.workflows.evaluate.job import EvaluateResult
-from mltool.workflows.evaluate.slices import Slice
 
 MOST_CLASSES_IN_MATRIX = 12
 

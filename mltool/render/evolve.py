@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from mltool.core.errors import counted, shortened
+from mltool.jobs.evolve.job import EvolveResult, History
+from mltool.jobs.evolve.problem import Solution
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
-from mltool.workflows.evolve.job import EvolveResult, History
-from mltool.workflows.evolve.problem import Solution
 
 MOST_NAMES = 100
 MOST_FRONT_ROWS = 9

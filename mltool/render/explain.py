@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from mltool.core.errors import counted, quoted
+from mltool.inspection.partial_dependence import Dependence
+from mltool.jobs.explain.job import Explanation
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.diagrams import bars
-from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
-from mltool.workflows.explain.dependence import Dependence
-from mltool.workflows.explain.job import Explanation
+from mltool.render.report_tables import draw_report_tables
 
 MOST_COLUMNS = 20
 MOST_VALUES = 12
@@ -24,7 +24,9 @@ def draw_explanation(page: Page, found: Explanation) -> None:
     _draw_importance(page, found)
     for effect in found.effects:
         _draw_effect(page, effect, found)
-    draw_exhibits(page, [replace(one, shown=one.shown and max(one.shown, MOST_EXHIBIT_ROWS)) for one in found.exhibits])
+    draw_report_tables(
+        page, [replace(one, shown=one.shown and max(one.shown, MOST_EXHIBIT_ROWS)) for one in found.report_tables]
+    )
 
 
 def _draw_importance(page: Page, found: Explanation) -> None:
@@ -75,5 +77,5 @@ def _label(value: float | str) -> str:
 
 def explanation_json(found: Explanation) -> dict[str, Any]:
     content = asdict(found)
-    exhibits = {exhibit.key: exhibit.rows for exhibit in content.pop("exhibits")}
-    return content | {key: rows for key, rows in exhibits.items() if key not in content}
+    report_tables = {report_table.key: report_table.rows for report_table in content.pop("report_tables")}
+    return content | {key: rows for key, rows in report_tables.items() if key not in content}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from mltool.core.errors import counted, quoted
+from mltool.jobs.forecast.backtest import Backtest
+from mltool.jobs.forecast.job import OUTPUTS, ForecastResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.tables import arrow
-from mltool.validation.forecasts import MEASURES
-from mltool.workflows.forecast.backtest import Backtest
-from mltool.workflows.forecast.job import OUTPUTS, ForecastResult
+from mltool.validation.forecast_metrics import MEASURES
 
 MOST_SERIES = 8
 MOST_ROWS = 31

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, quoted, shortened
+from mltool.inspection.column_summary import ColumnSummary
+from mltool.inspection.findings import Finding
+from mltool.jobs.inspect.table import TableInspection, TargetSummary
 from mltool.render.diagrams import bars, sparkline
 from mltool.render.page import Page
 from mltool.render.text import Numeral, brief, percent
-from mltool.workflows.inspect.columns import ColumnSummary
-from mltool.workflows.inspect.findings import Finding
-from mltool.workflows.inspect.table import TableInspection, TargetSummary
 
 MOST_OF_A_KIND = 5
 MOST_COLUMNS = 100

@@ -3,10 +3,10 @@
 from os.path import basename
 
 from mltool.core.errors import counted, listed, quoted
-from mltool.render.exhibits import draw_exhibits
+from mltool.jobs.inspect.model import ModelInspection, Needed
 from mltool.render.page import Page
+from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import brief, figure, percent
-from mltool.workflows.inspect.model import ModelInspection, Needed
 
 MOST_COLUMNS = 100
 
@@ -39,7 +39,7 @@ def draw_model(page: Page, found: ModelInspection) -> None:
     elif found.kind == "supervised":
         page.heading("It has no held-out scores")
         page.line("Train with --cv 5 or --validation FILE to store some, or run `mltool evaluate`.")
-    draw_exhibits(page, found.exhibits)
+    draw_report_tables(page, found.report_tables)
 
 
 def _seen(column: Needed) -> str:

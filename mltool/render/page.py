@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, TextIO
 
+from mltool.core.option_names import Speller, as_keyword, option, spelled
 from mltool.render.text import figure, harmless, is_prose
 
 UNLIMITED = 100_000
@@ -14,7 +15,7 @@ class Page:
 
     has_plots = False  # Whether real ones take the place of charts in text.
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, speller: Speller = as_keyword) -> None:
         from rich.console import Console
         from rich.text import Text
 
@@ -22,6 +23,7 @@ class Page:
         # Off a terminal there is no edge to wrap at, so nothing is cut.
         self._console = Console(file=stream, force_terminal=on_terminal, width=None if on_terminal else UNLIMITED)
         self._parts: list[Any] = []
+        self._speller = speller
 
     @property
     def width(self) -> int:
@@ -31,12 +33,15 @@ class Page:
     def is_unicode(self) -> bool:
         return not self._console.options.ascii_only
 
+    def _shown(self, text: str) -> str:
+        return harmless(spelled(text, self._speller))
+
     def line(self, text: str = "", style: str = "") -> None:
-        self._parts.append(self._text(harmless(text), style))
+        self._parts.append(self._text(self._shown(text), style))
 
     def command(self, text: str) -> None:
         """On one line however long, so that it can be copied."""
-        self._parts.append(self._text(harmless(text), "bold", no_wrap=True, overflow="ignore"))
+        self._parts.append(self._text(self._shown(text), "bold", no_wrap=True, overflow="ignore"))
 
     def heading(self, text: str) -> None:
         if self._parts:
@@ -51,7 +56,7 @@ class Page:
         rows = list(rows)
         shown = rows[:most]
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
-        cells = [[harmless(figure(cell)) for cell in row] for row in shown]
+        cells = [[self._shown(figure(cell)) for cell in row] for row in shown]
         widest = sum(max(map(len, column)) + 2 for column in zip(headers, *cells, strict=True)) - 2
         for index, header in enumerate(headers):
             is_text = any(is_prose(row[index]) for row in shown)
@@ -59,13 +64,16 @@ class Page:
             if widest > self.width and any(" " in row[index].strip() for row in cells):
                 is_short = False  # With nothing to wrap, Rich would cut digits off the numbers.
             table.add_column(
-                self._text(harmless(header)), justify="left" if is_text else "right", no_wrap=is_short, overflow="fold"
+                self._text(self._shown(header)),
+                justify="left" if is_text else "right",
+                no_wrap=is_short,
+                overflow="fold",
             )
         for row in cells:
             table.add_row(*map(self._text, row))
         self._parts.append(table)
         if len(shown) < len(rows):
-            self.line(f"and {len(rows) - len(shown):,} more; --json has them", "dim")
+            self.line(f"and {len(rows) - len(shown):,} more; {option('json')} has them", "dim")
 
     def notes(self, notes: Sequence[str]) -> None:
         for note in notes:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from mltool.jobs.unsupervised.train import Spectrum
 from mltool.render.diagrams import bars
 from mltool.render.page import Page
-from mltool.workflows.unsupervised.train import Spectrum
 
 MOST_COMPONENTS = 15
 MOST_NOT_KEPT = 5

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from mltool.core.errors import counted
+from mltool.jobs.policy.job import LogResult, MazeResult, PolicyResult
+from mltool.jobs.policy.maze import ACTIONS, ARROWS
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import figure
 from mltool.tables.maze import FLOOR, START
-from mltool.workflows.policy.job import LogResult, MazeResult, PolicyResult
-from mltool.workflows.policy.maze import ACTIONS, ARROWS
 
 MOST_DRAWN = 120  # Rows and columns.
 MOST_TURNS = 30

@@ -2,10 +2,10 @@ from typing import Any
 
 from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
-from mltool.features.basket_layouts import Layout, Listed, Long
+from mltool.encoders.basket_layouts import Layout, Listed, Long
+from mltool.jobs.rules.job import Outcome, RulesOptions, RulesResult
 from mltool.render.page import Page
 from mltool.render.text import Numeral
-from mltool.workflows.rules.job import Outcome, RulesOptions, RulesResult
 
 
 def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str | None, model: str | None) -> None:

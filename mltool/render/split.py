@@ -1,6 +1,6 @@
 from mltool.core.errors import counted
+from mltool.jobs.split.job import SplitResult
 from mltool.render.page import Page
-from mltool.workflows.split.job import SplitResult
 
 
 def draw_split(page: Page, result: SplitResult) -> None:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 import msgspec
 
 from mltool.core.errors import listed
-from mltool.core.listener import Listener
+from mltool.core.option_names import Speller, as_keyword, spelled, spelled_within
 from mltool.render.page import Page
 from mltool.render.text import harmless
+from mltool.runtime.listener import Listener
 from mltool.tables.output import naming_failure
 
 if TYPE_CHECKING:
@@ -21,20 +22,20 @@ def complain(kind: str, message: str) -> None:
     print(f"{kind}: {harmless(message)}", file=sys.stderr, flush=True)
 
 
-def plain_report(result: object, listener: Listener) -> dict[str, Any]:
+def plain_report(result: object, listener: Listener, speller: Speller = as_keyword) -> dict[str, Any]:
     plain = msgspec.to_builtins(result, enc_hook=lambda value: value.tolist())
-    return {**plain, "warnings": listener.warnings, "notes": listener.notes}
+    return spelled_within({**plain, "warnings": listener.warnings, "notes": listener.notes}, speller)
 
 
 class Terminal(Listener):
-    def __init__(self, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
+    def __init__(self, speller: Speller, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
         super().__init__(strict)
-        self.json, self.quiet = json, quiet
+        self.speller, self.json, self.quiet = speller, json, quiet
         self.to_rename: Collection[str] = ()
         self._progress: Progress | None = None
 
     def show_warning(self, message: str) -> None:
-        complain("warning", message)
+        complain("warning", spelled(message, self.speller))
 
     def advance(self, fraction: float) -> None:
         if self._progress:
@@ -69,9 +70,11 @@ class Terminal(Listener):
         stream: TextIO = sys.stderr if beside_data else sys.stdout
         with naming_failure("the report"):
             if self.json:
-                stream.buffer.write(msgspec.json.format(msgspec.json.encode(plain_report(content(), self))) + b"\n")
+                stream.buffer.write(
+                    msgspec.json.format(msgspec.json.encode(plain_report(content(), self, self.speller))) + b"\n"
+                )
             elif not self.quiet and (draw or self.notes):
-                page = Page(stream)
+                page = Page(stream, self.speller)
                 if draw:
                     draw(page)
                 page.notes(self.notes)

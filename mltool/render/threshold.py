@@ -1,13 +1,13 @@
 """The threshold that training stored, and what it costs."""
 
 from mltool.core.errors import quoted
+from mltool.jobs.train.result import TrainResult
 from mltool.render.page import Page
 from mltool.render.text import figure
-from mltool.validation.thresholds import Rule
-from mltool.workflows.train.result import TrainResult
+from mltool.validation.thresholds import ThresholdRule
 
 
-def _aim(rule: Rule) -> str:
+def _aim(rule: ThresholdRule) -> str:
     if rule.costs:
         return "the lowest cost"
     return f"the best {rule.metric}" if rule.floor is None else f"{rule.metric}>={rule.floor:g}"

@@ -8,15 +8,15 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, listed, quoted
+from mltool.jobs.train.result import FeatureKind, TrainResult
+from mltool.preparation.columns import Ignored
 from mltool.render.diagnosis import draw_diagnosis, draw_tuning
-from mltool.render.exhibits import draw_exhibits
 from mltool.render.page import Page
+from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure, span
 from mltool.render.threshold import draw_threshold, threshold_json
 from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
-from mltool.workflows.shared.columns import Ignored
-from mltool.workflows.shared.requirements import Outcome
-from mltool.workflows.train.result import Feature, TrainResult
+from mltool.scoring.requirements import RequirementOutcome
 
 NAMES_WIDTH = 90
 
@@ -40,10 +40,10 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     if result.tuning:
         draw_tuning(page, result.tuning)
     draw_columns(page, result.features, result.ignored)
-    draw_exhibits(page, result.exhibits)
+    draw_report_tables(page, result.report_tables)
 
 
-def draw_saving(page: Page, outcomes: list[Outcome], saved: str | None) -> None:
+def draw_saving(page: Page, outcomes: list[RequirementOutcome], saved: str | None) -> None:
     why = "add -o model.json to keep it." if all(outcome.met for outcome in outcomes) else "a requirement failed."
     page.line()
     page.line(f"Saved to {saved}" if saved else f"Not saved: {why}", "bold")
@@ -98,7 +98,7 @@ def _first_names(names: list[str]) -> str:
     return ", ".join(names[:shown]) + ", ..." * (len(names) > shown)
 
 
-def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) -> None:
+def draw_columns(page: Page, features: list[FeatureKind], ignored: list[Ignored]) -> None:
     page.heading("Columns")
     used = _grouped((feature.name, feature.kind) for feature in features)
     page.table(
@@ -109,16 +109,16 @@ def draw_columns(page: Page, features: list[Feature], ignored: list[Ignored]) ->
 
 def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:
     content, found = asdict(result), result.held_out
-    del content["held_out"], content["exhibits"]
+    del content["held_out"], content["report_tables"]
     scores: dict[str, Any] = {
         key: getattr(found, key) if found else {} for key in ("metrics", "intervals", "baseline", "undefined")
     }
-    exhibits = {exhibit.key: exhibit.rows for exhibit in result.exhibits}
+    report_tables = {report_table.key: report_table.rows for report_table in result.report_tables}
     return {
         **content,
         **scores,
         "verdict": found and found.verdict,
-        **exhibits,
+        **report_tables,
         **threshold_json(result),
         "model": saved,
     }

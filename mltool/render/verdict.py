@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from mltool.core.errors import quoted
 from mltool.render.page import Page
 from mltool.render.text import figure, percent
-from mltool.workflows.shared.requirements import Outcome
+from mltool.scoring.requirements import RequirementOutcome
 
 if TYPE_CHECKING:
-    from mltool.features.leakage import Leak
-    from mltool.workflows.shared.assessment import Assessment
+    from mltool.columns.leak import Leak
+    from mltool.scoring.assessment import Assessment
 
 _VERDICTS = {
     "better": ("The model is clearly better than guessing.", "bold green"),
@@ -58,7 +58,7 @@ def draw_verdict(page: Page, found: "Assessment", positive: str | None) -> None:
         page.line(sentence)
 
 
-def draw_requirements(page: Page, outcomes: Sequence[Outcome]) -> None:
+def draw_requirements(page: Page, outcomes: Sequence[RequirementOutcome]) -> None:
     for outcome in outcomes:
         page.line(
             f"Requirement {outcome.expression}: {'met' if outcome.met else 'NOT met'}"

@@ -9,8 +9,8 @@ import pyarrow as pa
 # pyarrow.compute spends 20 ms at import on wrappers round this module; so do methods such as Array.cast.
 from pyarrow import _compute
 
-from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, starts_of
+from mltool.runtime import spill
 
 Values: TypeAlias = Any  # A pyarrow.Array, which has no type information.
 
@@ -32,18 +32,18 @@ def from_numpy(values: Array) -> Values:
 
 def kept(values: Values) -> Values:
     """In the spool, if that is open. Arrow's own format carries every type, and is read back without a copy."""
-    if not spool.is_open():
+    if not spill.is_open():
         return values
     batch, stream = pa.RecordBatch.from_arrays([values], [""]), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, batch.schema) as writer:
         writer.write_batch(batch)
-    stored = spool.stored([np.frombuffer(stream.getvalue(), np.uint8)])
+    stored = spill.store([np.frombuffer(stream.getvalue(), np.uint8)])
     return pa.ipc.open_stream(pa.py_buffer(stored)).read_next_batch().column(0)
 
 
 def give_back() -> None:
     """Arrow's allocator holds on to freed memory, where NumPy's cannot use it."""
-    if spool.is_open():
+    if spill.is_open():
         pa.default_memory_pool().release_unused()
 
 

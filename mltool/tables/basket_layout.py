@@ -8,11 +8,11 @@ from itertools import groupby, pairwise, takewhile
 from string import hexdigits
 
 from mltool.tables.cells.categories import category_key
-from mltool.tables.cells.gaps import NUMBER_GAPS
 from mltool.tables.cells.items import are_bracketed
+from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import looks_numeric
+from mltool.tables.head import Row, filled_rows
 from mltool.tables.options import ReadOptions
-from mltool.tables.sample import Row, filled_rows
 from mltool.tables.separator import DELIMITERS
 
 MOST_TITLES = 8
@@ -167,7 +167,7 @@ def _find_delimiter(lines: list[str], quotes: bool, known: Collection[str]) -> s
 
 
 def _ends_in_filler(cells: list[str]) -> bool:
-    return len(cells) > 2 and cells[-1] == cells[-2] != "" and cells[-1].lower() in NUMBER_GAPS
+    return len(cells) > 2 and cells[-1] == cells[-2] != "" and cells[-1].lower() in MISSING_NUMBER
 
 
 def _has_digit(cell: str) -> bool:

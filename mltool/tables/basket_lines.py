@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from mltool.core.arrays import starts_of
 from mltool.core.errors import DataError
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.basket_layout import BasketLayout
@@ -19,8 +19,8 @@ from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
 from mltool.tables.cells.items import split_items
 from mltool.tables.files import InputFile
+from mltool.tables.head import split_lines
 from mltool.tables.options import ReadOptions
-from mltool.tables.sample import split_lines
 
 BASKET = "basket"
 SAMPLE_LINES = 200

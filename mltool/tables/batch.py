@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core import spool
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, quoted
-from mltool.core.run import Run
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.limits import MAX_COLUMNS
@@ -68,7 +68,7 @@ class Batch(Struct, frozen=True):
         return replace(
             self,
             columns={name: arrow.kept(values) for name, values in self.columns.items()},
-            origin=Origin(self.origin.prefix, spool.stored([self.origin.numbers])),
+            origin=Origin(self.origin.prefix, spill.store([self.origin.numbers])),
             records=self.records and arrow.kept(self.records),
         )
 

@@ -7,8 +7,8 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from mltool.core.errors import DataError
-from mltool.core.parallel import shares
-from mltool.core.run import Run
+from mltool.runtime.parallel import shares
+from mltool.runtime.run import Run
 from mltool.tables.batch import Batch, Format, Piece, column_names, numbered
 from mltool.tables.cells.cells import PERIOD
 from mltool.tables.files import InputFile

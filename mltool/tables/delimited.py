@@ -14,18 +14,18 @@ from pyarrow import csv as arrow_csv
 
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, counted
-from mltool.core.listener import Listener
-from mltool.core.run import Run
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch, Format, Origin, Piece
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
-from mltool.tables.cells.gaps import COMMON_NUMBER_GAPS
+from mltool.tables.byte_ranges import ByteRange, ByteRangeStream, byte_ranges
+from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
+from mltool.tables.head import split_lines
 from mltool.tables.layout import find_layout
 from mltool.tables.options import ReadOptions
-from mltool.tables.sample import split_lines
-from mltool.tables.stretches import Stretch, StretchStream, stretches
 
 SAMPLE_LINES = 100
 BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.
@@ -63,13 +63,13 @@ class DelimitedSource:
                 break
         return lines
 
-    def parts(self, run: Run) -> Iterable[Stretch | None]:
+    def parts(self, run: Run) -> Iterable[ByteRange | None]:
         if self._file.compression or self._options.encoding != "utf-8":
             return [None]
-        body = Stretch(self._body_start, self._file.identity.st_size, self._layout.lines_before_body + 1)
-        return stretches(self._file, body, self._layout.delimiter, self._options.quotes, run)
+        body = ByteRange(self._body_start, self._file.identity.st_size, self._layout.lines_before_body + 1)
+        return byte_ranges(self._file, body, self._layout.delimiter, self._options.quotes, run)
 
-    def pieces(self, as_floats: Collection[str], part: Stretch | None = None) -> Iterator[Piece]:
+    def pieces(self, as_floats: Collection[str], part: ByteRange | None = None) -> Iterator[Piece]:
         layout, size = self._layout, block_bytes(len(self.names))
         floats = [name for name in layout.decimal_columns if name in as_floats and layout.decimal == "."]
         first_line = part.first_line if part else layout.lines_before_body + 1
@@ -77,9 +77,9 @@ class DelimitedSource:
         for block in read_blocks(self._body(part), first_line, layout.delimiter, self._options.quotes, size):
             yield partial(self._parse, block._replace(is_last=False) if goes_on else block, floats)
 
-    def _body(self, part: Stretch | None) -> Readable:
+    def _body(self, part: ByteRange | None) -> Readable:
         if part:
-            return StretchStream(self._file.open(), self.label, part.start, part.stop)
+            return ByteRangeStream(self._file.open(), self.label, part.start, part.stop)
         if self._unread_pipe:
             return self._unread_pipe
         stream = TextStream(self._file, self._options.encoding)
@@ -139,7 +139,9 @@ class DelimitedSource:
                     ignore_empty_lines=False,
                     invalid_row_handler=on_odd_row,
                 ),
-                arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=["", *COMMON_NUMBER_GAPS]),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False, column_types=types, null_values=["", *COMMON_MISSING_NUMBER]
+                ),
             )
         except pa.ArrowInvalid as error:
             if floats:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mltool.core.errors import DataError, UsageError
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 
 # A file's first bytes say what it is, whatever its name, and also when it comes through a pipe.
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", **{b"BZh%d" % n: "bz2" for n in range(1, 10)}}

@@ -8,8 +8,8 @@ from mltool.core.text import folded
 from mltool.kernels.hashing import fold_in_runs
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.gaps import TEXT_GAPS
 from mltool.tables.cells.inference import ordered_values
+from mltool.tables.cells.missing import MISSING_TEXT
 
 
 def hashes_of(cells: Cells, seed: int) -> Hashes:
@@ -20,7 +20,7 @@ def hashes_of(cells: Cells, seed: int) -> Hashes:
     hashes = np.full(len(texts), seed % 2**64, np.uint64)
     data, starts = arrow.text_bytes(texts)
     fold_in_runs(hashes, data, starts.astype(np.int64))
-    hashes[cells.distinct.among(TEXT_GAPS)] = 0
+    hashes[cells.distinct.among(MISSING_TEXT)] = 0
     return cells.distinct.spread(hashes, 0)
 
 

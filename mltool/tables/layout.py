@@ -5,11 +5,11 @@ import re
 from msgspec import Struct
 
 from mltool.core.errors import DataError
-from mltool.tables.cells.gaps import COMMON_NUMBER_GAPS
+from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import evident_decimal
+from mltool.tables.head import Row, filled_columns, filled_rows
 from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
 from mltool.tables.options import ReadOptions
-from mltool.tables.sample import Row, filled_columns, filled_rows
 from mltool.tables.separator import find_delimiter
 
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
@@ -17,7 +17,7 @@ _THOUSANDS = re.compile(r"\D{0,3}\d{1,3},\d{3}\D{0,4}")
 _BARE_NUMBERS = re.compile(r"(?:[-+]?+\d++(?:\.\d++)?+(?:[eE][-+]?+\d++)?+ )+")
 
 
-class Layout(Struct, frozen=True):
+class TextLayout(Struct, frozen=True):
     delimiter: str  # A space stands for any run of blanks.
     names: list[str]
     header: Row | None
@@ -27,7 +27,7 @@ class Layout(Struct, frozen=True):
     decimal_columns: list[str]  # Those that begin with plain decimal numbers.
 
 
-def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
+def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayout:
     """`lines` are the file's first, with those that `--skip-rows` covers left blank."""
     delimiter = options.delimiter
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
@@ -47,7 +47,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     sample = [cell for row in body for cell in row.cells[:200]]
     # Without evidence a dot is taken for granted, except where there is a sign of other customs.
     in_doubt = delimiter == ";" or any(_THOUSANDS.fullmatch(cell) for cell in sample if "," in cell)
-    return Layout(
+    return TextLayout(
         delimiter,
         names,
         top if has_header else None,
@@ -59,5 +59,5 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
 
 
 def _all_decimal(cells: list[str]) -> bool:
-    text = " ".join([cell for cell in cells if cell not in COMMON_NUMBER_GAPS]) + " "
+    text = " ".join([cell for cell in cells if cell not in COMMON_MISSING_NUMBER]) + " "
     return "." in text and _BARE_NUMBERS.fullmatch(text) is not None

@@ -5,14 +5,14 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from mltool.core import spool
-from mltool.core.run import Run
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
-from mltool.tables.intake import NEEDS_IT_WHOLE, Intake
 from mltool.tables.joining import joined_cells, spanning
+from mltool.tables.memory_budget import NEEDS_IT_WHOLE, MemoryBudget
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.tables.totals import refuse_summed_row
@@ -20,12 +20,12 @@ from mltool.tables.totals import refuse_summed_row
 _NO_FLOATS = pa.nulls(0, pa.float64())
 
 
-class Gathering:
+class ColumnBuilder:
     """One column's pieces as they arrive, in memory or in the spool."""
 
     def __init__(self, compact: bool = False) -> None:
         """With `compact`, floats are piled up as they come, and their gaps become NaN."""
-        self._compact, self._floats = compact, spool.Pile()
+        self._compact, self._floats = compact, spill.GrowingArray()
         self._pieces: list[Cells] = []
         self._lengths: list[int] = []
         self._settled = self._piled = 0  # How many pieces are in the spool, and in the pile.
@@ -36,7 +36,7 @@ class Gathering:
             self._floats.add(arrow.to_floats(cells.values))
             cells, self._piled = cells.with_values(_NO_FLOATS), self._piled + 1
         self._pieces.append(cells)
-        if spool.is_open():
+        if spill.is_open():
             self._pieces[self._settled :] = [one.kept() if len(one) else one for one in self._pieces[self._settled :]]
             self._settled = len(self._pieces)
 
@@ -55,14 +55,14 @@ class Gathering:
         return cells
 
 
-class _Listing(Gathering):
+class _Listing(ColumnBuilder):
     """For pieces that lie on a cluster's storage. They are first read by the worker that joins them."""
 
     def add(self, cells: Cells) -> None:
         self._pieces.append(cells)
 
     def whole(self) -> Cells:
-        gathering = Gathering(self._compact)
+        gathering = ColumnBuilder(self._compact)
         for piece in self._pieces:
             gathering.add(piece)
         return gathering.whole()
@@ -99,8 +99,8 @@ def load(
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
         return dict(zip(names, first_two[0], strict=True))
-    gathered = {name: (_Listing if run.cluster else Gathering)(compact=name not in as_typed) for name in names}
-    intake = Intake(table.label, run, obstacle)
+    gathered = {name: (_Listing if run.cluster else ColumnBuilder)(compact=name not in as_typed) for name in names}
+    intake = MemoryBudget(table.label, run, obstacle)
     for columns in chain(first_two, batches):
         intake.add(max(map(len, columns), default=0), sum(cells.values.nbytes for cells in columns))
         for cells in columns:
@@ -108,7 +108,7 @@ def load(
     # Where numbers turn into text part-way, their spelling matters after all.
     mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
     reread = load(table, mixed, run, mixed, obstacle) if mixed else {}
-    joining = run.for_cells(0 if spool.is_open() and not run.cluster else intake.rows)
+    joining = run.for_cells(0 if spill.is_open() and not run.cluster else intake.rows)
     waiting = [gathered.pop(name) for name in names if name not in reread]
     joined = joining.spread(lambda gathering: gathering.whole(), waiting, keep=True)
     whole = {name: reread[name] if name in reread else next(joined) for name in names}

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted, suggestion
-from mltool.core.listener import Listener
+from mltool.runtime.listener import Listener
 from mltool.tables.files import InputFile
 from mltool.tables.limits import MAX_MAZE_CELLS
 from mltool.tables.options import ReadOptions

@@ -9,7 +9,7 @@ from mltool.core.arrays import Floats, Hashes
 from mltool.kernels.hashing import fold_in_floats, fold_in_runs
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import plain_numbers
 
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
@@ -34,5 +34,5 @@ def _as_numbers(cells: Cells) -> Floats:
     spelled = texts if cells.decimal == "." else arrow.replaced(texts, ",", ".", regex=False)
     is_number = arrow.matches(spelled, _PLAIN_NUMBER)
     numbers = arrow.to_floats(arrow.cast(arrow.without(spelled, ~is_number), pa.float64()))
-    values = np.where(is_number | cells.distinct.among(NUMBER_GAPS), numbers, hashes.astype(np.float64))
+    values = np.where(is_number | cells.distinct.among(MISSING_NUMBER), numbers, hashes.astype(np.float64))
     return cells.distinct.spread(values, np.nan)

@@ -1,6 +1,6 @@
 """Which character separates the cells."""
 
-from mltool.tables.sample import filled_rows, number_columns, usual_width
+from mltool.tables.head import filled_rows, number_columns, usual_width
 
 # In a tie the first wins: commas also turn up in numbers and prose.
 DELIMITERS = "\t;|,"

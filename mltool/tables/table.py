@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from mltool.core.errors import DataError, listed, nearest
 from mltool.core.expressions import condition
-from mltool.core.parallel import Result, ordered_map
-from mltool.core.run import Run
 from mltool.core.text import matching_name
+from mltool.runtime.parallel import Result, ordered_map
+from mltool.runtime.run import Run
 from mltool.tables.batch import Batch, Piece, Source
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression

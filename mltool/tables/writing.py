@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mltool.core.errors import DataError, UsageError, quoted
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.batch import Format

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Categories, Column, Numbers
+from mltool.interfaces.dataset import Categories, Column, Numbers
 from mltool.validation.shifts import middle_ranks
 
 MOST_BINS = 20

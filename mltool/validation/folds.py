@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core import spool
 from mltool.core.arrays import Ints, Mask
-from mltool.core.dataset import Dataset
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 from mltool.validation import parts
 
 
@@ -18,7 +18,7 @@ class Fold(NamedTuple):
 
     @classmethod
     def of(cls, trains: Mask, is_held_out: Mask) -> "Fold":
-        return cls(spool.kept(np.flatnonzero(trains)), spool.kept(np.flatnonzero(is_held_out)))
+        return cls(spill.keep(np.flatnonzero(trains)), spill.keep(np.flatnonzero(is_held_out)))
 
 
 def most_folds(dataset: Dataset) -> int:
@@ -59,7 +59,7 @@ def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classe
     return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))
 
 
-def resampled(dataset: Dataset, share: float, run: Run) -> Dataset:
+def bootstrap_sample(dataset: Dataset, share: float, run: Run) -> Dataset:
     """Rows, or whole groups, drawn with replacement. Copies of a row are a group, so that no fold parts them."""
     owners = np.arange(len(dataset)) if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
     units = int(owners.max()) + 1
@@ -68,7 +68,7 @@ def resampled(dataset: Dataset, share: float, run: Run) -> Dataset:
     return replace(dataset.take(rows), groups=owners[rows] if dataset.times is None else None)
 
 
-def shrunk(dataset: Dataset, share: float, run: Run) -> Dataset:
+def subsample(dataset: Dataset, share: float, run: Run) -> Dataset:
     """About that share of the rows: whole groups, or the latest times."""
     part = parts_of(dataset, [1 - share, share], run)
     return dataset if share == 1 else dataset.take(np.flatnonzero(part == part.max()))

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mltool.core import spool
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Task
 from mltool.core.loss import RegressionLoss
+from mltool.interfaces.dataset import Task
 from mltool.kernels.tallies import rank_areas, tally
+from mltool.runtime import spill
 
 Measure: TypeAlias = Callable[[Floats], dict[str, Floats]]
 
@@ -77,7 +77,7 @@ def weighted_means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Float
 
 
 def _kept(**terms: Floats) -> dict[str, Floats]:
-    return {name: spool.kept(term) for name, term in terms.items()}
+    return {name: spill.keep(term) for name, term in terms.items()}
 
 
 def _mean_of_defined(values: Floats) -> Floats:
@@ -109,7 +109,7 @@ def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None
     return measure
 
 
-def chance_of_truth(y: Ints, probabilities: Floats) -> Floats:
+def probability_of_truth(y: Ints, probabilities: Floats) -> Floats:
     """Zero for a label past the last column, which is one that the model never saw."""
     known = y < probabilities.shape[1]
     return probabilities[np.arange(len(y)), y * known] * known
@@ -120,13 +120,13 @@ def log_losses(chances: Floats) -> Floats:
 
 
 def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
-    order = spool.kept(np.argsort(-scores))
-    positive, ends_tie = spool.kept(is_positive[order]), np.append(np.diff(scores[order]) != 0, True)
+    order = spill.keep(np.argsort(-scores))
+    positive, ends_tie = spill.keep(is_positive[order]), np.append(np.diff(scores[order]) != 0, True)
     if 10 * np.count_nonzero(positive) < len(positive):  # Negatives in a row may as well tie, which is less work.
         ends = np.flatnonzero(ends_tie)
         has_positive = np.diff(np.cumsum(positive)[ends], prepend=0) > 0
         ends_tie[ends[:-1]] = has_positive[:-1] | has_positive[1:]
-    ends_tie = spool.kept(ends_tie)
+    ends_tie = spill.keep(ends_tie)
 
     def areas(weights: Floats) -> Floats:
         result = np.empty((len(weights), 2))
@@ -146,7 +146,7 @@ class ClassCounts(NamedTuple):
     @classmethod
     def counter(cls, y: Ints, predicted: Ints, classes: int) -> Callable[[Floats], "ClassCounts"]:
         """From weightings to their counts."""
-        outcomes, predicted = spool.kept(2 * y + (y == predicted)), spool.kept(predicted)
+        outcomes, predicted = spill.keep(2 * y + (y == predicted)), spill.keep(predicted)
 
         def count(weights: Floats) -> "ClassCounts":
             by_outcome, by_prediction = np.zeros((len(weights), 2 * classes)), np.zeros((len(weights), classes))
@@ -194,7 +194,7 @@ class ClassCounts(NamedTuple):
 def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, positive: int | None) -> Measure:
     classes = probabilities.shape[1]
     count = ClassCounts.counter(y, predicted, max(classes, int(y.max()) + 1))
-    truth = chance_of_truth(y, probabilities)
+    truth = probability_of_truth(y, probabilities)
     squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
     terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
     del truth, squared_error
@@ -218,7 +218,7 @@ def weighted(measure: Measure, row_weights: Floats | None) -> Measure:
     """The same measure, in which each row counts by its own weight as well."""
     if row_weights is None:
         return measure
-    scaled = spool.kept(row_weights / row_weights.mean())
+    scaled = spill.keep(row_weights / row_weights.mean())
     return lambda weights: measure(weights * scaled)
 
 

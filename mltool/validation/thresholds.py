@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from mltool.core import spool
 from mltool.core.arrays import Floats, Ints, Mask
+from mltool.runtime import spill
 from mltool.validation.metrics import CLASS_SPECIFIC
 
 MAXIMISED = ("f1", "balanced_accuracy", "mcc", "accuracy")
@@ -20,7 +20,7 @@ class Costs(Struct, frozen=True):
     fp: float  # Of a false alarm.
 
 
-class Rule(Struct, frozen=True):
+class ThresholdRule(Struct, frozen=True):
     """The best value of a metric, a floor under it, or with `costs` the lowest cost."""
 
     metric: str
@@ -33,7 +33,7 @@ class Rule(Struct, frozen=True):
         return self.costs.fn != self.costs.fp if self.costs else self.metric in CLASS_SPECIFIC
 
 
-class Cuts(NamedTuple):
+class ThresholdCurve(NamedTuple):
     """Every different way to cut some rows, from calling none positive to calling all."""
 
     thresholds: Floats
@@ -41,20 +41,20 @@ class Cuts(NamedTuple):
     alarms: Floats
 
     @classmethod
-    def of(cls, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> "Cuts":
+    def of(cls, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> "ThresholdCurve":
         order = np.argsort(-chances)
-        is_positive, levels = is_positive[order], spool.taken(chances, order)
-        weights = None if weights is None else spool.taken(weights, order)
+        is_positive, levels = is_positive[order], spill.take(chances, order)
+        weights = None if weights is None else spill.take(weights, order)
         del order
-        ends = spool.kept(np.flatnonzero(np.diff(levels, append=-1)))
-        levels = spool.taken(levels, ends)
+        ends = spill.keep(np.flatnonzero(np.diff(levels, append=-1)))
+        levels = spill.take(levels, ends)
         hits, alarms = (
-            spool.taken(np.cumsum(rows if weights is None else rows * weights, dtype=np.float64), ends)
+            spill.take(np.cumsum(rows if weights is None else rows * weights, dtype=np.float64), ends)
             for rows in (is_positive, ~is_positive)
         )
-        between = spool.kept(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1)))
+        between = spill.keep(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1)))
         parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), hits], [np.zeros(1), alarms])
-        return cls(*map(spool.joined, parts))
+        return cls(*map(spill.concatenate, parts))
 
     def values(self, metric: str) -> Floats:
         tp, fp = self.hits, self.alarms
@@ -73,9 +73,11 @@ class Cuts(NamedTuple):
         return top / np.where(bottom > 0, bottom, 1)
 
 
-def best_threshold(rule: Rule, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> tuple[float, bool]:
+def best_threshold(
+    rule: ThresholdRule, is_positive: Mask, chances: Floats, weights: Floats | None = None
+) -> tuple[float, bool]:
     """With whether it meets the rule's floor. If none does, it is the one that comes nearest."""
-    cuts = Cuts.of(is_positive, chances, weights)
+    cuts = ThresholdCurve.of(is_positive, chances, weights)
     if rule.costs:
         return float(cuts.thresholds[np.argmin(rule.costs.fp * cuts.alarms - rule.costs.fn * cuts.hits)]), True
     values = cuts.values(rule.metric)
@@ -89,7 +91,7 @@ def best_threshold(rule: Rule, is_positive: Mask, chances: Floats, weights: Floa
 
 
 def thresholds_from_others(
-    rule: Rule, is_positive: Mask, chances: Floats, units: Ints, weights: Floats | None = None
+    rule: ThresholdRule, is_positive: Mask, chances: Floats, units: Ints, weights: Floats | None = None
 ) -> Floats:
     """For each row, a threshold that neither it nor another row of its unit helped to choose."""
     parts, thresholds = np.unique(units, return_inverse=True)[1] % PARTS, np.full(len(units), 0.5)

@@ -14,13 +14,13 @@ from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.linear.ridge import Ridge
-from mltool.core.dataset import Categories, Dataset
-from mltool.core.explainer import Background
-from mltool.core.run import Goal, Run
-from mltool.features.target_means import TargetMeans
-from mltool.validation import pooling
-from mltool.validation.choosing import row_losses
+from mltool.encoders.target_encoding import TargetEncoder
+from mltool.interfaces.dataset import Categories, Dataset
+from mltool.interfaces.explainer import Background
+from mltool.runtime.run import Goal, Run
+from mltool.validation import ensemble_selection
 from mltool.validation.folds import k_folds
+from mltool.validation.held_out_loss import row_losses
 from tests.helpers import dataset_of, mixed_dataset
 
 
@@ -32,7 +32,7 @@ def test_noise_gives_no_gain_on_the_baseline():
         y = random.integers(2, size=60) if classes else random.normal(size=60)
         dataset = dataset_of(random.normal(size=(60, 4)), y, classes)
         found = fit(Auto(), dataset, Run(seed)).trials
-        idle = np.tile(pooling.baseline_of(dataset), (60, 1))
+        idle = np.tile(ensemble_selection.baseline_of(dataset), (60, 1))
         gains.append(1 - row_losses(y[found.rows], found.predictions).mean() / row_losses(y, idle).mean())
     assert stats.ttest_1samp(gains, 0, alternative="greater").pvalue > 0.05
 
@@ -73,23 +73,23 @@ def test_pool_shares_are_those_of_a_general_optimiser(classes):
     signal = np.eye(classes)[dataset.y.astype(int)] if classes else dataset.y[:, None]
     said = [signal * strength + random.normal(size=signal.shape) for strength in (1, 0.5, -0.5)]
     said = [special.softmax(one, axis=1) for one in said] if classes else said
-    baseline = pooling.baseline_of(dataset)
+    baseline = ensemble_selection.baseline_of(dataset)
     noise = 1 if classes else 2 * min(row_losses(dataset.y, one).mean() for one in said)
 
     def objective(shares):
-        loss = row_losses(dataset.y, pooling.pooled(said, shares, baseline)).sum() / noise
-        return loss + pooling.PRIOR_ROWS / 2 * np.square(shares - 1 / 3).sum()
+        loss = row_losses(dataset.y, ensemble_selection.blended(said, shares, baseline)).sum() / noise
+        return loss + ensemble_selection.PRIOR_ROWS / 2 * np.square(shares - 1 / 3).sum()
 
     expected = optimize.minimize(objective, np.ones(3) / 3, bounds=[(0, None)] * 3).x
-    np.testing.assert_allclose(pooling.pool_shares(dataset, said, baseline, Goal()), expected, atol=3e-3)
+    np.testing.assert_allclose(ensemble_selection.blend_weights(dataset, said, baseline, Goal()), expected, atol=3e-3)
 
 
 def test_the_metric_moves_the_shares():
     y = np.random.default_rng(0).lognormal(size=2000)
     dataset, said = Dataset([], y), [np.full((2000, 1), value) for value in (np.median(y), 3.0)]
-    baseline = pooling.baseline_of(dataset)
-    chosen = [pooling.pool_shares(dataset, said, baseline, Goal(metric)) for metric in (None, "mae")]
-    centres = [pooling.pooled(said, shares, baseline)[0, 0] for shares in chosen]
+    baseline = ensemble_selection.baseline_of(dataset)
+    chosen = [ensemble_selection.blend_weights(dataset, said, baseline, Goal(metric)) for metric in (None, "mae")]
+    centres = [ensemble_selection.blended(said, shares, baseline)[0, 0] for shares in chosen]
     assert centres == pytest.approx([y.mean(), np.median(y)], abs=0.05)
 
 
@@ -97,7 +97,7 @@ def test_the_metric_moves_the_shares():
 def test_its_reasons_add_up(classes):
     dataset, fresh = mixed_dataset(classes, rows=150), mixed_dataset(classes, rows=5, seed=1)
     fitted = fit(Auto(), dataset, Run())
-    explainer = fitted.model.explainer(fitted.view, Background(lambda rows: dataset.take(slice(rows)), Run()))
+    explainer = fitted.model.explainer(fitted.encoder, Background(lambda rows: dataset.take(slice(rows)), Run()))
     effects = explainer.effects(fresh, np.eye(classes or 1)[:, [0] * 5])
     np.testing.assert_allclose(explainer.base[0] + effects.sum(axis=0), fitted.predict(fresh)[:, 0], atol=5e-3)
 
@@ -125,9 +125,9 @@ def test_target_means_hide_each_rows_own_target():
     random = np.random.default_rng(0)
     codes = random.integers(500, size=1000).astype(np.int32)
     noise = Dataset([Categories("shop", codes, list(map(str, range(500))))], random.normal(size=1000))
-    view = TargetMeans.fit(noise)
-    assert abs(np.corrcoef(view.encode_training(noise)[-1].values, noise.y)[0, 1]) < 0.1
-    assert np.corrcoef(view.encode(noise)[-1].values, noise.y)[0, 1] > 0.5
+    encoder = TargetEncoder.fit(noise)
+    assert abs(np.corrcoef(encoder.encode_training(noise)[-1].values, noise.y)[0, 1]) < 0.1
+    assert np.corrcoef(encoder.encode(noise)[-1].values, noise.y)[0, 1] > 0.5
 
 
 def test_boosting_uses_more_levels_than_a_byte_holds():
@@ -148,11 +148,11 @@ def test_a_gain_in_accuracy_that_is_noise_leaves_the_shares_alone():
     random, even = np.random.default_rng(0), np.full(2, 0.5)
     truth = Dataset([], np.arange(200.0) % 2, 2)
     said = [random.dirichlet([5, 5], 200) for _ in range(5)]
-    usual, aimed = (pooling.pool_shares(truth, said, even, Goal(metric)) for metric in (None, "accuracy"))
+    usual, aimed = (ensemble_selection.blend_weights(truth, said, even, Goal(metric)) for metric in (None, "accuracy"))
     assert aimed.tolist() == usual.tolist()
 
 
 def test_a_pool_with_no_share_left_can_be_described():
     dataset = dataset_of(np.arange(20.0)[:, None], np.arange(20.0))
-    pool = Blend([fit(Ridge(), dataset, Run())], np.zeros(1), pooling.baseline_of(dataset))
+    pool = Blend([fit(Ridge(), dataset, Run())], np.zeros(1), ensemble_selection.baseline_of(dataset))
     assert pool.describe(None, dataset, [])[0].rows[0]["share"] == 0

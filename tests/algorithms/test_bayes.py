@@ -14,11 +14,11 @@ from mltool.algorithms.bayes.naive import NaiveBayes
 from mltool.algorithms.bayes.tally import Tally
 from mltool.algorithms.fitting import fit
 from mltool.core.arrays import starts_of
-from mltool.core.dataset import Categories, Dataset, Numbers, Words
-from mltool.core.run import Goal, Run
-from mltool.features.discrete import Discrete
-from mltool.features.variables import Ranges
-from mltool.validation.choosing import held_out_loss
+from mltool.encoders.discrete import DiscreteEncoder
+from mltool.encoders.variables import Ranges
+from mltool.interfaces.dataset import Categories, Dataset, Numbers, Words
+from mltool.runtime.run import Goal, Run
+from mltool.validation.held_out_loss import held_out_loss
 from tests.helpers import SAMPLES, dataset_of, mixed_dataset, rows_of, write, write_rows
 
 FAMILY = ["naive-bayes", "gaussian-nb", "multinomial-nb", "aode", "bayes-net"]
@@ -95,7 +95,7 @@ def test_copies_of_a_column_do_not_make_it_surer():
 def test_tallies_of_batches_merge(cut):
     dataset = mixed_dataset(3)
     dataset.columns[0] = Numbers("x0", dataset.columns[0].values + 1.7e9)
-    x = Discrete.with_bags(dataset, 8).encode(dataset)
+    x = DiscreteEncoder.with_bags(dataset, 8).encode(dataset)
     merged = Tally.of_block(x.block(slice(0, cut))) + Tally.of_block(x.block(slice(cut, 400)))
     np.testing.assert_array_equal(merged.tokens, Tally.of_block(x).tokens)
     for label in range(3):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from mltool.algorithms.bayes import elimination, structure
 from mltool.algorithms.bayes.network import BayesNet
 from mltool.algorithms.fitting import fit
-from mltool.core.dataset import Categories, Dataset
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Categories, Dataset
+from mltool.runtime.run import Run
 from tests.helpers import rows_of, write_rows
 
 # Parents, then the node. The last node is the target.

@@ -11,9 +11,9 @@ from sklearn import metrics
 from mltool.algorithms.ensembles import boosting
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import fit
-from mltool.core.dataset import Categories, Dataset
-from mltool.core.run import Run
-from mltool.models.codec import to_plain
+from mltool.interfaces.dataset import Categories, Dataset
+from mltool.modelfile.codec import to_plain
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of, mixed_dataset
 
 PLAIN = Boosting(

@@ -8,20 +8,20 @@ import pytest
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.effects.sampled import explainer_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.settings import describe
-from mltool.core.algorithm import Algorithm
-from mltool.core.dataset import Categories, Dataset, Numbers, Task
+from mltool.algorithms.shap.sampled import explainer_of
 from mltool.core.errors import UsageError
-from mltool.core.explainer import Background
-from mltool.core.run import Run
-from mltool.models.codec import from_plain, to_plain
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.dataset import Categories, Dataset, Numbers, Task
+from mltool.interfaces.explainer import Background
+from mltool.modelfile.codec import from_plain, to_plain
+from mltool.preparation.columns import ColumnOptions
+from mltool.preparation.supervised import DataOptions, prepare
+from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.shared.columns import ColumnOptions
-from mltool.workflows.shared.preparation import DataOptions, prepare
 from tests.helpers import dataset_of, mixed_dataset, write_rows
 
 CLASSES = {Task.REGRESSION: [0], Task.CLASSIFICATION: [2, 3]}

@@ -11,7 +11,7 @@ from mltool.algorithms.discriminants.lda import Lda
 from mltool.algorithms.discriminants.mda import Mda
 from mltool.algorithms.discriminants.qda import Qda
 from mltool.algorithms.fitting import fit
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.helpers import SAMPLES, dataset_of, mixed_dataset, rows_of
 
 

@@ -8,17 +8,17 @@ import pytest
 from msgspec.structs import replace
 
 from mltool.algorithms.baseline.baseline import Baseline
-from mltool.algorithms.effects import trees as tree_effects
-from mltool.algorithms.effects.blended import blend_explainer
-from mltool.algorithms.effects.sampled import explainer_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import load
-from mltool.core.dataset import Dataset, Dates, stacked
-from mltool.core.explainer import Background
-from mltool.core.learner import Learner, Model
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
+from mltool.algorithms.shap import trees as tree_effects
+from mltool.algorithms.shap.blended import blend_explainer
+from mltool.algorithms.shap.sampled import explainer_of
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Dataset, Dates, stacked
+from mltool.interfaces.explainer import Background
+from mltool.interfaces.learner import Learner, Model
 from mltool.kernels.nodes import GAPS_BOTH, GAPS_LEFT
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of, mixed_dataset
 from tests.kernels.twins import exports_of, spy_on
 
@@ -87,7 +87,7 @@ FEW_TREES = {"boosting": {"trees": 3, "leaves": 14, "early_stopping": False}, "f
 def test_trees_have_exact_shapley_values(name, classes):
     dataset, fresh = dated(classes), awkward(classes)
     fitted = trained(name, dataset, **FEW_TREES[name])
-    trees, start, features = fitted.model.trees, fitted.model.start, fitted.view.encode(fresh)
+    trees, start, features = fitted.model.trees, fitted.model.start, fitted.encoder.encode(fresh)
     assert (trees.set_indices >= 0).any()
     explainer, directions = (
         explainer_of(fitted, setting_of(dataset)),
@@ -149,7 +149,7 @@ def test_sampling_is_exact_for_pairs_of_columns():
     typical, fresh, fitted = (
         dataset.take(slice(32)),
         dataset.take(slice(32, 35)),
-        Fitted(Baseline(), Unencoded(), Pairs()),
+        Fitted(Baseline(), PassthroughEncoder(), Pairs()),
     )
     effects = explainer_of(fitted, setting_of(dataset)).effects(fresh, np.ones((1, 3)))
     for row in range(3):

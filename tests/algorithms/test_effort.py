@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.core.errors import DataError
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 
 
 def test_a_hopeless_run_is_refused_unless_the_time_limit_allows_it():

@@ -10,10 +10,10 @@ from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.registry import load
 from mltool.core.errors import DataError
-from mltool.core.learner import Learner
-from mltool.core.run import Run
-from mltool.validation.choosing import row_losses
-from mltool.validation.folds import resampled
+from mltool.interfaces.learner import Learner
+from mltool.runtime.run import Run
+from mltool.validation.folds import bootstrap_sample
+from mltool.validation.held_out_loss import row_losses
 from tests.helpers import customers, dataset_of, write_rows
 
 TREE = "tree:pruning=0:min_leaf=3"
@@ -63,7 +63,7 @@ def test_a_member_that_learns_by_heart_gets_no_credit_for_it():
 
 def test_a_resample_keeps_groups_whole():
     dataset = dataset_of(np.arange(60.0)[:, None], np.zeros(60), groups=np.arange(60) // 3)
-    copies = np.bincount(resampled(dataset, 1, Run()).columns[0].values.astype(int), minlength=60).reshape(20, 3)
+    copies = np.bincount(bootstrap_sample(dataset, 1, Run()).columns[0].values.astype(int), minlength=60).reshape(20, 3)
     assert copies.sum() == 60
     assert (copies == copies[:, :1]).all()
 
@@ -85,9 +85,11 @@ def test_members_come_from_the_registry_and_are_nested_in_the_file(mltool):
 @pytest.mark.parametrize("blender", [None, "linear"])
 def test_members_of_one_algorithm_are_told_apart_by_their_settings(blender):
     dataset, stacking = slope_and_step(200, 0), load("stacking", Learner)
-    exhibit = fit(stacking(members=["tree", "tree:depth=1"], blender=blender), dataset, Run()).describe(dataset, [])[0]
-    assert len(exhibit.rows) == 2 + bool(blender)
-    assert "depth=1" in str(exhibit.rows)
+    report_table = fit(stacking(members=["tree", "tree:depth=1"], blender=blender), dataset, Run()).describe(
+        dataset, []
+    )[0]
+    assert len(report_table.rows) == 2 + bool(blender)
+    assert "depth=1" in str(report_table.rows)
 
 
 def test_all_the_bags_count_towards_a_hopeless_run():

@@ -12,10 +12,10 @@ from mltool.algorithms.ensembles.adaboost import AdaBoost
 from mltool.algorithms.ensembles.extra_trees import ExtraTrees
 from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.fitting import Fitted, fit
-from mltool.core.dataset import Categories
-from mltool.core.run import Goal, Run
-from mltool.models.codec import from_plain, to_plain
-from mltool.validation.choosing import held_out_loss
+from mltool.interfaces.dataset import Categories
+from mltool.modelfile.codec import from_plain, to_plain
+from mltool.runtime.run import Goal, Run
+from mltool.validation.held_out_loss import held_out_loss
 from tests.algorithms.test_trees import numbers
 from tests.helpers import dataset_of, mixed_dataset
 

@@ -11,13 +11,13 @@ from mltool.algorithms.instances.knn import NearestNeighbours
 from mltool.algorithms.instances.lvq import VectorQuantisation
 from mltool.algorithms.instances.lwl import REACH, LocallyWeighted
 from mltool.core.arrays import starts_of
-from mltool.core.dataset import Categories, Dataset, Numbers, Words
-from mltool.core.run import Run
-from mltool.features.compact import CompactPoints
-from mltool.features.neighbours import Neighbourhood, leaf_order
-from mltool.features.points import Points
-from mltool.models.file import ModelFile
-from mltool.models.supervised import SupervisedModel
+from mltool.encoders.compact import CompactPoints
+from mltool.encoders.neighbours import Neighbourhood, leaf_order
+from mltool.encoders.points import PointEncoder
+from mltool.interfaces.dataset import Categories, Dataset, Numbers, Words
+from mltool.modelfile.file import ModelFile
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 from tests.helpers import dataset_of, write
 
@@ -49,16 +49,16 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
     x, codes, has = random.normal(size=rows), random.integers(-1, 4, rows, np.int32), random.random((rows, 5)) < 0.3
     words = Words("note", starts_of(has.sum(axis=1)), has.nonzero()[1].astype(np.int32), list("vwxyz"))
     dataset = Dataset([Categories("city", codes, list("abcd")), Numbers("x", x / 9), words], x)
-    view = Points.fit(dataset, scale=False, levels=3)
-    cities, bags = 1.0 * (codes[:, None] == view.levels[0]), has[:, view.levels[1]]
+    encoder = PointEncoder.fit(dataset, scale=False, levels=3)
+    cities, bags = 1.0 * (codes[:, None] == encoder.levels[0]), has[:, encoder.levels[1]]
     cities[codes < 0] = cities[codes >= 0].mean(axis=0)
     expected = np.column_stack([x / 9, cities, bags / np.sqrt(bags.sum(axis=1, keepdims=True).clip(1))])
     expected -= expected.mean(axis=0)
-    np.testing.assert_allclose(view.encode(dataset)[:], expected, atol=1e-12)
+    np.testing.assert_allclose(encoder.encode(dataset)[:], expected, atol=1e-12)
 
-    order = leaf_order(points := view.encode(dataset).compact())
+    order = leaf_order(points := encoder.encode(dataset).compact())
     np.testing.assert_allclose([points.coordinate(one, order) for one in range(9)], expected[order].T, atol=1e-12)
-    monkeypatch.setattr("mltool.features.neighbours.READY_CELLS", 1)
+    monkeypatch.setattr("mltool.encoders.neighbours.READY_CELLS", 1)
     points.reorder(order)
     np.testing.assert_allclose(points[:], expected[order], atol=1e-12)
     found = Neighbourhood(points).nearest(expected[:20], 5)
@@ -70,8 +70,8 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
 def test_categories_that_cover_a_sliver_of_their_column_are_no_coordinates(levels, kept):
     column = Categories("shop", np.arange(12_000, dtype=np.int32) % levels, list(map(str, range(levels))))
     x = np.zeros(12_000)
-    assert len(Points.fit(Dataset([column, Numbers("x", x)], x)).levels[0]) == kept
-    assert len(Points.fit(Dataset([column], x)).levels[0]) == 32
+    assert len(PointEncoder.fit(Dataset([column, Numbers("x", x)], x)).levels[0]) == kept
+    assert len(PointEncoder.fit(Dataset([column], x)).levels[0]) == 32
 
 
 @pytest.mark.parametrize("weighting", ["uniform", "distance"])
@@ -111,7 +111,7 @@ def test_the_nearest_cases_have_their_row_numbers_and_no_identifiers(mltool):
     write("homes.csv", "id,size,price\nH-a,10,1.5\nH-b,20,\nH-c,31,3.5\nH-d,45,4.5\nH-e,70,5.5\n")
     mltool("train", "homes.csv", "-t", "price", "--id", "id", "-a", "knn", "-s", "scale=no", "-o", "model.json")
     fitted = SupervisedModel.load(ModelFile("model.json")).fitted
-    cases = fitted.model.nearest_cases(fitted.view.encode(dataset_of(np.array([[40.0]]), np.zeros(1))), 3)
+    cases = fitted.model.nearest_cases(fitted.encoder.encode(dataset_of(np.array([[40.0]]), np.zeros(1))), 3)
     np.testing.assert_allclose(cases, [[[4, 3, 1]], [[5, 9, 30]], [[4.5, 3.5, 1.5]]])
     assert fitted.model.kept_rows() == 4
     assert "H-" not in Path("model.json").read_text()

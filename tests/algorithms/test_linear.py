@@ -24,7 +24,7 @@ from mltool.algorithms.linear.perceptron import Perceptron
 from mltool.algorithms.linear.polynomial import Polynomial
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.linear.sgd import GradientDescent
-from mltool.core.run import Goal, Run
+from mltool.runtime.run import Goal, Run
 from mltool.validation.distributions import two_sided_p
 from tests.helpers import SAMPLES, dataset_of, mixed_dataset
 
@@ -235,7 +235,7 @@ def test_bayesian_ridge(shape):
 
 
 def test_rare_levels_are_left_out_with_a_warning(monkeypatch):
-    monkeypatch.setattr("mltool.features.standardized.MOST_INDICATORS", 3)
+    monkeypatch.setattr("mltool.encoders.linear.MOST_ONE_HOT_COLUMNS", 3)
     x, y, _ = table()
     x.loc[:9, "kind"] = ["s", "t"] * 5
     with pytest.warns(mltool.MltoolWarning, match="commonest"):

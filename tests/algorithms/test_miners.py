@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.rules.fastest import fastest_for
 from mltool.algorithms.rules.miner import Catalogue, Miner, TooMany
-from mltool.core.algorithm import Algorithm
-from mltool.core.run import Run
+from mltool.interfaces.algorithm import Algorithm
+from mltool.runtime.run import Run
 from tests.baskets import as_baskets, as_sets, brute_itemsets
 
 MINERS = [name for name in REGISTRY if issubclass(load(name, Algorithm), Miner)]

@@ -11,7 +11,7 @@ from mltool.algorithms.rules.eclat import Eclat
 from mltool.algorithms.rules.miner import Catalogue, TooMany
 from mltool.algorithms.rules.recommender import SUGGESTIONS, Recommender, SavedRules
 from mltool.algorithms.rules.rules import Criteria, find_rules
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.baskets import as_baskets, as_sets, brute_itemsets, brute_rules, subsets
 
 small_baskets = st.lists(st.lists(st.integers(0, 6), max_size=7), min_size=1, max_size=20)

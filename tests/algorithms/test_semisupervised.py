@@ -13,7 +13,7 @@ from mltool.algorithms.fitting import fit
 from mltool.algorithms.semisupervised.label_spreading import LabelSpreading
 from mltool.algorithms.semisupervised.seeded_kmeans import SeededKMeans
 from mltool.algorithms.semisupervised.self_training import SelfTraining
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.helpers import customers, dataset_of, write_rows
 
 

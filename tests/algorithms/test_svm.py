@@ -8,9 +8,9 @@ from mltool.algorithms.svm.margins import Problem
 from mltool.algorithms.svm.primal import linear_start
 from mltool.algorithms.svm.svm import SupportVectorMachine
 from mltool.core.errors import DataError
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import Standardized
+from mltool.encoders.linear import LinearEncoder
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of
 
 RANDOM = np.random.default_rng(0)
@@ -90,7 +90,7 @@ def test_the_linear_objective_is_as_low_as_scikit_learns(classes):
         slack = np.maximum(1 - signs * (weights @ X.T + intercepts[:, None]), 0)
         return (weights**2).sum() / 2 + 0.5 * (slack**2 @ WEIGHTS).sum()
 
-    ours = LinearSvm(cost=0.5).margins(Encoded(Standardized.fit(dataset).encode(dataset), dataset), Run())
+    ours = LinearSvm(cost=0.5).margins(Encoded(LinearEncoder.fit(dataset).encode(dataset), dataset), Run())
     peer = LinearSVC(C=0.5, intercept_scaling=100, tol=1e-9).fit(X, y, WEIGHTS)
     assert objective(ours.weights, ours.intercepts) == pytest.approx(objective(peer.coef_, peer.intercept_), rel=1e-6)
 

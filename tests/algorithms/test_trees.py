@@ -12,17 +12,17 @@ from mltool.algorithms.fitting import fit
 from mltool.algorithms.trees.c50 import C50
 from mltool.algorithms.trees.cart import Cart
 from mltool.algorithms.trees.chaid import Chaid, ways_to_merge
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.conditional import ConditionalTree
 from mltool.algorithms.trees.multiway import Growth, Link
 from mltool.algorithms.trees.outline import lines
 from mltool.algorithms.trees.pruning import pessimistic_errors
 from mltool.algorithms.trees.stump import Stump
-from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.core.errors import UsageError
-from mltool.core.run import Run
-from mltool.features.plain import Plain
+from mltool.encoders.tree import TreeEncoder
+from mltool.interfaces.dataset import Categories, Dataset, Dates, Numbers, Words
 from mltool.kernels import branching
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of, mixed_dataset, read_rows, write_rows
 
 
@@ -39,12 +39,14 @@ def categories(name, cells):
 
 
 def rules(learner, dataset, labels=("no", "yes")):
-    exhibits = fit(learner, dataset, Run()).describe(dataset, list(labels) if dataset.classes else [])
-    return [row["rule"] for exhibit in exhibits if exhibit.key == "tree" for row in exhibit.rows][1:]
+    report_tables = fit(learner, dataset, Run()).describe(dataset, list(labels) if dataset.classes else [])
+    return [row["rule"] for report_table in report_tables if report_table.key == "tree" for row in report_table.rows][
+        1:
+    ]
 
 
 def growth_of(dataset):
-    growth = Growth(Coded.ranked(Plain.fit(dataset).encode(dataset), Run()), dataset)
+    growth = Growth(BinnedFeatures.ranked(TreeEncoder.fit(dataset).encode(dataset), Run()), dataset)
     return growth.arrays, np.arange(len(dataset), dtype=np.int32)
 
 
@@ -210,7 +212,7 @@ def test_each_rule_holds_for_just_the_rows_of_its_node(learner):
     dataset = mixed_dataset(3, rows=200)
     dataset.columns[3].codes[::9] = -1
     fitted = fit(learner, dataset, Run())
-    x, trees = fitted.view.encode(dataset), fitted.model.trees
+    x, trees = fitted.encoder.encode(dataset), fitted.model.trees
     for line in list(lines(trees, 1000))[1:]:
         meets = np.all([condition.holds(x[feature].values) for feature, condition in line.path.items()], axis=0)
         assert meets.sum() == trees.weights[line.node]

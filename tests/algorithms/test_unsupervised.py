@@ -11,11 +11,11 @@ from sklearn import cluster, ensemble, metrics, mixture
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.projection import axes
 from mltool.algorithms.registry import load
-from mltool.core.dataset import Categories, Dataset
-from mltool.core.run import Run
-from mltool.core.unsupervised import UnsupervisedLearner
-from mltool.features.distances import Distances
-from mltool.features.points import Points
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointEncoder
+from mltool.interfaces.dataset import Categories, Dataset
+from mltool.interfaces.unsupervised import UnsupervisedLearner
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of
 from tests.kernels.twins import exports_of, spy_on
 
@@ -40,7 +40,7 @@ def standard(x):
 
 
 def row_metrics(fitted, x):
-    points = fitted.view.encode(table(x))[:]
+    points = fitted.encoder.encode(table(x))[:]
     return fitted.model.row_metrics(points, fitted.model.predict(points))
 
 
@@ -58,7 +58,7 @@ def test_distances_match_scipy(rows, others, width):
 def test_a_gap_or_an_unseen_category_lies_at_the_mean():
     dataset = table(np.array([[1.0], [3], [np.nan], [2]]))
     dataset.columns.append(Categories("c", np.array([0, 1, -1, 0], np.int32), ["a", "b"]))
-    points = Points.fit(dataset).encode(dataset)[:]
+    points = PointEncoder.fit(dataset).encode(dataset)[:]
     assert not points[2].any() and ((points[0, 1:] - points[1, 1:]) ** 2).sum() == pytest.approx(2)
 
 

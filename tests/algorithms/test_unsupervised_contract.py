@@ -9,12 +9,12 @@ import pytest
 
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.core.algorithm import Algorithm
-from mltool.core.dataset import Dataset
-from mltool.core.run import Run
-from mltool.core.unsupervised import UnsupervisedLearner
-from mltool.models.codec import from_plain, to_plain
-from mltool.models.file import checksum
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.unsupervised import UnsupervisedLearner
+from mltool.modelfile.codec import from_plain, to_plain
+from mltool.modelfile.file import checksum
+from mltool.runtime.run import Run
 from tests.helpers import customers, mixed_dataset, read_rows, rows_of, write, write_rows
 
 NAMES = [name for name in REGISTRY if issubclass(load(name, Algorithm), UnsupervisedLearner)]

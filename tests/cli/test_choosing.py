@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mltool.algorithms.ranges import declared_ranges
+from mltool.algorithms.hyperparameters import declared_ranges
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.algorithms.search.loop import Limits, Objective, Search
+from mltool.algorithms.search.loop import Objective, SearchBudget, SearchLoop
 from mltool.algorithms.search.surrogate import ExpectedImprovement
 from mltool.algorithms.settings import configured
-from mltool.core.algorithm import Algorithm
-from mltool.core.dataset import Dataset
-from mltool.core.run import Goal, Run
-from mltool.core.searcher import Scored
-from mltool.core.space import Space
-from mltool.validation.choosing import held_out_loss
-from mltool.validation.intervals import jackknife_margin, jackknife_weights
-from mltool.workflows import compare
-from mltool.workflows.compare import _entry
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population
+from mltool.jobs import compare
+from mltool.jobs.compare import _entry
+from mltool.runtime.run import Goal, Run
+from mltool.validation.confidence_intervals import jackknife_margin, jackknife_weights
+from mltool.validation.held_out_loss import held_out_loss
 from tests.helpers import SAMPLES, customers, write_rows
 
 
@@ -123,17 +123,19 @@ def test_declared_ranges_hold_only_allowed_values(name):
 
 
 class Bowl(Objective):
-    space, usual_budget = Space(np.zeros(4, np.int64), np.zeros(4, bool)), 30
+    space, usual_budget = SearchSpace(np.zeros(4, np.int64), np.zeros(4, bool)), 30
 
     def evaluate(self, points, turn):
-        return Scored(
+        return Population(
             points, np.square((points - 0.3) * [3, 1, 1, 0]).sum(axis=1)[:, None], np.zeros(len(points))
         ), len(points)
 
 
 def test_the_search_beats_random_points():
     for seed in range(3):
-        guided = Search(ExpectedImprovement(), Bowl(), Limits(), Run(seed)).finish().progress.best.values[0, 0]
+        guided = (
+            SearchLoop(ExpectedImprovement(), Bowl(), SearchBudget(), Run(seed)).finish().progress.best.values[0, 0]
+        )
         blind = Bowl().evaluate(np.random.default_rng(seed).random((30, 4)), None)[0].values.min()
         assert guided < blind / 3
 

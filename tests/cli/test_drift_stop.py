@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 import mltool as api
 from mltool.core.errors import DataError
-from mltool.models.file import ModelFile
-from mltool.models.profile import QUANTILES
-from mltool.models.supervised import SupervisedModel
+from mltool.inspection.drift.suspects import unit_change
+from mltool.modelfile.file import ModelFile
+from mltool.modelfile.profile import QUANTILES
+from mltool.modelfile.supervised import SupervisedModel
 from mltool.tables.output import Output
-from mltool.workflows.drift.suspects import unit_change
 from tests.helpers import write_rows
 
 CITIES = {"New York": "NYC", "Sao Paulo": "SP", "Lagos": "LOS"}

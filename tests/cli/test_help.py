@@ -15,7 +15,7 @@ import pytest
 
 from docs.generator.commands import helps
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.core.algorithm import Algorithm
+from mltool.interfaces.algorithm import Algorithm
 from tests.helpers import SAMPLES, write, write_rows
 
 HELPS = helps()

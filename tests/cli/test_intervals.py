@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import mltool as library
-from mltool.validation.conformal import Residuals
+from mltool.validation.prediction_intervals import Residuals
 
 
 def prices(rows, seed):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mltool.models.file import checksum
+from mltool.modelfile.file import checksum
 from tests.helpers import rows_of, write, write_rows
 
 QUICK = ["-s", "epochs=4", "-s", "units=8"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pyarrow import parquet
 
-from mltool.models.file import checksum
+from mltool.modelfile.file import checksum
 from tests.baskets import brute_itemsets, brute_rules, shopping
 from tests.helpers import SAMPLES, process, read_rows, rows_of, write, write_rows
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from mltool.core.run import Run
-from mltool.features.target import Target
+from mltool.columns.target import Target
+from mltool.runtime.run import Run
+from mltool.scoring.assessment import ScoredRows, assess
 from mltool.tables.cells.categories import CategorySpec
 from mltool.validation.rank_test import rank_sum_z
-from mltool.workflows.shared.assessment import ScoredRows, assess
 
 
 def saved(name="data.csv", **columns):

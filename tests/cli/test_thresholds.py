@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from mltool.validation.thresholds import Costs, Rule, best_threshold, thresholds_from_others
+from mltool.validation.thresholds import Costs, ThresholdRule, best_threshold, thresholds_from_others
 from tests.helpers import customers, rows_of, write_rows
 
 TRAIN = ["train", "train.csv", "-t", "churn", "-a", "logistic"]
@@ -23,14 +23,14 @@ def scored(seed, rows=25):
 @pytest.mark.parametrize(
     ("rule", "merit"),
     [
-        (Rule("f1"), metrics.f1_score),
-        (Rule("mcc"), metrics.matthews_corrcoef),
-        (Rule("balanced_accuracy"), metrics.balanced_accuracy_score),
-        (Rule("accuracy"), metrics.accuracy_score),
-        (Rule("cost", costs=Costs(3, 1)), lambda y, said: -3 * (y & ~said).sum() - (~y & said).sum()),
-        (Rule("recall", 0.8), lambda y, said: -(~y & said).sum() if said[y].mean() >= 0.8 else -99),
-        (Rule("precision", 0.6), lambda y, said: said[y].sum() if y[said].sum() >= 0.6 * said.sum() else -99),
-        (Rule("specificity", 0.7), lambda y, said: said[y].sum() if (~said[~y]).mean() >= 0.7 else -99),
+        (ThresholdRule("f1"), metrics.f1_score),
+        (ThresholdRule("mcc"), metrics.matthews_corrcoef),
+        (ThresholdRule("balanced_accuracy"), metrics.balanced_accuracy_score),
+        (ThresholdRule("accuracy"), metrics.accuracy_score),
+        (ThresholdRule("cost", costs=Costs(3, 1)), lambda y, said: -3 * (y & ~said).sum() - (~y & said).sum()),
+        (ThresholdRule("recall", 0.8), lambda y, said: -(~y & said).sum() if said[y].mean() >= 0.8 else -99),
+        (ThresholdRule("precision", 0.6), lambda y, said: said[y].sum() if y[said].sum() >= 0.6 * said.sum() else -99),
+        (ThresholdRule("specificity", 0.7), lambda y, said: said[y].sum() if (~said[~y]).mean() >= 0.7 else -99),
     ],
 )
 def test_no_other_threshold_is_better(rule, merit):
@@ -43,7 +43,7 @@ def test_no_other_threshold_is_better(rule, merit):
 def test_a_threshold_chosen_on_noise_is_not_flattered():
     flattered, fair = [], []
     for seed in range(150):
-        random, rule = np.random.default_rng(seed), Rule("accuracy")
+        random, rule = np.random.default_rng(seed), ThresholdRule("accuracy")
         y, chances = random.random(60) < 0.5, random.random(60)
         flattered.append(np.mean(y == (chances >= best_threshold(rule, y, chances)[0])))
         fair.append(np.mean(y == (chances >= thresholds_from_others(rule, y, chances, np.arange(60)))))

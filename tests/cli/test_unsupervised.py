@@ -9,7 +9,7 @@ import pytest
 from sklearn import decomposition, metrics, preprocessing
 
 import mltool as api
-from mltool.workflows.unsupervised import evaluate
+from mltool.jobs.unsupervised import evaluate
 from tests.helpers import SAMPLES, customers, process, read_rows, rows_of, write, write_rows
 
 PENGUINS = SAMPLES / "penguins.csv"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from mltool.validation.conformal import Residuals
+from mltool.validation.prediction_intervals import Residuals
 
 
 def table(rows=300, seed=0):

@@ -21,10 +21,10 @@ import pytest
 from distributed import Client, get_client
 
 from mltool.core.errors import DataError
-from mltool.core.run import Run
+from mltool.jobs.running import on_cluster
+from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
-from mltool.workflows.start import on_cluster
 from tests.helpers import ROOT, SAMPLES
 
 pytestmark = pytest.mark.xdist_group("cluster")  # With --dist loadgroup, they share one cluster.
@@ -197,7 +197,7 @@ def test_warnings_come_back_and_strict_stops(both):
 
 def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, monkeypatch):
     monkeypatch.setattr("mltool.tables.delimited.read_blocks", None)
-    monkeypatch.setattr("mltool.tables.stretches.read_blocks", None)
+    monkeypatch.setattr("mltool.tables.byte_ranges.read_blocks", None)
     mltool("train", table, "-t", "y", "-a", "baseline", "-o", "model.json", "--scheduler", cluster.address)
     mltool("predict", "model.json", table, "-o", "out.csv", "--scheduler", cluster.address)
     assert len(Path("out.csv").read_text().splitlines()) == ROWS + 1

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from mltool.core import cgroups
-from mltool.core.listener import Listener
-from mltool.workflows.start import start_run
+from mltool.jobs.running import start_run
+from mltool.runtime import cgroups
+from mltool.runtime.listener import Listener
 
 
 @pytest.fixture

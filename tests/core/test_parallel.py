@@ -1,4 +1,4 @@
-from mltool.core.parallel import ordered_map
+from mltool.runtime.parallel import ordered_map
 
 
 def test_results_keep_their_order_and_few_items_are_in_flight():

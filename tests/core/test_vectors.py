@@ -6,7 +6,7 @@ import pytest
 from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError
 from mltool.core.expressions import Expression
-from mltool.core.vectors import Scope, VectorExpression
+from mltool.core.vector_expressions import Scope, VectorExpression
 
 NAMES = {"v": np.array([[3.0, 1, 2], [0, -1, 4]]), "x": np.array([[2.0], [5]])}
 

@@ -3,10 +3,10 @@ import pytest
 from msgspec.structs import replace
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
-from mltool.core import spool
-from mltool.core.dataset import Categories, Dataset, Dates, Numbers, Words
-from mltool.core.run import Run
-from mltool.features.leakage import find_leaks
+from mltool.inspection.leakage import find_leaks
+from mltool.interfaces.dataset import Categories, Dataset, Dates, Numbers, Words
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 
 
 def category(codes):
@@ -194,9 +194,9 @@ def test_the_spool_changes_nothing():
     random = np.random.default_rng(0)
     tables = [class_cases(random, 45_000)[name] for name in ("word", "two leaks")]
     tables.append(number_cases(random, 45_000)["sum and copy"])
-    spool.begin(1 << 40)
+    spill.begin(1 << 40)
     try:
         found = [leaking(one.take(np.arange(len(one)))) for one in tables]
     finally:
-        spool.end()
+        spill.end()
     assert found == list(map(planted, tables))

@@ -13,8 +13,8 @@ from mltool.algorithms.trees.c50 import C50
 from mltool.algorithms.trees.cart import Cart
 from mltool.algorithms.trees.chaid import Chaid
 from mltool.algorithms.trees.conditional import ConditionalTree
-from mltool.core.dataset import Categories
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Categories
+from mltool.runtime.run import Run
 from tests.helpers import mixed_dataset
 from tests.kernels.twins import exports_of, spy_on
 

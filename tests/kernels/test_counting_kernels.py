@@ -1,7 +1,7 @@
 from mltool.algorithms.bayes.aode import Aode
 from mltool.algorithms.bayes.network import BayesNet
 from mltool.algorithms.fitting import fit
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.helpers import mixed_dataset
 from tests.kernels.twins import exports_of, spy_on
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from mltool.algorithms.ensembles import boosting
 from mltool.algorithms.fitting import fit
-from mltool.core.dataset import Categories, Numbers
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Categories, Numbers
+from mltool.runtime.run import Run
 from tests.helpers import SAMPLES, mixed_dataset, write
 from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
 
@@ -56,7 +56,7 @@ def test_tree_kernels(monkeypatch):
 def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     mltool("evaluate", "model.json", "today.csv")  # So that the modules to spy in are loaded.
     called = spy_on(monkeypatch, "sparse", "columns", "tallies", "hashing")
-    monkeypatch.setattr("mltool.validation.intervals.MOST_SAMPLES", 5)
+    monkeypatch.setattr("mltool.validation.confidence_intervals.MOST_SAMPLES", 5)
     write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
     mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
     assert called == exports_of("sparse", "columns", "tallies", "hashing")

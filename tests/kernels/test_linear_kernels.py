@@ -2,7 +2,7 @@ from mltool.algorithms.fitting import fit
 from mltool.algorithms.linear.elastic_net import ElasticNet
 from mltool.algorithms.linear.perceptron import Perceptron
 from mltool.algorithms.linear.sgd import GradientDescent
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.helpers import mixed_dataset
 from tests.kernels.twins import exports_of, spy_on
 

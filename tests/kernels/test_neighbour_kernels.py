@@ -3,9 +3,9 @@ import numpy as np
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.semisupervised.label_spreading import LabelSpreading
 from mltool.algorithms.svm.svm import SupportVectorMachine
-from mltool.core.run import Run
-from mltool.features.compact import CompactPoints
-from mltool.features.neighbours import Neighbourhood, leaf_order
+from mltool.encoders.compact import CompactPoints
+from mltool.encoders.neighbours import Neighbourhood, leaf_order
+from mltool.runtime.run import Run
 from tests.helpers import mixed_dataset
 from tests.kernels.twins import exports_of, spy_on
 

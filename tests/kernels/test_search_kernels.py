@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mltool.algorithms.search.tours import cities_at
-from mltool.core.run import Run
 from mltool.kernels import distances
+from mltool.runtime.run import Run
 from tests.helpers import SAMPLES, write_rows
 from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
 

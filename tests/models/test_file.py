@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mltool.models.file import checksum
+from mltool.modelfile.file import checksum
 from tests.helpers import customers, write, write_rows
 
 

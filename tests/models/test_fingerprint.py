@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from mltool.core.dataset import Numbers
-from mltool.models.fingerprint import Fingerprint, row_hashes
+from mltool.interfaces.dataset import Numbers
+from mltool.modelfile.fingerprint import Fingerprint, row_hashes
 from tests.helpers import write_rows
 
 

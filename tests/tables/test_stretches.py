@@ -7,15 +7,15 @@ import random
 import pytest
 
 from mltool.core.errors import DataError
-from mltool.core.run import Run
-from mltool.tables import stretches
+from mltool.runtime.run import Run
+from mltool.tables import byte_ranges
 from mltool.tables.delimited import DelimitedSource
 from mltool.tables.files import InputFile
 from mltool.tables.options import ReadOptions
 
 
 def source_of(content, tmp_path, monkeypatch, size):
-    monkeypatch.setattr(stretches, "MOST_BYTES", size)
+    monkeypatch.setattr(byte_ranges, "MOST_BYTES", size)
     (path := tmp_path / "table.csv").write_bytes(content)
     return DelimitedSource(InputFile(str(path)), ReadOptions(), Run().listener)
 

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mltool.core.dataset import Dataset
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset
+from mltool.runtime.run import Run
 from mltool.validation import parts
 from mltool.validation.folds import k_folds
 

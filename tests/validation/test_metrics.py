@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from mltool.core.run import Run
-from mltool.validation.intervals import bootstrap
+from mltool.runtime.run import Run
+from mltool.validation.confidence_intervals import bootstrap
 from mltool.validation.metrics import classification_measure, point_estimates, regression_measure
 
 

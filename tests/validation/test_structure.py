@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from sklearn import metrics
 
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from mltool.validation.metrics import point_estimates
-from mltool.validation.structure import agreement_measure, silhouettes, stresses
+from mltool.validation.unsupervised_metrics import agreement_measure, silhouettes, stresses
 
 
 @given(st.integers(8, 60), st.integers(2, 6))

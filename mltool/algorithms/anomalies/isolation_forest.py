@@ -7,20 +7,20 @@ from msgspec.structs import replace
 
 from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Array, Floats, blocks, spread_sample
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded
+from mltool.interfaces.unsupervised import UnsupervisedFit, UnsupervisedLearner
 from mltool.kernels.isolating import grow_isolating
 from mltool.kernels.nodes import GAPS_BOTH
+from mltool.runtime.run import Run
 
 THRESHOLD_ROWS = 100_000
 MOST_FEATURES = 256  # Drawn for one tree, whose few cuts could not use more.
 FENCE = 2.5  # Interquartile ranges above the upper quartile of the training scores.
 
 
-class Isolation(Structure, frozen=True):
+class Isolation(UnsupervisedFit, frozen=True):
     """A score is near 1 for a row that few cuts isolate, and 0.5 or less for an ordinary one."""
 
     trees: Trees  # A leaf's value is its part in minus the base-2 logarithm of the score.
@@ -29,11 +29,11 @@ class Isolation(Structure, frozen=True):
     def outputs(self) -> dict[str, type]:
         return {"prediction": float, "anomaly": int}
 
-    def predict(self, x: list[Feature]) -> Floats:
+    def predict(self, x: list[TreeFeature]) -> Floats:
         scores = np.exp2(-self.trees.scores(x, np.zeros(1))[0])
         return np.column_stack([scores, scores >= self.threshold])
 
-    def row_metrics(self, x: list[Feature], outputs: Floats) -> dict[str, Floats]:
+    def row_metrics(self, x: list[TreeFeature], outputs: Floats) -> dict[str, Floats]:
         return {"mean_score": outputs[:, 0], "anomaly_rate": outputs[:, 1]}
 
 
@@ -42,7 +42,7 @@ class IsolationForest(UnsupervisedLearner, frozen=True):
 
     tasks = {Task.ANOMALY}
     metrics = ("anomaly_rate", "mean_score")
-    view = Plain  # Its codes rank categories by how common they are, so a cut tends to isolate the rare ones.
+    encoder = TreeEncoder  # Its codes rank categories by how common they are, so a cut tends to isolate the rare ones.
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="How many trees")] = 100
     sample: Annotated[int, Meta(ge=2, le=65_536, description="Rows for each tree")] = 256
@@ -51,11 +51,11 @@ class IsolationForest(UnsupervisedLearner, frozen=True):
         | None
     ) = None
 
-    def fit_view(self, dataset: Dataset) -> Plain:
+    def fit_encoder(self, dataset: Dataset) -> TreeEncoder:
         """No word says anything of a constant target, so a text counts by its length alone."""
-        return Plain.fit(replace(dataset, y=np.zeros(len(dataset))))
+        return TreeEncoder.fit(replace(dataset, y=np.zeros(len(dataset))))
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> Isolation:
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> Isolation:
         rows, sources = len(data.dataset), np.array([feature.source for feature in data.x])
         size, chances = min(self.sample, rows), 1 / np.bincount(sources)[sources]  # Every column has the same chance.
         grown = []
@@ -116,7 +116,7 @@ def _mean_depth(rows: Array) -> Floats:
     return np.where(rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows - 1.0)
 
 
-def _training_scores(model: Isolation, features: list[Feature], rows: int, run: Run) -> Floats:
+def _training_scores(model: Isolation, features: list[TreeFeature], rows: int, run: Run) -> Floats:
     sample = np.arange(rows)[spread_sample(rows, THRESHOLD_ROWS)]
 
     def score(block: slice) -> Floats:

@@ -1,10 +1,10 @@
 import numpy as np
 
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Learner, Model
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Learner, Model
+from mltool.runtime.run import Run
 
 
 class Constant(Model, frozen=True):
@@ -24,7 +24,7 @@ def usual_answer(y: Floats, classes: int, weights: Floats | None = None) -> Floa
 class Baseline(Learner, frozen=True):
     """Ignores the features and predicts the class shares, or the mean."""
 
-    view = Unencoded
+    encoder = PassthroughEncoder
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Constant:
         return Constant(usual_answer(data.y, data.classes, data.weights))

@@ -5,12 +5,12 @@ import numpy as np
 from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCount, Smoothing, usual_ranges
 from mltool.algorithms.bayes.tally import Tally, level_chances
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.discrete import BLOCK_ROWS, Coded, Discrete
+from mltool.encoders.discrete import BLOCK_ROWS, DiscreteEncoder, DiscreteMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded
 from mltool.kernels import counting
+from mltool.runtime.run import Run
 
 MOST_VARIABLES = 200
 MOST_COUNTS = 3_000_000
@@ -34,7 +34,7 @@ class OneDependence(Posterior, frozen=True):
             counting.pair_chances(triangle, own, offsets, table)
         return np.log(tables, out=tables)
 
-    def evidence(self, x: Coded) -> Floats:
+    def evidence(self, x: DiscreteMatrix) -> Floats:
         is_sound = np.array_equal(x.sizes, self.sizes) and x.tokens.width == self.tally.tokens.shape[1]
         require(is_sound, "its counts do not match its columns")
         evidence = np.zeros((len(self._tables), len(x)))
@@ -50,11 +50,11 @@ class Aode(BayesLearner, frozen=True):
     smoothing: Smoothing = 1.0
     ranges: RangeCount | None = None
 
-    def fit_view(self, dataset: Dataset) -> Discrete:
-        view = Discrete.without_bags(dataset, self.ranges or usual_ranges(len(dataset), most=16))
-        return view.trimmed(dataset, MOST_VARIABLES, (MOST_COUNTS / dataset.classes) ** 0.5)
+    def fit_encoder(self, dataset: Dataset) -> DiscreteEncoder:
+        encoder = DiscreteEncoder.without_bags(dataset, self.ranges or usual_ranges(len(dataset), most=16))
+        return encoder.trimmed(dataset, MOST_VARIABLES, (MOST_COUNTS / dataset.classes) ** 0.5)
 
-    def fit(self, data: Encoded[Coded], run: Run) -> OneDependence:
+    def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> OneDependence:
         def count(rows: slice) -> tuple[Tally, Floats]:
             x = data.x.block(rows)
             pairs = np.zeros((data.classes, x.tokens.width * (x.tokens.width - 1) // 2))

@@ -4,10 +4,10 @@ from mltool.algorithms.bayes.independent import Independent
 from mltool.algorithms.bayes.posterior import BayesLearner, Smoothing
 from mltool.algorithms.bayes.tally import Tally, ratio
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.discrete import Coded, Discrete
+from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 ADDED_VARIANCE = 0.01  # Of an indicator, so that a rare one cannot outvote everything else.
 
@@ -15,7 +15,7 @@ ADDED_VARIANCE = 0.01  # Of an indicator, so that a rare one cannot outvote ever
 class NormalCurves(Independent, frozen=True):
     """Each level or word is a number that is 0 or 1, with the same variance in every class."""
 
-    def evidence(self, x: Coded) -> Floats:
+    def evidence(self, x: DiscreteMatrix) -> Floats:
         weights, evidence = np.empty(self.tally.tokens.shape), self.normal_evidence(x, np.ones(len(x.numbers), bool))
         for span in x.levels:
             counts = self.tally.tokens[:, span]
@@ -39,8 +39,8 @@ class GaussianBayes(BayesLearner, frozen=True):
 
     smoothing: Smoothing = 1.0
 
-    def fit_view(self, dataset: Dataset) -> Discrete:
-        return Discrete.with_bags(dataset, ranges=0)
+    def fit_encoder(self, dataset: Dataset) -> DiscreteEncoder:
+        return DiscreteEncoder.with_bags(dataset, ranges=0)
 
-    def fit(self, data: Encoded[Coded], run: Run) -> NormalCurves:
+    def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> NormalCurves:
         return self.calibrated(NormalCurves(1.0, Tally.of(data.x, run), self.smoothing), data, run)

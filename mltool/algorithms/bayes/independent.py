@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.algorithms.bayes.posterior import Posterior
 from mltool.core.arrays import Floats, Mask, blocks
-from mltool.features.discrete import Coded
+from mltool.encoders.discrete import DiscreteMatrix
 
 GROUP_CELLS = 1 << 15  # Short columns are taken many at a time.
 FARTHEST = 1e100  # In deviations. Its square is still finite.
@@ -15,7 +15,7 @@ class Independent(Posterior, frozen=True):
 
     smoothing: float
 
-    def normal_evidence(self, x: Coded, used: Mask) -> Floats:
+    def normal_evidence(self, x: DiscreteMatrix, used: Mask) -> Floats:
         """Of the numbers that are `used`, each with a normal curve for each class."""
         evidence = np.zeros((len(self.tally.rows), len(x)))
         means, deviations = (part.T[:, :, None] for part in self.tally.numbers.normal_curves(self.smoothing))

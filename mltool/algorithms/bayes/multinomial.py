@@ -7,11 +7,11 @@ from mltool.algorithms.bayes.independent import Independent
 from mltool.algorithms.bayes.posterior import BayesLearner, RangeCount, Smoothing, usual_ranges
 from mltool.algorithms.bayes.tally import Tally, log_token_shares
 from mltool.core.arrays import Floats, are_whole
-from mltool.core.dataset import Dataset, Dates, Numbers
 from mltool.core.errors import DataError, listed
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.discrete import Coded, Discrete
+from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
+from mltool.interfaces.dataset import Dataset, Dates, Numbers
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 
 class TokenShares(Independent, frozen=True):
@@ -19,7 +19,7 @@ class TokenShares(Independent, frozen=True):
 
     counts_numbers: bool
 
-    def evidence(self, x: Coded) -> Floats:
+    def evidence(self, x: DiscreteMatrix) -> Floats:
         moments, width = self.tally.numbers, self.tally.tokens.shape[1]
         counted = np.array([self.counts_numbers and not isinstance(one, Dates) for one in x.numbers.values()], bool)
         totals = np.hstack([self.tally.tokens, np.maximum(moments.counts * moments.means, 0) * counted])
@@ -44,11 +44,11 @@ class MultinomialBayes(BayesLearner, frozen=True):
     ) = None
     ranges: RangeCount | None = None
 
-    def fit_view(self, dataset: Dataset) -> Discrete:
+    def fit_encoder(self, dataset: Dataset) -> DiscreteEncoder:
         ranges = self.ranges or usual_ranges(len(dataset))
-        return Discrete.with_bags(dataset, ranges, Dates if self._counts_numbers(dataset) else Numbers)
+        return DiscreteEncoder.with_bags(dataset, ranges, Dates if self._counts_numbers(dataset) else Numbers)
 
-    def fit(self, data: Encoded[Coded], run: Run) -> TokenShares:
+    def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> TokenShares:
         model = TokenShares(1.0, Tally.of(data.x, run), self.smoothing, self._counts_numbers(data.dataset))
         if not self.numbers and data.held_out is None and any(type(one) is Numbers for one in data.dataset.columns):
             chosen, other = ("counts", "ranges") if model.counts_numbers else ("ranges", "counts")

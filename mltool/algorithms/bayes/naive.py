@@ -7,21 +7,21 @@ from mltool.algorithms.bayes.independent import Independent
 from mltool.algorithms.bayes.posterior import BayesLearner, RangeCount, Smoothing, usual_ranges
 from mltool.algorithms.bayes.tally import Tally, level_chances, log_token_shares, ratio
 from mltool.core.arrays import Floats, Ints, Mask
-from mltool.core.dataset import Dataset, Dates
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.discrete import Coded, Discrete
-from mltool.features.variables import Ranges
+from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
+from mltool.encoders.variables import Ranges
+from mltool.interfaces.dataset import Dataset, Dates
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 from mltool.validation.distributions import normal_below
 
 
 class ColumnByColumn(Independent, frozen=True):
     is_normal: Mask  # For each number. The others are read by their ranges.
 
-    def evidence(self, x: Coded) -> Floats:
+    def evidence(self, x: DiscreteMatrix) -> Floats:
         weights, evidence = np.zeros(self.tally.tokens.shape), self.normal_evidence(x, self.is_normal)
         is_normal = dict(zip(x.numbers, self.is_normal, strict=True))
-        by_shares = [not (isinstance(one, Ranges) and is_normal[one.source]) for one in x.view.variables]
+        by_shares = [not (isinstance(one, Ranges) and is_normal[one.source]) for one in x.encoder.variables]
         for _, tokens in _by_size(x, by_shares):
             weights[:, tokens] = np.log(level_chances(self.tally.tokens[:, tokens], self.smoothing))
         for span in x.bags:
@@ -37,16 +37,16 @@ class NaiveBayes(BayesLearner, frozen=True):
     smoothing: Smoothing = 1.0
     ranges: RangeCount | None = None
 
-    def fit_view(self, dataset: Dataset) -> Discrete:
-        return Discrete.with_bags(dataset, self.ranges or usual_ranges(len(dataset)))
+    def fit_encoder(self, dataset: Dataset) -> DiscreteEncoder:
+        return DiscreteEncoder.with_bags(dataset, self.ranges or usual_ranges(len(dataset)))
 
-    def fit(self, data: Encoded[Coded], run: Run) -> ColumnByColumn:
+    def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> ColumnByColumn:
         x, tally = data.x, Tally.of(data.x, run)
         means, deviations = tally.numbers.normal_curves(self.smoothing)
         is_normal, places = np.zeros(len(x.numbers), bool), {source: at for at, source in enumerate(x.numbers)}
         # Later dates would be far out on every curve.
         may_be = [
-            isinstance(one, Ranges) and type(x.dataset.columns[one.source]) is not Dates for one in x.view.variables
+            isinstance(one, Ranges) and type(x.dataset.columns[one.source]) is not Dates for one in x.encoder.variables
         ]
         for variables, tokens in _by_size(x, may_be):
             at = [places[one.source] for one in variables]
@@ -56,12 +56,12 @@ class NaiveBayes(BayesLearner, frozen=True):
         return self.calibrated(ColumnByColumn(1.0, tally, self.smoothing, is_normal), data, run)
 
 
-def _by_size(x: Coded, is_wanted: list[bool]) -> Iterator[tuple[list[Any], Ints]]:
+def _by_size(x: DiscreteMatrix, is_wanted: list[bool]) -> Iterator[tuple[list[Any], Ints]]:
     """Variables with as many levels as each other, and a row of tokens for each, so that one call serves them all."""
     wanted = np.flatnonzero(is_wanted)
     for size in set(x.sizes[wanted].tolist()):
         alike = wanted[x.sizes[wanted] == size]
-        yield [x.view.variables[index] for index in alike.tolist()], x.offsets[alike, None] + np.arange(size)
+        yield [x.encoder.variables[index] for index in alike.tolist()], x.offsets[alike, None] + np.arange(size)
 
 
 def _look_normal(counts: Floats, edges: Floats) -> Mask:

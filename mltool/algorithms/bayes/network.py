@@ -8,13 +8,13 @@ from mltool.algorithms.bayes.elimination import Inference, largest_table, linked
 from mltool.algorithms.bayes.posterior import BayesLearner, Posterior, RangeCount, Smoothing, Trust
 from mltool.algorithms.bayes.structure import MOST_CELLS, Search, family_counts
 from mltool.algorithms.bayes.tally import Tally
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, spread_sample
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.discrete import Coded, Discrete
+from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 MOST_VARIABLES = 100
 SEARCH_ROWS = 50_000
@@ -30,7 +30,7 @@ class Node(Struct, frozen=True):
 
 
 class Network(Posterior, frozen=True):
-    nodes: list[Node]  # The view's variables, and then the target.
+    nodes: list[Node]  # The encoder's variables, and then the target.
 
     @cached_property
     def _inference(self) -> Inference:
@@ -42,13 +42,13 @@ class Network(Posterior, frozen=True):
         require(largest_table(families, sizes) <= MOST_CELLS, "its network is too dense")
         return Inference(families, [node.chances for node in self.nodes])
 
-    def evidence(self, x: Coded) -> Floats:
+    def evidence(self, x: DiscreteMatrix) -> Floats:
         if x.sizes.tolist() != [node.chances.shape[-1] for node in self.nodes[:-1]]:
             raise ValueError("its tables do not match its columns")
         return np.log(np.maximum(self._inference.posterior(x.codes()), 1e-300) / self.tally.priors[:, None])
 
-    def describe(self, view: Discrete, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        names = [*view.encode(dataset).names(), "(target)"]
+    def describe(self, encoder: DiscreteEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        names = [*encoder.encode(dataset).names(), "(target)"]
         arcs = [
             (len(names) - 1 not in (parent, index), -strength, parent, index)
             for index, node in enumerate(self.nodes)
@@ -58,7 +58,7 @@ class Network(Posterior, frozen=True):
             {"from": names[parent], "to": names[child], "strength": -weakness}
             for _, weakness, parent, child in sorted(arcs)
         ]
-        return [Exhibit("arcs", "Arcs, the target's first", rows, 20), *super().describe(view, dataset, labels)]
+        return [ReportTable("arcs", "Arcs, the target's first", rows, 20), *super().describe(encoder, dataset, labels)]
 
 
 class BayesNet(BayesLearner, frozen=True):
@@ -70,11 +70,11 @@ class BayesNet(BayesLearner, frozen=True):
     parents: Annotated[int, Meta(ge=1, le=10, description="Most parents of a node")] = 4
     penalty: Annotated[float, Meta(gt=0, le=1e6, description="Cost of a parameter; 1 is BIC"), Tune(0.15, 2)] = 0.5
 
-    def fit_view(self, dataset: Dataset) -> Discrete:
+    def fit_encoder(self, dataset: Dataset) -> DiscreteEncoder:
         ranges = self.ranges or min(10, max(6, round(len(dataset) ** 0.2)))  # Few, as each parent multiplies them.
-        return Discrete.without_bags(dataset, ranges).trimmed(dataset, MOST_VARIABLES)
+        return DiscreteEncoder.without_bags(dataset, ranges).trimmed(dataset, MOST_VARIABLES)
 
-    def fit(self, data: Encoded[Coded], run: Run) -> Network:
+    def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> Network:
         """Gaps are drawn at random from the network so far, which is then learned again: stochastic EM."""
         x, sample = data.x, spread_sample(len(data.x), SEARCH_ROWS)
         rows = _Rows(np.vstack([x.codes(), x.labels]), np.append(x.sizes, data.classes), x.weights, self.smoothing, run)

@@ -6,9 +6,9 @@ import numpy as np
 
 from mltool.algorithms.bayes.tally import Tally, ratio
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dates
-from mltool.core.learner import Exhibit
-from mltool.features.discrete import Coded
+from mltool.encoders.discrete import DiscreteMatrix
+from mltool.interfaces.dataset import Dates
+from mltool.interfaces.learner import ReportTable
 
 MOST_DESCRIBED = 1000
 
@@ -21,7 +21,7 @@ def _leading(strengths: Floats) -> Iterator[tuple[int, int]]:
     )
 
 
-def number_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
+def number_profiles(tally: Tally, x: DiscreteMatrix, labels: list[str]) -> ReportTable:
     columns, moments, whole = list(x.numbers.values()), tally.numbers, tally.numbers.pooled()
     separation = ratio(moments.counts * (moments.means - whole.means) ** 2, whole.squares)
     if len(labels) == 2:  # Side by side, for comparison.
@@ -38,10 +38,10 @@ def number_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
         }
         for label, number in _leading(separation)
     ]
-    return Exhibit("number_profiles", "Numbers in each class", rows, 12)
+    return ReportTable("number_profiles", "Numbers in each class", rows, 12)
 
 
-def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
+def class_profiles(tally: Tally, x: DiscreteMatrix, labels: list[str]) -> ReportTable:
     """Shares are of the rows in which the column is known."""
     known = np.zeros(tally.tokens.shape) + tally.rows[:, None]
     known[:, : x.offsets[-1]] = x.known(tally.tokens)
@@ -58,4 +58,4 @@ def class_profiles(tally: Tally, x: Coded, labels: list[str]) -> Exhibit:
         }
         for label, token in leading
     ]
-    return Exhibit("class_profiles", "What marks each class", rows, 12)
+    return ReportTable("class_profiles", "What marks each class", rows, 12)

@@ -9,8 +9,8 @@ import numpy as np
 
 from mltool.algorithms.bayes.elimination import largest_table
 from mltool.core.arrays import Codes, Floats, Ints
-from mltool.core.run import Run
 from mltool.kernels.counting import count_family
+from mltool.runtime.run import Run
 
 MOST_CANDIDATES = 16
 MOST_CELLS = 100_000  # Of any table that inference may need.

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import require
-from mltool.core.run import Run
-from mltool.features.discrete import BLOCK_ROWS, Coded
+from mltool.encoders.discrete import BLOCK_ROWS, DiscreteMatrix
 from mltool.kernels.counting import find_moments
+from mltool.runtime.run import Run
 
 LEAST_VARIANCE = 1e-9  # As a share of the column's own.
 
@@ -56,7 +56,7 @@ class Tally(Struct, frozen=True):
         require(is_sound, "its counts do not match its classes")
 
     @classmethod
-    def of_block(cls, x: Coded) -> "Tally":
+    def of_block(cls, x: DiscreteMatrix) -> "Tally":
         classes, labels, weights = x.dataset.classes, x.labels, x.weights
         moments = np.zeros((len(x.numbers), 3, classes))
         if columns := [np.ascontiguousarray(column.values) for column in x.numbers.values()]:
@@ -65,7 +65,7 @@ class Tally(Struct, frozen=True):
         return cls(rows, x.token_counts(), Moments(*moments.transpose(1, 2, 0).copy()))
 
     @classmethod
-    def of(cls, x: Coded, run: Run) -> "Tally":
+    def of(cls, x: DiscreteMatrix, run: Run) -> "Tally":
         return reduce(Tally.__add__, run.spread(lambda rows: cls.of_block(x.block(rows)), blocks(len(x), BLOCK_ROWS)))
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -8,14 +8,14 @@ from msgspec import Meta
 
 from mltool.algorithms.spatial import SpatialLearner
 from mltool.core.arrays import Array, Floats, Ints, blocks
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import DataError, counted, require_match
-from mltool.core.learner import Exhibit
-from mltool.core.unsupervised import Structure
-from mltool.features.distances import Distances, squared_lengths
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances, squared_lengths
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import ReportTable
+from mltool.interfaces.unsupervised import UnsupervisedFit
 from mltool.kernels.centres import add_points
-from mltool.validation.structure import silhouettes
+from mltool.validation.unsupervised_metrics import silhouettes
 
 MOST_TRIED = 10
 CHOICE_ROWS = 2000  # Enough to compare silhouettes on.
@@ -29,7 +29,7 @@ class Clusterer(SpatialLearner, frozen=True):
     metrics: ClassVar[tuple[str, ...]] = ("silhouette", "inertia")
 
 
-class Clusters(Structure, frozen=True):
+class Clusters(UnsupervisedFit, frozen=True):
     """Arrays number the clusters from 0, and outputs from 1."""
 
     centres: Floats
@@ -43,7 +43,7 @@ class Clusters(Structure, frozen=True):
     def assign(self, x: Floats) -> Ints:
         return Distances(self.centres).nearest(x)
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         return (self.assign(x[:])[:, None] + 1).astype(np.float64)
 
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
@@ -53,12 +53,12 @@ class Clusters(Structure, frozen=True):
 class ChosenClusters(Clusters, frozen=True):
     tried: Tried
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         title = f"Chose {len(self.centres)} of these; -s clusters=N sets the number"
-        return [Exhibit("tried", title, [dict(row) for row in self.tried])]
+        return [ReportTable("tried", title, [dict(row) for row in self.tried])]
 
 
-def counts_to_try(points: Cloud, given: int | None, fewest: int = 2) -> Sequence[int]:
+def counts_to_try(points: PointMatrix, given: int | None, fewest: int = 2) -> Sequence[int]:
     """There cannot be more clusters than different rows."""
     distinct = set()
     for point in (point for rows in blocks(len(points), 1024) for point in points[rows]):

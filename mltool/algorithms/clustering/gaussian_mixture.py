@@ -11,10 +11,10 @@ from mltool.algorithms.clustering.mixtures import Estimator, Gaussians
 from mltool.algorithms.spatial import sample_of
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, require_match
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 START_ROWS = 20_000
 KMEANS_STARTS = 4
@@ -35,7 +35,7 @@ class Mixture(ChosenClusters, frozen=True):
     def outputs(self) -> dict[str, type]:
         return super().outputs() | {f"probability_{index + 1}": float for index in range(len(self.centres))}
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         _, chances = Gaussians(self.weights, self.centres, self.whiteners).posterior(x[:])
         return np.column_stack([chances.argmax(axis=0) + 1, chances.T])
 
@@ -56,7 +56,7 @@ class GaussianMixture(Clusterer, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Mixture:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Mixture:
         rows, width = data.x.shape
         full = self.covariance == "full" if self.covariance else width <= min(100, rows / 10)
         if full and width > MAX_FULL_COLUMNS:

@@ -7,12 +7,12 @@ from mltool.algorithms.clustering import clusters as shared
 from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Count
 from mltool.algorithms.spatial import within_limit
 from mltool.core.arrays import Floats, Ints, spread_sample
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 DENDROGRAM_LEAVES = 16
 
@@ -35,7 +35,7 @@ class Hierarchy(ChosenClusters, frozen=True):
     def assign(self, x: Floats) -> Ints:
         return self.labels[Distances(self.points).nearest(x)]
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         count, nodes = len(self.points), list[dict[str, str | float | None]]()
         clusters: list[int | None] = (self.labels + 1).tolist()
         for left, right in self.merges[:, :2].astype(np.int64).tolist():
@@ -50,7 +50,7 @@ class Hierarchy(ChosenClusters, frozen=True):
                     visit(int(child), node)
 
         visit(len(clusters) - 1, None)
-        return [Exhibit("dendrogram", "Top of the dendrogram", nodes), *super().describe(view, dataset, labels)]
+        return [ReportTable("dendrogram", "Top of the dendrogram", nodes), *super().describe(encoder, dataset, labels)]
 
 
 class Hierarchical(Clusterer, frozen=True):
@@ -63,7 +63,7 @@ class Hierarchical(Clusterer, frozen=True):
     ] = "ward"
     max_rows: Annotated[int, Meta(ge=2, le=30_000, description="Past this, learn from a sample")] = 5000
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Hierarchy:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Hierarchy:
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import pdist
 

@@ -7,10 +7,10 @@ from mltool.algorithms.clustering import clusters as shared
 from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Count
 from mltool.algorithms.clustering.lloyd import best_start, coreset_of, settle
 from mltool.algorithms.spatial import sample_of
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 START_BUDGET = 150_000_000  # Multiplications in one iteration of all the starts together.
 
@@ -23,7 +23,7 @@ class KMeans(Clusterer, frozen=True):
         None
     )
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> ChosenClusters:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> ChosenClusters:
         counts = shared.counts_to_try(data.x, self.clusters)
         coreset, share = coreset_of(data.x, counts[-1], run), 0.4 / len(counts)
         starts = self.starts or min(max(START_BUDGET // (coreset[0].size * sum(counts)), 1), 10)

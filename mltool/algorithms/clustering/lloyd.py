@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core import spool
 from mltool.core.arrays import Floats, blocks
-from mltool.core.crew import Crew
-from mltool.core.run import Run
-from mltool.features.distances import Distances, squared_lengths
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances, squared_lengths
+from mltool.encoders.points import PointMatrix
 from mltool.kernels.centres import find_doubtful, reassign
+from mltool.runtime import spill
+from mltool.runtime.run import Run
+from mltool.runtime.shard_workers import ShardWorkers
 
 MOST_ITERATIONS = 300
 TOLERANCE = 2e-6  # The share of the inertia that an iteration must gain.
@@ -28,7 +28,7 @@ class Solution(NamedTuple):
     inertia: float
 
 
-def coreset_of(points: Cloud, count: int, run: Run) -> tuple[Floats, Floats]:
+def coreset_of(points: PointMatrix, count: int, run: Run) -> tuple[Floats, Floats]:
     """Weighted points that stand for a large table (Bachem, Lucic and Krause, 2018).
 
     Far rows are drawn more often and weigh less, so that a small, distant cluster is not missed.
@@ -69,7 +69,7 @@ def _spread_centres(points: Floats, distances: Distances, weights: Floats, count
     return points[chosen]
 
 
-def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floats | None = None) -> Solution:
+def settle(points: PointMatrix, weights: Floats, centres: Floats, run: Run, held: Floats | None = None) -> Solution:
     """Lloyd's iterations. A row is measured again only once the centres have moved by its margin (Hamerly, 2010).
 
     `held` is the weight of further rows that never leave each cluster, and whose mean is its first centre.
@@ -77,12 +77,12 @@ def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floa
     count, start = len(centres), centres
 
     def shard_of(rows: slice) -> _Shard:
-        shard = _Shard(spool.kept(points[rows]), weights[rows], count)
+        shard = _Shard(spill.keep(points[rows]), weights[rows], count)
         if held is not None and not rows.start:
             shard.hold(start, held)
         return shard
 
-    with run.crew(shard_of, blocks(len(points), SHARD_ROWS)) as shards:
+    with run.shard_workers(shard_of, blocks(len(points), SHARD_ROWS)) as shards:
         if len(points) > CAREFUL_ROWS:
             # In many dimensions a move seldom heads for a row, so most of Hamerly's bound is slack. A row that is
             # looked at late only slows the descent, and the exact iterations that follow look at every row afresh.
@@ -90,7 +90,7 @@ def settle(points: Cloud, weights: Floats, centres: Floats, run: Run, held: Floa
         return _descend(shards, centres, 0, 1, run)
 
 
-def _descend(shards: Crew["_Shard"], centres: Floats, momentum: float, caution: float, run: Run) -> Solution:
+def _descend(shards: ShardWorkers["_Shard"], centres: Floats, momentum: float, caution: float, run: Run) -> Solution:
     energy, moves = sum(shards.each(lambda shard: shard.energy)), np.full(len(centres), np.inf)
     last = Solution(centres, moves, np.inf)
     for _ in range(MOST_ITERATIONS):
@@ -105,7 +105,7 @@ def _descend(shards: Crew["_Shard"], centres: Floats, momentum: float, caution: 
     return found
 
 
-def _step(shards: Crew["_Shard"], centres: Floats, losses: Floats) -> tuple[Floats, Floats]:
+def _step(shards: ShardWorkers["_Shard"], centres: Floats, losses: Floats) -> tuple[Floats, Floats]:
     """The mean and the size of each cluster. A centre that has lost its points goes to a far one."""
     distances, losses = Distances(centres), np.append(losses, np.inf)
     totals = np.sum(shards.each(lambda shard: shard.assign(distances, losses)), axis=0)

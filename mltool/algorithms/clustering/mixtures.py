@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.run import Run
-from mltool.features.points import Cloud
+from mltool.encoders.points import PointMatrix
+from mltool.runtime.run import Run
 
 MOST_ITERATIONS = 200
 BLOCK_ROWS = 4096
@@ -76,7 +76,7 @@ def converge(
 class Estimator:
     """Fits mixtures to some points."""
 
-    def __init__(self, points: Cloud, full: bool, typical: Floats) -> None:
+    def __init__(self, points: PointMatrix, full: bool, typical: Floats) -> None:
         """`typical` is a sample of the points, which sets the least variance that a Gaussian may have."""
         self._points, self._full = points, full
         spreads = typical.var(axis=0)

@@ -7,12 +7,12 @@ from mltool.algorithms.clustering.clusters import Clusterer, Clusters, cluster_t
 from mltool.algorithms.projection.axes import principal_axes
 from mltool.algorithms.spatial import sample_of
 from mltool.core.arrays import Floats, blocks
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 ORDERING_ROWS = 50_000  # While the neighbourhood shrinks, a sample is enough.
 FINAL_EPOCHS = 3
@@ -33,7 +33,7 @@ class Map(Clusters, frozen=True):
     def outputs(self) -> dict[str, type]:
         return super().outputs() | {"map_row": int, "map_column": int}
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         units = self.assign(x[:])
         return np.column_stack([units, *np.divmod(units, self.width)]) + 1.0
 
@@ -47,12 +47,12 @@ class Map(Clusters, frozen=True):
         found = super().row_metrics(x, outputs)
         return found | {"quantisation_error": np.sqrt(found["inertia"]), "topographic_error": 1.0 * (steps > 1)}
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         places = (divmod(unit, self.width) for unit in range(len(self.centres)))
         units = [
             {"cluster": unit, "row": row + 1, "column": column + 1} for unit, (row, column) in enumerate(places, 1)
         ]
-        return [Exhibit("map", "Rows in each unit of the map", units)]
+        return [ReportTable("map", "Rows in each unit of the map", units)]
 
 
 class SelfOrganisingMap(Clusterer, frozen=True):
@@ -65,13 +65,13 @@ class SelfOrganisingMap(Clusterer, frozen=True):
     epochs: Annotated[int, Meta(ge=1, le=10_000, description="Passes while the neighbourhood shrinks")] = 30
     radius: Annotated[float, Meta(ge=0.1, le=100, description="The final neighbourhood, in units of the map")] = 0.7
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Map:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Map:
         side = min(max(round(len(data.x) ** 0.25), 2), 10)
         width, height = self.width or side, self.height or side
         sample = sample_of(data.x, ORDERING_ROWS, run)
         centres = _flat_start(sample, width, height, run)
         shrinking = np.geomspace(max(width / 3, height / 3, self.radius), self.radius, self.epochs)
-        epochs: list[tuple[Cloud, float]] = [
+        epochs: list[tuple[PointMatrix, float]] = [
             *((sample, radius) for radius in shrinking),
             *[(data.x, self.radius)] * FINAL_EPOCHS,
         ]
@@ -92,7 +92,7 @@ def _flat_start(points: Floats, width: int, height: int, run: Run) -> Floats:
     return (grid if width >= height else grid[:, ::-1])[:, : len(spans)] @ spans
 
 
-def _unit_totals(points: Cloud, centres: Floats, run: Run) -> Floats:
+def _unit_totals(points: PointMatrix, centres: Floats, run: Run) -> Floats:
     distances = Distances(centres)
 
     def totals(rows: slice) -> Floats:

@@ -5,14 +5,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.discriminants.discriminant import LEAST_SHARE, LEAST_VARIANCE, Discriminant, thinned
-from mltool.algorithms.discriminants.profiles import class_exhibits
+from mltool.algorithms.discriminants.profiles import class_report_tables
 from mltool.algorithms.linear.hyperplane import Hyperplane
-from mltool.algorithms.linear.scatter import Scatter, Spectrum, checked_scatter
+from mltool.algorithms.linear.scatter import Eigendecomposition, Scatter, checked_scatter
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 
 class Discriminants(Hyperplane, frozen=True):
@@ -26,32 +26,32 @@ class Discriminants(Hyperplane, frozen=True):
         weights, intercepts = self.weights / temperature, self.intercepts / temperature
         return replace(self, weights=weights, intercepts=intercepts, temperature=temperature)
 
-    def extras(self, x: Design) -> dict[str, Floats]:
+    def extras(self, x: DesignMatrix) -> dict[str, Floats]:
         return {f"ld{number}": values for number, values in enumerate(self.axes.scores(x), 1)}
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [*self.separation(view, dataset, labels), *super().describe(view, dataset, labels)]
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [*self.separation(encoder, dataset, labels), *super().describe(encoder, dataset, labels)]
 
-    def separation(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def separation(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         shares = (self.separations / (self.separations.sum() or 1)).tolist()
         rows: list[Any] = [{"axis": f"ld{number}", "share": share} for number, share in enumerate(shares, 1)]
-        axes = Exhibit("axes", "Each axis's share of the separation", rows, 5)
-        return [*class_exhibits(view, dataset, labels, self.shrinkage, self.temperature), axes]
+        axes = ReportTable("axes", "Each axis's share of the separation", rows, 5)
+        return [*class_report_tables(encoder, dataset, labels, self.shrinkage, self.temperature), axes]
 
 
 class Lda(Discriminant, frozen=True):
     """Linear discriminant analysis: classes with one shared covariance. It also projects (Fisher, 1936)."""
 
-    def fit(self, data: Encoded[Design], run: Run) -> Discriminants:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Discriminants:
         return self.best(thinned(data), run)
 
-    def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Discriminants]:
+    def models(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[Discriminants]:
         scatter = checked_scatter(self, data, run)
         spectrum = scatter.spectrum()
         return (_discriminants(scatter, spectrum, shrinkage) for shrinkage in values)
 
 
-def _discriminants(scatter: Scatter, spectrum: Spectrum, shrinkage: float) -> Discriminants:
+def _discriminants(scatter: Scatter, spectrum: Eigendecomposition, shrinkage: float) -> Discriminants:
     """By optimal scoring: regress the classes on the terms, and take the leading axes of what that explains."""
     priors, keep = np.maximum(scatter.means, LEAST_SHARE), 1 - shrinkage
     offsets = scatter.cross / (scatter.total * priors[:, None]) * (priors > LEAST_SHARE)[:, None]

@@ -12,12 +12,12 @@ from mltool.algorithms.clustering.mixtures import Gaussians, converge, normalise
 from mltool.algorithms.discriminants.densities import Densities, Space
 from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk, thinned
 from mltool.algorithms.linear.hyperplane import Hyperplane
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, Mask, spread_sample
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 SAMPLE_ROWS, LEAST_SAMPLE_ROWS = 10_000, 500  # Of all the classes, and of each.
 ROWS_A_SUBCLASS = 10
@@ -31,16 +31,16 @@ class Mixtures(Densities, frozen=True, kw_only=True):
 
     subclasses: int
 
-    def chances(self, x: Design) -> Floats:
+    def chances(self, x: DesignMatrix) -> Floats:
         lines = _lines(Gaussians(self.shares, self.means, self.whiteners))
         return normalised(_on_terms(lines, self.axes).scores(x))[1]
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         rows = [
             {"class": labels[owner], "share_of_rows": float(share)}
             for owner, share in zip(self.owners, self.shares, strict=True)
         ]
-        return [*super().describe(view, dataset, labels), Exhibit("subclasses", "Subclasses", rows)]
+        return [*super().describe(encoder, dataset, labels), ReportTable("subclasses", "Subclasses", rows)]
 
 
 class _Members(NamedTuple):
@@ -59,14 +59,16 @@ class Mda(Discriminant, frozen=True):
     ) = None
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.subclasses is None or self.shrinkage is None
 
-    def settled(self, trials: Sequence[Mixtures], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[Mixtures], growth: float) -> Self:
         count = self.subclasses or median_low([trial.subclasses for trial in trials] or [1])
-        return replace(super().settled([one for one in trials if one.subclasses == count], growth), subclasses=count)
+        return replace(
+            super().with_choices([one for one in trials if one.subclasses == count], growth), subclasses=count
+        )
 
-    def fit(self, data: Encoded[Design], run: Run) -> Mixtures:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Mixtures:
         data = thinned(data)
         if self.subclasses or not data.held_out:
             return self.best(data, run)
@@ -86,7 +88,7 @@ class Mda(Discriminant, frozen=True):
             tried.append(found)
         return tried[-1]
 
-    def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Mixtures]:
+    def models(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[Mixtures]:
         space = Space(self, data, run)
         return self._models(space, _sample(space), values, run)
 
@@ -148,7 +150,7 @@ def _measured(space: Space, place: int, plane: Hyperplane, is_own: Mask) -> Floa
     """For each subclass of one class: its mass, and then the sums of its points."""
     own = Hyperplane(plane.weights[is_own], plane.intercepts[is_own], "identity")
 
-    def totals(x: Design, weights: Floats) -> Floats:
+    def totals(x: DesignMatrix, weights: Floats) -> Floats:
         shares = normalised(own.scores(x))[1] * weights
         return np.column_stack([shares.sum(axis=1), x.column_sums(shares)])
 

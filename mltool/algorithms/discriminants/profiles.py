@@ -3,19 +3,19 @@
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, spread_sample
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Exhibit
-from mltool.features.standardized import Standardized
+from mltool.encoders.linear import LinearEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import ReportTable
 
 PROFILE_ROWS, PROFILE_TERMS = 50_000, 3
 
 
-def class_exhibits(
-    view: Standardized, dataset: Dataset, labels: list[str], shrinkage: float, temperature: float
-) -> list[Exhibit]:
+def class_report_tables(
+    encoder: LinearEncoder, dataset: Dataset, labels: list[str], shrinkage: float, temperature: float
+) -> list[ReportTable]:
     """The terms in which each class stands out. The mean of a level or a word is the share of rows that have it."""
     sample = dataset.take(spread_sample(len(dataset), PROFILE_ROWS))
-    x, terms, y = view.encode(sample), view.terms(dataset), sample.y.astype(np.int64)
+    x, terms, y = encoder.encode(sample), encoder.terms(dataset), sample.y.astype(np.int64)
     counts, ones = np.bincount(y, minlength=len(labels)), x.indicators
     cells = np.repeat(y, np.diff(ones.starts)) * ones.width + ones.ids
     tallies = np.bincount(cells, minlength=len(labels) * ones.width).reshape(len(labels), ones.width)
@@ -37,8 +37,8 @@ def class_exhibits(
         if standing[label, term] >= 0
     ]
     return [
-        Exhibit("profiles", "Where each class stands out", rows, 5 * PROFILE_TERMS),
-        Exhibit("shrinkage", "Shrinkage", [{"shrinkage": shrinkage, "temperature": temperature}]),
+        ReportTable("profiles", "Where each class stands out", rows, 5 * PROFILE_TERMS),
+        ReportTable("shrinkage", "Shrinkage", [{"shrinkage": shrinkage, "temperature": temperature}]),
     ]
 
 

@@ -7,10 +7,10 @@ from msgspec import Meta
 from mltool.algorithms.clustering.mixtures import whitener_of
 from mltool.algorithms.discriminants.densities import Densities, Space
 from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk, thinned
-from mltool.core.algorithm import Tune
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import Design
+from mltool.encoders.linear import DesignMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 USUAL_POOLING = 20
 POOLING_A_LEVEL = 4  # A level that one class lacks has no variance there, which would count as certainty.
@@ -28,10 +28,10 @@ class Qda(Discriminant, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[Design], run: Run) -> Densities:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Densities:
         return self.best(thinned(data), run)
 
-    def models(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[Densities]:
+    def models(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[Densities]:
         space = Space(self, data, run)
         scatters = np.array([space.scatter(place) for place in range(len(space.classes))])
         pooled = scatters.sum(axis=0) / space.total

@@ -9,27 +9,27 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.effects.trees import tree_explainer
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.shap.trees import tree_explainer
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.importance import by_column, importance
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
-from mltool.core.run import Run
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
 from mltool.kernels.cells import SUMS
-from mltool.validation.choosing import held_out_loss, summed_losses
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
 SHARPNESSES = np.geomspace(0.1, 3.2, 16)
 
 
 class Round(NamedTuple):
-    tree: Sapling  # Without its sums for each class, which with many classes would be most of the memory.
+    tree: BinaryTree  # Without its sums for each class, which with many classes would be most of the memory.
     verdicts: Floats  # Each node's class, or its mean target.
     vote: float
 
@@ -58,7 +58,7 @@ class VotingTrees(Model, frozen=True, dict=True):
         np.put_along_axis(values, self.verdicts[:, None], self.trees.values, axis=1)
         return replace(self.trees, values=values)
 
-    def predict(self, x: list[Feature]) -> Floats:
+    def predict(self, x: list[TreeFeature]) -> Floats:
         if len(self.start):
             return losses.predictions("logit", self.voters.scores(x, self.start))
         said = self.trees.scores(x, np.zeros(len(self.votes))).T.copy()
@@ -66,17 +66,17 @@ class VotingTrees(Model, frozen=True, dict=True):
         middle = (np.cumsum(self.votes[order], axis=1) >= self.votes.sum() / 2).argmax(axis=1, keepdims=True)
         return np.take_along_axis(said, np.take_along_axis(order, middle, axis=1), axis=1)
 
-    def explainer(self, view: Plain, background: Background) -> Explainer | None:
-        return tree_explainer(self.voters, self.start, "logit", view, background) if len(self.start) else None
+    def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer | None:
+        return tree_explainer(self.voters, self.start, "logit", encoder, background) if len(self.start) else None
 
-    def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         return [importance(self.gains, len(self.votes), dataset)]
 
 
 class AdaBoost(Learner, frozen=True):
     """Trees that each stress the rows missed so far: SAMME (Zhu et al., 2009) and AdaBoost.R2 (Drucker, 1997)."""
 
-    view = Plain
+    encoder = TreeEncoder
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="Most trees")] = 100
     depth: Annotated[int, Meta(ge=1, le=20, description="Of each tree; auto suits the target"), Tune(1, 8)] | None = (
@@ -90,36 +90,38 @@ class AdaBoost(Learner, frozen=True):
     ) = None
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.early_stopping or self.sharpness is None
 
-    def settled(self, trials: Sequence[VotingTrees], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[VotingTrees], growth: float) -> Self:
         tried = summed_losses(trial.losses for trial in trials)
         trees, sharpness = (self.trees, self.sharpness or 1.0) if tried is None else self._best(tried)
         return replace(self, trees=trees, sharpness=sharpness, early_stopping=False)
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> VotingTrees:
-        coded, targets, rounds = Coded.binned(data.x, run), Targets.of(data.dataset), []
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> VotingTrees:
+        coded, targets, rounds = BinnedFeatures.binned(data.x, run), Targets.of(data.dataset), []
         for one in itertools.islice(self._rounds(data, coded, targets, run), self.trees):
             rounds.append(one)
             run.advance(1 / self.trees)
             if run.is_late:
                 break
-        if not (self.undecided and data.held_out):
+        if not (self.needs_validation and data.held_out):
             return _model(rounds, self.sharpness or 1.0, data, coded)
         tried = np.array([self._losses(rounds[:length], data, data.held_out, coded, run) for length in self._lengths()])
         length, sharpness = self._best(tried)
         return replace(_model(rounds[:length], sharpness, data, coded), losses=tried)
 
-    def _rounds(self, data: Encoded[list[Feature]], coded: Coded, targets: Targets, run: Run) -> Iterator[Round]:
+    def _rounds(
+        self, data: Encoded[list[TreeFeature]], coded: BinnedFeatures, targets: Targets, run: Run
+    ) -> Iterator[Round]:
         rows, weights, random = np.arange(len(data.y)), data.dataset.row_weights(), run.random()
         rivals = max(1, int(np.count_nonzero(np.bincount(data.y.astype(np.int64)))) - 1) if data.classes else 1
         depth = self.depth or (2 + math.ceil(1.5 * math.log2(rivals)) if data.classes else 8)
-        rules, least_error = Rules(len(rows), len(data.x), depth=depth), 0.5 / len(rows)
+        rules, least_error = GrowthLimits(len(rows), len(data.x), depth=depth), 0.5 / len(rows)
         for index in itertools.count():
             weights = weights / weights.mean()
             drawn = weights if data.classes else random.multinomial(len(rows), weights / weights.sum()).astype(float)
-            tree = Sapling.grown(coded, targets, drawn, rules)
+            tree = BinaryTree.grown(coded, targets, drawn, rules)
             verdicts = tree.sums[:, SUMS:].argmax(axis=1) * 1.0 if data.classes else tree.means()[:, 0]
             misses = _misses(tree, verdicts, coded, targets)
             error = float((weights * misses).mean())
@@ -145,9 +147,9 @@ class AdaBoost(Learner, frozen=True):
     def _losses(
         self,
         rounds: list[Round],
-        data: Encoded[list[Feature]],
-        held_out: Encoded[list[Feature]],
-        coded: Coded,
+        data: Encoded[list[TreeFeature]],
+        held_out: Encoded[list[TreeFeature]],
+        coded: BinnedFeatures,
         run: Run,
     ) -> list[float]:
         model = _model(rounds, 1.0, data, coded)
@@ -158,7 +160,7 @@ class AdaBoost(Learner, frozen=True):
         return [held_out_loss(held_out.dataset, losses.predictions("logit", scores), run.goal) for scores in scaled]
 
 
-def _misses(tree: Sapling, verdicts: Floats, coded: Coded, targets: Targets) -> Floats:
+def _misses(tree: BinaryTree, verdicts: Floats, coded: BinnedFeatures, targets: Targets) -> Floats:
     """For each row, from 0 to 1: a wrong class, or an error as a share of the largest."""
     rows, leaves = tree.leaves_of(coded, np.arange(len(targets.values)))
     said = np.empty(len(rows))
@@ -167,11 +169,13 @@ def _misses(tree: Sapling, verdicts: Floats, coded: Coded, targets: Targets) -> 
     return np.asarray(np.sign(errors) if targets.outputs > 1 else errors / (errors.max() or 1))
 
 
-def _prior(data: Encoded[list[Feature]]) -> Floats:
+def _prior(data: Encoded[list[TreeFeature]]) -> Floats:
     return losses.LogLoss(data.classes).best_constant(data.y, data.weights)
 
 
-def _model(rounds: list[Round], sharpness: float, data: Encoded[list[Feature]], coded: Coded) -> VotingTrees:
+def _model(
+    rounds: list[Round], sharpness: float, data: Encoded[list[TreeFeature]], coded: BinnedFeatures
+) -> VotingTrees:
     """Blunter votes give way to the classes' shares, not to even odds."""
     saplings, votes = [one.tree for one in rounds], np.array([one.vote for one in rounds])
     verdicts = np.concatenate([one.verdicts for one in rounds])

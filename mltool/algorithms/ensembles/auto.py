@@ -13,13 +13,13 @@ from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
-from mltool.algorithms.registry import IN_BATCHES, name_of
-from mltool.core import spool
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded
-from mltool.core.memory import spelled_size
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
+from mltool.algorithms.registry import OUT_OF_CORE, name_of
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded
+from mltool.runtime import spill
+from mltool.runtime.memory import spelled_size
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold, enough_folds
 
 HELD_OUT_ROWS = 4000
@@ -31,7 +31,7 @@ class Auto(SelfScoring, frozen=True):
     """A calibrated pool of boosted trees, extra trees, a neural network and a linear model. They race on the same
     held-out rows, and those that add nothing are dropped (after Caruana et al., 2004)."""
 
-    view = Unencoded
+    encoder = PassthroughEncoder
 
     portfolio: Annotated[
         Literal["usual", "wide"], Meta(description="wide tries 12 more; --time-limit tries as many as it can")
@@ -66,7 +66,7 @@ class Auto(SelfScoring, frozen=True):
 
 def _able(candidates: Iterable[Candidate], run: Run) -> Iterator[Candidate]:
     for candidate in candidates:
-        if (name := name_of(candidate.learner)) in IN_BATCHES or not spool.is_open():
+        if (name := name_of(candidate.learner)) in OUT_OF_CORE or not spill.is_open():
             yield candidate
         else:
             run.listener.caution(f"auto left out {name}, which needs more than --memory {spelled_size(run.memory)}")

@@ -6,42 +6,44 @@ from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.members import member
-from mltool.algorithms.fitting import Fitted, fit, settled_on
-from mltool.core.algorithm import Tune
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Learner
+from mltool.algorithms.fitting import Fitted, fit, with_chosen_hyperparameters
 from mltool.core.loss import RegressionLoss
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
-from mltool.validation.folds import resampled
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Learner
+from mltool.runtime.run import Run
+from mltool.validation.folds import bootstrap_sample
 
 
 class Bagging(Learner, frozen=True):
     """The mean of one learner's fits to rows drawn with replacement, which steadies it (Breiman, 1996)."""
 
-    view = Unencoded
+    encoder = PassthroughEncoder
 
     member: Annotated[str, Meta(description="The learner: NAME, or NAME:SETTING=VALUE")] = "tree:pruning=0:min_leaf=3"
     bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 20
     subsample: Annotated[float, Meta(gt=0, le=1, description="A bag's size, as a share"), Tune(0.2, 1)] = 1.0
 
     @property
-    def keeps_places(self) -> bool:
-        return member(self.member, None).keeps_places
+    def keeps_constant_columns(self) -> bool:
+        return member(self.member, None).keeps_constant_columns
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
         return member(self.member, None).regression_loss
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
-        learner = settled_on(member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3))
+        learner = with_chosen_hyperparameters(
+            member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3)
+        )
 
         def fit_bag(index: int, own: Run) -> Fitted | None:
             """Under a time limit, a few whole fits are better than many that were cut short."""
             if index and run.is_late:
                 return None
             own = replace(own, deadline=run.deadline, fits=run.fits * self.bags)
-            fitted = fit(learner, resampled(data.x, self.subsample, own), own)
+            fitted = fit(learner, bootstrap_sample(data.x, self.subsample, own), own)
             return None if index and run.is_late else fitted
 
         fits = [one for one in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if one]

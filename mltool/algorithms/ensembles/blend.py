@@ -5,21 +5,21 @@ from collections import defaultdict
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.effects.blended import blend_explainer, pool_explainer
 from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import name_of
+from mltool.algorithms.shap.blended import blend_explainer, log_blend_explainer
 from mltool.algorithms.trees.importance import importance
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Exhibit, Model
-from mltool.features.unencoded import Unencoded
-from mltool.validation.pooling import pooled
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Model, ReportTable
+from mltool.validation.ensemble_selection import blended
 
 
 class Blend(Model, frozen=True):
-    """A weighted mean of the members' predictions or, given a baseline, their pool (validation/pooling.py)."""
+    """A weighted mean of the members' predictions or, given a baseline, of their offsets from it."""
 
     members: list[Fitted]
     shares: Floats
@@ -34,15 +34,15 @@ class Blend(Model, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         said = (member.predict(x) for member in self.members)
         if self.baseline is not None:
-            return pooled(said, self.shares, self.baseline)
+            return blended(said, self.shares, self.baseline)
         return np.asarray(sum(share * one for one, share in zip(said, self.shares, strict=True)))
 
-    def explainer(self, view: Unencoded, background: Background) -> Explainer | None:
+    def explainer(self, encoder: PassthroughEncoder, background: Background) -> Explainer | None:
         if self.baseline is None:
             return blend_explainer(self.members, self.shares, background)
-        return pool_explainer(self.members, self.shares, self.baseline, background)
+        return log_blend_explainer(self.members, self.shares, self.baseline, background)
 
-    def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: PassthroughEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         kinds = defaultdict(list)
         for index, member in enumerate(self.members):
             kinds[name_of(member.learner), self.titles[index] if self.titles else ""].append(index)
@@ -56,11 +56,11 @@ class Blend(Model, frozen=True):
             }
             for (name, title), own in ranked
         ]
-        return [Exhibit("members", "Blend", rows), *self._of_members(ranked, dataset, labels)]
+        return [ReportTable("members", "Blend", rows), *self._of_members(ranked, dataset, labels)]
 
     def _of_members(
         self, ranked: list[tuple[tuple[str, str], list[int]]], dataset: Dataset, labels: list[str]
-    ) -> list[Exhibit]:
+    ) -> list[ReportTable]:
         """All the trees' importance as one table or, where another kind outweighs them, the tables of one fit."""
         # A network has nothing to show of the columns.
         (name, _), telling = min(ranked, key=lambda kind: kind[0][0] == "mlp")
@@ -70,5 +70,5 @@ class Blend(Model, frozen=True):
             title = f"What the trees rely on ({share / self.shares.sum():.0%} of the blend)"
             return [replace(importance(mean, len(grown), dataset), title=title)]
         where = f"1 of {len(telling)} {name} fits" if len(telling) > 1 else name
-        exhibits = self.members[telling[0]].describe(dataset, labels)
-        return [replace(one, title=f"{one.title} (in {where})") for one in exhibits if one.key != "members"]
+        report_tables = self.members[telling[0]].describe(dataset, labels)
+        return [replace(one, title=f"{one.title} (in {where})") for one in report_tables if one.key != "members"]

@@ -9,26 +9,26 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.effects.trees import tree_explainer
-from mltool.algorithms.stages import best_stage
-from mltool.algorithms.trees.grower import Grower, Grown, Limits
+from mltool.algorithms.early_stopping import best_stage
+from mltool.algorithms.shap.trees import tree_explainer
+from mltool.algorithms.trees.grower import Grower, GrownTree, TreeLimits
 from mltool.algorithms.trees.importance import importance
 from mltool.algorithms.trees.shard import Shard
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, blocks
-from mltool.core.crew import Crew
-from mltool.core.dataset import Dataset
 from mltool.core.errors import DataError, UsageError
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Encoded, Exhibit, Learner, Model, Stage
 from mltool.core.loss import RegressionLoss
-from mltool.core.parallel import team
-from mltool.core.run import Run
-from mltool.features.binning import MAX_BINS, Binning
-from mltool.features.plain import Feature, Plain
-from mltool.features.target_means import TargetMeans
+from mltool.encoders.binning import MAX_BINS, Binning
+from mltool.encoders.target_encoding import TargetEncoder
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable, Stage
 from mltool.kernels.nodes import FEATURE, LEFT
+from mltool.runtime.parallel import team
+from mltool.runtime.run import Run
+from mltool.runtime.shard_workers import ShardWorkers
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
 USUAL_CELLS = 25_000  # In a node's histogram.
@@ -48,20 +48,20 @@ class BoostedTrees(Model, frozen=True):
     def rounds(self) -> int:
         return len(self.trees.roots) // len(self.start)
 
-    def predict(self, x: list[Feature]) -> Floats:
+    def predict(self, x: list[TreeFeature]) -> Floats:
         return losses.predictions(self.link, self.trees.scores(x, self.start))
 
-    def explainer(self, view: Plain, background: Background) -> Explainer:
-        return tree_explainer(self.trees, self.start, self.link, view, background)
+    def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer:
+        return tree_explainer(self.trees, self.start, self.link, encoder, background)
 
-    def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         return [importance(self.gains, len(self.trees.roots), dataset)]
 
 
 class Boosting(Learner, frozen=True):
     """Gradient-boosted trees on binned columns (Friedman, 2001). Gaps and categories need no preparation."""
 
-    view = TargetMeans
+    encoder = TargetEncoder
 
     trees: Annotated[int, Meta(ge=1, le=100_000, description="Most rounds; each adds a tree for each class")] = 2000
     leaves: (
@@ -103,8 +103,8 @@ class Boosting(Learner, frozen=True):
     ) = None
     quantile: Annotated[float, Meta(gt=0, lt=1, description="The level for loss=quantile")] = 0.5
 
-    def fit_view(self, dataset: Dataset) -> TargetMeans:
-        return TargetMeans.fit(dataset, self.categories == "means")
+    def fit_encoder(self, dataset: Dataset) -> TargetEncoder:
+        return TargetEncoder.fit(dataset, self.categories == "means")
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
@@ -115,16 +115,16 @@ class Boosting(Learner, frozen=True):
         }.get(self.loss or "")
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.early_stopping
 
-    def settled(self, trials: Sequence[BoostedTrees], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[BoostedTrees], growth: float) -> Self:
         if not self.early_stopping:
             return self
         rounds = np.mean([trial.rounds for trial in trials] or [TREES_WITHOUT_TRIALS]) * min(growth, 1.25)
         return replace(self, trees=min(self.trees, round(float(rounds))), early_stopping=False)
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> BoostedTrees:
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> BoostedTrees:
         if not self.early_stopping or data.held_out is None:
             return deque(self.stages(replace(data, held_out=None), run), 1)[0].model()
         held_out, loss = data.held_out, self._loss(data)
@@ -135,13 +135,13 @@ class Boosting(Learner, frozen=True):
         by_own_loss = self.loss and not data.classes and run.goal.metric is None
         return best_stage(self.stages(data, run), held_out.dataset, run.goal, own_loss if by_own_loss else None).model()
 
-    def stages(self, data: Encoded[list[Feature]], run: Run) -> Iterator[Stage]:
+    def stages(self, data: Encoded[list[TreeFeature]], run: Run) -> Iterator[Stage]:
         loss, limits, binning = self._loss(data), self._limits(data), Binning.fit(data.x, run, self._bins(data))
         rate = self.learning_rate or min(USUAL_RATE * _haste(data.classes), 0.3)
         start = loss.best_constant(data.y, data.weights)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
-        def shards_of(source: Encoded[list[Feature]]) -> Callable[[slice], Shard]:
+        def shards_of(source: Encoded[list[TreeFeature]]) -> Callable[[slice], Shard]:
             x, y, weights = source.x, source.y, source.weights
 
             def shard_of(rows: slice) -> Shard:
@@ -156,8 +156,8 @@ class Boosting(Learner, frozen=True):
 
         count = max(1, min(run.lanes, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
         held_out = data.held_out and shards_of(data.held_out)(slice(0, len(data.held_out.y)))
-        grown: list[Grown] = []
-        with run.crew(shards_of(data), blocks(len(data.y), -(-len(data.y) // count))) as shards:
+        grown: list[GrownTree] = []
+        with run.shard_workers(shards_of(data), blocks(len(data.y), -(-len(data.y) // count))) as shards:
             grower = Grower(binning, shards, limits, scale)
             rounds = itertools.islice(self._rounds(grower, loss, rate, len(start), run), self.trees)
             while lap := list(itertools.islice(rounds, _lap_length(len(grown) // len(start), rate))):
@@ -168,12 +168,14 @@ class Boosting(Learner, frozen=True):
                 settings = {"trees": len(grown) // len(start), "early_stopping": False}
                 yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)), settings)
 
-    def _rounds(self, grower: Grower, loss: losses.Loss, rate: float, outputs: int, run: Run) -> Iterator[list[Grown]]:
+    def _rounds(
+        self, grower: Grower, loss: losses.Loss, rate: float, outputs: int, run: Run
+    ) -> Iterator[list[GrownTree]]:
         shards, first_seed = grower.shards, run.child("trees").seed << 24
         # A table too small to share by rows is shared by classes.
         growers = [grower, *grower.twins(min(run.threads, outputs) - 1)]
 
-        def add_trees(sizes: Floats, seed: int, member: int) -> list[Grown]:
+        def add_trees(sizes: Floats, seed: int, member: int) -> list[GrownTree]:
             own = range(member, outputs, len(growers))
             return [_next_tree(growers[member], loss, rate, output, sizes[output], seed + output) for output in own]
 
@@ -182,13 +184,13 @@ class Boosting(Learner, frozen=True):
                 sizes = shards.total(lambda shard: shard.differentiate(loss))
                 found = itertools.chain(*on_growers(partial(add_trees, sizes, seed)))
                 trees = sorted(found, key=lambda tree: tree.output)
-                shards.recap(partial(_add_trees, trees))
+                shards.checkpoint_step(partial(_add_trees, trees))
                 yield trees
                 run.advance(1 / self.trees)
                 if run.is_late:
                     return
 
-    def _bins(self, data: Encoded[list[Feature]]) -> int:
+    def _bins(self, data: Encoded[list[TreeFeature]]) -> int:
         """In a wide table with few rows, nearly all the time would go to scanning empty bins.
 
         So it would with many classes, where a tree has only its own class's few rows to place its cuts by.
@@ -198,10 +200,10 @@ class Boosting(Learner, frozen=True):
             wanted = min(wanted, max(len(data.y) // data.classes, 32))
         return self.bins or min(wanted, MAX_BINS)
 
-    def _limits(self, data: Encoded[list[Feature]]) -> Limits:
+    def _limits(self, data: Encoded[list[TreeFeature]]) -> TreeLimits:
         rows = len(data.y)
         leaves = self.leaves or int(usual_leaves(rows, _haste(data.classes)))
-        return Limits(
+        return TreeLimits(
             min(leaves, max(2, rows)),
             self.min_leaf,
             float(self.penalty),
@@ -210,7 +212,7 @@ class Boosting(Learner, frozen=True):
             self.thresholds == "random",
         )
 
-    def _loss(self, data: Encoded[list[Feature]]) -> losses.Loss:
+    def _loss(self, data: Encoded[list[TreeFeature]]) -> losses.Loss:
         if self.loss and (self.loss == "log") != bool(data.classes):
             raise UsageError(f"loss={self.loss} does not suit {data.dataset.task}")
         if self.loss != "quantile" and self.quantile != 0.5:
@@ -238,7 +240,7 @@ def _lap_length(rounds: int, rate: float) -> int:
     return max(1, rounds // 10, min(rounds + 1, round(0.8 / rate)))
 
 
-def _next_tree(grower: Grower, loss: losses.Loss, rate: float, output: int, sizes: Floats, seed: int) -> Grown:
+def _next_tree(grower: Grower, loss: losses.Loss, rate: float, output: int, sizes: Floats, seed: int) -> GrownTree:
     tree = grower.grow(output, sizes, seed)
     if isinstance(loss, losses.QuantileLoss):
         _set_leaves_to_quantiles(tree, grower.shards, loss.level)
@@ -247,21 +249,21 @@ def _next_tree(grower: Grower, loss: losses.Loss, rate: float, output: int, size
     return tree.packed()
 
 
-def _add_trees(trees: Sequence[Grown], shard: Shard) -> None:
+def _add_trees(trees: Sequence[GrownTree], shard: Shard) -> None:
     """Packed trees, for a shard that took no part in growing them."""
     for tree in trees:
         goes_left = np.unpackbits(tree.goes_left, axis=1, bitorder="little")
         shard.add_tree(tree.nodes, goes_left, tree.values, tree.output, grew_here=False)
 
 
-def _set_leaves_to_quantiles(tree: Grown, shards: Crew[Shard], level: float) -> None:
+def _set_leaves_to_quantiles(tree: GrownTree, shards: ShardWorkers[Shard], level: float) -> None:
     leaves = np.flatnonzero(tree.nodes[:, LEFT] == 0).tolist()
     for leaf, *parts in zip(leaves, *shards.each(lambda shard: shard.residuals(leaves)), strict=True):
         residuals, weights = np.hstack(parts)
         tree.values[leaf] = losses.weighted_quantile(residuals, weights, level) if weights.any() else 0
 
 
-def _gains_by_column(grown: Sequence[Grown], data: Encoded[list[Feature]]) -> Floats:
+def _gains_by_column(grown: Sequence[GrownTree], data: Encoded[list[TreeFeature]]) -> Floats:
     nodes, gains = (np.concatenate([tree.nodes for tree in grown]), np.concatenate([tree.gains for tree in grown]))
     splits = nodes[:, LEFT] > 0
     sources = np.array([feature.source for feature in data.x])[nodes[splits, FEATURE]]

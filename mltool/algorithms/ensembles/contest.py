@@ -15,8 +15,8 @@ from mltool.algorithms.ensembles.race import Finisher, Track
 from mltool.algorithms.fitting import Fitted, OutOfFold, fit
 from mltool.core.arrays import Floats
 from mltool.core.errors import MltoolError
-from mltool.core.run import Goal, Run
-from mltool.validation.pooling import baseline_of, pool_shares, pooled
+from mltool.runtime.run import Goal, Run
+from mltool.validation.ensemble_selection import baseline_of, blend_weights, blended
 
 LEAST_SHARE = 0.05  # Of all the shares. A member with less is not worth its time at prediction.
 MOST_BYTES = 17_000_000  # Of arrays, which take a third more in a file.
@@ -75,7 +75,7 @@ class Contest:
         """The entrants that earn a place on these held-out rows, and their shares."""
         entrants, truth = self._entrants, self._track.truth.take(rows)
         while True:
-            shares = pool_shares(
+            shares = blend_weights(
                 truth, [one.finisher.predictions[rows] for one in entrants], self._baselines[rows], goal
             )
             is_kept = shares >= min(LEAST_SHARE * shares.sum(), shares.max())
@@ -93,7 +93,7 @@ class Contest:
             entrants, shares = (
                 self._chosen(others, self._run.goal) if len(others) else (self._entrants[-1:], np.ones(1))
             )
-            return pooled([entrant.finisher.predictions[part] for entrant in entrants], shares, self._baselines[part])
+            return blended([entrant.finisher.predictions[part] for entrant in entrants], shares, self._baselines[part])
 
         predictions = np.concatenate(list(self._run.for_cells(len(track.rows)).map(by_the_others, track.parts)))
         return OutOfFold(track.rows[np.concatenate(track.parts)], predictions, [])
@@ -116,7 +116,7 @@ class Contest:
 
 def _bytes(value: object) -> int:
     if isinstance(value, Fitted):
-        return _bytes([value.view, value.model])
+        return _bytes([value.encoder, value.model])
     if isinstance(value, Struct | dict):
         return _bytes(astuple(value) if isinstance(value, Struct) else list(value.values()))
     return sum(map(_bytes, value)) if isinstance(value, list | tuple) else getattr(value, "nbytes", 8)

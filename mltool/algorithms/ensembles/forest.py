@@ -6,21 +6,21 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.effects.trees import tree_explainer
 from mltool.algorithms.fitting import Bagged, Fitted, OutOfFold
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.shap.trees import tree_explainer
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.importance import by_column, importance
 from mltool.algorithms.trees.packed import Leaves, PackedTrees, Shapes, joined, pack
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
-from mltool.core.dataset import Dataset
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Encoded, Exhibit, Model
-from mltool.core.run import Run
-from mltool.features.plain import Feature, Plain
-from mltool.validation.choosing import held_out_loss
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss
 
 MOST_LEAVES = 16_384
 MOST_LEAF_VALUES = 250_000  # In one tree. Each class takes memory in every node.
@@ -41,16 +41,16 @@ class AveragedTrees(Model, frozen=True, dict=True):
         trees.values[:] *= self.factor
         return trees
 
-    def predict(self, x: list[Feature]) -> Floats:
+    def predict(self, x: list[TreeFeature]) -> Floats:
         return self.trees.scores(x, self.start).T
 
-    def explainer(self, view: Plain, background: Background) -> Explainer:
-        return tree_explainer(self.trees, self.start, "identity", view, background)
+    def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer:
+        return tree_explainer(self.trees, self.start, "identity", encoder, background)
 
-    def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         scores = [{"metric": metric, "value": value} for metric, value in self.out_of_bag.items()]
         return [
-            Exhibit("out_of_bag", "Out of bag: each row scored by the trees that did not see it", scores),
+            ReportTable("out_of_bag", "Out of bag: each row scored by the trees that did not see it", scores),
             importance(self.gains, len(self.packed.shapes.sizes), dataset),
         ]
 
@@ -58,7 +58,7 @@ class AveragedTrees(Model, frozen=True, dict=True):
 class Forest(Bagged, frozen=True):
     """A random forest: the mean of deep trees, each on its own draw of rows and features (Breiman, 2001)."""
 
-    view = Plain
+    encoder = TreeEncoder
     cuts_at_random: ClassVar[bool] = False
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="How many trees")] = 100
@@ -77,7 +77,7 @@ class Forest(Bagged, frozen=True):
     ) = None
     subsample: Annotated[float, Meta(gt=0, le=1, description="Rows drawn for each tree, as a share of all")] = 1.0
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> AveragedTrees:
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> AveragedTrees:
         return self._grow(data, run)[0]
 
     @property
@@ -86,9 +86,9 @@ class Forest(Bagged, frozen=True):
 
     def fit_out_of_bag(self, dataset: Dataset, run: Run) -> tuple[Fitted, OutOfFold]:
         """A fit, and predictions for the rows that some tree did not see. These ignore groups and times."""
-        view = Plain.fit(dataset)
-        model, unseen = self._grow(Encoded(view.encode(dataset), dataset), run)
-        return Fitted(self, view, model, unseen), unseen
+        encoder = TreeEncoder.fit(dataset)
+        model, unseen = self._grow(Encoded(encoder.encode(dataset), dataset), run)
+        return Fitted(self, encoder, model, unseen), unseen
 
     def draws(self, rows: int, random: "np.random.Generator") -> Floats:
         """How often each row is drawn for a tree."""
@@ -97,14 +97,14 @@ class Forest(Bagged, frozen=True):
     def usual_features(self, features: int, classes: int) -> float:
         return math.sqrt(features) if classes else features * 2 / 3
 
-    def _grow(self, data: Encoded[list[Feature]], run: Run) -> tuple[AveragedTrees, OutOfFold]:
-        coded, targets, rules = Coded.binned(data.x, run), Targets.of(data.dataset), self._rules(data)
+    def _grow(self, data: Encoded[list[TreeFeature]], run: Run) -> tuple[AveragedTrees, OutOfFold]:
+        coded, targets, rules = BinnedFeatures.binned(data.x, run), Targets.of(data.dataset), self._rules(data)
         rows = len(data.y)
 
         def grow_tree(index: int) -> tuple[tuple[Shapes, Leaves], Floats, Codes, Floats]:
             own = run.child(f"tree {index}")
             draws = self.draws(rows, own.random())
-            tree = Sapling.grown(
+            tree = BinaryTree.grown(
                 coded, targets, draws if data.weights is None else draws * data.weights, rules, own.seed
             )
             unseen, leaves = tree.leaves_of(coded, np.flatnonzero(draws == 0))
@@ -127,11 +127,11 @@ class Forest(Bagged, frozen=True):
         scores = _scores(out_of_bag, data.dataset, run)
         return AveragedTrees(start, float(factor[0]), joined(packed, coded), by_column(gains, data), scores), out_of_bag
 
-    def _rules(self, data: Encoded[list[Feature]]) -> Rules:
+    def _rules(self, data: Encoded[list[TreeFeature]]) -> GrowthLimits:
         count, share = len(data.x), self.feature_fraction
         features = share * count if share else self.usual_features(count, data.classes)
         leaves = self.leaves or min(MOST_LEAVES, max(MOST_LEAF_VALUES // max(data.classes, 1), data.classes))
-        return Rules(leaves, max(1, round(features)), self.min_leaf, at_random=self.cuts_at_random)
+        return GrowthLimits(leaves, max(1, round(features)), self.min_leaf, at_random=self.cuts_at_random)
 
 
 def _averaging(targets: Targets, trees: Floats) -> tuple[Floats, Floats]:

@@ -5,16 +5,16 @@ from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta
 
-from mltool.algorithms.fitting import Fitted, cross_fit, fit, settled_on
+from mltool.algorithms.fitting import Fitted, cross_fit, fit, with_chosen_hyperparameters
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
-from mltool.core import spool
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError, quoted
-from mltool.core.learner import Learner
 from mltool.core.loss import RegressionLoss
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Learner
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold, enough_folds
 
 BLENDING_ROWS = 10_000  # Held-out rows that are enough to blend on.
@@ -38,8 +38,8 @@ def members(texts: list[str] | None, task: str) -> list[Learner]:
     return [member(text, task) for text in texts or usual]
 
 
-def any_keeps_places(texts: list[str] | None) -> bool:
-    return any(member(text, None).keeps_places for text in texts or [])
+def any_keeps_constant_columns(texts: list[str] | None) -> bool:
+    return any(member(text, None).keeps_constant_columns for text in texts or [])
 
 
 def shared_loss(texts: list[str] | None) -> RegressionLoss | None:
@@ -60,11 +60,11 @@ def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> tuple[li
     fitted, predictions = [], []
     for index, learner in enumerate(learners):
         own = run.child(index, 1 / len(learners)).within(1 / (len(learners) - index))
-        learner = settled_on(learner, dataset, own.child("trials", 0.3).within(0.3))
+        learner = with_chosen_hyperparameters(learner, dataset, own.child("trials", 0.3).within(0.3))
         whole, *of_folds = own.child("fits", 0.7).each(partial(_fit_part, learner, dataset), [None, *folds])
         fitted.append(whole)
-        predictions.append(spool.joined(of_folds) if folds else whole.predict(dataset))
-    return fitted, dataset.take(spool.joined([fold.held_out for fold in folds])) if folds else dataset, predictions
+        predictions.append(spill.concatenate(of_folds) if folds else whole.predict(dataset))
+    return fitted, dataset.take(spill.concatenate([fold.held_out for fold in folds])) if folds else dataset, predictions
 
 
 def _fit_part(learner: Learner, dataset: Dataset, fold: Fold | None, run: Run) -> Any:

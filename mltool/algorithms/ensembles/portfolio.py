@@ -14,10 +14,10 @@ from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
-from mltool.core.dataset import Categories, Dataset, Numbers
-from mltool.core.learner import Learner
-from mltool.core.run import Run
-from mltool.features.target_means import MOST_CLASSES
+from mltool.encoders.target_encoding import MOST_CLASSES
+from mltool.interfaces.dataset import Categories, Dataset, Numbers
+from mltool.interfaces.learner import Learner
+from mltool.runtime.run import Run
 
 BOOSTED_NODES = 150_000  # In all the kept fits of one boosting candidate.
 FOREST_LEAVES = 200_000
@@ -75,7 +75,7 @@ class Portfolio:
 
     def _width(self) -> int:
         return sum(
-            1 if isinstance(one, Numbers) else len(one.levels if isinstance(one, Categories) else one.vocabulary)
+            1 if isinstance(one, Numbers) else len(one.categories if isinstance(one, Categories) else one.vocabulary)
             for one in self._dataset.columns
         )
 

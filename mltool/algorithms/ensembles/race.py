@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from mltool.algorithms.early_stopping import EarlyStopping
 from mltool.algorithms.fitting import Fitted, encoded, fit
-from mltool.algorithms.stages import Patience
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Learner, Stage
-from mltool.core.run import Goal, Run
-from mltool.validation.choosing import held_out_loss
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Learner, Stage
+from mltool.runtime.run import Goal, Run
 from mltool.validation.folds import Fold, parts_of
+from mltool.validation.held_out_loss import held_out_loss
 
 PARTS = 5
 
@@ -43,7 +43,7 @@ class Track:
         self._truths = [self.truth.take(rows) for rows in self.parts]
 
     def race(self, learner: Learner, run: Run) -> Finisher:
-        started, patience = time.monotonic(), Patience(self.truth, run.goal)
+        started, patience = time.monotonic(), EarlyStopping(self.truth, run.goal)
         lowest_elsewhere = np.full(len(self.parts), np.inf)
         fair = np.empty((len(self.rows), max(self.dataset.classes, 1)))
         for stages in self._laps(learner, run):
@@ -83,9 +83,9 @@ class Track:
         return Stage(fitted.predict(self.dataset.take(fold.held_out), run), lambda: fitted, {})
 
     def _course(self, learner: Learner, fold: Fold, run: Run) -> Iterator[Stage]:
-        view, data = encoded(learner, self.dataset.take(fold.train), self.dataset.take(fold.held_out))
+        encoder, data = encoded(learner, self.dataset.take(fold.train), self.dataset.take(fold.held_out))
 
-        def with_view(stage: Stage) -> Stage:
-            return stage._replace(model=lambda: Fitted(replace(learner, **stage.settings), view, stage.model()))
+        def with_encoder(stage: Stage) -> Stage:
+            return stage._replace(model=lambda: Fitted(replace(learner, **stage.settings), encoder, stage.model()))
 
-        yield from map(with_view, learner.stages(data, run))
+        yield from map(with_encoder, learner.stages(data, run))

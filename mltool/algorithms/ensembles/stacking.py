@@ -5,16 +5,16 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, member, titles_of
+from mltool.algorithms.ensembles.members import Members, any_keeps_constant_columns, fit_members, member, titles_of
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Column, Dataset, Numbers
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Encoded, Exhibit, Learner
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
-from mltool.validation.pooling import baseline_of, pool_shares
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Column, Dataset, Numbers
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoded, Learner, ReportTable
+from mltool.runtime.run import Run
+from mltool.validation.ensemble_selection import baseline_of, blend_weights
 
 LEAST_CHANCE = 1e-3  # Below this, a member's certainty says nothing more, and its logarithm would dominate.
 
@@ -45,20 +45,20 @@ class Stack(Blend, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         return self.blender.predict(self._heard(x, [])) if self.blender else super().predict(x)
 
-    def explainer(self, view: Unencoded, background: Background) -> Explainer | None:
-        return None if self.blender else super().explainer(view, background)
+    def explainer(self, encoder: PassthroughEncoder, background: Background) -> Explainer | None:
+        return None if self.blender else super().explainer(encoder, background)
 
-    def describe(self, view: Unencoded, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: PassthroughEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         if not self.blender:
-            return super().describe(view, dataset, labels)
-        exhibits = self.blender.describe(self._heard(dataset.take(slice(1000)), labels), labels)
-        return [replace(exhibit, title=f"{exhibit.title} (in the blender)") for exhibit in exhibits]
+            return super().describe(encoder, dataset, labels)
+        report_tables = self.blender.describe(self._heard(dataset.take(slice(1000)), labels), labels)
+        return [replace(report_table, title=f"{report_table.title} (in the blender)") for report_table in report_tables]
 
 
 class Stacking(Learner, frozen=True):
     """A model on top of others, fitted to their predictions on rows that they did not see (Wolpert, 1992)."""
 
-    view = Unencoded
+    encoder = PassthroughEncoder
 
     members: Members = None
     blender: (
@@ -67,8 +67,8 @@ class Stacking(Learner, frozen=True):
     ) = None
 
     @property
-    def keeps_places(self) -> bool:
-        return any_keeps_places(self.members)
+    def keeps_constant_columns(self) -> bool:
+        return any_keeps_constant_columns(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Stack:
         blender = member(self.blender, data.x.task) if self.blender else None
@@ -76,6 +76,6 @@ class Stacking(Learner, frozen=True):
         titles = titles_of(self.members)
         if blender is None:
             baseline = baseline_of(data.x)
-            return Stack(fitted, pool_shares(held_out, predictions, baseline, run.goal), baseline, titles)
+            return Stack(fitted, blend_weights(held_out, predictions, baseline, run.goal), baseline, titles)
         heard = replace(held_out, columns=_opinions(fitted, titles, predictions, []), whole=None)
         return Stack(fitted, np.ones(len(fitted)), titles=titles, blender=fit(blender, heard, run.child("blender", 0)))

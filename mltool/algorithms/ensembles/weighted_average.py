@@ -5,21 +5,28 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_places, fit_members, members, shared_loss, titles_of
+from mltool.algorithms.ensembles.members import (
+    Members,
+    any_keeps_constant_columns,
+    fit_members,
+    members,
+    shared_loss,
+    titles_of,
+)
 from mltool.algorithms.fitting import fit
-from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
-from mltool.core.learner import Encoded, Learner
 from mltool.core.loss import RegressionLoss
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
-from mltool.validation.pooling import mean_shares
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Learner
+from mltool.runtime.run import Run
+from mltool.validation.ensemble_selection import greedy_weights
 
 
 class WeightedAverage(Learner, frozen=True):
     """The mean of several learners, with shares chosen greedily on rows they did not see (Caruana et al., 2004)."""
 
-    view = Unencoded
+    encoder = PassthroughEncoder
 
     members: Members = None
     shares: (
@@ -28,8 +35,8 @@ class WeightedAverage(Learner, frozen=True):
     ) = None
 
     @property
-    def keeps_places(self) -> bool:
-        return any_keeps_places(self.members)
+    def keeps_constant_columns(self) -> bool:
+        return any_keeps_constant_columns(self.members)
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
@@ -39,7 +46,7 @@ class WeightedAverage(Learner, frozen=True):
         titles = titles_of(self.members)
         if self.shares is None:
             fitted, held_out, predictions = fit_members(self.members, data.x, run)
-            shares = mean_shares(held_out, predictions, run.goal)
+            shares = greedy_weights(held_out, predictions, run.goal)
             return Blend(list(compress(fitted, shares)), shares[shares > 0], titles=list(compress(titles, shares)))
         learners = members(self.members, data.x.task)
         if len(self.shares) != len(learners):

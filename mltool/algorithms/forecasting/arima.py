@@ -9,7 +9,7 @@ from msgspec import Meta
 from mltool.algorithms.forecasting.bands import aicc, banded
 from mltool.algorithms.forecasting.seasons import Season, grows_by_ratios, with_long_seasons
 from mltool.core.arrays import Floats, Ints
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.kernels.arma import fit_arma, project_arma
 
 KPSS_LIMIT = 0.463  # At the 5% level.
@@ -89,16 +89,16 @@ class Arima(Forecaster, frozen=True):
         Annotated[bool, Meta(description="Model a positive series' logarithm; auto if its season grows with it")] | None
     ) = None
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         return with_long_seasons(self._best, values, outlook)
 
-    def _best(self, values: Floats, outlook: Outlook) -> Forecast:
+    def _best(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         suits = self.log is None and grows_by_ratios(values, outlook.period)
         if not (suits or (self.log and values.min() > 0)):
             return self._forecast(values, outlook)
         return self._forecast(np.log(values), outlook).unlogged()
 
-    def _forecast(self, values: Floats, outlook: Outlook) -> Forecast:
+    def _forecast(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         period, (lags, stages) = outlook.period, self._differenced(values, outlook.period)
         centre = float(stages[-1].mean()) if not lags else 0.0
         unit = float(np.sqrt(np.mean((stages[-1] - centre) ** 2))) or 1.0

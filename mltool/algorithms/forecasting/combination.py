@@ -5,7 +5,7 @@ from mltool.algorithms.forecasting.arima import Arima
 from mltool.algorithms.forecasting.ets import Ets
 from mltool.algorithms.forecasting.theta import Theta
 from mltool.core.arrays import Floats
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.validation.distributions import student_quantile
 
 LONG_SERIES = 300  # From here on the members' variances are known well enough to favour the best more sharply.
@@ -15,7 +15,7 @@ SLOPE_DOUBT = 3  # A fixed slope's error would make this 1. Real slopes also cha
 class Combination(Forecaster, frozen=True):
     """ETS, ARIMA and theta, each weighted by the inverse of its forecasts' variance (Bates and Granger, 1969)."""
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         found = _members(values, outlook)
         members = [one for one in found if one.is_finite] or found
         means, lowers, uppers = np.array([(one.mean, one.lower, one.upper) for one in members]).transpose(1, 0, 2)
@@ -39,7 +39,7 @@ def _with_unknown_slope(variances: Floats, count: int) -> Floats:
     return variances + SLOPE_DOUBT * piled_up * steps / count
 
 
-def _members(values: Floats, outlook: Outlook) -> list[Forecast]:
+def _members(values: Floats, outlook: ForecastRequest) -> list[Forecast]:
     found = [Ets().forecast_one(values, outlook), Arima().forecast_one(values, outlook)]
     if len(outlook.periods) > 1 and len(values) >= 2 * outlook.periods[1]:
         # A second season rests on few cycles, so the third member is one that does without it.

@@ -8,7 +8,7 @@ from msgspec import Meta
 from mltool.algorithms.forecasting.bands import aicc, banded
 from mltool.algorithms.forecasting.seasons import Season, with_long_seasons
 from mltool.core.arrays import Floats, Ints, Mask
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.kernels.smoothing import fit_smoothing
 
 _LETTERS = {"none": "N", "additive": "A", "damped": "Ad", "multiplicative": "M"}
@@ -72,7 +72,7 @@ class Smoothed(NamedTuple):
         best = min(range(len(forms)), key=lambda index: aicc(squares[index], count, sizes[index]))
         return cls(forms[best], boxes[best, 0], states[best], squares[best], max(1, count - sizes[best]))
 
-    def forecast(self, outlook: Outlook, unit: float) -> Forecast:
+    def forecast(self, outlook: ForecastRequest, unit: float) -> Forecast:
         """Variances follow Hyndman and others (2008), chapter 6, to the first order where errors are relative."""
         (alpha, beta, gamma, phi), (typical, level, slope) = self.point[:4].tolist(), self.state[:3].tolist()
         beta, gamma, season, steps = alpha * beta, (1 - alpha) * gamma, self.state[3:], np.arange(outlook.horizon)
@@ -100,10 +100,10 @@ class Ets(Forecaster, frozen=True):
         None
     )
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         return with_long_seasons(self._best, values, outlook)
 
-    def _best(self, values: Floats, outlook: Outlook) -> Forecast:
+    def _best(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         unit = float(np.abs(values).mean()) or 1.0
         forms = _forms(self.trend, self.season, bool(values.min() > 0), outlook.period > 1)
         return Smoothed.best(values / unit, forms, outlook.period).forecast(outlook, unit)

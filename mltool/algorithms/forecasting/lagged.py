@@ -11,11 +11,11 @@ from mltool.algorithms.forecasting.seasons import grows_by_ratios
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
 from mltool.core.arrays import Floats, Ints, spread_sample, starts_of
-from mltool.core.dataset import Dataset, Numbers, Task
 from mltool.core.errors import UsageError
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
-from mltool.core.learner import Learner
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset, Numbers, Task
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.interfaces.learner import Learner
+from mltool.runtime.run import Run
 
 FEWEST_ROWS = 10
 LONGEST_WHOLE_SEASON = 200  # Of a longer one, only the lags next to it are used.
@@ -85,7 +85,7 @@ class Lagged(Forecaster, frozen=True):
     ) = None
     rows: Annotated[int, Meta(ge=100, le=10**8, description="Most training rows, spread over the series")] = 30_000
 
-    def forecast(self, series: Sequence[Floats], outlook: Outlook, run: Run) -> list[Forecast]:
+    def forecast(self, series: Sequence[Floats], outlook: ForecastRequest, run: Run) -> list[Forecast]:
         learner, lengths = self._learner(), np.array([len(values) for values in series])
         lags = self._lags(outlook, int(np.median(lengths)))
         usable = np.flatnonzero(lengths > lags[0])
@@ -108,7 +108,7 @@ class Lagged(Forecaster, frozen=True):
         pairs = (pair.partition("=") for pair in self.regressor_settings.split(",") if pair)
         return configured(kind, self.regressor, {name.strip(): value for name, _, value in pairs})
 
-    def _lags(self, outlook: Outlook, length: int) -> Ints:
+    def _lags(self, outlook: ForecastRequest, length: int) -> Ints:
         if self.lags:
             return np.arange(self.lags, 0, -1)
         reach = max((period for period in outlook.periods if period <= LONGEST_WHOLE_SEASON), default=0)
@@ -116,7 +116,7 @@ class Lagged(Forecaster, frozen=True):
         lags = {*range(1, recent + 1), *(period + near for period in outlook.periods for near in (-1, 0, 1))}
         return np.array(sorted((lag for lag in lags if 0 < lag <= max(2, length // 2)), reverse=True))
 
-    def _pooled(self, learner: Learner, panel: Panel, outlook: Outlook, run: Run) -> list[Forecast]:
+    def _pooled(self, learner: Learner, panel: Panel, outlook: ForecastRequest, run: Run) -> list[Forecast]:
         variances, freedom = self._trial(learner, panel, outlook.horizon, run.child("trial", 0.5))
         fitted = panel.learn(learner, np.diff(panel.starts), self.rows, run.child("final", 0.5))
         means = panel.roll(fitted, panel.starts[1:], outlook.horizon, run)

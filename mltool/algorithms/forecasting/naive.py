@@ -2,10 +2,10 @@ import numpy as np
 
 from mltool.algorithms.forecasting.bands import banded
 from mltool.core.arrays import Floats
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 
 
-def repeated(values: Floats, period: int, outlook: Outlook) -> Forecast:
+def repeated(values: Floats, period: int, outlook: ForecastRequest) -> Forecast:
     """The last `period` values over and over, with the band of a random walk."""
     changes, steps = values[period:] - values[:-period], np.arange(outlook.horizon)
     # With no change to go by, the band reaches about as far as the value's own size.
@@ -19,7 +19,7 @@ class Naive(Forecaster, frozen=True):
 
     takes_any_series = True
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         return repeated(values, 1, outlook)
 
 
@@ -28,5 +28,5 @@ class SeasonalNaive(Forecaster, frozen=True):
 
     takes_any_series = True
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         return repeated(values, outlook.period if len(values) > outlook.period else 1, outlook)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
-from mltool.core.forecaster import Forecast, Outlook
+from mltool.interfaces.forecaster import Forecast, ForecastRequest
 
 LONGEST_MODELLED = 24  # A longer season has too few cycles for a state or a lag of its own.
 LONGEST_FOUND = 400
@@ -96,7 +96,9 @@ def smooth_season(values: Floats, period: int) -> Season:
     return Season(np.roll(np.fft.irfft(mean * kept, period), len(values) % period), 0)
 
 
-def with_long_seasons(forecast: Callable[[Floats, Outlook], Forecast], values: Floats, outlook: Outlook) -> Forecast:
+def with_long_seasons(
+    forecast: Callable[[Floats, ForecastRequest], Forecast], values: Floats, outlook: ForecastRequest
+) -> Forecast:
     """Give `forecast` one short season at most. The others are taken out before, and put back after."""
     periods = [period for period in outlook.periods if len(values) >= 2 * period]
     modelled = tuple(period for period in periods if period <= LONGEST_MODELLED)[:1]

@@ -4,17 +4,17 @@ from mltool.algorithms.forecasting.bands import banded
 from mltool.algorithms.forecasting.ets import Form, Smoothed
 from mltool.algorithms.forecasting.seasons import Season, is_seasonal, with_long_seasons
 from mltool.core.arrays import Floats
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 
 
 class Theta(Forecaster, frozen=True):
     """Simple smoothing with half the long-run slope, on adjusted values (Assimakopoulos and Nikolopoulos, 2000)."""
 
-    def forecast_one(self, values: Floats, outlook: Outlook) -> Forecast:
+    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
         return with_long_seasons(_adjusted_theta, values, outlook)
 
 
-def _adjusted_theta(values: Floats, outlook: Outlook) -> Forecast:
+def _adjusted_theta(values: Floats, outlook: ForecastRequest) -> Forecast:
     if not is_seasonal(values, outlook.period):
         return _theta(values, outlook)
     multiplies = bool(values.min() > 0)
@@ -26,7 +26,7 @@ def _adjusted_theta(values: Floats, outlook: Outlook) -> Forecast:
     return found.named(form, {"season": season.along(len(values), outlook.period)})
 
 
-def _theta(values: Floats, outlook: Outlook, indices: int = 0) -> Forecast:
+def _theta(values: Floats, outlook: ForecastRequest, indices: int = 0) -> Forecast:
     """In the form of Hyndman and Billah (2003). `indices` seasonal ones were estimated before."""
     unit, count, steps = float(np.abs(values).mean()) or 1.0, len(values), np.arange(outlook.horizon)
     smoothed = Smoothed.best(values / unit, (Form("A", "N", "N"),), 1)

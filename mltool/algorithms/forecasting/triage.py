@@ -9,8 +9,8 @@ import numpy as np
 from mltool.algorithms.forecasting.naive import repeated
 from mltool.algorithms.forecasting.seasons import Season
 from mltool.core.arrays import Floats
-from mltool.core.forecaster import Forecast, Forecaster, Outlook
-from mltool.core.run import Run
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.runtime.run import Run
 
 FEWEST_VALUES = 8
 MOST_VALUES = 5_000  # Or five of the longest season. Older ones cost time, and say little about what comes next.
@@ -25,12 +25,14 @@ class Trouble(StrEnum):
     UNSTABLE = "whose model ran away: the last value is repeated"
 
 
-class Outcome(NamedTuple):
+class SeriesForecast(NamedTuple):
     forecast: Forecast
     trouble: Trouble | None
 
 
-def forecast_all(forecaster: Forecaster, series: Sequence[Floats], outlook: Outlook, run: Run) -> list[Outcome]:
+def forecast_all(
+    forecaster: Forecaster, series: Sequence[Floats], outlook: ForecastRequest, run: Run
+) -> list[SeriesForecast]:
     recent, offsets = list(series), [0.0] * len(series)
     troubles: list[Trouble | None] = [None] * len(series)
     if not forecaster.takes_any_series:
@@ -40,14 +42,16 @@ def forecast_all(forecaster: Forecaster, series: Sequence[Floats], outlook: Outl
     sound = [values - offset for values, offset, trouble in zip(recent, offsets, troubles, strict=True) if not trouble]
     found = iter(forecaster.forecast(sound, outlook, run) if sound else [])
 
-    def finished(values: Floats, offset: float, trouble: Trouble | None) -> Outcome:
+    def finished(values: Floats, offset: float, trouble: Trouble | None) -> SeriesForecast:
         if trouble:
             forecast = _sparse(values, outlook) if trouble is Trouble.MOSTLY_ZERO else repeated(values, 1, outlook)
         elif not (forecast := next(found)).is_finite:
             forecast, trouble = repeated(values, 1, outlook), Trouble.UNSTABLE
         elif offset:
             forecast = forecast.mapped(lambda part: part + offset).named(forecast.form, {"offset": offset})
-        return Outcome(forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, trouble)
+        return SeriesForecast(
+            forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, trouble
+        )
 
     return list(map(finished, recent, offsets, troubles))
 
@@ -79,7 +83,7 @@ def _offset(values: Floats) -> float:
     return low - 100 * (high - low) if 0 < high - low < 1e-4 * abs(low) else 0.0
 
 
-def _sparse(values: Floats, outlook: Outlook) -> Forecast:
+def _sparse(values: Floats, outlook: ForecastRequest) -> Forecast:
     """A mean that remembers about the last ten events, with the quantiles of the same values as its band."""
     memory = 10 * len(values) / np.count_nonzero(values)
     weights, tail = np.exp(np.arange(1 - len(values), 1) / memory), (1 - outlook.coverage) / 2

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.instances.stored import StoredRows
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Learner
-from mltool.core.run import Run
-from mltool.features.neighbours import QUERY_ROWS, Nearest, leaf_order, search_seconds
-from mltool.features.points import Cloud, LazyCloud
-from mltool.validation.choosing import held_out_loss, summed_losses
+from mltool.encoders.neighbours import QUERY_ROWS, Nearest, leaf_order, search_seconds
+from mltool.encoders.points import LazyPointMatrix, PointMatrix
+from mltool.interfaces.learner import Encoded, Learner
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
 SCORED_ROWS = 6000  # About as many as are looked up to choose settings and to write the report.
 
@@ -42,12 +42,12 @@ class Cases(StoredRows, frozen=True):
         require_match(self.rows.shape == self.targets.shape == (len(self.points),), "points and targets")
         require_match(self.weights.shape in ((0,), self.rows.shape), "points and weights")
 
-    def nearest_cases(self, x: Cloud, count: int) -> NearestCases:
+    def nearest_cases(self, x: PointMatrix, count: int) -> NearestCases:
         """The explanation of a prediction: the training rows that are most like each row of `x`."""
         places, distances = self.neighbourhood.nearest(x, count)
         return NearestCases(self.rows[places], distances, self.targets[places])
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         parts = (x[rows] for rows in blocks(len(x), QUERY_ROWS))
         return np.concatenate([self.answer(part, self.neighbourhood.nearest(part, self.neighbours)) for part in parts])
 
@@ -69,7 +69,7 @@ class Cases(StoredRows, frozen=True):
 Kind = TypeVar("Kind", bound=Cases)
 
 
-def cases_of(learner: Learner, data: Encoded[LazyCloud], run: Run) -> dict[str, Any]:
+def cases_of(learner: Learner, data: Encoded[LazyPointMatrix], run: Run) -> dict[str, Any]:
     """The fields of `Cases`, with nothing chosen yet."""
     rows, width = data.x.shape
     refuse_if_hopeless(learner, search_seconds(min(rows, SCORED_ROWS), rows, width), f"{rows:,} rows", "boosting", run)

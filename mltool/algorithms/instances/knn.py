@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from mltool.algorithms.instances.cases import Cases, Choice, best_of, cases_of, choices_of, tried_on
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.neighbours import Nearest
-from mltool.features.points import LazyCloud
+from mltool.encoders.neighbours import Nearest
+from mltool.encoders.points import LazyPointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 Weighting: TypeAlias = Literal["uniform", "distance"]
 
@@ -47,10 +47,10 @@ class Votes(Cases, frozen=True):
         tally = np.bincount(cells.ravel(), votes.ravel(), len(places) * classes).reshape(-1, classes)
         return (self.neighbours * tally + self.smoothing * self.shares) / (self.neighbours + self.smoothing)
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         row: dict[str, str | float | None] = {"neighbours": self.neighbours, "weighting": self.weighting}
         row |= {"smoothing": self.smoothing} if labels else {}
-        return [Exhibit("neighbours", f"Answers from the {len(self.points):,} rows that the model keeps", [row])]
+        return [ReportTable("neighbours", f"Answers from the {len(self.points):,} rows that the model keeps", [row])]
 
 
 class NearestNeighbours(PointLearner, frozen=True):
@@ -71,13 +71,13 @@ class NearestNeighbours(PointLearner, frozen=True):
     ) = None
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.neighbours is None or self.weighting is None
 
-    def settled(self, trials: Sequence[Votes], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[Votes], growth: float) -> Self:
         return replace(self, **best_of(self._choices(), trials))
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> Votes:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> Votes:
         shares = np.bincount(data.y.astype(np.int64), data.weights, data.classes) + 0.1 if data.classes else np.empty(0)
         model = Votes(**cases_of(self, data, run), weighting="uniform", smoothing=0.0, shares=shares / shares.sum())
         return tried_on(model, self._choices(), data.held_out, CHOICE_ROWS, run)

@@ -7,14 +7,14 @@ from msgspec import Meta
 from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks, spread_sample
-from mltool.core.dataset import Task
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud, LazyCloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import LazyPointMatrix, PointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded
 from mltool.kernels.centres import add_points
+from mltool.runtime.run import Run
 
 BATCH_ROWS = 256
 MOST_STEPS = 600
@@ -36,7 +36,7 @@ class VectorQuantisation(PointLearner, frozen=True):
     ) = None
     learning_rate: Annotated[float, Meta(gt=0, le=10, description="Of the first step"), Tune(0.02, 1)] = 0.15
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> Prototypes:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> Prototypes:
         points, y = data.x.compact(), data.y.astype(np.int64)
         # Classes pull equally, or a large one drives the others' prototypes away. Calibration restores the odds.
         weights = data.dataset.row_weights() / np.bincount(y, data.dataset.row_weights())[y]
@@ -64,7 +64,7 @@ class VectorQuantisation(PointLearner, frozen=True):
 
         return calibrated(place, points, data, run)
 
-    def _start(self, points: Cloud, members: Ints, run: Run) -> Floats:
+    def _start(self, points: PointMatrix, members: Ints, run: Run) -> Floats:
         if not len(members):
             return points[:0]
         count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 2), MOST_PROTOTYPES), len(members))
@@ -72,7 +72,7 @@ class VectorQuantisation(PointLearner, frozen=True):
         return best_start(sample, np.ones(len(sample)), count, 1, run)
 
 
-def _corners(points: Cloud) -> tuple[Floats, Floats]:
+def _corners(points: PointMatrix) -> tuple[Floats, Floats]:
     parts = (points[rows] for rows in blocks(len(points), 16 * BATCH_ROWS))
     lows, highs = zip(*((part.min(axis=0), part.max(axis=0)) for part in parts), strict=True)
     return np.min(lows, axis=0), np.max(highs, axis=0)

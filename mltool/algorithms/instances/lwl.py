@@ -6,17 +6,17 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.instances.cases import SCORED_ROWS, Cases, Choice, best_of, cases_of, choices_of, tried_on
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.distances import BLOCK_CELLS
-from mltool.features.neighbours import Nearest
-from mltool.features.points import LazyCloud
+from mltool.encoders.distances import BLOCK_CELLS
+from mltool.encoders.neighbours import Nearest
+from mltool.encoders.points import LazyPointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 COUNTS = (60, 25, 150)  # The first of each is for a table too small to choose on.
 PENALTIES = (1.0, 0.01, 0.1, 10.0)
@@ -87,9 +87,9 @@ class LocalPlanes(Cases, frozen=True):
         left = np.take_along_axis(products, places, 1)[:, None] - middles
         return gram, (left - left @ shares.mT) * roots.mT, y
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         title = f"Fits a plane through the nearest of the {len(self.points):,} rows that the model keeps"
-        return [Exhibit("neighbours", title, [{"neighbours": self.neighbours, "penalty": self.penalty}])]
+        return [ReportTable("neighbours", title, [{"neighbours": self.neighbours, "penalty": self.penalty}])]
 
 
 class LocallyWeighted(PointLearner, frozen=True):
@@ -110,13 +110,13 @@ class LocallyWeighted(PointLearner, frozen=True):
     ) = None
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.neighbours is None or self.penalty is None
 
-    def settled(self, trials: Sequence[LocalPlanes], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[LocalPlanes], growth: float) -> Self:
         return replace(self, **best_of(self._choices(), trials))
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> LocalPlanes:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> LocalPlanes:
         (rows, width), count = data.x.shape, min(self.neighbours or max(COUNTS), len(data.x))
         seconds = min(rows, SCORED_ROWS) * count * width * min(count, width) * 1e-10
         refuse_if_hopeless(self, seconds, f"{count:,} neighbours in {width:,} dimensions", "knn", run)

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.core.arrays import Floats, Ints, spread_sample
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit, Model
-from mltool.core.run import Run
-from mltool.features.distances import Distances, squared_lengths
-from mltool.features.points import Cloud, LazyCloud, Points
+from mltool.encoders.distances import Distances, squared_lengths
+from mltool.encoders.points import LazyPointMatrix, PointEncoder, PointMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 SAMPLE_ROWS = 5000
@@ -30,7 +30,7 @@ class Codebook(Struct, frozen=True, forbid_unknown_fields=True):
     def owners(self) -> Ints:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
-    def scores(self, x: Cloud) -> Floats:
+    def scores(self, x: PointMatrix) -> Floats:
         """A row for each class: minus the squared distance to its nearest point."""
         distances, scores = Distances(self.points), np.full((len(self.counts), len(x)), -np.inf)
         firsts = (np.cumsum(self.counts) - self.counts)[self.counts > 0]
@@ -43,23 +43,25 @@ class Prototypes(Model, frozen=True):
     codebook: Codebook
     calibration: Calibration
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         return self.calibration.probabilities(self.codebook.scores(x))
 
-    def describe(self, view: Points, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: PointEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         points, owners = self.codebook.points, self.codebook.owners
-        cloud = view.encode(dataset.with_unlabelled())
+        cloud = encoder.encode(dataset.with_unlabelled())
         nearest = Distances(points).nearest(cloud[spread_sample(len(cloud), SAMPLE_ROWS)])
         shares = np.bincount(nearest, minlength=len(points)) / len(nearest)
         rows = [
             {"class": labels[owners[one]], "share_of_rows": float(shares[one]), "stands_out_by": traits}
             for one in np.argsort(-shares, kind="stable")
-            for traits in [", ".join(view.traits(points[one], dataset, TRAITS))]
+            for traits in [", ".join(encoder.traits(points[one], dataset, TRAITS))]
         ]
-        return [Exhibit("prototypes", "Prototypes", rows)]
+        return [ReportTable("prototypes", "Prototypes", rows)]
 
 
-def calibrated(place: Callable[[Ints, Run], Codebook], points: Cloud, data: Encoded[LazyCloud], run: Run) -> Prototypes:
+def calibrated(
+    place: Callable[[Ints, Run], Codebook], points: PointMatrix, data: Encoded[LazyPointMatrix], run: Run
+) -> Prototypes:
     """`place` learns from the labels of the rows that it is given."""
     codebook = place(np.flatnonzero(~np.isnan(data.y)), run.child("all rows", 0.5).within(0.5))
     sample = points[spread_sample(len(points), SAMPLE_ROWS)]

@@ -1,16 +1,16 @@
 from functools import cached_property
 
 from mltool.core.arrays import Floats
-from mltool.core.learner import Model
-from mltool.features.compact import CompactPoints, MarkedColumn
-from mltool.features.neighbours import Neighbourhood
+from mltool.encoders.compact import CompactPoints, SparseColumn
+from mltool.encoders.neighbours import Neighbourhood
+from mltool.interfaces.learner import Model
 
 
 class StoredRows(Model, frozen=True, dict=True, kw_only=True):
     """A model that keeps its training rows, to look up the nearest ones."""
 
     points: Floats  # Their coordinates, but for those that `marks` stand for.
-    marks: list[MarkedColumn] = []
+    marks: list[SparseColumn] = []
 
     @cached_property
     def cloud(self) -> CompactPoints:

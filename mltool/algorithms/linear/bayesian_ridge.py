@@ -3,10 +3,10 @@ import numpy as np
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.scatter import Scatter, checked_scatter
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit, Learner
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Narrowed, Standardized
+from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix, LinearEncoder
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, Learner, ReportTable
+from mltool.runtime.run import Run
 
 MOST_ITERATIONS = 10_000
 TOLERANCE = 1e-7
@@ -22,29 +22,32 @@ class Posterior(Hyperplane, frozen=True):
     centres: Floats
     rows: float
 
-    def extras(self, x: Design) -> dict[str, Floats]:
+    def extras(self, x: DesignMatrix) -> dict[str, Floats]:
         parts = [self._variances(x.block(rows)) for rows in x.blocks(x.width)]
         return {"std": np.sqrt(np.concatenate(parts))}
 
-    def _variances(self, x: Design) -> Floats:
+    def _variances(self, x: DesignMatrix) -> Floats:
         offsets = x.dense() - self.centres
         known = offsets @ self.learned.T
         doubt = self.prior * np.vecdot(offsets, offsets) - np.vecdot(known, known)
         return self.noise * (1 + 1 / self.rows) + np.maximum(doubt, 0)
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         found = {"noise_std": self.noise**0.5, "penalty": self.noise / self.prior}
         found["effective_terms"] = float(np.vdot(self.learned, self.learned) / self.prior)
-        return [*super().describe(view, dataset, labels), Exhibit("evidence", "Chosen by the evidence", [{**found}])]
+        return [
+            *super().describe(encoder, dataset, labels),
+            ReportTable("evidence", "Chosen by the evidence", [{**found}]),
+        ]
 
 
 class BayesianRidge(Learner, frozen=True):
     """Ridge regression that sets its own penalty, and gives each prediction a `std` (MacKay, 1992)."""
 
     tasks = {Task.REGRESSION}
-    view = Narrowed
+    encoder = CompactLinearEncoder
 
-    def fit(self, data: Encoded[Design], run: Run) -> Posterior:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Posterior:
         scatter = checked_scatter(self, data, run)
         squares, axes = scatter.spectrum()
         pulls = axes @ scatter.cross[0]

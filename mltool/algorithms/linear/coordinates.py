@@ -10,10 +10,10 @@ from mltool.algorithms.linear.descent import NOT_CONVERGED
 from mltool.algorithms.linear.path import ShrunkHyperplane, SparseLearner
 from mltool.algorithms.linear.scatter import NOISE, Scatter
 from mltool.core.arrays import Floats, Ints, starts_of
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import Design
+from mltool.encoders.linear import DesignMatrix
+from mltool.interfaces.learner import Encoded
 from mltool.kernels.linear import sweep_gram, sweep_residuals
+from mltool.runtime.run import Run
 
 MAX_GRAM_WIDTH = 1000
 MOST_ROUNDS, SWEEPS = 500, 20
@@ -25,7 +25,7 @@ Sweep: TypeAlias = Callable[[Floats, Ints, float, float, float, int], float]
 
 
 def coordinate_path(
-    data: Encoded[Design], penalties: Sequence[float], l1_ratio: float, run: Run
+    data: Encoded[DesignMatrix], penalties: Sequence[float], l1_ratio: float, run: Run
 ) -> Iterator[ShrunkHyperplane]:
     scatter, weights = Scatter(data, run), np.zeros(data.x.width)
     sweep = _on_gram(scatter) if data.x.width <= MAX_GRAM_WIDTH else _on_residuals(scatter, data.y)

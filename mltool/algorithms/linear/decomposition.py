@@ -6,7 +6,7 @@ import numpy as np
 
 from mltool.algorithms.linear.scatter import Scatter
 from mltool.core.arrays import Floats, blocks, scattered
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 
 RANK_TOLERANCE = 1e-12
 # Sums of squares lose as many digits as their largest eigenvalue has more than their smallest.

@@ -10,9 +10,9 @@ import numpy as np
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
 from mltool.core.arrays import Floats, blocks
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import BLOCK_ROWS, Design
+from mltool.encoders.linear import BLOCK_ROWS, DesignMatrix
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 BLOCK_SCORES = 1 << 16
 MAX_GRAM_WIDTH = 600
@@ -28,7 +28,7 @@ Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
 def descend(
-    data: Encoded[Design],
+    data: Encoded[DesignMatrix],
     loss: Loss,
     penalty: float,
     run: Run,
@@ -55,20 +55,20 @@ def descend(
 
     def objective(point: Floats) -> tuple[float, Floats]:
         model = as_model(point)
-        sums = crew.total(lambda block: block(model))
-        crew.recap(None)
+        sums = shard_workers.total(lambda block: block(model))
+        shard_workers.checkpoint_step(None)
         gradient = sums[1:].reshape(point.shape)
         gradient[:, 1:] += penalty * model.weights
         return float(sums[0] + penalty / 2 * np.vdot(model.weights, model.weights)), gradient
 
     curvature = float(loss.derivatives(y[:1], constant[:, None])[1].mean())
     precondition = preconditioner(design, weights * curvature, penalty)
-    with run.crew(lambda rows: partial(sums_of, rows), parts) as crew:
+    with run.shard_workers(lambda rows: partial(sums_of, rows), parts) as shard_workers:
         first = np.column_stack([start.intercepts, start.weights])
         return as_model(minimize(objective, first, precondition, run, tolerance))
 
 
-def preconditioner(x: Design, curvatures: Floats, penalty: float) -> Preconditioner:
+def preconditioner(x: DesignMatrix, curvatures: Floats, penalty: float) -> Preconditioner:
     """The inverse hessian at the start, or its diagonal where the table is wide."""
     sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
     total = curvatures.sum()

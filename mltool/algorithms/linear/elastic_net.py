@@ -5,10 +5,10 @@ from msgspec import Meta
 
 from mltool.algorithms.linear.coordinates import coordinate_path
 from mltool.algorithms.linear.path import ShrunkHyperplane, SparseLearner
-from mltool.core.algorithm import Tune
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import Design
+from mltool.encoders.linear import DesignMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 
 class ElasticNet(SparseLearner, frozen=True):
@@ -18,5 +18,5 @@ class ElasticNet(SparseLearner, frozen=True):
         0.5
     )
 
-    def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
         return coordinate_path(data, values, self.l1_ratio, run)

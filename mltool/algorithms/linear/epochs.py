@@ -8,12 +8,12 @@ import numpy as np
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Link
-from mltool.core import spool
 from mltool.core.arrays import Floats, blocks, shuffled
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.standardized import Design
+from mltool.encoders.linear import DesignMatrix
+from mltool.interfaces.learner import Encoded
 from mltool.kernels.linear import step_through
+from mltool.runtime import spill
+from mltool.runtime.run import Run
 
 ROWS_A_CALL = 16_384
 RULES = {"identity": 0, "logit": 1, "perceptron": 2}  # As the kernel numbers them.
@@ -22,15 +22,15 @@ RULES = {"identity": 0, "logit": 1, "perceptron": 2}  # As the kernel numbers th
 class Epochs:
     """A point that steps, and its average over the steps. It has a row for each output, with the intercept last."""
 
-    def __init__(self, data: Encoded[Design], rule: Link | Literal["perceptron"], batch: int, run: Run) -> None:
+    def __init__(self, data: Encoded[DesignMatrix], rule: Link | Literal["perceptron"], batch: int, run: Run) -> None:
         x, self._rule, self._batch, self._random = data.x, RULES[rule], batch, run.random()
         self._run, self._weights = run, np.ascontiguousarray(data.dataset.row_weights())
-        numbers = spool.empty((len(x), len(x.unscaled)), shuffled=True)
+        numbers = spill.empty((len(x), len(x.unscaled)), shuffled=True)
         self.lengths = np.diff(x.indicators.starts) + 1.0  # Each row's, squared.
         for rows in x.blocks():
             numbers[rows] = x.block(rows).numbers.T
             self.lengths[rows] += np.vecdot(numbers[rows], numbers[rows])
-            spool.trim()
+            spill.trim()
         table = numbers, x.indicators.starts, x.indicators.ids, np.ascontiguousarray(data.y)
         self._step: Callable[..., int] = partial(step_through, *table)
         # A row bears its share of the penalty on the terms that it has, so that a step need touch no others.
@@ -48,7 +48,7 @@ class Epochs:
         decays, moved = np.minimum(rate * penalty * self._shares, 1 / self._batch), 0
         for part in blocks(len(order), self._batch * max(1, ROWS_A_CALL // self._batch)):
             self._run.advance(0)
-            spool.trim()
+            spill.trim()
             moved += self._step(rates, decays, order[part], self._batch, self._rule, self.point, self._lag, self.steps)
             self.steps += -(-len(order[part]) // self._batch)
         return moved

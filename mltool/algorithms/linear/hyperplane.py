@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mltool.algorithms.effects.linear import linear_explainer
 from mltool.algorithms.losses import Link, predictions
+from mltool.algorithms.shap.linear import linear_explainer
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Dataset
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Exhibit, Model, View
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoder, Model, ReportTable
 
 MOST_DESCRIBED = 1000
 SAMPLE_ROWS = 10_000
@@ -22,20 +22,20 @@ class Hyperplane(Model, frozen=True):
     intercepts: Floats
     link: Link
 
-    def scores(self, x: Design) -> Floats:
+    def scores(self, x: DesignMatrix) -> Floats:
         scores = x.product(self.weights)
         scores += self.intercepts[:, None]
         return scores
 
-    def predict(self, x: Design) -> Floats:
+    def predict(self, x: DesignMatrix) -> Floats:
         return predictions(self.link, self.scores(x))
 
-    def explainer(self, view: View, background: Background) -> Explainer | None:
-        if not isinstance(view, Standardized):  # A product of two columns is neither's alone.
+    def explainer(self, encoder: Encoder, background: Background) -> Explainer | None:
+        if not isinstance(encoder, LinearEncoder):  # A product of two columns is neither's alone.
             return None
-        return linear_explainer(self.weights, self.intercepts, self.link, view, background)
+        return linear_explainer(self.weights, self.intercepts, self.link, encoder, background)
 
-    def in_own_units(self, x: Design) -> Floats:
+    def in_own_units(self, x: DesignMatrix) -> Floats:
         """For each output, the intercept and then the coefficients."""
         coefficients = x.in_own_units(self.weights)
         coefficients[:, 0] += self.intercepts
@@ -46,15 +46,15 @@ class Hyperplane(Model, frozen=True):
         is_binary = self.link == "logit" and len(coefficients) == 1
         return {"odds_ratio": np.exp(np.minimum(coefficients, 700))} if is_binary else {}
 
-    def leading(self, sample: Design) -> Ints:
+    def leading(self, sample: DesignMatrix) -> Ints:
         """Flat positions in the weights, from those that move the prediction most."""
         shares = sample.indicators.column_sums(np.ones((1, len(sample))))[0] / len(sample)
         spreads = np.concatenate([np.ones(sample.width - len(shares)), np.sqrt(shares * (1 - shares))])
         return np.argsort(-np.abs(self.weights) * spreads, axis=None, kind="stable")
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         """Coefficients in the user's units."""
-        terms, sample = ["(intercept)", *view.terms(dataset)], view.encode(dataset.take(slice(SAMPLE_ROWS)))
+        terms, sample = ["(intercept)", *encoder.terms(dataset)], encoder.encode(dataset.take(slice(SAMPLE_ROWS)))
         side = 0 if dataset.positive == 0 else 1  # Two classes have one score, the log odds of the second.
         coefficients = self.in_own_units(sample) if side else 0.0 - self.in_own_units(sample)
         columns = {"coefficient": coefficients, **self.statistics(coefficients)}
@@ -68,4 +68,4 @@ class Hyperplane(Model, frozen=True):
         rows = [row(output, term + 1) for output, term in zip(*leading, strict=True)]
         constants = [row(output, 0) for output in range(len(coefficients))]
         title = f"Coefficients, on the log odds of {labels[side]}" if len(labels) == 2 else "Coefficients"
-        return [Exhibit("coefficients", title, constants + rows if len(constants) == 1 else rows + constants)]
+        return [ReportTable("coefficients", title, constants + rows if len(constants) == 1 else rows + constants)]

@@ -12,12 +12,12 @@ from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.scatter import Scatter
 from mltool.algorithms.losses import SquaredLoss
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset, Words
 from mltool.core.errors import DataError
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.rarities import most_words
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.encoders.rare_terms import most_words
+from mltool.interfaces.dataset import Dataset, Words
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 from mltool.validation.distributions import two_sided_p
 
 FEW_TERMS, MOST_TERMS = 30, 3000
@@ -45,16 +45,16 @@ class LeastSquaresFit(Hyperplane, frozen=True):
         vif = np.append(np.nan, self.inference.inflation)
         return {"std_error": errors[None], "p_value": p_values[None], "vif": vif[None]}
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        exhibits = super().describe(view, dataset, labels)
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        report_tables = super().describe(encoder, dataset, labels)
         if found := self.inference:
             redundant = int(np.isnan(found.inflation).sum())
             row = {"residual_std": found.residual_std, "degrees_of_freedom": found.freedom}
-            exhibits.append(Exhibit("fit", "Residuals", [{**row, "redundant_terms": redundant}]))
-        return exhibits
+            report_tables.append(ReportTable("fit", "Residuals", [{**row, "redundant_terms": redundant}]))
+        return report_tables
 
 
-def least_squares(data: Encoded[Design], intercept: bool, run: Run) -> LeastSquaresFit:
+def least_squares(data: Encoded[DesignMatrix], intercept: bool, run: Run) -> LeastSquaresFit:
     x, most = data.x, most_words(data.dataset)
     if any(isinstance(column, Words) and len(column.vocabulary) > most for column in data.dataset.columns):
         run.listener.note("least squares used only the commonest words; `-a ridge` uses them all.")
@@ -74,7 +74,7 @@ def least_squares(data: Encoded[Design], intercept: bool, run: Run) -> LeastSqua
     return LeastSquaresFit(weights[None], intercepts, "identity", inference)
 
 
-def _by_descent(data: Encoded[Design], intercept: bool, run: Run) -> LeastSquaresFit:
+def _by_descent(data: Encoded[DesignMatrix], intercept: bool, run: Run) -> LeastSquaresFit:
     size = f"the columns, categories and words make {data.x.width:,} terms"
     if not intercept:
         raise DataError(f"{size}, past the limit of {MOST_TERMS:,} for a fit with no intercept. Use `-a ridge`.")

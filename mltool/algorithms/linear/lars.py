@@ -8,11 +8,11 @@ from mltool.algorithms.linear.coordinates import MAX_GRAM_WIDTH
 from mltool.algorithms.linear.path import ShrunkHyperplane, SparseLearner
 from mltool.algorithms.linear.scatter import NOISE, Scatter
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Dataset
 from mltool.core.errors import counted
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 ALIKE = 1e-9  # A term that those on the path explain but for this share adds nothing.
 
@@ -21,10 +21,10 @@ class LeastAngleFit(ShrunkHyperplane, frozen=True, kw_only=True):
     entered: Ints  # The terms, in the order in which they joined,
     entries: Floats  # and the penalty at which each did.
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        terms, steps = view.terms(dataset), zip(self.entered, self.entries.tolist(), strict=True)
-        path = Exhibit("path", "Terms as they joined", [{"term": terms[term], "penalty": at} for term, at in steps])
-        return [*super().describe(view, dataset, labels), path]
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        terms, steps = encoder.terms(dataset), zip(self.entered, self.entries.tolist(), strict=True)
+        path = ReportTable("path", "Terms as they joined", [{"term": terms[term], "penalty": at} for term, at in steps])
+        return [*super().describe(encoder, dataset, labels), path]
 
 
 class Lars(SparseLearner, frozen=True):
@@ -32,13 +32,13 @@ class Lars(SparseLearner, frozen=True):
 
     terms: Annotated[int, Meta(ge=1, le=5000, description="The most terms that may join")] = 500
 
-    def fit(self, data: Encoded[Design], run: Run) -> LeastAngleFit:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> LeastAngleFit:
         model: LeastAngleFit = self.best(data, run)
         if len(model.entered) == self.terms and not data.held_out:
             run.listener.note(f"lars stopped at {counted(self.terms, 'term')}; `-s terms=` sets that limit.")
         return model
 
-    def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[LeastAngleFit]:
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[LeastAngleFit]:
         scatter = Scatter(data, run)
         walk, unit = _Walk(scatter, self.terms), scatter.total * scatter.spread
         for penalty in values:

@@ -3,15 +3,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from mltool.algorithms.early_stopping import stage_of
 from mltool.algorithms.linear.descent import ROUGHLY, descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import LogLoss
-from mltool.algorithms.stages import stage_of
-from mltool.core.algorithm import Tune
-from mltool.core.dataset import Task
-from mltool.core.learner import Encoded, Learner, Stage
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded, Learner, Stage
+from mltool.runtime.run import Run
 
 PENALTIES = [1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.01]
 
@@ -20,14 +20,14 @@ class Logistic(Learner, frozen=True):
     """Logistic regression, multinomial for more than two classes (Cox, 1958)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Standardized
+    encoder = LinearEncoder
 
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty; 1/C"), Tune(1e-3, 1e3)] = 1.0
 
-    def fit(self, data: Encoded[Design], run: Run) -> Hyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
         return descend(data, LogLoss(data.classes), self.penalty, run)
 
-    def stages(self, data: Encoded[Design], run: Run) -> Iterator[Stage]:
+    def stages(self, data: Encoded[DesignMatrix], run: Run) -> Iterator[Stage]:
         """From strong penalties to weak ones, each fit starting from the last."""
         model = None
         for penalty in (one for one in PENALTIES if len(data.y) * 1e-7 <= one <= len(data.y)):

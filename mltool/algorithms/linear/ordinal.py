@@ -7,15 +7,15 @@ from msgspec import Meta
 from mltool.algorithms.linear.descent import Objective, Preconditioner, minimize, preconditioner
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import sigmoid
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import UsageError, listed
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
-from mltool.core.run import Run
 from mltool.core.text import folded
-from mltool.features.standardized import BLOCK_ROWS, Design, Standardized
+from mltool.encoders.linear import BLOCK_ROWS, DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.runtime.run import Run
 
 LEAST_CHANCE = 1e-12
 
@@ -28,27 +28,29 @@ class Ladder(Model, frozen=True):
     order: Ints  # The classes that training had, from the lowest.
     classes: int
 
-    def predict(self, x: Design) -> Floats:
+    def predict(self, x: DesignMatrix) -> Floats:
         edges = _edges(self.cuts)[:, None] - self.score.scores(x)
         chances = np.full((self.classes, len(x)), LEAST_CHANCE)
         chances[self.order] += _chance_between(edges[:-1], edges[1:])
         return (chances / chances.sum(axis=0)).T
 
-    def extras(self, x: Design) -> dict[str, Floats]:
+    def extras(self, x: DesignMatrix) -> dict[str, Floats]:
         return {"score": self.score.scores(x)[0]}
 
-    def explainer(self, view: Standardized, background: Background) -> Explainer | None:
+    def explainer(self, encoder: LinearEncoder, background: Background) -> Explainer | None:
         """The score is no one class's, so a blend has no use for it."""
-        found = None if background.share else self.score.explainer(view, background)
+        found = None if background.share else self.score.explainer(encoder, background)
         return found and found._replace(subject="a higher class")
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        [coefficients] = self.score.describe(view, dataset, [])
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        [coefficients] = self.score.describe(encoder, dataset, [])
         names = [labels[label] for label in self.order]
         steps = zip(names, names[1:], self.cuts.tolist(), strict=False)
         return [
-            Exhibit("coefficients", "Coefficients, on the log odds of a higher class", coefficients.rows[1:]),
-            Exhibit("cuts", "Cuts in the score", [{"below": low, "above": high, "cut": at} for low, high, at in steps]),
+            ReportTable("coefficients", "Coefficients, on the log odds of a higher class", coefficients.rows[1:]),
+            ReportTable(
+                "cuts", "Cuts in the score", [{"below": low, "above": high, "cut": at} for low, high, at in steps]
+            ),
         ]
 
 
@@ -56,14 +58,14 @@ class Ordinal(Learner, frozen=True):
     """Proportional odds, for classes that have an order (McCullagh, 1980)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Standardized
+    encoder = LinearEncoder
 
     order: (
         Annotated[list[str], Meta(description="The classes from the lowest, as low,mid,high; numbers need none")] | None
     ) = None
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty"), Tune(1e-3, 1e3)] = 1.0
 
-    def fit(self, data: Encoded[Design], run: Run) -> Ladder:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Ladder:
         y, weights = data.y.astype(np.int64), data.dataset.row_weights()
         masses = np.bincount(y, weights, data.classes).astype(np.float64)
         order = np.array([label for label in self._ranked(data.dataset) if masses[label] > 1e-6], np.int64)
@@ -116,7 +118,7 @@ def _chance_between(low: Floats, high: Floats) -> Floats:
     return sigmoid(-low) * sigmoid(high) * -np.expm1(low - high)
 
 
-def _objective(x: Design, ranks: Ints, weights: Floats, penalty: float, run: Run) -> Objective:
+def _objective(x: DesignMatrix, ranks: Ints, weights: Floats, penalty: float, run: Run) -> Objective:
     """Of a point that is a shift, the weights and then the cuts."""
 
     def objective(point: Floats) -> tuple[float, Floats]:
@@ -143,7 +145,7 @@ def _objective(x: Design, ranks: Ints, weights: Floats, penalty: float, run: Run
     return objective
 
 
-def _preconditioner(x: Design, weights: Floats, masses: Floats, penalty: float) -> Preconditioner:
+def _preconditioner(x: DesignMatrix, weights: Floats, masses: Floats, penalty: float) -> Preconditioner:
     """The inverse hessians at the start, of the weights and of the cuts."""
     shares = masses / masses.sum()
     below = shares.cumsum()[:-1]

@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from mltool.algorithms.early_stopping import stage_of
 from mltool.algorithms.linear.hyperplane import Hyperplane
-from mltool.algorithms.stages import stage_of
-from mltool.core.algorithm import Tune
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit, Learner, Stage
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
-from mltool.validation.choosing import held_out_loss
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, Learner, ReportTable, Stage
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss
 
 CLEARLY = 0.002  # The loss may lie flat between the common terms and the rare ones.
 WORST_LOSS = 1e300  # Stands for an undefined one, and can be added up.
@@ -32,27 +32,27 @@ class PathLearner(Learner, frozen=True):
     fallback: ClassVar[float]  # For a table too small to hold rows out.
     patience: ClassVar[int]  # A trial ends once this many values in a row do clearly worse than an earlier one.
 
-    def path(self, data: Encoded[Design], values: Sequence[Any], run: Run) -> Iterator[Any]:
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[Any], run: Run) -> Iterator[Any]:
         """A model for each value in turn. It may end early where the rest would be the same."""
         raise NotImplementedError
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return getattr(self, self.setting) is None
 
-    def settled(self, trials: Sequence[Any], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[Any], growth: float) -> Self:
         if getattr(self, self.setting) is not None:
             return self
         curves = [np.pad(trial.losses, (0, len(self.grid) - len(trial.losses)), "edge") for trial in trials]
         value = self.grid[int(np.sum(curves, axis=0).argmin())] if trials else self.fallback
         return replace(self, **{self.setting: value})
 
-    def stages(self, data: Encoded[Design], run: Run) -> Iterator[Stage]:
+    def stages(self, data: Encoded[DesignMatrix], run: Run) -> Iterator[Stage]:
         for value, model in zip(self.grid, self.path(data, self.grid, run), strict=False):
             yield stage_of(model, data, {self.setting: value})
 
     def best(
-        self, data: Encoded[Design], run: Run, path: Callable[[Sequence[Any]], Iterator[Any]] | None = None
+        self, data: Encoded[DesignMatrix], run: Run, path: Callable[[Sequence[Any]], Iterator[Any]] | None = None
     ) -> Any:
         """`path` stands in for the learner's own, where several searches share some of their work."""
         given, path = getattr(self, self.setting), path or (lambda values: self.path(data, values, run))
@@ -75,17 +75,17 @@ class ShrunkHyperplane(Hyperplane, frozen=True):
     penalty: float
     losses: list[float] = []
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         kept = {"terms": self.weights.size, "terms_kept": int(np.count_nonzero(self.weights))}
-        shrinkage = Exhibit("shrinkage", "Shrinkage", [{"penalty": self.penalty, **kept}])
-        return [*super().describe(view, dataset, labels), shrinkage]
+        shrinkage = ReportTable("shrinkage", "Shrinkage", [{"penalty": self.penalty, **kept}])
+        return [*super().describe(encoder, dataset, labels), shrinkage]
 
 
 class SparseLearner(PathLearner, frozen=True):
     """Regression that leaves terms out. Its penalty is for a target of unit variance, so any unit suits it."""
 
     tasks = {Task.REGRESSION}
-    view = Standardized
+    encoder = LinearEncoder
 
     setting = "penalty"
     grid = [10 ** (sixth / 6) for sixth in range(3, -43, -1)]
@@ -101,5 +101,5 @@ class SparseLearner(PathLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[Design], run: Run) -> ShrunkHyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> ShrunkHyperplane:
         return self.best(data, run)

@@ -6,11 +6,11 @@ from msgspec import Meta
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.linear.scatter import MOST_AXES, checked_scatter
-from mltool.core.algorithm import Tune
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Narrowed, Standardized
+from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.runtime.run import Run
 
 
 class ComponentFit(Hyperplane, frozen=True):
@@ -18,16 +18,16 @@ class ComponentFit(Hyperplane, frozen=True):
     variance: float  # The share of the terms' variance that they hold.
     losses: list[float] = []
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        used = Exhibit("components", "Components", [{"used": self.components, "share_of_variance": self.variance}])
-        return [*super().describe(view, dataset, labels), used]
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        used = ReportTable("components", "Components", [{"used": self.components, "share_of_variance": self.variance}])
+        return [*super().describe(encoder, dataset, labels), used]
 
 
 class Pcr(PathLearner, frozen=True):
     """Least squares on the leading principal components (Massy, 1965)."""
 
     tasks = {Task.REGRESSION}
-    view = Narrowed
+    encoder = CompactLinearEncoder
 
     setting = "components"
     grid = sorted({min(round(1.1**step), MOST_AXES) for step in range(93)})
@@ -38,10 +38,10 @@ class Pcr(PathLearner, frozen=True):
         Annotated[int, Meta(ge=1, description="How many components to use; auto cross-validates"), Tune(1, 100)] | None
     ) = None
 
-    def fit(self, data: Encoded[Design], run: Run) -> ComponentFit:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> ComponentFit:
         return self.best(data, run)
 
-    def path(self, data: Encoded[Design], values: Sequence[int], run: Run) -> Iterator[ComponentFit]:
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[int], run: Run) -> Iterator[ComponentFit]:
         scatter = checked_scatter(self, data, run)
         squares, axes = scatter.spectrum()
         slopes = axes @ scatter.cross[0] / squares

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from mltool.algorithms.linear.epochs import Epochs, as_hyperplane
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.path import PathLearner
-from mltool.core.algorithm import Tune
-from mltool.core.dataset import Task
-from mltool.core.learner import Encoded
-from mltool.core.run import Goal, Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Goal, Run
 
 USUAL_STEPS = 50_000
 
@@ -25,7 +25,7 @@ class Perceptron(PathLearner, frozen=True):
     """The classic rule, with its weights averaged over every step (Rosenblatt, 1958; Freund and Schapire, 1999)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Standardized
+    encoder = LinearEncoder
 
     setting = "sharpness"
     grid = [2 ** (third / 3) for third in range(-12, 13)]
@@ -39,17 +39,17 @@ class Perceptron(PathLearner, frozen=True):
         Annotated[float, Meta(gt=0, le=1e3, description="The log odds of a typical row; auto cross-validates")] | None
     ) = None
 
-    def fit(self, data: Encoded[Design], run: Run) -> PerceptronFit:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> PerceptronFit:
         return self.best(data, replace(run, goal=Goal()))  # Sharpness changes no decision, so only log loss can judge.
 
-    def path(self, data: Encoded[Design], values: Sequence[float], run: Run) -> Iterator[PerceptronFit]:
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[PerceptronFit]:
         plane = self._averaged(data, run)
         scores = plane.scores(data.x)
         typical = float(np.sqrt(np.mean(scores**2))) or 1.0
         for value in values:
             yield PerceptronFit(plane.weights * (value / typical), plane.intercepts * (value / typical), "logit")
 
-    def _averaged(self, data: Encoded[Design], run: Run) -> Hyperplane:
+    def _averaged(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
         epochs = Epochs(data, "perceptron", 1, run)
         for _ in range(self.epochs or min(max(5, USUAL_STEPS // len(data.y)), 200)):
             if not (mistakes := epochs.run()) or run.is_late:

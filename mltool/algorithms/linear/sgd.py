@@ -6,12 +6,12 @@ from msgspec import Meta
 from mltool.algorithms.linear.epochs import Epochs, as_hyperplane
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import LogLoss, Loss, SquaredLoss
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Exhibit, Learner
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Learner, ReportTable
+from mltool.runtime.run import Run
 
 PATIENCE = 4  # Epochs in a row that change nothing much.
 EXACT = 1e-14
@@ -20,14 +20,17 @@ EXACT = 1e-14
 class DescentFit(Hyperplane, frozen=True):
     epochs: int
 
-    def describe(self, view: Standardized, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [*super().describe(view, dataset, labels), Exhibit("descent", "Descent", [{"epochs": self.epochs}])]
+    def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [
+            *super().describe(encoder, dataset, labels),
+            ReportTable("descent", "Descent", [{"epochs": self.epochs}]),
+        ]
 
 
 class GradientDescent(Learner, frozen=True):
     """Stochastic, mini-batch or batch gradient descent, averaged (Robbins and Monro, 1951; Polyak, 1990)."""
 
-    view = Standardized
+    encoder = LinearEncoder
 
     batch: Annotated[int, Meta(ge=1, description="Rows in each step")] | Literal["all"] = 1
     epochs: Annotated[int, Meta(ge=1, description="The most passes over the rows")] = 1000
@@ -38,7 +41,7 @@ class GradientDescent(Learner, frozen=True):
     penalty: Annotated[float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty"), Tune(1e-3, 1e3)] = 1.0
     tolerance: Annotated[float, Meta(ge=0, le=1, description="The share of the loss that an epoch must gain")] = 1e-4
 
-    def fit(self, data: Encoded[Design], run: Run) -> DescentFit:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> DescentFit:
         loss: Loss = LogLoss(data.classes) if data.classes else SquaredLoss()
         curvature, rows = {0: 1.0, 2: 0.25}.get(data.classes, 0.5), len(data.y)
         batch = rows if self.batch == "all" else min(self.batch, rows)
@@ -70,14 +73,14 @@ class GradientDescent(Learner, frozen=True):
         plane = as_hyperplane(best, loss.link)
         return DescentFit(plane.weights, plane.intercepts, plane.link, done)
 
-    def _objective(self, data: Encoded[Design], loss: Loss, point: Floats) -> float:
+    def _objective(self, data: Encoded[DesignMatrix], loss: Loss, point: Floats) -> float:
         plane = as_hyperplane(point, loss.link)
         with np.errstate(all="ignore"):  # Too long a step may overflow; it is then taken back.
             fit = loss.values(data.y, plane.scores(data.x)) @ data.dataset.row_weights()
             return float(fit + self.penalty / 2 * np.vdot(plane.weights, plane.weights))
 
 
-def _steepest(data: Encoded[Design], lengths: Floats, batch: int) -> float:
+def _steepest(data: Encoded[DesignMatrix], lengths: Floats, batch: int) -> float:
     """The curvature of a batch's mean squared error: from a row's length down to the table's top eigenvalue."""
     weights = data.dataset.row_weights() / len(lengths)
     direction, top = np.ones((1, data.x.width + 1)), 0.0

@@ -14,12 +14,12 @@ from mltool.algorithms.neural.network import AnyLayer, Network, passes_through, 
 from mltool.algorithms.neural.settings import Descending, EarlyStopping, Units
 from mltool.algorithms.neural.training import Verdict
 from mltool.core.arrays import Array, Floats, blocks, spread_sample
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import DataError, require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner
-from mltool.features.points import Cloud, Points
+from mltool.encoders.points import PointEncoder, PointMatrix
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.interfaces.unsupervised import UnsupervisedFit, UnsupervisedLearner
+from mltool.runtime.run import Run
 
 MOST_USUAL_CODES = 32
 THRESHOLD_ROWS, BLOCK_ROWS = 100_000, 4096
@@ -40,7 +40,7 @@ class Reconstruction(Loss, frozen=True):
         return (scores - y) / len(y), np.broadcast_to(1 / len(y), y.shape)
 
 
-class Coder(Structure, frozen=True):
+class Coder(UnsupervisedFit, frozen=True):
     """The network's body gives the codes, and its head the row again. A score is one half at the fence."""
 
     network: Network
@@ -59,7 +59,7 @@ class Coder(Structure, frozen=True):
         codes = {f"code{index + 1}": float for index in range(len(getattr(self.network.body[-1], "weights", [])))}
         return {"prediction": float, "anomaly": int, "reconstruction_error": float, **codes}
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         parts = []
         for block in transposed_blocks(x):
             inputs = (block / self.unit).clip(-FARTHEST, FARTHEST)
@@ -72,8 +72,8 @@ class Coder(Structure, frozen=True):
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
         return {"anomaly_rate": outputs[:, 1], "reconstruction_error": outputs[:, 2]}
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [self.history.exhibit("Reconstruction error")]
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [self.history.report_table("Reconstruction error")]
 
 
 class Autoencoder(Descending, UnsupervisedLearner, frozen=True):
@@ -81,7 +81,7 @@ class Autoencoder(Descending, UnsupervisedLearner, frozen=True):
 
     tasks = {Task.ANOMALY}
     metrics = ("anomaly_rate", "variance_kept", "reconstruction_error")
-    view = Points
+    encoder = PointEncoder
     usual_rate = 0.005
     usual_rows = 300_000
 
@@ -95,10 +95,10 @@ class Autoencoder(Descending, UnsupervisedLearner, frozen=True):
     ) = None
     early_stopping: EarlyStopping = True
 
-    def fit_view(self, dataset: Dataset) -> Points:
-        return Points.fit(dataset, self.scale)
+    def fit_encoder(self, dataset: Dataset) -> PointEncoder:
+        return PointEncoder.fit(dataset, self.scale)
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Coder:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Coder:
         (rows, width), sample = data.x.shape, data.x[spread_sample(len(data.x), BLOCK_ROWS)]
         if not width:
             raise DataError("no column has a value to reconstruct")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Random
 from mltool.core.arrays import Array, Floats, Ints, blocks, shuffled
-from mltool.features.points import Cloud
+from mltool.encoders.points import PointMatrix
 
 CHUNK_CELLS = 1 << 18  # Rows are gathered many batches at a time.
 
@@ -35,7 +35,7 @@ class Shuffled:
     """Some rows of a table."""
 
     def __init__(
-        self, x: Cloud, rows: Ints | None = None, y: Floats | None = None, weights: Floats | None = None
+        self, x: PointMatrix, rows: Ints | None = None, y: Floats | None = None, weights: Floats | None = None
     ) -> None:
         self._x, self._rows = x, np.arange(len(x)) if rows is None else rows
         self._y = None if y is None else y.astype(np.float32)

@@ -9,9 +9,9 @@ from mltool.algorithms.neural.layers.layer import Random, drawn_weights
 from mltool.algorithms.neural.network import AnyLayer, Network
 from mltool.algorithms.neural.settings import DropoutRate, Units
 from mltool.algorithms.neural.shaped import ShapedLearner, dense_block
-from mltool.core.algorithm import Tune
-from mltool.core.learner import Encoded
-from mltool.features.signals import Inputs
+from mltool.encoders.neural import NeuralInputs
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded
 
 SHORTEST_POOLED = 6
 LAST_SIDE = 8  # Convolutions are added until pooling leaves no longer side than this.
@@ -37,7 +37,7 @@ class Convolutional(ShapedLearner, frozen=True):
     units: Units = 64
     dropout: DropoutRate = 0.1
 
-    def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
         *sides, channels = sizes = self.sizes(data.dataset)
         cells, kernel = math.prod(sizes), self.kernel or (3 if min(sides) > 1 else 5)
         body: list[AnyLayer] = [Picture(*sizes)]

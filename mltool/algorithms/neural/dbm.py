@@ -8,8 +8,8 @@ from mltool.algorithms.neural.network import AnyLayer
 from mltool.algorithms.neural.pretrained import Machine, Pretrained, stacked
 from mltool.algorithms.neural.training import Objective, Plan, train
 from mltool.core.arrays import Array, Singles
-from mltool.core.run import Run
-from mltool.features.signals import Inputs
+from mltool.encoders.neural import NeuralInputs
+from mltool.runtime.run import Run
 
 JOINT_PACE = 0.1  # The chains keep up only with weights that move slowly.
 
@@ -17,7 +17,7 @@ JOINT_PACE = 0.1  # The chains keep up only with weights that move slowly.
 class DeepBoltzmannMachine(Pretrained, frozen=True):
     """Two hidden layers learned together by mean field, fine-tuned to any target (Salakhutdinov and Hinton, 2009)."""
 
-    def machine(self, x: Inputs, plan: Plan, run: Run) -> Machine:
+    def machine(self, x: NeuralInputs, plan: Plan, run: Run) -> Machine:
         start = stacked(x, [(self.units, 2, 1), (self.features, 1, 2)], plan, run.child("layers", 0.5).within(0.5))
         return jointly_trained(start, x, replace(plan, pace=JOINT_PACE), run.child("joint", 0.5))
 
@@ -30,7 +30,7 @@ class DeepBoltzmannMachine(Pretrained, frozen=True):
         return [Inference((lower, upper)), Dense(middle), sigmoid, Dense(upper[:-1]), sigmoid]
 
 
-def jointly_trained(start: Machine, x: Inputs, plan: Plan, run: Run) -> Machine:
+def jointly_trained(start: Machine, x: NeuralInputs, plan: Plan, run: Run) -> Machine:
     def couplings_in(flat: Array) -> list[Singles]:
         parts = np.split(flat, [start.couplings[0].size])
         return [part.reshape(coupling.shape) for part, coupling in zip(parts, start.couplings, strict=True)]

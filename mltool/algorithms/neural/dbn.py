@@ -4,8 +4,8 @@ from mltool.algorithms.neural.pretrained import Machine, Pretrained, stacked
 from mltool.algorithms.neural.settings import Layers
 from mltool.algorithms.neural.training import Plan
 from mltool.core.arrays import Singles
-from mltool.core.run import Run
-from mltool.features.signals import Inputs
+from mltool.encoders.neural import NeuralInputs
+from mltool.runtime.run import Run
 
 
 class DeepBeliefNetwork(Pretrained, frozen=True):
@@ -13,7 +13,7 @@ class DeepBeliefNetwork(Pretrained, frozen=True):
 
     layers: Layers = 2
 
-    def machine(self, x: Inputs, plan: Plan, run: Run) -> Machine:
+    def machine(self, x: NeuralInputs, plan: Plan, run: Run) -> Machine:
         return stacked(x, [(self.units, 1, 1)] * (self.layers - 1) + [(self.features, 1, 1)], plan, run)
 
     def unrolled(self, couplings: list[Singles]) -> list[AnyLayer]:

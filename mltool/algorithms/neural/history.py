@@ -9,7 +9,7 @@ from msgspec import Struct
 from mltool.algorithms.neural.training import Trained
 from mltool.core.arrays import Floats
 from mltool.core.errors import counted
-from mltool.core.learner import Exhibit
+from mltool.interfaces.learner import ReportTable
 
 
 class History(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,7 +23,7 @@ class History(Struct, frozen=True, forbid_unknown_fields=True):
         training, held_out = np.array(trained.losses).T
         return cls(training, held_out, trained.epoch)
 
-    def exhibit(self, loss: str, members: int = 1) -> Exhibit:
+    def report_table(self, loss: str, members: int = 1) -> ReportTable:
         title = f"{loss} by epoch" + f", network 1 of {members}" * (members > 1)
         if self.finishing:
             title += f": kept epoch {self.kept}, then {counted(self.finishing, 'epoch')} on all rows"
@@ -31,4 +31,4 @@ class History(Struct, frozen=True, forbid_unknown_fields=True):
             {"epoch": epoch, "training": training, "held_out": None if math.isnan(held_out) else held_out}
             for epoch, (training, held_out) in enumerate(np.column_stack([self.training, self.held_out]).tolist(), 1)
         ]
-        return Exhibit("losses", title, rows)
+        return ReportTable("losses", title, rows)

@@ -5,13 +5,13 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.core.arrays import Bytes, Floats, Ints, are_whole, blocks, spread_sample
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import DataError, counted, listed, require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner
-from mltool.features.points import Cloud, Points
-from mltool.features.signals import cells_of
+from mltool.encoders.neural import cells_of
+from mltool.encoders.points import PointEncoder, PointMatrix
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.interfaces.unsupervised import UnsupervisedFit, UnsupervisedLearner
+from mltool.runtime.run import Run
 
 Rule: TypeAlias = Literal["projection", "hebb"]
 
@@ -21,7 +21,7 @@ TIE = 1e-9  # A weaker field is rounding, and leaves a unit as it is.
 TRIALS, NOISES = 100, (0.0, 0.1, 0.2, 0.3)
 
 
-class Memories(Structure, frozen=True, dict=True):
+class Memories(UnsupervisedFit, frozen=True, dict=True):
     """A unit is -1 for its column's low value, 1 for its high one, and 0 for a gap."""
 
     patterns: Bytes  # The distinct training rows, as units plus one.
@@ -51,11 +51,11 @@ class Memories(Structure, frozen=True, dict=True):
         names = (f"restored_{name}" if name.startswith(("prediction", "probability_")) else name for name in self.names)
         return {"prediction": int} | dict.fromkeys(names, kind)
 
-    def predict(self, x: Cloud) -> Floats:
-        states = self.settled(np.sign(x[:]))
+    def predict(self, x: PointMatrix) -> Floats:
+        states = self.with_choices(np.sign(x[:]))
         return np.column_stack([self.matches(states), np.where(states > 0, self.values[1], self.values[0])])
 
-    def settled(self, states: Floats) -> Floats:
+    def with_choices(self, states: Floats) -> Floats:
         """One unit at a time follows its field, which never raises the energy, until none moves."""
         states, factors = states.copy(), self.factors
         selves = np.vecdot(factors, factors)  # No unit hears itself.
@@ -90,15 +90,17 @@ class Memories(Structure, frozen=True, dict=True):
         chosen = np.resize(np.arange(len(self.rows))[spread_sample(len(self.rows), TRIALS)], TRIALS)
         flips = np.arange(len(self.names)) < round(noise * len(self.names))
         flips = np.random.default_rng(0).permuted(np.tile(flips, (TRIALS, 1)), axis=1)
-        return float(np.mean(self.matches(self.settled(self.stored[chosen] * (1 - 2 * flips))) == self.rows[chosen]))
+        return float(
+            np.mean(self.matches(self.with_choices(self.stored[chosen] * (1 - 2 * flips))) == self.rows[chosen])
+        )
 
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
         changed = np.sign(x) * (2 * (outputs[:, 1:] == self.values[1]) - 1) < 0
         return {"recalled": (outputs[:, 0] > 0) * 1.0, "cells_changed": changed.mean(axis=1)}
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         rows = [{"cells_flipped": noise, "rows_recalled": share} for noise, share in self.recalls.items()]
-        return [Exhibit("recall", f"Recall of the {counted(len(self.rows), 'stored row')} from noise", rows)]
+        return [ReportTable("recall", f"Recall of the {counted(len(self.rows), 'stored row')} from noise", rows)]
 
     def kept_rows(self) -> int:
         return len(self.rows)
@@ -109,19 +111,19 @@ class Hopfield(UnsupervisedLearner, frozen=True):
 
     tasks = {Task.MEMORY}
     metrics = ("recalled", "cells_changed")
-    view = Points
+    encoder = PointEncoder
     numbers_only = True
-    keeps_places = True
+    keeps_constant_columns = True
 
     rule: Annotated[Rule, Meta(description="projection tells similar rows apart; hebb is the classic rule")] = (
         "projection"
     )
 
-    def fit_view(self, dataset: Dataset) -> Points:
+    def fit_encoder(self, dataset: Dataset) -> PointEncoder:
         lows, highs = _extremes(dataset)
-        return Points((lows + highs) / 2, np.where(highs > lows, highs - lows, 1), [])
+        return PointEncoder((lows + highs) / 2, np.where(highs > lows, highs - lows, 1), [])
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Memories:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Memories:
         if data.x.shape[1] > MOST_UNITS:
             raise DataError(f"hopfield takes at most {MOST_UNITS:,} columns, not {data.x.shape[1]:,}")
         units = (np.sign(data.x[:]) + 1).astype(np.uint8)

@@ -12,9 +12,9 @@ from mltool.algorithms.neural.history import History
 from mltool.algorithms.neural.network import Network
 from mltool.algorithms.neural.training import Objective, Plan, Verdict, train
 from mltool.core.arrays import Floats, Ints, spread_sample
-from mltool.core.dataset import Dataset
-from mltool.core.run import Run
-from mltool.features.points import Cloud
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Dataset
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold, k_folds, most_folds
 
 FEWEST_ROWS_TO_HOLD_OUT, MOST_JUDGED_ROWS = 20, 20_000
@@ -34,7 +34,7 @@ def stopping_folds(dataset: Dataset, members: int, run: Run) -> list[Fold]:
 
 
 class Lesson(NamedTuple):
-    x: Cloud
+    x: PointMatrix
     y: Floats | None  # With none, the inputs are the target.
     weights: Floats | None
     loss: Loss

@@ -8,9 +8,9 @@ from mltool.algorithms.neural.layers.layer import Random, drawn_weights
 from mltool.algorithms.neural.network import AnyLayer, Network
 from mltool.algorithms.neural.settings import DropoutRate, Layers, Units
 from mltool.algorithms.neural.supervised import NetworkLearner
-from mltool.core.algorithm import Tune
-from mltool.core.learner import Encoded
-from mltool.features.signals import Inputs
+from mltool.encoders.neural import NeuralInputs
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded
 
 SMALL_TABLE, MEDIUM_TABLE = 2500, 8000  # On fewer rows, averaging networks gains much and costs little.
 MOST_WAVES = 6
@@ -42,7 +42,7 @@ class MultilayerPerceptron(NetworkLearner, frozen=True):
     def usual_members(self, rows: int) -> int:
         return 5 if rows < SMALL_TABLE else 3 if rows < MEDIUM_TABLE else 1
 
-    def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
         x, size = data.x, NARROW if len(data.x) < MEDIUM_TABLE else WIDE
         numbers, units = x.numbers.shape[1], self.units or size.units
         shape = (min(size.waves // max(numbers, 1), MOST_WAVES) if self.waves is None else self.waves, numbers)

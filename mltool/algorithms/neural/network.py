@@ -15,7 +15,7 @@ from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted
 from mltool.algorithms.neural.layers.recurrent import Memory, Recurrent
 from mltool.algorithms.neural.machine import Inference
 from mltool.core.arrays import Array, blocks
-from mltool.features.points import Cloud
+from mltool.encoders.points import PointMatrix
 
 AnyLayer: TypeAlias = (
     Dense
@@ -46,7 +46,7 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
         return np.concatenate([one.weights.ravel() for one in self.body + self.head if isinstance(one, Weighted)])
 
     def on(self, flat: Array) -> Self:
-        """This network with views of `flat` as its weights, so that an optimiser can move them all at once."""
+        """This network with encoders of `flat` as its weights, so that an optimiser can move them all at once."""
         layers, start = self.body + self.head, 0
         for index, layer in enumerate(layers):
             if isinstance(layer, Weighted):
@@ -56,7 +56,7 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
                 start += layer.weights.size
         return replace(self, body=layers[: len(self.body)], head=layers[len(self.body) :])
 
-    def outputs(self, x: Cloud, precision: type = np.float64) -> Array:
+    def outputs(self, x: PointMatrix, precision: type = np.float64) -> Array:
         """A column for each row of `x`. In float64, a row's result does not depend on the rows beside it."""
         return np.hstack([self._passes(block, None)[-1].outputs for block in transposed_blocks(x, precision)])
 
@@ -101,6 +101,6 @@ def passes_through(layers: Sequence[Layer], x: Array, random: "Random | None" = 
     return passes
 
 
-def transposed_blocks(x: Cloud, precision: type = np.float64) -> Iterator[Array]:
+def transposed_blocks(x: PointMatrix, precision: type = np.float64) -> Iterator[Array]:
     size = min(MOST_BLOCK_ROWS, max(32, BLOCK_CELLS // max(x.shape[1], 1)))
     return (np.ascontiguousarray(x[rows].T, precision) for rows in blocks(len(x), size))

@@ -17,21 +17,21 @@ from mltool.algorithms.neural.network import AnyLayer, Network, transposed_block
 from mltool.algorithms.neural.settings import Units
 from mltool.algorithms.neural.supervised import Networks, Supervised
 from mltool.algorithms.neural.training import Objective, Plan, train
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Array, Floats, Singles, spread_sample
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure, UnsupervisedLearner
-from mltool.features.signals import Chances, Inputs
+from mltool.encoders.neural import NeuralInputs, UnitIntervalEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
+from mltool.interfaces.unsupervised import UnsupervisedFit, UnsupervisedLearner
+from mltool.runtime.run import Run
 
 SAMPLE_ROWS = 2000
 FLAT = 0.05  # A machine whose chances all range less than this has learned only the means.
 GAIN = 30.0  # Over the root of a layer's inputs, since with fewer of them each has to count for more.
 
 
-class Machine(Structure, frozen=True, tag_field="model", tag="machine"):
+class Machine(UnsupervisedFit, frozen=True, tag_field="model", tag="machine"):
     """Its features are the chances that the top units are on."""
 
     couplings: list[Singles]
@@ -46,7 +46,7 @@ class Machine(Structure, frozen=True, tag_field="model", tag="machine"):
     def outputs(self) -> dict[str, type]:
         return {f"feature{index}": float for index in range(1, len(self.couplings[-1]))}
 
-    def predict(self, x: Inputs) -> Floats:
+    def predict(self, x: NeuralInputs) -> Floats:
         def top(visible: Array) -> Array:
             return (
                 mean_field(self.couplings, visible)[1]
@@ -65,8 +65,8 @@ class Machine(Structure, frozen=True, tag_field="model", tag="machine"):
             "spread": np.square(self.means - x).sum(axis=1),
         }
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [self.history.exhibit("The first layer's reconstruction error")]
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [self.history.report_table("The first layer's reconstruction error")]
 
 
 def _raised(stack: Iterable[Restricted], visible: Array) -> Array:
@@ -79,7 +79,7 @@ class Pretrained(Supervised, UnsupervisedLearner, frozen=True):
     tasks = {Task.CLASSIFICATION, Task.PROJECTION}
     example = Supervised.example
     metrics = ("variance_kept", "reconstruction_error")
-    view = Chances
+    encoder = UnitIntervalEncoder
     uses_unlabelled = True
     usual_batch = 128
     usual_epochs = (3, 100)
@@ -92,14 +92,14 @@ class Pretrained(Supervised, UnsupervisedLearner, frozen=True):
         | None
     ) = None
 
-    def machine(self, x: Inputs, plan: Plan, run: Run) -> Machine:
+    def machine(self, x: NeuralInputs, plan: Plan, run: Run) -> Machine:
         raise NotImplementedError
 
     def unrolled(self, couplings: list[Singles]) -> list[AnyLayer]:
         """The machine as the hidden layers of a classifier."""
         raise NotImplementedError
 
-    def fit(self, data: Encoded[Inputs], run: Run) -> Networks | Machine:
+    def fit(self, data: Encoded[NeuralInputs], run: Run) -> Networks | Machine:
         plan = self.plan(len(data.x))
         plan = replace(plan, epochs=self.pretraining or -(-plan.epochs // 4))
         if not data.classes:
@@ -132,7 +132,7 @@ def _centre_of(sample: Array) -> Centre:
     return Centre(sample.mean(axis=1), GAIN / max(len(sample), 1) ** 0.5)
 
 
-def stacked(x: Inputs, layers: Sequence[tuple[int, int, int]], plan: Plan, run: Run) -> Machine:
+def stacked(x: NeuralInputs, layers: Sequence[tuple[int, int, int]], plan: Plan, run: Run) -> Machine:
     """Each machine learns from the hidden layer of the one below. A layer is its units, and its `up` and `down`."""
     sample, stack, histories = x[spread_sample(len(x), SAMPLE_ROWS)].T, list[Restricted](), []
     for index, (units, up, down) in enumerate(layers):

@@ -9,14 +9,14 @@ from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Column, Dataset, Numbers
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Model
-from mltool.core.run import Run
-from mltool.features.distances import Distances
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Column, Dataset, Numbers
+from mltool.interfaces.learner import Encoded, Model
+from mltool.runtime.run import Run
 
 MOST_USUAL_CENTRES = 200
 NEIGHBOURS = 3
@@ -31,7 +31,7 @@ class Bumps(Model, frozen=True):
     def __post_init__(self) -> None:
         require_match(self.centres.ndim == 2 and len(self.centres) and self.variance > 0, "centres and widths")
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         return self.output.predict(Dataset.unlabelled(_heights(x, self.centres, self.variance, Run()), len(x)))
 
     def kept_rows(self) -> int:
@@ -52,7 +52,7 @@ class RadialBasisNetwork(PointLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Bumps:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Bumps:
         count = min(self.centres or min(int(3 * len(data.x) ** 0.5), MOST_USUAL_CENTRES), len(data.x))
         points, weights = coreset_of(data.x, count, run)
         centres = np.unique(best_start(points, weights, count, 1, run.child("centres", 0.4)), axis=0)
@@ -67,7 +67,7 @@ class RadialBasisNetwork(PointLearner, frozen=True):
         return Bumps(centres, variance, min(int((nearest[:, 0] <= 1e-12 * variance).sum()), len(centres)), output)
 
 
-def _heights(x: Cloud, centres: Floats, variance: float, run: Run) -> list[Column]:
+def _heights(x: PointMatrix, centres: Floats, variance: float, run: Run) -> list[Column]:
     distances, heights = Distances(centres), np.empty((len(centres), len(x)))
 
     def fill(rows: slice) -> None:

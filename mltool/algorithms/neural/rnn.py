@@ -3,8 +3,8 @@ from mltool.algorithms.neural.layers.recurrent import Recurrent
 from mltool.algorithms.neural.network import AnyLayer, Network
 from mltool.algorithms.neural.settings import Units
 from mltool.algorithms.neural.shaped import ShapedLearner, dense_block
-from mltool.core.learner import Encoded
-from mltool.features.signals import Inputs
+from mltool.encoders.neural import NeuralInputs
+from mltool.interfaces.learner import Encoded
 
 
 class SimpleRecurrent(ShapedLearner, frozen=True):
@@ -21,7 +21,7 @@ class SimpleRecurrent(ShapedLearner, frozen=True):
     def reader(self, steps: int, features: int, random: Random) -> AnyLayer:
         return Recurrent(drawn_weights(self.units, self.units + features, 1, random))
 
-    def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
         steps, features = self.sizes(data.dataset)
         body = [self.reader(steps, features, random)] if steps else []
         others = data.x.shape[1] - steps * features

@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, TypeAlias
 from msgspec import Meta
 
 from mltool.algorithms.neural.training import Optimiser, Plan, Schedule
-from mltool.core.algorithm import Tune
-from mltool.core.learner import Learner
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Learner
 
 Units: TypeAlias = Annotated[int, Meta(ge=1, le=4096, description="Units in a hidden layer"), Tune(16, 256)]
 Layers: TypeAlias = Annotated[int, Meta(ge=1, le=16, description="Hidden layers"), Tune(1, 4)]

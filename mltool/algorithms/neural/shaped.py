@@ -10,17 +10,17 @@ from mltool.algorithms.neural.layers.dense import Activation, Dense, Dropout
 from mltool.algorithms.neural.layers.layer import Random, drawn_weights
 from mltool.algorithms.neural.network import AnyLayer
 from mltool.algorithms.neural.supervised import NetworkLearner, Networks
-from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError, counted, listed, quoted
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.signals import Inputs, Signals, cells_of
+from mltool.encoders.neural import NeuralEncoder, NeuralInputs, cells_of
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
 
 
 class ShapedLearner(NetworkLearner, frozen=True):
     """Columns that are not numbers join the network after the picture or the sequence has been read."""
 
-    keeps_places = True
+    keeps_constant_columns = True
     usual_batch = 64
     usual_rows = 200_000
     forms: ClassVar[tuple[str, ...]]  # For each count of sizes in a shape. The last form ends with the channels.
@@ -50,11 +50,11 @@ class ShapedLearner(NetworkLearner, frozen=True):
         sizes += [1] * (len(sizes) < len(self.forms))
         return [1] * (len(self.forms) - len(sizes)) + sizes
 
-    def fit_view(self, dataset: Dataset) -> Signals:
+    def fit_encoder(self, dataset: Dataset) -> NeuralEncoder:
         """Only a shape says that the columns are of one kind, and may share a scale."""
-        return Signals.fit(dataset, self.sizes(dataset)[-1] if self._given() else 0)
+        return NeuralEncoder.fit(dataset, self.sizes(dataset)[-1] if self._given() else 0)
 
-    def fit(self, data: Encoded[Inputs], run: Run) -> Networks:
+    def fit(self, data: Encoded[NeuralInputs], run: Run) -> Networks:
         if not cells_of(data.dataset):
             run.listener.caution("there is no numeric column to read as a sequence, so only the last layers learn")
         elif not self._given():

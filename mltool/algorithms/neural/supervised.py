@@ -17,12 +17,12 @@ from mltool.algorithms.neural.network import Network
 from mltool.algorithms.neural.settings import Descending, EarlyStopping
 from mltool.algorithms.neural.training import SHARD_COST, Verdict
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.learner import Encoded, Exhibit, Model
-from mltool.core.run import Goal, Run
-from mltool.features.signals import Inputs, Signals
-from mltool.validation.choosing import held_out_loss
+from mltool.encoders.neural import NeuralEncoder, NeuralInputs
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.runtime.run import Goal, Run
+from mltool.validation.held_out_loss import held_out_loss
 
 
 class Readout(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,14 +49,14 @@ class Readout(Struct, frozen=True, forbid_unknown_fields=True):
     def shown(self, loss: float) -> float:
         return loss if self.classes else self.scale * (2 * loss) ** 0.5
 
-    def added_to(self, hidden: Network, data: Encoded[Inputs]) -> Network:
+    def added_to(self, hidden: Network, data: Encoded[NeuralInputs]) -> Network:
         """The output layer has only biases at first, so that training begins at the baseline."""
         biases = self.loss.best_constant(self.targets(data.dataset), data.weights)
         weights = np.zeros((len(biases), len(hidden.outputs(data.x[:1])) + 1), np.float32)
         weights[:, -1] = biases
         return replace(hidden, head=[*hidden.head, Dense(weights)])
 
-    def verdict(self, check: Encoded[Inputs], goal: Goal, network: Network) -> Verdict:
+    def verdict(self, check: Encoded[NeuralInputs], goal: Goal, network: Network) -> Verdict:
         scores = network.outputs(check.x, np.float32).astype(np.float64)
         loss = float(np.average(self.loss.values(self.targets(check.dataset), scores), weights=check.weights))
         return Verdict(loss, held_out_loss(check.dataset, self.predictions(scores), goal) if goal.metric else loss)
@@ -70,15 +70,15 @@ class Networks(Model, frozen=True, tag_field="model", tag="networks"):
     def __post_init__(self) -> None:
         require(self.members, "it has no network")
 
-    def predict(self, x: Inputs) -> Floats:
+    def predict(self, x: NeuralInputs) -> Floats:
         return np.mean([self.readout.predictions(member.outputs(x)) for member in self.members], axis=0)
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [self.history.exhibit("Log loss" if labels else "RMSE", len(self.members))]
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [self.history.report_table("Log loss" if labels else "RMSE", len(self.members))]
 
 
 class Supervised(Descending, frozen=True):
-    view = Signals
+    encoder = NeuralEncoder
 
     early_stopping: EarlyStopping = True
     members: (
@@ -88,7 +88,7 @@ class Supervised(Descending, frozen=True):
     def usual_members(self, rows: int) -> int:
         return 1
 
-    def fit_from(self, hidden: Callable[[Random], Network], data: Encoded[Inputs], run: Run) -> Networks:
+    def fit_from(self, hidden: Callable[[Random], Network], data: Encoded[NeuralInputs], run: Run) -> Networks:
         """Rows that the caller holds out serve for stopping. Otherwise each member holds out a fold of its own."""
         readout, plan = Readout.of(data.dataset), self.plan(len(data.y))
         lesson = Lesson(data.x, readout.targets(data.dataset), data.weights, readout.loss, readout.shown)
@@ -118,9 +118,9 @@ class Supervised(Descending, frozen=True):
 class NetworkLearner(Supervised, frozen=True):
     """A network that starts from random weights."""
 
-    def hidden(self, data: Encoded[Inputs], random: Random) -> Network:
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
         """A new network, all but its output layer."""
         raise NotImplementedError
 
-    def fit(self, data: Encoded[Inputs], run: Run) -> Networks:
+    def fit(self, data: Encoded[NeuralInputs], run: Run) -> Networks:
         return self.fit_from(partial(self.hidden, data), data, run)

@@ -15,8 +15,8 @@ from mltool.algorithms.neural.layers.layer import Random
 from mltool.algorithms.neural.optimisers import Adam, Momentum
 from mltool.core.arrays import Array, blocks
 from mltool.core.errors import UsageError
-from mltool.core.parallel import team
-from mltool.core.run import Run
+from mltool.runtime.parallel import team
+from mltool.runtime.run import Run
 
 Schedule: TypeAlias = Literal["cosine", "constant"]
 Optimiser: TypeAlias = Literal["adam", "sgd"]

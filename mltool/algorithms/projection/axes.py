@@ -6,8 +6,8 @@ import numpy as np
 
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import DataError
-from mltool.core.run import Run
-from mltool.features.points import Cloud
+from mltool.encoders.points import PointMatrix
+from mltool.runtime.run import Run
 
 MAX_SIDE = 10_000
 BLOCK_LENGTH = 8192
@@ -21,7 +21,7 @@ class Axes(NamedTuple):
     total: float  # The variance along all axes, found or not.
 
 
-def principal_axes(points: Cloud, run: Run, wanted: int | None = None) -> Axes:
+def principal_axes(points: PointMatrix, run: Run, wanted: int | None = None) -> Axes:
     """The first `wanted` or all. The later ones' variances come too, unless the table is large."""
     rows, width = points.shape
     if min(rows, width) > MAX_SIDE:

@@ -6,18 +6,18 @@ from msgspec import Meta
 from mltool.algorithms.projection.axes import principal_axes
 from mltool.algorithms.spatial import SpatialLearner
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Task
 from mltool.core.errors import DataError, UsageError, counted, require_match
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure
-from mltool.features.distances import squared_lengths
-from mltool.features.points import Cloud
+from mltool.encoders.distances import squared_lengths
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded
+from mltool.interfaces.unsupervised import UnsupervisedFit
+from mltool.runtime.run import Run
 
 ROUNDING = 1e-26  # A smaller share of a row's squared length is noise.
 
 
-class Components(Structure, frozen=True):
+class Components(UnsupervisedFit, frozen=True):
     axes: Floats  # A row of loadings for each component that is kept.
     variances: Floats  # Of those, and of any later ones that were found.
     total_variance: float
@@ -30,7 +30,7 @@ class Components(Structure, frozen=True):
     def outputs(self) -> dict[str, type]:
         return {f"pc{index + 1}": float for index in range(len(self.axes))}
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         scores, variances = x[:] @ self.axes.T, self.variances[: len(self.axes)]
         return scores / np.sqrt(np.where(variances > 0, variances, np.inf)) if self.whiten else scores
 
@@ -56,7 +56,7 @@ class Pca(SpatialLearner, frozen=True):
         if self.components and self.components > 1 and self.components % 1:
             raise UsageError(f"components must be a whole number, or a share below 1, not {self.components:g}")
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> Components:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> Components:
         count = int(self.components or 0) or None
         variances, axes, total = principal_axes(data.x, run, count)
         if not total:

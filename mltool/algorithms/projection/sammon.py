@@ -6,14 +6,14 @@ from msgspec import Meta
 from mltool.algorithms.projection.axes import principal_axes
 from mltool.algorithms.spatial import SpatialLearner, within_limit
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Task
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.core.unsupervised import Structure
-from mltool.features.distances import Distances, squared_lengths
-from mltool.features.points import Cloud
+from mltool.encoders.distances import Distances, squared_lengths
+from mltool.encoders.points import PointMatrix
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded
+from mltool.interfaces.unsupervised import UnsupervisedFit
 from mltool.kernels.placing import improve_places
+from mltool.runtime.run import Run
 
 STRIDE = 1.8  # Going past each safe step still lowers the stress, and sooner.
 TOLERANCE = 1e-4
@@ -21,7 +21,7 @@ PLACING_STEPS = 10
 SAME = 1e-12  # Squared distances below this share of the points' own squared lengths are rounding.
 
 
-class SammonMap(Structure, frozen=True):
+class SammonMap(UnsupervisedFit, frozen=True):
     """A new row goes where its own stress is least, while the training rows stay where they are."""
 
     points: Floats
@@ -37,7 +37,7 @@ class SammonMap(Structure, frozen=True):
     def outputs(self) -> dict[str, type]:
         return {f"sammon{index + 1}": float for index in range(self.places.shape[1])}
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         distances, anchors = Distances(self.points), _in_three_dimensions(self.places)
 
         def place(points: Floats) -> Floats:
@@ -61,7 +61,7 @@ class Sammon(SpatialLearner, frozen=True):
     iterations: Annotated[int, Meta(ge=1, le=100_000, description="The most passes over the rows")] = 300
     max_rows: Annotated[int, Meta(ge=2, le=20_000, description="Past this, learn from a sample")] = 2000
 
-    def fit(self, data: Encoded[Cloud], run: Run) -> SammonMap:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> SammonMap:
         points = np.unique(within_limit(data.x, self.max_rows, "sammon", run), axis=0)
         _, axes, total = principal_axes(points - points.mean(axis=0), run, self.dimensions)
         places = _in_three_dimensions(points @ axes.T)

@@ -5,10 +5,10 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from mltool.algorithms.reinforcement.world import World
-from mltool.core.algorithm import Algorithm
+from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.core.arrays import Floats
-from mltool.core.run import Run
+from mltool.interfaces.algorithm import Algorithm
+from mltool.runtime.run import Run
 
 REINFORCEMENT = "reinforcement"
 
@@ -33,5 +33,5 @@ class Agent(Algorithm, frozen=True):
         | None
     ) = None
 
-    def learn(self, world: World, run: Run) -> Learned:
+    def learn(self, world: Mdp, run: Run) -> Learned:
         raise NotImplementedError

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.reinforcement.agent import Agent, Learned
-from mltool.algorithms.reinforcement.world import World
+from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.core.arrays import Floats, blocks
-from mltool.core.run import Run
 from mltool.kernels.rewards import practise
+from mltool.runtime.run import Run
 
 HALVINGS = 10
 LEAST_ROUND = 16  # Episodes.
@@ -32,7 +32,7 @@ class TemporalDifference(Agent, frozen=True):
         | None
     ) = None
 
-    def learn(self, world: World, run: Run) -> Learned:
+    def learn(self, world: Mdp, run: Run) -> Learned:
         """The rate is halved whenever the values stop moving one way and only jitter (Kesten, 1958)."""
         totals, start_totals = (np.append(0, np.cumsum(chances)) for chances in (world.chances, world.starts))
         arrays = (world.first_choices, world.first_outcomes, world.successors, totals, world.rewards)
@@ -64,7 +64,7 @@ def _goes_on(earlier: Floats, change: Floats, tolerance: float) -> bool:
     )
 
 
-def _longest_episode(world: World) -> int:
+def _longest_episode(world: Mdp) -> int:
     """Enough to reach every state, or for later rewards to count for nothing."""
     if world.discount == 1:
         return 4 * len(world) + 100

@@ -1,9 +1,9 @@
 import numpy as np
 
 from mltool.algorithms.reinforcement.agent import Agent, Learned
-from mltool.algorithms.reinforcement.world import World
-from mltool.core.run import Run
+from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.kernels.rewards import sweep
+from mltool.runtime.run import Run
 
 MOST_SWEEPS = 300_000
 MOST_OUTCOMES = 20_000_000_000  # Over all sweeps.
@@ -14,7 +14,7 @@ class ValueIteration(Agent, frozen=True):
 
     round = "sweep"
 
-    def learn(self, world: World, run: Run) -> Learned:
+    def learn(self, world: Mdp, run: Run) -> Learned:
         arrays = (world.first_choices, world.first_outcomes, world.successors, world.chances, world.rewards)
         values, curve, enough = np.zeros(len(world.actions)), [], world.tolerance / 1000
         # From below, good news crosses many states in one sweep. From above, bad news crosses one.

@@ -3,8 +3,8 @@ import numpy as np
 from mltool.algorithms.rules.itemsets import Tree
 from mltool.algorithms.rules.miner import Miner, Search
 from mltool.core.arrays import Codes, starts_of
-from mltool.core.run import Run
 from mltool.kernels.apriori import next_level
+from mltool.runtime.run import Run
 
 JOINS_PER_TASK = 1 << 16
 

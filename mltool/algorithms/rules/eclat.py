@@ -1,7 +1,7 @@
 from mltool.algorithms.rules.itemsets import Tree
 from mltool.algorithms.rules.miner import Miner, Search, depth_first
-from mltool.core.run import Run
 from mltool.kernels.eclat import eclat
+from mltool.runtime.run import Run
 
 
 class Eclat(Miner, frozen=True):

@@ -1,7 +1,7 @@
 from mltool.algorithms.rules.itemsets import Tree
 from mltool.algorithms.rules.miner import Miner, Search, depth_first
-from mltool.core.run import Run
 from mltool.kernels.fp_growth import fp_growth
+from mltool.runtime.run import Run
 
 
 class FpGrowth(Miner, frozen=True):

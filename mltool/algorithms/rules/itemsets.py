@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Ints, Mask, blocks, starts_of
-from mltool.core.baskets import Sets
-from mltool.core.run import Run
+from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.itemsets import list_members, mark_subsets
+from mltool.runtime.run import Run
 
 NODES_PER_TASK = 1 << 15
 
@@ -46,8 +46,8 @@ class Itemsets(Struct, frozen=True):
             edges.append(int(self.tree.children[edges[-1]]))
         return [range(*pair) for pair in pairwise(edges)]
 
-    def contents(self, nodes: Codes) -> Sets:
-        return Sets(*list_members(self.tree.parents, self.tree.items, self.members, np.ascontiguousarray(nodes)))
+    def contents(self, nodes: Codes) -> ItemSets:
+        return ItemSets(*list_members(self.tree.parents, self.tree.items, self.members, np.ascontiguousarray(nodes)))
 
     def holding(self, wanted: Ints) -> Mask:
         """Which nodes have any of these items."""

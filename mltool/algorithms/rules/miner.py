@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.rules.itemsets import Itemsets, Tree
-from mltool.core.algorithm import Algorithm
 from mltool.core.arrays import Codes, Ints, blocks, starts_of
-from mltool.core.baskets import Baskets, Sets
 from mltool.core.errors import DataError
-from mltool.core.parallel import interruptible
-from mltool.core.run import Run
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.kernels.itemsets import arrange, count_sizes, transpose
+from mltool.runtime.parallel import interruptible
+from mltool.runtime.run import Run
 
 MAX_ITEMSETS = 20_000_000
 LONGEST = MAX_ITEMSETS.bit_length()  # An itemset this long has too many subsets, so none is longer.
@@ -25,9 +25,9 @@ class TooMany(DataError):
     """Thresholds so low that the results pass a limit."""
 
 
-def inverted(sets: Sets, width: int, order: Ints | None = None) -> Sets:
+def inverted(sets: ItemSets, width: int, order: Ints | None = None) -> ItemSets:
     """For each id, the sets that hold it: their numbers, or their places in `order`."""
-    return Sets(*transpose(*sets, np.arange(sets.size) if order is None else order, width))
+    return ItemSets(*transpose(*sets, np.arange(sets.size) if order is None else order, width))
 
 
 class Catalogue:
@@ -55,8 +55,8 @@ class Catalogue:
 class Search(Struct, frozen=True):
     """What to look for, and where. Only frequent items are left, numbered from the commonest."""
 
-    contents: Sets  # Each basket's items, in rising order.
-    holders: Sets  # Each item's baskets.
+    contents: ItemSets  # Each basket's items, in rising order.
+    holders: ItemSets  # Each item's baskets.
     members: Codes
     counts: Codes
     min_count: int

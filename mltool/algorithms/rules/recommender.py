@@ -6,15 +6,15 @@ from msgspec import Struct
 from mltool.algorithms.rules.miner import inverted
 from mltool.algorithms.rules.rules import Rules
 from mltool.core.arrays import Codes, Floats, Ints, owners_of
-from mltool.core.baskets import Sets
+from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.rules import recommend
 
 SUGGESTIONS = 5
 
 
 class SavedRules(Struct, frozen=True, forbid_unknown_fields=True):
-    antecedents: Sets
-    consequents: Sets
+    antecedents: ItemSets
+    consequents: ItemSets
     counts: Ints
     confidences: Floats
     lifts: Floats
@@ -53,10 +53,10 @@ class Recommender:
         rarest = np.minimum.reduceat(by_use, starts[:-1])
         by_use[by_use == np.repeat(rarest, np.diff(starts))] += 1 << 62
         next_rarest = np.minimum.reduceat(by_use, starts[:-1]).astype(np.int32)
-        edges, listed = inverted(Sets(np.arange(len(order) + 1), rarest[owners].astype(np.int32)), len(groups))
+        edges, listed = inverted(ItemSets(np.arange(len(order) + 1), rarest[owners].astype(np.int32)), len(groups))
         self._by_item = (edges, listed, next_rarest[owners[listed]])
 
-    def suggest(self, baskets: Sets) -> tuple[Codes, Codes]:
+    def suggest(self, baskets: ItemSets) -> tuple[Codes, Codes]:
         """For each basket, its best few items and the rule behind the first. -1 is none."""
         best = np.full((baskets.size, SUGGESTIONS), len(self._items), np.int32)
         recommend(tuple(baskets), self._antecedents, self._by_item, self._items, self._groups, best)

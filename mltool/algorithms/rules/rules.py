@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from mltool.algorithms.rules.itemsets import Itemsets
 from mltool.algorithms.rules.miner import TooMany
 from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, Rows
-from mltool.core.baskets import Sets
-from mltool.core.run import Run
+from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.rules import confident_rules, fisher_tests, mark_redundant
+from mltool.runtime.run import Run
 
 MAX_RULES = 10_000_000
 SIGNIFICANCE = 0.05
@@ -52,7 +52,7 @@ class Rules(Struct, frozen=True):
         ranks = np.cumsum(np.diff(self.lifts[rows], prepend=0) != 0)
         return self.take(np.sort(ranks << 32 | rows)[:most] & 0xFFFFFFFF)
 
-    def side(self, which: int) -> Sets:
+    def side(self, which: int) -> ItemSets:
         """The antecedents (0) or the consequents (1)."""
         return self.itemsets.contents(self.nodes[:, which])
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
-from mltool.core.searcher import Scored
+from mltool.interfaces.searcher import Population
 
 # Each is a share of the value itself, and a share of the scale for values near zero.
 PROGRESS = (1e-13, 1e-20)
@@ -25,7 +25,7 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
     idle: int = 0  # Generations since a record.
     spent: int = 0
 
-    def after(self, scored: Scored, spent: int, old_best: Scored | None, best: Scored) -> "Attempt":
+    def after(self, scored: Population, spent: int, old_best: Population | None, best: Population) -> "Attempt":
         """The median counts too, since a population may improve for long while its best stands still."""
         rows = scored.order()[[0, len(scored) // 2]]
         marks = np.column_stack([scored.violations[rows], scored.values[rows, 0]]).tolist()
@@ -43,7 +43,7 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
             spent=self.spent + spent,
         )
 
-    def restarted(self, best: Scored) -> "Attempt":
+    def restarted(self, best: Population) -> "Attempt":
         """An attempt that tried nothing new, or left a front as it was, also speaks for convergence."""
         mark, to_match = self.records[0].tolist(), self.to_match.tolist()
         if len(best) > 1 or not self.spent:

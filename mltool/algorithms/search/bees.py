@@ -5,12 +5,12 @@ from msgspec import Meta, Struct
 
 from mltool.algorithms.search.breeding import mutate_discrete
 from mltool.core.arrays import Floats, Ints
-from mltool.core.searcher import Random, Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random, Searcher
 
 
 class Hive(Struct, frozen=True, forbid_unknown_fields=True):
-    sites: Scored  # The best first.
+    sites: Population  # The best first.
     patches: Floats  # How far foragers stray from each.
     failures: Ints  # Generations in a row that found nothing better there.
     bees: int
@@ -29,7 +29,7 @@ class Bees(Searcher, frozen=True):
     shrink: Annotated[float, Meta(gt=0, le=1, description="What a fruitless visit leaves of a patch")] = 0.8
     abandon_after: Annotated[int, Meta(ge=1, le=10**6, description="Fruitless visits in a row that end a site")] = 25
 
-    def start(self, space: Space, first: Scored, budget: int) -> Hive:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Hive:
         count = max(1, min(self.sites, len(first) // 4))
         return Hive(first.best(count), np.full(count, self.patch), np.zeros(count, np.int64), len(first))
 
@@ -39,7 +39,7 @@ class Bees(Searcher, frozen=True):
         dance = np.concatenate([sites, sites[: self.elite_sites], sites[: self.elite_sites]])
         return np.resize(dance, max(len(sites), state.bees - round(self.scouts * state.bees)))
 
-    def ask(self, space: Space, state: Hive, random: Random) -> tuple[Floats, Hive]:
+    def ask(self, space: SearchSpace, state: Hive, random: Random) -> tuple[Floats, Hive]:
         sites = self._destinations(state)
         centres = state.sites.points[sites]
         foragers = np.clip(centres + state.patches[sites, None] * random.uniform(-1, 1, centres.shape), 0, 1)
@@ -47,7 +47,7 @@ class Bees(Searcher, frozen=True):
             foragers = mutate_discrete(space, foragers, 1 / space.width, random)
         return np.concatenate([foragers, random.random((state.bees - len(sites), space.width))]), state
 
-    def tell(self, space: Space, state: Hive, scored: Scored) -> Hive:
+    def tell(self, space: SearchSpace, state: Hive, scored: Population) -> Hive:
         sites, count = self._destinations(state), len(state.sites)
         order = scored.take(slice(len(sites))).order()
         finds = scored.take(order[np.unique(sites[order], return_index=True)[1]])

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.core.arrays import Floats, Ints, Mask
-from mltool.core.searcher import Random, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Random, Searcher
 
 BLEND_INDEX = 15  # Larger indices keep children nearer to their parents.
 MUTATION_INDEX = 20
@@ -25,7 +25,7 @@ class Breeder(Searcher, frozen=True):
         Annotated[float, Meta(ge=0, le=1, description="Chance that a gene mutates; auto is one gene a child")] | None
     ) = None
 
-    def breed(self, space: Space, mothers: Floats, fathers: Floats, random: Random) -> Floats:
+    def breed(self, space: SearchSpace, mothers: Floats, fathers: Floats, random: Random) -> Floats:
         mated = random.random((len(mothers), 1)) < self.crossover_rate
         paternal = _crossover_mask(self.crossover, mothers.shape, random) & mated
         children = np.where(paternal, fathers, mothers)
@@ -35,7 +35,7 @@ class Breeder(Searcher, frozen=True):
             scheme = "two-point" if self.crossover == "sbx" else self.crossover
             mask = _crossover_mask(scheme, mothers[:, genes].shape, random) & mated
             orders = _order_crossover(mothers[:, genes].argsort(axis=1), fathers[:, genes].argsort(axis=1), mask)
-            children[:, genes] = Space.of_permutation(orders.shape[1]).encode(orders)
+            children[:, genes] = SearchSpace.of_permutation(orders.shape[1]).encode(orders)
         rate = min(0.5, 1 / space.width) if self.mutation_rate is None else self.mutation_rate
         mutating = (random.random(children.shape, np.float32) < rate) & (space.levels == 0)
         children[mutating] = np.clip(children[mutating] + _nudges(int(mutating.sum()), random), 0, 1)
@@ -83,7 +83,7 @@ def _nudges(count: int, random: Random) -> Floats:
     return np.sign(draws) * (1 - np.abs(draws) ** (1 / (MUTATION_INDEX + 1)))
 
 
-def mutate_discrete(space: Space, points: Floats, rate: float, random: Random) -> Floats:
+def mutate_discrete(space: SearchSpace, points: Floats, rate: float, random: Random) -> Floats:
     """A choice becomes any other, an integer moves by one or more, and a permutation is rearranged once."""
     values = space.decode(points)
     rows, genes = np.nonzero((random.random(values.shape, np.float32) < rate) & (space.levels > 1) & space.single)

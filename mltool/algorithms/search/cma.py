@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
-from mltool.core.searcher import Random, Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random, Searcher
 
 MAX_WIDTH = 1000
 
@@ -65,23 +65,23 @@ class CovarianceAdaptation(Searcher, frozen=True):
 
     step: Annotated[float, Meta(ge=1e-12, le=1, description="First step size, as a share of each range")] = 0.2
 
-    def objection(self, space: Space) -> str | None:
+    def objection(self, space: SearchSpace) -> str | None:
         return f"it takes at most {MAX_WIDTH:,} variables" if space.width > MAX_WIDTH else None
 
-    def usual_population(self, space: Space, budget: int, restarts: int) -> int:
+    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
         return (4 + int(3 * math.log(space.width))) << min(restarts, 8)
 
-    def start(self, space: Space, first: Scored, budget: int) -> Cloud:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Cloud:
         mean, identity = first.best(len(first) // 2).points.mean(axis=0), np.eye(space.width)
         return Cloud(mean, self.step, identity, identity, 0 * mean, 0 * mean, 0 * first.points, 0)
 
-    def ask(self, space: Space, state: Cloud, random: Random) -> tuple[Floats, Cloud]:
+    def ask(self, space: SearchSpace, state: Cloud, random: Random) -> tuple[Floats, Cloud]:
         draws = random.standard_normal(state.draws.shape)
         unbounded = state.mean + state.step * draws @ state.root
         # The bounds are mirrors, so the distribution itself never meets an edge.
         return 1 - np.abs(unbounded % 2 - 1), replace(state, draws=draws)
 
-    def tell(self, space: Space, state: Cloud, scored: Scored) -> Cloud:
+    def tell(self, space: SearchSpace, state: Cloud, scored: Population) -> Cloud:
         width, rates, generations = space.width, _rates(len(scored), space.width), state.generations + 1
         draws = state.draws[scored.order()]
         mean_draw = np.maximum(rates.weights, 0) @ draws

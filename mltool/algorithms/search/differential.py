@@ -5,8 +5,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
-from mltool.core.searcher import Random, Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random, Searcher
 
 MEMORY = 6
 ELITE_SHARE = 0.11
@@ -14,7 +14,7 @@ FINAL_POPULATION = 6
 
 
 class Herd(Struct, frozen=True, forbid_unknown_fields=True):
-    members: Scored  # The best first.
+    members: Population  # The best first.
     archive: Floats  # Members that were lately replaced, which still give useful directions.
     memory: Floats  # Weights and crossover rates that lately did well.
     tried: Floats  # The weight and the rate of each point last asked.
@@ -35,14 +35,14 @@ class DifferentialEvolution(Searcher, frozen=True):
         Annotated[float, Meta(ge=0, le=1, description="Share of a point's genes that change; auto adapts")] | None
     ) = None
 
-    def usual_population(self, space: Space, budget: int, restarts: int) -> int:
+    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
         return int(np.clip(min(18 * space.width, budget / (12 * space.width)), min(20, max(8, budget // 15)), 400))
 
-    def start(self, space: Space, first: Scored, budget: int) -> Herd:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Herd:
         memory = np.full((MEMORY, 2), 0.5)
         return Herd(first.best(len(first)), first.points[:0], memory, memory, len(first), budget, len(first))
 
-    def ask(self, space: Space, state: Herd, random: Random) -> tuple[Floats, Herd]:
+    def ask(self, space: SearchSpace, state: Herd, random: Random) -> tuple[Floats, Herd]:
         points = state.members.points
         count = len(points)
         pool, rows = np.concatenate([points, state.archive]), np.arange(count)
@@ -76,7 +76,7 @@ class DifferentialEvolution(Searcher, frozen=True):
             rates[:] = self.crossover_rate
         return weights, rates
 
-    def tell(self, space: Space, state: Herd, scored: Scored) -> Herd:
+    def tell(self, space: SearchSpace, state: Herd, scored: Population) -> Herd:
         old, spent = state.members, state.spent + len(scored)
         won = scored.beats(old)
         last_size = min(max(FINAL_POPULATION, state.first_size // 25), state.first_size)
@@ -90,7 +90,7 @@ class DifferentialEvolution(Searcher, frozen=True):
         )
 
 
-def _remember(state: Herd, scored: Scored) -> Floats:
+def _remember(state: Herd, scored: Population) -> Floats:
     """Means of the winners' rates, weighted by how much they gained."""
     old, won = state.members, scored.beats(state.members)
     with np.errstate(all="ignore"):

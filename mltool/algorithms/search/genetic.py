@@ -5,8 +5,8 @@ from msgspec import Meta
 
 from mltool.algorithms.search.breeding import Breeder
 from mltool.core.arrays import Floats, Ints
-from mltool.core.searcher import Random, Scored
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random
 
 
 class Genetic(Breeder, frozen=True):
@@ -22,14 +22,14 @@ class Genetic(Breeder, frozen=True):
         | None
     ) = None
 
-    def start(self, space: Space, first: Scored, budget: int) -> Scored:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Population:
         return first.best(len(first))
 
-    def ask(self, space: Space, state: Scored, random: Random) -> tuple[Floats, Scored]:
+    def ask(self, space: SearchSpace, state: Population, random: Random) -> tuple[Floats, Population]:
         mothers, fathers = state.points[self._parents(state, random)]
         return self.breed(space, mothers, fathers, random), state
 
-    def _parents(self, members: Scored, random: Random) -> Ints:
+    def _parents(self, members: Population, random: Random) -> Ints:
         """Members come sorted, so the lowest number wins a tournament."""
         count = len(members)
         if self.selection == "tournament":
@@ -37,7 +37,7 @@ class Genetic(Breeder, frozen=True):
         chances = np.arange(count, 0.0, -1) if self.selection == "rank" else _fitness(members)
         return random.choice(count, (2, count), p=chances / chances.sum())
 
-    def tell(self, space: Space, state: Scored, scored: Scored) -> Scored:
+    def tell(self, space: SearchSpace, state: Population, scored: Population) -> Population:
         pool = scored.joined(state.take(slice(self.elitism)))
         order = pool.order()
         # Copies go to the back, or they would soon be the whole population.
@@ -47,7 +47,7 @@ class Genetic(Breeder, frozen=True):
         return pool.take(order[np.argsort(is_copy, kind="stable")[: len(state)]]).best(len(state))
 
 
-def _fitness(members: Scored) -> Floats:
+def _fitness(members: Population) -> Floats:
     """How far each is ahead of the worst: in value among the feasible, or in violation if none is."""
     feasible = members.violations == 0
     costs = np.where(feasible, members.values[:, 0], np.inf) if feasible.any() else members.violations

@@ -13,9 +13,9 @@ from mltool.algorithms.search.attempts import Attempt
 from mltool.algorithms.search.pareto import front_of
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError
-from mltool.core.run import Run
-from mltool.core.searcher import Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Searcher
+from mltool.runtime.run import Run
 
 FINDS_TO_CONVERGE = 3
 FRONT_SIZE = 100  # Unless the population is larger.
@@ -24,7 +24,7 @@ MAX_GENERATION_CELLS = 20_000_000
 Reason: TypeAlias = Literal["converged", "exhausted", "evaluations", "time-limit"]
 
 
-class Turn(NamedTuple):
+class Generation(NamedTuple):
     """What one generation may spend."""
 
     spent: int  # Evaluations so far.
@@ -35,7 +35,7 @@ class Turn(NamedTuple):
 class Objective:
     """What is searched."""
 
-    space: Space
+    space: SearchSpace
     usual_budget: int
     distinct_points = math.inf  # For an objective that counts each point once: how many there are.
 
@@ -47,12 +47,12 @@ class Objective:
         """A repair or a local search. `best` is the best point so far, if there is one."""
         return points
 
-    def evaluate(self, points: Floats, turn: Turn) -> tuple[Scored, int]:
+    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
         """The points, or as many as the turn allows, and the evaluations that they took."""
         raise NotImplementedError
 
 
-class Limits(Struct, frozen=True):
+class SearchBudget(Struct, frozen=True):
     evaluations: int | None = None
     seconds: float | None = None
     started: float = field(default_factory=time.monotonic)
@@ -68,19 +68,19 @@ class Progress(Struct, frozen=True, forbid_unknown_fields=True):
     generations: int = 0
     evaluations: int = 0
     undefined: int = 0  # Points without a result.
-    best: Scored | None = None  # One point, or the front of several objectives.
+    best: Population | None = None  # One point, or the front of several objectives.
     attempt: Attempt = field(default_factory=Attempt)
     state: Any = None  # The searcher's; None before an attempt's first generation.
 
 
-class Outcome(NamedTuple):
+class SearchOutcome(NamedTuple):
     progress: Progress
     reason: Reason
     history: Floats  # A row for each generation: evaluations, violation, points kept, each objective's best.
 
 
-class Search:
-    def __init__(self, searcher: Searcher, objective: Objective, limits: Limits, run: Run) -> None:
+class SearchLoop:
+    def __init__(self, searcher: Searcher, objective: Objective, limits: SearchBudget, run: Run) -> None:
         self.searcher, self._objective, self._limits, self._run = searcher, objective, limits, run
         self._budget = limits.budget(objective)
         self._deadline = limits.started + (limits.seconds or math.inf)
@@ -91,17 +91,17 @@ class Search:
         if (searcher.population or 0) * objective.space.width > MAX_GENERATION_CELLS:
             raise UsageError(f"population times variables is past the limit of {MAX_GENERATION_CELLS:,}")
 
-    def finish(self, after_generation: Callable[[], None] = lambda: None) -> Outcome:
+    def finish(self, after_generation: Callable[[], None] = lambda: None) -> SearchOutcome:
         while not (reason := self._reason_to_stop()):
             progress, is_whole = self._generation()
             if not is_whole:
                 reason = "evaluations" if progress.evaluations >= self._budget else "time-limit"
                 is_new = progress.evaluations > self.progress.evaluations or not self.history
-                return Outcome(progress, reason, np.array(self.history + _summary(progress) * is_new))
+                return SearchOutcome(progress, reason, np.array(self.history + _summary(progress) * is_new))
             self.history += _summary(progress)
             self.progress = progress
             after_generation()
-        return Outcome(self.progress, reason, np.array(self.history))
+        return SearchOutcome(self.progress, reason, np.array(self.history))
 
     def show(self, evaluations: int, status: str) -> None:
         self._run.listener.status(status)
@@ -124,7 +124,7 @@ class Search:
         """The progress after one more generation, and whether the limits let all of it be evaluated."""
         searcher, space, before = self.searcher, self._objective.space, self.progress
         random = np.random.default_rng([self._run.seed, before.generations])
-        turn = Turn(before.evaluations, self._budget - before.evaluations, self._deadline)
+        turn = Generation(before.evaluations, self._budget - before.evaluations, self._deadline)
         restarts = before.attempt.restarts
         planned = min(turn.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20))
         if before.state is None:
@@ -151,7 +151,7 @@ class Search:
         return replace(after, attempt=attempt, state=state), True
 
 
-def _best_of(scored: Scored, population: int) -> Scored:
+def _best_of(scored: Population, population: int) -> Population:
     return scored.best() if scored.values.shape[1] == 1 else front_of(scored, max(FRONT_SIZE, population))
 
 

@@ -6,40 +6,40 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.search.loop import Turn
+from mltool.algorithms.search.loop import Generation
 from mltool.core.errors import DataError, counted
-from mltool.core.parallel import ordered_map
-from mltool.core.run import Run
+from mltool.runtime.parallel import ordered_map
+from mltool.runtime.run import Run
 
 FAILURES_TO_GIVE_UP = 10
 
 
-class Trial(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Evaluation(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     outputs: dict[str, float] = field(default_factory=dict)  # Only the finite ones.
     failure: str | None = None
     killed: bool = False  # By a signal, which may have been meant for the whole job.
     number: int = 0  # The evaluations that came before it.
 
 
-class Memo:
-    def __init__(self, measure: Callable[[str, Run], Trial | None], run: Run) -> None:
+class EvaluationCache:
+    def __init__(self, measure: Callable[[str, Run], Evaluation | None], run: Run) -> None:
         """`measure` gets a point's key on a worker, and gives None if the run's deadline cut it short."""
         self._measure, self._run = measure, run
-        self.trials: dict[str, Trial] = {}
+        self.trials: dict[str, Evaluation] = {}
         self.after_trial: Callable[[], None] = lambda: None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker needs only the means to measure."""
-        return Memo, (None, self._run), {"_measure": self._measure}
+        return EvaluationCache, (None, self._run), {"_measure": self._measure}
 
-    def fill(self, keys: Iterable[str], turn: Turn) -> int:
+    def fill(self, keys: Iterable[str], turn: Generation) -> int:
         """Measure as many of the new keys as the turn allows, and count them.
 
         A trial that a checkpoint kept from this very generation is not made again, but is counted.
         """
         due = [key for key in dict.fromkeys(keys) if key not in self.trials or self.trials[key].number >= turn.spent]
         spent, run = 0, replace(self._run, deadline=turn.deadline)
-        measure: Callable[[str], Trial | None] = run.remote(lambda key: self._measure(key, run))
+        measure: Callable[[str], Evaluation | None] = run.remote(lambda key: self._measure(key, run))
 
         def attempt(job: tuple[int, str]) -> bool:
             number, key = job
@@ -54,11 +54,11 @@ class Memo:
                 self.refuse_only_failures()
         return spent
 
-    def in_order(self) -> dict[str, Trial]:
+    def in_order(self) -> dict[str, Evaluation]:
         """As they were asked for, whichever thread finished first."""
         return dict(sorted(self.trials.copy().items(), key=lambda item: item[1].number))
 
-    def worth_keeping(self, settled: int) -> dict[str, Trial]:
+    def worth_keeping(self, settled: int) -> dict[str, Evaluation]:
         """For a checkpoint: nothing while every run fails, and no run that was cut down with the job."""
         trials = {key: one for key, one in self.in_order().items() if one.number < settled or not one.killed}
         return {} if all(trial.failure for trial in trials.values()) else trials

@@ -3,8 +3,8 @@ import numpy as np
 from mltool.algorithms.search.breeding import Breeder
 from mltool.algorithms.search.pareto import loneliest_first, pareto_ranks
 from mltool.core.arrays import Floats
-from mltool.core.searcher import ONE_OBJECTIVE, SEVERAL_OBJECTIVES, Random, Scored
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import ONE_OBJECTIVE, SEVERAL_OBJECTIVES, Population, Random
 
 
 class NondominatedSorting(Breeder, frozen=True):
@@ -14,18 +14,18 @@ class NondominatedSorting(Breeder, frozen=True):
     tasks = {ONE_OBJECTIVE, SEVERAL_OBJECTIVES}
     example = "mltool evolve --minimize 'x**2' --minimize '(x-2)**2' --var x=-5:5"
 
-    def start(self, space: Space, first: Scored, budget: int) -> Scored:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Population:
         return _survivors(first, len(first))
 
-    def ask(self, space: Space, state: Scored, random: Random) -> tuple[Floats, Scored]:
+    def ask(self, space: SearchSpace, state: Population, random: Random) -> tuple[Floats, Population]:
         mothers, fathers = state.points[random.integers(len(state), size=(2, 2, len(state))).min(axis=0)]
         return self.breed(space, mothers, fathers, random), state
 
-    def tell(self, space: Space, state: Scored, scored: Scored) -> Scored:
+    def tell(self, space: SearchSpace, state: Population, scored: Population) -> Population:
         return _survivors(state.joined(scored), len(state))
 
 
-def _survivors(pool: Scored, count: int) -> Scored:
+def _survivors(pool: Population, count: int) -> Population:
     """Front by front and then by crowding, so that the lower number wins a tournament."""
     ranks = pareto_ranks(pool)
     order = np.argsort(ranks, kind="stable")

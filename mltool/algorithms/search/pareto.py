@@ -3,11 +3,11 @@
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints
-from mltool.core.searcher import Scored
+from mltool.interfaces.searcher import Population
 from mltool.kernels.fronts import rank_fronts, thin
 
 
-def pareto_ranks(scored: Scored) -> Ints:
+def pareto_ranks(scored: Population) -> Ints:
     """0 for the points that no other beats, 1 for those that only these beat, and so on."""
     order = np.lexsort((*scored.values.T[::-1], scored.violations))
     sorted_ranks, ranks = np.zeros(len(scored), np.int64), np.zeros(len(scored), np.int64)
@@ -30,7 +30,7 @@ def loneliest_first(values: Floats, keep: int) -> Ints:
     return np.argsort(-crowding, kind="stable")
 
 
-def front_of(scored: Scored, most: int) -> Scored:
+def front_of(scored: Population, most: int) -> Population:
     """In the order of the first objective."""
     rows = np.flatnonzero(pareto_ranks(scored) == 0)
     if len(rows) > most:

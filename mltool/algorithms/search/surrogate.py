@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
-from mltool.core.searcher import Random, Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random, Searcher
 from mltool.validation.distributions import normal_below
 
 BATCH = 2  # Fixed, so that the trials do not depend on the number of threads.
@@ -50,13 +50,13 @@ class ExpectedImprovement(Searcher, frozen=True):
 
     patience = 1_000_000
 
-    def usual_population(self, space: Space, budget: int, restarts: int) -> int:
+    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
         return max(2, min(2 * space.width + 2, budget // 4))
 
-    def start(self, space: Space, first: Scored, budget: int) -> Scored:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Population:
         return first
 
-    def ask(self, space: Space, state: Scored, random: Random) -> tuple[Floats, Scored]:
+    def ask(self, space: SearchSpace, state: Population, random: Random) -> tuple[Floats, Population]:
         known = state.best(MOST_MODELLED)
         process = _fitted(_snapped(space, known.points), _softened(known.values[:, 0]), random)
         near = known.points[random.integers(min(3, len(known)), size=CANDIDATES)]
@@ -71,11 +71,11 @@ class ExpectedImprovement(Searcher, frozen=True):
             process = Process(np.vstack([process.points, asked[-1]]), values, process.lengths, process.noise)
         return np.array(asked), state
 
-    def tell(self, space: Space, state: Scored, scored: Scored) -> Scored:
+    def tell(self, space: SearchSpace, state: Population, scored: Population) -> Population:
         return state.joined(scored)
 
 
-def _snapped(space: Space, points: Floats) -> Floats:
+def _snapped(space: SearchSpace, points: Floats) -> Floats:
     return space.encode(space.decode(points))
 
 

@@ -5,14 +5,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Ints
-from mltool.core.searcher import Random, Scored, Searcher
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Random, Searcher
 
 
 class Swarm(Struct, frozen=True, forbid_unknown_fields=True):
     positions: Floats
     velocities: Floats
-    bests: Scored  # The best place that each particle has been.
+    bests: Population  # The best place that each particle has been.
 
 
 class ParticleSwarm(Searcher, frozen=True):
@@ -28,13 +28,13 @@ class ParticleSwarm(Searcher, frozen=True):
         Literal["ring", "global"], Meta(description="Whom a particle follows: those next to it, or the whole swarm")
     ] = "ring"
 
-    def usual_population(self, space: Space, budget: int, restarts: int) -> int:
+    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
         return min(40, super().usual_population(space, budget, restarts))
 
-    def start(self, space: Space, first: Scored, budget: int) -> Swarm:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> Swarm:
         return Swarm(first.points, (np.roll(first.points, 1, axis=0) - first.points) / 2, first)
 
-    def ask(self, space: Space, state: Swarm, random: Random) -> tuple[Floats, Swarm]:
+    def ask(self, space: SearchSpace, state: Swarm, random: Random) -> tuple[Floats, Swarm]:
         bests, (own, shared) = state.bests.points, random.random((2, *state.positions.shape))
         velocities = self.inertia * state.velocities + self.cognitive * own * (bests - state.positions)
         velocities += self.social * shared * (bests[self._leaders(state.bests)] - state.positions)
@@ -42,12 +42,12 @@ class ParticleSwarm(Searcher, frozen=True):
         positions = np.clip(moved, 0, 1)
         return positions, replace(state, velocities=np.where(positions == moved, velocities, -velocities / 2))
 
-    def _leaders(self, bests: Scored) -> Ints:
+    def _leaders(self, bests: Population) -> Ints:
         order = bests.order()
         if self.topology == "global":
             return order[:1]
         ranks = order.argsort()
         return order[np.min([np.roll(ranks, shift) for shift in range(-2, 3)], axis=0)]
 
-    def tell(self, space: Space, state: Swarm, scored: Scored) -> Swarm:
+    def tell(self, space: SearchSpace, state: Swarm, scored: Population) -> Swarm:
         return Swarm(scored.points, state.velocities, scored.unless(state.bests.beats(scored), state.bests))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.run import Run
-from mltool.core.space import Cities
+from mltool.interfaces.search_space import Cities
 from mltool.kernels.distances import LISTED
 from mltool.kernels.tours import find_neighbours, measure_legs, shorten, walk
+from mltool.runtime.run import Run
 
 NEIGHBOURS = 12
 

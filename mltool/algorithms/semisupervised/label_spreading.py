@@ -4,18 +4,18 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.calibration import Calibration, calibrate
-from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.instances.stored import StoredRows
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit
-from mltool.core.run import Run
-from mltool.features.neighbours import Neighbourhood, leaf_order, search_seconds
-from mltool.features.points import Cloud, LazyCloud
+from mltool.encoders.neighbours import Neighbourhood, leaf_order, search_seconds
+from mltool.encoders.points import LazyPointMatrix, PointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.kernels.neighbours import add_along_links
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 MOST_ROUNDS = 500
@@ -35,17 +35,17 @@ class SpreadLabels(StoredRows, frozen=True):
         require_match(self.points.ndim == self.shares.ndim == 2, "points and shares")
         require_match(1 <= self.neighbours <= len(self.points) == len(self.shares), "points and neighbours")
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         places = self.neighbourhood.nearest(x, self.neighbours).places
         return self.calibration.probabilities(_scores(self.shares, places))
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         given = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist()
         reached = self.shares[self.shares.any(axis=1)]
         spread = np.bincount(reached.argmax(axis=1), minlength=len(labels)).tolist()
         rows = [{"class": label, "labelled": given[own], "after": spread[own]} for own, label in enumerate(labels)]
         title = f"Labels reached {len(reached):,} of the {len(self.points):,} rows that the model keeps"
-        return [Exhibit("spread", title, rows)]
+        return [ReportTable("spread", title, rows)]
 
 
 class LabelSpreading(PointLearner, frozen=True):
@@ -62,7 +62,7 @@ class LabelSpreading(PointLearner, frozen=True):
         Tune(0.2, 0.99),
     ] = 0.8
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> SpreadLabels:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> SpreadLabels:
         rows, width = data.x.shape
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
         order = leaf_order(points := data.x.compact())
@@ -84,7 +84,7 @@ class LabelSpreading(PointLearner, frozen=True):
         return SpreadLabels(shares, max(links.shape[1], 1), calibration, points=points.numbers, marks=points.marks)
 
 
-def _links(points: Cloud, count: int, run: Run) -> Ints:
+def _links(points: PointMatrix, count: int, run: Run) -> Ints:
     """Each point's nearest others."""
     places = Neighbourhood(points).nearest(points, count + 1, run).places
     is_other = places != np.arange(len(points))[:, None]

@@ -10,11 +10,11 @@ from mltool.algorithms.clustering.lloyd import settle
 from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.dataset import Task
-from mltool.core.learner import Encoded
-from mltool.core.run import Run
-from mltool.features.points import Cloud, LazyCloud
-from mltool.validation.choosing import held_out_loss
+from mltool.encoders.points import LazyPointMatrix, PointMatrix
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss
 
 BLOCK_ROWS = 4096
 LABEL_WEIGHTS = (1.0, 16.0, 1e6)  # Where classes are not clusters, unlabelled rows draw the centres astray.
@@ -32,7 +32,7 @@ class SeededKMeans(PointLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> Prototypes:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> Prototypes:
         points, weights, unlabelled = data.x.compact(), data.dataset.row_weights(), np.flatnonzero(np.isnan(data.y))
 
         def place(label_weight: float, seeds: Ints, run: Run) -> Codebook:
@@ -56,6 +56,6 @@ class SeededKMeans(PointLearner, frozen=True):
         return calibrated(partial(place, chosen), points, data, run.child("centres", 0.5))
 
 
-def _mean(points: Cloud, rows: Ints, weights: Floats) -> Floats:
+def _mean(points: PointMatrix, rows: Ints, weights: Floats) -> Floats:
     parts = (rows[part] for part in blocks(len(rows), BLOCK_ROWS))
     return np.asarray(sum(weights[part] @ points[part] for part in parts) / weights[rows].sum())

@@ -5,15 +5,15 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.members import member
-from mltool.algorithms.fitting import Fitted, fit, settled_on
+from mltool.algorithms.fitting import Fitted, fit, with_chosen_hyperparameters
 from mltool.algorithms.losses import predictions
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, spread_sample
-from mltool.core.dataset import Dataset, Task
 from mltool.core.errors import UsageError
-from mltool.core.learner import Encoded, Exhibit, Learner, Model
-from mltool.core.run import Run
-from mltool.features.unencoded import Unencoded
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.runtime.run import Run
 
 SAMPLE_ROWS = 2000
 
@@ -26,16 +26,16 @@ class SelfTaught(Model, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         return _softened(self.member.predict(x), self.softening)
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         rows = [{"round": done + 1, "rows_labelled": count} for done, count in enumerate(self.adopted)]
-        return [Exhibit("rounds", "Rows that it labelled for itself", rows), *self.member.describe(dataset, labels)]
+        return [ReportTable("rounds", "Rows that it labelled for itself", rows), *self.member.describe(dataset, labels)]
 
 
 class SelfTraining(Learner, frozen=True):
     """A classifier labels the rows that it is surest of, and learns again from those too (Yarowsky, 1995)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Unencoded
+    encoder = PassthroughEncoder
     uses_unlabelled = True
 
     member: Annotated[str, Meta(description="The classifier: any algorithm's name")] = "logistic"
@@ -51,7 +51,7 @@ class SelfTraining(Learner, frozen=True):
         y, adopted = data.y.copy(), list[int]()
         part, labelled = run.child("member", 1 / (self.rounds + 2)), data.x.take(np.flatnonzero(~np.isnan(y)))
         # Its choices are made on true labels alone, since it would always agree with its own.
-        learner = settled_on(self._member(), labelled, part.within(0.3))
+        learner = with_chosen_hyperparameters(self._member(), labelled, part.within(0.3))
         first = fitted = fit(learner, labelled, part.within(0.5))
         while len(adopted) < self.rounds and len(waiting := np.flatnonzero(np.isnan(y))) and not run.is_late:
             chances = fitted.predict(data.x.take(waiting), run)

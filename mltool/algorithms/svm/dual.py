@@ -13,10 +13,10 @@ from mltool.algorithms.svm.margins import Problem
 from mltool.algorithms.svm.primal import linear_start
 from mltool.algorithms.svm.similarity import Similarity
 from mltool.core.arrays import Floats, Ints, blocks
-from mltool.core.run import Run
-from mltool.features.distances import BLOCK_CELLS, squared_lengths
+from mltool.encoders.distances import BLOCK_CELLS, squared_lengths
 from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, HIGH, LOW, RESIDUAL, RISE
 from mltool.kernels.smo import optimise_pairs
+from mltool.runtime.run import Run
 
 SHARD_ROWS = 4096
 WHOLE_ROWS = 400  # A problem of no more rows is its own working set.

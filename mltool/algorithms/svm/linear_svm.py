@@ -7,9 +7,9 @@ from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
 from mltool.core.arrays import Floats
-from mltool.core.learner import Encoded, Learner
-from mltool.core.run import Run
-from mltool.features.standardized import Design, Standardized
+from mltool.encoders.linear import DesignMatrix, LinearEncoder
+from mltool.interfaces.learner import Encoded, Learner
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 FOR_CALIBRATION = 1e-7  # A tolerance. The fits on folds only set a slope and the intercepts.
@@ -65,12 +65,12 @@ class SquaredTube(_SquaredExcess, frozen=True):
 class LinearSvm(Learner, frozen=True):
     """The widest straight margin, with squared slack (Keerthi and DeCoste, 2005). It suits long tables and text."""
 
-    view = Standardized
+    encoder = LinearEncoder
 
     cost: Cost = 0.1
     tube: Tube = 0.1
 
-    def fit(self, data: Encoded[Design], run: Run) -> Hyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
         if not data.classes:
             y, centre, spread = standardised_target(data.dataset)
             plane = descend(Encoded(data.x, replace(data.dataset, y=y)), SquaredTube(self.tube), 1 / self.cost, run)
@@ -91,7 +91,7 @@ class LinearSvm(Learner, frozen=True):
         return Hyperplane(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
 
     def margins(
-        self, data: Encoded[Design], run: Run, start: Hyperplane | None = None, tolerance: float = TOLERANCE
+        self, data: Encoded[DesignMatrix], run: Run, start: Hyperplane | None = None, tolerance: float = TOLERANCE
     ) -> Hyperplane:
         """The classifier before calibration turns its scores into log odds."""
         return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start, tolerance)

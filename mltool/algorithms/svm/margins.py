@@ -5,9 +5,9 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
 
 MARGIN_SLOPE = 1.0  # Before calibration, a row on the margin has odds of e² to one.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mltool.algorithms.svm.margins import Problem
 from mltool.core.arrays import Floats
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 
 MOST_COLUMNS = 1000
 MOST_STEPS = 60

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Array, Floats
-from mltool.features.distances import Distances
+from mltool.encoders.distances import Distances
 
 Shape: TypeAlias = Literal["rbf", "polynomial", "linear"]
 

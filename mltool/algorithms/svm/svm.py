@@ -7,21 +7,21 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import Calibration, calibrate
-from mltool.algorithms.effort import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.spatial import PointLearner
 from mltool.algorithms.svm.dual import Solution, solve
 from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Problem, Tube, standardised_target
 from mltool.algorithms.svm.primal import MOST_COLUMNS
 from mltool.algorithms.svm.similarity import Shape, Similarity
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require_match
-from mltool.core.learner import Encoded, Exhibit, Model
-from mltool.core.run import Run
-from mltool.features.compact import CompactPoints, MarkedColumn
-from mltool.features.distances import squared_lengths
-from mltool.features.points import Cloud, LazyCloud
+from mltool.encoders.compact import CompactPoints, SparseColumn
+from mltool.encoders.distances import squared_lengths
+from mltool.encoders.points import LazyPointMatrix, PointMatrix
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 CALIBRATION_TOLERANCE = 0.1  # Of a margin, which is close enough to fit a slope to.
@@ -37,7 +37,7 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
     counts: Ints  # Of each class's vectors.
     coefficients: Floats  # A row for each vector: its weight in the duel of its class with each other one.
     intercepts: Floats  # Of the row's class against the column's.
-    marks: list[MarkedColumn] = []
+    marks: list[SparseColumn] = []
 
     def __post_init__(self) -> None:
         classes = len(self.counts)
@@ -51,7 +51,7 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
     ) -> "Machine":
         return cls(similarity, vectors.numbers, np.array(counts), coefficients, intercepts, vectors.marks)
 
-    def scores(self, x: Cloud) -> Floats:
+    def scores(self, x: PointMatrix) -> Floats:
         """A row for each class: its margin in its worst duel, so above zero only if it wins them all."""
         starts, vectors = starts_of(self.counts).tolist(), CompactPoints(self.vectors, self.marks)
         groups = [
@@ -78,14 +78,14 @@ class SupportVectors(Model, frozen=True):
     machine: Machine
     calibration: Calibration | None
 
-    def predict(self, x: Cloud) -> Floats:
+    def predict(self, x: PointMatrix) -> Floats:
         scores = self.machine.scores(x)
         return self.calibration.probabilities(scores) if self.calibration else scores.T
 
     def kept_rows(self) -> int:
         return len(self.machine.vectors)
 
-    def describe(self, view: Any, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
+    def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         totals = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist() if labels else [len(dataset)]
         rows = [
             ({"class": labels[own]} if labels else {}) | {"rows": totals[own], "support_vectors": count}
@@ -93,7 +93,7 @@ class SupportVectors(Model, frozen=True):
         ]
         shape, gamma = self.machine.similarity.shape, self.machine.similarity.gamma
         title = f"Rows that the model keeps, with the {shape} kernel" + f" and gamma {gamma:.3g}" * (shape != "linear")
-        return [Exhibit("support_vectors", title, rows)]
+        return [ReportTable("support_vectors", title, rows)]
 
 
 class SupportVectorMachine(PointLearner, frozen=True):
@@ -114,7 +114,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
     tube: Tube = 0.1
     tolerance: Annotated[float, Meta(ge=1e-9, le=1, description="The error in the margins at which to stop")] = 1e-3
 
-    def fit(self, data: Encoded[LazyCloud], run: Run) -> SupportVectors:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> SupportVectors:
         self._refuse_if_hopeless(data, run)
         points, costs = data.x.compact(), self.cost * data.dataset.row_weights()
         variance = float(squared_lengths(points[:]).mean()) or 1.0
@@ -135,7 +135,7 @@ class SupportVectorMachine(PointLearner, frozen=True):
         ]
         return SupportVectors(*run.each(lambda job, run: job(run), jobs))
 
-    def _refuse_if_hopeless(self, data: Encoded[LazyCloud], run: Run) -> None:
+    def _refuse_if_hopeless(self, data: Encoded[LazyPointMatrix], run: Run) -> None:
         rows, width = data.x.shape
         sizes = np.bincount(data.y.astype(np.int64)) if data.classes else np.array([rows])
         pairs_of_rows = rows**2 + max(len(sizes) - 2, 0) * float(sizes @ sizes)

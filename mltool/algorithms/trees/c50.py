@@ -3,19 +3,19 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.multiway import Growth, Link
 from mltool.algorithms.trees.pruning import pessimistic_errors, worth_keeping
 from mltool.algorithms.trees.rule_set import rule_set
 from mltool.algorithms.trees.single import SingleTree
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes
-from mltool.core.dataset import Dataset, Task
-from mltool.core.learner import Encoded, Exhibit, Learner
-from mltool.core.run import Run
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.interfaces.learner import Encoded, Learner, ReportTable
 from mltool.kernels.branching import rate_gains
 from mltool.kernels.cells import FEATURE, NODE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.runtime.run import Run
 
 MANY_VALUES = 0.3  # Of the rows. The gain of a column with so many categories would distort the mean gain.
 
@@ -23,22 +23,25 @@ MANY_VALUES = 0.3  # Of the rows. The gain of a column with so many categories w
 class RuledTree(SingleTree, frozen=True):
     confidence: float
 
-    def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return [*super().describe(view, dataset, labels), rule_set(self.trees, view, dataset, labels, self.confidence)]
+    def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return [
+            *super().describe(encoder, dataset, labels),
+            rule_set(self.trees, encoder, dataset, labels, self.confidence),
+        ]
 
 
 class C50(Learner, frozen=True):
     """A multiway tree by gain ratio with pessimistic pruning, and its rules, as in C4.5 and C5.0 (Quinlan, 1993)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Plain
+    encoder = TreeEncoder
 
     confidence: Annotated[float, Meta(ge=1e-6, le=0.5, description="Lower prunes more"), Tune(0.01, 0.5)] = 0.25
     min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in two of the branches"), Tune(1, 50)] = 2
     depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> RuledTree:
-        growth = Growth(Coded.ranked(data.x, run), data.dataset)
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> RuledTree:
+        growth = Growth(BinnedFeatures.ranked(data.x, run), data.dataset)
         tree, is_link = growth.tree(lambda rows: self._choose(growth, rows), 2 * self.min_leaf, self.depth, run)
         weights = tree.sums[:, WEIGHT]
         errors = pessimistic_errors(weights, weights - tree.sums[:, SUMS:].max(axis=1), self.confidence)

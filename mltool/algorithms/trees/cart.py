@@ -6,19 +6,19 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.pruning import stopping_points, worth_keeping
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
 from mltool.algorithms.trees.single import SingleTree, predictions_at
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import UsageError
-from mltool.core.learner import Encoded, Learner
-from mltool.core.parallel import interruptible
-from mltool.core.run import Run
-from mltool.features.plain import Feature, Plain
-from mltool.validation.choosing import held_out_loss, summed_losses
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded, Learner
+from mltool.runtime.parallel import interruptible
+from mltool.runtime.run import Run
+from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
 PRUNINGS = np.geomspace(0.3, 1e-6, 24)
 WITHOUT_TRIALS = 0.01
@@ -38,7 +38,7 @@ class PrunedTree(SingleTree, frozen=True):
 class Cart(Learner, frozen=True):
     """A classification or regression tree, pruned by cost-complexity (Breiman, Friedman, Olshen and Stone, 1984)."""
 
-    view = Plain
+    encoder = TreeEncoder
 
     criterion: Criterion = "gini"
     depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
@@ -51,24 +51,28 @@ class Cart(Learner, frozen=True):
     ) = None
 
     @property
-    def undecided(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.pruning is None
 
-    def settled(self, trials: Sequence[PrunedTree], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[PrunedTree], growth: float) -> Self:
         if self.pruning is not None:
             return self
         losses = summed_losses(trial.losses for trial in trials)
         return replace(self, pruning=WITHOUT_TRIALS if losses is None else float(PRUNINGS[_simplest(losses)]))
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> PrunedTree:
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> PrunedTree:
         entropy = self.criterion == "entropy"
         if entropy and not data.classes:
             raise UsageError("criterion=entropy needs classes. A numeric target is split by squared error.")
-        coded, targets, weights = Coded.ranked(data.x, run), Targets.of(data.dataset), data.dataset.row_weights()
+        coded, targets, weights = (
+            BinnedFeatures.ranked(data.x, run),
+            Targets.of(data.dataset),
+            data.dataset.row_weights(),
+        )
         prunings = PRUNINGS if self.pruning is None else np.array([self.pruning])
         prices = prunings * _impurity(targets, weights, entropy)
         # No subtree can gain more than its root's impurity, so one that could not pay its price is never grown.
-        rules = Rules(len(data.y), len(data.x), self.min_leaf, self.depth, float(prices.min()), entropy)
+        rules = GrowthLimits(len(data.y), len(data.x), self.min_leaf, self.depth, float(prices.min()), entropy)
         tree = interruptible(lambda: _grown_in_time(coded, targets, weights, rules, run))
         kept, losses = worth_keeping(tree, tree.gains[:, None] - prices), np.zeros(0)
         if self.pruning is None and data.held_out:
@@ -81,16 +85,18 @@ class Cart(Learner, frozen=True):
         return PrunedTree(as_trees([tree], coded, predictions_at(tree, targets)), float(prunings[best]), losses)
 
 
-def _grown_in_time(coded: Coded, targets: Targets, weights: Floats, rules: Rules, run: Run) -> Sapling:
+def _grown_in_time(
+    coded: BinnedFeatures, targets: Targets, weights: Floats, rules: GrowthLimits, run: Run
+) -> BinaryTree:
     """The kernel cannot stop half-way, so under a time limit the first levels show how many there is time for."""
     if run.deadline == math.inf or rules.depth <= TIMED_LEVELS:
-        return Sapling.grown(coded, targets, weights, rules)
+        return BinaryTree.grown(coded, targets, weights, rules)
     before = run.seconds_left
-    top = Sapling.grown(coded, targets, weights, rules._replace(depth=TIMED_LEVELS))
+    top = BinaryTree.grown(coded, targets, weights, rules._replace(depth=TIMED_LEVELS))
     depth = int(TIMED_LEVELS * run.seconds_left / max(before - run.seconds_left, 1e-6))
     if depth <= TIMED_LEVELS:
         return top
-    return Sapling.grown(coded, targets, weights, rules._replace(depth=min(depth, rules.depth)))
+    return BinaryTree.grown(coded, targets, weights, rules._replace(depth=min(depth, rules.depth)))
 
 
 def _simplest(losses: Floats) -> int:
@@ -107,7 +113,7 @@ def _impurity(targets: Targets, weights: Floats, entropy: bool) -> float:
     return float(totals.sum() * (shares * (-np.log(shares) if entropy else 1 - shares)).sum())
 
 
-def _leaves_reached(trees: Trees, x: list[Feature]) -> Ints:
+def _leaves_reached(trees: Trees, x: list[TreeFeature]) -> Ints:
     """A gap that training never met goes right here, since it cannot end in two leaves."""
     numbered = replace(trees, values=np.arange(len(trees.lefts), dtype=float)[:, None], gap_sides=trees.gap_sides & 1)
     return numbered.scores(x, np.zeros(1))[0].astype(np.int64)

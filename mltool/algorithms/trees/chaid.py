@@ -7,17 +7,17 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.multiway import Growth, Link
 from mltool.algorithms.trees.single import SingleTree
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes, Floats
-from mltool.core.dataset import Task
-from mltool.core.learner import Encoded, Learner
-from mltool.core.run import Run
-from mltool.features.binning import Binning
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.binning import Binning
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.dataset import Task
+from mltool.interfaces.learner import Encoded, Learner
 from mltool.kernels.branching import merge_categories
+from mltool.runtime.run import Run
 
 ABSENT = -1
 
@@ -26,7 +26,7 @@ class Chaid(Learner, frozen=True):
     """A multiway tree that merges the categories which chi-squared tests cannot tell apart (Kass, 1980)."""
 
     tasks = {Task.CLASSIFICATION}
-    view = Plain
+    encoder = TreeEncoder
 
     alpha: Annotated[float, Meta(gt=0, le=1, description="Level of a split's adjusted test"), Tune(0.001, 1)] = 0.05
     merge_alpha: Annotated[float, Meta(gt=0, le=1, description="Categories merge unless they differ at this level")] = (
@@ -36,7 +36,7 @@ class Chaid(Learner, frozen=True):
     min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 50)] = 5
     depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> SingleTree:
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> SingleTree:
         coded = self._banded(data.x, run)
         growth, rules = Growth(coded, data.dataset), (self.min_leaf, math.log(self.merge_alpha))
 
@@ -52,8 +52,8 @@ class Chaid(Learner, frozen=True):
 
         return SingleTree(growth.finished(growth.tree(choose, 2 * self.min_leaf, self.depth, run)[0]))
 
-    def _banded(self, features: list[Feature], run: Run) -> Coded:
-        def thinned(feature: Feature, edges: Floats) -> Floats:
+    def _banded(self, features: list[TreeFeature], run: Run) -> BinnedFeatures:
+        def thinned(feature: TreeFeature, edges: Floats) -> Floats:
             if feature.categories or len(edges) < self.bands:
                 return edges
             below = np.searchsorted(np.sort(feature.values), np.append(edges, np.inf), side="right")
@@ -61,7 +61,7 @@ class Chaid(Learner, frozen=True):
             return edges[sorted(set(np.abs(below[:-1] - wanted[:, None]).argmin(axis=1)))]
 
         binning = Binning.fit(features, run)
-        coded = Coded.cut(features, replace(binning, edges=list(map(thinned, features, binning.edges))))
+        coded = BinnedFeatures.cut(features, replace(binning, edges=list(map(thinned, features, binning.edges))))
         return coded._replace(codes=coded.codes.astype(np.int32))
 
 

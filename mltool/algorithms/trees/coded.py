@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import GROUP_CELLS, Array, Bytes, Codes, Floats, Ints, Mask, column_groups, starts_of
-from mltool.core.run import Run
-from mltool.features.binning import Binning
-from mltool.features.plain import Feature
+from mltool.encoders.binning import Binning
+from mltool.encoders.tree import TreeFeature
 from mltool.kernels.cells import FEATURE, GAP_LEFT, HIGH, LOW
 from mltool.kernels.nodes import GAPS_BOTH
+from mltool.runtime.run import Run
 
 LOWEST = np.finfo(float).min  # The threshold that only gaps can be on the left of.
 
 
-class Coded(NamedTuple):
+class BinnedFeatures(NamedTuple):
     codes: Array  # Twice over: feature by feature, and then row by row.
     levels: Ints  # How many codes each feature has, the gap's included.
     is_category: Mask
@@ -25,16 +25,16 @@ class Coded(NamedTuple):
     is_ranked: bool
 
     @classmethod
-    def binned(cls, features: list[Feature], run: Run) -> "Coded":
+    def binned(cls, features: list[TreeFeature], run: Run) -> "BinnedFeatures":
         return cls.cut(features, Binning.fit(features, run))
 
     @classmethod
-    def cut(cls, features: list[Feature], binning: Binning) -> "Coded":
+    def cut(cls, features: list[TreeFeature], binning: Binning) -> "BinnedFeatures":
         bins = binning.bins(features, slice(0, len(features[0].values)))
         return cls._of(bins, features, [np.append(edges, -LOWEST) for edges in binning.edges], is_ranked=False)
 
     @classmethod
-    def ranked(cls, features: list[Feature], run: Run) -> "Coded":
+    def ranked(cls, features: list[TreeFeature], run: Run) -> "BinnedFeatures":
         """Every distinct value has its own code, so that thresholds are exact."""
         columns = np.zeros((len(features), len(features[0].values)), np.int32)
 
@@ -51,7 +51,9 @@ class Coded(NamedTuple):
         return cls._of(columns, features, marks, is_ranked=True)
 
     @classmethod
-    def _of(cls, columns: Array, features: list[Feature], marks: Sequence[Floats], is_ranked: bool) -> "Coded":
+    def _of(
+        cls, columns: Array, features: list[TreeFeature], marks: Sequence[Floats], is_ranked: bool
+    ) -> "BinnedFeatures":
         levels, is_category = [len(one) + 1 for one in marks], [feature.categories > 0 for feature in features]
         joined = np.insert(np.concatenate(marks), starts_of(np.array(levels) - 1)[:-1], LOWEST)
         return cls(

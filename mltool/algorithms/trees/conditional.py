@@ -3,21 +3,21 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.trees.coded import Coded
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.multiway import Growth, Link
 from mltool.algorithms.trees.single import SingleTree
-from mltool.core.algorithm import Tune
 from mltool.core.arrays import Codes
-from mltool.core.learner import Encoded, Learner
-from mltool.core.run import Run
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.algorithm import Tune
+from mltool.interfaces.learner import Encoded, Learner
 from mltool.kernels.branching import most_dependent
+from mltool.runtime.run import Run
 
 
 class ConditionalTree(Learner, frozen=True):
     """A tree whose splits are chosen and stopped by permutation tests (Hothorn, Hornik and Zeileis, 2006)."""
 
-    view = Plain
+    encoder = TreeEncoder
 
     alpha: Annotated[float, Meta(gt=0, le=1, description="Level of a node's tests, taken together"), Tune(0.001, 1)] = (
         0.05
@@ -25,8 +25,8 @@ class ConditionalTree(Learner, frozen=True):
     min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 50)] = 3
     depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
 
-    def fit(self, data: Encoded[list[Feature]], run: Run) -> SingleTree:
-        growth = Growth(Coded.ranked(data.x, run), data.dataset)
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> SingleTree:
+        growth = Growth(BinnedFeatures.ranked(data.x, run), data.dataset)
 
         def choose(rows: Codes) -> list[Link]:
             link = Link.of()

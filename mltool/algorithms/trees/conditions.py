@@ -8,7 +8,7 @@ import numpy as np
 
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Array, Mask
-from mltool.features.plain import Meaning
+from mltool.encoders.tree import Meaning
 from mltool.kernels.nodes import GAPS_BOTH, GAPS_LEFT
 
 EXTREME = np.finfo(float).max  # A threshold of this size parts gaps from all values.

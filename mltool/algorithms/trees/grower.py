@@ -14,15 +14,15 @@ import numpy as np
 from mltool.algorithms.trees.shard import Shard, Splits
 from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Bytes, Floats, Ints, starts_of
-from mltool.core.crew import Crew, Solo
-from mltool.features.binning import Binning
+from mltool.encoders.binning import Binning
 from mltool.kernels import growing
 from mltool.kernels.nodes import BIN, FEATURE, FIELDS, GAPS_BOTH, GRADIENT, LEFT, MASS
+from mltool.runtime.shard_workers import ShardWorkers, SingleWorker
 
 MOST_PER_ROUND = 16
 
 
-class Limits(NamedTuple):
+class TreeLimits(NamedTuple):
     leaves: int
     min_leaf: int
     penalty: float
@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     random_thresholds: bool = False
 
 
-class Grown(NamedTuple):
+class GrownTree(NamedTuple):
     """One tree, still in terms of bins."""
 
     nodes: Ints
@@ -40,7 +40,7 @@ class Grown(NamedTuple):
     gains: Floats
     output: int
 
-    def packed(self) -> "Grown":
+    def packed(self) -> "GrownTree":
         """For keeping until `unbinned`: `goes_left` as bits, since its bytes are most of a tree."""
         return self._replace(goes_left=np.packbits(self.goes_left, axis=1, bitorder="little"))
 
@@ -51,11 +51,11 @@ def _unit(total: float, bits: int) -> float:
 
 
 class Grower:
-    def __init__(self, binning: Binning, shards: Crew[Shard], limits: Limits, gradient_scale: float):
+    def __init__(self, binning: Binning, shards: ShardWorkers[Shard], limits: TreeLimits, gradient_scale: float):
         self.binning, self.shards, self.limits, self.gradient_scale = binning, shards, limits, gradient_scale
         rows, gaps = zip(*shards.each(lambda shard: (len(shard.y), shard.has_gaps)), strict=True)
         self.count_bits, self.has_gaps = sum(rows).bit_length(), np.any(gaps, axis=0)
-        self._alone = shards.member if isinstance(shards, Solo) else None
+        self._alone = shards.member if isinstance(shards, SingleWorker) else None
         widths = [len(edges) + 2 for edges in binning.edges]
         self.offsets = starts_of(np.array(widths))
         self.layout = (self.offsets, np.array(binning.is_category))
@@ -68,9 +68,9 @@ class Grower:
     def twins(self, count: int) -> list["Grower"]:
         """For other threads to grow other outputs' trees with. There are none unless the table is one shard."""
         shards = [self._alone.twin() for _ in range(count) if self._alone]
-        return [Grower(self.binning, Solo(shard), self.limits, self.gradient_scale) for shard in shards]
+        return [Grower(self.binning, SingleWorker(shard), self.limits, self.gradient_scale) for shard in shards]
 
-    def grow(self, output: int, sizes: Floats, seed: int) -> Grown:
+    def grow(self, output: int, sizes: Floats, seed: int) -> GrownTree:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
         units = (_unit(sizes[0], 62), _unit(sizes[1], 62 - self.count_bits), self.count_bits)
         limits = self.limits
@@ -87,7 +87,7 @@ class Grower:
         hessians = ((nodes[:, MASS] >> self.count_bits) + 1) * units[1] + self.limits.penalty
         values = nodes[:, GRADIENT] * (-units[0] * self.gradient_scale) / hessians
         gains = self.gains[:size] * (units[0] / units[1] * units[0])
-        return Grown(nodes, self.goes_left[:size].copy(), values, gains, output)
+        return GrownTree(nodes, self.goes_left[:size].copy(), values, gains, output)
 
     def _grow_together(
         self, output: int, rules: tuple[Any, ...], units: tuple[Any, ...], sampling: tuple[Any, ...]
@@ -104,7 +104,7 @@ class Grower:
             asked = growing.extend(self.tree, size, asked, sums, self.layout, rules, units, self.parents)
         return size
 
-    def unbinned(self, grown: Sequence[Grown]) -> Trees:
+    def unbinned(self, grown: Sequence[GrownTree]) -> Trees:
         """Packed trees, in the user's own units."""
         nodes = np.concatenate([tree.nodes for tree in grown])
         goes_left = np.concatenate([tree.goes_left for tree in grown])

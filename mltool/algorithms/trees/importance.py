@@ -3,19 +3,21 @@
 import numpy as np
 
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Encoded, Exhibit
-from mltool.features.plain import Feature
+from mltool.encoders.tree import TreeFeature
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Encoded, ReportTable
 
 
-def by_column(feature_gains: Floats, data: Encoded[list[Feature]]) -> Floats:
+def by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats:
     return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns)).astype(float)
 
 
-def importance(gains: Floats, trees: int, dataset: Dataset) -> Exhibit:
+def importance(gains: Floats, trees: int, dataset: Dataset) -> ReportTable:
     shares = gains / (gains.sum() or 1)
     rows = [
         {"column": dataset.columns[index].name, "share": float(shares[index])}
         for index in np.argsort(-shares, kind="stable")
     ]
-    return Exhibit("importance", f"What the {trees:,} trees rely on" if trees > 1 else "What the tree relies on", rows)
+    return ReportTable(
+        "importance", f"What the {trees:,} trees rely on" if trees > 1 else "What the tree relies on", rows
+    )

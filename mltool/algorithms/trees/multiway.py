@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.trees.coded import Coded
-from mltool.algorithms.trees.sapling import Rules, Sapling, Targets, as_trees
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.single import predictions_at
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Array, Bytes, Codes, Mask
-from mltool.core.dataset import Dataset
-from mltool.core.run import Run
+from mltool.interfaces.dataset import Dataset
 from mltool.kernels import branching
 from mltool.kernels.cells import COUNT, FEATURE, GAP_LEFT, HIGH, LOW, NODE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.runtime.run import Run
 
 
 class Link(NamedTuple):
@@ -36,7 +36,7 @@ class Link(NamedTuple):
 
 
 class Growth:
-    def __init__(self, coded: Coded, dataset: Dataset) -> None:
+    def __init__(self, coded: BinnedFeatures, dataset: Dataset) -> None:
         self.coded, self.targets, self.weights = coded, Targets.of(dataset), dataset.row_weights()
         table = branching.empty_table(int(coded.levels.max()), SUMS + self.targets.outputs)
         self.arrays = (coded[:3], (self.weights, self.targets.values), table)
@@ -47,10 +47,10 @@ class Growth:
 
     def tree(
         self, choose: Callable[[Codes], list[Link]], least_rows: int, depth: int, run: Run
-    ) -> tuple[Sapling, Mask]:
+    ) -> tuple[BinaryTree, Mask]:
         """A tree, level by level, and which of its splits carry on a chain. `choose` gives no links for a leaf."""
         rows = np.flatnonzero(self.weights > 0).astype(np.int32)
-        root = Sapling.grown(self.coded, self.targets, self.weights, Rules(leaves=1, features=0))
+        root = BinaryTree.grown(self.coded, self.targets, self.weights, GrowthLimits(leaves=1, features=0))
         links: list[Link] = []
         sums, is_link, pending = [root.sums[0]], [], deque([(0, rows, 0)])
         while pending and not (links and run.is_late):
@@ -73,7 +73,7 @@ class Growth:
         if not links:
             return root, np.zeros(0, bool)
         splits, sides = map(np.array, zip(*links, strict=True))
-        return Sapling(splits, sides, np.array(sums), np.zeros(len(links))), np.array(is_link)
+        return BinaryTree(splits, sides, np.array(sums), np.zeros(len(links))), np.array(is_link)
 
-    def finished(self, tree: Sapling) -> Trees:
+    def finished(self, tree: BinaryTree) -> Trees:
         return as_trees([tree], self.coded, predictions_at(tree, self.targets))

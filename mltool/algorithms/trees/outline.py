@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from mltool.algorithms.trees.conditions import Path, branches
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.learner import Exhibit
-from mltool.features.plain import Meaning
+from mltool.encoders.tree import Meaning
+from mltool.interfaces.learner import ReportTable
 
 SHOWN_LINES = 40
 MOST_LINES = 3000
@@ -39,7 +39,7 @@ def lines(trees: Trees, most: int) -> Iterator[Line]:
         pending += [(child, depth + 1, int(trees.features[node]), on) for child, on in opened.get(node, [])[::-1]]
 
 
-def outline(trees: Trees, meanings: list[Meaning], labels: list[str]) -> list[Exhibit]:
+def outline(trees: Trees, meanings: list[Meaning], labels: list[str]) -> list[ReportTable]:
     """The whole tree or, for a terminal, the top of a large one."""
 
     def row_of(line: Line) -> dict[str, Any]:
@@ -54,9 +54,9 @@ def outline(trees: Trees, meanings: list[Meaning], labels: list[str]) -> list[Ex
 
     whole, leaves = list(map(row_of, lines(trees, MOST_LINES))), len(trees.lefts) // 2 + 1
     if len(whole) <= SHOWN_LINES:
-        return [Exhibit("tree", "The tree", whole, SHOWN_LINES)]
+        return [ReportTable("tree", "The tree", whole, SHOWN_LINES)]
     top = list(map(row_of, lines(trees, SHOWN_LINES - 10)))
     return [
-        Exhibit("tree_top", f"The top of a tree of {leaves:,} leaves; --json has more", top, SHOWN_LINES),
-        Exhibit("tree", "The tree", whole, shown=0),
+        ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; --json has more", top, SHOWN_LINES),
+        ReportTable("tree", "The tree", whole, shown=0),
     ]

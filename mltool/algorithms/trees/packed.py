@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from mltool.algorithms.trees.coded import Coded
-from mltool.algorithms.trees.sapling import Sapling
+from mltool.algorithms.trees.binary_tree import BinaryTree
+from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Bytes, Codes, Floats, starts_of
 from mltool.core.errors import require
@@ -69,11 +69,11 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         return sums, weights[:, 0]
 
 
-def _set_widths(binned: Coded) -> Codes:
+def _set_widths(binned: BinnedFeatures) -> Codes:
     return ((binned.levels + 6) // 8 * binned.is_category).astype(np.int32)
 
 
-def pack(sapling: Sapling, binned: Coded) -> tuple[Shapes, Leaves]:
+def pack(sapling: BinaryTree, binned: BinnedFeatures) -> tuple[Shapes, Leaves]:
     splits = sapling.splits
     widths = _set_widths(binned)[splits[:, FEATURE]]
     shapes = Shapes(
@@ -89,7 +89,7 @@ def pack(sapling: Sapling, binned: Coded) -> tuple[Shapes, Leaves]:
     return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
 
 
-def joined(packed: Sequence[tuple[Shapes, Leaves]], binned: Coded) -> PackedTrees:
+def joined(packed: Sequence[tuple[Shapes, Leaves]], binned: BinnedFeatures) -> PackedTrees:
     shapes, leaves = (zip(*map(astuple, parts), strict=True) for parts in zip(*packed, strict=True))
     return PackedTrees(
         binned.marks, _set_widths(binned), Shapes(*map(np.concatenate, shapes)), Leaves(*map(np.concatenate, leaves))

@@ -4,12 +4,12 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mltool.algorithms.trees.sapling import Sapling
+from mltool.algorithms.trees.binary_tree import BinaryTree
 from mltool.core.arrays import Codes, Floats, Mask
 from mltool.kernels.cells import NODE
 
 
-def worth_keeping(tree: Sapling, profits: Floats, is_link: Mask | None = None) -> Mask:
+def worth_keeping(tree: BinaryTree, profits: Floats, is_link: Mask | None = None) -> Mask:
     """The splits of the most profitable subtree. A link of a multiway split stays or goes with its head."""
     levels, nodes = tree.levels(), tree.splits[:, NODE]
     worth, kept = np.zeros((len(tree.sums), profits.shape[1])), np.zeros(profits.shape, bool)
@@ -22,7 +22,7 @@ def worth_keeping(tree: Sapling, profits: Floats, is_link: Mask | None = None) -
     return kept
 
 
-def stopping_points(tree: Sapling, kept: Mask) -> Codes:
+def stopping_points(tree: BinaryTree, kept: Mask) -> Codes:
     """For each node, where its rows end up once only these splits are kept."""
     stops = np.zeros((len(tree.sums), kept.shape[1]), np.int32)
     for splits in tree.levels():

@@ -9,15 +9,15 @@ from mltool.algorithms.trees.outline import MOST_LINES, lines
 from mltool.algorithms.trees.pruning import pessimistic_errors
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, Mask
-from mltool.core.dataset import Dataset
-from mltool.core.learner import Exhibit
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import ReportTable
 
 MOST_RULES = 50
 
 
-def rule_set(trees: Trees, view: Plain, dataset: Dataset, labels: list[str], confidence: float) -> Exhibit:
-    x, meanings, weights = view.encode(dataset), view.meanings(dataset), dataset.row_weights()
+def rule_set(trees: Trees, encoder: TreeEncoder, dataset: Dataset, labels: list[str], confidence: float) -> ReportTable:
+    x, meanings, weights = encoder.encode(dataset), encoder.meanings(dataset), dataset.row_weights()
     leaves = [line for line in lines(trees, MOST_LINES) if line.path and not trees.lefts[line.node]]
     rules: dict[tuple[int, frozenset[Any]], dict[str, Any]] = {}
     for leaf in sorted(leaves, key=lambda line: -trees.weights[line.node])[:MOST_RULES]:
@@ -33,10 +33,10 @@ def rule_set(trees: Trees, view: Plain, dataset: Dataset, labels: list[str], con
             "confidence": accuracy,
             "lift": accuracy / max(float(share), 1e-12),
         }
-    return Exhibit("rules", "Rules from the largest leaves", sorted(rules.values(), key=lambda rule: -rule["rows"]))
+    return ReportTable("rules", "Rules from the largest leaves", sorted(rules.values(), key=lambda rule: -rule["rows"]))
 
 
-def _generalised(path: Path, x: list[Feature], counts: Floats, confidence: float) -> tuple[Path, Mask]:
+def _generalised(path: Path, x: list[TreeFeature], counts: Floats, confidence: float) -> tuple[Path, Mask]:
     """Drop conditions while the pessimistic error rate does not rise. `counts` is each row's weight and error."""
     features = list(path)
     fails = np.array([~path[feature].holds(x[feature].values) for feature in features])

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mltool.algorithms.losses import Loss
-from mltool.core import spool
 from mltool.core.arrays import Bytes, Floats, Hashes, Ints, Mask, blocks
 from mltool.kernels import binning, shard_rows
 from mltool.kernels.nodes import FIELDS
+from mltool.runtime import spill
 
 BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 
@@ -18,7 +18,7 @@ BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 def _words(rows: int, features: int) -> Hashes:
     """Zeros for each row's bins, eight to a word, starting on a cache line so that fewer rows straddle two."""
     size = rows * -(-features // 8)
-    memory = spool.zeros((size + 8,), np.uint64)
+    memory = spill.zeros((size + 8,), np.uint64)
     skipped = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[skipped : skipped + size].reshape(rows, -(-features // 8))
 
@@ -57,7 +57,7 @@ class Shard:
         """Gradients are kept divided by `gradient_scale`, so that a target of any size fits in float32."""
         self.first_row, self.y, self.weights, self.gradient_scale = first_row, y, weights, gradient_scale
         words, columns, self.has_gaps = _layouts(bins, len(y))
-        empty = spool.empty if len(start) > 1 else np.empty  # What every tree rewrites stays in memory if it can.
+        empty = spill.empty if len(start) > 1 else np.empty  # What every tree rewrites stays in memory if it can.
         self.scores = empty((len(start), len(y)), np.float64)
         self.scores[:] = start[:, None]
         self._derivatives = empty((len(start), 2 * len(y)), np.float32)

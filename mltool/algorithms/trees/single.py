@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mltool.algorithms.effects.trees import tree_explainer
+from mltool.algorithms.shap.trees import tree_explainer
+from mltool.algorithms.trees.binary_tree import BinaryTree, Targets
 from mltool.algorithms.trees.outline import outline
-from mltool.algorithms.trees.sapling import Sapling, Targets
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats
-from mltool.core.dataset import Dataset
 from mltool.core.errors import require
-from mltool.core.explainer import Background, Explainer
-from mltool.core.learner import Exhibit, Model
-from mltool.features.plain import Feature, Plain
+from mltool.encoders.tree import TreeEncoder, TreeFeature
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.learner import Model, ReportTable
 from mltool.kernels.cells import NODE, SUMS, WEIGHT
 
 
@@ -21,17 +21,17 @@ class SingleTree(Model, frozen=True):
     def __post_init__(self) -> None:
         require(self.trees.roots.tolist() == [0], "it is not one tree")
 
-    def predict(self, x: list[Feature]) -> Floats:
+    def predict(self, x: list[TreeFeature]) -> Floats:
         return self.trees.scores(x, np.zeros(self.trees.values.shape[1])).T
 
-    def explainer(self, view: Plain, background: Background) -> Explainer:
-        return tree_explainer(self.trees, np.zeros(self.trees.values.shape[1]), "identity", view, background)
+    def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer:
+        return tree_explainer(self.trees, np.zeros(self.trees.values.shape[1]), "identity", encoder, background)
 
-    def describe(self, view: Plain, dataset: Dataset, labels: list[str]) -> list[Exhibit]:
-        return outline(self.trees, view.meanings(dataset), labels)
+    def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        return outline(self.trees, encoder.meanings(dataset), labels)
 
 
-def predictions_at(tree: Sapling, targets: Targets) -> Floats:
+def predictions_at(tree: BinaryTree, targets: Targets) -> Floats:
     """For each node. Class shares count two more rows, one like the parent's and one even, so that none is zero."""
     if targets.outputs == 1:
         return targets.centre + targets.scale * tree.means()

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.errors import require
-from mltool.features.plain import Feature
+from mltool.encoders.tree import TreeFeature
 from mltool.kernels.scoring import add_scores
 
 BLOCK_ROWS = 4096  # Small enough for the block's columns to stay in cache from tree to tree.
@@ -81,7 +81,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         is_used = np.bincount(self.features) > 0
         return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[self.features]
 
-    def scores(self, features: Sequence[Feature], start: Floats) -> Floats:
+    def scores(self, features: Sequence[TreeFeature], start: Floats) -> Floats:
         """`start` plus every tree's value, with a row for each output."""
         require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
         require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")

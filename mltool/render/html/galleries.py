@@ -7,14 +7,14 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats, spread_sample
 from mltool.core.errors import quoted
+from mltool.jobs.evaluate.job import EvaluateResult
+from mltool.jobs.evaluate.plots import Diagnostics
+from mltool.jobs.inspect.table import TableInspection
+from mltool.jobs.unsupervised.evaluate import StructureEvaluation
+from mltool.jobs.unsupervised.pca import PcaResult
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
 from mltool.render.inspect import leading_gains
-from mltool.validation.thresholds import Cuts
-from mltool.workflows.evaluate.job import EvaluateResult
-from mltool.workflows.evaluate.plots import Diagnostics
-from mltool.workflows.inspect.table import TableInspection
-from mltool.workflows.unsupervised.evaluate import StructureEvaluation
-from mltool.workflows.unsupervised.pca import PcaResult
+from mltool.validation.thresholds import ThresholdCurve
 
 MOST_POINTS = 1500
 MOST_BARS = 15
@@ -62,7 +62,7 @@ def _evaluation(result: EvaluateResult) -> Iterator[Plot]:
         yield plot("Importance", "What shuffling each column costs.", paint, loss)
 
 
-def _thinned(cuts: Cuts, x: Floats, y: Floats) -> tuple[Array, Array]:
+def _thinned(cuts: ThresholdCurve, x: Floats, y: Floats) -> tuple[Array, Array]:
     """Evenly along the curve's length, so that a rare class's steep start keeps its points."""
     length = cuts.hits / cuts.hits[-1] + cuts.alarms / cuts.alarms[-1]
     kept = np.unique(np.searchsorted(length, np.linspace(0, 2, 800)))
@@ -149,7 +149,7 @@ def _components(result: PcaResult) -> Iterator[Plot]:
         yield plot("Scores", "Along the one component.", histogram(scores[:, 0]), names[0], "rows")
     else:
         x, y = scores.T
-        groups = _coloured(x, y, colours.codes, colours.levels) if colours else {"": (x, y)}
+        groups = _coloured(x, y, colours.codes, colours.categories) if colours else {"": (x, y)}
         caption = f"Coloured by {quoted(colours.name, 24)}." if colours else "The rows on the first two components."
         yield plot("Scores", caption, points(groups), *names[:2])
     columns, loadings = list(spectrum.loadings), np.array([row[:6] for row in spectrum.loadings.values()])

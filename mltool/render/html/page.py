@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from mltool import __version__
 from mltool.core.errors import UsageError
-from mltool.core.run import Run
+from mltool.core.option_names import Speller, as_keyword, option, spelled
 from mltool.render.page import UNLIMITED, Page
 from mltool.render.text import figure, harmless, is_prose
+from mltool.runtime.run import Run
 from mltool.tables.output import Output, writing
 
 MOST_ROWS = 500
@@ -26,26 +27,27 @@ class HtmlPage(Page):
     width = UNLIMITED
     is_unicode = True
 
-    def __init__(self) -> None:
+    def __init__(self, speller: Speller) -> None:
+        self._speller = speller
         self.sections: list[tuple[str, list[dict[str, Any]]]] = []
 
     def line(self, text: str = "", style: str = "") -> None:
         if text:
-            self.sections[-1][1].append({"text": harmless(text), "style": style})
+            self.sections[-1][1].append({"text": self._shown(text), "style": style})
 
     def heading(self, text: str) -> None:
-        self.sections.append((harmless(text), []))
+        self.sections.append((self._shown(text), []))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[object]], most: int | None = None) -> None:
-        """A reader can scroll, and cannot ask for --json, so more rows are shown."""
+        """A reader can scroll, and cannot ask for JSON, so more rows are shown."""
         rows = list(rows)
         shown = rows[: most and min(4 * most, MOST_ROWS)]
         cells = [
-            [Cell(harmless(figure(one)), getattr(one, "heights", None), getattr(one, "length", None)) for one in row]
+            [Cell(self._shown(figure(one)), getattr(one, "heights", None), getattr(one, "length", None)) for one in row]
             for row in shown
         ]
         sides = ["text" if any(is_prose(row[at]) for row in shown) else "number" for at in range(len(headers))]
-        self.sections[-1][1].append({"headers": list(map(harmless, headers)), "sides": sides, "rows": cells})
+        self.sections[-1][1].append({"headers": list(map(self._shown, headers)), "sides": sides, "rows": cells})
         if len(shown) < len(rows):
             self.line(f"and {len(rows) - len(shown):,} more", "dim")
 
@@ -53,24 +55,28 @@ class HtmlPage(Page):
 def check_libraries(path: str | None) -> None:
     """Before the work, and without the time that it takes to import them."""
     if path and not (find_spec("jinja2") and find_spec("matplotlib")):
-        raise UsageError("--html needs Jinja2 and Matplotlib. In mltool's folder, run: pip install '.[report]'")
+        raise UsageError(
+            f"{option('html')} needs Jinja2 and Matplotlib. In mltool's folder, run: pip install '.[report]'"
+        )
 
 
-def write_html(output: Output | None, draw: Callable[[Page], None], result: object, run: Run) -> None:
+def write_html(
+    output: Output | None, draw: Callable[[Page], None], result: object, run: Run, speller: Speller = as_keyword
+) -> None:
     if output is None:
         return
     from jinja2 import Template
 
     from mltool.render.html.galleries import plots_of
 
-    page = HtmlPage()
+    page = HtmlPage(speller)
     draw(page)
     source = Path(__file__).with_name("page.html").read_text("utf-8")
     text = Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         sections=page.sections,
         plots=plots_of(result),
-        warnings=list(map(harmless, run.listener.warnings)),
-        notes=list(map(harmless, run.listener.notes)),
+        warnings=[harmless(spelled(text, speller)) for text in run.listener.warnings],
+        notes=[harmless(spelled(text, speller)) for text in run.listener.notes],
         version=__version__,
     )
     with writing([output]) as [file]:

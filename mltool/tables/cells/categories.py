@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct
+from msgspec import Struct, field
 
-from mltool.core import spool
 from mltool.core.arrays import Codes, Ints, Rows
-from mltool.core.dataset import GAP, Categories
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
+from mltool.interfaces.dataset import MISSING, Categories
+from mltool.runtime import spill
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.contacts import are_contact_details
-from mltool.tables.cells.gaps import NUMBER_GAPS, TEXT_GAPS
+from mltool.tables.cells.missing import MISSING_NUMBER, MISSING_TEXT
 from mltool.tables.limits import MAX_CATEGORIES
 
 # In a column of just these, case means nothing and `NA` is a gap.
@@ -32,10 +32,10 @@ class PooledCategories(Categories, frozen=True):
     rare_hashes: Codes  # Of each row's value, or 0 if that is stored.
 
     def take(self, rows: Rows) -> Categories:  # type: ignore[override]
-        codes = spool.taken(self.codes, rows)
+        codes = spill.take(self.codes, rows)
         if len(self.rare_hashes) != len(self.codes):  # The codes were replaced, so these are no longer a table's rows.
-            return Categories(self.name, codes, self.levels)
-        return PooledCategories(self.name, codes, self.levels, spool.taken(self.rare_hashes, rows))
+            return Categories(self.name, codes, self.categories)
+        return PooledCategories(self.name, codes, self.categories, spill.take(self.rare_hashes, rows))
 
 
 def is_pooled(levels: list[str]) -> bool:
@@ -44,40 +44,40 @@ def is_pooled(levels: list[str]) -> bool:
 
 class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
     name: str
-    levels: list[str]
+    categories: list[str] = field(name="levels")
 
     @cached_property
     def _exact(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        return {level: code for code, level in enumerate(self.categories)}
 
     @cached_property
     def _loose(self) -> dict[str, int]:
         """Spellings that could be two levels are neither."""
         codes: dict[str, int] = {}
-        for code, key in enumerate(map(_loose_key, self.levels)):
-            codes[key] = GAP if key in codes else code
+        for code, key in enumerate(map(_loose_key, self.categories)):
+            codes[key] = MISSING if key in codes else code
         return codes
 
     @property
     def unseen_code(self) -> int:
         """What a value that is not stored is read as."""
-        return len(self.levels) - 1 if is_pooled(self.levels) else GAP
+        return len(self.categories) - 1 if is_pooled(self.categories) else MISSING
 
     def code(self, text: str) -> int:
-        return self._exact[text] if text in self._exact else self._loose.get(_loose_key(text), GAP)
+        return self._exact[text] if text in self._exact else self._loose.get(_loose_key(text), MISSING)
 
-    def read(self, cells: Cells) -> tuple[Categories, list[Oddity]]:
+    def read(self, cells: Cells) -> tuple[Categories, list[CellProblem]]:
         texts = cells.distinct.texts.to_pylist()
         codes = np.array([self.code(text) for text in texts], np.int32)
-        unseen = (codes == GAP) & ~cells.distinct.among(NUMBER_GAPS) if GAP in codes else codes == GAP
-        oddities = cells.oddities("unseen", unseen)
-        if not is_pooled(self.levels):
-            return Categories(self.name, cells.distinct.spread(codes, GAP), self.levels), oddities
+        unseen = (codes == MISSING) & ~cells.distinct.among(MISSING_NUMBER) if MISSING in codes else codes == MISSING
+        problems = cells.problems("unseen", unseen)
+        if not is_pooled(self.categories):
+            return Categories(self.name, cells.distinct.spread(codes, MISSING), self.categories), problems
         hashes = np.zeros(len(texts), np.int32)
         hashes[unseen] = [zlib.crc32(_loose_key(texts[index]).encode()) >> 1 for index in np.flatnonzero(unseen)]
         codes[unseen] = self.unseen_code
-        by_row = cells.distinct.spread(codes, GAP)
-        return PooledCategories(self.name, by_row, self.levels, cells.distinct.spread(hashes, 0)), oddities
+        by_row = cells.distinct.spread(codes, MISSING)
+        return PooledCategories(self.name, by_row, self.categories, cells.distinct.spread(hashes, 0)), problems
 
 
 def pool_rare(column: Categories) -> CategorySpec | None:
@@ -85,12 +85,12 @@ def pool_rare(column: Categories) -> CategorySpec | None:
 
     Those are contact details, and among many categories, each that is seen once.
     """
-    is_private = are_contact_details(arrow.strings(column.levels))
-    if len(column.levels) >= MANY_CATEGORIES:
+    is_private = are_contact_details(arrow.strings(column.categories))
+    if len(column.categories) >= MANY_CATEGORIES:
         is_private |= column.counts() == 1
     if not is_private.any():
         return None
-    return CategorySpec(column.name, [*(column.levels[code] for code in np.flatnonzero(~is_private)), RARE])
+    return CategorySpec(column.name, [*(column.categories[code] for code in np.flatnonzero(~is_private)), RARE])
 
 
 def category_key(text: str) -> str:
@@ -98,7 +98,7 @@ def category_key(text: str) -> str:
 
 
 def _without_full_stop(key: str) -> str:
-    return key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() and key not in NUMBER_GAPS else key
+    return key[:-1] if key[-1:] == "." and key[-2:-1].isalpha() and key not in MISSING_NUMBER else key
 
 
 def _loose_key(text: str) -> str:
@@ -118,7 +118,7 @@ def _natural_order(texts: Values, folds: list[str]) -> Ints:
     return arrow.sort_order([arrow.from_numpy(numbers), folded_texts, texts])
 
 
-def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddity]]:
+def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[CellProblem]]:
     texts, _, counts = cells.distinct
     if len(texts) > MAX_CATEGORIES:
         raise DataError(
@@ -128,8 +128,8 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
     folds = list(map(folded, typed))
     keys = list(map(_without_full_stop, folds))
     different = set(keys)
-    is_yes_or_no = len(different) <= len(NUMBER_GAPS) + 2 and different.difference(NUMBER_GAPS) in _YES_OR_NO
-    gaps = set(NUMBER_GAPS if is_yes_or_no else TEXT_GAPS)
+    is_yes_or_no = len(different) <= len(MISSING_NUMBER) + 2 and different.difference(MISSING_NUMBER) in _YES_OR_NO
+    gaps = set(MISSING_NUMBER if is_yes_or_no else MISSING_TEXT)
     if "nan" in different and {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
         gaps.add("nan")  # What pandas and NumPy print; `Nan` is a name.
     usual = np.arange(len(typed))  # For each text, the one that its level is spelled as.
@@ -142,11 +142,11 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[Oddit
         is_level &= [key not in gaps for key in keys]
     order = _natural_order(texts, folds)
     order = order[is_level[order]]
-    code_of, levels = np.full(len(typed), GAP, np.int32), [typed[index] for index in order.tolist()]
+    code_of, levels = np.full(len(typed), MISSING, np.int32), [typed[index] for index in order.tolist()]
     code_of[order] = np.arange(len(order))
     return (
         CategorySpec(cells.name, levels),
-        Categories(cells.name, cells.distinct.spread(code_of[usual], GAP), levels),
+        Categories(cells.name, cells.distinct.spread(code_of[usual], MISSING), levels),
         [],
     )
 

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mltool.core import spool
 from mltool.core.arrays import Array, Codes, Ints, Mask
 from mltool.core.errors import DataError, quoted
+from mltool.runtime import spill
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.numbering import numbered_values
@@ -19,7 +19,7 @@ PERIOD = "pandas.period"
 _SIMPLE = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
 
 
-class Oddity(NamedTuple):
+class CellProblem(NamedTuple):
     """Cells that were read as gaps although they were not blank, or blank where none were expected."""
 
     kind: Literal["unreadable", "unseen", "gap"]
@@ -78,11 +78,11 @@ class Cells:
         return Cells(self.name, values, self.place, self.decimal, self.decimal_is_given)
 
     def kept(self) -> "Cells":
-        return self.with_values(arrow.kept(self.values)) if spool.is_open() else self
+        return self.with_values(arrow.kept(self.values)) if spill.is_open() else self
 
     def forget(self) -> None:
         """Let go of what typing worked out, which has an entry for each row."""
-        if spool.is_open():
+        if spill.is_open():
             vars(self).pop("distinct", None)
             arrow.give_back()
 
@@ -116,17 +116,17 @@ class Cells:
             values = arrow.without(values, np.isnan(arrow.to_floats(values)))
         texts, codes = numbered_values(values)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-        return Distinct(_lasting(arrow.trimmed(arrow.as_text(texts))), spool.kept(codes), spool.kept(counts))
+        return Distinct(_lasting(arrow.trimmed(arrow.as_text(texts))), spill.keep(codes), spill.keep(counts))
 
     def example(self, values: Mask) -> tuple[str, str]:
         """The first cell that has one of these distinct values, and its place."""
         index = int(values.argmax())
         return self.distinct.texts[index].as_py(), self.place(int((self.distinct.codes == index).argmax()))
 
-    def oddities(self, kind: Literal["unreadable", "unseen"], values: Mask) -> list[Oddity]:
+    def problems(self, kind: Literal["unreadable", "unseen"], values: Mask) -> list[CellProblem]:
         if not values.any():
             return []
-        return [Oddity(kind, self.name, int(self.distinct.counts[values].sum()), *self.example(values))]
+        return [CellProblem(kind, self.name, int(self.distinct.counts[values].sum()), *self.example(values))]
 
     def error(self, values: Mask, cause: str) -> DataError:
         value, place = self.example(values)
@@ -134,7 +134,7 @@ class Cells:
 
 
 def _lasting(texts: Values) -> Values:
-    return arrow.kept(texts) if len(texts) >= spool.FEWEST_ROWS else texts
+    return arrow.kept(texts) if len(texts) >= spill.FEWEST_ROWS else texts
 
 
 def _simplified(values: Values) -> Values:

@@ -10,12 +10,12 @@ import pyarrow as pa
 from msgspec import Struct
 
 from mltool.core.arrays import Floats, Mask, spread_sample
-from mltool.core.dataset import Dates
 from mltool.core.errors import UsageError
+from mltool.interfaces.dataset import Dates
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.cells import Cells, Oddity
-from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.missing import MISSING_NUMBER
 
 _MONTHS = [
     "january", "february", "march", "april", "may", "june",
@@ -141,7 +141,7 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
     name: str
     format: str | None = None  # An order such as "dmy", or a strptime format.
 
-    def read(self, cells: Cells, given: bool = False) -> tuple[Dates, list[Oddity]]:
+    def read(self, cells: Cells, given: bool = False) -> tuple[Dates, list[CellProblem]]:
         """`given` means that the format comes from the user just now, and is not to be doubted."""
         if (self.format in (None, *_ORDERS) or not given or cells.is_date) and (days := _iso_days(cells)) is not None:
             return Dates(self.name, days), []
@@ -152,12 +152,12 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
             days = self._by_format(cells)
         return self.column(cells, days)
 
-    def column(self, cells: Cells, days: Floats) -> tuple[Dates, list[Oddity]]:
+    def column(self, cells: Cells, days: Floats) -> tuple[Dates, list[CellProblem]]:
         """From the days of each distinct value."""
-        unreadable = np.isnan(days) & ~cells.distinct.among(NUMBER_GAPS)
+        unreadable = np.isnan(days) & ~cells.distinct.among(MISSING_NUMBER)
         if (serials := _serials(cells, unreadable)).any():
             raise cells.error(serials, "looks like a spreadsheet's serial date. Save the cells as dates.")
-        return Dates(self.name, cells.distinct.spread(days, np.nan)), cells.oddities("unreadable", unreadable)
+        return Dates(self.name, cells.distinct.spread(days, np.nan)), cells.problems("unreadable", unreadable)
 
     def _by_format(self, cells: Cells) -> Floats:
         import pandas as pd
@@ -169,7 +169,9 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
         return _days_of(pa.array(times))
 
 
-def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[DateSpec, Dates, list[Oddity]] | None:
+def infer_dates(
+    cells: Cells, forced: bool, given: str | None = None
+) -> tuple[DateSpec, Dates, list[CellProblem]] | None:
     """None if the column is not one of dates."""
     if given or cells.is_date:
         return DateSpec(cells.name, given), *DateSpec(cells.name, given).read(cells, given=True)
@@ -181,7 +183,7 @@ def infer_dates(cells: Cells, forced: bool, given: str | None = None) -> tuple[D
         return None
     readings, is_open = _readings(cells.distinct.texts)
     dated = _dated(readings)
-    others = ~dated & ~cells.distinct.among(NUMBER_GAPS)
+    others = ~dated & ~cells.distinct.among(MISSING_NUMBER)
     date_rows, other_rows = (cells.distinct.counts[rows].sum() for rows in (dated, others))
     if other_rows <= 10 * date_rows:  # Dates that partly lost their format are no categories.
         other_rows -= cells.distinct.counts[_serials(cells, others)].sum()
@@ -202,7 +204,7 @@ def _dated(readings: dict[str, Floats]) -> Mask:
 
 def _sample_has_date(cells: Cells) -> bool:
     """Identifiers such as `cust-1042` look like dates, and reading a million of them takes much memory."""
-    codes = cells.distinct.codes[cells.distinct.spread(~cells.distinct.among(NUMBER_GAPS), False)]
+    codes = cells.distinct.codes[cells.distinct.spread(~cells.distinct.among(MISSING_NUMBER), False)]
     texts = arrow.take(cells.distinct.texts, codes[spread_sample(len(codes), SAMPLE_ROWS)])
     return bool(_dated(_readings(texts)[0]).any())
 

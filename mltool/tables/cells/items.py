@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from mltool.core.arrays import Codes, Ints
-from mltool.core.baskets import Sets
+from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.itemsets import spell
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells, Distinct
-from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.separator import DELIMITERS
 
 BETWEEN_ITEMS = " & "
@@ -61,10 +61,10 @@ def listed_items(cells: Cells, separator: str) -> tuple[Cells, Ints]:
 
 def infer_items(cells: Cells) -> tuple[list[str], Codes]:
     """The items' names in natural order, and each cell's item. Spellings merge as those of categories do."""
-    texts, blank = cells.distinct.texts, cells.distinct.among(NUMBER_GAPS)
+    texts, blank = cells.distinct.texts, cells.distinct.among(MISSING_NUMBER)
     if not (blank | arrow.matches(texts, r"^(0|[1-9]\d{0,17})$")).all():
         spec, column, _ = infer_categories(cells)
-        return spec.levels, column.codes
+        return spec.categories, column.codes
     # Plain numbers have one spelling each, which spares a step in Python for every product code.
     numbers = arrow.to_numpy(arrow.cast(arrow.without(texts, blank), pa.int64()), np.int64, -1)
     ordered = np.sort(numbers[~blank])
@@ -102,6 +102,6 @@ class Speller:
         self._words, edges = arrow.text_bytes(words)
         self._edges = edges.astype(np.int64)
 
-    def cells(self, sets: Sets) -> Values:
+    def cells(self, sets: ItemSets) -> Values:
         text, starts = spell(*sets, self._words, self._edges, len(BETWEEN_ITEMS))
         return arrow.runs(text, starts, pa.string())

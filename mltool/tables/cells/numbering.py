@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mltool.core import spool
 from mltool.core.arrays import Codes
 from mltool.kernels.hashing import fold_in_runs
+from mltool.runtime import spill
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 
@@ -14,13 +14,13 @@ MOST_PARTS = 32
 
 def numbered_values(values: Values) -> tuple[Values, Codes]:
     """As `arrow.distinct`. Short of memory, texts that seldom repeat are numbered in parts that share none."""
-    is_long = spool.is_open() and arrow.is_text(values) and len(values) > PART_ROWS
+    is_long = spill.is_open() and arrow.is_text(values) and len(values) > PART_ROWS
     if not is_long or len(arrow.distinct(values.slice(0, PART_ROWS))[0]) < PART_ROWS / 4:
         return arrow.distinct(values)
     firsts = _first_rows(values)
     is_first = firsts == np.arange(len(values), dtype=np.int32)
     codes = np.append(np.cumsum(is_first, dtype=np.int32), np.int32(0))[firsts] - 1
-    return arrow.kept(arrow.take(values, np.flatnonzero(is_first))), spool.kept(codes)
+    return arrow.kept(arrow.take(values, np.flatnonzero(is_first))), spill.keep(codes)
 
 
 def _first_rows(texts: Values) -> Codes:

@@ -11,11 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Mask, are_whole, extent
-from mltool.core.dataset import Numbers
+from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.cells import Cells, Oddity
-from mltool.tables.cells.gaps import NUMBER_GAPS
+from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.limits import MAX_MAGNITUDE
 
 EXACT_INTEGERS = 2.0**53
@@ -63,13 +63,13 @@ def _cast(texts: Values) -> Floats | None:
 
 def _without_gaps(texts: Values) -> Values:
     texts = arrow.trimmed(texts)
-    return arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), NUMBER_GAPS))
+    return arrow.without(texts, arrow.is_in(arrow.call("ascii_lower", texts), MISSING_NUMBER))
 
 
 def _begins_otherwise(texts: Values) -> bool:
     """Whether the first cells already show more than bare numbers and gaps."""
     first = arrow.trimmed(texts[:4]).to_pylist()
-    if any(cell and not looks_numeric(cell) and cell.lower() not in NUMBER_GAPS for cell in first):
+    if any(cell and not looks_numeric(cell) and cell.lower() not in MISSING_NUMBER for cell in first):
         return True
     return len(texts) > 2000 and _cast(_without_gaps(texts[:200])) is None
 
@@ -132,7 +132,7 @@ class Survey(NamedTuple):
         bare = arrow.replaced(texts, rf"[{_SPACERS}]*(?:{_CURRENCY})[{_SPACERS}]*|[{_SPACERS}]*%$", "")
         bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
         fits = {mark: arrow.matches(bare, pattern) for mark, pattern in _PATTERNS.items()}
-        words = ~(fits["."] | fits[","] | cells.distinct.among(NUMBER_GAPS))
+        words = ~(fits["."] | fits[","] | cells.distinct.among(MISSING_NUMBER))
         return cls(bare, arrow.matches(texts, "%$") & ~words, fits, words)
 
     @property
@@ -181,21 +181,21 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
     unit: str = ""  # Such as the kg after every number.
     words: list[str] = []  # Those that often stood for a gap in training.
 
-    def read(self, cells: Cells) -> tuple[Numbers, list[Oddity]]:
+    def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
         cells = _without_unit(cells, self.unit)
         is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
         if not is_special and (plain := plain_numbers(cells)) is not None:
             return Numbers(self.name, plain), []
         return self.column(cells, Survey.of(cells))
 
-    def column(self, cells: Cells, survey: Survey) -> tuple[Numbers, list[Oddity]]:
+    def column(self, cells: Cells, survey: Survey) -> tuple[Numbers, list[CellProblem]]:
         values = survey.values(survey.decimal(cells, self.decimal))
         if (unlike := (survey.percent != self.percent) & (np.abs(values) > self.percent)).any():
             others = "the others" if survey.percent.any() and self.percent else "training"
             raise cells.error(unlike, f"{'lacks the' if self.percent else 'has a'} per cent sign, unlike {others}.")
         values = np.select([cells.distinct.among(["true"]), cells.distinct.among(["false"])], [1.0, 0.0], values)
-        unreadable = np.isnan(values) & ~cells.distinct.among([*NUMBER_GAPS, *self.words])
-        return Numbers(self.name, cells.distinct.spread(values, np.nan)), cells.oddities("unreadable", unreadable)
+        unreadable = np.isnan(values) & ~cells.distinct.among([*MISSING_NUMBER, *self.words])
+        return Numbers(self.name, cells.distinct.spread(values, np.nan)), cells.problems("unreadable", unreadable)
 
 
 def _without_unit(cells: Cells, unit: str) -> Cells:
@@ -206,12 +206,12 @@ def _without_unit(cells: Cells, unit: str) -> Cells:
 
 def _common_unit(cells: Cells) -> str:
     """The word after every number. A few different values, such as "36 months", do as well as categories."""
-    sample = [_WITH_UNIT.fullmatch(text) for text in cells.distinct.sample() if text.lower() not in NUMBER_GAPS]
+    sample = [_WITH_UNIT.fullmatch(text) for text in cells.distinct.sample() if text.lower() not in MISSING_NUMBER]
     units = {match[1].lower() if match else "" for match in sample}
     return units.pop() if len(units) == 1 and len(sample) > 10 else ""
 
 
-def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[Oddity]] | None:
+def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[CellProblem]] | None:
     """None if the column is not one of numbers. A few words among them do not make it categories."""
     if (plain := plain_numbers(cells, codes_are_text=not forced)) is not None:
         return NumberSpec(cells.name), Numbers(cells.name, plain), []

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Ints, starts_of
-from mltool.core.dataset import Words
+from mltool.interfaces.dataset import Words
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.cells import Cells, Oddity
+from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.contacts import without_emails
 from mltool.tables.limits import MAX_WORDS
 
@@ -52,12 +52,12 @@ class TextSpec(Struct, frozen=True, dict=True, tag_field="kind", tag="text"):
     def _lookup(self) -> Values:
         return arrow.strings(self.vocabulary)
 
-    def read(self, cells: Cells) -> tuple[Words, list[Oddity]]:
+    def read(self, cells: Cells) -> tuple[Words, list[CellProblem]]:
         words, ids, owners = _tokens(cells.distinct.texts)
         return _word_sets(arrow.index_in(words, self._lookup)[ids], owners, self.name, self.vocabulary, cells), []
 
 
-def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[Oddity]]:
+def infer_words(cells: Cells) -> tuple[TextSpec, Words, list[CellProblem]]:
     """A word must be in two rows to be learnable, which also keeps most names out of the model.
 
     The words of an e-mail address do not count.

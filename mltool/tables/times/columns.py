@@ -10,8 +10,8 @@ import pyarrow as pa
 from pyarrow import _compute
 
 from mltool.core.arrays import Array, Floats, Ints, spread_sample
-from mltool.core.dataset import Dates
 from mltool.core.errors import DataError, quoted
+from mltool.interfaces.dataset import Dates
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mltool.columns.counters import is_smooth
 from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
-from mltool.core.dataset import Categories, Column, Dates, Numbers
-from mltool.features.trend import is_smooth
+from mltool.interfaces.dataset import Categories, Column, Dates, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 

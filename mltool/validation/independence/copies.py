@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mltool.core import spool
 from mltool.core.arrays import Floats, Hashes, Ints
-from mltool.core.dataset import Column, Words
+from mltool.interfaces.dataset import Column, Words
+from mltool.runtime import spill
 from mltool.validation.independence.values import repeats, value_codes
 
 EXPECTED_LIMITS = (3.0, 0.3, 0.03)  # A row with more expected repeats than the chosen one of these is no copy.
@@ -69,7 +69,7 @@ def _first_copies(hashes: Hashes, by_chance: Hashes) -> Ints | None:
     del firsts, positions
     independent = np.flatnonzero(np.isin(hashes, by_chance))
     copies[independent] = independent
-    return spool.kept(copies) if count_copies(copies) else None
+    return spill.keep(copies) if count_copies(copies) else None
 
 
 def count_copies(copies: Ints) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, sorted_distinct
-from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.validation.independence.copies import count_copies, find_copies
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.parts import narrowed
@@ -42,7 +42,7 @@ class _Pairs(NamedTuple):
     @classmethod
     def of(cls, key: Ints) -> "_Pairs":
         order = np.argsort(narrowed(key + 1), kind="stable")
-        order = order[key[order] != GAP]
+        order = order[key[order] != MISSING]
         return cls(order[:-1], order[1:], key[order[:-1]] == key[order[1:]])
 
 
@@ -189,7 +189,7 @@ def _is_spread(codes: Ints) -> bool:
 def entity_groups(columns: Sequence[Column], copies: Ints | None) -> Ints:
     """A group number for each row. A row with no value stands alone, and entities that share a copy are joined."""
     key = combined_codes([value_codes(column) for column in columns])
-    groups = np.where(key == GAP, key.max() + 1 + np.arange(len(key)), key)
+    groups = np.where(key == MISSING, key.max() + 1 + np.arange(len(key)), key)
     if copies is None:
         return groups
     joined = groups

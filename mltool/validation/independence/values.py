@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mltool.core.arrays import Array, Ints
-from mltool.core.dataset import GAP, Categories, Column, Numbers
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.kernels.hashing import fold_in_runs
 
 
@@ -20,11 +20,11 @@ def value_codes(column: Column) -> Ints:
     if isinstance(column, Numbers):
         values, is_missing = column.values, np.isnan(column.values)
     elif isinstance(column, Categories):
-        values, is_missing = column.codes, column.codes == GAP
+        values, is_missing = column.codes, column.codes == MISSING
     else:
         values, is_missing = np.zeros(len(column.starts) - 1, np.uint64), np.diff(column.starts) == 0
         fold_in_runs(values, np.ascontiguousarray(column.ids).view(np.uint8), column.starts * 4)
-    codes = np.full(len(values), GAP, np.int64)
+    codes = np.full(len(values), MISSING, np.int64)
     codes[~is_missing] = dense_codes(values[~is_missing])
     return codes
 
@@ -33,7 +33,7 @@ def combined_codes(columns: Sequence[Ints]) -> Ints:
     """A code for each combination of these codes, in lexicographic order, and -1 where the first is missing."""
     key = columns[0]
     for codes in columns[1:]:
-        key = np.where(key == GAP, GAP, dense_codes(key * (codes.max() + 2) + codes + 1))
+        key = np.where(key == MISSING, MISSING, dense_codes(key * (codes.max() + 2) + codes + 1))
     return key
 
 

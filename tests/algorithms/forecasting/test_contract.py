@@ -5,9 +5,9 @@ import pytest
 
 from mltool.algorithms.forecasting.triage import forecast_all
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.core.forecaster import Forecaster, Outlook
-from mltool.core.run import Run
-from mltool.models.codec import to_plain
+from mltool.interfaces.forecaster import Forecaster, ForecastRequest
+from mltool.modelfile.codec import to_plain
+from mltool.runtime.run import Run
 
 NAMES = [name for name, entry in REGISTRY.items() if entry.family == "forecasting"]
 every_forecaster = pytest.mark.parametrize("name", NAMES)
@@ -30,7 +30,7 @@ def seasonal(count, length, seed=0):
 
 @every_forecaster
 def test_threads_change_nothing_and_inputs_are_untouched(name):
-    series, outlook = seasonal(5, 40), Outlook(6, (4,))
+    series, outlook = seasonal(5, 40), ForecastRequest(6, (4,))
     before = series.copy()
     assert to_plain(forecasts(name, list(series), outlook)) == to_plain(forecasts(name, list(series), outlook, 3))
     np.testing.assert_array_equal(series, before)
@@ -38,14 +38,14 @@ def test_threads_change_nothing_and_inputs_are_untouched(name):
 
 @every_forecaster
 def test_a_series_alone_is_as_in_a_crowd_unless_pooled(name):
-    series, outlook = list(seasonal(3, 40)), Outlook(6, (4,))
+    series, outlook = list(seasonal(3, 40)), ForecastRequest(6, (4,))
     is_same = np.array_equal(bands(name, series, outlook)[:, 1], bands(name, series[1:2], outlook)[:, 0])
     assert is_same != load(name, Forecaster).pools_series
 
 
 @every_forecaster
 def test_units_and_a_huge_level_do_not_matter(name):
-    series, outlook = seasonal(2, 48) - 100, Outlook(6, (4,))
+    series, outlook = seasonal(2, 48) - 100, ForecastRequest(6, (4,))
     plain = bands(name, list(series), outlook)
     np.testing.assert_allclose(bands(name, list(series * 1e-30), outlook) * 1e30, plain, atol=0.02)
     np.testing.assert_allclose(bands(name, list(series + 1.7e12), outlook)[0] - 1.7e12, plain[0], atol=2)
@@ -63,7 +63,7 @@ def test_awkward_series_get_an_ordered_finite_band(name, periods):
         np.append(np.zeros(40), 5),
         0.5 ** np.arange(61),
     ]
-    mean, lower, upper = bands(name, series, Outlook(50, periods))
+    mean, lower, upper = bands(name, series, ForecastRequest(50, periods))
     assert np.isfinite([lower, upper]).all()
     assert ((lower <= mean) & (mean <= upper)).all()
     assert all(low.min() >= 0 for low, values in zip(lower, series, strict=True) if values.min() >= 0)
@@ -71,7 +71,7 @@ def test_awkward_series_get_an_ordered_finite_band(name, periods):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "naive" not in name])
 def test_it_beats_seasonal_naive_and_its_band_holds_what_it_says(name):
-    series, outlook = seasonal(80, 68), Outlook(8, (4,), 0.8)
+    series, outlook = seasonal(80, 68), ForecastRequest(8, (4,), 0.8)
     past, future = list(series[:, :60]), series[:, 60:]
     mean, lower, upper = bands(name, past, outlook)
     assert np.abs(mean - future).mean() < 0.9 * np.abs(bands("seasonal-naive", past, outlook)[0] - future).mean()

@@ -13,9 +13,9 @@ from mltool.algorithms.forecasting.lagged import Lagged
 from mltool.algorithms.forecasting.seasons import find_periods
 from mltool.algorithms.forecasting.theta import Theta
 from mltool.algorithms.forecasting.triage import Trouble, forecast_all
-from mltool.core.forecaster import Outlook
-from mltool.core.run import Run
+from mltool.interfaces.forecaster import ForecastRequest
 from mltool.kernels.arma import fit_arma, project_arma
+from mltool.runtime.run import Run
 from mltool.validation.distributions import student_quantile
 from tests.kernels.twins import exports_of, spy_on
 
@@ -31,9 +31,9 @@ def log_likelihood(squares, count):
 def test_compiled_kernels_agree_with_their_source(monkeypatch):
     called = spy_on(monkeypatch, "smoothing", "arma")
     values = 20 + noise(16) + np.tile([4, -4], 8)
-    Ets(trend="damped").forecast_one(values, Outlook(3, (2,)))
-    Arima(max_terms=2).forecast_one(values, Outlook(3, (2,)))
-    Arima(max_terms=1).forecast_one(noise(302), Outlook(3))
+    Ets(trend="damped").forecast_one(values, ForecastRequest(3, (2,)))
+    Arima(max_terms=2).forecast_one(values, ForecastRequest(3, (2,)))
+    Arima(max_terms=1).forecast_one(noise(302), ForecastRequest(3))
     assert called == exports_of("smoothing", "arma")
 
 
@@ -53,7 +53,7 @@ def test_arma_reaches_the_exact_likelihood_and_forecasts_as_a_kalman_filter():
 
 def test_arima_undoes_its_differences_in_the_mean_and_the_band():
     values = signal.lfilter([1, -0.5], [1, -1, 0, 0, -1, 1], noise(200, 3))
-    found = Arima(differences=1, seasonal_differences=1, max_terms=1).forecast_one(values, Outlook(10, (4,)))
+    found = Arima(differences=1, seasonal_differences=1, max_terms=1).forecast_one(values, ForecastRequest(10, (4,)))
     assert found.form == "ARIMA(0,1,1)(0,1,0)[4]"
     known = [*found.parameters["ma"], found.parameters["variance"]]
     expected = SARIMAX(values, order=(0, 1, 1), seasonal_order=(0, 1, 0, 4)).filter(known).get_forecast(10)
@@ -62,7 +62,7 @@ def test_arima_undoes_its_differences_in_the_mean_and_the_band():
 
 
 def test_a_long_autoregression_is_recovered():
-    found = Arima().forecast_one(signal.lfilter([1], [1, -0.6, 0.3], noise(3000)), Outlook(1))
+    found = Arima().forecast_one(signal.lfilter([1], [1, -0.6, 0.3], noise(3000)), ForecastRequest(1))
     np.testing.assert_allclose(found.parameters["ar"], [0.6, -0.3], atol=0.04)
 
 
@@ -70,7 +70,7 @@ def test_a_long_autoregression_is_recovered():
 def test_smoothing_has_the_likelihood_and_forecasts_of_statsmodels(form):
     values = (5 + 0.1 * noise(60).cumsum() + 0.1 * noise(60, 1)) * np.tile([1.2, 0.7, 1, 1.1], 15)
     season, fitted = first_states(values, form.season, 4)[0], Smoothed.best(values, (form,), 4)
-    found, words = fitted.forecast(Outlook(3, (4,)), 1.0), {"A": "add", "Ad": "add", "M": "mul", "N": None}
+    found, words = fitted.forecast(ForecastRequest(3, (4,)), 1.0), {"A": "add", "Ad": "add", "M": "mul", "N": None}
     first = {"initial_level": fitted.point[4], "initial_trend": fitted.point[5], "initial_seasonal": season}
     kinds = (words[form.error], words[form.trend], form.trend == "Ad", words[form.season], 4)
     names = [name for name in ("alpha", "beta", "gamma", "phi"[: 3 * kinds[2]]) if name in found.parameters]
@@ -81,7 +81,7 @@ def test_smoothing_has_the_likelihood_and_forecasts_of_statsmodels(form):
 
 
 def test_theta_follows_half_of_a_straight_line():
-    found = Theta().forecast_one(np.arange(1.0, 51) * 2, Outlook(3))
+    found = Theta().forecast_one(np.arange(1.0, 51) * 2, ForecastRequest(3))
     np.testing.assert_allclose(found.mean, [101, 102, 103], atol=0.01)
 
 
@@ -89,20 +89,20 @@ def test_theta_follows_half_of_a_straight_line():
 def test_a_weekly_season_is_found_beside_the_daily_one(forecaster):
     hours = np.arange(7 * 168)
     truth = 50 + 10 * np.sin(hours * np.pi / 12) - 15 * (hours % 168 >= 120)
-    [found] = forecaster.forecast([(truth + noise(len(hours)))[:-168]], Outlook(168, (24, 168)), Run())
+    [found] = forecaster.forecast([(truth + noise(len(hours)))[:-168]], ForecastRequest(168, (24, 168)), Run())
     assert np.abs(found.mean - truth[-168:]).mean() < 1.5
 
 
 def test_the_default_band_holds_far_ahead_of_a_short_wandering_series():
     walks = 100 + noise((150, 40)).cumsum(axis=1)
-    found = Combination().forecast(list(walks[:, :20]), Outlook(20), Run())
+    found = Combination().forecast(list(walks[:, :20]), ForecastRequest(20), Run())
     held = [(one.lower <= future) & (future <= one.upper) for one, future in zip(found, walks[:, 20:], strict=True)]
     assert 0.86 < np.mean(held) < 0.95
 
 
 def test_lagged_follows_a_season_that_grows_with_the_level():
     truth = np.exp(0.04 * np.arange(72)) * np.tile([3, 0.1, 1, 2], 18)
-    [found] = Lagged().forecast([(truth * np.exp(0.05 * noise(72)))[:64]], Outlook(8, (4,)), Run())
+    [found] = Lagged().forecast([(truth * np.exp(0.05 * noise(72)))[:64]], ForecastRequest(8, (4,)), Run())
     assert found.form.startswith("log ridge")
     np.testing.assert_allclose(found.mean, truth[64:], rtol=0.15)
 
@@ -116,7 +116,7 @@ def test_seasons_are_found_in_the_values(period):
 def test_only_zeros_with_no_pattern_count_as_mostly_zero():
     rare = np.random.default_rng(0).poisson(0.2, 400) * 1.0
     weekends, launched = np.tile([0, 0, 0, 0, 0, 9.0, 7], 20), np.append(np.zeros(99), 50 + noise(20))
-    found = forecast_all(Combination(), [rare, weekends, launched], Outlook(7, (7,)), Run())
+    found = forecast_all(Combination(), [rare, weekends, launched], ForecastRequest(7, (7,)), Run())
     assert [one.trouble for one in found] == [Trouble.MOSTLY_ZERO, None, None]
     for one, expected, slack in zip(found, (0.2, weekends[:7], 50), (0.1, 0.01, 2), strict=True):
         np.testing.assert_allclose(one.forecast.mean, expected, atol=slack)

@@ -16,12 +16,12 @@ from mltool.algorithms.neural.lesson import stopping_folds
 from mltool.algorithms.neural.pretrained import stacked
 from mltool.algorithms.neural.training import Objective, Plan, Verdict
 from mltool.algorithms.registry import load
-from mltool.core.dataset import Dataset
 from mltool.core.errors import UsageError
-from mltool.core.learner import Learner
-from mltool.core.listener import Listener
-from mltool.core.run import Run
-from mltool.models.codec import to_plain
+from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.learner import Learner
+from mltool.modelfile.codec import to_plain
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 from tests.helpers import dataset_of
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.reinforcement.agent import Agent
-from mltool.algorithms.reinforcement.appraisal import appraise
-from mltool.algorithms.reinforcement.world import Moves, World
-from mltool.core.run import Run
-from mltool.models.codec import to_plain
+from mltool.algorithms.reinforcement.mdp import Mdp, Moves
+from mltool.algorithms.reinforcement.policy_evaluation import evaluate_policy
+from mltool.modelfile.codec import to_plain
+from mltool.runtime.run import Run
 
 every_agent = pytest.mark.parametrize("name", [name for name in REGISTRY if REGISTRY[name].family == "reinforcement"])
 
@@ -43,7 +43,7 @@ def test_no_policy_is_better(name, seed):
     moves, starts, discount = random_moves(seed), np.array([1.0, 1, 1, 1, 0]), [0.0, 0.5, 0.9][seed % 3]
     tried = [set(moves.actions[moves.states == state]) for state in range(4)]
     best = np.max([solved(moves, actions, discount) for actions in itertools.product(*tried)], axis=0)
-    world = World.of(moves, starts, discount)
+    world = Mdp.of(moves, starts, discount)
     learned = learn(name, world)
     choices = world.best_choices(learned.values)
     ours = solved(moves, actions := world.actions[choices[:4]], discount)
@@ -51,14 +51,14 @@ def test_no_policy_is_better(name, seed):
     assert choices[4] == -1
     assert all(action in allowed for action, allowed in zip(actions, tried, strict=True))
     np.testing.assert_allclose(ours, best, atol=1e-8 if name == "value-iteration" else 0.1)
-    assert appraise(world, choices, Run()).expected_return == pytest.approx(ours[:4].mean())
+    assert evaluate_policy(world, choices, Run()).expected_return == pytest.approx(ours[:4].mean())
     if name != "sarsa":  # Whose values count its random moves.
         np.testing.assert_allclose(world.state_values(learned.values), best, atol=0.2)
 
 
 @every_agent
 def test_it_is_repeatable_and_leaves_the_world_alone(name):
-    world = World.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.9)
+    world = Mdp.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.9)
     before = copy.deepcopy(world)
     assert to_plain(learn(name, world, seed=3)) == to_plain(learn(name, world, seed=3, threads=3))
     assert to_plain(world) == to_plain(before)
@@ -68,12 +68,12 @@ def test_it_is_repeatable_and_leaves_the_world_alone(name):
 @pytest.mark.parametrize("reward", [0.0, -1e90, 1e-90])
 def test_one_state_that_never_ends(name, reward):
     zero = np.zeros(1, np.int64)
-    learned = learn(name, World.of(Moves(zero, zero, zero, np.array([reward]), np.ones(1)), np.ones(1), 0.9))
+    learned = learn(name, Mdp.of(Moves(zero, zero, zero, np.array([reward]), np.ones(1)), np.ones(1), 0.9))
     assert learned.settled
     np.testing.assert_allclose(learned.values, [10 * reward], rtol=1e-6)
 
 
 @every_agent
 def test_it_stops_on_time_with_what_it_has(name):
-    learned = learn(name, World.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.99), deadline=0)
+    learned = learn(name, Mdp.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.99), deadline=0)
     assert (learned.settled, len(learned.curve) > 0, np.isfinite(learned.values).all()) == (False, True, True)

@@ -3,17 +3,17 @@
 import numpy as np
 
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.algorithms.search.loop import Limits, Objective, Search
-from mltool.core.algorithm import Algorithm
-from mltool.core.run import Run
-from mltool.core.searcher import Scored, Searcher
-from mltool.core.space import Space
+from mltool.algorithms.search.loop import Objective, SearchBudget, SearchLoop
+from mltool.interfaces.algorithm import Algorithm
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population, Searcher
+from mltool.runtime.run import Run
 
 SEARCHERS = [name for name in REGISTRY if issubclass(load(name, Algorithm), Searcher)]
 
 
 def reals(count):
-    return Space(np.zeros(count, np.int64), np.zeros(count, bool))
+    return SearchSpace(np.zeros(count, np.int64), np.zeros(count, bool))
 
 
 class Function(Objective):
@@ -28,11 +28,13 @@ class Function(Objective):
         points.flags.writeable = False  # A searcher must not change what it is told.
         self.asked.append(points)
         decoded = self.space.decode(points)
-        return Scored(points, self._values(decoded).reshape(len(points), -1), self._violations(decoded)), len(points)
+        return Population(points, self._values(decoded).reshape(len(points), -1), self._violations(decoded)), len(
+            points
+        )
 
 
 def search(name, objective, evaluations, seed=0, **settings):
-    return Search(load(name, Searcher)(**settings), objective, Limits(evaluations), Run(seed))
+    return SearchLoop(load(name, Searcher)(**settings), objective, SearchBudget(evaluations), Run(seed))
 
 
 def best_value(name, objective, evaluations, seed=0, **settings):

@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 
 from mltool.algorithms.registry import load
-from mltool.algorithms.search.loop import Turn
-from mltool.core.searcher import Searcher
-from mltool.core.space import Space, joined_spaces
-from mltool.models.codec import from_plain, to_plain
+from mltool.algorithms.search.loop import Generation
+from mltool.interfaces.search_space import SearchSpace, joined_spaces
+from mltool.interfaces.searcher import Searcher
+from mltool.modelfile.codec import from_plain, to_plain
 from tests.algorithms.search.problems import SEARCHERS, Function, best_value, reals, search
 
 SPACES = {
     "reals": reals(5),
-    "bits": Space.of_bits(24),
-    "integers": Space(np.full(5, 30), np.zeros(5, bool)),
-    "permutation": Space.of_permutation(9),
-    "mixed": joined_spaces([reals(2), Space.of_permutation(4), Space(np.array([5, 9]), np.array([True, False]))]),
+    "bits": SearchSpace.of_bits(24),
+    "integers": SearchSpace(np.full(5, 30), np.zeros(5, bool)),
+    "permutation": SearchSpace.of_permutation(9),
+    "mixed": joined_spaces(
+        [reals(2), SearchSpace.of_permutation(4), SearchSpace(np.array([5, 9]), np.array([True, False]))]
+    ),
 }
 every_space = pytest.mark.parametrize(
     ("name", "kind"),
@@ -51,7 +53,7 @@ def test_a_saved_state_goes_on_exactly_as_the_original(name, kind):
     followers = []
     for one in (state, restored):
         points, waiting = searcher.ask(space, one, np.random.default_rng(1))
-        scored, _ = distance_to_a_point(space).evaluate(points, Turn(0, len(points), np.inf))
+        scored, _ = distance_to_a_point(space).evaluate(points, Generation(0, len(points), np.inf))
         followers.append(to_plain([points, searcher.tell(space, waiting, scored)]))
     assert followers[0] == followers[1]
     assert json.dumps(to_plain(state)) == saved
@@ -74,15 +76,15 @@ def test_feasible_points_come_first_and_undefined_ones_last(name):
     def values(x):
         return np.where(x[:, 0] > 25, np.inf, x[:, 0] + 2 * x[:, 1])
 
-    space = Space(np.full(2, 30), np.zeros(2, bool))
+    space = SearchSpace(np.full(2, 30), np.zeros(2, bool))
     assert best_value(name, Function(space, values, violations), 3000) == 25 + 2 * 15
 
 
 @pytest.mark.parametrize("name", SEARCHERS)
 @pytest.mark.parametrize("population", [4, None])
 def test_degenerate_problems(name, population):
-    one_point = Space(np.ones(1, np.int64), np.ones(1, bool))
+    one_point = SearchSpace(np.ones(1, np.int64), np.ones(1, bool))
     assert best_value(name, Function(one_point, lambda x: x + 7), 200, population=population) == 7
-    nowhere = Function(Space.of_bits(3), lambda x: x[:, 0] + np.inf, lambda x: x[:, 0] + np.inf)
+    nowhere = Function(SearchSpace.of_bits(3), lambda x: x[:, 0] + np.inf, lambda x: x[:, 0] + np.inf)
     assert best_value(name, nowhere, 200, population=population) == np.inf
-    assert best_value(name, Function(Space.of_bits(2), lambda x: x[:, 0] * -1e308), 200) == -1e308
+    assert best_value(name, Function(SearchSpace.of_bits(2), lambda x: x[:, 0] * -1e308), 200) == -1e308

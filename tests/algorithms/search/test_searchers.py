@@ -8,8 +8,8 @@ from hypothesis.extra.numpy import arrays
 
 from mltool.algorithms.search.genetic import Genetic
 from mltool.algorithms.search.pareto import front_of, pareto_ranks
-from mltool.core.searcher import Scored
-from mltool.core.space import Space
+from mltool.interfaces.search_space import SearchSpace
+from mltool.interfaces.searcher import Population
 from tests.algorithms.search.problems import Function, best_value, reals, search
 
 
@@ -55,13 +55,13 @@ def test_cma_es_restarts_with_twice_the_population():
      {"crossover": "two-point"}, {"crossover": "uniform", "elitism": 1}],
 )  # fmt: skip
 def test_the_classic_operators_solve_onemax_and_sort_a_permutation(settings):
-    assert best_value("ga", Function(Space.of_bits(30), lambda x: -x.sum(axis=1)), 4000, **settings) == -30
-    sorting = Function(Space.of_permutation(8), lambda x: sphere(x - np.arange(8)))
+    assert best_value("ga", Function(SearchSpace.of_bits(30), lambda x: -x.sum(axis=1)), 4000, **settings) == -30
+    sorting = Function(SearchSpace.of_permutation(8), lambda x: sphere(x - np.arange(8)))
     assert best_value("ga", sorting, 3000, **settings) == 0
 
 
 def test_crossover_and_mutation_do_what_their_settings_say():
-    space, random = Space.of_bits(50), np.random.default_rng(0)
+    space, random = SearchSpace.of_bits(50), np.random.default_rng(0)
 
     def children(**settings):
         return space.decode(Genetic(**settings).breed(space, np.zeros((400, 50)), np.ones((400, 50)), random))
@@ -76,8 +76,8 @@ def test_crossover_and_mutation_do_what_their_settings_say():
 
 
 def test_only_the_elite_outlive_their_children():
-    parents = Scored(np.linspace(0, 0.4, 5)[:, None], np.arange(5.0)[:, None], np.zeros(5))
-    children = Scored(parents.points + 0.5, parents.values + 10, parents.violations)
+    parents = Population(np.linspace(0, 0.4, 5)[:, None], np.arange(5.0)[:, None], np.zeros(5))
+    children = Population(parents.points + 0.5, parents.values + 10, parents.violations)
     for elitism, expected in [(0, [10, 11, 12, 13, 14]), (2, [0, 1, 10, 11, 12]), (None, [0, 1, 2, 3, 4])]:
         assert Genetic(elitism=elitism).tell(reals(1), parents, children).values[:, 0].tolist() == expected
 
@@ -99,6 +99,6 @@ def test_the_front_is_what_no_point_dominates(table):
     values, violations = table[:, :3], np.maximum(table[:, 3] - 3, 0)
     allowed = {tuple(row) for row in values[violations == violations.min()]}
     expected = {a for a in allowed if not any(b != a and all(np.less_equal(b, a)) for b in allowed)}
-    scored = Scored(table, values, violations)
+    scored = Population(table, values, violations)
     assert sorted(map(tuple, front_of(scored, 100).values)) == sorted(expected)
     assert set(pareto_ranks(scored)) == set(range(pareto_ranks(scored).max() + 1))

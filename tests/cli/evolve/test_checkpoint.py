@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from mltool.core.run import Run
+from mltool.runtime.run import Run
 from tests.algorithms.search.problems import SEARCHERS
 from tests.helpers import SAMPLES, write
 

@@ -1,0 +1,68 @@
+"""Mining at the support that was asked for, or at one that gives a readable list."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.algorithms.registry import load
+from mltool.algorithms.rules.fastest import fastest_for
+from mltool.algorithms.rules.itemsets import Itemsets
+from mltool.algorithms.rules.miner import Catalogue, Miner, TooMany
+from mltool.algorithms.rules.rules import Rules
+from mltool.core.arrays import Ints
+from mltool.runtime.run import Run
+
+READABLE = range(50, 1000)
+FEW = 10
+TRIAL_ITEMSETS = 1_000_000
+_TRIAL_SUPPORTS = [
+    Fraction(9, 10),
+    Fraction(7, 10),
+    *(Fraction(n, 10**power) for power in range(1, 10) for n in (5, 3, 2, 1)),
+]
+
+
+class Mined(NamedTuple):
+    algorithm: str
+    min_count: int
+    itemsets: Itemsets
+    found: Rules | Ints  # The rules, or the nodes of the itemsets that were asked for.
+
+
+class Mining(NamedTuple):
+    catalogue: Catalogue
+    algorithm: str | None
+    max_length: int | None
+    select: Callable[[Itemsets], Rules | Ints]
+
+    def at(self, min_count: int, run: Run, limit: int | None = None) -> Mined:
+        search = self.catalogue.search(min_count, self.max_length, limit)
+        name = self.algorithm or fastest_for(search)
+        itemsets = load(name, Miner)().itemsets(search, run)
+        return Mined(name, min_count, itemsets, self.select(itemsets))
+
+    def readable(self, run: Run) -> Mined:
+        """Lower the support until there is enough to read, or else settle for the most there was."""
+        best = None
+        for min_count in self._trial_counts():
+            try:
+                mined = self.at(min_count, run.child("trial", share=0), TRIAL_ITEMSETS if best else None)
+            except TooMany:
+                if best is None:
+                    raise
+                break
+            if best and len(mined.found) >= READABLE.stop and len(best.found) >= FEW:
+                break
+            if best is None or len(mined.found) > len(best.found) or not len(best.found):
+                best = mined
+            if len(mined.found) >= READABLE.start:
+                break
+        assert best
+        return best
+
+    def _trial_counts(self) -> Iterator[int]:
+        counts = sorted({max(2, ceil(support * self.catalogue.baskets)) for support in _TRIAL_SUPPORTS}, reverse=True)
+        return (count for count in counts if count == 2 or np.count_nonzero(self.catalogue.counts >= count) > 1)

@@ -1,0 +1,1 @@
+"""What a table's columns are to a model: the stored schema, the target, and identifiers."""

@@ -1,0 +1,124 @@
+"""A typed column turned back into plain cells, with the repairs that `clean` offers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.columns.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
+from mltool.columns.target import relabelled
+from mltool.core.arrays import Codes, Floats, Mask, are_whole
+from mltool.interfaces.dataset import Dates, Numbers
+from mltool.runtime.listener import Listener
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.categories import infer_categories
+from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.inference import infer_ordered, kind_of
+from mltool.tables.cells.missing import MISSING_TEXT
+from mltool.tables.cells.numbers import EXACT_INTEGERS
+from mltool.tables.cells.words import is_prose
+
+FENCE = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
+
+
+def fences(values: Floats) -> tuple[float, float]:
+    """Past them a value is an outlier. There are none where most values are the same, as in counts of rare things."""
+    low, high = np.sort(values)[[round(share * (len(values) - 1)) for share in (0.25, 0.75)]]
+    return (low - FENCE * (high - low), high + FENCE * (high - low)) if high > low else (-np.inf, np.inf)
+
+
+class Tidy(Struct, frozen=True):
+    kind: str
+    values: Values  # Floats for numbers and dates. A gap is null.
+    changes: dict[str, int]
+    problems: list[CellProblem]
+
+    @property
+    def gaps(self) -> Mask:
+        return arrow.to_mask(arrow.call("is_null", self.values))
+
+    def codes(self) -> Codes:
+        comparable = arrow.strings(list(map(repr, self.values.to_pylist()))) if self.kind == "nested" else self.values
+        return arrow.distinct(comparable)[1]
+
+    def written(self) -> Values:
+        """In the narrowest type that holds every value."""
+        if not pa.types.is_float64(self.values.type):
+            return self.values
+        numbers, gaps = np.nan_to_num(arrow.to_floats(self.values)), self.gaps
+        is_whole = are_whole(numbers) and np.abs(numbers).max(initial=0) < EXACT_INTEGERS
+        if self.kind != "date":
+            return arrow.cast(self.values, pa.int64()) if is_whole else self.values
+        milliseconds = np.rint(numbers * 86_400_000).astype(np.int64)
+        times = arrow.cast(arrow.without(arrow.from_numpy(milliseconds), gaps), pa.timestamp("ms"))
+        return (
+            times if (milliseconds % 1000).any() else arrow.cast(times, pa.date32() if is_whole else pa.timestamp("s"))
+        )
+
+    def _fences(self, rows: Mask) -> tuple[float, float]:
+        if self.kind == "number" and (known := rows & ~self.gaps).any():
+            return fences(arrow.to_floats(self.values)[known])
+        return -np.inf, np.inf
+
+    def outliers(self, rows: Mask) -> Mask:
+        low, high = self._fences(rows)
+        numbers = arrow.to_floats(self.values) if self.kind == "number" else np.zeros(len(rows))
+        return (numbers < low) | (numbers > high)
+
+    def clipped(self, rows: Mask) -> "Tidy":
+        if not self.outliers(rows).any():
+            return self
+        return replace(self, values=_with_nulls(arrow.to_floats(self.values).clip(*self._fences(rows))))
+
+    def filled(self, rows: Mask) -> "Tidy":
+        """With the middle value or the commonest category. Text and identifiers cannot be made up."""
+        known = np.flatnonzero(rows & ~self.gaps)
+        if self.kind not in ("number", "date", "category") or not len(known) or not self.values.null_count:
+            return self
+        if self.kind == "category":
+            codes = self.codes()[known]
+            usual = known[(codes == np.bincount(codes).argmax()).argmax()]
+        else:
+            usual = known[np.argsort(arrow.to_floats(self.values)[known])[(len(known) - 1) // 2]]
+        return replace(self, values=arrow.call("coalesce", self.values, self.values[usual]))
+
+
+def _with_nulls(numbers: Floats) -> Values:
+    return arrow.without(arrow.from_numpy(numbers), np.isnan(numbers))
+
+
+def tidy(original: Cells, given: str | None, relabel: Mapping[str, str], listener: Listener) -> Tidy:
+    if not original.is_usable:
+        return Tidy("nested", original.values, {}, [])
+    cells = relabelled(original, relabel, listener)
+    if typed := infer_ordered(cells, given):
+        assert isinstance(typed.column, Numbers)
+        kind, values, problems = kind_of(typed.spec), _with_nulls(typed.column.values), typed.problems
+        if not isinstance(typed.column, Dates) and reason_to_set_aside(typed.column) in (IDENTIFIER, ROW_NUMBER):
+            kind = "identifier"
+        is_integer, is_float32 = pa.types.is_integer(cells.values.type), pa.types.is_float32(cells.values.type)
+        if (cells.is_date or is_integer or is_float32) and values.null_count == cells.values.null_count:
+            # A file's own type is kept where no cell changed. Plain integers are widened as in text files.
+            return Tidy(kind, values if is_integer and kind != "date" and not given else cells.values, {}, [])
+    else:
+        kind, values, problems = *_text(cells, given), []
+    column = Tidy(kind, values, {"cells made gaps": original.filled - (len(values) - values.null_count)}, problems)
+    if arrow.is_text(original.values):
+        written = arrow.cast(column.written(), original.values.type)
+        column.changes["cells respelled"] = int(arrow.to_mask(arrow.call("not_equal", written, original.values)).sum())
+    return column
+
+
+def _text(cells: Cells, given: str | None) -> tuple[str, Values]:
+    if cells.values.type == pa.bool_():
+        return "category", cells.values
+    texts, codes, _ = cells.distinct
+    is_text = given == "text" or (not given and is_prose(cells))
+    if is_text or (not given and is_text_identifier(cells)):
+        kind = "text" if is_text else "identifier"
+        return kind, arrow.take_or_null(arrow.without(texts, cells.distinct.among(MISSING_TEXT)), codes)
+    spec, column, _ = infer_categories(cells)
+    return "category", arrow.take_or_null(arrow.strings(spec.categories), column.codes)

@@ -1,0 +1,74 @@
+"""What a model needs of a table, and how to read it without guessing again."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.core.expressions import Expression
+from mltool.interfaces.dataset import Column, Numbers, spilled_column
+from mltool.tables.batch import Batch
+from mltool.tables.cells.cells import CellProblem
+from mltool.tables.cells.dates import DateSpec
+from mltool.tables.cells.inference import Spec, column_for_expression, kind_of, refuse_mostly_unreadable
+from mltool.tables.cells.numbers import NumberSpec
+from mltool.tables.limits import MAX_MAGNITUDE
+from mltool.tables.options import FileShape
+from mltool.tables.table import Table
+
+
+class Derived(Struct, frozen=True):
+    name: str
+    expression: str
+    inputs: dict[str, str]  # From each name in the expression to its column.
+
+    def compute(self, columns: Mapping[str, Column], rows: int) -> Numbers:
+        """An undefined result, as from a division by zero, is a gap."""
+        values = Expression(self.expression).evaluate(
+            lambda name, form: column_for_expression(columns[self.inputs[name]], form)
+        )
+        return Numbers(self.name, np.where(np.abs(values) <= MAX_MAGNITUDE, values, np.full(rows, np.nan)))
+
+
+class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+    columns: list[Spec]  # Everything that is read: the features, and the inputs of derived ones.
+    derived: list[Derived]
+    features: list[str]
+    identifier: str | None
+    file: FileShape
+
+    def kinds(self) -> dict[str, str]:
+        known = {spec.name: kind_of(spec) for spec in self.columns}
+        return {name: known.get(name, "number") for name in self.features}
+
+    def assemble(self, columns: Mapping[str, Column], rows: int) -> list[Column]:
+        known = dict(columns)
+        for derived in self.derived:
+            known[derived.name] = spilled_column(derived.compute(known, rows))
+        return [known[name] for name in self.features]
+
+
+class SchemaReader:
+    """A schema matched by name to one table."""
+
+    def __init__(self, schema: Schema, table: Table) -> None:
+        self._schema, self._table = schema, table
+        self._names = table.columns(spec.name for spec in schema.columns)
+        self.number_columns = {
+            name for name, spec in zip(self._names, schema.columns, strict=True) if spec == NumberSpec(spec.name)
+        }
+
+    def read(self, batch: Batch) -> tuple[list[Column], list[CellProblem]]:
+        columns, problems = {}, []
+        for spec, name in zip(self._schema.columns, self._names, strict=True):
+            cells, date_format = (self._table.cells(batch, name), self._table.types.get(name, "").partition(":")[2])
+            column: Column
+            if isinstance(spec, DateSpec) and date_format:
+                column, found = replace(spec, format=date_format).read(cells, given=True)
+            else:
+                column, found = spec.read(cells)
+            refuse_mostly_unreadable(cells, found, f"a {kind_of(spec)} as in training")
+            columns[spec.name] = column
+            problems += found
+        return self._schema.assemble(columns, len(batch)), problems

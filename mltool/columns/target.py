@@ -1,0 +1,297 @@
+"""The column to predict: which task it poses, and how its values are read and spelled."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.core.arrays import Floats, Ints, Mask, are_whole
+from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
+from mltool.core.loss import RegressionLoss
+from mltool.core.text import folded
+from mltool.interfaces.dataset import MISSING, Numbers, Task
+from mltool.runtime.listener import Listener
+from mltool.tables import arrow
+from mltool.tables.cells.categories import CategorySpec, infer_categories
+from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.inference import infer_ordered, ordered_values, refuse_mostly_unreadable
+from mltool.tables.cells.missing import MISSING_NUMBER
+from mltool.tables.cells.numbers import NumberSpec
+from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
+
+MOST_INTEGER_CLASSES = 10
+RARE_SHARE = 0.05  # Below this, accuracy says little of a class.
+AMBIGUOUS_SHARE = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
+FEWEST_COUNT_VALUES = 5
+_NOT_AVAILABLE = ("na", "n.a.")
+_POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
+
+
+class Target(Struct, frozen=True, forbid_unknown_fields=True):
+    column: NumberSpec | CategorySpec
+    baseline: Floats  # The best constant prediction in training: class shares, the mean or a quantile.
+    positive: str | None = None
+    transform: Literal["log", "log1p"] | None = None
+    relabel: dict[str, str] = {}
+    label_type: Literal["string", "int64", "double", "bool"] = "string"  # For outputs that have types.
+    threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
+    is_positive_ambiguous: bool = False  # It is positive only for being the rarer class, and not by much.
+    loss: RegressionLoss | None = None
+
+    def __post_init__(self) -> None:
+        is_sound = self.baseline.shape == (max(1, len(self.labels)),) and self.positive in (None, *self.labels)
+        require(is_sound, "the target does not match its classes")
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def labels(self) -> list[str]:
+        return self.column.categories if isinstance(self.column, CategorySpec) else []
+
+    @property
+    def task(self) -> Task:
+        return Task.CLASSIFICATION if self.labels else Task.REGRESSION
+
+    @property
+    def positive_class(self) -> int | None:
+        return None if self.positive is None else self.labels.index(self.positive)
+
+    def for_learning(self, y: Floats) -> Floats:
+        return y if self.transform is None else np.log(y) if self.transform == "log" else np.log1p(y)
+
+    def from_model(self, outputs: Floats) -> Floats:
+        return untransformed(outputs, self.transform)
+
+    def check_threshold(self, threshold: object) -> None:
+        if threshold is not None and self.positive is None:
+            raise UsageError("--threshold needs a model with two classes")
+        if isinstance(threshold, int | float) and threshold != 0.5:
+            self.refuse_ambiguous_positive("--threshold")
+
+    def refuse_ambiguous_positive(self, dependent: str) -> None:
+        """Stop before something whose meaning would flip if the other class became the rarer one."""
+        if self.is_positive_ambiguous:
+            first, second = (shlex.quote(label) for label in self.labels)
+            raise DataError(
+                f"{dependent} depends on which class of {quoted(self.name)} is positive, and neither is rare. "
+                f"Train with --positive {first} or --positive {second}."
+            )
+
+    def with_positive(self, label: str) -> "Target":
+        """The same target with this class as the positive one. A stored threshold makes the same decisions."""
+        if not isinstance(self.column, CategorySpec):
+            raise UsageError("--positive is for classification")
+        positive = _given_positive(self.column, label)
+        threshold = self.threshold
+        if threshold is not None and positive != self.positive:
+            threshold = float(np.nextafter(1 - threshold, 2))
+        return replace(self, positive=positive, threshold=threshold, is_positive_ambiguous=False)
+
+    def with_baseline(self, y: Floats, weights: Floats | None) -> "Target":
+        """The same target with the best constant prediction for these rows, under its loss."""
+        if self.labels:
+            totals = np.bincount(y.astype(np.int64), weights, len(self.labels))
+            return replace(self, baseline=totals / totals.sum())
+        if self.loss and self.loss.quantile:
+            return replace(self, baseline=np.quantile(y, [self.loss.quantile], weights=weights, method="inverted_cdf"))
+        return replace(self, baseline=np.array([np.average(y, weights=weights)]))
+
+    def decide(self, probabilities: Floats, threshold: float | Floats | None = None) -> Ints:
+        threshold = self.threshold if threshold is None else threshold
+        if threshold is None or (positive := self.positive_class) is None:
+            return probabilities.argmax(axis=1)
+        return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
+
+    def spell(self, classes: Ints, typed: bool) -> arrow.Values:
+        return arrow.take(
+            arrow.cast(arrow.strings(self.labels), pa.type_for_alias(self.label_type if typed else "string")), classes
+        )
+
+    def read(self, cells: Cells, relabel: Mapping[str, str], listener: Listener) -> "Truth":
+        cells = relabelled(cells, {**self.relabel, **relabel}, listener)
+        if isinstance(self.column, NumberSpec):
+            numbers, problems = self.column.read(cells)
+            refuse_mostly_unreadable(cells, problems, "a number as in training")
+            return Truth(numbers.values, [], problems)
+        texts, gaps = cells.distinct.texts.to_pylist(), cells.distinct.among(MISSING_NUMBER)
+        codes = np.array([_class_of(text, self.column) for text in texts], np.float64)
+        unseen = (codes == MISSING) & ~gaps
+        new_labels = [texts[index] for index in np.flatnonzero(unseen)]
+        codes[codes == MISSING] = np.nan
+        codes[unseen] = len(self.labels) + np.arange(len(new_labels))
+        return Truth(cells.distinct.spread(codes, np.nan), new_labels, [])
+
+
+def untransformed(values: Floats, transform: Literal["log", "log1p"] | None) -> Floats:
+    return values if transform is None else (np.exp if transform == "log" else np.expm1)(np.minimum(values, 230))
+
+
+def _class_of(label: str, classes: CategorySpec) -> int:
+    """Stricter than for a feature: labels decide the score, so only --relabel may add or drop a full stop."""
+    code = classes.code(label)
+    return code if code != MISSING and label.endswith(".") == classes.categories[code].endswith(".") else MISSING
+
+
+class Truth(NamedTuple):
+    y: Floats  # NaN for a gap. Labels that training never saw are numbered after the known ones.
+    new_labels: list[str]
+    problems: list[CellProblem]
+
+
+class TargetOptions(Struct, frozen=True):
+    task: Task | None = None
+    positive: str | None = None
+    log: bool = False
+    implies_regression: bool = False  # A loss or a metric of regression was asked for.
+
+
+def relabelled(cells: Cells, relabel: Mapping[str, str], listener: Listener) -> Cells:
+    """The cells with their labels renamed. The listener hears which were found, so it can warn of idle ones."""
+    if not relabel:
+        return cells
+    labels = cells.distinct.texts.to_pylist()
+    keys = list(map(folded, labels))
+    for old in relabel:
+        if folded(old) in keys:
+            listener.found_label(old)
+    new = {folded(old): label for old, label in relabel.items()}
+    texts = arrow.strings([new.get(key, label) for key, label in zip(keys, labels, strict=True)])
+    return cells.with_values(arrow.take_or_null(texts, cells.distinct.codes))
+
+
+def infer_target(
+    cells: Cells, given: str | None, relabel: dict[str, str], options: TargetOptions
+) -> tuple[Target, Truth]:
+    """The task and the classes of cells that are already relabelled. `relabel` is stored, for later files."""
+    if not cells.filled:
+        raise DataError(f"the target {quoted(cells.name)} is empty in every row")
+    typed = infer_ordered(cells, given)
+    if typed and not isinstance(typed.spec, NumberSpec):
+        if options.task != Task.CLASSIFICATION:
+            raise DataError(
+                f"the target {quoted(cells.name)} holds dates. Predict a number, or use --task classification."
+            )
+        typed = None
+    values = typed.column.values if typed and isinstance(typed.column, Numbers) else None
+    wants_numbers = options.log or given == "number" or (options.implies_regression and values is not None)
+    task = options.task or (Task.REGRESSION if wants_numbers or _is_quantity(values) else Task.CLASSIFICATION)
+    if task == Task.CLASSIFICATION:
+        if options.log:
+            raise UsageError("--log-target is for regression")
+        gaps = cells.distinct.among(MISSING_NUMBER) if typed else _not_available(cells, given)
+        if gaps.any():
+            cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(gaps, False)))
+        return _classes(cells, relabel, options)
+    if options.positive is not None:
+        raise UsageError("--positive is for classification. Add --task classification if these are classes.")
+    if values is None:
+        values = ordered_values(cells, given, "regression needs numbers").values
+    spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
+    return _quantity(cells, spec, values, relabel, options), Truth(values, [], typed.problems if typed else [])
+
+
+def _not_available(cells: Cells, given: str | None) -> Mask:
+    """Which distinct labels are R's `NA`, and so mark an unlabelled row. Among codes it could be one more code."""
+    is_na = cells.distinct.among(_NOT_AVAILABLE) & (given != "category")
+    if is_na.any():
+        others = arrow.take(cells.distinct.texts, np.flatnonzero(~cells.distinct.among(MISSING_NUMBER))).to_pylist()
+        if others and all(map(str.isupper, others)) and not set(map(folded, others)) & set(_POSITIVE_WORDS):
+            raise cells.error(
+                is_na,
+                "could be a class or a missing value. "
+                f"Use --na NA to leave such rows out, or --type {shlex.quote(f'{cells.name}=category')} to keep them.",
+            )
+    return is_na
+
+
+def refuse_counts_as_classes(target: Target) -> None:
+    """Stop at numbered classes that look like counts. As classes, nearly every row would be predicted 0."""
+    shares = target.baseline
+    if len(shares) < FEWEST_COUNT_VALUES or not all(re.fullmatch(r"\d+([.,]0*)?", label) for label in target.labels):
+        return
+    is_from_zero = not target.labels[0].strip("0.,")
+    if is_from_zero and shares.argmax() == 0 and shares[-1] < min(0.1, shares[0] / 2):
+        raise DataError(
+            f"the target {quoted(target.name)} looks like counts, from 0 to {target.labels[-1]}. "
+            "Use --task regression to predict the expected count, or --task classification if these are classes."
+        )
+
+
+def _quantity(
+    cells: Cells, spec: NumberSpec, values: Floats, relabel: dict[str, str], options: TargetOptions
+) -> Target:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        raise DataError(f"the target {quoted(cells.name)} has no number under {MAX_MAGNITUDE:g}. Use a larger unit.")
+    if known.min() == known.max():
+        raise DataError(
+            f"the target {quoted(cells.name)} has the same value in every row, so there is nothing to learn"
+        )
+    if np.ptp(known) < 1 / MAX_MAGNITUDE and not options.log:  # Its squared errors would round to zero.
+        raise DataError(f"the target {quoted(cells.name)} varies by under {1 / MAX_MAGNITUDE:g}. Use a smaller unit.")
+    if options.log and known.min() < 0:
+        raise DataError(
+            f"{cells.place(int((values < 0).argmax()))}: --log-target needs a target with no negative values"
+        )
+    transform: Literal["log", "log1p"] | None = None if not options.log else "log" if known.min() > 0 else "log1p"
+    return Target(spec, np.array([known.mean()]), None, transform, relabel)
+
+
+def _is_quantity(values: Floats | None) -> bool:
+    """A few whole numbers that repeat are taken for classes, and so are any two values."""
+    if values is None:
+        return False
+    known = np.sort(values[~np.isnan(values)])
+    distinct = known[np.diff(known, prepend=-np.inf) > 0]
+    are_classes = len(distinct) <= min(MOST_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
+    return len(distinct) > 2 and not are_classes
+
+
+def _classes(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, Truth]:
+    too_many = f"the target {quoted(cells.name)} has {len(cells.distinct.texts):,} different values"
+    if len(cells.distinct.texts) > MAX_CLASSES:
+        raise DataError(f"{too_many}, past the limit of {MAX_CLASSES:,} classes. Is it the right column?")
+    spec, column, _ = infer_categories(cells)
+    counts = column.counts()
+    if len(counts) < 2:
+        only = f"only one class, {quoted(spec.categories[0])}" if spec.categories else "no values"
+        raise DataError(f"the target {quoted(cells.name)} has {only}, so there is nothing to learn")
+    if len(counts) > max(20, 0.9 * counts.sum()):
+        raise DataError(f"{too_many} in {counts.sum():,} rows, too many for classes. Is it the right column?")
+    target = Target(spec, counts / counts.sum(), relabel=relabel, label_type=_label_type(cells, spec.categories))
+    target = _with_usual_positive(target) if options.positive is None else target.with_positive(options.positive)
+    return target, Truth(np.where(column.codes == MISSING, np.nan, column.codes), [], [])
+
+
+def _with_usual_positive(target: Target) -> Target:
+    """Of two classes, one that is spelled like yes, or else the rarer."""
+    if len(target.labels) != 2:
+        return target
+    if affirmative := [label for label in target.labels if folded(label) in _POSITIVE_WORDS]:
+        return replace(target, positive=affirmative[0])
+    rarer = int(target.baseline[1] <= target.baseline[0])
+    is_ambiguous = bool(target.baseline[rarer] > AMBIGUOUS_SHARE)
+    return replace(target, positive=target.labels[rarer], is_positive_ambiguous=is_ambiguous)
+
+
+def _given_positive(spec: CategorySpec, given: str) -> str:
+    if len(spec.categories) > 2:
+        raise UsageError(f"--positive needs two classes, but the target has {listed(spec.categories)}")
+    if spec.code(given) == MISSING:
+        raise DataError(f"the target has no class {quoted(given)}. {suggestion(given, spec.categories)}")
+    return spec.categories[spec.code(given)]
+
+
+def _label_type(cells: Cells, labels: list[str]) -> Literal["string", "int64", "double", "bool"]:
+    if cells.values.type == pa.bool_():
+        return "bool"
+    if not cells.is_number:
+        return "string"
+    return "int64" if all(re.fullmatch(r"-?\d{1,18}", label) for label in labels) else "double"

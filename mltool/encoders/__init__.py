@@ -1,0 +1,1 @@
+"""Encoders turn typed columns into the matrix that an algorithm wants. They do its preprocessing."""

@@ -1,1 +1,0 @@
-"""Views: typed columns turned into the matrices that learners want."""

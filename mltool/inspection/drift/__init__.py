@@ -1,0 +1,1 @@
+"""Whether new rows differ from those that trained a model."""

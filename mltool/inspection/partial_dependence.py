@@ -1,0 +1,53 @@
+"""How the mean prediction moves when one column is set to each of its values in every row (Friedman, 2001)."""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.core.arrays import spread_sample
+from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers
+from mltool.modelfile.profile import ColumnProfile
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.runtime.run import Run
+
+ROWS = 250
+PREDICTIONS = 6000  # For one column, as far as there are that many.
+MOST_LEVELS = 24
+MOST_WORDS = 300
+
+
+class Dependence(Struct, frozen=True):
+    name: str
+    kind: str
+    values: list[float] | list[str]
+    predictions: dict[str, list[float]]  # One for each value: of the target, or the probability of a class.
+
+
+def dependence(model: SupervisedModel, data: Dataset, name: str, run: Run) -> Dependence:
+    index, target = model.schema.features.index(name), model.target
+    grid, values = _grid(data.columns[index], model.profile[index])
+    data = data.take(spread_sample(len(data), min(ROWS, PREDICTIONS // max(1, len(values)))))
+    columns = data.take(np.tile(np.arange(len(data)), len(values))).columns
+    columns[index] = grid.take(np.repeat(np.arange(len(values)), len(data)))
+    said = model.predict(columns, len(values) * len(data), run).reshape(len(values), len(data), model.width)
+    means = zip(target.labels or [target.name], said.mean(axis=1).T.tolist(), strict=True)
+    shown = {output: line for output, line in means if target.positive in (None, output)}
+    return Dependence(name, model.schema.kinds()[name], values, shown)
+
+
+def _grid(column: Column, profile: ColumnProfile) -> tuple[Column, list[float] | list[str]]:
+    """The values to try, as a column and as they are shown. A text is tried as one common word at a time."""
+    if isinstance(column, Categories):
+        counts = np.zeros(0) if profile.counts is None else profile.counts
+        codes = np.argsort(-counts, kind="stable")[:MOST_LEVELS].astype(np.int32)
+        return replace(column, codes=codes), [column.categories[code] for code in codes]
+    if not isinstance(column, Numbers):
+        words = column.vocabulary[:MOST_WORDS]
+        return replace(column, starts=np.arange(len(words) + 1), ids=np.arange(len(words), dtype=np.int32)), words
+    quantiles = np.zeros(0) if profile.quantiles is None else profile.quantiles
+    inner = np.unique(quantiles[1:-1])  # One stray extreme would squeeze the rest of a chart into a corner.
+    values = inner if len(inner) > 8 else np.unique(quantiles)
+    if isinstance(column, Dates):
+        moments = np.rint(values * 86_400).astype(np.int64).astype("datetime64[s]")
+        return replace(column, values=values), np.datetime_as_string(moments, "auto").tolist()
+    return replace(column, values=values), values.tolist()

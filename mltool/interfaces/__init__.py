@@ -1,0 +1,1 @@
+"""The typed dataset, and the base class of each kind of algorithm."""

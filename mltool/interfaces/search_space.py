@@ -1,0 +1,85 @@
+"""Where a search looks. A point is a row of genes in [0, 1], whatever they stand for."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, field
+
+from mltool.core.arrays import Floats, Ints, Mask
+
+
+class Cities(Struct, frozen=True):
+    """The distances of a tour problem."""
+
+    metric: int  # One of those in kernels/distances.py.
+    places: Floats  # Three coordinates for each city, or its distance to every other.
+    neighbours: Ints  # Each city's nearest, the nearest first.
+    reach: Floats  # The distances to them.
+
+
+class SearchSpace(Struct, frozen=True):
+    levels: Ints  # How many values each gene has, in equal parts of [0, 1]; 0 for a continuum.
+    unordered: Mask  # Genes whose neighbouring levels are no more alike than any others.
+    permutations: list[slice] = field(default_factory=list)  # Runs of genes whose sorted order is the value.
+    cities: Cities | None = None
+
+    @classmethod
+    def of_bits(cls, count: int) -> "SearchSpace":
+        return cls(np.full(count, 2), np.ones(count, bool))
+
+    @classmethod
+    def of_permutation(cls, count: int, cities: Cities | None = None) -> "SearchSpace":
+        return cls(np.full(count, count), np.zeros(count, bool), [slice(0, count)], cities)
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    @property
+    def single(self) -> Mask:
+        """The genes that belong to no permutation."""
+        mask = np.ones(self.width, bool)
+        for genes in self.permutations:
+            mask[genes] = False
+        return mask
+
+    @property
+    def size(self) -> float:
+        """How many different points there are."""
+        if not self.levels.all():
+            return math.inf
+        factors = self.levels.astype(float)
+        for genes in self.permutations:
+            factors[genes] = np.arange(1, genes.stop - genes.start + 1)
+        return math.prod(factors.tolist())
+
+    def sample(self, count: int, random: "np.random.Generator") -> Floats:
+        """A Latin hypercube: every gene covers its range evenly."""
+        strata = random.permuted(np.tile(np.arange(count)[:, None], self.width), axis=0)
+        return (strata + random.random(strata.shape)) / count
+
+    def decode(self, points: Floats) -> Floats:
+        """Level numbers for discrete genes, and item numbers for permutations. The rest stay as they are."""
+        if not self.levels.any():
+            return points
+        values = np.where(self.levels > 0, np.minimum(np.floor(points * self.levels), self.levels - 1), points)
+        for genes in self.permutations:
+            values[:, genes] = points[:, genes].argsort(axis=1)
+        return values
+
+    def encode(self, values: Floats | Ints | Mask) -> Floats:
+        """The reverse of `decode`, with each discrete gene in the middle of its level."""
+        placed = values.astype(float)
+        for genes in self.permutations:
+            np.put_along_axis(placed[:, genes], values[:, genes].astype(np.int64), np.arange(len(placed.T[genes])), 1)
+        return np.where(self.levels > 0, (placed + 0.5) / np.maximum(self.levels, 1), placed)
+
+
+def joined_spaces(spaces: Sequence[SearchSpace]) -> SearchSpace:
+    permutations, offset = [], 0
+    for space in spaces:
+        permutations += [slice(offset + genes.start, offset + genes.stop) for genes in space.permutations]
+        offset += space.width
+    levels, unordered = zip(*((space.levels, space.unordered) for space in spaces), strict=True)
+    return SearchSpace(np.concatenate(levels), np.concatenate(unordered), permutations)

@@ -1,0 +1,105 @@
+"""`drift`: which of a model's columns have changed since training, by more than chance."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mltool.columns.cell_problems import CellProblemCounts
+from mltool.columns.schema import SchemaReader
+from mltool.core.errors import DataError, listed
+from mltool.inspection.drift.columns import Change, Tally, judge_categories, judge_numbers, judge_text
+from mltool.inspection.drift.features import feature_named, unwatched
+from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.trained import TrainedModel
+from mltool.preparation.columns import Ignored
+from mltool.runtime.run import Run
+from mltool.scoring.requirements import RequirementOutcome, Requirements
+from mltool.tables.batch import Batch
+from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.cells import CellProblem
+from mltool.tables.table import Table
+
+FALSE_ALARMS = 0.05  # Of whole runs, however many columns they check.
+FIGURES = ("drifted", "drifted_share", "max_psi", "rows")
+
+
+class ColumnDrift(Struct, frozen=True):
+    name: str
+    kind: str
+    psi: float
+    drifted: bool
+    p_value: float  # Allowing for all the tests of the run.
+    gaps: float
+    training_gaps: float
+    unseen: float
+    changes: list[Change]
+
+
+class DriftResult(Struct, frozen=True):
+    rows: int
+    training_rows: int
+    metrics: dict[str, float]
+    columns: list[ColumnDrift]  # The drifted ones first, then by their index.
+    skipped: list[Ignored]
+    requirements: list[RequirementOutcome]
+
+
+def drift(
+    model: TrainedModel | SeveralTargets, table: Table, requirements: Requirements, ignore: Sequence[str], run: Run
+) -> DriftResult:
+    model = model.models[0] if isinstance(model, SeveralTargets) else model
+    requirements.check_names(FIGURES)
+    skipped = unwatched(model) | dict.fromkeys((feature_named(model, name, "--ignore") for name in ignore), "--ignore")
+    if not (names := [name for name in model.schema.features if name not in skipped]):
+        raise DataError("the model has no column to check: dates, identifiers and ignored columns are skipped")
+    if any(profile.quantiles is not None and profile.stretches is None for profile in model.profile):
+        run.listener.caution("this model stores too little of its numbers to check more than their gaps. Retrain it.")
+    rows, tallies = _count(model, names, table, run)
+    if not rows:
+        raise DataError(f"{table.label} has no rows")
+    columns = judge_columns(model, tallies, rows)
+    drifted = sum(column.drifted for column in columns)
+    figures = (drifted, drifted / len(columns), max(column.psi for column in columns), rows)
+    metrics = dict(zip(FIGURES, figures, strict=True))
+    if drifted and not requirements:  # So that a quiet run still speaks up, and a strict one stops.
+        run.listener.warn(f"{listed(column.name for column in columns if column.drifted)} drifted since training")
+    left_out = [Ignored(*pair) for pair in skipped.items()]
+    return DriftResult(rows, model.rows, metrics, columns, left_out, requirements.judge(metrics))
+
+
+def _count(model: TrainedModel, names: list[str], table: Table, run: Run) -> tuple[int, dict[str, Tally]]:
+    reader, profiles = SchemaReader(model.schema, table), dict(zip(model.schema.features, model.profile, strict=True))
+    edges = {name: profiles[name].edges() for name in names}
+    own_names = {table.column(spec.name): spec.name for spec in model.schema.columns}
+
+    def count(batch: Batch) -> tuple[int, list[Tally], list[CellProblem]]:
+        columns, problems = reader.read(batch)
+        unseen = {own_names[one.column]: (one.rows, one.value) for one in problems if one.kind == "unseen"}
+        tallies = [Tally.of(one, edges[one.name], *unseen.get(one.name, ())) for one in columns if one.name in edges]
+        return len(batch), tallies, [one for one in problems if one.kind == "unreadable"]
+
+    rows, totals, unreadable = 0, list[Tally](), CellProblemCounts()
+    for length, tallies, problems in table.map(count, run, as_floats=reader.number_columns):
+        rows, totals = rows + length, list(map(Tally.merged, totals, tallies)) or tallies
+        unreadable.add(problems)
+    unreadable.report(run.listener)
+    return rows, dict(zip(names, totals, strict=True))
+
+
+def judge_columns(model: TrainedModel, tallies: dict[str, Tally], rows: int) -> list[ColumnDrift]:
+    profiles, kinds = dict(zip(model.schema.features, model.profile, strict=True)), model.schema.kinds()
+    levels = {spec.name: spec.categories for spec in model.schema.columns if isinstance(spec, CategorySpec)}
+
+    def judge(name: str, tally: Tally) -> ColumnDrift:
+        profile = profiles[name]
+        if name in levels:
+            psi, changes = judge_categories(profile, levels[name], model.rows, tally, rows)
+        else:
+            psi, changes = (judge_text if kinds[name] == "text" else judge_numbers)(profile, model.rows, tally, rows)
+        tests = len(tallies) * len(changes)  # Each column has an equal part of the false alarms.
+        clear = [change for change in changes if change.p_value * tests < FALSE_ALARMS]
+        p_value = min(1.0, tests * min(change.p_value for change in changes))
+        shares = tally.gaps / rows, profile.gaps / model.rows, tally.unseen / rows
+        return ColumnDrift(name, kinds[name], psi, bool(clear), p_value, *shares, clear)
+
+    return sorted(map(judge, tallies, tallies.values()), key=lambda column: (not column.drifted, -column.psi))

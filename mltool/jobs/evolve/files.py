@@ -1,0 +1,112 @@
+"""A search's result, history and trials as files."""
+
+import math
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from mltool.jobs.evolve.job import EvolveResult, History
+from mltool.jobs.evolve.problem import Columns, Problem, Solution
+from mltool.tables.output import Output, is_standard_output, refuse_same_file, writing
+
+
+class ResultFiles:
+    """The destinations, checked before the search."""
+
+    def __init__(
+        self, problem: Problem, result: str | None, history: str | None, trials: str | None, checkpoint: str | None
+    ) -> None:
+        self._problem = problem
+        paths = {"result": result, "history": history, "trials": trials}
+        self._outputs = {role: Output(path, problem.inputs) for role, path in paths.items() if path is not None}
+        refuse_same_file([*self._outputs.values(), Output(checkpoint) if checkpoint else None])
+        self.use_standard_output = any(map(is_standard_output, paths.values()))
+        self._is_json = PurePath(result or "").suffix.lower() in (".json", "")
+        for role, output in self._outputs.items():
+            if role != "result" or not self._is_json:
+                from mltool.tables.writing import format_for
+
+                format_for(output.path)
+
+    def write(self, result: EvolveResult, history: History) -> dict[str, str]:
+        """Returns what went where. A result that breaks a constraint is not written."""
+        outputs = {role: to for role, to in self._outputs.items() if role != "result" or result.best.feasible}
+        for role, output in outputs.items():
+            with writing([output]) as [file]:
+                if role == "history":
+                    _write_table(_history_columns(result, history), file, output)
+                elif role == "trials":
+                    _write_table(_columns_of(self._problem.trial_rows()), file, output)
+                elif self._is_json:
+                    file.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+                else:
+                    own = None if result.front else self._problem.table(result.best)
+                    rows = [_solution_row(result, solution) for solution in result.front or [result.best]]
+                    _write_table(own or _columns_of(rows), file, output)
+        return {role: output.path for role, output in outputs.items()}
+
+
+def _objective_names(result: EvolveResult) -> list[str]:
+    """An objective that is a bare name keeps it. A formula would make a poor header, and a spreadsheet might run it."""
+    texts = [aim.expression.strip() for aim in result.objectives]
+    numbered = [f"objective_{number}" for number in range(1, len(texts) + 1)] if len(texts) > 1 else ["value"]
+    return [text if text.isidentifier() else name for text, name in zip(texts, numbered, strict=True)]
+
+
+def _solution_row(result: EvolveResult, solution: Solution) -> dict[str, Any]:
+    own = {**(solution.variables or {}), **({} if solution.chosen is None else {"chosen": solution.chosen})}
+    values = {
+        name + "_" * (name in own and name != aim.expression.strip()): value
+        for name, aim, value in zip(_objective_names(result), result.objectives, solution.values, strict=True)
+    }
+    return values | own | {name: value for name, value in (solution.outputs or {}).items() if name not in values | own}
+
+
+def _columns_of(rows: Sequence[dict[str, Any]]) -> Columns:
+    """A vector becomes a column for each element, and the chosen items one cell."""
+
+    def flat(row: dict[str, Any]) -> dict[str, Any]:
+        cells = {}
+        for name, value in row.items():
+            if not isinstance(value, list):
+                cells[name] = value
+            elif name == "chosen":
+                cells[name] = msgspec.json.encode(value).decode()
+            else:
+                cells |= {f"{name}[{index}]": element for index, element in enumerate(value)}
+        return cells
+
+    rows = list(map(flat, rows))
+    names = dict.fromkeys(name for row in rows for name in row) or {"failure": None}
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _history_columns(result: EvolveResult, history: History) -> Columns:
+    names = [f"best_{name}" for name in _objective_names(result)] if result.front else ["best"]
+    columns = {
+        "generation": np.arange(1, len(history.best) + 1),
+        "evaluations": history.evaluations.astype(np.int64),
+        **dict(zip(names, history.best.T, strict=True)),
+        **({"front": history.front_sizes.astype(np.int64)} if result.front else {}),
+        **({"violation": history.violations} if result.best.constraints else {}),
+    }
+    return {name: [x if math.isfinite(x) else None for x in column.tolist()] for name, column in columns.items()}
+
+
+def _write_table(columns: Columns, file: IO[bytes], output: Output) -> None:
+    # A formula alone needs no Arrow, which takes longer to load than a small search does to run.
+    from mltool.tables import arrow
+    from mltool.tables.writing import format_for, prepare, table_writer
+
+    def typed(values: list[Any]) -> arrow.Values:
+        gaps = np.array([value is None for value in values], bool)
+        if gaps.all() or any(isinstance(value, str) for value in values):
+            return arrow.without(arrow.strings(list(map(str, values))), gaps)
+        return arrow.without(arrow.from_numpy(np.array([value or 0 for value in values])), gaps)
+
+    format = format_for(output.path)
+    with table_writer(file, format, list(columns)) as write:
+        write(prepare({name: typed(x) if isinstance(x, list) else x for name, x in columns.items()}, format))

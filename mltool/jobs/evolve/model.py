@@ -1,0 +1,150 @@
+"""`--model`: the inputs for which a saved model predicts the most, or the least."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.core.arrays import Floats
+from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
+from mltool.core.expressions import Form
+from mltool.core.text import folded, matching_name
+from mltool.core.vector_expressions import Scope
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
+from mltool.jobs.evolve.formula import VariablesProblem
+from mltool.jobs.evolve.goals import Goals, lookup_among
+from mltool.jobs.evolve.variables import Options, Range, Variable, Variables, parse_variable
+from mltool.modelfile.file import ModelFile, checksum
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.runtime.run import Run
+from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.dates import DateSpec
+from mltool.tables.cells.inference import Spec, blank_column, column_for_expression
+from mltool.tables.cells.numbers import NumberSpec
+
+
+class ModelProblem(VariablesProblem):
+    """Inputs without a `--var` are held at their median or commonest value in training."""
+
+    kind = "model"
+
+    def __init__(self, path: str, declared: Sequence[str], goals: Goals, run: Run) -> None:
+        file = ModelFile(path)
+        self._model, self._run = SupervisedModel.load(file), run
+        schema, target = self._model.schema, self._model.target
+        self._specs = {spec.name: spec for spec in schema.columns}
+        self._profiles = dict(zip(schema.features, self._model.profile, strict=True))
+        searchable = [name for name, spec in self._specs.items() if isinstance(spec, NumberSpec | CategorySpec)]
+        super().__init__(Variables([self._variable(text) for text in declared or searchable]), goals)
+        self._held = {name: self._typical(spec) for name, spec in self._specs.items() if not self._is_varied(name)}
+        self._chances = {f"probability_{label}": index for index, label in enumerate(target.labels)}
+        self._names = [*self._specs, "prediction", *self._chances]
+        goals.check_names(self._names, "input or output")
+        levels = {name: spec.categories for name, spec in self._specs.items() if isinstance(spec, CategorySpec)}
+        goals.check_texts(levels | ({"prediction": target.labels} if target.labels else {}), run)
+        self.inputs, self.identity = [file.identity], [checksum(file.content), *self.variables.by_name.values()]
+        self.usual_budget = min(100_000, max(10_000, 3000 * self.space.width))
+
+    def _is_varied(self, name: str) -> bool:
+        return name in self.variables.by_name
+
+    def _variable(self, text: str) -> Variable:
+        """A bare name may take any value that training saw."""
+        given = None if text in self._specs or "=" not in text else parse_variable(text)
+        typed_name = given.name if given else text
+        if not (name := matching_name(typed_name, self._specs)):
+            raise DataError(f"the model has no input {quoted(typed_name)}. {suggestion(typed_name, self._specs)}")
+        spec = self._specs[name]
+        if not isinstance(spec, NumberSpec | CategorySpec) or (given and given.length):
+            raise UsageError(f"--var {quoted(text)}: only a single number or category can vary")
+        if given:
+            _check_domain(spec, given.domain)
+        return Variable(name, given.domain if given else self._seen(spec))
+
+    def _quantiles(self, name: str) -> Floats:
+        if name not in self._profiles or (quantiles := self._profiles[name].quantiles) is None:
+            raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with --var.")
+        return quantiles
+
+    def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Options:
+        if isinstance(spec, CategorySpec):
+            return Options(spec.categories)
+        quantiles = self._quantiles(spec.name)
+        return Range(float(quantiles[0]), float(quantiles[-1]), whole=not (quantiles % 1).any())
+
+    def _typical(self, spec: Spec) -> Column:
+        column, profile = blank_column(spec), self._profiles.get(spec.name)
+        if isinstance(column, Numbers):
+            quantiles = self._quantiles(spec.name)
+            return replace(column, values=quantiles[[len(quantiles) // 2]])
+        if isinstance(column, Categories) and profile and profile.counts is not None:
+            return replace(column, codes=np.array([profile.counts.argmax()], np.int32))
+        return column
+
+    def _columns(self, points: Floats) -> dict[str, Column]:
+        columns = {name: column.take(np.zeros(len(points), np.int64)) for name, column in self._held.items()}
+        for name, decoded in self.variables.decode(points).items():
+            spec, domain = self._specs[name], self.variables.by_name[name].domain
+            if isinstance(spec, CategorySpec) and isinstance(domain, Options):
+                codes = np.array(list(map(spec.code, domain.texts)), np.int32)
+                columns[name] = Categories(name, codes[decoded[:, 0].astype(np.int64)], spec.categories)
+            else:
+                columns[name] = Numbers(name, domain.numbers(decoded[:, 0]))
+        return columns
+
+    def _predict(self, points: Floats) -> Floats:
+        return self._model.predict(self._model.schema.assemble(self._columns(points), len(points)), len(points))
+
+    def scope(self, points: Floats) -> Scope:
+        target, plain, predictions = self._model.target, self.plain_scope(points), self._predict(points)
+
+        def values(name: str, form: Form) -> Any:
+            if name in self._chances:
+                return predictions[:, [self._chances[name]]]
+            if name != "prediction":
+                return plain(name, form) if self._is_varied(name) else column_for_expression(self._held[name], form)
+            if form == "text" and target.labels:
+                return np.array(list(map(folded, target.labels)), object)[target.decide(predictions), None]
+            if target.positive is not None:
+                self._run.listener.note(f"as a number, `prediction` is the probability of {quoted(target.positive)}.")
+            elif target.labels:
+                raise UsageError(
+                    f"the prediction is a class. Optimise a chance, such as `{next(iter(self._chances))}`."
+                )
+            return predictions[:, [target.positive_class or 0]]
+
+        return Scope(lookup_among(self._names, values), len(points), slack=plain.slack)
+
+    def details(self, point: Floats) -> dict[str, Any]:
+        labels, [predicted] = self._model.target.labels, self._predict(point[None]).tolist()
+        outputs = {"prediction": labels[np.argmax(predicted)] if labels else predicted[0]}
+        return {**super().details(point), "outputs": outputs | dict(zip(self._chances, predicted, strict=False))}
+
+    def appraise(self, point: Floats) -> dict[str, Any]:
+        for name, column in self._columns(point[None]).items():
+            seen = self._profiles[name].quantiles if name in self._profiles else None
+            if isinstance(column, Numbers) and seen is not None and not seen[0] <= column.values[0] <= seen[-1]:
+                self._run.listener.warn(
+                    f"the best {quoted(name)}, {column.values[0]:g}, is outside the {seen[0]:g} to {seen[-1]:g} "
+                    "of training, where the model is guessing"
+                )
+        return {"held": {name: _spelled(self._specs[name], column) for name, column in self._held.items()}}
+
+
+def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Options) -> None:
+    if isinstance(spec, NumberSpec):
+        if isinstance(domain, Options) and not domain.is_numeric:
+            raise UsageError(f"--var: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
+    elif isinstance(domain, Range):
+        raise UsageError(f"--var: {quoted(spec.name)} has no range. List some of {listed(spec.categories)}")
+    elif unknown := [text for text in domain.texts if spec.code(text) == MISSING]:
+        hint = suggestion(unknown[0], spec.categories)
+        raise DataError(f"{quoted(spec.name)} has no category {quoted(unknown[0])}. {hint}")
+
+
+def _spelled(spec: Spec, column: Column) -> float | str | None:
+    if isinstance(column, Numbers):
+        value = float(column.values[0])
+        return str(np.datetime64(round(value * 86_400), "s")) if isinstance(spec, DateSpec) else value
+    return column.categories[column.codes[0]] if isinstance(column, Categories) and column.codes[0] != MISSING else None

@@ -1,0 +1,122 @@
+"""`--tour`: the shortest round trip through a table's rows, or the cities of a TSPLIB file."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mltool.algorithms.search.tours import cities_at, legs_of, nearness, shortened, walked
+from mltool.core.arrays import Floats
+from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.vector_expressions import Scope
+from mltool.interfaces.search_space import SearchSpace
+from mltool.jobs.evolve.goals import Goals, ObjectiveText
+from mltool.jobs.evolve.items import Items, digest
+from mltool.jobs.evolve.problem import Columns, Problem, Solution
+from mltool.kernels import distances
+from mltool.runtime.run import Run
+from mltool.tables.files import InputFile, expand
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+from mltool.tables.tsplib import Instance, is_tsplib, read_tsplib
+
+MAX_CITIES = 50_000
+_LATITUDES, _LONGITUDES = ("lat", "latitude"), ("lon", "lng", "long", "longitude")
+_METRICS = {
+    "EXPLICIT": distances.LISTED, "EUC_2D": distances.ROUNDED, "EUC_3D": distances.ROUNDED,
+    "CEIL_2D": distances.ROUNDED_UP, "ATT": distances.PSEUDO_EUCLIDEAN, "GEO": distances.WHOLE_GREAT_CIRCLE,
+}  # fmt: skip
+
+
+class TourProblem(Problem):
+    kind = "tour"
+
+    def __init__(
+        self, data: str, coordinates: Sequence[str], identifier: str | None, reading: ReadOptions, run: Run
+    ) -> None:
+        files = [InputFile(path) for path in expand(data)]
+        self._items, self._run, self.inputs = None, run, [file.identity for file in files]
+        if len(files) == 1 and is_tsplib(files[0]):
+            if coordinates or identifier or reading.where:
+                raise UsageError("--coordinates, --id and --where are for tables, not TSPLIB files")
+            instance = read_tsplib(files[0])
+            metric, places, self._labels = _METRICS[instance.kind], _places_in(instance), instance.numbers.tolist()
+        else:
+            self._items = Items(Table.of_files(files, reading, run), MAX_CITIES, run)
+            names = self._items.table.columns(coordinates) or _coordinate_columns(self._items, identifier)
+            (metric, places), self._labels = _located(self._items, names, run), self._items.labels(identifier, names)
+        if not 2 <= len(places) <= MAX_CITIES:
+            raise DataError(f"a tour takes from 2 to {MAX_CITIES:,} stops, and {files[0].label} has {len(places):,}")
+        self._cities = cities_at(metric, places, run)
+        self.space, self.identity = SearchSpace.of_permutation(len(places), self._cities), [metric, digest(places)]
+        self.goals = Goals([ObjectiveText("minimize", "length")])
+        self.usual_budget = int(np.clip(8_000_000 // len(places), 500, 40_000))
+
+    def openers(self, points: Floats) -> Floats:
+        """Walks between near cities, which the local search untangles far sooner than random orders."""
+        return self.space.encode(walked(self._cities, self._cities.neighbours, nearness(self._cities) ** 4, points))
+
+    def improve(self, points: Floats, best: Floats | None) -> Floats:
+        known = None if best is None else best.argsort()
+        return self.space.encode(shortened(self._cities, points.argsort(axis=1), known, self._run))
+
+    def scope(self, points: Floats) -> Scope:
+        lengths = legs_of(self._cities, points.argsort(axis=1)).sum(axis=1, keepdims=True)
+        return Scope(lambda name, form: lengths, len(points))
+
+    def details(self, point: Floats) -> dict[str, Any]:
+        """From the first row, and towards the earlier of its two neighbours."""
+        tour = point.argsort()
+        first, *rest = np.roll(tour, -tour.argmin()).tolist()
+        rows = [first, *min(rest, rest[::-1])]
+        return {"tour": [self._labels[row] for row in rows], "rows": [row + 1 for row in rows]}
+
+    def table(self, solution: Solution) -> Columns:
+        return self._items.rows(solution.rows or []) if self._items else {"city": solution.tour}
+
+
+def _coordinate_columns(items: Items, identifier: str | None) -> list[str]:
+    table = items.table
+    latitude, longitude = (next(filter(None, map(table.find, names)), None) for names in (_LATITUDES, _LONGITUDES))
+    if latitude and longitude:
+        return [latitude, longitude]
+    if table.find("x") and table.find("y"):
+        return list(filter(None, map(table.find, "xyz")))
+    roles = {name: items.role(name) for name in table.names if name != (identifier and table.find(identifier))}
+    names = [name for name, role in roles.items() if role == "measure" or (role == "numbering" and len(roles) == 2)]
+    if len(names) != 2:
+        raise DataError(f"{table.label} has {listed(table.names)}. Say which are the position with --coordinates A,B.")
+    return names
+
+
+def _located(items: Items, names: list[str], run: Run) -> tuple[int, Floats]:
+    if len(names) > 3:
+        raise UsageError("--coordinates takes at most three columns")
+    words = {name: set(re.findall("[a-z]+", name.lower())) for name in names}  # As in `Latitude (deg)`.
+    latitudes = [name for name in names if words[name].intersection(_LATITUDES)]
+    longitudes = [name for name in names if words[name].intersection(_LONGITUDES) and name not in latitudes]
+    if not (latitudes and longitudes and len(names) == 2):
+        run.listener.note(f"distances are straight lines in {listed(names)}.")
+        return distances.STRAIGHT, _in_three_dimensions(np.column_stack(list(map(items.values, names))))
+    degrees = np.column_stack([items.values(latitudes[0]), items.values(longitudes[0])])
+    if (np.abs(degrees[:, 0]) > 90).any():
+        raise DataError(f"{items.table.label}: {quoted(latitudes[0])} goes past 90 degrees. Are two columns swapped?")
+    run.listener.note("distances are kilometres along the Earth's surface.")
+    return distances.GREAT_CIRCLE, _on_sphere(np.radians(degrees))
+
+
+def _places_in(instance: Instance) -> Floats:
+    if instance.kind == "GEO":  # Degrees and minutes as DDD.MM, with TSPLIB's own value of pi.
+        degrees = np.trunc(instance.places)
+        return _on_sphere(3.141592 * (degrees + (instance.places - degrees) * 5 / 3) / 180)
+    return instance.places if instance.kind == "EXPLICIT" else _in_three_dimensions(instance.places)
+
+
+def _in_three_dimensions(places: Floats) -> Floats:
+    return np.pad(places, ((0, 0), (0, 3 - places.shape[1])))
+
+
+def _on_sphere(radians: Floats) -> Floats:
+    north, east = radians.T
+    return np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])

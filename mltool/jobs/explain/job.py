@@ -1,0 +1,116 @@
+"""`explain`: what a model relies on, and how."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.algorithms.registry import name_of
+from mltool.core.arrays import scattered
+from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
+from mltool.core.text import matching_name
+from mltool.inspection.partial_dependence import Dependence, dependence
+from mltool.inspection.permutation_importance import MOST_ROWS, Importance, permutation_importance, sensitivity
+from mltool.interfaces.dataset import Column, Dataset, stacked
+from mltool.interfaces.learner import ReportTable
+from mltool.modelfile.fingerprint import row_hashes
+from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.trained import TrainedModel
+from mltool.modelfile.typical import typical_rows
+from mltool.runtime.run import Run
+from mltool.scoring.batches import read_batches
+from mltool.tables.batch import Batch
+from mltool.tables.table import Table
+
+MADE_UP_ROWS = 1000
+LEADING = 4
+
+
+class Explanation(Struct, frozen=True):
+    algorithm: str
+    target: str
+    labels: list[str]
+    rows: int | None  # In DATA.
+    measure: Literal["log_loss", "rmse", "movement"]  # What an importance is a rise in.
+    importance: list[Importance]
+    effects: list[Dependence]
+    report_tables: list[ReportTable]
+
+
+def model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -> SupervisedModel:
+    if not isinstance(model, SupervisedModel | SeveralTargets):
+        raise UsageError("explain needs a model that was trained with a target. Try `mltool inspect MODEL`.")
+    models = {one.target.name: one for one in (model.models if isinstance(model, SeveralTargets) else [model])}
+    if target is None and isinstance(model, SupervisedModel):
+        return model
+    if name := matching_name(target or "", models):
+        return models[name]
+    raise UsageError(f"this model predicts {listed(models)}. Name one with -t.")
+
+
+def explain(
+    model: SupervisedModel, table: Table | None, names: Sequence[str], top: int | None, run: Run
+) -> Explanation:
+    """Effects are shown for the named columns, or else for the `top` most important."""
+    if top is not None and (top < 0 or names):
+        raise UsageError("--top takes a number of columns, from 0 up, and cannot go with --features")
+    names, target = [_feature(model, name) for name in names], model.target
+    data, rows = read_sample(model, table, run) if table else (typical_rows(model, MADE_UP_ROWS, run), None)
+    has_answers = table is not None and _has_answers(model, data, table, run)
+    importance = (permutation_importance if has_answers else sensitivity)(model, data, run)
+    leading = [one.name for one in importance if one.value > 0][: LEADING if top is None else top]
+    report_tables = model.report_tables or model.fitted.describe(typical_rows(model, MADE_UP_ROWS, run), target.labels)
+    return Explanation(
+        algorithm=name_of(model.fitted.learner),
+        target=target.name,
+        labels=target.labels,
+        rows=rows,
+        measure="movement" if not has_answers else "log_loss" if target.labels else "rmse",
+        importance=importance,
+        effects=[dependence(model, data, name, run) for name in names or leading],
+        report_tables=[report_table for report_table in report_tables if report_table.key != "importance"],
+    )
+
+
+def _feature(model: SupervisedModel, name: str) -> str:
+    if found := matching_name(name, model.schema.features):
+        return found
+    raise DataError(f"the model has no feature {quoted(name)}. {suggestion(name, model.schema.features)}")
+
+
+def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset, int]:
+    """Rows spread over the table, in bounded memory, and how many it has."""
+    target, name = model.target, table.find(model.target.name)
+
+    def read(batch: Batch, columns: list[Column]) -> Dataset:
+        if not name:
+            return Dataset(columns, np.full(len(batch), np.nan), len(target.labels))
+        truth = target.read(table.cells(batch, name), table.options.relabel, run.listener)
+        return Dataset(columns, truth.y, len(target.labels))
+
+    kept, lots, rows, unseen = list[Dataset](), np.empty(0), 0, 0
+    for part in read_batches(model, table, read, run):
+        unseen += int((part.y >= (part.classes or np.inf)).sum())
+        # Rows with a usable answer draw the lower lots.
+        lots = np.append(lots, scattered(rows + np.arange(len(part))) + ~(part.y < (part.classes or np.inf)))
+        lowest = np.sort(np.argsort(lots, kind="stable")[:MOST_ROWS])
+        kept, lots, rows = [stacked([*kept, part]).take(lowest)], lots[lowest], rows + len(part)
+    if not rows:
+        raise DataError(f"{table.label} has no rows")
+    if unseen and (kept[0].y < kept[0].classes).any():
+        run.listener.warn(
+            f"importance leaves out {counted(unseen, 'row')} whose {quoted(target.name)} the model never saw. "
+            "If that is another spelling, use --relabel."
+        )
+    return kept[0], rows
+
+
+def _has_answers(model: SupervisedModel, data: Dataset, table: Table, run: Run) -> bool:
+    if not (has_answers := bool((data.y < (data.classes or np.inf)).any())):
+        tell = run.listener.note if np.isnan(data.y).all() else run.listener.warn
+        tell(f"{table.label} has no {quoted(model.target.name)} that the model knows, so errors are not measured.")
+    elif model.fingerprint.share_seen(row_hashes(data.columns, data.y)):
+        run.listener.note("these rows trained the model, so a column that it only memorised looks important too.")
+    return has_answers

@@ -1,0 +1,172 @@
+"""From DATA in any of the layouts to baskets."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from mltool.core.arrays import Ints, starts_of
+from mltool.core.errors import DataError, listed
+from mltool.encoders.basket_layouts import Layout, Listed, Long, Wide
+from mltool.encoders.items import ItemEncoding, is_flag, one_hot_columns
+from mltool.interfaces.baskets import Baskets, ItemSets
+from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
+from mltool.jobs.rules.columns import LayoutOptions, find_columns, refuse_long_form
+from mltool.preparation.columns import ColumnPlan, Ignored
+from mltool.runtime.run import Run
+from mltool.tables.basket_lines import BASKET, BasketLines
+from mltool.tables.batch import Batch
+from mltool.tables.cells.categories import CategorySpec, is_pooled
+from mltool.tables.cells.cells import Cells, Distinct
+from mltool.tables.cells.inference import infer
+from mltool.tables.cells.items import joined_items, listed_items
+from mltool.tables.files import InputFile, expand
+from mltool.tables.loading import load
+from mltool.tables.options import ReadOptions
+from mltool.tables.table import Table
+
+LINES = Listed(BASKET, ",", None)
+BINS = 4
+
+
+class BasketInput(NamedTuple):
+    table: Table
+    layout: Listed | Long | None  # None for an ordinary table, whose items depend on all of its rows.
+    cells: dict[str, Cells]  # The columns that have been read so far, which finding the layout may take.
+
+    @classmethod
+    def of(cls, table: Table, options: LayoutOptions, run: Run) -> "BasketInput":
+        source = cls(table, None, {})
+        return source._replace(layout=find_columns(table, options, lambda names: source.columns(names, run)))
+
+    def columns(self, names: list[str], run: Run) -> dict[str, Cells]:
+        if missing := [name for name in names if name not in self.cells]:
+            self.cells.update(load(self.table, missing, run, as_typed=missing))
+        return {name: self.cells[name] for name in names}
+
+
+class Reading(NamedTuple):
+    layout: Layout
+    baskets: Baskets
+    ignored: list[Ignored]
+
+
+def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
+    files = [InputFile(path) for path in expand(data)]
+    could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
+    is_text = not (options.is_table or files[0].is_parquet or reading.columns)
+    layout = BasketLines(files[0], reading).layout if is_text else None
+    if layout and reading.header is None and (line := layout.units_line):
+        raise DataError(
+            f"{files[0].label}, line {line}: this looks like units, not a basket. If so, delete it or use "
+            f"--skip-rows {line} --no-header; if it is a basket, use --header."
+        )
+    if layout and could_be_lines:
+        if layout.is_certain or (options.layout and not layout.names_item_column):
+            return BasketInput(table_of_lines(files, reading, run), LINES, {})
+        if layout.lacks_header and reading.header is None:
+            raise DataError(
+                f"{files[0].label} seems to have no header, and its lines are all as long. If each is a basket, use "
+                "--layout baskets. For a table or long form, use --no-header, or --header if the first line has "
+                "the names."
+            )
+        if layout.could_be_either and reading.header is None:
+            raise DataError(
+                f"{files[0].label} is too short to show whether its first line is a basket or has column names. "
+                "Use --layout baskets, or --header."
+            )
+    return BasketInput.of(Table.of_files(files, reading, run), options, run)
+
+
+def table_of_lines(files: Sequence[InputFile], reading: ReadOptions, run: Run, known: Collection[str] = ()) -> Table:
+    sources = [BasketLines(file, reading, known) for file in files]
+    for source in sources:
+        if source.layout.titles:
+            lines = ", ".join(str(row.first_line) for row in source.layout.titles)
+            run.listener.note(f"{source.label}: skipped text above the baskets, on line {lines}")
+    fillers = [filler for source in sources for filler in source.layout.fillers]
+    return Table(sources, replace(reading, na=[*reading.na, *fillers]), (file.identity for file in files))
+
+
+def read_baskets(source: BasketInput, options: LayoutOptions, run: Run) -> Reading:
+    table, layout, loaded = source
+    if isinstance(layout, Listed):
+        reading = Reading(layout, _read_listed(table, layout, run), [])
+    elif isinstance(layout, Long):
+        reading = Reading(layout, layout.group(source.columns([*layout.transaction, layout.item], run), run)[0], [])
+    else:
+        reading = _read_wide(table, options, run)
+    loaded.clear()  # Their text can take more memory than all that follows.
+    if not reading.baskets.contents.size or not reading.baskets.items:
+        raise DataError(f"{table.label} has no baskets" + " that meet --where" * bool(table.options.where))
+    return reading
+
+
+def items_in(table: Table, batch: Batch, layout: Listed) -> tuple[Cells, Ints]:
+    cells, starts = listed_items(table.cells(batch, table.column(layout.item)), layout.separator)
+    return cells.without(table.na), starts
+
+
+def _read_listed(table: Table, layout: Listed, run: Run) -> Baskets:
+    def read(batch: Batch) -> tuple[Distinct, Ints, str]:
+        cells, starts = items_in(table, batch, layout)
+        return cells.distinct, np.diff(starts), batch.origin.place(0) if len(batch) else ""
+
+    pieces, sizes, places = zip(*table.map(read, run), strict=True)
+    items, codes = joined_items(layout.item, pieces)
+    contents = ItemSets(starts_of(np.concatenate(sizes)), codes)
+    if layout.file is None and table.options.header is None and _begins_oddly(contents):
+        run.listener.warn(
+            f"{next(filter(None, places))}: no other basket has {listed(items[code] for code in contents.first())}. "
+            "If this line is a title or a header, use --skip-rows; if it is a basket, --no-header."
+        )
+    return Baskets(items, contents)
+
+
+def _begins_oddly(contents: ItemSets) -> bool:
+    """Whether the first basket has only items that no other has, in a file where that is rare."""
+    if contents.size < 50 or not len(first := contents.first()):
+        return False
+    later = contents.ids[contents.starts[1] :]
+    if any(np.isin(ids, first).any() for ids in (later[:10_000], later)):
+        return False
+    is_shared = np.append(np.bincount(contents.ids + 1)[1:] > 1, False)
+    lonely = np.diff(starts_of(is_shared[contents.ids])[contents.starts]) == 0
+    return bool(np.count_nonzero(lonely) <= 3 + contents.size / 1000)
+
+
+def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
+    plan = ColumnPlan(table, options.columns, {}, None)
+    cells = load(table, plan.needed, run)
+    rows = max(map(len, cells.values()), default=0)
+    if not rows:
+        hint = " that meet --where" if table.options.where else ". If its one line is no header, use --layout baskets."
+        raise DataError(f"{table.label} has no baskets{hint}")
+    if not options.is_table:
+        refuse_long_form(table, cells)
+    schema, columns, ignored = plan.build(cells, rows, run)
+    specs = {spec.name: spec for spec in schema.columns}
+    for index, column in enumerate(columns):
+        if isinstance(column, Categories) and is_pooled(column.categories):  # To be rare is not an item.
+            levels = column.categories[:-1]
+            specs[column.name] = CategorySpec(column.name, levels)
+            columns[index] = Categories(
+                column.name, np.where(column.codes < len(levels), column.codes, MISSING), levels
+            )
+    kept: list[Column] = [column for column in columns if isinstance(column, Categories) or type(column) is Numbers]
+    reasons = {Dates: "a date", Words: "free text"}
+    ignored += [Ignored(column.name, reasons[type(column)]) for column in columns if type(column) in reasons]
+    if one_hot := one_hot_columns(kept):
+        # An item that is in every basket, or in none, is still an item.
+        for typed in [infer(cells[one.name]) for one in ignored if one.reason == "constant"]:
+            if is_flag(typed.column):
+                specs[typed.spec.name] = typed.spec
+                kept.append(typed.column)
+                one_hot.add(typed.spec.name)
+    names = [column.name for column in kept]
+    schema = replace(schema, columns=[specs[name] for name in names], features=names)
+    encoding = ItemEncoding.fit(kept, one_hot - set(table.types), options.bins or BINS)
+    return Reading(
+        Wide(schema, encoding), encoding.encode(kept, rows), [one for one in ignored if one.name not in names]
+    )

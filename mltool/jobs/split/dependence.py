@@ -1,0 +1,67 @@
+"""What `split` keeps of each batch in order to tell which rows belong together."""
+
+import numpy as np
+
+from mltool.columns.probing import probe_column
+from mltool.core.arrays import Floats, are_whole
+from mltool.interfaces.dataset import Column, Dates, Numbers, Words
+from mltool.preparation.independence import FEWEST_ROWS, Independence, ProbeSample, infer_independence
+from mltool.runtime import spill
+from mltool.runtime.run import Run
+from mltool.tables.batch import Batch
+from mltool.tables.cells.cells import Cells
+from mltool.tables.loading import compacted, load
+from mltool.tables.row_hashing import cell_hashes
+from mltool.tables.sampling import RowSample
+from mltool.tables.table import Table
+from mltool.validation.independence.values import value_codes
+
+IDENTIFYING_ROWS = 5000
+DISTINCT_SHARE = 0.95
+FEW_DATES = 5
+
+
+class HashedRows:
+    """A hash of every row, without its identifiers, and a sample of the rows."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._hashed_names: list[str] | None = None
+        self._hashes = spill.GrowingArray()
+        self._sample = RowSample(len(table.names), table.names)
+
+    def add(self, batch: Batch) -> None:
+        cells = {name: self._table.cells(batch, name) for name in self._table.names}
+        if self._hashed_names is None and len(batch):
+            first = np.arange(min(len(batch), IDENTIFYING_ROWS))
+            self._hashed_names = [name for name, own in cells.items() if self._describes_rows(own.take(first))]
+        self._hashes.add(cell_hashes([cells[name] for name in self._hashed_names or []], len(batch)))
+        self._sample.add(list(cells.values()))
+
+    def independence(self, target: str, y: Floats | None, classes: int, run: Run) -> Independence:
+        """With no `y`, only copies can be found."""
+        hashes, hashed = self._hashes.whole(), set(self._hashed_names or [])
+        rows = self._sample.rows(len(hashes))
+        columns = [one for cells in self._sample.cells(rows) if cells.name != target and (one := self._probed(cells))]
+        sample = ProbeSample(
+            rows=rows,
+            features=[column for column in columns if column.name in hashed],
+            others=[column for column in columns if column.name not in hashed],
+            y=None if y is None else y[rows],
+            classes=classes,
+        )
+        return infer_independence(
+            sample, hashes, lambda name: self._probed(load(self._table, [name], run, obstacle=None)[name])
+        )
+
+    def _probed(self, cells: Cells) -> Column | None:
+        return probe_column(compacted(cells), self._table.types.get(cells.name))
+
+    def _describes_rows(self, cells: Cells) -> bool:
+        """False for what a copy may have anew: a code or a whole number that is nearly unique, or an export's date."""
+        column = self._probed(cells)
+        if isinstance(column, Dates):
+            return bool(value_codes(column).max() >= FEW_DATES)
+        if isinstance(column, Words) or (isinstance(column, Numbers) and not are_whole(column.values)):
+            return True
+        return column is not None and value_codes(column).max() + 1 < max(DISTINCT_SHARE * len(cells), FEWEST_ROWS)

@@ -1,0 +1,100 @@
+"""A compact picture of the training columns, against which later tables are judged."""
+
+from itertools import pairwise
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample, spread_sample
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
+from mltool.kernels.binning import assign_bins
+from mltool.tables.cells.categories import is_pooled
+
+QUANTILES = 20
+_RANKS = np.arange(QUANTILES + 1)
+
+
+class ColumnProfile(Struct, frozen=True, omit_defaults=True):
+    gaps: int
+    quantiles: Floats | None = None  # Of a number or date: the least value, each twentieth, and the greatest.
+    counts: Ints | None = None  # Of each category.
+    stretches: Ints | None = None  # How many sampled values lie at each quantile, and between and beyond them.
+    # Rows that a later file would not find in the model: texts with no word that two other rows have, or the rows
+    # of a pooled column's last category.
+    rare: int | None = None
+    has_turnover: bool = False  # New categories kept replacing old ones down the file, as campaigns or months do.
+
+    def __post_init__(self) -> None:
+        if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
+            raise ValueError("its profile has the wrong number of quantiles")
+        distinct = 0 if self.quantiles is None else 1 + np.count_nonzero(self.quantiles[1:] > self.quantiles[:-1])
+        if self.stretches is not None and self.stretches.shape != (2 * distinct + 1,):
+            raise ValueError("its profile does not match its quantiles")
+
+    def edges(self) -> Floats:
+        """The upper end of every stretch but the last."""
+        return np.empty(0) if self.quantiles is None else _edges_round(self.quantiles)
+
+    def unseen_rows(self) -> int:
+        """How many of as many fresh rows as training had should bring a category that is not stored (Good, 1953)."""
+        if self.counts is None:
+            return 0
+        if self.rare is None:
+            return int(np.count_nonzero(self.counts == 1))
+        # Without either of its two rows, a category would have been pooled too.
+        return self.rare + 2 * int(np.count_nonzero(self.counts[:-1] == 2))
+
+    def expects_new_categories(self) -> bool:
+        """Whether training kept meeting new categories, so that later files will bring more."""
+        if self.counts is None:
+            return False
+        return self.has_turnover or bool(self.unseen_rows() >= max(20, 0.02 * self.counts.sum()))
+
+
+def missing_mask(column: Column) -> Mask:
+    if isinstance(column, Numbers):
+        return np.isnan(column.values)
+    return np.asarray(column.codes == MISSING if isinstance(column, Categories) else np.diff(column.starts) == 0)
+
+
+def counts_up_to(edges: Floats, values: Floats) -> Ints:
+    """How many values are at most each of up to 254 rising edges but above the one before, and then above all."""
+    bins = np.empty(len(values), np.uint8)
+    assign_bins(np.ascontiguousarray(values), edges, bins)
+    return np.bincount(bins, minlength=len(edges) + 2)[1:]
+
+
+def _edges_round(quantiles: Floats) -> Floats:
+    """A quantile is a stretch of its own, since many rows may have that very value."""
+    edges = quantiles[run_starts(quantiles)].repeat(2)
+    edges[::2] = np.nextafter(edges[::2], -np.inf)
+    return edges
+
+
+def _has_turnover(column: Categories) -> bool:
+    """Whether each later quarter of the file has many rows of new categories, and not because it is sorted by them."""
+    codes = column.codes[spread_sample(len(column.codes), 4000)]
+    codes = codes[codes != MISSING]
+    if len(codes) < 20 or (np.diff(codes) >= 0).all() or (np.diff(codes) <= 0).all():
+        return False
+    ends = np.arange(1, 5) * len(codes) // 4
+    size = len(column.categories)
+    seen = ((np.bincount(codes[:start], minlength=size) > 0)[codes[start:end]] for start, end in pairwise(ends))
+    return all(quarter.mean() <= 2 / 3 for quarter in seen)
+
+
+def profile_of(column: Column) -> ColumnProfile:
+    gaps = int(np.count_nonzero(missing_mask(column)))
+    if isinstance(column, Categories):
+        counts = column.counts()
+        rare = int(counts[-1]) if is_pooled(column.categories) else None
+        return ColumnProfile(gaps, counts=counts, rare=rare, has_turnover=_has_turnover(column))
+    if not isinstance(column, Numbers):
+        has_common_word = np.zeros(len(column.starts) - 1, bool)
+        has_common_word[column.owners()[column.counts()[column.ids] > 2]] = True
+        return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
+    if not len(sample := sorted_sample(column.values, 20_000)):
+        return ColumnProfile(gaps)
+    quantiles = sample[_RANKS * (len(sample) - 1) // QUANTILES]
+    ends = np.concatenate([[0], sample.searchsorted(_edges_round(quantiles), "right"), [len(sample)]])
+    return ColumnProfile(gaps, quantiles, stretches=ends[1:] - ends[:-1])

@@ -1,0 +1,42 @@
+"""Saved association rules, with what it takes to read new baskets."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.algorithms.rules.recommender import SavedRules
+from mltool.core.arrays import Codes
+from mltool.encoders.basket_layouts import Layout, Wide
+from mltool.modelfile.codec import from_plain, to_plain
+from mltool.modelfile.file import ModelFile, write_model
+from mltool.tables.output import Output
+
+KIND = "rules"
+
+
+class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
+    algorithm: str
+    transactions: int
+    min_count: int
+    layout: Layout
+    items: list[str]
+    rules: SavedRules
+
+    def groups(self) -> Codes:
+        """For each item, one that stands for all the values of its column; otherwise itself."""
+        groups, numbers = np.arange(len(self.items), dtype=np.int32), {item: n for n, item in enumerate(self.items)}
+        for column in self.layout.encoding.columns if isinstance(self.layout, Wide) else []:
+            members = [numbers[item] for item in column.items if item]
+            groups[members] = members[:1]
+        return groups
+
+    def save(self, output: Output) -> None:
+        write_model(KIND, to_plain(self), output)
+
+    @classmethod
+    def load(cls, file: ModelFile) -> "RulesModel":
+        with file.checking():
+            model: RulesModel = from_plain(file.content, cls)
+            model.rules.check(len(model.items))
+            if isinstance(model.layout, Wide):
+                model.layout.check(model.items)
+        return model

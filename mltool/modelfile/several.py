@@ -1,0 +1,36 @@
+"""One file with a model for each of several targets, which were learned from the same columns."""
+
+from typing import ClassVar, Self
+
+from msgspec import Struct
+
+from mltool.columns.schema import Schema
+from mltool.modelfile.file import ModelFile, write_model
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.tables.output import Output
+
+
+class SeveralTargets(Struct, frozen=True):
+    kind: ClassVar[str] = "several-targets"
+
+    models: list[SupervisedModel]
+
+    @property
+    def schema(self) -> Schema:
+        """The first model's. Another's differs only where its target had gaps, which left some rows out."""
+        return self.models[0].schema
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        return {model.target.name: model.metrics for model in self.models if model.metrics}
+
+    def save(self, output: Output) -> None:
+        contents = [model.content() for model in self.models]
+        shared = {key: contents[0][key] for key in ("algorithm", "settings")}
+        write_model(self.kind, {**shared, "models": contents}, output)
+
+    @classmethod
+    def load(cls, file: ModelFile) -> Self:
+        with file.checking():
+            first, *others = map(SupervisedModel.from_content, file.content["models"])
+        return cls([first, *others])

@@ -1,0 +1,53 @@
+"""A model that predicts a target."""
+
+from typing import Any, Self
+
+import numpy as np
+from msgspec import field
+from msgspec.structs import replace
+
+from mltool.columns.leak import Leak
+from mltool.columns.target import Target
+from mltool.core.arrays import Floats
+from mltool.core.errors import require
+from mltool.interfaces.dataset import Column, Dataset
+from mltool.interfaces.learner import ReportTable
+from mltool.modelfile.fingerprint import BloomFilter, Fingerprint
+from mltool.modelfile.trained import TrainedModel
+from mltool.runtime.run import Run
+from mltool.validation.prediction_intervals import Residuals
+
+
+class SupervisedModel(TrainedModel, frozen=True):
+    kind = "supervised"
+
+    target: Target
+    fingerprint: Fingerprint
+    residuals: Residuals | None = None  # Of a regression, on held-out rows.
+    report_tables: list[ReportTable] = field(
+        default_factory=list, name="exhibits"
+    )  # How the model described itself, which may have taken the training rows.
+    group_columns: list[str] = []  # Those whose values were held out whole, so that new values are expected.
+    entities: BloomFilter | None = None  # A sketch of those values, where training inferred the entity.
+    time_column: str | None = None  # Where training inferred one, with its last value.
+    last_time: float | None = None
+    weight_column: str | None = None
+    leaks: list[Leak] = []  # Those that training found and the user did not allow.
+
+    def __post_init__(self) -> None:
+        require(self.fingerprint.smallest.ndim == 1, "its fingerprint is not a list")
+
+    @classmethod
+    def from_content(cls, stored: dict[str, Any]) -> Self:
+        """Format 1 has a regression's loss only among the settings."""
+        model = super().from_content(stored)
+        loss = model.target.loss or model.fitted.learner.regression_loss
+        return replace(model, target=replace(model.target, loss=loss))
+
+    @property
+    def width(self) -> int:
+        return len(self.target.baseline)
+
+    def predict(self, columns: list[Column], rows: int, run: Run | None = None) -> Floats:
+        dataset = Dataset(columns, np.full(rows, np.nan), len(self.target.labels))
+        return self.target.from_model(self.fitted.predict(dataset, run))

@@ -1,0 +1,1 @@
+"""From a raw table to the dataset that a learner trains on."""

@@ -1,0 +1,156 @@
+"""The report of training with no target."""
+
+import math
+from typing import Any
+
+from msgspec.structs import asdict
+
+from mltool.core.errors import counted
+from mltool.encoders.points import PointEncoder
+from mltool.inspection.descriptions import Anomaly, Cluster, Trait
+from mltool.interfaces.dataset import Task
+from mltool.jobs.unsupervised.evaluate import ABOUT
+from mltool.jobs.unsupervised.train import DiscoveryResult
+from mltool.render.diagrams import draw_dendrogram, draw_map
+from mltool.render.page import Page
+from mltool.render.pca import draw_spectrum
+from mltool.render.report_tables import draw_report_tables
+from mltool.render.text import figure
+from mltool.render.train import draw_columns, draw_saving
+from mltool.render.unsupervised_metrics import draw_caveats, draw_summary
+from mltool.render.verdict import draw_requirements
+
+MOST_CLUSTERS = 20
+MOST_GAPPY_COLUMNS = 8
+
+
+def draw_discovery(page: Page, result: DiscoveryResult, saved: str | None) -> None:
+    found = f" and found {counted(len(result.clusters), 'cluster')}" if result.clusters else ""
+    page.heading(f"Trained {result.algorithm} on {counted(result.rows, 'row')}{found}")
+    draw_summary(page, result.training)
+    page.line()
+    if result.clusters:
+        _draw_clusters(page, result.clusters)
+    if result.anomalies:
+        _draw_anomalies(page, result.anomalies)
+    if result.spectrum:
+        draw_spectrum(page, result.spectrum)
+    if result.clusters or result.anomalies or result.spectrum:
+        page.line()
+    _draw_scores(page, result)
+    draw_requirements(page, result.requirements)
+    draw_saving(page, result.requirements, saved)
+    _draw_report_tables(page, result)
+    _draw_columns(page, result)
+
+
+def draw_pca(page: Page, result: DiscoveryResult, scores: str | None, saved: str | None) -> None:
+    assert result.spectrum
+    ratios, is_scaled = result.spectrum.explained_variance_ratio, asdict(result.settings)["scale"]
+    columns = counted(len(result.features), "standardised column" if is_scaled else "unscaled column")
+    page.heading(f"Principal components of {counted(result.rows, 'row')} and {columns}")
+    page.line(f"Kept {counted(len(ratios), 'component')}, with {ratios.sum():.1%} of the variance.")
+    page.line()
+    draw_spectrum(page, result.spectrum)
+    page.line()
+    written = [
+        f"{what} to {'standard output' if path == '-' else path}"
+        for what, path in (("the scores", scores), ("the model", saved))
+        if path
+    ]
+    if written or not page.has_plots:
+        page.line(
+            f"Wrote {' and '.join(written)}" if written else "Not saved: add -o scores.csv or --model pca.json.", "bold"
+        )
+    _draw_columns(page, result)
+
+
+def _trait(trait: Trait, of_one_row: bool = False) -> str:
+    if trait.level is None:
+        return "{} {} ({})".format(trait.column, *_told_apart(trait.value, trait.overall))
+    share = "" if of_one_row else f" {trait.value:.0%}"
+    overall = "under 1%" if float(trait.overall or 0) < 0.005 else f"{trait.overall:.0%}"
+    return f"{trait.column}{' has ' if trait.kind == 'text' else '='}{trait.level}{share} ({overall})"
+
+
+def _told_apart(value: object, overall: object) -> tuple[str, str]:
+    """With the digits that show two figures of their difference, however large an offset they share."""
+    if isinstance(value, float) and isinstance(overall, float) and 1e-6 < abs(value - overall) < 1e15:
+        decimals = max(0, 1 - math.floor(math.log10(abs(value - overall))))
+        style = f"z{',' * (max(abs(value), abs(overall)) >= 10_000)}.{decimals}f"  # No comma in a year.
+        return format(value, style), format(overall, style)
+    return figure(value), figure(overall)
+
+
+def _draw_clusters(page: Page, clusters: list[Cluster]) -> None:
+    rows = [
+        (one.cluster, one.size, f"{one.share:5.1%}", ", ".join(map(_trait, one.traits)) or "near the average")
+        for one in clusters
+    ]
+    page.table(["cluster", "rows", "share", "what sets it apart (all rows in brackets)"], rows, MOST_CLUSTERS)
+
+
+def _draw_anomalies(page: Page, anomalies: list[Anomaly]) -> None:
+    files = {one.place.rpartition(", ")[0] for one in anomalies}
+    rows = [
+        (
+            one.id or (one.place.rpartition(", ")[2] if len(files) == 1 else one.place),
+            one.score,
+            "yes" if one.flagged else "no",
+            ", ".join(_trait(trait, of_one_row=True) for trait in one.traits),
+        )
+        for one in anomalies
+    ]
+    page.table(["row", "score", "flagged", "its most unusual values (all rows in brackets)"], rows)
+
+
+def _draw_scores(page: Page, result: DiscoveryResult) -> None:
+    seen, held_out = result.training, result.held_out
+    rows = [
+        (name, value, *([held_out.metrics[name]] if held_out else []), ABOUT[name].meaning)
+        for name, value in seen.metrics.items()
+    ]
+    page.table(["metric", "training rows", *(["held out"] if held_out else []), "meaning"], rows)
+    if seen.rows < result.rows:
+        page.line(f"Measured on {seen.rows:,} of the training rows.", "dim")
+    draw_caveats(page, seen)
+    if held_out:
+        page.line(f"The held-out figures are from {result.validation}.", "dim")
+
+
+def _draw_report_tables(page: Page, result: DiscoveryResult) -> None:
+    for report_table in result.report_tables:
+        if report_table.key == "dendrogram":
+            page.heading(report_table.title)
+            draw_dendrogram(page, report_table.rows)
+        elif report_table.key == "map":
+            page.heading(report_table.title)
+            draw_map(page, report_table.rows, {one.cluster: one.size for one in result.clusters or []})
+        else:
+            draw_report_tables(page, [report_table])
+
+
+def _draw_columns(page: Page, result: DiscoveryResult) -> None:
+    draw_columns(page, result.features, result.ignored)
+    if result.gaps:
+        counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MOST_GAPPY_COLUMNS]]
+        more = f" and {counted(len(result.gaps) - len(counts), 'more column')}" * (len(result.gaps) > len(counts))
+        is_filled = result.settings.encoder is PointEncoder and result.task != Task.MEMORY
+        fate = "filled with the column's mean" if is_filled else "taken as unknown"
+        page.line(f"Gaps were {fate}: {', '.join(counts)}{more}.")
+
+
+def discovery_json(result: DiscoveryResult, saved: str | None) -> dict[str, Any]:
+    content = asdict(result)
+    held_out, seen, spectrum, report_tables = (
+        content.pop(key) for key in ("held_out", "training", "spectrum", "report_tables")
+    )
+    return {
+        **{key: value for key, value in content.items() if value is not None or key == "validation"},
+        **{key: getattr(held_out, key) if held_out else {} for key in ("metrics", "baseline", "undefined")},
+        **{f"training_{key}": getattr(seen, key) for key in ("metrics", "baseline", "undefined", "paired_rows")},
+        "training_rows_scored": seen.rows,
+        **(asdict(spectrum) if spectrum else {}),
+        **{report_table.key: report_table.rows for report_table in report_tables},
+        "model": saved,
+    }

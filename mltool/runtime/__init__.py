@@ -1,0 +1,1 @@
+"""What a job runs on: its seed, threads, memory cap, spilling and progress."""

@@ -1,0 +1,1 @@
+"""A model's predictions held against the truth: metrics, intervals, verdicts and gates."""

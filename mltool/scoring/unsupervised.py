@@ -1,0 +1,152 @@
+"""A model with no target held against some rows, which come in batches."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from mltool.core.arrays import Floats, blocks
+from mltool.encoders.distances import squared_lengths
+from mltool.encoders.points import PointEncoder
+from mltool.interfaces.dataset import Dataset, Task
+from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.runtime import spill
+from mltool.runtime.run import Run
+from mltool.scoring.assessment import Scores, defined
+from mltool.tables.memory_budget import MemoryBudget
+from mltool.validation import unsupervised_metrics
+from mltool.validation.confidence_intervals import bootstrap
+from mltool.validation.metrics import Measure, point_estimates
+
+BLOCK_ROWS = 8192
+MOST_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
+
+
+class Observed(NamedTuple):
+    outputs: Floats
+    terms: dict[str, Floats]  # Each row's part in the metrics.
+    points: Floats | None
+
+
+class UnsupervisedAssessment(Struct, frozen=True):
+    rows: int
+    paired_rows: int  # How many of them the silhouette or the stress is from.
+    metrics: Scores
+    baseline: Scores  # Of a model that puts every row at the training mean.
+    undefined: dict[str, str]
+    intervals: dict[str, tuple[float, float] | None] = field(default_factory=dict)
+
+
+def observe(model: UnsupervisedModel, dataset: Dataset) -> Observed:
+    x = model.fitted.encoder.encode(dataset)[:]
+    outputs = model.structure.predict(x)
+    terms = model.structure.row_metrics(x, outputs)
+    if not isinstance(model.fitted.encoder, PointEncoder):
+        return Observed(outputs, terms, None)
+    return Observed(outputs, terms | {"spread": squared_lengths(x)}, x)
+
+
+def observe_all(model: UnsupervisedModel, dataset: Dataset, run: Run) -> Iterable[Observed]:
+    return run.map(lambda rows: observe(model, dataset.take(rows)), blocks(len(dataset), BLOCK_ROWS))
+
+
+class _Reservoir:
+    """The rows with the lowest random keys, which are the same however the rows come in batches."""
+
+    def __init__(self, most: int, run: Run) -> None:
+        self._most, self._random, self._cutoff = most, run.random(), 1.0
+        self._parts: list[tuple[Floats, ...]] = []
+
+    def add(self, points: Floats, outputs: Floats) -> None:
+        self._most = min(self._most, max(500, MOST_PAIRED_CELLS // points.shape[1]))
+        keys = self._random.random(len(points))
+        self._parts.append(tuple(values[keys < self._cutoff] for values in (keys, points, outputs)))
+        if sum(len(part[0]) for part in self._parts) > 2 * self._most:
+            self._parts = [self.sample()]
+            self._cutoff = self._parts[0][0].max()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._parts
+
+    def sample(self) -> tuple[Floats, ...]:
+        """The keys, points and outputs."""
+        keys, *others = map(np.concatenate, zip(*self._parts, strict=True))
+        return tuple(values[np.argsort(keys)[: self._most]] for values in (keys, *others))
+
+
+class UnsupervisedScorer:
+    """Every row's outputs, and a random sample of the points for the metrics that compare pairs of rows."""
+
+    def __init__(self, task: Task, batches: Iterable[Observed], most_paired: int, run: Run) -> None:
+        self._task, self._run, self._reservoir = task, run, _Reservoir(most_paired, run.child("pairs"))
+        outputs, terms, intake = (
+            spill.GrowingArray(),
+            defaultdict[str, spill.GrowingArray](spill.GrowingArray),
+            MemoryBudget("the table", run),
+        )
+        for batch in batches:
+            intake.add(len(batch.outputs), batch.outputs.nbytes)
+            outputs.add(batch.outputs)
+            for name, values in batch.terms.items():
+                terms[name].add(values)
+            if batch.points is not None and task in (Task.CLUSTERING, Task.PROJECTION):
+                self._reservoir.add(batch.points, batch.outputs)
+        self.outputs = outputs.whole()
+        self._terms = {name: pile.whole() for name, pile in terms.items()}
+
+    def measured(self, names: Iterable[str], intervals: bool = False) -> UnsupervisedAssessment:
+        paired, spread = self._paired_terms(), self._terms.get("spread", np.zeros(1))
+        found: dict[str, float] = {}
+        bounds: dict[str, tuple[float, float]] = {}
+        for terms in filter(None, (self._terms, paired)):
+            rows, measure = len(next(iter(terms.values()))), unsupervised_metrics.row_measure(terms)
+            found |= point_estimates(measure, rows)
+            bounds |= intervals_of(measure, rows, self._run) if intervals else {}
+        idle = {"silhouette": 0, "stress": 1, "variance_kept": 0, "quantisation_error": np.sqrt(spread).mean()}
+        idle |= {"inertia": spread.sum(), "reconstruction_error": spread.mean()}
+        scores = defined({name: found[name] for name in names})
+        return UnsupervisedAssessment(
+            rows=len(self.outputs),
+            paired_rows=len(next(iter(paired.values()), self.outputs)),
+            metrics=scores,
+            baseline=defined({name: idle.get(name, math.nan) for name in scores}),
+            undefined={
+                name: unsupervised_metrics.METRICS[name].undefined_when for name in scores if scores[name] is None
+            },
+            intervals={name: None if scores[name] is None else bounds[name] for name in scores if intervals},
+        )
+
+    def _paired_terms(self) -> dict[str, Floats]:
+        if self._reservoir.is_empty:
+            return {}
+        _, points, outputs = self._reservoir.sample()
+        if self._task == Task.CLUSTERING:
+            return {"silhouette": unsupervised_metrics.silhouettes(points, outputs[:, 0].astype(np.int64), self._run)}
+        return {"stress": unsupervised_metrics.stresses(points, outputs, self._run)}
+
+
+def pooled(folds: list[UnsupervisedAssessment]) -> UnsupervisedAssessment:
+    """Inertias add up, and the other metrics are averaged."""
+    rows = np.array([fold.rows for fold in folds])
+
+    def pool(scores: list[Scores]) -> Scores:
+        values = {name: np.array([one[name] for one in scores], np.float64) for name in scores[0]}
+        return defined(
+            {name: row.sum() if name == "inertia" else row @ rows / rows.sum() for name, row in values.items()}
+        )
+
+    return UnsupervisedAssessment(
+        rows=int(rows.sum()),
+        paired_rows=sum(fold.paired_rows for fold in folds),
+        metrics=pool([fold.metrics for fold in folds]),
+        baseline=pool([fold.baseline for fold in folds]),
+        undefined={name: why for fold in folds for name, why in fold.undefined.items()},
+    )
+
+
+def intervals_of(measure: Measure, rows: int, run: Run) -> dict[str, tuple[float, float]]:
+    return bootstrap(measure, rows, run.child("intervals"))

@@ -1,0 +1,60 @@
+"""The one measure by which settings, blends and stopping points are chosen on held-out rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mltool.columns.target import untransformed
+from mltool.core.arrays import Floats
+from mltool.interfaces.dataset import Dataset
+from mltool.runtime.run import Goal
+from mltool.validation.metrics import (
+    METRICS,
+    classification_measure,
+    log_losses,
+    probability_of_truth,
+    regression_measure,
+)
+
+LEAST_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm is a bad miss, and not an undefined one.
+
+
+def row_losses(y: Floats, predictions: Floats) -> Floats:
+    """The log loss or the squared error of each row."""
+    if predictions.shape[1] > 1:
+        return log_losses(probability_of_truth(y.astype(np.int64), predictions))
+    return np.square(predictions[:, 0] - y)
+
+
+def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
+    """Lower is better, whatever the metric. One that is undefined on these rows is infinite."""
+    if goal.metric is None:
+        return float(np.average(row_losses(dataset.y, predictions), weights=dataset.weights))
+    if dataset.classes:
+        y = dataset.y.astype(np.int64)
+        measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
+    else:
+        truth, said = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
+        said = np.maximum(said, LEAST_FOR_RMSLE) if goal.metric == "rmsle" else said
+        measure = regression_measure(truth, said, goal.loss)
+    weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
+    value = float(measure(weights[None])[goal.metric][0])
+    return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value
+
+
+def summed_losses(of_trials: Iterable[Floats]) -> Floats | None:
+    """Each candidate's loss over all the trials, without those on whose rows the metric is undefined."""
+    defined = [losses for losses in of_trials if np.isfinite(losses).any()]
+    return np.sum(defined, axis=0) if defined else None
+
+
+def metric_of(dataset: Dataset, goal: Goal) -> str:
+    return goal.metric or ("log_loss" if dataset.classes else "rmse")
+
+
+def as_metric(loss: float, dataset: Dataset, goal: Goal) -> tuple[str, float]:
+    """A `held_out_loss` as users know it, with its name."""
+    name = metric_of(dataset, goal)
+    if goal.metric is None and not dataset.classes:
+        return "rmse of the logarithm" if goal.transform else name, loss**0.5
+    return name, -loss if METRICS[dataset.task][name].higher_is_better else loss

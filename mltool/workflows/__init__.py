@@ -1,1 +1,0 @@
-"""A function per job: tables and options in, a typed result out."""
