@@ -21,10 +21,10 @@ import json, sys, time
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import encoded
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
+from mltool.options.reading import ReadOptions
 from mltool.tables.table import Table
 from mltool.preparation.supervised import DataOptions, prepare
-from mltool.jobs.running import on_cluster
+from mltool.cluster.connection import connected
 
 def measure():
     from mltool.cluster import crews
@@ -51,7 +51,7 @@ def measure():
         trips = sorted(-time.perf_counter() + (crew.each(abs) and time.perf_counter()) for _ in range(200))
     return alone, together, len(sizes) / shares, sum(sizes) / shares, trips[100]
 
-with on_cluster(Run(), sys.argv[2], None, None, None) as run:
+with connected(Run(), sys.argv[2], None, None, False) as run:
     table = Table.open(sys.argv[1], ReadOptions(), run)
     print(json.dumps(run.lead(measure)))
 """

@@ -15,26 +15,27 @@ from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.jobs.drift.job import judge_columns, unwatched
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.trained import TrainedModel
-from mltool.preparation.columns import ColumnOptions
+from mltool.options.learning import ColumnOptions
+from mltool.options.reading import FileShape, ReadOptions
 from mltool.preparation.unsupervised import prepare
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.numbers import NumberSpec
-from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.table import Table
 
 READ = "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])"
 TYPE = """
 import os, sys
 from mltool.runtime.listener import Listener
-from mltool.tables.options import ReadOptions
+from mltool.options.reading import ReadOptions
 from mltool.tables.table import Table
-from mltool.preparation.columns import ColumnOptions
-from mltool.jobs.running import start_run
+from mltool.options.learning import ColumnOptions
+from mltool.jobs.running import local_run
+from mltool.options.shared import RunOptions
 from mltool.preparation.unsupervised import prepare
-run = start_run(0, None, Listener())
-prepare(Table.open(sys.argv[1], ReadOptions(), run), ColumnOptions(), False, run)
+run = local_run(RunOptions(), Listener())
+prepare(Table.open(sys.argv[1], ReadOptions(), run), ColumnOptions(), run, numbers_only=False)
 os._exit(0)
 """
 TABLES = ["Telco-Customer-Churn.csv", "bank-additional-full.csv", "california-housing.csv", "house-prices-train.csv"]

@@ -10,9 +10,9 @@ from mltool.algorithms.ensembles.members import member
 from mltool.algorithms.hyperparameters import declared_ranges
 from mltool.algorithms.search.surrogate import ExpectedImprovement
 from mltool.algorithms.tuning import HyperparameterSearch
-from mltool.preparation.supervised import DataOptions, prepare
+from mltool.options.reading import ReadOptions
+from mltool.preparation.supervised import LearningOptions, prepare
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 TRIALS = 40
@@ -37,7 +37,9 @@ def run(bench: Bench) -> None:
 
 def _ratio(bench: Bench, name: str, table: str, seed: int) -> float:
     (split,), run = splits_of(bench, table, 1), Run(seed, 2)
-    dataset = prepare(Table.open(str(split.train), ReadOptions(), run), DataOptions(split.target), run).dataset
+    dataset = prepare(
+        Table.open(str(split.train), ReadOptions(), run), LearningOptions(target=[split.target]), run
+    ).dataset
     learner = member(name, None)
     ranges = {setting: one for setting, one in declared_ranges(type(learner)).items() if setting not in name}
     with threadpool_limits(1):

@@ -1,21 +1,17 @@
-"""Machine learning on tables. `mltool.train` and `mltool.load` are the way in from Python."""
+"""Machine learning on tables. Each command is a function here, and `mltool.load` reads a model file."""
 
 from importlib import import_module
 
 __version__ = "0.1.0"
 
-_MODULES = {
-    "train": "api.training",
-    "compare": "api.training",
-    "load": "api.model",
-    "Model": "api.model",
-    "inspect": "api.inspection",
-    "forecast": "api.forecast",
-    "policy": "api.policy",
-    "Policy": "api.policy",
-    "MltoolWarning": "api.calls",
-    "MltoolError": "core.errors",
+_NAMES = {
+    "api.jobs": "train compare split clean rules pca forecast policy inspect evolve list_algorithms Parts",
+    "api.models": "predict evaluate explain drift load Model Policy",
+    "api.calls": "MltoolWarning",
+    "core.errors": "MltoolError",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> object:
@@ -23,3 +19,7 @@ def __getattr__(name: str) -> object:
     if name in _MODULES:
         return getattr(import_module(f"mltool.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'mltool' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

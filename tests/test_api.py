@@ -87,15 +87,15 @@ def test_a_column_may_be_named_zero(numbers):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"data": np.ones((9, 2))}, "data takes a DataFrame or a path, not ndarray"),
+        ({"data": np.ones((9, 2))}, "data= takes a DataFrame or a path, not ndarray"),
         ({"data": pd.DataFrame()}, "no columns"),
-        ({"target": pd.Series([0, 1])}, "target takes the name of a column in the data, not Series"),
-        ({"weight": np.ones(90)}, "weight takes the name of a column"),
-        ({"derive": "r=a/b"}, "derive takes a dictionary of strings, such as {'ratio': 'a/b'}, not str"),
-        ({"types": {"a": float}}, "types takes a dictionary of strings"),
-        ({"settings": "trees=5"}, "settings takes a dictionary"),
-        ({"cv": 2.5}, "cv takes a whole number"),
-        ({"seed": None}, "seed takes a whole number"),
+        ({"target": pd.Series([0, 1])}, "target= takes the name of a column in the data, not Series"),
+        ({"weight": np.ones(90)}, "weight= takes the name of a column"),
+        ({"derive": "r=a/b"}, "derive= takes a dictionary of NAME=EXPR, not 'r=a/b'"),
+        ({"types": {"a": float}}, "types= takes a dictionary of COL=KIND"),
+        ({"settings": "trees=5"}, "settings= takes a dictionary"),
+        ({"cv": 2.5}, "cv= takes a whole number"),
+        ({"seed": None}, "seed= takes a whole number"),
     ],
 )
 def test_arguments_of_the_wrong_kind(numbers, keywords, message):
@@ -107,5 +107,5 @@ def test_arguments_of_the_wrong_kind(numbers, keywords, message):
 def test_a_threshold_is_from_zero_to_one(numbers, threshold):
     for model in library.train(numbers, "y", "logistic"), library.train(numbers, algorithm="isolation-forest"):
         for apply in model.predict, model.evaluate:
-            with pytest.raises(library.MltoolError, match="threshold takes a number from 0 to 1"):
+            with pytest.raises(library.MltoolError, match="threshold= takes a number from 0 to 1"):
                 apply(numbers, threshold=threshold)

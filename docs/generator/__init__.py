@@ -3,5 +3,11 @@
 from docs.generator.algorithms import algorithm_reference
 from docs.generator.commands import command_reference
 from docs.generator.schema import schema_text
+from docs.generator.stub import stub_text
 
-REFERENCES = {"algorithms.md": algorithm_reference, "reference.md": command_reference, "model.schema.json": schema_text}
+REFERENCES = {
+    "algorithms.md": algorithm_reference,
+    "reference.md": command_reference,
+    "model.schema.json": schema_text,
+    "../mltool/__init__.pyi": stub_text,
+}

@@ -4,12 +4,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from mltool.algorithms.hyperparameters import Range, Span, declared_ranges
-from mltool.algorithms.registry import load
+from mltool.algorithms.registry import REGISTRY, load
 from mltool.cli.spelling import as_flag
 from mltool.core.option_names import spelled
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.learner import Learner
-from mltool.jobs.algorithms import Description, list_algorithms
+from mltool.jobs.algorithms import Description, description_of
 from mltool.render.algorithms import default_as_typed
 
 NOTICE = "<!-- Written by `make references`, from the registry and docs/generator/guide.md. -->"
@@ -17,7 +17,7 @@ NOTICE = "<!-- Written by `make references`, from the registry and docs/generato
 
 def algorithm_reference() -> str:
     families: dict[str, list[Description]] = defaultdict(list)
-    for algorithm in list_algorithms(None).algorithms:
+    for algorithm in map(description_of, REGISTRY):
         families[algorithm.family].append(algorithm)
     index = [
         [family, ", ".join(f"[`{one.name}`](#{one.name})" for one in members)] for family, members in families.items()

@@ -4,7 +4,8 @@ from collections import Counter
 
 import typer
 
-from mltool.cli.app import COMMANDS, app
+from mltool.cli.app import app
+from mltool.options.catalogue import JOBS
 
 OPENING = """<!-- Written by `make references`, from the help. -->
 
@@ -19,7 +20,7 @@ def helps() -> dict[str, str]:
     root = typer.main.get_command(app)
     context = root.make_context("mltool", [], resilient_parsing=True, terminal_width=WIDTH)
     found = {"mltool": context.get_help()}
-    for name in COMMANDS:
+    for name in JOBS:
         command = root.get_command(context, name)
         found[name] = command.make_context(name, [], context, resilient_parsing=True).get_help()
     return found

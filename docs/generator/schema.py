@@ -45,6 +45,12 @@ def schema_text() -> str:
     return f'{{\n{_lines(schema)},\n"$defs": {{\n{definitions}\n}}\n}}\n'
 
 
+def _with_envelope(model: Schema) -> Schema:
+    file = _extended(model, ENVELOPE)
+    optional = {"provenance": {"type": "object"}, "plugins": {"type": "object"}}
+    return file | {"properties": file["properties"] | optional}
+
+
 def _lines(members: Schema) -> str:
     return ",\n".join(f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in members.items())
 
@@ -67,7 +73,7 @@ def model_schema() -> Schema:
     for kind in (Member, *KINDS.values()):
         definitions[kind.__name__] |= _ref("ByAlgorithm")
 
-    files = {name: _extended(definitions[kind.__name__], ENVELOPE) for name, kind in KINDS.items()}
+    files = {name: _with_envelope(definitions[kind.__name__]) for name, kind in KINDS.items()}
     for kind in set(KINDS.values()) - {SupervisedModel}:  # Only that one is also nested.
         del definitions[kind.__name__]
     definitions |= {f"{name}-file": file for name, file in files.items()}

@@ -1,17 +1,20 @@
 """Every algorithm, by name. An entry's module is imported only when the algorithm is used."""
 
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.errors import MltoolError, UsageError, quoted, suggestion
 from mltool.interfaces.algorithm import Algorithm
 
 Kind = TypeVar("Kind", bound=Algorithm)
+ENTRY_POINTS = "mltool.algorithms"
 
 
 class Entry(NamedTuple):
     family: str
-    path: str  # module:Class, below this package
+    path: str  # module:Class, below this package unless it is a plug-in's.
+    package: str | None = None  # The distribution that a plug-in comes from.
 
     @property
     def command(self) -> str:
@@ -121,17 +124,60 @@ OUT_OF_CORE = (
 )
 
 
+@cache
+def plugins() -> dict[str, Entry]:
+    """The algorithms that installed packages declare as entry points. None can take a built-in one's name."""
+    from importlib.metadata import entry_points  # It takes a while, so only an unknown name or a listing asks.
+
+    found = (one for one in entry_points(group=ENTRY_POINTS) if one.name not in REGISTRY)
+    return {
+        one.name: Entry("plug-in", f"{one.module}:{one.attr}", one.dist.name if one.dist else one.module)
+        for one in found
+    }
+
+
+def all_entries() -> dict[str, Entry]:
+    return REGISTRY | plugins()
+
+
+def entry_of(name: str) -> Entry:
+    entry = REGISTRY.get(name) or plugins().get(name)
+    if entry is None:
+        raise UsageError(f"there is no algorithm {quoted(name)}. {suggestion(name, all_entries())}")
+    return entry
+
+
 def load(name: str, kind: type[Kind]) -> type[Kind]:
     """The class of an algorithm, which must be of the kind that the caller can run."""
-    if name not in REGISTRY:
-        raise UsageError(f"there is no algorithm {quoted(name)}. {suggestion(name, REGISTRY)}")
-    module, class_name = REGISTRY[name].path.split(":")
-    found: type[Algorithm] = getattr(import_module(f"{__package__}.{module}"), class_name)
+    entry = entry_of(name)
+    found = _plugin_class(name, entry) if entry.package else _class_at(f"{__package__}.{entry.path}")
     if not issubclass(found, kind):
-        raise UsageError(f"{name} does another job. Try: {found.example} -a {name}")
+        where = "" if entry.package else f" Try `mltool {entry.command}`."
+        raise UsageError(f"{name} does another job.{where}")
+    return found
+
+
+def _class_at(path: str) -> type[Algorithm]:
+    module, class_name = path.split(":")
+    return getattr(import_module(module), class_name)
+
+
+def _plugin_class(name: str, entry: Entry) -> type[Algorithm]:
+    try:
+        found = _class_at(entry.path)
+    except Exception as error:
+        raise MltoolError(f"{name}, of the package {entry.package}, cannot be loaded: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise MltoolError(f"{name}, of the package {entry.package}, is not a subclass of mltool's Algorithm")
     return found
 
 
 def name_of(algorithm: Algorithm) -> str:
-    path = f"{type(algorithm).__module__.removeprefix(f'{__package__}.')}:{type(algorithm).__name__}"
-    return next(name for name, entry in REGISTRY.items() if entry.path == path)
+    """The name under which an algorithm's class is registered."""
+    kind = type(algorithm)
+    path = f"{kind.__module__.removeprefix(f'{__package__}.')}:{kind.__name__}"
+    if name := next((name for name, entry in REGISTRY.items() if entry.path == path), None):
+        return name
+    # A package may export the class from another module than the one that defines it.
+    named_alike = (name for name, entry in plugins().items() if entry.path.endswith(f":{kind.__name__}"))
+    return next(name for name in named_alike if load(name, Algorithm) is kind)

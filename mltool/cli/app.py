@@ -1,9 +1,8 @@
-"""The list of commands. A command's module is imported only when it runs."""
+"""The list of commands. A command is built only when it runs."""
 
 import os
 import re
 from collections import Counter, defaultdict
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -12,25 +11,8 @@ from typer.core import TyperCommand, TyperGroup
 
 from mltool import __version__
 from mltool.core.errors import UsageError, nearest, quoted, suggestion
+from mltool.options.catalogue import JOBS
 
-# Each is the function of that name in the module of that name.
-COMMANDS = {
-    "split": "Divide a table into training, validation and test files.",
-    "train": "Learn a model from a table.",
-    "evaluate": "Measure a model on rows whose answers are known.",
-    "predict": "Apply a model to new rows.",
-    "explain": "Show what a model relies on, and how.",
-    "compare": "Rank the algorithms on one table.",
-    "rules": "Find what goes together in baskets.",
-    "pca": "Find the principal components of a table.",
-    "evolve": "Optimise a formula, a command, a model's inputs, a selection or a tour.",
-    "inspect": "Profile a table, or show what a model file holds.",
-    "drift": "Check new rows against those that trained a model.",
-    "policy": "Learn what to do from rewards, in a maze or from a log.",
-    "forecast": "Continue one series, or thousands, into the future.",
-    "clean": "Write a table as mltool understood it.",
-    "algorithms": "List the algorithms, or show one's settings.",
-}
 SECTION_ORDER = {"Arguments": -2, "Options": -1, "Reading": 1, "General": 2}  # A command's own come between.
 SINGLE_USE = {"COL": "Where it can take several columns, write them as a,b.", "EXPR": "Join conditions with `and`."}
 
@@ -66,20 +48,22 @@ def _tidied(flags: str, text: str) -> tuple[str, str]:
 
 class LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(COMMANDS)
+        return list(JOBS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in JOBS:
             if ctx.resilient_parsing:  # The shell is asking for completions.
                 return None
-            raise UsageError(f"there is no command {quoted(cmd_name)}. {suggestion(cmd_name, COMMANDS)}")
+            raise UsageError(f"there is no command {quoted(cmd_name)}. {suggestion(cmd_name, JOBS)}")
+        from mltool.cli.command import command_for
+
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name, cls=GroupedHelp)(getattr(import_module(f"mltool.cli.{cmd_name}"), cmd_name))
+        single.command(cmd_name, cls=GroupedHelp)(command_for(cmd_name))
         return typer.main.get_command(single)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, job.summary) for name, job in JOBS.items()])
 
 
 app = typer.Typer(

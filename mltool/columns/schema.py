@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from mltool.core.expressions import Expression
 from mltool.interfaces.dataset import Column, Numbers, spilled_column
+from mltool.options.reading import FileShape
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.inference import Spec, column_for_expression, kind_of, refuse_mostly_unreadable
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_MAGNITUDE
-from mltool.tables.options import FileShape
 from mltool.tables.table import Table
 
 

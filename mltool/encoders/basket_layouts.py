@@ -12,6 +12,7 @@ from mltool.core.arrays import Codes, Ints, starts_of
 from mltool.core.errors import counted, listed
 from mltool.encoders.items import ItemEncoding
 from mltool.interfaces.baskets import Baskets, ItemSets
+from mltool.options.reading import FileShape
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec
@@ -20,7 +21,6 @@ from mltool.tables.cells.items import infer_items
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.keys import hashes_of
-from mltool.tables.options import FileShape
 
 
 class _Layout(Struct, frozen=True, forbid_unknown_fields=True, tag_field="name"):

@@ -4,9 +4,13 @@ from inspect import getdoc
 
 from msgspec import Struct
 
-from mltool.algorithms.registry import REGISTRY, load
+from mltool.algorithms.registry import all_entries, entry_of, load
 from mltool.algorithms.settings import Setting, describe
+from mltool.core.errors import MltoolError
 from mltool.interfaces.algorithm import Algorithm
+from mltool.jobs.outcome import JobOutcome
+from mltool.options.algorithms import AlgorithmsOptions
+from mltool.runtime.run import Run
 
 
 class Description(Struct, frozen=True):
@@ -15,19 +19,34 @@ class Description(Struct, frozen=True):
     tasks: list[str]
     summary: str
     settings: list[Setting]
-    example: str
+    command: str  # The one that runs it.
+    example: str | None = None  # A command line, which only the shell's report has.
 
 
 class AlgorithmsResult(Struct, frozen=True):
     algorithms: list[Description]
 
 
-def _description(name: str) -> Description:
-    algorithm = load(name, Algorithm)
-    summary = " ".join((getdoc(algorithm) or "").split())
-    example = f"{algorithm.example} -a {name}"
-    return Description(name, REGISTRY[name].family, sorted(algorithm.tasks), summary, describe(algorithm), example)
+def description_of(name: str) -> Description:
+    algorithm, entry = load(name, Algorithm), entry_of(name)
+    return Description(
+        name=name,
+        family=entry.family,
+        tasks=sorted(algorithm.tasks),
+        summary=" ".join((getdoc(algorithm) or "").split()),
+        settings=describe(algorithm),
+        command=entry.command,
+    )
 
 
-def list_algorithms(name: str | None) -> AlgorithmsResult:
-    return AlgorithmsResult([_description(known) for known in ([name] if name else REGISTRY)])
+def algorithms(options: AlgorithmsOptions, run: Run) -> JobOutcome[AlgorithmsResult]:
+    """Describe one algorithm, or all that can be loaded."""
+    if options.name:
+        return JobOutcome(AlgorithmsResult([description_of(options.name)]))
+    described = []
+    for name in all_entries():
+        try:
+            described.append(description_of(name))
+        except MltoolError as error:  # A broken plug-in must not hide the rest.
+            run.listener.caution(str(error))
+    return JobOutcome(AlgorithmsResult(described))

@@ -1,29 +1,26 @@
 """`clean`: a table written out as the reader understood it, with each change counted."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.cleaning import Tidy, tidy
 from mltool.core.arrays import Ints, Mask, blocks
 from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.outcome import JobOutcome
+from mltool.options.clean import CleanOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.loading import load
-from mltool.tables.output import Output, writing
-from mltool.tables.table import Table
+from mltool.tables.output import writing
 from mltool.tables.writing import format_for, write_blocks
 
 WRITE_ROWS = 65_536
-
-
-class CleanOptions(Struct, frozen=True):
-    drop_duplicates: bool = False
-    gaps: Literal["drop", "fill"] | None = None
-    outliers: Literal["drop", "clip"] | None = None
-    target: str | None = None  # Relabelled, and never filled or clipped: that would invent answers.
 
 
 class Change(Struct, frozen=True):
@@ -42,7 +39,7 @@ class CleanResult(Struct, frozen=True):
     rows_out: int
     columns: list[Written]
     changes: list[Change]
-    path: str
+    path: str | None
 
 
 class _Outcome(NamedTuple):
@@ -51,10 +48,13 @@ class _Outcome(NamedTuple):
     changes: list[Change]
 
 
-def clean(table: Table, options: CleanOptions, output: Output, run: Run) -> CleanResult:
-    format, target = format_for(output.path), options.target and table.column(options.target)
+def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
+    """Type every column, make the repairs that the options ask for, and write the table."""
+    output, format = checked_outputs(options).get("output"), format_for(options.output or "-")
+    table = open_table(options.data, options.reading, run)
+    target = options.target and table.column(options.target)
     if table.options.relabel and not target:
-        raise UsageError("--relabel needs -t COL to say which column has the labels")
+        raise UsageError(f"{option('relabel')} needs {option('target', 'COL')} to say which column has the labels")
     cells = load(table, table.names, run, as_typed=table.names)
     rows_in = len(cells[table.names[0]])
 
@@ -79,10 +79,17 @@ def clean(table: Table, options: CleanOptions, output: Output, run: Run) -> Clea
     def kept_cells(block: slice) -> dict[str, arrow.Values]:
         return {name: arrow.take(column, rows[block]) for name, column in values.items()}
 
-    with writing([output]) as [file]:
-        write_blocks(file, format, kept_cells, blocks(len(rows), WRITE_ROWS), run)
-    written = [Written(name, column.kind) for name, column in columns.items()]
-    return CleanResult(rows_in, len(rows), written, [change for change in changes + more if change.count], output.path)
+    if output:
+        with writing([output]) as [file]:
+            write_blocks(file, format, kept_cells, blocks(len(rows), WRITE_ROWS), run)
+    result = CleanResult(
+        rows_in=rows_in,
+        rows_out=len(rows),
+        columns=[Written(name, column.kind) for name, column in columns.items()],
+        changes=[change for change in changes + more if change.count],
+        path=options.output,
+    )
+    return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))))
 
 
 def _apply(options: CleanOptions, columns: dict[str, Tidy], rows: int, target: str | None) -> _Outcome:

@@ -13,10 +13,12 @@ from mltool.algorithms.registry import REGISTRY, load
 from mltool.columns.leak import Leak
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError, UsageError, listed
+from mltool.core.option_names import option
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
-from mltool.jobs.several_targets import targets_of
+from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.train.estimation import (
     ValidationScheme,
     cheapest_estimate,
@@ -26,10 +28,13 @@ from mltool.jobs.train.estimation import (
 )
 from mltool.jobs.train.final_model import model_of
 from mltool.jobs.train.residuals import residuals_of
-from mltool.modelfile.supervised import SupervisedModel
+from mltool.jobs.train.several_targets import targets_of
+from mltool.modelfile.provenance import Provenance
+from mltool.modelfile.stored import StoredModel
+from mltool.options.compare import CompareOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.independence import Holdout
-from mltool.preparation.supervised import DataOptions, Prepared, prepare
+from mltool.preparation.supervised import Prepared, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows, Scores, headline, measure_of, score
 from mltool.tables.table import Table
@@ -45,16 +50,6 @@ ONLY_BY_NAME = {"cnn", "rnn", "lstm", "dbn", "dbm", "ordinal", "self-training", 
 ONLY_BY_NAME |= {"stacking", "weighted-average"}
 # Under a time limit, the quick and the usually good go first.
 FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
-
-
-class CompareOptions(Struct, frozen=True):
-    data: DataOptions
-    algorithms: list[str] = field(default_factory=list)
-    cv: int | None = None
-    repeats: int = 1
-    metric: str | None = None
-    time_limit: float | None = None
-    wants_model: bool = False
 
 
 class LeaderboardEntry(Struct, frozen=True):
@@ -79,25 +74,42 @@ class CompareResult(Struct, frozen=True):
     leaks: list[Leak]
 
 
-class Comparison:
+def compare(options: CompareOptions, run: Run) -> JobOutcome[CompareResult]:
+    """Rank algorithms on the same folds, and save the best."""
+    ranking = _Ranking(options)
+    output = checked_outputs(options).get("output")
+    table = open_table(options.data, options.reading, run)
+    best, result = run.lead(lambda: ranking.run(table, run))
+    if best and output:
+        best.save(output)
+    return JobOutcome(result, model=best)
+
+
+class _Ranking:
+    """The options, checked before any data is read."""
+
     def __init__(self, options: CompareOptions) -> None:
         self._options = options
-        if not options.data.target:
-            raise UsageError("name the column to predict with -t COL")
-        check_folds(options.cv, options.repeats, options.data.time)
+        if not options.learning.target:
+            raise UsageError(f"name the column to predict with {option('target', 'COL')}")
+        check_folds(options.cv, options.repeats, options.learning.time)
         named = [member(text, None) for text in options.algorithms]
         self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
         self._implies_regression = implies_regression(named, [options.metric])
 
-    def run(self, table: Table, run: Run) -> tuple[SupervisedModel | None, CompareResult]:
+    def run(self, table: Table, run: Run) -> tuple[StoredModel | None, CompareResult]:
         options = self._options
         run = with_time_limit(run, options.time_limit)
-        if len(names := targets_of(options.data, table)) > 1:
+        if len(names := targets_of(options.learning, table)) > 1:
             raise UsageError(f"compare takes one target, not {listed(names)}. Run it once for each.")
-        data = options.data.keeping_constant_columns(
-            any_keeps_constant_columns(options.algorithms)
-        ).implying_regression(self._implies_regression)
-        prepared = prepare(table, data, run, self._keeps_unlabelled).fitted_to(shared_loss(options.algorithms))
+        prepared = prepare(
+            table,
+            options.learning,
+            run,
+            keep_unlabelled=self._keeps_unlabelled,
+            keep_constant_columns=any_keeps_constant_columns(options.algorithms),
+            implies_regression=self._implies_regression,
+        ).fitted_to(shared_loss(options.algorithms))
         dataset, target = prepared.dataset, prepared.target
         run = with_goal(run, prepared, options.metric)
         if options.cv:
@@ -105,7 +117,7 @@ class Comparison:
         else:
             scheme = cheapest_estimate(dataset, run, HELD_OUT_ROWS)
         metric = metric_of(dataset, run.goal)
-        entries = self._entries(prepared, scheme, run.within(0.8 if options.wants_model else 1))
+        entries = self._entries(prepared, scheme, run.within(0.8 if options.output else 1))
         ranked = _ranked(entries, metric, prepared, run)
         others = [name for name in headline(target) if name != metric][:2]
         result = CompareResult(
@@ -121,13 +133,14 @@ class Comparison:
         )
         if ranked[0].failure:
             raise DataError(f"no algorithm could be scored. {ranked[0].algorithm}: {ranked[0].failure}")
-        if not options.wants_model:
+        if not options.output:
             return None, result
         held = next(held for standing, held in entries if held and standing.algorithm == ranked[0].algorithm)
         best = member(ranked[0].algorithm, target.task)
         model = model_of(prepared.fitted_to(best.regression_loss), fit(best, dataset, replace(run, share=0)), run)
         # The winner's score chose it, so it is not stored as an estimate.
-        return replace(model, residuals=residuals_of(prepared, held)), result
+        model = replace(model, residuals=residuals_of(prepared, held))
+        return StoredModel(model, Provenance.of(options, prepared.checksum())), result
 
     def _entries(
         self, prepared: Prepared, scheme: ValidationScheme, run: Run
@@ -173,7 +186,7 @@ def _entry(
     scores = score(prepared.target, held)
     seconds = time.monotonic() - started
     if seconds > run.seconds_left:  # Its trials stop well before the end of its share.
-        run.listener.caution("--time-limit may have cut it short")
+        run.listener.caution(f"{option('time_limit')} may have cut it short")
     return LeaderboardEntry(name, seconds, scores, warnings=sorted(run.listener.warnings)), held
 
 

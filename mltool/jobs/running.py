@@ -1,11 +1,14 @@
-"""The run that a front end hands to a workflow."""
+"""The `Run` that an interface hands to a job."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 
-from mltool.core.errors import UsageError
+from mltool.core.errors import UsageError, listed
+from mltool.core.option_names import option
 from mltool.kernels import canary
+from mltool.options.declaration import Options
+from mltool.options.shared import ClusterOptions, RunOptions
 from mltool.runtime import spill
 from mltool.runtime.listener import Listener
 from mltool.runtime.memory import parsed_cap, peak, spelled_size, usual_cap
@@ -15,33 +18,47 @@ from mltool.runtime.run import Run
 THREAD_BYTES = 20_000_000  # For the blocks that each works on.
 
 
-def start_run(seed: int, threads: int | None, listener: Listener, memory: str | None = None) -> Run:
-    if seed < 0 or (threads is not None and threads < 1):
-        raise UsageError("the seed cannot be negative, and there must be at least one thread")
+@contextmanager
+def running(options: Options, listener: Listener) -> Iterator[Run]:
+    """A run with the job's seed, threads, memory cap and cluster, which lasts for the block."""
+    limits: RunOptions = getattr(options, "running", RunOptions())
+    run = local_run(limits, listener)
+    with _within_memory(run), _on_cluster(run, limits, getattr(options, "cluster", ClusterOptions())) as run:
+        yield run
+    relabel = options.reading.relabel if hasattr(options, "reading") else {}
+    if idle := [old for old in relabel if old not in listener.renamed]:
+        listener.caution(
+            f"{option('relabel')} did nothing for {listed(idle)}: it renames a target's labels, and none matched"
+        )
+
+
+def local_run(limits: RunOptions, listener: Listener) -> Run:
+    """A run on this machine, whose CPUs and memory stand in for limits that were not given."""
     if not hasattr(canary, "__pythran__"):
         listener.caution("the kernels are not compiled, so all is very slow. Run `pip install -e .` in the checkout.")
-    cap = usual_cap() if memory is None else parsed_cap(memory)
-    run = Run(seed, threads or available_cpus(), listener, memory=cap)
-    return run if threads else run.for_bytes(THREAD_BYTES)
+    cap = usual_cap() if limits.memory is None else parsed_cap(limits.memory)
+    run = Run(seed=limits.seed, threads=limits.threads or available_cpus(), listener=listener, memory=cap)
+    return run if limits.threads else run.for_bytes(THREAD_BYTES)
 
 
-def on_cluster(
-    run: Run, address: str, scratch: str | None, threads: int | None, memory: str | None
-) -> AbstractContextManager[Run]:
+def _on_cluster(run: Run, limits: RunOptions, cluster: ClusterOptions) -> AbstractContextManager[Run]:
+    if cluster.scheduler is None:
+        return nullcontext(run)
     if not find_spec("distributed"):
-        raise UsageError("--scheduler needs Dask. In mltool's folder, run: pip install '.[dask]'")
+        raise UsageError(f"{option('scheduler')} needs Dask. In mltool's folder, run: pip install '.[dask]'")
     from mltool.cluster.connection import connected
 
-    return connected(run, address, scratch, threads, memory is not None)
+    return connected(run, cluster.scheduler, cluster.scratch, limits.threads, limits.memory is not None)
 
 
 @contextmanager
-def within_memory(run: Run) -> Iterator[None]:
-    """Round a whole job. A cap is kept by planning, so where the plan fell short, the user is told."""
+def _within_memory(run: Run) -> Iterator[None]:
+    """A cap is kept by planning, so where the plan fell short, the user is told."""
     before = peak()
     try:
         yield
     finally:
         spill.end()
     if (reached := peak()) > run.memory >= before:
-        run.listener.caution(f"this took {spelled_size(reached)}, which is past --memory {spelled_size(run.memory)}")
+        cap = option("memory", spelled_size(run.memory))
+        run.listener.caution(f"this took {spelled_size(reached)}, which is past {cap}")

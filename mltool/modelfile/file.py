@@ -10,7 +10,9 @@ from typing import Any
 
 import msgspec
 
-from mltool.core.errors import DataError, UsageError
+from mltool.algorithms.registry import REGISTRY, all_entries, entry_of
+from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.option_names import option
 from mltool.tables.output import Output, writing
 
 FORMAT_VERSION = 2
@@ -33,8 +35,22 @@ def checksum(content: dict[str, Any]) -> str:
     return f"{zlib.crc32(msgspec.json.encode(_canonical(content), order='sorted')):08x}"
 
 
-def write_model(kind: str, content: dict[str, Any], output: Output) -> None:
-    content = {"format_version": FORMAT_VERSION, "kind": kind, **content}
+def _algorithms_in(value: Any) -> set[str]:
+    """The names of the algorithms that a model uses, those of its members too."""
+    if isinstance(value, dict):
+        own = {value["algorithm"]} if "algorithm" in value and "settings" in value else set()
+        return own.union(*map(_algorithms_in, value.values()))
+    is_nested = isinstance(value, list | tuple) and value and isinstance(value[0], dict)
+    return set().union(*map(_algorithms_in, value)) if is_nested else set()
+
+
+def write_model(
+    kind: str, content: dict[str, Any], output: Output, *, provenance: dict[str, Any] | None = None
+) -> None:
+    """Write a model's JSON values inside the envelope."""
+    packages = {name: entry_of(name).package for name in sorted(_algorithms_in(content)) if name not in REGISTRY}
+    extras = {key: value for key, value in (("provenance", provenance), ("plugins", packages)) if value}
+    content = {"format_version": FORMAT_VERSION, "kind": kind, **extras, **content}
     content["checksum"] = checksum(content)
     with writing([output]) as [file]:
         for index, (key, value) in enumerate(content.items()):
@@ -81,12 +97,23 @@ class ModelFile:
                 raise ValueError("it was changed after training")
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))
+            self.provenance = self.content.pop("provenance", None)
+            self._check_plugins(msgspec.convert(self.content.pop("plugins", {}), dict[str, str]))
+
+    def _check_plugins(self, packages: dict[str, str]) -> None:
+        """The file only names algorithms. What is imported for a name is up to the packages that are installed."""
+        for name, package in packages.items():
+            if name not in all_entries():
+                raise DataError(
+                    f"{self.path} needs the algorithm {quoted(name)} of the plug-in {quoted(package)}, "
+                    "which is not installed"
+                )
 
     def refuse_forecast(self) -> None:
         if self.kind == "forecast":
             raise DataError(
                 f"{self.path} records the forms that `forecast` fitted, and cannot be applied to rows. "
-                "Run `mltool forecast` on the latest history, with --backtest K to measure it."
+                f"Run `mltool forecast` on the latest history, with {option('backtest', 'K')} to measure it."
             )
 
     @contextmanager

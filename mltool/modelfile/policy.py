@@ -9,8 +9,8 @@ from mltool.core.arrays import Codes, Floats, Ints
 from mltool.core.errors import DataError, quoted, require_match
 from mltool.modelfile.codec import from_plain, to_plain
 from mltool.modelfile.file import ModelFile, write_model
+from mltool.options.reading import FileShape
 from mltool.tables.cells.categories import CategorySpec
-from mltool.tables.options import FileShape
 from mltool.tables.output import Output
 
 KIND = "policy"

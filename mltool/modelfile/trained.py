@@ -11,11 +11,10 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, require
 from mltool.interfaces.dataset import Column, Dataset
 from mltool.modelfile.codec import from_plain, to_plain
-from mltool.modelfile.file import ModelFile, write_model
+from mltool.modelfile.file import ModelFile
 from mltool.modelfile.profile import ColumnProfile
 from mltool.runtime.run import Run
 from mltool.tables.cells.inference import blank_column
-from mltool.tables.output import Output
 
 _FITTED_KEYS = ("algorithm", "settings", "encoding", "parameters")
 
@@ -44,9 +43,6 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
         content = to_plain(self)
         fitted = content.pop("fitted")
         return {"algorithm": fitted["algorithm"], "settings": fitted["settings"], **content, **fitted}
-
-    def save(self, output: Output) -> None:
-        write_model(self.kind, self.content(), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> Self:

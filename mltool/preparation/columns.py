@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from mltool.columns.cell_problems import CellProblemCounts, note_serial_dates
 from mltool.columns.roles import (
@@ -17,8 +17,10 @@ from mltool.columns.roles import (
 from mltool.columns.schema import Derived, Schema
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
+from mltool.core.option_names import option
 from mltool.core.text import matching_name
 from mltool.interfaces.dataset import Categories, Column, Dataset, Numbers, spilled_column
+from mltool.options.learning import ColumnOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
@@ -31,14 +33,6 @@ from mltool.tables.cells.inference import (
     with_rare_pooled,
 )
 from mltool.tables.table import Table
-
-
-class ColumnOptions(Struct, frozen=True):
-    features: list[str] = field(default_factory=list)
-    ignore: list[str] = field(default_factory=list)
-    id: str | None = None
-    derive: dict[str, str] = field(default_factory=dict)
-    keep_constant_columns: bool = False  # Blank and constant numbers stay, as the pixels of a picture must.
 
 
 class Ignored(Struct, frozen=True):
@@ -60,18 +54,33 @@ class _Verdict(NamedTuple):
 class ColumnPlan:
     """The user's choices, checked against the table's header before any row is read."""
 
-    def __init__(self, table: Table, options: ColumnOptions, roles: Mapping[str, str], target: str | None) -> None:
-        """`roles` has the columns with another job, such as the weight, and the option that gave it."""
+    def __init__(
+        self,
+        table: Table,
+        options: ColumnOptions,
+        roles: Mapping[str, str],
+        target: str | None,
+        *,
+        keep_constant_columns: bool = False,
+    ) -> None:
+        """`roles` has the columns with another job, such as the weight, and the option that gave it.
+
+        With `keep_constant_columns`, blank and constant numbers stay, as the pixels of a picture must.
+        """
         self._table, self._target = table, target
-        self._placed = set(table.names) - set(table.unnamed()) if options.keep_constant_columns else set()
+        self._placed = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
         self._derived = _derivations(options.derive, table, target)
         self._inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
         self._identifier = options.id and table.column(options.id)
         self._chosen, ignored = self._resolve(options.features), self._resolve(options.ignore)
         if clashing := self._chosen & {target, *ignored}:
-            raise UsageError(f"--features cannot have the target or an ignored column: {listed(sorted(clashing))}")
-        reasons = dict.fromkeys(table.names if self._chosen else [], "not in --features") | dict(roles)
-        reasons |= dict.fromkeys(filter(None, [self._identifier]), IDENTIFIER) | dict.fromkeys(ignored, "--ignore")
+            raise UsageError(
+                f"{option('features')} cannot have the target or an ignored column: {listed(sorted(clashing))}"
+            )
+        reasons = dict.fromkeys(table.names if self._chosen else [], f"not in {option('features')}") | dict(roles)
+        reasons |= dict.fromkeys(filter(None, [self._identifier]), IDENTIFIER) | dict.fromkeys(
+            ignored, option("ignore")
+        )
         self._excluded = {
             name: reason for name, reason in reasons.items() if name not in self._chosen and name != target
         }
@@ -97,8 +106,9 @@ class ColumnPlan:
         features = [name for name in self._candidates if name not in reasons] + derived
         if not features:
             why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])
-            hint = ". To learn from an identifier, name it in --features." * (IDENTIFIER in reasons.values())
-            raise DataError(f"{self._table.label} has no column to learn from ({why or 'is --delimiter right?'}){hint}")
+            hint = f". To learn from an identifier, name it in {option('features')}." * (IDENTIFIER in reasons.values())
+            why = why or f"is {option('delimiter')} right?"
+            raise DataError(f"{self._table.label} has no column to learn from ({why}){hint}")
 
         typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
         CellProblemCounts(oddity for one in typed for oddity in one.problems).report(run.listener)
@@ -178,9 +188,9 @@ def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) 
     derived: dict[str, Derived] = {}
     for name, text in formulas.items():
         if table.find(name):
-            raise UsageError(f"--derive: the table already has a column {quoted(name)}")
+            raise UsageError(f"{option('derive')}: the table already has a column {quoted(name)}")
         inputs = {used: matching_name(used, derived) or table.column(used) for used in Expression(text).names}
         if target in inputs.values():
-            raise UsageError(f"--derive {name} uses the target, which would give the answer away")
+            raise UsageError(f"{option('derive', name)} uses the target, which would give the answer away")
         derived[name] = Derived(name, text, inputs)
     return derived

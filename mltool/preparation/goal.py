@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Goal, Run
@@ -25,7 +26,7 @@ def with_time_limit(run: Run, seconds: float | None) -> Run:
     if seconds is None:
         return run
     if not 0 < seconds < math.inf:
-        raise UsageError("--time-limit must be a number of seconds above 0")
+        raise UsageError(f"{option('time_limit')} must be a number of seconds above 0")
     return replace(run, deadline=time.monotonic() + LEARNING_SHARE * seconds)
 
 
@@ -35,9 +36,14 @@ def with_goal(run: Run, prepared: "Prepared", metric: str | None) -> Run:
         raise UsageError(f"{target.task} has no metric {quoted(name)}. {suggestion(name, known)}")
     if (name == "mape" and not prepared.truth.all()) or (name == "rmsle" and prepared.truth.min() <= -1):
         cause = "a zero" if name == "mape" else "a value of -1 or less"
-        raise DataError(f"--metric {name} is undefined, since {quoted(target.name)} has {cause}. Try --metric mae.")
+        raise DataError(
+            f"{option('metric', name)} is undefined, since {quoted(target.name)} has {cause}. "
+            f"Try {option('metric', 'mae')}."
+        )
     if name in ("recall", "sensitivity", "specificity") and len(target.labels) == 2:
-        run.listener.caution(f"always saying one class has a perfect {name}. Try --metric balanced_accuracy or f1.")
+        run.listener.caution(
+            f"always saying one class has a perfect {name}. Try {option('metric', 'balanced_accuracy')} or f1."
+        )
     scoring = min(SCORING_SECONDS * (1 + len(target.labels) / 20), max(run.seconds_left, 0) / 2)
     name = name or (target.loss.metric if target.loss else None)
     goal = Goal(name, target.positive_class, target.transform, target.loss)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from mltool.columns.roles import is_named_like_identifier
 from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.errors import counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Column, Numbers
 from mltool.modelfile.fingerprint import BloomFilter, entity_hashes
 from mltool.runtime import spill
@@ -37,7 +38,7 @@ class Holdout(Struct, frozen=True):
             "time": "Later rows are held out",
             "key": f"Rows are held out by their {listed(self.columns)}",
         }
-        way_out = " --independent-rows turns this off." if self.is_inferred and self.by != "row" else ""
+        way_out = f" {option('independent_rows')} turns this off." if self.is_inferred and self.by != "row" else ""
         return f"{manner[self.by]}: {self.reason}.{way_out}"
 
 
@@ -70,7 +71,7 @@ class ProbeSample(NamedTuple):
         return self.take(np.arange(min(len(self.rows), max(PAIRED_ROWS, round(25 * table_rows**0.5)))))
 
 
-INDEPENDENT_ROWS = Holdout("row", [], "--independent-rows was given", is_inferred=False)
+INDEPENDENT_ROWS = Holdout("row", [], f"{option('independent_rows')} was given", is_inferred=False)
 
 
 def given_holdout(by: Literal["group", "time", "key"], column: str) -> Holdout:

@@ -4,21 +4,24 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.probing import probe_column
 from mltool.columns.schema import Schema
 from mltool.columns.target import Target, TargetOptions, infer_target, refuse_counts_as_classes, relabelled
-from mltool.core.arrays import Floats, Hashes, Ints, blocks
+from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.errors import DataError, UsageError, counted, quoted
 from mltool.core.loss import RegressionLoss
+from mltool.core.option_names import option
 from mltool.inspection.leakage import Leak, find_leaks
-from mltool.interfaces.dataset import Column, Dataset
+from mltool.interfaces.dataset import Column, Dataset, Task
 from mltool.modelfile.fingerprint import BloomFilter, row_hashes
+from mltool.modelfile.provenance import checksum_of_data
+from mltool.options.learning import LearningOptions
 from mltool.preparation import independence
-from mltool.preparation.columns import ColumnOptions, ColumnPlan, Ignored
+from mltool.preparation.columns import ColumnPlan, Ignored
+from mltool.preparation.hashing import table_hashes
 from mltool.preparation.independence import Holdout, Independence, ProbeSample
 from mltool.runtime import spill
 from mltool.runtime.run import Run
@@ -30,27 +33,6 @@ from mltool.tables.loading import load
 from mltool.tables.memory_budget import NEEDS_IT_WHOLE
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
-
-HASH_BLOCK_ROWS = 65_536
-
-
-class DataOptions(Struct, frozen=True):
-    target: str
-    target_options: TargetOptions = field(default_factory=TargetOptions)
-    columns: ColumnOptions = field(default_factory=ColumnOptions)
-    weight: str | None = None
-    balance_classes: bool = False
-    group: str | None = None
-    time: str | None = None
-    more_targets: list[str] = []
-    independent_rows: bool = False
-    allow_leak: list[str] = []
-
-    def keeping_constant_columns(self, are_kept: bool) -> "DataOptions":
-        return replace(self, columns=replace(self.columns, keep_constant_columns=are_kept))
-
-    def implying_regression(self, is_implied: bool) -> "DataOptions":
-        return replace(self, target_options=replace(self.target_options, implies_regression=is_implied))
 
 
 class Prepared(NamedTuple):
@@ -73,6 +55,13 @@ class Prepared(NamedTuple):
             return self
         return self._replace(target=replace(self.target, loss=loss).with_baseline(self.truth, self.weights))
 
+    def checksum(self) -> str:
+        """Of all that the model learns from."""
+        dataset = self.dataset
+        unlabelled = None if dataset.whole is None else row_hashes(dataset.whole.columns, dataset.whole.y)
+        arrays = (self.hashes, unlabelled, self.weights, dataset.groups, dataset.times)
+        return checksum_of_data(self.schema.columns, self.target.labels, *arrays)
+
     def scored(self, rows: Ints, predictions: Floats, groups: Ints | None = None) -> ScoredRows:
         """Predictions for some of the rows, in the user's units, beside their truth and weights."""
         weights = None if self.weights is None else spill.take(self.weights, rows)
@@ -93,30 +82,42 @@ class _Rows(NamedTuple):
 
 
 def prepare(
-    table: Table, options: DataOptions, run: Run, keep_unlabelled: bool = False, obstacle: str | None = NEEDS_IT_WHOLE
+    table: Table,
+    options: LearningOptions,
+    run: Run,
+    *,
+    keep_unlabelled: bool = False,
+    keep_constant_columns: bool = False,
+    implies_regression: bool = False,
+    obstacle: str | None = NEEDS_IT_WHOLE,
 ) -> Prepared:
-    """Read and type a table, decide which of its rows are independent, and look for target leakage."""
-    if sum(map(bool, (options.group, options.time, options.independent_rows))) > 1:
-        raise UsageError("only one of --group, --time and --independent-rows can decide the folds")
-    name = table.column(options.target)
+    """Read and type a table with one target, decide which rows are independent, and look for target leakage.
+
+    `obstacle` says why the job cannot go on out of core, if it cannot.
+    """
+    [name] = table.columns(options.target)
     weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
     if name in (weight, group, time):
         raise UsageError(f"the target {quoted(name)} cannot also be the weight, group or time")
     table.columns(column for column in options.allow_leak if column not in options.columns.derive)
-    roles = {column: role for column, role in ((weight, "--weight"), (group, "--group")) if column}
-    plan = ColumnPlan(table, options.columns, roles, name)
+    roles = {column: role for column, role in ((weight, option("weight")), (group, option("group"))) if column}
+    plan = ColumnPlan(table, options.columns, roles, name, keep_constant_columns=keep_constant_columns)
     needed = dict.fromkeys(filter(None, [*plan.needed, name, weight, group, time]))
     is_inferred = not (group or time or options.independent_rows)
     unused = RowSample(len(table.names), [column for column in table.names if is_inferred and column not in needed])
     cells = load(table, list(needed), run, [name, group] if group else [name], obstacle, unused)
     if not (row_count := len(cells[name])):
-        raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+        raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
     rows = _Rows(cells, spill.keep(np.arange(1, row_count + 1)))
     del cells
     if weight:
         rows = _without_weightless(rows, weight, table)
 
-    target, y = _target(rows.cells[name], table, options.target_options, run)
+    task = Task(options.task) if options.task else None
+    wanted = TargetOptions(
+        task=task, positive=options.positive, log=options.log_target, implies_regression=implies_regression
+    )
+    target, y = _target(rows.cells[name], table, wanted, run)
     labelled = spill.keep(np.flatnonzero(~np.isnan(y)))
     if len(labelled) < len(y) and not keep_unlabelled:
         count, first = len(y) - len(labelled), rows.cells[name].place(int(np.isnan(y).argmax()))
@@ -132,12 +133,12 @@ def prepare(
         columns=features.columns,
         y=spill.keep(target.for_learning(y)),
         classes=len(target.labels),
-        weights=_fitting_weights(weights, y, target, options.balance_classes),
+        weights=_fitting_weights(weights, y, target, options.class_weight is not None),
         row_numbers=rows.numbers,
         labels=target.labels,
         positive=target.positive_class,
     )
-    hashes = _hashes(dataset, y, run)
+    hashes = table_hashes(dataset, y, run)
     if group:
         found = Independence(independence.given_holdout("group", group), spill.keep(keys.groups_of(rows.cells[group])))
     elif time:
@@ -193,13 +194,6 @@ def _target(cells: Cells, table: Table, options: TargetOptions, run: Run) -> tup
     return target, spill.keep(truth.y)
 
 
-def _hashes(dataset: Dataset, truth: Floats, run: Run) -> Hashes:
-    def of_block(rows: slice) -> Hashes:
-        return row_hashes([column.take(rows) for column in dataset.columns], truth[rows])
-
-    return spill.concatenate(list(run.map(of_block, blocks(len(dataset), HASH_BLOCK_ROWS))))
-
-
 def _inferred(
     table: Table,
     dataset: Dataset,
@@ -239,7 +233,7 @@ def _fitting_weights(given: Floats | None, y: Floats, target: Target, balance: b
     own = np.ones(np.count_nonzero(is_labelled)) if given is None else given
     if balance:
         if not target.labels:
-            raise UsageError("--class-weight is for classification")
+            raise UsageError(f"{option('class_weight')} is for classification")
         classes = y[is_labelled].astype(np.int64)
         own = own / np.bincount(classes, own)[classes]
     weights = np.ones(len(y))

@@ -25,5 +25,6 @@ def _draw_one(page: Page, algorithm: Description) -> None:
             for one in algorithm.settings
         ]
         page.table(["setting", "default", "meaning"], rows)
-    page.heading("Example")
-    page.line(algorithm.example)
+    if algorithm.example:
+        page.heading("Example")
+        page.line(algorithm.example)

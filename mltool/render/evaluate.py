@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from mltool.core.errors import quoted
 from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.job import EvaluateResult
+from mltool.jobs.evaluate.supervised import EvaluateResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import Numeral, figure, span

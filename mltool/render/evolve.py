@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from mltool.core.errors import counted, shortened
-from mltool.jobs.evolve.job import EvolveResult, History
 from mltool.jobs.evolve.problem import Solution
+from mltool.jobs.evolve.result import EvolveResult, History
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 

@@ -61,7 +61,7 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     shown, count = MOST_ROWS_BESIDE_FILE if path else MOST_ROWS, len(fits) * outlook.horizon
     rows = _rows(result, shown)
     page.table(list(rows[0]), [list(row.values()) for row in rows])
-    if not result.meets_requirements:
+    if not all(outcome.met for outcome in result.requirements):
         page.line("Nothing was written, since a requirement was not met")
     elif path:
         page.line(f"Wrote {counted(count, 'row')} to {path}")

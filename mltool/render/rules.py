@@ -3,7 +3,8 @@ from typing import Any
 from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
 from mltool.encoders.basket_layouts import Layout, Listed, Long
-from mltool.jobs.rules.job import Outcome, RulesOptions, RulesResult
+from mltool.jobs.rules.job import Outcome, RulesResult
+from mltool.options.rules import RulesOptions
 from mltool.render.page import Page
 from mltool.render.text import Numeral
 

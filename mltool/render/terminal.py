@@ -1,13 +1,12 @@
 """Where a command's messages, progress and report go, and in which form."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from mltool.core.errors import listed
 from mltool.core.option_names import Speller, as_keyword, spelled, spelled_within
 from mltool.render.page import Page
 from mltool.render.text import harmless
@@ -28,10 +27,9 @@ def plain_report(result: object, listener: Listener, speller: Speller = as_keywo
 
 
 class Terminal(Listener):
-    def __init__(self, speller: Speller, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
+    def __init__(self, speller: Speller, *, json: bool = False, quiet: bool = False, strict: bool = False) -> None:
         super().__init__(strict)
         self.speller, self.json, self.quiet = speller, json, quiet
-        self.to_rename: Collection[str] = ()
         self._progress: Progress | None = None
 
     def show_warning(self, message: str) -> None:
@@ -65,8 +63,6 @@ class Terminal(Listener):
         self, draw: Callable[[Page], None] | None, content: Callable[[], Any], beside_data: bool = False
     ) -> None:
         """The page or the JSON. It goes to standard error when data has standard output."""
-        if idle := [old for old in self.to_rename if old not in self.renamed]:
-            self.caution(f"--relabel did nothing for {listed(idle)}: it renames a target's labels, and none matched")
         stream: TextIO = sys.stderr if beside_data else sys.stdout
         with naming_failure("the report"):
             if self.json:

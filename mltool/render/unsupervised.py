@@ -9,8 +9,8 @@ from mltool.core.errors import counted
 from mltool.encoders.points import PointEncoder
 from mltool.inspection.descriptions import Anomaly, Cluster, Trait
 from mltool.interfaces.dataset import Task
-from mltool.jobs.unsupervised.evaluate import ABOUT
-from mltool.jobs.unsupervised.train import DiscoveryResult
+from mltool.jobs.evaluate.unsupervised import ABOUT
+from mltool.jobs.train.unsupervised import DiscoveryResult
 from mltool.render.diagrams import draw_dendrogram, draw_map
 from mltool.render.page import Page
 from mltool.render.pca import draw_spectrum

@@ -2,7 +2,7 @@
 
 from mltool.core.errors import counted, quoted
 from mltool.interfaces.dataset import Task
-from mltool.jobs.unsupervised.evaluate import ABOUT, Crosstab, StructureEvaluation
+from mltool.jobs.evaluate.unsupervised import ABOUT, Crosstab, StructureEvaluation
 from mltool.render.page import Page
 from mltool.render.text import span
 from mltool.render.verdict import draw_requirements

@@ -16,12 +16,12 @@ from mltool.modelfile.several import SeveralTargets
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.reading import ReadOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.files import InputFile, input_files
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 

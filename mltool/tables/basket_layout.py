@@ -7,12 +7,12 @@ from functools import cache, cached_property
 from itertools import groupby, pairwise, takewhile
 from string import hexdigits
 
+from mltool.options.reading import ReadOptions
 from mltool.tables.cells.categories import category_key
 from mltool.tables.cells.items import are_bracketed
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import Row, filled_rows
-from mltool.tables.options import ReadOptions
 from mltool.tables.separator import DELIMITERS
 
 MOST_TITLES = 8

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from mltool.core.arrays import starts_of
 from mltool.core.errors import DataError
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -20,7 +21,6 @@ from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
 from mltool.tables.cells.items import split_items
 from mltool.tables.files import InputFile
 from mltool.tables.head import split_lines
-from mltool.tables.options import ReadOptions
 
 BASKET = "basket"
 SAMPLE_LINES = 200

@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, counted
+from mltool.options.reading import ReadOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -25,7 +26,6 @@ from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
 from mltool.tables.head import split_lines
 from mltool.tables.layout import find_layout
-from mltool.tables.options import ReadOptions
 
 SAMPLE_LINES = 100
 BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, whatever its length.

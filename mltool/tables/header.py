@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from mltool.core.errors import DataError, UsageError
 from mltool.core.text import folded
+from mltool.options.reading import ReadOptions
 from mltool.tables.batch import column_names
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import Row, filled_columns, is_word, names_numbers, number_columns, usual_width
-from mltool.tables.options import ReadOptions
 
 _DASHES = re.compile("[-\u2013\u2014]+")
 

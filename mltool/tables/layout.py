@@ -5,11 +5,11 @@ import re
 from msgspec import Struct
 
 from mltool.core.errors import DataError
+from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import evident_decimal
 from mltool.tables.head import Row, filled_columns, filled_rows
 from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
-from mltool.tables.options import ReadOptions
 from mltool.tables.separator import find_delimiter
 
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted, suggestion
+from mltool.options.reading import ReadOptions
 from mltool.runtime.listener import Listener
 from mltool.tables.files import InputFile
 from mltool.tables.limits import MAX_MAZE_CELLS
-from mltool.tables.options import ReadOptions
 
 WALL, FLOOR, START, GOAL, HAZARD = "#.SGX"
 _SPELLINGS = {WALL: "#█+-|", FLOOR: ".·Ff ", START: "Ss", GOAL: "Gg", HAZARD: "XxHh"}

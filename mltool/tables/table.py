@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mltool.core.errors import DataError, listed, nearest
 from mltool.core.expressions import condition
 from mltool.core.text import matching_name
+from mltool.options.reading import FileShape, ReadOptions
 from mltool.runtime.parallel import Result, ordered_map
 from mltool.runtime.run import Run
 from mltool.tables.batch import Batch, Piece, Source
@@ -19,7 +20,6 @@ from mltool.tables.cells.inference import values_for_expression
 from mltool.tables.columnar import ParquetSource
 from mltool.tables.delimited import DelimitedSource, block_bytes
 from mltool.tables.files import InputFile, input_files
-from mltool.tables.options import FileShape, ReadOptions
 from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
 
 BLOCKS_PER_THREAD = 10  # Those in flight, as text, as cells and as results.

@@ -17,10 +17,10 @@ from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.dataset import Categories, Dataset, Numbers, Task
 from mltool.interfaces.explainer import Background
 from mltool.modelfile.codec import from_plain, to_plain
+from mltool.options.reading import ReadOptions
 from mltool.preparation.columns import ColumnOptions
-from mltool.preparation.supervised import DataOptions, prepare
+from mltool.preparation.supervised import LearningOptions, prepare
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from tests.helpers import dataset_of, mixed_dataset, write_rows
 
@@ -133,7 +133,7 @@ def test_a_row_of_weight_zero_is_absent(name, classes, tmp_path):
     random = np.random.default_rng(0)
     rows = [[x, "ab"[row % 2], row % (classes or 40), 1 + row % 3] for row, x in enumerate(random.normal(size=40))]
     weightless = [[-9999, "c", row % 2, 0] for row in range(30)]
-    options = DataOptions("y", weight="w", columns=ColumnOptions(features=["x", "kind"]))
+    options = LearningOptions(target=["y"], weight="w", columns=ColumnOptions(features=["x", "kind"]))
 
     def predictions(table):
         path = write_rows(str(tmp_path / "table.csv"), [["x", "kind", "y", "w"], *table])

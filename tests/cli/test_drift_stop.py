@@ -10,9 +10,8 @@ from msgspec.structs import replace
 import mltool as api
 from mltool.core.errors import DataError
 from mltool.inspection.drift.suspects import unit_change
-from mltool.modelfile.file import ModelFile
 from mltool.modelfile.profile import QUANTILES
-from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.stored import StoredModel
 from mltool.tables.output import Output
 from tests.helpers import write_rows
 
@@ -117,7 +116,8 @@ def test_segments_grids_and_one_new_value_go_on(mltool, train):
 
 
 def test_group_columns_expect_new_values(mltool, train):
-    replace(SupervisedModel.load(ModelFile(train())), group_columns=["city"]).save(Output("grouped.json"))
+    stored = StoredModel.read(train())
+    stored._replace(model=replace(stored.model, group_columns=["city"])).save(Output("grouped.json"))
     mltool("predict", "grouped.json", saved(renamed(parcels(50))))
 
 

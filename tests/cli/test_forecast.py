@@ -114,7 +114,7 @@ def test_lagged_takes_other_regressors(mltool):
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [
-        (["--horizon", 0], 2, "--horizon takes"),
+        (["--horizon", 0], 2, "--horizon"),
         (["--interval", 90], 2, "such as 0.9"),
         (["--fill", "zeros"], 2, "Did you mean 'zero'"),
         (["--fill", "sum,mean"], 2, "only one of"),

@@ -52,7 +52,7 @@ def test_intervals_cover_fresh_rows(algorithm, options, tmp_path):
 
 def test_a_model_says_what_it_cannot_promise():
     quick = {"early_stopping": False, "trees": 2}
-    with pytest.raises(library.MltoolError, match="--cv 5 or --validation"):
+    with pytest.raises(library.MltoolError, match="cv=5 or validation="):
         library.train(prices(6000, 0), "price", "boosting", settings=quick).predict(prices(1, 1), interval=0.9)
     small = library.train(prices(19, 0), "price", "linear")
     with pytest.raises(library.MltoolError, match=r"at most 0\.95 .* 19 held-out rows"):

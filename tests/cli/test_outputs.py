@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mltool import load
-from mltool.cli.app import COMMANDS
+from mltool.options.catalogue import JOBS as COMMANDS
 from mltool.render.terminal import Terminal
 from mltool.tables.output import Output, together, writing
 from tests.helpers import COMMAND, SAMPLES, process, write
@@ -99,7 +99,7 @@ def test_outputs_are_replaced_only_once_the_report_is_written(mltool, job, name)
 @pytest.mark.parametrize(("options", "code"), [([], 1), (["--strict"], 3)])
 def test_a_last_warning_that_cannot_be_shown_or_trips_strict(mltool, job, monkeypatch, options, code):
     arguments, old = job("forecast"), outputs()
-    monkeypatch.setattr(Terminal, "report", lambda terminal, *_: terminal.warn("late"))
+    monkeypatch.setattr(Terminal, "report", lambda terminal, *_, **__: terminal.warn("late"))
     with full(redirect_stderr):
         failed = mltool(*arguments, *options, code=None)
     assert (failed.code, outputs()) == (code, old)

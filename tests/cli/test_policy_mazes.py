@@ -73,7 +73,7 @@ def test_other_ways_to_draw_it(mltool, content):
         ("step: 1\nS.G\n", [], 3, "step must be below 0"),
         (b"S..\n\xdb..\n..G\n", [], 3, "line 2 is not UTF-8"),
         pytest.param("S" + "." * 500_000 + "G", [], 3, "past the limit of 500,000 cells", id="huge"),
-        (MAZE, ["--slip", "nan"], 2, "--slip must be"),
+        (MAZE, ["--slip", "nan"], 2, "--slip"),
         (MAZE, ["--reward", "r"], 2, "is a maze"),
         (MAZE, ["-a", "boosting"], 2, "does another job"),
         (MAZE, ["-o", "maze.txt"], 2, "is also an input"),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from mltool.cli.app import COMMANDS
+from mltool.options.catalogue import JOBS
 from tests.helpers import COMMAND, ROOT, customers, process, rows_of, write, write_rows
 
 pytestmark = pytest.mark.usefixtures("churn_model")
@@ -30,7 +30,7 @@ def imported(*arguments):
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.parametrize("command", ["", *JOBS])
 def test_help_loads_no_numpy(command):
     modules = imported(*command.split(), "--help")
     assert "typer" in modules

@@ -9,7 +9,7 @@ import pytest
 from sklearn import decomposition, metrics, preprocessing
 
 import mltool as api
-from mltool.jobs.unsupervised import evaluate
+from mltool.jobs.evaluate import unsupervised
 from tests.helpers import SAMPLES, customers, process, read_rows, rows_of, write, write_rows
 
 PENGUINS = SAMPLES / "penguins.csv"
@@ -134,7 +134,7 @@ def test_evaluate_matches_scikit_learn(mltool, birds):
 
 def test_a_sampled_silhouette_says_so(mltool, birds, monkeypatch):
     mltool("train", "birds.csv", *KMEANS, "-o", "m.json")
-    monkeypatch.setattr(evaluate, "PAIRED_ROWS", 100)
+    monkeypatch.setattr(unsupervised, "PAIRED_ROWS", 100)
     assert "100 random ones" in mltool("evaluate", "m.json", "birds.csv").out
 
 

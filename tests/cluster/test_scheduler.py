@@ -20,10 +20,10 @@ import pyarrow.parquet
 import pytest
 from distributed import Client, get_client
 
+from mltool.cluster.connection import connected
 from mltool.core.errors import DataError
-from mltool.jobs.running import on_cluster
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from tests.helpers import ROOT, SAMPLES
 
@@ -204,7 +204,7 @@ def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, mon
 
 
 def test_a_time_limit_holds_on_workers(cluster, tmp_path):
-    with on_cluster(Run(deadline=time.monotonic() + 100), cluster.address, str(tmp_path), None, None) as run:
+    with connected(Run(deadline=time.monotonic() + 100), cluster.address, str(tmp_path), None, False) as run:
         assert 20 < run.lead(lambda: run.seconds_left) < 100
 
 
@@ -254,7 +254,7 @@ def test_another_version_on_a_worker(mltool, cluster):
 
 def test_a_file_that_workers_do_not_see(cluster, tmp_path):
     (path := tmp_path / "local.csv").write_text("a,b\n1,2\n")
-    with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as run:
+    with connected(Run(), cluster.address, str(tmp_path), None, False) as run:
         table = Table.open(str(path), ReadOptions(), run)
         path.unlink()
         with pytest.raises(DataError, match="shared storage"):
@@ -281,7 +281,7 @@ def test_slips_in_the_options(mltool, monkeypatch):
 
 
 def test_local_listens_on_loopback_alone_and_leaves_nothing(tmp_path):
-    with on_cluster(Run(), "local", str(tmp_path), None, None) as run:
+    with connected(Run(), "local", str(tmp_path), None, False) as run:
         worker = psutil.Process(run.lead(os.getpid))
         sockets = [one for process in (psutil.Process(), worker) for one in process.net_connections()]
         assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}

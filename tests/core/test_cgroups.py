@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from mltool.jobs.running import start_run
+from mltool.jobs.running import local_run
+from mltool.options.shared import RunOptions
 from mltool.runtime import cgroups
 from mltool.runtime.listener import Listener
 
@@ -18,7 +19,7 @@ def run_under(tmp_path, monkeypatch):
         for name, text in {"own": "0::/jobs/nightly", **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text + "\n")
-        return start_run(0, None, Listener())
+        return local_run(RunOptions(), Listener())
 
     return start
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare
 from tests.helpers import customers, read_rows, rows_of, write, write_rows

@@ -7,11 +7,11 @@ import random
 import pytest
 
 from mltool.core.errors import DataError
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables import byte_ranges
 from mltool.tables.delimited import DelimitedSource
 from mltool.tables.files import InputFile
-from mltool.tables.options import ReadOptions
 
 
 def source_of(content, tmp_path, monkeypatch, size):

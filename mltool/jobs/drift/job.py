@@ -1,16 +1,19 @@
 """`drift`: which of a model's columns have changed since training, by more than chance."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.schema import SchemaReader
 from mltool.core.errors import DataError, listed
+from mltool.core.option_names import option
 from mltool.inspection.drift.columns import Change, Tally, judge_categories, judge_numbers, judge_text
 from mltool.inspection.drift.features import feature_named, unwatched
+from mltool.jobs.files import open_table
+from mltool.jobs.outcome import JobOutcome, failure_of
 from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.trained import TrainedModel
+from mltool.options.drift import DriftOptions
 from mltool.preparation.columns import Ignored
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
@@ -44,12 +47,15 @@ class DriftResult(Struct, frozen=True):
     requirements: list[RequirementOutcome]
 
 
-def drift(
-    model: TrainedModel | SeveralTargets, table: Table, requirements: Requirements, ignore: Sequence[str], run: Run
-) -> DriftResult:
+def drift(options: DriftOptions, run: Run) -> JobOutcome[DriftResult]:
+    """Test each of a model's features against the profile of its training rows."""
+    requirements = Requirements(options.require)
+    model = StoredModel.read(options.model).trained()
     model = model.models[0] if isinstance(model, SeveralTargets) else model
+    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
     requirements.check_names(FIGURES)
-    skipped = unwatched(model) | dict.fromkeys((feature_named(model, name, "--ignore") for name in ignore), "--ignore")
+    ignored = (feature_named(model, name, option("ignore")) for name in options.ignore)
+    skipped = unwatched(model) | dict.fromkeys(ignored, option("ignore"))
     if not (names := [name for name in model.schema.features if name not in skipped]):
         raise DataError("the model has no column to check: dates, identifiers and ignored columns are skipped")
     if any(profile.quantiles is not None and profile.stretches is None for profile in model.profile):
@@ -64,7 +70,15 @@ def drift(
     if drifted and not requirements:  # So that a quiet run still speaks up, and a strict one stops.
         run.listener.warn(f"{listed(column.name for column in columns if column.drifted)} drifted since training")
     left_out = [Ignored(*pair) for pair in skipped.items()]
-    return DriftResult(rows, model.rows, metrics, columns, left_out, requirements.judge(metrics))
+    result = DriftResult(
+        rows=rows,
+        training_rows=model.rows,
+        metrics=metrics,
+        columns=columns,
+        skipped=left_out,
+        requirements=requirements.judge(metrics),
+    )
+    return JobOutcome(result, failure=failure_of(result.requirements))
 
 
 def _count(model: TrainedModel, names: list[str], table: Table, run: Run) -> tuple[int, dict[str, Tally]]:

@@ -1,123 +1,88 @@
-"""`evaluate`: how good a saved model is on a table that has the answers."""
+"""`evaluate`: the choice among a model with a target, with several, and with none."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from mltool.columns.leak import Leak
 from mltool.columns.schema import Schema
 from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.curves import ThresholdTable, curves_of
-from mltool.jobs.evaluate.promotion import Challenge, Comparison, OldModels, Promotion
+from mltool.jobs.evaluate.curves import write_curve
+from mltool.jobs.evaluate.promotion import OldModels, promote
+from mltool.jobs.evaluate.supervised import EvaluateResult, evaluate_supervised
+from mltool.jobs.files import checked_outputs, table_opener
+from mltool.jobs.outcome import JobOutcome, failure_of
+from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
-from mltool.scoring.assessment import Assessment, assess, check_requirements, headline, judge, metrics_of
-from mltool.scoring.labelled_rows import predict_labelled_rows, weight_column_of
-from mltool.scoring.leak_gate import blocked, leak_message, unallowed
-from mltool.scoring.requirements import RequirementOutcome, Requirements
-from mltool.scoring.slices import Slice, slices_of
+from mltool.scoring.requirements import Requirements, SeveralResults
 from mltool.tables.table import Table
-from mltool.validation.metrics import CLASS_SPECIFIC
+from mltool.tables.writing import format_for
 
 if TYPE_CHECKING:
-    from mltool.jobs.evaluate.plots import Diagnostics
+    from mltool.jobs.evaluate.unsupervised import StructureEvaluation
+
+AnyEvaluateResult: TypeAlias = "EvaluateResult | StructureEvaluation | SeveralResults"
+_NEED_A_TARGET = ("against", "promote", "require_better", "by", "metric", "curve", "weight", "allow_leak")
+_NEED_ONE_TARGET = ("against", "promote", "require_better", "html", "positive")
 
 
-class EvaluateOptions(Struct, frozen=True):
-    requirements: Requirements
-    threshold: float | None = None
-    labels: str | None = None  # The column that a model with no target is compared with.
-    positive: str | None = None
-    by: list[str] = []
-    rivals: OldModels | None = None
-    metric: str | None = None  # What slices and rivals are judged by.
-    needs_curve: bool = False
-    needs_plots: bool = False
-    weight: str | None = None  # Otherwise the column that training had.
-    allow_leak: list[str] = []
+def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult]:
+    """Measure a model on rows that have the target, and promote it if it has earned that."""
+    stored = StoredModel.read(options.model)
+    model = stored.trained()
+    outputs = checked_outputs(options, replaced_inputs=["against"] if options.against == options.promote else [])
+    if "promote" in outputs and outputs["promote"].is_stream:
+        raise UsageError(f"{option('promote')} must name a file")
+    format_for(options.curve or "-")
+    old_models = OldModels.read(options) if options.has_old_model else None
+    is_read_once = not (old_models or options.html or isinstance(model, SeveralTargets))
+    open_table = table_opener(options.data, options.reading, run, once=is_read_once)
+    result = run.lead(lambda: _evaluation(model, open_table, options, old_models, run))
+    if isinstance(result, EvaluateResult):
+        if "curve" in outputs:
+            write_curve(result.curves, outputs["curve"], run)
+        if result.promotion and result.promotion.promoted:
+            promote(stored, outputs["promote"])
+    return JobOutcome(result, failure=failure_of(result.requirements))
 
 
-class EvaluateResult(Struct, frozen=True):
-    task: Task
-    target: str
-    positive: str | None
-    threshold: float | None  # If it is not simply the likelier class that wins.
-    assessment: Assessment
-    requirements: list[RequirementOutcome]
-    curves: ThresholdTable | None
-    slices: list[Slice]
-    comparison: Comparison | None
-    promotion: Promotion | None
-    judged_by: str
-    weight: str | None
-    leaks: list[Leak]
-    diagnostics: "Diagnostics | None"
+def _evaluation(
+    model: SupervisedModel | UnsupervisedModel | SeveralTargets,
+    open_table: Callable[[Schema], Table],
+    options: EvaluateOptions,
+    old_models: OldModels | None,
+    run: Run,
+) -> AnyEvaluateResult:
+    if isinstance(model, UnsupervisedModel):
+        from mltool.jobs.evaluate.unsupervised import evaluate_structure
+
+        _refuse(options, _NEED_A_TARGET, "a target")
+        thresholded, table = model.with_threshold(options.threshold), open_table(model.schema)
+        return evaluate_structure(
+            thresholded, table, Requirements(options.require), options.target, options.positive, run
+        )
+    if isinstance(model, SeveralTargets):
+        _refuse(options, _NEED_ONE_TARGET, "one target")
+        chosen = _chosen_models(model, options.target)
+        return SeveralResults([evaluate_supervised(one, open_table, options, None, run) for one in chosen])
+    if options.target and not matching_name(options.target, [model.target.name]):
+        raise UsageError(f"{option('target')} is for models with no target; this one has {quoted(model.target.name)}")
+    return evaluate_supervised(model, open_table, options, old_models, run)
 
 
-def evaluate(
-    model: SupervisedModel, open_table: Callable[[Schema], Table], options: EvaluateOptions, run: Run
-) -> EvaluateResult:
-    """A promotion is only decided here. `promote` carries it out."""
-    if options.positive is not None:
-        model = replace(model, target=model.target.with_positive(options.positive))
-    target, threshold = model.target, options.threshold
-    _check(options, model)
-    if leaks := unallowed(model.leaks, options.allow_leak):
-        run.listener.warn(f"{leak_message(leaks)}.")
-    contest = Challenge(replace(model, leaks=leaks), options.rivals) if options.rivals else None
-    table = open_table(model.schema)
-    answers = predict_labelled_rows(
-        model, table, run, weight=options.weight or weight_column_of(model, table, run), keep=options.by
-    )
-    if contest:
-        contest.refuse_seen_rows(answers)
-    answers.warn_if_seen(run)
-    assessment = assess(target, answers, run, threshold=threshold, new_labels=answers.new_labels, has_leaks=bool(leaks))
-    outcomes = judge(options.requirements, assessment, target, run)
-    metric = (options.metric or headline(target)[0]).lower()
-    comparison = promotion = diagnostics = None
-    if contest:
-        comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)
-    if options.needs_plots:
-        from mltool.jobs.evaluate.plots import diagnose
-
-        diagnostics = diagnose(model, table, answers, run)
-    return EvaluateResult(
-        task=target.task,
-        target=target.name,
-        positive=target.positive,
-        threshold=target.threshold if threshold is None else threshold,
-        assessment=assessment,
-        requirements=blocked(outcomes, leaks),
-        curves=curves_of(target, answers, threshold) if target.positive is not None else None,
-        slices=slices_of(target, answers, table.types, metric, threshold, run),
-        comparison=comparison,
-        promotion=promotion,
-        judged_by=metric,
-        weight=answers.weight_column,
-        leaks=leaks,
-        diagnostics=diagnostics,
-    )
+def _refuse(options: EvaluateOptions, names: tuple[str, ...], needed: str) -> None:
+    if given := [option(name) for name in names if getattr(options, name)]:
+        raise UsageError(f"{' and '.join(given)} need{'s' * (len(given) == 1)} a model with {needed}")
 
 
-def _check(options: EvaluateOptions, model: SupervisedModel) -> None:
-    target, known = model.target, metrics_of(model.target)
-    target.check_threshold(options.threshold)
-    check_requirements(options.requirements, target)
-    if options.rivals and options.rivals.is_gate and (options.metric or "").lower() in CLASS_SPECIFIC:
-        target.refuse_ambiguous_positive(f"--metric {options.metric}")
-    for name in options.allow_leak:
-        if not matching_name(name, model.schema.features):
-            raise UsageError(
-                f"--allow-leak: the model has no feature {quoted(name)}. {suggestion(name, model.schema.features)}"
-            )
-    if options.needs_curve and target.positive is None:
-        raise UsageError("--curve needs a model with two classes")
-    if options.metric and options.metric.lower() not in known:
-        raise UsageError(f"--metric: there is no {quoted(options.metric)} here. {suggestion(options.metric, known)}")
-    if options.metric and not (options.rivals or options.by):
-        raise UsageError("--metric says what --against, --promote and --by judge by, so it needs one of them")
+def _chosen_models(several: SeveralTargets, target: str | None) -> list[SupervisedModel]:
+    models = {model.target.name: model for model in several.models}
+    if not target:
+        return several.models
+    if (name := matching_name(target, models)) is None:
+        raise UsageError(f"the model has no target {quoted(target)}. {suggestion(target, models)}")
+    return [models[name]]

@@ -13,9 +13,12 @@ from mltool.columns.schema import Schema
 from mltool.columns.target import Target
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError, UsageError, quoted
+from mltool.core.option_names import option
 from mltool.core.text import folded, matching_name
 from mltool.modelfile.file import ModelFile
+from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
+from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, Verdict, main_loss, measure_of, metrics_of, scores_of, verdict_of
@@ -36,14 +39,11 @@ class OldModels(Struct, frozen=True):
     live: str | None = None  # The file to promote to, which need not exist yet.
     files: dict[str, ModelFile] = {}
 
-    @property
-    def is_gate(self) -> bool:
-        return self.require_better or self.live is not None
-
     @classmethod
-    def read(cls, against: str | None, require_better: bool = False, live: str | None = None) -> "OldModels":
+    def read(cls, options: EvaluateOptions) -> "OldModels":
+        against, live = options.against, options.promote
         paths = (path for path in (against, live) if path and (path != live or os.path.exists(path)))
-        return cls(against, require_better, live, {path: ModelFile(path) for path in dict.fromkeys(paths)})
+        return cls(against, options.require_better, live, {path: ModelFile(path) for path in dict.fromkeys(paths)})
 
 
 class Comparison(Struct, frozen=True):
@@ -67,7 +67,9 @@ class Challenge:
 
     def __init__(self, model: SupervisedModel, rivals: OldModels) -> None:
         if rivals.require_better and not (rivals.against or rivals.live):
-            raise UsageError("--require-better needs --against OLD_MODEL or --promote PATH")
+            raise UsageError(
+                f"{option('require_better')} needs {option('against', 'OLD_MODEL')} or {option('promote', 'PATH')}"
+            )
         self._model, self._target, self._rivals = model, model.target, rivals
         self._old = {path: SupervisedModel.load(file) for path, file in rivals.files.items()}
         for path, old in self._old.items():
@@ -151,7 +153,9 @@ class Challenge:
             raise DataError(f"for {path}: {error}") from None
         self.refuse_seen_rows(answers, path)
         if not np.array_equal(answers.rows, new.rows):
-            raise DataError(f"{path} and the new model disagree on which rows have a target. Choose them with --where.")
+            raise DataError(
+                f"{path} and the new model disagree on which rows have a target. Choose them with {option('where')}."
+            )
         for warning in (warning for warning in aside.warnings if warning not in run.listener.warnings):
             run.listener.note(f"for {path}: {warning}")
         return answers
@@ -197,8 +201,11 @@ def _compare(
     )
 
 
-def promote(file: ModelFile, live: Output) -> None:
+def promote(stored: StoredModel, live: Output) -> None:
     """The very bytes that were judged take the live file's place, in one step."""
+    if (file := stored.file) is None:
+        stored.save(live)
+        return
     with writing([live]) as [copy], Path(file.path).open("rb") as source:
         copy.write(source.read())
         now = os.fstat(source.fileno())

@@ -15,6 +15,7 @@ from mltool.algorithms.search.loop import Progress, SearchLoop
 from mltool.algorithms.search.memo import Evaluation
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.jobs.evolve.problem import Problem
 from mltool.modelfile.codec import from_plain, to_plain
 from mltool.modelfile.file import ModelFile, checksum, write_model
@@ -34,10 +35,11 @@ class SavedSearch(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Checkpoint:
-    def __init__(self, path: str, problem: Problem, seed: int) -> None:
-        self._output, self._problem, self._seed = Output(path, problem.inputs), problem, seed
+    def __init__(self, output: Output, problem: Problem, seed: int) -> None:
+        self._output, self._problem, self._seed = output, problem, seed
+        path = output.path
         if self._output.is_stream:
-            raise UsageError("--checkpoint must be a file")
+            raise UsageError(f"{option('checkpoint')} must be a file")
         goals = [problem.goals.aims, [constraint.text for constraint in problem.goals.constraints]]
         self._identity = checksum(to_plain({problem.kind: problem.identity, "goals": goals}))
         self._file = _opened(path) if os.path.exists(path) and os.path.getsize(path) else None
@@ -55,7 +57,7 @@ class Checkpoint:
             if (saved.algorithm, saved.settings, saved.seed) != (name_of(searcher), to_plain(searcher), self._seed):
                 raise DataError(
                     f"the checkpoint {self._file.path} is of a search by {saved.algorithm} with another algorithm, "
-                    "--set or --seed. Repeat those, or delete it."
+                    f"{option('settings')} or {option('seed')}. Repeat those, or delete it."
                 )
             progress, best = saved.progress, saved.progress.best
             if progress.state is not None:

@@ -15,17 +15,15 @@ from mltool.jobs.evolve.items import Items, digest
 from mltool.jobs.evolve.problem import Columns, Problem, Solution
 from mltool.jobs.evolve.variables import MAX_GENES
 from mltool.runtime.run import Run
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 
 class ChoiceProblem(Problem):
     kind = "choose"
 
-    def __init__(self, data: str, identifier: str | None, goals: Goals, reading: ReadOptions, run: Run) -> None:
-        table = Table.open(data, reading, run)
+    def __init__(self, table: Table, identifier: str | None, goals: Goals, run: Run) -> None:
         table.columns(name for name in goals.names if name not in CONSTANTS)
-        self._items, self.goals, self.inputs = Items(table, MAX_GENES, run), goals, table.files
+        self._items, self.goals = Items(table, MAX_GENES, run), goals
         count, read = self._items.count, dict[tuple[str, Form], Array]()
         self._lookup = lookup_among(
             table.names, lambda name, form: read.setdefault((name, form), self._items.values(name, form))[None]

@@ -1,21 +1,16 @@
 """`--command`: the objective is what a program prints."""
 
 import json
-import math
 import os
 import re
 import shlex
 import shutil
 from contextlib import AbstractContextManager
-from typing import Any
 
-from mltool.algorithms.search.memo import Evaluation, EvaluationCache
-from mltool.core.arrays import Floats
-from mltool.core.errors import DataError, UsageError, listed, quoted
-from mltool.core.text import matching_name
-from mltool.core.vector_expressions import CONSTANTS
-from mltool.jobs.evolve.costly import CostlyProblem
-from mltool.jobs.evolve.formula import VariablesProblem
+from mltool.algorithms.search.memo import Evaluation
+from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.option_names import option
+from mltool.jobs.evolve.black_box import BlackBoxProblem
 from mltool.jobs.evolve.goals import Goals
 from mltool.jobs.evolve.processes import Ending, Processes
 from mltool.jobs.evolve.variables import Variables
@@ -36,17 +31,18 @@ class Template:
         try:
             self._arguments = shlex.split(text)
         except ValueError as error:
-            raise UsageError(f"--command: {str(error).lower()}") from None
+            raise UsageError(f"{option('command')}: {str(error).lower()}") from None
         if not self._arguments:
-            raise UsageError("--command is empty")
+            raise UsageError(f"{option('command')} is empty")
         unquoted = re.sub(r"""\\.|'[^']*'|"(\\.|[^"\\])*\"""", "_", text).split()
         if operators := [word for word in unquoted if _SHELL_OPERATOR.fullmatch(word)]:
             raise UsageError(
-                f"--command runs no shell, so {quoted(operators[0])} would be an argument. Put the line in a script."
+                f"{option('command')} runs no shell, so {quoted(operators[0])} would be an argument. "
+                "Put the line in a script."
             )
         if not _PLACEHOLDER.search(program := self._arguments[0]) and not shutil.which(program):
             hint = ". Make it executable, and write ./ before a name in this folder." * os.path.isfile(program)
-            raise DataError(f"--command: {quoted(program)} is not a program that can be run{hint}")
+            raise DataError(f"{option('command')}: {quoted(program)} is not a program that can be run{hint}")
         self._check_placeholders(variables, run)
 
     def _check_placeholders(self, variables: Variables, run: Run) -> None:
@@ -54,15 +50,19 @@ class Template:
         for name, variable in variables.by_name.items():
             uses = [match for match in found if match[1] == name]
             if not uses:
-                raise UsageError(f"--command has no {{{name}}}, so the program would never get that variable")
+                raise UsageError(f"{option('command')} has no {{{name}}}, so the program would never get that variable")
             if beyond := [match[0] for match in uses if int(match[2] or 0) >= (variable.length or 1)]:
-                raise UsageError(f"--command: {beyond[0]} is past the end; elements count from 0")
+                raise UsageError(f"{option('command')}: {beyond[0]} is past the end; elements count from 0")
             passed = {int(match[2]) for match in uses if match[2]}
             if all(match[2] for match in uses) and (absent := set(range(variable.length or 1)) - passed):
-                raise UsageError(f"--command has no {{{name}[{min(absent)}]}}, so the program would never get it")
+                raise UsageError(
+                    f"{option('command')} has no {{{name}[{min(absent)}]}}, so the program would never get it"
+                )
         for argument in self.fill({name: ["0"] * (one.length or 1) for name, one in variables.by_name.items()}):
             if unfilled := _UNFILLED.fullmatch(argument):
-                run.listener.caution(f"--command: {unfilled[1]} is no --var, so the program gets it as it is")
+                run.listener.caution(
+                    f"{option('command')}: {unfilled[1]} is no {option('var')}, so the program gets it as it is"
+                )
 
     def fill(self, words: dict[str, list[str]]) -> list[str]:
         def value(match: re.Match[str]) -> str:
@@ -73,36 +73,20 @@ class Template:
         return [_PLACEHOLDER.sub(value, argument) for argument in self._arguments]
 
 
-class CommandProblem(VariablesProblem, CostlyProblem):
+class CommandProblem(BlackBoxProblem):
     kind = "command"
 
     def __init__(self, command: str, timeout: float | None, variables: Variables, goals: Goals, run: Run) -> None:
-        super().__init__(variables, goals)
-        goals.check_texts(variables.choices, run)
         self._template, self._timeout = Template(command, variables, run), timeout or USUAL_TIMEOUT
-        self._wanted = [name for name in goals.names if not self.is_plain(name)]
-        if not self._wanted:
-            raise UsageError("nothing uses what the command prints. Try --minimize output.")
-        self._processes, self.memo = Processes(run.listener), EvaluationCache(self._measure, run)
+        super().__init__(variables, goals, run)
+        self._processes = Processes(run.listener)
         self.identity = [command, *variables.by_name.values()]
-        self.usual_budget, self.distinct_points = min(2000, max(200, 100 * self.space.width)), self.space.size
+        self.usual_budget = min(2000, max(200, 100 * self.space.width))
 
     def running(self) -> AbstractContextManager[None]:
         return self._processes.guarded()
 
-    def key(self, point: Floats) -> str:
-        return json.dumps(self.variables.words(point))
-
-    def details(self, point: Floats) -> dict[str, Any]:
-        return {**super().details(point), "outputs": self.outputs(point)}
-
-    def trial_rows(self) -> list[dict[str, Any]]:
-        return [
-            {**self.variables.plain(json.loads(key)), **trial.outputs, "failure": trial.failure}
-            for key, trial in self.memo.in_order().items()
-        ]
-
-    def _measure(self, key: str, run: Run) -> Evaluation | None:
+    def measure(self, key: str, run: Run) -> Evaluation | None:
         arguments, left = self._template.fill(json.loads(key)), run.seconds_left
         try:
             ending = self._processes.run(arguments, min(self._timeout, left))
@@ -118,19 +102,14 @@ class CommandProblem(VariablesProblem, CostlyProblem):
 
     def _outputs_of(self, ending: Ending) -> dict[str, float]:
         if ending.timed_out:
-            raise ValueError(f"passed the --timeout of {self._timeout:g} s")
+            raise ValueError(f"passed the {option('timeout')} of {self._timeout:g} s")
         if ending.code:
             raise ValueError(f"exited with {ending.code}" if ending.code > 0 else f"died of signal {-ending.code}")
         if not ending.output:
             raise ValueError("printed nothing")
         line = ending.output[-1]
         try:
-            printed = json.loads(line, parse_int=float) if line[0] == "{" else {self._wanted[0]: float(line)}
+            printed = json.loads(line, parse_int=float) if line[0] == "{" else {self.wanted[0]: float(line)}
         except (ValueError, RecursionError):
             raise ValueError(f"printed {quoted(line)} last, not a number or a JSON object") from None
-        numbers = {name: float(x) for name, x in printed.items() if isinstance(x, float | bool) and math.isfinite(x)}
-        if missing := [name for name in self._wanted if not matching_name(name, numbers)]:
-            raise ValueError(f"printed {quoted(line)} last, which has no number {listed(missing)}")
-        if hidden := numbers.keys() & CONSTANTS.keys() & set(self.goals.names):
-            raise ValueError(f"printed a number named {listed(hidden)}, which in a formula is the constant. Rename it")
-        return numbers
+        return self.numbers_among(printed, f"printed {quoted(line)} last")

@@ -9,19 +9,18 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import cross_fit
 from mltool.algorithms.search.memo import Evaluation, EvaluationCache
 from mltool.algorithms.settings import created
-from mltool.columns.target import TargetOptions
 from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.option_names import option
 from mltool.core.vector_expressions import CONSTANTS, Scope
-from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.interfaces.search_space import SearchSpace
 from mltool.jobs.evolve.costly import CostlyProblem
-from mltool.jobs.evolve.goals import Goals, ObjectiveText, lookup_among
+from mltool.jobs.evolve.goals import Goals, ObjectiveText, lookup_among, objectives_of
 from mltool.jobs.evolve.items import digest
-from mltool.jobs.evolve.request import Request
-from mltool.preparation.columns import ColumnOptions
-from mltool.preparation.supervised import DataOptions, prepare
+from mltool.options.evolve import EvolveOptions
+from mltool.options.learning import ColumnOptions, LearningOptions
+from mltool.preparation.supervised import prepare
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, headline, metrics_of, score
 from mltool.tables.table import Table
@@ -38,44 +37,41 @@ QUICK_BOOSTING: Mapping[str, object] = {
 }  # fmt: skip
 
 
-def _data_options(request: Request) -> DataOptions:
-    if request.target is None:
-        raise UsageError("name the column to predict with -t COL")
-    task, columns = Task(request.task) if request.task else None, ColumnOptions(request.features, request.ignore)
-    return DataOptions(
-        request.target,
-        TargetOptions(task),
-        columns,
-        group=request.group,
-        time=request.time,
-        independent_rows=request.independent_rows,
+def _learning_options(options: EvolveOptions) -> LearningOptions:
+    if options.target is None:
+        raise UsageError(f"name the column to predict with {option('target', 'COL')}")
+    return LearningOptions(
+        target=[options.target],
+        task=options.task,
+        columns=ColumnOptions(features=options.features, ignore=options.ignore),
+        group=options.group,
+        time=options.time,
+        independent_rows=options.independent_rows,
     )
 
 
-def _stored_options(data: DataOptions) -> dict[str, Any]:
+def _stored_options(options: EvolveOptions) -> dict[str, Any]:
     """The options as a checkpoint's checksum has them. The keys are part of the file format."""
-    target = {"task": data.target_options.task, "positive": None, "log": False}
-    chosen = {"features": data.columns.features, "ignore": data.columns.ignore}
+    chosen = {"features": options.features, "ignore": options.ignore}
     return {
-        "target": data.target,
-        "target_options": target,
+        "target": options.target,
+        "target_options": {"task": options.task, "positive": None, "log": False},
         "columns": chosen | {"id": None, "derive": {}, "keep_places": False},
         "weight": None,
         "balance_classes": False,
-        "group": data.group,
-        "time": data.time,
+        "group": options.group,
+        "time": options.time,
         "more_targets": [],
-    } | ({"independent_rows": True} if data.independent_rows else {})
+    } | ({"independent_rows": True} if options.independent_rows else {})
 
 
 class FeaturesProblem(CostlyProblem):
     kind = "select-features"
 
-    def __init__(self, request: Request, table: Table, run: Run) -> None:
-        name = request.learner or "boosting"
-        self._learner = created(name, Learner, {} if request.learner else QUICK_BOOSTING)
-        data = _data_options(request)
-        prepared = prepare(table, data, run)
+    def __init__(self, options: EvolveOptions, table: Table, run: Run) -> None:
+        name = options.learner or "boosting"
+        self._learner = created(name, Learner, {} if options.learner else QUICK_BOOSTING)
+        prepared = prepare(table, _learning_options(options), run)
         self._prepared, self._dataset, self._target = prepared, prepared.dataset, prepared.target
         if self._target.task not in self._learner.tasks:
             raise UsageError(f"{name} does not do {self._target.task}, which {quoted(self._target.name)} calls for")
@@ -90,14 +86,11 @@ class FeaturesProblem(CostlyProblem):
         self._folds = k_folds(self._dataset.take(self._rows), FOLDS, run.child("folds"))
         loss = "log_loss" if self._target.labels else "rmse"
         usual = [ObjectiveText("minimize", f"{loss} * (1 + {PRICE_OF_A_FEATURE} * features)")]
-        self.goals = Goals(request.aims or usual, ["features >= 1", *request.subject_to])
+        self.goals = Goals(objectives_of(options) or usual, ["features >= 1", *options.subject_to])
         self.goals.check_names(["features", *metrics_of(self._target)], "figure")
-        self.space, self.memo, self.inputs = (
-            SearchSpace.of_bits(len(self._names)),
-            EvaluationCache(self._measure, run),
-            table.files,
-        )
-        self.identity = [name, self._names, _stored_options(data), digest(prepared.hashes)]
+        self.space = SearchSpace.of_bits(len(self._names))
+        self.memo = EvaluationCache(self._measure, run)
+        self.identity = [name, self._names, _stored_options(options), digest(prepared.hashes)]
         self.usual_budget, self.distinct_points = min(1000, 100 + 15 * len(self._names)), self.space.size - 1
 
     def _divide(self) -> tuple[Fold | None, Ints]:

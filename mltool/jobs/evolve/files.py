@@ -8,23 +8,19 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from mltool.jobs.evolve.job import EvolveResult, History
 from mltool.jobs.evolve.problem import Columns, Problem, Solution
-from mltool.tables.output import Output, is_standard_output, refuse_same_file, writing
+from mltool.jobs.evolve.result import EvolveResult, History
+from mltool.tables.output import Output, writing
 
 
 class ResultFiles:
     """The destinations, checked before the search."""
 
-    def __init__(
-        self, problem: Problem, result: str | None, history: str | None, trials: str | None, checkpoint: str | None
-    ) -> None:
+    def __init__(self, problem: Problem, outputs: dict[str, Output]) -> None:
         self._problem = problem
-        paths = {"result": result, "history": history, "trials": trials}
-        self._outputs = {role: Output(path, problem.inputs) for role, path in paths.items() if path is not None}
-        refuse_same_file([*self._outputs.values(), Output(checkpoint) if checkpoint else None])
-        self.use_standard_output = any(map(is_standard_output, paths.values()))
-        self._is_json = PurePath(result or "").suffix.lower() in (".json", "")
+        roles = {"output": "result", "history": "history", "runs": "trials"}
+        self._outputs = {role: outputs[name] for name, role in roles.items() if name in outputs}
+        self._is_json = "output" not in outputs or PurePath(outputs["output"].path).suffix.lower() in (".json", "")
         for role, output in self._outputs.items():
             if role != "result" or not self._is_json:
                 from mltool.tables.writing import format_for

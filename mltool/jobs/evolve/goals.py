@@ -11,15 +11,21 @@ from mltool.core.arrays import Floats
 from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.expressions import Form, Lookup
+from mltool.core.option_names import option
 from mltool.core.text import folded, matching_name
 from mltool.core.vector_expressions import CONSTANTS, Scope, VectorExpression
 from mltool.interfaces.searcher import Population
+from mltool.options.evolve import EvolveOptions
 from mltool.runtime.run import Run
 
 
 class ObjectiveText(Struct, frozen=True):
     direction: Literal["minimize", "maximize"]
     expression: str
+
+
+def objectives_of(options: EvolveOptions) -> list[ObjectiveText]:
+    return [ObjectiveText(direction, text) for direction, text in options.objectives()]
 
 
 class Check(Struct, frozen=True):
@@ -31,7 +37,7 @@ class Check(Struct, frozen=True):
 class Goals:
     def __init__(self, aims: Sequence[ObjectiveText], subject_to: Sequence[str] = ()) -> None:
         if not aims:
-            raise UsageError("say what to optimise with --minimize or --maximize")
+            raise UsageError(f"say what to optimise with {option('minimize')} or {option('maximize')}")
         self.aims = list(aims)
         self.signs = np.array([1.0 if aim.direction == "minimize" else -1.0 for aim in aims])
         self.objectives = [VectorExpression(aim.expression) for aim in aims]

@@ -12,6 +12,7 @@ from mltool.columns.roles import IDENTIFIER, ROW_NUMBER, reason_to_set_aside
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted
 from mltool.core.expressions import Form
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.jobs.evolve.problem import Columns
 from mltool.runtime.run import Run
@@ -45,7 +46,9 @@ class Items:
         values = values_for_expression(cells, form, self.table.types.get(name))
         if form != "text" and np.isnan(values).any():
             place = cells.place(int(np.isnan(values).argmax()))
-            raise DataError(f"{place}: {quoted(name)} has no usable {form}. Leave such rows out with --where.")
+            raise DataError(
+                f"{place}: {quoted(name)} has no usable {form}. Leave such rows out with {option('where')}."
+            )
         return values
 
     def labels(self, identifier: str | None, used: Sequence[str]) -> list[Any]:

@@ -5,53 +5,28 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.algorithms.registry import name_of
-from mltool.algorithms.search.loop import Reason, SearchBudget, SearchLoop, SearchOutcome
+from mltool.algorithms.search.loop import SearchBudget, SearchLoop, SearchOutcome
 from mltool.algorithms.search.memo import EvaluationCache
 from mltool.algorithms.search.pareto import scaled
 from mltool.algorithms.settings import created
-from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError, RequirementError, UsageError, counted, listed
+from mltool.core.option_names import option
 from mltool.interfaces.searcher import SEVERAL_OBJECTIVES, Searcher
-from mltool.jobs.evolve.goals import ObjectiveText
-from mltool.jobs.evolve.problem import Problem, Solution
+from mltool.jobs.evolve.files import ResultFiles
+from mltool.jobs.evolve.problem import Problem
+from mltool.jobs.evolve.problems import problem_of
+from mltool.jobs.evolve.result import EvolveResult, History
+from mltool.jobs.files import checked_outputs
+from mltool.jobs.outcome import JobOutcome
+from mltool.options.evolve import EvolveOptions
 from mltool.runtime.run import Run
+from mltool.tables.output import Output
 
 FRONT_BUDGET = 50_000
 MOST_KEYS_FOR_DE = 20  # Longer permutations need the operators of `ga`.
-
-
-class EvolveOptions(Struct, frozen=True):
-    algorithm: str | None = None
-    settings: Mapping[str, object] = field(default_factory=dict)
-    limits: SearchBudget = field(default_factory=SearchBudget)
-    checkpoint: str | None = None
-
-
-class EvolveResult(Struct, frozen=True):
-    problem: str
-    algorithm: str
-    settings: Searcher
-    objectives: list[ObjectiveText]
-    best: Solution  # With several objectives, the front's nearest point to the best of each.
-    front: list[Solution]
-    stopped: Reason
-    evaluations: int
-    failed: int  # Evaluations without a result.
-    generations: int
-    restarts: int
-
-
-class History(NamedTuple):
-    """After each generation."""
-
-    evaluations: Floats
-    violations: Floats
-    front_sizes: Floats
-    best: Floats  # A column for each objective; not finite until a point has a value.
 
 
 def usual_algorithm(problem: Problem, budget: int) -> str:
@@ -70,23 +45,46 @@ def usual_algorithm(problem: Problem, budget: int) -> str:
 def _searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
     searcher = created(name, Searcher, settings)
     if len(problem.goals.aims) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
-        raise UsageError(f"{name} takes one objective. Use -a nsga2, or add them up in one formula.")
+        raise UsageError(
+            f"{name} takes one objective. Use {option('algorithm', 'nsga2')}, or add them up in one formula."
+        )
     if objection := searcher.objection(problem.space):
-        raise UsageError(f"{name} cannot search this problem: {objection}. Leave out -a.")
+        raise UsageError(f"{name} cannot search this problem: {objection}. Leave out {option('algorithm')}.")
     return searcher
 
 
-def evolve(problem: Problem, options: EvolveOptions, run: Run) -> tuple[EvolveResult, History]:
+class FinishedSearch(NamedTuple):
+    result: EvolveResult
+    history: History
+    written: dict[str, str]  # The path of each output, by what it holds.
+
+
+def evolve(options: EvolveOptions, run: Run) -> JobOutcome[FinishedSearch]:
+    """Search for the best point of a problem, and write what was found."""
+    outputs = checked_outputs(options)
+    problem = problem_of(options, run)
+    files = ResultFiles(problem, outputs)
+    result, history = _search(problem, options, outputs.get("checkpoint"), run)
+    return JobOutcome(
+        FinishedSearch(result, history, files.write(result, history)), failure=_broken_constraints(result)
+    )
+
+
+def _search(
+    problem: Problem, options: EvolveOptions, saved_to: Output | None, run: Run
+) -> tuple[EvolveResult, History]:
     if len(problem.goals.aims) > 1:
         problem.usual_budget = min(problem.usual_budget, FRONT_BUDGET)
     checkpoint = None
-    if options.checkpoint:
+    if saved_to:
         from mltool.jobs.evolve.checkpoint import Checkpoint
 
-        checkpoint = Checkpoint(options.checkpoint, problem, run.seed)
-    usual = usual_algorithm(problem, options.limits.evaluations or problem.usual_budget)
+        checkpoint = Checkpoint(saved_to, problem, run.seed)
+    usual = usual_algorithm(problem, options.evaluations or problem.usual_budget)
     name = options.algorithm or (checkpoint and checkpoint.algorithm) or usual
-    search = SearchLoop(_searcher(problem, name, options.settings), problem, options.limits, run)
+    search = SearchLoop(
+        _searcher(problem, name, options.settings), problem, SearchBudget(options.evaluations, options.time_limit), run
+    )
 
     def on_progress() -> None:
         _show_status(search, problem, run)
@@ -123,7 +121,7 @@ def _result(problem: Problem, searcher: Searcher, outcome: SearchOutcome, run: R
     progress = outcome.progress
     failed = _failed_runs(problem.memo, run) if problem.memo else progress.undefined
     if not progress.best:
-        raise MltoolError("no evaluation finished within --time-limit")
+        raise MltoolError(f"no evaluation finished within {option('time_limit')}")
     if math.isinf(progress.best.violations[0]):
         raise DataError(f"the result was undefined at every point tried ({progress.evaluations:,}). Check the ranges.")
     solutions = [problem.solution(progress.best.take(slice(row, row + 1))) for row in range(len(progress.best))]
@@ -157,7 +155,8 @@ def _history(problem: Problem, outcome: SearchOutcome) -> History:
     return History(evaluations, violations, front_sizes, outcome.history[:, 3:] * problem.goals.signs + 0.0)
 
 
-def enforce_constraints(result: EvolveResult) -> None:
-    if not result.best.feasible:
-        broken = listed(check.constraint for check in result.best.constraints if not check.met)
-        raise RequirementError(f"no point found meets every constraint; the nearest breaks {broken}")
+def _broken_constraints(result: EvolveResult) -> RequirementError | None:
+    if result.best.feasible:
+        return None
+    broken = listed(check.constraint for check in result.best.constraints if not check.met)
+    return RequirementError(f"no point found meets every constraint; the nearest breaks {broken}")

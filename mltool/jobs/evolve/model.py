@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
 from mltool.core.expressions import Form
+from mltool.core.option_names import option
 from mltool.core.text import folded, matching_name
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.jobs.evolve.formula import VariablesProblem
 from mltool.jobs.evolve.goals import Goals, lookup_among
 from mltool.jobs.evolve.variables import Options, Range, Variable, Variables, parse_variable
-from mltool.modelfile.file import ModelFile, checksum
+from mltool.modelfile.file import checksum
+from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
 from mltool.tables.cells.categories import CategorySpec
@@ -29,9 +31,11 @@ class ModelProblem(VariablesProblem):
 
     kind = "model"
 
-    def __init__(self, path: str, declared: Sequence[str], goals: Goals, run: Run) -> None:
-        file = ModelFile(path)
-        self._model, self._run = SupervisedModel.load(file), run
+    def __init__(self, source: str | StoredModel, declared: Sequence[str], goals: Goals, run: Run) -> None:
+        stored = StoredModel.read(source)
+        if not isinstance(stored.model, SupervisedModel):
+            raise DataError(f"{stored.label} is a model of the kind {stored.kind}, which this command cannot use")
+        self._model, self._run = stored.model, run
         schema, target = self._model.schema, self._model.target
         self._specs = {spec.name: spec for spec in schema.columns}
         self._profiles = dict(zip(schema.features, self._model.profile, strict=True))
@@ -43,7 +47,8 @@ class ModelProblem(VariablesProblem):
         goals.check_names(self._names, "input or output")
         levels = {name: spec.categories for name, spec in self._specs.items() if isinstance(spec, CategorySpec)}
         goals.check_texts(levels | ({"prediction": target.labels} if target.labels else {}), run)
-        self.inputs, self.identity = [file.identity], [checksum(file.content), *self.variables.by_name.values()]
+        content = stored.file.content if stored.file else stored.content()
+        self.identity = [checksum(content), *self.variables.by_name.values()]
         self.usual_budget = min(100_000, max(10_000, 3000 * self.space.width))
 
     def _is_varied(self, name: str) -> bool:
@@ -57,14 +62,14 @@ class ModelProblem(VariablesProblem):
             raise DataError(f"the model has no input {quoted(typed_name)}. {suggestion(typed_name, self._specs)}")
         spec = self._specs[name]
         if not isinstance(spec, NumberSpec | CategorySpec) or (given and given.length):
-            raise UsageError(f"--var {quoted(text)}: only a single number or category can vary")
+            raise UsageError(f"{option('var')} {quoted(text)}: only a single number or category can vary")
         if given:
             _check_domain(spec, given.domain)
         return Variable(name, given.domain if given else self._seen(spec))
 
     def _quantiles(self, name: str) -> Floats:
         if name not in self._profiles or (quantiles := self._profiles[name].quantiles) is None:
-            raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with --var.")
+            raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with {option('var')}.")
         return quantiles
 
     def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Options:
@@ -135,9 +140,9 @@ class ModelProblem(VariablesProblem):
 def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Options) -> None:
     if isinstance(spec, NumberSpec):
         if isinstance(domain, Options) and not domain.is_numeric:
-            raise UsageError(f"--var: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
+            raise UsageError(f"{option('var')}: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
     elif isinstance(domain, Range):
-        raise UsageError(f"--var: {quoted(spec.name)} has no range. List some of {listed(spec.categories)}")
+        raise UsageError(f"{option('var')}: {quoted(spec.name)} has no range. List some of {listed(spec.categories)}")
     elif unknown := [text for text in domain.texts if spec.code(text) == MISSING]:
         hint = suggestion(unknown[0], spec.categories)
         raise DataError(f"{quoted(spec.name)} has no category {quoted(unknown[0])}. {hint}")

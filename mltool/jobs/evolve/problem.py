@@ -1,7 +1,5 @@
 """What every kind of problem has in common."""
 
-import os
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -36,7 +34,6 @@ class Problem(Objective):
     kind: str
     goals: Goals
     identity: object  # All else that decides its results, as JSON values, by which a checkpoint knows it.
-    inputs: Sequence[os.stat_result] = ()
     memo: EvaluationCache | None = None
 
     def scope(self, points: Floats) -> Scope:

@@ -9,15 +9,18 @@ import numpy as np
 from mltool.algorithms.search.tours import cities_at, legs_of, nearness, shortened, walked
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.option_names import option
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.search_space import SearchSpace
 from mltool.jobs.evolve.goals import Goals, ObjectiveText
 from mltool.jobs.evolve.items import Items, digest
 from mltool.jobs.evolve.problem import Columns, Problem, Solution
+from mltool.jobs.files import open_table
 from mltool.kernels import distances
+from mltool.options.declaration import MemoryTable, TableSource
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables.files import InputFile, expand
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.tables.tsplib import Instance, is_tsplib, read_tsplib
 
@@ -33,21 +36,25 @@ class TourProblem(Problem):
     kind = "tour"
 
     def __init__(
-        self, data: str, coordinates: Sequence[str], identifier: str | None, reading: ReadOptions, run: Run
+        self, data: TableSource, coordinates: Sequence[str], identifier: str | None, reading: ReadOptions, run: Run
     ) -> None:
-        files = [InputFile(path) for path in expand(data)]
-        self._items, self._run, self.inputs = None, run, [file.identity for file in files]
+        files = [] if isinstance(data, MemoryTable) else [InputFile(path) for path in expand(data)]
+        label = data.label if isinstance(data, MemoryTable) else files[0].label
+        self._items, self._run = None, run
         if len(files) == 1 and is_tsplib(files[0]):
             if coordinates or identifier or reading.where:
-                raise UsageError("--coordinates, --id and --where are for tables, not TSPLIB files")
+                raise UsageError(
+                    f"{option('coordinates')}, {option('id')} and {option('where')} are for tables, not TSPLIB files"
+                )
             instance = read_tsplib(files[0])
             metric, places, self._labels = _METRICS[instance.kind], _places_in(instance), instance.numbers.tolist()
         else:
-            self._items = Items(Table.of_files(files, reading, run), MAX_CITIES, run)
+            table = Table.of_files(files, reading, run) if files else open_table(data, reading, run)
+            self._items = Items(table, MAX_CITIES, run)
             names = self._items.table.columns(coordinates) or _coordinate_columns(self._items, identifier)
             (metric, places), self._labels = _located(self._items, names, run), self._items.labels(identifier, names)
         if not 2 <= len(places) <= MAX_CITIES:
-            raise DataError(f"a tour takes from 2 to {MAX_CITIES:,} stops, and {files[0].label} has {len(places):,}")
+            raise DataError(f"a tour takes from 2 to {MAX_CITIES:,} stops, and {label} has {len(places):,}")
         self._cities = cities_at(metric, places, run)
         self.space, self.identity = SearchSpace.of_permutation(len(places), self._cities), [metric, digest(places)]
         self.goals = Goals([ObjectiveText("minimize", "length")])
@@ -86,13 +93,15 @@ def _coordinate_columns(items: Items, identifier: str | None) -> list[str]:
     roles = {name: items.role(name) for name in table.names if name != (identifier and table.find(identifier))}
     names = [name for name, role in roles.items() if role == "measure" or (role == "numbering" and len(roles) == 2)]
     if len(names) != 2:
-        raise DataError(f"{table.label} has {listed(table.names)}. Say which are the position with --coordinates A,B.")
+        raise DataError(
+            f"{table.label} has {listed(table.names)}. Say which are the position with {option('coordinates')} A,B."
+        )
     return names
 
 
 def _located(items: Items, names: list[str], run: Run) -> tuple[int, Floats]:
     if len(names) > 3:
-        raise UsageError("--coordinates takes at most three columns")
+        raise UsageError(f"{option('coordinates')} takes at most three columns")
     words = {name: set(re.findall("[a-z]+", name.lower())) for name in names}  # As in `Latitude (deg)`.
     latitudes = [name for name in names if words[name].intersection(_LATITUDES)]
     longitudes = [name for name in names if words[name].intersection(_LONGITUDES) and name not in latitudes]

@@ -13,6 +13,7 @@ from msgspec import Struct
 from mltool.core.arrays import Array, Floats
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import Form
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.search_space import SearchSpace, joined_spaces
 
@@ -116,7 +117,7 @@ def parse_variable(text: str) -> Variable:
             raise ValueError(f"a vector has from 1 to {MAX_GENES:,} elements")
         domain = _domain(match[3], length)
     except ValueError as error:
-        raise UsageError(f"--var {quoted(text)}: {error}") from None
+        raise UsageError(f"{option('var')} {quoted(text)}: {error}") from None
     if isinstance(domain, Options) and domain.shuffled:
         length = len(domain.texts)
     return Variable(match[1].strip("`"), domain, length)
@@ -165,9 +166,9 @@ class Variables:
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.by_name = {variable.name: variable for variable in variables}
         if not variables:
-            raise UsageError(f"say what may vary with --var, as in {_FORMS}")
+            raise UsageError(f"say what may vary with {option('var')}, as in {_FORMS}")
         if len(self.by_name) < len(variables):
-            raise UsageError("two --var have the same name")
+            raise UsageError(f"two {option('var')} have the same name")
         ends = np.cumsum([variable.length or 1 for variable in variables]).tolist()
         if ends[-1] > MAX_GENES:
             raise UsageError(f"{ends[-1]:,} variables are past the limit of {MAX_GENES:,}")

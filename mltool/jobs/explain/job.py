@@ -9,16 +9,21 @@ from msgspec import Struct
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import scattered
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.core.text import matching_name
 from mltool.inspection.partial_dependence import Dependence, dependence
 from mltool.inspection.permutation_importance import MOST_ROWS, Importance, permutation_importance, sensitivity
 from mltool.interfaces.dataset import Column, Dataset, stacked
 from mltool.interfaces.learner import ReportTable
+from mltool.jobs.files import open_table
+from mltool.jobs.outcome import JobOutcome
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.modelfile.typical import typical_rows
+from mltool.options.explain import ExplainOptions
 from mltool.runtime.run import Run
 from mltool.scoring.batches import read_batches
 from mltool.tables.batch import Batch
@@ -39,7 +44,7 @@ class Explanation(Struct, frozen=True):
     report_tables: list[ReportTable]
 
 
-def model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -> SupervisedModel:
+def _model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -> SupervisedModel:
     if not isinstance(model, SupervisedModel | SeveralTargets):
         raise UsageError("explain needs a model that was trained with a target. Try `mltool inspect MODEL`.")
     models = {one.target.name: one for one in (model.models if isinstance(model, SeveralTargets) else [model])}
@@ -47,15 +52,24 @@ def model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -
         return model
     if name := matching_name(target or "", models):
         return models[name]
-    raise UsageError(f"this model predicts {listed(models)}. Name one with -t.")
+    raise UsageError(f"this model predicts {listed(models)}. Name one with {option('target')}.")
 
 
-def explain(
+def explain(options: ExplainOptions, run: Run) -> JobOutcome[Explanation]:
+    """Measure feature importance, and partial dependence on the named columns or else on the most important."""
+    model = _model_to_explain(StoredModel.read(options.model).trained(), options.target)
+    source = options.data
+    table = None if source is None else open_table(source, options.reading, run, once=True, like=model.schema.file)
+    return JobOutcome(_explanation(model, table, options.features, options.top, run))
+
+
+def _explanation(
     model: SupervisedModel, table: Table | None, names: Sequence[str], top: int | None, run: Run
 ) -> Explanation:
-    """Effects are shown for the named columns, or else for the `top` most important."""
     if top is not None and (top < 0 or names):
-        raise UsageError("--top takes a number of columns, from 0 up, and cannot go with --features")
+        raise UsageError(
+            f"{option('top')} takes a number of columns, from 0 up, and cannot go with {option('features')}"
+        )
     names, target = [_feature(model, name) for name in names], model.target
     data, rows = read_sample(model, table, run) if table else (typical_rows(model, MADE_UP_ROWS, run), None)
     has_answers = table is not None and _has_answers(model, data, table, run)
@@ -102,7 +116,7 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset
     if unseen and (kept[0].y < kept[0].classes).any():
         run.listener.warn(
             f"importance leaves out {counted(unseen, 'row')} whose {quoted(target.name)} the model never saw. "
-            "If that is another spelling, use --relabel."
+            f"If that is another spelling, use {option('relabel')}."
         )
     return kept[0], rows
 

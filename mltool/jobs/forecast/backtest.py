@@ -10,6 +10,7 @@ from mltool.algorithms.forecasting.naive import SeasonalNaive
 from mltool.algorithms.forecasting.triage import FEWEST_VALUES, forecast_all
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError
+from mltool.core.option_names import option
 from mltool.interfaces.forecaster import Forecaster, ForecastRequest
 from mltool.jobs.forecast.series import SeriesSet
 from mltool.runtime.run import Run
@@ -70,7 +71,8 @@ def backtest(
             scores.append(measures_of(actual, mean, lower, upper, scales))
     if not (tested := sum(map(len, ours))):
         raise DataError(
-            f"no series is long enough to hold back {horizon:,} steps for --backtest. Use a shorter --horizon."
+            f"no series is long enough to hold back {horizon:,} steps for {option('backtest')}. "
+            f"Use a shorter {option('horizon')}."
         )
     if tested < origins * len(series.values):
         wanted = origins * len(series.values)

@@ -1,52 +1,42 @@
 """The whole job: read, backtest, forecast, and write the table and the model together."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct, to_builtins
 
 from mltool.algorithms.forecasting.seasons import find_periods
 from mltool.algorithms.forecasting.triage import SeriesForecast, forecast_all
 from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats
-from mltool.core.errors import DataError, UsageError, listed
+from mltool.core.errors import DataError, listed
+from mltool.core.option_names import option
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.forecast.backtest import FIGURES, Backtest, backtest
-from mltool.jobs.forecast.observations import Columns, read_observations
+from mltool.jobs.forecast.observations import read_observations
 from mltool.jobs.forecast.series import Fill, SeriesSet, arrange
+from mltool.jobs.outcome import JobOutcome, failure_of
+from mltool.modelfile.codec import to_plain
+from mltool.modelfile.file import write_model
+from mltool.modelfile.forecast import KIND, ForecastRecord, SeriesFit
+from mltool.modelfile.provenance import Provenance, checksum_of_data
+from mltool.options.forecast import ForecastOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.scoring import requirements
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
+from mltool.tables.writing import format_for, prepare, table_writer
 
-MOST_HORIZON = 20_000
 MOST_ROWS = 100_000_000
 ORIGINS_FOR_REQUIRE = 3
 OUTPUTS = ("forecast", "lower", "upper")
-
-
-class ForecastOptions(Struct, frozen=True):
-    columns: Columns
-    horizon: int
-    algorithm: str = "auto-forecast"
-    settings: Mapping[str, object] = {}
-    periods: Sequence[int] = ()
-    fill: Sequence[str] = ()
-    interval: float = 0.9
-    backtest: int | None = None
-    require: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.horizon <= MOST_HORIZON:
-            raise UsageError(f"--horizon takes a number of steps from 1 to {MOST_HORIZON:,}")
-        if not 0 < self.interval < 1:
-            raise UsageError("--interval takes the share of values that the band should hold, such as 0.9")
-        if min(self.periods, default=1) < 1 or (self.backtest is not None and self.backtest < 1):
-            raise UsageError("--period and --backtest take whole numbers from 1 up")
 
 
 class ForecastResult(Struct, frozen=True):
@@ -59,10 +49,6 @@ class ForecastResult(Struct, frozen=True):
     forecasts: list[Forecast]
     backtest: Backtest | None
     requirements: list[requirements.RequirementOutcome]
-
-    @property
-    def meets_requirements(self) -> bool:
-        return all(outcome.met for outcome in self.requirements)
 
     def columns(self, typed: bool) -> dict[str, Values]:
         """The output table: a row for each series and future time."""
@@ -98,11 +84,36 @@ class ForecastResult(Struct, frozen=True):
         ]
 
 
+def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
+    """Backtest and forecast every series. Nothing is written if a requirement fails."""
+    forecasting = Forecasting(options)
+    outputs, format = checked_outputs(options), format_for(options.output or "-")
+    result = forecasting.run(open_table(options.data, options.reading, run), run)
+    failure = failure_of(result.requirements)
+    if "output" in outputs and not failure:
+        columns = result.columns(format.parquet)
+        with writing([outputs["output"]]) as [file], table_writer(file, format, list(columns)) as write:
+            write(prepare(columns, format))
+    if "model" in outputs and not failure:
+        _save_record(result, options, outputs["model"])
+    return JobOutcome(result, table=lambda: pa.table(result.columns(typed=True)), failure=failure)
+
+
+def _save_record(result: ForecastResult, options: ForecastOptions, output: Output) -> None:
+    pairs = zip(result.fits(), result.forecasts, strict=True)
+    record = ForecastRecord(
+        **result.summary(), series=[SeriesFit(**fit, parameters=one.parameters) for fit, one in pairs]
+    )
+    series = result.series
+    provenance = Provenance.of(options, checksum_of_data(series.names, series.lasts, *series.values))
+    write_model(KIND, to_plain(record), output, provenance=to_plain(provenance))
+
+
 class Forecasting:
     """Slips in the options are found on creation, before any reading."""
 
     def __init__(self, options: ForecastOptions) -> None:
-        self._options, self._fill = options, Fill.of(options.fill)
+        self._options, self._fill = options, Fill.of(",".join(options.fill).replace(",", " ").split())
         self._forecaster = created(options.algorithm, Forecaster, options.settings)
         self._requirements = requirements.Requirements(options.require)
         self._requirements.check_names(FIGURES)
@@ -114,7 +125,7 @@ class Forecasting:
         series = arrange(found, table.types.get(found.times.name), self._fill, run.listener)
         if len(series.values) * options.horizon > MOST_ROWS:
             raise DataError(
-                f"{len(series.values):,} series with this --horizon are past the limit of {MOST_ROWS:,} rows"
+                f"{len(series.values):,} series with this {option('horizon')} are past the limit of {MOST_ROWS:,} rows"
             )
         origins, tested = options.backtest or ORIGINS_FOR_REQUIRE * bool(self._requirements), None
         if origins:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.target import relabelled
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import DataError, UsageError, listed, quoted
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import MISSING, Categories, Dates, Numbers
+from mltool.options.forecast import SeriesOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -22,13 +23,6 @@ from mltool.tables.loading import load
 from mltool.tables.table import Table
 
 
-class Columns(Struct, frozen=True):
-    target: str | None = None
-    time: str | None = None
-    series: list[str] = []
-    wide: bool = False  # A series on each row, and a time in each column.
-
-
 class Observations(NamedTuple):
     target: str
     keys: dict[str, Values]  # For each series.
@@ -37,23 +31,26 @@ class Observations(NamedTuple):
     values: Floats
 
 
-def read_observations(table: Table, columns: Columns, run: Run) -> Observations:
+def read_observations(table: Table, columns: SeriesOptions, run: Run) -> Observations:
     keys = table.columns(columns.series)
     if columns.wide:
         if columns.time:
-            raise UsageError("with --wide the times are the columns' names, so leave out --time")
+            raise UsageError(f"with {option('wide')} the times are the columns' names, so leave out {option('time')}")
         return _read_wide(table, keys, columns.target or "value", run)
     if not columns.target:
         raise UsageError(
-            "name the column to forecast with -t COL, or use --wide for a series on each row. "
+            f"name the column to forecast with {option('target', 'COL')}, "
+            f"or use {option('wide')} for a series on each row. "
             f"{table.label} has {listed(table.names)}."
         )
     target, time = table.column(columns.target), _time_columns(table, columns.time)
     names = [*keys, target, *time]
     if len(set(names)) < len(names):
-        raise UsageError("-t, --time and --series must name different columns")
+        raise UsageError(f"{option('target')}, {option('time')} and {option('series')} must name different columns")
     if not time and (others := [name for name in table.names if name not in names]):
-        raise UsageError(f"say which column has the times with --time COL. {table.label} also has {listed(others)}.")
+        raise UsageError(
+            f"say which column has the times with {option('time', 'COL')}. {table.label} also has {listed(others)}."
+        )
     cells = _loaded(table, names, set(names) - {target}, run)
     found, owners = _series([cells[key] for key in keys], len(cells[target]))
     times = cells[time[0]] if time else _in_order_of_rows(cells[target], owners)
@@ -65,7 +62,9 @@ def read_observations(table: Table, columns: Columns, run: Run) -> Observations:
 def _time_columns(table: Table, given: str | None) -> list[str]:
     names = [] if not given else [given] if table.find(given) else given.split(",")
     if len(names) > 2:
-        raise UsageError("--time takes one column, or a date and a time of day as in --time day,hour")
+        raise UsageError(
+            f"{option('time')} takes one column, or a date and a time of day as in {option('time')} day,hour"
+        )
     return [table.column(name.strip()) for name in names]
 
 
@@ -74,7 +73,7 @@ def _at_hours(days: Cells, hours: Cells) -> Cells:
     if (others := ~arrow.matches(hours.distinct.texts, r"(?i)^([01]?\d|2[0-4])(:\d\d(:[\d.]+)? ?([ap]m)?)?$")).any():
         raise hours.error(others, "is not a time of day, such as 7 or 07:30")
     if (others := arrow.matches(days.distinct.texts, r"^\d{1,7}$")).any():
-        raise days.error(others, "is not a date, as the first of two --time columns must be")
+        raise days.error(others, f"is not a date, as the first of two {option('time')} columns must be")
     dates, clock = (arrow.take_or_null(one.distinct.texts, one.distinct.codes) for one in (days, hours))
     clock = arrow.replaced(arrow.replaced(clock, r"^(\d)$", r"0\1"), r"^(\d\d)$", r"\1:00")
     dates = arrow.replaced(dates, r"[ T]00:00[:.0]*$", "")
@@ -84,7 +83,7 @@ def _at_hours(days: Cells, hours: Cells) -> Cells:
 def _loaded(table: Table, names: list[str], as_typed: set[str], run: Run) -> dict[str, Cells]:
     cells = load(table, names, run, as_typed)
     if not len(cells[names[0]]):
-        raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+        raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
     return cells
 
 
@@ -132,7 +131,9 @@ def _key_column(cells: Cells) -> Categories:
     column = infer_categories(cells)[1]
     if (empty := column.codes == MISSING).any():
         place, name = cells.place(int(empty.argmax())), quoted(cells.name)
-        raise DataError(f"{place}: the --series column {name} is empty. Leave such rows out with --where.")
+        raise DataError(
+            f"{place}: the {option('series')} column {name} is empty. Leave such rows out with {option('where')}."
+        )
     return column
 
 
@@ -149,7 +150,7 @@ def _in_order_of_rows(target: Cells, owners: Ints) -> Cells:
 
 def _read_wide(table: Table, keys: list[str], target: str, run: Run) -> Observations:
     if not (names := [name for name in table.names if name not in keys]):
-        raise DataError(f"{table.label} has no columns besides those of --series")
+        raise DataError(f"{table.label} has no columns besides those of {option('series')}")
     cells = _loaded(table, table.names, set(keys), run)
     first = cells[names[0]]
     numbered = Cells("row", arrow.from_numpy(np.arange(1, len(first) + 1)), first.place, ".", False)

@@ -8,6 +8,7 @@ import numpy as np
 from mltool.columns.cell_problems import note_serial_dates
 from mltool.core.arrays import Floats, Ints, Mask, starts_of
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.jobs.forecast.observations import Observations
 from mltool.runtime.listener import Listener
@@ -33,11 +34,11 @@ class Fill(NamedTuple):
         ]
         if unknown := [word for word in words if word not in FOR_MISSING + FOR_REPEATED]:
             raise UsageError(
-                f"--fill has no {quoted(unknown[0])}. {suggestion(unknown[0], FOR_MISSING + FOR_REPEATED)}"
+                f"{option('fill')} has no {quoted(unknown[0])}. {suggestion(unknown[0], FOR_MISSING + FOR_REPEATED)}"
             )
         chosen = [[word for word in kind if word in words] for kind in (FOR_MISSING, FOR_REPEATED)]
         if several := [found for found in chosen if len(found) > 1]:
-            raise UsageError(f"--fill can take only one of {listed(several[0])}")
+            raise UsageError(f"{option('fill')} can take only one of {listed(several[0])}")
         return cls(*(found[0] if found else None for found in chosen))
 
     def filled(self, values: Floats) -> Floats:
@@ -96,7 +97,7 @@ class _Arranger:
             place, time = self._about(uneven)
             raise DataError(
                 f"{place}: {time} falls between the steps of {self.timeline.step_name}. "
-                "A forecast needs evenly spaced times: round them, or leave such rows out with --where."
+                f"A forecast needs evenly spaced times: round them, or leave such rows out with {option('where')}."
             )
 
     def merge_repeats(self, rule: str | None, beside: str | None) -> None:
@@ -106,14 +107,15 @@ class _Arranger:
             place, time = self._about(repeats)
             raise DataError(
                 f"{place}: {time} is repeated ({counted(int(repeats.sum()), 'repeat')} in all). "
-                "Tell series apart with --series COL, add a column of hours with --time DATE,HOUR, "
-                f"or use --fill sum, mean or last{_with(beside, 'sum')}."
+                f"Tell series apart with {option('series', 'COL')}, "
+                f"add a column of hours with {option('time')} DATE,HOUR, "
+                f"or use {option('fill', 'sum')}, mean or last{_with(beside, 'sum')}."
             )
         firsts = np.flatnonzero(np.append(True, ~repeats))
         counts, sums = np.diff(firsts, append=len(self.rows)), np.add.reduceat(self.values, firsts)
         self.values = {"sum": sums, "mean": sums / counts, "last": self.values[firsts + counts - 1]}[rule]
         self.rows = self.rows[firsts]
-        self.listener.note(f"{counted(int(repeats.sum()), 'repeated time')} merged by --fill {rule}")
+        self.listener.note(f"{counted(int(repeats.sum()), 'repeated time')} merged by {option('fill', rule)}")
 
     def check_missing(self, rule: str | None, beside: str | None) -> None:
         missing = self.gaps() // self.timeline.step - 1
@@ -124,12 +126,15 @@ class _Arranger:
             f"{place}: {time}, before this row, has no value ({count:,} missing in steps of {self.timeline.step_name})"
         )
         if count > MOST_FILLED:
-            raise DataError(f"{cause}. That is past the limit of {MOST_FILLED:,} for --fill.")
+            raise DataError(f"{cause}. That is past the limit of {MOST_FILLED:,} for {option('fill')}.")
         if rule is None:
-            raise DataError(f"{cause}. Use --fill zero, previous or interpolate{_with(beside, 'zero')}.")
+            raise DataError(f"{cause}. Use {option('fill', 'zero')}, previous or interpolate{_with(beside, 'zero')}.")
         is_mostly_made_up = count > len(self.rows) and rule != "zero"
         say = self.listener.warn if is_mostly_made_up else self.listener.note
-        say(f"{counted(count, 'missing time')} filled by --fill {rule}, beside {len(self.rows):,} known, from {time}")
+        say(
+            f"{counted(count, 'missing time')} filled by {option('fill', rule)}, beside {len(self.rows):,} known, "
+            f"from {time}"
+        )
 
     def series(self, fill: Fill) -> SeriesSet:
         step, positions = self.timeline.step, self.timeline.positions[self.rows]
@@ -141,7 +146,7 @@ class _Arranger:
             lasts = lasts + (lasts.max() - lasts) // step * step
         starts = starts_of((lasts - positions[firsts]) // step + 1)
         if starts[-1] - len(positions) > MOST_FILLED:
-            raise DataError(f"--fill zero would add more than the limit of {MOST_FILLED:,} values")
+            raise DataError(f"{option('fill', 'zero')} would add more than the limit of {MOST_FILLED:,} values")
         values = np.full(starts[-1], np.nan)
         values[np.repeat(starts[:-1], counts) + (positions - np.repeat(positions[firsts], counts)) // step] = (
             self.values
@@ -153,7 +158,7 @@ class _Arranger:
 
 
 def _with(given: str | None, example: str) -> str:
-    return f" as well, as in --fill {given},{example}" if given else ""
+    return f" as well, as in {option('fill', given)},{example}" if given else ""
 
 
 def arrange(found: Observations, time_type: str | None, fill: Fill, listener: Listener) -> SeriesSet:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec import Struct, convert, to_builtins
+from msgspec import Struct, convert, field, to_builtins
 from msgspec.structs import astuple, replace
 
 from mltool.algorithms.fitting import Fitted
@@ -14,8 +14,10 @@ from mltool.interfaces.learner import ReportTable
 from mltool.modelfile.file import ModelFile
 from mltool.modelfile.policy import PolicyModel
 from mltool.modelfile.profile import ColumnProfile
+from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.rules import RulesModel
 from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.stored import provenance_of
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
@@ -60,7 +62,8 @@ class ModelInspection(Struct, frozen=True, kw_only=True):
     columns: list[Needed] = []
     metrics: dict[str, float | None] = {}
     findings: list[Keeps] = []
-    report_tables: list[ReportTable] = []
+    report_tables: list[ReportTable] = field(default_factory=list, name="exhibits")
+    provenance: Provenance | None = None
 
 
 def inspect_model(file: ModelFile) -> ModelInspection:
@@ -72,7 +75,8 @@ def inspect_model(file: ModelFile) -> ModelInspection:
             file,
             ModelInspection(path=file.path, kind=file.kind, algorithm=algorithm, settings=settings, task=file.kind),
         )
-    return replace(found, details={name: value for name, value in found.details.items() if value is not None})
+    details = {name: value for name, value in found.details.items() if value is not None}
+    return replace(found, details=details, provenance=provenance_of(file))
 
 
 def _needed(spec: Spec, profile: ColumnProfile | None = None) -> Needed:

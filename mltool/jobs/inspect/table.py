@@ -7,6 +7,7 @@ from mltool.columns.cell_problems import note_serial_dates
 from mltool.columns.target import Target, TargetOptions, infer_target, relabelled
 from mltool.core.arrays import Floats, Ints, Rows, blocks, spread_sample
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.inspection import findings
 from mltool.inspection.column_summary import BLOCK_ROWS, ColumnSummary, Level, Seen, see, with_measurements
 from mltool.inspection.findings import Finding
@@ -54,10 +55,12 @@ class TableInspection(Struct, frozen=True):
 def inspect_table(table: Table, target_name: str | None, task: Task | None, run: Run) -> TableInspection:
     name = target_name and table.column(target_name)
     if not name and (table.options.relabel or task):
-        raise UsageError("--task and --relabel need -t COL to say which column is the target")
+        raise UsageError(
+            f"{option('task')} and {option('relabel')} need {option('target', 'COL')} to say which column is the target"
+        )
     cells = load(table, table.names, run, [name] if name else [], obstacle=None)
     if not (rows := len(cells[table.names[0]])):
-        raise DataError(f"{table.label} has no rows" + " that meet --where" * bool(table.options.where))
+        raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
     sample = spread_sample(rows, min(max(SAMPLED_CELLS // len(cells), FEWEST_SAMPLED_ROWS), MOST_SAMPLED_ROWS))
     if name:
         cells[name] = relabelled(cells[name], table.options.relabel, run.listener)
@@ -110,7 +113,7 @@ def _against_target(
 ) -> tuple[TargetSummary, list[Finding]]:
     """Each column's summary gets its gain."""
     if np.isnan(y[sample]).all():
-        raise DataError("too few rows have a target. Choose those that do with --where.")
+        raise DataError(f"too few rows have a target. Choose those that do with {option('where')}.")
     features = [(one.summary, one.sample) for one in seen if one.sample and one.summary.name != target.name]
     dataset = Dataset([column for _, column in features], y[sample], len(target.labels))
     dataset = dataset.take(np.flatnonzero(~np.isnan(dataset.y)))

@@ -1,10 +1,9 @@
 """From a maze or a log to a policy, and the account of it."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from mltool.algorithms.registry import name_of
@@ -13,30 +12,27 @@ from mltool.algorithms.reinforcement.policy_evaluation import evaluate_policy
 from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import UsageError, counted
+from mltool.core.option_names import option
+from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.policy.log import Advice, Log
 from mltool.jobs.policy.maze import arrows, maze_problem
 from mltool.jobs.policy.problem import Problem
-from mltool.jobs.policy.transitions import LogColumns
 from mltool.modelfile.policy import PolicyModel
+from mltool.modelfile.provenance import Provenance, checksum_of_data
+from mltool.modelfile.stored import StoredModel
+from mltool.options.declaration import MemoryTable, TableSource
+from mltool.options.policy import LogColumns, PolicyOptions
+from mltool.options.reading import ReadOptions
 from mltool.preparation.goal import with_time_limit
 from mltool.runtime.run import Run
 from mltool.tables.files import InputFile, expand
 from mltool.tables.maze import Maze, is_maze, read_maze
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 LOG_DISCOUNT = 0.95
 MOST_CELLS_TO_PLAY = 1000  # Past this, learning by trial takes more than a moment.
 CURVE_POINTS = 100
-
-
-class PolicyOptions(Struct, frozen=True):
-    algorithm: str | None = None
-    settings: Mapping[str, object] = field(default_factory=dict)
-    slip: float | None = None
-    columns: LogColumns = LogColumns()
-    min_count: int = 1
-    time_limit: float | None = None
 
 
 class PolicyResult(Struct, frozen=True, rename={"expected_return": "return"}):
@@ -70,19 +66,27 @@ class _Solution(NamedTuple):
     choices: Ints
 
 
-def open_source(data: str, reading: ReadOptions, run: Run) -> Maze | Table:
+def _open_source(data: TableSource, reading: ReadOptions, run: Run) -> Maze | Table:
     """Told apart by what the file holds, since either may be called .txt or come through a pipe."""
+    if isinstance(data, MemoryTable):
+        return open_table(data, reading, run)
     files = [InputFile(path) for path in expand(data)]
     if len(files) == 1 and is_maze(files[0], reading):
         if reading.where:
-            raise UsageError(f"--where is for a log, and {files[0].label} is a maze")
+            raise UsageError(f"{option('where')} is for a log, and {files[0].label} is a maze")
         return read_maze(files[0], reading, run.listener)
     return Table.of_files(files, reading, run)
 
 
-def learn_policy(source: Maze | Table, options: PolicyOptions, run: Run) -> tuple[PolicyModel, MazeResult | LogResult]:
+def policy(options: PolicyOptions, run: Run) -> JobOutcome[PolicyResult]:
+    """Learn what to do in each state of a maze or a log, and save that."""
+    output = checked_outputs(options).get("output")
+    source = _open_source(options.data, options.reading, run)
     run = with_time_limit(run, options.time_limit)
-    return _from_maze(source, options, run) if isinstance(source, Maze) else _from_log(source, options, run)
+    outcome = _from_maze(source, options, run) if isinstance(source, Maze) else _from_log(source, options, run)
+    if output and outcome.model:
+        outcome.model.save(output)
+    return outcome
 
 
 def _agent(options: PolicyOptions, usual: str) -> Agent:
@@ -90,24 +94,30 @@ def _agent(options: PolicyOptions, usual: str) -> Agent:
     return created(name, Agent, options.settings)
 
 
-def _from_maze(maze: Maze, options: PolicyOptions, run: Run) -> tuple[PolicyModel, MazeResult]:
+def _from_maze(maze: Maze, options: PolicyOptions, run: Run) -> JobOutcome[PolicyResult]:
     if options.columns != LogColumns() or options.min_count > 1:
         raise UsageError(f"{maze.label} is a maze, so it has no columns to name and no rows to count")
     if options.slip is not None and not 0 <= options.slip < 1:
-        raise UsageError("--slip must be at least 0 and below 1")
+        raise UsageError(f"{option('slip')} must be at least 0 and below 1")
     maze = maze if options.slip is None else replace(maze, slip=options.slip)
     agent = _agent(options, "q-learning" if maze.grid.size <= MOST_CELLS_TO_PLAY else "value-iteration")
-    model, result, _, _ = _solve(maze_problem(maze, 1.0 if agent.discount is None else agent.discount), agent, run)
+    problem = maze_problem(maze, 1.0 if agent.discount is None else agent.discount)
+    model, result, _, _ = _solve(problem, agent, run)
     if result.steps is None or result.expected_return is None:
-        advice = "Raise the discount." if result.settled and model.discount < 1 else "Try -a value-iteration."
+        advice = (
+            "Raise the discount."
+            if result.settled and model.discount < 1
+            else f"Try {option('algorithm', 'value-iteration')}."
+        )
         run.listener.caution(f"the policy does not surely lead from the start to a goal. {advice}")
     path = [list(map(int, cell)) for cell in result.path]
-    return model, MazeResult(**asdict(replace(result, path=path)), slip=maze.slip, arrows=arrows(maze, model))
+    found = MazeResult(**asdict(replace(result, path=path)), slip=maze.slip, arrows=arrows(maze, model))
+    return JobOutcome(found, model=_stored(model, problem, options))
 
 
-def _from_log(table: Table, options: PolicyOptions, run: Run) -> tuple[PolicyModel, LogResult]:
+def _from_log(table: Table, options: PolicyOptions, run: Run) -> JobOutcome[PolicyResult]:
     if options.slip is not None:
-        raise UsageError(f"--slip is for a maze, and {table.label} is a table")
+        raise UsageError(f"{option('slip')} is for a maze, and {table.label} is a table")
     agent = _agent(options, "value-iteration")
     log = Log(
         table, options.columns, LOG_DISCOUNT if agent.discount is None else agent.discount, options.min_count, run
@@ -116,9 +126,14 @@ def _from_log(table: Table, options: PolicyOptions, run: Run) -> tuple[PolicyMod
     evidence = np.append(log.problem.world.tries, 0)[choices[:-1][log.problem.known]].astype(np.int64)
     path = [", ".join(state) or "(end)" for state in result.path]
     advice = log.advice(learned.values, choices)
-    return replace(model, evidence=evidence), LogResult(
+    found = LogResult(
         **asdict(replace(result, path=path)), rows=log.rows, logged_return=log.own_return(), policy=advice
     )
+    return JobOutcome(found, model=_stored(replace(model, evidence=evidence), log.problem, options))
+
+
+def _stored(model: PolicyModel, problem: Problem, options: PolicyOptions) -> StoredModel:
+    return StoredModel(model, Provenance.of(options, checksum_of_data(problem.states, problem.actions, problem.world)))
 
 
 def _solve(problem: Problem, agent: Agent, run: Run) -> _Solution:

@@ -8,8 +8,10 @@ from mltool.algorithms.reinforcement.mdp import Mdp, Moves
 from mltool.algorithms.reinforcement.policy_evaluation import expected_return
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.errors import UsageError, counted, quoted
+from mltool.core.option_names import option
 from mltool.jobs.policy.problem import Problem
-from mltool.jobs.policy.transitions import LogColumns, read_transitions
+from mltool.jobs.policy.transitions import read_transitions
+from mltool.options.policy import LogColumns
 from mltool.runtime.run import Run
 from mltool.tables.table import Table
 
@@ -36,7 +38,7 @@ class Log:
         self._visits = np.bincount(moves.states, minlength=nowhere + 1)
         if done is None:
             done = self._visits[moves.successors] == 0
-            run.listener.note("with no --done column, an episode ends where the log never acts again")
+            run.listener.note(f"with no {option('done')} column, an episode ends where the log never acts again")
         starts = _starts(moves, done, nowhere + 1)
 
         is_end = (self._visits == 0) & (np.bincount(moves.successors[done], minlength=nowhere + 1) > 0)
@@ -100,7 +102,7 @@ class Log:
             has_better = any(one.runner_up and one.visits > 2 * one.evidence for one in thin)
             self._run.listener.warn(
                 f"in {counted(len(thin), 'state')}, such as {quoted(thin[0].state)}, the chosen action was tried "
-                f"under {THIN} times, so its value may be luck." + f" Try --min-count {THIN}." * has_better
+                f"under {THIN} times, so its value may be luck." + f" Try {option('min_count', THIN)}." * has_better
             )
 
     def _standard_errors(self, values: Floats) -> Floats:

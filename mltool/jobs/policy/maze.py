@@ -7,9 +7,9 @@ from mltool.core.arrays import Array, Ints
 from mltool.core.errors import DataError
 from mltool.jobs.policy.problem import Problem
 from mltool.modelfile.policy import PolicyModel, States
+from mltool.options.reading import FileShape
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.maze import FLOOR, GOAL, HAZARD, START, WALL, Maze
-from mltool.tables.options import FileShape
 
 ACTIONS = ["up", "right", "down", "left"]  # Clockwise, so that a slip is a step along the list.
 ARROWS = "^>v<"

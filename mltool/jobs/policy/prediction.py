@@ -5,26 +5,29 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 
 from mltool.core.arrays import Codes
 from mltool.core.errors import UsageError, counted
-from mltool.jobs.predict.job import Prediction, PredictOptions, kept_columns, without_twins
-from mltool.modelfile.file import ModelFile
+from mltool.core.option_names import option
+from mltool.jobs.files import open_table
+from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
 from mltool.modelfile.policy import PolicyModel
+from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 
 class PolicyPrediction:
-    def __init__(self, model: PolicyModel, table: Table, options: PredictOptions) -> None:
-        if options != PredictOptions(options.keep, options.name):
-            raise UsageError("a policy gives actions and values. Of predict's options, it takes --keep and --as.")
-        self._model, self._table, self.files = model, table, table.files
+    def __init__(self, model: PolicyModel, table: Table, options: PredictionColumns) -> None:
+        if options != PredictionColumns(keep=options.keep, name=options.name):
+            raise UsageError(
+                "a policy gives actions and values. Of predict's options, "
+                f"it takes {option('keep')} and {option('name')}."
+            )
+        self._model, self._table = model, table
         self._columns = table.columns(column.name for column in model.states.columns)
         self._kept = self._columns if options.keep is None else kept_columns(table, options.keep, None)
         self._figures = {"value": model.values} | ({} if model.evidence is None else {"evidence": model.evidence})
@@ -62,6 +65,6 @@ class PolicyPrediction:
         return self._model.states.find(codes).astype(np.int32)
 
 
-def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    model = PolicyModel.load(file)
-    return PolicyPrediction(model, Table.open(data, replace(reading, like=model.file), run, once=True), options)
+def open_prediction(model: PolicyModel, options: PredictOptions, run: Run) -> Prediction:
+    table = open_table(options.data, options.reading, run, once=True, like=model.file)
+    return PolicyPrediction(model, table, options.columns)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.core.arrays import Mask
 from mltool.modelfile.policy import States
-from mltool.tables.options import FileShape
+from mltool.options.reading import FileShape
 
 
 class Problem(Struct, frozen=True):

@@ -4,14 +4,15 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
 
 from mltool.algorithms.reinforcement.mdp import Moves
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.core.arrays import Codes, Floats, Mask
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.modelfile.policy import States, numbered
+from mltool.options.policy import LogColumns
 from mltool.runtime.run import Run
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
@@ -30,16 +31,6 @@ USUAL_NAMES = {
 }
 _LIKE_DONE = re.compile(r"done|termin|final|finish|last$|over$|(^|[^a-z])end(ed|s)?$")
 _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n", *MISSING_NUMBER}
-
-
-class LogColumns(Struct, frozen=True):
-    """As the user named them."""
-
-    state: list[str] = field(default_factory=list)
-    action: str | None = None
-    reward: str | None = None
-    next_state: list[str] = field(default_factory=list)
-    done: str | None = None
 
 
 class Transitions(NamedTuple):
@@ -65,9 +56,13 @@ def read_transitions(table: Table, given: LogColumns, run: Run) -> Transitions:
     state, [action], [reward], following, done = (_find(table, *pair) for pair in zip(USUAL_NAMES, asked, strict=True))
     names = [*state, action, reward, *following, *done]
     if len(state) != len(following) or len(set(names)) < len(names):
-        raise UsageError("--state and --next-state must name as many columns, and no column can have two parts")
+        raise UsageError(
+            f"{option('state')} and {option('next_state')} must name as many columns, and no column can have two parts"
+        )
     if not done and (alike := [one for one in table.names if one not in names and _LIKE_DONE.search(folded(one))]):
-        run.listener.warn(f"{quoted(alike[0])} was not used. If it marks the end of an episode, name it with --done.")
+        run.listener.warn(
+            f"{quoted(alike[0])} was not used. If it marks the end of an episode, name it with {option('done')}."
+        )
     cells = load(table, names, run, as_typed=set(names) - {reward})
     rows = len(cells[action])
 

@@ -1,21 +1,24 @@
 """`predict`: any kind of model applied to new data, in bounded memory."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol
 
+import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.errors import UsageError, quoted
+from mltool.core.option_names import option
 from mltool.inspection.effect_units import EffectUnits
-from mltool.modelfile.file import ModelFile
+from mltool.jobs.files import checked_outputs
+from mltool.jobs.outcome import JobOutcome
+from mltool.modelfile.stored import StoredModel
+from mltool.options.predict import PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables import arrow
-from mltool.tables.options import ReadOptions
-from mltool.tables.output import Output, writing
+from mltool.tables.output import Output, is_standard_output, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 
@@ -29,25 +32,10 @@ PREDICTORS = {
 }
 
 
-class PredictOptions(Struct, frozen=True):
-    keep: list[str] | None = None  # Column names, ["all"] or ["none"]; by default the identifier.
-    name: str = "prediction"
-    probabilities: bool = False
-    threshold: float | None = None
-    extras: bool = False
-    interval: float | None = None
-    explain: int | None = None
-    allow_drift: list[str] = []  # Columns that never stop the run, however they have changed.
-
-    def refuse_explanations(self) -> None:
-        if self.interval is not None or self.explain is not None:
-            raise UsageError("--interval and --explain need a model that was trained with a target")
-
-
 class PredictResult(Struct, frozen=True, omit_defaults=True):
     rows: int
     columns: list[str]
-    path: str
+    path: str | None
     effects: EffectUnits | None = None
 
 
@@ -55,7 +43,6 @@ class Prediction(Protocol):
     """The output columns of one model on one input."""
 
     names: list[str]
-    files: list[os.stat_result]  # The inputs, which the output must not replace.
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
@@ -67,16 +54,32 @@ class Prediction(Protocol):
         ...
 
 
-def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    """Each kind of model opens the data in its own way."""
-    file.refuse_forecast()
-    if file.kind not in PREDICTORS:
-        raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, which predict cannot use")
-    predictor = import_module(f"mltool.jobs.{PREDICTORS[file.kind]}")
-    return predictor.open_prediction(file, data, reading, options, run)
+def predict(options: PredictOptions, run: Run) -> JobOutcome[PredictResult]:
+    """Apply a model of any kind to new rows. They go to the output, or with none are returned as a table."""
+    stored = StoredModel.read(options.model)
+    output = checked_outputs(options).get("output")
+    predictor = import_module(f"mltool.jobs.{PREDICTORS[stored.kind]}")
+    prediction: Prediction = predictor.open_prediction(stored.model, options, run)
+    if output:
+        rows, table = write_prediction(prediction, output, run), None
+    else:
+        table = prediction_table(prediction, run)
+        rows = len(table)
+    result = PredictResult(rows, prediction.names, options.output, getattr(prediction, "meaning", None))
+    if result.effects and output and not is_standard_output(output.path):
+        run.listener.note(result.effects.in_words())
+    return JobOutcome(
+        result, table=lambda: pa.table({name: pa.nulls(0) for name in result.columns}) if table is None else table
+    )
 
 
-def write_prediction(prediction: Prediction, output: Output, run: Run) -> PredictResult:
+def prediction_table(prediction: Prediction, run: Run) -> Any:
+    """All the rows as one Arrow table."""
+    return pa.concat_tables([table for _, table in prediction.batches(pa.table, typed=True, run=run)])
+
+
+def write_prediction(prediction: Prediction, output: Output, run: Run) -> int:
+    """Write the rows batch by batch, and return their number."""
     format, rows = format_for(output.path), 0
     with (
         writing([output], hold_streams=run.listener.strict) as [file],
@@ -85,7 +88,7 @@ def write_prediction(prediction: Prediction, output: Output, run: Run) -> Predic
         for count, prepared in prediction.batches(lambda columns: prepare(columns, format), format.parquet, run):
             write(prepared)
             rows += count
-    return PredictResult(rows, prediction.names, output.path, getattr(prediction, "meaning", None))
+    return rows
 
 
 def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
@@ -99,5 +102,7 @@ def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -
 def without_twins(names: list[str]) -> list[str]:
     [(name, count)] = Counter(names).most_common(1)
     if count > 1:
-        raise UsageError(f"the output would have two columns {quoted(name)}. Change --keep or --as.")
+        raise UsageError(
+            f"the output would have two columns {quoted(name)}. Change {option('keep')} or {option('name')}."
+        )
     return names

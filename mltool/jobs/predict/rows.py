@@ -10,20 +10,21 @@ from msgspec.structs import replace
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, counted
+from mltool.core.option_names import option
 from mltool.inspection.drift.guard import DriftGuard, Sample, guarded
 from mltool.inspection.drift.watch import DriftWatch, Sighting
 from mltool.interfaces.dataset import Column, Task
-from mltool.jobs.predict.job import Prediction, PredictOptions, kept_columns, without_twins
-from mltool.modelfile.file import ModelFile
+from mltool.jobs.files import open_table
+from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.scoring.batches import load_single, open_for, score_batches
+from mltool.scoring.batches import score_batches
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 from mltool.validation.prediction_intervals import Residuals
 
@@ -36,11 +37,11 @@ class _Outputs(NamedTuple):
     spell: Callable[[Floats, bool], Iterable[arrow.Values]]
 
 
-def answer_columns(model: SupervisedModel, options: PredictOptions) -> _Outputs:
+def answer_columns(model: SupervisedModel, options: PredictionColumns) -> _Outputs:
     target = model.target
     target.check_threshold(options.threshold)
     if options.probabilities and not target.labels:
-        raise UsageError("--probabilities needs a classification model, and this one predicts a number")
+        raise UsageError(f"{option('probabilities')} needs a classification model, and this one predicts a number")
     residuals = None if options.interval is None else _residuals(model, options.interval)
 
     def spell(predictions: Floats, typed: bool) -> Iterator[arrow.Values]:
@@ -59,27 +60,28 @@ def answer_columns(model: SupervisedModel, options: PredictOptions) -> _Outputs:
 
 def _residuals(model: SupervisedModel, coverage: float) -> Residuals:
     if not 0 < coverage < 1:
-        raise UsageError("--interval takes the share of rows to cover, between 0 and 1, as in 0.9")
+        raise UsageError(f"{option('interval')} takes the share of rows to cover, between 0 and 1, as in 0.9")
     if model.target.labels:
-        raise UsageError("--interval needs a regression model. For classes, use --probabilities.")
+        raise UsageError(f"{option('interval')} needs a regression model. For classes, use {option('probabilities')}.")
     if model.residuals is None:
         raise DataError(
-            "--interval needs held-out errors, which this model lacks. Train it again with --cv 5 or --validation FILE."
+            f"{option('interval')} needs held-out errors, which this model lacks. "
+            f"Train it again with {option('cv', 5)} or {option('validation', 'FILE')}."
         )
     if coverage > (most := model.residuals.highest_coverage):
         raise DataError(
-            f"--interval can be at most {math.floor(most * 1000) / 1000:g} for this model, "
+            f"{option('interval')} can be at most {math.floor(most * 1000) / 1000:g} for this model, "
             f"which has errors from {counted(model.residuals.rows, 'held-out row')}"
         )
     return model.residuals
 
 
-def _findings(model: UnsupervisedModel, options: PredictOptions) -> _Outputs:
+def _findings(model: UnsupervisedModel, options: PredictionColumns) -> _Outputs:
     options.refuse_explanations()
     types = model.structure.outputs()
     chances = [name for name in types if name.startswith("probability_")]
     if options.probabilities and not chances:
-        raise UsageError("--probabilities needs a classification model or a gaussian-mixture")
+        raise UsageError(f"{option('probabilities')} needs a classification model or a gaussian-mixture")
     shown = [(index, name) for index, name in enumerate(types) if options.probabilities or name not in chances]
 
     def spell(outputs: Floats, typed: bool) -> Iterator[arrow.Values]:
@@ -93,7 +95,7 @@ def _findings(model: UnsupervisedModel, options: PredictOptions) -> _Outputs:
 
 def _extra_names(model: TrainedModel) -> list[str]:
     if not (names := list(model.extras(model.blank_row(), 1))):
-        raise UsageError(f"{name_of(model.fitted.learner)} has no extra columns. Leave out --extras.")
+        raise UsageError(f"{name_of(model.fitted.learner)} has no extra columns. Leave out {option('extras')}.")
     is_logged = isinstance(model, SupervisedModel) and model.target.transform
     return ["std_of_log" if name == "std" and is_logged else name for name in names]
 
@@ -102,7 +104,7 @@ class RowPrediction:
     """The output columns of one model on one table."""
 
     def __init__(
-        self, model: SupervisedModel | UnsupervisedModel, table: Table, options: PredictOptions, run: Run
+        self, model: SupervisedModel | UnsupervisedModel, table: Table, options: PredictionColumns, run: Run
     ) -> None:
         self._outputs = (
             answer_columns(model, options) if isinstance(model, SupervisedModel) else _findings(model, options)
@@ -117,7 +119,7 @@ class RowPrediction:
             self._reasons = reasons_for(model, table, options.explain, run)
         explained = self._reasons.names if self._reasons else []
         self.names = without_twins([*self._kept, *self._outputs.names, *self._extras, *explained])
-        self.files, self.meaning = table.files, self._reasons.meaning if self._reasons else None
+        self.meaning = self._reasons.meaning if self._reasons else None
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
@@ -145,6 +147,6 @@ class RowPrediction:
         watch.report(run.listener)
 
 
-def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    model = load_single(file)
-    return RowPrediction(model, open_for(model.schema, data, reading, run), options, run)
+def open_prediction(model: SupervisedModel | UnsupervisedModel, options: PredictOptions, run: Run) -> Prediction:
+    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    return RowPrediction(model, table, options.columns, run)

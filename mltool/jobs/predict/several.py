@@ -6,28 +6,29 @@ from msgspec.structs import replace
 
 from mltool.columns.schema import SchemaReader
 from mltool.core.errors import UsageError
+from mltool.core.option_names import option
 from mltool.inspection.drift.guard import DriftGuard, Sample, guarded
 from mltool.inspection.drift.watch import DriftWatch, Sighting
 from mltool.inspection.shap_values import reasons_for
 from mltool.interfaces.dataset import Column
-from mltool.jobs.predict.job import Prediction, PredictOptions, kept_columns, without_twins
+from mltool.jobs.files import open_table
+from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
 from mltool.jobs.predict.rows import answer_columns
-from mltool.modelfile.file import ModelFile
 from mltool.modelfile.several import SeveralTargets
 from mltool.modelfile.supervised import SupervisedModel
+from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.scoring.batches import open_for, read_batches
+from mltool.scoring.batches import read_batches
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 
 class SeveralPredictions:
-    def __init__(self, several: SeveralTargets, table: Table, options: PredictOptions, run: Run) -> None:
+    def __init__(self, several: SeveralTargets, table: Table, options: PredictionColumns, run: Run) -> None:
         if options.extras:
-            raise UsageError("--extras needs a model with one target")
+            raise UsageError(f"{option('extras')} needs a model with one target")
         self._models, self._table = several.models, table
         self._answers = [answer_columns(model, options) for model in self._models]
         self._kept = kept_columns(table, options.keep, several.schema.identifier)
@@ -40,7 +41,7 @@ class SeveralPredictions:
             bases = {name: base for reasons in self._reasons for name, base in reasons.meaning.base.items()}
             self.meaning = replace(self._reasons[0].meaning, base=bases)
         names = [f"{name}_{model.target.name}" for model, stems in own for name in stems]
-        self.names, self.files = without_twins([*self._kept, *names]), table.files
+        self.names = without_twins([*self._kept, *names])
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
@@ -73,6 +74,6 @@ def _reading(model: SupervisedModel) -> object:
     return model.schema.columns, model.schema.features
 
 
-def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    several = SeveralTargets.load(file)
-    return SeveralPredictions(several, open_for(several.schema, data, reading, run), options, run)
+def open_prediction(model: SeveralTargets, options: PredictOptions, run: Run) -> Prediction:
+    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    return SeveralPredictions(model, table, options.columns, run)

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 import numpy as np
-from msgspec import Struct, field
 
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import Listed, Long, basket_numbers
-from mltool.preparation.columns import ColumnOptions
+from mltool.options.rules import LayoutOptions
 from mltool.tables import arrow
 from mltool.tables.basket_layout import ITEM_NAME
 from mltool.tables.cells.cells import Cells
@@ -27,24 +27,6 @@ _COULD_GROUP = re.compile(rf"(member|customer|client|user|person|patient)({_NUMB
 _AMOUNT = re.compile(r"qty|quantity|count|amount|total|.*price", re.IGNORECASE)
 
 
-class LayoutOptions(Struct, frozen=True):
-    layout: Literal["baskets", "long", "table"] | None = None
-    transaction: list[str] = field(default_factory=list)
-    item: str | None = None
-    columns: ColumnOptions = field(default_factory=ColumnOptions)
-    bins: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.transaction and self.layout not in (None, "long"):
-            raise UsageError(f"--transaction is for --layout long, not {self.layout}")
-        if self.is_table and (self.transaction or self.item or self.layout not in (None, "table")):
-            raise UsageError("--features, --ignore, --id and --bins are for --layout table, and --item is not")
-
-    @property
-    def is_table(self) -> bool:
-        return self.layout == "table" or self.bins is not None or self.columns != ColumnOptions()
-
-
 def find_columns(
     table: Table, options: LayoutOptions, read: Callable[[list[str]], dict[str, Cells]]
 ) -> Listed | Long | None:
@@ -53,7 +35,7 @@ def find_columns(
     names = [name for name in table.names if name not in unnamed and name not in given_keys]
     items = [table.column(options.item)] if options.item else list(filter(ITEM_NAME.fullmatch, names))
     if set(items) & set(given_keys):
-        raise UsageError("--item cannot be one of the --transaction columns")
+        raise UsageError(f"{option('item')} cannot be one of the {option('transaction')} columns")
     if given_keys and len(items) == 1:
         return _keyed(table, read([*given_keys, *items]), given_keys, items[0], options)
     insisted, is_narrow = bool(options.layout or given_keys or options.item), len(names) <= NARROW
@@ -73,7 +55,9 @@ def find_columns(
     if len(names) == 2 and ITEM_NAME.fullmatch(names[1]):
         keys = keys or own_keys  # Baskets of one item each.
     if options.layout == "baskets":
-        raise DataError(f"{table.label}: name the column that lists the items with --item. It has {listed(names)}.")
+        raise DataError(
+            f"{table.label}: name the column that lists the items with {option('item')}. It has {listed(names)}."
+        )
     if not insisted and not (keys and items):
         return None
     is_plain = len(keys) == 1 and (insisted or len(names) == 2 or _TRANSACTION.fullmatch(keys[0]))
@@ -164,7 +148,8 @@ def _refuse_doubtful_lists(table: Table, cells: Cells, keys: list[str]) -> None:
         example = next(text for text in sample if separator in text)
         raise DataError(
             f"{table.label}: {quoted(example)} in column {quoted(cells.name)} could be one item or a list. "
-            "Use --layout long if each row has one item, or --layout baskets if each row is a basket."
+            f"Use {option('layout', 'long')} if each row has one item, "
+            f"or {option('layout', 'baskets')} if each row is a basket."
         )
 
 
@@ -181,11 +166,11 @@ def _refuse(table: Table, keys: list[Cells] | None, items: list[str]) -> NoRetur
         doubts.append(
             f"a transaction could be {' or '.join(counts)}" if keys else "no column is plainly the transaction"
         )
-        mends.append("--transaction COL")
+        mends.append(option("transaction", "COL"))
     if len(items) != 1:
         doubts.append(f"an item could be {listed(items)}" if items else "no column is plainly the item")
-        mends.append("--item COL")
+        mends.append(option("item", "COL"))
     raise DataError(
         f"{table.label}: {', and '.join(doubts)}. Choose with {' and '.join(mends)}, "
-        "or use --layout table if each row is a basket."
+        f"or use {option('layout', 'table')} if each row is a basket."
     )

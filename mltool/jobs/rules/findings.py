@@ -1,9 +1,11 @@
 """Rules or itemsets as the rows of a table, for a file and for the report."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
 from mltool.algorithms.rules.itemsets import Itemsets
 from mltool.algorithms.rules.rules import Rules
@@ -39,7 +41,14 @@ class Findings:
         columns = self.columns(slice(most))
         return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain, columns.values()), strict=True)]
 
+    def table(self) -> Any:
+        """All the rows as an Arrow table, with the cells that a file would have."""
+        return pa.table(self._cells(Format(parquet=True))(slice(None)))
+
     def write(self, file: IO[bytes], format: Format, run: Run) -> None:
+        write_blocks(file, format, self._cells(format), blocks(self.count, ROWS_PER_BATCH), run)
+
+    def _cells(self, format: Format) -> Callable[[slice], dict[str, Values]]:
         speller = Speller(self.items)
 
         def cells(rows: slice) -> dict[str, Values]:
@@ -48,7 +57,7 @@ class Findings:
                 for name, column in self.columns(rows).items()
             }
 
-        write_blocks(file, format, cells, blocks(self.count, ROWS_PER_BATCH), run)
+        return cells
 
 
 def _numbers(name: str, column: Array, format: Format) -> Values:

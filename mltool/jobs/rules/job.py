@@ -1,14 +1,12 @@
 """`rules`: association rules or frequent itemsets from baskets."""
 
-import os
 from collections.abc import Callable
-from fractions import Fraction
 from functools import partial
-from math import ceil, isfinite
-from typing import Any, Literal, NamedTuple
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from mltool.algorithms.registry import load
 from mltool.algorithms.rules.itemsets import Itemsets
@@ -17,62 +15,25 @@ from mltool.algorithms.rules.mining import Mining
 from mltool.algorithms.rules.recommender import SavedRules
 from mltool.algorithms.rules.rules import SIGNIFICANCE, Criteria, Rules, find_rules
 from mltool.core.arrays import Ints
-from mltool.core.errors import DataError, UsageError, quoted, suggestion
+from mltool.core.errors import DataError, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.core.text import matching_name
 from mltool.encoders.basket_layouts import Layout, Wide
+from mltool.jobs.files import checked_outputs
+from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.rules.findings import Findings, ItemsetFindings, RuleFindings
-from mltool.jobs.rules.reading import Reading
+from mltool.jobs.rules.reading import Reading, open_baskets, read_baskets
+from mltool.modelfile.provenance import Provenance, checksum_of_data
 from mltool.modelfile.rules import RulesModel
+from mltool.modelfile.stored import StoredModel
+from mltool.options.rules import RulesOptions
 from mltool.preparation.columns import Ignored
 from mltool.runtime.run import Run
-from mltool.tables.output import Output, refuse_same_file, writing
+from mltool.tables.output import writing
 from mltool.tables.writing import format_for
 
 SHOWN = 20
-READABLE_LENGTH = 4
 NOTABLE_LIFT = 1.2  # Among thousands of baskets, trifles beat chance too.
-
-
-class RulesOptions(Struct, frozen=True):
-    algorithm: str | None = None
-    min_support: Fraction | None = None
-    min_count: int | None = None
-    min_confidence: float | None = None
-    min_lift: float | None = None
-    max_length: int | None = None
-    max_consequent: int | None = None
-    antecedent: list[str] = field(default_factory=list)
-    consequent: list[str] = field(default_factory=list)
-    itemsets: Literal["all", "closed", "maximal"] | None = None
-    prune: bool = False
-    top: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.algorithm:
-            load(self.algorithm, Miner)
-        if self.min_support is not None and self.min_count is not None:
-            raise UsageError("use --min-support or --min-count, not both")
-        if self.min_support == 0:
-            raise UsageError("--min-support must be above 0. For whatever occurs at all, use --min-count 1.")
-        if self.min_lift is not None and not isfinite(self.min_lift):
-            raise UsageError("--min-lift must be a number")
-        for name in ("min_confidence", "min_lift", "max_consequent", "antecedent", "consequent", "prune"):
-            if self.itemsets and getattr(self, name):
-                raise UsageError(f"--{name.replace('_', '-')} is for rules, so it cannot go with --itemsets")
-        if self.max_length == 1 and not self.itemsets:
-            raise UsageError("--max-length counts both sides of a rule, so it must be at least 2")
-
-    @property
-    def picks_support(self) -> bool:
-        return self.min_support is None and self.min_count is None
-
-    @property
-    def picks_rules(self) -> bool:
-        return self.picks_support and self.min_confidence is None and self.min_lift is None and not self.itemsets
-
-    @property
-    def longest(self) -> int | None:
-        return self.max_length or (READABLE_LENGTH if self.picks_support and not self.itemsets else None)
 
 
 class RulesResult(Struct, frozen=True):
@@ -97,30 +58,28 @@ class Outcome(NamedTuple):
     rules: Rules | None  # All of them, whatever --top says.
 
 
-class Destinations(NamedTuple):
-    table: Output | None
-    model: Output | None
-
-    @classmethod
-    def checked(
-        cls, table: str | None, model: str | None, inputs: list[os.stat_result], options: RulesOptions
-    ) -> "Destinations":
-        if model is not None and options.itemsets:
-            raise UsageError("--model saves rules, so it cannot go with --itemsets")
-        if table is not None:
-            format_for(table)
-        both = cls(*(None if path is None else Output(path, inputs) for path in (table, model)))
-        refuse_same_file(both)
-        return both
-
-    def write(self, outcome: Outcome, run: Run) -> None:
-        result, findings, layout, rules = outcome
-        if self.table:
-            with writing([self.table]) as [file]:
-                findings.write(file, format_for(self.table.path), run)
-        if self.model and rules is not None:
-            about = (result.algorithm, result.transactions, result.min_count)
-            RulesModel(*about, layout, findings.items, SavedRules.of(rules.best(None))).save(self.model)
+def rules(options: RulesOptions, run: Run) -> JobOutcome[Outcome]:
+    """Mine baskets for rules or itemsets, and write them as a table and as a model."""
+    if options.algorithm:
+        load(options.algorithm, Miner)
+    outputs, format = checked_outputs(options), format_for(options.output or "-")
+    reading = read_baskets(open_baskets(options.data, options.reading, options.baskets, run), options.baskets, run)
+    mined = mine(reading, options, run)
+    if "output" in outputs:
+        with writing([outputs["output"]]) as [file]:
+            mined.findings.write(file, format, run)
+    if "model" in outputs and mined.rules is not None:
+        model = RulesModel(
+            mined.result.algorithm,
+            mined.result.transactions,
+            mined.result.min_count,
+            layout=mined.layout,
+            items=mined.findings.items,
+            rules=SavedRules.of(mined.rules.best(None)),
+        )
+        checksum = checksum_of_data(reading.baskets.items, *reading.baskets.contents)
+        StoredModel(model, Provenance.of(options, checksum)).save(outputs["model"])
+    return JobOutcome(mined, table=mined.findings.table)
 
 
 def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
@@ -132,7 +91,7 @@ def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
         mined = mining.readable(run)
         run.listener.note(_choices(options, mined.min_count))
     else:
-        mined = mining.at(options.min_count or ceil((options.min_support or 0) * catalogue.baskets), run)
+        mined = mining.at(options.min_count or ceil((options.support or 0) * catalogue.baskets), run)
     findings: Findings
     if isinstance(mined.found, Rules):
         rules, findings = mined.found, RuleFindings(items, mined.found.best(options.top))
@@ -160,7 +119,7 @@ def _selection(reading: Reading, options: RulesOptions, run: Run) -> Callable[[I
     if options.itemsets:
         return partial(_wanted_itemsets, options=options, run=run)
     criteria = Criteria(
-        options.min_confidence or 0.0,
+        options.confidence,
         options.min_lift or NOTABLE_LIFT * options.picks_rules,
         options.longest,
         options.max_consequent or 1,
@@ -195,10 +154,12 @@ def _named_items(names: list[str], reading: Reading) -> Ints | None:
 
 
 def _choices(options: RulesOptions, min_count: int) -> str:
-    chosen = f"--min-count {min_count}" + f" --max-length {options.longest}" * (options.longest != options.max_length)
+    chosen = option("min_count", min_count)
+    if options.longest != options.max_length:
+        chosen += f" {option('max_length', options.longest)}"
     if not options.picks_rules:
         return f"no support was given, so mltool chose {chosen}"
     return (
-        f"no threshold was given, so mltool chose {chosen} --min-lift {NOTABLE_LIFT} --prune, "
-        "and kept only rules that beat chance"
+        f"no threshold was given, so mltool chose {chosen} {option('min_lift', NOTABLE_LIFT)} "
+        f"{option('prune', value=True)}, and kept only rules that beat chance"
     )

@@ -10,13 +10,17 @@ from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.schema import SchemaReader
 from mltool.core.arrays import Codes, starts_of
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import Layout, Listed, Long, Wide
 from mltool.interfaces.baskets import Baskets, ItemSets
-from mltool.jobs.predict.job import Prediction, PredictOptions, kept_columns, without_twins
-from mltool.jobs.rules.columns import LayoutOptions
+from mltool.jobs.files import open_table
+from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
 from mltool.jobs.rules.reading import LINES, BasketInput, items_in, read_baskets, table_of_lines
-from mltool.modelfile.file import ModelFile
 from mltool.modelfile.rules import RulesModel
+from mltool.options.declaration import MemoryTable, TableSource
+from mltool.options.predict import PredictionColumns, PredictOptions
+from mltool.options.reading import ReadOptions
+from mltool.options.rules import LayoutOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -28,15 +32,14 @@ from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.items import Speller, is_list
 from mltool.tables.files import input_files
 from mltool.tables.loading import load
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 Finish = Callable[[list[Values], ItemSets], Result]
 
 
 class Recommendation:
-    def __init__(self, model: RulesModel, table: Table, layout: Layout, options: PredictOptions) -> None:
-        self._model, self._table, self._layout, self.files = model, table, layout, table.files
+    def __init__(self, model: RulesModel, table: Table, layout: Layout, options: PredictionColumns) -> None:
+        self._model, self._table, self._layout = model, table, layout
         self._catalogue, self._speller = CategorySpec("item", model.items), Speller(model.items)
         self._recommender = Recommender(model.rules, model.groups())
         self._items, rules = arrow.strings(model.items), model.rules
@@ -110,16 +113,18 @@ def _identifiers(table: Table, layout: Layout) -> list[str]:
     return layout.transaction if isinstance(layout, Long) else kept_columns(table, None, layout.schema.identifier)
 
 
-def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple[Table, Layout]:
+def _open(model: RulesModel, data: TableSource, reading: ReadOptions, run: Run) -> tuple[Table, Layout]:
     """New baskets may be laid out as the training file was, or in any other way that is certain."""
-    files, stored = input_files(data, run), model.layout
+    files, stored = [] if isinstance(data, MemoryTable) else input_files(data, run), model.layout
     has_plain_items = not isinstance(stored, Wide) or stored.encoding.is_one_hot
-    if has_plain_items and not (files[0].is_parquet or reading.columns) and (not stored.file or stored.file.header):
+    is_text = files and not (files[0].is_parquet or reading.columns)
+    if has_plain_items and is_text and (not stored.file or stored.file.header):
         known = set(map(category_key, model.items))
         lines = BasketLines(files[0], reading, known).layout
         if lines.is_certain or (lines.is_short and not stored.file and not lines.names_item_column):
             return table_of_lines(files, reading, run, known), LINES
-    table, needed = Table.of_files(files, replace(reading, like=stored.file), run), _columns(stored)
+    reading, needed = replace(reading, like=stored.file), _columns(stored)
+    table = Table.of_files(files, reading, run) if files else open_table(data, reading, run, like=stored.file)
     if has_plain_items and 2 * sum(table.find(name) is None for name in needed) >= len(needed):
         source = BasketInput.of(table, LayoutOptions(), run)
         layout = source.layout or read_baskets(source, LayoutOptions(), run).layout
@@ -128,7 +133,7 @@ def _open(model: RulesModel, data: str, reading: ReadOptions, run: Run) -> tuple
         if not needed:
             raise DataError(
                 f"{table.label} reads as an ordinary table, but these rules need baskets of items. "
-                "If its first line is a basket, use --no-header."
+                f"If its first line is a basket, use {option('no_header')}."
             )
     if isinstance(stored, Wide) and stored.file.header:
         return table, stored.without(name for name in _never_asked(model, stored) if table.find(name) is None)
@@ -148,9 +153,11 @@ def _columns(layout: Layout) -> list[str]:
     return [*layout.transaction, layout.item] if isinstance(layout, Long) else [layout.item] * bool(layout.file)
 
 
-def open_prediction(file: ModelFile, data: str, reading: ReadOptions, options: PredictOptions, run: Run) -> Prediction:
-    model = RulesModel.load(file)
-    options.refuse_explanations()
-    if options.probabilities or options.threshold is not None:
-        raise UsageError("--probabilities and --threshold need a classification model, and this one has rules")
-    return Recommendation(model, *_open(model, data, reading, run), options)
+def open_prediction(model: RulesModel, options: PredictOptions, run: Run) -> Prediction:
+    columns = options.columns
+    columns.refuse_explanations()
+    if columns.probabilities or columns.threshold is not None:
+        raise UsageError(
+            f"{option('probabilities')} and {option('threshold')} need a classification model, and this one has rules"
+        )
+    return Recommendation(model, *_open(model, options.data, options.reading, run), columns)

@@ -8,11 +8,16 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Ints, starts_of
 from mltool.core.errors import DataError, listed
+from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import Layout, Listed, Long, Wide
 from mltool.encoders.items import ItemEncoding, is_flag, one_hot_columns
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
-from mltool.jobs.rules.columns import LayoutOptions, find_columns, refuse_long_form
+from mltool.jobs.files import open_table
+from mltool.jobs.rules.columns import find_columns, refuse_long_form
+from mltool.options.declaration import MemoryTable, TableSource
+from mltool.options.reading import ReadOptions
+from mltool.options.rules import LayoutOptions
 from mltool.preparation.columns import ColumnPlan, Ignored
 from mltool.runtime.run import Run
 from mltool.tables.basket_lines import BASKET, BasketLines
@@ -23,7 +28,6 @@ from mltool.tables.cells.inference import infer
 from mltool.tables.cells.items import joined_items, listed_items
 from mltool.tables.files import InputFile, expand
 from mltool.tables.loading import load
-from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
 
 LINES = Listed(BASKET, ",", None)
@@ -52,7 +56,9 @@ class Reading(NamedTuple):
     ignored: list[Ignored]
 
 
-def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
+def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
+    if isinstance(data, MemoryTable):
+        return BasketInput.of(open_table(data, reading, run), options, run)
     files = [InputFile(path) for path in expand(data)]
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
     is_text = not (options.is_table or files[0].is_parquet or reading.columns)
@@ -60,7 +66,7 @@ def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: R
     if layout and reading.header is None and (line := layout.units_line):
         raise DataError(
             f"{files[0].label}, line {line}: this looks like units, not a basket. If so, delete it or use "
-            f"--skip-rows {line} --no-header; if it is a basket, use --header."
+            f"{option('skip_rows', line)} {option('no_header')}; if it is a basket, use {option('header')}."
         )
     if layout and could_be_lines:
         if layout.is_certain or (options.layout and not layout.names_item_column):
@@ -68,13 +74,14 @@ def open_baskets(data: str, reading: ReadOptions, options: LayoutOptions, run: R
         if layout.lacks_header and reading.header is None:
             raise DataError(
                 f"{files[0].label} seems to have no header, and its lines are all as long. If each is a basket, use "
-                "--layout baskets. For a table or long form, use --no-header, or --header if the first line has "
+                f"{option('layout', 'baskets')}. For a table or long form, use {option('no_header')}, "
+                f"or {option('header')} if the first line has "
                 "the names."
             )
         if layout.could_be_either and reading.header is None:
             raise DataError(
                 f"{files[0].label} is too short to show whether its first line is a basket or has column names. "
-                "Use --layout baskets, or --header."
+                f"Use {option('layout', 'baskets')}, or {option('header')}."
             )
     return BasketInput.of(Table.of_files(files, reading, run), options, run)
 
@@ -99,7 +106,7 @@ def read_baskets(source: BasketInput, options: LayoutOptions, run: Run) -> Readi
         reading = _read_wide(table, options, run)
     loaded.clear()  # Their text can take more memory than all that follows.
     if not reading.baskets.contents.size or not reading.baskets.items:
-        raise DataError(f"{table.label} has no baskets" + " that meet --where" * bool(table.options.where))
+        raise DataError(f"{table.label} has no baskets" + f" that meet {option('where')}" * bool(table.options.where))
     return reading
 
 
@@ -119,7 +126,7 @@ def _read_listed(table: Table, layout: Listed, run: Run) -> Baskets:
     if layout.file is None and table.options.header is None and _begins_oddly(contents):
         run.listener.warn(
             f"{next(filter(None, places))}: no other basket has {listed(items[code] for code in contents.first())}. "
-            "If this line is a title or a header, use --skip-rows; if it is a basket, --no-header."
+            f"If this line is a title or a header, use {option('skip_rows')}; if it is a basket, {option('no_header')}."
         )
     return Baskets(items, contents)
 
@@ -141,7 +148,11 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
     cells = load(table, plan.needed, run)
     rows = max(map(len, cells.values()), default=0)
     if not rows:
-        hint = " that meet --where" if table.options.where else ". If its one line is no header, use --layout baskets."
+        hint = (
+            f" that meet {option('where')}"
+            if table.options.where
+            else f". If its one line is no header, use {option('layout', 'baskets')}."
+        )
         raise DataError(f"{table.label} has no baskets{hint}")
     if not options.is_table:
         refuse_long_form(table, cells)

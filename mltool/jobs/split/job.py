@@ -8,13 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Ints, are_whole, starts_of
-from mltool.core.errors import DataError, MltoolError, UsageError, counted, listed, quoted
+from mltool.core.errors import DataError, MltoolError, counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
+from mltool.jobs.files import open_table
+from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.split.dependence import HashedRows
+from mltool.options.declaration import MemoryTable
+from mltool.options.split import SplitOptions
 from mltool.preparation.independence import INDEPENDENT_ROWS, Holdout, given_holdout
 from mltool.runtime import spill
 from mltool.runtime.run import Run
@@ -33,48 +39,8 @@ MOST_EXACT_STRATA = 20  # A number with more values than this is stratified by i
 _PART_FILE = re.compile(r"(train|validation|test|fold\d+)\.(csv|tsv|parquet)(\.(gz|bz2|zst))?")
 
 
-class SplitOptions(Struct, frozen=True):
-    ratios: list[float] | None = None
-    folds: int | None = None
-    stratify: str | None = None
-    group: str | None = None
-    time: str | None = None
-    key: str | None = None
-    independent_rows: bool = False
-
-    def __post_init__(self) -> None:
-        if self.ratios and self.folds:
-            raise UsageError("use --ratios or --folds, not both")
-        if self.ratios and (
-            len(self.ratios) not in (2, 3)
-            or not all(0 <= ratio < 1e9 for ratio in self.ratios)
-            or self.ratios[0] == 0
-            or sum(self.ratios[1:]) == 0
-        ):
-            raise UsageError("--ratios takes two or three shares, such as 80,20 or 70,10,20")
-        used = [f"--{name}" for name in ("stratify", "group", "time", "key") if getattr(self, name)]
-        if self.independent_rows and (self.group or self.time):
-            raise UsageError("--independent-rows cannot go with --group or --time")
-        if len(used) > 1 and (self.time or self.key):
-            raise UsageError(
-                f"{' and '.join(used)} cannot decide a row's part together; only --stratify and --group can"
-            )
-
-    @property
-    def infers(self) -> bool:
-        """Whether it is left to the table to say which rows belong together."""
-        return not (self.group or self.time or self.key or self.independent_rows)
-
-    def shares(self) -> dict[str, float]:
-        if self.folds:
-            return {f"fold{number}": 1 for number in range(1, self.folds + 1)}
-        ratios = self.ratios or [70, 10, 20]
-        names = ["train", "validation", "test"] if len(ratios) == 3 else ["train", "test"]
-        return {name: ratio for name, ratio in zip(names, ratios, strict=True) if ratio > 0}
-
-
 class Part(Struct, frozen=True):
-    path: str
+    path: str | None
     rows: int
 
 
@@ -85,11 +51,12 @@ class SplitResult(Struct, frozen=True):
     holdout: Holdout
 
 
-def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitResult:
+def split(options: SplitOptions, run: Run) -> JobOutcome[SplitResult]:
+    """Deal a table's rows into parts, and write each to the output folder."""
     shares = options.shares()
+    table = open_table(options.data, options.reading, run, once=not options.stratify)
     deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
     as_lines = table.is_uniform and not table.format.parquet
-    format = table.format if table.is_uniform else Format()
     batches, columns, hashed = _held(table, deciding, as_lines, options.infers, run)
     starts = starts_of(np.array([len(batch) for batch in batches]))
     if not starts[-1]:
@@ -102,7 +69,28 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
             f"{counted(len(assigned), 'row')} split {method} leave {listed(empty)} empty. Ask for fewer parts."
         )
 
-    paths = {name: os.path.join(folder, name + extension_for(format)) for name in shares}
+    paths = {} if options.output is None else _write(table, batches, assigned, list(shares), options.output, run)
+    result = SplitResult(len(assigned), method, {name: Part(paths.get(name), counts[name]) for name in shares}, holdout)
+
+    def assignment() -> Any:
+        """Each row's position in the data as it was passed, and the number of its part."""
+        is_filtered = options.reading.where and isinstance(options.data, MemoryTable)
+        rows = (
+            np.concatenate([batch.origin.numbers - 1 for batch in batches]) if is_filtered else np.arange(len(assigned))
+        )
+        return pa.table({"row": arrow.from_numpy(rows), "part": arrow.from_numpy(assigned)})
+
+    return JobOutcome(result, table=assignment)
+
+
+def _write(
+    table: Table, batches: list[Batch], assigned: Ints, names: list[str], folder: str, run: Run
+) -> dict[str, str]:
+    """Write each part in the table's own format, and return the paths by name."""
+    as_lines = table.is_uniform and not table.format.parquet
+    format = table.format if table.is_uniform else Format()
+    starts = starts_of(np.array([len(batch) for batch in batches]))
+    paths = {name: os.path.join(folder, name + extension_for(format)) for name in names}
     _warn_of_stale_parts(folder, list(paths.values()), table, run)
     try:
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -111,7 +99,7 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
 
     def divide(index: int) -> list[Any]:
         own = assigned[starts[index] : starts[index + 1]]
-        pieces = (batches[index].take(np.flatnonzero(own == part)) for part in range(len(shares)))
+        pieces = (batches[index].take(np.flatnonzero(own == part)) for part in range(len(names)))
         return [
             arrow.concatenated_bytes(piece.records) if as_lines else prepare(piece.columns, format) for piece in pieces
         ]
@@ -121,7 +109,7 @@ def split(table: Table, options: SplitOptions, folder: str, run: Run) -> SplitRe
         for pieces in run.for_bytes(BLOCKS_PER_THREAD * batches[0].size).map(divide, range(len(batches))):
             for write, piece in zip(writers, pieces, strict=True):
                 write(piece)
-    return SplitResult(len(assigned), method, {name: Part(paths[name], counts[name]) for name in shares}, holdout)
+    return paths
 
 
 def _held(
@@ -162,7 +150,9 @@ def _assign(
     if options.key:
         hashes = keys.hashes_of(columns[0], run.seed)
         if not hashes.all():
-            raise DataError(f"{columns[0].place(int(hashes.argmin()))}: the --key column {quoted(first)} is blank")
+            raise DataError(
+                f"{columns[0].place(int(hashes.argmin()))}: the {option('key')} column {quoted(first)} is blank"
+            )
         return parts.by_hash(hashes, shares), f"by the key {quoted(first)}", given_holdout("key", first)
     y, classes = _as_target(columns[0], table) if options.stratify else (None, 0)
     holdout, groups, times = INDEPENDENT_ROWS, None, None

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import Fitted, OutOfFold, cross_fit, fit
 from mltool.core.arrays import Floats, sorted_distinct
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.preparation.supervised import Prepared
@@ -35,14 +36,16 @@ def _manner(dataset: Dataset) -> str:
 
 def check_folds(count: int | None, repeats: int, time: str | None) -> None:
     if (count is not None and count < 2) or repeats < 1:
-        raise UsageError("--cv takes at least 2 folds, and --repeats at least 1")
+        raise UsageError(f"{option('cv')} takes at least 2 folds, and {option('repeats')} at least 1")
     if repeats > 1 and (not count or time):
-        raise UsageError("--repeats needs --cv, and cannot reshuffle folds that follow --time")
+        raise UsageError(
+            f"{option('repeats')} needs {option('cv')}, and cannot reshuffle folds that follow {option('time')}"
+        )
 
 
 def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> ValidationScheme:
     if count > (most := most_folds(dataset)):
-        raise DataError(f"--cv {count} is too many: this table allows {most} folds{_manner(dataset)}")
+        raise DataError(f"{option('cv', count)} is too many: this table allows {most} folds{_manner(dataset)}")
     folds = [fold for repeat in range(repeats) for fold in k_folds(dataset, count, run.child(f"folds {repeat}"))]
     again = f", repeated {repeats} times" if repeats > 1 else ""
     return ValidationScheme(folds, f"{count}-fold cross-validation{_manner(dataset)}{again}", repeats)

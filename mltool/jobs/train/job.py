@@ -1,166 +1,68 @@
-"""`train`: a model from every row, and an honest estimate of how good it is."""
+"""`train`: the choice among learning with a target, with several, and with none."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
-from msgspec import Struct, field
-from msgspec.structs import replace
-
-from mltool.algorithms.feasibility import out_of_core_obstacle
-from mltool.algorithms.fitting import SelfScoring
-from mltool.algorithms.settings import created
-from mltool.columns.schema import Schema, SchemaReader
-from mltool.core.errors import UsageError, quoted
-from mltool.inspection.diagnosis import Diagnosis, diagnosis_of, with_experiments
-from mltool.interfaces.dataset import Dataset, Task
+from mltool.algorithms.registry import load
+from mltool.columns.schema import Schema
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
-from mltool.jobs.train.estimation import ValidationScheme, cheapest_estimate, check_folds, described, requested_folds
-from mltool.jobs.train.final_model import assessed_model
-from mltool.jobs.train.new_entities import score_new_entities
-from mltool.jobs.train.residuals import residual_folds
-from mltool.jobs.train.result import TrainResult, result_of
-from mltool.jobs.train.thresholds import CHOOSING_ROWS
-from mltool.jobs.train.tuning import Tuning, tuner_for
-from mltool.modelfile.supervised import SupervisedModel
-from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
-from mltool.preparation.supervised import DataOptions, Prepared, prepare
+from mltool.interfaces.unsupervised import UnsupervisedLearner
+from mltool.jobs.files import checked_outputs, open_table, table_opener
+from mltool.jobs.outcome import JobOutcome, failure_of
+from mltool.modelfile.provenance import Provenance
+from mltool.modelfile.stored import StoredModel
+from mltool.options.train import TrainOptions
 from mltool.runtime.run import Run
-from mltool.scoring.assessment import check_requirements, judge
-from mltool.scoring.leak_gate import blocked
-from mltool.scoring.requirements import Requirements
 from mltool.tables.table import Table
-from mltool.validation.thresholds import ThresholdRule
 
-MODEL_SHARE = 0.2  # Of the time and the progress bar, beside the experiments of --diagnose.
+if TYPE_CHECKING:
+    from mltool.jobs.train.result import TrainResult
+    from mltool.jobs.train.several_targets import TrainingOfEach
+    from mltool.jobs.train.supervised import Training
+    from mltool.jobs.train.unsupervised import Discovery, DiscoveryResult
+    from mltool.scoring.requirements import SeveralResults
 
-
-class TuneOptions(Struct, frozen=True):
-    over: Mapping[str, str] = field(default_factory=dict)
-    trials: int | None = None
-
-
-class TrainOptions(Struct, frozen=True):
-    data: DataOptions
-    algorithm: str = "auto"
-    settings: Mapping[str, object] = field(default_factory=dict)
-    cv: int | None = None
-    repeats: int = 1
-    require: list[str] = field(default_factory=list)
-    metric: str | None = None
-    time_limit: float | None = None
-    threshold: ThresholdRule | float | None = None
-    is_kept: bool = True  # A model that will not be saved needs no residuals.
-    tune: TuneOptions | None = None
-    diagnose: bool = False
+AnyTrainResult: TypeAlias = "TrainResult | DiscoveryResult | SeveralResults"
 
 
-class Training:
-    """The options, checked before any data is read."""
+def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
+    """Learn a model from every row, and save it unless a requirement fails."""
+    source = options.validation
+    training = _training_for(
+        options, None if source is None else table_opener(source, options.reading, run, once=False)
+    )
+    outputs = checked_outputs(options)
+    table = open_table(options.data, options.reading, run)
+    model, result, data_checksum = run.lead(lambda: training.run(table, run))
+    stored = StoredModel(model, Provenance.of(options, data_checksum))
+    failure = failure_of(result.requirements)
+    if "output" in outputs and not failure:
+        stored.save(outputs["output"])
+    return JobOutcome(result, model=stored, failure=failure)
 
-    def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None = None) -> None:
-        self._options, self._open_validation = options, validation
-        # To tune `auto` is to let it try more.
-        widened = {"portfolio": "wide"} if options.tune and options.algorithm == "auto" else {}
-        self._learner = created(options.algorithm, Learner, {**widened, **options.settings})
-        if widened and options.tune and options.tune.trials and not options.tune.over:
-            raise UsageError("auto takes no --trials. Use --tune alone or --time-limit, or name an algorithm with -a.")
-        self._requirements = Requirements(options.require)
-        self._rule = options.threshold if isinstance(options.threshold, ThresholdRule) else None
-        check_folds(options.cv, options.repeats, options.data.time)
-        if validation and options.cv:
-            raise UsageError("use --validation or --cv, not both")
-        self._tuner = options.tune and tuner_for(
-            self._learner, options.settings, options.tune.over, options.tune.trials
+
+def _training_for(
+    options: TrainOptions, validation: Callable[[Schema], Table] | None
+) -> "Training | TrainingOfEach | Discovery":
+    """Each kind is imported only when it is needed, and checks the options before any row is read."""
+    learner, targets = load(options.algorithm, Learner), options.learning.target
+    is_supervised = targets and any(Task(task).has_target for task in learner.tasks)
+    if issubclass(learner, UnsupervisedLearner) and not is_supervised:
+        from mltool.jobs.train.unsupervised import Discovery
+
+        return Discovery(options, validation)
+    if not targets:
+        raise UsageError(
+            f"name the column to predict with {option('target', 'COL')}, "
+            f"or choose an algorithm that needs none: {option('algorithm', 'kmeans')}"
         )
+    if len(targets) > 1 or "," in targets[0]:
+        from mltool.jobs.train.several_targets import TrainingOfEach
 
-    def run(self, table: Table, run: Run) -> tuple[SupervisedModel, TrainResult]:
-        options = self._options
-        run = with_time_limit(run, options.time_limit)
-        obstacle = out_of_core_obstacle(options.algorithm)
-        data = options.data.implying_regression(
-            implies_regression([self._learner], [options.metric, *self._requirements.names])
-        )
-        prepared = prepare(table, data, run, self._learner.uses_unlabelled, obstacle)
-        self._check_task(prepared)
-        prepared = prepared.fitted_to(self._learner.regression_loss)
-        run = with_goal(run, prepared, options.metric)
-        check_requirements(self._requirements, prepared.target)
-        validation = self._validation(prepared)
-        prepared.target.check_threshold(options.threshold)
-        if self._rule and self._rule.depends_on_positive:
-            prepared.target.refuse_ambiguous_positive("--cost" if self._rule.costs else "--threshold")
-        scheme = self._scheme(prepared, bool(validation), run)
+        return TrainingOfEach(options, validation)
+    from mltool.jobs.train.supervised import Training
 
-        main = replace(run, share=MODEL_SHARE).within(MODEL_SHARE) if options.diagnose else run
-        learner, tuning, scheme = self._tuned(prepared.dataset, scheme, bool(validation), main)
-        main = replace(main, share=0) if tuning else main
-        if options.is_kept and not (scheme.folds or validation):
-            scheme = ValidationScheme(residual_folds(learner, prepared.dataset, main), None)
-        model, held_out = assessed_model(learner, prepared, scheme, validation, options.threshold, main)
-
-        outcomes = blocked(judge(self._requirements, held_out, model.target, run), model.leaks) if held_out else []
-        result = replace(
-            result_of(options.algorithm, learner, prepared, model, held_out, run),
-            threshold_rule=self._rule,
-            validation=f"the rows of {validation.label}" if validation else scheme.description,
-            validation_file=validation and validation.label,
-            requirements=outcomes,
-            new_entities=held_out and score_new_entities(learner, prepared, run.child("entities", 0).muted()),
-            tuning=tuning and tuning.with_threshold(model.target.threshold),
-        )
-        return model, replace(result, diagnosis=self._diagnosis(result, prepared.dataset, run))
-
-    def _validation(self, prepared: Prepared) -> Table | None:
-        """Missing columns are better found before the training than after."""
-        if validation := self._open_validation and self._open_validation(prepared.schema):
-            validation.columns([prepared.target.name])
-            SchemaReader(prepared.schema, validation)
-        return validation
-
-    def _diagnosis(self, result: TrainResult, dataset: Dataset, run: Run) -> Diagnosis | None:
-        if result.held_out is None or result.leaks:
-            return None
-        found = diagnosis_of(
-            result.settings, bool(result.tuning), result.held_out, result.training_metrics, result.training_baseline
-        )
-        if found and self._options.diagnose:
-            return with_experiments(found, result.settings, dataset, run.child("diagnosis", 1 - MODEL_SHARE).muted())
-        return found
-
-    def _tuned(
-        self, dataset: Dataset, scheme: ValidationScheme, has_validation: bool, run: Run
-    ) -> tuple[Learner, Tuning | None, ValidationScheme]:
-        """The rows that will score the settings have no part in choosing them."""
-        if not self._tuner:
-            if self._options.tune and self._options.algorithm != "auto":
-                run.listener.caution(f"{self._options.algorithm} has no settings left to tune")
-            return self._learner, None, scheme
-        if self._options.cv:
-            *of_folds, (learner, tuning) = self._tuner.each(
-                [*(fold.train for fold in scheme.folds), None], dataset, run
-            )
-            return learner, tuning, scheme._replace(learners=[one for one, _ in of_folds])
-        scheme = scheme if has_validation else described(scheme.folds[-1:], dataset)
-        return *self._tuner.each([None if has_validation else scheme.folds[0].train], dataset, run)[0], scheme
-
-    def _check_task(self, prepared: Prepared) -> None:
-        target = prepared.target
-        if target.task not in self._learner.tasks:
-            other = Task.REGRESSION if target.labels else Task.CLASSIFICATION
-            raise UsageError(
-                f"{self._options.algorithm} does only {other}, but {quoted(target.name)} was read as a target for "
-                f"{target.task}. Choose another algorithm, or use --task {other}."
-            )
-
-    def _scheme(self, prepared: Prepared, has_validation: bool, run: Run) -> ValidationScheme:
-        options, dataset = self._options, prepared.dataset
-        if options.cv:
-            return requested_folds(prepared, options.cv, options.repeats, run)
-        if isinstance(self._learner, SelfScoring) and not self._tuner and (self._rule or not has_validation):
-            return described(self._learner.folds(dataset, run), dataset)._replace(is_own=True)
-        if self._rule:  # Never on --validation, whose rows must choose nothing.
-            return cheapest_estimate(dataset, run, CHOOSING_ROWS)
-        if has_validation:
-            return ValidationScheme([], None)
-        if self._tuner or options.diagnose or self._requirements or options.data.group or options.data.time:
-            return cheapest_estimate(dataset, run)
-        return ValidationScheme([], None)
+    return Training(options, validation)

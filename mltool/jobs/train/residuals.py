@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.algorithms.fitting import Bagged
-from mltool.algorithms.registry import REGISTRY, name_of
+from mltool.algorithms.registry import entry_of, name_of
 from mltool.core.arrays import spread_sample
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
@@ -28,7 +28,7 @@ def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
     has_own = learner.needs_validation or has_fair_bags
     if dataset.classes or has_own or is_hurried or len(dataset) < FEWEST_ROWS:
         return []
-    is_linear = REGISTRY[name_of(learner)].family == "linear"
+    is_linear = entry_of(name_of(learner)).family == "linear"
     if is_linear and max(len(dataset), len(dataset.columns)) < SMALL_ROWS:
         return k_folds(dataset, 10, run.child("misses"))
     sample = spread_sample(len(dataset), LINEAR_ROWS if is_linear else len(dataset))

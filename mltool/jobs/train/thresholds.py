@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mltool.columns.target import Target
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, quoted
+from mltool.core.option_names import option
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
 from mltool.validation.thresholds import (
@@ -28,7 +29,7 @@ FEW_POSITIVES = 20
 
 def threshold_rule(threshold: str | None, costs: Mapping[str, str]) -> ThresholdRule | float | None:
     if costs and threshold is not None:
-        raise UsageError("use --threshold or --cost, not both")
+        raise UsageError(f"use {option('threshold')} or {option('cost')}, not both")
     if costs:
         return ThresholdRule("cost", costs=_costs({name.lower(): value for name, value in costs.items()}))
     if threshold is None:
@@ -41,7 +42,8 @@ def threshold_rule(threshold: str | None, costs: Mapping[str, str]) -> Threshold
         if 0 <= (number := float(bounded[2] if bounded else text)) <= 1:
             return ThresholdRule(bounded[1], number) if bounded else number
     raise UsageError(
-        f"--threshold takes a number from 0 to 1, a metric to maximise ({', '.join(MAXIMISED)}), or a floor on recall, "
+        f"{option('threshold')} takes a number from 0 to 1, a metric to maximise ({', '.join(MAXIMISED)}), "
+        "or a floor on recall, "
         f"precision or specificity, in quotes as in 'recall>=0.8'; not {quoted(threshold)}"
     )
 
@@ -51,7 +53,9 @@ def _costs(given: Mapping[str, str]) -> Costs:
         costs = Costs(float(given.get("fn", 1)), float(given.get("fp", 1)))
         if given.keys() <= {"fn", "fp"} and 0 < costs.fn < math.inf and 0 < costs.fp < math.inf:
             return costs
-    raise UsageError("--cost takes the costs, above 0, of a missed positive and of a false alarm, as in fn=50,fp=1")
+    raise UsageError(
+        f"{option('cost')} takes the costs, above 0, of a missed positive and of a false alarm, as in fn=50,fp=1"
+    )
 
 
 def with_threshold(
@@ -65,7 +69,7 @@ def with_threshold(
     if (rarer := min(np.count_nonzero(is_positive), np.count_nonzero(~is_positive))) < FEW_POSITIVES:
         message = f"one class has only {rarer} of the held-out rows, too few to choose a threshold"
         if not rarer:
-            raise DataError(f"{message}. Give --threshold a number.")
+            raise DataError(f"{message}. Give {option('threshold')} a number.")
         run.listener.caution(f"{message} well")
     threshold, is_met = best_threshold(rule, is_positive, chances, held.weights)
     if not is_met:

@@ -11,6 +11,7 @@ from mltool.algorithms.hyperparameters import declared_ranges, given_ranges
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Ints
 from mltool.core.errors import UsageError, listed
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Run
@@ -31,11 +32,11 @@ class Tuning(Struct, frozen=True):
     metric: str
     trials: list[ScoredSettings]  # Best first.
     untuned: float | None
-    options: list[str]  # The arguments that train the same model.
+    options: list[str]  # Those that train the same model.
 
     def with_threshold(self, threshold: float | None) -> "Tuning":
         """As a number, since without the search a rule would choose on other rows."""
-        return self if threshold is None else replace(self, options=[*self.options, "--threshold", repr(threshold)])
+        return self if threshold is None else replace(self, options=[*self.options, option("threshold", threshold)])
 
 
 class Tuner(NamedTuple):
@@ -57,7 +58,7 @@ class Tuner(NamedTuple):
             trials.append(ScoredSettings(trial.settings, score if math.isfinite(score) else None))
         best = replace(self.learner, **trials[0].settings)
         untuned = next((trial.score for trial in trials if not trial.settings), None)
-        return best, Tuning(metric, trials, untuned, _arguments(best, run))
+        return best, Tuning(metric, trials, untuned, _options(best, run))
 
 
 def tuner_for(learner: Learner, fixed: Iterable[str], over: Mapping[str, str], trials: int | None) -> Tuner | None:
@@ -67,18 +68,21 @@ def tuner_for(learner: Learner, fixed: Iterable[str], over: Mapping[str, str], t
     given = given_ranges(type(learner), name_of(learner), over)
     fixed_names = {name.replace("-", "_") for name in fixed}
     if both := sorted(given.keys() & fixed_names):
-        raise UsageError(f"{listed(both)} has both -s and --tune-over. Choose one.")
+        raise UsageError(f"{listed(both)} has both {option('settings')} and {option('tune_over')}. Choose one.")
     if trials is not None and trials < 1:
-        raise UsageError("--trials takes at least 1")
+        raise UsageError(f"{option('trials')} takes at least 1")
     ranges = given or {name: one for name, one in declared_ranges(type(learner)).items() if name not in fixed_names}
     return Tuner(learner, HyperparameterSearch(ranges, trials, tries_untuned=not given)) if ranges else None
 
 
-def _arguments(learner: Learner, run: Run) -> list[str]:
-    arguments = ["-a", name_of(learner)]
-    for setting in fields(learner):
-        if (value := getattr(learner, setting.name)) != setting.default:
-            typed = ",".join(map(str, value)) if isinstance(value, list | tuple) else "auto" if value is None else value
-            arguments += ["-s", f"{setting.name}={str(typed).lower() if isinstance(value, bool) else typed}"]
-    implied = (None, run.goal.loss and run.goal.loss.metric)
-    return [*arguments, "--metric", run.goal.metric] if run.goal.metric not in implied else arguments
+def _options(learner: Learner, run: Run) -> list[str]:
+    values = {setting.name: getattr(learner, setting.name) for setting in fields(learner)}
+    changed = {
+        setting.name: values[setting.name] for setting in fields(learner) if values[setting.name] != setting.default
+    }
+    is_usual_metric = run.goal.metric in (None, run.goal.loss and run.goal.loss.metric)
+    return [
+        option("algorithm", name_of(learner)),
+        *([option("settings", changed)] if changed else []),
+        *([] if is_usual_metric else [option("metric", run.goal.metric)]),
+    ]

@@ -7,11 +7,11 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats, spread_sample
 from mltool.core.errors import quoted
-from mltool.jobs.evaluate.job import EvaluateResult
 from mltool.jobs.evaluate.plots import Diagnostics
+from mltool.jobs.evaluate.supervised import EvaluateResult
+from mltool.jobs.evaluate.unsupervised import StructureEvaluation
 from mltool.jobs.inspect.table import TableInspection
-from mltool.jobs.unsupervised.evaluate import StructureEvaluation
-from mltool.jobs.unsupervised.pca import PcaResult
+from mltool.jobs.pca import PcaResult
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
 from mltool.render.inspect import leading_gains
 from mltool.validation.thresholds import ThresholdCurve

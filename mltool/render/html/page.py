@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mltool import __version__
 from mltool.core.errors import UsageError
-from mltool.core.option_names import Speller, as_keyword, option, spelled
+from mltool.core.option_names import Speller, option, spelled
 from mltool.render.page import UNLIMITED, Page
 from mltool.render.text import figure, harmless, is_prose
 from mltool.runtime.run import Run
@@ -61,9 +61,10 @@ def check_libraries(path: str | None) -> None:
 
 
 def write_html(
-    output: Output | None, draw: Callable[[Page], None], result: object, run: Run, speller: Speller = as_keyword
+    path: str | None, draw: Callable[[Page], None] | None, result: object, run: Run, speller: Speller
 ) -> None:
-    if output is None:
+    """Write a report as one page, if a path is given."""
+    if path is None or draw is None:
         return
     from jinja2 import Template
 
@@ -79,5 +80,5 @@ def write_html(
         notes=[harmless(spelled(text, speller)) for text in run.listener.notes],
         version=__version__,
     )
-    with writing([output]) as [file]:
+    with writing([Output(path)]) as [file]:
         file.write(text.encode())

@@ -104,7 +104,7 @@ def test_the_report_goes_beside_data_and_names_stay_text(mltool):
         ("--minimize x --var x=0:1 -a aco", "real number"), ("--minimize x --var x=0:1 -a ridge", "another job"),
         ("--minimize x --maximize x --var x=0:1 -a de", "nsga2"), ("--minimize x --var x=0:1 -s wieght=1", "'weight'"),
         ("--minimize x --var x=0:1 --timeout 1", "does not apply"), ("--tour a --choose b", "one kind"),
-        ("--minimize x --var x=0:1 --time-limit nan", "seconds"),
+        ("--minimize x --var x=0:1 --time-limit nan", "takes a number"),
         ("--minimize x --var x=0:1 -o a.csv --history a.csv", "same file"),
     ],
 )  # fmt: skip

@@ -1,0 +1,107 @@
+"""Trained models, and the jobs that apply one. Each job is both a function and a method."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import asdict
+
+from mltool.api.calls import call, takes_options
+from mltool.api.frames import frame_of
+from mltool.core.errors import DataError, MltoolError, UsageError
+from mltool.core.option_names import as_keyword, spelled
+from mltool.modelfile.stored import StoredModel
+from mltool.tables.output import Output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _predict(keywords: dict[str, Any]) -> "pd.DataFrame":
+    """The columns of `mltool predict`, on the index of a DataFrame that was passed.
+
+    With `output`, the rows go to that file in bounded memory, and the DataFrame is empty.
+    """
+    called = call("predict", keywords)
+    frame = frame_of(called.table, called.report, like=keywords.get("data"))
+    if effects := called.outcome.result.effects:
+        frame.attrs["effects"] = asdict(effects)
+    return frame
+
+
+def _evaluate(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The JSON report of `mltool evaluate`."""
+    return call("evaluate", keywords).report
+
+
+def _explain(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The JSON report of `mltool explain`."""
+    return call("explain", keywords).report
+
+
+def _drift(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The JSON report of `mltool drift`."""
+    return call("drift", keywords).report
+
+
+predict = takes_options("predict", "model", "data")(_predict)
+evaluate = takes_options("evaluate", "model", "data", "target")(_evaluate)
+explain = takes_options("explain", "model", "data")(_explain)
+drift = takes_options("drift", "model", "data")(_drift)
+
+
+@contextmanager
+def _path_for(function: str, path: object) -> Iterator[str]:
+    """The path as text. An error in the block names options as Python does."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"{function} takes a path, not {type(path).__name__}")
+    try:
+        yield os.fspath(path)
+    except MltoolError as error:
+        error.args = (spelled(str(error), as_keyword),)
+        raise
+
+
+class _Applicable:
+    def __init__(self, stored: StoredModel, report: dict[str, Any]) -> None:
+        self.stored = stored._replace(file=None)
+        self.report = report
+
+    predict = takes_options("predict", "self", "data")(_predict)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file."""
+        with _path_for("save", path) as text:
+            self.stored.save(Output(text))
+
+
+class Model(_Applicable):
+    """A trained model. `report` is the JSON report of its training, and is empty in a loaded model."""
+
+    evaluate = takes_options("evaluate", "self", "data", "target")(_evaluate)
+    explain = takes_options("explain", "self", "data")(_explain)
+    drift = takes_options("drift", "self", "data")(_drift)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """From held-out rows; empty if training held none out. Several targets have a dictionary each."""
+        return dict(getattr(self.stored.model, "metrics", {}))
+
+
+class Policy(_Applicable):
+    """What to do in each state. `report` is the JSON report of its learning, and is empty in a loaded policy."""
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Policy":
+        """Read a policy's model file."""
+        stored = load(path).stored
+        if stored.kind != "policy":
+            raise DataError(f"{path} is a model of the kind '{stored.kind}', not a policy")
+        return cls(stored, {})
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model file."""
+    with _path_for("load", path) as text:
+        return Model(StoredModel.read(text), {})

@@ -1,0 +1,122 @@
+"""A job as a command: its flags come from its options struct, and its report goes to the terminal."""
+
+import gc
+import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import typer
+
+from mltool.cli import examples
+from mltool.cli.spelling import as_flag, with_shell_words
+from mltool.core.option_names import spelled
+from mltool.options.catalogue import JOBS, function_of, options_of
+from mltool.options.config import read_config
+from mltool.options.declaration import Declared, Option, Options, Output, declared_options, flattened
+from mltool.options.parsing import from_text, parse_options
+
+_CONFIG_HELP = "Read options from this TOML file; the command line overrides it."
+# Options of the terminal, not of any job.
+TERMINAL_OPTIONS = {
+    "json": Declared(
+        "json", bool, default=False, option=Option("Print the report as one JSON object.", section="General")
+    ),
+    "quiet": Declared(
+        "quiet", bool, default=False, option=Option("Print only warnings and errors.", section="General", short="q")
+    ),
+}
+_CONFIG = Declared("config", str, default=None, option=Option(_CONFIG_HELP, "FILE", section="General"))
+
+
+def command_for(job: str) -> Callable[..., None]:
+    """A function whose signature and docstring tell Typer the job's flags and help."""
+    own = {name: one for name, one in declared_options(options_of(job)).items() if not one.option.python_only}
+    declared = own | TERMINAL_OPTIONS | {"config": _CONFIG}
+
+    def command(context: typer.Context, **_: Any) -> None:
+        # The context has them in the order in which they were typed.
+        typed = {
+            name: value for name, value in context.params.items() if value not in (None, ()) and value is not False
+        }
+        _run(job, own, {name: _value(declared[name], value) for name, value in typed.items()})
+
+    parameters = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
+    parameters += [_parameter(job, one) for one in declared.values()]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = f"{inspect.getdoc(options_of(job))}\n\n\b\n" + "\n".join(examples.OF_COMMANDS[job])
+    return command
+
+
+def _parameter(job: str, declared: Declared) -> inspect.Parameter:
+    """No flag is required or has a default here, since a config file may give its value."""
+    about = declared.option
+    shared: dict[str, Any] = {"help": spelled(about.help, as_flag), "metavar": about.metavar, "show_default": False}
+    if declared.name in ("algorithm", "algorithms", "learner") or job == "algorithms":
+        shared["autocompletion"] = _algorithm_names("train" if declared.name in ("algorithms", "learner") else job)
+    if about.is_positional:
+        info = typer.Argument(**shared)
+    else:
+        flags = [f"-{about.short}"] * bool(about.short) + ["--" + (about.flag or declared.name).replace("_", "-")]
+        info = typer.Option(*flags, rich_help_panel=about.section, min=about.least, max=about.most, **shared)
+    kind: Any = str if declared.role or about.is_single else list[str] if declared.container else declared.type
+    annotation = Annotated[kind if kind is bool else kind | None, info]  # type: ignore[valid-type]
+    default = False if kind is bool else None
+    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _algorithm_names(job: str) -> Callable[[], list[str]]:
+    """For shell completion: the algorithms that one command runs."""
+
+    def complete() -> list[str]:
+        from mltool.algorithms.registry import all_entries
+
+        return [name for name, entry in all_entries().items() if job in ("algorithms", entry.command)]
+
+    return complete
+
+
+def _value(declared: Declared, typed: Any) -> Any:
+    return from_text(declared, typed) if declared.container and not declared.option.is_single else typed
+
+
+def _run(job: str, declared: dict[str, Declared], given: dict[str, Any]) -> None:
+    path = given.pop("config", None)
+    config = {} if path is None else read_config(path, job, JOBS, declared | TERMINAL_OPTIONS)
+    json, quiet = (bool(config.pop(name, False) | given.pop(name, False)) for name in TERMINAL_OPTIONS)
+    defaults = {name: one.option.shell_default for name, one in declared.items() if one.option.shell_default}
+    _execute(job, parse_options(options_of(job), given, defaults | config), json=json, quiet=quiet)
+
+
+def _execute(job: str, options: Options, *, json: bool, quiet: bool) -> None:
+    from mltool.jobs.running import running
+    from mltool.render.html.page import check_libraries, write_html
+    from mltool.render.reports import report_of
+    from mltool.render.terminal import Terminal
+    from mltool.tables.output import is_standard_output
+
+    values, function = flattened(options), function_of(job)
+    outputs = [values[name] for name, one in declared_options(type(options)).items() if one.role is Output]
+    has_data_on_stdout = any(map(is_standard_output, outputs))
+    terminal = Terminal(as_flag, json=json, quiet=quiet, strict=values.get("strict", False))
+    check_libraries(values.get("html"))
+    _resume_collecting_garbage()
+    with running(options, terminal) as run:
+        progress = terminal.progress(activity) if (activity := JOBS[job].activity) else nullcontext()
+        if job == "predict" and values["explain"] and not has_data_on_stdout:
+            progress = terminal.progress("Explaining", is_measured=False)
+        with progress:
+            outcome = with_shell_words(job, function(options, run))
+        report = report_of(job, outcome, options)
+        write_html(values.get("html"), report.draw, outcome.result, run, as_flag)
+    terminal.report(report.draw, report.content, beside_data=has_data_on_stdout)
+    if outcome.failure:
+        raise outcome.failure
+
+
+def _resume_collecting_garbage() -> None:
+    """`main` switched the collector off for the imports, whose objects all last."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()

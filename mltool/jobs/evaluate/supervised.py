@@ -1,0 +1,122 @@
+"""`evaluate`: how good a saved model is on a table that has the answers."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.columns.leak import Leak
+from mltool.columns.schema import Schema
+from mltool.core.errors import UsageError, quoted, suggestion
+from mltool.core.option_names import option
+from mltool.core.text import matching_name
+from mltool.interfaces.dataset import Task
+from mltool.jobs.evaluate.curves import ThresholdTable, curves_of
+from mltool.jobs.evaluate.promotion import Challenge, Comparison, OldModels, Promotion
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.options.evaluate import EvaluateOptions
+from mltool.runtime.run import Run
+from mltool.scoring.assessment import Assessment, assess, check_requirements, headline, judge, metrics_of
+from mltool.scoring.labelled_rows import predict_labelled_rows, weight_column_of
+from mltool.scoring.leak_gate import blocked, leak_message, unallowed
+from mltool.scoring.requirements import RequirementOutcome, Requirements
+from mltool.scoring.slices import Slice, slices_of
+from mltool.tables.table import Table
+from mltool.validation.metrics import CLASS_SPECIFIC
+
+if TYPE_CHECKING:
+    from mltool.jobs.evaluate.plots import Diagnostics
+
+
+class EvaluateResult(Struct, frozen=True):
+    task: Task
+    target: str
+    positive: str | None
+    threshold: float | None  # If it is not simply the likelier class that wins.
+    assessment: Assessment
+    requirements: list[RequirementOutcome]
+    curves: ThresholdTable | None
+    slices: list[Slice]
+    comparison: Comparison | None
+    promotion: Promotion | None
+    judged_by: str
+    weight: str | None
+    leaks: list[Leak]
+    diagnostics: "Diagnostics | None"
+
+
+def evaluate_supervised(
+    model: SupervisedModel,
+    open_table: Callable[[Schema], Table],
+    options: EvaluateOptions,
+    old_models: OldModels | None,
+    run: Run,
+) -> EvaluateResult:
+    """A promotion is only decided here. `promote` carries it out."""
+    if options.positive is not None:
+        model = replace(model, target=model.target.with_positive(options.positive))
+    target, threshold = model.target, options.threshold
+    requirements = Requirements(options.require)
+    _check(options, requirements, model)
+    if leaks := unallowed(model.leaks, options.allow_leak):
+        run.listener.warn(f"{leak_message(leaks)}.")
+    contest = Challenge(replace(model, leaks=leaks), old_models) if old_models else None
+    table = open_table(model.schema)
+    answers = predict_labelled_rows(
+        model, table, run, weight=options.weight or weight_column_of(model, table, run), keep=options.by
+    )
+    if contest:
+        contest.refuse_seen_rows(answers)
+    answers.warn_if_seen(run)
+    assessment = assess(target, answers, run, threshold=threshold, new_labels=answers.new_labels, has_leaks=bool(leaks))
+    outcomes = judge(requirements, assessment, target, run)
+    metric = (options.metric or headline(target)[0]).lower()
+    comparison = promotion = diagnostics = None
+    if contest:
+        comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)
+    if options.html:
+        from mltool.jobs.evaluate.plots import diagnose
+
+        diagnostics = diagnose(model, table, answers, run)
+    return EvaluateResult(
+        task=target.task,
+        target=target.name,
+        positive=target.positive,
+        threshold=target.threshold if threshold is None else threshold,
+        assessment=assessment,
+        requirements=blocked(outcomes, leaks),
+        curves=curves_of(target, answers, threshold) if target.positive is not None else None,
+        slices=slices_of(target, answers, table.types, metric, threshold, run),
+        comparison=comparison,
+        promotion=promotion,
+        judged_by=metric,
+        weight=answers.weight_column,
+        leaks=leaks,
+        diagnostics=diagnostics,
+    )
+
+
+def _check(options: EvaluateOptions, requirements: Requirements, model: SupervisedModel) -> None:
+    target, known = model.target, metrics_of(model.target)
+    target.check_threshold(options.threshold)
+    check_requirements(requirements, target)
+    if (options.promote or options.require_better) and (options.metric or "").lower() in CLASS_SPECIFIC:
+        target.refuse_ambiguous_positive(option("metric", options.metric))
+    for name in options.allow_leak:
+        if not matching_name(name, model.schema.features):
+            raise UsageError(
+                f"{option('allow_leak')}: the model has no feature {quoted(name)}. "
+                f"{suggestion(name, model.schema.features)}"
+            )
+    if options.curve and target.positive is None:
+        raise UsageError(f"{option('curve')} needs a model with two classes")
+    if options.metric and options.metric.lower() not in known:
+        raise UsageError(
+            f"{option('metric')}: there is no {quoted(options.metric)} here. {suggestion(options.metric, known)}"
+        )
+    if options.metric and not (options.has_old_model or options.by):
+        raise UsageError(
+            f"{option('metric')} says what {option('against')}, {option('promote')} and {option('by')} judge by, "
+            "so it needs one of them"
+        )

@@ -1,0 +1,51 @@
+"""From the options to the problem that they pose. Each kind's module is imported only when it is asked for."""
+
+from msgspec.structs import replace
+
+from mltool.core.option_names import option
+from mltool.jobs.evolve.goals import Goals, objectives_of
+from mltool.jobs.evolve.problem import Problem
+from mltool.jobs.evolve.variables import Variables, parse_variable
+from mltool.jobs.files import open_table
+from mltool.options.evolve import EvolveOptions
+from mltool.runtime.run import Run
+
+
+def problem_of(options: EvolveOptions, run: Run) -> Problem:
+    if run.cluster and options.select_features is None and options.command is None:
+        run.listener.note(
+            f"this search ran here: only {option('command')} and {option('select_features')} "
+            "are slow enough for a cluster."
+        )
+        run = replace(run, cluster=None)
+    if options.tour is not None:
+        from mltool.jobs.evolve.tour import TourProblem
+
+        return TourProblem(options.tour, options.coordinates, options.id, options.reading, run)
+    if options.select_features is not None:
+        from mltool.jobs.evolve.features import FeaturesProblem
+
+        table = open_table(options.select_features, options.reading, run)
+        return run.lead(lambda: FeaturesProblem(options, table, run), keep=True)
+    goals = Goals(objectives_of(options), options.subject_to)
+    if options.choose is not None:
+        from mltool.jobs.evolve.choose import ChoiceProblem
+
+        return ChoiceProblem(open_table(options.choose, options.reading, run), options.id, goals, run)
+    if options.model is not None:
+        from mltool.jobs.evolve.model import ModelProblem
+
+        return ModelProblem(options.model, options.var, goals, run)
+    variables = Variables(list(map(parse_variable, options.var)))
+    if options.command is not None:
+        from mltool.jobs.evolve.command import CommandProblem
+
+        return CommandProblem(options.command, options.timeout, variables, goals, run)
+    if options.function is not None:
+        from mltool.jobs.evolve.function import FunctionProblem
+
+        # A function need not be safe to call from several threads, unless they were asked for.
+        return FunctionProblem(options.function, variables, goals, run if options.running.threads else run.alone())
+    from mltool.jobs.evolve.formula import FormulaProblem
+
+    return FormulaProblem(variables, goals, run)

@@ -1,0 +1,120 @@
+"""`pca`: the registry's algorithm, with the scores and the model written in one go."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.algorithms.fitting import PREDICTION_BLOCK
+from mltool.algorithms.projection.pca import Pca
+from mltool.core.arrays import Floats, blocks, spread_sample
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.interfaces.dataset import Categories, Dataset
+from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.predict.job import Prediction, kept_columns, prediction_table, without_twins, write_prediction
+from mltool.jobs.predict.rows import RowPrediction
+from mltool.jobs.train.unsupervised import Discovery, DiscoveryResult
+from mltool.modelfile.provenance import Provenance
+from mltool.modelfile.stored import StoredModel
+from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.learning import ColumnOptions
+from mltool.options.pca import PcaOptions
+from mltool.options.predict import PredictionColumns
+from mltool.options.train import TrainOptions
+from mltool.preparation.unsupervised import NOT_NUMERIC, Unlabelled, prepare
+from mltool.runtime.listener import Listener
+from mltool.runtime.parallel import Result
+from mltool.runtime.run import Run
+from mltool.tables import arrow
+from mltool.tables.cells.categories import infer_categories
+from mltool.tables.loading import load
+from mltool.tables.table import Table
+from mltool.tables.writing import format_for
+
+PLOTTED_ROWS = 1500
+MOST_COLOURS = 8
+
+
+class PcaResult(Struct, frozen=True):
+    found: DiscoveryResult
+    scatter: tuple[Floats, Categories | None] | None  # Some rows' scores, and a category to colour them by.
+
+
+def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
+    """Find the principal components, and write the scores and the model."""
+    discovery = Discovery(TrainOptions(data=options.data, algorithm="pca", settings=options.settings()))
+    outputs = checked_outputs(options)
+    table = open_table(options.data, options.reading, run)
+    if options.output or options.returns_table:  # A slip is better found before the work than after.
+        format_for(options.output or "-")
+        kept_columns(table, options.keep, None)
+    elif options.keep is not None:
+        raise UsageError(f"{option('keep')} copies columns into the scores, so it needs {option('output', 'FILE')}")
+
+    def learn() -> tuple[StoredModel, PcaResult, Dataset | None]:
+        columns = ColumnOptions(features=options.features, ignore=options.ignore, id=options.id)
+        prepared = prepare(table, columns, run, numbers_only=Pca.numbers_only)
+        model, found = discovery.learn(prepared, run)
+        provenance = Provenance.of(options, prepared.checksum(run)) if options.model else None
+        result = PcaResult(found, _scatter(model, prepared, table, run) if options.html else None)
+        return StoredModel(model, provenance), result, None if run.cluster else prepared.dataset
+
+    stored, result, dataset = run.lead(learn)
+    # On a cluster, the workers read their rows again, and have nothing new to say of them.
+    scoring = replace(run, listener=Listener()) if dataset is None else run
+
+    def scores() -> Prediction:
+        if dataset is None:
+            return RowPrediction(stored.model, table, PredictionColumns(keep=options.keep), scoring)
+        return _Scores(stored.model, dataset, table, options.keep)
+
+    if "output" in outputs:
+        write_prediction(scores(), outputs["output"], scoring)
+    if "model" in outputs:
+        stored.save(outputs["model"])
+    return JobOutcome(result, table=lambda: prediction_table(scores(), scoring))
+
+
+def _scatter(
+    model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run
+) -> tuple[Floats, Categories | None]:
+    rows = np.arange(len(prepared.dataset))[spread_sample(len(prepared.dataset), PLOTTED_ROWS)]
+    names = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, option("ignore"))][:10]
+    cells = (
+        [one.take(rows) for one in load(table, names, run, names, obstacle=None).values() if one.is_usable]
+        if names
+        else []
+    )
+    few = (column for one in cells if 1 < len((column := infer_categories(one)[1]).categories) <= MOST_COLOURS)
+    return model.fitted.predict(prepared.dataset.take(rows))[:, :2], next(few, None)
+
+
+class _Scores:
+    """What `predict` would give, from the rows in memory. Only kept columns are read again, for their spelling."""
+
+    def __init__(self, model: UnsupervisedModel, dataset: Dataset, table: Table, keep: list[str] | None) -> None:
+        self._model, self._dataset, self._table = model, dataset, table
+        self._kept = kept_columns(table, keep, model.schema.identifier)
+        self.names = without_twins([*self._kept, *model.structure.outputs()])
+
+    def batches(
+        self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
+    ) -> Iterator[tuple[int, Result]]:
+        def outputs(part: tuple[slice, list[arrow.Values]]) -> tuple[int, Result]:
+            scores = self._model.fitted.predict(self._dataset.take(part[0]))
+            columns = [*part[1], *map(arrow.from_numpy, scores.T)]
+            return len(scores), finish(dict(zip(self.names, columns, strict=True)))
+
+        return run.map(outputs, self._parts(run))
+
+    def _parts(self, run: Run) -> Iterator[tuple[slice, list[arrow.Values]]]:
+        if not self._kept:
+            yield from ((rows, []) for rows in blocks(len(self._dataset), PREDICTION_BLOCK))
+            return
+        done = 0
+        for kept in self._table.map(lambda batch: [batch.columns[name] for name in self._kept], run):
+            yield slice(done, done + len(kept[0])), kept
+            done += len(kept[0])

@@ -1,1 +1,0 @@
-"""`train`, `evaluate` and `pca` for algorithms that take no target."""

@@ -1,0 +1,123 @@
+"""How an option is declared, and how a struct of options is taken apart and put together."""
+
+from collections.abc import Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
+
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import fields
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """A field annotated with an `Option` is an option. A field that is itself an `Options` is a group of them."""
+
+
+SomeOptions = TypeVar("SomeOptions", bound=Options)
+
+
+class Option(NamedTuple):
+    """What the interfaces need to know of an option besides its name, its type and its default."""
+
+    help: str
+    metavar: str | None = None
+    section: str | None = None  # Of the help.
+    short: str | None = None  # The letter of its short flag.
+    flag: str | None = None  # Where the command line's name for it is not the field's.
+    is_positional: bool = False
+    has_commas: bool = False  # As text, a list or a mapping has commas between its items.
+    is_single: bool = False  # A list, of which the command line gives only one item.
+    least: float | None = None
+    most: float | None = None
+    shell_default: str | None = None  # A command writes where a Python function returns.
+    shapes_model: bool = True  # If so, a model records it.
+    python_only: bool = False
+
+
+class MemoryTable(NamedTuple):
+    """A table that a Python caller passed."""
+
+    arrow: Any
+    label: str
+
+
+class Data:
+    """Marks an option whose value is a path or a `MemoryTable`."""
+
+
+class ModelSource:
+    """Marks an option whose value is a path or a model that is already loaded."""
+
+
+class Input:
+    """Marks an option whose value is the path of a file to read."""
+
+
+class Output:
+    """Marks an option whose value is a path to write, or - for standard output."""
+
+
+TableSource: TypeAlias = str | MemoryTable
+
+
+class Declared(NamedTuple):
+    """One option, wherever it is among a job's groups."""
+
+    name: str
+    type: Any  # Without None.
+    default: Any  # NODEFAULT if it is required.
+    option: Option
+    role: type | None = None  # One of the marks above.
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is NODEFAULT
+
+    @property
+    def container(self) -> Any:
+        """`list`, `dict` or None."""
+        return get_origin(self.type) if get_origin(self.type) in (list, dict) else None
+
+
+def _is_group(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Options)
+
+
+@cache
+def declared_options(struct: type[Options]) -> dict[str, Declared]:
+    """A struct's options and those of its groups, by name and in order."""
+    found: dict[str, Declared] = {}
+    for field in fields(struct):
+        if _is_group(field.type):
+            found |= declared_options(field.type)
+        elif get_origin(field.type) is Annotated:
+            kind, *marks, option = get_args(field.type)
+            default = field.default if field.default_factory is NODEFAULT else field.default_factory()
+            found[field.name] = Declared(field.name, _without_none(kind), default, option, next(iter(marks), None))
+    return found
+
+
+def _without_none(kind: Any) -> Any:
+    if get_origin(kind) not in (Union, UnionType):
+        return kind
+    return next(one for one in get_args(kind) if one is not NoneType)
+
+
+def assembled(struct: type[SomeOptions], values: Mapping[str, Any]) -> SomeOptions:
+    """The struct with these values, each in its group."""
+    own = {}
+    for field in fields(struct):
+        if _is_group(field.type):
+            own[field.name] = assembled(field.type, values)
+        elif field.name in values:
+            own[field.name] = values[field.name]
+    return struct(**own)
+
+
+def flattened(options: Options) -> dict[str, Any]:
+    """The value of each option by name, whichever group it is in."""
+    values: dict[str, Any] = {}
+    for name in options.__struct_fields__:
+        value = getattr(options, name)
+        values |= flattened(value) if isinstance(value, Options) else {name: value}
+    return {name: values[name] for name in declared_options(type(options))}

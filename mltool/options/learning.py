@@ -1,0 +1,49 @@
+"""The options that `train` and `compare` share: what to learn, from which columns, and how to hold rows out."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.options.declaration import Option, Options
+from mltool.options.shared import INDEPENDENT_ROWS_HELP, AllowLeak, TaskName
+
+_columns = partial(Option, section="Columns")
+target_option = partial(Option, section="Target")
+validation_option = partial(Option, section="Validation")
+search_option = partial(Option, section="Search")
+
+Folds = Annotated[int | None, validation_option("Score by K-fold cross-validation.", "K", least=2)]
+Repeats = Annotated[int, validation_option(f"Repeat {option('cv')} on new folds.", "N", least=1, most=1000)]
+Metric = Annotated[str | None, search_option("What choices optimise; the model's loss unless given.", "NAME")]
+TimeLimit = Annotated[float | None, search_option("End on time, with the best model so far.", "SECONDS")]
+
+
+class ColumnOptions(Options, frozen=True, kw_only=True):
+    features: Annotated[list[str], _columns("Use exactly these columns.", "A,B", has_commas=True)] = []
+    ignore: Annotated[list[str], _columns("Leave these columns out.", "A,B", has_commas=True)] = []
+    id: Annotated[str | None, _columns("Not a feature; predict copies it out.", "COL")] = None
+    derive: Annotated[dict[str, str], _columns("Add a column, as in 'ratio=a/b'. Repeatable.", "NAME=EXPR")] = {}
+
+
+class LearningOptions(Options, frozen=True, kw_only=True):
+    # Only the table can tell whether a comma parts two targets, or is in the name of one.
+    target: Annotated[
+        list[str], Option("The column to predict; none for clusters or anomalies.", "COL", short="t", is_single=True)
+    ] = []
+    columns: ColumnOptions = ColumnOptions()
+    weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
+    task: Annotated[TaskName | None, target_option("Inferred unless given.")] = None
+    positive: Annotated[str | None, target_option("Otherwise 1, true or yes, or the rarer class.", "LABEL")] = None
+    log_target: Annotated[bool, target_option("Learn the logarithm; predict in the usual units.")] = False
+    class_weight: Annotated[Literal["balanced"] | None, target_option("Give every class the same total weight.")] = None
+    group: Annotated[str | None, validation_option("Hold out whole groups.", "COL")] = None
+    time: Annotated[str | None, validation_option("Hold out later rows.", "COL")] = None
+    independent_rows: Annotated[bool, validation_option(INDEPENDENT_ROWS_HELP)] = False
+    allow_leak: AllowLeak = []
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.group, self.time, self.independent_rows))) > 1:
+            raise UsageError(
+                f"only one of {option('group')}, {option('time')} and {option('independent_rows')} can decide the folds"
+            )

@@ -1,0 +1,44 @@
+"""The options of `predict`."""
+
+from typing import Annotated
+
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.options.declaration import Option, Options
+from mltool.options.reading import ReadOptions
+from mltool.options.shared import ClusterOptions, DataArgument, Keep, ModelArgument, RunOptions, TableOutput, Threshold
+
+
+class PredictionColumns(Options, frozen=True, kw_only=True):
+    """Which columns a prediction has."""
+
+    keep: Keep = None
+    name: Annotated[str, Option("What to call the prediction column.", "NAME", flag="as")] = "prediction"
+    probabilities: Annotated[bool, Option("Add probability_LABEL for each class or cluster.")] = False
+    threshold: Threshold = None
+    interval: Annotated[
+        float | None, Option("Add a prediction interval, lower and upper, for this share of rows, as 0.9.", "P")
+    ] = None
+    explain: Annotated[int | None, Option("Add each row's N main reasons, and their SHAP values.", "N")] = None
+    extras: Annotated[bool, Option("Add the model's own columns, such as lda's coordinates or a std.")] = False
+    allow_drift: Annotated[
+        list[str], Option("Go on even if these columns seem to have a new unit or names.", "A,B", has_commas=True)
+    ] = []
+
+    def refuse_explanations(self) -> None:
+        if self.interval is not None or self.explain is not None:
+            raise UsageError(
+                f"{option('interval')} and {option('explain')} need a model that was trained with a target"
+            )
+
+
+class PredictOptions(Options, frozen=True, kw_only=True):
+    """Apply a model to new rows: one row out for each row in, in order."""
+
+    model: ModelArgument
+    data: DataArgument
+    output: TableOutput = None
+    columns: PredictionColumns = PredictionColumns()
+    reading: ReadOptions = ReadOptions()
+    running: RunOptions = RunOptions()
+    cluster: ClusterOptions = ClusterOptions()

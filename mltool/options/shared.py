@@ -1,0 +1,52 @@
+"""Options and groups of options that several jobs have."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.options.declaration import Data, ModelSource, Option, Options, Output, TableSource
+
+DATA_HELP = "A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input."
+INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no copies, entities or time."
+SETTINGS_HELP = "A setting (hyperparameter) of the algorithm. Repeatable."
+TABLE_OUTPUT_HELP = "A .csv, .tsv or .parquet file; otherwise CSV on standard output."
+
+TaskName: TypeAlias = Literal["classification", "regression"]
+DataArgument = Annotated[TableSource, Data, Option(DATA_HELP, "DATA", is_positional=True)]
+ModelArgument = Annotated[Any, ModelSource, Option("A model file.", "MODEL", is_positional=True)]
+TableOutput = Annotated[str | None, Output, Option(TABLE_OUTPUT_HELP, "FILE", short="o", shell_default="-")]
+Html = Annotated[str | None, Output, Option("Also write the report, with plots, as one self-contained page.", "FILE")]
+Keep = Annotated[
+    list[str] | None,
+    Option("Input columns to copy, instead of the identifier.", "A,B|all|none", has_commas=True, shapes_model=False),
+]
+Threshold = Annotated[
+    float | None, Option("Predict the positive class, or flag an anomaly, from this value up.", "P", least=0, most=1)
+]
+AllowLeak = Annotated[list[str], Option("This column is no target leakage. Repeatable.", "COL", has_commas=True)]
+
+
+def _general(help: str, metavar: str | None = None, **more: Any) -> Option:
+    return Option(help, metavar, section="General", shapes_model=False, **more)
+
+
+class RunOptions(Options, frozen=True, kw_only=True):
+    """How a job runs. Only the seed can change its result."""
+
+    strict: Annotated[bool, _general("Exit 3, with no output, at a warning about the data.")] = False
+    seed: Annotated[
+        int, Option("For every random choice; 0 unless given.", "N", section="General", least=0, most=2**62)
+    ] = 0
+    threads: Annotated[int | None, _general("All usable CPUs unless given.", "N", least=1, most=1024)] = None
+    memory: Annotated[str | None, _general("A cap such as 2GB; 75% of what there is unless given.", "SIZE")] = None
+
+
+class ClusterOptions(Options, frozen=True, kw_only=True):
+    scheduler: Annotated[str | None, _general("Do the work on this Dask cluster.", "ADDRESS|local")] = None
+    scratch: Annotated[str | None, _general("A folder that workers share; . unless given.", "DIR")] = None
+
+    def __post_init__(self) -> None:
+        if self.scratch is not None and self.scheduler is None:
+            raise UsageError(
+                f"{option('scratch')} needs {option('scheduler')}. On one machine, TMPDIR chooses the temporary folder."
+            )

@@ -1,0 +1,64 @@
+"""The options of `train`."""
+
+from typing import Annotated
+
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
+from mltool.options.declaration import Data, Option, Options, Output, TableSource
+from mltool.options.learning import (
+    Folds,
+    LearningOptions,
+    Metric,
+    Repeats,
+    TimeLimit,
+    search_option,
+    target_option,
+    validation_option,
+)
+from mltool.options.reading import ReadOptions
+from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, RunOptions
+
+
+class TrainOptions(Options, frozen=True, kw_only=True):
+    """Learn a model from a table. Missing values, categories, dates and text need no preprocessing."""
+
+    data: DataArgument
+    learning: LearningOptions = LearningOptions()
+    algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
+    output: Annotated[str | None, Output, Option("Save the model here.", "FILE", short="o")] = None
+    threshold: Annotated[
+        str | None, target_option("Where positive begins: a probability, f1 or 'recall>=0.8'.", "P|RULE")
+    ] = None
+    cost: Annotated[
+        dict[str, str],
+        target_option("Choose the threshold by what a miss and a false alarm cost.", "fn=N,fp=N", has_commas=True),
+    ] = {}
+    validation: Annotated[TableSource | None, Data, validation_option("Score the model on this table.", "FILE")] = None
+    cv: Folds = None
+    repeats: Repeats = 1
+    diagnose: Annotated[
+        bool, validation_option("Add a learning curve, and the loss as bias and variance.", shapes_model=False)
+    ] = False
+    require: Annotated[
+        list[str], validation_option("Exit 4 and save nothing unless this holds on held-out rows.", "EXPR")
+    ] = []
+    settings: Annotated[dict[str, object], search_option(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
+    metric: Metric = None
+    tune: Annotated[bool, search_option("Search for the best hyperparameters.")] = False
+    tune_over: Annotated[
+        dict[str, str], search_option("Search only these: a,b,c or LOW:HIGH. Repeatable.", "NAME=VALUES")
+    ] = {}
+    trials: Annotated[int | None, search_option("Settings to try; 40, or as time allows.", "N", least=1)] = None
+    time_limit: TimeLimit = None
+    reading: ReadOptions = ReadOptions()
+    running: RunOptions = RunOptions()
+    cluster: ClusterOptions = ClusterOptions()
+    returns_model: bool = False  # Not an option: a Python caller gets the model, even if no file does.
+
+    def __post_init__(self) -> None:
+        if self.data == self.validation == "-":
+            raise UsageError(f"only one of DATA and {option('validation')} can be standard input")
+
+    @property
+    def tunes(self) -> bool:
+        return bool(self.tune or self.tune_over or self.trials)
