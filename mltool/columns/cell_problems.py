@@ -1,58 +1,69 @@
-"""One warning for each kind of odd cell, with counts, however many batches and columns had them."""
+"""One warning for each kind of cell problem, with counts, however many batches and columns had them."""
 
 import re
 from collections.abc import Collection, Iterable
+
+import numpy as np
 
 from mltool.core.arrays import extent
 from mltool.core.errors import counted, listed, quoted
 from mltool.interfaces.dataset import Column, Numbers
 from mltool.runtime.listener import Listener
 from mltool.tables.cells.cells import CellProblem
+from mltool.tables.cells.dates import are_serial_dates
 
-MOST_COLUMNS = 3
-SERIAL_DAYS = 10_000, 60_000  # 1927 to 2064.
+MAX_LISTED_COLUMNS = 3
 _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date(time)?|day|dob|dt|timestamp)([^a-z]|$)|_(at|on)$)|[a-z]Date")
 _HEADINGS = {
-    "unreadable": "cells that could not be read were taken as gaps",
+    "unreadable": "cells that could not be read were taken as missing values",
     "unseen": "categories that training never saw were taken as unknown",
     "rare": "categories that training never saw, or saw once, were taken as rare",
-    "gap": "gaps where training had none were taken as unknown",
+    "gap": "missing values where training had none were taken as unknown",
 }
 
 
 class CellProblemCounts:
+    """Cell problems totalled by kind and column, each with its first example."""
+
     def __init__(self, problems: Iterable[CellProblem] = ()) -> None:
-        self._first: dict[tuple[str, str], CellProblem] = {}
+        self._totals: dict[tuple[str, str], CellProblem] = {}
         self.add(problems)
 
     def add(self, problems: Iterable[CellProblem]) -> None:
-        for oddity in problems:
-            known = self._first.get((oddity.kind, oddity.column))
-            self._first[oddity.kind, oddity.column] = known._replace(rows=known.rows + oddity.rows) if known else oddity
+        """Count the problems of another batch."""
+        for problem in problems:
+            known = self._totals.get((problem.kind, problem.column))
+            self._totals[problem.kind, problem.column] = (
+                known._replace(rows=known.rows + problem.rows) if known else problem
+            )
 
     def unseen_rows(self, column: str) -> int:
-        oddity = self._first.get(("unseen", column))
-        return oddity.rows if oddity else 0
+        """The number of rows in which a column has a category that training never saw."""
+        problem = self._totals.get(("unseen", column))
+        return problem.rows if problem else 0
 
     def report(self, listener: Listener, expected: Iterable[str] = (), pooled: Collection[str] = ()) -> None:
-        """`expected` names columns in which new categories are normal, and so only worth a note.
+        """Warn of the problems.
 
-        Those in `pooled` cannot tell a new category from one that training saw once.
+        `expected` names columns in which new categories are normal, and so only worth a note. Those in `pooled` have
+        their rare categories grouped, so they cannot tell a new category from one that training saw once.
         """
-        routine = [self._first.pop(("unseen", name)) for name in expected if ("unseen", name) in self._first]
-        for tell, problems in ((listener.note, routine), (listener.warn, list(self._first.values()))):
+        routine = [self._totals.pop(("unseen", name)) for name in expected if ("unseen", name) in self._totals]
+        for tell, problems in ((listener.note, routine), (listener.warn, list(self._totals.values()))):
             by_kind: dict[str, list[CellProblem]] = {kind: [] for kind in _HEADINGS}
-            for oddity in problems:
-                by_kind["rare" if oddity.kind == "unseen" and oddity.column in pooled else oddity.kind].append(oddity)
+            for problem in problems:
+                is_rare = problem.kind == "unseen" and problem.column in pooled
+                by_kind["rare" if is_rare else problem.kind].append(problem)
             if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
                 tell("; ".join(sentences))
 
 
 def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> None:
+    """Note the numeric columns that are named like dates and hold only what could be serial dates."""
     names = [
         column.name
         for column in columns
-        if type(column) is Numbers and _DATE_NAME.search(column.name) and _are_serials(*extent(column.values))
+        if type(column) is Numbers and _DATE_NAME.search(column.name) and _has_only_serial_dates(column)
     ]
     if names:
         listener.note(
@@ -61,14 +72,18 @@ def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> N
         )
 
 
-def _are_serials(low: float, high: float) -> bool:
-    return SERIAL_DAYS[0] <= low <= high <= SERIAL_DAYS[1]
+def _has_only_serial_dates(column: Numbers) -> bool:
+    return bool(are_serial_dates(np.array(extent(column.values))).all())
 
 
 def _sentence(kind: str, problems: list[CellProblem]) -> str:
-    def describe(oddity: CellProblem) -> str:
-        example = f"{quoted(oddity.value)} at " if oddity.value else "first at "
-        return f"{quoted(oddity.column)} in {counted(oddity.rows, 'row')} ({example}{oddity.place})"
+    def describe(problem: CellProblem) -> str:
+        example = f"{quoted(problem.value)} at " if problem.value else "first at "
+        return f"{quoted(problem.column)} in {counted(problem.rows, 'row')} ({example}{problem.place})"
 
-    more = f" and in {counted(len(problems) - MOST_COLUMNS, 'more column')}" if len(problems) > MOST_COLUMNS else ""
-    return f"{_HEADINGS[kind]}: {', '.join(map(describe, problems[:MOST_COLUMNS]))}{more}"
+    more = (
+        f" and in {counted(len(problems) - MAX_LISTED_COLUMNS, 'more column')}"
+        if len(problems) > MAX_LISTED_COLUMNS
+        else ""
+    )
+    return f"{_HEADINGS[kind]}: {', '.join(map(describe, problems[:MAX_LISTED_COLUMNS]))}{more}"

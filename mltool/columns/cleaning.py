@@ -21,39 +21,47 @@ from mltool.tables.cells.missing import MISSING_TEXT
 from mltool.tables.cells.numbers import EXACT_INTEGERS
 from mltool.tables.cells.words import is_prose
 
-FENCE = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
+FENCE_IQRS = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
 
 
 def fences(values: Floats) -> tuple[float, float]:
-    """Past them a value is an outlier. There are none where most values are the same, as in counts of rare things."""
-    low, high = np.sort(values)[[round(share * (len(values) - 1)) for share in (0.25, 0.75)]]
-    return (low - FENCE * (high - low), high + FENCE * (high - low)) if high > low else (-np.inf, np.inf)
+    """Tukey's fences, past which a value is an outlier.
+
+    There are none where most values are the same, as in counts of rare things.
+    """
+    low, high = np.sort(values)[[round(quantile * (len(values) - 1)) for quantile in (0.25, 0.75)]]
+    return (low - FENCE_IQRS * (high - low), high + FENCE_IQRS * (high - low)) if high > low else (-np.inf, np.inf)
 
 
 class Tidy(Struct, frozen=True):
+    """A column's cleaned values, with the changes that were made to them and the cells that were unreadable."""
+
     kind: str
-    values: Values  # Floats for numbers and dates. A gap is null.
-    changes: dict[str, int]
+    values: Values  # Floats for numbers and dates. A missing value is null.
+    changes: dict[str, int]  # How many cells had each kind of change.
     problems: list[CellProblem]
 
     @property
     def gaps(self) -> Mask:
+        """Which rows have a missing value."""
         return arrow.to_mask(arrow.call("is_null", self.values))
 
     def codes(self) -> Codes:
+        """A code for each row, equal where the values are, or -1 for a missing value."""
         comparable = arrow.strings(list(map(repr, self.values.to_pylist()))) if self.kind == "nested" else self.values
         return arrow.distinct(comparable)[1]
 
     def written(self) -> Values:
-        """In the narrowest type that holds every value."""
+        """The values to write, in the narrowest type that holds them all."""
         if not pa.types.is_float64(self.values.type):
             return self.values
-        numbers, gaps = np.nan_to_num(arrow.to_floats(self.values)), self.gaps
+        numbers = np.nan_to_num(arrow.to_floats(self.values))
+        missing = self.gaps
         is_whole = are_whole(numbers) and np.abs(numbers).max(initial=0) < EXACT_INTEGERS
         if self.kind != "date":
             return arrow.cast(self.values, pa.int64()) if is_whole else self.values
         milliseconds = np.rint(numbers * 86_400_000).astype(np.int64)
-        times = arrow.cast(arrow.without(arrow.from_numpy(milliseconds), gaps), pa.timestamp("ms"))
+        times = arrow.cast(arrow.without(arrow.from_numpy(milliseconds), missing), pa.timestamp("ms"))
         return (
             times if (milliseconds % 1000).any() else arrow.cast(times, pa.date32() if is_whole else pa.timestamp("s"))
         )
@@ -64,17 +72,22 @@ class Tidy(Struct, frozen=True):
         return -np.inf, np.inf
 
     def outliers(self, rows: Mask) -> Mask:
+        """Which rows are past the fences that these `rows` give."""
         low, high = self._fences(rows)
         numbers = arrow.to_floats(self.values) if self.kind == "number" else np.zeros(len(rows))
         return (numbers < low) | (numbers > high)
 
     def clipped(self, rows: Mask) -> "Tidy":
+        """The column with its outliers moved to the fences that these `rows` give."""
         if not self.outliers(rows).any():
             return self
         return replace(self, values=_with_nulls(arrow.to_floats(self.values).clip(*self._fences(rows))))
 
     def filled(self, rows: Mask) -> "Tidy":
-        """With the middle value or the commonest category. Text and identifiers cannot be made up."""
+        """The column with missing values imputed by the median or the mode of these `rows`.
+
+        Text and identifiers cannot be made up, so they stay missing.
+        """
         known = np.flatnonzero(rows & ~self.gaps)
         if self.kind not in ("number", "date", "category") or not len(known) or not self.values.null_count:
             return self
@@ -91,28 +104,35 @@ def _with_nulls(numbers: Floats) -> Values:
 
 
 def tidy(original: Cells, given: str | None, relabel: Mapping[str, str], listener: Listener) -> Tidy:
+    """Infer a column's type and write its cells in one spelling. `given` is its entry in the `types` option."""
     if not original.is_usable:
-        return Tidy("nested", original.values, {}, [])
+        return Tidy("nested", original.values, changes={}, problems=[])
     cells = relabelled(original, relabel, listener)
     if typed := infer_ordered(cells, given):
         assert isinstance(typed.column, Numbers)
-        kind, values, problems = kind_of(typed.spec), _with_nulls(typed.column.values), typed.problems
+        kind = kind_of(typed.spec)
+        values = _with_nulls(typed.column.values)
+        problems = typed.problems
         if not isinstance(typed.column, Dates) and reason_to_set_aside(typed.column) in (IDENTIFIER, ROW_NUMBER):
             kind = "identifier"
-        is_integer, is_float32 = pa.types.is_integer(cells.values.type), pa.types.is_float32(cells.values.type)
+        is_integer = pa.types.is_integer(cells.values.type)
+        is_float32 = pa.types.is_float32(cells.values.type)
         if (cells.is_date or is_integer or is_float32) and values.null_count == cells.values.null_count:
             # A file's own type is kept where no cell changed. Plain integers are widened as in text files.
-            return Tidy(kind, values if is_integer and kind != "date" and not given else cells.values, {}, [])
+            is_widened = is_integer and kind != "date" and not given
+            return Tidy(kind, values if is_widened else cells.values, changes={}, problems=[])
     else:
-        kind, values, problems = *_text(cells, given), []
-    column = Tidy(kind, values, {"cells made gaps": original.filled - (len(values) - values.null_count)}, problems)
+        kind, values = _clean_text(cells, given)
+        problems = []
+    made_missing = original.filled - (len(values) - values.null_count)
+    column = Tidy(kind, values, changes={"cells made gaps": made_missing}, problems=problems)
     if arrow.is_text(original.values):
         written = arrow.cast(column.written(), original.values.type)
         column.changes["cells respelled"] = int(arrow.to_mask(arrow.call("not_equal", written, original.values)).sum())
     return column
 
 
-def _text(cells: Cells, given: str | None) -> tuple[str, Values]:
+def _clean_text(cells: Cells, given: str | None) -> tuple[str, Values]:
     if cells.values.type == pa.bool_():
         return "category", cells.values
     texts, codes, _ = cells.distinct

@@ -9,36 +9,37 @@ from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.interfaces.dataset import Categories, Column, Dataset, Numbers
 
 SAMPLE_ROWS = 3000
-FEWEST_ROWS = 16
-MOST_CLASSES = 3  # The commonest are each tried against the rest.
-MOST_BLOCKS = 10  # A column sorted into more blocks than this says all that a row's place does.
+MIN_ROWS = 16
+MAX_CLASSES_TRIED = 3  # The commonest are each tried against the rest.
+MAX_BLOCKS = 10  # A column sorted into more blocks than this says all that a row's position does.
 DEGREES = 1, 3, 10  # Of the polynomials that are tried.
 MIN_Z_SCORE = 3.3  # One column of noise in about 700 passes.
-MOST_ROUGHENING = 1.6  # Noise has 1, and a random walk the root of the lag.
+MAX_LAG_RATIO = 1.6  # Differences at a long lag over those at lag 1: 1 for noise, the lag's root for a random walk.
 NEGLIGIBLE_NOISE = 0.2  # Beside the steps of the curve. A random walk and sorted values have about 0.5.
 
 
 def predicts_target(column: Numbers, others: Sequence[Column], target: Dataset) -> bool:
     """Whether the target follows a smooth curve of `column` that the `others` do not already give."""
     rows = _rows_in_order(column.values, target.y)
-    if len(rows) < FEWEST_ROWS:
+    if len(rows) < MIN_ROWS:
         return False
     middle = rows[max(0, len(rows) - SAMPLE_ROWS) // 2 :][:SAMPLE_ROWS]  # Rows far apart would even out the steps.
     if _is_sorted(column.values[middle], target.y[middle]):
         return False
     rows = rows[spread_sample(len(rows), SAMPLE_ROWS)]
-    x, y = column.values[rows], target.y[rows]
-    known = _covariates([other.take(rows) for other in others], len(rows))
-    if known is None:
+    x = column.values[rows]
+    y = target.y[rows]
+    covariates = _covariates([other.take(rows) for other in others], len(rows))
+    if covariates is None:
         return False
     outputs = [y - y.mean()]
     if target.classes:
-        commonest = np.argsort(-np.bincount(y.astype(np.int64)), kind="stable")[:MOST_CLASSES]
+        commonest = np.argsort(-np.bincount(y.astype(np.int64)), kind="stable")[:MAX_CLASSES_TRIED]
         outputs = [(y == label).astype(np.float64) for label in commonest]
     for values in outputs:
-        residuals = _residuals(values, known)
+        residuals = _residuals(values, covariates)
         is_masked = not target.classes and residuals.var() < 0.7 * values.var()  # The others would pass for noise.
-        if _has_trend(x, residuals, known) and is_smooth(x, values) and (not is_masked or is_smooth(x, residuals)):
+        if _has_trend(x, residuals, covariates) and is_smooth(x, values) and (not is_masked or is_smooth(x, residuals)):
             return True
     return False
 
@@ -51,12 +52,16 @@ def _rows_in_order(values: Floats, y: Floats) -> Ints:
 
 def _is_sorted(x: Floats, y: Floats) -> bool:
     """Whether `y` goes only one way, by steps too uneven for a curve."""
-    rises, falls = np.count_nonzero(np.diff(y) > 0), np.count_nonzero(np.diff(y) < 0)
-    return bool(min(rises, falls) < 0.01 * (rises + falls)) and not _is_precise(x, y, 1)
+    rises = np.count_nonzero(np.diff(y) > 0)
+    falls = np.count_nonzero(np.diff(y) < 0)
+    return bool(min(rises, falls) < 0.01 * (rises + falls)) and not _is_precise(x, y, lag=1)
 
 
 def _covariates(columns: list[Column], rows: int) -> Floats | None:
-    """The numbers and sorted blocks of other columns. None if one of them, such as a date, has the rows' order."""
+    """A design matrix of the other columns: their numbers, and one-hot columns for their sorted blocks.
+
+    None if one of them, such as a date, is in the rows' order.
+    """
     blocks: list[Floats] = [np.ones(rows)]
     numbers: list[Floats] = []
     for column in columns:
@@ -67,7 +72,7 @@ def _covariates(columns: list[Column], rows: int) -> Floats | None:
         if len(distinct) < 2:
             continue
         in_blocks = np.count_nonzero(np.diff(ranks)) < min(2 * len(distinct), rows / 2)
-        if len(distinct) > MOST_BLOCKS and (in_blocks or abs(np.corrcoef(ranks, np.arange(rows))[0, 1]) > 0.95):
+        if len(distinct) > MAX_BLOCKS and (in_blocks or abs(np.corrcoef(ranks, np.arange(rows))[0, 1]) > 0.95):
             return None
         if in_blocks:
             blocks += [(ranks == rank).astype(np.float64) for rank in range(1, len(distinct))]
@@ -82,16 +87,20 @@ def _residuals(values: Floats, covariates: Floats) -> Floats:
 
 def _has_trend(x: Floats, residuals: Floats, covariates: Floats) -> bool:
     """Whether polynomials in `x` explain more of the residuals than chance would, by an F test."""
-    curves = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(x)), max(DEGREES))[:, 1:]
+    basis = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(x)), max(DEGREES))[:, 1:]
     for degree in DEGREES:
-        freedom = len(x) - covariates.shape[1] - degree
-        left = np.square(_residuals(residuals, np.hstack([covariates, curves[:, :degree]]))).sum()
-        explained = np.square(residuals).sum() - left
-        if freedom < 5 or explained <= 1e-20 * len(x):
+        degrees_of_freedom = len(x) - covariates.shape[1] - degree
+        unexplained = np.square(_residuals(residuals, np.hstack([covariates, basis[:, :degree]]))).sum()
+        explained = np.square(residuals).sum() - unexplained
+        if degrees_of_freedom < 5 or explained <= 1e-20 * len(x):
             continue
-        root = np.cbrt(explained * freedom / (degree * max(left, 1e-12 * explained)))
-        top, bottom = 2 / (9 * degree), 2 / (9 * freedom)  # Paulson's normal approximation.
-        if ((1 - bottom) * root - (1 - top)) / np.sqrt(top + bottom * root**2) > MIN_Z_SCORE:
+        cube_root_f = np.cbrt(explained * degrees_of_freedom / (degree * max(unexplained, 1e-12 * explained)))
+        # Paulson's normal approximation to the F distribution.
+        numerator_variance = 2 / (9 * degree)
+        denominator_variance = 2 / (9 * degrees_of_freedom)
+        if ((1 - denominator_variance) * cube_root_f - (1 - numerator_variance)) / np.sqrt(
+            numerator_variance + denominator_variance * cube_root_f**2
+        ) > MIN_Z_SCORE:
             return True
     return False
 
@@ -101,11 +110,12 @@ def is_smooth(x: Floats, values: Floats) -> bool:
 
     Those of a random walk, and of a target by which the file was sorted, grow with the lag.
     """
-    lag, is_mostly_flat = max(0.8 * len(x) ** 0.5, len(x) / 30), np.mean(np.diff(values) == 0) > 0.2
+    lag = max(0.8 * len(x) ** 0.5, len(x) / 30)
+    is_mostly_flat = np.mean(np.diff(values) == 0) > 0.2
     # Classes differ only near their border, which is narrow, and most of their differences are zero.
     typical, lag = (np.mean, max(3, lag / 3)) if is_mostly_flat else (np.median, lag)
-    near, far = (typical(_fourth_differences(x, values, one)) for one in (1, int(lag)))
-    return bool(far < MOST_ROUGHENING * near) or _is_precise(x, values, 1) or _is_precise(x, values, 3)
+    near, far = (typical(_fourth_differences(x, values, each_lag)) for each_lag in (1, int(lag)))
+    return bool(far < MAX_LAG_RATIO * near) or _is_precise(x, values, lag=1) or _is_precise(x, values, lag=3)
 
 
 def _is_precise(x: Floats, values: Floats, lag: int) -> bool:
@@ -115,7 +125,10 @@ def _is_precise(x: Floats, values: Floats, lag: int) -> bool:
 
 
 def _fourth_differences(x: Floats, values: Floats, lag: int) -> Floats:
-    """Their sizes, as divided differences scaled to leave noise its variance, since `x` may have holes."""
-    places, heights = (sliding_window_view(one, 4 * lag + 1)[:, ::lag] for one in (x, values))
-    weights = 1 / np.prod(places[:, :, None] - places[:, None, :] + np.eye(5), axis=2)
-    return np.asarray(np.abs((weights * heights).sum(axis=1)) / np.linalg.norm(weights, axis=1))
+    """The absolute fourth differences at a lag.
+
+    They are divided differences, since `x` may be unevenly spaced, scaled so that noise keeps its variance.
+    """
+    x_windows, value_windows = (sliding_window_view(array, 4 * lag + 1)[:, ::lag] for array in (x, values))
+    weights = 1 / np.prod(x_windows[:, :, None] - x_windows[:, None, :] + np.eye(5), axis=2)
+    return np.asarray(np.abs((weights * value_windows).sum(axis=1)) / np.linalg.norm(weights, axis=1))

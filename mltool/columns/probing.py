@@ -14,13 +14,13 @@ from mltool.tables.cells.words import is_prose
 
 
 def probe_column(cells: Cells, given_type: str | None) -> Column | None:
-    """Cells that are no feature, read only well enough to compare and order them."""
+    """An unused column as numbers, dates or hashes of its texts; None if it is of a nested type."""
     if not cells.is_usable:
         return None
     with suppress(DataError):  # Nothing about an unused column may stop a run.
         if typed := infer_ordered(cells, given_type):
             return typed.column
-    hashes = keys.hashes_of(cells, 0)
+    hashes = keys.hashes_of(cells, seed=0)
     codes = np.where(hashes == 0, MISSING, (hashes >> np.uint64(33)).astype(np.int32))  # The same in any file.
     if is_prose(cells):  # Each text is one word, since only its equals matter.
         return Words(cells.name, starts_of(codes != MISSING), codes[codes != MISSING], [])

@@ -14,10 +14,11 @@ from mltool.tables.cells.contacts import are_contact_details
 from mltool.tables.cells.missing import MISSING_NUMBER, MISSING_TEXT
 from mltool.tables.cells.words import is_prose
 
-IDENTIFIER, ROW_NUMBER = "identifier", "row number"
+IDENTIFIER = "identifier"
+ROW_NUMBER = "row number"
 MIN_ROWS_TO_TELL = 20  # In fewer rows, any column may happen to be all different.
-FEWEST_PEOPLE = 10
-FEW_ROWS = 20  # A value with more rows than this, on average, is a much-repeated code.
+MIN_PEOPLE = 10
+MAX_ROWS_PER_KEY = 20  # A value with more rows than this, on average, is a much-repeated code.
 _KEY_NAME = re.compile(r"(?i:(^|[^a-z])(u?u?id|guid|key)([^a-z]|$))|[a-z](Id|ID|No|Key)$")
 _INDEX_NAME = re.compile(r"(?i)^(row|rownames?|#|no\.?|index|idx|unnamed.*|__index_level.*)$")
 # These match a name in lower case, with a blank between its words.
@@ -41,7 +42,7 @@ def _spaced(name: str) -> str:
     return " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
-def _named_like_one(name: str) -> bool:
+def _is_named_like_key(name: str) -> bool:
     return bool(_KEY_NAME.search(name) or _INDEX_NAME.search(name))
 
 
@@ -51,30 +52,33 @@ def _is_named_like_person(name: str) -> bool:
 
 def is_named_like_identifier(name: str) -> bool:
     """Whether a column is named like a key or a person, as `store_id`, `index`, `patient` and `surname` are."""
-    return _named_like_one(name) or _is_named_like_person(name)
+    return _is_named_like_key(name) or _is_named_like_person(name)
 
 
 def _are_keys_of_people(name: str, distinct: int, rows: int) -> bool:
-    """A bare noun with many rows to each value, such as `client` or `subject`, is more often a kind of thing."""
-    is_kind = _PERSON_NOUN.search(_spaced(name)) and rows > FEW_ROWS * distinct
-    return _is_named_like_person(name) and distinct >= FEWEST_PEOPLE and not is_kind
+    """Whether a column is named like a person's key or name, and has enough distinct values to be one.
+
+    A bare noun with many rows to each value, such as `client` or `subject`, is more often a kind of thing.
+    """
+    is_kind = _PERSON_NOUN.search(_spaced(name)) and rows > MAX_ROWS_PER_KEY * distinct
+    return _is_named_like_person(name) and distinct >= MIN_PEOPLE and not is_kind
 
 
 def _are_keys(name: str, distinct: int, rows: int) -> bool:
     """Whether a column is named like a key, and its values are mostly distinct."""
     if _KEY_NAME.search(name) and distinct >= max(MIN_ROWS_TO_TELL, rows / 2):
         return True
-    return _named_like_one(name) and distinct > 2 and distinct >= 0.9 * rows
+    return _is_named_like_key(name) and distinct > 2 and distinct >= 0.9 * rows
 
 
 def identifies_people(cells: Cells) -> bool:
     """Whether cells that are neither numbers nor dates are contact details, or the keys or names of people."""
     is_value = ~cells.distinct.among(MISSING_NUMBER)
-    distinct, rows = int(is_value.sum()), int(cells.distinct.counts[is_value].sum())
+    distinct = int(is_value.sum())
+    rows = int(cells.distinct.counts[is_value].sum())
     sample = arrow.strings([text for text in cells.distinct.sample(200) if text.lower() not in MISSING_NUMBER])
-    is_contact = are_contact_details(sample) & ~arrow.matches(
-        sample, r"([^\s\d(+]\S*\s+){4}"
-    )  # Not a sentence with one.
+    is_sentence = arrow.matches(sample, r"([^\s\d(+]\S*\s+){4}")  # One that mentions an address is still text.
+    is_contact = are_contact_details(sample) & ~is_sentence
     if _PHONE_NAME.search(_spaced(cells.name)):
         is_contact |= arrow.matches(sample, r"^([^A-Za-z]*\d){7}")
     if 2 * is_contact.sum() > len(sample):
@@ -84,29 +88,33 @@ def identifies_people(cells: Cells) -> bool:
 
 
 def is_text_identifier(cells: Cells) -> bool:
-    """For cells that are neither numbers, dates nor prose."""
+    """Whether cells that are neither numbers, dates nor prose identify their rows, or people."""
     counts = cells.distinct.counts[~cells.distinct.among(MISSING_TEXT)]
-    distinct, rows = len(counts), int(counts.sum())
+    distinct = len(counts)
+    rows = int(counts.sum())
     if _are_keys(cells.name, distinct, rows) or identifies_people(cells):
         return True
     if distinct < max(MIN_ROWS_TO_TELL, rows / 2):
         return False
     codes = [text for text in cells.distinct.sample() if text.lower() not in MISSING_TEXT]
-    are_serials = len(set(map(len, codes))) == 1 and all(re.fullmatch(r"(?=\S*\d)\S{6,}", code) for code in codes)
-    return are_serials or distinct >= 0.95 * rows
+    are_serial_numbers = len(set(map(len, codes))) == 1 and all(
+        re.fullmatch(r"(?=\S*\d)\S{6,}", code) for code in codes
+    )
+    return are_serial_numbers or distinct >= 0.95 * rows
 
 
 def is_identifier(cells: Cells) -> bool:
-    """For cells that are neither numbers nor dates. Prose is one only if it identifies people."""
+    """Whether cells that are neither numbers nor dates are an identifier. Prose is only if it identifies people."""
     return identifies_people(cells) if is_prose(cells) else is_text_identifier(cells)
 
 
 def reason_to_set_aside(column: Column) -> str | None:
+    """Why a column is no useful feature, such as "constant" or `IDENTIFIER`; None if it may be one."""
     if isinstance(column, Numbers):
         low, high = extent(column.values)
         if low > high:
             return "empty"
-        if low == high:  # Beside gaps, one value still says something: a box was ticked or not.
+        if low == high:  # Beside missing values, one value still says something: a box was ticked or not.
             return None if np.isnan(column.values).any() else "constant"
         return None if isinstance(column, Dates) else _identifies_rows(column, low, high)
     if isinstance(column, Categories):
@@ -130,15 +138,15 @@ def _identifies_rows(column: Numbers, low: float, high: float) -> str | None:
     if _PHONE_NAME.search(_spaced(column.name)) and np.nanmedian(column.values) >= 1e6 and _end_in_any_digit(column):
         return IDENTIFIER
     is_epoch = any(low / unit >= 1e9 and high / unit < 2.2e9 for unit in (1, 1e3, 1e6, 1e9))
-    is_long = (
-        low >= 1e9 and len(f"{low:.0f}") == len(f"{high:.0f}") and not is_epoch
-    )  # As phone and account numbers are.
+    # Long, and all of one length, as phone and account numbers are.
+    is_long = low >= 1e9 and len(f"{low:.0f}") == len(f"{high:.0f}") and not is_epoch
     if is_long or is_named_like_identifier(column.name):
         known = column.values[~np.isnan(column.values)]
-        distinct, rows = _count_distinct(known), len(known)
+        distinct = _count_distinct(known)
+        rows = len(known)
         if _are_keys_of_people(column.name, distinct, rows) or _are_keys(column.name, distinct, rows):
             return IDENTIFIER
-        are_many = distinct >= max(MIN_ROWS_TO_TELL, rows / FEW_ROWS)
+        are_many = distinct >= max(MIN_ROWS_TO_TELL, rows / MAX_ROWS_PER_KEY)
         return IDENTIFIER if is_long and are_many and _end_in_any_digit(column) else None
     return _counts_rows(column, low, high)
 
@@ -148,12 +156,14 @@ def _count_distinct(values: Floats) -> int:
 
 
 def _end_in_any_digit(column: Numbers) -> bool:
-    """Large measurements are usually rounded."""
+    """Whether most values end in a digit other than 0. Large measurements are usually rounded."""
     return bool(np.count_nonzero(column.values % 10 == 0) < np.count_nonzero(column.values % 10 > 0))
 
 
 def _counts_rows(column: Numbers, low: float, high: float) -> str | None:
-    values, span = column.values, high - low + 1
+    """`ROW_NUMBER` if the values are distinct whole numbers that nearly fill their range, and otherwise None."""
+    values = column.values
+    span = high - low + 1
     if span < 0.9 * len(values) or np.isnan(values).any():
         return None
     if (
@@ -168,9 +178,8 @@ def _counts_rows(column: Numbers, low: float, high: float) -> str | None:
 
 
 def is_repeating_key(column: Column) -> bool:
-    """An identifier such as customer_id with several rows to each value, which a model can learn by heart."""
-    if not _named_like_one(column.name) or isinstance(column, Words):
+    """Whether a column is a high-cardinality key such as `customer_id`, which a model can memorise."""
+    if not _is_named_like_key(column.name) or isinstance(column, Words):
         return False
-    return (
-        len(set((column.values if isinstance(column, Numbers) else column.codes)[:5000].tolist())) >= MIN_ROWS_TO_TELL
-    )
+    values = column.values if isinstance(column, Numbers) else column.codes
+    return len(set(values[:5000].tolist())) >= MIN_ROWS_TO_TELL

@@ -19,12 +19,14 @@ from mltool.tables.table import Table
 
 
 class Derived(Struct, frozen=True):
+    """A feature that an expression computes from other columns."""
+
     name: str
     expression: str
     inputs: dict[str, str]  # From each name in the expression to its column.
 
     def compute(self, columns: Mapping[str, Column], rows: int) -> Numbers:
-        """An undefined result, as from a division by zero, is a gap."""
+        """The expression's value in each row. An undefined result, as from a division by zero, is missing."""
         values = Expression(self.expression).evaluate(
             lambda name, form: column_for_expression(columns[self.inputs[name]], form)
         )
@@ -32,6 +34,8 @@ class Derived(Struct, frozen=True):
 
 
 class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+    """The columns that a model reads, how to parse each, and which features they make."""
+
     columns: list[Spec]  # Everything that is read: the features, and the inputs of derived ones.
     derived: list[Derived]
     features: list[str]
@@ -39,10 +43,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     file: FileShape
 
     def kinds(self) -> dict[str, str]:
+        """Each feature's type: number, category, date or text."""
         known = {spec.name: kind_of(spec) for spec in self.columns}
         return {name: known.get(name, "number") for name in self.features}
 
     def assemble(self, columns: Mapping[str, Column], rows: int) -> list[Column]:
+        """The features in order, from the columns that were read, with the derived ones computed."""
         known = dict(columns)
         for derived in self.derived:
             known[derived.name] = spilled_column(derived.compute(known, rows))
@@ -50,19 +56,23 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SchemaReader:
-    """A schema matched by name to one table."""
+    """Reads batches of one table by a model's schema, whose columns it matches by name."""
 
     def __init__(self, schema: Schema, table: Table) -> None:
-        self._schema, self._table = schema, table
+        self._schema = schema
+        self._table = table
         self._names = table.columns(spec.name for spec in schema.columns)
         self.number_columns = {
             name for name, spec in zip(self._names, schema.columns, strict=True) if spec == NumberSpec(spec.name)
         }
 
     def read(self, batch: Batch) -> tuple[list[Column], list[CellProblem]]:
-        columns, problems = {}, []
+        """A batch's features, and the problems in its cells."""
+        columns = {}
+        problems = []
         for spec, name in zip(self._schema.columns, self._names, strict=True):
-            cells, date_format = (self._table.cells(batch, name), self._table.types.get(name, "").partition(":")[2])
+            cells = self._table.cells(batch, name)
+            date_format = self._table.types.get(name, "").partition(":")[2]
             column: Column
             if isinstance(spec, DateSpec) and date_format:
                 column, found = replace(spec, format=date_format).read(cells, given=True)

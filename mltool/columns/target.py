@@ -1,7 +1,6 @@
 """The column to predict: which task it poses, and how its values are read and spelled."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from mltool.core.arrays import Floats, Ints, Mask, are_whole
 from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
 from mltool.core.loss import RegressionLoss
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.dataset import MISSING, Numbers, Task
 from mltool.runtime.listener import Listener
@@ -24,17 +24,19 @@ from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
-MOST_INTEGER_CLASSES = 10
+MAX_INTEGER_CLASSES = 10
 RARE_SHARE = 0.05  # Below this, accuracy says little of a class.
-AMBIGUOUS_SHARE = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
-FEWEST_COUNT_VALUES = 5
+AMBIGUOUS_CLASS_FRACTION = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
+MIN_COUNT_VALUES = 5
 _NOT_AVAILABLE = ("na", "n.a.")
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
 
 
 class Target(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a model stores of its target: how to read it, its classes or its transform, and its baseline."""
+
     column: NumberSpec | CategorySpec
-    baseline: Floats  # The best constant prediction in training: class shares, the mean or a quantile.
+    baseline: Floats  # The best constant prediction in training: class frequencies, the mean or a quantile.
     positive: str | None = None
     transform: Literal["log", "log1p"] | None = None
     relabel: dict[str, str] = {}
@@ -49,45 +51,52 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def name(self) -> str:
+        """The name of the target column."""
         return self.column.name
 
     @property
     def labels(self) -> list[str]:
+        """The class labels in the order of their codes; none for regression."""
         return self.column.categories if isinstance(self.column, CategorySpec) else []
 
     @property
     def task(self) -> Task:
+        """Classification if there are class labels, and otherwise regression."""
         return Task.CLASSIFICATION if self.labels else Task.REGRESSION
 
     @property
     def positive_class(self) -> int | None:
+        """The code of the positive class, or None unless there are two classes."""
         return None if self.positive is None else self.labels.index(self.positive)
 
     def for_learning(self, y: Floats) -> Floats:
+        """The values on the scale that the model is fitted on: their logarithms, if there is a transform."""
         return y if self.transform is None else np.log(y) if self.transform == "log" else np.log1p(y)
 
     def from_model(self, outputs: Floats) -> Floats:
+        """A model's outputs back on the target's own scale."""
         return untransformed(outputs, self.transform)
 
     def check_threshold(self, threshold: object) -> None:
+        """Raise an error unless a decision threshold has a clear meaning for this target."""
         if threshold is not None and self.positive is None:
-            raise UsageError("--threshold needs a model with two classes")
+            raise UsageError(f"{option('threshold')} needs a model with two classes")
         if isinstance(threshold, int | float) and threshold != 0.5:
-            self.refuse_ambiguous_positive("--threshold")
+            self.refuse_ambiguous_positive(option("threshold"))
 
     def refuse_ambiguous_positive(self, dependent: str) -> None:
         """Stop before something whose meaning would flip if the other class became the rarer one."""
         if self.is_positive_ambiguous:
-            first, second = (shlex.quote(label) for label in self.labels)
+            first, second = (option("positive", label) for label in self.labels)
             raise DataError(
                 f"{dependent} depends on which class of {quoted(self.name)} is positive, and neither is rare. "
-                f"Train with --positive {first} or --positive {second}."
+                f"Train with {first} or {second}."
             )
 
     def with_positive(self, label: str) -> "Target":
         """The same target with this class as the positive one. A stored threshold makes the same decisions."""
         if not isinstance(self.column, CategorySpec):
-            raise UsageError("--positive is for classification")
+            raise UsageError(f"{option('positive')} is for classification")
         positive = _given_positive(self.column, label)
         threshold = self.threshold
         if threshold is not None and positive != self.positive:
@@ -104,43 +113,54 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         return replace(self, baseline=np.array([np.average(y, weights=weights)]))
 
     def decide(self, probabilities: Floats, threshold: float | Floats | None = None) -> Ints:
+        """The predicted class of each row: by the decision threshold if there is one, or else the likeliest."""
         threshold = self.threshold if threshold is None else threshold
         if threshold is None or (positive := self.positive_class) is None:
             return probabilities.argmax(axis=1)
         return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
     def spell(self, classes: Ints, typed: bool) -> arrow.Values:
+        """The labels of these class codes: of the training column's type if `typed`, or else as text."""
         return arrow.take(
             arrow.cast(arrow.strings(self.labels), pa.type_for_alias(self.label_type if typed else "string")), classes
         )
 
     def read(self, cells: Cells, relabel: Mapping[str, str], listener: Listener) -> "Truth":
+        """The true values in a later file, read as in training."""
         cells = relabelled(cells, {**self.relabel, **relabel}, listener)
         if isinstance(self.column, NumberSpec):
             numbers, problems = self.column.read(cells)
             refuse_mostly_unreadable(cells, problems, "a number as in training")
-            return Truth(numbers.values, [], problems)
-        texts, gaps = cells.distinct.texts.to_pylist(), cells.distinct.among(MISSING_NUMBER)
+            return Truth(numbers.values, new_labels=[], problems=problems)
+        texts = cells.distinct.texts.to_pylist()
+        is_missing = cells.distinct.among(MISSING_NUMBER)
         codes = np.array([_class_of(text, self.column) for text in texts], np.float64)
-        unseen = (codes == MISSING) & ~gaps
+        unseen = (codes == MISSING) & ~is_missing
         new_labels = [texts[index] for index in np.flatnonzero(unseen)]
         codes[codes == MISSING] = np.nan
         codes[unseen] = len(self.labels) + np.arange(len(new_labels))
-        return Truth(cells.distinct.spread(codes, np.nan), new_labels, [])
+        return Truth(cells.distinct.spread(codes, np.nan), new_labels=new_labels, problems=[])
 
 
 def untransformed(values: Floats, transform: Literal["log", "log1p"] | None) -> Floats:
+    """The inverse of a log transform, capped so that the result stays below `MAX_MAGNITUDE`."""
     return values if transform is None else (np.exp if transform == "log" else np.expm1)(np.minimum(values, 230))
 
 
 def _class_of(label: str, classes: CategorySpec) -> int:
-    """Stricter than for a feature: labels decide the score, so only --relabel may add or drop a full stop."""
+    """The code of a label's class, or `MISSING`.
+
+    It is stricter than for a feature: labels decide the score, so only the `relabel` option may add or drop a full
+    stop.
+    """
     code = classes.code(label)
     return code if code != MISSING and label.endswith(".") == classes.categories[code].endswith(".") else MISSING
 
 
 class Truth(NamedTuple):
-    y: Floats  # NaN for a gap. Labels that training never saw are numbered after the known ones.
+    """The target's true values: numbers, or class codes."""
+
+    y: Floats  # NaN if missing. Labels that training never saw are numbered after the known ones.
     new_labels: list[str]
     problems: list[CellProblem]
 
@@ -153,7 +173,7 @@ class TargetOptions(Struct, frozen=True):
 
 
 def relabelled(cells: Cells, relabel: Mapping[str, str], listener: Listener) -> Cells:
-    """The cells with their labels renamed. The listener hears which were found, so it can warn of idle ones."""
+    """The cells with their labels renamed. The listener hears which were found, so it can warn of unused ones."""
     if not relabel:
         return cells
     labels = cells.distinct.texts.to_pylist()
@@ -169,14 +189,18 @@ def relabelled(cells: Cells, relabel: Mapping[str, str], listener: Listener) -> 
 def infer_target(
     cells: Cells, given: str | None, relabel: dict[str, str], options: TargetOptions
 ) -> tuple[Target, Truth]:
-    """The task and the classes of cells that are already relabelled. `relabel` is stored, for later files."""
+    """Infer the task and the classes from cells that are already relabelled, and read their values.
+
+    `relabel` is stored, for later files. `given` is the column's entry in the `types` option.
+    """
     if not cells.filled:
         raise DataError(f"the target {quoted(cells.name)} is empty in every row")
     typed = infer_ordered(cells, given)
     if typed and not isinstance(typed.spec, NumberSpec):
         if options.task != Task.CLASSIFICATION:
             raise DataError(
-                f"the target {quoted(cells.name)} holds dates. Predict a number, or use --task classification."
+                f"the target {quoted(cells.name)} holds dates. "
+                f"Predict a number, or use {option('task', 'classification')}."
             )
         typed = None
     values = typed.column.values if typed and isinstance(typed.column, Numbers) else None
@@ -184,17 +208,20 @@ def infer_target(
     task = options.task or (Task.REGRESSION if wants_numbers or _is_quantity(values) else Task.CLASSIFICATION)
     if task == Task.CLASSIFICATION:
         if options.log:
-            raise UsageError("--log-target is for regression")
-        gaps = cells.distinct.among(MISSING_NUMBER) if typed else _not_available(cells, given)
-        if gaps.any():
-            cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(gaps, False)))
-        return _classes(cells, relabel, options)
+            raise UsageError(f"{option('log_target')} is for regression")
+        is_missing = cells.distinct.among(MISSING_NUMBER) if typed else _not_available(cells, given)
+        if is_missing.any():
+            cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(is_missing, missing=False)))
+        return _classification_target(cells, relabel, options)
     if options.positive is not None:
-        raise UsageError("--positive is for classification. Add --task classification if these are classes.")
+        raise UsageError(
+            f"{option('positive')} is for classification. Add {option('task', 'classification')} if these are classes."
+        )
     if values is None:
         values = ordered_values(cells, given, "regression needs numbers").values
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
-    return _quantity(cells, spec, values, relabel, options), Truth(values, [], typed.problems if typed else [])
+    target = _regression_target(cells, spec, values, relabel=relabel, options=options)
+    return target, Truth(values, new_labels=[], problems=typed.problems if typed else [])
 
 
 def _not_available(cells: Cells, given: str | None) -> Mask:
@@ -206,26 +233,28 @@ def _not_available(cells: Cells, given: str | None) -> Mask:
             raise cells.error(
                 is_na,
                 "could be a class or a missing value. "
-                f"Use --na NA to leave such rows out, or --type {shlex.quote(f'{cells.name}=category')} to keep them.",
+                f"Use {option('na', ['NA'])} to leave such rows out, "
+                f"or {option('types', {cells.name: 'category'})} to keep them.",
             )
     return is_na
 
 
 def refuse_counts_as_classes(target: Target) -> None:
     """Stop at numbered classes that look like counts. As classes, nearly every row would be predicted 0."""
-    shares = target.baseline
-    if len(shares) < FEWEST_COUNT_VALUES or not all(re.fullmatch(r"\d+([.,]0*)?", label) for label in target.labels):
+    frequencies = target.baseline
+    if len(frequencies) < MIN_COUNT_VALUES or not all(re.fullmatch(r"\d+([.,]0*)?", label) for label in target.labels):
         return
     is_from_zero = not target.labels[0].strip("0.,")
-    if is_from_zero and shares.argmax() == 0 and shares[-1] < min(0.1, shares[0] / 2):
+    if is_from_zero and frequencies.argmax() == 0 and frequencies[-1] < min(0.1, frequencies[0] / 2):
         raise DataError(
             f"the target {quoted(target.name)} looks like counts, from 0 to {target.labels[-1]}. "
-            "Use --task regression to predict the expected count, or --task classification if these are classes."
+            f"Use {option('task', 'regression')} to predict the expected count, "
+            f"or {option('task', 'classification')} if these are classes."
         )
 
 
-def _quantity(
-    cells: Cells, spec: NumberSpec, values: Floats, relabel: dict[str, str], options: TargetOptions
+def _regression_target(
+    cells: Cells, spec: NumberSpec, values: Floats, *, relabel: dict[str, str], options: TargetOptions
 ) -> Target:
     known = values[~np.isnan(values)]
     if not len(known):
@@ -238,23 +267,23 @@ def _quantity(
         raise DataError(f"the target {quoted(cells.name)} varies by under {1 / MAX_MAGNITUDE:g}. Use a smaller unit.")
     if options.log and known.min() < 0:
         raise DataError(
-            f"{cells.place(int((values < 0).argmax()))}: --log-target needs a target with no negative values"
+            f"{cells.place(int((values < 0).argmax()))}: {option('log_target')} needs a target with no negative values"
         )
     transform: Literal["log", "log1p"] | None = None if not options.log else "log" if known.min() > 0 else "log1p"
-    return Target(spec, np.array([known.mean()]), None, transform, relabel)
+    return Target(spec, baseline=np.array([known.mean()]), transform=transform, relabel=relabel)
 
 
 def _is_quantity(values: Floats | None) -> bool:
-    """A few whole numbers that repeat are taken for classes, and so are any two values."""
+    """Whether the values call for regression. A few whole numbers that repeat are classes, as are any two values."""
     if values is None:
         return False
     known = np.sort(values[~np.isnan(values)])
     distinct = known[np.diff(known, prepend=-np.inf) > 0]
-    are_classes = len(distinct) <= min(MOST_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
+    are_classes = len(distinct) <= min(MAX_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
     return len(distinct) > 2 and not are_classes
 
 
-def _classes(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, Truth]:
+def _classification_target(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, Truth]:
     too_many = f"the target {quoted(cells.name)} has {len(cells.distinct.texts):,} different values"
     if len(cells.distinct.texts) > MAX_CLASSES:
         raise DataError(f"{too_many}, past the limit of {MAX_CLASSES:,} classes. Is it the right column?")
@@ -267,23 +296,23 @@ def _classes(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> t
         raise DataError(f"{too_many} in {counts.sum():,} rows, too many for classes. Is it the right column?")
     target = Target(spec, counts / counts.sum(), relabel=relabel, label_type=_label_type(cells, spec.categories))
     target = _with_usual_positive(target) if options.positive is None else target.with_positive(options.positive)
-    return target, Truth(np.where(column.codes == MISSING, np.nan, column.codes), [], [])
+    return target, Truth(np.where(column.codes == MISSING, np.nan, column.codes), new_labels=[], problems=[])
 
 
 def _with_usual_positive(target: Target) -> Target:
-    """Of two classes, one that is spelled like yes, or else the rarer."""
+    """The target with its default positive class: of two, one that is spelled like yes, or else the rarer."""
     if len(target.labels) != 2:
         return target
     if affirmative := [label for label in target.labels if folded(label) in _POSITIVE_WORDS]:
         return replace(target, positive=affirmative[0])
     rarer = int(target.baseline[1] <= target.baseline[0])
-    is_ambiguous = bool(target.baseline[rarer] > AMBIGUOUS_SHARE)
+    is_ambiguous = bool(target.baseline[rarer] > AMBIGUOUS_CLASS_FRACTION)
     return replace(target, positive=target.labels[rarer], is_positive_ambiguous=is_ambiguous)
 
 
 def _given_positive(spec: CategorySpec, given: str) -> str:
     if len(spec.categories) > 2:
-        raise UsageError(f"--positive needs two classes, but the target has {listed(spec.categories)}")
+        raise UsageError(f"{option('positive')} needs two classes, but the target has {listed(spec.categories)}")
     if spec.code(given) == MISSING:
         raise DataError(f"the target has no class {quoted(given)}. {suggestion(given, spec.categories)}")
     return spec.categories[spec.code(given)]

@@ -9,12 +9,12 @@ import pyarrow as pa
 from mltool.core.errors import DataError
 from mltool.runtime.parallel import shares
 from mltool.runtime.run import Run
-from mltool.tables.batch import Batch, Format, Piece, column_names, numbered
+from mltool.tables.batch import Batch, Format, LazyBatch, column_names, consecutive_origin
 from mltool.tables.cells.cells import PERIOD
 from mltool.tables.files import InputFile
 
 BATCH_CELLS = 1 << 20
-PART_CELLS = 1 << 22
+PARTITION_CELLS = 1 << 22
 
 
 def _batch_rows(columns: int) -> int:
@@ -22,18 +22,24 @@ def _batch_rows(columns: int) -> int:
 
 
 class RowGroups(NamedTuple):
+    """A partition of a Parquet file: some row groups, and the number of their first row."""
+
     numbers: list[int]
     first_row: int
 
 
-def _pieces(names: list[str], schema: Any, batches: Iterable[Any], label: str, start: int = 1) -> Iterator[Piece]:
+def _lazy_batches(
+    batches: Iterable[Any], *, names: list[str], schema: Any, label: str, start: int = 1
+) -> Iterator[LazyBatch]:
     first = start
     for batch in batches:
-        yield partial(Batch, dict(zip(names, batch.columns, strict=True)), numbered(f"{label}, row", first, len(batch)))
+        yield partial(
+            Batch, dict(zip(names, batch.columns, strict=True)), consecutive_origin(f"{label}, row", first, len(batch))
+        )
         first += len(batch)
     if first == start:
         empty = {name: pa.nulls(0, field.type) for name, field in zip(names, schema, strict=True)}
-        yield partial(Batch, empty, numbered(label, 1, 0))
+        yield partial(Batch, empty, consecutive_origin(label, 1, 0))
 
 
 def _reader(stream: IO[bytes]) -> Any:
@@ -53,13 +59,16 @@ def _reader(stream: IO[bytes]) -> Any:
 
 
 class ParquetSource:
+    """A table source for a Parquet file."""
+
     def __init__(self, file: InputFile) -> None:
-        self.label, self._file = file.label, file
+        self.label = file.label
+        self._file = file
         self.format = Format(parquet=True, schema=next(self._read()).schema_arrow)
         self.names = column_names(self.format.schema.names, self.label)
 
     def _read(self, groups: list[int] | None = None) -> Iterator[Any]:
-        """The open file, then the batches."""
+        """Yield the open file, and then its batches, so that one handler covers the errors of both."""
         try:
             with self._file.open() as stream:
                 reader = _reader(stream)
@@ -70,30 +79,38 @@ class ParquetSource:
         except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(f"{self.label} is not a readable Parquet file: {error}") from None
 
-    def parts(self, run: Run) -> Iterator[RowGroups | None]:
+    def partitions(self, run: Run) -> Iterator[RowGroups | None]:
         """Whole row groups, several together where they are small."""
-        about, first = next(self._read()).metadata, 1
-        rows = [about.row_group(number).num_rows for number in range(about.num_row_groups)]
-        count = max(2 * run.lanes, about.num_rows * len(self.names) // PART_CELLS)
+        metadata = next(self._read()).metadata
+        first = 1
+        rows = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
+        count = max(2 * run.lanes, metadata.num_rows * len(self.names) // PARTITION_CELLS)
         for numbers in shares(range(len(rows)), count):
             yield RowGroups(list(numbers), first)
             first += sum(rows[number] for number in numbers)
         if not rows:
             yield None
 
-    def pieces(self, as_floats: Collection[str], part: RowGroups | None = None) -> Iterator[Piece]:
-        batches = self._read(part.numbers if part else None)
-        return _pieces(self.names, next(batches).schema_arrow, batches, self.label, part.first_row if part else 1)
+    def lazy_batches(self, as_floats: Collection[str], partition: RowGroups | None = None) -> Iterator[LazyBatch]:
+        batches = self._read(partition.numbers if partition else None)
+        schema = next(batches).schema_arrow
+        return _lazy_batches(
+            batches, names=self.names, schema=schema, label=self.label, start=partition.first_row if partition else 1
+        )
 
 
 class MemorySource:
+    """A table source for an Arrow table."""
+
     def __init__(self, table: Any, label: str) -> None:
-        self.label, self._table, self.format = label, table, Format(parquet=True)
+        self.label = label
+        self._table = table
+        self.format = Format(parquet=True)
         self.names = column_names(table.column_names, label)
 
-    def parts(self, run: Run) -> list[None]:
+    def partitions(self, run: Run) -> list[None]:
         return [None]
 
-    def pieces(self, as_floats: Collection[str], part: None = None) -> Iterator[Piece]:
+    def lazy_batches(self, as_floats: Collection[str], partition: None = None) -> Iterator[LazyBatch]:
         batches = self._table.to_batches(_batch_rows(len(self.names)))
-        return _pieces(self.names, self._table.schema, batches, self.label)
+        return _lazy_batches(batches, names=self.names, schema=self._table.schema, label=self.label)

@@ -1,4 +1,4 @@
-"""CSV and its relatives."""
+"""Reading delimited text: CSV and its relatives."""
 
 import codecs
 import csv
@@ -6,7 +6,7 @@ import io
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,11 @@ from pyarrow import csv as arrow_csv
 
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, counted
+from mltool.core.option_names import option
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables import arrow
-from mltool.tables.batch import Batch, Format, Origin, Piece
+from mltool.tables.batch import Batch, Format, LazyBatch, RowOrigin
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.byte_ranges import ByteRange, ByteRangeStream, byte_ranges
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
@@ -32,15 +33,27 @@ BLOCK_BYTES_PER_COLUMN = 64 << 10  # Each column of a block costs a few calls, w
 
 
 def block_bytes(columns: int) -> int:
+    """The number of bytes to parse at a time, in a table with this many columns."""
     return min(max(BLOCK_BYTES_PER_COLUMN * columns, 1 << 20), 64 << 20)
 
 
+class _Parsed(NamedTuple):
+    columns: dict[str, arrow.Values]
+    rows: Ints  # For each row, the index of the record that it came from.
+
+
 class DelimitedSource:
+    """A table source for a delimited text file. Its layout is inferred from the first lines."""
+
     def __init__(self, file: InputFile, options: ReadOptions, listener: Listener) -> None:
-        self.label, self._file, self._options, self._listener = file.label, file, options, listener
+        self.label = file.label
+        self._file = file
+        self._options = options
+        self._listener = listener
         stream = TextStream(file, options.encoding)
         head = self._head(stream)
-        skipped, sample = head[: options.skip_rows], head[options.skip_rows :][:SAMPLE_LINES]
+        skipped = head[: options.skip_rows]
+        sample = head[options.skip_rows :][:SAMPLE_LINES]
         check_text(b"".join(sample), self.label, len(skipped) + 1)
         lines = [""] * len(skipped) + [line.decode() for line in sample]
         self._layout = layout = find_layout(lines, self.label, options)
@@ -48,7 +61,9 @@ class DelimitedSource:
         header = b"".join(head[layout.header.first_line - 1 : layout.header.last_line]) if layout.header else b""
         if layout.header and options.quotes:
             check_quotes(header, self.label, layout.header.first_line, layout.delimiter)
-        self.format = Format(False, layout.delimiter, file.compression, options.encoding, header=header)
+        self.format = Format(
+            delimiter=layout.delimiter, compression=file.compression, encoding=options.encoding, header=header
+        )
         if layout.titles:
             listener.note(f"{self.label}: skipped text above the table, on line {', '.join(map(str, layout.titles))}")
         stream.unread(b"".join(head[layout.lines_before_body :]))
@@ -63,23 +78,31 @@ class DelimitedSource:
                 break
         return lines
 
-    def parts(self, run: Run) -> Iterable[ByteRange | None]:
+    def partitions(self, run: Run) -> Iterable[ByteRange | None]:
         if self._file.compression or self._options.encoding != "utf-8":
             return [None]
         body = ByteRange(self._body_start, self._file.identity.st_size, self._layout.lines_before_body + 1)
-        return byte_ranges(self._file, body, self._layout.delimiter, self._options.quotes, run)
+        return byte_ranges(self._file, body, run, delimiter=self._layout.delimiter, quotes=self._options.quotes)
 
-    def pieces(self, as_floats: Collection[str], part: ByteRange | None = None) -> Iterator[Piece]:
-        layout, size = self._layout, block_bytes(len(self.names))
+    def lazy_batches(self, as_floats: Collection[str], partition: ByteRange | None = None) -> Iterator[LazyBatch]:
+        layout = self._layout
+        size = block_bytes(len(self.names))
         floats = [name for name in layout.decimal_columns if name in as_floats and layout.decimal == "."]
-        first_line = part.first_line if part else layout.lines_before_body + 1
-        goes_on = part and part.stop < self._file.identity.st_size
-        for block in read_blocks(self._body(part), first_line, layout.delimiter, self._options.quotes, size):
-            yield partial(self._parse, block._replace(is_last=False) if goes_on else block, floats)
+        first_line = partition.first_line if partition else layout.lines_before_body + 1
+        file_continues = partition and partition.stop < self._file.identity.st_size
+        blocks = read_blocks(
+            self._body(partition),
+            first_line=first_line,
+            delimiter=layout.delimiter,
+            quotes=self._options.quotes,
+            size=size,
+        )
+        for block in blocks:
+            yield partial(self._parse, block._replace(is_last=False) if file_continues else block, floats)
 
-    def _body(self, part: ByteRange | None) -> Readable:
-        if part:
-            return ByteRangeStream(self._file.open(), self.label, part.start, part.stop)
+    def _body(self, partition: ByteRange | None) -> Readable:
+        if partition:
+            return ByteRangeStream(self._file.open(), self.label, partition.start, partition.stop)
         if self._unread_pipe:
             return self._unread_pipe
         stream = TextStream(self._file, self._options.encoding)
@@ -90,42 +113,44 @@ class DelimitedSource:
         data = memoryview(block.data)[: block.starts[-1]]
         if len(block.lines):
             check_text(block.data, self.label, int(block.lines[0]), len(data))
-        delimiter, quotes = self._layout.delimiter, self._options.quotes
+        delimiter = self._layout.delimiter
+        quotes = self._options.quotes
         if block.padded_quotes or (delimiter == " " and quotes and b'"' in block.data):
-            data, delimiter, quotes = self._as_standard_csv(data), ",", True
+            data = self._as_standard_csv(data)
+            delimiter = ","
+            quotes = True
         elif delimiter == " ":
-            data = _with_single_blanks(arrow.runs(block.data, block.starts, pa.string()))
-        read = partial(self._read, data, delimiter, quotes, block.lines)
+            data = _with_single_blanks(arrow.from_offsets(block.data, block.starts, pa.string()))
+        read = partial(self._read, data, delimiter=delimiter, quotes=quotes, lines=block.lines)
         parsed = None
         if floats:
             with suppress(pa.ArrowInvalid):
-                parsed = read(floats)
-        if parsed is None or any(has_huge(arrow.to_floats(parsed[0][name])) for name in floats):
-            parsed = read([])
+                parsed = read(floats=floats)
+        if parsed is None or any(has_huge(arrow.to_floats(parsed.columns[name])) for name in floats):
+            parsed = read(floats=[])
         columns, rows = parsed
-        records = arrow.runs(block.data, block.starts, pa.binary())
+        records = arrow.from_offsets(block.data, block.starts, pa.binary())
         records = records if len(rows) == len(records) else arrow.take(records, rows)
-        origin = Origin(f"{self.label}, line", block.lines[rows])
-        batch = Batch(columns, origin, self._layout.decimal, records, block.is_last)
+        origin = RowOrigin(f"{self.label}, line", block.lines[rows])
+        batch = Batch(columns, origin, decimal=self._layout.decimal, records=records, ends_file=block.is_last)
         return batch.take(self._rows_of_data(batch))
 
     def _as_standard_csv(self, data: memoryview) -> memoryview:
+        """The records rewritten as plain CSV, since Arrow cannot read quotes that have blanks round them."""
         rows = split_lines(io.StringIO(str(data, "utf-8"), newline=""), self._layout.delimiter, self._options.quotes)
         text = io.StringIO()
         csv.writer(text).writerows(row.cells for row in rows)
         return memoryview(text.getvalue().encode())
 
-    def _read(
-        self, data: memoryview, delimiter: str, quotes: bool, lines: Ints, floats: list[str]
-    ) -> tuple[dict[str, Any], Ints]:
-        """The columns, and which records they came from."""
+    def _read(self, data: memoryview, *, delimiter: str, quotes: bool, lines: Ints, floats: list[str]) -> _Parsed:
+        """Parse records with Arrow. The columns in `floats` are converted, and the others stay text."""
         types = dict.fromkeys(self.names, pa.string()) | dict.fromkeys(floats, pa.float64())
         if not data:
-            return {name: pa.nulls(0, kind) for name, kind in types.items()}, np.arange(0)
-        odd_rows: list[Any] = []
+            return _Parsed({name: pa.nulls(0, kind) for name, kind in types.items()}, np.arange(0))
+        invalid_rows: list[Any] = []
 
-        def on_odd_row(row: Any) -> str:
-            odd_rows.append(row)
+        def on_invalid_row(row: Any) -> str:
+            invalid_rows.append(row)
             return "error" if row.text.strip(delimiter + " \t\x1a") else "skip"
 
         try:
@@ -137,7 +162,7 @@ class DelimitedSource:
                     quote_char='"' if quotes else False,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
-                    invalid_row_handler=on_odd_row,
+                    invalid_row_handler=on_invalid_row,
                 ),
                 arrow_csv.ConvertOptions(
                     check_utf8=False, column_types=types, null_values=["", *COMMON_MISSING_NUMBER]
@@ -146,18 +171,18 @@ class DelimitedSource:
         except pa.ArrowInvalid as error:
             if floats:
                 raise
-            if not odd_rows:
+            if not invalid_rows:
                 raise DataError(f"{self.label}, from line {lines[0]}: {error}") from None
-            row = odd_rows[-1]
+            row = invalid_rows[-1]
             raise DataError(
                 f"{self.label}, line {lines[row.number - 1]}: {counted(row.actual_columns, 'cell')}, where the table "
-                f"has {len(self.names)}. Mend the line, or check --delimiter and --skip-rows."
+                f"has {len(self.names)}. Fix the line, or check {option('delimiter')} and {option('skip_rows')}."
             ) from None
-        columns = {name: _whole(column) for name, column in zip(self.names, table.columns, strict=True)}
-        return columns, np.delete(np.arange(len(lines)), [row.number - 1 for row in odd_rows])
+        columns = {name: _as_one_array(column) for name, column in zip(self.names, table.columns, strict=True)}
+        return _Parsed(columns, np.delete(np.arange(len(lines)), [row.number - 1 for row in invalid_rows]))
 
     def _rows_of_data(self, batch: Batch) -> Ints:
-        """All but blank rows, and the repeated headers that joining files leaves."""
+        """The indices of all rows but blank ones, and the repeated headers that concatenating files leaves."""
         blank = np.ones(len(batch), bool)
         for values in batch.columns.values():
             if arrow.is_text(values):
@@ -166,18 +191,20 @@ class DelimitedSource:
                 blank &= arrow.to_mask(arrow.call("is_null", values))
             if not blank.any():
                 break
-        if (rows := np.flatnonzero(blank)).size:  # Among floats, a gap that was spelled out is a null too.
+        if (rows := np.flatnonzero(blank)).size:  # Among floats, a missing value such as NA is a null too.
             blank[rows] = ~arrow.matches(arrow.take(batch.records, rows), "[A-Za-z?]")
         trailing = np.logical_and.accumulate(blank[::-1])[::-1] & batch.ends_file
-        if len(self.names) == 1:  # A blank line is then a gap, unless nothing follows it.
+        if len(self.names) == 1:  # A blank line is then a missing value, unless nothing follows it.
             return np.flatnonzero(~trailing)
-        # pandas writes a row of gaps in this way, and predictions may be matched to rows by position.
+        # pandas writes a row of missing values in this way, and predictions may be matched to rows by position.
         if self._options.like and self._has_separators(batch.records, np.flatnonzero(blank & ~trailing)):
             self._listener.warn(f"{self.label}: rows of bare separators were skipped, and have no prediction")
         if header := (self.format.header or b"").rstrip(b"\r\n"):
-            spellings = [mark + header + end for mark in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
-            if (alike := np.flatnonzero(np.isin(arrow.lengths(batch.records), list(map(len, spellings))))).size:
-                blank[alike] |= arrow.is_in(arrow.take(batch.records, alike), [one.decode() for one in spellings])
+            spellings = [bom + header + end for bom in (b"", codecs.BOM_UTF8) for end in (b"\n", b"\r\n", b"\r")]
+            if (same_length := np.flatnonzero(np.isin(arrow.lengths(batch.records), list(map(len, spellings))))).size:
+                blank[same_length] |= arrow.is_in(
+                    arrow.take(batch.records, same_length), [spelling.decode() for spelling in spellings]
+                )
         return np.flatnonzero(~blank)
 
     def _has_separators(self, records: arrow.Values, rows: Ints) -> bool:
@@ -185,7 +212,7 @@ class DelimitedSource:
         return bool(delimiter) and delimiter in bytes(arrow.concatenated_bytes(arrow.take(records, rows)))
 
 
-def _whole(column: Any) -> arrow.Values:
+def _as_one_array(column: Any) -> arrow.Values:
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return arrow.without_empty(values) if pa.types.is_string(values.type) else values
 

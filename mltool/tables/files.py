@@ -1,4 +1,4 @@
-"""From what the user typed as DATA to streams of bytes."""
+"""Opening input: from a path, a folder, a glob or `-` to streams of bytes."""
 
 import glob
 import os
@@ -10,6 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.runtime.run import Run
 
 # A file's first bytes say what it is, whatever its name, and also when it comes through a pipe.
@@ -59,32 +60,35 @@ class InputFile:
         self.is_parquet = magic.startswith(b"PAR1")
         self.compression = next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
         self.identity = os.fstat(file.fileno())
-        self._path, self._held, self._is_abroad = path, None, False
+        self._path = path
+        self._open_file = None
+        self._is_on_worker = False
         if path != "-" and file.seekable():
             file.close()  # A folder may have more files than a process can keep open.
         else:
-            self._held = file if once and not self.is_parquet else _spooled(file)
-        self.can_reopen = self._held is not file
+            self._open_file = file if once and not self.is_parquet else _copy_to_temporary_file(file)
+        self.can_reopen = self._open_file is not file
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a worker, which has another working folder."""
+        """Pickle with an absolute path, since a worker has another working folder."""
         return {
             **vars(self),
-            "_path": self._path if self._is_abroad else os.path.realpath(self._path),
-            "_is_abroad": True,
+            "_path": self._path if self._is_on_worker else os.path.realpath(self._path),
+            "_is_on_worker": True,
         }
 
     def open(self) -> IO[bytes]:
-        if self._is_abroad and not (
+        """The file's raw bytes, from the start."""
+        if self._is_on_worker and not (
             os.access(self._path, os.R_OK) and os.path.getsize(self._path) == self.identity.st_size
         ):
             raise DataError(f"a worker does not see the same file at {self._path}. Put it on shared storage.")
-        if self._held is None:
+        if self._open_file is None:
             return open(self._path, "rb")
         if not self.can_reopen:
-            return self._held
-        os.lseek(self._held.fileno(), 0, os.SEEK_SET)
-        return open(self._held.fileno(), "rb", closefd=False)
+            return self._open_file
+        os.lseek(self._open_file.fileno(), 0, os.SEEK_SET)
+        return open(self._open_file.fileno(), "rb", closefd=False)
 
     def open_text(self, encoding: str) -> IO[bytes]:
         """The file's text as UTF-8 bytes."""
@@ -97,22 +101,25 @@ class InputFile:
 
 
 def input_files(data: str, run: Run, once: bool = False) -> list[InputFile]:
+    """The files that `data` stands for. With `once`, a pipe is streamed, and cannot be read again."""
     paths = expand(data)
     if run.cluster and (pipes := [path for path in paths if path == "-" or not os.path.isfile(os.path.realpath(path))]):
         name = "standard input" if pipes[0] == "-" else pipes[0]
-        raise UsageError(f"workers cannot read {name}. Give a file on shared storage, or leave out --scheduler.")
+        raise UsageError(
+            f"workers cannot read {name}. Give a file on shared storage, or leave out {option('scheduler')}."
+        )
     return [InputFile(path, once) for path in paths]
 
 
-def _spooled(pipe: IO[bytes]) -> IO[bytes]:
+def _copy_to_temporary_file(pipe: IO[bytes]) -> IO[bytes]:
     import tempfile
 
-    spool = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(pipe, spool, 1 << 20)
-    spool.flush()
-    return spool
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(pipe, copy, 1 << 20)
+    copy.flush()
+    return copy
 
 
 def identities(data: str | None) -> list[os.stat_result]:
-    """Of the files that DATA stands for, so that no output replaces one."""
+    """The `stat` of each file that `data` stands for, so that no output replaces one."""
     return [os.stat(path) for path in expand(data) if path != "-"] if data else []

@@ -13,56 +13,68 @@ from mltool.tables.limits import MAX_ROW_BYTES
 csv.field_size_limit(MAX_ROW_BYTES)
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
+    """A record's cells, and the lines that it spans, counted from 1."""
+
     first_line: int
     last_line: int
     cells: list[str]
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not empty."""
         return len(self.cells) - self.cells.count("")
 
 
-def split_lines(lines: Iterable[str], delimiter: str, quotes: bool) -> Iterator[Row]:
-    """Slower than Arrow, but it copes with padding round quotes and with runs of blanks."""
+def split_lines(lines: Iterable[str], delimiter: str, quotes: bool) -> Iterator[TextRow]:
+    """Parse lines with Python's csv module.
+
+    It is slower than Arrow, but copes with padding round quotes and with runs of blanks.
+    """
     if delimiter == " ":
         lines = (re.sub(r" +(?=[\r\n]*$)", "", line.replace("\t", " ")) for line in lines)
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader, done = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True), 0
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    lines_read = 0
     for cells in reader:
-        yield Row(done + 1, reader.line_num, cells)
-        done = reader.line_num
+        yield TextRow(lines_read + 1, reader.line_num, cells)
+        lines_read = reader.line_num
 
 
-def filled_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
+def filled_rows(lines: list[str], delimiter: str, quotes: bool) -> list[TextRow]:
+    """The rows that are not blank, with their cells trimmed."""
     rows = (row._replace(cells=list(map(str.strip, row.cells))) for row in split_lines(lines, delimiter, quotes))
     return [row for row in rows if row.filled]
 
 
-def usual_width(rows: list[Row]) -> int:
+def usual_width(rows: list[TextRow]) -> int:
+    """The commonest number of cells among rows that have several, or 1 if there are none."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     # Among equals, the later width: titles come first.
     return max(reversed(widths), key=widths.__getitem__, default=1)
 
 
-def filled_columns(rows: list[Row], width: int) -> list[list[str]]:
-    """The filled cells of each column."""
+def filled_columns(rows: list[TextRow], width: int) -> list[list[str]]:
+    """The non-empty cells of each column, from the rows that have this width."""
     whole = [row.cells for row in rows if len(row.cells) == width]
     return [[cell for cell in column if cell] for column in zip(*whole, strict=True)] or [[]] * width
 
 
 def is_word(cell: str) -> bool:
+    """Whether a cell is neither a number nor a missing value."""
     return not looks_numeric(cell) and cell.lower() not in MISSING_NUMBER
 
 
-def number_columns(rows: list[Row], width: int) -> list[int]:
+def number_columns(rows: list[TextRow], width: int) -> list[int]:
+    """The positions of the columns whose first cells are nearly all numbers."""
+
     def is_numeric(cells: list[str]) -> bool:
         return any(map(looks_numeric, cells)) and sum(map(is_word, cells)) <= len(cells) / 8
 
     return [index for index, cells in enumerate(filled_columns(rows[:12], width)[:200]) if is_numeric(cells)]
 
 
-def names_numbers(row: Row, below: list[Row]) -> bool:
+def is_header_above_numbers(row: TextRow, below: list[TextRow]) -> bool:
     """Whether the row has words, and no numbers, above columns of numbers."""
     cells = [row.cells[index] for index in number_columns(below, len(row.cells))]
     return any(map(is_word, cells)) and not any(map(looks_numeric, cells))

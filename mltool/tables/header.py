@@ -4,41 +4,44 @@ import re
 from itertools import pairwise
 
 from mltool.core.errors import DataError, UsageError
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.tables.batch import column_names
 from mltool.tables.cells.numbers import looks_numeric
-from mltool.tables.head import Row, filled_columns, is_word, names_numbers, number_columns, usual_width
+from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
 from mltool.tables.options import ReadOptions
 
 _DASHES = re.compile("[-\u2013\u2014]+")
 
 
-def table_start(rows: list[Row], options: ReadOptions) -> int:
-    """The first row that is not a title or a comment."""
+def table_start(rows: list[TextRow], options: ReadOptions) -> int:
+    """The index of the first row that is not a title or a comment."""
     width = usual_width(rows)
     for index, row in enumerate(rows):
-        is_whole, is_comment = len(row.cells) == width, row.cells[0].startswith(("#", "//"))
+        has_usual_width = len(row.cells) == width
+        is_comment = row.cells[0].startswith(("#", "//"))
         if (
             options.like
             and folded(row.cells[0]) in map(folded, options.like.names)
             and row.filled == len(options.like.names) - 1
         ):
             return index  # The header of a file without its target, however short.
-        if is_whole:
+        if has_usual_width:
             may_be_data = options.header is False or any(map(looks_numeric, row.cells))
             is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
         else:
             is_title = row.filled == 1 or is_comment
         # A fuller line is the header or data, unless a row that is plainly the header follows it.
-        if not is_title and (is_comment or not is_whole or 2 * row.filled <= width):
+        if not is_title and (is_comment or not has_usual_width or 2 * row.filled <= width):
             later = next((later for later in range(index + 1, len(rows)) if len(rows[later].cells) == width), None)
-            is_title = later is not None and names_numbers(rows[later], rows[later + 1 :])
+            is_title = later is not None and is_header_above_numbers(rows[later], rows[later + 1 :])
         if not is_title:
             return index
     return 0
 
 
-def is_header(top: Row, below: list[Row], label: str, options: ReadOptions) -> bool:
+def is_header(top: TextRow, below: list[TextRow], label: str, options: ReadOptions) -> bool:
+    """Whether the `top` row has the column names. It is an error if it looks like data and no option settles it."""
     if options.header is not None:
         return options.header
     if options.like:
@@ -46,17 +49,17 @@ def is_header(top: Row, below: list[Row], label: str, options: ReadOptions) -> b
         if 2 * len(known) >= min(len(options.like.names), top.filled):
             return True
         if not options.like.header:
-            return names_numbers(top, below)
+            return is_header_above_numbers(top, below)
     if _looks_like_data(top, below):
         raise DataError(
             f"{label}, line {top.first_line}: the first row looks like data, not column names. "
-            "Use --no-header, or --header if these are the names."
+            f"Use {option('no_header', value=True)}, or {option('header', value=True)} if these are the names."
         )
     return True
 
 
-def _looks_like_data(top: Row, below: list[Row]) -> bool:
-    if names_numbers(top, below):
+def _looks_like_data(top: TextRow, below: list[TextRow]) -> bool:
+    if is_header_above_numbers(top, below):
         return False
     above_numbers = [top.cells[index] for index in number_columns(below, len(top.cells))]
     if numbers := list(filter(looks_numeric, above_numbers)):
@@ -70,43 +73,49 @@ def _looks_like_data(top: Row, below: list[Row]) -> bool:
     return 2 * sum(repeated) > len(repeated)
 
 
-def refuse_second_header(body: list[Row], label: str, options: ReadOptions) -> None:
+def refuse_second_header(body: list[TextRow], label: str, options: ReadOptions) -> None:
+    """Raise an error if the first row of data looks like units, an underline, or the real header."""
     if len(body) < 3:
         return
     if options.header is not False and _is_dashes(body[0], options) and not any(map(_has_dash, body[1:])):
+        dashes = max(body[0].cells, key=len)
         raise DataError(
             f"{label}, line {body[0].first_line}: a row of dashes stands under the names. If this line has units or "
-            f"only underlines them, delete it; if they are gaps, use --na={max(body[0].cells, key=len)}."
+            f"only underlines them, delete it; if they are missing values, use {option('na', [dashes])}."
         )
-    if not names_numbers(body[0], body[1:]):
+    if not is_header_above_numbers(body[0], body[1:]):
         return
     above_numbers = [body[0].cells[index] for index in number_columns(body[1:], len(body[0].cells))]
-    has_other_cells = sum(map(_says_something, body[0].cells)) > sum(map(_says_something, above_numbers))
-    # One word among other data is a stray, and gets a warning later.
+    has_other_cells = sum(map(_has_content, body[0].cells)) > sum(map(_has_content, above_numbers))
+    # One word among other data is an unreadable cell, and gets a warning later.
     if sum(map(is_word, above_numbers)) > has_other_cells:
         line = body[0].first_line
-        mend = "drop --no-header" if options.header is False else f"use --skip-rows {line - 1}"
+        remedy = f"drop {option('no_header')}" if options.header is False else f"use {option('skip_rows', line - 1)}"
         raise DataError(
             f"{label}, line {line}: words stand above columns of numbers. If this line has units, delete it; "
-            f"if it has the names, {mend}."
+            f"if it has the names, {remedy}."
         )
 
 
-def _says_something(cell: str) -> bool:
+def _has_content(cell: str) -> bool:
     return bool(cell) and not _DASHES.fullmatch(cell)
 
 
-def _has_dash(row: Row) -> bool:
+def _has_dash(row: TextRow) -> bool:
     return any(map(_DASHES.fullmatch, row.cells))
 
 
-def _is_dashes(row: Row, options: ReadOptions) -> bool:
-    gaps = {*options.na, *(options.like.na if options.like else [])}
-    return row.filled > 1 and not any(map(_says_something, row.cells)) and gaps.isdisjoint(row.cells)
+def _is_dashes(row: TextRow, options: ReadOptions) -> bool:
+    missing_values = {*options.na, *(options.like.na if options.like else [])}
+    return row.filled > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
 
 
-def names_of_columns(top: Row, body: list[Row], has_header: bool, label: str, options: ReadOptions) -> list[str]:
-    cells, width = [top.cells[0].removeprefix("# "), *top.cells[1:]], usual_width(body)  # As NumPy writes it.
+def names_of_columns(
+    top: TextRow, body: list[TextRow], *, has_header: bool, label: str, options: ReadOptions
+) -> list[str]:
+    """The column names: those of the `columns` option, the header or the training file, or else c1, c2, ..."""
+    cells = [top.cells[0].removeprefix("# "), *top.cells[1:]]  # NumPy writes a header as a comment.
+    width = usual_width(body)
     # Only the header, or only the body, may end each line with a separator.
     if has_header and len(cells) == width + 1 and not cells[-1] and width > 1:
         cells = cells[:-1]
@@ -114,7 +123,9 @@ def names_of_columns(top: Row, body: list[Row], has_header: bool, label: str, op
         cells = [*cells, ""]
     if options.columns:
         if len(options.columns) != len(cells):
-            raise UsageError(f"--columns gives {len(options.columns)} names, but {label} has {len(cells)} columns")
+            raise UsageError(
+                f"{option('columns')} gives {len(options.columns)} names, but {label} has {len(cells)} columns"
+            )
         cells = options.columns
     elif not has_header:
         cells = _names_as_in_training(len(cells), label, options) if options.like else [""] * len(cells)
@@ -128,5 +139,5 @@ def _names_as_in_training(width: int, label: str, options: ReadOptions) -> list[
             return names
     raise DataError(
         f"{label} has no header and {width} columns, but the training file had {len(options.like.names)}. "
-        "Name them with --columns."
+        f"Name them with {option('columns')}."
     )

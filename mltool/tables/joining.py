@@ -1,4 +1,4 @@
-"""One column's cells from its pieces in several batches."""
+"""Concatenating one column's cells from several batches."""
 
 from collections.abc import Sequence
 
@@ -9,26 +9,30 @@ from mltool.core.arrays import starts_of
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
 
-MOST_SMALL_TEXT = 1 << 27  # Bytes. Arrow's plain strings end at 2 GB, and typing can make text much longer.
+MAX_STRING_BYTES = 1 << 27  # Bytes. Arrow's plain strings end at 2 GB, and typing can make text much longer.
 
 
-def joined_cells(pieces: Sequence[Cells]) -> Cells:
-    if len(pieces) == 1:
-        return pieces[0]
-    types = {piece.values.type for piece in pieces if piece.filled}
+def joined_cells(chunks: Sequence[Cells]) -> Cells:
+    """The chunks as one column. If their types differ, it is text."""
+    if len(chunks) == 1:
+        return chunks[0]
+    types = {chunk.values.type for chunk in chunks if chunk.filled}
     kind = types.pop() if len(types) == 1 else pa.large_string()
-    if kind == pa.string() and sum(piece.values.nbytes for piece in pieces) > MOST_SMALL_TEXT:
+    if kind == pa.string() and sum(chunk.values.nbytes for chunk in chunks) > MAX_STRING_BYTES:
         kind = pa.large_string()
-    arrays = [arrow.cast(piece.values, kind) if piece.filled else pa.nulls(len(piece), kind) for piece in pieces]
-    return spanning(pieces, [len(piece) for piece in pieces], pa.concat_arrays(arrays))
+    arrays = [arrow.cast(chunk.values, kind) if chunk.filled else pa.nulls(len(chunk), kind) for chunk in chunks]
+    return cells_across_chunks(chunks, [len(chunk) for chunk in chunks], pa.concat_arrays(arrays))
 
 
-def spanning(pieces: Sequence[Cells], lengths: list[int], values: arrow.Values) -> Cells:
-    first, starts, places = pieces[0], starts_of(np.array(lengths)), [piece.place for piece in pieces]
+def cells_across_chunks(chunks: Sequence[Cells], lengths: list[int], values: arrow.Values) -> Cells:
+    """Cells that hold `values`, and trace each row to its place in the chunks, which had these `lengths`."""
+    first = chunks[0]
+    starts = starts_of(np.array(lengths))
+    places = [chunk.place for chunk in chunks]
 
     def place(row: int) -> str:
         index = int(np.searchsorted(starts, row, side="right")) - 1
         return places[index](row - starts[index])
 
-    decimal = first.decimal if all(piece.decimal == first.decimal for piece in pieces) else None
-    return Cells(first.name, values, place, decimal, first.decimal_is_given)
+    decimal = first.decimal if all(chunk.decimal == first.decimal for chunk in chunks) else None
+    return Cells(first.name, values, place=place, decimal=decimal, decimal_is_given=first.decimal_is_given)

@@ -4,6 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Hashes, Ints, Mask
 from mltool.core.errors import DataError, quoted
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.kernels.hashing import fold_in_runs
 from mltool.tables import arrow
@@ -13,7 +14,10 @@ from mltool.tables.cells.missing import MISSING_TEXT
 
 
 def hashes_of(cells: Cells, seed: int) -> Hashes:
-    """Equal for cells that differ only in spelling, in this file or any other."""
+    """A hash of each cell, or 0 for a missing value.
+
+    It is equal for cells that differ only in spelling, in this file or any other.
+    """
     texts = cells.distinct.texts
     if not arrow.matches(texts, "^[!-+/-@[-~-]*$").all():  # Otherwise there is nothing to fold.
         texts = arrow.strings([folded(text) for text in texts.to_pylist()])
@@ -25,30 +29,36 @@ def hashes_of(cells: Cells, seed: int) -> Hashes:
 
 
 def groups_of(cells: Cells) -> Ints:
-    """A number for each row's group. Rows with a gap form one group, which cannot leak."""
-    return arrow.distinct(arrow.from_numpy(hashes_of(cells, 0)))[1].astype(np.int64)
+    """A number for each row's group. Rows with a missing value form one group, which cannot leak."""
+    _, codes = arrow.distinct(arrow.from_numpy(hashes_of(cells, seed=0)))
+    return codes.astype(np.int64)
 
 
-def _complete(cells: Cells, given: str | None, option: str) -> Floats:
-    values = ordered_values(cells, given, f"{option} needs numbers{' or dates' * (option == '--time')}").values
+def _required_values(cells: Cells, given: str | None, *, role: str, needs: str) -> Floats:
+    """The values of the column that the option `role` names. It is an error if one is missing."""
+    values = ordered_values(cells, given, f"{option(role)} needs {needs}").values
     if np.isnan(values).any():
         place = cells.place(int(np.isnan(values).argmax()))
         raise DataError(
-            f"{place}: the {option} column {quoted(cells.name)} has no usable value. Leave such rows out with --where."
+            f"{place}: the {option(role)} column {quoted(cells.name)} has no usable value. "
+            f"Leave such rows out with {option('where')}."
         )
     return values
 
 
 def times_of(cells: Cells, given: str | None) -> Floats:
-    return _complete(cells, given, "--time")
+    """Each row's time, as a number or as days since 1970. `given` is the column's entry in the `types` option."""
+    return _required_values(cells, given, role="time", needs="numbers or dates")
 
 
 def are_weightless(cells: Cells, given: str | None) -> Mask:
-    return ordered_values(cells, given, "--weight needs numbers").values == 0
+    """Which rows have a sample weight of zero."""
+    return ordered_values(cells, given, f"{option('weight')} needs numbers").values == 0
 
 
 def weights_of(cells: Cells, given: str | None) -> Floats:
-    weights = _complete(cells, given, "--weight")
+    """Each row's sample weight. It is an error if one is missing or negative."""
+    weights = _required_values(cells, given, role="weight", needs="numbers")
     if (weights < 0).any():
         raise DataError(f"{cells.place(int((weights < 0).argmax()))}: the weight is negative")
     return weights

@@ -1,4 +1,4 @@
-"""Whole columns, in memory or in the spool, so that each is typed from all of its cells."""
+"""Loading whole columns, in memory or spilled to disk, so that each one's type is inferred from all its cells."""
 
 from collections.abc import Collection, Sequence
 from itertools import chain, islice
@@ -11,7 +11,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
-from mltool.tables.joining import joined_cells, spanning
+from mltool.tables.joining import cells_across_chunks, joined_cells
 from mltool.tables.memory_budget import NEEDS_IT_WHOLE, MemoryBudget
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
@@ -21,51 +21,59 @@ _NO_FLOATS = pa.nulls(0, pa.float64())
 
 
 class ColumnBuilder:
-    """One column's pieces as they arrive, in memory or in the spool."""
+    """Collects one column's chunks as they are read, in memory or spilled to disk."""
 
     def __init__(self, compact: bool = False) -> None:
-        """With `compact`, floats are piled up as they come, and their gaps become NaN."""
-        self._compact, self._floats = compact, spill.GrowingArray()
-        self._pieces: list[Cells] = []
+        """With `compact`, floats are appended to one array as they come, and their missing values become NaN."""
+        self._compact = compact
+        self._floats = spill.GrowingArray()
+        self._chunks: list[Cells] = []
         self._lengths: list[int] = []
-        self._settled = self._piled = 0  # How many pieces are in the spool, and in the pile.
+        self._spilled_chunks = 0  # How many chunks have been spilled.
+        self._float_chunks = 0  # How many have been appended to `_floats`.
 
     def add(self, cells: Cells) -> None:
+        """Append the next batch's cells."""
         self._lengths.append(len(cells))
         if self._compact and pa.types.is_float64(cells.values.type):
             self._floats.add(arrow.to_floats(cells.values))
-            cells, self._piled = cells.with_values(_NO_FLOATS), self._piled + 1
-        self._pieces.append(cells)
+            cells = cells.with_values(_NO_FLOATS)
+            self._float_chunks = self._float_chunks + 1
+        self._chunks.append(cells)
         if spill.is_open():
-            self._pieces[self._settled :] = [one.kept() if len(one) else one for one in self._pieces[self._settled :]]
-            self._settled = len(self._pieces)
+            self._chunks[self._spilled_chunks :] = [
+                chunk.kept() if len(chunk) else chunk for chunk in self._chunks[self._spilled_chunks :]
+            ]
+            self._spilled_chunks = len(self._chunks)
 
     @property
     def is_mixed(self) -> bool:
-        return len({piece.values.type for piece in self._pieces}) > 1
+        """Whether the chunks differ in type, as when numbers turn into text part-way."""
+        return len({chunk.values.type for chunk in self._chunks}) > 1
 
     def whole(self) -> Cells:
-        """Once: the pieces are let go."""
-        pieces, self._pieces = self._pieces, []
-        if self._piled:
-            return spanning(pieces, self._lengths, arrow.from_numpy(self._floats.whole()))
-        cells = joined_cells(pieces).kept()
-        del pieces
-        arrow.give_back()
+        """The concatenated column. It can be called only once, since it releases the chunks."""
+        chunks = self._chunks
+        self._chunks = []
+        if self._float_chunks:
+            return cells_across_chunks(chunks, self._lengths, arrow.from_numpy(self._floats.whole()))
+        cells = joined_cells(chunks).kept()
+        del chunks
+        arrow.release_unused_memory()
         return cells
 
 
-class _Listing(ColumnBuilder):
-    """For pieces that lie on a cluster's storage. They are first read by the worker that joins them."""
+class _ClusterColumnBuilder(ColumnBuilder):
+    """A builder for chunks on a cluster's storage. They are first read by the worker that concatenates them."""
 
     def add(self, cells: Cells) -> None:
-        self._pieces.append(cells)
+        self._chunks.append(cells)
 
     def whole(self) -> Cells:
-        gathering = ColumnBuilder(self._compact)
-        for piece in self._pieces:
-            gathering.add(piece)
-        return gathering.whole()
+        builder = ColumnBuilder(self._compact)
+        for chunk in self._chunks:
+            builder.add(chunk)
+        return builder.whole()
 
 
 def load(
@@ -76,11 +84,13 @@ def load(
     obstacle: str | None = NEEDS_IT_WHOLE,
     sample: RowSample | None = None,
 ) -> dict[str, Cells]:
-    """Plain numbers are converted batch by batch, since their text would take twice the memory.
+    """Read the named columns whole.
 
-    Columns in `as_typed` keep their spelling, and so do those with a `--type` other than number.
-    A table that outgrows its memory goes to the spool, or is refused if there is an `obstacle` to that.
-    A `sample` is given its own columns in the same pass.
+    Plain numbers are converted batch by batch, since their text would take twice the memory. Columns in `as_typed` keep
+    their spelling, and so do those that the `types` option makes anything but numbers.
+
+    A table that outgrows its memory is spilled to disk, or is refused if there is an `obstacle` to that. A `sample` is
+    given its own columns in the same pass.
     """
     as_typed = {*as_typed, *(name for name, kind in table.types.items() if kind != "number")}
 
@@ -99,24 +109,26 @@ def load(
     first_two = list(islice(batches, 2))
     if len(first_two) == 1:  # Gathering costs a little for each column, which adds up in a wide table.
         return dict(zip(names, first_two[0], strict=True))
-    gathered = {name: (_Listing if run.cluster else ColumnBuilder)(compact=name not in as_typed) for name in names}
-    intake = MemoryBudget(table.label, run, obstacle)
+    builders = {
+        name: (_ClusterColumnBuilder if run.cluster else ColumnBuilder)(compact=name not in as_typed) for name in names
+    }
+    budget = MemoryBudget(table.label, run, obstacle)
     for columns in chain(first_two, batches):
-        intake.add(max(map(len, columns), default=0), sum(cells.values.nbytes for cells in columns))
+        budget.add(max(map(len, columns), default=0), sum(cells.values.nbytes for cells in columns))
         for cells in columns:
-            gathered[cells.name].add(cells)
+            builders[cells.name].add(cells)
     # Where numbers turn into text part-way, their spelling matters after all.
-    mixed = [name for name in names if name not in as_typed and gathered[name].is_mixed]
-    reread = load(table, mixed, run, mixed, obstacle) if mixed else {}
-    joining = run.for_cells(0 if spill.is_open() and not run.cluster else intake.rows)
-    waiting = [gathered.pop(name) for name in names if name not in reread]
-    joined = joining.spread(lambda gathering: gathering.whole(), waiting, keep=True)
-    whole = {name: reread[name] if name in reread else next(joined) for name in names}
+    mixed = [name for name in names if name not in as_typed and builders[name].is_mixed]
+    reread = load(table, mixed, run, as_typed=mixed, obstacle=obstacle) if mixed else {}
+    concatenating = run.for_cells(0 if spill.is_open() and not run.cluster else budget.rows)
+    waiting = [builders.pop(name) for name in names if name not in reread]
+    concatenated = concatenating.spread(lambda builder: builder.whole(), waiting, keep=True)
+    whole = {name: reread[name] if name in reread else next(concatenated) for name in names}
     refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole
 
 
 def compacted(cells: Cells) -> Cells:
-    """As floats, if the cells are all plain numbers."""
+    """The cells as floats if they are all plain numbers, and otherwise unchanged."""
     numbers = plain_numbers(cells, codes_are_text=True) if arrow.is_text(cells.values) else None
     return cells if numbers is None else cells.with_values(arrow.from_numpy(numbers))

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted, suggestion
+from mltool.core.option_names import option
 from mltool.runtime.listener import Listener
 from mltool.tables.files import InputFile
 from mltool.tables.limits import MAX_MAZE_CELLS
@@ -21,9 +22,9 @@ WALL, FLOOR, START, GOAL, HAZARD = "#.SGX"
 _SPELLINGS = {WALL: "#█+-|", FLOOR: ".·Ff ", START: "Ss", GOAL: "Gg", HAZARD: "XxHh"}
 _SYMBOLS = {spelling: symbol for symbol, spellings in _SPELLINGS.items() for spelling in spellings}
 _RULE = re.compile(r"\s*([A-Za-z]+)\s*[:=]\s*([-+.\d]\S*)\s*")
-_MOST_BYTES = 16 * MAX_MAZE_CELLS
+_MAX_BYTES = 16 * MAX_MAZE_CELLS
 _RULES: dict[str, tuple[Callable[[float], bool], str]] = {
-    "slip": (lambda chance: 0 <= chance < 1, "at least 0 and below 1"),
+    "slip": (lambda probability: 0 <= probability < 1, "at least 0 and below 1"),
     "step": (lambda reward: -1e9 <= reward < 0, "below 0, or there is no reason to finish"),
     "goal": (lambda reward: abs(reward) <= 1e9, "a number"),
     "hazard": (lambda reward: -1e9 <= reward < 0, "below 0"),
@@ -31,19 +32,21 @@ _RULES: dict[str, tuple[Callable[[float], bool], str]] = {
 
 
 class Maze(Struct, frozen=True):
+    """A gridworld: its cells, the probability of slipping, and its rewards."""
+
     label: str
     grid: Array  # Of the five symbols.
-    slip: float = 0.0  # The chance of moving to one side instead.
+    slip: float = 0.0  # The probability of moving to one side instead.
     step: float = -1.0
     goal: float = 0.0  # Added to the step.
-    hazard: float = -100.0  # Instead of the step, and the walker is back at the start.
+    hazard: float = -100.0  # Instead of the step, and the agent is back at the start.
 
 
 def _is_drawn(line: str) -> bool:
-    """As against a title or a row of a table. One stray mark is a slip in a drawing."""
-    marks = line.replace(" ", "")
-    strange = sum(mark not in _SYMBOLS for mark in marks)
-    return len(marks) > strange and (strange <= 1 or strange < 0.2 * len(marks))
+    """Whether a line is part of a drawing, and not a title or a row of a table. One typing error is allowed."""
+    characters = line.replace(" ", "")
+    unknown = sum(character not in _SYMBOLS for character in characters)
+    return len(characters) > unknown and (unknown <= 1 or unknown < 0.2 * len(characters))
 
 
 def _first_bytes(file: InputFile, options: ReadOptions, count: int) -> bytes:
@@ -55,19 +58,23 @@ def _first_bytes(file: InputFile, options: ReadOptions, count: int) -> bytes:
 
 
 def is_maze(file: InputFile, options: ReadOptions) -> bool:
+    """Whether at least a third of a file's first lines, rules aside, look like a drawing."""
     lines = _first_bytes(file, options, 4096).decode(errors="replace").splitlines()[options.skip_rows :]
     drawn = [_is_drawn(line) for line in lines if line.strip() and not _RULE.fullmatch(line)]
     return not file.is_parquet and sum(drawn) > 0 and 3 * sum(drawn) >= len(drawn)
 
 
 def read_maze(file: InputFile, options: ReadOptions, listener: Listener) -> Maze:
-    data = _first_bytes(file, options, _MOST_BYTES + 1)
-    _refuse_past_limit(len(data) > _MOST_BYTES, file.label)
+    """The maze in a file. Text above or below the drawing is skipped with a note."""
+    data = _first_bytes(file, options, _MAX_BYTES + 1)
+    _refuse_past_limit(len(data) > _MAX_BYTES, file.label)
     try:
         lines = dict(list(enumerate(data.decode("utf-8-sig").splitlines(), 1))[options.skip_rows :])
     except UnicodeDecodeError as error:
         number = data.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{file.label}, line {number} is not UTF-8. Name its encoding with --encoding.") from None
+        raise DataError(
+            f"{file.label}, line {number} is not UTF-8. Name its encoding with {option('encoding')}."
+        ) from None
     rules: dict[str, float] = {}
     for number, line in list(lines.items()):
         if found := _RULE.fullmatch(line):
@@ -86,7 +93,8 @@ def read_maze(file: InputFile, options: ReadOptions, listener: Listener) -> Maze
 def _rule(name: str, text: str, place: str) -> float:
     if name not in _RULES:
         raise DataError(f"{place}: a maze has no rule {quoted(name)}. {suggestion(name, _RULES)}")
-    value, (allows, allowed) = math.nan, _RULES[name]
+    value = math.nan
+    allows, allowed = _RULES[name]
     with suppress(ValueError):
         value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not allows(value):
@@ -98,19 +106,20 @@ def _grid(lines: dict[int, str], label: str) -> Array:
     rows = [row.rstrip() for row in textwrap.dedent("\n".join(lines.values())).split("\n")]
     if not any(row[1::2].strip() for row in rows):  # A space stands between the cells.
         rows = [row[::2] for row in rows]
-    width, has_dots = max(map(len, rows)), any("." in row for row in rows)
+    width = max(map(len, rows))
+    has_dots = any("." in row for row in rows)
     _refuse_past_limit(width * len(rows) > MAX_MAZE_CELLS, label)
     for number, row in zip(lines, rows, strict=True):
-        if strange := [mark for mark in row if mark not in _SYMBOLS]:
+        if unknown := [character for character in row if character not in _SYMBOLS]:
             raise DataError(
-                f"{label}, line {number}: {quoted(strange[0])} is not part of a maze. "
+                f"{label}, line {number}: {quoted(unknown[0])} is not part of a maze. "
                 "Draw it with # wall, . floor, S start, G goal and X hazard."
             )
         # Where floors are spaces, an editor may have trimmed them.
         if has_dots and len(row) != len(rows[0]):
             cells = counted(len(row), "cell")
             raise DataError(f"{label}, line {number} has {cells}, but the maze's first row has {len(rows[0])}")
-    grid = np.array([[_SYMBOLS[mark] for mark in row.ljust(width)] for row in rows])
+    grid = np.array([[_SYMBOLS[character] for character in row.ljust(width)] for row in rows])
     if (starts := np.count_nonzero(grid == START)) != 1:
         raise DataError(f"{label} needs one start, marked S, and has {starts or 'none'}")
     if GOAL not in grid:

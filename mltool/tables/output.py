@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all."""
+"""Atomic writes: output files appear whole or not at all."""
 
 import os
 import re
@@ -22,6 +22,7 @@ _transaction = ContextVar[Staged | None]("transaction", default=None)
 
 
 def is_standard_output(path: str | None) -> bool:
+    """Whether the path is `-` or another name of standard output."""
     return path in _STANDARD_OUTPUT
 
 
@@ -46,18 +47,21 @@ class Output:
             raise MltoolError(f"cannot write {path}: its folder {cause}")
 
     def open_stream(self) -> IO[bytes]:
+        """Open standard output, a pipe or a device, which cannot be replaced atomically."""
         if is_standard_output(self.path):
             return open(sys.stdout.fileno(), "wb", closefd=False)
         return open(self.path, "ab")
 
 
 def distinct_outputs(paths: Sequence[str | None], inputs: Sequence[os.stat_result]) -> list[Output | None]:
+    """An `Output` for each path that is given, checked to be neither an input nor another of the outputs."""
     outputs = [Output(path, inputs) if path else None for path in paths]
     refuse_same_file(outputs)
     return outputs
 
 
 def refuse_same_file(outputs: Iterable[Output | None]) -> None:
+    """Raise an error if two outputs are the same file."""
     taken = [output for output in outputs if output and output.path != os.devnull]
     for first, second in combinations(taken, 2):
         if first.target == second.target:
@@ -66,7 +70,7 @@ def refuse_same_file(outputs: Iterable[Output | None]) -> None:
 
 @contextmanager
 def writing(outputs: Sequence[Output], hold_streams: bool = False) -> Iterator[list[IO[bytes]]]:
-    """Files that replace the outputs once the block, and any `together` round it, has ended well.
+    """Open temporary files that replace the outputs once the block, and any transaction round it, succeeds.
 
     Pipes and devices are written to at once, or at the end of the block with `hold_streams`.
     """

@@ -1,4 +1,4 @@
-"""Hashes of rows that are not yet typed, by which `split` finds copies."""
+"""Hashes of rows whose types are not yet inferred, by which `split` finds duplicates."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 
 
 def cell_hashes(columns: Sequence[Cells], rows: int) -> Hashes:
-    """A number hashes by its value, whether its batch has it as text or not."""
+    """A hash of each row. A number hashes by its value, whether or not its batch has it as text."""
     hashes = np.zeros(rows, np.uint64)
     for cells in columns:
         numbers = arrow.to_floats(cells.values) if cells.is_number else plain_numbers(cells)
@@ -26,7 +26,7 @@ def cell_hashes(columns: Sequence[Cells], rows: int) -> Hashes:
 
 
 def _as_numbers(cells: Cells) -> Floats:
-    """Any other text stands for a number that is made from its bytes."""
+    """A float for each cell: its value if it is a number, NaN if it is missing, or else a hash of its text."""
     texts = cells.distinct.texts
     hashes = np.zeros(len(texts), np.uint64)
     data, starts = arrow.text_bytes(texts)

@@ -9,48 +9,55 @@ from mltool.kernels.hashing import fold_in
 from mltool.tables.cells.cells import Cells
 from mltool.tables.joining import joined_cells
 
-MOST_ROWS, FEWEST_ROWS = 20_000, 2000
-MOST_CELLS = 400_000
+MAX_ROWS = 20_000
+MIN_ROWS = 2000
+MAX_CELLS = 400_000
 BLOCK_ROWS = 1 << 18
 
 
-def _lots(rows: Ints) -> Floats:
-    """A number in [0, 1) for each row. A hash, since an evenly spread sample would never hold two adjacent rows."""
+def _random_keys(rows: Ints) -> Floats:
+    """A pseudo-random key in [0, 1) for each row number.
+
+    It is a hash, since an evenly spaced sample would never hold two adjacent rows.
+    """
     hashes = np.zeros(len(rows), np.uint64)
     fold_in(hashes, rows.view(np.uint64))
     return (hashes >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
 
 class RowSample:
-    """The rows with the lowest lots. Which they are depends on the table's size alone, and not on its batches."""
+    """A Bernoulli sample: the rows whose random keys are below a threshold.
+
+    Which rows they are depends on the table's size alone, and not on its batches.
+    """
 
     def __init__(self, width: int, names: Sequence[str] = ()) -> None:
         """`width` is the number of the table's columns, and `names` are those whose cells are kept."""
         self.names = list(names)
-        self._size = min(max(MOST_CELLS // width, FEWEST_ROWS), MOST_ROWS)
-        self._seen = 0
+        self._size = min(max(MAX_CELLS // width, MIN_ROWS), MAX_ROWS)
+        self._rows_seen = 0
         self._rows: list[Ints] = []
-        self._pieces: list[list[Cells]] = []
+        self._chunks: list[list[Cells]] = []
 
     def add(self, columns: Sequence[Cells]) -> None:
         """Keep those of the next rows that would be in the sample if the table ended with them."""
         if not columns:
             return
-        rows = self._seen + np.arange(len(columns[0]))
-        self._seen += len(rows)
-        kept = np.flatnonzero(_lots(rows) * self._seen < self._size)
+        rows = self._rows_seen + np.arange(len(columns[0]))
+        self._rows_seen += len(rows)
+        kept = np.flatnonzero(_random_keys(rows) * self._rows_seen < self._size)
         self._rows.append(rows[kept])
-        self._pieces.append([cells.take(kept) for cells in columns])
+        self._chunks.append([cells.take(kept) for cells in columns])
 
     def rows(self, count: int) -> Ints:
-        """The sampled rows of a table of this many, in random order."""
+        """The sampled row numbers of a table of `count` rows, in random order."""
         parts = (np.arange(block.start, block.stop) for block in blocks(count, BLOCK_ROWS))
-        rows = np.concatenate([part[_lots(part) * count < self._size] for part in parts])
-        return rows[np.argsort(_lots(rows))]
+        rows = np.concatenate([part[_random_keys(part) * count < self._size] for part in parts])
+        return rows[np.argsort(_random_keys(rows))]
 
     def cells(self, rows: Ints) -> list[Cells]:
         """The kept columns at some of the sampled rows."""
         if not self.names:
             return []
         positions = np.searchsorted(np.concatenate(self._rows), rows)
-        return [joined_cells(pieces).take(positions) for pieces in zip(*self._pieces, strict=True)]
+        return [joined_cells(chunks).take(positions) for chunks in zip(*self._chunks, strict=True)]

@@ -1,4 +1,4 @@
-"""Which character separates the cells."""
+"""Detecting the delimiter of a text file."""
 
 from mltool.tables.head import filled_rows, number_columns, usual_width
 
@@ -7,7 +7,7 @@ DELIMITERS = "\t;|,"
 
 
 def find_delimiter(lines: list[str], quotes: bool) -> str:
-    """The one that puts the most lines in rows of one width."""
+    """The delimiter that puts the most lines in rows of one width. A space stands for any run of blanks."""
 
     def support(delimiter: str) -> float:
         rows = filled_rows(lines, delimiter, quotes)
@@ -16,11 +16,11 @@ def find_delimiter(lines: list[str], quotes: bool) -> str:
         if not agreeing or (len(agreeing) == 1 and len(rows) > 2):
             return 0
         first = rows.index(agreeing[0])
-        share = len(agreeing) / (len(rows) - first)
+        fraction = len(agreeing) / (len(rows) - first)
         if delimiter == " ":  # Prose has spaces too, so only a regular table with numbers counts.
-            is_table = share >= 0.9 and len(number_columns(agreeing[1:], width)) > (first > 0)
+            is_table = fraction >= 0.9 and len(number_columns(agreeing[1:], width)) > (first > 0)
         else:
-            is_table = share >= 0.5 or first == 0
+            is_table = fraction >= 0.5 or first == 0
         # Lines, not rows: a wrong separator turns one row with line breaks in quotes into many.
         return is_table * (sum(row.last_line - row.first_line + 1 for row in agreeing) + 0.5 * (first == 0))
 

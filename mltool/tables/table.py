@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from mltool.core.expressions import condition
 from mltool.core.text import matching_name
 from mltool.runtime.parallel import Result, ordered_map
 from mltool.runtime.run import Run
-from mltool.tables.batch import Batch, Piece, Source
+from mltool.tables.batch import Batch, LazyBatch, TableSource
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression
 from mltool.tables.columnar import ParquetSource
@@ -25,13 +25,25 @@ from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
 BLOCKS_PER_THREAD = 10  # Those in flight, as text, as cells and as results.
 
 
+class _BatchTask(NamedTuple):
+    read_batch: LazyBatch
+    source_names: list[str]  # The source's own spelling of each of the table's names.
+
+
 class Table:
-    def __init__(self, sources: Sequence[Source], options: ReadOptions, files: Iterable[os.stat_result] = ()) -> None:
-        self._sources, self.options, self.files = sources, options, list(files)
-        self.names, self.format = sources[0].names, sources[0].format
+    """One or more sources with the same columns, read batch by batch as one table."""
+
+    def __init__(
+        self, sources: Sequence[TableSource], options: ReadOptions, files: Iterable[os.stat_result] = ()
+    ) -> None:
+        self._sources = sources
+        self.options = options
+        self.files = list(files)
+        self.names = sources[0].names
+        self.format = sources[0].format
         self.label = sources[0].label + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
         self._known = dict.fromkeys(self.names)
-        self._own_names = [self._same_columns(source) for source in sources]
+        self._source_names = [self._same_columns(source) for source in sources]
         self.types = {self.column(name): kind for name, kind in options.types.items()}
         self.na = sorted({*options.na, *(options.like.na if options.like else [])})
         self._where = condition(options.where) if options.where else None
@@ -39,11 +51,12 @@ class Table:
 
     @classmethod
     def open(cls, data: str, options: ReadOptions, run: Run, once: bool = False) -> "Table":
-        """With `once`, a pipe is streamed, and so cannot be read a second time."""
+        """Open a path, a folder, a glob or `-`. With `once`, a pipe is streamed, and cannot be read again."""
         return cls.of_files(input_files(data, run, once), options, run)
 
     @classmethod
     def of_files(cls, files: Sequence[InputFile], options: ReadOptions, run: Run) -> "Table":
+        """The table in some Parquet or delimited files."""
         sources = [
             ParquetSource(file) if file.is_parquet else DelimitedSource(file, options, run.listener) for file in files
         ]
@@ -55,7 +68,8 @@ class Table:
         return len({(source.format.parquet, source.format.delimiter, *source.names) for source in self._sources}) == 1
 
     def shape(self, target: str | None) -> FileShape:
-        return FileShape(self.names, self.format.header != b"", self.na, target)
+        """What a model stores of this table, to read later files in the same way."""
+        return FileShape(names=self.names, header=self.format.header != b"", na=self.na, target=target)
 
     def unnamed(self) -> list[str]:
         """The columns that a header leaves blank, as a separator at the end of each line does."""
@@ -63,10 +77,11 @@ class Table:
         return [name for name in positional if self.format.header and name.encode() not in self.format.header]
 
     def find(self, name: str) -> str | None:
+        """This table's spelling of a column name, or None if it has no such column."""
         return matching_name(name, self._known)
 
     def columns(self, names: Iterable[str]) -> list[str]:
-        """This table's spelling of each name."""
+        """This table's spelling of each name. It is an error if it lacks one."""
         found = [(name, self.find(name)) for name in names]
         missing = [name for name, match in found if match is None]
         if missing:
@@ -76,11 +91,19 @@ class Table:
         return [match for _, match in found if match]
 
     def column(self, name: str) -> str:
+        """This table's spelling of a name. It is an error if it has no such column."""
         return self.columns([name])[0]
 
     def cells(self, batch: Batch, name: str) -> Cells:
+        """One column of a batch, with nulls for the values of the `na` option."""
         decimal = self.options.decimal or batch.decimal
-        cells = Cells(name, batch.columns[name], batch.origin.lasting_place, decimal, bool(self.options.decimal))
+        cells = Cells(
+            name,
+            batch.columns[name],
+            place=batch.origin.lasting_place,
+            decimal=decimal,
+            decimal_is_given=bool(self.options.decimal),
+        )
         return cells.without(self.na)
 
     def map(
@@ -88,13 +111,12 @@ class Table:
     ) -> Iterator[Result]:
         """Parse batches and do the work on them in parallel. Results come in the table's order.
 
-        With a cluster, each worker reads its own parts. `keep` is as for `Run.remote`.
+        With a cluster, each worker reads its own partitions. `keep` is as for `Run.remote`.
         """
 
-        def process(job: tuple[Piece, list[str]]) -> Result:
-            piece, own_names = job
-            batch = piece()
-            columns = {name: batch.columns[own] for name, own in zip(self.names, own_names, strict=True)}
+        def process(task: _BatchTask) -> Result:
+            batch = task.read_batch()
+            columns = {name: batch.columns[own] for name, own in zip(self.names, task.source_names, strict=True)}
             batch = self._filtered(replace(batch, columns=columns))
             if batch.ends_file:
                 refuse_labelled_total(batch)
@@ -104,20 +126,25 @@ class Table:
         floats = set(as_floats) - set(self.columns(self._where.names if self._where else []))
         floats = set() if self.options.decimal == "," else floats
 
-        def pieces(index: int, part: Any = None) -> Iterator[tuple[Piece, list[str]]]:
-            return ((piece, self._own_names[index]) for piece in self._sources[index].pieces(floats, part))
+        def tasks(index: int, partition: Any = None) -> Iterator[_BatchTask]:
+            batches = self._sources[index].lazy_batches(floats, partition)
+            return (_BatchTask(read_batch, self._source_names[index]) for read_batch in batches)
 
         run = run.for_bytes(BLOCKS_PER_THREAD * block_bytes(len(self.names)))
         if not run.cluster:
-            return run.map(process, chain.from_iterable(map(pieces, range(len(self._sources)))))
+            return run.map(process, chain.from_iterable(map(tasks, range(len(self._sources)))))
 
-        def read(job: tuple[int, Any]) -> list[Result]:
-            return list(map(process, pieces(*job)))
+        def read(source_partition: tuple[int, Any]) -> list[Result]:
+            index, partition = source_partition
+            return list(map(process, tasks(index, partition)))
 
-        parts = ((index, part) for index, source in enumerate(self._sources) for part in source.parts(run))
-        return chain.from_iterable(ordered_map(run.remote(read, keep), parts, run.lanes))
+        partitions = (
+            (index, partition) for index, source in enumerate(self._sources) for partition in source.partitions(run)
+        )
+        return chain.from_iterable(ordered_map(run.remote(read, keep), partitions, run.lanes))
 
-    def _same_columns(self, source: Source) -> list[str]:
+    def _same_columns(self, source: TableSource) -> list[str]:
+        """A source's own spelling of each of the table's names. It is an error if their columns differ."""
         known = dict.fromkeys(source.names)
         own = [matching_name(name, known) for name in self.names]
         differing = [name for name, match in zip(self.names, own, strict=True) if not match] + sorted(
@@ -128,6 +155,7 @@ class Table:
         return [name for name in own if name]
 
     def _filtered(self, batch: Batch) -> Batch:
+        """The rows that meet the `where` option."""
         if self._where is None:
             return batch
 

@@ -1,13 +1,13 @@
-"""A totals row at the foot of a file is not an observation."""
+"""Detecting a totals row at the foot of a file, which is not an observation."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
 from mltool.core.errors import DataError, quoted
+from mltool.core.option_names import option
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
@@ -15,24 +15,28 @@ from mltool.tables.cells.numbers import NumberSpec, looks_numeric
 
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)\s*(\(.*\))?\s*:?", re.IGNORECASE)
 FOOT_ROWS = 3
-MOST_COLUMNS = 50
+MAX_CHECKED_COLUMNS = 50
 
 
 def refuse_labelled_total(batch: Batch) -> None:
-    """One of the last rows starts with "Total", and no other does."""
+    """Raise an error if one of the last rows starts with a word such as "Total", and no other does."""
     for row in range(max(2, len(batch) - FOOT_ROWS), len(batch)) if len(batch.columns) > 1 else ():
         name = next((name for name, values in batch.columns.items() if values[row].is_valid), None)
         if name is None or not arrow.is_text(values := batch.columns[name]):
             continue
         cell = values[row].as_py().strip()
         if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
-            place, others = batch.origin.place(row), shlex.quote(f'`{name}` != "{cell}"')
-            raise DataError(f"{place}: {quoted(cell)} looks like a totals row. Delete it, or use --where {others}")
+            place = batch.origin.place(row)
+            others = option("where", f'`{name}` != "{cell}"')
+            raise DataError(f"{place}: {quoted(cell)} looks like a totals row. Delete it, or use {others}")
 
 
 def refuse_summed_row(columns: Iterable[Cells]) -> None:
-    """Most numbers in the last row are the sums of several above them, which hardly happens by chance."""
-    numeric = [cells for cells in islice(columns, MOST_COLUMNS) if len(cells) > 4 and _ends_in_number(cells)]
+    """Raise an error if most numbers in the last row are the sums of several above them.
+
+    That hardly ever happens by chance.
+    """
+    numeric = [cells for cells in islice(columns, MAX_CHECKED_COLUMNS) if len(cells) > 4 and _ends_in_number(cells)]
     sums = list(filter(_ends_in_its_sum, numeric))
     if sums and 2 * len(sums) >= len(numeric) and (len(sums) > 1 or len(sums[0]) > 20):
         place = sums[0].place(len(sums[0]) - 1)
@@ -48,9 +52,10 @@ def _ends_in_its_sum(cells: Cells) -> bool:
     # The first few rows nearly always settle it, and spare reading the rest.
     for rows in (np.append(np.arange(min(len(cells) - 1, 30)), len(cells) - 1), None):
         try:
-            values = np.nan_to_num(NumberSpec(cells.name).read(cells if rows is None else cells.take(rows))[0].values)
+            column, _ = NumberSpec(cells.name).read(cells if rows is None else cells.take(rows))
         except DataError:  # An ambiguous column gets its own error, if it is used.
             return False
+        values = np.nan_to_num(column.values)
         if values.min() < 0 or values[:-1].sum() > values[-1] * (1 + 1e-6):
             return False
     return bool(np.count_nonzero(values) > 4 and values[:-1].sum() >= values[-1] * (1 - 1e-6))

@@ -1,4 +1,4 @@
-"""Symmetric tour problems in TSPLIB's format (Reinelt, 1991)."""
+"""Reading symmetric travelling salesman problems in TSPLIB's format (Reinelt, 1991)."""
 
 import re
 from typing import NamedTuple
@@ -19,12 +19,15 @@ _KEYWORD = re.compile(r"^[ \t]*([A-Z][A-Z_]+)[ \t]*:?", re.MULTILINE)
 
 
 class Instance(NamedTuple):
+    """A travelling salesman problem: its cities, and how the distances between them are given."""
+
     kind: str  # One of KINDS.
     numbers: Ints  # What the file calls each city.
-    places: Floats  # Coordinates, or for EXPLICIT the table of distances.
+    places: Floats  # Coordinates, or for EXPLICIT the distance matrix.
 
 
 def is_tsplib(file: InputFile) -> bool:
+    """Whether the start of a file has TSPLIB's keywords."""
     if file.is_parquet:
         return False
     try:
@@ -35,6 +38,7 @@ def is_tsplib(file: InputFile) -> bool:
 
 
 def read_tsplib(file: InputFile) -> Instance:
+    """The problem in a TSPLIB file."""
     with file.open_text("utf-8") as stream:
         data = stream.read(MAX_BYTES + 1)
     try:
@@ -66,26 +70,29 @@ def _instance(fields: dict[str, list[str]]) -> Instance:
         word("TYPE", "TSP")
     if "FIXED_EDGES_SECTION" in fields:
         raise ValueError("fixed edges are not supported")
-    kind, count = word("EDGE_WEIGHT_TYPE", *KINDS), int(word("DIMENSION"))
+    kind = word("EDGE_WEIGHT_TYPE", *KINDS)
+    count = int(word("DIMENSION"))
     if kind != "EXPLICIT":
         width = 4 if kind == "EUC_3D" else 3
         rows = section("NODE_COORD_SECTION", count * width).reshape(count, width)
         return Instance(kind, rows[:, 0].astype(np.int64), rows[:, 1:])
     layout = word("EDGE_WEIGHT_FORMAT", "FULL_MATRIX", *_TRIANGLES)
     size = count**2 if layout == "FULL_MATRIX" else count * (count + 1) // 2 - count * ("DIAG" not in layout)
-    return Instance(kind, np.arange(1, count + 1), _table(section("EDGE_WEIGHT_SECTION", size), count, layout))
+    return Instance(
+        kind, np.arange(1, count + 1), _distance_matrix(section("EDGE_WEIGHT_SECTION", size), count, layout)
+    )
 
 
-def _table(weights: Floats, count: int, layout: str) -> Floats:
+def _distance_matrix(weights: Floats, count: int, layout: str) -> Floats:
     if layout == "FULL_MATRIX":
-        table = weights.reshape(count, count)
+        matrix = weights.reshape(count, count)
     else:
         is_upper = layout.startswith("UPPER") == layout.endswith("ROW")
         offset = int("DIAG" not in layout)
         rows, columns = np.triu_indices(count, offset) if is_upper else np.tril_indices(count, -offset)
-        table = np.zeros((count, count))
-        table[rows, columns] = table[columns, rows] = weights
-    np.fill_diagonal(table, 0)
-    if (table != table.T).any() or (table < 0).any():
+        matrix = np.zeros((count, count))
+        matrix[rows, columns] = matrix[columns, rows] = weights
+    np.fill_diagonal(matrix, 0)
+    if (matrix != matrix.T).any() or (matrix < 0).any():
         raise ValueError("a distance is negative, or differs with the direction")
-    return table
+    return matrix

@@ -1,4 +1,4 @@
-"""Batches out, as delimited text or Parquet."""
+"""Writing batches as delimited text or Parquet."""
 
 import codecs
 import re
@@ -21,36 +21,40 @@ _NOT_TABLES = {".json", ".xlsx", ".xls", ".zip", ".xz", ".html", ".feather", ".a
 
 
 def format_for(path: str) -> Format:
-    """What a file's extension asks for; CSV unless it says otherwise."""
+    """The format that a file's extension asks for: CSV, unless it says otherwise."""
     name = PurePath(path.lower())
     compression = _COMPRESSIONS.get(name.suffix)
     suffix = PurePath(name.stem).suffix if compression else name.suffix
     is_parquet = suffix in (".parquet", ".pq")
     if suffix in _NOT_TABLES or (is_parquet and compression):
         raise UsageError(f"cannot write a table as {path}. End the name with .csv, .tsv or .parquet.")
-    return Format(is_parquet, "\t" if suffix in (".tsv", ".tab") else ",", compression)
+    return Format(parquet=is_parquet, delimiter="\t" if suffix in (".tsv", ".tab") else ",", compression=compression)
 
 
 def extension_for(format: Format) -> str:
+    """The file extension for a format, such as `.csv.gz`."""
     compressed = "".join(suffix for suffix, name in _COMPRESSIONS.items() if name == format.compression)
     return ".parquet" if format.parquet else (".tsv" if format.delimiter == "\t" else ".csv") + compressed
 
 
 def prepare(columns: Mapping[str, Values], format: Format) -> Any:
-    """The costly part of writing a batch, which any thread may do."""
+    """Serialise a batch for `table_writer`: an Arrow table for Parquet, or else the bytes of its lines.
+
+    This is the costly part of writing, which any thread may do.
+    """
     if format.parquet:
         table = pa.Table.from_arrays(list(columns.values()), list(columns))
         is_same = format.schema is not None and table.schema.types == format.schema.types
         return pa.Table.from_arrays(table.columns, schema=format.schema) if is_same else table
-    cells = [_cells(name, values, format.delimiter) for name, values in columns.items()]
-    if len(cells) == 1:  # A gap would otherwise be a blank line, which readers drop.
+    cells = [_as_csv_cells(name, values, format.delimiter) for name, values in columns.items()]
+    if len(cells) == 1:  # A missing value would otherwise be a blank line, which readers drop.
         cells = [arrow.call("coalesce", cells[0], arrow.scalar('""', cells[0]))]
     cells[-1] = arrow.joined([cells[-1], arrow.scalar("\n", cells[-1])], "")
     return arrow.concatenated_bytes(arrow.joined(cells, format.delimiter))
 
 
-def _cells(name: str, values: Values, delimiter: str) -> Values:
-    """As text, quoted only where needed. Arrow's own writer quotes every string or none."""
+def _as_csv_cells(name: str, values: Values, delimiter: str) -> Values:
+    """The values as text, quoted only where needed. Arrow's own writer quotes every string or none."""
     if getattr(values.type, "extension_name", None) == PERIOD:
         values = pa.array(values.to_pandas().astype("string"))
     try:
@@ -67,26 +71,27 @@ def _cells(name: str, values: Values, delimiter: str) -> Values:
 
 
 class _LeftOpen:
-    """Arrow closes the file behind its streams, but that is for the file's owner to do."""
+    """A file wrapper that only flushes on `close`. Arrow closes its streams' files, which is for their owner to do."""
 
     closed = False
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.write, self.flush = file.write, file.flush
+        self.write = file.write
+        self.flush = file.flush
 
     def close(self) -> None:
         self.flush()
 
 
 def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> AbstractContextManager[Any]:
-    """Yields the function that writes prepared batches, of which there must be at least one."""
+    """A context manager that yields a function to write prepared batches, of which there must be at least one."""
     return _parquet_writer(file) if format.parquet else _text_writer(file, format, names)
 
 
 def write_blocks(
     file: IO[bytes], format: Format, columns: Callable[[slice], Mapping[str, Values]], blocks: list[slice], run: Run
 ) -> None:
-    """A table that is at hand. Threads ask for its `columns`, a block of rows at a time."""
+    """Write a table that is already in memory. Threads call `columns` for a block of rows at a time."""
     with table_writer(file, format, list(columns(slice(0)))) as write:
         for prepared in run.map(lambda block: prepare(columns(block), format), blocks):
             write(prepared)

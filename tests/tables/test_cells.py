@@ -14,7 +14,7 @@ from tests.helpers import rows_of, write, write_rows
 
 @pytest.fixture
 def column(mltool):
-    """Reads cells as one column of a file. Returns its kind, its tidy cells and the warnings."""
+    """Reads cells as one column of a file. Returns its kind, its cleaned cells and the warnings."""
 
     def read(cells, *options, code=0, delimiter=","):
         path = write_rows("input.csv", [["label", "v"], *(["x", cell] for cell in cells)], delimiter=delimiter)
@@ -47,23 +47,23 @@ def column(mltool):
     ],
 )
 def test_numbers(column, cells, values):
-    kind, tidy, warnings = column(cells)
-    assert (kind, list(map(float, tidy)), warnings) == ("number", values, "")
+    kind, cleaned, warnings = column(cells)
+    assert (kind, list(map(float, cleaned)), warnings) == ("number", values, "")
 
 
 def test_ambiguous_numbers_are_refused_until_told(column):
-    assert "line 2: '1,234' in column 'v' could have a decimal mark" in column(["1,234", "987"], code=3)
+    assert "line 2: '1,234' in column 'v' could have a decimal separator" in column(["1,234", "987"], code=3)
     assert "--decimal" in column(["1.234", "987"], code=3, delimiter=";")
     assert "--decimal" in column(["177.000", "45.000"], code=3, delimiter=";")
     assert "--decimal" in column(["7.400 €", "12.900 €"], code=3)
     assert column(["1,234", "987"], "--decimal", ".")[1] == ["1234", "987"]
     assert column(["1,234", "987"], "--decimal", ",")[1] == ["1.234", "987"]
     assert column(["1.234", "987"], "--decimal", ",")[1] == ["1234", "987"]
-    assert "decimal mark" in column(["1.5", "2,5", "3.5", "4,5"], code=3)
+    assert "decimal separator" in column(["1.5", "2,5", "3.5", "4,5"], code=3)
     assert "line 3: '15' in column 'v' lacks the per cent sign" in column(["12%", "15", "9%"], code=3)
 
 
-def test_other_columns_settle_the_decimal_mark(understood):
+def test_other_columns_settle_the_decimal_separator(understood):
     assert understood("a;b\n1.234;0,5\n987;1,25\n")[1:] == [["1234", "0.5"], ["987", "1.25"]]
     assert understood('a,b\n"1,234",0.5\n987,1.25\n')[1:] == [["1234", "0.5"], ["987", "1.25"]]
 
@@ -73,9 +73,9 @@ def test_a_unit_after_every_number(column):
     assert column(["36 months", "60 months"] * 9)[0] == "category"
 
 
-def test_gaps_among_numbers(column):
-    gaps = ["", " ", "NA", "N/A", "null", "?", "#DIV/0!", "NaN", "None", "-"]
-    assert column(["1", "2.5", *gaps]) == ("number", ["1", "2.5"] + [""] * len(gaps), "")
+def test_missing_values_among_numbers(column):
+    missing = ["", " ", "NA", "N/A", "null", "?", "#DIV/0!", "NaN", "None", "-"]
+    assert column(["1", "2.5", *missing]) == ("number", ["1", "2.5"] + [""] * len(missing), "")
     assert column(["1", "-999", "-999.0", "lost", "3"], "--na", "-999", "--na", "lost")[1] == ["1", "", "", "", "3"]
 
 
@@ -84,11 +84,11 @@ def test_na_is_a_value_among_text(column):
     assert column(["yes", "no", "NA"])[1] == ["yes", "no", ""]
 
 
-@pytest.mark.parametrize("stray", ["twelve", "inf", "1e999", "0x1F"])
-def test_a_stray_leaves_the_column_numeric(column, stray):
-    kind, tidy, warnings = column(["1.5", "2", "3", stray, "5", "2"])
-    assert (kind, tidy) == ("number", ["1.5", "2", "3", "", "5", "2"])
-    assert f"'{stray}' at input.csv, line 5" in warnings
+@pytest.mark.parametrize("unreadable", ["twelve", "inf", "1e999", "0x1F"])
+def test_one_unreadable_cell_leaves_the_column_numeric(column, unreadable):
+    kind, cleaned, warnings = column(["1.5", "2", "3", unreadable, "5", "2"])
+    assert (kind, cleaned) == ("number", ["1.5", "2", "3", "", "5", "2"])
+    assert f"'{unreadable}' at input.csv, line 5" in warnings
 
 
 def test_a_common_word_among_few_numbers_is_a_category(column):
@@ -99,8 +99,8 @@ def test_a_common_word_among_few_numbers_is_a_category(column):
 def test_columns_are_typed_from_all_their_cells(column):
     many = [str(n % 7) for n in range(600_000)]
     assert column([*many, "0.5"])[1][-2:] == ["1", "0.5"]
-    kind, tidy, _ = column(many + ["A1", "B2"] * 20_000)
-    assert (kind, tidy[1], tidy[-1]) == ("category", "1", "B2")
+    kind, cleaned, _ = column(many + ["A1", "B2"] * 20_000)
+    assert (kind, cleaned[1], cleaned[-1]) == ("category", "1", "B2")
 
 
 def test_training_sees_numbers_that_turn_into_codes(mltool):
@@ -147,10 +147,21 @@ def test_day_and_month_are_never_guessed(column):
     assert "the other way round" in column(["31/01/2024", "30/01/2024", "01/31/2024"], code=3)
 
 
-def test_an_impossible_date_is_a_gap_with_a_warning(column):
-    _, tidy, warnings = column(["2023-02-28", "2023-02-29", "2023-03-01", "2024-02-29"])
-    assert tidy == ["2023-02-28", "", "2023-03-01", "2024-02-29"]
+def test_an_impossible_date_is_missing_with_a_warning(column):
+    _, cleaned, warnings = column(["2023-02-28", "2023-02-29", "2023-03-01", "2024-02-29"])
+    assert cleaned == ["2023-02-28", "", "2023-03-01", "2024-02-29"]
     assert "line 3" in warnings
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_serial"), [("9999", False), ("10000", True), ("59999,5", True), ("60000", False), ("045000", False)]
+)
+def test_the_bounds_of_serial_dates(column, cell, is_serial):
+    cells = [*(f"2024-01-{day:02}" for day in range(1, 21)), cell]
+    if is_serial:
+        assert "serial date" in column(cells, code=3)
+    else:
+        assert column(cells)[1][-1] == ""
 
 
 def test_spellings_of_a_category_merge(column):

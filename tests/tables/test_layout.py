@@ -101,7 +101,7 @@ def test_is_refused_with_the_cause(mltool, form):
         (CLEAN + "Total,158,12\n", ["--where", "name != 'total'"]),
     ],
 )
-def test_the_named_option_mends_it(understood, content, options):
+def test_the_named_option_fixes_it(understood, content, options):
     assert understood(content, *options) == ROWS
 
 
@@ -115,7 +115,7 @@ def test_years_and_positions_can_be_names(understood):
     assert understood("5,50,95\n5,7,1\n3,2,8\n", "--header")[0] == ["5", "50", "95"]
 
 
-def test_a_first_row_of_gaps_is_data(understood):
+def test_a_first_row_of_missing_values_is_data(understood):
     assert understood("a,b\nNA,-\n1,2\n3,4\n5,7\n")[1:3] == [["", ""], ["1", "2"]]
 
 
@@ -128,7 +128,7 @@ def test_skipped_lines_are_reported(mltool):
     assert notes == ["a.csv: skipped text above the table, on line 1, 3"]
 
 
-def test_one_column_keeps_its_gaps_and_its_spaces(understood):
+def test_one_column_keeps_its_missing_values_and_its_spaces(understood):
     assert understood("city\nNew York\n\nSan Jose\n\n") == [["city"], ["New York"], [""], ["San Jose"]]
 
 
@@ -158,12 +158,12 @@ def test_folders_and_globs(mltool):
     assert "no such file" in mltool("clean", "days/*.nothing", code=3).err
 
 
-@pytest.mark.parametrize(("later", "options"), [("3,4", ["--na=-"]), ("3,-", [])])
-def test_dashes_are_gaps_where_the_user_or_other_rows_say_so(understood, later, options):
+@pytest.mark.parametrize(("later", "options"), [("3,4", ["--na=-"]), ("3,4", ["--na", "-"]), ("3,-", [])])
+def test_dashes_are_missing_where_the_user_or_other_rows_say_so(understood, later, options):
     assert len(understood(f"a,b\n-,-\n1,2\n{later}\n", *options)) == 4
 
 
-def test_spelled_gaps_among_decimals_are_gaps_and_keep_their_rows(understood):
+def test_missing_values_spelled_out_among_decimals_keep_their_rows(understood):
     assert understood("x,z\n1.5,2.5\nNA,NA\n,\n3.5,?\n") == understood("x,z\n1.5,2.5\nnan,nan\n3.5,\n")
     assert understood("x,land\n1.5,NA\nNA,None\n2.5,\n3.5,FR\n")[1:] == [
         ["1.5", "NA"], ["", "None"], ["2.5", ""], ["3.5", "FR"]

@@ -20,14 +20,18 @@ from mltool.tables.cells.contacts import are_contact_details
 from mltool.tables.cells.missing import MISSING_NUMBER, MISSING_TEXT
 from mltool.tables.limits import MAX_CATEGORIES
 
-# In a column of just these, case means nothing and `NA` is a gap.
+# In a column of just these, case means nothing and `NA` is a missing value.
 _YES_OR_NO = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"yes", "no"}, {"true", "false"}, {"0", "1"}]
-RARE = "(rare or new)"  # The last category of a pooled column. It stands for every value that is not stored.
+# The last category of a column whose rare values are grouped. It stands for every value that is not stored.
+RARE = "(rare or new)"
 MANY_CATEGORIES = 20
 
 
 class PooledCategories(Categories, frozen=True):
-    """Categories that end with `RARE`. Row hashes tell its values apart, or unrelated rows would look like copies."""
+    """Categories that end with `RARE`.
+
+    Row hashes tell the values in that category apart, or unrelated rows would look like duplicates.
+    """
 
     rare_hashes: Codes  # Of each row's value, or 0 if that is stored.
 
@@ -38,21 +42,24 @@ class PooledCategories(Categories, frozen=True):
         return PooledCategories(self.name, codes, self.categories, spill.take(self.rare_hashes, rows))
 
 
-def is_pooled(levels: list[str]) -> bool:
-    return levels[-1:] == [RARE]
+def is_pooled(categories: list[str]) -> bool:
+    """Whether the last category is `RARE`, which groups the rare and the unseen values."""
+    return categories[-1:] == [RARE]
 
 
 class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
+    """How to read a categorical column: the categories that training saw, in the order of their codes."""
+
     name: str
     categories: list[str] = field(name="levels")
 
     @cached_property
-    def _exact(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.categories)}
+    def _code_by_text(self) -> dict[str, int]:
+        return {category: code for code, category in enumerate(self.categories)}
 
     @cached_property
-    def _loose(self) -> dict[str, int]:
-        """Spellings that could be two levels are neither."""
+    def _code_by_key(self) -> dict[str, int]:
+        """The code for each normalised spelling. One that could be two categories is neither."""
         codes: dict[str, int] = {}
         for code, key in enumerate(map(_loose_key, self.categories)):
             codes[key] = MISSING if key in codes else code
@@ -60,13 +67,17 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
 
     @property
     def unseen_code(self) -> int:
-        """What a value that is not stored is read as."""
+        """The code that a value gets if it is not among the categories."""
         return len(self.categories) - 1 if is_pooled(self.categories) else MISSING
 
     def code(self, text: str) -> int:
-        return self._exact[text] if text in self._exact else self._loose.get(_loose_key(text), MISSING)
+        """The code of a text's category, whatever its spelling, or `MISSING`."""
+        return (
+            self._code_by_text[text] if text in self._code_by_text else self._code_by_key.get(_loose_key(text), MISSING)
+        )
 
     def read(self, cells: Cells) -> tuple[Categories, list[CellProblem]]:
+        """The cells as codes of these categories, and a cell problem if some values are unseen."""
         texts = cells.distinct.texts.to_pylist()
         codes = np.array([self.code(text) for text in texts], np.int32)
         unseen = (codes == MISSING) & ~cells.distinct.among(MISSING_NUMBER) if MISSING in codes else codes == MISSING
@@ -80,10 +91,10 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
         return PooledCategories(self.name, by_row, self.categories, cells.distinct.spread(hashes, 0)), problems
 
 
-def pool_rare(column: Categories) -> CategorySpec | None:
-    """A spec without the values that could identify someone, or None if there are none.
+def group_rare(column: Categories) -> CategorySpec | None:
+    """A spec that groups the values that could identify someone as `RARE`, or None if there are none.
 
-    Those are contact details, and among many categories, each that is seen once.
+    Those are contact details, and in a column of high cardinality, each category that is seen once.
     """
     is_private = are_contact_details(arrow.strings(column.categories))
     if len(column.categories) >= MANY_CATEGORIES:
@@ -94,6 +105,7 @@ def pool_rare(column: Categories) -> CategorySpec | None:
 
 
 def category_key(text: str) -> str:
+    """The text normalised, so that spellings of one category are equal."""
     return _without_full_stop(folded(text))
 
 
@@ -107,46 +119,49 @@ def _loose_key(text: str) -> str:
 
 
 def in_natural_order(texts: list[str]) -> list[str]:
+    """The texts sorted with numbers first, by value, and then words."""
     return [texts[index] for index in _natural_order(arrow.strings(texts), list(map(folded, texts)))]
 
 
-def _natural_order(texts: Values, folds: list[str]) -> Ints:
-    """Numbers by value, then words; the same whichever spelling came first in the file."""
-    folded_texts = arrow.strings(folds)
+def _natural_order(texts: Values, folded_keys: list[str]) -> Ints:
+    """The indices that sort numbers by value, then words; the same whichever spelling came first in the file."""
+    folded_texts = arrow.strings(folded_keys)
     is_number = arrow.matches(folded_texts, r"^-?(\d+\.?\d*|\.\d+)$")
     numbers = arrow.to_numpy(arrow.cast(arrow.without(folded_texts, ~is_number), pa.float64()), np.float64, np.inf)
     return arrow.sort_order([arrow.from_numpy(numbers), folded_texts, texts])
 
 
 def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[CellProblem]]:
+    """Find a column's categories, each under its commonest spelling, and read the cells as their codes."""
     texts, _, counts = cells.distinct
     if len(texts) > MAX_CATEGORIES:
         raise DataError(
             f"column {quoted(cells.name)} has {len(texts):,} categories, past the limit of {MAX_CATEGORIES:,}"
         )
     typed = texts.to_pylist()
-    folds = list(map(folded, typed))
-    keys = list(map(_without_full_stop, folds))
+    folded_keys = list(map(folded, typed))
+    keys = list(map(_without_full_stop, folded_keys))
     different = set(keys)
     is_yes_or_no = len(different) <= len(MISSING_NUMBER) + 2 and different.difference(MISSING_NUMBER) in _YES_OR_NO
-    gaps = set(MISSING_NUMBER if is_yes_or_no else MISSING_TEXT)
+    missing_values = set(MISSING_NUMBER if is_yes_or_no else MISSING_TEXT)
     if "nan" in different and {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
-        gaps.add("nan")  # What pandas and NumPy print; `Nan` is a name.
-    usual = np.arange(len(typed))  # For each text, the one that its level is spelled as.
+        missing_values.add("nan")  # What pandas and NumPy print; `Nan` is a name.
+    usual = np.arange(len(typed))  # For each text, the one that its category is spelled as.
     if len(different) < len(keys):
         spellings = _usual_spellings(typed, keys, counts.tolist(), is_yes_or_no)
         index_of = {text: index for index, text in enumerate(typed)}
         usual = np.array([index_of[spellings.get(text, text)] for text in typed])
-    is_level = usual == np.arange(len(typed))
-    if not gaps.isdisjoint(different):
-        is_level &= [key not in gaps for key in keys]
-    order = _natural_order(texts, folds)
-    order = order[is_level[order]]
-    code_of, levels = np.full(len(typed), MISSING, np.int32), [typed[index] for index in order.tolist()]
+    is_category = usual == np.arange(len(typed))
+    if not missing_values.isdisjoint(different):
+        is_category &= [key not in missing_values for key in keys]
+    order = _natural_order(texts, folded_keys)
+    order = order[is_category[order]]
+    code_of = np.full(len(typed), MISSING, np.int32)
+    categories = [typed[index] for index in order.tolist()]
     code_of[order] = np.arange(len(order))
     return (
-        CategorySpec(cells.name, levels),
-        Categories(cells.name, cells.distinct.spread(code_of[usual], MISSING), levels),
+        CategorySpec(cells.name, categories),
+        Categories(cells.name, cells.distinct.spread(code_of[usual], MISSING), categories),
         [],
     )
 

@@ -1,4 +1,4 @@
-"""The cells of one column, and what can be odd about them."""
+"""The cells of one column before its type is inferred, and the problems that reading them can meet."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,82 +16,107 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.numbering import numbered_values
 
 PERIOD = "pandas.period"
-_SIMPLE = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
+_PLAIN_TYPES = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
 
 
 class CellProblem(NamedTuple):
-    """Cells that were read as gaps although they were not blank, or blank where none were expected."""
+    """Cells of one column that were unreadable, unseen in training, or missing where none were in training."""
 
     kind: Literal["unreadable", "unseen", "gap"]
     column: str
-    rows: int
-    value: str
+    rows: int  # How many have the problem.
+    value: str  # The first of them, and where it is.
     place: str
 
 
 class Distinct(NamedTuple):
-    """Work on text is done once for each different value."""
+    """A column in dictionary encoding, so that work on text is done once for each distinct value."""
 
     texts: Values  # Trimmed.
-    codes: Codes
-    counts: Ints
+    codes: Codes  # Each row's index in `texts`, or -1 for a null.
+    counts: Ints  # The number of rows that have each text.
 
-    def spread(self, per_value: Array, gap: object) -> Array:
-        """A result for each row, from one for each value."""
-        return np.append(per_value, np.array([gap], per_value.dtype))[self.codes]
+    def spread(self, per_value: Array, missing: object) -> Array:
+        """A result for each row, from one for each distinct value. A null gets `missing`."""
+        return np.append(per_value, np.array([missing], per_value.dtype))[self.codes]
 
     def among(self, spellings: Sequence[str]) -> Mask:
+        """Which distinct values, in lower case, are among these spellings."""
         return arrow.is_in(arrow.call("ascii_lower", self.texts), spellings)
 
     def sample(self, count: int = 40) -> list[str]:
+        """At least `count` evenly spaced distinct values, or all if there are fewer."""
         step = max(1, len(self.texts) // count)
         return list(arrow.take(self.texts, np.arange(0, len(self.texts), step)).to_pylist())
 
 
 class Cells:
+    """One column's values as the file has them, with what is needed to parse them and to cite their lines."""
+
     def __init__(
         self, name: str, values: Values, place: Callable[[int], str], decimal: str | None, decimal_is_given: bool
     ) -> None:
-        self.name, self.place, self.decimal, self.decimal_is_given = name, place, decimal, decimal_is_given
-        self.values = values if values.type.id in _SIMPLE else _simplified(values)
+        """`place` says where a row is in its file.
+
+        `decimal` is the decimal separator, or None if it is unknown. It is only a hint unless `decimal_is_given`.
+        """
+        self.name = name
+        self.place = place
+        self.decimal = decimal
+        self.decimal_is_given = decimal_is_given
+        self.values = values if values.type.id in _PLAIN_TYPES else _simplified(values)
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not null."""
         return int(len(self.values) - self.values.null_count)
 
     @property
     def is_number(self) -> bool:
+        """Whether the values already have a numeric type, unlike numbers in text."""
         return bool(pa.types.is_integer(self.values.type) or pa.types.is_floating(self.values.type))
 
     @property
     def is_date(self) -> bool:
+        """Whether the values already have a date or timestamp type, unlike dates in text."""
         return bool(pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type))
 
     @property
     def is_usable(self) -> bool:
+        """Whether the values are numbers, dates, text or booleans, and not of a nested or binary type."""
         return self.is_number or self.is_date or arrow.is_text(self.values) or self.values.type == pa.bool_()
 
     def with_values(self, values: Values) -> "Cells":
-        return Cells(self.name, values, self.place, self.decimal, self.decimal_is_given)
+        """The same column and rows with other values."""
+        return Cells(self.name, values, place=self.place, decimal=self.decimal, decimal_is_given=self.decimal_is_given)
 
     def kept(self) -> "Cells":
-        return self.with_values(arrow.kept(self.values)) if spill.is_open() else self
+        """The cells spilled to disk, if spilling has begun."""
+        return self.with_values(arrow.spilled(self.values)) if spill.is_open() else self
 
     def forget(self) -> None:
-        """Let go of what typing worked out, which has an entry for each row."""
+        """Drop the cached `distinct` while spilling, since it has an entry for each row."""
         if spill.is_open():
             vars(self).pop("distinct", None)
-            arrow.give_back()
+            arrow.release_unused_memory()
 
     def take(self, rows: Ints) -> "Cells":
-        values, place = arrow.take(self.values, rows), self.place  # To capture `self` would keep all its values.
-        return Cells(self.name, values, lambda row: place(rows[row]), self.decimal, self.decimal_is_given)
+        """The cells at these rows, which keep their places in the file."""
+        values = arrow.take(self.values, rows)
+        place = self.place  # To capture `self` would keep all its values.
+        return Cells(
+            self.name,
+            values,
+            place=lambda row: place(rows[row]),
+            decimal=self.decimal,
+            decimal_is_given=self.decimal_is_given,
+        )
 
     def without(self, spellings: Sequence[str]) -> "Cells":
-        """With the user's own spellings of a gap taken out. `-999` also covers `-999.0`."""
+        """The cells with nulls for the user's own spellings of a missing value. `-999` also covers `-999.0`."""
         if not spellings or not self.is_usable:
             return self
         numbers = []
@@ -103,12 +128,13 @@ class Cells:
         whole = [
             f"{number:.0f}{zeros}" for number in numbers if number.is_integer() for zeros in ("", ".0", ".00", ",0")
         ]
-        gaps = self.distinct.among([spelling.strip().lower() for spelling in spellings] + whole)
-        gaps |= arrow.is_in(self.distinct.texts, spellings)
-        return self.with_values(arrow.without(self.values, self.distinct.spread(gaps, False)))
+        is_missing = self.distinct.among([spelling.strip().lower() for spelling in spellings] + whole)
+        is_missing |= arrow.is_in(self.distinct.texts, spellings)
+        return self.with_values(arrow.without(self.values, self.distinct.spread(is_missing, missing=False)))
 
     @cached_property
     def distinct(self) -> Distinct:
+        """The distinct values as text, with each row's index among them."""
         if not self.is_usable:
             raise DataError(f"column {quoted(self.name)} holds {self.values.type}, which is not a number, date or text")
         values = self.values
@@ -116,7 +142,7 @@ class Cells:
             values = arrow.without(values, np.isnan(arrow.to_floats(values)))
         texts, codes = numbered_values(values)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-        return Distinct(_lasting(arrow.trimmed(arrow.as_text(texts))), spill.keep(codes), spill.keep(counts))
+        return Distinct(_spilled_if_many(arrow.trimmed(arrow.as_text(texts))), spill.keep(codes), spill.keep(counts))
 
     def example(self, values: Mask) -> tuple[str, str]:
         """The first cell that has one of these distinct values, and its place."""
@@ -124,22 +150,26 @@ class Cells:
         return self.distinct.texts[index].as_py(), self.place(int((self.distinct.codes == index).argmax()))
 
     def problems(self, kind: Literal["unreadable", "unseen"], values: Mask) -> list[CellProblem]:
+        """A cell problem for the rows that have one of these distinct values; none if the mask is empty."""
         if not values.any():
             return []
-        return [CellProblem(kind, self.name, int(self.distinct.counts[values].sum()), *self.example(values))]
+        value, place = self.example(values)
+        return [CellProblem(kind, self.name, rows=int(self.distinct.counts[values].sum()), value=value, place=place)]
 
     def error(self, values: Mask, cause: str) -> DataError:
+        """An error that cites the first cell with one of these distinct values."""
         value, place = self.example(values)
         return DataError(f"{place}: {quoted(value)} in column {quoted(self.name)} {cause}")
 
 
-def _lasting(texts: Values) -> Values:
-    return arrow.kept(texts) if len(texts) >= spill.FEWEST_ROWS else texts
+def _spilled_if_many(texts: Values) -> Values:
+    return arrow.spilled(texts) if len(texts) >= spill.FEWEST_ROWS else texts
 
 
 def _simplified(values: Values) -> Values:
     """A file's own types as numbers, dates, booleans or text, where they can be."""
-    kind, types = values.type, pa.types
+    kind = values.type
+    types = pa.types
     if types.is_dictionary(kind):
         return _simplified(arrow.call("take", values.dictionary, values.indices))
     if getattr(kind, "extension_name", None) == PERIOD:  # As the moment at which each begins.

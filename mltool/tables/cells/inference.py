@@ -1,4 +1,8 @@
-"""Deciding what kind of column some cells are. Training does this once; later files follow its specs."""
+"""Type inference: whether a column is numbers, dates, categories or text.
+
+Training does this once, and later files are read by the specs that it stored. Throughout, `given` is the column's entry
+in the `types` option.
+"""
 
 from typing import NamedTuple, TypeAlias
 
@@ -6,82 +10,107 @@ import numpy as np
 
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, quoted
+from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
-from mltool.tables.cells.categories import CategorySpec, infer_categories, pool_rare
+from mltool.tables.cells.categories import CategorySpec, group_rare, infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import DateSpec, infer_dates
-from mltool.tables.cells.numbers import NumberSpec, Survey, infer_numbers
+from mltool.tables.cells.numbers import NumberMatches, NumberSpec, infer_numbers
 from mltool.tables.cells.words import TextSpec, infer_words, is_prose
 
 Spec: TypeAlias = NumberSpec | CategorySpec | DateSpec | TextSpec
 
 
 class TypedColumn(NamedTuple):
+    """A column that has been read, with the spec that reads later files in the same way."""
+
     spec: Spec
     column: Column
     problems: list[CellProblem]
 
 
 def kind_of(spec: Spec) -> str:
+    """The type that a spec reads: number, category, date or text."""
     return str(spec.__struct_config__.tag)
 
 
 def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
-    """Numbers or dates, or None if the cells are neither. `given` is the column's `--type`."""
+    """The cells as numbers or dates, or None if they are neither."""
     kind, _, date_format = (given or "").partition(":")
     found: tuple[Spec, Column, list[CellProblem]] | None = None
     if kind == "number" or not (kind or cells.is_date):
         found = infer_numbers(cells, forced=bool(kind))
     if kind == "date" or not (kind or found):
         found = infer_dates(cells, forced=bool(kind), given=date_format or None)
-    if found and kind:
-        refuse_mostly_unreadable(cells, found[2], f"a {kind}, as --type says")
-    return found and TypedColumn(*found)
+    if found is None:
+        return None
+    typed = TypedColumn(*found)
+    if kind:
+        refuse_mostly_unreadable(cells, typed.problems, f"a {kind}, as {option('types')} says")
+    return typed
 
 
 def infer_unordered(cells: Cells, given: str | None = None) -> TypedColumn:
+    """The cells as free text or categories."""
     is_text = given == "text" or (given is None and is_prose(cells))
     return TypedColumn(*infer_words(cells)) if is_text else TypedColumn(*infer_categories(cells))
 
 
 def infer(cells: Cells, given: str | None = None) -> TypedColumn:
+    """The cells as the first type that fits: numbers, dates, free text or categories."""
     return infer_ordered(cells, given) or infer_unordered(cells, given)
 
 
 def with_rare_pooled(typed: TypedColumn, cells: Cells) -> TypedColumn:
-    """Read as a later file will be, so that a value that is not stored trains the category that new values get."""
-    spec = pool_rare(typed.column) if isinstance(typed.column, Categories) else None
-    return TypedColumn(spec, spec.read(cells)[0], typed.problems) if spec else typed
+    """The column with its rare categories grouped, if it has any.
+
+    It is read as a later file will be, so that a value that is not stored trains the category that new values get.
+    """
+    spec = group_rare(typed.column) if isinstance(typed.column, Categories) else None
+    if spec is None:
+        return typed
+    column, _ = spec.read(cells)
+    return TypedColumn(spec, column, typed.problems)
 
 
 def refuse_mostly_unreadable(cells: Cells, problems: list[CellProblem], expected: str) -> None:
-    """A few bad cells are gaps. When most are bad, the column is not what was expected at all."""
-    for oddity in problems:
-        if oddity.kind == "unreadable" and (oddity.rows > max(4, cells.filled / 2) or 1 < oddity.rows == cells.filled):
+    """Raise an error if most cells are unreadable, since the column is then not what was `expected`.
+
+    A few unreadable cells are only missing values.
+    """
+    for problem in problems:
+        if problem.kind == "unreadable" and (
+            problem.rows > max(4, cells.filled / 2) or 1 < problem.rows == cells.filled
+        ):
             raise DataError(
-                f"{oddity.place}: {quoted(oddity.value)} in column {quoted(cells.name)} is not {expected}, "
-                "nor are most of its cells. If it stands for a gap, use --na."
+                f"{problem.place}: {quoted(problem.value)} in column {quoted(cells.name)} is not {expected}, "
+                f"nor are most of its cells. If it stands for a missing value, use {option('na')}."
             )
 
 
 def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
-    """For a column that has to be numbers or dates."""
+    """The cells as numbers or dates. If they are neither, the error ends with `purpose`."""
     typed = infer_ordered(cells, given) or (cells.is_usable and padded_numbers(cells))
     if not typed:
-        example, place = cells.example(Survey.of(cells).words)
+        example, place = cells.example(NumberMatches.of(cells).words)
         raise DataError(f"{place}: column {quoted(cells.name)} has text such as {quoted(example)}, but {purpose}")
     assert isinstance(typed.column, Numbers)
     return typed.column
 
 
 def padded_numbers(cells: Cells) -> TypedColumn | None:
-    """Digits with leading zeros are codes by default, but numbers where only numbers will do."""
+    """The cells as numbers even if they have leading zeros, or None if any is unreadable.
+
+    Such digits are codes by default, but numbers where only numbers will do.
+    """
     found = infer_numbers(cells, forced=True)
-    return TypedColumn(*found) if found and not found[2] else None
+    typed = TypedColumn(*found) if found else None
+    return typed if typed and not typed.problems else None
 
 
 def column_for_expression(column: Column, form: str) -> Array:
+    """A typed column's values in the `form` that an expression uses: number, date or text."""
     if isinstance(column, Categories) and form == "text":
         return np.array([*map(folded, column.categories), ""], object)[column.codes]
     if isinstance(column, Dates if form == "date" else Numbers) and form != "text":
@@ -100,7 +129,7 @@ def values_for_expression(cells: Cells, form: str, given: str | None) -> Array:
 
 
 def blank_column(spec: Spec) -> Column:
-    """One row, which is a gap."""
+    """A column of the spec's type with one row, whose value is missing."""
     if isinstance(spec, CategorySpec):
         return Categories(spec.name, np.full(1, MISSING, np.int32), spec.categories)
     if isinstance(spec, TextSpec):

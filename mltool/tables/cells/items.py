@@ -18,7 +18,7 @@ from mltool.tables.separator import DELIMITERS
 
 BETWEEN_ITEMS = " & "
 # What Python, JSON and R put round a list and its items.
-_LIST_MARKS = r"""^\s*[\[{]\s*['"]?|['"]?\s*[\]}]\s*$|['"](,)\s*['"]"""
+_LIST_PUNCTUATION = r"""^\s*[\[{]\s*['"]?|['"]?\s*[\]}]\s*$|['"](,)\s*['"]"""
 _BRACKETED = re.compile(r"[\[{][^\[\]{}\t]*[\]}]")
 
 
@@ -29,25 +29,30 @@ def are_bracketed(texts: Iterable[str]) -> bool:
 
 
 def is_list(cells: Cells) -> bool:
+    """Whether the values are of a list type."""
     return bool(pa.types.is_list(cells.values.type) or pa.types.is_large_list(cells.values.type))
 
 
 def text_sample(cells: Cells) -> list[str]:
+    """The non-empty texts among the first cells; none if the values are not text."""
     return [text for text in cells.values[:200].to_pylist() if text] if arrow.is_text(cells.values) else []
 
 
 def list_separator(cells: Cells) -> str | None:
-    """The mark between the items of text such as `bread, milk`, if a fair share of the cells have one."""
+    """The separator between the items of text such as `bread, milk`, if over a quarter of the cells have one."""
     sample = text_sample(cells)
-    shares = {mark: sum(mark in text for text in sample) for mark in DELIMITERS}
-    best = max(shares, key=shares.__getitem__)
-    return best if 4 * shares[best] > len(sample) else None
+    counts = {delimiter: sum(delimiter in text for text in sample) for delimiter in DELIMITERS}
+    best = max(counts, key=counts.__getitem__)
+    return best if 4 * counts[best] > len(sample) else None
 
 
 def split_items(texts: Values, separator: str) -> Values:
+    """A list of items for each text, without the brackets and quotes of `['bread', 'milk']`."""
     in_brackets = arrow.matches(texts, r"^\s*[\[{]")
     if in_brackets.any():
-        texts = arrow.call("if_else", arrow.from_numpy(in_brackets), arrow.replaced(texts, _LIST_MARKS, r"\1"), texts)
+        texts = arrow.call(
+            "if_else", arrow.from_numpy(in_brackets), arrow.replaced(texts, _LIST_PUNCTUATION, r"\1"), texts
+        )
     return arrow.split(texts, separator)
 
 
@@ -56,12 +61,17 @@ def listed_items(cells: Cells, separator: str) -> tuple[Cells, Ints]:
     lists = cells.values if is_list(cells) else split_items(arrow.as_text(cells.values), separator)
     items, starts = arrow.list_parts(lists)
     place = cells.place
-    return Cells(cells.name, items, lambda item: place(int(starts.searchsorted(item, "right")) - 1), ".", False), starts
+
+    def place_of_item(item: int) -> str:
+        return place(int(starts.searchsorted(item, "right")) - 1)
+
+    return Cells(cells.name, items, place=place_of_item, decimal=".", decimal_is_given=False), starts
 
 
 def infer_items(cells: Cells) -> tuple[list[str], Codes]:
     """The items' names in natural order, and each cell's item. Spellings merge as those of categories do."""
-    texts, blank = cells.distinct.texts, cells.distinct.among(MISSING_NUMBER)
+    texts = cells.distinct.texts
+    blank = cells.distinct.among(MISSING_NUMBER)
     if not (blank | arrow.matches(texts, r"^(0|[1-9]\d{0,17})$")).all():
         spec, column, _ = infer_categories(cells)
         return spec.categories, column.codes
@@ -74,34 +84,36 @@ def infer_items(cells: Cells) -> tuple[list[str], Codes]:
 
 
 def joined_items(name: str, pieces: Sequence[Distinct]) -> tuple[list[str], Codes]:
-    """The same for cells that come in batches, from each batch's distinct values."""
-    texts = pa.concat_arrays([arrow.cast(piece.texts, pa.large_string()) for piece in pieces])
-    entries = Cells(name, texts, str, ".", False)
-    counts = np.bincount(entries.distinct.codes, np.concatenate([piece.counts for piece in pieces]))
-    entries.distinct = entries.distinct._replace(counts=counts.astype(np.int64))
+    """As `infer_items`, for cells that come in batches, from each batch's distinct values."""
+    texts = pa.concat_arrays([arrow.cast(chunk.texts, pa.large_string()) for chunk in pieces])
+    entries = Cells(name, texts, place=str, decimal=".", decimal_is_given=False)
+    rows_per_text = np.bincount(entries.distinct.codes, np.concatenate([chunk.counts for chunk in pieces]))
+    entries.distinct = entries.distinct._replace(counts=rows_per_text.astype(np.int64))
     items, codes = infer_items(entries)
-    ends = np.cumsum([len(piece.texts) for piece in pieces])
+    ends = np.cumsum([len(chunk.texts) for chunk in pieces])
     return items, np.concatenate(
-        [piece.spread(own, -1) for piece, own in zip(pieces, np.split(codes, ends), strict=False)]
+        [chunk.spread(own, -1) for chunk, own in zip(pieces, np.split(codes, ends), strict=False)]
     )
 
 
 def guarded(names: Values) -> Values:
-    """In quotes where need be, so that a name is neither taken for two nor run by a spreadsheet as a formula."""
-    needs_quotes, quote = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)')), arrow.scalar('"', names)
+    """The names, quoted where one could be taken for two items, or be run by a spreadsheet as a formula."""
+    needs_quotes = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)'))
+    quote = arrow.scalar('"', names)
     in_quotes = arrow.joined([quote, arrow.replaced(names, '"', '""', regex=False), quote], "")
     return arrow.call("if_else", needs_quotes, in_quotes, names)
 
 
 class Speller:
-    """Writes each set of items as one cell."""
+    """Formats each set of items as one cell, such as `bread & milk`."""
 
     def __init__(self, items: Sequence[str]) -> None:
         names = guarded(arrow.strings(items))
         words = arrow.joined([names, arrow.scalar("", names)], BETWEEN_ITEMS)
-        self._words, edges = arrow.text_bytes(words)
-        self._edges = edges.astype(np.int64)
+        self._words, word_starts = arrow.text_bytes(words)
+        self._word_starts = word_starts.astype(np.int64)
 
     def cells(self, sets: ItemSets) -> Values:
-        text, starts = spell(*sets, self._words, self._edges, len(BETWEEN_ITEMS))
-        return arrow.runs(text, starts, pa.string())
+        """A text for each set."""
+        text, starts = spell(*sets, self._words, self._word_starts, len(BETWEEN_ITEMS))
+        return arrow.from_offsets(text, starts, pa.string())

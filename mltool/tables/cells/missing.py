@@ -1,9 +1,10 @@
 """The usual spellings of a missing value."""
 
-# In lower case. Among text these alone are gaps: `NA` is Namibia, `None` a real answer, and `-` may be a grade.
+# In lower case. Among text only these are missing: `NA` is Namibia, `None` a real answer, and `-` may be a grade.
 MISSING_TEXT = (
     "", "?", "n/a", "null", "(null)", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
 )  # fmt: skip
+# Among numbers and dates, these are too.
 MISSING_NUMBER = (
     *MISSING_TEXT,
     "na",

@@ -1,1 +1,1 @@
-"""A time column as a regular sequence: its calendar, its step, and how to spell the times that follow."""
+"""A time column as a regular time series: its calendar, its frequency, and how to format future times."""

@@ -1,7 +1,6 @@
-"""The kinds of time column, each of which reads its own cells and writes more like them."""
+"""The kinds of time column. Each reads its own cells, and writes future times in the same format."""
 
 import re
-import shlex
 from datetime import datetime
 from functools import partial
 
@@ -11,6 +10,7 @@ from pyarrow import _compute
 
 from mltool.core.arrays import Array, Floats, Ints, spread_sample
 from mltool.core.errors import DataError, quoted
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dates
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -19,86 +19,98 @@ from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.inference import infer_ordered
 from mltool.tables.keys import times_of
 from mltool.tables.times.calendars import DAY
+from mltool.tables.times.formatting import TimeFormatter, infer_formatter, to_datetime
 from mltool.tables.times.labels import are_years_with_parts, fiscal_years, labelled_times
-from mltool.tables.times.spelling import Field, moment, speller
 
 _OFFSET = r":\d\d[^-+]*(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
 _WRITTEN_OFFSET = re.compile(r"[-+]\d\d:?(\d\d)?$")
-_END = 253_402_300_800_000  # The year 10000.
+_YEAR_10000 = 253_402_300_800_000  # In milliseconds since 1970.
 
 
 class NumberTimes:
+    """Times that are plain numbers, such as years or a counter."""
+
     def __init__(self, values: Floats) -> None:
         self.values = values
         self._decimals = next((digits for digits in range(9) if (values.round(digits) == values).all()), 9)
 
-    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+    def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
+        """The times as numbers with as many decimals as the column has."""
         return arrow.from_numpy(times.round(self._decimals) if self._decimals else times.astype(np.int64))
 
 
 class FiscalYears(NumberTimes):
-    """Counted by their first years, and spelled as `example` is."""
+    """Times such as FY2000/01, which are counted by their first years and formatted as `example` is."""
 
     def __init__(self, values: Floats, example: str) -> None:
         super().__init__(values)
-        self._prefix, _, self._mark, self._second, _ = re.split(r"(\d+)", example)
+        self._prefix, _, self._separator, self._second_year, _ = re.split(r"(\d+)", example)
 
-    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
-        years, digits = times.astype(np.int64).tolist(), len(self._second)
-        return arrow.strings([f"{self._prefix}{year}{self._mark}{str(year + 1)[-digits:]}" for year in years])
+    def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
+        years = times.astype(np.int64).tolist()
+        digits = len(self._second_year)
+        return arrow.strings([f"{self._prefix}{year}{self._separator}{str(year + 1)[-digits:]}" for year in years])
 
 
 class TypedDates:
-    """A Parquet file's or a DataFrame's own dates, whose zone knows its future."""
+    """Times of a Parquet file's or a DataFrame's own date type, whose time zone gives future offsets from UTC."""
 
-    def __init__(self, cells: Cells, instants: Ints) -> None:
-        self._type, self.instants, self.wall = cells.values.type, instants, instants
+    def __init__(self, cells: Cells, utc: Ints) -> None:
+        self._type = cells.values.type
+        self.utc = utc
+        self.local = utc
         self._zone = getattr(self._type, "tz", None)
         if self._zone:
-            local = arrow.call(
-                "local_timestamp", arrow.cast(arrow.from_numpy(instants), pa.timestamp("ms", self._zone))
-            )
-            self.wall = arrow.to_numpy(local, np.int64)
+            local = arrow.call("local_timestamp", arrow.cast(arrow.from_numpy(utc), pa.timestamp("ms", self._zone)))
+            self.local = arrow.to_numpy(local, np.int64)
 
-    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
-        values = arrow.cast(arrow.from_numpy(times), pa.timestamp("ms", None if on_wall else self._zone))
-        if self._zone and on_wall:
+    def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
+        """Local or UTC milliseconds as dates: of the column's own type if `typed`, or else of one that prints well."""
+        values = arrow.cast(arrow.from_numpy(times), pa.timestamp("ms", None if is_local else self._zone))
+        if self._zone and is_local:
             rule = _compute.AssumeTimezoneOptions(self._zone, ambiguous="earliest", nonexistent="latest")
             values = arrow.call("assume_timezone", values, options=rule)
         if typed:
             return arrow.cast(values, self._type)
-        if not self._zone and not (self.wall[-1000:] % DAY).any():
+        if not self._zone and not (self.local[-1000:] % DAY).any():
             return arrow.cast(values, pa.date32())
         return values if (times % 1000).any() else arrow.cast(values, pa.timestamp("s", self._zone))
 
 
-class WrittenDates:
-    """Dates as text. An offset from UTC names no zone, so the latest one is carried forward."""
+class TextDates:
+    """Times that are dates in text. An offset from UTC names no time zone, so the latest is carried forward."""
 
-    def __init__(self, cells: Cells, instants: Ints, order: str | None) -> None:
-        self._cells, self.instants = cells, instants
+    def __init__(self, cells: Cells, utc: Ints, order: str | None) -> None:
+        self._cells = cells
+        self.utc = utc
         self._offsets = cells.distinct.spread(_offsets(cells.distinct.texts), 0)
-        self.wall = instants + self._offsets
-        self._rows = np.unique(instants, return_index=True)[1]  # One for each time, in order.
+        self.local = utc + self._offsets
+        self._rows = np.unique(utc, return_index=True)[1]  # One for each time, in order.
         sample = np.append(self._rows[spread_sample(len(self._rows), 60)], self._rows[-1]).tolist()
         self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
         texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
-        spell: Field | None = partial(_by_format, order.removesuffix("%z")) if order and "%" in order else None
-        self._spell = spell or speller(texts, self.wall[sample].tolist(), order) or self._iso
+        self._formatter: TimeFormatter
+        if order and "%" in order:
+            self._formatter = partial(_by_format, order.removesuffix("%z"))
+        else:
+            self._formatter = infer_formatter(texts, self.local[sample].tolist(), order) or self._iso
 
     def _text(self, row: int) -> str:
         return str(self._cells.distinct.texts[int(self._cells.distinct.codes[row])].as_py())
 
     def _iso(self, time: datetime) -> str:
-        return time.isoformat(" ").removesuffix("" if (self.wall[-1000:] % DAY).any() else " 00:00:00")
+        return time.isoformat(" ").removesuffix("" if (self.local[-1000:] % DAY).any() else " 00:00:00")
 
-    def write(self, times: Array, on_wall: bool, typed: bool) -> Values:
+    def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
+        """Local or UTC milliseconds as text in the column's own format."""
         distinct, codes = np.unique(times, return_inverse=True)
-        if distinct[-1] >= _END - DAY:
-            raise DataError("the forecast would run past the year 9999. Use a shorter --horizon.")
-        known = (self.wall if on_wall else self.instants)[self._rows]
+        if distinct[-1] >= _YEAR_10000 - DAY:
+            raise DataError(f"the forecast would run past the year 9999. Use a shorter {option('horizon')}.")
+        known = (self.local if is_local else self.utc)[self._rows]
         before = self._rows[np.maximum(np.searchsorted(known, distinct, side="right") - 1, 0)]
-        texts = [self._spell(moment(time)) for time in (distinct + self._offsets[before] * (not on_wall)).tolist()]
+        texts = [
+            self._formatter(to_datetime(time)) for time in (distinct + self._offsets[before] * (not is_local)).tolist()
+        ]
         if self._has_offset:
             offsets = (_WRITTEN_OFFSET.search(self._text(row)) for row in before.tolist())
             texts = [text + (offset[0] if offset else "Z") for text, offset in zip(texts, offsets, strict=True)]
@@ -121,28 +133,29 @@ def _offsets(texts: Values) -> Ints:
     return ((hours * 60 + minutes) * np.where(arrow.is_in(groups["sign"], ["-"]), -60_000, 60_000)).astype(np.int64)
 
 
-def _labelled(cells: Cells) -> FiscalYears | WrittenDates | None:
+def _labelled(cells: Cells) -> FiscalYears | TextDates | None:
     texts = cells.distinct.texts
     if (years := fiscal_years(texts)) is not None:
         return FiscalYears(cells.distinct.spread(years, np.nan), texts[0].as_py())
     if (labels := labelled_times(texts)) is not None:
         is_short_year = arrow.matches(texts[:1], r"^\d\d?-").all()
-        return WrittenDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
+        return TextDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
     if are_years_with_parts(texts):
         raise DataError(
             f"{cells.place(0)}: times such as {quoted(texts[0].as_py())} look like a year with a month or quarter. "
-            f"Write them as 2020-01 or 2020Q1, or use --type {shlex.quote(f'{cells.name}=number')} if they only count."
+            f"Write them as 2020-01 or 2020Q1, or use {option('types', {cells.name: 'number'})} if they only count."
         )
     return None
 
 
-def read_times(cells: Cells, given: str | None) -> NumberTimes | TypedDates | WrittenDates:
-    """`given` is the column's `--type`."""
+def read_times(cells: Cells, given: str | None) -> NumberTimes | TypedDates | TextDates:
+    """Read a time column as the kind that fits it. `given` is the column's entry in the `types` option."""
     if not (given or cells.is_date) and cells.filled == len(cells) and (labelled := _labelled(cells)):
         return labelled
     typed = infer_ordered(cells, given)
     if not (typed and isinstance(typed.column, Dates) and isinstance(typed.spec, DateSpec)):
         return NumberTimes(times_of(cells, given))
-    values = times_of(cells, given) if np.isnan(typed.column.values).any() else typed.column.values  # It refuses gaps.
-    instants = np.rint(values * DAY).astype(np.int64)
-    return TypedDates(cells, instants) if cells.is_date else WrittenDates(cells, instants, typed.spec.format)
+    has_missing = np.isnan(typed.column.values).any()
+    values = times_of(cells, given) if has_missing else typed.column.values  # `times_of` raises the error.
+    utc = np.rint(values * DAY).astype(np.int64)
+    return TypedDates(cells, utc) if cells.is_date else TextDates(cells, utc, typed.spec.format)

@@ -24,7 +24,7 @@ _YEAR_AND_PART = rf"^{_YEAR}\.?(?:0?[1-9]|1[0-2])$"
 
 
 def labelled_times(texts: Values) -> Ints | None:
-    """The start of what each text names, if all of them have one of these forms."""
+    """The start of the period that each text names, in milliseconds; None unless all have one known form."""
     for label in (f"(?i)^{label}$" for label in _LABELS):
         if arrow.matches(texts[:8], label).all() and arrow.matches(texts, label).all():
             groups = arrow.extracted(texts, label)
@@ -33,7 +33,7 @@ def labelled_times(texts: Values) -> Ints | None:
 
 
 def fiscal_years(texts: Values) -> Floats | None:
-    """The first year of each, if all are like 2000/01 or FY2000-2001. As months they would be 13 apart."""
+    """The first year of each text, if all are like 2000/01 or FY2000-2001. As months they would be 13 apart."""
     if len(texts) < 2 or not arrow.matches(texts, _TWO_YEARS).all():
         return None
     first, second = (arrow.to_floats(arrow.extracted(texts, _TWO_YEARS)[name]) for name in ("year", "next"))
@@ -41,11 +41,11 @@ def fiscal_years(texts: Values) -> Floats | None:
 
 
 def are_years_with_parts(texts: Values) -> bool:
-    """Such as 20204, 20211 or 2020.9, 2020.10: neither counts, nor clearly months or quarters."""
+    """Whether the texts are like 20204, 20211 or 2020.9, 2020.10: neither counts, nor clearly months or quarters."""
     if len(texts) < 3 or not arrow.matches(texts, _YEAR_AND_PART).all():
         return False
-    gaps = np.diff(np.sort(arrow.to_floats(texts)))
-    return not np.allclose(gaps, gaps[0])
+    intervals = np.diff(np.sort(arrow.to_floats(texts)))
+    return not np.allclose(intervals, intervals[0])
 
 
 def _days(parts: dict[str, Array]) -> Ints:
@@ -55,7 +55,7 @@ def _days(parts: dict[str, Array]) -> Ints:
     if "week" in parts:  # ISO's first week is the one with 4 January in it.
         mondays = first + 3 - (first + 6) % 7 + 7 * (parts["week"] - 1)
         # A week belongs to the year of its Thursday.
-        if (astray := (mondays + 3).astype("M8[D]").astype("M8[Y]").astype(np.int64) != year - 1970).any():
-            raise DataError(f"{year[astray][0]} has no week 53 in the ISO calendar. Write the weeks as dates.")
+        if (in_other_year := (mondays + 3).astype("M8[D]").astype("M8[Y]").astype(np.int64) != year - 1970).any():
+            raise DataError(f"{year[in_other_year][0]} has no week 53 in the ISO calendar. Write the weeks as dates.")
         return mondays
     return first + parts.get("day", 1) - 1
