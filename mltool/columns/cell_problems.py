@@ -18,7 +18,7 @@ _HEADINGS = {
     "unreadable": "cells that could not be read were taken as missing values",
     "unseen": "categories that training never saw were taken as unknown",
     "rare": "categories that training never saw, or saw once, were taken as rare",
-    "gap": "missing values where training had none were taken as unknown",
+    "gap": "gaps where training had none were taken as unknown",
 }
 
 
