@@ -26,11 +26,12 @@ from mltool.tables.options import FileShape
 class _Layout(Struct, frozen=True, forbid_unknown_fields=True, tag_field="name"):
     @property
     def name(self) -> str:
+        """The layout's name, as the `layout` option spells it."""
         return str(self.__struct_config__.tag)
 
 
 class Listed(_Layout, frozen=True, tag="baskets"):
-    """Each row lists its items in one column."""
+    """The layout in which each row lists its items in one column."""
 
     item: str
     separator: str
@@ -38,7 +39,7 @@ class Listed(_Layout, frozen=True, tag="baskets"):
 
 
 class Long(_Layout, frozen=True, tag="long"):
-    """A row for each item bought, in any order."""
+    """The long layout: a row for each item bought, in any order."""
 
     transaction: list[str]
     item: str
@@ -48,39 +49,44 @@ class Long(_Layout, frozen=True, tag="long"):
         """The baskets in the order in which they first appear, and the first row of each."""
         keys = [cells[name] for name in self.transaction]
         list(run.map(lambda column: column.distinct, [*keys, cells[self.item]]))  # The costly part, side by side.
-        owners = basket_numbers(keys)
-        if gaps := int(np.count_nonzero(owners < 0)):
-            place = keys[0].place(int(owners.argmin()))
+        basket_of_row = basket_numbers(keys)
+        if missing := int(np.count_nonzero(basket_of_row < 0)):
+            place = keys[0].place(int(basket_of_row.argmin()))
             run.listener.warn(
-                f"{counted(gaps, 'row')} with a gap in {listed(self.transaction)} left out (first at {place})"
+                f"{counted(missing, 'row')} with a missing value in {listed(self.transaction)} "
+                f"left out (first at {place})"
             )
-        rows = np.sort(owners.astype(np.int64) << 32 | np.arange(len(owners)))[gaps:] & 0xFFFFFFFF
-        starts, (items, codes) = starts_of(np.bincount(owners[rows])), infer_items(cells[self.item])
+        rows = np.sort(basket_of_row.astype(np.int64) << 32 | np.arange(len(basket_of_row)))[missing:] & 0xFFFFFFFF
+        starts = starts_of(np.bincount(basket_of_row[rows]))
+        items, codes = infer_items(cells[self.item])
         return Baskets(items, ItemSets(starts, codes[rows])), rows[starts[:-1]]
 
 
 class Wide(_Layout, frozen=True, tag="table"):
-    """An ordinary table, in which each cell can give an item."""
+    """The wide layout: an ordinary table, in which each cell can give an item."""
 
     schema: Schema
     encoding: ItemEncoding
 
     @property
     def file(self) -> FileShape:
+        """The format of the training file."""
         return self.schema.file
 
     def without(self, names: Iterable[str]) -> "Wide":
-        gone = set(names)
-        specs = [spec for spec in self.schema.columns if spec.name not in gone]
+        """The same layout without the named columns."""
+        dropped = set(names)
+        specs = [spec for spec in self.schema.columns if spec.name not in dropped]
         schema = replace(self.schema, columns=specs, features=[spec.name for spec in specs])
-        return Wide(schema, ItemEncoding([column for column in self.encoding.columns if column.name not in gone]))
+        return Wide(schema, ItemEncoding([column for column in self.encoding.columns if column.name not in dropped]))
 
     def check(self, items: list[str]) -> None:
+        """Raise ValueError unless a stored model's items match its columns."""
         if self.encoding.items != items or self.schema.features != [spec.name for spec in self.schema.columns]:
             raise ValueError("its items do not match its columns")
         for spec, column in zip(self.schema.columns, self.encoding.columns, strict=True):
-            slots = spec.categories if isinstance(spec, CategorySpec) else column.lows
-            if not isinstance(spec, CategorySpec | NumberSpec) or len(slots) != len(column.items):
+            values = spec.categories if isinstance(spec, CategorySpec) else column.lows
+            if not isinstance(spec, CategorySpec | NumberSpec) or len(values) != len(column.items):
                 raise ValueError("its items do not match its columns")
 
 
@@ -88,7 +94,7 @@ Layout: TypeAlias = Listed | Long | Wide
 
 
 def basket_numbers(keys: list[Cells]) -> Codes:
-    """The same for rows that agree in all of these columns, and -1 for a row with a gap in any."""
+    """Each row's basket number: equal where rows agree in all the keys, and -1 where any key is missing."""
     hashes = [hashes_of(cells, seed) for seed, cells in enumerate(keys)]
-    gaps = np.logical_or.reduce([key.distinct.spread(key.distinct.among(MISSING_NUMBER), True) for key in keys])
-    return arrow.distinct(arrow.without(arrow.from_numpy(np.bitwise_xor.reduce(hashes)), gaps))[1]
+    missing = np.logical_or.reduce([key.distinct.spread(key.distinct.among(MISSING_NUMBER), True) for key in keys])
+    return arrow.distinct(arrow.without(arrow.from_numpy(np.bitwise_xor.reduce(hashes)), missing))[1]

@@ -1,4 +1,4 @@
-"""Features as one-byte bins, which is all that growing a tree needs of them. Bin 0 is for gaps."""
+"""Quantile binning of features into one byte each, as histogram-based trees need. Bin 0 is for missing values."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -16,46 +16,51 @@ MAX_BINS = 255
 SAMPLE_ROWS = 100_000
 PIECE_CELLS = 1 << 20
 MIN_ROWS_PER_BIN = 3
-TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their share.
+TAIL_EDGES = 6  # At each end, halving the last bin each time: extremes often matter more than their frequency suggests.
 
 
 @cache
-def _shares(bins: int, tails: int) -> Floats:
-    """Of the rows below each edge."""
+def _quantile_levels(bins: int, tails: int) -> Floats:
+    """The fraction of the rows below each bin edge."""
     body = np.linspace(0, 1, bins - 2 * tails + 1)[1:-1]
     tail = body[0] * 0.5 ** np.arange(1, tails + 1)
     return np.sort(np.concatenate([tail, body, 1 - tail]))
 
 
-def find_edges(values: Array, most: int = MAX_BINS) -> Floats:
-    """Points between neighbouring values that cut them into bins of about equal counts."""
+def find_edges(values: Array, max_bins: int = MAX_BINS) -> Floats:
+    """Bin edges: points between neighbouring values that cut them into bins of about equal counts."""
     sample = sorted_sample(values, SAMPLE_ROWS)
-    bins = min(most, max(32, len(sample) // MIN_ROWS_PER_BIN))
-    return place_edges(sample, bins, _shares(bins, min(TAIL_EDGES, most // 10)))
+    bins = min(max_bins, max(32, len(sample) // MIN_ROWS_PER_BIN))
+    return place_edges(sample, bins, _quantile_levels(bins, min(TAIL_EDGES, max_bins // 10)))
 
 
 class Binning(Struct, frozen=True):
-    """A value goes to the first bin whose edge is not below it. A category's code is such a value too."""
+    """The bin edges of every feature, like LightGBM's bin mappers.
+
+    A value goes to the first bin whose edge is not below it. A category's code is such a value too.
+    """
 
     edges: list[Floats]
     is_category: list[bool]
 
     @classmethod
-    def fit(cls, features: list[TreeFeature], run: Run, most: int = MAX_BINS) -> "Binning":
+    def fit(cls, features: list[TreeFeature], run: Run, max_bins: int = MAX_BINS) -> "Binning":
+        """Find edges for at most `max_bins` bins of each feature. Every category gets a bin of its own."""
+
         def edges_of(feature: TreeFeature) -> Floats:
-            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values, most)
+            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values, max_bins)
 
         edges = run.for_cells(len(features[0].values)).map(edges_of, features)
         return cls(list(edges), [feature.categories > 0 for feature in features])
 
     def pieces(self, features: list[TreeFeature], rows: slice) -> Iterator[Bytes]:
-        """`bins` all at once, or where memory is short, of one stretch after another."""
+        """Yield `bins` for all these rows at once or, out of core, for one block of rows after another."""
         size = max(256, PIECE_CELLS // len(features)) if spill.is_open() else rows.stop - rows.start
         for start in range(rows.start, rows.stop, size):
             yield self.bins(features, slice(start, min(start + size, rows.stop)))
 
     def bins(self, features: list[TreeFeature], rows: slice) -> Bytes:
-        """A row for each feature."""
+        """The bin of each of these rows, with a row of the result for each feature."""
         bins = np.empty((len(features), rows.stop - rows.start), np.uint8)
         for feature, edges, target in zip(features, self.edges, bins, strict=True):
             assign_bins(np.ascontiguousarray(feature.values[rows], np.float64), edges, target)

@@ -1,9 +1,9 @@
-"""Points in about the room of their table: categories and words become coordinates only when rows are asked for."""
+"""Points stored sparsely: categories and words become dense coordinates only when rows are asked for."""
 
 from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.core.arrays import Codes, Floats, Ints, Rows
@@ -14,33 +14,44 @@ from mltool.kernels.neighbours import reorder_rows, write_marks
 
 
 class SparseColumn(Struct, frozen=True, forbid_unknown_fields=True):
-    """One column's categories or words. A row's marks make a vector of length one, from which `means` is taken."""
+    """The one-hot coordinates of one column of categories or words.
 
-    indicators: OneHot  # The one after the last coordinate stands for a gap.
+    A row's ones are scaled to a vector of length one, which is then centred on `means`.
+    """
+
+    one_hot: OneHot = field(name="indicators")  # The one after the last coordinate stands for a missing value.
     means: Floats
 
     def __post_init__(self) -> None:
-        require_match(self.means.ndim == self.indicators.starts.ndim == self.indicators.ids.ndim == 1, "marks")
+        require_match(self.means.ndim == self.one_hot.starts.ndim == self.one_hot.ids.ndim == 1, "one-hot columns")
 
     @classmethod
     def of(cls, column: Categories | Words, kept: Codes, means: Floats) -> Self:
+        """The coordinates of the `kept` categories or words of a column."""
         return cls(OneHot.of(column, np.append(kept, MISSING)), means)
 
     def take(self, rows: Ints) -> Self:
-        return replace(self, indicators=self.indicators.take(rows))
+        """The same for some of the rows."""
+        return replace(self, one_hot=self.one_hot.take(rows))
 
-    def write(self, rows: Rows, points: Floats, place: int, skipped: int = 0) -> None:
-        """Into the columns of `points` from `place` on, as many coordinates as fit after the `skipped` ones."""
-        starts, ids = self.indicators.starts, self.indicators.ids
-        write_marks(starts[:-1][rows], starts[1:][rows], ids, self.means, skipped, points, place)
+    def write(self, rows: Rows, points: Floats, first_column: int, skipped: int = 0) -> None:
+        """Write the rows' coordinates past the `skipped` ones into `points`, from `first_column` on, as far as fit."""
+        starts = self.one_hot.starts
+        ids = self.one_hot.ids
+        write_marks(starts[:-1][rows], starts[1:][rows], ids, self.means, skipped, points, first_column)
 
 
 class CompactPoints:
-    def __init__(self, numbers: Floats, marks: list[SparseColumn]) -> None:
+    """A matrix of points whose numeric coordinates are dense and whose one-hot coordinates are sparse."""
+
+    def __init__(self, numbers: Floats, sparse_columns: list[SparseColumn]) -> None:
         """`numbers` are the first coordinates of each point."""
-        require_match(numbers.ndim == 2 and all(len(one.indicators) == len(numbers) for one in marks), "points")
-        self.numbers, self.marks = numbers, marks
-        self.shape = len(numbers), numbers.shape[1] + sum(len(one.means) for one in marks)
+        require_match(
+            numbers.ndim == 2 and all(len(column.one_hot) == len(numbers) for column in sparse_columns), "points"
+        )
+        self.numbers = numbers
+        self.marks = sparse_columns
+        self.shape = len(numbers), numbers.shape[1] + sum(len(column.means) for column in sparse_columns)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -51,30 +62,34 @@ class CompactPoints:
             return numbers
         points = np.empty((len(numbers), self.shape[1]))
         points[:, : numbers.shape[1]] = numbers
-        write_last(self.marks, rows, points)
+        write_sparse_coordinates(self.marks, rows, points)
         return points
 
     def coordinate(self, index: int, rows: Ints) -> Floats:
+        """One coordinate of some rows."""
         if index < self.numbers.shape[1]:
             return self.numbers[rows, index]
-        values, skipped = np.empty((len(rows), 1)), index - self.numbers.shape[1]
-        for one in self.marks:
-            if 0 <= skipped < len(one.means):
-                one.write(rows, values, 0, skipped)
-            skipped -= len(one.means)
+        values = np.empty((len(rows), 1))
+        skipped = index - self.numbers.shape[1]
+        for column in self.marks:
+            if 0 <= skipped < len(column.means):
+                column.write(rows, values, 0, skipped)
+            skipped -= len(column.means)
         return values[:, 0]
 
     def take(self, rows: Ints) -> "CompactPoints":
-        return CompactPoints(self.numbers.take(rows, axis=0), [one.take(rows) for one in self.marks])
+        """A copy of some of the points."""
+        return CompactPoints(self.numbers.take(rows, axis=0), [column.take(rows) for column in self.marks])
 
     def reorder(self, order: Ints) -> None:
+        """Put the points into a new order, in place."""
         reorder_rows(self.numbers, order)
-        self.marks = [one.take(order) for one in self.marks]
+        self.marks = [column.take(order) for column in self.marks]
 
 
-def write_last(marks: list[SparseColumn], rows: Rows, points: Floats) -> None:
-    """The coordinates that follow the numbers."""
-    place = points.shape[1]
-    for one in reversed(marks):
-        place -= len(one.means)
-        one.write(rows, points, place)
+def write_sparse_coordinates(sparse_columns: list[SparseColumn], rows: Rows, points: Floats) -> None:
+    """Write the one-hot coordinates of some rows into the last columns of `points`, after the numeric ones."""
+    first_column = points.shape[1]
+    for column in reversed(sparse_columns):
+        first_column -= len(column.means)
+        column.write(rows, points, first_column)

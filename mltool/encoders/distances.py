@@ -5,15 +5,16 @@ import numpy as np
 from mltool.core.arrays import Array, Floats, Ints, blocks
 
 BLOCK_CELLS = 1 << 17  # A block of distances stays in cache.
-FEWEST_ROWS = 32
+MIN_BLOCK_ROWS = 32
 
 
 def squared_lengths(points: Floats) -> Floats:
+    """The squared Euclidean norm of each row."""
     return np.einsum("ij,ij->i", points, points)
 
 
 class Distances:
-    """From any points to some fixed ones."""
+    """Squared Euclidean distances from any points to some fixed ones."""
 
     def __init__(self, others: Floats, precision: type = np.float64) -> None:
         # |a - b|² is the product of (a, 1, |a|²) and (-2b, |b|², 1).
@@ -21,20 +22,21 @@ class Distances:
         self._factors = self._extended(others, -2, squared_lengths(others), 1).T
 
     def blocks(self, rows: int) -> list[slice]:
-        """Stretches of rows of the right size for `squared`."""
-        return blocks(rows, max(FEWEST_ROWS, BLOCK_CELLS // max(self._factors.shape)))
+        """Blocks of rows of the right size for `squared`."""
+        return blocks(rows, max(MIN_BLOCK_ROWS, BLOCK_CELLS // max(self._factors.shape)))
 
     def squared(self, points: Floats) -> Floats:
-        """A row for each point, and a column for each fixed one."""
+        """Squared distances, with a row for each point and a column for each fixed one."""
         products = self.products(self.lifted(points))
         return np.maximum(products, 0, out=products)
 
     def nearest(self, points: Floats) -> Ints:
+        """The index of the fixed point that is nearest to each point."""
         parts = (self.lifted(points[rows]) for rows in self.blocks(len(points)))
         return np.concatenate([self.products(part).argmin(axis=1) for part in parts])
 
     def lifted(self, points: Floats) -> Array:
-        """Points as `products` takes them, for a caller that measures them again and again."""
+        """Points augmented with a one and their squared norm, as `products` takes them, for repeated use."""
         return self._extended(points, 1, 1, squared_lengths(points))
 
     def products(self, lifted: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The means and spreads of columns of numbers."""
+"""The means and standard deviations of numeric columns, ignoring missing values."""
 
 import numpy as np
 
@@ -6,20 +6,23 @@ from mltool.core.arrays import Floats, column_groups
 
 
 def moments_of(columns: list[Floats]) -> Floats:
-    """Three rows: each column's mean, its standard deviation and its number of gaps. With no values, a mean is 0."""
+    """Three rows: each column's mean, its standard deviation and its number of missing values.
+
+    With no values, a mean is 0.
+    """
     groups = column_groups(len(columns), len(columns[0])) if columns else []
     return np.hstack([np.empty((3, 0)), *(_of_rows(np.array(columns[group])) for group in groups)])
 
 
 def _of_rows(values: Floats) -> Floats:
-    """`values` is overwritten."""
-    gap_places = np.flatnonzero(np.isnan(values))
-    gaps = np.bincount(gap_places // max(values.shape[1], 1), minlength=len(values))
-    counts = np.maximum(values.shape[1] - gaps, 1)
+    """`moments_of` for each row of `values`, which is overwritten."""
+    missing_indices = np.flatnonzero(np.isnan(values))
+    missing_counts = np.bincount(missing_indices // max(values.shape[1], 1), minlength=len(values))
+    counts = np.maximum(values.shape[1] - missing_counts, 1)
     lows = np.nan_to_num(np.fmin.reduce(values, axis=1, initial=np.nan))
     values -= lows[:, None]  # So that a constant has no spread at all, and an offset costs no digits.
-    values.put(gap_places, 0)
+    values.put(missing_indices, 0)
     means = values.sum(axis=1) / counts
     values -= means[:, None]
-    values.put(gap_places, 0)
-    return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts), gaps])
+    values.put(missing_indices, 0)
+    return np.array([lows + means, np.sqrt(np.vecdot(values, values) / counts), missing_counts])

@@ -23,20 +23,22 @@ READY_CELLS = 1 << 25  # Leaves past so many coordinates are made ready for prod
 
 
 class Nearest(NamedTuple):
-    """A row for each query, nearest first."""
+    """The indices of, and distances to, each query's nearest points: a row for each query, nearest first."""
 
     places: Ints
     distances: Floats
 
     def take(self, queries: Rows) -> "Nearest":
+        """The neighbours of some of the queries."""
         return Nearest(self.places[queries], self.distances[queries])
 
     def first(self, count: int) -> "Nearest":
+        """Only the `count` nearest of each query."""
         return Nearest(self.places[:, :count], self.distances[:, :count])
 
 
 def leaf_order(points: CompactPoints) -> Ints:
-    """The order that makes a search fast: halved again and again along the most spread coordinate."""
+    """The order of points that makes a k-d tree: split at the median of the widest coordinate, recursively."""
 
     def ordered(rows: Ints) -> Ints:
         if len(rows) <= LEAF_ROWS or not points.shape[1]:
@@ -51,29 +53,32 @@ def leaf_order(points: CompactPoints) -> Ints:
 
 
 def search_seconds(queries: int, points: int, width: int) -> float:
-    """An estimate for one core. The leaves that a query must visit double with every two dimensions."""
+    """The estimated time of a search on one core. The leaves that a query visits double every two dimensions."""
     return queries * min(points, LEAF_ROWS * 2 ** min(width / 2, 30)) * (width + 10) * 2.5e-11
 
 
 class Neighbourhood:
-    """Right for points in any order, and fastest for those in `leaf_order`."""
+    """An index for exact nearest-neighbour search. It is right in any order, and fastest in `leaf_order`."""
 
     def __init__(self, points: PointMatrix) -> None:
-        self._points, self._leaves = points, blocks(len(points), LEAF_ROWS)
-        self._ready: list[Distances] = []
-        self._boxes, middles = [], []
+        self._points = points
+        self._leaves = blocks(len(points), LEAF_ROWS)
+        self._prepared: list[Distances] = []
+        self._bounding_boxes = []
+        centroids = []
         for rows in self._leaves:
             leaf = points[rows]
-            self._boxes.append(np.array([leaf.min(axis=0), leaf.max(axis=0)]))
-            middles.append(leaf.mean(axis=0))
+            self._bounding_boxes.append(np.array([leaf.min(axis=0), leaf.max(axis=0)]))
+            centroids.append(leaf.mean(axis=0))
             if rows.start * points.shape[1] < READY_CELLS:
-                self._ready.append(Distances(leaf, np.float32))
-        self._middles = Distances(np.array(middles))
+                self._prepared.append(Distances(leaf, np.float32))
+        self._centroids = Distances(np.array(centroids))
 
     def nearest(self, queries: PointMatrix, count: int, run: Run | None = None, block: int = QUERY_ROWS) -> Nearest:
         """The `count` nearest points, or all if there are fewer."""
         require(queries.shape[1] == self._points.shape[1], "its points do not match its columns")
-        run, parts = run or Run(), blocks(len(queries), block)
+        run = run or Run()
+        parts = blocks(len(queries), block)
 
         def search(rows: slice) -> Nearest:
             run.advance(1 / len(parts))
@@ -82,23 +87,26 @@ class Neighbourhood:
         return Nearest(*map(np.concatenate, zip(*run.map(search, parts), strict=True)))
 
     def _search(self, queries: Floats, count: int) -> Nearest:
-        squares, found = np.full((len(queries), count), np.inf), np.zeros((len(queries), count), np.int64)
-        lifted, lengths = self._ready[0].lifted(queries), np.sqrt(squared_lengths(queries))
-        homes, listed = self._middles.nearest(queries), np.empty(len(queries), np.int64)
+        squares = np.full((len(queries), count), np.inf)
+        found = np.zeros((len(queries), count), np.int64)
+        lifted = self._prepared[0].lifted(queries)
+        norms = np.sqrt(squared_lengths(queries))
+        nearest_leaves = self._centroids.nearest(queries)
+        reachable = np.empty(len(queries), np.int64)
 
         def visit(leaf: int, chosen: Ints) -> None:
             if not len(chosen):
                 return
             points = self._points[self._leaves[leaf]]
-            distances = self._ready[leaf] if leaf < len(self._ready) else Distances(points, np.float32)
+            distances = self._prepared[leaf] if leaf < len(self._prepared) else Distances(points, np.float32)
             for part in blocks(len(chosen), PRODUCT_ROWS):
-                rough = distances.products(lifted.take(chosen[part], axis=0))
-                keep_nearest(rough, chosen[part], queries, lengths, points, leaf * LEAF_ROWS, squares, found)
+                approximate = distances.products(lifted.take(chosen[part], axis=0))
+                keep_nearest(approximate, chosen[part], queries, norms, points, leaf * LEAF_ROWS, squares, found)
 
         with np.errstate(all="ignore"):  # A rough distance that overflows is measured exactly.
-            for leaf in np.flatnonzero(np.bincount(homes)).tolist():
-                visit(leaf, np.flatnonzero(homes == leaf))
-            for leaf, box in enumerate(self._boxes):
-                visit(leaf, listed[: list_reachable(queries, box, squares, homes != leaf, listed)])
+            for leaf in np.flatnonzero(np.bincount(nearest_leaves)).tolist():
+                visit(leaf, np.flatnonzero(nearest_leaves == leaf))
+            for leaf, box in enumerate(self._bounding_boxes):
+                visit(leaf, reachable[: list_reachable(queries, box, squares, nearest_leaves != leaf, reachable)])
         order = np.argsort(squares, axis=1, kind="stable")
         return Nearest(np.take_along_axis(found, order, 1), np.sqrt(np.take_along_axis(squares, order, 1)))

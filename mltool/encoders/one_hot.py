@@ -1,4 +1,4 @@
-"""A sparse matrix of zeros and ones: categories and words, at a cost that follows the ones alone."""
+"""One-hot encoding as a sparse matrix, whose cost follows the number of ones alone."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,17 @@ from mltool.runtime import spill
 
 
 def renumbering(kept: Codes, size: int) -> Codes:
-    """A table from old codes to positions in `kept`. Others, and the gap code at its end, give -1."""
+    """A table from old codes to positions in `kept`. Others, and the missing value code at its end, give -1."""
     table = np.full(size + 1, -1, np.int32)
     table[kept] = np.arange(len(kept))
     return table
 
 
 class OneHot(Struct, frozen=True):
-    """Row `i` has ones at `ids[starts[i] : starts[i + 1]]`."""
+    """A matrix of zeros and ones in compressed sparse row (CSR) form.
+
+    Row `i` has ones at `ids[starts[i] : starts[i + 1]]`.
+    """
 
     starts: Ints
     ids: Codes
@@ -28,6 +31,7 @@ class OneHot(Struct, frozen=True):
 
     @classmethod
     def of(cls, column: Categories | Words, kept: Codes) -> "OneHot":
+        """A one-hot feature for each `kept` category or word of a column."""
         if isinstance(column, Categories):
             ids = renumbering(kept, len(column.categories))[column.codes]
             return cls(spill.keep(starts_of(ids >= 0)), spill.keep(ids[ids >= 0]), len(kept))
@@ -36,12 +40,16 @@ class OneHot(Struct, frozen=True):
 
     @classmethod
     def of_mask(cls, mask: Mask) -> "OneHot":
+        """A single feature that is one where `mask` is true."""
         return cls(spill.keep(starts_of(mask)), np.zeros(np.count_nonzero(mask), np.int32), 1)
 
     @classmethod
     def side_by_side(cls, parts: Sequence["OneHot"], rows: int) -> "OneHot":
+        """The matrices stacked horizontally."""
         starts = sum((part.starts for part in parts), np.zeros(rows + 1, np.int64))
-        ids, filled, width = spill.empty((starts[-1],), np.int32, shuffled=True), starts[:-1].copy(), 0
+        ids = spill.empty((starts[-1],), np.int32, shuffled=True)
+        filled = starts[:-1].copy()
+        width = 0
         for part in parts:
             lengths = np.diff(part.starts)
             ids[np.repeat(filled - part.starts[:-1], lengths) + np.arange(len(part.ids))] = part.ids + width
@@ -53,13 +61,16 @@ class OneHot(Struct, frozen=True):
         return len(self.starts) - 1
 
     def block(self, rows: slice) -> "OneHot":
+        """A run of the rows, without copying them."""
         return OneHot(self.starts[rows.start : rows.stop + 1], self.ids, self.width)
 
     def take(self, rows: Rows) -> "OneHot":
+        """A copy of any of the rows."""
         starts, positions = runs_taken(self.starts, rows)
         return OneHot(starts, self.ids[positions], self.width)
 
     def add_product(self, weights: Floats, scores: Floats) -> None:
+        """Add `weights @ matrix.T` to `scores`."""
         require(weights.shape == (len(scores), self.width), "the weights do not match the columns")
         sparse.add_product(self.starts, self.ids, weights.copy(), scores)
 
@@ -71,14 +82,15 @@ class OneHot(Struct, frozen=True):
         return sums
 
     def gram(self, weights: Floats) -> Floats:
+        """The weighted Gram matrix, `matrix.T @ diag(weights) @ matrix`."""
         gram = np.zeros((self.width, self.width))
         if self.width:
             sparse.add_gram(self.starts, self.ids, weights.copy(), gram)
         return gram
 
     def dense(self, dtype: type = np.float64) -> Floats:
-        """With a row for each column of the matrix."""
+        """The transposed matrix as an ordinary array."""
         matrix: Floats = np.zeros((self.width, len(self)), dtype)
-        owners = owners_of(self.starts)
-        matrix[self.ids[self.starts[0] : self.starts[-1]], owners] = 1
+        rows = owners_of(self.starts)
+        matrix[self.ids[self.starts[0] : self.starts[-1]], rows] = 1
         return matrix

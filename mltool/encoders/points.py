@@ -3,60 +3,71 @@
 from typing import Protocol, Self
 
 import numpy as np
+from msgspec import field
 
 from mltool.core.arrays import Codes, Floats, Rows, blocks
 from mltool.core.errors import require_match
-from mltool.encoders.compact import CompactPoints, SparseColumn, write_last
+from mltool.encoders.compact import CompactPoints, SparseColumn, write_sparse_coordinates
 from mltool.encoders.moments import moments_of
 from mltool.encoders.one_hot import OneHot
-from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, Words
+from mltool.interfaces.dataset import Categories, Column, Dataset, Numbers, Words
 from mltool.interfaces.learner import Encoder
+from mltool.interfaces.output_features import FeatureKind, OutputFeature
 
-MOST_LEVELS = 32
-MOST_WORDS = 100
-LEAST_COVER = 0.01
-TILE_ROWS, TILE_CELLS = 4096, 1 << 17
-FARTHEST = 1e110  # Past every training row, yet a sum of squares stays finite.
+MAX_CATEGORIES = 32
+MAX_WORDS = 100
+MIN_COVERAGE = 0.01
+TILE_ROWS = 4096
+TILE_CELLS = 1 << 17
+MAX_COORDINATE = 1e110  # Past every training row, yet a sum of squares stays finite.
 
 
 class PointEncoder(Encoder, frozen=True):
-    """Numbers and dates come first, then an indicator for each common category or word.
+    """Encodes rows as points: standardised numbers and dates, then common categories and words, one-hot.
 
-    Two standardised numbers differ by a squared distance of two on average. So do two different categories,
-    and two texts with no word in common. A gap, or a category that training never saw, lies at the mean.
+    Two standardised numbers differ by a squared distance of two on average. So do two different categories, and two
+    texts with no word in common. A missing value, or a category that training never saw, is imputed with the mean.
     """
 
     centres: Floats
     scales: Floats
-    levels: list[Codes]
+    levels: list[Codes] = field(name="levels")  # For each discrete column, the categories or words that count.
 
     def __post_init__(self) -> None:
         require_match(self.centres.ndim == 1 and self.centres.shape == self.scales.shape, "centres and scales")
 
     @classmethod
-    def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MOST_LEVELS, words: int = MOST_WORDS) -> Self:
-        numbers, others = _parts(dataset.columns)
-        means, spreads, _ = moments_of(numbers)
-        common = commonest(dataset.columns, levels, words)
-        shares = [_shares(column, kept) for column, kept in zip(others, common, strict=True)]
-        centres = np.concatenate([means, *shares])
+    def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MAX_CATEGORIES, words: int = MAX_WORDS) -> Self:
+        """Fit with at most so many categories or words of each column. Without `scale`, numbers are only centred."""
+        numbers, discrete = _numeric_and_discrete(dataset.columns)
+        means, deviations, _ = moments_of(numbers)
+        common = commonest_codes(dataset.columns, levels, words)
+        one_hot_means = [_one_hot_means(column, kept) for column, kept in zip(discrete, common, strict=True)]
+        centres = np.concatenate([means, *one_hot_means])
         scales = np.ones(len(centres))
         if scale:
-            scales[: len(numbers)] = np.where(spreads > 0, spreads, 1)
+            scales[: len(numbers)] = np.where(deviations > 0, deviations, 1)
         return cls(centres, scales, common)
 
     def encode(self, dataset: Dataset) -> "LazyPointMatrix":
         return LazyPointMatrix(self, dataset)
 
+    def output_features(self, dataset: Dataset) -> list[OutputFeature]:
+        columns = list(enumerate(dataset.columns))
+        features = [OutputFeature.numeric(dataset, source) for source, column in columns if isinstance(column, Numbers)]
+        discrete = [(source, column) for source, column in columns if not isinstance(column, Numbers)]
+        for (source, column), kept in zip(discrete, self.levels, strict=True):
+            kind: FeatureKind = "word" if isinstance(column, Words) else "one_hot"
+            labels = column.vocabulary if isinstance(column, Words) else column.categories
+            features += [OutputFeature.of(dataset, source, kind, category=labels[code]) for code in kept]
+        return features
+
     def traits(self, point: Floats, dataset: Dataset, most: int) -> list[str]:
-        """The coordinates in which a point is farthest from the mean row, in the user's own terms."""
+        """Describe the `most` coordinates in which a point is farthest from the mean row, in the user's own terms."""
         values = point * self.scales + self.centres
-        terms: list[tuple[Column, int]] = [(one, 0) for one in dataset.columns if isinstance(one, Numbers)]
-        terms += [
-            (one, code) for one, kept in zip(_parts(dataset.columns)[1], self.levels, strict=True) for code in kept
-        ]
+        features = self.output_features(dataset.take(slice(0)))
         farthest = np.argsort(-np.abs(point), kind="stable")[:most]
-        return [_trait(terms[index], values[index], point[index] > 0) for index in farthest]
+        return [_describe(features[index], values[index], is_high=point[index] > 0) for index in farthest]
 
 
 class PointMatrix(Protocol):
@@ -66,7 +77,9 @@ class PointMatrix(Protocol):
     """
 
     @property
-    def shape(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of points and of coordinates."""
+        ...
 
     def __len__(self) -> int: ...
 
@@ -74,27 +87,28 @@ class PointMatrix(Protocol):
 
 
 class LazyPointMatrix:
+    """A dataset as a `PointMatrix`, whose rows are encoded each time that they are asked for."""
+
     def __init__(self, encoder: PointEncoder, dataset: Dataset) -> None:
-        self._numbers, others = _parts(dataset.columns)
-        self.shape, ends = (
-            (len(dataset), len(encoder.centres)),
-            np.cumsum([len(self._numbers), *map(len, encoder.levels)]),
-        )
+        self._numbers, discrete = _numeric_and_discrete(dataset.columns)
+        self.shape = (len(dataset), len(encoder.centres))
+        ends = np.cumsum([len(self._numbers), *map(len, encoder.levels)])
         require_match(ends[-1] == len(encoder.centres), "centres and columns")
         self._centres, *means = np.split(encoder.centres, ends[:-1])
         self._scales = encoder.scales[: len(self._numbers)]
-        self._marks = [SparseColumn.of(*parts) for parts in zip(others, encoder.levels, means, strict=True)]
+        self._sparse_columns = [SparseColumn.of(*parts) for parts in zip(discrete, encoder.levels, means, strict=True)]
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: Rows) -> Floats:
         points = self._with_numbers(rows, self.shape[1])
-        write_last(self._marks, rows, points)
+        write_sparse_coordinates(self._sparse_columns, rows, points)
         return points
 
     def compact(self) -> CompactPoints:
-        return CompactPoints(self._with_numbers(slice(None), len(self._numbers)), self._marks)
+        """All the points, with their numbers encoded once and their one-hot coordinates kept sparse."""
+        return CompactPoints(self._with_numbers(slice(None), len(self._numbers)), self._sparse_columns)
 
     def _with_numbers(self, rows: Rows, width: int) -> Floats:
         """Points of which only the numbers are written, a tile at a time so that each step finds it in cache."""
@@ -107,47 +121,48 @@ class LazyPointMatrix:
                 tile -= self._centres[group, None]
                 with np.errstate(over="ignore"):
                     tile /= self._scales[group, None]
-                tile[np.isnan(tile)] = 0
-                points[part, group] = tile.clip(-FARTHEST, FARTHEST, out=tile).T
+                tile[np.isnan(tile)] = 0  # Mean imputation.
+                points[part, group] = tile.clip(-MAX_COORDINATE, MAX_COORDINATE, out=tile).T
         return points
 
 
-def _parts(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:
+def _numeric_and_discrete(columns: list[Column]) -> tuple[list[Floats], list[Categories | Words]]:
     numbers = [column.values for column in columns if isinstance(column, Numbers)]
     return numbers, [column for column in columns if not isinstance(column, Numbers)]
 
 
-def _trait(term: tuple[Column, int], value: float, is_high: bool) -> str:
-    column, code = term
-    if isinstance(column, Words):
-        return f"{column.name} {'has' if is_high else 'lacks'} {column.vocabulary[code]}"
-    if isinstance(column, Categories):
-        return f"{column.name}{'=' if is_high else ' not '}{column.categories[code]}"
-    if isinstance(column, Dates):
-        return f"{column.name} {np.datetime64(round(value), 'D')}"
-    return f"{column.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{column.name} {value:.3g}"
+def _describe(feature: OutputFeature, value: float, is_high: bool) -> str:
+    if feature.kind == "word":
+        return feature.name if is_high else f"{feature.column} lacks {feature.category}"
+    if feature.kind == "one_hot":
+        return feature.name if is_high else f"{feature.column} not {feature.category}"
+    if feature.kind in ("date", "datetime"):
+        return f"{feature.name} {np.datetime64(round(value), 'D')}"
+    return f"{feature.name} {value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{feature.name} {value:.3g}"
 
 
-def commonest(columns: list[Column], levels: int, words: int) -> list[Codes]:
-    """For each column of categories or words, those that count.
+def commonest_codes(columns: list[Column], max_categories: int, max_words: int) -> list[Codes]:
+    """The codes of the commonest categories or words of each discrete column.
 
-    None do where even they are a sliver of their column, and there is a better one: they would widen every row
-    to tell of hardly any.
+    A column gets none where even these cover a negligible part of it, and there is a better column: they would widen
+    every row to tell of hardly any.
     """
-    found, slivers = [], []
-    for column in _parts(columns)[1]:
-        counts, most = column.counts(), words if isinstance(column, Words) else levels
+    found = []
+    negligible = []
+    for column in _numeric_and_discrete(columns)[1]:
+        counts = column.counts()
+        most = max_words if isinstance(column, Words) else max_categories
         found.append(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))].astype(np.int32))
-        slivers.append(counts[found[-1]].sum() < LEAST_COVER * max(counts.sum(), 1))
-    if sum(slivers) == len(columns):
+        negligible.append(counts[found[-1]].sum() < MIN_COVERAGE * max(counts.sum(), 1))
+    if sum(negligible) == len(columns):
         return found
-    return [kept[:0] if is_sliver else kept for kept, is_sliver in zip(found, slivers, strict=True)]
+    return [kept[:0] if is_negligible else kept for kept, is_negligible in zip(found, negligible, strict=True)]
 
 
-def _shares(column: Categories | Words, kept: Codes) -> Floats:
-    """The mean of each indicator."""
+def _one_hot_means(column: Categories | Words, kept: Codes) -> Floats:
+    """The mean of each one-hot feature."""
     if isinstance(column, Categories):
         return column.counts()[kept] / max(1, column.counts().sum())
-    indicators = OneHot.of(column, kept)
-    heights = 1 / np.sqrt(np.maximum(np.diff(indicators.starts), 1))
-    return indicators.column_sums(heights[None])[0] / len(indicators)
+    one_hot = OneHot.of(column, kept)
+    inverse_norms = 1 / np.sqrt(np.maximum(np.diff(one_hot.starts), 1))
+    return one_hot.column_sums(inverse_norms[None])[0] / len(one_hot)

@@ -1,8 +1,8 @@
-"""Ways to read a column as a variable with a few levels."""
+"""Ways to read a column as a discrete variable, which has a few categories."""
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Struct
@@ -11,41 +11,67 @@ from mltool.core.arrays import Array, Codes, Floats, column_groups, spread_sampl
 from mltool.encoders.binning import MAX_BINS
 from mltool.encoders.calendar import calendar_parts
 from mltool.encoders.one_hot import OneHot, renumbering
-from mltool.interfaces.dataset import Categories, Dates, Numbers, Words
+from mltool.interfaces.dataset import Categories, Column, Dates, Numbers, Words
+from mltool.interfaces.output_features import FeatureKind
 from mltool.kernels.counting import code_ranges, find_ranges
 from mltool.tables.cells.dates import spelled_day
 
 SAMPLE_ROWS = 20_000
 
 
-class Variable(Struct, frozen=True, tag_field="kind", tag=str.lower):
-    """Its methods take the dataset's column number `source`."""
+class DiscreteVariable(Struct, frozen=True, tag_field="kind"):
+    """A discrete variable of one column. Its methods take the dataset's column number `source`."""
 
     source: int
 
+    feature_kind: ClassVar[FeatureKind] = "category"
+
     @property
     def size(self) -> int:
+        """The cardinality: how many categories the variable has."""
         return 2
 
     @classmethod
-    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
-        """Write a row of `codes` for each of some variables of this kind: the levels, or -1 for a gap."""
+    def write_codes(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
+        """Write a row of `codes` for each of some variables of this kind: the categories, or -1 for a missing value."""
         for variable, row in zip(variables, codes, strict=True):
             row[:] = variable.codes(columns[variable.source])
 
     def codes(self, column: Any) -> Array:
-        """For a kind that gains nothing by coding many at once."""
+        """Each row's category, or -1. It serves the kinds that gain nothing by coding many variables at once."""
         raise NotImplementedError
 
     def name(self, column: Any) -> str:
+        """The variable's name in reports."""
         return str(column.name)
 
-    def traits(self, column: Any) -> list[str]:
-        """What each level says of a row."""
+    def label(self, column: Any, code: int) -> str:
+        """What one category says of a row, such as "age <= 30"."""
         raise NotImplementedError
 
 
-class Levels(Variable, frozen=True):
+class CategoryLabels(Sequence[str]):
+    """A variable's labels, written only when asked for, since reports show few of a wide table's."""
+
+    def __init__(self, variable: DiscreteVariable, column: Column) -> None:
+        self._variable = variable
+        self._column = column
+
+    def __len__(self) -> int:
+        return self._variable.size
+
+    def __getitem__(self, code: Any) -> Any:
+        codes = range(len(self))[code]
+        return (
+            [self[variable] for variable in codes]
+            if isinstance(codes, range)
+            else self._variable.label(self._column, codes)
+        )
+
+
+class CategoryVariable(DiscreteVariable, frozen=True, tag="levels"):
+    """The kept categories of a categorical column."""
+
     kept: Codes
 
     @property
@@ -55,44 +81,51 @@ class Levels(Variable, frozen=True):
     def codes(self, column: Categories) -> Array:
         return renumbering(self.kept, len(column.categories))[column.codes]
 
-    def traits(self, column: Categories) -> list[str]:
-        return [f"{column.name}={column.categories[code]}" for code in self.kept]
+    def label(self, column: Categories, code: int) -> str:
+        return f"{column.name}={column.categories[self.kept[code]]}"
 
 
-class CalendarPart(Levels, frozen=True):
+class CalendarVariable(CategoryVariable, frozen=True, tag="calendarpart"):
+    """The month, day, weekday or hour of a date."""
+
     part: int
+
+    feature_kind: ClassVar[FeatureKind] = "ordinal"
 
     def codes(self, column: Any) -> Array:
         return super().codes(calendar_parts(column)[self.part])
 
     def name(self, column: Dates) -> str:
-        return self._blank(column).name
+        return self._empty_part(column).name
 
-    def traits(self, column: Any) -> list[str]:
-        return super().traits(self._blank(column))
+    def label(self, column: Any, code: int) -> str:
+        return super().label(self._empty_part(column), code)
 
-    def _blank(self, column: Dates) -> Categories:
+    def _empty_part(self, column: Dates) -> Categories:
         return calendar_parts(column.take(slice(0)))[self.part]
 
 
-class Ranges(Variable, frozen=True):
-    """The lowest and highest value seen in each range. A new value goes to the nearest."""
+class BinnedVariable(DiscreteVariable, frozen=True, tag="ranges"):
+    """A number discretised into bins, each known by its lowest and highest value. A new value goes to the nearest."""
 
     lows: Floats
     highs: Floats
 
+    feature_kind: ClassVar[FeatureKind] = "ordinal"
+
     def __post_init__(self) -> None:
         if not self.lows.shape == self.highs.shape == (self.size,) or not 1 <= self.size <= MAX_BINS:
-            raise ValueError("its ranges do not match")
+            raise ValueError("its bins do not match")
 
     @classmethod
-    def fit(cls, sources: list[int], columns: list[Any], most: int) -> list[Self]:
-        """Of about equal counts, except that a very common value fills one range and leaves the others for the rest."""
+    def fit(cls, sources: list[int], columns: list[Any], max_bins: int) -> list[Self]:
+        """Quantile bins for some columns. A very common value fills one bin and leaves the others for the rest."""
         if not sources:
             return []
         rows = len(columns[sources[0]].values)
-        sample, sizes = spread_sample(rows, SAMPLE_ROWS), np.ones(len(sources), np.int64)
-        lows, highs = np.zeros((2, len(sources), most))
+        sample = spread_sample(rows, SAMPLE_ROWS)
+        sizes = np.ones(len(sources), np.int64)
+        lows, highs = np.zeros((2, len(sources), max_bins))
         for group in column_groups(len(sources), min(rows, SAMPLE_ROWS)):
             samples = np.array([columns[source].values[sample] for source in sources[group]])
             samples.sort()
@@ -105,18 +138,20 @@ class Ranges(Variable, frozen=True):
         return len(self.lows)
 
     @classmethod
-    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
-        values = [np.ascontiguousarray(columns[one.source].values) for one in variables]
-        code_ranges(values, [one.lows for one in variables], [one.highs for one in variables], codes)
+    def write_codes(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
+        values = [np.ascontiguousarray(columns[variable.source].values) for variable in variables]
+        code_ranges(
+            values, [variable.lows for variable in variables], [variable.highs for variable in variables], codes
+        )
 
-    def traits(self, column: Numbers) -> list[str]:
-        def trait(index: int) -> str:
-            low, high = _spelled(self.lows[index], column), _spelled(self.highs[index], column)
-            if low == high:
-                return f"={low}"
-            return f" <= {high}" if index == 0 else f" >= {low}" if index == self.size - 1 else f" {low} to {high}"
-
-        return [column.name + trait(index) for index in range(self.size)]
+    def label(self, column: Numbers, code: int) -> str:
+        low = _spelled(self.lows[code], column)
+        high = _spelled(self.highs[code], column)
+        if low == high:
+            return f"{column.name}={low}"
+        if code == 0:
+            return f"{column.name} <= {high}"
+        return f"{column.name} >= {low}" if code == self.size - 1 else f"{column.name} {low} to {high}"
 
 
 def _spelled(value: float, column: Numbers) -> str:
@@ -125,31 +160,33 @@ def _spelled(value: float, column: Numbers) -> str:
     return f"{value:.15g}" if abs(value) >= 1e5 and value.is_integer() else f"{value:.7g}"
 
 
-class Filled(Variable, frozen=True):
-    """Whether a cell has a value at all."""
+class PresenceVariable(DiscreteVariable, frozen=True, tag="filled"):
+    """Whether a value is present: the opposite of a missing indicator."""
 
     def codes(self, column: Numbers | Categories) -> Array:
         return ~np.isnan(column.values) if isinstance(column, Numbers) else column.codes >= 0
 
     def name(self, column: Numbers | Categories) -> str:
-        return f"{column.name} is filled"
+        return f"{column.name} is present"
 
-    def traits(self, column: Numbers | Categories) -> list[str]:
-        return [f"{column.name} is a gap", self.name(column)]
+    def label(self, column: Numbers | Categories, code: int) -> str:
+        return self.name(column) if code else f"{column.name} is missing"
 
 
-class Word(Variable, frozen=True):
+class WordVariable(DiscreteVariable, frozen=True, tag="word"):
+    """Whether a text has one word."""
+
     word: int
 
     @classmethod
-    def code(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
-        for source, run in groupby(range(len(variables)), lambda place: variables[place].source):
-            places = list(run)
-            words = np.array([variables[place].word for place in places], np.int32)
-            codes[places] = OneHot.of(columns[source], words).dense(np.uint8)
+    def write_codes(cls, variables: Sequence[Any], columns: list[Any], codes: Codes) -> None:
+        for source, group in groupby(range(len(variables)), lambda index: variables[index].source):
+            indices = list(group)
+            words = np.array([variables[index].word for index in indices], np.int32)
+            codes[indices] = OneHot.of(columns[source], words).dense(np.uint8)
 
     def name(self, column: Words) -> str:
         return f"{column.name} has {column.vocabulary[self.word]}"
 
-    def traits(self, column: Words) -> list[str]:
-        return [f"{column.name} lacks {column.vocabulary[self.word]}", self.name(column)]
+    def label(self, column: Words, code: int) -> str:
+        return self.name(column) if code else f"{column.name} lacks {column.vocabulary[self.word]}"

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 
 from mltool.algorithms.bayes.aode import Aode
+from mltool.algorithms.bayes.class_statistics import ClassStatistics
 from mltool.algorithms.bayes.gaussian import GaussianBayes
 from mltool.algorithms.bayes.multinomial import MultinomialBayes
 from mltool.algorithms.bayes.naive import NaiveBayes
-from mltool.algorithms.bayes.tally import Tally
 from mltool.algorithms.fitting import fit
 from mltool.core.arrays import starts_of
 from mltool.encoders.discrete import DiscreteEncoder
-from mltool.encoders.variables import Ranges
+from mltool.encoders.variables import BinnedVariable
 from mltool.interfaces.dataset import Categories, Dataset, Numbers, Words
 from mltool.runtime.run import Goal, Run
 from mltool.validation.held_out_loss import held_out_loss
@@ -28,7 +28,7 @@ NORMAL = RANDOM.normal(RANDOM.normal(size=(3, 4))[Y], RANDOM.uniform(0.7, 1.4, (
 COUNTS = RANDOM.poisson(RANDOM.uniform(0.1, 1.5, (3, 12))[Y]) * 1.0
 
 
-def chances(learner, dataset, rows=None):
+def probabilities(learner, dataset, rows=None):
     return fit(learner, dataset, Run()).predict(rows or dataset)
 
 
@@ -40,12 +40,12 @@ def categories(codes, y, classes):
 @pytest.mark.parametrize("learner", [GaussianBayes, NaiveBayes])
 def test_normal_numbers_match_scikit_learn(learner):
     weights = np.random.default_rng(1).uniform(0.5, 1.5, len(Y))
-    ours = chances(learner(trust=1, smoothing=1e-9), dataset_of(NORMAL, Y, 3, weights=weights))
+    ours = probabilities(learner(trust=1, smoothing=1e-9), dataset_of(NORMAL, Y, 3, weights=weights))
     np.testing.assert_allclose(ours, GaussianNB().fit(NORMAL, Y, weights).predict_proba(NORMAL), atol=1e-6)
 
 
 def test_counts_match_scikit_learn():
-    ours = chances(MultinomialBayes(trust=1), dataset_of(COUNTS, Y, 3))
+    ours = probabilities(MultinomialBayes(trust=1), dataset_of(COUNTS, Y, 3))
     np.testing.assert_allclose(ours, MultinomialNB().fit(COUNTS, Y).predict_proba(COUNTS), atol=1e-6)
 
 
@@ -55,14 +55,14 @@ def test_words_match_scikit_learn(learner):
     words = Words(
         "note", starts_of(present.sum(axis=1)), np.nonzero(present)[1].astype(np.int32), list("abcdefghijklm")
     )
-    ours = chances(learner(trust=1, smoothing=0.5), Dataset([words], Y * 1.0, 3))
+    ours = probabilities(learner(trust=1, smoothing=0.5), Dataset([words], Y * 1.0, 3))
     np.testing.assert_allclose(ours, MultinomialNB(alpha=0.5).fit(present, Y).predict_proba(present), atol=1e-6)
 
 
 def test_categories_match_scikit_learn_where_classes_are_even():
     rows = np.concatenate([np.flatnonzero(label == Y)[:100] for label in range(3)])
     codes, y = np.minimum(COUNTS[rows], 2).astype(int), Y[rows]
-    ours = chances(NaiveBayes(trust=1), categories(codes, y, 3))
+    ours = probabilities(NaiveBayes(trust=1), categories(codes, y, 3))
     np.testing.assert_allclose(ours, CategoricalNB().fit(codes, y).predict_proba(codes), atol=1e-6)
 
 
@@ -70,9 +70,11 @@ def test_categories_match_scikit_learn_where_classes_are_even():
 def test_a_gap_is_as_if_the_column_were_not_there(learner):
     dataset = mixed_dataset(3)
     blanks = [Numbers("x0", np.full(400, np.nan)), Categories("colour", np.full(400, -1, np.int32), list("abcd"))]
-    with_gaps = replace(dataset, columns=[blanks[0], *dataset.columns[1:3], blanks[1]])
+    with_missing = replace(dataset, columns=[blanks[0], *dataset.columns[1:3], blanks[1]])
     without = replace(dataset, columns=dataset.columns[1:3])
-    np.testing.assert_allclose(chances(learner(trust=1), dataset, with_gaps), chances(learner(trust=1), without))
+    np.testing.assert_allclose(
+        probabilities(learner(trust=1), dataset, with_missing), probabilities(learner(trust=1), without)
+    )
 
 
 def test_a_number_that_is_not_normal_is_read_by_its_ranges():
@@ -87,7 +89,7 @@ def test_copies_of_a_column_do_not_make_it_surer():
     once, copied = (dataset_of(np.tile(NORMAL[:, :1], copies), Y, 3) for copies in (1, 8))
     fitted = fit(NaiveBayes(), copied, Run())
     assert fitted.model.trust == pytest.approx(1 / 8, rel=0.3)
-    best = held_out_loss(once, chances(NaiveBayes(trust=1), once), Goal())
+    best = held_out_loss(once, probabilities(NaiveBayes(trust=1), once), Goal())
     assert held_out_loss(copied, fitted.predict(copied), Goal()) < 1.01 * best
 
 
@@ -95,9 +97,9 @@ def test_copies_of_a_column_do_not_make_it_surer():
 def test_tallies_of_batches_merge(cut):
     dataset = mixed_dataset(3)
     dataset.columns[0] = Numbers("x0", dataset.columns[0].values + 1.7e9)
-    x = DiscreteEncoder.with_bags(dataset, 8).encode(dataset)
-    merged = Tally.of_block(x.block(slice(0, cut))) + Tally.of_block(x.block(slice(cut, 400)))
-    np.testing.assert_array_equal(merged.tokens, Tally.of_block(x).tokens)
+    x = DiscreteEncoder.with_bags_of_words(dataset, 8).encode(dataset)
+    merged = ClassStatistics.of_block(x.block(slice(0, cut))) + ClassStatistics.of_block(x.block(slice(cut, 400)))
+    np.testing.assert_array_equal(merged.tokens, ClassStatistics.of_block(x).tokens)
     for label in range(3):
         values = np.array([column.values[dataset.y == label] for column in dataset.columns[:3]])
         np.testing.assert_allclose(merged.numbers.variances[label], np.nanvar(values, axis=1), rtol=1e-6)
@@ -106,8 +108,8 @@ def test_tallies_of_batches_merge(cut):
 @given(st.lists(st.integers(-30, 30) | st.just(0), min_size=1), st.integers(2, 12))
 def test_ranges_hold_their_values(values, most):
     column = Numbers("x", np.array(values, float))
-    [ranges], codes = Ranges.fit([0], [column], most), np.empty(len(values), np.int32)
-    Ranges.code([ranges], [column], codes[None])
+    [ranges], codes = BinnedVariable.fit([0], [column], most), np.empty(len(values), np.int32)
+    BinnedVariable.write_codes([ranges], [column], codes[None])
     assert set(codes) == set(range(ranges.size))
     assert min(2, len(set(values))) <= ranges.size <= most
     assert ((ranges.lows[codes] <= values) & (values <= ranges.highs[codes])).all()
@@ -116,7 +118,7 @@ def test_ranges_hold_their_values(values, most):
 def test_aode_on_a_worked_case():
     rows = [(0, 0), (0, 0), (0, 1), (1, 1), (0, 1), (1, 0), (1, 0), (1, 0)]
     asked = categories([(0, 0), (0, -1), (-1, -1)], [0] * 3, 2)
-    ours = chances(Aode(trust=1), categories(rows, [0] * 4 + [1] * 4, 2), asked)
+    ours = probabilities(Aode(trust=1), categories(rows, [0] * 4 + [1] * 4, 2), asked)
     # Alone, by Laplace: P(a=0) is 4/6 and 2/6, and P(b=0) is 3/6 and 4/6. A child adds two rows with those shares.
     first = 4 / 6 * (2 + 2 * 3 / 6) / (3 + 2) + 3 / 6 * (2 + 2 * 4 / 6) / (2 + 2)
     second = 2 / 6 * (0 + 2 * 4 / 6) / (1 + 2) + 4 / 6 * (0 + 2 * 2 / 6) / (3 + 2)
@@ -126,8 +128,10 @@ def test_aode_on_a_worked_case():
 def test_aode_sees_a_pair_that_naive_bayes_cannot():
     x = np.random.default_rng(0).normal(size=(1200, 3))
     dataset = dataset_of(x, x[:, 0] * x[:, 1] > 0, 2)
-    known, fresh = dataset.take(slice(800)), dataset.take(slice(800, None))
-    aode, naive = ((chances(one(), known, fresh).argmax(axis=1) == fresh.y).mean() for one in (Aode, NaiveBayes))
+    non_missing_counts, fresh = dataset.take(slice(800)), dataset.take(slice(800, None))
+    aode, naive = (
+        (probabilities(one(), non_missing_counts, fresh).argmax(axis=1) == fresh.y).mean() for one in (Aode, NaiveBayes)
+    )
     assert aode > 0.85 > 0.6 > naive
 
 
@@ -140,9 +144,9 @@ def test_words_weekdays_and_telling_gaps_are_used_and_described(mltool, name):
         words = [*random.choice(list("abcdefghijklmnop"), 4), "hurry" * (kind == "urgent")]
         table.append([day, " ".join(words), "" if kind == "unpaid" else random.integers(100), kind])
     report = mltool("train", write_rows("in.csv", table), "-t", "kind", "-a", name, "-o", "m.json", "--json").json
-    marks = {(row["class"], row["trait"]): row["share"] for row in report["class_profiles"][:4]}
-    assert marks["weekend", "day weekday=Sat"] == marks["urgent", "note has hurry"] == 1
-    assert marks["unpaid", "fee is a gap"] == 1
+    frequencies = {(row["class"], row["trait"]): row["share"] for row in report["class_profiles"][:4]}
+    assert frequencies["weekend", "day weekday=Sat"] == frequencies["urgent", "note has hurry"] == 1
+    assert frequencies["unpaid", "fee is missing"] == 1
     said = rows_of(mltool("predict", "m.json", "in.csv").out)
     assert np.mean([ours[0] == row[-1] for ours, row in zip(said, table, strict=True)]) > 0.97
 

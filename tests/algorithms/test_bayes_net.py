@@ -37,7 +37,7 @@ def test_inference_is_exact_for_any_gaps(seed, batch_cells):
     codes = np.where(random.random((8, 5)) < 0.5, -1, random.integers(sizes[:-1], size=(8, 5))).astype(np.int32)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(elimination, "BATCH_CELLS", batch_cells)
-        ours = elimination.Inference(families, tables).posterior(codes.T)
+        ours = elimination.VariableElimination(families, tables).posterior(codes.T)
     np.testing.assert_allclose(ours.T, [brute_force(families, tables, row) for row in codes], rtol=1e-9)
 
 
@@ -63,7 +63,7 @@ def test_a_known_network_is_found(gaps):
 
 
 def test_a_network_too_dense_for_exact_inference_loses_arcs(monkeypatch):
-    monkeypatch.setattr(structure, "MOST_CELLS", 4)
+    monkeypatch.setattr(structure, "MAX_TABLE_CELLS", 4)
     nodes = fit(BayesNet(), sampled(2000, 0)[0], Run()).model.nodes
     families = [[*node.parents, index] for index, node in enumerate(nodes)]
     assert elimination.largest_table(families, np.full(6, 2)) == 4

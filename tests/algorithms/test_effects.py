@@ -105,7 +105,7 @@ def test_a_hurried_member_is_additive_and_near_exact(monkeypatch):
     dataset, fresh, ones = dated(0), dated(0, rows=50, seed=1), np.ones((1, 50))
     fitted = trained("forest", dataset, trees=10)
     exact = explainer_of(fitted, setting_of(dataset)).effects(fresh, ones)
-    monkeypatch.setattr(tree_effects, "HURRIED_SPLITS", 150)
+    monkeypatch.setattr(tree_effects, "MAX_EXACT_SPLITS", 150)
     hurried = explainer_of(fitted, replace(setting_of(dataset), share=1.0)).effects(fresh, ones)
     np.testing.assert_allclose(hurried.sum(axis=0), exact.sum(axis=0), atol=1e-12)
     assert 0 < np.abs(hurried - exact).mean() < 0.2 * np.abs(exact).mean()
@@ -113,7 +113,7 @@ def test_a_hurried_member_is_additive_and_near_exact(monkeypatch):
 
 def test_the_kernel_is_compiled_faithfully(monkeypatch):
     dataset, called = dated(3), spy_on(monkeypatch, "shapley")
-    monkeypatch.setattr(tree_effects, "HURRIED_SPLITS", 20)
+    monkeypatch.setattr(tree_effects, "MAX_EXACT_SPLITS", 20)
     for name, settings in FEW_TREES.items():
         explainer = explainer_of(trained(name, dataset, **settings), replace(setting_of(dataset), share=1.0))
         explainer.effects(awkward(3), np.arange(12.0).reshape(3, 4))

@@ -73,7 +73,7 @@ def test_nist_certified_digits(public_data, name):
 @pytest.mark.parametrize("twin", [False, True])
 @pytest.mark.parametrize("most_lost", [1e7, 0], ids=["by squares", "by QR"])
 def test_standard_errors_and_p_values(monkeypatch, twin, most_lost):
-    monkeypatch.setattr("mltool.algorithms.linear.decomposition.MOST_LOST", most_lost)
+    monkeypatch.setattr("mltool.algorithms.linear.decomposition.MAX_CONDITION_NUMBER", most_lost)
     x, y, weights = table(rows=60)
     extra = {"d": x.b**2, "twin": x.b**2} if twin else {}
     model = mltool.train(x.assign(y=y, w=weights, **extra), "y", "linear", weight="w")
@@ -111,7 +111,7 @@ def test_students_t(freedom):
 def test_least_squares_past_its_limit_goes_without_standard_errors(monkeypatch):
     x, y, _ = table()
     exact = mltool.train(x.assign(y=y), "y", "linear")
-    monkeypatch.setattr("mltool.algorithms.linear.inference.MOST_TERMS", 4)
+    monkeypatch.setattr("mltool.algorithms.linear.inference.MAX_EXACT_TERMS", 4)
     with pytest.warns(mltool.MltoolWarning, match="no standard errors"):
         model = mltool.train(x.assign(y=y), "y", "linear")
     np.testing.assert_allclose(model.predict(x), exact.predict(x), atol=1e-4)
@@ -141,9 +141,9 @@ def test_logistic(classes, penalty):
     expected = linear_model.LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-12)
     expected.fit(standardized(x), y, weights / weights.mean())
     found = coefficients(model, **({"class": "2"} if classes > 2 else {}))
-    in_own_units = expected.coef_[-1] / [*x[["a", "b", "c"]].std(ddof=0), 1, 1, 1]
+    in_original_units = expected.coef_[-1] / [*x[["a", "b", "c"]].std(ddof=0), 1, 1, 1]
     assert [found[term] for term in ["a", "b", "c", "kind=p", "kind=q", "kind=r"]] == pytest.approx(
-        in_own_units, rel=1e-3, abs=1e-5
+        in_original_units, rel=1e-3, abs=1e-5
     )
     chances = model.predict(x, probabilities=True).iloc[:, 1:]
     np.testing.assert_allclose(chances, expected.predict_proba(standardized(x)), atol=1e-5)
@@ -235,7 +235,7 @@ def test_bayesian_ridge(shape):
 
 
 def test_rare_levels_are_left_out_with_a_warning(monkeypatch):
-    monkeypatch.setattr("mltool.encoders.linear.MOST_ONE_HOT_COLUMNS", 3)
+    monkeypatch.setattr("mltool.encoders.linear.MAX_ONE_HOT_FEATURES", 3)
     x, y, _ = table()
     x.loc[:9, "kind"] = ["s", "t"] * 5
     with pytest.warns(mltool.MltoolWarning, match="commonest"):

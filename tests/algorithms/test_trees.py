@@ -14,7 +14,7 @@ from mltool.algorithms.trees.cart import Cart
 from mltool.algorithms.trees.chaid import Chaid, ways_to_merge
 from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.conditional import ConditionalTree
-from mltool.algorithms.trees.multiway import Growth, Link
+from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.outline import lines
 from mltool.algorithms.trees.pruning import pessimistic_errors
 from mltool.algorithms.trees.stump import Stump
@@ -46,7 +46,7 @@ def rules(learner, dataset, labels=("no", "yes")):
 
 
 def growth_of(dataset):
-    growth = Growth(BinnedFeatures.ranked(TreeEncoder.fit(dataset).encode(dataset), Run()), dataset)
+    growth = MultiwayGrower(BinnedFeatures.ranked(TreeEncoder.fit(dataset).encode(dataset), Run()), dataset)
     return growth.arrays, np.arange(len(dataset), dtype=np.int32)
 
 
@@ -190,7 +190,7 @@ def test_the_conditional_tests_are_the_classic_ones():
             (ranks, 0, stats.kruskal(*(ranks[codes == code] for code in range(3))).statistic),
             (classes, 2, pearson),
         ]:
-            log_p, _ = branching.most_dependent(*growth_of(Dataset([column], target, count)), 1, *Link.of())
+            log_p, _ = branching.most_dependent(*growth_of(Dataset([column], target, count)), 1, *Branch.of())
             assert log_p == pytest.approx(stats.chi2.logsf(expected, 2))
 
 
@@ -200,7 +200,7 @@ def test_a_conditional_tree_seldom_splits_noise_and_favours_no_column():
         columns = [Numbers("two", random.integers(2, size=100) * 1.0), Numbers("all", random.normal(size=100))]
         dataset = Dataset([*columns, categories("ten", random.integers(10, size=100).astype(str))], random.random(100))
         splits += len(fit(ConditionalTree(), dataset, Run()).model.trees.lefts) > 1
-        link = Link.of()
+        link = Branch.of()
         branching.most_dependent(*growth_of(dataset), 1, *link)
         chosen.append(link.split[1])
     assert splits <= 13

@@ -13,6 +13,8 @@ BATCH_CELLS = 200_000
 
 
 class Factor(NamedTuple):
+    """A table over some nodes, for each of a batch of rows."""
+
     nodes: list[int]  # Ascending.
     values: Floats  # An axis for each node, and a last one for the rows.
 
@@ -26,10 +28,11 @@ class Factor(NamedTuple):
         return self.values[tuple(slice(None) if node in self.nodes else None for node in nodes)]
 
     def without(self, node: int) -> "Factor":
+        """The factor with one node summed out (marginalised)."""
         return Factor([other for other in self.nodes if other != node], self.values.sum(axis=self.nodes.index(node)))
 
 
-def linked(families: Sequence[Sequence[int]]) -> Mask:
+def moral_graph(families: Sequence[Sequence[int]]) -> Mask:
     """Which nodes share a family: the moral graph."""
     links = np.eye(len(families), dtype=bool)
     for family in families:
@@ -37,9 +40,11 @@ def linked(families: Sequence[Sequence[int]]) -> Mask:
     return links
 
 
-def plan(families: Sequence[Sequence[int]], sizes: Ints) -> dict[int, Mask]:
+def elimination_order(families: Sequence[Sequence[int]], sizes: Ints) -> dict[int, Mask]:
     """An order in which to sum out every node but the last, with the nodes of the table that each step makes."""
-    links, steps, logs = linked(families), {}, np.log(sizes)
+    links = moral_graph(families)
+    steps = {}
+    logs = np.log(sizes)
     left = list(range(len(sizes) - 1))
     while left:
         node = left.pop(int((links[left] @ logs).argmin()))
@@ -50,24 +55,31 @@ def plan(families: Sequence[Sequence[int]], sizes: Ints) -> dict[int, Mask]:
 
 
 def largest_table(families: Sequence[Sequence[int]], sizes: Ints) -> int:
-    """The cells that inference needs for a row with nothing but gaps."""
-    return max((math.prod(sizes[clique].tolist()) for clique in plan(families, sizes).values()), default=1)
+    """The cells that inference needs for a row with nothing but missing values."""
+    return max((math.prod(sizes[clique].tolist()) for clique in elimination_order(families, sizes).values()), default=1)
 
 
-class Inference:
-    """Of the last node. A family is a node's parents and then the node itself, as are the axes of its table."""
+class VariableElimination:
+    """Computes the posterior of a network's last node.
+
+    A family is a node's parents and then the node itself, as are the axes of its table.
+    """
 
     def __init__(self, families: Sequence[list[int]], tables: Sequence[Floats]) -> None:
-        self._families, self._tables, self._target = families, tables, len(tables) - 1
+        self._families = families
+        self._tables = tables
+        self._target = len(tables) - 1
         self._sizes = np.array([table.shape[-1] for table in tables])
-        self._links, self._plan = linked(families).astype(np.float32), plan(families, self._sizes)
+        self._links = moral_graph(families).astype(np.float32)
+        self._plan = elimination_order(families, self._sizes)
         self._cliques = np.array([*self._plan.values(), np.arange(len(tables)) == self._target])
 
     def posterior(self, codes: Codes) -> Floats:
-        """From the levels of the other nodes, with -1 for a gap: a row for each level of the last."""
+        """The probability of each category of the last node, given the others' codes with -1 for a missing value."""
         codes = np.vstack([codes, np.full((1, codes.shape[1]), -1, np.int32)])
-        hidden, result = self._hidden(codes < 0), np.empty((self._sizes[-1], codes.shape[1]))
-        # Rows with like gaps are batched, and a batch is halved until its tables are small.
+        hidden = self._hidden(codes < 0)
+        result = np.empty((self._sizes[-1], codes.shape[1]))
+        # Rows with like missing values are batched, and a batch is halved until its tables are small.
         batches = [np.lexsort(np.packbits(hidden, axis=0))] if codes.size else []
         while batches:
             rows = batches.pop()
@@ -79,11 +91,14 @@ class Inference:
                 result[:, rows] = self._eliminate(codes[:, rows], summed)
         return result / result.sum(axis=0)
 
-    def _hidden(self, gaps: Mask) -> Mask:
-        """The gaps that a chain of gaps links to the target. Known values shield it from the rest."""
-        hidden = np.zeros(gaps.shape, bool)
+    def _hidden(self, missing: Mask) -> Mask:
+        """The missing values that a chain of missing values links to the target.
+
+        Known values shield it from the rest.
+        """
+        hidden = np.zeros(missing.shape, bool)
         hidden[self._target] = True
-        while (grown := gaps & (self._links @ hidden > 0)).sum() > hidden.sum():
+        while (grown := missing & (self._links @ hidden > 0)).sum() > hidden.sum():
             hidden = grown
         return hidden
 
@@ -102,7 +117,8 @@ class Inference:
 
     @staticmethod
     def _factor(family: list[int], table: Floats, codes: Codes, summed: Mask) -> Factor:
-        """A gap that is not summed is shielded, so the last level, which -1 picks, does as well as any."""
-        free, known = sorted(node for node in family if summed[node]), [node for node in family if not summed[node]]
-        table = table.transpose([family.index(node) for node in free + known])
-        return Factor(free, table[(..., *codes[known])] if known else table[..., None])
+        """A missing value that is not summed is shielded, so the last category, which -1 picks, does as well as any."""
+        free = sorted(node for node in family if summed[node])
+        non_missing_counts = [node for node in family if not summed[node]]
+        table = table.transpose([family.index(node) for node in free + non_missing_counts])
+        return Factor(free, table[(..., *codes[non_missing_counts])] if non_missing_counts else table[..., None])

@@ -12,9 +12,9 @@ from mltool.core.arrays import Codes, Floats, Ints
 from mltool.kernels.counting import count_family
 from mltool.runtime.run import Run
 
-MOST_CANDIDATES = 16
-MOST_CELLS = 100_000  # Of any table that inference may need.
-LEAST_GAIN = 1e-4  # Orders that mean the same differ by rounding.
+MAX_CANDIDATES = 16
+MAX_TABLE_CELLS = 100_000  # Of any table that inference may need.
+MIN_GAIN = 1e-4  # Orders that mean the same differ by rounding.
 
 
 def family_counts(codes: Codes, sizes: Ints, weights: Floats, family: Sequence[int]) -> tuple[Floats, float]:
@@ -31,13 +31,18 @@ def _members(nodes: int) -> Iterator[int]:
         nodes &= nodes - 1
 
 
-class Search:
-    """On rows with no gaps."""
+class StructureSearch:
+    """Structure learning by BIC, on rows with no missing values."""
 
-    def __init__(self, codes: Codes, sizes: Ints, weights: Floats, penalty: float, most_parents: int) -> None:
-        self._rows, self._sizes, self._most_parents = (codes, sizes, weights), sizes.tolist(), most_parents
+    def __init__(self, codes: Codes, sizes: Ints, weights: Floats, penalty: float, max_parents: int) -> None:
+        self._codes = codes
+        self._size_array = sizes
+        self._weights = weights
+        self._sizes = sizes.tolist()
+        self._max_parents = max_parents
         self._cost = penalty * math.log(max(len(weights), 2)) / 2
-        self._score, self._best = cache(self._find_score), cache(self._find_best)
+        self._score = cache(self._find_score)
+        self._best = cache(self._find_best)
         self._candidates = [0] * len(sizes)
 
     def families(self, order: list[int], run: Run) -> list[list[int]]:
@@ -48,14 +53,18 @@ class Search:
         parents = [
             self._best_in(node, sum(1 << one for one in order[: order.index(node)]))[1] for node in sorted(order)
         ]
-        while largest_table(families := [[*_members(p), n] for n, p in enumerate(parents)], self._rows[1]) > MOST_CELLS:
+        while (
+            largest_table(families := [[*_members(p), n] for n, p in enumerate(parents)], self._size_array)
+            > MAX_TABLE_CELLS
+        ):
             _, node, parent = min((self.strength(one, p), one[-1], p) for one in families for p in one[:-1])
             parents[node] &= ~(1 << parent)
         return families
 
     def strength(self, family: Sequence[int], parent: int) -> float:
         """How much the score would fall without an arc."""
-        node, parents = family[-1], sum(1 << one for one in family[:-1])
+        node = family[-1]
+        parents = sum(1 << one for one in family[:-1])
         return self._score(node, parents) - self._score(node, parents & ~(1 << parent))
 
     def _choose_candidates(self, run: Run) -> None:
@@ -67,9 +76,9 @@ class Search:
             run.advance(0)
             gains[node, :node] = [self.strength([other, node], other) for other in range(node)]
 
-        list(run.for_cells(count * len(self._rows[2])).map(measure, range(count)))
+        list(run.for_cells(count * len(self._weights)).map(measure, range(count)))
         gains += gains.T
-        for node, best in enumerate(np.argsort(-gains.round(6), axis=1, kind="stable")[:, :MOST_CANDIDATES].tolist()):
+        for node, best in enumerate(np.argsort(-gains.round(6), axis=1, kind="stable")[:, :MAX_CANDIDATES].tolist()):
             for other in (other for other in best if gains[node, other] > 0):
                 self._candidates[node] |= 1 << other
                 self._candidates[other] |= 1 << node
@@ -77,14 +86,16 @@ class Search:
     def _move(self, node: int, order: list[int], run: Run) -> bool:
         """Slide a node through the order, and leave it where the score is best."""
         run.advance(0)
-        place, before, scores = order.index(node), 0, [0.0]
+        place = order.index(node)
+        before = 0
+        scores = [0.0]
         order.remove(node)
         for other in order:
             passing = self._best_in(node, before | 1 << other)[0] - self._best_in(node, before)[0]
             passed = self._best_in(other, before)[0] - self._best_in(other, before | 1 << node)[0]
             scores.append(scores[-1] + passing + passed)
             before |= 1 << other
-        enough = max(scores) - LEAST_GAIN
+        enough = max(scores) - MIN_GAIN
         best = place if scores[place] >= enough else next(at for at, score in enumerate(scores) if score >= enough)
         order.insert(best, node)
         return best != place
@@ -99,7 +110,7 @@ class Search:
             parents = best[1]
             changes = [parents ^ 1 << other for other in _members(allowed)]
             found = max([best, *((self._score(node, changed), changed) for changed in changes)])
-            if found[0] <= best[0] + LEAST_GAIN:
+            if found[0] <= best[0] + MIN_GAIN:
                 return best
             best = found
 
@@ -108,9 +119,9 @@ class Search:
         combinations = math.prod(self._sizes[parent] for parent in members)
         cost = self._cost * combinations * (self._sizes[node] - 1)
         if parents and (
-            len(members) > self._most_parents
-            or combinations * self._sizes[node] > MOST_CELLS
+            len(members) > self._max_parents
+            or combinations * self._sizes[node] > MAX_TABLE_CELLS
             or -cost < self._score(node, 0)  # Not even a perfect fit would pay.
         ):
             return -math.inf
-        return family_counts(*self._rows, [*members, node])[1] - cost
+        return family_counts(self._codes, self._size_array, self._weights, [*members, node])[1] - cost

@@ -1,1 +1,1 @@
-"""Classifiers that model each class as a cloud of rows, and ask which cloud a row came from."""
+"""Discriminant analysis: classifiers that model each class as one Gaussian or several."""

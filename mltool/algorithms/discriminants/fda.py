@@ -1,10 +1,12 @@
+"""Flexible discriminant analysis."""
+
 from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from mltool.algorithms.discriminants.discriminant import narrowed, thinned
-from mltool.algorithms.discriminants.lda import Discriminants, Lda
+from mltool.algorithms.discriminants.base import fit_compact_encoder, with_validation_sample
+from mltool.algorithms.discriminants.lda import Lda, LinearDiscriminants
 from mltool.encoders.linear import DesignMatrix
 from mltool.encoders.polynomial import PolynomialEncoder
 from mltool.interfaces.algorithm import Tune
@@ -12,11 +14,14 @@ from mltool.interfaces.dataset import Dataset, Numbers
 from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.runtime.run import Run
 
-MOST_NUMBERS_MULTIPLIED = 30
-MOST_HINGES, USUAL_KNOTS = 600, 3
+MAX_NUMBERS_MULTIPLIED = 30
+MAX_HINGES = 600
+DEFAULT_KNOTS = 3
 
 
-class CurvedDiscriminants(Discriminants, frozen=True):
+class FlexibleDiscriminants(LinearDiscriminants, frozen=True):
+    """Linear discriminants of a basis expansion, whose coefficients are not reported."""
+
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         return self.separation(encoder.standardized, dataset, labels)
 
@@ -31,15 +36,17 @@ class Fda(Lda, frozen=True):
         | None
     ) = None
     knots: (
-        Annotated[int, Meta(ge=0, le=50, description="Bends in each number; auto is 3 up to 200 numbers"), Tune(0, 8)]
+        Annotated[
+            int, Meta(ge=0, le=50, description="Spline knots of a number; auto is 3 up to 200 numbers"), Tune(0, 8)
+        ]
         | None
     ) = None
 
     def fit_encoder(self, dataset: Dataset) -> PolynomialEncoder:
         numbers = sum(isinstance(column, Numbers) for column in dataset.columns)
-        knots = min(USUAL_KNOTS, MOST_HINGES // max(numbers, 1)) if self.knots is None else self.knots
-        degree = self.degree or (2 if numbers <= MOST_NUMBERS_MULTIPLIED else 1)
-        return PolynomialEncoder.of(narrowed(dataset), dataset, degree, True, knots)
+        knots = min(DEFAULT_KNOTS, MAX_HINGES // max(numbers, 1)) if self.knots is None else self.knots
+        degree = self.degree or (2 if numbers <= MAX_NUMBERS_MULTIPLIED else 1)
+        return PolynomialEncoder.of(fit_compact_encoder(dataset), dataset, degree, interactions=True, knots=knots)
 
-    def fit(self, data: Encoded[DesignMatrix], run: Run) -> CurvedDiscriminants:
-        return CurvedDiscriminants(*astuple(self.best(thinned(data), run)))
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> FlexibleDiscriminants:
+        return FlexibleDiscriminants(*astuple(self.best(with_validation_sample(data), run)))

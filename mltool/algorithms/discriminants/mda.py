@@ -1,3 +1,5 @@
+"""Mixture discriminant analysis."""
+
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import median_low
@@ -9,8 +11,8 @@ from msgspec.structs import replace
 
 from mltool.algorithms.clustering.lloyd import best_start
 from mltool.algorithms.clustering.mixtures import Gaussians, converge, normalised, whitener_of
-from mltool.algorithms.discriminants.densities import Densities, Space
-from mltool.algorithms.discriminants.discriminant import Discriminant, shrunk, thinned
+from mltool.algorithms.discriminants.base import DiscriminantLearner, shrunk_covariance, with_validation_sample
+from mltool.algorithms.discriminants.densities import ClassDensities, PrincipalSubspace
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.core.arrays import Floats, Ints, Mask, spread_sample
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
@@ -19,26 +21,28 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.runtime.run import Run
 
-SAMPLE_ROWS, LEAST_SAMPLE_ROWS = 10_000, 500  # Of all the classes, and of each.
-ROWS_A_SUBCLASS = 10
-COUNTS = [1, 3, 8]
-SEARCH_SHRINKAGE = 0.01  # Keeps subclasses from closing in on the levels of a category.
+# Of all the classes, and of each.
+SAMPLE_ROWS = 10_000
+MIN_SAMPLE_ROWS = 500
+ROWS_PER_SUBCLASS = 10
+SUBCLASS_GRID = [1, 3, 8]
+SEARCH_SHRINKAGE = 0.01  # Keeps subclasses from closing in on the categories of a category.
 TOLERANCE = 1e-3
 
 
-class Mixtures(Densities, frozen=True, kw_only=True):
-    """The Gaussians have one whitener between them."""
+class MixtureDiscriminants(ClassDensities, frozen=True, kw_only=True):
+    """A mixture of Gaussians for each class, all with one covariance."""
 
     subclasses: int
 
-    def chances(self, x: DesignMatrix) -> Floats:
-        lines = _lines(Gaussians(self.shares, self.means, self.whiteners))
+    def probabilities(self, x: DesignMatrix) -> Floats:
+        lines = _linear_scores(Gaussians(self.mixing_weights, self.means, self.whiteners))
         return normalised(_on_terms(lines, self.axes).scores(x))[1]
 
     def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         rows = [
-            {"class": labels[owner], "share_of_rows": float(share)}
-            for owner, share in zip(self.owners, self.shares, strict=True)
+            {"class": labels[label], "share_of_rows": float(fraction)}
+            for label, fraction in zip(self.component_classes, self.mixing_weights, strict=True)
         ]
         return [*super().describe(encoder, dataset, labels), ReportTable("subclasses", "Subclasses", rows)]
 
@@ -50,7 +54,7 @@ class _Members(NamedTuple):
     weights: Floats
 
 
-class Mda(Discriminant, frozen=True):
+class Mda(DiscriminantLearner, frozen=True):
     """Mixture discriminant analysis: each class is a few Gaussians of one covariance (Hastie and Tibshirani, 1996)."""
 
     subclasses: (
@@ -62,17 +66,17 @@ class Mda(Discriminant, frozen=True):
     def needs_validation(self) -> bool:
         return self.subclasses is None or self.shrinkage is None
 
-    def with_choices(self, trials: Sequence[Mixtures], growth: float) -> Self:
+    def with_choices(self, trials: Sequence[MixtureDiscriminants], growth: float) -> Self:
         count = self.subclasses or median_low([trial.subclasses for trial in trials] or [1])
         return replace(
             super().with_choices([one for one in trials if one.subclasses == count], growth), subclasses=count
         )
 
-    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Mixtures:
-        data = thinned(data)
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> MixtureDiscriminants:
+        data = with_validation_sample(data)
         if self.subclasses or not data.held_out:
             return self.best(data, run)
-        space = Space(self, data, run)
+        space = PrincipalSubspace(self, data, run)
         sample = _sample(space)
 
         def best_of(learner: Mda, run: Run) -> Any:
@@ -80,87 +84,116 @@ class Mda(Discriminant, frozen=True):
                 data, run, lambda values: self.tempered(learner._models(space, sample, values, run), data)
             )
 
-        tried: list[Mixtures] = []
-        for count in COUNTS:
-            found = best_of(replace(self, subclasses=count), run.child(count, 1 / len(COUNTS)))
+        tried: list[MixtureDiscriminants] = []
+        for count in SUBCLASS_GRID:
+            found = best_of(replace(self, subclasses=count), run.child(count, 1 / len(SUBCLASS_GRID)))
             if tried and (min(found.losses) >= min(tried[-1].losses) or run.is_late):
                 break
             tried.append(found)
         return tried[-1]
 
-    def models(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[Mixtures]:
-        space = Space(self, data, run)
+    def models(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[MixtureDiscriminants]:
+        space = PrincipalSubspace(self, data, run)
         return self._models(space, _sample(space), values, run)
 
-    def _models(self, space: Space, sample: list[_Members], values: Sequence[float], run: Run) -> Iterator[Mixtures]:
+    def _models(
+        self, space: PrincipalSubspace, sample: list[_Members], values: Sequence[float], run: Run
+    ) -> Iterator[MixtureDiscriminants]:
         """The subclasses are found on a sample, and then measured on every row."""
-        centres = [self._centres(members, run.child(place, 0)) for place, members in enumerate(sample)]
-        places = np.repeat(np.arange(len(centres)), list(map(len, centres)))
-        mixture = Gaussians(np.ones(len(places)), np.concatenate(centres), np.eye(len(space.variances))[None])
+        centres = [self._centres(members, run.child(index, 0)) for index, members in enumerate(sample)]
+        class_indices = np.repeat(np.arange(len(centres)), list(map(len, centres)))
+        mixture = Gaussians(np.ones(len(class_indices)), np.concatenate(centres), np.eye(len(space.variances))[None])
         squares = np.sum([(points.T * weights) @ points for points, weights in sample], axis=0)
-        mixture, _ = converge(partial(_step, sample, places, squares), mixture, TOLERANCE, run.child("steps", 0))
-        plane = _on_terms(_lines(mixture), space.axes)
-        totals = np.vstack([_measured(space, place, plane, places == place) for place in range(len(centres))])
+        mixture, _ = converge(
+            partial(_em_step, sample, class_indices, squares), mixture, TOLERANCE, run.child("steps", 0)
+        )
+        model = _on_terms(_linear_scores(mixture), space.axes)
+        totals = np.vstack(
+            [_subclass_totals(space, index, model, class_indices == index) for index in range(len(centres))]
+        )
         for shrinkage in values:
-            gaussians = _maximise(totals, np.diag(space.variances * space.total), shrinkage)
-            owners, count = space.classes[places], self.subclasses or 1
-            yield Mixtures(space.axes, *gaussians, owners, space.class_count, shrinkage, subclasses=count)
+            gaussians = _maximise(totals, np.diag(space.variances * space.total_weight), shrinkage)
+            component_classes = space.classes[class_indices]
+            count = self.subclasses or 1
+            yield MixtureDiscriminants(
+                axes=space.axes,
+                mixing_weights=gaussians.weights,
+                means=gaussians.means,
+                whiteners=gaussians.whiteners,
+                component_classes=component_classes,
+                classes=space.class_count,
+                shrinkage=shrinkage,
+                subclasses=count,
+            )
 
     def _centres(self, members: _Members, run: Run) -> Floats:
-        count = min(self.subclasses or 1, len(members.points) // ROWS_A_SUBCLASS)
+        count = min(self.subclasses or 1, len(members.points) // ROWS_PER_SUBCLASS)
         if count < 2 or not members.points.size:
             return members.points.mean(axis=0, keepdims=True)
         return best_start(members.points, np.ones(len(members.points)), count, 1, run)
 
 
-def _sample(space: Space) -> list[_Members]:
-    def members(rows: Ints, mass: float) -> _Members:
-        share = min(1, max(SAMPLE_ROWS, LEAST_SAMPLE_ROWS * space.total / mass) / len(space.x))
-        rows = rows[spread_sample(len(rows), int(np.ceil(len(rows) * share)))]
-        return _Members(space.axes.scores(space.x.take(rows)).T.copy(), space.weights[rows] / share)
+def _sample(space: PrincipalSubspace) -> list[_Members]:
+    def members(rows: Ints, class_weight: float) -> _Members:
+        fraction = min(1, max(SAMPLE_ROWS, MIN_SAMPLE_ROWS * space.total_weight / class_weight) / len(space.x))
+        rows = rows[spread_sample(len(rows), int(np.ceil(len(rows) * fraction)))]
+        return _Members(space.axes.scores(space.x.take(rows)).T.copy(), space.weights[rows] / fraction)
 
-    return list(map(members, space.members, space.masses))
+    return list(map(members, space.members, space.class_weights))
 
 
-def _lines(mixture: Gaussians) -> tuple[Floats, Floats]:
-    """With one covariance, log-likelihoods are linear, but for a part that they share. The slopes and the heights."""
+def _linear_scores(mixture: Gaussians) -> tuple[Floats, Floats]:
+    """The slopes and intercepts of the subclasses' log-likelihoods.
+
+    With one covariance, log-likelihoods are linear, but for a part that they share.
+    """
     white = mixture.means @ mixture.whiteners[0].T
     return white @ mixture.whiteners[0], np.log(mixture.weights) - np.vecdot(white, white) / 2
 
 
 def _on_terms(lines: tuple[Floats, Floats], axes: Hyperplane) -> Hyperplane:
-    slopes, heights = lines
-    return Hyperplane(slopes @ axes.weights, slopes @ axes.intercepts + heights, "identity")
+    slopes, intercepts = lines
+    return Hyperplane(slopes @ axes.weights, slopes @ axes.intercepts + intercepts, "identity")
 
 
-def _step(sample: list[_Members], places: Ints, squares: Floats, mixture: Gaussians) -> tuple[Gaussians, float]:
-    """A row can come only from the subclasses of its own class."""
-    (slopes, heights), whitener, totals = _lines(mixture), mixture.whiteners[0], []
+def _em_step(
+    sample: list[_Members], class_indices: Ints, squares: Floats, mixture: Gaussians
+) -> tuple[Gaussians, float]:
+    """One step of EM: the next mixture, and the mean log-likelihood.
+
+    A row can come only from the subclasses of its own class.
+    """
+    slopes, intercepts = _linear_scores(mixture)
+    whitener = mixture.whiteners[0]
+    totals = []
     likelihood = -np.vdot(whitener @ squares, whitener) / 2
-    for place, (points, weights) in enumerate(sample):
-        likelihoods, chances = normalised(slopes[places == place] @ points.T + heights[places == place, None])
+    for index, (points, weights) in enumerate(sample):
+        likelihoods, probabilities = normalised(
+            slopes[class_indices == index] @ points.T + intercepts[class_indices == index, None]
+        )
         likelihood += likelihoods @ weights
-        totals.append(np.column_stack([chances @ weights, chances * weights @ points]))
+        totals.append(np.column_stack([probabilities @ weights, probabilities * weights @ points]))
     joined = np.vstack(totals)
     mean = likelihood / joined[:, 0].sum() + np.log(whitener.diagonal()).sum()
     return _maximise(joined, squares, SEARCH_SHRINKAGE), float(mean)
 
 
-def _measured(space: Space, place: int, plane: Hyperplane, is_own: Mask) -> Floats:
-    """For each subclass of one class: its mass, and then the sums of its points."""
-    own = Hyperplane(plane.weights[is_own], plane.intercepts[is_own], "identity")
+def _subclass_totals(space: PrincipalSubspace, index: int, model: Hyperplane, is_own: Mask) -> Floats:
+    """For each subclass of one class: its weight, and then the sums of its points."""
+    own = Hyperplane(model.weights[is_own], model.intercepts[is_own], "identity")
 
     def totals(x: DesignMatrix, weights: Floats) -> Floats:
-        shares = normalised(own.scores(x))[1] * weights
-        return np.column_stack([shares.sum(axis=1), x.column_sums(shares)])
+        mixing_weights = normalised(own.scores(x))[1] * weights
+        return np.column_stack([mixing_weights.sum(axis=1), x.column_sums(mixing_weights)])
 
-    masses, sums = np.hsplit(space.summed(place, totals), [1])
-    return np.hstack([masses, sums @ space.axes.weights.T + masses * space.axes.intercepts])
+    class_weights, sums = np.hsplit(space.summed(index, totals), [1])
+    return np.hstack([class_weights, sums @ space.axes.weights.T + class_weights * space.axes.intercepts])
 
 
 def _maximise(totals: Floats, squares: Floats, shrinkage: float) -> Gaussians:
-    """The shared covariance is what the subclasses' means leave of the table's sums of squares."""
-    masses, sums = totals[:, 0], totals[:, 1:]
-    means = sums / (masses + 1e-12)[:, None]
-    whitener = whitener_of(shrunk((squares - sums.T @ means) / masses.sum(), shrinkage))
-    return Gaussians((masses + 1e-12) / masses.sum(), means, whitener[None])
+    """The M step. The shared covariance is what the subclasses' means leave of the table's sums of squares."""
+    class_weights = totals[:, 0]
+    sums = totals[:, 1:]
+    means = sums / (class_weights + 1e-12)[:, None]
+    whitener = whitener_of(shrunk_covariance((squares - sums.T @ means) / class_weights.sum(), shrinkage))
+    return Gaussians((class_weights + 1e-12) / class_weights.sum(), means, whitener[None])

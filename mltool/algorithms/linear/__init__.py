@@ -1,1 +1,1 @@
-"""Models that weigh and add their inputs."""
+"""Linear models: least squares, its penalised forms, and linear classifiers."""

@@ -4,58 +4,64 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.linear.scatter import Scatter
+from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.core.arrays import Floats, blocks, scattered
 from mltool.runtime.run import Run
 
 RANK_TOLERANCE = 1e-12
 # Sums of squares lose as many digits as their largest eigenvalue has more than their smallest.
-MOST_LOST = 1e7
+MAX_CONDITION_NUMBER = 1e7
 
 
-class Decomposition(NamedTuple):
-    """Of the table measured from some origin. Directions in which it does not vary are left out."""
+class SingularValueDecomposition(NamedTuple):
+    """The singular value decomposition of the centred design matrix, without its null space."""
 
-    lengths: Floats  # The singular values.
+    singular_values: Floats  # The singular values.
     axes: Floats  # A row for each.
     target: Floats  # The target's part along each.
-    unexplained: float  # The residual sum of squares.
+    residual_squares: float  # The residual sum of squares.
 
 
-def decompose(scatter: Scatter, y: Floats, origin: Floats | None, run: Run) -> Decomposition:
-    """With no `origin`, the columns and the target are measured from their means."""
-    if origin is None and scatter.x.width < len(y) and (found := _from_squares(scatter)):
+def decompose(
+    statistics: SufficientStatistics, y: Floats, origin: Floats | None, run: Run
+) -> SingularValueDecomposition:
+    """Decompose the design matrix about `origin`. With none, the features and the target are centred on their means."""
+    if origin is None and statistics.x.width < len(y) and (found := _from_squares(statistics)):
         return found
-    triangle = _triangle(scatter, y - scatter.means[0] if origin is None else y, origin, run)
+    triangle = _triangle(statistics, y - statistics.means[0] if origin is None else y, origin, run)
     # With the constant first, the rest of the triangle is the problem after centring.
     rest = triangle[1:, 1:] if origin is None else triangle[:, 1:]
-    vectors, lengths, axes = np.linalg.svd(rest[:, :-1], full_matrices=False)
-    real = lengths > RANK_TOLERANCE * lengths.max(initial=abs(triangle[0, 0]))
+    vectors, singular_values, axes = np.linalg.svd(rest[:, :-1], full_matrices=False)
+    real = singular_values > RANK_TOLERANCE * singular_values.max(initial=abs(triangle[0, 0]))
     target = rest[:, -1] @ vectors[:, real]
-    misses = rest[:, -1] - vectors[:, real] @ target
-    return Decomposition(lengths[real], axes[real], target, float(misses @ misses))
+    residuals = rest[:, -1] - vectors[:, real] @ target
+    return SingularValueDecomposition(singular_values[real], axes[real], target, float(residuals @ residuals))
 
 
-def _from_squares(scatter: Scatter) -> Decomposition | None:
-    """Good where each direction is either well measured or plainly redundant, and the fit is not exact."""
-    squares, axes = scatter.spectrum()
-    if not len(squares) or squares[0] > MOST_LOST * squares[-1]:
+def _from_squares(statistics: SufficientStatistics) -> SingularValueDecomposition | None:
+    """The decomposition from the Gram matrix, or None where that would lose digits.
+
+    Good where each direction is either well measured or plainly redundant, and the fit is not exact.
+    """
+    squares, axes = statistics.eigendecomposition()
+    if not len(squares) or squares[0] > MAX_CONDITION_NUMBER * squares[-1]:
         return None
-    probe = scattered(np.arange(1, scatter.x.width + 1))
+    probe = scattered(np.arange(1, statistics.x.width + 1))
     probe -= axes @ probe @ axes  # What is left is a mix of the directions that seemed not to vary.
-    moves = scatter.x.product(probe[None])[0] - scatter.centres @ probe
-    if np.square(moves) @ scatter.weights > RANK_TOLERANCE**2 * squares[0] * len(probe):
+    moves = statistics.x.product(probe[None])[0] - statistics.centres @ probe
+    if np.square(moves) @ statistics.weights > RANK_TOLERANCE**2 * squares[0] * len(probe):
         return None
-    target = axes @ scatter.cross[0] / np.sqrt(squares)
-    unexplained = scatter.target_squares - float(target @ target)
-    is_rough = scatter.target_squares < MOST_LOST * unexplained
-    return Decomposition(np.sqrt(squares), axes, target, unexplained) if is_rough else None
+    target = axes @ statistics.cross_products[0] / np.sqrt(squares)
+    residual_squares = statistics.target_squares - float(target @ target)
+    is_rough = statistics.target_squares < MAX_CONDITION_NUMBER * residual_squares
+    return SingularValueDecomposition(np.sqrt(squares), axes, target, residual_squares) if is_rough else None
 
 
-def _triangle(scatter: Scatter, y: Floats, origin: Floats | None, run: Run) -> Floats:
-    """R of [1, x, y], merged from blocks."""
-    x, roots = scatter.x, np.sqrt(scatter.weights)
-    origin = scatter.centres if origin is None else origin
+def _triangle(statistics: SufficientStatistics, y: Floats, origin: Floats | None, run: Run) -> Floats:
+    """The R of the QR decomposition of [1, x, y], merged from blocks."""
+    x = statistics.x
+    roots = np.sqrt(statistics.weights)
+    origin = statistics.centres if origin is None else origin
 
     def of_block(rows: slice) -> Floats:
         run.advance((rows.stop - rows.start) / len(y))

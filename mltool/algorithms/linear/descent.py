@@ -19,7 +19,7 @@ MAX_GRAM_WIDTH = 600
 MAX_STEPS = 500
 MEMORY = 20
 TOLERANCE = 1e-12
-ROUGHLY = 1e-5  # Enough to compare penalties by.
+PATH_TOLERANCE = 1e-5  # Enough to compare penalties by.
 NOT_CONVERGED = "the linear fit stopped before it converged; a stronger penalty would help"
 OUT_OF_TIME = "the linear fit stopped before it converged; more time would help"
 
@@ -35,13 +35,19 @@ def descend(
     start: Hyperplane | None = None,
     tolerance: float = TOLERANCE,
 ) -> Hyperplane:
-    """Minimise the summed loss plus `penalty` / 2 times the squared weights. Intercepts are free."""
-    weights, constant = data.dataset.row_weights(), loss.best_constant(data.y, data.weights)
+    """Fit a linear model that minimises the summed loss plus `penalty` / 2 times the squared weights.
+
+    Intercepts are not penalised. `start` is a warm start.
+    """
+    weights = data.dataset.row_weights()
+    constant = loss.best_constant(data.y, data.weights)
     start = start or Hyperplane(np.zeros((len(constant), data.x.width)), constant, loss.link)
     # The scores of a block stay in cache, unless each block's gradient would then be the larger.
     parts = blocks(len(data.y), min(BLOCK_ROWS, max(BLOCK_SCORES // len(constant), 4 * data.x.width, 256)))
 
-    link, design, y = loss.link, data.x, data.y
+    link = loss.link
+    design = data.x
+    y = data.y
 
     def as_model(point: Floats) -> Hyperplane:
         return Hyperplane(point[:, 1:].copy(), point[:, 0].copy(), link)
@@ -49,9 +55,9 @@ def descend(
     def sums_of(rows: slice, model: Hyperplane) -> Floats:
         """A block's loss, and then its gradient."""
         x = design.block(rows)
-        values, slopes = loss.values_and_slopes(y[rows], model.scores(x))
-        slopes *= weights[rows]
-        return np.append(values @ weights[rows], np.column_stack([slopes.sum(axis=1), x.column_sums(slopes)]))
+        values, derivatives = loss.values_and_slopes(y[rows], model.scores(x))
+        derivatives *= weights[rows]
+        return np.append(values @ weights[rows], np.column_stack([derivatives.sum(axis=1), x.column_sums(derivatives)]))
 
     def objective(point: Floats) -> tuple[float, Floats]:
         model = as_model(point)
@@ -65,19 +71,22 @@ def descend(
     precondition = preconditioner(design, weights * curvature, penalty)
     with run.shard_workers(lambda rows: partial(sums_of, rows), parts) as shard_workers:
         first = np.column_stack([start.intercepts, start.weights])
-        return as_model(minimize(objective, first, precondition, run, tolerance))
+        return as_model(
+            minimize(objective=objective, point=first, precondition=precondition, run=run, tolerance=tolerance)
+        )
 
 
 def preconditioner(x: DesignMatrix, curvatures: Floats, penalty: float) -> Preconditioner:
     """The inverse hessian at the start, or its diagonal where the table is wide."""
     sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
     total = curvatures.sum()
-    x, curvatures = x.block(sample), (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
+    curvatures = (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
+    x = x.block(sample)
     means = x.column_sums(curvatures[None])[0] / curvatures.sum()
     floor = penalty + 1e-6 * total
     if x.width <= MAX_GRAM_WIDTH:
-        spread = x.gram(curvatures) - curvatures.sum() * np.outer(means, means)
-        inverse = np.linalg.inv(spread + floor * np.eye(x.width))
+        hessian = x.gram(curvatures) - curvatures.sum() * np.outer(means, means)
+        inverse = np.linalg.inv(hessian + floor * np.eye(x.width))
     else:
         inverse = 1 / (x.square_sums(curvatures) - curvatures.sum() * means**2 + floor)
 
@@ -92,25 +101,29 @@ def preconditioner(x: DesignMatrix, curvatures: Floats, penalty: float) -> Preco
 def minimize(
     objective: Objective, point: Floats, precondition: Preconditioner, run: Run, tolerance: float = TOLERANCE
 ) -> Floats:
+    """The point that minimises `objective`, by L-BFGS with a backtracking line search from `point`."""
     value, gradient = objective(point)
     scale = abs(value) * 1e-3
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
     for _ in range(MAX_STEPS):
         run.advance(0)
         direction = _direction(gradient, history, precondition)
-        promised = float(np.vdot(gradient, direction))
-        if promised <= tolerance * max(abs(value), scale):
+        expected_decrease = float(np.vdot(gradient, direction))
+        if expected_decrease <= tolerance * max(abs(value), scale):
             return point
         for length in 0.5 ** np.arange(40):
             new_value, new_gradient = objective(point - length * direction)
-            if new_value < value - 1e-4 * length * promised:
+            if new_value < value - 1e-4 * length * expected_decrease:
                 break
         else:
             return point  # Nothing lower can be told apart in floating point.
-        step, change = -length * direction, new_gradient - gradient
+        step = -length * direction
+        change = new_gradient - gradient
         if (curvature := float(np.vdot(step, change))) > 0:
             history.append((step, change, curvature))
-        point, value, gradient = point + step, new_value, new_gradient
+        point = point + step
+        value = new_value
+        gradient = new_gradient
         if run.is_late:
             break
     run.listener.caution(OUT_OF_TIME if run.is_late else NOT_CONVERGED)
@@ -119,14 +132,15 @@ def minimize(
 
 def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]], precondition: Preconditioner) -> Floats:
     """The two-loop recursion: the gradient times the inverse hessian that recent steps imply."""
-    direction, shares = gradient.copy(), []
+    direction = gradient.copy()
+    alphas = []
     for step, change, curvature in reversed(history):
-        shares.append(np.vdot(step, direction) / curvature)
-        direction -= shares[-1] * change
+        alphas.append(np.vdot(step, direction) / curvature)
+        direction -= alphas[-1] * change
     direction = precondition(direction)
     if history:
         _, change, curvature = history[-1]
         direction *= curvature / np.vdot(change, precondition(change))
-    for (step, change, curvature), share in zip(history, reversed(shares), strict=True):
-        direction += (share - np.vdot(change, direction) / curvature) * step
+    for (step, change, curvature), alpha in zip(history, reversed(alphas), strict=True):
+        direction += (alpha - np.vdot(change, direction) / curvature) * step
     return direction

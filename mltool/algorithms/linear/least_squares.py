@@ -1,10 +1,12 @@
+"""Linear regression by ordinary least squares."""
+
 from typing import Annotated
 
 from msgspec import Meta
 
 from mltool.algorithms.linear.inference import LeastSquaresFit, least_squares
+from mltool.encoders.infrequent import without_rare_words
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
-from mltool.encoders.rare_terms import without_rare_words
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded, Learner
 from mltool.runtime.run import Run

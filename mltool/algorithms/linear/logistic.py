@@ -1,10 +1,12 @@
+"""Logistic regression with an L2 penalty."""
+
 from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta
 
 from mltool.algorithms.early_stopping import stage_of
-from mltool.algorithms.linear.descent import ROUGHLY, descend
+from mltool.algorithms.linear.descent import PATH_TOLERANCE, descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import LogLoss
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
@@ -30,6 +32,8 @@ class Logistic(Learner, frozen=True):
     def stages(self, data: Encoded[DesignMatrix], run: Run) -> Iterator[Stage]:
         """From strong penalties to weak ones, each fit starting from the last."""
         model = None
-        for penalty in (one for one in PENALTIES if len(data.y) * 1e-7 <= one <= len(data.y)):
-            model = descend(data, LogLoss(data.classes), penalty, run, model, ROUGHLY)
+        for penalty in (value for value in PENALTIES if len(data.y) * 1e-7 <= value <= len(data.y)):
+            model = descend(
+                data=data, loss=LogLoss(data.classes), penalty=penalty, run=run, start=model, tolerance=PATH_TOLERANCE
+            )
             yield stage_of(model, data, {"penalty": penalty})

@@ -1,4 +1,4 @@
-"""Learners that get a model for every value of one setting at little more than the cost of one."""
+"""Hyperparameter selection along a regularisation path, which gives a model for every value at little extra cost."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from mltool.algorithms.early_stopping import stage_of
 from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
+from mltool.core.arrays import Floats
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
@@ -17,12 +19,14 @@ from mltool.interfaces.learner import Encoded, Learner, ReportTable, Stage
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss
 
-CLEARLY = 0.002  # The loss may lie flat between the common terms and the rare ones.
+LOSS_TOLERANCE = 0.002  # The loss may lie flat between the common terms and the rare ones.
 WORST_LOSS = 1e300  # Stands for an undefined one, and can be added up.
 
 
 class PathLearner(Learner, frozen=True):
-    """Unless the setting is given, it takes the value whose held-out loss is lowest over all the folds.
+    """A learner that selects one hyperparameter, `setting`, on validation rows.
+
+    Unless the setting is given, it takes the value whose validation loss is lowest over all the folds.
 
     Its models have a field `losses`, in which a trial keeps the loss at each value that it reached.
     """
@@ -54,8 +58,12 @@ class PathLearner(Learner, frozen=True):
     def best(
         self, data: Encoded[DesignMatrix], run: Run, path: Callable[[Sequence[Any]], Iterator[Any]] | None = None
     ) -> Any:
-        """`path` stands in for the learner's own, where several searches share some of their work."""
-        given, path = getattr(self, self.setting), path or (lambda values: self.path(data, values, run))
+        """The model of the path with the lowest validation loss or, with no validation rows, that of the setting.
+
+        `path` stands in for the learner's own, where several searches share some of their work.
+        """
+        given = getattr(self, self.setting)
+        path = path or (lambda values: self.path(data, values, run))
         if data.held_out is None:
             return next(path([self.fallback if given is None else given]))
         values = self.grid if given is None else [given]
@@ -66,18 +74,26 @@ class PathLearner(Learner, frozen=True):
             if loss < min(losses, default=math.inf):
                 best = model
             losses.append(loss)
-            if run.is_late or min(losses[-self.patience :]) > min(losses) + CLEARLY * abs(min(losses)):
+            if run.is_late or min(losses[-self.patience :]) > min(losses) + LOSS_TOLERANCE * abs(min(losses)):
                 break
         return replace(best, losses=losses)
 
 
-class ShrunkHyperplane(Hyperplane, frozen=True):
+class PenalisedLinearModel(Hyperplane, frozen=True):
+    """A linear model fitted with a penalty."""
+
     penalty: float
     losses: list[float] = []
 
+    @classmethod
+    def of(cls, statistics: SufficientStatistics, centred_weights: Floats, penalty: float) -> Self:
+        """The regression model with these weights on the centred features."""
+        weights, intercepts = statistics.with_intercept(centred_weights)
+        return cls(weights, intercepts, "identity", penalty)
+
     def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         kept = {"terms": self.weights.size, "terms_kept": int(np.count_nonzero(self.weights))}
-        shrinkage = ReportTable("shrinkage", "Shrinkage", [{"penalty": self.penalty, **kept}])
+        shrinkage = ReportTable("shrinkage", "Regularisation", [{"penalty": self.penalty, **kept}])
         return [*super().describe(encoder, dataset, labels), shrinkage]
 
 
@@ -101,5 +117,5 @@ class SparseLearner(PathLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[DesignMatrix], run: Run) -> ShrunkHyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> PenalisedLinearModel:
         return self.best(data, run)

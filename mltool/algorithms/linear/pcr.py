@@ -1,3 +1,5 @@
+"""Principal component regression."""
+
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -5,7 +7,7 @@ from msgspec import Meta
 
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.path import PathLearner
-from mltool.algorithms.linear.scatter import MOST_AXES, checked_scatter
+from mltool.algorithms.linear.sufficient_statistics import MAX_COMPONENTS, checked_statistics
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
@@ -14,8 +16,10 @@ from mltool.runtime.run import Run
 
 
 class ComponentFit(Hyperplane, frozen=True):
+    """A linear model fitted on the leading principal components."""
+
     components: int
-    variance: float  # The share of the terms' variance that they hold.
+    variance: float  # Their explained variance ratio.
     losses: list[float] = []
 
     def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
@@ -30,7 +34,7 @@ class Pcr(PathLearner, frozen=True):
     encoder = CompactLinearEncoder
 
     setting = "components"
-    grid = sorted({min(round(1.1**step), MOST_AXES) for step in range(93)})
+    grid = sorted({min(round(1.1**step), MAX_COMPONENTS) for step in range(93)})
     fallback = 1
     patience = len(grid)  # A late component may matter most.
 
@@ -42,11 +46,14 @@ class Pcr(PathLearner, frozen=True):
         return self.best(data, run)
 
     def path(self, data: Encoded[DesignMatrix], values: Sequence[int], run: Run) -> Iterator[ComponentFit]:
-        scatter = checked_scatter(self, data, run)
-        squares, axes = scatter.spectrum()
-        slopes = axes @ scatter.cross[0] / squares
+        statistics = checked_statistics(self, data, run)
+        squares, axes = statistics.eigendecomposition()
+        slopes = axes @ statistics.cross_products[0] / squares
         for count in (min(value, len(squares)) for value in values):
             variance = float(squares[:count].sum() / (squares.sum() or 1))
-            yield ComponentFit(*scatter.through_the_mean(slopes[:count] @ axes[:count]), "identity", count, variance)
+            weights, intercepts = statistics.with_intercept(slopes[:count] @ axes[:count])
+            yield ComponentFit(
+                weights=weights, intercepts=intercepts, link="identity", components=count, variance=variance
+            )
             if count == len(squares):
                 return

@@ -1,3 +1,5 @@
+"""The averaged perceptron."""
+
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -5,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.linear.epochs import Epochs, as_hyperplane
+from mltool.algorithms.linear.epochs import EpochRunner, as_linear_model
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.linear.path import PathLearner
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
@@ -14,10 +16,12 @@ from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Goal, Run
 
-USUAL_STEPS = 50_000
+DEFAULT_STEPS = 50_000
 
 
 class PerceptronFit(Hyperplane, frozen=True):
+    """A perceptron's weights, scaled so that its scores are log odds."""
+
     losses: list[float] = []
 
 
@@ -33,7 +37,7 @@ class Perceptron(PathLearner, frozen=True):
     patience = 2
 
     epochs: (
-        Annotated[int, Meta(ge=1, description="The most passes over the rows; auto is 5 to 200"), Tune(5, 200)] | None
+        Annotated[int, Meta(ge=1, description="Maximum passes over the rows; auto is 5 to 200"), Tune(5, 200)] | None
     ) = None
     sharpness: (
         Annotated[float, Meta(gt=0, le=1e3, description="The log odds of a typical row; auto cross-validates")] | None
@@ -43,23 +47,23 @@ class Perceptron(PathLearner, frozen=True):
         return self.best(data, replace(run, goal=Goal()))  # Sharpness changes no decision, so only log loss can judge.
 
     def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[PerceptronFit]:
-        plane = self._averaged(data, run)
-        scores = plane.scores(data.x)
+        model = self._averaged(data, run)
+        scores = model.scores(data.x)
         typical = float(np.sqrt(np.mean(scores**2))) or 1.0
         for value in values:
-            yield PerceptronFit(plane.weights * (value / typical), plane.intercepts * (value / typical), "logit")
+            yield PerceptronFit(model.weights * (value / typical), model.intercepts * (value / typical), "logit")
 
     def _averaged(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
-        epochs = Epochs(data, "perceptron", 1, run)
-        for _ in range(self.epochs or min(max(5, USUAL_STEPS // len(data.y)), 200)):
+        epochs = EpochRunner(data, "perceptron", 1, run)
+        for _ in range(self.epochs or min(max(5, DEFAULT_STEPS // len(data.y)), 200)):
             if not (mistakes := epochs.run()) or run.is_late:
                 break
         if mistakes and data.held_out is None:
             run.listener.note("the perceptron did not separate the classes, which may overlap; it gives its average.")
         # More passes would change nothing but to draw the average towards the weights that separate the classes.
         for _ in range(0 if mistakes else 40):
-            scores = as_hyperplane(epochs.average(), "logit").scores(data.x)
+            scores = as_linear_model(epochs.average(), "logit").scores(data.x)
             if np.array_equal(scores.argmax(axis=0) if len(scores) > 1 else scores[0] > 0, data.y):
                 break
             epochs.steps *= 2
-        return as_hyperplane(epochs.average(), "logit")
+        return as_linear_model(epochs.average(), "logit")

@@ -1,3 +1,5 @@
+"""Polynomial regression."""
+
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -7,9 +9,9 @@ from msgspec.structs import astuple
 
 from mltool.algorithms.linear.inference import LeastSquaresFit, least_squares
 from mltool.core.arrays import Floats, Ints
+from mltool.encoders.infrequent import without_rare_words
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix
 from mltool.encoders.polynomial import PolynomialEncoder
-from mltool.encoders.rare_terms import without_rare_words
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded, Learner
@@ -17,13 +19,13 @@ from mltool.runtime.run import Run
 
 
 class PolynomialFit(LeastSquaresFit, frozen=True):
-    """No term of a polynomial moves alone, so its report neither ranks them nor gives a VIF."""
+    """A fitted polynomial. No term of a polynomial moves alone, so its report neither ranks them nor gives a VIF."""
 
-    def leading(self, sample: DesignMatrix) -> Ints:
+    def ranked_terms(self, sample: DesignMatrix) -> Ints:
         return np.arange(sample.width)
 
-    def statistics(self, coefficients: Floats) -> Mapping[str, Floats]:
-        return {name: values for name, values in super().statistics(coefficients).items() if name != "vif"}
+    def coefficient_statistics(self, coefficients: Floats) -> Mapping[str, Floats]:
+        return {name: values for name, values in super().coefficient_statistics(coefficients).items() if name != "vif"}
 
 
 class Polynomial(Learner, frozen=True):
@@ -36,8 +38,8 @@ class Polynomial(Learner, frozen=True):
     interactions: Annotated[bool, Meta(description="Also multiply different columns"), Tune()] = True
 
     def fit_encoder(self, dataset: Dataset) -> PolynomialEncoder:
-        every_level = CompactLinearEncoder(*astuple(without_rare_words(dataset)))
-        return PolynomialEncoder.of(every_level, dataset, self.degree, self.interactions)
+        linear = CompactLinearEncoder(*astuple(without_rare_words(dataset)))
+        return PolynomialEncoder.of(linear, dataset, self.degree, self.interactions)
 
     def fit(self, data: Encoded[DesignMatrix], run: Run) -> PolynomialFit:
-        return PolynomialFit(*astuple(least_squares(data, True, run)))
+        return PolynomialFit(*astuple(least_squares(data, intercept=True, run=run)))

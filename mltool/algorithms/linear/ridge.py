@@ -1,11 +1,13 @@
+"""Ridge regression."""
+
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from msgspec import Meta
 
 from mltool.algorithms.linear.descent import MAX_GRAM_WIDTH, descend
-from mltool.algorithms.linear.path import PathLearner, ShrunkHyperplane
-from mltool.algorithms.linear.scatter import Scatter
+from mltool.algorithms.linear.path import PathLearner, PenalisedLinearModel
+from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.algorithms.losses import SquaredLoss
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
@@ -13,7 +15,7 @@ from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
 
-MOST_NUMBERS_SOLVED = 2000
+MAX_EXACT_SIZE = 2000
 
 
 class Ridge(PathLearner, frozen=True):
@@ -34,26 +36,29 @@ class Ridge(PathLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[DesignMatrix], run: Run) -> ShrunkHyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> PenalisedLinearModel:
         return self.best(data, run)
 
-    def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
-        side, indicators = min(len(data.x), data.x.width), data.x.indicators.width
-        is_small = side <= MOST_NUMBERS_SOLVED and indicators <= MAX_GRAM_WIDTH
+    def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[PenalisedLinearModel]:
+        side = min(len(data.x), data.x.width)
+        one_hot = data.x.one_hot.width
+        is_small = side <= MAX_EXACT_SIZE and one_hot <= MAX_GRAM_WIDTH
         return (_solve_exactly if is_small else _solve_by_descent)(data, values, run)
 
 
-def _solve_exactly(data: Encoded[DesignMatrix], penalties: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
+def _solve_exactly(data: Encoded[DesignMatrix], penalties: Sequence[float], run: Run) -> Iterator[PenalisedLinearModel]:
     """One eigendecomposition serves every penalty."""
-    scatter = Scatter(data, run)
-    squares, axes = scatter.spectrum()
-    pulls = axes @ scatter.cross[0]
+    statistics = SufficientStatistics(data, run)
+    squares, axes = statistics.eigendecomposition()
+    projections = axes @ statistics.cross_products[0]
     for penalty in penalties:
-        yield ShrunkHyperplane(*scatter.through_the_mean(pulls / (squares + penalty) @ axes), "identity", penalty)
+        yield PenalisedLinearModel.of(statistics, projections / (squares + penalty) @ axes, penalty)
 
 
-def _solve_by_descent(data: Encoded[DesignMatrix], penalties: Sequence[float], run: Run) -> Iterator[ShrunkHyperplane]:
+def _solve_by_descent(
+    data: Encoded[DesignMatrix], penalties: Sequence[float], run: Run
+) -> Iterator[PenalisedLinearModel]:
     model = None
     for penalty in penalties:
-        model = descend(data, SquaredLoss(), penalty, run, start=model)
-        yield ShrunkHyperplane(model.weights, model.intercepts, model.link, penalty)
+        model = descend(data=data, loss=SquaredLoss(), penalty=penalty, run=run, start=model)
+        yield PenalisedLinearModel(model.weights, model.intercepts, model.link, penalty)

@@ -1,1 +1,1 @@
-"""The ways to split a prediction into an effect of each column, from which `Model.explainer` picks."""
+"""The ways to compute SHAP values, each column's part in a prediction, from which `Model.explainer` picks."""

@@ -1,6 +1,7 @@
-"""The effects in a mean or a pool of models: each member's own, turned from its scores into its predictions."""
+"""SHAP values of a blend of models: each member's own, carried from its scores to its predictions."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,16 +14,23 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer, Link
 from mltool.validation.ensemble_selection import LEAST_PROBABILITY, offset_from_baseline
 
-LINE_POINTS = 12
+QUADRATURE_POINTS = 12
 
 
-def _parts(members: Sequence[Fitted], shares: Floats, background: Background) -> list[tuple[float, Fitted, Explainer]]:
-    kinds, parts = [type(member.learner) for member in members], []
-    for index, (member, share, kind) in enumerate(zip(members, shares.tolist(), kinds, strict=True)):
-        if share > 0:
-            effort = share / shares.sum() * (background.share or 1)
+class _Member(NamedTuple):
+    weight: float
+    fitted: Fitted
+    explainer: Explainer
+
+
+def _parts(members: Sequence[Fitted], weights: Floats, background: Background) -> list[_Member]:
+    kinds = [type(member.learner) for member in members]
+    parts = []
+    for index, (member, weight, kind) in enumerate(zip(members, weights.tolist(), kinds, strict=True)):
+        if weight > 0:
+            effort = weight / weights.sum() * (background.share or 1)
             own = replace(background, share=effort, place=kinds[:index].count(kind), fits=kinds.count(kind))
-            parts.append((share, member, explainer_of(member, own)))
+            parts.append(_Member(weight, member, explainer_of(member, own)))
     return parts
 
 
@@ -30,12 +38,14 @@ def _at_base(part: Explainer) -> Floats:
     return predictions(part.link, part.base[:, None])
 
 
-def blend_explainer(members: Sequence[Fitted], shares: Floats, background: Background, rest: float = 0) -> Explainer:
-    """`rest` is what the blend adds to its members' shares."""
-    parts = _parts(members, shares, background)
-    base = sum((share * _at_base(part)[0] for share, _, part in parts), np.array([rest]))
+def blend_explainer(
+    members: Sequence[Fitted], weights: Floats, background: Background, constant: float = 0
+) -> Explainer:
+    """The explainer of a weighted average of the members' predictions, plus `constant`."""
+    parts = _parts(members, weights, background)
+    base = sum((weight * _at_base(part)[0] for weight, _, part in parts), np.array([constant]))
 
-    def effects(dataset: Dataset, directions: Floats) -> Floats:
+    def shap_values(dataset: Dataset, directions: Floats) -> Floats:
         def of_member(member: Fitted, part: Explainer) -> Floats:
             if part.link == "identity":
                 return part.effects(dataset, directions)
@@ -43,39 +53,43 @@ def blend_explainer(members: Sequence[Fitted], shares: Floats, background: Backg
             scores = np.diff(scores, axis=0) if len(part.base) < len(scores) else scores
             return part.effects(dataset, _through_link(part.link, part.base, scores, directions)[-len(part.base) :])
 
-        nothing = np.zeros((len(dataset.columns), len(dataset)))
-        return sum((share * of_member(member, part) for share, member, part in parts), nothing)
+        zeros = np.zeros((len(dataset.columns), len(dataset)))
+        return sum((weight * of_member(member, part) for weight, member, part in parts), zeros)
 
-    return Explainer("blended", "identity", base, effects)
+    return Explainer("blended", "identity", base, shap_values)
 
 
 def log_blend_explainer(
-    members: Sequence[Fitted], shares: Floats, baseline: Floats, background: Background
+    members: Sequence[Fitted], weights: Floats, baseline: Floats, background: Background
 ) -> Explainer:
+    """The explainer of a blend that weights each member's departure from the baseline, in log probabilities."""
     if len(baseline) == 1:
-        return blend_explainer(members, shares, background, float(baseline[0] * (1 - shares.sum())))
-    parts = _parts(members, shares, background)
+        return blend_explainer(members, weights, background, float(baseline[0] * (1 - weights.sum())))
+    parts = _parts(members, weights, background)
     start = sum(
-        (share * offset_from_baseline(_at_base(part), baseline)[0] for share, _, part in parts), np.log(baseline)
+        (weight * offset_from_baseline(_at_base(part), baseline)[0] for weight, _, part in parts), np.log(baseline)
     )
 
-    def effects(dataset: Dataset, directions: Floats) -> Floats:
-        said = [member.predict(dataset).T for _, member, _ in parts]
-        moves = (part[0] * offset_from_baseline(one.T, baseline).T for part, one in zip(parts, said, strict=True))
+    def shap_values(dataset: Dataset, directions: Floats) -> Floats:
+        predicted = [member.predict(dataset).T for _, member, _ in parts]
+        moves = (
+            part.weight * offset_from_baseline(one.T, baseline).T for part, one in zip(parts, predicted, strict=True)
+        )
         slopes = _through_link("logit", start, sum(moves, np.log(baseline)[:, None] + 0 * directions), directions)
         total = np.zeros((len(dataset.columns), len(dataset)))
-        for (share, _, part), chances in zip(parts, said, strict=True):
-            # The slopes sum to zero, so a member's scores can stand for its log chances.
-            own = slopes[-len(part.base) :] if part.link == "logit" else slopes * _log_slopes(part.base, chances)
-            total += share * part.effects(dataset, np.ascontiguousarray(own))
+        for (weight, _, part), probabilities in zip(parts, predicted, strict=True):
+            # The slopes sum to zero, so a member's scores can stand for its log probabilities.
+            own = slopes[-len(part.base) :] if part.link == "logit" else slopes * _log_slopes(part.base, probabilities)
+            total += weight * part.effects(dataset, np.ascontiguousarray(own))
         return total
 
-    return Explainer("blended", "identity", predictions("logit", start[:, None])[0], effects)
+    return Explainer("blended", "identity", predictions("logit", start[:, None])[0], shap_values)
 
 
-def _log_slopes(base: Floats, chances: Floats) -> Floats:
-    """How much the logarithm of a chance changes for each unit of the chance's change from the base."""
-    low, high = np.maximum(base[:, None], LEAST_PROBABILITY), np.maximum(chances, LEAST_PROBABILITY)
+def _log_slopes(base: Floats, probabilities: Floats) -> Floats:
+    """How much the logarithm of a probability changes for each unit of the probability's change from the base."""
+    low = np.maximum(base[:, None], LEAST_PROBABILITY)
+    high = np.maximum(probabilities, LEAST_PROBABILITY)
     is_near = np.abs(high - low) < 1e-6 * low
     return np.where(is_near, 1 / low, np.log(high / low) / np.where(is_near, 1, high - low))
 
@@ -83,8 +97,8 @@ def _log_slopes(base: Floats, chances: Floats) -> Floats:
 def _through_link(link: Link, base: Floats, scores: Floats, directions: Floats) -> Floats:
     """The mean slope of the link on the line from the base to a row's scores (Sundararajan et al., 2017)."""
     slopes = np.zeros(directions.shape)
-    for point, weight in zip(*np.polynomial.legendre.leggauss(LINE_POINTS), strict=True):
-        said = predictions(link, base[:, None] + (point + 1) / 2 * (scores - base[:, None])).T
-        centre = (said * directions).sum(axis=0) if link == "logit" else 0
-        slopes += weight / 2 * said * (directions - centre)
+    for point, node_weight in zip(*np.polynomial.legendre.leggauss(QUADRATURE_POINTS), strict=True):
+        predicted = predictions(link, base[:, None] + (point + 1) / 2 * (scores - base[:, None])).T
+        centre = (predicted * directions).sum(axis=0) if link == "logit" else 0
+        slopes += node_weight / 2 * predicted * (directions - centre)
     return slopes

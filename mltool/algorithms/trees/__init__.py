@@ -1,1 +1,1 @@
-"""The tree representation, and the grower that ensembles share."""
+"""Decision trees: the single-tree learners, and the representation and growers that ensembles share."""

@@ -1,4 +1,4 @@
-"""One tree of binary splits, grown on coded columns. CART, forests and AdaBoost share it."""
+"""One tree of binary splits, grown on binned features. CART, forests and AdaBoost share it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from mltool.kernels.cells import FEATURE, HIGH, NODE, SPLIT_FIELDS, SUMS, WEIGHT
 
 
 class Targets(NamedTuple):
-    """Class numbers, or values brought near zero so that their squares neither overflow nor cancel."""
+    """The target for growing trees: class numbers, or values scaled so that squares neither overflow nor cancel."""
 
     values: Floats
     outputs: int
@@ -24,6 +24,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Targets":
+        """A dataset's target. Values are centred on their median and divided by a power of two."""
         if dataset.classes:
             return cls(np.ascontiguousarray(dataset.y), dataset.classes)
         centre = float(np.partition(dataset.y, len(dataset) // 2)[len(dataset) // 2])
@@ -32,6 +33,8 @@ class Targets(NamedTuple):
 
 
 class GrowthLimits(NamedTuple):
+    """The hyperparameters that limit the growth of a `BinaryTree`."""
+
     leaves: int
     features: int  # Tried for each split.
     min_leaf: int = 1
@@ -42,7 +45,10 @@ class GrowthLimits(NamedTuple):
 
 
 class BinaryTree(NamedTuple):
-    """The k-th split makes the nodes 2k + 1 and 2k + 2. kernels/cells.py names the fields of splits and sums."""
+    """One tree in terms of bins.
+
+    The k-th split makes the nodes 2k + 1 and 2k + 2. kernels/cells.py names the fields of splits and sums.
+    """
 
     splits: Codes
     sides: Bytes  # For each split by categories, a bit for each that goes left.
@@ -51,57 +57,87 @@ class BinaryTree(NamedTuple):
 
     @classmethod
     def grown(
-        cls, coded: BinnedFeatures, targets: Targets, weights: Floats, rules: GrowthLimits, seed: int = 0
+        cls, binned: BinnedFeatures, targets: Targets, weights: Floats, limits: GrowthLimits, seed: int = 0
     ) -> "BinaryTree":
-        """From the rows that have some weight."""
+        """Grow a tree on the rows whose weight is above zero."""
         rows = np.flatnonzero(weights > 0).astype(np.int32)
-        possible = min(max(1, len(rows) // rules.min_leaf), 2 ** min(rules.depth, 62))
-        most = min(rules.leaves, possible) - 1
-        splits, sides = np.zeros((most, SPLIT_FIELDS), np.int32), np.zeros((most, 32), np.uint8)
-        sums, gains = np.zeros((2 * most + 1, SUMS + targets.outputs)), np.zeros(most)
-        source, tree = (weights, targets.values), (splits, sides, sums, gains)
-        made = cart.grow(coded[:3], source, rows, (*rules[1:], seed), tree, bool(rules.leaves < possible))
-        return cls(splits[:made], sides[:made], sums[: 2 * made + 1], gains[:made])
+        possible_leaves = min(max(1, len(rows) // limits.min_leaf), 2 ** min(limits.depth, 62))
+        max_splits = min(limits.leaves, possible_leaves) - 1
+        splits = np.zeros((max_splits, SPLIT_FIELDS), np.int32)
+        sides = np.zeros((max_splits, 32), np.uint8)
+        sums = np.zeros((2 * max_splits + 1, SUMS + targets.outputs))
+        gains = np.zeros(max_splits)
+        source = (weights, targets.values)
+        tree = (splits, sides, sums, gains)
+        settings = (
+            limits.features,
+            limits.min_leaf,
+            limits.depth,
+            limits.least_impurity,
+            limits.entropy,
+            limits.at_random,
+            seed,
+        )
+        split_count = cart.grow(
+            binned.kernel_arrays, source, rows, settings, tree, bool(limits.leaves < possible_leaves)
+        )
+        return cls(splits[:split_count], sides[:split_count], sums[: 2 * split_count + 1], gains[:split_count])
 
     def lefts(self) -> Ints:
+        """Each node's left child, or 0 for a leaf."""
         lefts = np.zeros(len(self.sums), np.int64)
         lefts[self.splits[:, NODE]] = np.arange(1, len(lefts), 2)
         return lefts
 
-    def levels(self) -> list[Ints]:
+    def splits_by_depth(self) -> list[Ints]:
         """The splits at each depth."""
-        lefts, nodes, levels = self.lefts(), np.zeros(1, np.int64), []
+        lefts = self.lefts()
+        nodes = np.zeros(1, np.int64)
+        by_depth = []
         while len(children := lefts[nodes][lefts[nodes] > 0]):
-            levels.append(children // 2)
+            by_depth.append(children // 2)
             nodes = np.concatenate([children, children + 1])
-        return levels
+        return by_depth
 
     def only(self, kept: Mask) -> "BinaryTree":
-        """With some of the splits, which must include their own ancestors."""
-        remains, splits = np.append(True, np.repeat(kept, 2)), self.splits[kept]
+        """The pruned tree with only the `kept` splits, which must include their own ancestors."""
+        remains = np.append(True, np.repeat(kept, 2))
+        splits = self.splits[kept]
         splits[:, NODE] = np.cumsum(remains)[splits[:, NODE]] - 1
         return BinaryTree(splits, self.sides[kept], self.sums[remains], self.gains[kept])
 
     def feature_gains(self, features: int) -> Floats:
+        """Each feature's total decrease in impurity."""
         return np.bincount(self.splits[:, FEATURE], self.gains, features).astype(np.float64)
 
     def means(self) -> Floats:
-        """Each node's class shares, or its mean target."""
+        """Each node's class proportions, or its mean target."""
         return self.sums[:, SUMS:] / self.sums[:, WEIGHT, None]
 
     def leaves_of(self, binned: BinnedFeatures, rows: Ints) -> tuple[Codes, Ints]:
         """The rows in another order, and the leaf of each."""
-        ordered, leaves = rows.astype(np.int32), np.zeros(len(rows), np.int64)
-        cart.find_leaves(binned[:3], (self.splits, self.sides), ordered, leaves)
+        ordered = rows.astype(np.int32)
+        leaves = np.zeros(len(rows), np.int64)
+        cart.find_leaves(binned.kernel_arrays, (self.splits, self.sides), ordered, leaves)
         return ordered, leaves
 
 
-def as_trees(saplings: Sequence[BinaryTree], coded: BinnedFeatures, values: Floats) -> Trees:
-    """In the user's own units. `values` has a row for each node of each tree in turn."""
-    roots, lefts = join_nodes([sapling.lefts() for sapling in saplings])
-    parts = ((sapling.splits, sapling.sides, sapling.sums[:, WEIGHT]) for sapling in saplings)
+def as_trees(trees: Sequence[BinaryTree], binned: BinnedFeatures, values: Floats) -> Trees:
+    """Join trees into `Trees`, with thresholds in original units. `values` has a row for each node of each in turn."""
+    roots, lefts = join_nodes([tree.lefts() for tree in trees])
+    parts = ((tree.splits, tree.sides, tree.sums[:, WEIGHT]) for tree in trees)
     splits, sides, weights = map(np.concatenate, zip(*parts, strict=True))
-    parents = splits[:, NODE] + np.repeat(roots, [len(sapling.splits) for sapling in saplings])
-    tests = splits[:, FEATURE], coded.thresholds(splits), coded.gap_sides(splits)
+    parents = splits[:, NODE] + np.repeat(roots, [len(tree.splits) for tree in trees])
     by_set = splits[:, HIGH] == 0
-    return Trees.of_splits(roots, parents, lefts[parents], tests, (by_set, sides[by_set]), values, weights)
+    return Trees.of_splits(
+        roots=roots,
+        parents=parents,
+        lefts=lefts[parents],
+        features=splits[:, FEATURE],
+        thresholds=binned.thresholds(splits),
+        gap_sides=binned.gap_sides(splits),
+        is_categorical=by_set,
+        category_sets=sides[by_set],
+        values=values,
+        weights=weights,
+    )

@@ -1,3 +1,5 @@
+"""CART: a binary decision tree with cost-complexity pruning."""
+
 import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypeAlias
@@ -8,7 +10,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
 from mltool.algorithms.trees.coded import BinnedFeatures
-from mltool.algorithms.trees.pruning import stopping_points, worth_keeping
+from mltool.algorithms.trees.pruning import splits_to_keep, stopping_points
 from mltool.algorithms.trees.single import SingleTree, predictions_at
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, Ints
@@ -20,10 +22,10 @@ from mltool.runtime.parallel import interruptible
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
-PRUNINGS = np.geomspace(0.3, 1e-6, 24)
-WITHOUT_TRIALS = 0.01
+PRUNING_GRID = np.geomspace(0.3, 1e-6, 24)
+DEFAULT_PRUNING = 0.01
 TOLERANCE = 0.004
-TIMED_LEVELS = 3
+TIMED_DEPTH = 3
 
 Criterion: TypeAlias = Annotated[
     Literal["gini", "entropy"], Meta(description="The impurity of classes; numbers always use squared error")
@@ -31,8 +33,10 @@ Criterion: TypeAlias = Annotated[
 
 
 class PrunedTree(SingleTree, frozen=True):
+    """A tree and the cost-complexity parameter that it was pruned with."""
+
     pruning: float
-    losses: Floats  # In a trial: on its held-out rows, for each of `PRUNINGS`.
+    losses: Floats  # In a trial: on its validation rows, for each of `PRUNING_GRID`.
 
 
 class Cart(Learner, frozen=True):
@@ -41,11 +45,14 @@ class Cart(Learner, frozen=True):
     encoder = TreeEncoder
 
     criterion: Criterion = "gini"
-    depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
-    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 50)] = 1
+    depth: Annotated[int, Meta(ge=1, le=1000, description="Maximum depth of the tree")] = 100
+    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Minimum rows in a leaf"), Tune(1, 50)] = 1
     pruning: (
         Annotated[
-            float, Meta(ge=0, le=1, description="Share of the impurity that a split must remove; auto tries many")
+            float,
+            Meta(
+                ge=0, le=1, description="Cost-complexity: the fraction of impurity a split must remove; auto tries many"
+            ),
         ]
         | None
     ) = None
@@ -58,62 +65,70 @@ class Cart(Learner, frozen=True):
         if self.pruning is not None:
             return self
         losses = summed_losses(trial.losses for trial in trials)
-        return replace(self, pruning=WITHOUT_TRIALS if losses is None else float(PRUNINGS[_simplest(losses)]))
+        return replace(self, pruning=DEFAULT_PRUNING if losses is None else float(PRUNING_GRID[_simplest(losses)]))
 
     def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> PrunedTree:
         entropy = self.criterion == "entropy"
         if entropy and not data.classes:
             raise UsageError("criterion=entropy needs classes. A numeric target is split by squared error.")
-        coded, targets, weights = (
-            BinnedFeatures.ranked(data.x, run),
-            Targets.of(data.dataset),
-            data.dataset.row_weights(),
+        binned = BinnedFeatures.ranked(data.x, run)
+        targets = Targets.of(data.dataset)
+        weights = data.dataset.row_weights()
+        prunings = PRUNING_GRID if self.pruning is None else np.array([self.pruning])
+        split_costs = prunings * _impurity(targets, weights, entropy)
+        # No subtree can gain more than its root's impurity, so one that could not pay its cost is never grown.
+        limits = GrowthLimits(
+            leaves=len(data.y),
+            features=len(data.x),
+            min_leaf=self.min_leaf,
+            depth=self.depth,
+            least_impurity=float(split_costs.min()),
+            entropy=entropy,
         )
-        prunings = PRUNINGS if self.pruning is None else np.array([self.pruning])
-        prices = prunings * _impurity(targets, weights, entropy)
-        # No subtree can gain more than its root's impurity, so one that could not pay its price is never grown.
-        rules = GrowthLimits(len(data.y), len(data.x), self.min_leaf, self.depth, float(prices.min()), entropy)
-        tree = interruptible(lambda: _grown_in_time(coded, targets, weights, rules, run))
-        kept, losses = worth_keeping(tree, tree.gains[:, None] - prices), np.zeros(0)
+        tree = interruptible(
+            lambda: _grown_in_time(binned=binned, targets=targets, weights=weights, limits=limits, run=run)
+        )
+        kept = splits_to_keep(tree, tree.gains[:, None] - split_costs)
+        losses = np.zeros(0)
         if self.pruning is None and data.held_out:
             values = predictions_at(tree, targets)
-            stops = stopping_points(tree, kept)[_leaves_reached(as_trees([tree], coded, values), data.held_out.x)]
+            stops = stopping_points(tree, kept)[_leaves_reached(as_trees([tree], binned, values), data.held_out.x)]
             losses = np.array([held_out_loss(data.held_out.dataset, values[nodes], run.goal) for nodes in stops.T])
         best = _simplest(losses) if len(losses) else -1
         tree = tree.only(kept[:, best])
         run.advance(1)
-        return PrunedTree(as_trees([tree], coded, predictions_at(tree, targets)), float(prunings[best]), losses)
+        return PrunedTree(as_trees([tree], binned, predictions_at(tree, targets)), float(prunings[best]), losses)
 
 
 def _grown_in_time(
-    coded: BinnedFeatures, targets: Targets, weights: Floats, rules: GrowthLimits, run: Run
+    binned: BinnedFeatures, targets: Targets, weights: Floats, limits: GrowthLimits, run: Run
 ) -> BinaryTree:
     """The kernel cannot stop half-way, so under a time limit the first levels show how many there is time for."""
-    if run.deadline == math.inf or rules.depth <= TIMED_LEVELS:
-        return BinaryTree.grown(coded, targets, weights, rules)
+    if run.deadline == math.inf or limits.depth <= TIMED_DEPTH:
+        return BinaryTree.grown(binned, targets, weights, limits)
     before = run.seconds_left
-    top = BinaryTree.grown(coded, targets, weights, rules._replace(depth=TIMED_LEVELS))
-    depth = int(TIMED_LEVELS * run.seconds_left / max(before - run.seconds_left, 1e-6))
-    if depth <= TIMED_LEVELS:
+    top = BinaryTree.grown(binned, targets, weights, limits._replace(depth=TIMED_DEPTH))
+    depth = int(TIMED_DEPTH * run.seconds_left / max(before - run.seconds_left, 1e-6))
+    if depth <= TIMED_DEPTH:
         return top
-    return BinaryTree.grown(coded, targets, weights, rules._replace(depth=min(depth, rules.depth)))
+    return BinaryTree.grown(binned, targets, weights, limits._replace(depth=min(depth, limits.depth)))
 
 
 def _simplest(losses: Floats) -> int:
-    """The first that is about as good as any."""
+    """The index of the strongest pruning whose loss is about as low as any."""
     return int(np.argmax(losses <= losses.min() + TOLERANCE * abs(losses.min())))
 
 
 def _impurity(targets: Targets, weights: Floats, entropy: bool) -> float:
-    """Of all the rows together, in the units of the gains."""
+    """The impurity of the root, in the units of the gains."""
     if targets.outputs == 1:
         return float((weights * np.square(targets.values - np.average(targets.values, weights=weights))).sum())
     totals = np.bincount(targets.values.astype(np.int64), weights)
-    shares = totals[totals > 0] / totals.sum()
-    return float(totals.sum() * (shares * (-np.log(shares) if entropy else 1 - shares)).sum())
+    proportions = totals[totals > 0] / totals.sum()
+    return float(totals.sum() * (proportions * (-np.log(proportions) if entropy else 1 - proportions)).sum())
 
 
 def _leaves_reached(trees: Trees, x: list[TreeFeature]) -> Ints:
-    """A gap that training never met goes right here, since it cannot end in two leaves."""
+    """Each row's leaf. A missing value that training never met goes right here, since it cannot end in two leaves."""
     numbered = replace(trees, values=np.arange(len(trees.lefts), dtype=float)[:, None], gap_sides=trees.gap_sides & 1)
     return numbered.scores(x, np.zeros(1))[0].astype(np.int64)

@@ -1,10 +1,12 @@
+"""The conditional inference tree (ctree)."""
+
 import math
 from typing import Annotated
 
 from msgspec import Meta
 
 from mltool.algorithms.trees.coded import BinnedFeatures
-from mltool.algorithms.trees.multiway import Growth, Link
+from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.single import SingleTree
 from mltool.core.arrays import Codes
 from mltool.encoders.tree import TreeEncoder, TreeFeature
@@ -19,18 +21,18 @@ class ConditionalTree(Learner, frozen=True):
 
     encoder = TreeEncoder
 
-    alpha: Annotated[float, Meta(gt=0, le=1, description="Level of a node's tests, taken together"), Tune(0.001, 1)] = (
-        0.05
-    )
-    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Fewest rows in a leaf"), Tune(1, 50)] = 3
-    depth: Annotated[int, Meta(ge=1, le=1000, description="Most splits on the way to a leaf")] = 100
+    alpha: Annotated[
+        float, Meta(gt=0, le=1, description="Significance level of a node's tests, together"), Tune(0.001, 1)
+    ] = 0.05
+    min_leaf: Annotated[int, Meta(ge=1, le=10**9, description="Minimum rows in a leaf"), Tune(1, 50)] = 3
+    depth: Annotated[int, Meta(ge=1, le=1000, description="Maximum depth of the tree")] = 100
 
     def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> SingleTree:
-        growth = Growth(BinnedFeatures.ranked(data.x, run), data.dataset)
+        grower = MultiwayGrower(BinnedFeatures.ranked(data.x, run), data.dataset)
 
-        def choose(rows: Codes) -> list[Link]:
-            link = Link.of()
-            log_p, tests = most_dependent(growth.arrays, rows, self.min_leaf, link.split, link.side)
-            return [link] if tests and log_p < math.log(self.alpha / tests) else []
+        def choose(rows: Codes) -> list[Branch]:
+            branch = Branch.of()
+            log_p_value, tests = most_dependent(grower.arrays, rows, self.min_leaf, branch.split, branch.side)
+            return [branch] if tests and log_p_value < math.log(self.alpha / tests) else []
 
-        return SingleTree(growth.finished(growth.tree(choose, 2 * self.min_leaf, self.depth, run)[0]))
+        return SingleTree(grower.finished(grower.tree(choose, 2 * self.min_leaf, self.depth, run)[0]))

@@ -1,4 +1,4 @@
-"""How much of the trees' gain each of the user's columns accounts for."""
+"""Feature importance by gain: how much of the trees' gain each of the user's columns accounts for."""
 
 import numpy as np
 
@@ -9,15 +9,22 @@ from mltool.interfaces.learner import Encoded, ReportTable
 
 
 def by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats:
+    """The gains of the encoded features, summed over each of the user's columns.
+
+    It runs during a fit, which has no encoder, so each `TreeFeature` carries the `source` of its `OutputFeature`.
+    """
     return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns)).astype(float)
 
 
 def importance(gains: Floats, trees: int, dataset: Dataset) -> ReportTable:
-    shares = gains / (gains.sum() or 1)
+    """The report table of feature importance: each column's fraction of the total gain."""
+    fractions = gains / (gains.sum() or 1)
     rows = [
-        {"column": dataset.columns[index].name, "share": float(shares[index])}
-        for index in np.argsort(-shares, kind="stable")
+        {"column": dataset.columns[index].name, "share": float(fractions[index])}
+        for index in np.argsort(-fractions, kind="stable")
     ]
     return ReportTable(
-        "importance", f"What the {trees:,} trees rely on" if trees > 1 else "What the tree relies on", rows
+        "importance",
+        "Feature importance: what the " + (f"{trees:,} trees rely on" if trees > 1 else "tree relies on"),
+        rows,
     )

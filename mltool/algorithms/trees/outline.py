@@ -4,46 +4,54 @@ import heapq
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mltool.algorithms.trees.conditions import Path, branches
+from mltool.algorithms.trees.conditions import DecisionPath, branches
 from mltool.algorithms.trees.trees import Trees
-from mltool.encoders.tree import Meaning
+from mltool.core.option_names import option
 from mltool.interfaces.learner import ReportTable
+from mltool.interfaces.output_features import OutputFeature
 
 SHOWN_LINES = 40
-MOST_LINES = 3000
+MAX_LINES = 3000
 
 
-class Line(NamedTuple):
+class OutlineLine(NamedTuple):
+    """One node of a tree as a line of text shows it."""
+
     node: int
     depth: int
     feature: int  # The one that the parent tests.
-    path: Path
+    path: DecisionPath
     is_cut: bool  # Its own branches are left out.
 
 
-def lines(trees: Trees, most: int) -> Iterator[Line]:
-    """The first tree from the top down, in about `most` lines. The nodes with most rows are opened first."""
-    opened: dict[int, list[tuple[int, Path]]] = {}
-    closed: list[tuple[float, int, Path]] = [(0.0, 0, {})]
-    while closed and most > 0:
+def lines(trees: Trees, max_lines: int) -> Iterator[OutlineLine]:
+    """The first tree from the top down, in about `max_lines` lines. The nodes with most rows are opened first."""
+    opened: dict[int, list[tuple[int, DecisionPath]]] = {}
+    closed: list[tuple[float, int, DecisionPath]] = [(0.0, 0, {})]
+    while closed and max_lines > 0:
         _, node, path = heapq.heappop(closed)
         if trees.lefts[node]:
             opened[node] = list(branches(trees, node, path))
-            most -= len(opened[node])
-            for child, longer in opened[node]:
-                heapq.heappush(closed, (-float(trees.weights[child]), child, longer))
-    pending: list[tuple[int, int, int, Path]] = [(0, 0, 0, {})]
+            max_lines -= len(opened[node])
+            for child, child_path in opened[node]:
+                heapq.heappush(closed, (-float(trees.weights[child]), child, child_path))
+    pending: list[tuple[int, int, int, DecisionPath]] = [(0, 0, 0, {})]
     while pending:
         node, depth, feature, path = pending.pop()
-        yield Line(node, depth, feature, path, bool(trees.lefts[node]) and node not in opened)
-        pending += [(child, depth + 1, int(trees.features[node]), on) for child, on in opened.get(node, [])[::-1]]
+        yield OutlineLine(
+            node=node, depth=depth, feature=feature, path=path, is_cut=bool(trees.lefts[node]) and node not in opened
+        )
+        pending += [
+            (child, depth + 1, int(trees.features[node]), child_path)
+            for child, child_path in opened.get(node, [])[::-1]
+        ]
 
 
-def outline(trees: Trees, meanings: list[Meaning], labels: list[str]) -> list[ReportTable]:
-    """The whole tree or, for a terminal, the top of a large one."""
+def outline(trees: Trees, features: list[OutputFeature], labels: list[str]) -> list[ReportTable]:
+    """Report tables of the whole tree and, for a terminal, of the top of a large one."""
 
-    def row_of(line: Line) -> dict[str, Any]:
-        rule = line.path[line.feature].spelled(meanings[line.feature]) if line.depth else "all"
+    def row_of(line: OutlineLine) -> dict[str, Any]:
+        rule = line.path[line.feature].spelled(features[line.feature]) if line.depth else "all"
         values = trees.values[line.node].tolist()
         return {
             "rule": "|  " * (line.depth - 1) + rule + " ..." * line.is_cut,
@@ -52,11 +60,12 @@ def outline(trees: Trees, meanings: list[Meaning], labels: list[str]) -> list[Re
             "probability" if labels else "prediction": max(values),
         }
 
-    whole, leaves = list(map(row_of, lines(trees, MOST_LINES))), len(trees.lefts) // 2 + 1
+    whole = list(map(row_of, lines(trees, MAX_LINES)))
+    leaves = len(trees.lefts) // 2 + 1
     if len(whole) <= SHOWN_LINES:
         return [ReportTable("tree", "The tree", whole, SHOWN_LINES)]
     top = list(map(row_of, lines(trees, SHOWN_LINES - 10)))
     return [
-        ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; --json has more", top, SHOWN_LINES),
+        ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; {option('json')} has more", top, SHOWN_LINES),
         ReportTable("tree", "The tree", whole, shown=0),
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from mltool.algorithms.trees.binary_tree import BinaryTree
@@ -23,41 +23,63 @@ class Shapes(Struct, frozen=True, forbid_unknown_fields=True):
     nodes: Codes
     features: Codes
     cuts: Codes  # Places in a list of thresholds.
-    gap_sides: Bytes
+    gap_sides: Bytes = field(name="gap_sides")
     sets: Bytes  # The first bytes of the set of each split by categories.
 
 
 class Leaves(Struct, frozen=True, forbid_unknown_fields=True):
+    """The weight and the target sums of each leaf, stored sparsely."""
+
     weights: Floats
     filled: Bytes  # A bit for each output, since most leaves hold few of the classes.
     sums: Floats  # Those that are not zero.
 
 
 class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
+    """A forest as a model file stores it."""
+
     thresholds: Floats
     set_widths: Codes  # For each feature, the bytes that its categories take; 0 for an ordered one.
     shapes: Shapes
     leaves: Leaves
 
     def unpacked(self, outputs: int) -> Trees:
-        """Every node's value is the mean of its rows: class shares, or a mean target."""
+        """The trees, ready to predict.
+
+        Every node's value is the mean of its rows: class proportions, or a mean target.
+        """
         shapes = self.shapes
         require(shapes.sizes.sum() == len(shapes.nodes), "the trees do not match their splits")
         starts = starts_of(2 * shapes.sizes + 1)
         tree = np.repeat(np.arange(len(shapes.sizes)), shapes.sizes)
-        parents, children = shapes.nodes + starts[tree], 2 * np.arange(len(tree)) + tree + 1
+        parents = shapes.nodes + starts[tree]
+        children = 2 * np.arange(len(tree)) + tree + 1
         require((parents < children).all() and (shapes.nodes >= 0).all(), "a child comes before its parent")
-        lefts, widths = np.zeros(starts[-1], np.int32), self.set_widths[shapes.features]
-        lefts[parents], by_set = children, widths > 0
+        lefts = np.zeros(starts[-1], np.int32)
+        widths = self.set_widths[shapes.features]
+        lefts[parents] = children
+        by_set = widths > 0
         sets = np.zeros((np.count_nonzero(by_set), 32), np.uint8)
         sets[np.arange(32) < widths[by_set, None]] = shapes.sets
         sets[:, 31] |= (shapes.gap_sides[by_set] == GAPS_LEFT) * np.uint8(128)
-        tests = shapes.features, self.thresholds[shapes.cuts], shapes.gap_sides
-        return Trees.of_splits(starts[:-1], parents, children, tests, (by_set, sets), *self._means(lefts, outputs))
+        values, weights = self._means(lefts, outputs)
+        return Trees.of_splits(
+            roots=starts[:-1],
+            parents=parents,
+            lefts=children,
+            features=shapes.features,
+            thresholds=self.thresholds[shapes.cuts],
+            gap_sides=shapes.gap_sides,
+            is_categorical=by_set,
+            category_sets=sets,
+            values=values,
+            weights=weights,
+        )
 
     def _means(self, lefts: Codes, outputs: int) -> tuple[Floats, Floats]:
         leaves = np.flatnonzero(lefts == 0)
-        weights, sums = np.zeros((len(lefts), 1)), np.zeros((len(lefts), outputs))
+        weights = np.zeros((len(lefts), 1))
+        sums = np.zeros((len(lefts), outputs))
         weights[leaves, 0] = self.leaves.weights
         filled = np.unpackbits(self.leaves.filled.reshape(len(leaves), -1), axis=1, count=outputs).view(bool)
         owners, columns = np.divmod(np.flatnonzero(filled), outputs)
@@ -70,27 +92,32 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _set_widths(binned: BinnedFeatures) -> Codes:
-    return ((binned.levels + 6) // 8 * binned.is_category).astype(np.int32)
+    return ((binned.code_counts + 6) // 8 * binned.is_category).astype(np.int32)
 
 
-def pack(sapling: BinaryTree, binned: BinnedFeatures) -> tuple[Shapes, Leaves]:
-    splits = sapling.splits
+def pack(tree: BinaryTree, binned: BinnedFeatures) -> tuple[Shapes, Leaves]:
+    """One tree's splits and leaves in their stored form."""
+    splits = tree.splits
     widths = _set_widths(binned)[splits[:, FEATURE]]
     shapes = Shapes(
-        np.array([len(splits)], np.int32),
-        splits[:, NODE].copy(),
-        splits[:, FEATURE].copy(),
-        binned.cuts(splits).astype(np.int32),
-        binned.gap_sides(splits),
-        sapling.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
+        sizes=np.array([len(splits)], np.int32),
+        nodes=splits[:, NODE].copy(),
+        features=splits[:, FEATURE].copy(),
+        cuts=binned.cuts(splits).astype(np.int32),
+        gap_sides=binned.gap_sides(splits),
+        sets=tree.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
     )
-    cells = sapling.sums.take(np.flatnonzero(sapling.lefts() == 0), axis=0).astype(np.float32).astype(np.float64)
+    cells = tree.sums.take(np.flatnonzero(tree.lefts() == 0), axis=0).astype(np.float32).astype(np.float64)
     filled = cells[:, SUMS:] != 0
     return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
 
 
 def joined(packed: Sequence[tuple[Shapes, Leaves]], binned: BinnedFeatures) -> PackedTrees:
+    """One forest from the results of `pack`."""
     shapes, leaves = (zip(*map(astuple, parts), strict=True) for parts in zip(*packed, strict=True))
     return PackedTrees(
-        binned.marks, _set_widths(binned), Shapes(*map(np.concatenate, shapes)), Leaves(*map(np.concatenate, leaves))
+        binned.code_values,
+        _set_widths(binned),
+        Shapes(*map(np.concatenate, shapes)),
+        Leaves(*map(np.concatenate, leaves)),
     )

@@ -1,4 +1,4 @@
-"""Which splits of a grown tree earn their keep. Each column of the arrays is a separate case."""
+"""Pruning of grown trees. Each column of the arrays is a separate strength of pruning."""
 
 from statistics import NormalDist
 
@@ -9,15 +9,17 @@ from mltool.core.arrays import Codes, Floats, Mask
 from mltool.kernels.cells import NODE
 
 
-def worth_keeping(tree: BinaryTree, profits: Floats, is_link: Mask | None = None) -> Mask:
-    """The splits of the most profitable subtree. A link of a multiway split stays or goes with its head."""
-    levels, nodes = tree.levels(), tree.splits[:, NODE]
-    worth, kept = np.zeros((len(tree.sums), profits.shape[1])), np.zeros(profits.shape, bool)
-    for splits in reversed(levels):
-        total = profits[splits] + worth[2 * splits + 1] + worth[2 * splits + 2]
-        kept[splits] = total > 0 if is_link is None else (total > 0) | is_link[splits, None]
-        worth[nodes[splits]] = total * kept[splits]
-    for splits in levels[1:]:
+def splits_to_keep(tree: BinaryTree, net_gains: Floats, continues_split: Mask | None = None) -> Mask:
+    """Which splits are in the subtree of the highest net gain. A multiway split stays or goes as a whole."""
+    depths = tree.splits_by_depth()
+    nodes = tree.splits[:, NODE]
+    subtree_gains = np.zeros((len(tree.sums), net_gains.shape[1]))
+    kept = np.zeros(net_gains.shape, bool)
+    for splits in reversed(depths):
+        total = net_gains[splits] + subtree_gains[2 * splits + 1] + subtree_gains[2 * splits + 2]
+        kept[splits] = total > 0 if continues_split is None else (total > 0) | continues_split[splits, None]
+        subtree_gains[nodes[splits]] = total * kept[splits]
+    for splits in depths[1:]:
         kept[splits] &= kept[(nodes[splits] - 1) // 2]
     return kept
 
@@ -25,7 +27,7 @@ def worth_keeping(tree: BinaryTree, profits: Floats, is_link: Mask | None = None
 def stopping_points(tree: BinaryTree, kept: Mask) -> Codes:
     """For each node, where its rows end up once only these splits are kept."""
     stops = np.zeros((len(tree.sums), kept.shape[1]), np.int32)
-    for splits in tree.levels():
+    for splits in tree.splits_by_depth():
         for children in (2 * splits + 1, 2 * splits + 2):
             stops[children] = np.where(kept[splits], children[:, None], stops[tree.splits[splits, NODE]])
     return stops
@@ -33,7 +35,8 @@ def stopping_points(tree: BinaryTree, kept: Mask) -> Codes:
 
 def pessimistic_errors(rows: Floats, errors: Floats, confidence: float) -> Floats:
     """The upper binomial limit of the errors: exact for none, and from one on by the normal approximation."""
-    z, rows = NormalDist().inv_cdf(1 - confidence), np.maximum(rows, 1e-12)
+    z = NormalDist().inv_cdf(1 - confidence)
+    rows = np.maximum(rows, 1e-12)
     wrong = np.minimum(np.maximum(errors, 1) + 0.5, rows)
     some = (wrong + z * z / 2 + z * np.sqrt(wrong * (1 - wrong / rows) + z * z / 4)) / (rows + z * z)
     none = 1 - confidence ** (1 / rows)

@@ -1,8 +1,8 @@
-"""A stretch of binned rows with their running scores. The grower sees only the sums that shards report."""
+"""A block of binned rows with their running scores. The grower sees only the sums that shards report."""
 
 from collections.abc import Iterable
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from mltool.runtime import spill
 
 BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 
+# Kernels take plain tuples.
+FixedPointUnits: TypeAlias = tuple[float, float, int]  # The gradient's unit, the hessian's, and the bits of a count.
+RowSampling: TypeAlias = tuple[int, float]  # The seed, and the fraction of the rows.
+
 
 def _words(rows: int, features: int) -> Hashes:
     """Zeros for each row's bins, eight to a word, starting on a cache line so that fewer rows straddle two."""
@@ -24,18 +28,19 @@ def _words(rows: int, features: int) -> Hashes:
 
 
 def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
-    """The bins by row, and by feature only if they came in one piece; and which features have gaps."""
-    done, gaps = 0, list[Mask]()
+    """The bins by row, and by feature only if they came in one piece; and which features have missing values."""
+    done = 0
+    missing = list[Mask]()
     for bins in pieces:
-        if not gaps:
+        if not missing:
             words = _words(rows, len(bins))
         binning.interleave(bins, words[done : done + bins.shape[1]])
-        gaps.append(bins.min(axis=1) == 0)
+        missing.append(bins.min(axis=1) == 0)
         done += bins.shape[1]
-    return words, bins if len(gaps) == 1 else np.empty((len(bins), 0), np.uint8), np.any(gaps, axis=0)
+    return words, bins if len(missing) == 1 else np.empty((len(bins), 0), np.uint8), np.any(missing, axis=0)
 
 
-class Splits(NamedTuple):
+class LeafSplits(NamedTuple):
     """The leaves that one round splits, with their rows of the tree's arrays."""
 
     parents: Ints
@@ -44,6 +49,8 @@ class Splits(NamedTuple):
 
 
 class Shard:
+    """Some rows of the training table in boosting, with their bins, scores, gradients and hessians."""
+
     def __init__(
         self,
         first_row: int,
@@ -55,22 +62,30 @@ class Shard:
         nodes: int,
     ):
         """Gradients are kept divided by `gradient_scale`, so that a target of any size fits in float32."""
-        self.first_row, self.y, self.weights, self.gradient_scale = first_row, y, weights, gradient_scale
-        words, columns, self.has_gaps = _layouts(bins, len(y))
+        self.first_row = first_row
+        self.y = y
+        self.weights = weights
+        self.gradient_scale = gradient_scale
+        words, columns, self.has_missing = _layouts(bins, len(y))
         empty = spill.empty if len(start) > 1 else np.empty  # What every tree rewrites stays in memory if it can.
         self.scores = empty((len(start), len(y)), np.float64)
         self.scores[:] = start[:, None]
         self._derivatives = empty((len(start), 2 * len(y)), np.float32)
-        self._rows, self._spans = np.empty((2, len(y)), np.uint32), np.zeros((nodes, 3), np.int64)
+        self._rows = np.empty((2, len(y)), np.uint32)
+        self._spans = np.zeros((nodes, 3), np.int64)
         self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
-        self._nodes, self._goes_left = np.zeros((nodes, FIELDS), np.int64), np.zeros((nodes, 256), np.uint8)
+        self._nodes = np.zeros((nodes, FIELDS), np.int64)
+        self._goes_left = np.zeros((nodes, 256), np.uint8)
         self._histograms = np.empty((0, 0), np.int64)
 
     def twin(self) -> "Shard":
         """The same rows and scores, with room of its own for growing a tree."""
         twin = copy(self)
-        twin._rows, twin._spans, twin._histograms = self._rows.copy(), self._spans.copy(), self._histograms.copy()
-        twin.arrays = (*self.arrays[:3], twin._rows, twin._spans)
+        twin._rows = self._rows.copy()
+        twin._spans = self._spans.copy()
+        twin._histograms = self._histograms.copy()
+        words, columns, derivatives, _, _ = self.arrays
+        twin.arrays = (words, columns, derivatives, twin._rows, twin._spans)
         return twin
 
     def differentiate(self, loss: Loss) -> Floats:
@@ -92,21 +107,24 @@ class Shard:
             self._histograms = np.zeros((count, 2 * offsets[-1]), np.int64)
         return self._histograms[:count]
 
-    def sum_root(self, output: int, units: tuple[Any, ...], sampling: tuple[Any, ...], offsets: Ints) -> Ints:
+    def sum_root(self, output: int, units: FixedPointUnits, sampling: RowSampling, offsets: Ints) -> Ints:
+        """Start a tree, and return the histogram of its root."""
         sums = self.histograms(1, offsets)
         shard_rows.sum_root(self.arrays, self.first_row, output, units, sampling, offsets, sums[0])
         return sums
 
-    def sum_children(self, splits: Splits, size: int, output: int, units: tuple[Any, ...], offsets: Ints) -> Ints:
+    def sum_children(self, splits: LeafSplits, size: int, output: int, units: FixedPointUnits, offsets: Ints) -> Ints:
         """The histogram of each split's smaller child. A tree that has reached its full size needs none."""
         parents = splits.parents
-        self._nodes[parents], self._goes_left[parents] = splits.nodes, splits.goes_left
+        self._nodes[parents] = splits.nodes
+        self._goes_left[parents] = splits.goes_left
         sums = self.histograms(len(parents) if size < len(self._nodes) else 0, offsets)
         tree = self._nodes, self._goes_left, parents, len(parents), size
         shard_rows.sum_children(self.arrays, *tree, output, units, offsets, self._histograms)
         return sums
 
     def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> None:
+        """Add a finished tree's values to the scores of one output."""
         shard_rows.add_tree(self.arrays, nodes, goes_left, values, grew_here, self.scores[output])
 
     def residuals(self, leaves: list[int]) -> list[Floats]:

@@ -16,6 +16,8 @@ from mltool.kernels.cells import NODE, SUMS, WEIGHT
 
 
 class SingleTree(Model, frozen=True):
+    """A fitted decision tree."""
+
     trees: Trees
 
     def __post_init__(self) -> None:
@@ -25,20 +27,29 @@ class SingleTree(Model, frozen=True):
         return self.trees.scores(x, np.zeros(self.trees.values.shape[1])).T
 
     def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer:
-        return tree_explainer(self.trees, np.zeros(self.trees.values.shape[1]), "identity", encoder, background)
+        return tree_explainer(
+            trees=self.trees,
+            start=np.zeros(self.trees.values.shape[1]),
+            link="identity",
+            encoder=encoder,
+            background=background,
+        )
 
     def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        return outline(self.trees, encoder.meanings(dataset), labels)
+        return outline(self.trees, encoder.output_features(dataset), labels)
 
 
 def predictions_at(tree: BinaryTree, targets: Targets) -> Floats:
-    """For each node. Class shares count two more rows, one like the parent's and one even, so that none is zero."""
+    """Each node's prediction.
+
+    Class probabilities are smoothed with two more rows, one like the parent's and one uniform, so that none is zero.
+    """
     if targets.outputs == 1:
         return targets.centre + targets.scale * tree.means()
     weights = tree.sums[:, WEIGHT, None] + 2
-    shares = (tree.sums[:, SUMS:] + 1 / targets.outputs) / weights
-    shares[0] /= shares[0].sum()
-    for splits in tree.levels():
+    probabilities = (tree.sums[:, SUMS:] + 1 / targets.outputs) / weights
+    probabilities[0] /= probabilities[0].sum()
+    for splits in tree.splits_by_depth():
         for children in (2 * splits + 1, 2 * splits + 2):
-            shares[children] += shares[tree.splits[splits, NODE]] / weights[children]
-    return shares
+            probabilities[children] += probabilities[tree.splits[splits, NODE]] / weights[children]
+    return probabilities

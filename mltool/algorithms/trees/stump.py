@@ -1,3 +1,5 @@
+"""The decision stump: a tree of one split."""
+
 from mltool.algorithms.trees.cart import Cart, Criterion
 from mltool.algorithms.trees.single import SingleTree
 from mltool.encoders.tree import TreeEncoder, TreeFeature

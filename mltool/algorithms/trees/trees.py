@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec import Struct, field
 
 from mltool.core.arrays import Array, Bytes, Codes, Floats, Ints, Mask, blocks, starts_of
 from mltool.core.errors import require
@@ -22,10 +21,10 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     outputs: Codes  # The first score that each tree adds to.
     features: Codes
     thresholds: Floats  # A value at or below it goes left.
-    lefts: Codes  # The right child follows the left; 0 marks a leaf.
-    gap_sides: Bytes
+    lefts: Codes  # The right child follows the left; 0 means a leaf.
+    gap_sides: Bytes = field(name="gap_sides")  # Where a missing value goes: left, right or both ways.
     set_indices: Codes  # A row of `category_sets`, or -1 for a threshold.
-    category_sets: Bytes  # 256 bits for each set: the codes that go left, the last standing for a gap.
+    category_sets: Bytes  # 256 bits for each set: the codes that go left, the last standing for a missing value.
     values: Floats  # A row for each node.
     weights: Floats  # The training rows that reached each node.
 
@@ -47,15 +46,22 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @classmethod
     def of_splits(
         cls,
+        *,
         roots: Array,
         parents: Array,
         lefts: Array,
-        tests: tuple[Array, Floats, Bytes],
-        sets: tuple[Mask, Bytes],
+        features: Array,
+        thresholds: Floats,
+        gap_sides: Bytes,
+        is_categorical: Mask,
+        category_sets: Bytes,
         values: Floats,
         weights: Floats,
     ) -> "Trees":
-        """From each split's node, left child, and (feature, threshold, gap side). `sets` is (has one, the sets)."""
+        """Build trees from arrays with an entry for each split, and `values` and `weights` for each node.
+
+        `parents` is the node that each split divides. `category_sets` has a row for each categorical split.
+        """
 
         def by_node(entries: Array, dtype: type, in_leaves: int = 0) -> Array:
             spread: Array = np.full(len(weights), in_leaves, dtype)
@@ -65,14 +71,27 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return cls(
             roots=roots.astype(np.int32),
             outputs=np.zeros(len(roots), np.int32),
-            features=by_node(tests[0], np.int32),
-            thresholds=by_node(tests[1], np.float64),
+            features=by_node(features, np.int32),
+            thresholds=by_node(thresholds, np.float64),
             lefts=by_node(lefts, np.int32),
-            gap_sides=by_node(tests[2], np.uint8),
-            set_indices=by_node(np.cumsum(sets[0], dtype=np.int32) * sets[0] - 1, np.int32, -1),
-            category_sets=sets[1],
+            gap_sides=by_node(gap_sides, np.uint8),
+            set_indices=by_node(np.cumsum(is_categorical, dtype=np.int32) * is_categorical - 1, np.int32, -1),
+            category_sets=category_sets,
             values=values,
             weights=weights,
+        )
+
+    def kernel_nodes(self, features: Codes) -> tuple[Array, ...]:
+        """The arrays of the nodes as the kernels take them, with `features` as each node's feature."""
+        return (
+            features,
+            self.thresholds,
+            self.lefts,
+            self.gap_sides,
+            self.set_indices,
+            self.category_sets,
+            self.values,
+            self.weights,
         )
 
     @cached_property
@@ -85,8 +104,10 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """`start` plus every tree's value, with a row for each output."""
         require(self.features.max(initial=0) < len(features), "a tree uses a feature that does not exist")
         require(int(self.outputs.max(initial=0)) + self.values.shape[1] <= len(start), "an output does not exist")
-        rows, (used, places) = len(features[0].values), self._in_use
-        nodes, features = (places, *astuple(self)[3:]), [features[index] for index in used]
+        rows = len(features[0].values)
+        used, places = self._in_use
+        nodes = self.kernel_nodes(places)
+        features = [features[index] for index in used]
         scores = np.empty((len(start), rows))
         for block in blocks(rows, BLOCK_ROWS):
             columns = np.array([feature.values[block] for feature in features], np.float64)
@@ -100,5 +121,6 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 def join_nodes(lefts: Sequence[Array]) -> tuple[Codes, Codes]:
     """The roots and left children of trees whose nodes were numbered apart, once they share a list."""
     sizes = [len(tree) for tree in lefts]
-    roots, joined = starts_of(np.array(sizes))[:-1], np.concatenate(lefts)
+    roots = starts_of(np.array(sizes))[:-1]
+    joined = np.concatenate(lefts)
     return roots.astype(np.int32), np.where(joined > 0, joined + np.repeat(roots, sizes), 0).astype(np.int32)

@@ -11,20 +11,22 @@ from msgspec.structs import replace
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.losses import LogLoss
 from mltool.core.arrays import Floats, spread_sample
+from mltool.encoders.infrequent import without_rare_terms
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix
-from mltool.encoders.rare_terms import without_rare_terms
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded, Encoder
 from mltool.runtime.run import Run
 
-LEAST_VARIANCE = 1e-9  # Within the classes, of a standardised term.
-LEAST_SHARE = 1e-12  # Of a class that training lacked.
-CHOICE_ROWS = 2000
+MIN_VARIANCE = 1e-9  # Within the classes, of a standardised term.
+MIN_PRIOR = 1e-12  # Of a class that training lacked.
+VALIDATION_ROWS = 2000
 TEMPERATURES = [2 ** (third / 3) for third in range(19)]
 
 
-class Discriminant(PathLearner, frozen=True):
+class DiscriminantLearner(PathLearner, frozen=True):
+    """The base of the discriminant analyses, which selects shrinkage and temperature on validation rows."""
+
     tasks = {Task.CLASSIFICATION}
     encoder: ClassVar[type[Encoder]] = CompactLinearEncoder
 
@@ -49,17 +51,20 @@ class Discriminant(PathLearner, frozen=True):
     ) = None
 
     def fit_encoder(self, dataset: Dataset) -> Encoder:
-        return narrowed(dataset)
+        return fit_compact_encoder(dataset)
 
     def models(self, data: Encoded[DesignMatrix], shrinkages: Sequence[float], run: Run) -> Iterator[Any]:
-        """One for each shrinkage, with `scores` and `tempered`."""
+        """Yield a model for each shrinkage. It must have the methods `scores` and `tempered`."""
         raise NotImplementedError
 
     def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[Any]:
         return self.tempered(self.models(data, values, run), data)
 
     def tempered(self, models: Iterator[Any], data: Encoded[DesignMatrix]) -> Iterator[Any]:
-        """Classes that are not Gaussian make a discriminant too sure. Shrinkage alone would cure that with errors."""
+        """Yield the models calibrated by temperature scaling.
+
+        Classes that are not Gaussian make a discriminant too sure. Shrinkage alone would cure that with errors.
+        """
         for model in models:
             if self.shrinkage is None and self.temperature is None and data.held_out:
                 yield model.tempered(_best_temperature(model.scores(data.held_out.x), data.held_out))
@@ -71,26 +76,30 @@ class Discriminant(PathLearner, frozen=True):
         return replace(super().with_choices(trials, growth), temperature=self.temperature or temperature)
 
 
-def narrowed(dataset: Dataset) -> CompactLinearEncoder:
+def fit_compact_encoder(dataset: Dataset) -> CompactLinearEncoder:
+    """Fit a linear encoder with few enough features for their covariance matrix."""
     return CompactLinearEncoder.of(without_rare_terms(dataset), dataset)
 
 
-def thinned(data: Encoded[DesignMatrix]) -> Encoded[DesignMatrix]:
-    """With no more held-out rows than a choice needs. Those outside the commonest class are what it goes by."""
+def with_validation_sample(data: Encoded[DesignMatrix]) -> Encoded[DesignMatrix]:
+    """The data with no more validation rows than selection needs, going by those outside the commonest class."""
     if data.held_out is None:
         return data
-    x, dataset = data.held_out.x, data.held_out.dataset
+    x = data.held_out.x
+    dataset = data.held_out.dataset
     rare = len(x) - np.bincount(dataset.y.astype(np.int64)).max()
-    rows = spread_sample(len(x), int(len(x) * max(CHOICE_ROWS, 20 * data.classes) / max(rare, 1)))
+    rows = spread_sample(len(x), int(len(x) * max(VALIDATION_ROWS, 20 * data.classes) / max(rare, 1)))
     return replace(data, held_out=Encoded(x.take(rows), dataset.take(rows)))
 
 
 def _best_temperature(scores: Floats, rows: Encoded[DesignMatrix]) -> float:
-    loss, weights = LogLoss(rows.classes), rows.dataset.row_weights()
+    loss = LogLoss(rows.classes)
+    weights = rows.dataset.row_weights()
     losses = pairwise(loss.values(rows.y, scores / temperature) @ weights for temperature in TEMPERATURES)
     rising = (temperature for temperature, (here, after) in zip(TEMPERATURES, losses, strict=False) if after >= here)
     return next(rising, TEMPERATURES[-1])
 
 
-def shrunk(covariance: Floats, shrinkage: float) -> Floats:
-    return (1 - shrinkage) * covariance + max(shrinkage, LEAST_VARIANCE) * np.eye(len(covariance))
+def shrunk_covariance(covariance: Floats, shrinkage: float) -> Floats:
+    """A covariance matrix shrunk towards the identity."""
+    return (1 - shrinkage) * covariance + max(shrinkage, MIN_VARIANCE) * np.eye(len(covariance))
