@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from mltool.algorithms.trees.conditions import DecisionPath, branches
 from mltool.algorithms.trees.trees import Trees
-from mltool.core.option_names import option
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.output_features import OutputFeature
 
@@ -66,6 +65,6 @@ def outline(trees: Trees, features: list[OutputFeature], labels: list[str]) -> l
         return [ReportTable("tree", "The tree", whole, SHOWN_LINES)]
     top = list(map(row_of, lines(trees, SHOWN_LINES - 10)))
     return [
-        ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; {option('json')} has more", top, SHOWN_LINES),
+        ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; the JSON report has more", top, SHOWN_LINES),
         ReportTable("tree", "The tree", whole, shown=0),
     ]
