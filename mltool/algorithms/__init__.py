@@ -1,1 +1,1 @@
-"""The registry, the one way to fit a learner, and a folder per family."""
+"""The algorithms, in a folder for each family, and what they share: the registry, fitting, losses and tuning."""

@@ -1,4 +1,7 @@
-"""Refusing a hopeless run before it starts, from the table's shape, so that every machine gives the same answer."""
+"""Checks that stop a fit before it starts, if it would take too long or too much memory.
+
+Time is estimated from the table's shape alone, so that every machine gives the same answer.
+"""
 
 import math
 
@@ -10,7 +13,7 @@ from mltool.runtime.run import Run
 
 
 def out_of_core_obstacle(name: str) -> str | None:
-    """What to tell someone whose table has outgrown memory, unless this algorithm can go on."""
+    """Return the advice for a table that has outgrown memory, or None if this algorithm trains out-of-core."""
     if name in OUT_OF_CORE:
         return None
     return (
@@ -20,13 +23,17 @@ def out_of_core_obstacle(name: str) -> str | None:
 
 
 def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:
-    """`seconds` is an estimate for one core, `shape` its cause ("2,000,000 rows"), `instead` a better algorithm."""
+    """Raise a `DataError` if the fit would take too long, unless the `time_limit` option allows for it.
+
+    `seconds` is an estimate for one core, `shape` its cause ("2,000,000 rows"), and `instead` a quicker algorithm.
+    """
     if run.fits > 1:
-        seconds, shape = run.fits * seconds, f"{shape}, for {run.fits:,} fits"
+        seconds = run.fits * seconds
+        shape = f"{shape}, for {run.fits:,} fits"
     if seconds <= run.hopeless_seconds or seconds <= run.seconds_left < math.inf:
         return
     time = counted(math.ceil(seconds / 60), "minute") if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
     raise DataError(
         f"{name_of(algorithm)} would take about {time} of processor time on {shape}. "
-        f"Use -a {instead}, or allow that long with --time-limit."
+        f"Use {option('algorithm', instead)}, or allow that long with {option('time_limit')}."
     )

@@ -1,4 +1,7 @@
-"""The values of a learner's settings that `--tune` may try: those it declares, or those the user gives."""
+"""Hyperparameter ranges for tuning: those that a learner declares, or those that the user gives.
+
+The search works on positions from 0 to 1, which a range maps to values and back.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,84 +12,99 @@ from msgspec.structs import fields
 
 from mltool.algorithms.settings import configured
 from mltool.core.errors import UsageError, quoted
+from mltool.core.option_names import option
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.learner import Learner
 
 
-class Choices(Struct, frozen=True):
+class DiscreteRange(Struct, frozen=True):
+    """A hyperparameter's range as a list of values."""
+
     values: list[Any]
 
     @property
-    def levels(self) -> int:
+    def cardinality(self) -> int:
+        """The number of distinct values."""
         return len(self.values)
 
-    def at(self, share: float) -> Any:
-        return self.values[min(int(share * self.levels), self.levels - 1)]
+    def value_at(self, position: float) -> Any:
+        """Return the value at a position from 0 to 1."""
+        return self.values[min(int(position * self.cardinality), self.cardinality - 1)]
 
-    def share_of(self, value: object) -> float:
-        return (self.values.index(value) + 0.5) / self.levels if value in self.values else 0.5
+    def position_of(self, value: object) -> float:
+        """Return the position of a value, or the middle if it is not in the range."""
+        return (self.values.index(value) + 0.5) / self.cardinality if value in self.values else 0.5
 
 
 class Span(Struct, frozen=True):
+    """A hyperparameter's range as an interval, on a log scale if it is positive and spans a factor of ten."""
+
     low: float
     high: float
-    is_whole: bool
-    levels: int = 0
+    is_integer: bool
+    cardinality: int = 0  # To the search, 0 distinct values means continuous.
 
     def _scaled(self, value: float) -> float:
         return math.log(value) if 0 < 10 * self.low <= self.high else value
 
-    def at(self, share: float) -> float:
-        """With three digits, which are enough and can be typed."""
+    def value_at(self, position: float) -> float:
+        """Return the value at a position from 0 to 1, to three digits, which are enough and can be typed."""
         is_log = self._scaled(self.high) != self.high
-        value = self.low * (self.high / self.low) ** share if is_log else self.low + share * (self.high - self.low)
-        return round(value) if self.is_whole else min(max(float(f"{value:.3g}"), self.low), self.high)
+        value = (
+            self.low * (self.high / self.low) ** position if is_log else self.low + position * (self.high - self.low)
+        )
+        return round(value) if self.is_integer else min(max(float(f"{value:.3g}"), self.low), self.high)
 
-    def share_of(self, value: object) -> float:
+    def position_of(self, value: object) -> float:
+        """Return the position of a value, or the middle if it is not a number."""
         if not isinstance(value, int | float):
             return 0.5
         low, inside, high = map(self._scaled, (self.low, min(max(value, self.low), self.high), self.high))
         return (inside - low) / (high - low)
 
 
-Range = Choices | Span
+Range = DiscreteRange | Span
 
 
-def _span(low: float, high: float, is_whole: bool) -> Range:
-    if is_whole and high - low < 16:
-        return Choices(list(range(int(low), int(high) + 1)))
-    return Span(float(low), float(high), is_whole)
+def _range_between(low: float, high: float, *, is_integer: bool) -> Range:
+    if is_integer and high - low < 16:
+        return DiscreteRange(list(range(int(low), int(high) + 1)))
+    return Span(float(low), float(high), is_integer)
 
 
-def _parts(annotation: Any) -> list[Any]:
-    """Everything nested in a setting's type."""
-    return [annotation, *(part for inner in get_args(annotation) for part in _parts(inner))]
+def _nested_types(annotation: Any) -> list[Any]:
+    """Return a type annotation and everything nested in it."""
+    return [annotation, *(part for inner in get_args(annotation) for part in _nested_types(inner))]
 
 
 def declared_ranges(kind: type[Learner]) -> dict[str, Range]:
+    """Return the range of each setting that is annotated with `Tune`."""
     ranges: dict[str, Range] = {}
     for field in fields(kind):
-        parts = _parts(field.type)
+        parts = _nested_types(field.type)
         if tune := next((part for part in parts if isinstance(part, Tune)), None):
-            words = [word for part in parts if get_origin(part) is Literal for word in get_args(part)]
+            literals = [literal for part in parts if get_origin(part) is Literal for literal in get_args(part)]
             is_choice = tune.low == tune.high
             ranges[field.name] = (
-                Choices(words or [False, True]) if is_choice else _span(tune.low, tune.high, int in parts)
+                DiscreteRange(literals or [False, True])
+                if is_choice
+                else _range_between(tune.low, tune.high, is_integer=int in parts)
             )
     return ranges
 
 
 def given_ranges(kind: type[Learner], algorithm: str, given: Mapping[str, str]) -> dict[str, Range]:
-    """From `--tune-over NAME=a,b,c` and `NAME=LOW:HIGH`."""
+    """Parse the `tune_over` option, which maps a setting's name to `a,b,c` or to `LOW:HIGH`."""
     ranges: dict[str, Range] = {}
     for typed_name, text in given.items():
-        name, is_span = typed_name.replace("-", "_"), ":" in text and "," not in text
-        pieces = text.split(":" if is_span else ",")
+        name = typed_name.replace("-", "_")
+        is_interval = ":" in text and "," not in text
+        pieces = text.split(":" if is_interval else ",")
         values = [getattr(configured(kind, algorithm, {name: piece}), name) for piece in pieces]
-        if not is_span:
-            ranges[name] = Choices([value for index, value in enumerate(values) if value not in values[:index]])
+        if not is_interval:
+            ranges[name] = DiscreteRange([value for index, value in enumerate(values) if value not in values[:index]])
         elif len(values) == 2 and all(type(value) in (int, float) for value in values) and values[0] < values[1]:
-            ranges[name] = _span(values[0], values[1], isinstance(values[0], int))
+            ranges[name] = _range_between(values[0], values[1], is_integer=isinstance(values[0], int))
         else:
-            raise UsageError(f"--tune-over takes {name}=LOW:HIGH with two rising numbers, not {quoted(text)}")
+            raise UsageError(f"{option('tune_over')} takes {name}=LOW:HIGH with two rising numbers, not {quoted(text)}")
     return ranges

@@ -1,4 +1,4 @@
-"""What learners minimise. Scores have a row for each output and a column for each row of the table."""
+"""Loss functions and link functions. Raw scores are laid out as `scores[output, row]`."""
 
 from typing import ClassVar
 
@@ -10,6 +10,7 @@ from mltool.interfaces.explainer import Link as Link
 
 
 def sigmoid(scores: Floats) -> Floats:
+    """Return the logistic function of the scores, without overflow."""
     result = np.negative(scores)
     np.exp(np.minimum(result, 700, out=result), out=result)
     result += 1
@@ -23,42 +24,48 @@ def _softmax(scores: Floats) -> Floats:
 
 
 def predictions(link: Link, scores: Floats) -> Floats:
-    """Scores as a model's output. Two classes have one score: the log odds of the second."""
+    """Apply the inverse link, and return `[row, output]`. Two classes have one score: the log odds of the second."""
     if link == "logit":
         return (_softmax(scores) if len(scores) > 1 else sigmoid(np.vstack([-scores, scores]))).T
     return (np.exp(np.minimum(scores, 200)) if link == "log" else scores).T
 
 
 def weighted_quantile(values: Floats, weights: Floats | None, level: float) -> float:
+    """Return the quantile at `level`, which is always one of the values."""
     return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
 
 
 class Loss(Struct, frozen=True):
+    """A function of targets and raw scores that a learner minimises."""
+
     link: ClassVar[Link] = "identity"
-    max_step: ClassVar[float] = np.inf  # A Newton step overshoots where the curvature vanishes.
+    max_step: ClassVar[float] = np.inf  # A Newton step overshoots where the hessian vanishes.
 
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
-        """One score for each output."""
+        """Return the constant score for each output that minimises the loss: LightGBM's initial score."""
         raise NotImplementedError
 
     def values(self, y: Floats, scores: Floats) -> Floats:
+        """Return each row's loss."""
         raise NotImplementedError
 
     def mean(self, y: Floats, predicted: Floats, weights: Floats | None) -> float:
-        """For regression: the loss of a column of predicted values."""
+        """Return the mean loss of a column of predicted values. For regression only."""
         scores = np.log(np.maximum(predicted.T, 1e-300)) if self.link == "log" else predicted.T
         return float(np.average(self.values(y, scores), weights=weights))
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """The gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
+        """Return the gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
         raise NotImplementedError
 
     def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        """`values` and the gradient, for a loss that can share their work. It may overwrite the scores."""
+        """Return `values` and the gradient together, which can share work. It may overwrite the scores."""
         return self.values(y, scores), self.derivatives(y, scores)[0]
 
 
 class SquaredLoss(Loss, frozen=True):
+    """Half the squared error."""
+
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         return np.array([np.average(y, weights=weights)])
 
@@ -70,7 +77,7 @@ class SquaredLoss(Loss, frozen=True):
 
 
 class QuantileLoss(Loss, frozen=True):
-    """The pinball loss. It has no curvature, so a step is a quantile of the residuals."""
+    """The pinball loss. It has no second derivative, so a step is a quantile of the residuals."""
 
     level: float
 
@@ -85,6 +92,8 @@ class QuantileLoss(Loss, frozen=True):
 
 
 class PoissonLoss(Loss, frozen=True):
+    """The Poisson loss with a log link, for counts and other targets that are never negative."""
+
     link = "log"
     max_step = 2.0
 
@@ -102,6 +111,8 @@ class PoissonLoss(Loss, frozen=True):
 
 
 class LogLoss(Loss, frozen=True):
+    """The log loss (cross-entropy): logistic for two classes, and softmax for more."""
+
     classes: int
 
     link = "logit"
@@ -120,16 +131,17 @@ class LogLoss(Loss, frozen=True):
     def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         if self.classes == 2:
             return self.values(y, scores), sigmoid(scores) - y
-        truths = y.astype(np.int64), np.arange(len(y))
+        true_class = y.astype(np.int64), np.arange(len(y))
         scores -= scores.max(axis=0)
-        of_truths, totals = scores[truths], np.exp(scores, out=scores).sum(axis=0)
+        true_class_scores = scores[true_class]
+        totals = np.exp(scores, out=scores).sum(axis=0)
         scores /= totals
-        scores[truths] -= 1
-        return np.log(totals) - of_truths, scores
+        scores[true_class] -= 1
+        return np.log(totals) - true_class_scores, scores
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        chances = sigmoid(scores) if self.classes == 2 else _softmax(scores)
-        hessians = 1 - chances
-        hessians *= chances
-        chances -= y if self.classes == 2 else y == np.arange(self.classes)[:, None]
-        return chances, hessians
+        probabilities = sigmoid(scores) if self.classes == 2 else _softmax(scores)
+        hessians = 1 - probabilities
+        hessians *= probabilities
+        probabilities -= y if self.classes == 2 else y == np.arange(self.classes)[:, None]
+        return probabilities, hessians

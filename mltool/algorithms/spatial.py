@@ -1,4 +1,4 @@
-"""What the learners that treat rows as points in space have in common."""
+"""Base classes and sampling for the learners that measure distances between rows."""
 
 from typing import Annotated
 
@@ -6,44 +6,50 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.core.arrays import Floats
+from mltool.core.option_names import option
 from mltool.encoders.points import PointEncoder, PointMatrix
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.interfaces.unsupervised import UnsupervisedLearner
 from mltool.runtime.run import Run
 
-MOST_LEVELS = 100
-MOST_WORDS = 1000
+MAX_CATEGORIES = 100
+MAX_WORDS = 1000
 WORD_CELLS = 2_000_000  # Each word is a coordinate of every row, so a long table affords fewer.
 
 
 class PointLearner(Learner, frozen=True, kw_only=True):
+    """A learner that sees each row as a point: standardised numbers, and one-hot categories and words."""
+
     encoder = PointEncoder
 
     scale: Annotated[bool, Meta(description="Standardise the numbers, so that their units do not matter")] = True
 
     def fit_encoder(self, dataset: Dataset) -> PointEncoder:
-        """A target may hang on a rare category or word, so more of them count than in a clustering."""
-        return PointEncoder.fit(dataset, self.scale, MOST_LEVELS, min(max(WORD_CELLS // len(dataset), 100), MOST_WORDS))
+        """Keep more categories and words than a clustering does, since a target may depend on a rare one."""
+        max_words = min(max(WORD_CELLS // len(dataset), 100), MAX_WORDS)
+        return PointEncoder.fit(dataset, self.scale, MAX_CATEGORIES, max_words)
 
 
 class SpatialLearner(PointLearner, UnsupervisedLearner, frozen=True, kw_only=True):
+    """A `PointLearner` with no target, such as a clustering or a projection."""
+
     def fit_encoder(self, dataset: Dataset) -> PointEncoder:
         return PointEncoder.fit(dataset, self.scale)
 
 
-def sample_of(points: PointMatrix, most: int, run: Run) -> Floats:
-    """All the points, or `most` of them at random, in their order."""
-    if len(points) <= most:
+def sample_of(points: PointMatrix, max_rows: int, run: Run) -> Floats:
+    """Return all the points, or a random sample of `max_rows` of them, in their order."""
+    if len(points) <= max_rows:
         return points[:]
-    return points[np.sort(run.child("sample").random().choice(len(points), most, replace=False))]
+    return points[np.sort(run.child("sample").random().choice(len(points), max_rows, replace=False))]
 
 
-def within_limit(points: PointMatrix, most: int, algorithm: str, run: Run) -> Floats:
-    """For a method whose time and memory grow with the square of the rows."""
-    if len(points) > most:
+def within_limit(points: PointMatrix, max_rows: int, algorithm: str, run: Run) -> Floats:
+    """Sample the points for a method whose cost grows with the square of the rows, and tell the user if so."""
+    if len(points) > max_rows:
         run.listener.note(
-            f"{algorithm} compares every pair of rows, so it learned from {most:,} random rows and then placed "
-            "the others. -s max_rows=N changes that."
+            f"{algorithm} compares every pair of rows, so it learned from {max_rows:,} random rows and then placed "
+            f"the others. {option('settings', {'max_rows': 'N'})} changes that."
         )
-    return sample_of(points, most, run)
+    return sample_of(points, max_rows, run)

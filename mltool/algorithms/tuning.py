@@ -1,4 +1,4 @@
-"""The search for a learner's best settings, by their loss on held-out rows."""
+"""Hyperparameter tuning: a search for the settings with the lowest validation loss."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.fitting import cross_fit, trial_folds
+from mltool.algorithms.fitting import cross_fit, validation_folds
 from mltool.algorithms.hyperparameters import Range
 from mltool.algorithms.search.loop import Generation, Objective, SearchBudget, SearchLoop
 from mltool.algorithms.search.surrogate import ExpectedImprovement
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.interfaces.search_space import SearchSpace
@@ -19,78 +20,103 @@ from mltool.interfaces.searcher import Population, Searcher
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss
 
-USUAL_TRIALS = 40
+DEFAULT_TRIALS = 40
 
 
 class Trial(NamedTuple):
+    """One combination of hyperparameters, and its validation loss."""
+
     settings: dict[str, Any]
     loss: float  # Infinite where the fit failed.
 
 
-class Settings(Objective):
-    usual_budget = USUAL_TRIALS
+class TuningObjective(Objective):
+    """The objective of the search: the validation loss of a learner at each point of its hyperparameter space."""
+
+    usual_budget = DEFAULT_TRIALS
 
     def __init__(self, learner: Learner, ranges: dict[str, Range], dataset: Dataset, run: Run) -> None:
-        self._learner, self._ranges, self._dataset, self._run = learner, ranges, dataset, run
-        self._folds = trial_folds(dataset, run)
+        self._learner = learner
+        self._ranges = ranges
+        self._dataset = dataset
+        self._run = run
+        self._folds = validation_folds(dataset, run)
         if not self._folds:
             kind = "groups" if dataset.groups is not None else "rows" if dataset.times is None else "rows or times"
-            raise DataError(f"there are too few {kind} to both choose settings and score them. Leave out --tune.")
+            raise DataError(
+                f"there are too few {kind} to both choose settings and score them. Leave out {option('tune')}."
+            )
         self._held_out = dataset.take(np.concatenate([fold.held_out for fold in self._folds]))
-        self.space = SearchSpace(np.array([one.levels for one in ranges.values()]), np.zeros(len(ranges), bool))
+        self.space = SearchSpace(
+            np.array([value_range.cardinality for value_range in ranges.values()]), np.zeros(len(ranges), bool)
+        )
         self.distinct_points = self.space.size
         self.trials: dict[str, Trial] = {}
         self.failure: MltoolError | None = None
 
     def openers(self, points: Floats) -> Floats:
-        """The search starts from the usual settings. A small grid is tried whole."""
-        if self.distinct_points <= USUAL_TRIALS / 2:
+        """Start from the learner's own settings or, where the grid is small, from all of it."""
+        if self.distinct_points <= DEFAULT_TRIALS / 2:
             return self.space.encode(np.indices(self.space.levels.tolist()).reshape(self.space.width, -1).T)
-        usual = [one.share_of(getattr(self._learner, name)) for name, one in self._ranges.items()]
-        return np.vstack([usual, points[1:]])
+        defaults = [value_range.position_of(getattr(self._learner, name)) for name, value_range in self._ranges.items()]
+        return np.vstack([defaults, points[1:]])
 
     def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
-        asked = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
-        self.attempt(asked)
-        losses = np.array([self.trials[repr(settings)].loss for settings in asked if repr(settings) in self.trials])
+        combinations = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
+        self.run_trials(combinations)
+        losses = np.array(
+            [self.trials[repr(settings)].loss for settings in combinations if repr(settings) in self.trials]
+        )
         return Population(points[: len(losses)], losses[:, None], np.zeros(len(losses))), len(losses)
 
     def _settings_at(self, point: list[float]) -> dict[str, Any]:
-        return {name: one.at(gene) for (name, one), gene in zip(self._ranges.items(), point, strict=True)}
+        return {
+            name: value_range.value_at(position)
+            for (name, value_range), position in zip(self._ranges.items(), point, strict=True)
+        }
 
-    def attempt(self, asked: list[dict[str, Any]]) -> None:
-        new = list({repr(settings): settings for settings in asked if repr(settings) not in self.trials}.values())
+    def run_trials(self, combinations: list[dict[str, Any]]) -> None:
+        """Fit and score those combinations that have not been tried, and add them to `trials`."""
+        new = list(
+            {repr(settings): settings for settings in combinations if repr(settings) not in self.trials}.values()
+        )
         jobs = [(settings, not (self.trials or index)) for index, settings in enumerate(new)]
         for settings, loss in zip(new, self._run.jobs(self._loss_of, jobs, self._run.lanes), strict=True):
             if isinstance(loss, MltoolError):
-                self.failure, loss = self.failure or loss, math.inf
+                self.failure = self.failure or loss
+                loss = math.inf
             if loss is not None:
                 self.trials[repr(settings)] = Trial(settings, loss)
 
     def _loss_of(self, job: tuple[dict[str, Any], bool], run: Run) -> float | MltoolError | None:
-        """None once time is up, except for the very first trial."""
-        (settings, is_first), run = job, run.child("trial", 0).muted()
+        """Return a combination's loss or its error. Once time is up return None, except for the very first trial."""
+        settings, is_first = job
+        run = run.child("trial", 0).muted()
         if run.is_late and not is_first:
             return None
         try:
-            found = cross_fit(replace(self._learner, **settings), self._dataset, self._folds, run, peek=True)
-            return held_out_loss(self._held_out, found.predictions, run.goal)
+            out_of_fold = cross_fit(
+                replace(self._learner, **settings), self._dataset, self._folds, run, select_on_held_out=True
+            )
+            return held_out_loss(self._held_out, out_of_fold.predictions, run.goal)
         except MltoolError as error:
             return error
 
 
 class HyperparameterSearch(NamedTuple):
+    """How to tune a learner. The default searcher is Bayesian optimisation."""
+
     ranges: dict[str, Range]
     most_trials: int | None = None
     tries_untuned: bool = True  # A default of `auto` lies in no range, and may be the best of all.
     searcher: Searcher = ExpectedImprovement()
 
     def search(self, learner: Learner, dataset: Dataset, run: Run) -> list[Trial]:
-        """Every trial, best first."""
-        objective = Settings(learner, self.ranges, dataset, run)
+        """Run the search, and return every trial, best first."""
+        objective = TuningObjective(learner, self.ranges, dataset, run)
         if self.tries_untuned:
-            objective.attempt([{}])
-        trials = self.most_trials or (None if run.deadline < math.inf else USUAL_TRIALS)
+            objective.run_trials([{}])
+        trials = self.most_trials or (None if run.deadline < math.inf else DEFAULT_TRIALS)
         trials = trials and max(1, trials - self.tries_untuned)
         seconds = max(run.seconds_left, 1e-3) if run.deadline < math.inf else None
         loop = SearchLoop(self.searcher, objective, SearchBudget(trials, seconds), run)

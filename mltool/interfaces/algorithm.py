@@ -1,3 +1,5 @@
+"""The base of every registry entry: a frozen struct whose fields are its settings (hyperparameters)."""
+
 from collections.abc import Set
 from typing import ClassVar
 
@@ -5,9 +7,9 @@ from msgspec import Struct
 
 
 class Tune(Struct, frozen=True):
-    """Marks a setting that `--tune` searches: a number between these limits, or any value of a choice.
+    """Annotates a setting with the range that the `tune` option searches: these limits, or all values of a choice.
 
-    A positive range that spans a factor of ten is searched by its logarithm.
+    A positive range that spans a factor of ten is searched on a log scale.
     """
 
     low: float = 0

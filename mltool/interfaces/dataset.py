@@ -1,4 +1,4 @@
-"""A table after typing and before encoding."""
+"""`Dataset`: a table whose columns have their types, but are not yet encoded for a learner."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -11,10 +11,12 @@ from msgspec.structs import asdict, replace
 from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, runs_taken, starts_of
 from mltool.runtime import spill
 
-MISSING = -1  # The code of an empty cell, and of a category that training never saw.
+MISSING = -1  # The code of a missing value, and of a category that training never saw.
 
 
 class Task(StrEnum):
+    """The kind of problem that a model solves."""
+
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
     CLUSTERING = "clustering"
@@ -24,35 +26,43 @@ class Task(StrEnum):
 
     @property
     def has_target(self) -> bool:
+        """Whether the task is supervised."""
         return self in (Task.CLASSIFICATION, Task.REGRESSION)
 
 
 class Numbers(Struct, frozen=True):
+    """A numeric column."""
+
     name: str
-    values: Floats  # NaN is a gap.
+    values: Floats  # NaN is a missing value.
 
     def take(self, rows: Rows) -> Self:
+        """Return the column with only these rows."""
         return replace(self, values=spill.take(self.values, rows))
 
 
 class Dates(Numbers, frozen=True):
-    """Days since 1970, with the time of day as the fraction."""
+    """A date column, as days since 1970, with the time of day as the fraction."""
 
 
 class Categories(Struct, frozen=True):
+    """A categorical column: each code is an index into `categories`, or `MISSING`."""
+
     name: str
     codes: Codes
     categories: list[str]
 
     def take(self, rows: Rows) -> Self:
+        """Return the column with only these rows."""
         return replace(self, codes=spill.take(self.codes, rows))
 
     def counts(self) -> Ints:
+        """Return the number of rows in each category."""
         return np.bincount(self.codes + 1, minlength=len(self.categories) + 1)[1:]
 
 
 class Words(Struct, frozen=True):
-    """The set of known words in each row: row `i` has `ids[starts[i] : starts[i + 1]]`."""
+    """A text column, as a binary bag of words: row `i` has the words `ids[starts[i] : starts[i + 1]]`."""
 
     name: str
     starts: Ints
@@ -60,15 +70,16 @@ class Words(Struct, frozen=True):
     vocabulary: list[str]
 
     def take(self, rows: Rows) -> Self:
+        """Return the column with only these rows."""
         starts, positions = runs_taken(self.starts, rows)
         return replace(self, starts=spill.keep(starts), ids=spill.take(self.ids, positions))
 
     def counts(self) -> Ints:
-        """The rows that have each word."""
+        """Return each word's document frequency: the number of rows that have it."""
         return np.bincount(self.ids, minlength=len(self.vocabulary))
 
     def owners(self) -> Ints:
-        """The row of each entry of `ids`."""
+        """Return the row of each entry of `ids`."""
         return owners_of(self.starts)
 
 
@@ -77,38 +88,43 @@ SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 
 def spilled_column(column: SomeColumn) -> SomeColumn:
-    """In the spool, if that is open."""
+    """Return the column with its arrays spilled to disk if the run is out-of-core, and otherwise as it is."""
     if not spill.is_open():
         return column
-    return replace(column, **{name: spill.keep(one) for name, one in asdict(column).items() if type(one) is np.ndarray})
+    return replace(
+        column, **{name: spill.keep(value) for name, value in asdict(column).items() if type(value) is np.ndarray}
+    )
 
 
 def concatenated_column(pieces: Sequence[Any]) -> Column:
-    """One column from its pieces in several batches."""
+    """Join the pieces of one column, from several batches."""
     first: Column = pieces[0]
     if isinstance(first, Numbers):
         return replace(first, values=np.concatenate([piece.values for piece in pieces]))
     if isinstance(first, Categories):
-        arrays = [name for name, one in asdict(first).items() if isinstance(one, np.ndarray)]
+        arrays = [name for name, value in asdict(first).items() if isinstance(value, np.ndarray)]
         return replace(first, **{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in arrays})
     starts = starts_of(np.concatenate([np.diff(piece.starts) for piece in pieces]))
     return replace(first, starts=starts, ids=np.concatenate([piece.ids for piece in pieces]))
 
 
 class Dataset(Struct, frozen=True):
+    """The feature columns and the target of some rows, with their sample weights, groups and times."""
+
     columns: list[Column]
     y: Floats  # Values, or class numbers. NaN where there is no target.
-    classes: int = 0
+    classes: int = 0  # How many there are, or 0 in regression.
     weights: Floats | None = None
-    groups: Ints | None = None
-    times: Floats | None = None
+    groups: Ints | None = None  # The rows of a group stay in one fold.
+    times: Floats | None = None  # With these, validation rows come after training rows.
     row_numbers: Ints | None = None  # In the table that was read, from 1.
-    whole: "Dataset | None" = None  # That table, if it has rows with no target that a learner can use.
+    whole: "Dataset | None" = None  # That table, if a semi-supervised learner can use its unlabelled rows.
     labels: list[str] = []  # The names of the classes, for a learner whose settings mention them.
     positive: int | None = None  # Of two classes, the one that a model's own tables speak of.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
+        """Return a dataset of these columns, with no target."""
         return cls(columns, spill.keep(np.full(rows, np.nan)))
 
     def __len__(self) -> int:
@@ -116,46 +132,53 @@ class Dataset(Struct, frozen=True):
 
     @property
     def task(self) -> Task:
+        """Classification if the target has classes, and otherwise regression."""
         return Task.CLASSIFICATION if self.classes else Task.REGRESSION
 
     @property
     def has_independent_rows(self) -> bool:
+        """Whether rows may be split at random, having neither groups nor times."""
         return self.groups is None and self.times is None
 
     def row_weights(self) -> Floats:
-        """Ones where the rows have none."""
+        """Return the sample weights, or ones if there are none."""
         return spill.keep(np.ones(len(self))) if self.weights is None else np.ascontiguousarray(self.weights)
 
     def take(self, rows: Rows) -> "Dataset":
+        """Return the dataset with only these rows."""
         return Dataset(
-            [column.take(rows) for column in self.columns],
-            spill.take(self.y, rows),
-            self.classes,
-            None if self.weights is None else spill.take(self.weights, rows),
-            None if self.groups is None else spill.take(self.groups, rows),
-            None if self.times is None else spill.take(self.times, rows),
-            None if self.row_numbers is None else spill.take(self.row_numbers, rows),
-            self.whole,
-            self.labels,
-            self.positive,
+            columns=[column.take(rows) for column in self.columns],
+            y=spill.take(self.y, rows),
+            classes=self.classes,
+            weights=None if self.weights is None else spill.take(self.weights, rows),
+            groups=None if self.groups is None else spill.take(self.groups, rows),
+            times=None if self.times is None else spill.take(self.times, rows),
+            row_numbers=None if self.row_numbers is None else spill.take(self.row_numbers, rows),
+            whole=self.whole,
+            labels=self.labels,
+            positive=self.positive,
         )
 
     def with_unlabelled(self) -> "Dataset":
-        """These rows, then those with no target. A fold gets none from a held-out group, or from its future."""
+        """Return these rows followed by the table's unlabelled ones, for semi-supervised learning.
+
+        To avoid leakage, a fold gets none from a held-out group, or from its future.
+        """
         whole = self.whole
         if whole is None or self.row_numbers is None:
             return self
-        own, is_usable = self.row_numbers - 1, np.isnan(whole.y)
+        own_rows = self.row_numbers - 1
+        is_usable = np.isnan(whole.y)
         is_held_out = ~is_usable
-        is_held_out[own] = False
+        is_held_out[own_rows] = False
         if whole.groups is not None:
             is_usable &= ~np.isin(whole.groups, whole.groups[is_held_out])
         if whole.times is not None and is_held_out.any():
-            is_usable &= whole.times <= whole.times[own].max()
-        return whole.take(np.concatenate([own, np.flatnonzero(is_usable)]))
+            is_usable &= whole.times <= whole.times[own_rows].max()
+        return whole.take(np.concatenate([own_rows, np.flatnonzero(is_usable)]))
 
 
 def stacked(parts: Sequence[Dataset]) -> Dataset:
-    """The columns and targets of some datasets, one below another."""
+    """Concatenate the rows of some datasets. Only columns and targets are kept."""
     columns = list(map(concatenated_column, zip(*(part.columns for part in parts), strict=True)))
     return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes)

@@ -16,37 +16,48 @@ Matrix = TypeVar("Matrix")
 
 
 class Encoder(Struct, frozen=True):
-    """A way to encode columns, fitted on training rows and stored with the model."""
+    """Turns a dataset's columns into a learner's input, as a scikit-learn transformer does.
+
+    It is fitted on training rows only, and stored with the model.
+    """
 
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
+        """Learn the encoding (scales, categories, imputed values) from the training rows."""
         raise NotImplementedError
 
     def encode(self, dataset: Dataset) -> Any:
+        """Return the learner's input for any rows."""
         raise NotImplementedError
 
     def encode_training(self, dataset: Dataset) -> Any:
-        """The rows that the encoder was fitted on. An encoder that uses the target must hide each row's own."""
+        """Encode the rows that the encoder was fitted on.
+
+        Target encoding overrides this to keep each row's own target out of its features, which would be leakage.
+        """
         return self.encode(dataset)
 
 
 class Encoded(Struct, Generic[Matrix], frozen=True):
-    """Training rows in the encoder that a learner asked for."""
+    """Rows as a learner gets them: the output `x` of its encoder, and the dataset that it came from."""
 
     x: Matrix
     dataset: Dataset
-    held_out: "Encoded[Matrix] | None" = None  # Rows to choose a setting on, never to learn from.
+    held_out: "Encoded[Matrix] | None" = None  # Validation rows: for hyperparameter selection, never for learning.
 
     @property
     def y(self) -> Floats:
+        """The targets: values, or class numbers."""
         return self.dataset.y
 
     @property
     def weights(self) -> Floats | None:
+        """The sample weights, if there are any."""
         return self.dataset.weights
 
     @property
     def classes(self) -> int:
+        """The number of classes, or 0 in regression."""
         return self.dataset.classes
 
 
@@ -60,25 +71,29 @@ class ReportTable(Struct, frozen=True):
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
-    """Plain arrays. A model that hands indices to a kernel checks them in `__post_init__`."""
+    """The result of a fit, as plain arrays that a model file can store.
+
+    A model that hands indices to a kernel checks them in `__post_init__`, since a file may be damaged.
+    """
 
     def predict(self, x: Any) -> Floats:
-        """A row for each row of `x`: a probability for each class, or one value."""
+        """Return a row for each row of `x`: a probability for each class, or one value."""
         raise NotImplementedError
 
     def held_out_predictions(self) -> Floats | None:
-        """For the `held_out` rows of the fit that made this model, where they are costly and it has them already."""
+        """Return the predictions for the validation rows of its fit, if they are costly and it has them already."""
         return None
 
     def extras(self, x: Any) -> dict[str, Floats]:
-        """The columns that `predict --extras` adds, such as coordinates."""
+        """Return the columns that the `extras` option adds to predictions, such as coordinates."""
         return {}
 
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        """Return the model's report tables, such as its coefficients or feature importance."""
         return []
 
     def explainer(self, encoder: Any, background: Background) -> Explainer | None:
-        """A model whose form tells each column's effect picks one from algorithms/shap/. Others are sampled."""
+        """Return a SHAP explainer from algorithms/shap/ that suits this model. With None, SHAP values are sampled."""
         return None
 
     def kept_rows(self) -> int:
@@ -87,32 +102,36 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Stage(NamedTuple):
-    """A point on a learner's way, such as so many trees, at which it could stop."""
+    """A point at which a fit could stop early, such as after so many boosting rounds."""
 
-    predictions: Floats  # For the held-out rows.
-    model: Callable[[], Any]  # Made only for the stage that is chosen.
+    predictions: Floats  # For the validation rows.
+    model: Callable[[], Any]  # Builds the model. It is called only for the stage that is chosen.
     settings: dict[str, Any]  # Those with which `fit` stops here.
 
 
 class Learner(Algorithm, frozen=True):
-    """An algorithm that `train` runs."""
+    """An algorithm that `train` runs: an unfitted estimator, whose fields are its hyperparameters.
+
+    Unlike scikit-learn's, its `fit` changes nothing, and returns a separate `Model`.
+    """
 
     tasks: ClassVar[Set[str]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
     example = "mltool train data.csv -t y -o model.json"
     encoder: ClassVar[type[Encoder]]
-    weighs_rows: ClassVar[bool] = True  # Otherwise weights are refused.
+    weighs_rows: ClassVar[bool] = True  # Whether it takes sample weights. If not, they are refused.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
     slow_to_predict: ClassVar[bool] = False  # It compares each row with stored ones, so samples of rows are smaller.
 
     def fit_encoder(self, dataset: Dataset) -> Encoder:
+        """Fit the learner's encoder. Override this where the encoding depends on a setting."""
         return self.encoder.fit(dataset)
 
     def fit(self, data: Encoded[Any], run: Run) -> Model:
-        """The annotated return type says how to read the model back from a file."""
+        """Fit a model to the encoded rows. The annotated return type says how to read the model back from a file."""
         raise NotImplementedError
 
     def stages(self, data: Encoded[Any], run: Run) -> Iterator[Stage]:
-        """Ever closer fits, for a caller that chooses among them on `data.held_out`."""
+        """Yield ever more complex fits, for a caller that applies early stopping on `data.held_out`."""
         raise NotImplementedError
 
     @property
@@ -127,9 +146,16 @@ class Learner(Algorithm, frozen=True):
 
     @property
     def needs_validation(self) -> bool:
-        """Whether `fit` chooses a setting on `data.held_out`. Trials then come first, and `with_choices` next."""
+        """Whether `fit` selects a hyperparameter on `data.held_out`, such as a penalty or the number of trees.
+
+        If so, it is first fitted on validation folds. `with_choices` reads those trial fits, and the learner that it
+        returns is fitted on all rows.
+        """
         return False
 
     def with_choices(self, trials: Sequence[Any], growth: float) -> Self:
-        """Settings with the trials' choices, for `growth` times their rows. A tiny table has no trials."""
+        """Return this learner with its open hyperparameters fixed at the values that the trial fits selected.
+
+        `trials` are their models; a tiny table has none. The final fit has `growth` times as many rows as each had.
+        """
         return self

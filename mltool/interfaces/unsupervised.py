@@ -7,18 +7,20 @@ from mltool.interfaces.learner import Learner, Model
 
 
 class UnsupervisedFit(Model, frozen=True):
-    """What was found in a table: clusters, a boundary of the usual, or coordinates."""
+    """A model fitted without a target: clusters, an anomaly detector, or a projection."""
 
     def outputs(self) -> dict[str, type]:
-        """The name of each column that `predict` gives, and whether it holds an `int` or a `float`."""
+        """Return the name of each column that `predict` gives, and whether it holds an `int` or a `float`."""
         raise NotImplementedError
 
     def row_metrics(self, x: Any, outputs: Floats) -> dict[str, Floats]:
-        """Each row's part in the metrics that need no other row."""
+        """Return each row's term of the metrics that can be computed row by row, such as reconstruction error."""
         return {}
 
 
 class UnsupervisedLearner(Learner, frozen=True):
+    """A learner that takes no target, and returns an `UnsupervisedFit`."""
+
     example = "mltool train data.csv -o model.json"
     metrics: ClassVar[tuple[str, ...]]  # Those that need no labels, the main one first.
     numbers_only: ClassVar[bool] = False

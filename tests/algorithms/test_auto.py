@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 from scipy import optimize, special, stats
 
-from mltool.algorithms.ensembles import contest
+from mltool.algorithms.ensembles import ensemble_builder
 from mltool.algorithms.ensembles.auto import Auto
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.boosting import Boosting
-from mltool.algorithms.ensembles.race import Track
+from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.encoders.target_encoding import TargetEncoder
@@ -32,69 +32,75 @@ def test_noise_gives_no_gain_on_the_baseline():
         y = random.integers(2, size=60) if classes else random.normal(size=60)
         dataset = dataset_of(random.normal(size=(60, 4)), y, classes)
         found = fit(Auto(), dataset, Run(seed)).trials
-        idle = np.tile(ensemble_selection.baseline_of(dataset), (60, 1))
-        gains.append(1 - row_losses(y[found.rows], found.predictions).mean() / row_losses(y, idle).mean())
+        baselines = np.tile(ensemble_selection.baseline_of(dataset), (60, 1))
+        gains.append(1 - row_losses(y[found.rows], found.predictions).mean() / row_losses(y, baselines).mean())
     assert stats.ttest_1samp(gains, 0, alternative="greater").pvalue > 0.05
 
 
 def test_a_fold_has_no_say_in_its_own_stopping_point():
     dataset = mixed_dataset(0, rows=200)
     folds = k_folds(dataset, 5, Run())
-    track, learner = Track(dataset, folds, Run()), Boosting(learning_rate=0.3)
-    honest = track.race(learner, Run()).predictions[track.parts[0]]
+    trainer, learner = CandidateTrainer(dataset, folds, Run()), Boosting(learning_rate=0.3)
+    honest = trainer.train(learner, Run()).predictions[trainer.parts[0]]
     # Only the scoring sees the change: on its own rows, the first fold would now stop at once.
-    track._truths[0] = replace(track._truths[0], y=np.full(40, dataset.y.mean()))
-    spoiled = track.race(learner, Run()).predictions[track.parts[0]]
+    trainer._part_targets[0] = replace(trainer._part_targets[0], y=np.full(40, dataset.y.mean()))
+    spoiled = trainer.train(learner, Run()).predictions[trainer.parts[0]]
     assert spoiled.std() > 0.8 * honest.std()
 
 
-def test_chances_are_calibrated():
+def test_probabilities_are_calibrated():
     def drawn(rows, seed):
         random = np.random.default_rng(seed)
         x = random.normal(size=(rows, 4))
-        chances = special.expit(2 * x[:, 0] * x[:, 1] + x[:, 2])
-        return dataset_of(x, random.random(rows) < chances, 2), chances
+        probabilities = special.expit(2 * x[:, 0] * x[:, 1] + x[:, 2])
+        return dataset_of(x, random.random(rows) < probabilities, 2), probabilities
 
     fresh, truth = drawn(4000, 1)
-    said = fit(Auto(), drawn(1200, 0)[0], Run(threads=2)).predict(fresh)[:, 1]
-    bands = np.digitize(said, [0.1, 0.3, 0.5, 0.7, 0.9])
-    assert max(abs(said[bands == band].mean() - truth[bands == band].mean()) for band in range(6)) < 0.05
+    predictions = fit(Auto(), drawn(1200, 0)[0], Run(threads=2)).predict(fresh)[:, 1]
+    bands = np.digitize(predictions, [0.1, 0.3, 0.5, 0.7, 0.9])
+    assert max(abs(predictions[bands == band].mean() - truth[bands == band].mean()) for band in range(6)) < 0.05
 
 
 def test_an_exact_line_stays_exact():
     x = np.random.default_rng(0).lognormal(size=(150, 2))
-    said = fit(Auto(), dataset_of(x, x @ [3, -2] + 5), Run()).predict(dataset_of(np.array([[100.0, 1.0]]), np.zeros(1)))
-    assert said[0, 0] == pytest.approx(303, rel=1e-3)
+    predictions = fit(Auto(), dataset_of(x, x @ [3, -2] + 5), Run()).predict(
+        dataset_of(np.array([[100.0, 1.0]]), np.zeros(1))
+    )
+    assert predictions[0, 0] == pytest.approx(303, rel=1e-3)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_pool_shares_are_those_of_a_general_optimiser(classes):
+def test_blend_weights_are_those_of_a_general_optimiser(classes):
     random, dataset = np.random.default_rng(0), mixed_dataset(classes)
     signal = np.eye(classes)[dataset.y.astype(int)] if classes else dataset.y[:, None]
-    said = [signal * strength + random.normal(size=signal.shape) for strength in (1, 0.5, -0.5)]
-    said = [special.softmax(one, axis=1) for one in said] if classes else said
+    predictions = [signal * strength + random.normal(size=signal.shape) for strength in (1, 0.5, -0.5)]
+    predictions = [special.softmax(one, axis=1) for one in predictions] if classes else predictions
     baseline = ensemble_selection.baseline_of(dataset)
-    noise = 1 if classes else 2 * min(row_losses(dataset.y, one).mean() for one in said)
+    noise = 1 if classes else 2 * min(row_losses(dataset.y, one).mean() for one in predictions)
 
-    def objective(shares):
-        loss = row_losses(dataset.y, ensemble_selection.blended(said, shares, baseline)).sum() / noise
-        return loss + ensemble_selection.PRIOR_ROWS / 2 * np.square(shares - 1 / 3).sum()
+    def objective(weights):
+        loss = row_losses(dataset.y, ensemble_selection.blended(predictions, weights, baseline)).sum() / noise
+        return loss + ensemble_selection.PRIOR_ROWS / 2 * np.square(weights - 1 / 3).sum()
 
     expected = optimize.minimize(objective, np.ones(3) / 3, bounds=[(0, None)] * 3).x
-    np.testing.assert_allclose(ensemble_selection.blend_weights(dataset, said, baseline, Goal()), expected, atol=3e-3)
+    np.testing.assert_allclose(
+        ensemble_selection.blend_weights(dataset, predictions, baseline, Goal()), expected, atol=3e-3
+    )
 
 
-def test_the_metric_moves_the_shares():
+def test_the_metric_moves_the_weights():
     y = np.random.default_rng(0).lognormal(size=2000)
-    dataset, said = Dataset([], y), [np.full((2000, 1), value) for value in (np.median(y), 3.0)]
+    dataset, predictions = Dataset([], y), [np.full((2000, 1), value) for value in (np.median(y), 3.0)]
     baseline = ensemble_selection.baseline_of(dataset)
-    chosen = [ensemble_selection.blend_weights(dataset, said, baseline, Goal(metric)) for metric in (None, "mae")]
-    centres = [ensemble_selection.blended(said, shares, baseline)[0, 0] for shares in chosen]
+    chosen = [
+        ensemble_selection.blend_weights(dataset, predictions, baseline, Goal(metric)) for metric in (None, "mae")
+    ]
+    centres = [ensemble_selection.blended(predictions, weights, baseline)[0, 0] for weights in chosen]
     assert centres == pytest.approx([y.mean(), np.median(y)], abs=0.05)
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-def test_its_reasons_add_up(classes):
+def test_its_shap_values_add_up(classes):
     dataset, fresh = mixed_dataset(classes, rows=150), mixed_dataset(classes, rows=5, seed=1)
     fitted = fit(Auto(), dataset, Run())
     explainer = fitted.model.explainer(fitted.encoder, Background(lambda rows: dataset.take(slice(rows)), Run()))
@@ -103,8 +109,8 @@ def test_its_reasons_add_up(classes):
 
 
 def test_members_are_dropped_to_fit_the_size_budget(monkeypatch):
-    monkeypatch.setattr(contest, "MOST_BYTES", 20_000)
-    assert contest._bytes(fit(Auto(), mixed_dataset(0), Run()).model) < 25_000
+    monkeypatch.setattr(ensemble_builder, "MAX_BYTES", 20_000)
+    assert ensemble_builder._array_bytes(fit(Auto(), mixed_dataset(0), Run()).model) < 25_000
 
 
 def test_with_times_the_members_learn_from_every_row():
@@ -121,7 +127,7 @@ def test_past_the_deadline_there_is_still_a_model():
     assert np.isfinite(fitted.predict(dataset)).all()
 
 
-def test_target_means_hide_each_rows_own_target():
+def test_target_encoding_hides_each_rows_own_target():
     random = np.random.default_rng(0)
     codes = random.integers(500, size=1000).astype(np.int32)
     noise = Dataset([Categories("shop", codes, list(map(str, range(500))))], random.normal(size=1000))
@@ -130,7 +136,7 @@ def test_target_means_hide_each_rows_own_target():
     assert np.corrcoef(encoder.encode(noise)[-1].values, noise.y)[0, 1] > 0.5
 
 
-def test_boosting_uses_more_levels_than_a_byte_holds():
+def test_boosting_uses_more_categories_than_a_byte_holds():
     random = np.random.default_rng(0)
     effects, codes = random.normal(size=1000), random.integers(1000, size=12_000).astype(np.int32)
     dataset = Dataset(
@@ -144,15 +150,17 @@ def test_boosting_uses_more_levels_than_a_byte_holds():
     assert errors[0] < 1.5 * errors[1]
 
 
-def test_a_gain_in_accuracy_that_is_noise_leaves_the_shares_alone():
+def test_a_gain_in_accuracy_that_is_noise_leaves_the_weights_alone():
     random, even = np.random.default_rng(0), np.full(2, 0.5)
     truth = Dataset([], np.arange(200.0) % 2, 2)
-    said = [random.dirichlet([5, 5], 200) for _ in range(5)]
-    usual, aimed = (ensemble_selection.blend_weights(truth, said, even, Goal(metric)) for metric in (None, "accuracy"))
+    predictions = [random.dirichlet([5, 5], 200) for _ in range(5)]
+    usual, aimed = (
+        ensemble_selection.blend_weights(truth, predictions, even, Goal(metric)) for metric in (None, "accuracy")
+    )
     assert aimed.tolist() == usual.tolist()
 
 
-def test_a_pool_with_no_share_left_can_be_described():
+def test_a_blend_with_no_weight_left_can_be_described():
     dataset = dataset_of(np.arange(20.0)[:, None], np.arange(20.0))
-    pool = Blend([fit(Ridge(), dataset, Run())], np.zeros(1), ensemble_selection.baseline_of(dataset))
-    assert pool.describe(None, dataset, [])[0].rows[0]["share"] == 0
+    blend = Blend([fit(Ridge(), dataset, Run())], np.zeros(1), ensemble_selection.baseline_of(dataset))
+    assert blend.describe(None, dataset, [])[0].rows[0]["share"] == 0

@@ -141,7 +141,7 @@ def test_early_stopping_keeps_few_trees_on_noise_and_learns_from_every_row():
     assert real.trees.weights[0] == 1000
 
 
-def test_a_gap_that_training_never_saw_takes_both_branches():
+def test_a_missing_value_that_training_never_saw_takes_both_branches():
     x = np.repeat([0.0, 1.0], [30, 10])[:, None]
     found = predictions(STUMP, dataset_of(x, 8 * x[:, 0]), dataset_of(np.array([[0], [1], [np.nan]]), np.zeros(3)))
     assert found[:, 0] == pytest.approx([0, 8, 2], abs=1e-6)

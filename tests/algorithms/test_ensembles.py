@@ -54,11 +54,11 @@ def test_a_blend_beats_members_that_err_differently(name, more):
     assert error_of(load(name, Learner)(members=members, **more)) < min(error_of(member(one, None)) for one in members)
 
 
-def test_a_member_that_learns_by_heart_gets_no_credit_for_it():
+def test_a_member_that_overfits_gets_no_credit_for_it():
     random = np.random.default_rng(0)
     x = random.normal(size=(400, 2))
     learner = load("weighted-average", Learner)(members=["ridge", "tree:pruning=0"])
-    assert fit(learner, dataset_of(x, x[:, 0] + random.normal(size=400)), Run()).model.shares[0] > 0.8
+    assert fit(learner, dataset_of(x, x[:, 0] + random.normal(size=400)), Run()).model.weights[0] > 0.8
 
 
 def test_a_resample_keeps_groups_whole():

@@ -1,1 +1,1 @@
-"""The score to beat."""
+"""The baseline, whose score every model has to beat."""

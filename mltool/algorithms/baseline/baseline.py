@@ -1,3 +1,5 @@
+"""A model that ignores the features, like scikit-learn's `DummyClassifier` and `DummyRegressor`."""
+
 import numpy as np
 
 from mltool.core.arrays import Floats
@@ -7,14 +9,17 @@ from mltool.interfaces.learner import Encoded, Learner, Model
 from mltool.runtime.run import Run
 
 
-class Constant(Model, frozen=True):
+class ConstantModel(Model, frozen=True):
+    """Gives every row the same prediction."""
+
     prediction: Floats
 
     def predict(self, x: Dataset) -> Floats:
         return np.tile(self.prediction, (len(x), 1))
 
 
-def usual_answer(y: Floats, classes: int, weights: Floats | None = None) -> Floats:
+def _constant_prediction(y: Floats, classes: int, weights: Floats | None = None) -> Floats:
+    """Return the class frequencies, or the mean of a numeric target."""
     if not classes:
         return np.array([np.average(y, weights=weights)])
     counts = np.bincount(y.astype(np.int64), weights, classes)
@@ -22,9 +27,9 @@ def usual_answer(y: Floats, classes: int, weights: Floats | None = None) -> Floa
 
 
 class Baseline(Learner, frozen=True):
-    """Ignores the features and predicts the class shares, or the mean."""
+    """Ignores the features and predicts the class frequencies, or the mean."""
 
     encoder = PassthroughEncoder
 
-    def fit(self, data: Encoded[Dataset], run: Run) -> Constant:
-        return Constant(usual_answer(data.y, data.classes, data.weights))
+    def fit(self, data: Encoded[Dataset], run: Run) -> ConstantModel:
+        return ConstantModel(_constant_prediction(data.y, data.classes, data.weights))

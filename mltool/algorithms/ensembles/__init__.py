@@ -1,1 +1,1 @@
-"""Models made of other models."""
+"""Ensembles: boosting, forests, bagging, stacking, weighted averages, and `auto`, which selects its own members."""

@@ -1,3 +1,5 @@
+"""AdaBoost: SAMME for classification, and AdaBoost.R2 for regression."""
+
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -25,56 +27,62 @@ from mltool.kernels.cells import SUMS
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
-SHARPNESSES = np.geomspace(0.1, 3.2, 16)
+SHARPNESSES = np.geomspace(0.1, 3.2, 16)  # The inverse temperatures that are tried, to calibrate the probabilities.
 
 
-class Round(NamedTuple):
+class AdaBoostRound(NamedTuple):
+    """One boosting round: a tree, what its nodes predict, and its weight in the vote."""
+
     tree: BinaryTree  # Without its sums for each class, which with many classes would be most of the memory.
-    verdicts: Floats  # Each node's class, or its mean target.
-    vote: float
+    node_predictions: Floats  # Each node's class, or its mean target.
+    weight: float
 
 
-class VotingTrees(Model, frozen=True, dict=True):
-    start: Floats  # For classes. The trees' values are then their votes, and add up to log odds.
+class AdaBoostModel(Model, frozen=True, dict=True):
+    """A fitted AdaBoost model: a weighted vote of trees, or in regression their weighted median."""
+
+    start: Floats  # Initial scores, to which the trees' votes add up as log odds. Empty in regression.
     trees: Trees
-    votes: Floats  # For a number, which is the median of the trees' own outputs, weighted by these.
-    gains: Floats
-    losses: Floats  # In a trial: on its held-out rows, for each length and sharpness.
+    tree_weights: Floats = field(name="votes")  # For the weighted median, in regression.
+    gains: Floats  # Feature importance: the total gain of the splits on each column.
+    losses: Floats  # In a trial fit: the validation loss for each number of trees and sharpness.
     # With over two classes: the one that each node's single value is a vote for.
-    verdicts: Codes = field(default_factory=lambda: np.zeros(0, np.int32))
+    node_classes: Codes = field(name="verdicts", default_factory=lambda: np.zeros(0, np.int32))
 
     def __post_init__(self) -> None:
-        require(self.votes.shape == self.trees.roots.shape, "the votes do not match the trees")
-        if len(self.verdicts):
-            require(self.trees.values.shape == (*self.verdicts.shape, 1), "the verdicts do not match the nodes")
-            require(0 <= self.verdicts.min() <= self.verdicts.max() < len(self.start), "a class does not exist")
+        require(self.tree_weights.shape == self.trees.roots.shape, "the votes do not match the trees")
+        if len(self.node_classes):
+            require(self.trees.values.shape == (*self.node_classes.shape, 1), "the classes do not match the nodes")
+            require(0 <= self.node_classes.min() <= self.node_classes.max() < len(self.start), "a class does not exist")
 
     @cached_property
-    def voters(self) -> Trees:
+    def voting_trees(self) -> Trees:
         """The trees, with a value for each score."""
-        if not len(self.verdicts):
+        if not len(self.node_classes):
             return self.trees
-        values = np.zeros((len(self.verdicts), len(self.start)))
-        np.put_along_axis(values, self.verdicts[:, None], self.trees.values, axis=1)
+        values = np.zeros((len(self.node_classes), len(self.start)))
+        np.put_along_axis(values, self.node_classes[:, None], self.trees.values, axis=1)
         return replace(self.trees, values=values)
 
     def predict(self, x: list[TreeFeature]) -> Floats:
         if len(self.start):
-            return losses.predictions("logit", self.voters.scores(x, self.start))
-        said = self.trees.scores(x, np.zeros(len(self.votes))).T.copy()
-        order = np.argsort(said, axis=1)
-        middle = (np.cumsum(self.votes[order], axis=1) >= self.votes.sum() / 2).argmax(axis=1, keepdims=True)
-        return np.take_along_axis(said, np.take_along_axis(order, middle, axis=1), axis=1)
+            return losses.predictions("logit", self.voting_trees.scores(x, self.start))
+        predicted = self.trees.scores(x, np.zeros(len(self.tree_weights))).T.copy()
+        order = np.argsort(predicted, axis=1)
+        middle = (np.cumsum(self.tree_weights[order], axis=1) >= self.tree_weights.sum() / 2).argmax(
+            axis=1, keepdims=True
+        )
+        return np.take_along_axis(predicted, np.take_along_axis(order, middle, axis=1), axis=1)
 
     def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer | None:
-        return tree_explainer(self.voters, self.start, "logit", encoder, background) if len(self.start) else None
+        return tree_explainer(self.voting_trees, self.start, "logit", encoder, background) if len(self.start) else None
 
     def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        return [importance(self.gains, len(self.votes), dataset)]
+        return [importance(self.gains, len(self.tree_weights), dataset)]
 
 
 class AdaBoost(Learner, frozen=True):
-    """Trees that each stress the rows missed so far: SAMME (Zhu et al., 2009) and AdaBoost.R2 (Drucker, 1997)."""
+    """Trees on rows reweighted by their errors: SAMME (Zhu et al., 2009) and AdaBoost.R2 (Drucker, 1997)."""
 
     encoder = TreeEncoder
 
@@ -93,100 +101,118 @@ class AdaBoost(Learner, frozen=True):
     def needs_validation(self) -> bool:
         return self.early_stopping or self.sharpness is None
 
-    def with_choices(self, trials: Sequence[VotingTrees], growth: float) -> Self:
-        tried = summed_losses(trial.losses for trial in trials)
-        trees, sharpness = (self.trees, self.sharpness or 1.0) if tried is None else self._best(tried)
+    def with_choices(self, trials: Sequence[AdaBoostModel], growth: float) -> Self:
+        validation_losses = summed_losses(trial.losses for trial in trials)
+        trees, sharpness = (
+            (self.trees, self.sharpness or 1.0) if validation_losses is None else self._best(validation_losses)
+        )
         return replace(self, trees=trees, sharpness=sharpness, early_stopping=False)
 
-    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> VotingTrees:
-        coded, targets, rounds = BinnedFeatures.binned(data.x, run), Targets.of(data.dataset), []
-        for one in itertools.islice(self._rounds(data, coded, targets, run), self.trees):
-            rounds.append(one)
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> AdaBoostModel:
+        binned = BinnedFeatures.binned(data.x, run)
+        targets = Targets.of(data.dataset)
+        rounds = []
+        for boosting_round in itertools.islice(self._rounds(data, binned, targets, run), self.trees):
+            rounds.append(boosting_round)
             run.advance(1 / self.trees)
             if run.is_late:
                 break
         if not (self.needs_validation and data.held_out):
-            return _model(rounds, self.sharpness or 1.0, data, coded)
-        tried = np.array([self._losses(rounds[:length], data, data.held_out, coded, run) for length in self._lengths()])
-        length, sharpness = self._best(tried)
-        return replace(_model(rounds[:length], sharpness, data, coded), losses=tried)
+            return _build_model(rounds, self.sharpness or 1.0, data, binned)
+        validation_losses = np.array(
+            [self._validation_losses(rounds[:tree_count], data, binned, run) for tree_count in self._tree_counts()]
+        )
+        tree_count, sharpness = self._best(validation_losses)
+        return replace(_build_model(rounds[:tree_count], sharpness, data, binned), losses=validation_losses)
 
     def _rounds(
-        self, data: Encoded[list[TreeFeature]], coded: BinnedFeatures, targets: Targets, run: Run
-    ) -> Iterator[Round]:
-        rows, weights, random = np.arange(len(data.y)), data.dataset.row_weights(), run.random()
-        rivals = max(1, int(np.count_nonzero(np.bincount(data.y.astype(np.int64)))) - 1) if data.classes else 1
-        depth = self.depth or (2 + math.ceil(1.5 * math.log2(rivals)) if data.classes else 8)
-        rules, least_error = GrowthLimits(len(rows), len(data.x), depth=depth), 0.5 / len(rows)
+        self, data: Encoded[list[TreeFeature]], binned: BinnedFeatures, targets: Targets, run: Run
+    ) -> Iterator[AdaBoostRound]:
+        """Yield rounds until a tree is perfect, or no better than guessing."""
+        rows = np.arange(len(data.y))
+        weights = data.dataset.row_weights()
+        random = run.random()
+        other_classes = max(1, int(np.count_nonzero(np.bincount(data.y.astype(np.int64)))) - 1) if data.classes else 1
+        depth = self.depth or (2 + math.ceil(1.5 * math.log2(other_classes)) if data.classes else 8)
+        limits = GrowthLimits(len(rows), len(data.x), depth=depth)
+        min_error = 0.5 / len(rows)
         for index in itertools.count():
             weights = weights / weights.mean()
-            drawn = weights if data.classes else random.multinomial(len(rows), weights / weights.sum()).astype(float)
-            tree = BinaryTree.grown(coded, targets, drawn, rules)
-            verdicts = tree.sums[:, SUMS:].argmax(axis=1) * 1.0 if data.classes else tree.means()[:, 0]
-            misses = _misses(tree, verdicts, coded, targets)
-            error = float((weights * misses).mean())
-            odds = rivals * (1 - error) / max(error, least_error)
+            sample_weights = (
+                weights if data.classes else random.multinomial(len(rows), weights / weights.sum()).astype(float)
+            )
+            tree = BinaryTree.grown(binned, targets, sample_weights, limits)
+            node_predictions = tree.sums[:, SUMS:].argmax(axis=1) * 1.0 if data.classes else tree.means()[:, 0]
+            row_errors = _row_errors(tree, node_predictions, binned, targets)
+            error = float((weights * row_errors).mean())
+            odds = other_classes * (1 - error) / max(error, min_error)
             if odds > 1 + 1e-9 or index == 0:
-                vote = self.learning_rate * math.log(max(odds, 1 + 1e-9))
-                yield Round(tree._replace(sums=tree.sums[:, :SUMS].copy()), verdicts, vote)
+                tree_weight = self.learning_rate * math.log(max(odds, 1 + 1e-9))
+                yield AdaBoostRound(tree._replace(sums=tree.sums[:, :SUMS].copy()), node_predictions, tree_weight)
             if odds <= 1 + 1e-9 or error == 0:
                 return
-            weights = np.maximum(weights * np.exp(self.learning_rate * math.log(odds) * (misses - 1)), 1e-100)
+            weights = np.maximum(weights * np.exp(self.learning_rate * math.log(odds) * (row_errors - 1)), 1e-100)
 
-    def _lengths(self) -> list[int]:
+    def _tree_counts(self) -> list[int]:
         steps = np.geomspace(1, self.trees, 12) if self.early_stopping else [self.trees]
         return sorted({round(step) for step in steps})
 
     def _sharpnesses(self) -> list[float]:
         return [self.sharpness] if self.sharpness else SHARPNESSES.tolist()
 
-    def _best(self, tried: Floats) -> tuple[int, float]:
-        length, sharpness = divmod(int(tried.argmin()), tried.shape[1])
-        return self._lengths()[length], self._sharpnesses()[sharpness]
+    def _best(self, validation_losses: Floats) -> tuple[int, float]:
+        """Return the number of trees and the sharpness with the lowest validation loss."""
+        tree_count, sharpness = divmod(int(validation_losses.argmin()), validation_losses.shape[1])
+        return self._tree_counts()[tree_count], self._sharpnesses()[sharpness]
 
-    def _losses(
-        self,
-        rounds: list[Round],
-        data: Encoded[list[TreeFeature]],
-        held_out: Encoded[list[TreeFeature]],
-        coded: BinnedFeatures,
-        run: Run,
+    def _validation_losses(
+        self, rounds: list[AdaBoostRound], data: Encoded[list[TreeFeature]], binned: BinnedFeatures, run: Run
     ) -> list[float]:
-        model = _model(rounds, 1.0, data, coded)
+        """Return the validation loss of these rounds at each sharpness."""
+        held_out = data.held_out
+        assert held_out
+        model = _build_model(rounds, 1.0, data, binned)
         if not data.classes:
             return [held_out_loss(held_out.dataset, model.predict(held_out.x), run.goal)]
-        votes, prior = model.voters.scores(held_out.x, model.start), _prior(data)[:, None]
+        votes = model.voting_trees.scores(held_out.x, model.start)
+        prior = _prior_scores(data)[:, None]
         scaled = (max(0, 1 - sharpness) * prior + sharpness * votes for sharpness in self._sharpnesses())
         return [held_out_loss(held_out.dataset, losses.predictions("logit", scores), run.goal) for scores in scaled]
 
 
-def _misses(tree: BinaryTree, verdicts: Floats, coded: BinnedFeatures, targets: Targets) -> Floats:
-    """For each row, from 0 to 1: a wrong class, or an error as a share of the largest."""
-    rows, leaves = tree.leaves_of(coded, np.arange(len(targets.values)))
-    said = np.empty(len(rows))
-    said[rows] = verdicts[leaves]
-    errors = np.abs(said - targets.values)
+def _row_errors(tree: BinaryTree, node_predictions: Floats, binned: BinnedFeatures, targets: Targets) -> Floats:
+    """Return each row's error from 0 to 1: whether its class is wrong, or its absolute error over the largest."""
+    rows, leaves = tree.leaves_of(binned, np.arange(len(targets.values)))
+    predicted = np.empty(len(rows))
+    predicted[rows] = node_predictions[leaves]
+    errors = np.abs(predicted - targets.values)
     return np.asarray(np.sign(errors) if targets.outputs > 1 else errors / (errors.max() or 1))
 
 
-def _prior(data: Encoded[list[TreeFeature]]) -> Floats:
+def _prior_scores(data: Encoded[list[TreeFeature]]) -> Floats:
     return losses.LogLoss(data.classes).best_constant(data.y, data.weights)
 
 
-def _model(
-    rounds: list[Round], sharpness: float, data: Encoded[list[TreeFeature]], coded: BinnedFeatures
-) -> VotingTrees:
-    """Blunter votes give way to the classes' shares, not to even odds."""
-    saplings, votes = [one.tree for one in rounds], np.array([one.vote for one in rounds])
-    verdicts = np.concatenate([one.verdicts for one in rounds])
+def _build_model(
+    rounds: list[AdaBoostRound], sharpness: float, data: Encoded[list[TreeFeature]], binned: BinnedFeatures
+) -> AdaBoostModel:
+    """Build the model. As `sharpness` falls, its probabilities shrink to the class frequencies, not to even odds."""
+    grown = [one.tree for one in rounds]
+    votes = np.array([one.weight for one in rounds])
+    node_predictions = np.concatenate([one.node_predictions for one in rounds])
     if data.classes:
-        sizes = np.repeat(sharpness * votes, [len(tree.sums) for tree in saplings])
-        start = max(0, 1 - sharpness) * _prior(data)
-        trees = as_trees(saplings, coded, (sizes if data.classes > 2 else sizes * (2 * verdicts - 1))[:, None])
+        node_votes = np.repeat(sharpness * votes, [len(tree.sums) for tree in grown])
+        start = max(0, 1 - sharpness) * _prior_scores(data)
+        trees = as_trees(
+            grown, binned, (node_votes if data.classes > 2 else node_votes * (2 * node_predictions - 1))[:, None]
+        )
     else:
-        targets, start = Targets.of(data.dataset), np.zeros(0)
-        trees = as_trees(saplings, coded, targets.centre + targets.scale * verdicts[:, None])
+        targets = Targets.of(data.dataset)
+        start = np.zeros(0)
+        trees = as_trees(grown, binned, targets.centre + targets.scale * node_predictions[:, None])
         trees = replace(trees, outputs=np.arange(len(rounds), dtype=np.int32))
-    gains = np.sum([vote * tree.feature_gains(len(data.x)) for tree, _, vote in rounds], axis=0)
-    model = VotingTrees(start, trees, votes, by_column(gains, data), np.zeros(0))
-    return replace(model, verdicts=verdicts.astype(np.int32)) if data.classes > 2 else model
+    gains = np.sum([one.weight * one.tree.feature_gains(len(data.x)) for one in rounds], axis=0)
+    model = AdaBoostModel(
+        start=start, trees=trees, tree_weights=votes, gains=by_column(gains, data), losses=np.zeros(0)
+    )
+    return replace(model, node_classes=node_predictions.astype(np.int32)) if data.classes > 2 else model

@@ -1,3 +1,9 @@
+"""The default learner: it fits a portfolio of candidates and blends the best.
+
+portfolio.py lists the candidates, candidate_training.py fits each with early stopping, and ensemble_builder.py selects
+and weights them.
+"""
+
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -7,13 +13,14 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.contest import Contest
+from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
+from mltool.algorithms.ensembles.ensemble_builder import EnsembleBuilder
 from mltool.algorithms.ensembles.portfolio import Candidate, Portfolio
-from mltool.algorithms.ensembles.race import Track
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.registry import OUT_OF_CORE, name_of
+from mltool.core.option_names import option
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded
@@ -24,49 +31,58 @@ from mltool.validation.folds import Fold, enough_folds
 
 HELD_OUT_ROWS = 4000
 WIDE_CANDIDATES = 12
-MOST_CANDIDATES = 60
+MAX_EXTRA_CANDIDATES = 60
 
 
 class Auto(SelfScoring, frozen=True):
-    """A calibrated pool of boosted trees, extra trees, a neural network and a linear model. They race on the same
-    held-out rows, and those that add nothing are dropped (after Caruana et al., 2004)."""
+    """A calibrated blend of boosted trees, extra trees, a neural network and a linear model. They are validated on
+    the same rows, and ensemble selection drops those that add nothing (after Caruana et al., 2004)."""
 
     encoder = PassthroughEncoder
 
     portfolio: Annotated[
-        Literal["usual", "wide"], Meta(description="wide tries 12 more; --time-limit tries as many as it can")
+        Literal["usual", "wide"],
+        Meta(description=f"wide tries 12 more; {option('time_limit')} tries as many as it can"),
     ] = "usual"
 
     def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
         return enough_folds(dataset, HELD_OUT_ROWS, run.child("folds"), spare_many_classes=False)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
-        return self.fit_and_score(data.x, run)[0]
+        model, _ = self.fit_and_score(data.x, run)
+        return model
 
     def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
-        if not (folds := self.folds(dataset, run)):
-            return Blend([fit(Logistic() if dataset.classes else Ridge(), dataset, run)], np.ones(1)), None
-        contest = Contest(Track(dataset, folds, run), run)
-        portfolio = Portfolio(dataset, len(folds) if contest.keeps_folds else 1, run)
+        folds = self.folds(dataset, run)
+        if not folds:
+            linear = fit(Logistic() if dataset.classes else Ridge(), dataset, run)
+            return Blend([linear], np.ones(1)), None
+        builder = EnsembleBuilder(CandidateTrainer(dataset, folds, run), run)
+        portfolio = Portfolio(dataset, kept_fits=len(folds) if builder.keeps_fold_fits else 1, run=run)
         is_timed = run.deadline < math.inf
-        further = MOST_CANDIDATES if is_timed else WIDE_CANDIDATES * (self.portfolio == "wide")
-        racing = 1 if contest.keeps_folds else 0.6
-        contest.enter(
-            list(_able(portfolio.usual(), run)),
-            run.child("usual", racing / (4 if further else 1)).within(0.95 * racing),
-        )
-        waiting = itertools.islice(_able(portfolio.further(), run), further)
-        while heat := list(itertools.islice(waiting, 2)):
-            if (spare := contest.spare_seconds()) < contest.longest_seconds() / 2:
+        extra_count = MAX_EXTRA_CANDIDATES if is_timed else WIDE_CANDIDATES * (self.portfolio == "wide")
+        search_fraction = 1 if builder.keeps_fold_fits else 0.6  # Of the work. The rest is the refit on all rows.
+
+        default_run = run.child("usual", search_fraction / (4 if extra_count else 1)).within(0.95 * search_fraction)
+        builder.add_candidates(list(_within_memory(portfolio.default_candidates(), run)), default_run)
+
+        extras = itertools.islice(_within_memory(portfolio.extra_candidates(), run), extra_count)
+        while pair := list(itertools.islice(extras, 2)):
+            spare_seconds = builder.spare_seconds()
+            if spare_seconds < builder.longest_seconds() / 2:
                 break
-            own = run.child(heat[0].title, racing * 1.5 / further)
-            contest.enter(heat, own.within(racing * spare / run.seconds_left) if is_timed else own)
-        return contest.winners(run.child("final", 1 - racing)), contest.estimate()
+            pair_run = run.child(pair[0].title, search_fraction * 1.5 / extra_count)
+            if is_timed:
+                pair_run = pair_run.within(search_fraction * spare_seconds / run.seconds_left)
+            builder.add_candidates(pair, pair_run)
+        return builder.build(run.child("final", 1 - search_fraction)), builder.out_of_fold()
 
 
-def _able(candidates: Iterable[Candidate], run: Run) -> Iterator[Candidate]:
+def _within_memory(candidates: Iterable[Candidate], run: Run) -> Iterator[Candidate]:
+    """Skip, with a warning, the candidates that cannot train out-of-core when the table has outgrown memory."""
     for candidate in candidates:
         if (name := name_of(candidate.learner)) in OUT_OF_CORE or not spill.is_open():
             yield candidate
         else:
-            run.listener.caution(f"auto left out {name}, which needs more than --memory {spelled_size(run.memory)}")
+            budget = f"{option('memory')} {spelled_size(run.memory)}"
+            run.listener.caution(f"auto left out {name}, which needs more than {budget}")

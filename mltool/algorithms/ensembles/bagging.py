@@ -1,3 +1,5 @@
+"""Bagging (bootstrap aggregating) of any learner."""
+
 from typing import Annotated
 
 import numpy as np
@@ -17,13 +19,13 @@ from mltool.validation.folds import bootstrap_sample
 
 
 class Bagging(Learner, frozen=True):
-    """The mean of one learner's fits to rows drawn with replacement, which steadies it (Breiman, 1996)."""
+    """The mean of one learner's fits to bootstrap samples, which lowers its variance (Breiman, 1996)."""
 
     encoder = PassthroughEncoder
 
     member: Annotated[str, Meta(description="The learner: NAME, or NAME:SETTING=VALUE")] = "tree:pruning=0:min_leaf=3"
     bags: Annotated[int, Meta(ge=1, le=1000, description="How many fits"), Tune(5, 50)] = 20
-    subsample: Annotated[float, Meta(gt=0, le=1, description="A bag's size, as a share"), Tune(0.2, 1)] = 1.0
+    subsample: Annotated[float, Meta(gt=0, le=1, description="Fraction of the rows in a bag"), Tune(0.2, 1)] = 1.0
 
     @property
     def keeps_constant_columns(self) -> bool:
@@ -38,13 +40,13 @@ class Bagging(Learner, frozen=True):
             member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3)
         )
 
-        def fit_bag(index: int, own: Run) -> Fitted | None:
-            """Under a time limit, a few whole fits are better than many that were cut short."""
+        def fit_bag(index: int, bag_run: Run) -> Fitted | None:
+            """Fit one bag, or return None if time ran out: a few whole fits are better than many cut short."""
             if index and run.is_late:
                 return None
-            own = replace(own, deadline=run.deadline, fits=run.fits * self.bags)
-            fitted = fit(learner, bootstrap_sample(data.x, self.subsample, own), own)
+            bag_run = replace(bag_run, deadline=run.deadline, fits=run.fits * self.bags)
+            fitted = fit(learner, bootstrap_sample(data.x, self.subsample, bag_run), bag_run)
             return None if index and run.is_late else fitted
 
-        fits = [one for one in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if one]
+        fits = [fitted for fitted in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if fitted]
         return Blend(fits, np.full(len(fits), 1 / len(fits)))

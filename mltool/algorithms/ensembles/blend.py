@@ -1,8 +1,10 @@
-"""Fitted members as one model."""
+"""The model of `auto`, `bagging` and `weighted-average`: a weighted blend of fitted members."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted
@@ -18,57 +20,72 @@ from mltool.interfaces.learner import Model, ReportTable
 from mltool.validation.ensemble_selection import blended
 
 
+class _MemberGroup(NamedTuple):
+    """The members that are fits of one learner, such as one for each fold."""
+
+    algorithm: str
+    title: str
+    indices: list[int]
+
+
 class Blend(Model, frozen=True):
     """A weighted mean of the members' predictions or, given a baseline, of their offsets from it."""
 
     members: list[Fitted]
-    shares: Floats
+    weights: Floats = field(name="shares")
     baseline: Floats | None = None
     titles: list[str] = []  # For members whose algorithm does not tell them apart.
 
     def __post_init__(self) -> None:
-        is_sound = self.shares.shape == (len(self.members),) and len(self.titles) in (0, len(self.members))
-        require(is_sound, "its shares do not match its members")
+        is_valid = self.weights.shape == (len(self.members),) and len(self.titles) in (0, len(self.members))
+        require(is_valid, "its weights do not match its members")
         require(self.members, "it has no members")
 
     def predict(self, x: Dataset) -> Floats:
-        said = (member.predict(x) for member in self.members)
+        predictions = (member.predict(x) for member in self.members)
         if self.baseline is not None:
-            return blended(said, self.shares, self.baseline)
-        return np.asarray(sum(share * one for one, share in zip(said, self.shares, strict=True)))
+            return blended(predictions, self.weights, self.baseline)
+        return np.asarray(sum(weight * predicted for predicted, weight in zip(predictions, self.weights, strict=True)))
 
     def explainer(self, encoder: PassthroughEncoder, background: Background) -> Explainer | None:
         if self.baseline is None:
-            return blend_explainer(self.members, self.shares, background)
-        return log_blend_explainer(self.members, self.shares, self.baseline, background)
+            return blend_explainer(self.members, self.weights, background)
+        return log_blend_explainer(self.members, self.weights, self.baseline, background)
 
     def describe(self, encoder: PassthroughEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        kinds = defaultdict(list)
-        for index, member in enumerate(self.members):
-            kinds[name_of(member.learner), self.titles[index] if self.titles else ""].append(index)
-        ranked = sorted(kinds.items(), key=lambda kind: -self.shares[kind[1]].sum())
+        groups = self._groups()
         rows = [
             {
-                "algorithm": name,
-                **({"with": title} if self.titles else {}),
-                "fits": len(own),
-                "share": float(self.shares[own].sum()),
+                "algorithm": group.algorithm,
+                **({"with": group.title} if self.titles else {}),
+                "fits": len(group.indices),
+                "share": float(self.weights[group.indices].sum()),
             }
-            for (name, title), own in ranked
+            for group in groups
         ]
-        return [ReportTable("members", "Blend", rows), *self._of_members(ranked, dataset, labels)]
+        return [ReportTable("members", "Blend", rows), *self._member_tables(groups, dataset, labels)]
 
-    def _of_members(
-        self, ranked: list[tuple[tuple[str, str], list[int]]], dataset: Dataset, labels: list[str]
-    ) -> list[ReportTable]:
-        """All the trees' importance as one table or, where another kind outweighs them, the tables of one fit."""
-        # A network has nothing to show of the columns.
-        (name, _), telling = min(ranked, key=lambda kind: kind[0][0] == "mlp")
-        grown = {at: one.model.gains for at, one in enumerate(self.members) if hasattr(one.model, "gains")}
-        if (share := self.shares[list(grown)].sum()) and share >= self.shares[telling].sum():
-            mean = np.sum([self.shares[at] * gains / (gains.sum() or 1) for at, gains in grown.items()], axis=0)
-            title = f"What the trees rely on ({share / self.shares.sum():.0%} of the blend)"
-            return [replace(importance(mean, len(grown), dataset), title=title)]
-        where = f"1 of {len(telling)} {name} fits" if len(telling) > 1 else name
-        report_tables = self.members[telling[0]].describe(dataset, labels)
-        return [replace(one, title=f"{one.title} (in {where})") for one in report_tables if one.key != "members"]
+    def _groups(self) -> list[_MemberGroup]:
+        """Group the members by learner, with the largest total weight first."""
+        indices = defaultdict(list)
+        for index, member in enumerate(self.members):
+            indices[name_of(member.learner), self.titles[index] if self.titles else ""].append(index)
+        groups = [_MemberGroup(algorithm, title, members) for (algorithm, title), members in indices.items()]
+        return sorted(groups, key=lambda group: -self.weights[group.indices].sum())
+
+    def _member_tables(self, groups: list[_MemberGroup], dataset: Dataset, labels: list[str]) -> list[ReportTable]:
+        """Return all the trees' feature importance or, where another learner outweighs them, one fit's tables."""
+        # A neural network's tables say nothing about the columns, so it comes last.
+        leading = min(groups, key=lambda group: group.algorithm == "mlp")
+        tree_gains = {
+            index: member.model.gains for index, member in enumerate(self.members) if hasattr(member.model, "gains")
+        }
+        tree_weight = self.weights[list(tree_gains)].sum()
+        if tree_weight and tree_weight >= self.weights[leading.indices].sum():
+            weighted = [self.weights[index] * gains / (gains.sum() or 1) for index, gains in tree_gains.items()]
+            title = f"Feature importance in the trees ({tree_weight / self.weights.sum():.0%} of the blend)"
+            return [replace(importance(np.sum(weighted, axis=0), len(tree_gains), dataset), title=title)]
+        fits = len(leading.indices)
+        where = f"1 of {fits} {leading.algorithm} fits" if fits > 1 else leading.algorithm
+        tables = self.members[leading.indices[0]].describe(dataset, labels)
+        return [replace(table, title=f"{table.title} (in {where})") for table in tables if table.key != "members"]

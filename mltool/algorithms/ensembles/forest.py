@@ -1,6 +1,8 @@
+"""Random forests, with out-of-bag predictions and scores."""
+
 import math
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -22,21 +24,32 @@ from mltool.interfaces.learner import Encoded, Model, ReportTable
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss
 
-MOST_LEAVES = 16_384
-MOST_LEAF_VALUES = 250_000  # In one tree. Each class takes memory in every node.
-EVEN_VOTE = 0.2  # So much of one tree's vote is spread over all classes, so that none has no chance.
+MAX_LEAVES = 16_384
+MAX_LEAF_VALUES = 250_000  # In one tree. Each class takes memory in every node.
+SMOOTHING = 0.2  # So much of one tree's vote is spread over all classes, so that no probability is zero.
 
 
-class AveragedTrees(Model, frozen=True, dict=True):
+class _ForestTree(NamedTuple):
+    """One grown tree, and what the forest needs from it."""
+
+    packed: tuple[Shapes, Leaves]
+    gains: Floats
+    out_of_bag_rows: Codes
+    out_of_bag_means: Floats  # The mean target of the leaf that each of those rows reaches.
+
+
+class ForestModel(Model, frozen=True, dict=True):
+    """A fitted forest, which predicts the mean of its trees."""
+
     start: Floats
     factor: float  # What each tree's mean is multiplied by.
     packed: PackedTrees
-    gains: Floats
-    out_of_bag: dict[str, float]
+    gains: Floats  # Feature importance: the total decrease in impurity from each column.
+    out_of_bag: dict[str, float]  # Scores, by metric.
 
     @cached_property
     def trees(self) -> Trees:
-        """A prediction is `start` plus these trees' values."""
+        """The unpacked trees. A prediction is `start` plus their values."""
         trees = self.packed.unpacked(len(self.start))
         trees.values[:] *= self.factor
         return trees
@@ -56,15 +69,15 @@ class AveragedTrees(Model, frozen=True, dict=True):
 
 
 class Forest(Bagged, frozen=True):
-    """A random forest: the mean of deep trees, each on its own draw of rows and features (Breiman, 2001)."""
+    """A random forest: the mean of deep trees, on bootstrap samples and random features (Breiman, 2001)."""
 
     encoder = TreeEncoder
-    cuts_at_random: ClassVar[bool] = False
+    random_thresholds: ClassVar[bool] = False
 
     trees: Annotated[int, Meta(ge=1, le=10_000, description="How many trees")] = 100
     feature_fraction: (
         Annotated[
-            float, Meta(gt=0, le=1, description="Share of features tried per split; auto suits the task"), Tune(0.1, 1)
+            float, Meta(gt=0, le=1, description="Fraction of features per split; auto suits the task"), Tune(0.1, 1)
         ]
         | None
     ) = None
@@ -75,47 +88,58 @@ class Forest(Bagged, frozen=True):
         ]
         | None
     ) = None
-    subsample: Annotated[float, Meta(gt=0, le=1, description="Rows drawn for each tree, as a share of all")] = 1.0
+    subsample: Annotated[float, Meta(gt=0, le=1, description="Rows drawn for each tree, as a fraction")] = 1.0
 
-    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> AveragedTrees:
-        return self._grow(data, run)[0]
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> ForestModel:
+        model, _ = self._grow(data, run)
+        return model
 
     @property
     def has_fair_bags(self) -> bool:
-        return self.trees >= 50 and not self.cuts_at_random
+        return self.trees >= 50 and not self.random_thresholds
 
     def fit_out_of_bag(self, dataset: Dataset, run: Run) -> tuple[Fitted, OutOfFold]:
-        """A fit, and predictions for the rows that some tree did not see. These ignore groups and times."""
+        """Return the fit and its out-of-bag predictions, which take no account of groups and times."""
         encoder = TreeEncoder.fit(dataset)
-        model, unseen = self._grow(Encoded(encoder.encode(dataset), dataset), run)
-        return Fitted(self, encoder, model, unseen), unseen
+        model, out_of_bag = self._grow(Encoded(encoder.encode(dataset), dataset), run)
+        return Fitted(self, encoder, model, out_of_bag), out_of_bag
 
-    def draws(self, rows: int, random: "np.random.Generator") -> Floats:
-        """How often each row is drawn for a tree."""
+    def sample_counts(self, rows: int, random: "np.random.Generator") -> Floats:
+        """Return how often each row is drawn into one tree's bootstrap sample."""
         return np.bincount(random.integers(rows, size=math.ceil(self.subsample * rows)), minlength=rows).astype(float)
 
-    def usual_features(self, features: int, classes: int) -> float:
+    def default_max_features(self, features: int, classes: int) -> float:
+        """Return how many features a split tries by default (scikit-learn's `max_features`)."""
         return math.sqrt(features) if classes else features * 2 / 3
 
-    def _grow(self, data: Encoded[list[TreeFeature]], run: Run) -> tuple[AveragedTrees, OutOfFold]:
-        coded, targets, rules = BinnedFeatures.binned(data.x, run), Targets.of(data.dataset), self._rules(data)
+    def _grow(self, data: Encoded[list[TreeFeature]], run: Run) -> tuple[ForestModel, OutOfFold]:
+        binned = BinnedFeatures.binned(data.x, run)
+        targets = Targets.of(data.dataset)
+        limits = self._limits(data)
         rows = len(data.y)
 
-        def grow_tree(index: int) -> tuple[tuple[Shapes, Leaves], Floats, Codes, Floats]:
-            own = run.child(f"tree {index}")
-            draws = self.draws(rows, own.random())
-            tree = BinaryTree.grown(
-                coded, targets, draws if data.weights is None else draws * data.weights, rules, own.seed
+        def grow_tree(index: int) -> _ForestTree:
+            tree_run = run.child(f"tree {index}")
+            counts = self.sample_counts(rows, tree_run.random())
+            weights = counts if data.weights is None else counts * data.weights
+            tree = BinaryTree.grown(binned, targets, weights, limits, tree_run.seed)
+            unseen, leaves = tree.leaves_of(binned, np.flatnonzero(counts == 0))
+            return _ForestTree(
+                packed=pack(tree, binned),
+                gains=tree.feature_gains(len(data.x)),
+                out_of_bag_rows=unseen,
+                out_of_bag_means=tree.means().take(leaves, axis=0),
             )
-            unseen, leaves = tree.leaves_of(coded, np.flatnonzero(draws == 0))
-            return pack(tree, coded), tree.feature_gains(len(data.x)), unseen, tree.means().take(leaves, axis=0)
 
-        packed, gains = [], np.zeros(len(data.x))
-        sums, votes = np.zeros((rows, targets.outputs)), np.zeros(rows)
-        for tree, tree_gains, unseen, means in run.map(grow_tree, range(self.trees)):
-            packed.append(tree)
-            gains += tree_gains
-            sums[unseen] = sums.take(unseen, axis=0) + means
+        packed = []
+        gains = np.zeros(len(data.x))
+        sums = np.zeros((rows, targets.outputs))
+        votes = np.zeros(rows)
+        for tree in run.map(grow_tree, range(self.trees)):
+            packed.append(tree.packed)
+            gains += tree.gains
+            unseen = tree.out_of_bag_rows
+            sums[unseen] = sums.take(unseen, axis=0) + tree.out_of_bag_means
             votes[unseen] += 1
             run.advance(1 / self.trees)
             if run.is_late:
@@ -124,29 +148,43 @@ class Forest(Bagged, frozen=True):
         start, factor = _averaging(targets, votes[scored, None])
         out_of_bag = OutOfFold(scored, start + factor * sums[scored], [])
         start, factor = _averaging(targets, np.array([len(packed)]))
-        scores = _scores(out_of_bag, data.dataset, run)
-        return AveragedTrees(start, float(factor[0]), joined(packed, coded), by_column(gains, data), scores), out_of_bag
+        scores = _out_of_bag_scores(out_of_bag, data.dataset, run)
+        model = ForestModel(
+            start=start,
+            factor=float(factor[0]),
+            packed=joined(packed, binned),
+            gains=by_column(gains, data),
+            out_of_bag=scores,
+        )
+        return model, out_of_bag
 
-    def _rules(self, data: Encoded[list[TreeFeature]]) -> GrowthLimits:
-        count, share = len(data.x), self.feature_fraction
-        features = share * count if share else self.usual_features(count, data.classes)
-        leaves = self.leaves or min(MOST_LEAVES, max(MOST_LEAF_VALUES // max(data.classes, 1), data.classes))
-        return GrowthLimits(leaves, max(1, round(features)), self.min_leaf, at_random=self.cuts_at_random)
+    def _limits(self, data: Encoded[list[TreeFeature]]) -> GrowthLimits:
+        count = len(data.x)
+        fraction = self.feature_fraction
+        features = fraction * count if fraction else self.default_max_features(count, data.classes)
+        leaves = self.leaves or min(MAX_LEAVES, max(MAX_LEAF_VALUES // max(data.classes, 1), data.classes))
+        return GrowthLimits(leaves, max(1, round(features)), self.min_leaf, at_random=self.random_thresholds)
 
 
 def _averaging(targets: Targets, trees: Floats) -> tuple[Floats, Floats]:
-    """The start and the factor that turn the sum of so many trees' means into a prediction."""
+    """Return the offset and the factor that turn the sum of so many trees' leaf means into a prediction."""
     if targets.outputs == 1:
         return np.full(trees.shape, targets.centre), targets.scale / trees
-    return np.full(targets.outputs, EVEN_VOTE / targets.outputs) / (trees + EVEN_VOTE), 1 / (trees + EVEN_VOTE)
+    return np.full(targets.outputs, SMOOTHING / targets.outputs) / (trees + SMOOTHING), 1 / (trees + SMOOTHING)
 
 
-def _scores(out_of_bag: OutOfFold, dataset: Dataset, run: Run) -> dict[str, float]:
-    """From the rows that are alone in their group, if most are. A tree may have seen the others' groups or future."""
-    rows, predictions = out_of_bag.rows, out_of_bag.predictions
+def _out_of_bag_scores(out_of_bag: OutOfFold, dataset: Dataset, run: Run) -> dict[str, float]:
+    """Return out-of-bag scores by metric, or none where leakage would flatter them.
+
+    A tree may have seen a row's future, or others of its group. So there are no scores with times, and with groups they
+    come from the rows that are alone in theirs, if most are.
+    """
+    rows = out_of_bag.rows
+    predictions = out_of_bag.predictions
     if dataset.groups is not None:
         is_alone = np.bincount(dataset.groups)[dataset.groups[rows]] == 1
-        rows, predictions = rows[is_alone], predictions[is_alone]
+        rows = rows[is_alone]
+        predictions = predictions[is_alone]
     if 2 * len(rows) <= len(out_of_bag.rows) or dataset.times is not None:
         return {}
     unseen = replace(dataset, columns=[]).take(rows)

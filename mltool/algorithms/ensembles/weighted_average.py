@@ -1,3 +1,5 @@
+"""A weighted average of several learners, with weights that are given or found by ensemble selection."""
+
 from itertools import compress
 from typing import Annotated
 
@@ -9,7 +11,7 @@ from mltool.algorithms.ensembles.members import (
     Members,
     any_keeps_constant_columns,
     fit_members,
-    members,
+    parse_members,
     shared_loss,
     titles_of,
 )
@@ -24,13 +26,15 @@ from mltool.validation.ensemble_selection import greedy_weights
 
 
 class WeightedAverage(Learner, frozen=True):
-    """The mean of several learners, with shares chosen greedily on rows they did not see (Caruana et al., 2004)."""
+    """A weighted mean of several learners, by greedy ensemble selection on held-out rows (Caruana et al., 2004)."""
 
     encoder = PassthroughEncoder
 
     members: Members = None
     shares: (
-        Annotated[list[Annotated[float, Meta(gt=0, le=1e9)]], Meta(description="One for each member; auto fits them")]
+        Annotated[
+            list[Annotated[float, Meta(gt=0, le=1e9)]], Meta(description="A weight for each member; auto fits them")
+        ]
         | None
     ) = None
 
@@ -45,11 +49,11 @@ class WeightedAverage(Learner, frozen=True):
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         titles = titles_of(self.members)
         if self.shares is None:
-            fitted, held_out, predictions = fit_members(self.members, data.x, run)
-            shares = greedy_weights(held_out, predictions, run.goal)
-            return Blend(list(compress(fitted, shares)), shares[shares > 0], titles=list(compress(titles, shares)))
-        learners = members(self.members, data.x.task)
+            fits, held_out, predictions = fit_members(self.members, data.x, run)
+            weights = greedy_weights(held_out, predictions, run.goal)
+            return Blend(list(compress(fits, weights)), weights[weights > 0], titles=list(compress(titles, weights)))
+        learners = parse_members(self.members, data.x.task)
         if len(self.shares) != len(learners):
             raise UsageError(f"shares needs one number for each of the {len(learners)} members")
-        fitted = run.each(lambda learner, run: fit(learner, data.x, run), learners)
-        return Blend(fitted, np.array(self.shares) / sum(self.shares), titles=titles)
+        fits = run.each(lambda learner, run: fit(learner, data.x, run), learners)
+        return Blend(fits, np.array(self.shares) / sum(self.shares), titles=titles)

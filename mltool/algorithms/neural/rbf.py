@@ -1,7 +1,9 @@
+"""A radial basis function (RBF) network: a linear model on Gaussian basis functions."""
+
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import replace
 
 from mltool.algorithms.clustering.lloyd import best_start, coreset_of
@@ -18,42 +20,44 @@ from mltool.interfaces.dataset import Column, Dataset, Numbers
 from mltool.interfaces.learner import Encoded, Model
 from mltool.runtime.run import Run
 
-MOST_USUAL_CENTRES = 200
+MAX_DEFAULT_CENTRES = 200
 NEIGHBOURS = 3
 
 
-class Bumps(Model, frozen=True):
+class RbfModel(Model, frozen=True):
+    """A fitted RBF network."""
+
     centres: Floats
     variance: float
-    lone_centres: int  # Those that are a training row.
-    output: Fitted  # A linear model of the bumps' heights.
+    centres_on_rows: int = field(name="lone_centres")  # How many centres equal a training row.
+    output: Fitted  # A linear model of the basis functions' values.
 
     def __post_init__(self) -> None:
         require_match(self.centres.ndim == 2 and len(self.centres) and self.variance > 0, "centres and widths")
 
     def predict(self, x: PointMatrix) -> Floats:
-        return self.output.predict(Dataset.unlabelled(_heights(x, self.centres, self.variance, Run()), len(x)))
+        return self.output.predict(Dataset.unlabelled(_basis_columns(x, self.centres, self.variance, Run()), len(x)))
 
     def kept_rows(self) -> int:
-        return self.lone_centres
+        return self.centres_on_rows
 
 
 class RadialBasisNetwork(PointLearner, frozen=True):
-    """Gaussian bumps around k-means centres, weighed by a linear model (Moody and Darken, 1989)."""
+    """Gaussian basis functions at k-means centres, combined by a linear model (Moody and Darken, 1989)."""
 
     centres: (
-        Annotated[int, Meta(ge=1, le=2000, description="How many bumps; auto grows with rows"), Tune(10, 500)] | None
+        Annotated[int, Meta(ge=1, le=2000, description="Basis functions; auto grows with rows"), Tune(10, 500)] | None
     ) = None
     width: Annotated[
-        float, Meta(ge=0.01, le=100, description="Of a bump, in distances between centres"), Tune(0.5, 8)
+        float, Meta(ge=0.01, le=100, description="Of each, in distances between centres"), Tune(0.5, 8)
     ] = 2.0
     penalty: (
         Annotated[float, Meta(gt=0, le=1e12, description="L2 penalty of the output; auto is as in ridge or logistic")]
         | None
     ) = None
 
-    def fit(self, data: Encoded[PointMatrix], run: Run) -> Bumps:
-        count = min(self.centres or min(int(3 * len(data.x) ** 0.5), MOST_USUAL_CENTRES), len(data.x))
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> RbfModel:
+        count = min(self.centres or min(int(3 * len(data.x) ** 0.5), MAX_DEFAULT_CENTRES), len(data.x))
         points, weights = coreset_of(data.x, count, run)
         centres = np.unique(best_start(points, weights, count, 1, run.child("centres", 0.4)), axis=0)
         distances = Distances(centres)
@@ -61,17 +65,20 @@ class RadialBasisNetwork(PointLearner, frozen=True):
             [np.sort(distances.squared(points[rows]))[:, :NEIGHBOURS] for rows in distances.blocks(len(points))]
         )
         variance = self.width**2 * float(np.average(nearest.mean(axis=1), weights=weights)) or 1.0
-        heights = replace(data.dataset, columns=_heights(data.x, centres, variance, run))
+        activations = replace(data.dataset, columns=_basis_columns(data.x, centres, variance, run))
         settings = {"penalty": self.penalty} if self.penalty else {}
-        output = fit((Logistic if data.classes else Ridge)(**settings), heights, run.child("output", 0.6))
-        return Bumps(centres, variance, min(int((nearest[:, 0] <= 1e-12 * variance).sum()), len(centres)), output)
+        output = fit((Logistic if data.classes else Ridge)(**settings), activations, run.child("output", 0.6))
+        centres_on_rows = min(int((nearest[:, 0] <= 1e-12 * variance).sum()), len(centres))
+        return RbfModel(centres=centres, variance=variance, centres_on_rows=centres_on_rows, output=output)
 
 
-def _heights(x: PointMatrix, centres: Floats, variance: float, run: Run) -> list[Column]:
-    distances, heights = Distances(centres), np.empty((len(centres), len(x)))
+def _basis_columns(x: PointMatrix, centres: Floats, variance: float, run: Run) -> list[Column]:
+    """Return a column for each centre, with the value of its basis function at every row."""
+    distances = Distances(centres)
+    activations = np.empty((len(centres), len(x)))
 
     def fill(rows: slice) -> None:
-        heights[:, rows] = np.exp(np.minimum(distances.squared(x[rows]), 1000 * variance) / (-2 * variance)).T
+        activations[:, rows] = np.exp(np.minimum(distances.squared(x[rows]), 1000 * variance) / (-2 * variance)).T
 
     list(run.map(fill, distances.blocks(len(x))))
-    return [Numbers(f"bump {index}", column) for index, column in enumerate(heights, 1)]
+    return [Numbers(f"bump {index}", column) for index, column in enumerate(activations, 1)]

@@ -1,6 +1,8 @@
-from mltool.algorithms.neural.layers.layer import Random, drawn_weights
-from mltool.algorithms.neural.layers.recurrent import Recurrent
-from mltool.algorithms.neural.network import AnyLayer, Network
+"""A simple (Elman) recurrent network, for rows whose numeric columns form a sequence."""
+
+from mltool.algorithms.neural.layers.layer import Random, initial_weights
+from mltool.algorithms.neural.layers.recurrent import ElmanLayer
+from mltool.algorithms.neural.network import AnyLayer, NeuralNetwork
 from mltool.algorithms.neural.settings import Units
 from mltool.algorithms.neural.shaped import ShapedLearner, dense_block
 from mltool.encoders.neural import NeuralInputs
@@ -12,18 +14,23 @@ class SimpleRecurrent(ShapedLearner, frozen=True):
 
     example = "mltool train signals.csv -t y -s shape=50x3 -o model.json"
     forms = ("STEPS", "STEPSxFEATURES")
-    usual_rate = 0.005
-    usual_rows = 100_000
-    longest_gradient = 1.0  # Gradients through many steps can explode.
+    default_learning_rate = 0.005
+    default_total_rows = 100_000
+    max_gradient_norm = 1.0  # Gradients through many steps can explode.
 
     units: Units = 48
 
-    def reader(self, steps: int, features: int, random: Random) -> AnyLayer:
-        return Recurrent(drawn_weights(self.units, self.units + features, 1, random))
+    def recurrent_layer(self, steps: int, features: int, random: Random) -> AnyLayer:
+        """Return the layer that reads the sequence, with initial weights."""
+        return ElmanLayer(initial_weights(self.units, self.units + features, 1, random))
 
-    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> NeuralNetwork:
         steps, features = self.sizes(data.dataset)
-        body = [self.reader(steps, features, random)] if steps else []
-        others = data.x.shape[1] - steps * features
-        head = dense_block(self.units, self.units * len(body) + others, 0, random) if others or not body else []
-        return Network(steps * features, body, head)
+        body = [self.recurrent_layer(steps, features, random)] if steps else []
+        other_inputs = data.x.shape[1] - steps * features
+        head = (
+            dense_block(self.units, self.units * len(body) + other_inputs, 0, random)
+            if other_inputs or not body
+            else []
+        )
+        return NeuralNetwork(steps * features, body, head)

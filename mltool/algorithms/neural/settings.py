@@ -5,24 +5,26 @@ from typing import Annotated, ClassVar, TypeAlias
 
 from msgspec import Meta
 
-from mltool.algorithms.neural.training import Optimiser, Plan, Schedule
+from mltool.algorithms.neural.training import Optimiser, Schedule, TrainingPlan
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.learner import Learner
 
 Units: TypeAlias = Annotated[int, Meta(ge=1, le=4096, description="Units in a hidden layer"), Tune(16, 256)]
 Layers: TypeAlias = Annotated[int, Meta(ge=1, le=16, description="Hidden layers"), Tune(1, 4)]
 DropoutRate: TypeAlias = Annotated[
-    float, Meta(ge=0, le=0.9, description="Share of units muted at each step"), Tune(0, 0.4)
+    float, Meta(ge=0, le=0.9, description="Fraction of units dropped at each step"), Tune(0, 0.4)
 ]
-EarlyStopping: TypeAlias = Annotated[bool, Meta(description="Go back to the epoch that did best on held-out rows")]
+EarlyStoppingSetting: TypeAlias = Annotated[bool, Meta(description="Keep the epoch that did best on validation rows")]
 
 
-class Descending(Learner, frozen=True):
-    usual_rate: ClassVar[float] = 0.01
-    usual_batch: ClassVar[int] = 256
-    usual_epochs: ClassVar[tuple[int, int]] = (4, 100)  # The fewest and the most.
-    usual_rows: ClassVar[int] = 900_000  # Over all epochs.
-    longest_gradient: ClassVar[float] = math.inf
+class MiniBatchLearner(Learner, frozen=True):
+    """A learner that trains by mini-batch gradient descent. Its class variables set the defaults of `auto` settings."""
+
+    default_learning_rate: ClassVar[float] = 0.01
+    default_batch_size: ClassVar[int] = 256
+    default_epoch_range: ClassVar[tuple[int, int]] = (4, 100)  # The fewest and the most.
+    default_total_rows: ClassVar[int] = 900_000  # Over all epochs.
+    max_gradient_norm: ClassVar[float] = math.inf  # For gradient clipping.
 
     epochs: (
         Annotated[int, Meta(ge=1, le=10**6, description="Most passes over the rows; auto falls with rows")] | None
@@ -42,16 +44,17 @@ class Descending(Learner, frozen=True):
         float, Meta(ge=0, le=100, description="Shrinks weights by this times the rate"), Tune(1e-3, 1)
     ] = 0.02
 
-    def plan(self, rows: int) -> Plan:
-        fewest, most = self.usual_epochs
-        epochs = self.epochs or min(max(round(self.usual_rows / rows), fewest), most)
-        return Plan(
-            epochs,
-            self.batch_size or min(max(rows // 16, 32), self.usual_batch),
-            self.learning_rate or self.usual_rate * (1 if self.optimiser == "adam" else 3),
-            self.optimiser,
-            self.schedule,
-            self.weight_decay,
-            longest_gradient=self.longest_gradient,
+    def plan(self, rows: int) -> TrainingPlan:
+        """Return the training plan for so many rows, with each `auto` setting filled in."""
+        fewest, most = self.default_epoch_range
+        epochs = self.epochs or min(max(round(self.default_total_rows / rows), fewest), most)
+        return TrainingPlan(
+            epochs=epochs,
+            batch_size=self.batch_size or min(max(rows // 16, 32), self.default_batch_size),
+            learning_rate=self.learning_rate or self.default_learning_rate * (1 if self.optimiser == "adam" else 3),
+            optimiser=self.optimiser,
+            schedule=self.schedule,
+            weight_decay=self.weight_decay,
+            max_gradient_norm=self.max_gradient_norm,
             patience=max(3, epochs // 6),
         )

@@ -1,4 +1,4 @@
-"""What the networks that read a row's numbers as a picture or a sequence have in common."""
+"""The base of the networks that read a row's numeric columns as an image or a sequence."""
 
 import math
 import re
@@ -7,10 +7,11 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 
 from mltool.algorithms.neural.layers.dense import Activation, Dense, Dropout
-from mltool.algorithms.neural.layers.layer import Random, drawn_weights
+from mltool.algorithms.neural.layers.layer import Random, initial_weights
 from mltool.algorithms.neural.network import AnyLayer
-from mltool.algorithms.neural.supervised import NetworkLearner, Networks
+from mltool.algorithms.neural.supervised import NetworkEnsemble, NetworkLearner
 from mltool.core.errors import UsageError, counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.encoders.neural import NeuralEncoder, NeuralInputs, cells_of
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded
@@ -18,49 +19,52 @@ from mltool.runtime.run import Run
 
 
 class ShapedLearner(NetworkLearner, frozen=True):
-    """Columns that are not numbers join the network after the picture or the sequence has been read."""
+    """A network with a `shape` setting. Other columns join it after the image or the sequence has been read."""
 
     keeps_constant_columns = True
-    usual_batch = 64
-    usual_rows = 200_000
+    default_batch_size = 64
+    default_total_rows = 200_000
     forms: ClassVar[tuple[str, ...]]  # For each count of sizes in a shape. The last form ends with the channels.
 
     shape: Annotated[str, Meta(description="How the numeric columns lie, such as 28x28; auto is one sequence")] = "auto"
 
     def __post_init__(self) -> None:
-        if self.shape != "auto" and not (self._given() and len(self._given()) <= len(self.forms)):
+        if self.shape != "auto" and not (self._parsed_shape() and len(self._parsed_shape()) <= len(self.forms)):
             raise UsageError(f"shape must be {' or '.join(self.forms)}, such as 28x28, not {quoted(self.shape)}")
 
-    def _given(self) -> list[int]:
+    def _parsed_shape(self) -> list[int]:
+        """Return the sizes in the `shape` setting, or none if it is `auto` or cannot be read."""
         sizes = [size.strip() for size in re.split("[xX\u00d7*,]", self.shape.strip("()[]"))]
         return list(map(int, sizes)) if all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes) else []
 
     def sizes(self, dataset: Dataset) -> list[int]:
-        """The shape in its longest form."""
+        """Return the shape in its longest form, after checking it against the number of numeric columns."""
         cells = [column.name for column in cells_of(dataset)]
-        sizes = self._given() or [len(cells)]
+        sizes = self._parsed_shape() or [len(cells)]
         if math.prod(sizes) != len(cells):
             span = f", from {quoted(cells[0])} to {quoted(cells[-1])}" if cells else ""
             others = [column.name for column in dataset.columns if column.name not in set(cells)]
             raise UsageError(
                 f"shape={self.shape} takes {counted(math.prod(sizes), 'numeric column')}, but the table has "
-                f"{len(cells):,}{span}. Change the shape, or use --ignore"
-                + (f" or --type: {listed(others, 3)} did not read as numbers." if others else ".")
+                f"{len(cells):,}{span}. Change the shape, or use {option('ignore')}"
+                + (f" or {option('types')}: {listed(others, 3)} did not read as numbers." if others else ".")
             )
         sizes += [1] * (len(sizes) < len(self.forms))
         return [1] * (len(self.forms) - len(sizes)) + sizes
 
     def fit_encoder(self, dataset: Dataset) -> NeuralEncoder:
-        """Only a shape says that the columns are of one kind, and may share a scale."""
-        return NeuralEncoder.fit(dataset, self.sizes(dataset)[-1] if self._given() else 0)
+        """Scale the columns of a channel together, but only if a shape says that they are of one kind."""
+        return NeuralEncoder.fit(dataset, self.sizes(dataset)[-1] if self._parsed_shape() else 0)
 
-    def fit(self, data: Encoded[NeuralInputs], run: Run) -> Networks:
+    def fit(self, data: Encoded[NeuralInputs], run: Run) -> NetworkEnsemble:
         if not cells_of(data.dataset):
             run.listener.caution("there is no numeric column to read as a sequence, so only the last layers learn")
-        elif not self._given():
-            run.listener.note("The numeric columns were read as one sequence. -s shape=... changes that.")
+        elif not self._parsed_shape():
+            setting = option("settings", {"shape": "..."})
+            run.listener.note(f"The numeric columns were read as one sequence. {setting} changes that.")
         return super().fit(data, run)
 
 
 def dense_block(units: int, inputs: int, dropout: float, random: Random) -> list[AnyLayer]:
-    return [Dense(drawn_weights(units, inputs, 2**0.5, random)), Activation("relu"), Dropout(dropout)]
+    """Return a dense layer with He initialisation, a ReLU and dropout."""
+    return [Dense(initial_weights(units, inputs, 2**0.5, random)), Activation("relu"), Dropout(dropout)]

@@ -9,13 +9,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.neural.history import History
+from mltool.algorithms.neural.history import LossHistory
 from mltool.algorithms.neural.layers.dense import Dense
 from mltool.algorithms.neural.layers.layer import Random
-from mltool.algorithms.neural.lesson import Lesson, stopping_folds
-from mltool.algorithms.neural.network import Network
-from mltool.algorithms.neural.settings import Descending, EarlyStopping
-from mltool.algorithms.neural.training import SHARD_COST, Verdict
+from mltool.algorithms.neural.network import NeuralNetwork
+from mltool.algorithms.neural.settings import EarlyStoppingSetting, MiniBatchLearner
+from mltool.algorithms.neural.trainer import NetworkTrainer, early_stopping_folds
+from mltool.algorithms.neural.training import SHARD_COST, ValidationScore
 from mltool.core.arrays import Floats
 from mltool.core.errors import require
 from mltool.encoders.neural import NeuralEncoder, NeuralInputs
@@ -25,47 +25,58 @@ from mltool.runtime.run import Goal, Run
 from mltool.validation.held_out_loss import held_out_loss
 
 
-class Readout(Struct, frozen=True, forbid_unknown_fields=True):
-    """From a network's scores to predictions. A numeric target is learned in standard deviations from its mean."""
+class TargetTransform(Struct, frozen=True, forbid_unknown_fields=True):
+    """Maps between a network's raw scores and the target. A numeric target is learned standardised."""
 
     classes: int
     centre: float = 0
     scale: float = 1
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Readout":
+    def of(cls, dataset: Dataset) -> "TargetTransform":
+        """Return the transform for this dataset's target."""
         return cls(dataset.classes) if dataset.classes else cls(0, float(dataset.y.mean()), float(dataset.y.std()) or 1)
 
     @property
     def loss(self) -> losses.Loss:
+        """The loss that training minimises."""
         return losses.LogLoss(self.classes) if self.classes else losses.SquaredLoss()
 
     def targets(self, dataset: Dataset) -> Floats:
+        """Return the targets as the network learns them."""
         return (dataset.y - self.centre) / self.scale
 
     def predictions(self, scores: Floats) -> Floats:
+        """Return probabilities, or values in the target's units."""
         return losses.predictions(self.loss.link, scores * self.scale + self.centre)
 
-    def shown(self, loss: float) -> float:
+    def in_user_units(self, loss: float) -> float:
+        """Return a mean loss as reports show it: the log loss, or the RMSE in the target's units."""
         return loss if self.classes else self.scale * (2 * loss) ** 0.5
 
-    def added_to(self, hidden: Network, data: Encoded[NeuralInputs]) -> Network:
-        """The output layer has only biases at first, so that training begins at the baseline."""
+    def with_output_layer(self, hidden: NeuralNetwork, data: Encoded[NeuralInputs]) -> NeuralNetwork:
+        """Return the network with an output layer, which has only biases at first, so training begins at the baseline."""
         biases = self.loss.best_constant(self.targets(data.dataset), data.weights)
         weights = np.zeros((len(biases), len(hidden.outputs(data.x[:1])) + 1), np.float32)
         weights[:, -1] = biases
         return replace(hidden, head=[*hidden.head, Dense(weights)])
 
-    def verdict(self, check: Encoded[NeuralInputs], goal: Goal, network: Network) -> Verdict:
-        scores = network.outputs(check.x, np.float32).astype(np.float64)
-        loss = float(np.average(self.loss.values(self.targets(check.dataset), scores), weights=check.weights))
-        return Verdict(loss, held_out_loss(check.dataset, self.predictions(scores), goal) if goal.metric else loss)
+    def validation_score(
+        self, validation: Encoded[NeuralInputs], goal: Goal, network: NeuralNetwork
+    ) -> ValidationScore:
+        """Return the network's loss and score on the validation rows."""
+        scores = network.outputs(validation.x, np.float32).astype(np.float64)
+        loss = float(np.average(self.loss.values(self.targets(validation.dataset), scores), weights=validation.weights))
+        score = held_out_loss(validation.dataset, self.predictions(scores), goal) if goal.metric else loss
+        return ValidationScore(loss=loss, score=score)
 
 
-class Networks(Model, frozen=True, tag_field="model", tag="networks"):
-    members: list[Network]
-    readout: Readout
-    history: History  # Of the first member.
+class NetworkEnsemble(Model, frozen=True, tag_field="model", tag="networks"):
+    """One or more trained networks, whose predictions are averaged."""
+
+    members: list[NeuralNetwork]
+    readout: TargetTransform
+    history: LossHistory  # Of the first member.
 
     def __post_init__(self) -> None:
         require(self.members, "it has no network")
@@ -77,50 +88,74 @@ class Networks(Model, frozen=True, tag_field="model", tag="networks"):
         return [self.history.report_table("Log loss" if labels else "RMSE", len(self.members))]
 
 
-class Supervised(Descending, frozen=True):
+class SupervisedNetworkLearner(MiniBatchLearner, frozen=True):
+    """A learner that trains networks to predict a target, and averages them."""
+
     encoder = NeuralEncoder
 
-    early_stopping: EarlyStopping = True
+    early_stopping: EarlyStoppingSetting = True
     members: (
         Annotated[int, Meta(ge=1, le=100, description="Networks to average, each with other rows held out")] | None
     ) = None
 
-    def usual_members(self, rows: int) -> int:
+    def default_members(self, rows: int) -> int:
+        """Return how many networks to average by default."""
         return 1
 
-    def fit_from(self, hidden: Callable[[Random], Network], data: Encoded[NeuralInputs], run: Run) -> Networks:
-        """Rows that the caller holds out serve for stopping. Otherwise each member holds out a fold of its own."""
-        readout, plan = Readout.of(data.dataset), self.plan(len(data.y))
-        lesson = Lesson(data.x, readout.targets(data.dataset), data.weights, readout.loss, readout.shown)
-        count = self.members or (1 if data.held_out else self.usual_members(len(data.y)))
-        folds = stopping_folds(data.dataset, count, run) if self.early_stopping and not data.held_out else []
+    def fit_from(
+        self, hidden: Callable[[Random], NeuralNetwork], data: Encoded[NeuralInputs], run: Run
+    ) -> NetworkEnsemble:
+        """Train each member, starting from the hidden layers that `hidden` makes.
 
-        starts = [readout.added_to(hidden(run.child(index).child("weights").random()), data) for index in range(count)]
-        if starts[0].cost(data.x.shape[1]) * plan.batch_size < SHARD_COST:
+        Early stopping uses `data.held_out` if there is one. Otherwise each member holds out a fold of its own.
+        """
+        readout = TargetTransform.of(data.dataset)
+        plan = self.plan(len(data.y))
+        trainer = NetworkTrainer(
+            x=data.x,
+            y=readout.targets(data.dataset),
+            weights=data.weights,
+            loss=readout.loss,
+            in_user_units=readout.in_user_units,
+        )
+        member_count = self.members or (1 if data.held_out else self.default_members(len(data.y)))
+        folds = (
+            early_stopping_folds(data.dataset, member_count, run) if self.early_stopping and not data.held_out else []
+        )
+
+        initial_networks = [
+            readout.with_output_layer(hidden(run.child(index).child("weights").random()), data)
+            for index in range(member_count)
+        ]
+        if initial_networks[0].cost(data.x.shape[1]) * plan.batch_size < SHARD_COST:
             run = replace(run, threads=1)  # On such short steps, threads only wait for each other.
 
-        def fit_member(index: int, run: Run) -> tuple[Network, History]:
-            network = starts[index]
+        def fit_member(index: int, run: Run) -> tuple[NeuralNetwork, LossHistory]:
+            network = initial_networks[index]
             if self.early_stopping and data.held_out:
-                return lesson.teach(network, plan, run, judge=partial(readout.verdict, data.held_out, run.goal))
+                return trainer.train_network(
+                    network, plan, run, validate=partial(readout.validation_score, data.held_out, run.goal)
+                )
             if not folds:
-                return lesson.teach(network, plan, run)
+                return trainer.train_network(network, plan, run)
             rows, held_out = folds[index % len(folds)]
-            check = Encoded(data.x.take(held_out), replace(data.dataset, columns=[]).take(held_out))
+            validation = Encoded(data.x.take(held_out), replace(data.dataset, columns=[]).take(held_out))
             # With several folds, the rows that one member holds out, the others learn from.
-            teach = lesson.teach if len(folds) > 1 else lesson.teach_and_finish
-            return teach(network, plan, run, rows, partial(readout.verdict, check, run.goal))
+            train_network = trainer.train_network if len(folds) > 1 else trainer.train_then_use_all_rows
+            return train_network(
+                network, plan, run, rows=rows, validate=partial(readout.validation_score, validation, run.goal)
+            )
 
-        members, histories = zip(*run.each(fit_member, range(count)), strict=True)
-        return Networks(list(members), readout, histories[0])
+        members, histories = zip(*run.each(fit_member, range(member_count)), strict=True)
+        return NetworkEnsemble(list(members), readout, histories[0])
 
 
-class NetworkLearner(Supervised, frozen=True):
-    """A network that starts from random weights."""
+class NetworkLearner(SupervisedNetworkLearner, frozen=True):
+    """A supervised network that starts from random weights."""
 
-    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> Network:
-        """A new network, all but its output layer."""
+    def hidden(self, data: Encoded[NeuralInputs], random: Random) -> NeuralNetwork:
+        """Return a new network with random weights and no output layer."""
         raise NotImplementedError
 
-    def fit(self, data: Encoded[NeuralInputs], run: Run) -> Networks:
+    def fit(self, data: Encoded[NeuralInputs], run: Run) -> NetworkEnsemble:
         return self.fit_from(partial(self.hidden, data), data, run)

@@ -7,13 +7,21 @@ import pytest
 from scipy import signal, special
 
 from mltool.algorithms.losses import LogLoss, SquaredLoss
-from mltool.algorithms.neural.autoencoder import Reconstruction
-from mltool.algorithms.neural.batches import Batch
-from mltool.algorithms.neural.layers.convolution import Convolution, Flatten, Picture, Pooling
-from mltool.algorithms.neural.layers.dense import Activation, Centre, Dense, Dropout, Function, Periodic, Scale
-from mltool.algorithms.neural.layers.recurrent import Memory, Recurrent
-from mltool.algorithms.neural.machine import Inference
-from mltool.algorithms.neural.network import AnyLayer, Network
+from mltool.algorithms.neural.autoencoder import ReconstructionLoss
+from mltool.algorithms.neural.batches import MiniBatch
+from mltool.algorithms.neural.boltzmann import MeanFieldLayer
+from mltool.algorithms.neural.layers.convolution import Convolution, Flatten, ImageInput, MaxPooling
+from mltool.algorithms.neural.layers.dense import (
+    Activation,
+    ActivationFunction,
+    Centre,
+    Dense,
+    Dropout,
+    InputScaling,
+    PeriodicEmbedding,
+)
+from mltool.algorithms.neural.layers.recurrent import ElmanLayer, LstmLayer
+from mltool.algorithms.neural.network import AnyLayer, NeuralNetwork
 
 RANDOM = np.random.default_rng(0)
 
@@ -24,28 +32,28 @@ def noise(*shape):
 
 def convolutions(picture, height, width, *pooled):
     first, second = noise(3, height * width * picture.channels + 1), noise(2, height * width * 3 + 1)
-    layers = [Convolution(first, height, width), *map(Pooling, pooled), Convolution(second, height, width)]
+    layers = [Convolution(first, height, width), *map(MaxPooling, pooled), Convolution(second, height, width)]
     return [picture, *layers, Flatten()]
 
 
 # Each reads 30 inputs. A layer with no weights follows one with some, whose gradient has to pass through it.
 BODIES = {
-    **{function: [Dense(noise(4, 31)), Activation(function)] for function in get_args(Function)},
+    **{function: [Dense(noise(4, 31)), Activation(function)] for function in get_args(ActivationFunction)},
     "dropout": [Dense(noise(4, 31)), Dropout(0.4)],
     "centre": [Dense(noise(4, 31)), Centre(noise(4), 3.0)],
-    "waves": [Periodic(noise(2, 2, 30)), Scale(noise(90) / 9)],
-    "picture": convolutions(Picture(5, 3, 2), 3, 3, 1, 2),
-    "even filter": convolutions(Picture(5, 6, 1), 2, 4, 2),
-    "signal": convolutions(Picture(1, 10, 3), 1, 5, 2),
-    "rnn": [Recurrent(noise(3, 3 + 5 + 1))],
-    "lstm": [Memory(noise(12, 3 + 5 + 1))],
-    "mean field": [Inference((noise(4, 31), noise(3, 4))), Dense(noise(2, 33))],
+    "waves": [PeriodicEmbedding(noise(2, 2, 30)), InputScaling(noise(90) / 9)],
+    "picture": convolutions(ImageInput(5, 3, 2), 3, 3, 1, 2),
+    "even filter": convolutions(ImageInput(5, 6, 1), 2, 4, 2),
+    "signal": convolutions(ImageInput(1, 10, 3), 1, 5, 2),
+    "rnn": [ElmanLayer(noise(3, 3 + 5 + 1))],
+    "lstm": [LstmLayer(noise(12, 3 + 5 + 1))],
+    "mean field": [MeanFieldLayer((noise(4, 31), noise(3, 4))), Dense(noise(2, 33))],
 }
 LOSSES = [
     (SquaredLoss(), noise(5), 1),
     (LogLoss(2), np.arange(5.0) % 2, 1),
     (LogLoss(3), np.arange(5.0) % 3, 3),
-    (Reconstruction(), noise(4, 5), 4),
+    (ReconstructionLoss(), noise(4, 5), 4),
 ]
 
 
@@ -57,12 +65,12 @@ def test_every_layer_is_checked():
 def test_gradients_match_finite_differences(name):
     loss, y, outputs = LOSSES[list(BODIES).index(name) % len(LOSSES)]
     random = np.random.default_rng(1)
-    batch = Batch(random.normal(size=(32, 5)), y, random.uniform(0.5, 2, 5))
-    width = len(Network(30, BODIES[name], []).outputs(batch.x.T))
-    network = Network(30, BODIES[name], [Dense(random.normal(size=(outputs, width + 1)))])
+    batch = MiniBatch(random.normal(size=(32, 5)), y, random.uniform(0.5, 2, 5))
+    width = len(NeuralNetwork(30, BODIES[name], []).outputs(batch.x.T))
+    network = NeuralNetwork(30, BODIES[name], [Dense(random.normal(size=(outputs, width + 1)))])
 
     def at(weights):
-        return network.on(weights).gradient(loss, batch, np.random.default_rng(0))
+        return network.with_weights(weights).gradient(loss, batch, np.random.default_rng(0))
 
     weights = network.flat_weights()
     slopes = [(at(weights + step)[0] - at(weights - step)[0]) / 2e-6 for step in 1e-6 * np.eye(len(weights))]
@@ -75,7 +83,7 @@ def test_convolution_and_pooling_match_their_definitions():
     expected = sum(signal.correlate2d(x[channel, ..., 0], filters[channel], "same") for channel in range(2))
     found = Convolution(weights, 3, 3).forward(x, None).outputs
     np.testing.assert_allclose(found[0, ..., 0], expected + weights[0, -1])
-    pooled = Pooling(2).forward(Pooling(1).forward(x, None).outputs, None).outputs
+    pooled = MaxPooling(2).forward(MaxPooling(1).forward(x, None).outputs, None).outputs
     np.testing.assert_array_equal(pooled, x[:, :, :6].reshape(2, 3, 2, 3, 2, 1).max(axis=(2, 4)))
 
 
@@ -85,7 +93,7 @@ def test_an_lstm_matches_its_equations():
         output, entry, forget, candidate = (weights @ [*state, *step, 1]).reshape(4, 3)
         cell = special.expit(forget) * cell + special.expit(entry) * np.tanh(candidate)
         state = special.expit(output) * np.tanh(cell)
-    np.testing.assert_allclose(Memory(weights).forward(x.reshape(8, 1), None).outputs[:, 0], state)
+    np.testing.assert_allclose(LstmLayer(weights).forward(x.reshape(8, 1), None).outputs[:, 0], state)
 
 
 def test_dropout_keeps_the_mean_and_rests_in_prediction():

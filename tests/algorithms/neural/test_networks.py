@@ -10,11 +10,11 @@ from sklearn.neural_network import MLPRegressor
 
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.neural import training
-from mltool.algorithms.neural.batches import Shuffled
-from mltool.algorithms.neural.dbm import jointly_trained
-from mltool.algorithms.neural.lesson import stopping_folds
-from mltool.algorithms.neural.pretrained import stacked
-from mltool.algorithms.neural.training import Objective, Plan, Verdict
+from mltool.algorithms.neural.batches import ShuffledBatches
+from mltool.algorithms.neural.dbm import train_jointly
+from mltool.algorithms.neural.pretrained import RbmShape, pretrain_stack
+from mltool.algorithms.neural.trainer import early_stopping_folds
+from mltool.algorithms.neural.training import TrainingObjective, TrainingPlan, ValidationScore
 from mltool.algorithms.registry import load
 from mltool.core.errors import UsageError
 from mltool.interfaces.dataset import Dataset
@@ -41,44 +41,50 @@ def least_squares(x):
     weights = np.zeros(x.shape[1], np.float32)
 
     def gradient(batch, random):
-        misses = weights @ batch.x - batch.y
-        return float(misses @ misses) / 2, batch.x @ misses
+        residuals = weights @ batch.x - batch.y
+        return float(residuals @ residuals) / 2, batch.x @ residuals
 
-    return Objective(weights, gradient)
+    return TrainingObjective(weights, gradient)
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 def test_the_loop_reaches_the_least_squares_solution(optimiser):
     random = np.random.default_rng(0)
     x, y = random.normal(size=(100, 3)), random.normal(size=100)
-    found = training.train(least_squares(x), Shuffled(x, y=y), Plan(100, 50, 0.05, optimiser), Run())
+    found = training.train(least_squares(x), ShuffledBatches(x, y=y), TrainingPlan(100, 50, 0.05, optimiser), Run())
     np.testing.assert_allclose(found.weights, np.linalg.lstsq(x, y)[0], atol=0.003)
 
 
 def test_early_stopping_keeps_the_best_epoch():
     x, seen = np.eye(4), []
 
-    def judge(weights):
+    def validate(weights):
         seen.append(weights.copy())
-        return Verdict(1, abs(len(seen) - 3))
+        return ValidationScore(1, abs(len(seen) - 3))
 
-    found = training.train(least_squares(x), Shuffled(x, y=np.ones(4)), Plan(50, 4, 0.1, patience=4), Run(), judge)
+    found = training.train(
+        least_squares(x),
+        ShuffledBatches(x, y=np.ones(4)),
+        TrainingPlan(50, 4, 0.1, patience=4),
+        Run(),
+        validate=validate,
+    )
     assert (found.epoch, len(found.losses)) == (3, 7)
     np.testing.assert_array_equal(found.weights, seen[2])
 
 
 def test_an_epoch_has_each_chosen_row_once():
     x, rows = np.arange(50.0)[:, None], np.arange(0, 50, 2)
-    batches = list(Shuffled(x, rows, -x[:, 0]).epoch(8, np.random.default_rng(0)))
+    batches = list(ShuffledBatches(x, rows, -x[:, 0]).epoch(8, np.random.default_rng(0)))
     assert sorted(np.concatenate([batch.x[0] for batch in batches])) == list(rows)
     assert all((batch.y == -batch.x[0]).all() and len(batch.y) <= 8 for batch in batches)
 
 
 def test_rows_held_out_for_stopping_respect_groups_and_time():
     x = np.arange(200.0)[:, None]
-    for fold in stopping_folds(dataset_of(x, x[:, 0], groups=np.arange(200) // 10), 5, Run()):
+    for fold in early_stopping_folds(dataset_of(x, x[:, 0], groups=np.arange(200) // 10), 5, Run()):
         assert not set(fold.train // 10) & set(fold.held_out // 10)
-    [fold] = stopping_folds(dataset_of(x, x[:, 0], times=x[:, 0]), 5, Run())
+    [fold] = early_stopping_folds(dataset_of(x, x[:, 0], times=x[:, 0]), 5, Run())
     assert fold.train.max() < fold.held_out.min()
 
 
@@ -199,16 +205,16 @@ def test_training_raises_the_exact_likelihood_of_tiny_machines():
     random = np.random.default_rng(0)
     patterns = np.array([[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1], [1, 0, 0, 0, 0, 1]])
     x = (patterns[random.integers(3, size=300)] ^ (random.random((300, 6)) < 0.05)).astype(np.float32)
-    brief, long = Plan(1, 300, 1e-4), Plan(60, 50, 0.1)
-    before, after = (stacked(x, [(4, 1, 1)], plan, Run()).couplings for plan in (brief, long))
+    brief, long = TrainingPlan(1, 300, 1e-4), TrainingPlan(60, 50, 0.1)
+    before, after = (pretrain_stack(x, [RbmShape(4)], plan, Run()).couplings for plan in (brief, long))
     assert exact_log_likelihood(after, x) > exact_log_likelihood(before, x) + 1
-    start = stacked(x, [(4, 2, 1), (3, 1, 2)], brief, Run())
-    joint = jointly_trained(start, x, Plan(100, 50, 0.05), Run())
+    start = pretrain_stack(x, [RbmShape(4, up=2), RbmShape(3, down=2)], brief, Run())
+    joint = train_jointly(start, x, TrainingPlan(100, 50, 0.05), Run())
     assert exact_log_likelihood(joint.couplings, x) > exact_log_likelihood(start.couplings, x) + 0.7
 
 
 @pytest.mark.parametrize(("rule", "count"), [("hebb", 6), ("projection", 30)])
-def test_hopfield_recalls_from_noise_and_gaps_below_capacity(rule, count):
+def test_hopfield_recalls_from_noise_and_missing_values_below_capacity(rule, count):
     random = np.random.default_rng(0)
     patterns = random.integers(2, size=(count, 120)) * 1.0
     fitted = trained("hopfield", unlabelled(patterns), rule=rule)

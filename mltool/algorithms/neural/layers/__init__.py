@@ -1,1 +1,1 @@
-"""The parts of a network. Signals have the rows of a batch as their last axis, so that slices are contiguous."""
+"""The layers of a network. Activations have the rows of a batch as their last axis, so slices are contiguous."""

@@ -1,4 +1,4 @@
-"""Layers on pictures, which are channels by height by width by rows. A sequence is a picture of height one."""
+"""Layers on images, laid out as `[channel, height, width, row]`. A sequence is an image of height one."""
 
 import itertools
 import math
@@ -6,41 +6,43 @@ from typing import Literal
 
 import numpy as np
 
-from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted, affine, affine_gradient
+from mltool.algorithms.neural.layers.layer import ForwardPass, Layer, Random, TrainableLayer, affine, affine_gradient
 from mltool.core.arrays import Array
 from mltool.core.errors import require
 
 
-class Picture(Layer, frozen=True):
-    """Reads columns line by line, with the channels of a pixel side by side."""
+class ImageInput(Layer, frozen=True, tag="picture"):
+    """Reshapes a row's columns into an image, line by line, with the channels of a pixel side by side."""
 
     height: int
     width: int
     channels: int
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        return Pass(x.reshape(self.height, self.width, self.channels, x.shape[-1]).transpose(2, 0, 1, 3))
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        return ForwardPass(x.reshape(self.height, self.width, self.channels, x.shape[-1]).transpose(2, 0, 1, 3))
 
 
 class Flatten(Layer, frozen=True):
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        return Pass(x.reshape(math.prod(x.shape[:-1]), -1), lambda gradient: gradient.reshape(x.shape))
+    """Reshapes each row's image into a vector."""
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        return ForwardPass(x.reshape(math.prod(x.shape[:-1]), -1), lambda gradient: gradient.reshape(x.shape))
 
 
-class Convolution(Weighted, frozen=True):
-    """Filters of `height` by `width`, as one product with shifted copies of the picture. Zeros pad its edges."""
+class Convolution(TrainableLayer, frozen=True):
+    """A 2-D convolution with zero padding that keeps the size, computed as one matrix product (im2col)."""
 
     height: int
     width: int
 
     def __post_init__(self) -> None:
-        is_sound = min(self.height, self.width) >= 1 and self.height * self.width <= self.weights.size
-        require(is_sound and self.weights.ndim == 2, "a filter does not match its weights")
+        is_valid = min(self.height, self.width) >= 1 and self.height * self.width <= self.weights.size
+        require(is_valid and self.weights.ndim == 2, "a filter does not match its weights")
 
     def cost(self, outputs: Array) -> int:
         return self.weights.size * outputs[0].size
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
         channels, height, width, rows = x.shape
         shifts = itertools.product(range(self.height), range(self.width))
         windows = [np.s_[:, down : down + height, across : across + width] for down, across in shifts]
@@ -49,7 +51,7 @@ class Convolution(Weighted, frozen=True):
         padded[middle] = x
         patches = np.concatenate([padded[window] for window in windows]).reshape(len(windows) * channels, -1)
 
-        def to_inputs(gradient: Array) -> Array:
+        def input_gradient(gradient: Array) -> Array:
             parts = self.weights[:, :-1].T @ gradient.reshape(len(gradient), -1)
             total = np.zeros_like(padded)
             for window, part in zip(windows, parts.reshape(-1, *x.shape), strict=True):
@@ -57,22 +59,24 @@ class Convolution(Weighted, frozen=True):
             return total[middle]
 
         outputs = affine(self.weights, patches).reshape(len(self.weights), height, width, rows)
-        return Pass(outputs, to_inputs, lambda gradient: affine_gradient(gradient.reshape(len(gradient), -1), patches))
+        return ForwardPass(
+            outputs, input_gradient, lambda gradient: affine_gradient(gradient.reshape(len(gradient), -1), patches)
+        )
 
 
-class Pooling(Layer, frozen=True):
-    """Halves the height (axis 1) or the width (axis 2), by the larger of each pair. An odd one at the end is left."""
+class MaxPooling(Layer, frozen=True, tag="pooling"):
+    """Max pooling of pairs along the height (axis 1) or the width (axis 2). An odd one at the end is dropped."""
 
     axis: Literal[1, 2]
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
         end = x.shape[self.axis] // 2 * 2
         firsts, seconds = ((*[slice(None)] * self.axis, slice(start, end, 2)) for start in (0, 1))
 
-        def to_inputs(gradient: Array) -> Array:
+        def input_gradient(gradient: Array) -> Array:
             result = np.empty_like(x) if end == x.shape[self.axis] else np.zeros_like(x)
             np.multiply(gradient, (x[firsts] >= x[seconds]).astype(x.dtype), out=result[firsts])
             np.subtract(gradient, result[firsts], out=result[seconds])
             return result
 
-        return Pass(np.maximum(x[firsts], x[seconds]), to_inputs)
+        return ForwardPass(np.maximum(x[firsts], x[seconds]), input_gradient)

@@ -1,32 +1,44 @@
-"""Layers on flat signals, and those that treat each number alone."""
+"""Fully connected and element-wise layers."""
 
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from mltool.algorithms.neural.layers.layer import Layer, Pass, Random, Weighted, affine, affine_gradient, sigmoid
+from mltool.algorithms.neural.layers.layer import (
+    ForwardPass,
+    Layer,
+    Random,
+    TrainableLayer,
+    affine,
+    affine_gradient,
+    sigmoid,
+)
 from mltool.core.arrays import Array, Singles
 
-Function: TypeAlias = Literal["silu", "relu", "tanh", "sigmoid"]
-SCALE_PACE = 6  # The scales learn this much faster than other weights.
+ActivationFunction: TypeAlias = Literal["silu", "relu", "tanh", "sigmoid"]
+SCALE_RATE_FACTOR = 6  # The scales learn this much faster than other weights.
 
 
-class Dense(Weighted, frozen=True):
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        def to_inputs(gradient: Array) -> Array:
+class Dense(TrainableLayer, frozen=True):
+    """A fully connected layer."""
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        def input_gradient(gradient: Array) -> Array:
             slopes = self.weights[:, :-1].T
             return np.dot(slopes, gradient) if len(gradient) == 1 else slopes @ gradient  # `@` is slow for one output.
 
-        return Pass(affine(self.weights, x), to_inputs, lambda gradient: affine_gradient(gradient, x))
+        return ForwardPass(affine(self.weights, x), input_gradient, lambda gradient: affine_gradient(gradient, x))
 
 
-class Scale(Weighted, frozen=True):
-    """A learned factor for each input, with which a network can mute the useless ones. Zero weights change nothing."""
+class InputScaling(TrainableLayer, frozen=True, tag="scale"):
+    """Multiplies each input by a learned factor, as a soft feature selection. Zero weights change nothing."""
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        factors = (1 + SCALE_PACE * self.weights)[:, None]
-        return Pass(
-            x * factors, lambda gradient: gradient * factors, lambda gradient: SCALE_PACE * np.vecdot(gradient, x)
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        factors = (1 + SCALE_RATE_FACTOR * self.weights)[:, None]
+        return ForwardPass(
+            x * factors,
+            lambda gradient: gradient * factors,
+            lambda gradient: SCALE_RATE_FACTOR * np.vecdot(gradient, x),
         )
 
 
@@ -36,51 +48,58 @@ class Centre(Layer, frozen=True):
     means: Singles
     factor: float
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        return Pass((x - self.means[:, None]) * self.factor, lambda gradient: gradient * self.factor)
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        return ForwardPass((x - self.means[:, None]) * self.factor, lambda gradient: gradient * self.factor)
 
 
-class Periodic(Weighted, frozen=True):
-    """Each input, then waves of it with learned frequencies and phases (Gorishniy, Rubachev and Babenko, 2022)."""
+class PeriodicEmbedding(TrainableLayer, frozen=True, tag="periodic"):
+    """Periodic embeddings of numeric features (Gorishniy, Rubachev and Babenko, 2022).
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
+    It outputs each input, and then sines of it with learned frequencies and phases.
+    """
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
         frequencies, phases = self.weights[..., None]
         angles = frequencies * x
         angles += phases
 
-        def to_weights(gradient: Array) -> Array:
+        def weight_gradient(gradient: Array) -> Array:
             slopes = np.cos(angles)
             slopes *= gradient[len(x) :].reshape(angles.shape)
             return np.array([np.vecdot(slopes, x), slopes @ np.ones(x.shape[1], x.dtype)])
 
-        return Pass(np.concatenate([x, *np.sin(angles)]), None, to_weights)
+        return ForwardPass(np.concatenate([x, *np.sin(angles)]), None, weight_gradient)
 
 
 class Activation(Layer, frozen=True):
-    function: Function
+    """An element-wise activation function."""
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
+    function: ActivationFunction
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
         if self.function == "relu":
             is_on = (x > 0).astype(x.dtype)
-            return Pass(x * is_on, lambda gradient: gradient * is_on)
+            return ForwardPass(x * is_on, lambda gradient: gradient * is_on)
         if self.function == "tanh":
             y = np.tanh(x)
-            return Pass(y, lambda gradient: (1 - y * y) * gradient)
+            return ForwardPass(y, lambda gradient: (1 - y * y) * gradient)
         gate = sigmoid(x)
         if self.function == "sigmoid":
-            return Pass(gate, lambda gradient: (1 - gate) * gate * gradient)
+            return ForwardPass(gate, lambda gradient: (1 - gate) * gate * gradient)
         y = x * gate
-        return Pass(y, lambda gradient: ((1 - gate) * y + gate) * gradient)
+        return ForwardPass(y, lambda gradient: ((1 - gate) * y + gate) * gradient)
 
 
 class Dropout(Layer, frozen=True):
+    """Inverted dropout: in training, zeroes this fraction of its inputs and scales up the rest."""
+
     rate: float
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
         dropped = round(256 * self.rate)  # A random byte for each number is ten times as quick as a random float.
         if random is None or not dropped:
-            return Pass(x, lambda gradient: gradient)
+            return ForwardPass(x, lambda gradient: gradient)
         draws = random.bit_generator.random_raw(x.size // 8 + 1).view(np.uint8)[: x.size].reshape(x.shape)
         factors = (draws >= dropped).astype(x.dtype)
         factors *= 256 / (256 - dropped)
-        return Pass(x * factors, lambda gradient: gradient * factors)
+        return ForwardPass(x * factors, lambda gradient: gradient * factors)

@@ -1,3 +1,5 @@
+"""The interface of a layer, and the arithmetic that layers share."""
+
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -9,30 +11,37 @@ from mltool.core.arrays import Array, Singles
 Random: TypeAlias = "np.random.Generator"
 
 
-class Pass(NamedTuple):
-    """A layer's outputs, and the functions that take a gradient back from them."""
+class ForwardPass(NamedTuple):
+    """The result of a layer's forward pass: its outputs, and its backward pass as functions of their gradient."""
 
     outputs: Array
-    to_inputs: Callable[[Array], Array] | None = None  # None in a layer that only ever comes first.
-    to_weights: Callable[[Array], Array] | None = None
+    input_gradient: Callable[[Array], Array] | None = None  # None in a layer that only ever comes first.
+    weight_gradient: Callable[[Array], Array] | None = None  # None in a layer with no trainable weights.
 
 
 class Layer(Struct, frozen=True, forbid_unknown_fields=True, tag_field="layer", tag=str.lower):
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        """Works in the precision of `x`. There is a source of randomness only in training."""
+    """One layer of a network. Model files know it by its tag: its class's name in lower case, unless it gives one."""
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        """Run the forward pass, in the precision of `x`. `random` is given only in training."""
         raise NotImplementedError
 
 
-class Weighted(Layer, frozen=True):
+class TrainableLayer(Layer, frozen=True):
+    """A layer with trainable weights."""
+
     weights: Singles
 
     def cost(self, outputs: Array) -> int:
-        """Roughly the multiplications that gave one row's outputs."""
+        """Return roughly how many multiplications gave one row's outputs."""
         return self.weights.size
 
 
-def drawn_weights(outputs: int, inputs: int, gain: float, random: Random) -> Singles:
-    """A row for each output, whose last entry is its bias. The signal's spread is multiplied by `gain`."""
+def initial_weights(outputs: int, inputs: int, gain: float, random: Random) -> Singles:
+    """Return random initial weights: a row for each output, whose last entry is its bias.
+
+    `gain` is 1 for LeCun initialisation, and the square root of 2 for He's.
+    """
     weights = random.standard_normal((outputs, inputs + 1), np.float32)
     weights *= gain / max(inputs, 1) ** 0.5
     weights[:, -1] = 0
@@ -40,12 +49,14 @@ def drawn_weights(outputs: int, inputs: int, gain: float, random: Random) -> Sin
 
 
 def affine(weights: Array, x: Array) -> Array:
+    """Return `W @ x + b`, where the biases `b` are the last column of `weights`."""
     outputs = weights[:, :-1] @ x
     outputs += weights[:, -1:]
     return outputs
 
 
 def affine_gradient(gradient: Array, x: Array) -> Array:
+    """Return the gradient of `affine` with respect to its weights, given that of its outputs."""
     result = np.empty((len(gradient), len(x) + 1), gradient.dtype)
     np.matmul(gradient, x.T, out=result[:, :-1])
     result[:, -1] = gradient @ np.ones(x.shape[1], gradient.dtype)
@@ -53,7 +64,7 @@ def affine_gradient(gradient: Array, x: Array) -> Array:
 
 
 def sigmoid(x: Array) -> Array:
-    """Through tanh, which is quicker than exp and cannot overflow."""
+    """Return the logistic function, through tanh, which is quicker than exp and cannot overflow."""
     result = x * 0.5
     np.tanh(result, out=result)
     result *= 0.5

@@ -1,89 +1,103 @@
-"""Layers that read a sequence step by step, and give their last state. Gradients go back through time."""
+"""Recurrent layers, which read a sequence and output their last hidden state. They back-propagate through time."""
 
 import numpy as np
 
-from mltool.algorithms.neural.layers.layer import Pass, Random, Weighted
+from mltool.algorithms.neural.layers.layer import ForwardPass, Random, TrainableLayer
 from mltool.core.arrays import Array
 from mltool.core.errors import require
 
 
-def _timeline(x: Array, weights: Array, units: int) -> Array:
-    """For each step, all that the weights multiply: the state before it, its inputs, and a one for the biases."""
+def _step_inputs(x: Array, weights: Array, units: int) -> Array:
+    """Return what the weights multiply at each step: the previous hidden state, the inputs, and a one for the biases."""
     features = weights.shape[1] - units - 1
     require(features >= 1, "a recurrent layer has no inputs")
-    steps, rows = len(x) // features, x.shape[1]
-    timeline = np.zeros((steps + 1, weights.shape[1], rows), x.dtype)
-    timeline[:-1, units:-1] = x.reshape(steps, features, rows)
-    timeline[:, -1] = 1
-    return timeline
+    steps = len(x) // features
+    rows = x.shape[1]
+    step_inputs = np.zeros((steps + 1, weights.shape[1], rows), x.dtype)
+    step_inputs[:-1, units:-1] = x.reshape(steps, features, rows)
+    step_inputs[:, -1] = 1
+    return step_inputs
 
 
-class Recurrent(Weighted, frozen=True):
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        units, weights = len(self.weights), self.weights.astype(x.dtype, copy=False)
-        timeline = _timeline(x, weights, units)
-        states = timeline[1:, :units]
-        for before, state in zip(timeline, states, strict=False):
-            np.tanh(np.matmul(weights, before, out=state), out=state)
+class ElmanLayer(TrainableLayer, frozen=True, tag="recurrent"):
+    """A simple (Elman) recurrent layer, with tanh."""
 
-        def to_weights(gradient: Array) -> Array:
-            slopes, back = 1 - states * states, weights[:, :units].T.copy()
-            for slope in slopes[::-1]:
-                slope *= gradient
-                gradient = back @ slope
-            return _summed_over_time(slopes, timeline)
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        units = len(self.weights)
+        weights = self.weights.astype(x.dtype, copy=False)
+        step_inputs = _step_inputs(x, weights, units)
+        states = step_inputs[1:, :units]
+        for inputs, state in zip(step_inputs, states, strict=False):
+            np.tanh(np.matmul(weights, inputs, out=state), out=state)
 
-        return Pass(states[-1], None, to_weights)
+        def weight_gradient(gradient: Array) -> Array:
+            derivatives = 1 - states * states
+            recurrent_weights = weights[:, :units].T.copy()
+            for derivative in derivatives[::-1]:
+                derivative *= gradient
+                gradient = recurrent_weights @ derivative
+            return _summed_over_time(derivatives, step_inputs)
+
+        return ForwardPass(states[-1], None, weight_gradient)
 
 
-class Memory(Weighted, frozen=True, tag="lstm"):
-    """The rows of its weights are the output gates, the input gates, the forget gates and the candidates."""
+class LstmLayer(TrainableLayer, frozen=True, tag="lstm"):
+    """An LSTM layer. The rows of its weights are the output gates, input gates, forget gates and cell candidates."""
 
-    def forward(self, x: Array, random: "Random | None") -> Pass:
-        units, weights = len(self.weights) // 4, self.weights.astype(x.dtype)
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        units = len(self.weights) // 4
+        weights = self.weights.astype(x.dtype)
         weights[: 3 * units] *= 0.5  # Then one tanh serves all four, since a sigmoid is (1 + tanh(x / 2)) / 2.
-        timeline = _timeline(x, weights, units)
-        steps, rows = len(timeline) - 1, x.shape[1]
-        gates, cells = np.empty((steps, 4, units, rows), x.dtype), np.zeros((steps + 1, units, rows), x.dtype)
-        squashed, states, half = np.empty_like(cells[1:]), timeline[1:, :units], np.array(0.5, x.dtype)
+        step_inputs = _step_inputs(x, weights, units)
+        steps = len(step_inputs) - 1
+        rows = x.shape[1]
+        gates = np.empty((steps, 4, units, rows), x.dtype)
+        cells = np.zeros((steps + 1, units, rows), x.dtype)
+        tanh_cells = np.empty_like(cells[1:])
+        states = step_inputs[1:, :units]
+        half = np.array(0.5, x.dtype)
         for step, sums in enumerate(gates.reshape(steps, 4 * units, rows)):
-            sigmoids = np.tanh(np.matmul(weights, timeline[step], out=sums), out=sums)[: 3 * units]
+            sigmoids = np.tanh(np.matmul(weights, step_inputs[step], out=sums), out=sums)[: 3 * units]
             sigmoids *= half
             sigmoids += half
-            output, entry, forget, candidate = gates[step]
-            cell = np.multiply(forget, cells[step], out=cells[step + 1])
-            cell += entry * candidate
-            np.multiply(output, np.tanh(cell, out=squashed[step]), out=states[step])
+            output_gate, input_gate, forget_gate, candidate = gates[step]
+            cell = np.multiply(forget_gate, cells[step], out=cells[step + 1])
+            cell += input_gate * candidate
+            np.multiply(output_gate, np.tanh(cell, out=tanh_cells[step]), out=states[step])
 
-        def to_weights(gradient: Array) -> Array:
-            slopes, through = _lstm_slopes(gates, cells, squashed)
-            back, of_cell = self.weights[:, :units].T.copy(), np.zeros_like(gradient)
-            flat = slopes.reshape(steps, 4 * units, rows)
+        def weight_gradient(gradient: Array) -> Array:
+            derivatives, state_by_cell = _lstm_derivatives(gates, cells, tanh_cells)
+            recurrent_weights = self.weights[:, :units].T.copy()
+            cell_gradient = np.zeros_like(gradient)
+            flat = derivatives.reshape(steps, 4 * units, rows)
             for step in reversed(range(steps)):
-                of_cell += gradient * through[step]
-                of_output, of_others = slopes[step, 0], slopes[step, 1:]
-                of_output *= gradient
-                of_others *= of_cell
-                of_cell *= gates[step, 2]
-                gradient = back @ flat[step]
-            return _summed_over_time(flat, timeline)
+                cell_gradient += gradient * state_by_cell[step]
+                output_gate_gradient = derivatives[step, 0]
+                other_gates_gradient = derivatives[step, 1:]
+                output_gate_gradient *= gradient
+                other_gates_gradient *= cell_gradient
+                cell_gradient *= gates[step, 2]
+                gradient = recurrent_weights @ flat[step]
+            return _summed_over_time(flat, step_inputs)
 
-        return Pass(states[-1], None, to_weights)
-
-
-def _lstm_slopes(gates: Array, cells: Array, squashed: Array) -> tuple[Array, Array]:
-    """For all steps at once: how each gate's sum moves the state or the cell, and how the cell moves the state."""
-    output, entry, _, candidate = gates.swapaxes(0, 1)
-    slopes = 1 - gates
-    slopes[:, :3] *= gates[:, :3]
-    slopes[:, 3] *= 1 + candidate
-    for slope, partner in zip(slopes.swapaxes(0, 1), (squashed, candidate, cells[:-1], entry), strict=True):
-        slope *= partner
-    return slopes, output * (1 - squashed * squashed)
+        return ForwardPass(states[-1], None, weight_gradient)
 
 
-def _summed_over_time(slopes: Array, timeline: Array) -> Array:
-    total = slopes[0] @ timeline[0].T
-    for slope, inputs in zip(slopes[1:], timeline[1:], strict=False):
-        total += slope @ inputs.T
+def _lstm_derivatives(gates: Array, cells: Array, tanh_cells: Array) -> tuple[Array, Array]:
+    """Return, for all steps, the derivatives of the state or cell by each gate's sum, and of the state by the cell."""
+    output_gate, input_gate, _, candidate = gates.swapaxes(0, 1)
+    derivatives = 1 - gates
+    derivatives[:, :3] *= gates[:, :3]
+    derivatives[:, 3] *= 1 + candidate
+    for derivative, factor in zip(
+        derivatives.swapaxes(0, 1), (tanh_cells, candidate, cells[:-1], input_gate), strict=True
+    ):
+        derivative *= factor
+    return derivatives, output_gate * (1 - tanh_cells * tanh_cells)
+
+
+def _summed_over_time(derivatives: Array, step_inputs: Array) -> Array:
+    total = derivatives[0] @ step_inputs[0].T
+    for derivative, inputs in zip(derivatives[1:], step_inputs[1:], strict=False):
+        total += derivative @ inputs.T
     return total
