@@ -154,10 +154,10 @@ def test_a_gain_in_accuracy_that_is_noise_leaves_the_weights_alone():
     random, even = np.random.default_rng(0), np.full(2, 0.5)
     truth = Dataset([], np.arange(200.0) % 2, 2)
     predictions = [random.dirichlet([5, 5], 200) for _ in range(5)]
-    usual, aimed = (
+    by_default, for_metric = (
         ensemble_selection.blend_weights(truth, predictions, even, Goal(metric)) for metric in (None, "accuracy")
     )
-    assert aimed.tolist() == usual.tolist()
+    assert for_metric.tolist() == by_default.tolist()
 
 
 def test_a_blend_with_no_weight_left_can_be_described():

@@ -36,7 +36,10 @@ def test_a_stump_is_the_best_split_there_is(seed):
     x, y = random.integers(12, size=(80, 3)) * 1.0, random.normal(size=80)
     x[random.random(x.shape) < 0.15] = np.nan
     masks = [
-        (column <= cut) | (np.isnan(column) & gaps) for column in x.T for cut in range(12) for gaps in (False, True)
+        (column <= cut) | (np.isnan(column) & missing_left)
+        for column in x.T
+        for cut in range(12)
+        for missing_left in (False, True)
     ]
     found = predictions(STUMP, dataset_of(x, y))[:, 0]
     assert ((found - y) ** 2).sum() == pytest.approx(least_squared_error(y, masks), rel=1e-6)
@@ -72,7 +75,7 @@ TARGETS = {
         0,
         {"loss": "quantile", "quantile": 0.9},
         lambda signal, random: random.normal(signal),
-        lambda y, said: metrics.mean_pinball_loss(y, said, alpha=0.9),
+        lambda y, predicted: metrics.mean_pinball_loss(y, predicted, alpha=0.9),
     ),
 }
 

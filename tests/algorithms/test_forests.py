@@ -49,7 +49,7 @@ def test_samme_votes_as_scikit_learn_does(classes):
     x = np.rint(x * 4)  # Few enough values for a bin each.
     fitted = fit(AdaBoost(trees=12, depth=1, **TEXTBOOK), dataset_of(x, y, classes), Run())
     peer = ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=12).fit(x, y)
-    np.testing.assert_allclose(fitted.model.votes, peer.estimator_weights_)
+    np.testing.assert_allclose(fitted.model.tree_weights, peer.estimator_weights_)
     np.testing.assert_array_equal(fitted.predict(dataset_of(x, y, classes)).argmax(axis=1), peer.predict(x))
 
 

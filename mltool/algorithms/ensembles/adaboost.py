@@ -69,10 +69,9 @@ class AdaBoostModel(Model, frozen=True, dict=True):
             return losses.predictions("logit", self.voting_trees.scores(x, self.start))
         predicted = self.trees.scores(x, np.zeros(len(self.tree_weights))).T.copy()
         order = np.argsort(predicted, axis=1)
-        middle = (np.cumsum(self.tree_weights[order], axis=1) >= self.tree_weights.sum() / 2).argmax(
-            axis=1, keepdims=True
-        )
-        return np.take_along_axis(predicted, np.take_along_axis(order, middle, axis=1), axis=1)
+        is_past_half = np.cumsum(self.tree_weights[order], axis=1) >= self.tree_weights.sum() / 2
+        median = is_past_half.argmax(axis=1, keepdims=True)
+        return np.take_along_axis(predicted, np.take_along_axis(order, median, axis=1), axis=1)
 
     def explainer(self, encoder: TreeEncoder, background: Background) -> Explainer | None:
         return tree_explainer(self.voting_trees, self.start, "logit", encoder, background) if len(self.start) else None
@@ -162,8 +161,8 @@ class AdaBoost(Learner, frozen=True):
 
     def _best(self, validation_losses: Floats) -> tuple[int, float]:
         """Return the number of trees and the sharpness with the lowest validation loss."""
-        tree_count, sharpness = divmod(int(validation_losses.argmin()), validation_losses.shape[1])
-        return self._tree_counts()[tree_count], self._sharpnesses()[sharpness]
+        row, column = divmod(int(validation_losses.argmin()), validation_losses.shape[1])
+        return self._tree_counts()[row], self._sharpnesses()[column]
 
     def _validation_losses(
         self, rounds: list[AdaBoostRound], data: Encoded[list[TreeFeature]], binned: BinnedFeatures, run: Run

@@ -15,7 +15,7 @@ from msgspec import Meta
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
 from mltool.algorithms.ensembles.ensemble_builder import EnsembleBuilder
-from mltool.algorithms.ensembles.portfolio import Candidate, Portfolio
+from mltool.algorithms.ensembles.portfolio import BlendCandidate, Portfolio
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
@@ -78,7 +78,7 @@ class Auto(SelfScoring, frozen=True):
         return builder.build(run.child("final", 1 - search_fraction)), builder.out_of_fold()
 
 
-def _within_memory(candidates: Iterable[Candidate], run: Run) -> Iterator[Candidate]:
+def _within_memory(candidates: Iterable[BlendCandidate], run: Run) -> Iterator[BlendCandidate]:
     """Skip, with a warning, the candidates that cannot train out-of-core when the table has outgrown memory."""
     for candidate in candidates:
         if (name := name_of(candidate.learner)) in OUT_OF_CORE or not spill.is_open():

@@ -148,11 +148,13 @@ class Boosting(Learner, frozen=True):
         return best_stage(self.stages(data, run), held_out.dataset, run.goal, loss_of).model()
 
     def stages(self, data: Encoded[list[TreeFeature]], run: Run) -> Iterator[Stage]:
+        """Grow the trees, and yield a stage every few rounds, at which early stopping may end the fit."""
         loss = self._loss(data)
         limits = self._limits(data)
         binning = Binning.fit(data.x, run, self._bins(data))
         learning_rate = self.learning_rate or min(DEFAULT_LEARNING_RATE * _class_factor(data.classes), 0.3)
         initial_scores = loss.best_constant(data.y, data.weights)
+        outputs = len(initial_scores)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
         def shards_of(source: Encoded[list[TreeFeature]]) -> Callable[[slice], Shard]:
@@ -164,7 +166,13 @@ class Boosting(Learner, frozen=True):
                 shard_weights = None if weights is None else weights[rows]
                 max_nodes = 2 * limits.leaves - 1
                 return Shard(
-                    rows.start, binning.pieces(x, rows), y[rows], shard_weights, initial_scores, scale, max_nodes
+                    first_row=rows.start,
+                    bins=binning.pieces(x, rows),
+                    y=y[rows],
+                    weights=shard_weights,
+                    start=initial_scores,
+                    gradient_scale=scale,
+                    nodes=max_nodes,
                 )
 
             return shard_of
@@ -179,19 +187,19 @@ class Boosting(Learner, frozen=True):
         with run.shard_workers(shards_of(data), blocks(len(data.y), -(-len(data.y) // shard_count))) as shards:
             grower = Grower(binning, shards, limits, scale)
             rounds = itertools.islice(
-                self._rounds(grower, loss, learning_rate=learning_rate, outputs=len(initial_scores), run=run),
-                self.trees,
+                self._rounds(grower, loss, learning_rate=learning_rate, outputs=outputs, run=run), self.trees
             )
             while new_rounds := list(
-                itertools.islice(rounds, _rounds_until_check(len(grown) // len(initial_scores), learning_rate))
+                itertools.islice(rounds, _rounds_until_check(len(grown) // outputs, learning_rate))
             ):
                 trees = list(itertools.chain(*new_rounds))
                 grown += trees
                 if held_out:
                     _add_trees(trees, held_out)
                 scores = held_out.scores.copy() if held_out else initial_scores[:, None]
-                settings = {"trees": len(grown) // len(initial_scores), "early_stopping": False}
-                yield Stage(losses.predictions(loss.link, scores), partial(model, len(grown)), settings)
+                settings = {"trees": len(grown) // outputs, "early_stopping": False}
+                predictions = losses.predictions(loss.link, scores)
+                yield Stage(predictions=predictions, model=partial(model, len(grown)), settings=settings)
 
     def _rounds(
         self, grower: Grower, loss: losses.Loss, learning_rate: float, outputs: int, run: Run

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer, TrainedCandidate
-from mltool.algorithms.ensembles.portfolio import Candidate
+from mltool.algorithms.ensembles.portfolio import BlendCandidate
 from mltool.algorithms.fitting import Fitted, OutOfFold, fit
 from mltool.core.arrays import Floats
 from mltool.core.errors import MltoolError
@@ -24,7 +24,7 @@ MAX_BYTES = 17_000_000  # Of arrays, which take a third more in a file.
 REFIT_COST = 1.5  # Of the time that one fold took.
 
 
-class _BlendCandidate(NamedTuple):
+class _SizedCandidate(NamedTuple):
     """A trained candidate that may join the blend."""
 
     title: str
@@ -35,7 +35,7 @@ class _BlendCandidate(NamedTuple):
 class _Selection(NamedTuple):
     """The candidates that join the blend, and their weights."""
 
-    members: list[_BlendCandidate]
+    members: list[_SizedCandidate]
     weights: Floats
 
 
@@ -49,14 +49,14 @@ class EnsembleBuilder:
         targets = replace(trainer.dataset, columns=[])
         fold_baselines = [baseline_of(targets.take(fold.train)) for fold in trainer.folds]
         self._baselines = np.repeat(fold_baselines, [len(fold.held_out) for fold in trainer.folds], axis=0)
-        self._candidates: list[_BlendCandidate] = []
+        self._candidates: list[_SizedCandidate] = []
         # Where every row is held out once, the fits on folds have seen them all, and do better together than a refit.
         self.keeps_fold_fits = len(trainer.rows) == len(trainer.dataset)
 
-    def add_candidates(self, candidates: Sequence[Candidate], run: Run) -> None:
+    def add_candidates(self, candidates: Sequence[BlendCandidate], run: Run) -> None:
         """Train these candidates. One that fails is left out, unless there would then be none at all."""
 
-        def train(candidate: Candidate, candidate_run: Run) -> _BlendCandidate | MltoolError:
+        def train(candidate: BlendCandidate, candidate_run: Run) -> _SizedCandidate | MltoolError:
             if candidate_run.is_late and candidate is not candidates[-1]:
                 return MltoolError("no time was left")
             try:
@@ -64,11 +64,11 @@ class EnsembleBuilder:
             except MltoolError as failure:  # It diverged, or refused the table.
                 return failure
             stored_fits = trained.fits if self.keeps_fold_fits else trained.fits[:1]
-            return _BlendCandidate(candidate.title, trained, size=_array_bytes(stored_fits))
+            return _SizedCandidate(candidate.title, trained, size=_array_bytes(stored_fits))
 
         results = run.each(train, candidates)
         for result in results:
-            if isinstance(result, _BlendCandidate) and np.isfinite(result.trained.predictions).all():
+            if isinstance(result, _SizedCandidate) and np.isfinite(result.trained.predictions).all():
                 self._candidates.append(result)
         if not self._candidates:
             failures = (result for result in results if isinstance(result, MltoolError))
@@ -84,7 +84,7 @@ class EnsembleBuilder:
             return math.inf
         return 0.95 * self._run.seconds_left - self._refit_seconds(self._select(slice(None), Goal()).members)
 
-    def _refit_seconds(self, members: list[_BlendCandidate]) -> float:
+    def _refit_seconds(self, members: list[_SizedCandidate]) -> float:
         seconds = [REFIT_COST * member.trained.seconds / len(self._trainer.folds) for member in members]
         return 0 if self.keeps_fold_fits else max(*seconds, sum(seconds) / min(self._run.lanes, len(seconds)))
 

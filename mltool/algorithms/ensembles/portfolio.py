@@ -29,7 +29,7 @@ MANY_CLASSES = 10
 SKEWED = 1.5  # The skewness of a target above which a log link is tried.
 
 
-class Candidate(NamedTuple):
+class BlendCandidate(NamedTuple):
     """A learner that `auto` may blend, and the title that tells it from others of its algorithm."""
 
     title: str
@@ -46,7 +46,7 @@ class Portfolio:
         self._rows = len(dataset)
         self._outputs = dataset.classes if dataset.classes > 2 else 1
 
-    def default_candidates(self) -> list[Candidate]:
+    def default_candidates(self) -> list[BlendCandidate]:
         """Return the candidates that are always tried, slowest first. They are diverse, which a blend gains from."""
         metric = self._run.goal.metric
         is_large = self._rows > 200_000
@@ -61,25 +61,27 @@ class Portfolio:
             bins=64 if len(self._dataset.columns) < 400 else None,
             loss=self._log_link_loss(),
         )
-        candidates = [Candidate("", self._network())] if self._input_count() <= NETWORK_INPUTS else []
-        candidates.append(Candidate("best thresholds", exact))
+        candidates = [BlendCandidate("", self._network())] if self._input_count() <= NETWORK_INPUTS else []
+        candidates.append(BlendCandidate("best thresholds", exact))
         if self._outputs <= MANY_CLASSES:
-            candidates.append(Candidate("random thresholds", smooth))
+            candidates.append(BlendCandidate("random thresholds", smooth))
         if self._rows <= FOREST_ROWS:
-            candidates.append(Candidate("", self._forest(ExtraTrees)))
-        return [*candidates, Candidate("", Logistic() if self._dataset.classes else Ridge())]
+            candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
+        return [*candidates, BlendCandidate("", Logistic() if self._dataset.classes else Ridge())]
 
-    def extra_candidates(self) -> Iterator[Candidate]:
+    def extra_candidates(self) -> Iterator[BlendCandidate]:
         """Yield candidates without end: slower versions of the default ones, and then random variations."""
-        yield Candidate("longer training", self._network(epoch_factor=3, units=192, layers=3))
-        yield Candidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
-        yield Candidate("early stopping", MultilayerPerceptron(members=1, dropout=0.2))
-        yield Candidate("large random trees", self._boosting(0.04, size=2, thresholds="random", feature_fraction=0.8))
-        yield Candidate("slow steps", self._boosting(0.025, feature_fraction=0.3, subsample=0.7, penalty=5.0))
+        yield BlendCandidate("longer training", self._network(epoch_factor=3, units=192, layers=3))
+        yield BlendCandidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
+        yield BlendCandidate("early stopping", MultilayerPerceptron(members=1, dropout=0.2))
+        yield BlendCandidate(
+            "large random trees", self._boosting(0.04, size=2, thresholds="random", feature_fraction=0.8)
+        )
+        yield BlendCandidate("slow steps", self._boosting(0.025, feature_fraction=0.3, subsample=0.7, penalty=5.0))
         if self._rows <= FOREST_ROWS:
-            yield Candidate("", self._forest(Forest))
+            yield BlendCandidate("", self._forest(Forest))
         for number in itertools.count(1):
-            yield Candidate(f"variation {number}", self._variation(number, self._run.child(number).random()))
+            yield BlendCandidate(f"variation {number}", self._variation(number, self._run.child(number).random()))
 
     def _input_count(self) -> int:
         """Return the number of inputs after one-hot encoding."""

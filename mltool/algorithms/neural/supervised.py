@@ -55,7 +55,7 @@ class TargetTransform(Struct, frozen=True, forbid_unknown_fields=True):
         return loss if self.classes else self.scale * (2 * loss) ** 0.5
 
     def with_output_layer(self, hidden: NeuralNetwork, data: Encoded[NeuralInputs]) -> NeuralNetwork:
-        """Return the network with an output layer, which has only biases at first, so training begins at the baseline."""
+        """Return the network with an output layer that has only biases at first, so training begins at the baseline."""
         biases = self.loss.best_constant(self.targets(data.dataset), data.weights)
         weights = np.zeros((len(biases), len(hidden.outputs(data.x[:1])) + 1), np.float32)
         weights[:, -1] = biases

@@ -77,7 +77,7 @@ class NetworkTrainer(NamedTuple):
     def train_then_use_all_rows(
         self, network: NeuralNetwork, plan: TrainingPlan, run: Run, *, rows: Ints, validate: Validator
     ) -> tuple[NeuralNetwork, LossHistory]:
-        """Train with early stopping, then briefly on all rows at a low learning rate, so the validation rows count too."""
+        """Train with early stopping, then briefly on all rows at a low learning rate, to use the validation rows."""
         network, history = self.train_network(
             network, plan, run.child("stopping", 0.9).within(0.9), rows=rows, validate=validate
         )

@@ -8,7 +8,7 @@ from mltool.core.errors import require
 
 
 def _step_inputs(x: Array, weights: Array, units: int) -> Array:
-    """Return what the weights multiply at each step: the previous hidden state, the inputs, and a one for the biases."""
+    """Return what the weights multiply at each step: the last hidden state, the inputs, and a one for the biases."""
     features = weights.shape[1] - units - 1
     require(features >= 1, "a recurrent layer has no inputs")
     steps = len(x) // features
