@@ -27,7 +27,7 @@ class DiscreteRange(Struct, frozen=True):
         """The number of distinct values."""
         return len(self.values)
 
-    def value_at(self, position: float) -> Any:
+    def at(self, position: float) -> Any:
         """Return the value at a position from 0 to 1."""
         return self.values[min(int(position * self.cardinality), self.cardinality - 1)]
 
@@ -47,7 +47,7 @@ class Span(Struct, frozen=True):
     def _scaled(self, value: float) -> float:
         return math.log(value) if 0 < 10 * self.low <= self.high else value
 
-    def value_at(self, position: float) -> float:
+    def at(self, position: float) -> float:
         """Return the value at a position from 0 to 1, to three digits, which are enough and can be typed."""
         is_log = self._scaled(self.high) != self.high
         value = (

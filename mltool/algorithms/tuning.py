@@ -71,7 +71,7 @@ class TuningObjective(Objective):
 
     def _settings_at(self, point: list[float]) -> dict[str, Any]:
         return {
-            name: value_range.value_at(position)
+            name: value_range.at(position)
             for (name, value_range), position in zip(self._ranges.items(), point, strict=True)
         }
 
