@@ -36,7 +36,10 @@ def test_a_stump_is_the_best_split_there_is(seed):
     x, y = random.integers(12, size=(80, 3)) * 1.0, random.normal(size=80)
     x[random.random(x.shape) < 0.15] = np.nan
     masks = [
-        (column <= cut) | (np.isnan(column) & gaps) for column in x.T for cut in range(12) for gaps in (False, True)
+        (column <= cut) | (np.isnan(column) & missing_left)
+        for column in x.T
+        for cut in range(12)
+        for missing_left in (False, True)
     ]
     found = predictions(STUMP, dataset_of(x, y))[:, 0]
     assert ((found - y) ** 2).sum() == pytest.approx(least_squared_error(y, masks), rel=1e-6)
@@ -72,7 +75,7 @@ TARGETS = {
         0,
         {"loss": "quantile", "quantile": 0.9},
         lambda signal, random: random.normal(signal),
-        lambda y, said: metrics.mean_pinball_loss(y, said, alpha=0.9),
+        lambda y, predicted: metrics.mean_pinball_loss(y, predicted, alpha=0.9),
     ),
 }
 
@@ -141,7 +144,7 @@ def test_early_stopping_keeps_few_trees_on_noise_and_learns_from_every_row():
     assert real.trees.weights[0] == 1000
 
 
-def test_a_gap_that_training_never_saw_takes_both_branches():
+def test_a_missing_value_that_training_never_saw_takes_both_branches():
     x = np.repeat([0.0, 1.0], [30, 10])[:, None]
     found = predictions(STUMP, dataset_of(x, 8 * x[:, 0]), dataset_of(np.array([[0], [1], [np.nan]]), np.zeros(3)))
     assert found[:, 0] == pytest.approx([0, 8, 2], abs=1e-6)
