@@ -1,4 +1,4 @@
-"""Where a search looks. A point is a row of genes in [0, 1], whatever they stand for."""
+"""The search space of an optimiser. A point is a row of genes in [0, 1], whatever they stand for."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from mltool.core.arrays import Floats, Ints, Mask
 
 
 class Cities(Struct, frozen=True):
-    """The distances of a tour problem."""
+    """The distances of a travelling salesman problem."""
 
     metric: int  # One of those in kernels/distances.py.
     places: Floats  # Three coordinates for each city, or its distance to every other.
@@ -19,21 +19,26 @@ class Cities(Struct, frozen=True):
 
 
 class SearchSpace(Struct, frozen=True):
-    levels: Ints  # How many values each gene has, in equal parts of [0, 1]; 0 for a continuum.
-    unordered: Mask  # Genes whose neighbouring levels are no more alike than any others.
-    permutations: list[slice] = field(default_factory=list)  # Runs of genes whose sorted order is the value.
+    """The kind of each gene: real, integer, categorical, or part of a permutation."""
+
+    levels: Ints  # Each gene's cardinality: its values split [0, 1] equally. 0 for a real number.
+    unordered: Mask  # Categorical genes, whose neighbouring values are no more alike than any others.
+    permutations: list[slice] = field(default_factory=list)  # Runs of random keys, whose sorted order is the value.
     cities: Cities | None = None
 
     @classmethod
     def of_bits(cls, count: int) -> "SearchSpace":
+        """The space of `count` yes-or-no genes."""
         return cls(np.full(count, 2), np.ones(count, bool))
 
     @classmethod
     def of_permutation(cls, count: int, cities: Cities | None = None) -> "SearchSpace":
+        """The space of the orderings of `count` items."""
         return cls(np.full(count, count), np.zeros(count, bool), [slice(0, count)], cities)
 
     @property
     def width(self) -> int:
+        """The number of genes."""
         return len(self.levels)
 
     @property
@@ -55,12 +60,12 @@ class SearchSpace(Struct, frozen=True):
         return math.prod(factors.tolist())
 
     def sample(self, count: int, random: "np.random.Generator") -> Floats:
-        """A Latin hypercube: every gene covers its range evenly."""
+        """`count` random points in a Latin hypercube, so that every gene covers its range evenly."""
         strata = random.permuted(np.tile(np.arange(count)[:, None], self.width), axis=0)
         return (strata + random.random(strata.shape)) / count
 
     def decode(self, points: Floats) -> Floats:
-        """Level numbers for discrete genes, and item numbers for permutations. The rest stay as they are."""
+        """The points' values: indices for discrete genes, and item numbers for permutations. Reals stay as they are."""
         if not self.levels.any():
             return points
         values = np.where(self.levels > 0, np.minimum(np.floor(points * self.levels), self.levels - 1), points)
@@ -69,7 +74,7 @@ class SearchSpace(Struct, frozen=True):
         return values
 
     def encode(self, values: Floats | Ints | Mask) -> Floats:
-        """The reverse of `decode`, with each discrete gene in the middle of its level."""
+        """The reverse of `decode`, with each discrete gene in the middle of its value's part of [0, 1]."""
         placed = values.astype(float)
         for genes in self.permutations:
             np.put_along_axis(placed[:, genes], values[:, genes].astype(np.int64), np.arange(len(placed.T[genes])), 1)
@@ -77,7 +82,9 @@ class SearchSpace(Struct, frozen=True):
 
 
 def joined_spaces(spaces: Sequence[SearchSpace]) -> SearchSpace:
-    permutations, offset = [], 0
+    """One space with the genes of all these, in order."""
+    permutations = []
+    offset = 0
     for space in spaces:
         permutations += [slice(offset + genes.start, offset + genes.stop) for genes in space.permutations]
         offset += space.width

@@ -1,4 +1,4 @@
-"""The interface of every search algorithm: it is asked for points, and told how they did."""
+"""The ask/tell interface of every search algorithm: it is asked for points, and told their results."""
 
 from collections.abc import Set
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeAlias
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 Random: TypeAlias = "Generator"
-ONE_OBJECTIVE, SEVERAL_OBJECTIVES = "optimisation", "multi-objective optimisation"
+ONE_OBJECTIVE = "optimisation"
+SEVERAL_OBJECTIVES = "multi-objective optimisation"
 
 
 class Population(Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,9 +34,11 @@ class Population(Struct, frozen=True, forbid_unknown_fields=True):
         return len(self.points)
 
     def take(self, rows: Rows) -> "Population":
+        """The points at these rows."""
         return Population(self.points[rows], self.values[rows], self.violations[rows])
 
     def joined(self, other: "Population") -> "Population":
+        """These points, followed by the other's."""
         return Population(
             np.concatenate([self.points, other.points]),
             np.concatenate([self.values, other.values]),
@@ -43,14 +46,15 @@ class Population(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def order(self) -> Ints:
-        """From best to worst, by the first objective."""
+        """The rows from best to worst: by constraint violation, then by the first objective."""
         return np.lexsort((self.values[:, 0], self.violations))
 
     def best(self, count: int = 1) -> "Population":
+        """The best `count` points, the best first."""
         return self.take(self.order()[:count])
 
     def beats(self, other: "Population") -> Mask:
-        """Row by row."""
+        """Whether each point is strictly better than the other's in the same row."""
         is_tied = self.violations == other.violations
         return np.where(is_tied, self.values[:, 0] < other.values[:, 0], self.violations < other.violations)
 
@@ -68,17 +72,18 @@ class Searcher(Algorithm, frozen=True):
 
     tasks: ClassVar[Set[str]] = frozenset({ONE_OBJECTIVE})
     example = "mltool evolve --minimize '(x-1)**2 + abs(y)' --var x=-5:5 --var y=-5:5"
-    patience: ClassVar[int] = 50  # Generations without progress after which a fresh start is better.
+    patience: ClassVar[int] = 50  # Generations without progress after which a restart is better.
 
     population: (
         Annotated[int, Meta(ge=4, le=10_000, description="Points in a generation; auto suits the problem")] | None
     ) = None
 
     def objection(self, space: SearchSpace) -> str | None:
-        """Why the algorithm cannot search this space."""
+        """Why the algorithm cannot search this space, or None if it can."""
         return None
 
-    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
+    def default_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
+        """The default population size, for this many evaluations and after this many restarts."""
         return int(np.clip(budget**0.5, 8, 100))
 
     def start(self, space: SearchSpace, first: Population, budget: int) -> Any:
@@ -90,5 +95,8 @@ class Searcher(Algorithm, frozen=True):
         raise NotImplementedError
 
     def tell(self, space: SearchSpace, state: Any, scored: Population) -> Any:
-        """`scored` has the points in the order asked, perhaps moved by a repair or a local search."""
+        """The state after these results.
+
+        `scored` has the points in the order asked, perhaps moved by a repair or a local search.
+        """
         raise NotImplementedError

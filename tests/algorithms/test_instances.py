@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from mltool.algorithms.fitting import fit, try_out
 from mltool.algorithms.instances.knn import NearestNeighbours
 from mltool.algorithms.instances.lvq import VectorQuantisation
-from mltool.algorithms.instances.lwl import REACH, LocallyWeighted
+from mltool.algorithms.instances.lwl import BANDWIDTH_FACTOR, LocallyWeighted
 from mltool.core.arrays import starts_of
 from mltool.encoders.compact import CompactPoints
 from mltool.encoders.neighbours import Neighbourhood, leaf_order
@@ -126,7 +126,7 @@ def test_lwl_is_a_weighted_ridge_fit_to_the_neighbours(neighbours, columns):
     for query, said in zip(x[200:], ours[:, 0], strict=True):
         distances = np.linalg.norm(x[:200] - query, axis=1)
         near = np.argsort(distances)[:neighbours]
-        tricube = (1 - (distances[near] / (REACH * distances[near].max())) ** 3) ** 3
+        tricube = (1 - (distances[near] / (BANDWIDTH_FACTOR * distances[near].max())) ** 3) ** 3
         assert said == pytest.approx(Ridge(0.3).fit(x[near], y[near], tricube * weights[near]).predict([query])[0])
 
 

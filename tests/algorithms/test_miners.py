@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.algorithms.rules.fastest import fastest_for
-from mltool.algorithms.rules.miner import Catalogue, Miner, TooMany
+from mltool.algorithms.rules.fastest import fastest_miner
+from mltool.algorithms.rules.miner import Catalogue, Miner, TooManyResults
 from mltool.interfaces.algorithm import Algorithm
 from mltool.runtime.run import Run
 from tests.baskets import as_baskets, as_sets, brute_itemsets
@@ -70,14 +70,14 @@ def test_inputs_are_untouched(name):
 def test_the_limit_is_exact(name):
     lists = [list(range(12))] * 2
     assert len(mined(name, lists, 2, limit=4095)) == 4095
-    with pytest.raises(TooMany, match="limit of 4,094"):
+    with pytest.raises(TooManyResults, match="limit of 4,094"):
         mined(name, lists, 2, limit=4094)
 
 
 @every_miner
 @pytest.mark.parametrize("min_count", [1, 2])
 def test_an_explosion_stops_at_the_limit(name, min_count):
-    with pytest.raises(TooMany, match="--min-support"):
+    with pytest.raises(TooManyResults, match="--min-support"):
         mined(name, [list(range(200))] * 300, min_count, limit=50_000, threads=2)
 
 
@@ -86,13 +86,15 @@ def test_closed_and_maximal_by_their_definitions(lists, min_count):
     itemsets = mined("eclat", lists, min_count)
     counts = counts_of(itemsets)
     not_closed = [any(own < other and counts[own] == counts[other] for other in counts) for own in counts]
-    assert itemsets.absorbed(True, Run())[1:].tolist() == not_closed
-    assert itemsets.absorbed(False, Run())[1:].tolist() == [any(own < other for other in counts) for own in counts]
+    assert itemsets.absorbed(same_count=True, run=Run())[1:].tolist() == not_closed
+    assert itemsets.absorbed(same_count=False, run=Run())[1:].tolist() == [
+        any(own < other for other in counts) for own in counts
+    ]
 
 
 def test_fp_growth_is_the_default_only_where_long_baskets_repeat():
     def choice(lists):
-        return fastest_for(Catalogue(as_baskets(lists)).search(2))
+        return fastest_miner(Catalogue(as_baskets(lists)).search(2))
 
     assert choice(skewed(100, 60, 15) * 200) == "fp-growth"
     assert choice(skewed(20_000, 60, 15)) == choice(skewed(100, 60, 15)) == "eclat"

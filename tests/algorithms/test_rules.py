@@ -8,7 +8,7 @@ from scipy.stats import fisher_exact
 
 from mltool.algorithms.rules import rules as rules_module
 from mltool.algorithms.rules.eclat import Eclat
-from mltool.algorithms.rules.miner import Catalogue, TooMany
+from mltool.algorithms.rules.miner import Catalogue, TooManyResults
 from mltool.algorithms.rules.recommender import SUGGESTIONS, Recommender, SavedRules
 from mltool.algorithms.rules.rules import Criteria, find_rules
 from mltool.runtime.run import Run
@@ -86,7 +86,7 @@ def test_the_best_few_are_the_head_of_the_whole_list(lists, most):
 
 def test_too_many_rules(monkeypatch):
     monkeypatch.setattr(rules_module, "MAX_RULES", 100)
-    with pytest.raises(TooMany, match="limit of 100"):
+    with pytest.raises(TooManyResults, match="limit of 100"):
         found([list(range(8))], 1)
 
 

@@ -4,8 +4,8 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.svm.linear_svm import LinearSvm
-from mltool.algorithms.svm.margins import Problem
-from mltool.algorithms.svm.primal import linear_start
+from mltool.algorithms.svm.primal import linear_warm_start
+from mltool.algorithms.svm.problem import SvmProblem
 from mltool.algorithms.svm.svm import SupportVectorMachine
 from mltool.core.errors import DataError
 from mltool.encoders.linear import LinearEncoder
@@ -28,14 +28,14 @@ def peer_settings(kernel):
 @every_kernel
 def test_decision_values_match_scikit_learn(kernel):
     dataset = dataset_of(X, SIGNAL > 0, 2, weights=WEIGHTS)
-    machine = fit(SupportVectorMachine(kernel=kernel, cost=2, tolerance=1e-5), dataset, Run()).model.machine
+    machine = fit(SupportVectorMachine(kernel=kernel, cost=2, tolerance=1e-5), dataset, Run()).model.decision_function
     peer = SVC(**peer_settings(kernel)).fit(X, SIGNAL > 0, WEIGHTS)
     np.testing.assert_allclose(machine.scores(X)[1], peer.decision_function(X), atol=2e-3)
 
 
 def test_each_class_scores_its_worst_duel():
     y = np.digitize(SIGNAL, [-0.5, 0.5])
-    scores = fit(SupportVectorMachine(), dataset_of(X, y, 3), Run()).model.machine.scores(X)
+    scores = fit(SupportVectorMachine(), dataset_of(X, y, 3), Run()).model.decision_function.scores(X)
     ab, ac, bc = SVC(C=2, decision_function_shape="ovo").fit(X, y).decision_function(X).T
     np.testing.assert_allclose(scores, np.min([[ab, ac], [-ab, bc], [-ac, -bc]], axis=1), atol=5e-3)
 
@@ -66,7 +66,7 @@ def test_probabilities_are_near_the_true_ones():
 def test_a_long_table_gives_the_same_bytes_on_any_threads():
     x = np.random.default_rng(3).normal(size=(4500, 2))
     dataset = dataset_of(x, np.sin(2 * x[:, 0]))
-    one, three = (fit(SupportVectorMachine(), dataset, Run(threads=count)).model.machine for count in (1, 3))
+    one, three = (fit(SupportVectorMachine(), dataset, Run(threads=count)).model.decision_function for count in (1, 3))
     np.testing.assert_array_equal(one.coefficients, three.coefficients)
 
 
@@ -104,7 +104,7 @@ def test_linear_regression_matches_scikit_learn():
 
 @pytest.mark.parametrize("tube", [0.0, 0.1])
 def test_the_linear_kernel_starts_from_feasible_betas_that_give_scikit_learns_plane(tube):
-    betas = linear_start(Problem(X, SIGNAL, -WEIGHTS, WEIGHTS, tube), 1e-4, Run())
+    betas = linear_warm_start(SvmProblem(X, SIGNAL, -WEIGHTS, WEIGHTS, tube), 1e-4, Run())
     peer = SVR(kernel="linear", epsilon=tube, tol=1e-6).fit(X, SIGNAL, WEIGHTS)
     assert (np.abs(betas) <= WEIGHTS).all()
     assert betas.sum() == pytest.approx(0, abs=1e-7)

@@ -1,1 +1,1 @@
-"""Learners that find rows unlike the rest."""
+"""Anomaly detection: learners that find rows unlike the rest."""

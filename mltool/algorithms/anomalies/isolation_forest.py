@@ -1,5 +1,7 @@
+"""Anomaly detection by an isolation forest."""
+
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -16,12 +18,21 @@ from mltool.kernels.nodes import GAPS_BOTH
 from mltool.runtime.run import Run
 
 THRESHOLD_ROWS = 100_000
-MOST_FEATURES = 256  # Drawn for one tree, whose few cuts could not use more.
-FENCE = 2.5  # Interquartile ranges above the upper quartile of the training scores.
+MAX_FEATURES = 256  # Drawn for one tree, whose few splits could not use more.
+FENCE = 2.5  # Tukey's fence: interquartile ranges above the upper quartile of the training scores.
 
 
-class Isolation(UnsupervisedFit, frozen=True):
-    """A score is near 1 for a row that few cuts isolate, and 0.5 or less for an ordinary one."""
+class _IsolationTree(NamedTuple):
+    """One tree, with an entry in each array for each node."""
+
+    features: Array
+    thresholds: Floats
+    lefts: Array  # The left child.
+    spans: Array  # The start and the stop of the node's rows in the sample, and its depth.
+
+
+class IsolationForestModel(UnsupervisedFit, frozen=True):
+    """A fitted isolation forest. The score is near 1 for a row that few splits isolate, and 0.5 or less for most."""
 
     trees: Trees  # A leaf's value is its part in minus the base-2 logarithm of the score.
     threshold: float
@@ -38,13 +49,13 @@ class Isolation(UnsupervisedFit, frozen=True):
 
 
 class IsolationForest(UnsupervisedLearner, frozen=True):
-    """Scores and flags rows that random cuts soon set apart, for fraud and faults (Liu, Ting and Zhou, 2008)."""
+    """Scores and flags rows that random splits soon isolate, for fraud and faults (Liu, Ting and Zhou, 2008)."""
 
     tasks = {Task.ANOMALY}
     metrics = ("anomaly_rate", "mean_score")
-    encoder = TreeEncoder  # Its codes rank categories by how common they are, so a cut tends to isolate the rare ones.
+    encoder = TreeEncoder  # Its codes rank categories by how common they are, so a split tends to isolate rare ones.
 
-    trees: Annotated[int, Meta(ge=1, le=10_000, description="How many trees")] = 100
+    trees: Annotated[int, Meta(ge=1, le=10_000, description="Number of trees")] = 100
     sample: Annotated[int, Meta(ge=2, le=65_536, description="Rows for each tree")] = 256
     contamination: (
         Annotated[float, Meta(gt=0, le=0.5, description="Share of rows to flag; auto flags scores that stand out")]
@@ -52,50 +63,59 @@ class IsolationForest(UnsupervisedLearner, frozen=True):
     ) = None
 
     def fit_encoder(self, dataset: Dataset) -> TreeEncoder:
-        """No word says anything of a constant target, so a text counts by its length alone."""
+        """The encoder, fitted against a constant target. No word then predicts it, so a text counts by its length."""
         return TreeEncoder.fit(replace(dataset, y=np.zeros(len(dataset))))
 
-    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> Isolation:
-        rows, sources = len(data.dataset), np.array([feature.source for feature in data.x])
-        size, chances = min(self.sample, rows), 1 / np.bincount(sources)[sources]  # Every column has the same chance.
+    def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> IsolationForestModel:
+        rows = len(data.dataset)
+        sources = np.array([feature.source for feature in data.x])
+        size = min(self.sample, rows)
+        feature_weights = 1 / np.bincount(sources)[sources]  # Every column is as likely, however many features it has.
         grown = []
         for tree in range(self.trees):
             random = run.child(tree).random()
             drawn = random.choice(rows, size, replace=False)
-            offered = np.arange(len(data.x), dtype=np.int32)
-            if len(offered) > MOST_FEATURES:
-                offered = random.choice(offered, MOST_FEATURES, replace=False)
-            columns = np.array([data.x[index].values[drawn] for index in offered.tolist()], np.float64)
-            features, *rest = _grow(columns, chances[offered], random.random((2 * size, 2)))
-            grown.append([offered[features], *rest])
+            candidates = np.arange(len(data.x), dtype=np.int32)
+            if len(candidates) > MAX_FEATURES:
+                candidates = random.choice(candidates, MAX_FEATURES, replace=False)
+            columns = np.array([data.x[index].values[drawn] for index in candidates.tolist()], np.float64)
+            nodes = _grow(columns, feature_weights[candidates], random.random((2 * size, 2)))
+            grown.append(nodes._replace(features=candidates[nodes.features]))
             run.advance(1 / self.trees)
-        model = Isolation(_joined(grown, size), 1.0)
+        model = IsolationForestModel(_joined(grown, size), threshold=1.0)
         return replace(model, threshold=self._threshold(_training_scores(model, data.x, rows, run)))
 
     def _threshold(self, scores: Floats) -> float:
+        """The score from which a row is flagged as an anomaly, given the training rows' scores."""
         ordered = np.sort(scores)
         if self.contamination:
             highest_ordinary = ordered[-1 - min(max(1, round(self.contamination * len(ordered))), len(ordered) - 1)]
         else:
-            lower, upper = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+            lower = ordered[len(ordered) // 4]
+            upper = ordered[3 * len(ordered) // 4]
             highest_ordinary = min(max(upper + FENCE * (upper - lower), 0.55), 0.7)
         return float(highest_ordinary) + 1e-9
 
 
-def _grow(columns: Floats, chances: Floats, draws: Floats) -> list[Array]:
-    """The features, thresholds, left children and spans of one tree's nodes."""
-    most, deepest = len(draws), math.ceil(math.log2(columns.shape[1]))
-    features, lefts = np.zeros((2, most), np.int32)
-    thresholds, spans = np.zeros(most), np.zeros((most, 3), np.int64)
-    count = grow_isolating(columns, chances, draws, deepest, features, thresholds, lefts, spans)
-    return [features[:count], thresholds[:count], lefts[:count], spans[:count]]
+def _grow(columns: Floats, feature_weights: Floats, draws: Floats) -> _IsolationTree:
+    """Grow one tree on a sample. `draws` has the random numbers for each node's feature and threshold."""
+    max_nodes = len(draws)
+    max_depth = math.ceil(math.log2(columns.shape[1]))
+    features, lefts = np.zeros((2, max_nodes), np.int32)
+    thresholds = np.zeros(max_nodes)
+    spans = np.zeros((max_nodes, 3), np.int64)
+    count = grow_isolating(columns, feature_weights, draws, max_depth, features, thresholds, lefts, spans)
+    return _IsolationTree(features[:count], thresholds[:count], lefts[:count], spans[:count])
 
 
-def _joined(grown: list[list[Array]], size: int) -> Trees:
+def _joined(grown: list[_IsolationTree], size: int) -> Trees:
+    """The trees in the form that predicts. A leaf's value is its normalised path length, over the number of trees."""
     features, thresholds, lefts, spans = zip(*grown, strict=True)
     roots, children = join_nodes(lefts)
     starts, stops, depths = np.concatenate(spans).T
-    paths = (depths + _mean_depth(stops - starts)) / (_mean_depth(np.array(size)) or 1) / len(grown)
+    path_lengths = (
+        (depths + _average_path_length(stops - starts)) / (_average_path_length(np.array(size)) or 1) / len(grown)
+    )
     return Trees(
         roots=roots,
         outputs=np.zeros(len(roots), np.int32),
@@ -105,18 +125,19 @@ def _joined(grown: list[list[Array]], size: int) -> Trees:
         gap_sides=np.full(len(children), GAPS_BOTH, np.uint8),
         set_indices=np.full(len(children), -1, np.int32),
         category_sets=np.zeros((0, 32), np.uint8),
-        values=paths[:, None],
+        values=path_lengths[:, None],
         weights=(stops - starts).astype(np.float64),
     )
 
 
-def _mean_depth(rows: Array) -> Floats:
-    """How many more random cuts it would take to isolate one of so many rows."""
+def _average_path_length(rows: Array) -> Floats:
+    """The average path length c(n): how many more random splits it would take to isolate one of so many rows."""
     many = np.maximum(rows, 2)
     return np.where(rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows - 1.0)
 
 
-def _training_scores(model: Isolation, features: list[TreeFeature], rows: int, run: Run) -> Floats:
+def _training_scores(model: IsolationForestModel, features: list[TreeFeature], rows: int, run: Run) -> Floats:
+    """The anomaly scores of a sample of the training rows."""
     sample = np.arange(rows)[spread_sample(rows, THRESHOLD_ROWS)]
 
     def score(block: slice) -> Floats:

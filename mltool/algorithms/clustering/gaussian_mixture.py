@@ -1,30 +1,42 @@
+"""Clustering by a Gaussian mixture, with the number of components selected by BIC."""
+
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
-from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Count
+from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
 from mltool.algorithms.clustering.lloyd import best_start, coreset_of
-from mltool.algorithms.clustering.mixtures import Estimator, Gaussians
+from mltool.algorithms.clustering.mixtures import Gaussians, MixtureEstimator
 from mltool.algorithms.spatial import sample_of
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, require_match
+from mltool.core.option_names import option
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointMatrix
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
 
-START_ROWS = 20_000
+SAMPLE_ROWS = 20_000
 KMEANS_STARTS = 4
 MAX_FULL_COLUMNS = 2000
-ROUGH, FINE = 1e-3, 1e-4  # The least gain in a row's log-likelihood that is worth another iteration.
+# The least gain in a row's log-likelihood that is worth another iteration.
+COARSE_TOLERANCE = 1e-3
+FINE_TOLERANCE = 1e-4
 
 
-class Mixture(ChosenClusters, frozen=True):
+class _ScoredMixture(NamedTuple):
+    mixture: Gaussians
+    bic: float
+
+
+class GaussianMixtureModel(SelectedClusters, frozen=True):
+    """A fitted Gaussian mixture. Its centres are the components' means."""
+
     weights: Floats
-    whiteners: Floats
+    whiteners: Floats  # The Cholesky factors of the precision matrices, as `Gaussians` describes.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,8 +48,8 @@ class Mixture(ChosenClusters, frozen=True):
         return super().outputs() | {f"probability_{index + 1}": float for index in range(len(self.centres))}
 
     def predict(self, x: PointMatrix) -> Floats:
-        _, chances = Gaussians(self.weights, self.centres, self.whiteners).posterior(x[:])
-        return np.column_stack([chances.argmax(axis=0) + 1, chances.T])
+        _, responsibilities = Gaussians(self.weights, self.centres, self.whiteners).posterior(x[:])
+        return np.column_stack([responsibilities.argmax(axis=0) + 1, responsibilities.T])
 
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
         likelihoods, _ = Gaussians(self.weights, self.centres, self.whiteners).posterior(x)
@@ -50,37 +62,52 @@ class GaussianMixture(Clusterer, frozen=True):
     metrics = (*Clusterer.metrics, "log_likelihood")
     numbers_only = True
 
-    clusters: Count = None
+    clusters: ClusterCount = None
     covariance: (
-        Annotated[Literal["full", "diagonal"], Meta(description="A cluster's shape; auto is full if rows are plenty")]
+        Annotated[
+            Literal["full", "diagonal"],
+            Meta(description="Covariance type, a cluster's shape; auto is full if rows are plenty"),
+        ]
         | None
     ) = None
 
-    def fit(self, data: Encoded[PointMatrix], run: Run) -> Mixture:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> GaussianMixtureModel:
         rows, width = data.x.shape
         full = self.covariance == "full" if self.covariance else width <= min(100, rows / 10)
         if full and width > MAX_FULL_COLUMNS:
-            raise DataError(f"full covariance has a limit of {MAX_FULL_COLUMNS:,} columns. Use -s covariance=diagonal.")
+            diagonal = option("settings", {"covariance": "diagonal"})
+            raise DataError(f"full covariance has a limit of {MAX_FULL_COLUMNS:,} columns. Use {diagonal}.")
         counts = shared.counts_to_try(data.x, self.clusters, fewest=1)
-        sample = sample_of(data.x, max(START_ROWS, 10 * width * counts[-1]), run)
-        estimator, coreset = Estimator(sample, full, sample), coreset_of(data.x, counts[-1], run)
+        sample = sample_of(data.x, max(SAMPLE_ROWS, 10 * width * counts[-1]), run)
+        estimator = MixtureEstimator(sample, full=full, typical=sample)
+        coreset, coreset_weights = coreset_of(data.x, counts[-1], run)
 
-        def fit_count(count: int, run: Run) -> tuple[Gaussians, float]:
-            centres = best_start(*coreset, count, KMEANS_STARTS, run.child("start", 0.2))
+        def fit_count(count: int, run: Run) -> _ScoredMixture:
+            centres = best_start(
+                coreset, coreset_weights, count=count, starts=KMEANS_STARTS, run=run.child("start", 0.2)
+            )
             start = estimator.start(centres, Distances(centres).nearest(sample), run)
             mixture, likelihood = estimator.improve(
-                start, ROUGH if len(sample) > 2000 else FINE, run.child("sample", 0.8)
+                start, COARSE_TOLERANCE if len(sample) > 2000 else FINE_TOLERANCE, run.child("sample", 0.8)
             )
-            return mixture, mixture.parameters * math.log(len(sample)) - 2 * likelihood * len(sample)
+            bic = mixture.parameters * math.log(len(sample)) - 2 * likelihood * len(sample)
+            return _ScoredMixture(mixture, bic)
 
         found = run.child("counts", 0.5).for_cells(sample.size).each(fit_count, counts)
         # A Gaussian with too few rows to have a shape is flat, and its huge likelihood means nothing.
-        enough = (width if full else 1) + 0.5
-        sound = [both for both in found if both[0].weights.min() * len(sample) > enough] or found[:1]
-        mixture, _ = min(sound, key=lambda both: both[1])
-        mixture, _ = estimator.improve(mixture, FINE, run.child("chosen", 0.1))
+        min_rows = (width if full else 1) + 0.5
+        usable = [one for one in found if one.mixture.weights.min() * len(sample) > min_rows] or found[:1]
+        mixture = min(usable, key=lambda one: one.bic).mixture
+        mixture, _ = estimator.improve(mixture, FINE_TOLERANCE, run.child("chosen", 0.1))
         if len(sample) < rows:
-            mixture, _ = Estimator(data.x, full, sample).improve(mixture, ROUGH, run.child("all", 0.4))
+            mixture, _ = MixtureEstimator(data.x, full=full, typical=sample).improve(
+                mixture, COARSE_TOLERANCE, run.child("all", 0.4)
+            )
         order = shared.largest_first(mixture.weights)
-        tried = [{"clusters": len(one.weights), "bic": bic} for one, bic in sound if len(counts) > 1]
-        return Mixture(mixture.means[order], tried, mixture.weights[order], mixture.whiteners[order])
+        tried = [{"clusters": len(one.weights), "bic": bic} for one, bic in usable if len(counts) > 1]
+        return GaussianMixtureModel(
+            centres=mixture.means[order],
+            tried=tried,
+            weights=mixture.weights[order],
+            whiteners=mixture.whiteners[order],
+        )

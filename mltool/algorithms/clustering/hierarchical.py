@@ -1,10 +1,12 @@
+"""Agglomerative hierarchical clustering."""
+
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
-from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Count
+from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
 from mltool.algorithms.spatial import within_limit
 from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.core.errors import require_match
@@ -17,8 +19,11 @@ from mltool.runtime.run import Run
 DENDROGRAM_LEAVES = 16
 
 
-class Hierarchy(ChosenClusters, frozen=True):
-    """A row joins the cluster of its nearest training row, which suits clusters of any shape."""
+class HierarchicalModel(SelectedClusters, frozen=True):
+    """A fitted dendrogram, cut into clusters.
+
+    A new row joins the cluster of its nearest training row, which suits clusters of any shape.
+    """
 
     points: Floats
     labels: Ints
@@ -36,7 +41,8 @@ class Hierarchy(ChosenClusters, frozen=True):
         return self.labels[Distances(self.points).nearest(x)]
 
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        count, nodes = len(self.points), list[dict[str, str | float | None]]()
+        count = len(self.points)
+        nodes = list[dict[str, str | float | None]]()
         clusters: list[int | None] = (self.labels + 1).tolist()
         for left, right in self.merges[:, :2].astype(np.int64).tolist():
             clusters.append(clusters[left] if clusters[left] == clusters[right] else None)
@@ -54,36 +60,40 @@ class Hierarchy(ChosenClusters, frozen=True):
 
 
 class Hierarchical(Clusterer, frozen=True):
-    """Merges the two closest clusters again and again, and cuts the tree. The model keeps the rows it merged."""
+    """Agglomerative clustering: merges the closest clusters in turn, and cuts the dendrogram. The model keeps its
+    rows."""
 
-    clusters: Count = None
+    clusters: ClusterCount = None
     linkage: Annotated[
         Literal["ward", "average", "complete", "single", "weighted", "centroid", "median"],
         Meta(description="The distance between two clusters"),
     ] = "ward"
     max_rows: Annotated[int, Meta(ge=2, le=30_000, description="Past this, learn from a sample")] = 5000
 
-    def fit(self, data: Encoded[PointMatrix], run: Run) -> Hierarchy:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> HierarchicalModel:
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import pdist
 
         points = within_limit(data.x, self.max_rows, "hierarchical", run)
         counts = shared.counts_to_try(points, self.clusters)
         merges = linkage(pdist(points), self.linkage) if len(points) > 1 else np.empty((0, 4))
-        count, tried = counts[0], shared.Tried()
+        count = counts[0]
+        tried = shared.CountScores()
         if len(counts) > 1:
-            rows = spread_sample(len(points), shared.CHOICE_ROWS)
+            rows = spread_sample(len(points), shared.SILHOUETTE_ROWS)
             count, tried = shared.best_silhouette(points[rows], {count: _cut(merges, count)[rows] for count in counts})
         labels = _cut(merges, count)
         totals = shared.cluster_totals(points, labels, count)
-        return Hierarchy(totals[:, :-1] / totals[:, -1:], tried, points, labels, merges)
+        return HierarchicalModel(
+            centres=totals[:, :-1] / totals[:, -1:], tried=tried, points=points, labels=labels, merges=merges
+        )
 
 
 def _cut(merges: Floats, count: int) -> Ints:
     """Each point's cluster before the last merges. Unlike a cut at a height, this is exact where heights tie."""
     points = len(merges) + 1
-    tops = list(range(2 * points - count))
+    roots = list(range(2 * points - count))
     for merge, (left, right) in reversed(list(enumerate(merges[: points - count, :2].astype(int).tolist(), points))):
-        tops[left] = tops[right] = tops[merge]
-    _, labels, sizes = np.unique(tops[:points], return_inverse=True, return_counts=True)
+        roots[left] = roots[right] = roots[merge]
+    _, labels, sizes = np.unique(roots[:points], return_inverse=True, return_counts=True)
     return np.argsort(shared.largest_first(sizes))[labels]

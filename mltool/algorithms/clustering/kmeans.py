@@ -1,11 +1,13 @@
+"""k-means clustering, with the number of clusters selected by silhouette."""
+
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
-from mltool.algorithms.clustering.clusters import ChosenClusters, Clusterer, Count
-from mltool.algorithms.clustering.lloyd import best_start, coreset_of, settle
+from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
+from mltool.algorithms.clustering.lloyd import best_start, coreset_of, run_lloyd
 from mltool.algorithms.spatial import sample_of
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointMatrix
@@ -18,20 +20,25 @@ START_BUDGET = 150_000_000  # Multiplications in one iteration of all the starts
 class KMeans(Clusterer, frozen=True):
     """Round clusters, each the rows nearest to its mean. Starts by k-means++ (Arthur and Vassilvitskii, 2007)."""
 
-    clusters: Count = None
+    clusters: ClusterCount = None
     starts: Annotated[int, Meta(ge=1, le=1000, description="Random starts; auto is 10, or fewer if costly")] | None = (
         None
     )
 
-    def fit(self, data: Encoded[PointMatrix], run: Run) -> ChosenClusters:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> SelectedClusters:
         counts = shared.counts_to_try(data.x, self.clusters)
-        coreset, share = coreset_of(data.x, counts[-1], run), 0.4 / len(counts)
-        starts = self.starts or min(max(START_BUDGET // (coreset[0].size * sum(counts)), 1), 10)
-        found = {count: best_start(*coreset, count, starts, run.child(count, share)) for count in counts}
-        count, tried = counts[0], shared.Tried()
+        coreset, weights = coreset_of(data.x, counts[-1], run)
+        progress_share = 0.4 / len(counts)
+        starts = self.starts or min(max(START_BUDGET // (coreset.size * sum(counts)), 1), 10)
+        centres_by_count = {
+            count: best_start(coreset, weights, count=count, starts=starts, run=run.child(count, progress_share))
+            for count in counts
+        }
+        count = counts[0]
+        tried = shared.CountScores()
         if len(counts) > 1:
-            sample = sample_of(data.x, shared.CHOICE_ROWS, run)
-            labellings = {count: Distances(centres).nearest(sample) for count, centres in found.items()}
+            sample = sample_of(data.x, shared.SILHOUETTE_ROWS, run)
+            labellings = {count: Distances(centres).nearest(sample) for count, centres in centres_by_count.items()}
             count, tried = shared.best_silhouette(sample, labellings)
-        solution = settle(data.x, np.ones(len(data.x)), found[count], run.child("all rows", 0.6))
-        return ChosenClusters(solution.centres[shared.largest_first(solution.sizes)], tried)
+        solution = run_lloyd(data.x, np.ones(len(data.x)), centres_by_count[count], run.child("all rows", 0.6))
+        return SelectedClusters(solution.centres[shared.largest_first(solution.sizes)], tried)

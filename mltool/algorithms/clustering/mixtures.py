@@ -11,61 +11,68 @@ from mltool.core.arrays import Floats, Ints, blocks
 from mltool.encoders.points import PointMatrix
 from mltool.runtime.run import Run
 
-MOST_ITERATIONS = 200
+MAX_ITERATIONS = 200
 BLOCK_ROWS = 4096
-RIDGE = 1e-6  # Added to every variance, as a share of the column's own.
+RIDGE = 1e-6  # Added to every variance, as a fraction of the column's own.
 
 
 class Gaussians(NamedTuple):
+    """The components of a Gaussian mixture."""
+
     weights: Floats
     means: Floats
-    # For each, the inverse of its covariance's Cholesky factor, or only the diagonal of that.
+    # For each, the Cholesky factor of its precision: the inverse of its covariance's, or only the diagonal of that.
     whiteners: Floats
 
     @property
     def is_full(self) -> bool:
+        """Whether the covariances are full matrices, and not diagonal."""
         return self.whiteners.ndim == 3
 
     @property
     def parameters(self) -> int:
+        """The number of free parameters, for BIC."""
         count, width = self.means.shape
         return count * (1 + width + (width * (width + 1) // 2 if self.is_full else width)) - 1
 
     def posterior(self, points: Floats) -> tuple[Floats, Floats]:
-        """Each point's log-likelihood, and a row for each Gaussian of the chances that it made the points."""
+        """Each point's log-likelihood, and a row of responsibilities (posterior probabilities) for each component."""
         diagonals = self.whiteners.diagonal(axis1=1, axis2=2) if self.is_full else self.whiteners
-        peaks = np.log(self.weights) + np.log(diagonals / math.sqrt(math.tau)).sum(axis=1)
-        logs = peaks[:, None] - self._squared_distances(np.ascontiguousarray(points.T)) / 2
+        log_peaks = np.log(self.weights) + np.log(diagonals / math.sqrt(math.tau)).sum(axis=1)
+        logs = log_peaks[:, None] - self._squared_distances(np.ascontiguousarray(points.T)) / 2
         return normalised(logs)
 
     def _squared_distances(self, columns: Floats) -> Floats:
+        """The squared Mahalanobis distance from each component to each point."""
         distances = np.empty((len(self.means), columns.shape[1]))
         for mean, whitener, squares in zip(self.means, self.whiteners, distances, strict=True):
             offsets = columns - mean[:, None]
-            white = whitener @ offsets if self.is_full else whitener[:, None] * offsets
-            np.einsum("ij,ij->j", white, white, out=squares)
+            whitened = whitener @ offsets if self.is_full else whitener[:, None] * offsets
+            np.einsum("ij,ij->j", whitened, whitened, out=squares)
         return distances
 
 
 def normalised(logs: Floats) -> tuple[Floats, Floats]:
-    """From a row of log-likelihoods for each Gaussian: their total for each point, and each one's share of it."""
+    """The log-sum-exp and the softmax of each column, given a row of log-likelihoods for each component."""
     highest = logs.max(axis=0)
-    odds = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
-    totals = odds.sum(axis=0)
-    return highest + np.log(totals), odds / totals
+    unnormalised = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
+    totals = unnormalised.sum(axis=0)
+    return highest + np.log(totals), unnormalised / totals
 
 
 def whitener_of(covariance: Floats) -> Floats:
+    """The inverse of a covariance's Cholesky factor, which gives its points unit covariance."""
     return np.linalg.inv(np.linalg.cholesky(covariance))
 
 
 def converge(
     step: Callable[[Gaussians], tuple[Gaussians, float]], mixture: Gaussians, tolerance: float, run: Run
 ) -> tuple[Gaussians, float]:
-    """The mixture once its mean log-likelihood gains less than `tolerance` in a step, and that log-likelihood."""
+    """Repeat an EM step until the mean log-likelihood gains less than `tolerance`. Returns the mixture and that
+    mean."""
     previous = -np.inf
-    for _ in range(MOST_ITERATIONS):
-        run.advance(1 / MOST_ITERATIONS)
+    for _ in range(MAX_ITERATIONS):
+        run.advance(1 / MAX_ITERATIONS)
         mixture, likelihood = step(mixture)
         if likelihood - previous < tolerance or run.is_late:
             break
@@ -73,24 +80,30 @@ def converge(
     return mixture, likelihood
 
 
-class Estimator:
-    """Fits mixtures to some points."""
+class MixtureEstimator:
+    """Fits Gaussian mixtures to some points by expectation-maximisation."""
 
-    def __init__(self, points: PointMatrix, full: bool, typical: Floats) -> None:
+    def __init__(self, points: PointMatrix, *, full: bool, typical: Floats) -> None:
         """`typical` is a sample of the points, which sets the least variance that a Gaussian may have."""
-        self._points, self._full = points, full
-        spreads = typical.var(axis=0)
-        self._ridge = RIDGE * np.where(spreads > 0, spreads, 1)
+        self._points = points
+        self._full = full
+        variances = typical.var(axis=0)
+        self._ridge = RIDGE * np.where(variances > 0, variances, 1)
         # Counts and rounded values repeat, and a Gaussian could shrink onto one for a likelihood that means nothing.
         # At this variance it gains almost nothing by that.
         steps = [np.diff(np.unique(column)) for column in typical.T]
-        self._floor = np.array([np.sort(step)[(len(step) - 1) // 2] ** 2 / 5 if len(step) else 0 for step in steps])
+        self._min_variances = np.array(
+            [np.sort(step)[(len(step) - 1) // 2] ** 2 / 5 if len(step) else 0 for step in steps]
+        )
 
     def start(self, centres: Floats, labels: Ints, run: Run) -> Gaussians:
+        """The initial mixture, from a hard assignment of the points to these centres."""
         members = np.arange(len(centres))[:, None]
-        return self._maximise(centres, lambda rows, _: (np.zeros(1), 1.0 * (labels[rows] == members)), run)[0]
+        mixture, _ = self._maximise(centres, lambda rows, _: (np.zeros(1), 1.0 * (labels[rows] == members)), run)
+        return mixture
 
     def improve(self, mixture: Gaussians, tolerance: float, run: Run) -> tuple[Gaussians, float]:
+        """Run EM to convergence. Returns the mixture and its mean log-likelihood."""
         return converge(lambda found: self._step(found, run), mixture, tolerance, run)
 
     def _step(self, mixture: Gaussians, run: Run) -> tuple[Gaussians, float]:
@@ -99,29 +112,37 @@ class Estimator:
     def _maximise(
         self, origins: Floats, expect: Callable[[slice, Floats], tuple[Floats, Floats]], run: Run
     ) -> tuple[Gaussians, float]:
-        """Moments are taken about the previous means, so that a tight, distant Gaussian keeps its digits."""
+        """One EM iteration, with `expect` as its E-step. Returns the new mixture and the old one's mean log-likelihood.
+
+        Moments are taken about the previous means, so that a tight, distant Gaussian keeps its digits.
+        """
 
         def moments(rows: slice) -> tuple[Floats, ...]:
             columns = np.ascontiguousarray(self._points[rows].T)
-            likelihoods, chances = expect(rows, columns.T)
-            firsts, seconds = [], []
-            for origin, roots in zip(origins, np.sqrt(chances), strict=True):
+            likelihoods, responsibilities = expect(rows, columns.T)
+            first_moments = []
+            second_moments = []
+            for origin, roots in zip(origins, np.sqrt(responsibilities), strict=True):
                 offsets = columns - origin[:, None]
                 offsets *= roots
-                firsts.append(offsets @ roots)
-                seconds.append(offsets @ offsets.T if self._full else np.vecdot(offsets, offsets))
-            return likelihoods.sum(), chances.sum(axis=1), np.array(firsts), np.array(seconds)
+                first_moments.append(offsets @ roots)
+                second_moments.append(offsets @ offsets.T if self._full else np.vecdot(offsets, offsets))
+            return likelihoods.sum(), responsibilities.sum(axis=1), np.array(first_moments), np.array(second_moments)
 
-        likelihood, masses, firsts, seconds = reduce(_added, run.map(moments, blocks(len(self._points), BLOCK_ROWS)))
-        masses = masses + 1e-12
-        shifts = firsts / masses[:, None]
-        whiteners = [self._whitener(*both) for both in zip((seconds.T / masses).T, shifts, strict=True)]
-        mixture = Gaussians(masses / masses.sum(), origins + shifts, np.array(whiteners))
+        likelihood, sizes, first_moments, second_moments = reduce(
+            _added, run.map(moments, blocks(len(self._points), BLOCK_ROWS))
+        )
+        sizes = sizes + 1e-12
+        shifts = first_moments / sizes[:, None]
+        whiteners = [
+            self._whitener(second, shift) for second, shift in zip((second_moments.T / sizes).T, shifts, strict=True)
+        ]
+        mixture = Gaussians(sizes / sizes.sum(), origins + shifts, np.array(whiteners))
         return mixture, float(likelihood) / len(self._points)
 
     def _whitener(self, second: Floats, shift: Floats) -> Floats:
         variances = (second.diagonal() if self._full else second) - shift**2
-        variances = np.maximum(variances, self._floor) + self._ridge
+        variances = np.maximum(variances, self._min_variances) + self._ridge
         if not self._full:
             return 1 / np.sqrt(variances)
         covariance = second - np.outer(shift, shift)

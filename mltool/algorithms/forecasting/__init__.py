@@ -1,1 +1,1 @@
-"""Forecasters: the history of some series in, their future with a band out."""
+"""Time series forecasters: the history of some series in, point forecasts with prediction intervals out."""

@@ -1,17 +1,26 @@
+"""The naive and seasonal naive forecasts, which are the baselines."""
+
 import numpy as np
 
-from mltool.algorithms.forecasting.bands import banded
+from mltool.algorithms.forecasting.intervals import with_interval
 from mltool.core.arrays import Floats
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 
 
-def repeated(values: Floats, period: int, outlook: ForecastRequest) -> Forecast:
-    """The last `period` values over and over, with the band of a random walk."""
-    changes, steps = values[period:] - values[:-period], np.arange(outlook.horizon)
-    # With no change to go by, the band reaches about as far as the value's own size.
+def repeat_last(values: Floats, period: int, request: ForecastRequest) -> Forecast:
+    """The last `period` values over and over, with the prediction interval of a random walk."""
+    changes = values[period:] - values[:-period]
+    steps = np.arange(request.horizon)
+    # With no change to go by, the interval reaches about as far as the value's own size.
     variance = float(np.mean(changes**2)) if len(changes) else float(values[-1] / 6) ** 2
-    limits = banded(values[-period:][steps % period], variance * (steps // period + 1), outlook.coverage, len(changes))
-    return Forecast("naive" if period == 1 else f"seasonal naive[{period}]", {"variance": variance}, *limits)
+    return with_interval(
+        "naive" if period == 1 else f"seasonal naive[{period}]",
+        {"variance": variance},
+        mean=values[-period:][steps % period],
+        variance=variance * (steps // period + 1),
+        coverage=request.coverage,
+        degrees_of_freedom=len(changes),
+    )
 
 
 class Naive(Forecaster, frozen=True):
@@ -19,8 +28,8 @@ class Naive(Forecaster, frozen=True):
 
     takes_any_series = True
 
-    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
-        return repeated(values, 1, outlook)
+    def forecast_one(self, values: Floats, request: ForecastRequest) -> Forecast:
+        return repeat_last(values, 1, request)
 
 
 class SeasonalNaive(Forecaster, frozen=True):
@@ -28,5 +37,5 @@ class SeasonalNaive(Forecaster, frozen=True):
 
     takes_any_series = True
 
-    def forecast_one(self, values: Floats, outlook: ForecastRequest) -> Forecast:
-        return repeated(values, outlook.period if len(values) > outlook.period else 1, outlook)
+    def forecast_one(self, values: Floats, request: ForecastRequest) -> Forecast:
+        return repeat_last(values, request.period if len(values) > request.period else 1, request)

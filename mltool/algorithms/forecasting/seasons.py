@@ -1,4 +1,4 @@
-"""Finding seasons, measuring them, and taking them out of a series."""
+"""Seasonality: finding its period, measuring its strength, and adjusting a series for it."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ SEARCHED_SERIES = 200
 
 
 def autocorrelations(values: Floats, count: int) -> Floats:
-    """At lags 0 to `count` - 1."""
+    """The autocorrelations at lags 0 to `count` - 1."""
     size = 1 << (len(values) + count).bit_length()
     covariances = np.fft.irfft(np.abs(np.fft.rfft(values - values.mean(), size)) ** 2)[:count]
     return covariances / (covariances[0] or 1)
@@ -30,8 +30,12 @@ def is_seasonal(values: Floats, period: int) -> bool:
 
 
 def find_periods(series: Sequence[Floats]) -> tuple[int, ...]:
-    """For times that say nothing of the calendar: the lag at which changes repeat, over all the series."""
-    sums, counts = np.zeros(LONGEST_FOUND + 2), np.zeros(LONGEST_FOUND + 2)
+    """The seasonal periods, from the peaks in the autocorrelation of changes over all the series.
+
+    This serves times that say nothing of the calendar.
+    """
+    sums = np.zeros(LONGEST_FOUND + 2)
+    counts = np.zeros(LONGEST_FOUND + 2)
     for values in series[:: -(-len(series) // SEARCHED_SERIES)]:
         if (lags := min(len(values) // 2 + 1, len(sums))) > 2:
             sums[:lags] += autocorrelations(np.diff(values), lags) * len(values)
@@ -46,8 +50,8 @@ def find_periods(series: Sequence[Floats]) -> tuple[int, ...]:
     return (period, 7 * period) if period in (24, 48, 96, 144, 288) else (period,)
 
 
-def grows_by_ratios(values: Floats, lag: int) -> bool:
-    """Whether there is a season of this length, over which even ratios are likelier than even differences."""
+def is_multiplicative(values: Floats, lag: int) -> bool:
+    """Whether seasonality at this lag is multiplicative: steady ratios are likelier than steady differences."""
     if lag == 1 or len(values) <= lag or values.min() <= 0:
         return False
     logs = np.log(values)
@@ -55,63 +59,79 @@ def grows_by_ratios(values: Floats, lag: int) -> bool:
     return bool(ratios < (values[lag:] - values[:-lag]).std())
 
 
-def centred_average(values: Floats, period: int) -> Floats:
-    """Over one period, so it lacks `period // 2` values at each end."""
+def centred_moving_average(values: Floats, period: int) -> Floats:
+    """The centred moving average over one period, which lacks `period // 2` values at each end."""
     sums = np.cumsum(np.append(0, values))
     means = (sums[period:] - sums[:-period]) / period
     return means if period % 2 else (means[1:] + means[:-1]) / 2
 
 
-class Season(NamedTuple):
-    """A classical decomposition's index for each phase, from that of the first value."""
+class Seasonality(NamedTuple):
+    """A seasonal index for each phase, starting at that of the series' first value."""
 
     indices: Floats
-    strength: float  # The share of the variance about the trend that the indices explain.
+    strength: float  # The fraction of the variance about the trend that the indices explain.
 
     @classmethod
-    def of(cls, values: Floats, period: int, multiplies: bool) -> "Season":
-        trend = centred_average(values, period)
+    def of(cls, values: Floats, period: int, *, multiplicative: bool) -> "Seasonality":
+        """The seasonal component of a classical decomposition."""
+        trend = centred_moving_average(values, period)
         inner = values[period // 2 :][: len(trend)]
-        rest, phases = inner / trend if multiplies else inner - trend, (np.arange(len(trend)) + period // 2) % period
-        means = np.bincount(phases, rest, period) / np.bincount(phases, minlength=period)
-        left, whole = rest - means[phases], rest - rest.sum() / len(rest)
+        detrended = inner / trend if multiplicative else inner - trend
+        phases = (np.arange(len(trend)) + period // 2) % period
+        means = np.bincount(phases, detrended, period) / np.bincount(phases, minlength=period)
+        remainder = detrended - means[phases]
+        centred = detrended - detrended.sum() / len(detrended)
         centre = means.sum() / period
-        return cls(means / centre if multiplies else means - centre, 1 - float(left @ left / (whole @ whole or 1)))
+        return cls(
+            means / centre if multiplicative else means - centre,
+            1 - float(remainder @ remainder / (centred @ centred or 1)),
+        )
 
     def along(self, start: int, count: int) -> Floats:
+        """The indices at `count` steps from position `start`."""
         return self.indices[np.arange(start, start + count) % len(self.indices)]
 
 
-def smooth_season(values: Floats, period: int) -> Season:
+def smooth_season(values: Floats, period: int) -> Seasonality:
     """An additive season in which each harmonic is shrunk by how much it varies from one cycle to the next."""
-    cycles, inner, beyond = len(values) // period, centred_average(values, period), np.arange(1, period // 2 + 1)
-    early, late = (inner[period - 1] - inner[0]) / period, (inner[-1] - inner[-period]) / period
+    cycles = len(values) // period
+    inner = centred_moving_average(values, period)
+    beyond = np.arange(1, period // 2 + 1)
+    early = (inner[period - 1] - inner[0]) / period
+    late = (inner[-1] - inner[-period]) / period
     trend = np.concatenate([inner[0] - early * beyond[::-1], inner, inner[-1] + late * beyond])
     spectra = np.fft.rfft((values - trend)[-cycles * period :].reshape(cycles, period))
-    mean, own = spectra.mean(axis=0), spectra.var(axis=0, ddof=1) / cycles
+    mean = spectra.mean(axis=0)
+    variances = spectra.var(axis=0, ddof=1) / cycles
     # Few cycles can agree by chance, so the neighbouring harmonics' noise counts too, and the bar is higher.
-    noise = np.maximum(own, np.convolve(np.pad(own, 2, "edge"), np.ones(5) / 5, "valid")) * (1 + 3 / (cycles - 1))
-    kept = np.maximum(0, 1 - noise / (np.abs(mean) ** 2 + 1e-300))
-    kept[0] = 0
-    return Season(np.roll(np.fft.irfft(mean * kept, period), len(values) % period), 0)
+    noise = np.maximum(variances, np.convolve(np.pad(variances, 2, "edge"), np.ones(5) / 5, "valid")) * (
+        1 + 3 / (cycles - 1)
+    )
+    shrinkage = np.maximum(0, 1 - noise / (np.abs(mean) ** 2 + 1e-300))
+    shrinkage[0] = 0
+    return Seasonality(np.roll(np.fft.irfft(mean * shrinkage, period), len(values) % period), strength=0)
 
 
 def with_long_seasons(
-    forecast: Callable[[Floats, ForecastRequest], Forecast], values: Floats, outlook: ForecastRequest
+    forecast: Callable[[Floats, ForecastRequest], Forecast], values: Floats, request: ForecastRequest
 ) -> Forecast:
-    """Give `forecast` one short season at most. The others are taken out before, and put back after."""
-    periods = [period for period in outlook.periods if len(values) >= 2 * period]
+    """Run `forecast` with one short season at most. The series is adjusted for the others, and reseasonalised after."""
+    periods = [period for period in request.periods if len(values) >= 2 * period]
     modelled = tuple(period for period in periods if period <= LONGEST_MODELLED)[:1]
     removed = sorted(set(periods) - set(modelled))
     if not removed:
-        return forecast(values, replace(outlook, periods=modelled))
-    multiplies = grows_by_ratios(values, removed[-1])
-    rest, ahead, indices = np.log(values) if multiplies else values, np.zeros(outlook.horizon), {}
+        return forecast(values, replace(request, periods=modelled))
+    multiplicative = is_multiplicative(values, removed[-1])
+    adjusted = np.log(values) if multiplicative else values
+    future_season = np.zeros(request.horizon)
+    indices = {}
     for period in removed:
-        season = smooth_season(rest, period)
-        rest, ahead = rest - season.along(0, len(values)), ahead + season.along(len(values), outlook.horizon)
+        season = smooth_season(adjusted, period)
+        adjusted = adjusted - season.along(0, len(values))
+        future_season = future_season + season.along(len(values), request.horizon)
         indices[str(period)] = season.along(len(values), period)
-    found = forecast(np.exp(rest) if multiplies else rest, replace(outlook, periods=modelled))
-    found = found.mapped(lambda part: part * np.exp(ahead) if multiplies else part + ahead)
-    form = found.form + "".join(f" {'x' if multiplies else '+'} season[{period}]" for period in removed)
-    return found.named(form, {"log_seasons" if multiplies else "seasons": indices})
+    found = forecast(np.exp(adjusted) if multiplicative else adjusted, replace(request, periods=modelled))
+    found = found.mapped(lambda part: part * np.exp(future_season) if multiplicative else part + future_season)
+    form = found.form + "".join(f" {'x' if multiplicative else '+'} season[{period}]" for period in removed)
+    return found.named(form, {"log_seasons" if multiplicative else "seasons": indices})

@@ -6,88 +6,116 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.forecasting.naive import repeated
-from mltool.algorithms.forecasting.seasons import Season
+from mltool.algorithms.forecasting.naive import repeat_last
+from mltool.algorithms.forecasting.seasons import Seasonality
 from mltool.core.arrays import Floats
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.runtime.run import Run
 
 FEWEST_VALUES = 8
-MOST_VALUES = 5_000  # Or five of the longest season. Older ones cost time, and say little about what comes next.
+MAX_VALUES = 5_000  # Or five of the longest season. Older ones cost time, and say little about what comes next.
 
 
-class Trouble(StrEnum):
-    """Each completes "N series ..."."""
+class FallbackReason(StrEnum):
+    """Why a series gets a fallback forecast. Each value completes "N series ..."."""
 
     SHORT = f"with fewer than {FEWEST_VALUES} values: the last value is repeated"
     CONSTANT = "with one value throughout: it is repeated"
     MOSTLY_ZERO = "with mostly zeros: the forecast is the recent mean"
-    UNSTABLE = "whose model ran away: the last value is repeated"
+    UNSTABLE = "whose model diverged: the last value is repeated"
 
 
 class SeriesForecast(NamedTuple):
+    """A series' forecast, with the reason if it is a fallback."""
+
     forecast: Forecast
-    trouble: Trouble | None
+    fallback: FallbackReason | None
 
 
 def forecast_all(
-    forecaster: Forecaster, series: Sequence[Floats], outlook: ForecastRequest, run: Run
+    forecaster: Forecaster, series: Sequence[Floats], request: ForecastRequest, run: Run
 ) -> list[SeriesForecast]:
-    recent, offsets = list(series), [0.0] * len(series)
-    troubles: list[Trouble | None] = [None] * len(series)
-    if not forecaster.takes_any_series:
-        most = None if forecaster.pools_series else max(MOST_VALUES, 5 * max(outlook.periods, default=0))
-        recent = [_since_launch(values[-most:] if most else values) for values in series]
-        offsets, troubles = list(map(_offset, recent)), [_trouble(values, outlook.period) for values in recent]
-    sound = [values - offset for values, offset, trouble in zip(recent, offsets, troubles, strict=True) if not trouble]
-    found = iter(forecaster.forecast(sound, outlook, run) if sound else [])
+    """Forecast each series, with a fallback for those that are short, constant or intermittent, or that diverge.
 
-    def finished(values: Floats, offset: float, trouble: Trouble | None) -> SeriesForecast:
-        if trouble:
-            forecast = _sparse(values, outlook) if trouble is Trouble.MOSTLY_ZERO else repeated(values, 1, outlook)
+    A series with no negative value gets no negative forecast.
+    """
+    recent = list(series)
+    offsets = [0.0] * len(series)
+    reasons: list[FallbackReason | None] = [None] * len(series)
+    if not forecaster.takes_any_series:
+        max_values = None if forecaster.pools_series else max(MAX_VALUES, 5 * max(request.periods, default=0))
+        recent = [_since_launch(values[-max_values:] if max_values else values) for values in series]
+        offsets = list(map(_offset, recent))
+        reasons = [_fallback_reason(values, request.period) for values in recent]
+    regular = [values - offset for values, offset, reason in zip(recent, offsets, reasons, strict=True) if not reason]
+    found = iter(forecaster.forecast(regular, request, run) if regular else [])
+
+    def finished(values: Floats, offset: float, reason: FallbackReason | None) -> SeriesForecast:
+        if reason:
+            forecast = (
+                _intermittent_forecast(values, request)
+                if reason is FallbackReason.MOSTLY_ZERO
+                else repeat_last(values, 1, request)
+            )
         elif not (forecast := next(found)).is_finite:
-            forecast, trouble = repeated(values, 1, outlook), Trouble.UNSTABLE
+            forecast = repeat_last(values, 1, request)
+            reason = FallbackReason.UNSTABLE
         elif offset:
             forecast = forecast.mapped(lambda part: part + offset).named(forecast.form, {"offset": offset})
         return SeriesForecast(
-            forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, trouble
+            forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, reason
         )
 
-    return list(map(finished, recent, offsets, troubles))
+    return list(map(finished, recent, offsets, reasons))
 
 
 def _since_launch(values: Floats) -> Floats:
-    """Without a long run of zeros from before the thing existed."""
+    """The series without a long run of leading zeros, from before the thing existed."""
     start = int((values != 0).argmax())
     is_launch = start >= FEWEST_VALUES and len(values) - start >= FEWEST_VALUES and values[start:].all()
     return values[start:] if is_launch else values
 
 
-def _trouble(values: Floats, period: int) -> Trouble | None:
+def _fallback_reason(values: Floats, period: int) -> FallbackReason | None:
+    """Why the series needs a fallback forecast, or None."""
     if len(values) < FEWEST_VALUES:
-        return Trouble.SHORT
+        return FallbackReason.SHORT
     if values.min() == values.max():
-        return Trouble.CONSTANT
+        return FallbackReason.CONSTANT
     if 2 * np.count_nonzero(values) >= len(values):
         return None
     if period == 1 or len(values) < 3 * period:
-        return Trouble.MOSTLY_ZERO
-    # Zeros may be the nights or the winters, which a season predicts. Few cycles flatter its strength.
-    flattery = (len(values) - period) / (len(values) - 2 * period)
-    return None if (1 - Season.of(values, period, False).strength) * flattery < 0.5 else Trouble.MOSTLY_ZERO
+        return FallbackReason.MOSTLY_ZERO
+    # Zeros may be the nights or the winters, which a season predicts. Few cycles overstate its strength.
+    correction = (len(values) - period) / (len(values) - 2 * period)
+    return (
+        None
+        if (1 - Seasonality.of(values, period, multiplicative=False).strength) * correction < 0.5
+        else FallbackReason.MOSTLY_ZERO
+    )
 
 
 def _offset(values: Floats) -> float:
-    """What to take from values such as 1.7e9, whose changes would be lost in rounding."""
-    low, high = float(values.min()), float(values.max())
+    """What to subtract from values such as 1.7e9, whose changes would be lost in rounding."""
+    low = float(values.min())
+    high = float(values.max())
     return low - 100 * (high - low) if 0 < high - low < 1e-4 * abs(low) else 0.0
 
 
-def _sparse(values: Floats, outlook: ForecastRequest) -> Forecast:
-    """A mean that remembers about the last ten events, with the quantiles of the same values as its band."""
+def _intermittent_forecast(values: Floats, request: ForecastRequest) -> Forecast:
+    """The forecast of an intermittent series: an exponentially weighted mean of about the last ten events.
+
+    The prediction interval is the weighted quantiles of the same values.
+    """
     memory = 10 * len(values) / np.count_nonzero(values)
-    weights, tail = np.exp(np.arange(1 - len(values), 1) / memory), (1 - outlook.coverage) / 2
+    weights = np.exp(np.arange(1 - len(values), 1) / memory)
+    tail = (1 - request.coverage) / 2
     mean = float(np.average(values, weights=weights))
     lower, upper = np.quantile(values, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-    limits = (np.full(outlook.horizon, level) for level in (mean, min(lower, mean), max(upper, mean)))
-    return Forecast("recent mean", {"mean": mean, "memory": memory}, *limits)
+    return Forecast(
+        "recent mean",
+        {"mean": mean, "memory": memory},
+        mean=np.full(request.horizon, mean),
+        lower=np.full(request.horizon, min(lower, mean)),
+        upper=np.full(request.horizon, max(upper, mean)),
+    )

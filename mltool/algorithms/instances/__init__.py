@@ -1,1 +1,1 @@
-"""Learners that answer from stored rows or prototypes near the new one."""
+"""Instance-based learners: they predict from the stored rows or prototypes that are nearest to a new row."""

@@ -1,11 +1,20 @@
+"""k-nearest neighbours, for classification and regression."""
+
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 from msgspec.structs import replace
 
-from mltool.algorithms.instances.cases import Cases, Choice, best_of, cases_of, choices_of, tried_on
+from mltool.algorithms.instances.cases import (
+    Cases,
+    Hyperparameters,
+    best_over_folds,
+    hyperparameter_grid,
+    select_hyperparameters,
+    training_fields,
+)
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats
 from mltool.core.errors import require_match
@@ -18,55 +27,79 @@ from mltool.runtime.run import Run
 
 Weighting: TypeAlias = Literal["uniform", "distance"]
 
-COUNTS = (5, 1, 2, 3, 8, 12, 18, 27, 40, 64)  # The first of each is for a table too small to choose on.
+NEIGHBOUR_COUNTS = (
+    5,
+    1,
+    2,
+    3,
+    8,
+    12,
+    18,
+    27,
+    40,
+    64,
+)  # Each grid's first value serves a table too small to validate on.
 WEIGHTINGS: tuple[Weighting, ...] = ("distance", "uniform")
 SMOOTHINGS = (0.5, 0.02, 0.1, 2.0)
-CHOICE_ROWS = 2000
+VALIDATION_ROWS = 2000  # The most rows on which the grid is scored.
 
 
-class Votes(Cases, frozen=True):
+class KnnModel(Cases, frozen=True):
+    """A fitted k-nearest-neighbours model: the neighbours' weighted vote, or their weighted mean."""
+
     weighting: Weighting
     smoothing: float
-    shares: Floats  # Of the classes in training; empty for regression.
+    class_priors: Floats = field(name="shares")  # Empty for regression.
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_match(self.shares.ndim == 1, "classes")
-        if len(self.shares):
-            require_match(0 <= self.targets.min() <= self.targets.max() < len(self.shares), "targets and classes")
+        require_match(self.class_priors.ndim == 1, "classes")
+        if len(self.class_priors):
+            require_match(0 <= self.targets.min() <= self.targets.max() < len(self.class_priors), "targets and classes")
 
-    def answer(self, queries: Floats, nearest: Nearest) -> Floats:
-        places, distances = nearest.first(self.neighbours)
-        votes = self.weights_at(places)
-        if self.weighting == "distance":  # Twins of the query, if it has any, share all the votes.
+    def predict_from(self, queries: Floats, nearest: Nearest) -> Floats:
+        indices, distances = nearest.first(self.neighbours)
+        votes = self.sample_weights(indices)
+        if self.weighting == "distance":  # Exact matches of the query, if there are any, take all the votes.
             votes *= np.divide(distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0)
         votes /= votes.sum(axis=1, keepdims=True)
-        if not (classes := len(self.shares)):
-            return np.vecdot(votes, self.targets[places])[:, None]
-        cells = np.arange(len(places))[:, None] * classes + self.targets[places].astype(np.int64)
-        tally = np.bincount(cells.ravel(), votes.ravel(), len(places) * classes).reshape(-1, classes)
-        return (self.neighbours * tally + self.smoothing * self.shares) / (self.neighbours + self.smoothing)
+        if not (classes := len(self.class_priors)):
+            return np.vecdot(votes, self.targets[indices])[:, None]
+        cells = np.arange(len(indices))[:, None] * classes + self.targets[indices].astype(np.int64)
+        class_votes = np.bincount(cells.ravel(), votes.ravel(), len(indices) * classes).reshape(-1, classes)
+        return (self.neighbours * class_votes + self.smoothing * self.class_priors) / (self.neighbours + self.smoothing)
 
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         row: dict[str, str | float | None] = {"neighbours": self.neighbours, "weighting": self.weighting}
         row |= {"smoothing": self.smoothing} if labels else {}
-        return [ReportTable("neighbours", f"Answers from the {len(self.points):,} rows that the model keeps", [row])]
+        return [ReportTable("neighbours", f"Predicts from the {len(self.points):,} rows that the model keeps", [row])]
+
+
+class ValidatedKnn(KnnModel, frozen=True):
+    """What a fit on a fold returns, and is never stored: the model, with its predictions for the held-out rows."""
+
+    validation_predictions: Floats
+
+    def held_out_predictions(self) -> Floats:
+        return self.validation_predictions
 
 
 class NearestNeighbours(PointLearner, frozen=True):
-    """The vote or the mean of the most similar training rows (Cover and Hart, 1967). The model keeps its rows."""
+    """k-nearest neighbours: the vote or mean of the most similar rows (Cover and Hart, 1967). The model keeps its
+    rows."""
 
     slow_to_predict = True
 
     neighbours: (
-        Annotated[int, Meta(ge=1, le=10_000, description="Rows that vote; auto cross-validates"), Tune(1, 200)] | None
+        Annotated[int, Meta(ge=1, le=10_000, description="k, the rows that vote; auto cross-validates"), Tune(1, 200)]
+        | None
     ) = None
     weighting: (
         Annotated[Weighting, Meta(description="Equal votes, or one over the distance; auto cross-validates"), Tune()]
         | None
     ) = None
     smoothing: (
-        Annotated[float, Meta(ge=0, le=1e6, description="Extra votes, shared as the classes are; auto is chosen")]
+        Annotated[float, Meta(ge=0, le=1e6, description="Pseudo-votes, split by the class priors; auto is chosen")]
         | None
     ) = None
 
@@ -74,13 +107,22 @@ class NearestNeighbours(PointLearner, frozen=True):
     def needs_validation(self) -> bool:
         return self.neighbours is None or self.weighting is None
 
-    def with_choices(self, trials: Sequence[Votes], growth: float) -> Self:
-        return replace(self, **best_of(self._choices(), trials))
+    def with_choices(self, trials: Sequence[KnnModel], growth: float) -> Self:
+        return replace(self, **best_over_folds(self._grid(), trials))
 
-    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> Votes:
-        shares = np.bincount(data.y.astype(np.int64), data.weights, data.classes) + 0.1 if data.classes else np.empty(0)
-        model = Votes(**cases_of(self, data, run), weighting="uniform", smoothing=0.0, shares=shares / shares.sum())
-        return tried_on(model, self._choices(), data.held_out, CHOICE_ROWS, run)
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> KnnModel:
+        class_counts = (
+            np.bincount(data.y.astype(np.int64), data.weights, data.classes) + 0.1 if data.classes else np.empty(0)
+        )
+        model = KnnModel(
+            **training_fields(self, data, run),
+            weighting="uniform",
+            smoothing=0.0,
+            class_priors=class_counts / class_counts.sum(),
+        )
+        return select_hyperparameters(
+            model, self._grid(), data.held_out, run, max_rows=VALIDATION_ROWS, validated=ValidatedKnn
+        )
 
-    def _choices(self) -> list[Choice]:
-        return choices_of(self, neighbours=COUNTS, weighting=WEIGHTINGS, smoothing=SMOOTHINGS)
+    def _grid(self) -> list[Hyperparameters]:
+        return hyperparameter_grid(self, neighbours=NEIGHBOUR_COUNTS, weighting=WEIGHTINGS, smoothing=SMOOTHINGS)

@@ -1,4 +1,4 @@
-"""A classifier that is a few typical points of each class: a row goes with the nearest."""
+"""A nearest-prototype classifier: a few typical points stand for each class."""
 
 from collections.abc import Callable
 
@@ -16,30 +16,36 @@ from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
 SAMPLE_ROWS = 5000
-TRAITS = 3
+TRAITS = 3  # The columns that the report names for each prototype.
 
 
 class Codebook(Struct, frozen=True, forbid_unknown_fields=True):
+    """The prototypes of every class."""
+
     points: Floats  # In order of class.
     counts: Ints  # For each class.
 
     def __post_init__(self) -> None:
-        require_match(self.points.ndim == 2 and 0 < len(self.points) == len(self.owners), "prototypes and classes")
+        require_match(self.points.ndim == 2 and 0 < len(self.points) == len(self.classes), "prototypes and classes")
 
     @property
-    def owners(self) -> Ints:
+    def classes(self) -> Ints:
+        """The class of each prototype."""
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def scores(self, x: PointMatrix) -> Floats:
-        """A row for each class: minus the squared distance to its nearest point."""
-        distances, scores = Distances(self.points), np.full((len(self.counts), len(x)), -np.inf)
-        firsts = (np.cumsum(self.counts) - self.counts)[self.counts > 0]
+        """A row of scores for each class: minus the squared distance to its nearest prototype."""
+        distances = Distances(self.points)
+        scores = np.full((len(self.counts), len(x)), -np.inf)
+        starts = (np.cumsum(self.counts) - self.counts)[self.counts > 0]
         for rows in distances.blocks(len(x)):
-            scores[self.counts > 0, rows] = -np.minimum.reduceat(distances.squared(x[rows]), firsts, axis=1).T
+            scores[self.counts > 0, rows] = -np.minimum.reduceat(distances.squared(x[rows]), starts, axis=1).T
         return scores
 
 
-class Prototypes(Model, frozen=True):
+class PrototypeClassifier(Model, frozen=True):
+    """A codebook, with the calibration that turns its distances into probabilities."""
+
     codebook: Codebook
     calibration: Calibration
 
@@ -47,28 +53,36 @@ class Prototypes(Model, frozen=True):
         return self.calibration.probabilities(self.codebook.scores(x))
 
     def describe(self, encoder: PointEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        points, owners = self.codebook.points, self.codebook.owners
-        cloud = encoder.encode(dataset.with_unlabelled())
-        nearest = Distances(points).nearest(cloud[spread_sample(len(cloud), SAMPLE_ROWS)])
-        shares = np.bincount(nearest, minlength=len(points)) / len(nearest)
+        points = self.codebook.points
+        classes = self.codebook.classes
+        encoded = encoder.encode(dataset.with_unlabelled())
+        nearest = Distances(points).nearest(encoded[spread_sample(len(encoded), SAMPLE_ROWS)])
+        row_fractions = np.bincount(nearest, minlength=len(points)) / len(nearest)
         rows = [
-            {"class": labels[owners[one]], "share_of_rows": float(shares[one]), "stands_out_by": traits}
-            for one in np.argsort(-shares, kind="stable")
-            for traits in [", ".join(encoder.traits(points[one], dataset, TRAITS))]
+            {
+                "class": labels[classes[prototype]],
+                "share_of_rows": float(row_fractions[prototype]),
+                "stands_out_by": traits,
+            }
+            for prototype in np.argsort(-row_fractions, kind="stable")
+            for traits in [", ".join(encoder.traits(points[prototype], dataset, TRAITS))]
         ]
         return [ReportTable("prototypes", "Prototypes", rows)]
 
 
-def calibrated(
-    place: Callable[[Ints, Run], Codebook], points: PointMatrix, data: Encoded[LazyPointMatrix], run: Run
-) -> Prototypes:
-    """`place` learns from the labels of the rows that it is given."""
-    codebook = place(np.flatnonzero(~np.isnan(data.y)), run.child("all rows", 0.5).within(0.5))
+def fit_calibrated(
+    fit_codebook: Callable[[Ints, Run], Codebook], points: PointMatrix, data: Encoded[LazyPointMatrix], run: Run
+) -> PrototypeClassifier:
+    """Fit a codebook to all labelled rows, and calibrate it by cross-validation.
+
+    `fit_codebook` must learn only from the labels of the rows that it is given.
+    """
+    codebook = fit_codebook(np.flatnonzero(~np.isnan(data.y)), run.child("all rows", 0.5).within(0.5))
     sample = points[spread_sample(len(points), SAMPLE_ROWS)]
     scatter = -codebook.scores(sample).max(axis=0).mean() + 0.01 * squared_lengths(sample).mean()
-    guess = (1 + points.shape[1]) ** 0.5 / 2 / max(float(scatter), 1e-100)
+    initial_slope = (1 + points.shape[1]) ** 0.5 / 2 / max(float(scatter), 1e-100)
 
     def score_held_out(fold: Fold, run: Run) -> Floats:
-        return place(fold.train, run).scores(points[fold.held_out])
+        return fit_codebook(fold.train, run).scores(points[fold.held_out])
 
-    return Prototypes(codebook, calibrate(score_held_out, data, guess, run.child("folds", 0.5)))
+    return PrototypeClassifier(codebook, calibrate(score_held_out, data, initial_slope, run.child("folds", 0.5)))

@@ -1,4 +1,8 @@
+"""The base of models that keep their training rows."""
+
 from functools import cached_property
+
+from msgspec import field
 
 from mltool.core.arrays import Floats
 from mltool.encoders.compact import CompactPoints, SparseColumn
@@ -9,16 +13,18 @@ from mltool.interfaces.learner import Model
 class StoredRows(Model, frozen=True, dict=True, kw_only=True):
     """A model that keeps its training rows, to look up the nearest ones."""
 
-    points: Floats  # Their coordinates, but for those that `marks` stand for.
-    marks: list[SparseColumn] = []
+    points: Floats  # The rows' dense coordinates.
+    sparse_columns: list[SparseColumn] = field(default_factory=list, name="marks")  # Their one-hot coordinates.
 
     @cached_property
-    def cloud(self) -> CompactPoints:
-        return CompactPoints(self.points, self.marks)
+    def training_points(self) -> CompactPoints:
+        """The stored rows, with their dense and sparse coordinates together."""
+        return CompactPoints(self.points, self.sparse_columns)
 
     @cached_property
     def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self.cloud)
+        """The index for nearest-neighbour searches, which is built on first use."""
+        return Neighbourhood(self.training_points)
 
     def kept_rows(self) -> int:
         return len(self.points)

@@ -1,1 +1,1 @@
-"""Learners that give each row a few coordinates."""
+"""Dimensionality reduction: learners that give each row an embedding of a few coordinates."""

@@ -12,42 +12,51 @@ from mltool.runtime.run import Run
 MAX_SIDE = 10_000
 BLOCK_LENGTH = 8192
 LARGE_SIDE = 1500  # From here, finding a few axes saves more than importing SciPy costs.
-UNEVEN = 1e6  # A ratio of variances at which the small ones would lose digits in the Gram matrix's eigenvalues.
+ILL_SCALED_RATIO = (
+    1e6  # A ratio of variances at which the small ones would lose digits in the Gram matrix's eigenvalues.
+)
 
 
-class Axes(NamedTuple):
+class PrincipalAxes(NamedTuple):
+    """Principal axes with their explained variances."""
+
     variances: Floats  # The largest first.
     axes: Floats  # A row of loadings for each variance, whose largest is positive.
     total: float  # The variance along all axes, found or not.
 
 
-def principal_axes(points: PointMatrix, run: Run, wanted: int | None = None) -> Axes:
-    """The first `wanted` or all. The later ones' variances come too, unless the table is large."""
+def principal_axes(points: PointMatrix, run: Run, wanted: int | None = None) -> PrincipalAxes:
+    """The first `wanted` principal axes, or all. The later ones' variances come too, unless the table is large."""
     rows, width = points.shape
     if min(rows, width) > MAX_SIDE:
         raise DataError(f"principal components need at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} columns")
-    long = points if rows >= width else points[:].T
+    tall = points if rows >= width else points[:].T
 
     def gram_of(part: slice) -> Floats:
-        block = long[part]
+        block = tall[part]
         return block.T @ block
 
-    gram = run.total(gram_of, blocks(len(long), BLOCK_LENGTH))
-    squares, axes = _eigenvectors(gram, wanted)
+    gram = run.total(gram_of, blocks(len(tall), BLOCK_LENGTH))
+    eigenvalues, axes = _eigenvectors(gram, wanted)
     axes = axes[:wanted]
     if rows < width:  # The eigenvectors then say how much of each row an axis has.
-        axes = axes @ long[:].T / np.sqrt(np.where(squares > 0, squares, np.inf))[: len(axes), None]
-    freedom = max(rows - 1, 1)
-    return Axes(squares[:freedom] / freedom, _signed(axes[:freedom]), float(gram.trace()) / freedom)
+        axes = axes @ tall[:].T / np.sqrt(np.where(eigenvalues > 0, eigenvalues, np.inf))[: len(axes), None]
+    degrees_of_freedom = max(rows - 1, 1)
+    return PrincipalAxes(
+        eigenvalues[:degrees_of_freedom] / degrees_of_freedom,
+        _with_fixed_signs(axes[:degrees_of_freedom]),
+        float(gram.trace()) / degrees_of_freedom,
+    )
 
 
 def _eigenvectors(gram: Floats, wanted: int | None) -> tuple[Floats, Floats]:
+    """The eigenvalues of a Gram matrix, the largest first, and a row for each eigenvector."""
     diagonal = gram.diagonal()
     if wanted and len(gram) >= max(LARGE_SIDE, 20 * wanted) and diagonal.any():
         from scipy.sparse.linalg import eigsh
 
         values, vectors = eigsh(gram, wanted, v0=np.random.default_rng(0).random(len(gram)))
-    elif diagonal.max() > UNEVEN * diagonal.min(where=diagonal > 0, initial=np.inf):
+    elif diagonal.max() > ILL_SCALED_RATIO * diagonal.min(where=diagonal > 0, initial=np.inf):
         # A square root of the Gram matrix, found on an even scale, has the singular values of the points.
         lengths = np.sqrt(np.where(diagonal > 0, diagonal, 1))
         values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
@@ -60,11 +69,15 @@ def _eigenvectors(gram: Floats, wanted: int | None) -> tuple[Floats, Floats]:
 
 
 def _without_noise(eigenvalues: Floats) -> Floats:
+    """The eigenvalues, with those that are only rounding error set to zero."""
     return np.where(eigenvalues > eigenvalues.max() * 1e-14, eigenvalues, 0)
 
 
-def _signed(axes: Floats) -> Floats:
-    """Where loadings tie but for rounding, the first one decides, so that the order of rows cannot flip an axis."""
+def _with_fixed_signs(axes: Floats) -> Floats:
+    """The axes, flipped so that each one's largest loading is positive.
+
+    Where loadings tie but for rounding, the first one decides, so that the order of rows cannot flip an axis.
+    """
     sizes = np.abs(axes)
     leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - 1e-7)).argmax(axis=1)
     return axes * np.sign(axes[np.arange(len(axes)), leading])[:, None] + 0.0

@@ -1,3 +1,5 @@
+"""Principal component analysis."""
+
 from typing import Annotated
 
 import numpy as np
@@ -14,10 +16,12 @@ from mltool.interfaces.learner import Encoded
 from mltool.interfaces.unsupervised import UnsupervisedFit
 from mltool.runtime.run import Run
 
-ROUNDING = 1e-26  # A smaller share of a row's squared length is noise.
+ROUNDING = 1e-26  # A smaller fraction of a row's squared length is noise.
 
 
 class Components(UnsupervisedFit, frozen=True):
+    """Fitted principal components."""
+
     axes: Floats  # A row of loadings for each component that is kept.
     variances: Floats  # Of those, and of any later ones that were found.
     total_variance: float
@@ -31,12 +35,13 @@ class Components(UnsupervisedFit, frozen=True):
         return {f"pc{index + 1}": float for index in range(len(self.axes))}
 
     def predict(self, x: PointMatrix) -> Floats:
-        scores, variances = x[:] @ self.axes.T, self.variances[: len(self.axes)]
+        scores = x[:] @ self.axes.T
+        variances = self.variances[: len(self.axes)]
         return scores / np.sqrt(np.where(variances > 0, variances, np.inf)) if self.whiten else scores
 
     def row_metrics(self, x: Floats, outputs: Floats) -> dict[str, Floats]:
-        misses = squared_lengths(x - x @ self.axes.T @ self.axes)
-        return {"reconstruction_error": np.where(misses > ROUNDING * squared_lengths(x), misses, 0)}
+        errors = squared_lengths(x - x @ self.axes.T @ self.axes)
+        return {"reconstruction_error": np.where(errors > ROUNDING * squared_lengths(x), errors, 0)}
 
 
 class Pca(SpatialLearner, frozen=True):

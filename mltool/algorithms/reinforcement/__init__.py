@@ -1,1 +1,1 @@
-"""Agents that learn what to do from rewards and penalties."""
+"""Tabular reinforcement learning: agents that learn a policy from rewards."""

@@ -1,4 +1,4 @@
-"""The interface of every reinforcement algorithm: a world goes in, and the value of each choice comes out."""
+"""The interface of every reinforcement learning algorithm: an MDP goes in, and its action values come out."""
 
 from collections.abc import Set
 from typing import Annotated, ClassVar
@@ -14,9 +14,11 @@ REINFORCEMENT = "reinforcement"
 
 
 class Learned(Struct, frozen=True):
-    values: Floats  # The reward to expect from each choice on.
+    """The action values that an agent learned, with its learning curve."""
+
+    values: Floats  # Q-values: the expected return of each state-action pair.
     curve: Floats  # The return from the start, in each round of learning.
-    settled: bool
+    settled: bool  # Whether the values converged.
 
 
 class Agent(Algorithm, frozen=True):
@@ -24,14 +26,20 @@ class Agent(Algorithm, frozen=True):
 
     tasks: ClassVar[Set[str]] = frozenset({REINFORCEMENT})
     example = "mltool policy maze.txt -o policy.json"
-    round: ClassVar[str]  # What a point of its curve is.
+    round: ClassVar[str]  # What a point of its learning curve is, such as an episode.
 
     discount: (
         Annotated[
-            float, Meta(ge=0, le=1, description="Worth of a reward one step later; auto is 1 in a maze, 0.95 in a log")
+            float,
+            Meta(
+                ge=0,
+                le=1,
+                description="Gamma, the worth of a reward one step later; auto is 1 in a maze, 0.95 in a log",
+            ),
         ]
         | None
     ) = None
 
-    def learn(self, world: Mdp, run: Run) -> Learned:
+    def learn(self, mdp: Mdp, run: Run) -> Learned:
+        """The action values of this MDP."""
         raise NotImplementedError

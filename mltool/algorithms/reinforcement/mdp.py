@@ -1,4 +1,7 @@
-"""A finite Markov decision process: states have choices, and choices have outcomes."""
+"""A finite Markov decision process (MDP) in flat arrays.
+
+A choice is a state-action pair. An outcome is a state to which a choice may lead, with its probability and reward.
+"""
 
 from functools import cached_property
 
@@ -18,41 +21,48 @@ class Moves(Struct, frozen=True):
     weights: Floats
 
     def take(self, rows: Array) -> "Moves":
+        """The transitions at these rows."""
         return Moves(
-            self.states[rows], self.actions[rows], self.successors[rows], self.rewards[rows], self.weights[rows]
+            states=self.states[rows],
+            actions=self.actions[rows],
+            successors=self.successors[rows],
+            rewards=self.rewards[rows],
+            weights=self.weights[rows],
         )
 
 
 class Mdp(Struct, frozen=True, dict=True):
-    """A choice is an action in a state. A state with no choice is an end."""
+    """A finite MDP. A state with no choice is terminal."""
 
     discount: float
-    starts: Floats  # The chance that an episode begins in each state.
+    starts: Floats  # The probability that an episode begins in each state.
     first_choices: Ints  # Of each state, and one past the last.
     actions: Ints  # Of each choice.
-    tries: Floats  # The weight of the moves behind each choice.
+    tries: Floats  # The visit count of each choice: the weight of the transitions behind it.
     first_outcomes: Ints  # Of each choice, and one past the last.
     successors: Ints  # Of each outcome, as are the next two.
-    chances: Floats
+    probabilities: Floats
     rewards: Floats
 
     @classmethod
-    def of(cls, moves: Moves, starts: Floats, discount: float) -> "Mdp":
-        """It has just the choices that the moves made, with their outcomes' shares and mean rewards."""
-        count, width = len(starts), int(moves.actions.max()) + 1
-        choices, choice_of = np.unique(moves.states * width + moves.actions, return_inverse=True)
-        outcomes, outcome_of = np.unique(choice_of * count + moves.successors, return_inverse=True)
-        tries, weights = np.bincount(choice_of, moves.weights), np.bincount(outcome_of, moves.weights)
+    def of(cls, transitions: Moves, starts: Floats, discount: float) -> "Mdp":
+        """The empirical MDP of these transitions: just the choices that they made, with mean rewards."""
+        count = len(starts)
+        width = int(transitions.actions.max()) + 1
+        choices, choice_of = np.unique(transitions.states * width + transitions.actions, return_inverse=True)
+        outcomes, outcome_of = np.unique(choice_of * count + transitions.successors, return_inverse=True)
+        visits = np.bincount(choice_of, transitions.weights)
+        weights = np.bincount(outcome_of, transitions.weights)
         return cls(
-            discount,
-            starts / starts.sum(),
-            starts_of(np.bincount(choices // width, minlength=count)),
-            choices % width,
-            tries.astype(float),
-            starts_of(np.bincount(outcomes // count)),
-            outcomes % count,
-            weights / tries[outcomes // count],
-            np.bincount(outcome_of, moves.weights * moves.rewards) / weights,
+            discount=discount,
+            starts=starts / starts.sum(),
+            first_choices=starts_of(np.bincount(choices // width, minlength=count)),
+            actions=choices % width,
+            tries=visits.astype(float),
+            first_outcomes=starts_of(np.bincount(outcomes // count)),
+            successors=outcomes % count,
+            probabilities=weights / visits[outcomes // count],
+            rewards=np.bincount(outcome_of, transitions.weights * transitions.rewards) / weights,
         )
 
     def __len__(self) -> int:
@@ -64,36 +74,43 @@ class Mdp(Struct, frozen=True, dict=True):
         return owners_of(self.first_choices)
 
     @cached_property
-    def causes(self) -> Ints:
+    def outcome_choices(self) -> Ints:
         """The choice of each outcome."""
         return owners_of(self.first_outcomes)
 
     @property
     def tolerance(self) -> float:
-        """Values that differ by less are the same."""
+        """The difference below which two values count as equal."""
         return 1e-9 * float(np.abs(self.rewards).max())
 
     @property
     def floor(self) -> float:
-        """A value that every state can reach, by just taking its best reward each time."""
-        rewards = np.add.reduceat(self.chances * self.rewards, self.first_outcomes[:-1])
+        """A lower bound on every state's optimal value: what just taking the best reward each time would earn."""
+        rewards = np.add.reduceat(self.probabilities * self.rewards, self.first_outcomes[:-1])
         horizon = 1 / (1 - self.discount) if self.discount < 1 else len(self)
         return min(0.0, float(self.state_values(rewards).min())) * horizon
 
     def state_values(self, values: Floats) -> Floats:
-        """From those of the choices: each state's best, or zero at an end."""
-        best, acting = np.zeros(len(self)), np.diff(self.first_choices) > 0
+        """The value of each state, given the action values: its best, or zero if it is terminal."""
+        best = np.zeros(len(self))
+        acting = np.diff(self.first_choices) > 0
         best[acting] = np.maximum.reduceat(values, self.first_choices[:-1][acting])
         return best
 
     def best_choices(self, values: Floats) -> Ints:
-        """For each state, or -1 at an end. Between equals, the most tried."""
+        """The greedy policy: a choice for each state, or -1 if it is terminal. A tie goes to the most visited."""
         is_best = values >= self.state_values(values)[self.owners] - self.tolerance
         ranked = np.append(np.lexsort((-self.tries, ~is_best, self.owners)), -1)
         return np.where(np.diff(self.first_choices) > 0, ranked[self.first_choices[:-1]], -1)
 
-    def following(self, shares: Floats) -> "Mdp":
-        """With nothing left to choose: in each state, choices are made in these shares."""
-        weights = self.chances * shares[self.causes]
-        moves = Moves(self.owners[self.causes], np.zeros_like(self.causes), self.successors, self.rewards, weights)
-        return Mdp.of(moves.take(weights > 0), self.starts, self.discount)
+    def under_policy(self, policy: Floats) -> "Mdp":
+        """The Markov reward process of a policy, which gives each choice's probability in its state."""
+        weights = self.probabilities * policy[self.outcome_choices]
+        transitions = Moves(
+            states=self.owners[self.outcome_choices],
+            actions=np.zeros_like(self.outcome_choices),
+            successors=self.successors,
+            rewards=self.rewards,
+            weights=weights,
+        )
+        return Mdp.of(transitions.take(weights > 0), self.starts, self.discount)

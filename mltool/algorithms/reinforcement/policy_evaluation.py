@@ -1,4 +1,4 @@
-"""What comes of following a policy, worked out from the world itself and not from an agent's beliefs."""
+"""Policy evaluation: what a policy earns, worked out from the MDP itself and not from an agent's estimates."""
 
 import heapq
 import math
@@ -14,39 +14,43 @@ from mltool.runtime.run import Run
 
 
 class PolicyEvaluation(NamedTuple):
+    """What a policy earns, and where it leads."""
+
     expected_return: float | None  # None if an episode may cost without end.
-    path: list[int]  # The likeliest states from the likeliest start to an end; empty if there is no way.
+    path: list[int]  # The likeliest states from the likeliest start to a terminal one; empty if there is no way.
 
 
-def expected_return(world: Mdp, shares: Floats, run: Run) -> float | None:
-    """From the start, if each state's choices are made in these shares."""
-    learned = ValueIteration().learn(world.following(shares), replace(run, deadline=math.inf))
+def expected_return(mdp: Mdp, policy: Floats, run: Run) -> float | None:
+    """The expected return from the start, given each choice's probability in its state. None if it diverges."""
+    learned = ValueIteration().learn(mdp.under_policy(policy), replace(run, deadline=math.inf))
     return float(learned.curve[-1]) if learned.settled else None
 
 
-def evaluate_policy(world: Mdp, choices: Ints, run: Run) -> PolicyEvaluation:
-    shares = np.zeros(len(world.actions))
-    shares[choices[choices >= 0]] = 1
-    came_from = _likeliest_ways(world.following(shares), int(world.starts.argmax()))
-    path = [state for state in came_from if choices[state] < 0][:1]
-    while path and came_from[path[-1]] >= 0:
-        path.append(came_from[path[-1]])
-    if world.discount == 1:  # A loop then has no value, which matters only if the start can lead into it.
-        shares *= np.isin(world.owners, list(came_from))
-    return PolicyEvaluation(expected_return(world, shares, run) if path or world.discount < 1 else None, path[::-1])
+def evaluate_policy(mdp: Mdp, choices: Ints, run: Run) -> PolicyEvaluation:
+    """Evaluate the deterministic policy that makes these choices, one for each state."""
+    policy = np.zeros(len(mdp.actions))
+    policy[choices[choices >= 0]] = 1
+    predecessors = _likeliest_paths(mdp.under_policy(policy), int(mdp.starts.argmax()))
+    path = [state for state in predecessors if choices[state] < 0][:1]
+    while path and predecessors[path[-1]] >= 0:
+        path.append(predecessors[path[-1]])
+    if mdp.discount == 1:  # A loop then has no value, which matters only if the start can lead into it.
+        policy *= np.isin(mdp.owners, list(predecessors))
+    return PolicyEvaluation(expected_return(mdp, policy, run) if path or mdp.discount < 1 else None, path[::-1])
 
 
-def _likeliest_ways(world: Mdp, start: int) -> dict[int, int]:
-    """The state before each one that can be reached, the likeliest first: Dijkstra's search on surprise."""
-    firsts, surprises = world.first_outcomes[world.first_choices].tolist(), -np.log(world.chances)
-    came_from: dict[int, int] = {}
+def _likeliest_paths(mdp: Mdp, start: int) -> dict[int, int]:
+    """The predecessor of each reachable state, the likeliest first: Dijkstra's search on negative log probabilities."""
+    firsts = mdp.first_outcomes[mdp.first_choices].tolist()
+    costs = -np.log(mdp.probabilities)
+    predecessors: dict[int, int] = {}
     frontier = [(0.0, start, -1)]
     while frontier:
-        surprise, state, before = heapq.heappop(frontier)
-        if state not in came_from:
-            came_from[state] = before
+        cost, state, before = heapq.heappop(frontier)
+        if state not in predecessors:
+            predecessors[state] = before
             outcomes = slice(firsts[state], firsts[state + 1])
-            for successor, more in zip(world.successors[outcomes].tolist(), surprises[outcomes].tolist(), strict=True):
-                if successor not in came_from:
-                    heapq.heappush(frontier, (surprise + more, successor, state))
-    return came_from
+            for successor, step_cost in zip(mdp.successors[outcomes].tolist(), costs[outcomes].tolist(), strict=True):
+                if successor not in predecessors:
+                    heapq.heappush(frontier, (cost + step_cost, successor, state))
+    return predecessors

@@ -1,7 +1,9 @@
-from mltool.algorithms.reinforcement.temporal import TemporalDifference
+"""Q-learning: off-policy temporal-difference control."""
+
+from mltool.algorithms.reinforcement.temporal_difference import TemporalDifference
 
 
 class QLearning(TemporalDifference, frozen=True):
-    """Learns the best policy by trial, whatever its own random moves cost (Watkins, 1989)."""
+    """Off-policy TD learning: finds the best policy by trial, whatever its exploration costs (Watkins, 1989)."""
 
     on_policy = False

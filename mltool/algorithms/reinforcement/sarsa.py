@@ -1,8 +1,10 @@
-from mltool.algorithms.reinforcement.temporal import TemporalDifference
+"""SARSA: on-policy temporal-difference control."""
+
+from mltool.algorithms.reinforcement.temporal_difference import TemporalDifference
 
 
 class Sarsa(TemporalDifference, frozen=True):
-    """Learns by trial the policy that is best given its own random moves, so it keeps clear of hazards
+    """On-policy TD learning: finds the policy that is best given its own exploration, so it keeps clear of hazards
     (Rummery and Niranjan, 1994)."""
 
     on_policy = True

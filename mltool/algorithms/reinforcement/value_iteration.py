@@ -1,3 +1,5 @@
+"""Value iteration: dynamic programming on a known MDP."""
+
 import numpy as np
 
 from mltool.algorithms.reinforcement.agent import Agent, Learned
@@ -5,24 +7,27 @@ from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.kernels.rewards import sweep
 from mltool.runtime.run import Run
 
-MOST_SWEEPS = 300_000
-MOST_OUTCOMES = 20_000_000_000  # Over all sweeps.
+MAX_SWEEPS = 300_000
+MAX_BACKUPS = 20_000_000_000  # Over all sweeps.
 
 
 class ValueIteration(Agent, frozen=True):
-    """Computes the best policy exactly, from the chances of every outcome (Bellman, 1957)."""
+    """Computes the optimal policy exactly, from the probability of every outcome (Bellman, 1957)."""
 
     round = "sweep"
 
-    def learn(self, world: Mdp, run: Run) -> Learned:
-        arrays = (world.first_choices, world.first_outcomes, world.successors, world.chances, world.rewards)
-        values, curve, enough = np.zeros(len(world.actions)), [], world.tolerance / 1000
-        # From below, good news crosses many states in one sweep. From above, bad news crosses one.
-        state_values, starts = world.state_values(values + world.floor), np.flatnonzero(world.starts)
-        for _ in range(min(MOST_SWEEPS, MOST_OUTCOMES // len(world.chances))):
-            change = sweep(*arrays, world.discount, state_values, values)
-            curve.append(world.starts[starts] @ state_values[starts])
+    def learn(self, mdp: Mdp, run: Run) -> Learned:
+        arrays = (mdp.first_choices, mdp.first_outcomes, mdp.successors, mdp.probabilities, mdp.rewards)
+        values = np.zeros(len(mdp.actions))
+        curve = []
+        tolerance = mdp.tolerance / 1000
+        # Start from a lower bound: a rise in value crosses many states in one sweep, while a fall crosses only one.
+        state_values = mdp.state_values(values + mdp.floor)
+        starts = np.flatnonzero(mdp.starts)
+        for _ in range(min(MAX_SWEEPS, MAX_BACKUPS // len(mdp.probabilities))):
+            change = sweep(*arrays, mdp.discount, state_values, values)
+            curve.append(mdp.starts[starts] @ state_values[starts])
             run.advance(0)
-            if change <= enough or run.is_late:
+            if change <= tolerance or run.is_late:
                 break
-        return Learned(values, np.array(curve), change <= enough)
+        return Learned(values, np.array(curve), settled=change <= tolerance)

@@ -14,8 +14,11 @@ from mltool.runtime.run import Run
 NODES_PER_TASK = 1 << 15
 
 
-class Tree(NamedTuple):
-    """kernels/itemset_tree.py describes the layout. Every miner gives these very arrays."""
+class ItemsetTree(NamedTuple):
+    """A prefix tree with a node for each frequent itemset. kernels/itemset_tree.py describes the layout.
+
+    Every miner gives these very arrays.
+    """
 
     parents: Codes
     items: Codes
@@ -23,13 +26,16 @@ class Tree(NamedTuple):
     children: Codes
 
     @classmethod
-    def of(cls, parents: Codes, items: Codes, counts: Codes) -> "Tree":
+    def of(cls, parents: Codes, items: Codes, counts: Codes) -> "ItemsetTree":
+        """The tree of these nodes, which are in level order."""
         children = 1 + starts_of(np.bincount(parents[1:], minlength=len(parents)))
         return cls(parents, items, counts, children.astype(np.int32))
 
 
 class Itemsets(Struct, frozen=True):
-    tree: Tree
+    """The frequent itemsets of some baskets, with their support counts."""
+
+    tree: ItemsetTree
     members: Codes  # The baskets' own id for each item of the tree.
 
     def __len__(self) -> int:
@@ -37,6 +43,7 @@ class Itemsets(Struct, frozen=True):
 
     @property
     def baskets(self) -> int:
+        """The number of baskets."""
         return int(self.tree.counts[0])
 
     def levels(self) -> list[range]:
@@ -47,6 +54,7 @@ class Itemsets(Struct, frozen=True):
         return [range(*pair) for pair in pairwise(edges)]
 
     def contents(self, nodes: Codes) -> ItemSets:
+        """The items of each of these nodes."""
         return ItemSets(*list_members(self.tree.parents, self.tree.items, self.members, np.ascontiguousarray(nodes)))
 
     def holding(self, wanted: Ints) -> Mask:
@@ -58,11 +66,14 @@ class Itemsets(Struct, frozen=True):
 
     def absorbed(self, same_count: bool, run: Run) -> Mask:
         """Which nodes are not maximal; with `same_count`, which are not closed."""
-        marks = np.zeros(len(self) + 1, bool)
-        parts = blocks(len(marks), NODES_PER_TASK)
-        list(run.map(lambda part: mark_subsets(tuple(self.tree), part.start, part.stop, same_count, marks), parts))
-        return marks
+        is_absorbed = np.zeros(len(self) + 1, bool)
+        parts = blocks(len(is_absorbed), NODES_PER_TASK)
+        list(
+            run.map(lambda part: mark_subsets(tuple(self.tree), part.start, part.stop, same_count, is_absorbed), parts)
+        )
+        return is_absorbed
 
     def commonest_first(self, nodes: Ints) -> Codes:
+        """The nodes in order of falling support."""
         keys = (self.baskets - self.tree.counts[nodes]).astype(np.int64) << 32 | nodes
         return np.sort(keys).astype(np.int32)

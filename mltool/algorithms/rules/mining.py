@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.registry import load
-from mltool.algorithms.rules.fastest import fastest_for
+from mltool.algorithms.rules.fastest import fastest_miner
 from mltool.algorithms.rules.itemsets import Itemsets
-from mltool.algorithms.rules.miner import Catalogue, Miner, TooMany
+from mltool.algorithms.rules.miner import Catalogue, Miner, TooManyResults
 from mltool.algorithms.rules.rules import Rules
 from mltool.core.arrays import Ints
 from mltool.runtime.run import Run
 
-READABLE = range(50, 1000)
-FEW = 10
+READABLE = range(50, 1000)  # The numbers of results that make a useful list.
+FEW = 10  # With fewer results, even too long a list is better.
 TRIAL_ITEMSETS = 1_000_000
 _TRIAL_SUPPORTS = [
     Fraction(9, 10),
@@ -26,6 +26,8 @@ _TRIAL_SUPPORTS = [
 
 
 class Mined(NamedTuple):
+    """The result of mining at one minimum support."""
+
     algorithm: str
     min_count: int
     itemsets: Itemsets
@@ -33,15 +35,18 @@ class Mined(NamedTuple):
 
 
 class Mining(NamedTuple):
+    """Mines one set of baskets. `select` turns the frequent itemsets into the results that were asked for."""
+
     catalogue: Catalogue
     algorithm: str | None
     max_length: int | None
     select: Callable[[Itemsets], Rules | Ints]
 
     def at(self, min_count: int, run: Run, limit: int | None = None) -> Mined:
-        search = self.catalogue.search(min_count, self.max_length, limit)
-        name = self.algorithm or fastest_for(search)
-        itemsets = load(name, Miner)().itemsets(search, run)
+        """Mine at this minimum support count."""
+        problem = self.catalogue.search(min_count, self.max_length, limit)
+        name = self.algorithm or fastest_miner(problem)
+        itemsets = load(name, Miner)().itemsets(problem, run)
         return Mined(name, min_count, itemsets, self.select(itemsets))
 
     def readable(self, run: Run) -> Mined:
@@ -50,7 +55,7 @@ class Mining(NamedTuple):
         for min_count in self._trial_counts():
             try:
                 mined = self.at(min_count, run.child("trial", share=0), TRIAL_ITEMSETS if best else None)
-            except TooMany:
+            except TooManyResults:
                 if best is None:
                     raise
                 break
@@ -64,5 +69,6 @@ class Mining(NamedTuple):
         return best
 
     def _trial_counts(self) -> Iterator[int]:
+        """The minimum support counts to try, the highest first."""
         counts = sorted({max(2, ceil(support * self.catalogue.baskets)) for support in _TRIAL_SUPPORTS}, reverse=True)
         return (count for count in counts if count == 2 or np.count_nonzero(self.catalogue.counts >= count) > 1)

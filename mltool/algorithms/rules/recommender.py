@@ -13,6 +13,8 @@ SUGGESTIONS = 5
 
 
 class SavedRules(Struct, frozen=True, forbid_unknown_fields=True):
+    """Association rules as a model file stores them."""
+
     antecedents: ItemSets
     consequents: ItemSets
     counts: Ints
@@ -21,10 +23,18 @@ class SavedRules(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of(cls, rules: Rules) -> "SavedRules":
+        """The stored form of these rules."""
         measures = rules.measures()
-        return cls(rules.side(0), rules.side(1), measures["count"], measures["confidence"], rules.lifts)
+        return cls(
+            antecedents=rules.side(0),
+            consequents=rules.side(1),
+            counts=measures["count"],
+            confidences=measures["confidence"],
+            lifts=rules.lifts,
+        )
 
     def check(self, items: int) -> None:
+        """Raise ValueError unless the arrays agree with each other and with this number of items."""
         if {values.shape for values in (self.counts, self.confidences, self.lifts)} != {(self.counts.size,)}:
             raise ValueError("its measures do not match its rules")
         for starts, ids in (self.antecedents, self.consequents):
@@ -38,23 +48,24 @@ class Recommender:
 
     def __init__(self, rules: SavedRules, groups: Codes) -> None:
         """Items of one group exclude each other, as the values of a column do."""
-        owners = owners_of(rules.consequents.starts)
-        order = np.lexsort((-rules.lifts[owners], -rules.confidences[owners]))
-        order = order[rules.lifts[owners[order]] >= 1]  # The others say that the item is less likely.
-        owners, self._items, self._groups = owners[order], rules.consequents.ids[order], groups
+        rule_of = owners_of(rules.consequents.starts)
+        order = np.lexsort((-rules.lifts[rule_of], -rules.confidences[rule_of]))
+        order = order[rules.lifts[rule_of[order]] >= 1]  # The others say that the item is less likely.
+        rule_of = rule_of[order]
+        self._items = rules.consequents.ids[order]
+        self._groups = groups
         starts, ids = rules.antecedents
-        self._antecedents = (starts[owners], starts[owners + 1], ids)
-        # The place after the last suggestion stands for none.
-        self._item_at, self._rule_at = (
-            np.append(values, np.int32(-1)).astype(np.int32) for values in (self._items, owners)
-        )
-        # Under its least used item, a rule is looked at for the fewest baskets.
+        self._antecedents = (starts[rule_of], starts[rule_of + 1], ids)
+        # The position after the last suggestion stands for none.
+        self._item_at = np.append(self._items, np.int32(-1)).astype(np.int32)
+        self._rule_at = np.append(rule_of, np.int32(-1)).astype(np.int32)
+        # A rule is indexed under its rarest item, so that it is checked against the fewest baskets.
         by_use = np.bincount(ids)[ids] << 32 | ids
         rarest = np.minimum.reduceat(by_use, starts[:-1])
         by_use[by_use == np.repeat(rarest, np.diff(starts))] += 1 << 62
         next_rarest = np.minimum.reduceat(by_use, starts[:-1]).astype(np.int32)
-        edges, listed = inverted(ItemSets(np.arange(len(order) + 1), rarest[owners].astype(np.int32)), len(groups))
-        self._by_item = (edges, listed, next_rarest[owners[listed]])
+        edges, listed = inverted(ItemSets(np.arange(len(order) + 1), rarest[rule_of].astype(np.int32)), len(groups))
+        self._by_item = (edges, listed, next_rarest[rule_of[listed]])
 
     def suggest(self, baskets: ItemSets) -> tuple[Codes, Codes]:
         """For each basket, its best few items and the rule behind the first. -1 is none."""

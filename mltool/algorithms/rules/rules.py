@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.algorithms.rules.itemsets import Itemsets
-from mltool.algorithms.rules.miner import TooMany
+from mltool.algorithms.rules.miner import TooManyResults
 from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, Rows
+from mltool.core.option_names import option
 from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.rules import confident_rules, fisher_tests, mark_redundant
 from mltool.runtime.run import Run
@@ -20,31 +21,36 @@ RULES_PER_TASK = 1 << 16
 
 
 class Criteria(Struct, frozen=True):
+    """The filters that a rule must pass."""
+
     min_confidence: float = 0.0
     min_lift: float = 0.0
     max_length: int | None = None
     max_consequent: int = 1
     antecedents: Ints | None = None  # Items of which a rule must have one on that side.
     consequents: Ints | None = None
-    beat_chance: bool = False
-    prune: bool = False
+    beat_chance: bool = False  # Keep only rules that are significant by Fisher's exact test.
+    prune: bool = False  # Drop redundant rules.
 
 
 class Rules(Struct, frozen=True):
+    """Association rules, as nodes of the tree of frequent itemsets."""
+
     itemsets: Itemsets
     nodes: Codes  # A row for each rule: its antecedent, its consequent, and the two together.
     lifts: Floats
-    p_values: Floats
-    tried: int
+    p_values: Floats  # Of Fisher's exact test, with Bonferroni's correction.
+    tried: int  # The number of hypotheses in that correction.
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def take(self, rows: Rows) -> "Rules":
+        """The rules at these rows."""
         return replace(self, nodes=self.nodes[rows], lifts=self.lifts[rows], p_values=self.p_values[rows])
 
     def best(self, most: int | None) -> "Rules":
-        """By lift. Equals stay in the order of finding: shorter first, then the commoner consequent."""
+        """The `most` rules of highest lift. Ties stay in the order of finding: shorter, then commoner consequent."""
         rows = np.arange(len(self))
         if most is not None and 0 < most < len(self):
             rows = rows[self.lifts >= np.partition(self.lifts, -most)[-most]]
@@ -57,23 +63,26 @@ class Rules(Struct, frozen=True):
         return self.itemsets.contents(self.nodes[:, which])
 
     def measures(self) -> dict[str, Array]:
+        """Each rule's measures of interest, by their column names."""
         baskets = self.itemsets.baskets
-        left, right, both = self.itemsets.tree.counts[self.nodes].astype(np.int64).T
+        antecedent, consequent, both = self.itemsets.tree.counts[self.nodes].astype(np.int64).T
         with np.errstate(divide="ignore", invalid="ignore"):
-            conviction = np.where(both == left, np.inf, left * (baskets - right) / (baskets * (left - both)))
+            conviction = np.where(
+                both == antecedent, np.inf, antecedent * (baskets - consequent) / (baskets * (antecedent - both))
+            )
         return {
             "count": both,
             "support": both / baskets,
-            "confidence": both / left,
+            "confidence": both / antecedent,
             "lift": self.lifts,
-            "leverage": (both * baskets - left * right) / baskets**2,
+            "leverage": (both * baskets - antecedent * consequent) / baskets**2,
             "conviction": conviction,
             "p_value": self.p_values,
         }
 
 
 def rules_tried(itemsets: Itemsets, criteria: Criteria) -> int:
-    """Every frequent antecedent with every frequent consequent.
+    """The number of hypotheses for Bonferroni's correction: every frequent antecedent with every consequent.
 
     Most such pairs fail on support. They count all the same, since those that pass have been picked for luck too.
     """
@@ -87,39 +96,52 @@ def rules_tried(itemsets: Itemsets, criteria: Criteria) -> int:
 
 
 def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
-    tree, tried = tuple(itemsets.tree), rules_tried(itemsets, criteria)
+    """Every rule that these itemsets give and that passes the criteria."""
+    tree = tuple(itemsets.tree)
+    tried = rules_tried(itemsets, criteria)
     log_factorials = np.cumsum(np.log(np.arange(itemsets.baskets + 1).clip(1)), dtype=np.longdouble).astype(float)
     sides = enumerate((criteria.antecedents, criteria.consequents))
     wanted = {side: itemsets.holding(items) for side, items in sides if items is not None}
 
-    def work(task: range) -> Rules:
+    def rules_of(task: range) -> Rules:
         nodes = confident_rules(tree, task.start, task.stop, criteria.min_confidence, criteria.max_consequent)
         nodes = nodes.reshape(-1, 3)
         for side, holds in wanted.items():
             nodes = nodes[holds[nodes[:, side]]]
         if criteria.prune:
             nodes = nodes[~_redundant(itemsets, nodes)]
-        counts, p_values = itemsets.tree.counts[nodes], np.empty(len(nodes))
-        left, right, both = counts.astype(np.int64).T
-        lifts = both * itemsets.baskets / (left * right)
+        counts = itemsets.tree.counts[nodes]
+        p_values = np.empty(len(nodes))
+        antecedent, consequent, both = counts.astype(np.int64).T
+        lifts = both * itemsets.baskets / (antecedent * consequent)
         fisher_tests(counts, log_factorials, float(tried), p_values)
         kept = (lifts >= criteria.min_lift) & (p_values <= (SIGNIFICANCE if criteria.beat_chance else 1))
-        return Rules(itemsets, nodes, lifts, p_values, tried).take(np.flatnonzero(kept))
+        return Rules(itemsets=itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried).take(
+            np.flatnonzero(kept)
+        )
 
-    found, total = [], 0
-    for part in run.map(work, [range(0), *_tasks(itemsets, criteria.max_consequent)]):
-        found.append((part.nodes, part.lifts, part.p_values))
+    found = []
+    total = 0
+    for part in run.map(rules_of, [range(0), *_tasks(itemsets, criteria.max_consequent)]):
+        found.append(part)
         run.advance(0)
         if (total := total + len(part)) > MAX_RULES:
-            raise TooMany(
+            raise TooManyResults(
                 f"the rules are past the limit of {MAX_RULES:,}. "
-                "Raise --min-support or --min-confidence, set a --max-length, or use --prune."
+                f"Raise {option('min_support')} or {option('min_confidence')}, set a {option('max_length')}, "
+                f"or use {option('prune')}."
             )
-    nodes, lifts, p_values = map(np.concatenate, zip(*found, strict=True))
-    return Rules(itemsets, nodes, lifts, p_values, tried)
+    return Rules(
+        itemsets,
+        nodes=np.concatenate([part.nodes for part in found]),
+        lifts=np.concatenate([part.lifts for part in found]),
+        p_values=np.concatenate([part.p_values for part in found]),
+        tried=tried,
+    )
 
 
 def _tasks(itemsets: Itemsets, max_consequent: int) -> Iterator[range]:
+    """Ranges of nodes that each give about RULES_PER_TASK candidate rules."""
     for size, level in list(enumerate(itemsets.levels()))[2:]:
         rules_each = sum(comb(size, moved) for moved in range(1, min(max_consequent + 1, size)))
         step = RULES_PER_TASK // rules_each + 1
@@ -127,6 +149,7 @@ def _tasks(itemsets: Itemsets, max_consequent: int) -> Iterator[range]:
 
 
 def _redundant(itemsets: Itemsets, nodes: Codes) -> Mask:
-    marks = np.zeros(len(nodes), bool)
-    mark_redundant(tuple(itemsets.tree), nodes, marks)
-    return marks
+    """Which of these rules are redundant beside a more general one."""
+    is_redundant = np.zeros(len(nodes), bool)
+    mark_redundant(tuple(itemsets.tree), nodes, is_redundant)
+    return is_redundant

@@ -1,3 +1,5 @@
+"""Differential evolution, with the success-history adaptation and shrinking population of L-SHADE."""
+
 from typing import Annotated, Literal
 
 import numpy as np
@@ -8,15 +10,17 @@ from mltool.core.arrays import Floats
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population, Random, Searcher
 
-MEMORY = 6
-ELITE_SHARE = 0.11
+MEMORY = 6  # Entries in the success history.
+ELITE_FRACTION = 0.11  # The p of current-to-pbest.
 FINAL_POPULATION = 6
 
 
-class Herd(Struct, frozen=True, forbid_unknown_fields=True):
+class ShadeState(Struct, frozen=True, forbid_unknown_fields=True):
+    """The state of differential evolution."""
+
     members: Population  # The best first.
     archive: Floats  # Members that were lately replaced, which still give useful directions.
-    memory: Floats  # Weights and crossover rates that lately did well.
+    memory: Floats  # The success history: weights (F) and crossover rates (CR) that lately did well.
     tried: Floats  # The weight and the rate of each point last asked.
     first_size: int
     budget: int
@@ -30,28 +34,40 @@ class DifferentialEvolution(Searcher, frozen=True):
     strategy: Annotated[
         Literal["current-to-pbest", "rand", "best"], Meta(description="The point to which a difference is added")
     ] = "current-to-pbest"
-    weight: Annotated[float, Meta(gt=0, le=2, description="Multiplies a difference; auto adapts")] | None = None
+    weight: Annotated[float, Meta(gt=0, le=2, description="F, which multiplies a difference; auto adapts")] | None = (
+        None
+    )
     crossover_rate: (
-        Annotated[float, Meta(ge=0, le=1, description="Share of a point's genes that change; auto adapts")] | None
+        Annotated[float, Meta(ge=0, le=1, description="CR, the share of a point's genes that change; auto adapts")]
+        | None
     ) = None
 
-    def usual_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
+    def default_population(self, space: SearchSpace, budget: int, restarts: int) -> int:
         return int(np.clip(min(18 * space.width, budget / (12 * space.width)), min(20, max(8, budget // 15)), 400))
 
-    def start(self, space: SearchSpace, first: Population, budget: int) -> Herd:
+    def start(self, space: SearchSpace, first: Population, budget: int) -> ShadeState:
         memory = np.full((MEMORY, 2), 0.5)
-        return Herd(first.best(len(first)), first.points[:0], memory, memory, len(first), budget, len(first))
+        return ShadeState(
+            members=first.best(len(first)),
+            archive=first.points[:0],
+            memory=memory,
+            tried=memory,
+            first_size=len(first),
+            budget=budget,
+            spent=len(first),
+        )
 
-    def ask(self, space: SearchSpace, state: Herd, random: Random) -> tuple[Floats, Herd]:
+    def ask(self, space: SearchSpace, state: ShadeState, random: Random) -> tuple[Floats, ShadeState]:
         points = state.members.points
         count = len(points)
-        pool, rows = np.concatenate([points, state.archive]), np.arange(count)
+        donors = np.concatenate([points, state.archive])
+        rows = np.arange(count)
         # One draw for all, since on a small population the calls cost more than the numbers.
-        choices = [[MEMORY], [count - 1], [len(pool) - 1], [max(2, round(ELITE_SHARE * count))], [space.width]]
-        memories, first, second, elite, forced = (random.random((5, count)) * choices).astype(np.int64)
+        ranges = [[MEMORY], [count - 1], [len(donors) - 1], [max(2, round(ELITE_FRACTION * count))], [space.width]]
+        memories, first, second, elite, forced = (random.random((5, count)) * ranges).astype(np.int64)
         weights, rates = self._draw_rates(state.memory[memories], random)
         one = (rows + 1 + first) % count
-        steps = points[one] - pool[(one + 1 + second) % len(pool)]
+        steps = points[one] - donors[(one + 1 + second) % len(donors)]
         if self.strategy == "current-to-pbest":
             steps = weights[:, None] * (steps + points[elite] - points)
         else:
@@ -65,6 +81,7 @@ class DifferentialEvolution(Searcher, frozen=True):
         return trials, replace(state, tried=np.column_stack([weights, rates]))
 
     def _draw_rates(self, centres: Floats, random: Random) -> tuple[Floats, Floats]:
+        """A weight and a crossover rate for each point, drawn about these entries of the success history."""
         # The Cauchy distribution, without its part below zero.
         lowest = np.arctan(-10 * centres[:, 0])
         angles = lowest + (np.pi / 2 - lowest) * random.random(len(centres))
@@ -76,8 +93,9 @@ class DifferentialEvolution(Searcher, frozen=True):
             rates[:] = self.crossover_rate
         return weights, rates
 
-    def tell(self, space: SearchSpace, state: Herd, scored: Population) -> Herd:
-        old, spent = state.members, state.spent + len(scored)
+    def tell(self, space: SearchSpace, state: ShadeState, scored: Population) -> ShadeState:
+        old = state.members
+        spent = state.spent + len(scored)
         won = scored.beats(old)
         last_size = min(max(FINAL_POPULATION, state.first_size // 25), state.first_size)
         size = round(last_size + (state.first_size - last_size) * max(0, 1 - spent / state.budget))
@@ -85,16 +103,18 @@ class DifferentialEvolution(Searcher, frozen=True):
             state,
             members=scored.unless(old.beats(scored), old).best(size),
             archive=np.concatenate([old.points[won], state.archive])[:size],
-            memory=_remember(state, scored) if won.any() else state.memory,
+            memory=_updated_history(state, scored) if won.any() else state.memory,
             spent=spent,
         )
 
 
-def _remember(state: Herd, scored: Population) -> Floats:
-    """Means of the winners' rates, weighted by how much they gained."""
-    old, won = state.members, scored.beats(state.members)
+def _updated_history(state: ShadeState, scored: Population) -> Floats:
+    """The success history with a new entry: the means of the winners' F and CR, weighted by how much they gained."""
+    old = state.members
+    won = scored.beats(state.members)
     with np.errstate(all="ignore"):
         gains = np.where(old.violations > 0, old.violations - scored.violations, (old.values - scored.values)[:, 0])
-    shares, (weights, rates) = np.fmin(np.fmax(gains[won], 1e-200), 1e200), state.tried[won].T
-    means = [shares @ weights**2 / (shares @ weights), shares @ rates / shares.sum()]
+    gain_weights = np.fmin(np.fmax(gains[won], 1e-200), 1e200)
+    weights, rates = state.tried[won].T
+    means = [gain_weights @ weights**2 / (gain_weights @ weights), gain_weights @ rates / gain_weights.sum()]
     return np.vstack([state.memory[1:], means])

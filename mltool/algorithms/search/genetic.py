@@ -1,15 +1,17 @@
+"""A genetic algorithm."""
+
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.search.breeding import Breeder
+from mltool.algorithms.search.genetic_operators import GeneticOperators
 from mltool.core.arrays import Floats, Ints
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population, Random
 
 
-class Genetic(Breeder, frozen=True):
+class Genetic(GeneticOperators, frozen=True):
     """A genetic algorithm (Holland, 1975): selection, crossover and mutation on bits, choices, integers, real
     numbers and permutations."""
 
@@ -30,25 +32,26 @@ class Genetic(Breeder, frozen=True):
         return self.breed(space, mothers, fathers, random), state
 
     def _parents(self, members: Population, random: Random) -> Ints:
-        """Members come sorted, so the lowest number wins a tournament."""
+        """The rows of the mothers and of the fathers. Members come sorted, so the lowest row wins a tournament."""
         count = len(members)
         if self.selection == "tournament":
             return random.integers(count, size=(self.tournament_size, 2, count)).min(axis=0)
-        chances = np.arange(count, 0.0, -1) if self.selection == "rank" else _fitness(members)
-        return random.choice(count, (2, count), p=chances / chances.sum())
+        weights = np.arange(count, 0.0, -1) if self.selection == "rank" else _fitness(members)
+        return random.choice(count, (2, count), p=weights / weights.sum())
 
     def tell(self, space: SearchSpace, state: Population, scored: Population) -> Population:
-        pool = scored.joined(state.take(slice(self.elitism)))
-        order = pool.order()
-        # Copies go to the back, or they would soon be the whole population.
-        signatures = (pool.points * np.sqrt(np.arange(2, space.width + 2) + np.pi)).sum(axis=1)
-        is_copy = np.ones(len(pool), bool)
-        is_copy[np.unique(signatures[order], return_index=True)[1]] = False
-        return pool.take(order[np.argsort(is_copy, kind="stable")[: len(state)]]).best(len(state))
+        candidates = scored.joined(state.take(slice(self.elitism)))
+        order = candidates.order()
+        # Duplicates go to the back, or they would soon be the whole population.
+        signatures = (candidates.points * np.sqrt(np.arange(2, space.width + 2) + np.pi)).sum(axis=1)
+        is_duplicate = np.ones(len(candidates), bool)
+        is_duplicate[np.unique(signatures[order], return_index=True)[1]] = False
+        return candidates.take(order[np.argsort(is_duplicate, kind="stable")[: len(state)]]).best(len(state))
 
 
 def _fitness(members: Population) -> Floats:
-    """How far each is ahead of the worst: in value among the feasible, or in violation if none is."""
+    """The weights for roulette selection: each one's lead on the worst, in value, or in violation if none is
+    feasible."""
     feasible = members.violations == 0
     costs = np.where(feasible, members.values[:, 0], np.inf) if feasible.any() else members.violations
     known = np.isfinite(costs)

@@ -1,4 +1,4 @@
-"""Help for a search over selections whose cost and limits are sums over the items."""
+"""Reduction and repair for the multidimensional knapsack problem, in which cost and limits are sums over the items."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,77 +17,108 @@ class Knapsack(NamedTuple):
     """The problem restated so that taking an item is always a gain. Only items in doubt are searched."""
 
     inverted: Mask  # Of all items: those for which the gain is in leaving them out.
-    settled: Mask  # Of all items: those that every best selection takes.
-    open_items: Ints  # From the best buy to the worst, as are the next three.
+    fixed: Mask  # Of all items: those that every best selection takes.
+    open_items: Ints  # The items still to decide, from the most efficient to the least, as are the next three.
     gains: Floats
-    loads: Floats
-    leader: Mask  # The best selection known before the search.
-    empty: Floats  # The excess over each limit with no open item taken.
+    loads: Floats  # What each item uses of each limit.
+    incumbent: Mask  # The best selection known before the search.
+    base_excess: Floats  # The excess over each limit with no open item taken.
 
     @classmethod
     def fit(cls, items: int, measure: Callable[[Mask], Floats]) -> "Knapsack | None":
-        """`measure` gives each selection's cost and its excess over each limit. None if an item's is undefined."""
+        """The reduced problem, or None if an item's cost or load is undefined.
+
+        `measure` gives each selection's cost and its excess over each limit.
+        """
         alone = [measure(np.arange(-1, items)[rows, None] == np.arange(items)) for rows in blocks(items + 1, 64)]
         if not np.isfinite(measures := np.concatenate(alone)).all():
             return None
-        base, effects = measures[0], measures[1:] - measures[0]
-        sizes = np.abs(effects).sum(axis=0) + np.abs(base) + 1e-200
-        base, effects = base / sizes, effects / sizes
-        inverted = effects[:, 0] > 0
-        empty = base[1:] + inverted @ effects[:, 1:]
-        effects = np.where(inverted[:, None], -effects, effects)
-        gains, loads = -effects[:, 0], effects[:, 1:]
-        prices = _prices(gains, loads, empty)
-        order = np.argsort(-gains / np.maximum(loads @ prices, 1e-200), kind="stable")
+        base = measures[0]
+        contributions = measures[1:] - measures[0]
+        sizes = np.abs(contributions).sum(axis=0) + np.abs(base) + 1e-200
+        base = base / sizes
+        contributions = contributions / sizes
+        inverted = contributions[:, 0] > 0
+        base_excess = base[1:] + inverted @ contributions[:, 1:]
+        contributions = np.where(inverted[:, None], -contributions, contributions)
+        gains = -contributions[:, 0]
+        loads = contributions[:, 1:]
+        multipliers = _lagrange_multipliers(gains, loads, base_excess)
+        order = np.argsort(-gains / np.maximum(loads @ multipliers, 1e-200), kind="stable")
         nothing = np.zeros(items, bool)
-        whole = cls(inverted, nothing, order, gains[order], np.ascontiguousarray(loads[order]), nothing, empty)
-        return whole._narrowed(prices)
+        whole = cls(
+            inverted=inverted,
+            fixed=nothing,
+            open_items=order,
+            gains=gains[order],
+            loads=np.ascontiguousarray(loads[order]),
+            incumbent=nothing,
+            base_excess=base_excess,
+        )
+        return whole._reduced(multipliers)
 
-    def _narrowed(self, prices: Floats) -> "Knapsack":
-        """The prices bound what any selection gains. An item is settled if going against its price would
-        bring that bound below the leader's gain."""
-        profits = self.gains - self.loads @ prices
-        bound = float(np.maximum(profits, 0).sum() - prices @ self.empty)
-        leader = self._leader(profits, bound)
-        in_doubt = np.abs(profits) <= max(bound - self._gain(leader) + 1e-9, np.abs(profits).min())
-        taken, settled = ~in_doubt & (profits > 0), self.settled.copy()
-        settled[self.open_items[taken]] = True
-        rest = (self.open_items[in_doubt], self.gains[in_doubt], self.loads[in_doubt], leader[in_doubt])
-        return Knapsack(self.inverted, settled, *rest, self.empty + taken @ self.loads)
+    def _reduced(self, multipliers: Floats) -> "Knapsack":
+        """The problem with some items fixed by their reduced costs.
+
+        The multipliers give a Lagrangian bound on any selection's gain. An item is fixed if going against its reduced
+        profit would bring that bound below the incumbent's gain.
+        """
+        reduced_profits = self.gains - self.loads @ multipliers
+        bound = float(np.maximum(reduced_profits, 0).sum() - multipliers @ self.base_excess)
+        incumbent = self._incumbent(reduced_profits, bound)
+        in_doubt = np.abs(reduced_profits) <= max(bound - self._gain(incumbent) + 1e-9, np.abs(reduced_profits).min())
+        taken = ~in_doubt & (reduced_profits > 0)
+        fixed = self.fixed.copy()
+        fixed[self.open_items[taken]] = True
+        return Knapsack(
+            inverted=self.inverted,
+            fixed=fixed,
+            open_items=self.open_items[in_doubt],
+            gains=self.gains[in_doubt],
+            loads=self.loads[in_doubt],
+            incumbent=incumbent[in_doubt],
+            base_excess=self.base_excess + taken @ self.loads,
+        )
 
     def _gain(self, taken: Mask) -> float:
-        return float(taken @ self.gains) if (self.empty + taken @ self.loads <= 0).all() else -np.inf
+        """A selection's total gain, or minus infinity if it is infeasible."""
+        return float(taken @ self.gains) if (self.base_excess + taken @ self.loads <= 0).all() else -np.inf
 
-    def _leader(self, profits: Floats, bound: float) -> Mask:
-        """The greedy selection, or a better one near the items that are worth their price."""
-        [greedy], worthwhile = self.repaired(np.zeros((1, len(profits)), bool)), profits > 0
-        order, effects = np.abs(profits).argsort(kind="stable"), np.column_stack([self.gains, self.loads])
-        start = worthwhile @ effects + np.append(0, self.empty)
-        changes, flipped = np.where(worthwhile[:, None], -effects, effects)[order], np.zeros(len(order), bool)
-        found = explore(np.abs(profits)[order], changes, start, bound, self._gain(greedy), BRANCH_STEPS, flipped)
+    def _incumbent(self, reduced_profits: Floats, bound: float) -> Mask:
+        """The greedy selection, or a better one from a limited branch and bound near the Lagrangian solution."""
+        [greedy] = self.repaired(np.zeros((1, len(reduced_profits)), bool))
+        worthwhile = reduced_profits > 0
+        order = np.abs(reduced_profits).argsort(kind="stable")
+        contributions = np.column_stack([self.gains, self.loads])
+        start = worthwhile @ contributions + np.append(0, self.base_excess)
+        changes = np.where(worthwhile[:, None], -contributions, contributions)[order]
+        flipped = np.zeros(len(order), bool)
+        found = explore(
+            np.abs(reduced_profits)[order], changes, start, bound, self._gain(greedy), BRANCH_STEPS, flipped
+        )
         return max(worthwhile ^ flipped[order.argsort()] if found else greedy, worthwhile, key=self._gain)
 
     def repaired(self, taken: Mask) -> Mask:
-        """In place."""
-        repack(self.gains, self.loads, self.empty, SWAPS, taken)
+        """The selections, made feasible and improved by swaps, in place."""
+        repack(self.gains, self.loads, self.base_excess, SWAPS, taken)
         return taken
 
     def openers(self, noise: Floats) -> Mask:
-        """The leader, and the best buys with more and more chance in it round the place where they stop fitting."""
-        places = np.arange(len(self.gains)) + np.linspace(0, CORE, len(noise))[1:, None] * (noise[1:] - 0.5)
-        return np.vstack([self.leader, places < self.leader.sum()])
+        """A first generation: the incumbent, and greedy selections with more and more noise round the break item."""
+        positions = np.arange(len(self.gains)) + np.linspace(0, CORE, len(noise))[1:, None] * (noise[1:] - 0.5)
+        return np.vstack([self.incumbent, positions < self.incumbent.sum()])
 
     def chosen(self, taken: Mask) -> Mask:
-        """From open items taken to the user's items chosen."""
-        everything = np.tile(self.settled, (len(taken), 1))
+        """The user's items that are chosen, given the open items that are taken."""
+        everything = np.tile(self.fixed, (len(taken), 1))
         everything[:, self.open_items] = taken
         return everything ^ self.inverted
 
 
-def _prices(gains: Floats, loads: Floats, empty: Floats) -> Floats:
-    """What a unit of each limit is worth: a price rises while the items worth buying would break its limit."""
-    prices = np.ones(len(empty))
+def _lagrange_multipliers(gains: Floats, loads: Floats, base_excess: Floats) -> Floats:
+    """The limits' Lagrange multipliers, by subgradient steps: one rises while the profitable items break its limit."""
+    multipliers = np.ones(len(base_excess))
     for step in range(500):
-        excess = empty + (gains > loads @ prices) @ loads
-        prices *= np.exp(np.sign(excess) * 0.5 * 0.98**step)
-    return prices
+        excess = base_excess + (gains > loads @ multipliers) @ loads
+        multipliers *= np.exp(np.sign(excess) * 0.5 * 0.98**step)
+    return multipliers

@@ -1,4 +1,4 @@
-"""The one ask/tell loop: it spends a budget, starts afresh when a searcher stalls, and knows when to stop."""
+"""The one ask/tell loop: it spends a budget, restarts a searcher that stalls, and knows when to stop."""
 
 import math
 import time
@@ -9,15 +9,15 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.search.attempts import Attempt
-from mltool.algorithms.search.pareto import front_of
+from mltool.algorithms.search.pareto import pareto_front
+from mltool.algorithms.search.restarts import Attempt
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population, Searcher
 from mltool.runtime.run import Run
 
-FINDS_TO_CONVERGE = 3
+FINDS_TO_CONVERGE = 3  # Attempts that must end at the same optimum.
 FRONT_SIZE = 100  # Unless the population is larger.
 MAX_GENERATION_CELLS = 20_000_000
 
@@ -28,15 +28,15 @@ class Generation(NamedTuple):
     """What one generation may spend."""
 
     spent: int  # Evaluations so far.
-    allowance: int
+    allowance: int  # Evaluations left.
     deadline: float  # By `time.monotonic`.
 
 
 class Objective:
-    """What is searched."""
+    """An objective function with its search space, and optional hooks for initialisation and local search."""
 
     space: SearchSpace
-    usual_budget: int
+    usual_budget: int  # Evaluations, where the user sets no limit.
     distinct_points = math.inf  # For an objective that counts each point once: how many there are.
 
     def openers(self, points: Floats) -> Floats:
@@ -44,21 +44,23 @@ class Objective:
         return points
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
-        """A repair or a local search. `best` is the best point so far, if there is one."""
+        """The points after a repair or a local search. `best` is the best point so far, if there is one."""
         return points
 
-    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
-        """The points, or as many as the turn allows, and the evaluations that they took."""
+    def evaluate(self, points: Floats, generation: Generation) -> tuple[Population, int]:
+        """The scored points, or as many as the generation's budget allows, and the evaluations that they took."""
         raise NotImplementedError
 
 
 class SearchBudget(Struct, frozen=True):
+    """The user's limits on a search."""
+
     evaluations: int | None = None
     seconds: float | None = None
     started: float = field(default_factory=time.monotonic)
 
     def budget(self, objective: Objective) -> int:
-        """A time limit alone leaves the evaluations open."""
+        """The most evaluations to make. A time limit alone leaves them open."""
         return self.evaluations or (2**62 if self.seconds else objective.usual_budget)
 
 
@@ -74,14 +76,21 @@ class Progress(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SearchOutcome(NamedTuple):
+    """A finished search, and why it stopped."""
+
     progress: Progress
     reason: Reason
     history: Floats  # A row for each generation: evaluations, violation, points kept, each objective's best.
 
 
 class SearchLoop:
+    """Runs a searcher on an objective, a generation at a time."""
+
     def __init__(self, searcher: Searcher, objective: Objective, limits: SearchBudget, run: Run) -> None:
-        self.searcher, self._objective, self._limits, self._run = searcher, objective, limits, run
+        self.searcher = searcher
+        self._objective = objective
+        self._limits = limits
+        self._run = run
         self._budget = limits.budget(objective)
         self._deadline = limits.started + (limits.seconds or math.inf)
         self._shown = 0.0
@@ -92,6 +101,7 @@ class SearchLoop:
             raise UsageError(f"population times variables is past the limit of {MAX_GENERATION_CELLS:,}")
 
     def finish(self, after_generation: Callable[[], None] = lambda: None) -> SearchOutcome:
+        """Search until there is a reason to stop. `after_generation` may save a checkpoint."""
         while not (reason := self._reason_to_stop()):
             progress, is_whole = self._generation()
             if not is_whole:
@@ -104,6 +114,7 @@ class SearchLoop:
         return SearchOutcome(self.progress, reason, np.array(self.history))
 
     def show(self, evaluations: int, status: str) -> None:
+        """Report a status line, and how much of the budget is spent."""
         self._run.listener.status(status)
         seconds = self._limits.seconds
         done = max(evaluations / self._budget, 1 - (self._deadline - time.monotonic()) / seconds if seconds else 0)
@@ -122,18 +133,23 @@ class SearchLoop:
 
     def _generation(self) -> tuple[Progress, bool]:
         """The progress after one more generation, and whether the limits let all of it be evaluated."""
-        searcher, space, before = self.searcher, self._objective.space, self.progress
+        searcher = self.searcher
+        space = self._objective.space
+        before = self.progress
         random = np.random.default_rng([self._run.seed, before.generations])
-        turn = Generation(before.evaluations, self._budget - before.evaluations, self._deadline)
+        generation = Generation(before.evaluations, self._budget - before.evaluations, self._deadline)
         restarts = before.attempt.restarts
-        planned = min(turn.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20))
+        planned = min(
+            generation.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20)
+        )
         if before.state is None:
-            usual = min(searcher.usual_population(space, planned, restarts), MAX_GENERATION_CELLS // space.width)
-            points, state = self._objective.openers(space.sample(searcher.population or usual, random)), None
+            usual = min(searcher.default_population(space, planned, restarts), MAX_GENERATION_CELLS // space.width)
+            points = self._objective.openers(space.sample(searcher.population or usual, random))
+            state = None
         else:
             points, state = searcher.ask(space, before.state, random)
         points = self._objective.improve(points, before.best.points[0] if before.best else None)
-        scored, spent = self._objective.evaluate(points, turn)
+        scored, spent = self._objective.evaluate(points, generation)
         after = replace(
             before,
             generations=before.generations + 1,
@@ -145,16 +161,18 @@ class SearchLoop:
             return after, False
         assert after.best
         attempt = before.attempt.after(scored, spent, before.best, after.best)
-        if attempt.idle >= searcher.patience:
+        if attempt.stalled >= searcher.patience:
             return replace(after, attempt=attempt.restarted(after.best), state=None), True
         state = searcher.start(space, scored, planned) if state is None else searcher.tell(space, state, scored)
         return replace(after, attempt=attempt, state=state), True
 
 
 def _best_of(scored: Population, population: int) -> Population:
-    return scored.best() if scored.values.shape[1] == 1 else front_of(scored, max(FRONT_SIZE, population))
+    """The best point, or the Pareto front of several objectives."""
+    return scored.best() if scored.values.shape[1] == 1 else pareto_front(scored, max(FRONT_SIZE, population))
 
 
 def _summary(progress: Progress) -> list[list[float]]:
+    """The history's row for this generation, in a list that is empty if nothing is scored yet."""
     best = progress.best
     return [[progress.evaluations, float(best.violations[0]), len(best), *best.values.min(0).tolist()]] if best else []

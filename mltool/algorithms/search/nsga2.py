@@ -1,15 +1,17 @@
+"""NSGA-II, the non-dominated sorting genetic algorithm."""
+
 import numpy as np
 
-from mltool.algorithms.search.breeding import Breeder
-from mltool.algorithms.search.pareto import loneliest_first, pareto_ranks
+from mltool.algorithms.search.genetic_operators import GeneticOperators
+from mltool.algorithms.search.pareto import least_crowded_first, pareto_ranks
 from mltool.core.arrays import Floats
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import ONE_OBJECTIVE, SEVERAL_OBJECTIVES, Population, Random
 
 
-class NondominatedSorting(Breeder, frozen=True):
+class NondominatedSorting(GeneticOperators, frozen=True):
     """NSGA-II (Deb and others, 2002): a genetic algorithm for several objectives, which prefers points that few
-    others beat, and among those the least crowded."""
+    others dominate, and among those the least crowded."""
 
     tasks = {ONE_OBJECTIVE, SEVERAL_OBJECTIVES}
     example = "mltool evolve --minimize 'x**2' --minimize '(x-2)**2' --var x=-5:5"
@@ -25,14 +27,14 @@ class NondominatedSorting(Breeder, frozen=True):
         return _survivors(state.joined(scored), len(state))
 
 
-def _survivors(pool: Population, count: int) -> Population:
-    """Front by front and then by crowding, so that the lower number wins a tournament."""
-    ranks = pareto_ranks(pool)
+def _survivors(candidates: Population, count: int) -> Population:
+    """The best `count` points, by front and then by crowding distance, so that the lower row wins a tournament."""
+    ranks = pareto_ranks(candidates)
     order = np.argsort(ranks, kind="stable")
     start = 0
     for size in np.bincount(ranks).tolist():
         if size > 2 and start < count:
             rows = order[start : start + size]
-            order[start : start + size] = rows[loneliest_first(pool.values[rows], count - start)]
+            order[start : start + size] = rows[least_crowded_first(candidates.values[rows], count - start)]
         start += size
-    return pool.take(order[:count])
+    return candidates.take(order[:count])

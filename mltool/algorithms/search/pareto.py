@@ -1,4 +1,4 @@
-"""Which points are best when there are several objectives."""
+"""Pareto fronts: which points are best when there are several objectives."""
 
 import numpy as np
 
@@ -8,31 +8,33 @@ from mltool.kernels.fronts import rank_fronts, thin
 
 
 def pareto_ranks(scored: Population) -> Ints:
-    """0 for the points that no other beats, 1 for those that only these beat, and so on."""
+    """Each point's non-domination rank: 0 if no other dominates it, 1 if only those do, and so on."""
     order = np.lexsort((*scored.values.T[::-1], scored.violations))
-    sorted_ranks, ranks = np.zeros(len(scored), np.int64), np.zeros(len(scored), np.int64)
+    sorted_ranks = np.zeros(len(scored), np.int64)
+    ranks = np.zeros(len(scored), np.int64)
     rank_fronts(np.ascontiguousarray(scored.values[order]), scored.violations[order], sorted_ranks)
     ranks[order] = sorted_ranks
     return ranks
 
 
 def scaled(values: Floats) -> Floats:
-    """Each objective from 0 at its best to 1 at its worst."""
+    """The values, with each objective scaled from 0 at its best to 1 at its worst."""
     values = np.clip(values, -1e300, 1e300)
     spans = np.ptp(values, axis=0)
     return (values - values.min(axis=0)) / np.where(spans > 0, spans, 1)
 
 
-def loneliest_first(values: Floats, keep: int) -> Ints:
-    """The rows of one front, in an order whose first `keep` are spread evenly."""
-    crowding, values = np.empty(len(values)), np.ascontiguousarray(scaled(values))
+def least_crowded_first(values: Floats, keep: int) -> Ints:
+    """The rows of one front by falling crowding distance, so that the first `keep` are spread evenly."""
+    crowding = np.empty(len(values))
+    values = np.ascontiguousarray(scaled(values))
     thin(values, np.ascontiguousarray(values.T.argsort(axis=1, kind="stable")), keep, crowding)
     return np.argsort(-crowding, kind="stable")
 
 
-def front_of(scored: Population, most: int) -> Population:
-    """In the order of the first objective."""
+def pareto_front(scored: Population, most: int) -> Population:
+    """At most `most` points of the Pareto front, in the order of the first objective."""
     rows = np.flatnonzero(pareto_ranks(scored) == 0)
     if len(rows) > most:
-        rows = rows[loneliest_first(scored.values[rows], most)[:most]]
+        rows = rows[least_crowded_first(scored.values[rows], most)[:most]]
     return scored.take(rows).best(most)

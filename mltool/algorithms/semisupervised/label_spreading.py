@@ -1,7 +1,9 @@
+"""Label spreading over a k-nearest-neighbour graph."""
+
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta
+from msgspec import Meta, field
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.feasibility import refuse_if_hopeless
@@ -9,6 +11,7 @@ from mltool.algorithms.instances.stored import StoredRows
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import require_match
+from mltool.core.option_names import option
 from mltool.encoders.neighbours import Neighbourhood, leaf_order, search_seconds
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
 from mltool.interfaces.algorithm import Tune
@@ -18,98 +21,120 @@ from mltool.kernels.neighbours import add_along_links
 from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
-MOST_ROUNDS = 500
+MAX_ROUNDS = 500
 STEPS_IN_A_ROUND = 4
-TOLERANCE = 2e-3  # The change in any row's class shares in a round.
-LEAST_SHARE = 1e-3
+TOLERANCE = 2e-3  # The change in any row's label distribution in a round.
+MIN_PROBABILITY = 1e-3  # Keeps the logarithm of a class that no neighbour has finite.
 
 
-class SpreadLabels(StoredRows, frozen=True):
-    """A new row takes the mean of its neighbours' class shares."""
+class LabelSpreadingModel(StoredRows, frozen=True):
+    """A fitted label-spreading model. A new row takes the mean of its neighbours' label distributions."""
 
-    shares: Floats  # A row for each point; zeros where no label could reach.
+    label_distributions: Floats = field(name="shares")  # A row for each point; zeros where no label could reach.
     neighbours: int
     calibration: Calibration
 
     def __post_init__(self) -> None:
-        require_match(self.points.ndim == self.shares.ndim == 2, "points and shares")
-        require_match(1 <= self.neighbours <= len(self.points) == len(self.shares), "points and neighbours")
+        require_match(self.points.ndim == self.label_distributions.ndim == 2, "points and label distributions")
+        require_match(
+            1 <= self.neighbours <= len(self.points) == len(self.label_distributions), "points and neighbours"
+        )
 
     def predict(self, x: PointMatrix) -> Floats:
-        places = self.neighbourhood.nearest(x, self.neighbours).places
-        return self.calibration.probabilities(_scores(self.shares, places))
+        indices = self.neighbourhood.nearest(x, self.neighbours).places
+        return self.calibration.probabilities(_scores(self.label_distributions, indices))
 
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         given = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist()
-        reached = self.shares[self.shares.any(axis=1)]
+        reached = self.label_distributions[self.label_distributions.any(axis=1)]
         spread = np.bincount(reached.argmax(axis=1), minlength=len(labels)).tolist()
-        rows = [{"class": label, "labelled": given[own], "after": spread[own]} for own, label in enumerate(labels)]
+        rows = [
+            {"class": label, "labelled": given[index], "after": spread[index]} for index, label in enumerate(labels)
+        ]
         title = f"Labels reached {len(reached):,} of the {len(self.points):,} rows that the model keeps"
         return [ReportTable("spread", title, rows)]
 
 
 class LabelSpreading(PointLearner, frozen=True):
-    """Labels flow along links between near rows (Zhou and others, 2004). The model keeps its rows."""
+    """Labels spread over a graph of nearest neighbours (Zhou and others, 2004). The model keeps its rows."""
 
     tasks = {Task.CLASSIFICATION}
     uses_unlabelled = True
     slow_to_predict = True
 
-    neighbours: Annotated[int, Meta(ge=1, le=1000, description="Links from each row"), Tune(3, 50)] = 7
+    neighbours: Annotated[
+        int, Meta(ge=1, le=1000, description="Each row's edges in the neighbour graph"), Tune(3, 50)
+    ] = 7
     alpha: Annotated[
         float,
-        Meta(gt=0, lt=1, description="How much a row heeds its neighbours, against its own label"),
+        Meta(gt=0, lt=1, description="Clamping factor: the weight of a row's neighbours, against its own label"),
         Tune(0.2, 0.99),
     ] = 0.8
 
-    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> SpreadLabels:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> LabelSpreadingModel:
         rows, width = data.x.shape
         refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
-        order = leaf_order(points := data.x.compact())
+        points = data.x.compact()
+        order = leaf_order(points)
         points.reorder(order)
-        places = np.argsort(order)
+        indices = np.argsort(order)  # Where each row of the dataset is among the points.
         count = min(self.neighbours, 1 + rows // 4)  # More would join every class of a tiny table.
-        links, weights = _links(points, count, run.child("links", 0.8)), data.dataset.row_weights()
+        graph = _neighbour_graph(points, count, run.child("links", 0.8))
+        weights = data.dataset.row_weights()
 
-        def spread_from(seeds: Ints, run: Run) -> Floats:
-            sources = np.zeros((rows, data.classes))
-            sources[places[seeds], data.y[seeds].astype(np.int64)] = weights[seeds]
-            return _spread(sources, links, self.alpha, run)
+        def spread_from(labelled: Ints, run: Run) -> Floats:
+            labels_given = np.zeros((rows, data.classes))
+            labels_given[indices[labelled], data.y[labelled].astype(np.int64)] = weights[labelled]
+            return _spread(labels_given, graph, self.alpha, run)
 
         def score_held_out(fold: Fold, run: Run) -> Floats:
-            return _scores(spread_from(fold.train, run), links[places[fold.held_out]])
+            return _scores(spread_from(fold.train, run), graph[indices[fold.held_out]])
 
-        shares = spread_from(np.flatnonzero(~np.isnan(data.y)), run.within(0.5))
+        distributions = spread_from(np.flatnonzero(~np.isnan(data.y)), run.within(0.5))
         calibration = calibrate(score_held_out, data, 1.0, run.child("folds", 0.2))
-        return SpreadLabels(shares, max(links.shape[1], 1), calibration, points=points.numbers, marks=points.marks)
+        return LabelSpreadingModel(
+            label_distributions=distributions,
+            neighbours=max(graph.shape[1], 1),
+            calibration=calibration,
+            points=points.numbers,
+            sparse_columns=points.marks,
+        )
 
 
-def _links(points: PointMatrix, count: int, run: Run) -> Ints:
-    """Each point's nearest others."""
-    places = Neighbourhood(points).nearest(points, count + 1, run).places
-    is_other = places != np.arange(len(points))[:, None]
-    is_other[is_other.all(axis=1), -1] = False  # Among many twins, a point may not find itself.
-    return places[is_other].reshape(len(points), places.shape[1] - 1)
+def _neighbour_graph(points: PointMatrix, count: int, run: Run) -> Ints:
+    """The neighbour graph: a row for each point, with the indices of its nearest others."""
+    indices = Neighbourhood(points).nearest(points, count + 1, run).places
+    is_other = indices != np.arange(len(points))[:, None]
+    is_other[is_other.all(axis=1), -1] = False  # Among many duplicates, a point may not find itself.
+    return indices[is_other].reshape(len(points), indices.shape[1] - 1)
 
 
-def _spread(sources: Floats, links: Ints, alpha: float, run: Run) -> Floats:
-    """Each row's class shares. A link counts for both its ends, over the root of the links that each has."""
-    roots = np.sqrt(links.shape[1] + np.bincount(links.ravel(), minlength=len(links)))
-    strengths = alpha / (roots[:, None] * roots[links])
-    amounts, shares = sources, np.zeros(sources.shape)
-    for _ in range(MOST_ROUNDS):
+def _spread(labels_given: Floats, graph: Ints, alpha: float, run: Run) -> Floats:
+    """Each row's label distribution, once it converges.
+
+    The graph is symmetrically normalised: an edge counts for both its ends, over the square root of each one's degree.
+    """
+    root_degrees = np.sqrt(graph.shape[1] + np.bincount(graph.ravel(), minlength=len(graph)))
+    edge_weights = alpha / (root_degrees[:, None] * root_degrees[graph])
+    amounts = labels_given
+    distributions = np.zeros(labels_given.shape)
+    for _ in range(MAX_ROUNDS):
         run.advance(0)
         for _ in range(STEPS_IN_A_ROUND):
-            before, amounts = amounts, sources.copy()
-            add_along_links(links, strengths, before, amounts)
-        last, shares = shares, amounts / np.maximum(amounts @ np.ones((sources.shape[1], 1)), 1e-300)
-        if np.abs(shares - last).max() <= TOLERANCE:
-            return shares
+            before = amounts
+            amounts = labels_given.copy()
+            add_along_links(graph, edge_weights, before, amounts)
+        last = distributions
+        distributions = amounts / np.maximum(amounts @ np.ones((labels_given.shape[1], 1)), 1e-300)
+        if np.abs(distributions - last).max() <= TOLERANCE:
+            return distributions
         if run.is_late:
             break
-    run.listener.caution("the labels were still spreading; more `-s neighbours=` or more time would help")
-    return shares
+    neighbours = option("settings", {"neighbours": ""})
+    run.listener.caution(f"the labels were still spreading; more `{neighbours}` or more time would help")
+    return distributions
 
 
-def _scores(shares: Floats, places: Ints) -> Floats:
-    return np.log(sum(shares[column] for column in places.T) / places.shape[1] + LEAST_SHARE).T
+def _scores(distributions: Floats, indices: Ints) -> Floats:
+    """A row for each class: the logarithm of its mean probability among each query's neighbours."""
+    return np.log(sum(distributions[column] for column in indices.T) / indices.shape[1] + MIN_PROBABILITY).T

@@ -1,3 +1,5 @@
+"""Seeded and constrained k-means, as a semi-supervised classifier."""
+
 from functools import partial
 from typing import Annotated
 
@@ -6,8 +8,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import Calibration, labelled_folds
-from mltool.algorithms.clustering.lloyd import settle
-from mltool.algorithms.instances.prototypes import Codebook, Prototypes, calibrated
+from mltool.algorithms.clustering.lloyd import run_lloyd
+from mltool.algorithms.instances.prototypes import Codebook, PrototypeClassifier, fit_calibrated
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
@@ -32,30 +34,40 @@ class SeededKMeans(PointLearner, frozen=True):
         | None
     ) = None
 
-    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> Prototypes:
-        points, weights, unlabelled = data.x.compact(), data.dataset.row_weights(), np.flatnonzero(np.isnan(data.y))
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> PrototypeClassifier:
+        points = data.x.compact()
+        weights = data.dataset.row_weights()
+        unlabelled = np.flatnonzero(np.isnan(data.y))
 
-        def place(label_weight: float, seeds: Ints, run: Run) -> Codebook:
-            members = [seeds[data.y[seeds] == own] for own in range(data.classes)]
-            centres = np.array([_mean(points, rows, weights) for rows in members if len(rows)])
-            free = unlabelled if self.keep_labels else np.concatenate([seeds, unlabelled])
-            if len(free):
-                sizes = np.array([max(weights[rows].sum(), 1) for rows in members if len(rows)]) * self.keep_labels
-                centres = settle(points.take(free), weights[free], centres, run, held=label_weight * sizes).centres
-            return Codebook(centres, np.array([min(len(rows), 1) for rows in members]))
+        def fit_codebook(label_weight: float, seeds: Ints, run: Run) -> Codebook:
+            class_rows = [seeds[data.y[seeds] == label] for label in range(data.classes)]
+            centres = np.array([_mean(points, rows, weights) for rows in class_rows if len(rows)])
+            movable = unlabelled if self.keep_labels else np.concatenate([seeds, unlabelled])
+            if len(movable):
+                sizes = np.array([max(weights[rows].sum(), 1) for rows in class_rows if len(rows)]) * self.keep_labels
+                centres = run_lloyd(
+                    points.take(movable), weights[movable], centres, run, fixed_weights=label_weight * sizes
+                ).centres
+            return Codebook(centres, np.array([min(len(rows), 1) for rows in class_rows]))
 
-        def loss(label_weight: float, run: Run) -> float:
-            scores = np.hstack([place(label_weight, train, run).scores(points[held]) for train, held in folds])
+        def validation_loss(label_weight: float, run: Run) -> float:
+            scores = np.hstack(
+                [fit_codebook(label_weight, train, run).scores(points[validation]) for train, validation in folds]
+            )
             held_out = data.dataset.take(np.concatenate([fold.held_out for fold in folds]))
             goal = replace(run.goal, metric=run.goal.metric or "error_rate")  # These scores are not calibrated.
             return held_out_loss(held_out, Calibration(1.0, np.zeros(data.classes)).probabilities(scores), goal)
 
-        chosen, folds = self.label_weight or 1.0, labelled_folds(data, run.child("weight folds"))
+        chosen = self.label_weight or 1.0
+        folds = labelled_folds(data, run.child("weight folds"))
         if self.label_weight is None and self.keep_labels and len(unlabelled) and folds:
-            chosen = LABEL_WEIGHTS[np.argmin(run.child("weights", 0.5).within(0.5).each(loss, LABEL_WEIGHTS))]
-        return calibrated(partial(place, chosen), points, data, run.child("centres", 0.5))
+            chosen = LABEL_WEIGHTS[
+                np.argmin(run.child("weights", 0.5).within(0.5).each(validation_loss, LABEL_WEIGHTS))
+            ]
+        return fit_calibrated(partial(fit_codebook, chosen), points, data, run.child("centres", 0.5))
 
 
 def _mean(points: PointMatrix, rows: Ints, weights: Floats) -> Floats:
+    """The weighted mean of these rows, a block at a time."""
     parts = (rows[part] for part in blocks(len(rows), BLOCK_ROWS))
     return np.asarray(sum(weights[part] @ points[part] for part in parts) / weights[rows].sum())

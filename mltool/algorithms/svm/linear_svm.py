@@ -1,3 +1,5 @@
+"""A linear support vector machine, solved in the primal with a squared hinge or squared epsilon-insensitive loss."""
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -5,20 +7,21 @@ from mltool.algorithms.calibration import calibrate
 from mltool.algorithms.linear.descent import TOLERANCE, descend
 from mltool.algorithms.linear.hyperplane import Hyperplane
 from mltool.algorithms.losses import Loss
-from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Tube, standardised_target
+from mltool.algorithms.svm.problem import MARGIN_SLOPE, Cost, Epsilon, standardised_target
 from mltool.core.arrays import Floats
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.learner import Encoded, Learner
 from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
-FOR_CALIBRATION = 1e-7  # A tolerance. The fits on folds only set a slope and the intercepts.
+CALIBRATION_TOLERANCE = 1e-7  # Looser, since the fits on folds only set a slope and the intercepts.
 
 
 class _SquaredExcess(Loss, frozen=True):
-    """The square of how far a score is from those that cost nothing."""
+    """A loss that is the squared distance from a score to the range of scores that cost nothing."""
 
     def excess(self, y: Floats, scores: Floats) -> Floats:
+        """The signed distance from each score to that range."""
         raise NotImplementedError
 
     def values(self, y: Floats, scores: Floats) -> Floats:
@@ -34,7 +37,7 @@ class _SquaredExcess(Loss, frozen=True):
 
 
 class SquaredHinge(_SquaredExcess, frozen=True):
-    """Each class against the rest. Two classes have one score, for the second."""
+    """The squared hinge loss, one-vs-rest. Two classes have one score, for the second."""
 
     classes: int
 
@@ -46,52 +49,63 @@ class SquaredHinge(_SquaredExcess, frozen=True):
         if self.classes == 2:
             signs = 2 * y - 1
             return np.asarray(signs * np.minimum(signs * scores - 1, 0))
-        excess, own = scores + 1, (y.astype(np.int64), np.arange(len(y)))
+        excess = scores + 1
+        own = (y.astype(np.int64), np.arange(len(y)))
         excess.clip(min=0, max=np.inf, out=excess)
         excess[own] = np.minimum(scores[own] - 1, 0)
         return excess
 
 
-class SquaredTube(_SquaredExcess, frozen=True):
-    tube: float
+class SquaredEpsilonInsensitive(_SquaredExcess, frozen=True):
+    """The squared epsilon-insensitive loss of support vector regression."""
+
+    epsilon: float
 
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         return np.array([np.average(y, weights=weights)])
 
     def excess(self, y: Floats, scores: Floats) -> Floats:
-        return np.asarray((errors := scores - y) - errors.clip(-self.tube, self.tube))
+        errors = scores - y
+        return np.asarray(errors - errors.clip(-self.epsilon, self.epsilon))
 
 
 class LinearSvm(Learner, frozen=True):
-    """The widest straight margin, with squared slack (Keerthi and DeCoste, 2005). It suits long tables and text."""
+    """A linear SVM with a squared hinge loss (Keerthi and DeCoste, 2005). It suits long tables and text."""
 
     encoder = LinearEncoder
 
     cost: Cost = 0.1
-    tube: Tube = 0.1
+    tube: Epsilon = 0.1
 
     def fit(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
         if not data.classes:
-            y, centre, spread = standardised_target(data.dataset)
-            plane = descend(Encoded(data.x, replace(data.dataset, y=y)), SquaredTube(self.tube), 1 / self.cost, run)
-            return Hyperplane(spread * plane.weights, centre + spread * plane.intercepts, "identity")
+            y, mean, deviation = standardised_target(data.dataset)
+            plane = descend(
+                Encoded(data.x, replace(data.dataset, y=y)), SquaredEpsilonInsensitive(self.tube), 1 / self.cost, run
+            )
+            return Hyperplane(deviation * plane.weights, mean + deviation * plane.intercepts, "identity")
         plane = self.margins(data, run.child("all rows", 0.5).within(0.5))
 
         def score_held_out(fold: Fold, run: Run) -> Floats:
             weights = np.zeros(len(data.y))
             weights[fold.train] = data.dataset.row_weights()[fold.train]
-            others = Encoded(data.x, replace(data.dataset, weights=weights))
-            scores = self.margins(others, run, plane, FOR_CALIBRATION).scores(data.x.take(fold.held_out))
+            training = Encoded(data.x, replace(data.dataset, weights=weights))
+            scores = self.margins(training, run, start=plane, tolerance=CALIBRATION_TOLERANCE).scores(
+                data.x.take(fold.held_out)
+            )
             return np.vstack([-scores, scores]) if data.classes == 2 else scores
 
-        found = calibrate(score_held_out, data, MARGIN_SLOPE, run.child("folds", 0.5))
-        slope, shifts = (
-            (2 * found.slope, np.diff(found.intercepts)) if data.classes == 2 else (found.slope, found.intercepts)
-        )
+        calibration = calibrate(score_held_out, data, MARGIN_SLOPE, run.child("folds", 0.5))
+        if data.classes == 2:
+            slope = 2 * calibration.slope
+            shifts = np.diff(calibration.intercepts)
+        else:
+            slope = calibration.slope
+            shifts = calibration.intercepts
         return Hyperplane(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
 
     def margins(
         self, data: Encoded[DesignMatrix], run: Run, start: Hyperplane | None = None, tolerance: float = TOLERANCE
     ) -> Hyperplane:
         """The classifier before calibration turns its scores into log odds."""
-        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start, tolerance)
+        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start=start, tolerance=tolerance)

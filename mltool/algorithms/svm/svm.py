@@ -1,20 +1,23 @@
+"""A kernel support vector machine: one-vs-one classification with calibrated probabilities, and epsilon-SVR."""
+
 from collections.abc import Callable
 from itertools import combinations
 from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import Calibration, calibrate
 from mltool.algorithms.feasibility import refuse_if_hopeless
 from mltool.algorithms.spatial import PointLearner
-from mltool.algorithms.svm.dual import Solution, solve
-from mltool.algorithms.svm.margins import MARGIN_SLOPE, Cost, Problem, Tube, standardised_target
-from mltool.algorithms.svm.primal import MOST_COLUMNS
-from mltool.algorithms.svm.similarity import Shape, Similarity
+from mltool.algorithms.svm.dual import DualSolution, solve_dual
+from mltool.algorithms.svm.kernel_functions import KernelKind, SvmKernel
+from mltool.algorithms.svm.primal import MAX_PRIMAL_COLUMNS
+from mltool.algorithms.svm.problem import MARGIN_SLOPE, Cost, Epsilon, SvmProblem, standardised_target
 from mltool.core.arrays import Floats, Ints, blocks, starts_of
 from mltool.core.errors import require_match
+from mltool.core.option_names import option
 from mltool.encoders.compact import CompactPoints, SparseColumn
 from mltool.encoders.distances import squared_lengths
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
@@ -29,15 +32,15 @@ QUERY_ROWS = 256
 VECTOR_ROWS = 512
 
 
-class Machine(Struct, frozen=True, forbid_unknown_fields=True):
-    """Support vectors in order of class. For regression there is one class."""
+class DecisionFunction(Struct, frozen=True, forbid_unknown_fields=True):
+    """The support vectors and their coefficients, in order of class. For regression there is one class."""
 
-    similarity: Similarity
-    vectors: Floats  # Their coordinates, but for those that `marks` stand for.
-    counts: Ints  # Of each class's vectors.
-    coefficients: Floats  # A row for each vector: its weight in the duel of its class with each other one.
+    kernel: SvmKernel = field(name="similarity")
+    vectors: Floats  # Their dense coordinates.
+    counts: Ints  # The number of support vectors in each class.
+    coefficients: Floats  # A row for each vector: its dual coefficient against each other class.
     intercepts: Floats  # Of the row's class against the column's.
-    marks: list[SparseColumn] = []
+    sparse_columns: list[SparseColumn] = field(default_factory=list, name="marks")  # Their one-hot coordinates.
 
     def __post_init__(self) -> None:
         classes = len(self.counts)
@@ -47,61 +50,79 @@ class Machine(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of(
-        cls, similarity: Similarity, vectors: CompactPoints, counts: list[int], coefficients: Floats, intercepts: Floats
-    ) -> "Machine":
-        return cls(similarity, vectors.numbers, np.array(counts), coefficients, intercepts, vectors.marks)
+        cls, kernel: SvmKernel, vectors: CompactPoints, *, counts: list[int], coefficients: Floats, intercepts: Floats
+    ) -> "DecisionFunction":
+        """A decision function from support vectors in compact form."""
+        return cls(
+            kernel=kernel,
+            vectors=vectors.numbers,
+            counts=np.array(counts),
+            coefficients=coefficients,
+            intercepts=intercepts,
+            sparse_columns=vectors.marks,
+        )
 
     def scores(self, x: PointMatrix) -> Floats:
-        """A row for each class: its margin in its worst duel, so above zero only if it wins them all."""
-        starts, vectors = starts_of(self.counts).tolist(), CompactPoints(self.vectors, self.marks)
+        """A row for each class: its least one-vs-one margin, which is above zero only if it beats every other.
+
+        For regression, the one row holds the predictions.
+        """
+        starts = starts_of(self.counts).tolist()
+        vectors = CompactPoints(self.vectors, self.sparse_columns)
         groups = [
-            (own, self.similarity.to(vectors[rows]), self.coefficients[rows])
-            for own, start in enumerate(starts[:-1])
-            for part in blocks(int(self.counts[own]), VECTOR_ROWS)
+            (label, self.kernel.against(vectors[rows]), self.coefficients[rows])
+            for label, start in enumerate(starts[:-1])
+            for part in blocks(int(self.counts[label]), VECTOR_ROWS)
             for rows in [slice(start + part.start, start + part.stop)]
         ]
 
         def of_block(rows: slice) -> Floats:
-            prepared = self.similarity.prepared(x[rows])
+            prepared = self.kernel.prepared(x[rows])
             sums = np.zeros((*self.intercepts.shape, len(prepared)))
-            for own, similarities, coefficients in groups:
-                sums[own] += (similarities(prepared) @ coefficients).T
+            for label, kernel_values, coefficients in groups:
+                sums[label] += (kernel_values(prepared) @ coefficients).T
             if len(sums) == 1:
                 return sums[0] + self.intercepts
-            margins = (sums[own] - sums[:, own] + self.intercepts[own, :, None] for own in range(len(sums)))
-            return np.array([duels.min(axis=0) for duels in margins])
+            margins = (sums[label] - sums[:, label] + self.intercepts[label, :, None] for label in range(len(sums)))
+            return np.array([pairwise.min(axis=0) for pairwise in margins])
 
         return np.hstack([of_block(rows) for rows in blocks(len(x), QUERY_ROWS)])
 
 
-class SupportVectors(Model, frozen=True):
-    machine: Machine
-    calibration: Calibration | None
+class SvmModel(Model, frozen=True):
+    """A fitted kernel SVM."""
+
+    decision_function: DecisionFunction = field(name="machine")
+    calibration: Calibration | None  # None for regression.
 
     def predict(self, x: PointMatrix) -> Floats:
-        scores = self.machine.scores(x)
+        scores = self.decision_function.scores(x)
         return self.calibration.probabilities(scores) if self.calibration else scores.T
 
     def kept_rows(self) -> int:
-        return len(self.machine.vectors)
+        return len(self.decision_function.vectors)
 
     def describe(self, encoder: Any, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         totals = np.bincount(dataset.y.astype(np.int64), minlength=len(labels)).tolist() if labels else [len(dataset)]
         rows = [
-            ({"class": labels[own]} if labels else {}) | {"rows": totals[own], "support_vectors": count}
-            for own, count in enumerate(self.machine.counts.tolist())
+            ({"class": labels[label]} if labels else {}) | {"rows": totals[label], "support_vectors": count}
+            for label, count in enumerate(self.decision_function.counts.tolist())
         ]
-        shape, gamma = self.machine.similarity.shape, self.machine.similarity.gamma
-        title = f"Rows that the model keeps, with the {shape} kernel" + f" and gamma {gamma:.3g}" * (shape != "linear")
+        kind = self.decision_function.kernel.kind
+        gamma = self.decision_function.kernel.gamma
+        title = (
+            f"Support vectors, the rows that the model keeps, with the {kind} kernel"
+            + f" and gamma {gamma:.3g}" * (kind != "linear")
+        )
         return [ReportTable("support_vectors", title, rows)]
 
 
 class SupportVectorMachine(PointLearner, frozen=True):
-    """The widest margin under a kernel (Cortes and Vapnik, 1995), by SMO. The model keeps the rows on the margin."""
+    """A kernel SVM (Cortes and Vapnik, 1995), solved by SMO. The model keeps its support vectors, which are rows."""
 
     slow_to_predict = True
 
-    kernel: Annotated[Shape, Meta(description="The similarity of two rows")] = "rbf"
+    kernel: Annotated[KernelKind, Meta(description="The kernel function: the similarity of two rows")] = "rbf"
     cost: Cost = 2.0
     gamma: (
         Annotated[
@@ -109,79 +130,107 @@ class SupportVectorMachine(PointLearner, frozen=True):
         ]
         | None
     ) = None
-    degree: Annotated[int, Meta(ge=1, le=10, description="Of the polynomial kernel")] = 3
+    degree: Annotated[int, Meta(ge=1, le=10, description="The polynomial kernel's degree")] = 3
     offset: Annotated[float, Meta(ge=0, le=1e6, description="The polynomial kernel's constant term")] = 1.0
-    tube: Tube = 0.1
+    tube: Epsilon = 0.1
     tolerance: Annotated[float, Meta(ge=1e-9, le=1, description="The error in the margins at which to stop")] = 1e-3
 
-    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> SupportVectors:
+    def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> SvmModel:
         self._refuse_if_hopeless(data, run)
-        points, costs = data.x.compact(), self.cost * data.dataset.row_weights()
+        points = data.x.compact()
+        costs = self.cost * data.dataset.row_weights()
         variance = float(squared_lengths(points[:]).mean()) or 1.0
-        similarity = Similarity(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
+        kernel = SvmKernel(self.kernel, self.gamma or 1 / max(variance, 1e-100), self.degree, self.offset)
         if not data.classes:
-            return SupportVectors(self._regress(points, data.dataset, costs, similarity, run), None)
+            return SvmModel(self._regress(points, data.dataset, costs=costs, kernel=kernel, run=run), calibration=None)
 
         def score_held_out(fold: Fold, run: Run) -> Floats:
             rough = replace(self, tolerance=max(self.tolerance, CALIBRATION_TOLERANCE))
-            return rough._classify(points, members(fold.train), costs, similarity, run).scores(points[fold.held_out])
+            return rough._classify(points, class_rows(fold.train), costs=costs, kernel=kernel, run=run).scores(
+                points[fold.held_out]
+            )
 
-        def members(rows: Ints) -> list[Ints]:
-            return [rows[data.y[rows] == own] for own in range(data.classes)]
+        def class_rows(rows: Ints) -> list[Ints]:
+            return [rows[data.y[rows] == label] for label in range(data.classes)]
 
         jobs: list[Callable[[Run], Any]] = [  # Side by side, since a third of each solve is on one thread.
-            lambda run: self._classify(points, members(np.arange(len(points))), costs, similarity, run),
+            lambda run: self._classify(points, class_rows(np.arange(len(points))), costs=costs, kernel=kernel, run=run),
             lambda run: calibrate(score_held_out, data, MARGIN_SLOPE, run),
         ]
-        return SupportVectors(*run.each(lambda job, run: job(run), jobs))
+        decision_function, calibration = run.each(lambda job, run: job(run), jobs)
+        return SvmModel(decision_function, calibration)
 
     def _refuse_if_hopeless(self, data: Encoded[LazyPointMatrix], run: Run) -> None:
         rows, width = data.x.shape
         sizes = np.bincount(data.y.astype(np.int64)) if data.classes else np.array([rows])
         pairs_of_rows = rows**2 + max(len(sizes) - 2, 0) * float(sizes @ sizes)
         seconds = pairs_of_rows * (width + 25) * (7e-11 if self.kernel == "rbf" else 5e-10)
-        if self.kernel == "linear" and width <= MOST_COLUMNS:
+        if self.kernel == "linear" and width <= MAX_PRIMAL_COLUMNS:
             seconds = rows * max(len(sizes) - 1, 1) * (width + 25) ** 2 * 1e-8
         seconds += len(sizes) ** 2 * 5e-3
         shape = f"{rows:,} rows" + f" of {len(sizes):,} classes" * (len(sizes) > 2)
         refuse_if_hopeless(self, seconds, shape, "linear-svm" if self.kernel == "linear" else "boosting", run)
 
-    def _solve(self, problem: Problem, similarity: Similarity, run: Run) -> Solution:
-        solution = solve(problem, similarity, self.tolerance, run)
+    def _solve(self, problem: SvmProblem, kernel: SvmKernel, run: Run) -> DualSolution:
+        solution = solve_dual(problem, kernel, self.tolerance, run)
         if not solution.converged:
-            advice = "more time" if run.is_late else "a smaller `-s cost=`"
+            advice = "more time" if run.is_late else f"a smaller `{option('settings', {'cost': ''})}`"
             run.listener.caution(f"svm stopped before it converged; {advice} would help")
         return solution
 
     def _regress(
-        self, points: CompactPoints, dataset: Dataset, costs: Floats, similarity: Similarity, run: Run
-    ) -> Machine:
-        y, centre, spread = standardised_target(dataset)
-        betas, intercept, _ = self._solve(Problem(points[:], y, -costs, costs, self.tube), similarity, run)
+        self, points: CompactPoints, dataset: Dataset, costs: Floats, kernel: SvmKernel, run: Run
+    ) -> DecisionFunction:
+        """Solve epsilon-SVR on the standardised target, and scale the result back."""
+        y, mean, deviation = standardised_target(dataset)
+        problem = SvmProblem(points=points[:], targets=y, lower_bounds=-costs, upper_bounds=costs, epsilon=self.tube)
+        betas, intercept, _ = self._solve(problem, kernel, run)
         kept = np.flatnonzero(betas)
-        intercepts = np.array([[centre + spread * intercept]])
-        return Machine.of(similarity, points.take(kept), [len(kept)], spread * betas[kept, None], intercepts)
+        intercepts = np.array([[mean + deviation * intercept]])
+        return DecisionFunction.of(
+            kernel,
+            points.take(kept),
+            counts=[len(kept)],
+            coefficients=deviation * betas[kept, None],
+            intercepts=intercepts,
+        )
 
     def _classify(
-        self, points: CompactPoints, members: list[Ints], costs: Floats, similarity: Similarity, run: Run
-    ) -> Machine:
-        """A duel between each two classes."""
-        present = [own for own, rows in enumerate(members) if len(rows)]
-        coefficients, intercepts = np.zeros((len(points), len(members))), np.full((len(members),) * 2, -np.inf)
+        self, points: CompactPoints, class_rows: list[Ints], costs: Floats, kernel: SvmKernel, run: Run
+    ) -> DecisionFunction:
+        """Solve a two-class problem for each pair of classes (one-vs-one). `class_rows` has each class's rows."""
+        present = [first for first, rows in enumerate(class_rows) if len(rows)]
+        coefficients = np.zeros((len(points), len(class_rows)))
+        intercepts = np.full((len(class_rows),) * 2, -np.inf)
         intercepts[present] = np.inf if len(present) > 1 else 0
 
-        def duel(pair: tuple[int, int], run: Run) -> tuple[Floats, float]:
-            own, other = (members[one] for one in pair)
-            rows, signs = np.concatenate([own, other]), np.repeat([1.0, -1.0], [len(own), len(other)])
+        def solve_pair(pair: tuple[int, int], run: Run) -> DualSolution:
+            first, second = (class_rows[label] for label in pair)
+            rows = np.concatenate([first, second])
+            signs = np.repeat([1.0, -1.0], [len(first), len(second)])
             bounds = signs * costs[rows]
-            problem = Problem(points[rows], signs, np.minimum(bounds, 0), np.maximum(bounds, 0), 0.0)
-            return self._solve(problem, similarity, run)[:2]
+            problem = SvmProblem(
+                points=points[rows],
+                targets=signs,
+                lower_bounds=np.minimum(bounds, 0),
+                upper_bounds=np.maximum(bounds, 0),
+                epsilon=0.0,
+            )
+            return self._solve(problem, kernel, run)
 
         pairs = list(combinations(present, 2))
-        for pair, (betas, intercept) in zip(pairs, run.each(duel, pairs), strict=True):
-            own, other = (members[one] for one in pair)
-            coefficients[own, pair[1]], coefficients[other, pair[0]] = betas[: len(own)], -betas[len(own) :]
-            intercepts[pair], intercepts[pair[::-1]] = intercept, -intercept
-        supporting = [rows[coefficients[rows].any(axis=1)] for rows in members]
+        for pair, (betas, intercept, _) in zip(pairs, run.each(solve_pair, pairs), strict=True):
+            first, second = (class_rows[label] for label in pair)
+            coefficients[first, pair[1]] = betas[: len(first)]
+            coefficients[second, pair[0]] = -betas[len(first) :]
+            intercepts[pair] = intercept
+            intercepts[pair[::-1]] = -intercept
+        supporting = [rows[coefficients[rows].any(axis=1)] for rows in class_rows]
         kept = np.concatenate(supporting)
-        return Machine.of(similarity, points.take(kept), list(map(len, supporting)), coefficients[kept], intercepts)
+        return DecisionFunction.of(
+            kernel,
+            points.take(kept),
+            counts=list(map(len, supporting)),
+            coefficients=coefficients[kept],
+            intercepts=intercepts,
+        )

@@ -13,13 +13,13 @@ NAMES = [name for name, entry in REGISTRY.items() if entry.family == "forecastin
 every_forecaster = pytest.mark.parametrize("name", NAMES)
 
 
-def forecasts(name, series, outlook, threads=1):
-    found = forecast_all(load(name, Forecaster)(), series, outlook, Run(threads=threads))
+def forecasts(name, series, request, threads=1):
+    found = forecast_all(load(name, Forecaster)(), series, request, Run(threads=threads))
     return [outcome.forecast for outcome in found]
 
 
-def bands(name, series, outlook):
-    return np.array([(one.mean, one.lower, one.upper) for one in forecasts(name, series, outlook)]).transpose(1, 0, 2)
+def bands(name, series, request):
+    return np.array([(one.mean, one.lower, one.upper) for one in forecasts(name, series, request)]).transpose(1, 0, 2)
 
 
 def seasonal(count, length, seed=0):
@@ -30,25 +30,25 @@ def seasonal(count, length, seed=0):
 
 @every_forecaster
 def test_threads_change_nothing_and_inputs_are_untouched(name):
-    series, outlook = seasonal(5, 40), ForecastRequest(6, (4,))
+    series, request = seasonal(5, 40), ForecastRequest(6, (4,))
     before = series.copy()
-    assert to_plain(forecasts(name, list(series), outlook)) == to_plain(forecasts(name, list(series), outlook, 3))
+    assert to_plain(forecasts(name, list(series), request)) == to_plain(forecasts(name, list(series), request, 3))
     np.testing.assert_array_equal(series, before)
 
 
 @every_forecaster
 def test_a_series_alone_is_as_in_a_crowd_unless_pooled(name):
-    series, outlook = list(seasonal(3, 40)), ForecastRequest(6, (4,))
-    is_same = np.array_equal(bands(name, series, outlook)[:, 1], bands(name, series[1:2], outlook)[:, 0])
+    series, request = list(seasonal(3, 40)), ForecastRequest(6, (4,))
+    is_same = np.array_equal(bands(name, series, request)[:, 1], bands(name, series[1:2], request)[:, 0])
     assert is_same != load(name, Forecaster).pools_series
 
 
 @every_forecaster
 def test_units_and_a_huge_level_do_not_matter(name):
-    series, outlook = seasonal(2, 48) - 100, ForecastRequest(6, (4,))
-    plain = bands(name, list(series), outlook)
-    np.testing.assert_allclose(bands(name, list(series * 1e-30), outlook) * 1e30, plain, atol=0.02)
-    np.testing.assert_allclose(bands(name, list(series + 1.7e12), outlook)[0] - 1.7e12, plain[0], atol=2)
+    series, request = seasonal(2, 48) - 100, ForecastRequest(6, (4,))
+    plain = bands(name, list(series), request)
+    np.testing.assert_allclose(bands(name, list(series * 1e-30), request) * 1e30, plain, atol=0.02)
+    np.testing.assert_allclose(bands(name, list(series + 1.7e12), request)[0] - 1.7e12, plain[0], atol=2)
 
 
 @every_forecaster
@@ -71,8 +71,8 @@ def test_awkward_series_get_an_ordered_finite_band(name, periods):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "naive" not in name])
 def test_it_beats_seasonal_naive_and_its_band_holds_what_it_says(name):
-    series, outlook = seasonal(80, 68), ForecastRequest(8, (4,), 0.8)
+    series, request = seasonal(80, 68), ForecastRequest(8, (4,), 0.8)
     past, future = list(series[:, :60]), series[:, 60:]
-    mean, lower, upper = bands(name, past, outlook)
-    assert np.abs(mean - future).mean() < 0.9 * np.abs(bands("seasonal-naive", past, outlook)[0] - future).mean()
+    mean, lower, upper = bands(name, past, request)
+    assert np.abs(mean - future).mean() < 0.9 * np.abs(bands("seasonal-naive", past, request)[0] - future).mean()
     assert 0.7 < ((lower <= future) & (future <= upper)).mean() < 0.9

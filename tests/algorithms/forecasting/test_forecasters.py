@@ -8,11 +8,11 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from mltool.algorithms.forecasting.arima import Arima
 from mltool.algorithms.forecasting.combination import Combination
-from mltool.algorithms.forecasting.ets import Ets, Form, Smoothed, first_states
+from mltool.algorithms.forecasting.ets import Ets, EtsForm, FittedEts, initial_states
 from mltool.algorithms.forecasting.lagged import Lagged
 from mltool.algorithms.forecasting.seasons import find_periods
 from mltool.algorithms.forecasting.theta import Theta
-from mltool.algorithms.forecasting.triage import Trouble, forecast_all
+from mltool.algorithms.forecasting.triage import FallbackReason, forecast_all
 from mltool.interfaces.forecaster import ForecastRequest
 from mltool.kernels.arma import fit_arma, project_arma
 from mltool.runtime.run import Run
@@ -66,17 +66,19 @@ def test_a_long_autoregression_is_recovered():
     np.testing.assert_allclose(found.parameters["ar"], [0.6, -0.3], atol=0.04)
 
 
-@pytest.mark.parametrize("form", [Form("A", "Ad", "A"), Form("A", "A", "N"), Form("M", "N", "A"), Form("M", "A", "M")])
+@pytest.mark.parametrize(
+    "form", [EtsForm("A", "Ad", "A"), EtsForm("A", "A", "N"), EtsForm("M", "N", "A"), EtsForm("M", "A", "M")]
+)
 def test_smoothing_has_the_likelihood_and_forecasts_of_statsmodels(form):
     values = (5 + 0.1 * noise(60).cumsum() + 0.1 * noise(60, 1)) * np.tile([1.2, 0.7, 1, 1.1], 15)
-    season, fitted = first_states(values, form.season, 4)[0], Smoothed.best(values, (form,), 4)
+    season, fitted = initial_states(values, form.season, 4)[0], FittedEts.best(values, (form,), 4)
     found, words = fitted.forecast(ForecastRequest(3, (4,)), 1.0), {"A": "add", "Ad": "add", "M": "mul", "N": None}
-    first = {"initial_level": fitted.point[4], "initial_trend": fitted.point[5], "initial_seasonal": season}
+    first = {"initial_level": fitted.parameters[4], "initial_trend": fitted.parameters[5], "initial_seasonal": season}
     kinds = (words[form.error], words[form.trend], form.trend == "Ad", words[form.season], 4)
     names = [name for name in ("alpha", "beta", "gamma", "phi"[: 3 * kinds[2]]) if name in found.parameters]
     reference = ETSModel(values, *kinds, initialization_method="known", **first)
     expected = reference.smooth([found.parameters[name] for name in names])
-    assert log_likelihood(fitted.squares, 60) == pytest.approx(expected.llf, abs=1e-3)
+    assert log_likelihood(fitted.sum_of_squares, 60) == pytest.approx(expected.llf, abs=1e-3)
     np.testing.assert_allclose(found.mean, expected.forecast(3), rtol=1e-5)
 
 
@@ -117,7 +119,7 @@ def test_only_zeros_with_no_pattern_count_as_mostly_zero():
     rare = np.random.default_rng(0).poisson(0.2, 400) * 1.0
     weekends, launched = np.tile([0, 0, 0, 0, 0, 9.0, 7], 20), np.append(np.zeros(99), 50 + noise(20))
     found = forecast_all(Combination(), [rare, weekends, launched], ForecastRequest(7, (7,)), Run())
-    assert [one.trouble for one in found] == [Trouble.MOSTLY_ZERO, None, None]
+    assert [one.fallback for one in found] == [FallbackReason.MOSTLY_ZERO, None, None]
     for one, expected, slack in zip(found, (0.2, weekends[:7], 50), (0.1, 0.01, 2), strict=True):
         np.testing.assert_allclose(one.forecast.mean, expected, atol=slack)
 

@@ -16,8 +16,8 @@ from mltool.runtime.run import Run
 every_agent = pytest.mark.parametrize("name", [name for name in REGISTRY if REGISTRY[name].family == "reinforcement"])
 
 
-def learn(name, world, **run):
-    return load(name, Agent)().learn(world, Run(**run))
+def learn(name, mdp, **run):
+    return load(name, Agent)().learn(mdp, Run(**run))
 
 
 def random_moves(seed):
@@ -43,25 +43,25 @@ def test_no_policy_is_better(name, seed):
     moves, starts, discount = random_moves(seed), np.array([1.0, 1, 1, 1, 0]), [0.0, 0.5, 0.9][seed % 3]
     tried = [set(moves.actions[moves.states == state]) for state in range(4)]
     best = np.max([solved(moves, actions, discount) for actions in itertools.product(*tried)], axis=0)
-    world = Mdp.of(moves, starts, discount)
-    learned = learn(name, world)
-    choices = world.best_choices(learned.values)
-    ours = solved(moves, actions := world.actions[choices[:4]], discount)
+    mdp = Mdp.of(moves, starts, discount)
+    learned = learn(name, mdp)
+    choices = mdp.best_choices(learned.values)
+    ours = solved(moves, actions := mdp.actions[choices[:4]], discount)
     assert learned.settled
     assert choices[4] == -1
     assert all(action in allowed for action, allowed in zip(actions, tried, strict=True))
     np.testing.assert_allclose(ours, best, atol=1e-8 if name == "value-iteration" else 0.1)
-    assert evaluate_policy(world, choices, Run()).expected_return == pytest.approx(ours[:4].mean())
+    assert evaluate_policy(mdp, choices, Run()).expected_return == pytest.approx(ours[:4].mean())
     if name != "sarsa":  # Whose values count its random moves.
-        np.testing.assert_allclose(world.state_values(learned.values), best, atol=0.2)
+        np.testing.assert_allclose(mdp.state_values(learned.values), best, atol=0.2)
 
 
 @every_agent
 def test_it_is_repeatable_and_leaves_the_world_alone(name):
-    world = Mdp.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.9)
-    before = copy.deepcopy(world)
-    assert to_plain(learn(name, world, seed=3)) == to_plain(learn(name, world, seed=3, threads=3))
-    assert to_plain(world) == to_plain(before)
+    mdp = Mdp.of(random_moves(0), np.array([1.0, 0, 0, 0, 0]), 0.9)
+    before = copy.deepcopy(mdp)
+    assert to_plain(learn(name, mdp, seed=3)) == to_plain(learn(name, mdp, seed=3, threads=3))
+    assert to_plain(mdp) == to_plain(before)
 
 
 @every_agent

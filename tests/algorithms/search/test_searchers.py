@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from mltool.algorithms.search.genetic import Genetic
-from mltool.algorithms.search.pareto import front_of, pareto_ranks
+from mltool.algorithms.search.pareto import pareto_front, pareto_ranks
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population
 from tests.algorithms.search.problems import Function, best_value, reals, search
@@ -100,5 +100,5 @@ def test_the_front_is_what_no_point_dominates(table):
     allowed = {tuple(row) for row in values[violations == violations.min()]}
     expected = {a for a in allowed if not any(b != a and all(np.less_equal(b, a)) for b in allowed)}
     scored = Population(table, values, violations)
-    assert sorted(map(tuple, front_of(scored, 100).values)) == sorted(expected)
+    assert sorted(map(tuple, pareto_front(scored, 100).values)) == sorted(expected)
     assert set(pareto_ranks(scored)) == set(range(pareto_ranks(scored).max() + 1))

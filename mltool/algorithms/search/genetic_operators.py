@@ -9,12 +9,13 @@ from mltool.core.arrays import Floats, Ints, Mask
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Random, Searcher
 
-BLEND_INDEX = 15  # Larger indices keep children nearer to their parents.
+# Distribution indices (eta). Larger ones keep children nearer to their parents.
+SBX_INDEX = 15
 MUTATION_INDEX = 20
 
 
-class Breeder(Searcher, frozen=True):
-    """What `ga` and `nsga2` share."""
+class GeneticOperators(Searcher, frozen=True):
+    """The crossover and mutation that `ga` and `nsga2` share."""
 
     crossover: Annotated[
         Literal["sbx", "uniform", "one-point", "two-point"],
@@ -22,15 +23,17 @@ class Breeder(Searcher, frozen=True):
     ] = "sbx"
     crossover_rate: Annotated[float, Meta(ge=0, le=1, description="Share of children that have two parents")] = 0.9
     mutation_rate: (
-        Annotated[float, Meta(ge=0, le=1, description="Chance that a gene mutates; auto is one gene a child")] | None
+        Annotated[float, Meta(ge=0, le=1, description="Probability that a gene mutates; auto is one gene a child")]
+        | None
     ) = None
 
     def breed(self, space: SearchSpace, mothers: Floats, fathers: Floats, random: Random) -> Floats:
+        """A child of each mother and father, by crossover and then mutation."""
         mated = random.random((len(mothers), 1)) < self.crossover_rate
         paternal = _crossover_mask(self.crossover, mothers.shape, random) & mated
         children = np.where(paternal, fathers, mothers)
         if self.crossover == "sbx" and (blended := space.single & ~space.unordered).any():
-            children = np.where(blended, _blend(mothers, fathers, paternal, random), children)
+            children = np.where(blended, _simulated_binary_crossover(mothers, fathers, paternal, random), children)
         for genes in space.permutations:
             scheme = "two-point" if self.crossover == "sbx" else self.crossover
             mask = _crossover_mask(scheme, mothers[:, genes].shape, random) & mated
@@ -38,38 +41,41 @@ class Breeder(Searcher, frozen=True):
             children[:, genes] = SearchSpace.of_permutation(orders.shape[1]).encode(orders)
         rate = min(0.5, 1 / space.width) if self.mutation_rate is None else self.mutation_rate
         mutating = (random.random(children.shape, np.float32) < rate) & (space.levels == 0)
-        children[mutating] = np.clip(children[mutating] + _nudges(int(mutating.sum()), random), 0, 1)
+        children[mutating] = np.clip(children[mutating] + _polynomial_mutation(int(mutating.sum()), random), 0, 1)
         return mutate_discrete(space, children, rate, random) if space.levels.any() else children
 
 
-def _stretches(shape: tuple[int, ...], random: Random) -> tuple[Ints, Ints]:
-    """The first and the last gene of a random stretch in each row."""
+def _segments(shape: tuple[int, ...], random: Random) -> tuple[Ints, Ints]:
+    """The first and the last gene of a random segment in each row."""
     first, last = np.sort(random.integers(shape[1], size=(2, shape[0], 1)), axis=0)
     return first, last
 
 
 def _crossover_mask(scheme: str, shape: tuple[int, ...], random: Random) -> Mask:
+    """Which genes each child takes from its father."""
     genes = np.arange(shape[1])
     if scheme == "one-point":
         return genes >= random.integers(1, max(2, shape[1]), size=(shape[0], 1))
     if scheme == "two-point":
-        first, last = _stretches(shape, random)
+        first, last = _segments(shape, random)
         return (first <= genes) & (genes <= last)
     return random.random(shape, np.float32) < 0.5
 
 
-def _blend(mothers: Floats, fathers: Floats, genes: Mask, random: Random) -> Floats:
+def _simulated_binary_crossover(mothers: Floats, fathers: Floats, genes: Mask, random: Random) -> Floats:
     """Simulated binary crossover (Deb and Agrawal, 1995): each of these genes lands near either parent's."""
-    count, children = int(genes.sum()), mothers.copy()
+    count = int(genes.sum())
+    children = mothers.copy()
     inward, side = random.integers(2, size=(2, count)) * 2 - 1
-    spread = side * (1 - random.random(count)) ** (inward / (BLEND_INDEX + 1))
-    one, other = mothers[genes], fathers[genes]
+    spread = side * (1 - random.random(count)) ** (inward / (SBX_INDEX + 1))
+    one = mothers[genes]
+    other = fathers[genes]
     children[genes] = np.clip((one + other + spread * (one - other)) / 2, 0, 1)
     return children
 
 
 def _order_crossover(mothers: Ints, fathers: Ints, paternal: Mask) -> Ints:
-    """The masked places get the father's items, and the other items follow in the mother's order."""
+    """Order crossover: the masked positions get the father's items, and the others follow in the mother's order."""
     is_placed = np.zeros(mothers.shape, bool)
     np.put_along_axis(is_placed, fathers, paternal, axis=1)
     children = fathers.copy()
@@ -77,20 +83,26 @@ def _order_crossover(mothers: Ints, fathers: Ints, paternal: Mask) -> Ints:
     return children
 
 
-def _nudges(count: int, random: Random) -> Floats:
+def _polynomial_mutation(count: int, random: Random) -> Floats:
     """Polynomial mutation: mostly small steps, and now and then a large one."""
     draws = random.uniform(-1, 1, count)
     return np.sign(draws) * (1 - np.abs(draws) ** (1 / (MUTATION_INDEX + 1)))
 
 
 def mutate_discrete(space: SearchSpace, points: Floats, rate: float, random: Random) -> Floats:
-    """A choice becomes any other, an integer moves by one or more, and a permutation is rearranged once."""
+    """The points with their discrete genes mutated.
+
+    A category becomes any other, an integer moves by one or more, and a permutation is rearranged once.
+    """
     values = space.decode(points)
     rows, genes = np.nonzero((random.random(values.shape, np.float32) < rate) & (space.levels > 1) & space.single)
-    levels, old = space.levels[genes], values[rows, genes]
-    steps = _nudges(len(rows), random) * levels
-    nearby = np.clip(old + np.sign(steps) * np.ceil(np.abs(steps)), 0, levels - 1)
-    values[rows, genes] = np.where(space.unordered[genes], (old + random.integers(1, levels)) % levels, nearby)
+    cardinalities = space.levels[genes]
+    old = values[rows, genes]
+    steps = _polynomial_mutation(len(rows), random) * cardinalities
+    nearby = np.clip(old + np.sign(steps) * np.ceil(np.abs(steps)), 0, cardinalities - 1)
+    values[rows, genes] = np.where(
+        space.unordered[genes], (old + random.integers(1, cardinalities)) % cardinalities, nearby
+    )
     for block in space.permutations:
         orders = values[:, block]
         mutating = random.random((len(orders), 1)) < 1 - (1 - rate) ** orders.shape[1]
@@ -99,10 +111,11 @@ def mutate_discrete(space: SearchSpace, points: Floats, rate: float, random: Ran
 
 
 def _rearranged(orders: Floats, random: Random) -> Floats:
-    """Reverse a stretch, swap its ends, or move one end to the other: each suits another kind of problem."""
-    places, (first, last) = np.arange(orders.shape[1]), _stretches(orders.shape, random)
-    mirrored = first + last - places
-    swapped = np.where((places == first) | (places == last), mirrored, places)
-    rotated = [first + (places - first + shift) % (last - first + 1) for shift in (1, -1)]
+    """Each permutation after one inversion, swap or insertion, since each suits another kind of problem."""
+    positions = np.arange(orders.shape[1])
+    first, last = _segments(orders.shape, random)
+    mirrored = first + last - positions
+    swapped = np.where((positions == first) | (positions == last), mirrored, positions)
+    rotated = [first + (positions - first + shift) % (last - first + 1) for shift in (1, -1)]
     sources = np.choose(random.integers(4, size=first.shape), [mirrored, swapped, *rotated])
-    return np.take_along_axis(orders, np.where((first <= places) & (places <= last), sources, places), axis=1)
+    return np.take_along_axis(orders, np.where((first <= positions) & (positions <= last), sources, positions), axis=1)
