@@ -77,7 +77,7 @@ def test_the_limit_is_exact(name):
 @every_miner
 @pytest.mark.parametrize("min_count", [1, 2])
 def test_an_explosion_stops_at_the_limit(name, min_count):
-    with pytest.raises(TooManyResults, match="--min-support"):
+    with pytest.raises(TooManyResults, match="min_support"):
         mined(name, [list(range(200))] * 300, min_count, limit=50_000, threads=2)
 
 

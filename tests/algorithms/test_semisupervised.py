@@ -53,7 +53,7 @@ def test_self_training_adopts_the_rows_that_scikit_learn_does_and_grows_no_surer
     dataset, known = partly_labelled(x, y, 20)
     fitted = fit(SelfTraining(confidence=0.75), dataset, Run())
     peer = semi_supervised.SelfTrainingClassifier(member).fit(x, known)
-    assert fitted.model.adopted[0] == (peer.labeled_iter_ == 1).sum()
+    assert fitted.model.pseudo_labelled[0] == (peer.labeled_iter_ == 1).sum()
     assert (fitted.predict(dataset.whole).argmax(axis=1) == peer.predict(x)).mean() > 0.99
     first = member.fit(x[known >= 0], y[known >= 0]).predict_proba(x)
     assert fitted.predict(dataset.whole).max(axis=1).mean() == pytest.approx(first.max(axis=1).mean(), abs=0.01)
@@ -65,7 +65,7 @@ def test_label_spreading_matches_scikit_learn_on_the_same_graph():
     model, graph = fit(LabelSpreading(neighbours=6, alpha=0.7), dataset, Run()).model, kneighbors_graph(x, 6).toarray()
     peer = semi_supervised.LabelSpreading(lambda *_: graph + graph.T, alpha=0.7, max_iter=999, tol=1e-9).fit(x, known)
     ours, theirs = np.argsort(model.points[:, 0]), np.argsort(x[:, 0])
-    np.testing.assert_allclose(model.shares[ours], peer.label_distributions_[theirs], atol=3e-3)
+    np.testing.assert_allclose(model.label_distributions[ours], peer.label_distributions_[theirs], atol=3e-3)
 
 
 @pytest.mark.parametrize("keep_labels", [False, True])

@@ -51,8 +51,8 @@ def test_regression_matches_scikit_learn_on_a_standardised_target(kernel):
 @pytest.mark.parametrize("learner", [SupportVectorMachine(cost=100, gamma=0.1), LinearSvm(cost=1)])
 def test_memorised_noise_does_not_make_it_sure(learner):
     x, y = np.random.default_rng(1).normal(size=(300, 80)), np.arange(300) % 2
-    chances = fit(learner, dataset_of(x[:150], y[:150], 2), Run()).predict(dataset_of(x[150:], y[150:], 2))
-    assert -np.log(chances[np.arange(150), y[150:]]).mean() < 0.75
+    probabilities = fit(learner, dataset_of(x[:150], y[:150], 2), Run()).predict(dataset_of(x[150:], y[150:], 2))
+    assert -np.log(probabilities[np.arange(150), y[150:]]).mean() < 0.75
 
 
 def test_probabilities_are_near_the_true_ones():

@@ -55,7 +55,7 @@ def test_distances_match_scipy(rows, others, width):
     np.testing.assert_array_equal(Distances(fixed).nearest(points), cdist(points, fixed).argmin(axis=1))
 
 
-def test_a_gap_or_an_unseen_category_lies_at_the_mean():
+def test_a_missing_value_or_an_unseen_category_lies_at_the_mean():
     dataset = table(np.array([[1.0], [3], [np.nan], [2]]))
     dataset.columns.append(Categories("c", np.array([0, 1, -1, 0], np.int32), ["a", "b"]))
     points = PointEncoder.fit(dataset).encode(dataset)[:]

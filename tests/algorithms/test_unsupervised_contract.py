@@ -65,7 +65,7 @@ DEGENERATE = {
     "one column": "a\n" + "1.5\n2\n7\n" * 5,
     "two different rows": "a,b\n" + "1,2\n3,5\n" * 20,
     "more columns than rows": "a,b,c,d,e\n1,2,3,4,5\n2,1,7,3,3\n9,4,4,1,0\n",
-    "one value beside gaps": "a,b\n1,1\n,2\n1,4\n,8\n",
+    "one value beside missing values": "a,b\n1,1\n,2\n1,4\n,8\n",
     "huge and tiny": "a,b\n1e99,1e-200\n-1e99,3e-200\n0.5,2e-200\n1,7e-200\n",
 }
 

@@ -60,8 +60,7 @@ class HierarchicalModel(SelectedClusters, frozen=True):
 
 
 class Hierarchical(Clusterer, frozen=True):
-    """Agglomerative clustering: merges the closest clusters in turn, and cuts the dendrogram. The model keeps its
-    rows."""
+    """Agglomerative: merges the closest clusters in turn, then cuts the dendrogram. The model keeps its rows."""
 
     clusters: ClusterCount = None
     linkage: Annotated[

@@ -106,8 +106,7 @@ def run_lloyd(
 def _iterate(
     shards: ShardWorkers["_Shard"], centres: Floats, momentum: float, bound_scale: float, run: Run
 ) -> KMeansSolution:
-    """Iterate to convergence. A `bound_scale` below 1 trusts rows to stay put for longer than Hamerly's bound
-    proves."""
+    """Iterate to convergence. A `bound_scale` below 1 skips more rows than Hamerly's bound allows."""
     sum_of_squares = sum(shards.each(lambda shard: shard.sum_of_squares))
     moves = np.full(len(centres), np.inf)
     last = KMeansSolution(centres, moves, np.inf)

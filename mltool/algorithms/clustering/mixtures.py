@@ -68,8 +68,7 @@ def whitener_of(covariance: Floats) -> Floats:
 def converge(
     step: Callable[[Gaussians], tuple[Gaussians, float]], mixture: Gaussians, tolerance: float, run: Run
 ) -> tuple[Gaussians, float]:
-    """Repeat an EM step until the mean log-likelihood gains less than `tolerance`. Returns the mixture and that
-    mean."""
+    """The mixture and its mean log-likelihood, once an EM step gains less than `tolerance`."""
     previous = -np.inf
     for _ in range(MAX_ITERATIONS):
         run.advance(1 / MAX_ITERATIONS)

@@ -19,7 +19,7 @@ from mltool.validation.held_out_loss import held_out_loss, summed_losses
 
 SCORED_ROWS = 6000  # About as many as are looked up to select hyperparameters and to write the report.
 
-Hyperparameters: TypeAlias = dict[str, Any]  # Hyperparameter values, which the learner and its model name alike.
+Hyperparameters: TypeAlias = dict[str, Any]  # By field name, which the learner and its model name alike.
 
 
 class NearestRows(NamedTuple):

@@ -27,18 +27,8 @@ from mltool.runtime.run import Run
 
 Weighting: TypeAlias = Literal["uniform", "distance"]
 
-NEIGHBOUR_COUNTS = (
-    5,
-    1,
-    2,
-    3,
-    8,
-    12,
-    18,
-    27,
-    40,
-    64,
-)  # Each grid's first value serves a table too small to validate on.
+# Each grid's first value serves a table too small to validate on.
+NEIGHBOUR_COUNTS = (5, 1, 2, 3, 8, 12, 18, 27, 40, 64)
 WEIGHTINGS: tuple[Weighting, ...] = ("distance", "uniform")
 SMOOTHINGS = (0.5, 0.02, 0.1, 2.0)
 VALIDATION_ROWS = 2000  # The most rows on which the grid is scored.
@@ -85,8 +75,7 @@ class ValidatedKnn(KnnModel, frozen=True):
 
 
 class NearestNeighbours(PointLearner, frozen=True):
-    """k-nearest neighbours: the vote or mean of the most similar rows (Cover and Hart, 1967). The model keeps its
-    rows."""
+    """The vote or the mean of the k most similar training rows (Cover and Hart, 1967). The model keeps its rows."""
 
     slow_to_predict = True
 

@@ -64,8 +64,7 @@ class LoessModel(Cases, frozen=True):
 
     @property
     def _is_wide(self) -> bool:
-        """Whether there are fewer rows than features. The rows' Gram matrix is then the smaller, and serves all
-        queries."""
+        """Whether there are fewer rows than features, so that the rows' Gram matrix is the smaller."""
         return len(self.training_points) < self.training_points.shape[1]
 
     @cached_property
@@ -132,8 +131,7 @@ class ValidatedLoess(LoessModel, frozen=True):
 
 
 class LocallyWeighted(PointLearner, frozen=True):
-    """LOESS: a linear fit to each row's neighbours, with tricube weights (Cleveland, 1979). The model keeps its
-    rows."""
+    """LOESS: a linear fit to each row's neighbours, tricube-weighted (Cleveland, 1979). The model keeps its rows."""
 
     tasks = {Task.REGRESSION}
     slow_to_predict = True

@@ -36,8 +36,7 @@ class TemporalDifference(Agent, frozen=True):
     ) = None
 
     def learn(self, mdp: Mdp, run: Run) -> Learned:
-        """Play episodes, and halve the learning rate whenever the values stop drifting and only jitter (Kesten,
-        1958)."""
+        """Play episodes, halving the learning rate whenever the values only jitter (Kesten, 1958)."""
         cumulative, start_cumulative = (
             np.append(0, np.cumsum(probabilities)) for probabilities in (mdp.probabilities, mdp.starts)
         )

@@ -50,8 +50,7 @@ class Genetic(GeneticOperators, frozen=True):
 
 
 def _fitness(members: Population) -> Floats:
-    """The weights for roulette selection: each one's lead on the worst, in value, or in violation if none is
-    feasible."""
+    """The roulette weights: each one's lead on the worst, in value, or in violation if none is feasible."""
     feasible = members.violations == 0
     costs = np.where(feasible, members.values[:, 0], np.inf) if feasible.any() else members.violations
     known = np.isfinite(costs)

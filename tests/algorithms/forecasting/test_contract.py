@@ -18,7 +18,7 @@ def forecasts(name, series, request, threads=1):
     return [outcome.forecast for outcome in found]
 
 
-def bands(name, series, request):
+def intervals(name, series, request):
     return np.array([(one.mean, one.lower, one.upper) for one in forecasts(name, series, request)]).transpose(1, 0, 2)
 
 
@@ -39,21 +39,21 @@ def test_threads_change_nothing_and_inputs_are_untouched(name):
 @every_forecaster
 def test_a_series_alone_is_as_in_a_crowd_unless_pooled(name):
     series, request = list(seasonal(3, 40)), ForecastRequest(6, (4,))
-    is_same = np.array_equal(bands(name, series, request)[:, 1], bands(name, series[1:2], request)[:, 0])
+    is_same = np.array_equal(intervals(name, series, request)[:, 1], intervals(name, series[1:2], request)[:, 0])
     assert is_same != load(name, Forecaster).pools_series
 
 
 @every_forecaster
 def test_units_and_a_huge_level_do_not_matter(name):
     series, request = seasonal(2, 48) - 100, ForecastRequest(6, (4,))
-    plain = bands(name, list(series), request)
-    np.testing.assert_allclose(bands(name, list(series * 1e-30), request) * 1e30, plain, atol=0.02)
-    np.testing.assert_allclose(bands(name, list(series + 1.7e12), request)[0] - 1.7e12, plain[0], atol=2)
+    plain = intervals(name, list(series), request)
+    np.testing.assert_allclose(intervals(name, list(series * 1e-30), request) * 1e30, plain, atol=0.02)
+    np.testing.assert_allclose(intervals(name, list(series + 1.7e12), request)[0] - 1.7e12, plain[0], atol=2)
 
 
 @every_forecaster
 @pytest.mark.parametrize("periods", [(), (2,), (12,), (4, 30)])
-def test_awkward_series_get_an_ordered_finite_band(name, periods):
+def test_awkward_series_get_an_ordered_finite_interval(name, periods):
     random = np.random.default_rng(1)
     series = [random.normal(size=length) for length in (1, 2, 3, 7, 8, 9, 13, 24, 25, 60)]
     series += [np.zeros(30), np.full(30, -3.0), np.arange(30.0), np.arange(60.0) % 2, 2.0 ** np.arange(40)]
@@ -63,16 +63,16 @@ def test_awkward_series_get_an_ordered_finite_band(name, periods):
         np.append(np.zeros(40), 5),
         0.5 ** np.arange(61),
     ]
-    mean, lower, upper = bands(name, series, ForecastRequest(50, periods))
+    mean, lower, upper = intervals(name, series, ForecastRequest(50, periods))
     assert np.isfinite([lower, upper]).all()
     assert ((lower <= mean) & (mean <= upper)).all()
     assert all(low.min() >= 0 for low, values in zip(lower, series, strict=True) if values.min() >= 0)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "naive" not in name])
-def test_it_beats_seasonal_naive_and_its_band_holds_what_it_says(name):
+def test_it_beats_seasonal_naive_and_its_interval_holds_what_it_says(name):
     series, request = seasonal(80, 68), ForecastRequest(8, (4,), 0.8)
     past, future = list(series[:, :60]), series[:, 60:]
-    mean, lower, upper = bands(name, past, request)
-    assert np.abs(mean - future).mean() < 0.9 * np.abs(bands("seasonal-naive", past, request)[0] - future).mean()
+    mean, lower, upper = intervals(name, past, request)
+    assert np.abs(mean - future).mean() < 0.9 * np.abs(intervals("seasonal-naive", past, request)[0] - future).mean()
     assert 0.7 < ((lower <= future) & (future <= upper)).mean() < 0.9

@@ -51,7 +51,7 @@ def test_arma_reaches_the_exact_likelihood_and_forecasts_as_a_kalman_filter():
     np.testing.assert_allclose(response, ours.impulse_responses(8), atol=1e-9)
 
 
-def test_arima_undoes_its_differences_in_the_mean_and_the_band():
+def test_arima_undoes_its_differences_in_the_mean_and_the_interval():
     values = signal.lfilter([1, -0.5], [1, -1, 0, 0, -1, 1], noise(200, 3))
     found = Arima(differences=1, seasonal_differences=1, max_terms=1).forecast_one(values, ForecastRequest(10, (4,)))
     assert found.form == "ARIMA(0,1,1)(0,1,0)[4]"
@@ -95,7 +95,7 @@ def test_a_weekly_season_is_found_beside_the_daily_one(forecaster):
     assert np.abs(found.mean - truth[-168:]).mean() < 1.5
 
 
-def test_the_default_band_holds_far_ahead_of_a_short_wandering_series():
+def test_the_default_interval_holds_far_ahead_of_a_short_wandering_series():
     walks = 100 + noise((150, 40)).cumsum(axis=1)
     found = Combination().forecast(list(walks[:, :20]), ForecastRequest(20), Run())
     held = [(one.lower <= future) & (future <= one.upper) for one, future in zip(found, walks[:, 20:], strict=True)]

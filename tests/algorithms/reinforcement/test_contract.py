@@ -29,12 +29,12 @@ def random_moves(seed):
 
 def solved(moves, actions, discount):
     """The value of each state under one policy, as a linear system."""
-    chances, rewards = np.zeros((5, 5)), np.zeros(5)
+    probabilities, rewards = np.zeros((5, 5)), np.zeros(5)
     for state, action in enumerate(actions):
         made = moves.take((moves.states == state) & (moves.actions == action))
-        chances[state] = np.bincount(made.successors, made.weights, 5) / made.weights.sum()
+        probabilities[state] = np.bincount(made.successors, made.weights, 5) / made.weights.sum()
         rewards[state] = np.average(made.rewards, weights=made.weights)
-    return np.linalg.solve(np.eye(5) - discount * chances, rewards)
+    return np.linalg.solve(np.eye(5) - discount * probabilities, rewards)
 
 
 @every_agent

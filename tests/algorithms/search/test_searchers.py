@@ -90,8 +90,8 @@ def test_nsga2_covers_the_zdt_front(shape):
 
     found = search("nsga2", Function(reals(30), zdt), 25_000).finish().progress.best.values
     first = np.linspace(0, 1, 200)
-    gaps = np.linalg.norm(np.column_stack([first, 1 - shape(first)])[:, None] - found, axis=2).min(axis=1)
-    assert gaps.mean() < 0.005
+    distances = np.linalg.norm(np.column_stack([first, 1 - shape(first)])[:, None] - found, axis=2).min(axis=1)
+    assert distances.mean() < 0.005
 
 
 @given(arrays(float, st.tuples(st.integers(1, 25), st.just(4)), elements=st.integers(0, 5)))
