@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from mltool.algorithms.search.genetic import Genetic
-from mltool.algorithms.search.pareto import front_of, pareto_ranks
+from mltool.algorithms.search.pareto import pareto_front, pareto_ranks
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population
 from tests.algorithms.search.problems import Function, best_value, reals, search
@@ -90,8 +90,8 @@ def test_nsga2_covers_the_zdt_front(shape):
 
     found = search("nsga2", Function(reals(30), zdt), 25_000).finish().progress.best.values
     first = np.linspace(0, 1, 200)
-    gaps = np.linalg.norm(np.column_stack([first, 1 - shape(first)])[:, None] - found, axis=2).min(axis=1)
-    assert gaps.mean() < 0.005
+    distances = np.linalg.norm(np.column_stack([first, 1 - shape(first)])[:, None] - found, axis=2).min(axis=1)
+    assert distances.mean() < 0.005
 
 
 @given(arrays(float, st.tuples(st.integers(1, 25), st.just(4)), elements=st.integers(0, 5)))
@@ -100,5 +100,5 @@ def test_the_front_is_what_no_point_dominates(table):
     allowed = {tuple(row) for row in values[violations == violations.min()]}
     expected = {a for a in allowed if not any(b != a and all(np.less_equal(b, a)) for b in allowed)}
     scored = Population(table, values, violations)
-    assert sorted(map(tuple, front_of(scored, 100).values)) == sorted(expected)
+    assert sorted(map(tuple, pareto_front(scored, 100).values)) == sorted(expected)
     assert set(pareto_ranks(scored)) == set(range(pareto_ranks(scored).max() + 1))
