@@ -28,7 +28,10 @@ if platform.machine() == "x86_64":
 
 
 def never_negative(self: CxxFunction, index: object) -> bool:
-    """Kernels never count from the end, so every subscript can skip the test for a negative index."""
+    """Return whether a subscript can skip the test for a negative index.
+
+    All but slices can, since kernels never count from the end.
+    """
     return not any(isinstance(part, gast.Slice) for part in getattr(index, "elts", [index]))
 
 
@@ -46,6 +49,8 @@ def with_cached_types(code: str) -> str:
 
 
 class BuildKernels(build_ext):
+    """Translates each kernel module to C++ with Pythran, and compiles it."""
+
     translating = threading.Lock()  # Pythran takes one kernel at a time, while the other threads compile.
 
     def build_extensions(self) -> None:
@@ -62,7 +67,8 @@ class BuildKernels(build_ext):
         """Write a kernel's C++ into the build folder, touching the file only when the code changed."""
         python = source.read_text(encoding="utf-8")
         module, _ = generate_cxx(source.stem, python, spec_parser(python), SAFE_PASSES, str(KERNELS))
-        code, target = with_cached_types(str(module)), Path(self.build_temp, source.stem + ".cpp")
+        code = with_cached_types(str(module))
+        target = Path(self.build_temp, source.stem + ".cpp")
         if not target.exists() or target.read_text(encoding="utf-8") != code:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(code, encoding="utf-8")
@@ -70,7 +76,7 @@ class BuildKernels(build_ext):
 
 
 class WholeSource(sdist):
-    """With all that `make demo` and `make test` need."""
+    """A source distribution with all that `make demo` and `make test` need."""
 
     def make_release_tree(self, base_dir: str, files: list[str]) -> None:
         found = (path for folder in ("benchmarks", "docs", "sample_data", "tests") for path in Path(folder).rglob("*"))
@@ -78,7 +84,8 @@ class WholeSource(sdist):
         super().make_release_tree(base_dir, sorted({*files, *more, "CHANGELOG.md", "Makefile"}))
 
 
-def kernel(source: Path) -> Extension:
+def kernel_extension(source: Path) -> Extension:
+    """Return the extension module that a kernel's source file is built into."""
     options = make_extension(python=True, config=["compiler.blas=none"])
     options = {name: value for name, value in options.items() if name not in ("cc", "cxx")}
     options["extra_compile_args"] += FLAGS
@@ -86,7 +93,7 @@ def kernel(source: Path) -> Extension:
 
 
 setup(
-    ext_modules=[kernel(source) for source in SOURCES if b"# pythran export" in source.read_bytes()],
+    ext_modules=[kernel_extension(source) for source in SOURCES if b"# pythran export" in source.read_bytes()],
     cmdclass={"build_ext": BuildKernels, "sdist": WholeSource},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,81 +1,104 @@
-"""Apriori: level by level. Siblings are joined, candidates with a rare subset go, and a pass counts the rest."""
+"""Apriori: frequent itemsets, level by level.
+
+Siblings are joined into candidates, those with an infrequent subset are pruned, and a pass counts the rest.
+"""
 
 import numpy as np
 
 from .bits import bit_count
-from .itemset_tree import child, new_path, trace, without
+from .itemset_tree import find_child, find_subset, new_path, trace_path
 
-BATCH = 65536  # Candidates to a pass, which keeps them in the cache.
-PARENT = 0
-ITEM = 1
-COUNT = 2
+CANDIDATES_PER_PASS = 65536  # So many stay in the cache.
+
+# The fields of a candidate.
+CANDIDATE_PARENT = 0
+CANDIDATE_ITEM = 1
+CANDIDATE_COUNT = 2
 
 
 def add_candidates(tree: tuple, node: int, path: np.ndarray, size: int, candidates: np.ndarray, first: int) -> int:
-    """Join a traced node with its earlier siblings, from row `first` on. Returns where the rows end."""
+    """Write the joins of a traced node with its earlier siblings from row `first` on, and return where they end."""
     parents, items, _, children = tree
     last = first
     for sibling in range(int(children[int(parents[node])]), node):
-        candidates[last, PARENT], candidates[last, ITEM], candidates[last, COUNT] = node, items[sibling], 0
+        candidates[last, CANDIDATE_PARENT] = node
+        candidates[last, CANDIDATE_ITEM] = items[sibling]
+        candidates[last, CANDIDATE_COUNT] = 0
         last += 1
     for step in range(1, size if last > first else 0):
-        subset, kept = without(tree, path, 1 << step), first
+        subset = find_subset(tree, path, 1 << step)
+        kept = first
         for row in range(first, last):
-            candidates[kept, ITEM] = candidates[row, ITEM]
-            kept += int(child(tree, subset, int(candidates[row, ITEM])) >= 0)
+            candidates[kept, CANDIDATE_ITEM] = candidates[row, CANDIDATE_ITEM]
+            kept += int(find_child(tree, subset, int(candidates[row, CANDIDATE_ITEM])) >= 0)
         last = kept
     return last
 
 
-def toggle(baskets: tuple, rows: np.ndarray, first: int, last: int, root: int, held: np.ndarray) -> None:
-    """Flip a bit for each of up to 64 baskets, in the word of each of its items up to `root`."""
+def toggle_baskets(
+    baskets: tuple, tids: np.ndarray, first: int, last: int, rarest_item: int, item_bits: np.ndarray
+) -> None:
+    """Flip a bit for each of up to 64 baskets, in the word of each of its items up to `rarest_item`."""
     starts, ids, _, _ = baskets
-    for holder in range(first, last):
-        bit, entry = np.uint64(1) << np.uint64(holder - first), int(starts[int(rows[holder])])
-        while ids[entry] < root:
-            held[int(ids[entry])] ^= bit
+    for tid_index in range(first, last):
+        bit = np.uint64(1) << np.uint64(tid_index - first)
+        entry = int(starts[int(tids[tid_index])])
+        while ids[entry] < rarest_item:
+            item_bits[int(ids[entry])] ^= bit
             entry += 1
-        held[root] ^= bit
+        item_bits[rarest_item] ^= bit
 
 
-def count_pass(tree: tuple, baskets: tuple, holders: tuple, root: int, candidates: np.ndarray, last: int) -> None:
-    """Take the baskets that hold the candidates' rarest item past them, 64 at a time."""
+def count_support(
+    tree: tuple, baskets: tuple, tid_lists: tuple, rarest_item: int, candidates: np.ndarray, last: int
+) -> None:
+    """Count the candidates' support among the baskets that hold their rarest item, 64 baskets at a time."""
     parents, items, _, _ = tree
-    edges, rows = holders
-    held = np.zeros(root + 1, np.uint64)
-    for first in range(int(edges[root]), int(edges[root + 1]), 64):
-        end = min(first + 64, int(edges[root + 1]))
-        toggle(baskets, rows, first, end, root, held)
-        parent, holding = 0, np.uint64(0)
+    tid_starts, tids = tid_lists
+    item_bits = np.zeros(rarest_item + 1, np.uint64)
+    for first in range(int(tid_starts[rarest_item]), int(tid_starts[rarest_item + 1]), 64):
+        end = min(first + 64, int(tid_starts[rarest_item + 1]))
+        toggle_baskets(baskets, tids, first, end, rarest_item, item_bits)
+        parent = 0
+        parent_bits = np.uint64(0)
         for row in range(last):
-            if candidates[row, PARENT] != parent:
-                parent, holding = int(candidates[row, PARENT]), held[root]
+            if candidates[row, CANDIDATE_PARENT] != parent:
+                parent = int(candidates[row, CANDIDATE_PARENT])
+                parent_bits = item_bits[rarest_item]
                 node = parent
                 while node:
-                    holding &= held[int(items[node])]
+                    parent_bits &= item_bits[int(items[node])]
                     node = int(parents[node])
-            candidates[row, COUNT] += bit_count(holding & held[int(candidates[row, ITEM])])
-        toggle(baskets, rows, first, end, root, held)
+            candidates[row, CANDIDATE_COUNT] += bit_count(parent_bits & item_bits[int(candidates[row, CANDIDATE_ITEM])])
+        toggle_baskets(baskets, tids, first, end, rarest_item, item_bits)
 
 
 # pythran export next_level((int32[], int32[], int32[], int32[]), (int64[], int32[], int32[], int32[]), (int64[], int32[]), int, int, int)
-def next_level(tree: tuple, baskets: tuple, holders: tuple, first: int, last: int, min_count: int) -> np.ndarray:
-    """Parent, item and count of each frequent child of the nodes from `first` to `last`, one after another."""
+def next_level(tree: tuple, baskets: tuple, tid_lists: tuple, first: int, last: int, min_count: int) -> np.ndarray:
+    """Return the parent, item and count of each frequent child of the nodes from `first` to `last`, in a flat array.
+
+    tree: the levels found so far, as in itemset_tree.py.
+    baskets, tid_lists: the whole database, as in projections.py.
+    """
+    _, _, item_of_id, _ = baskets
     found = []
-    candidates, path = np.empty((BATCH + len(baskets[2]), 3), np.int32), new_path()
+    candidates = np.empty((CANDIDATES_PER_PASS + len(item_of_id), 3), np.int32)
+    path = new_path()
     node = first
     while node < last:
-        root, count = -1, 0
-        while node < last and count < BATCH:
-            size = trace(tree, node, path)
-            if count and path[size - 1] - 1 != root:
+        rarest_item = -1
+        count = 0
+        while node < last and count < CANDIDATES_PER_PASS:
+            size = trace_path(tree, node, path)
+            if count and path[size - 1] - 1 != rarest_item:
                 break
-            root, count = int(path[size - 1]) - 1, add_candidates(tree, node, path, size, candidates, count)
+            rarest_item = int(path[size - 1]) - 1
+            count = add_candidates(tree, node, path, size, candidates, count)
             node += 1
         if count:
-            count_pass(tree, baskets, holders, root, candidates, count)
+            count_support(tree, baskets, tid_lists, rarest_item, candidates, count)
         for row in range(count):
-            if candidates[row, COUNT] >= min_count:
+            if candidates[row, CANDIDATE_COUNT] >= min_count:
                 for field in range(3):
                     found.append(int(candidates[row, field]))
     return np.array(found, np.int32)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def bit_count(word: np.uint64) -> int:
-    """Compilers turn this into one instruction."""
+    """Return the number of set bits (the population count). Compilers turn this into one instruction."""
     pairs = word - ((word >> np.uint64(1)) & np.uint64(0x5555555555555555))
     nibbles = (pairs & np.uint64(0x3333333333333333)) + ((pairs >> np.uint64(2)) & np.uint64(0x3333333333333333))
     octets = (nibbles + (nibbles >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)

@@ -1,112 +1,193 @@
-"""One node at a time, for the trees that choose a split's feature by something other than its gain.
+"""Split search one node at a time, for C5.0, CHAID and conditional inference trees.
 
-`growth` is (coded, source, table), as in cart.py.
+These choose a split's feature by something other than its gain. `growth` is (binned, weighted_targets, histogram),
+which cells.py and cart.py describe. Its histogram is work space: written, and left empty.
 """
 
 import math
 
 import numpy as np
 
-from .cart import chance_gain, divide, gather, new_sample, try_category, try_number
-from .cells import COUNT, FEATURE, GAP_LEFT, LOW, SUMS, WEIGHT, clear, new_table, purity, quick_tally, tally, x_log_x
-from .significance import between_cells, log_tail, merge_alike, pearson, standardise, trend
+from .cart import chance_gain, gather_node, new_sample, partition_rows, try_categorical_split, try_numeric_split
+from .cells import (
+    BY_ENTROPY,
+    BY_SQUARES,
+    COUNT,
+    FEATURE,
+    GAP_LEFT,
+    LOW,
+    SUMS,
+    WEIGHT,
+    clear_histogram,
+    fill_histogram,
+    fill_histogram_skipping_mode,
+    new_histogram,
+    purity,
+    x_log_x,
+)
+from .significance import log_tail, merge_similar, multiway_gain, pearson_log_p_value, standardise, trend_statistic
 
 
 # pythran export empty_table(int, int)
-def empty_table(levels: int, width: int) -> tuple:
-    return new_table(levels, width)
+def empty_table(code_count: int, width: int) -> tuple:
+    """Return an empty histogram (see cells.py) for `code_count` codes, whose cells have `width` fields."""
+    return new_histogram(code_count, width)
 
 
 # pythran export branch_off(((int32[], int64[], bool[]), (float64[], float64[]), (float64[:,:] order(C), int32[], uint64[], uint64[])), int32[], int32[], uint8[], float64[:,:] order(C))
-def branch_off(growth: tuple, rows: np.ndarray, split: np.ndarray, side: np.ndarray, sums: np.ndarray) -> int:
-    """Put the rows that go left first, sum each side, and return how many went left."""
-    coded, source, _ = growth
-    middle, sample = divide(coded, split, side, rows, np.empty(len(rows), np.int32)), new_sample(rows)
-    gather(source, sample, 0, middle, sums[0])
-    gather(source, sample, middle, len(rows), sums[1])
+def branch_off(
+    growth: tuple, sample_indices: np.ndarray, split: np.ndarray, category_set: np.ndarray, child_sums: np.ndarray
+) -> int:
+    """Apply a binary split to a node's rows, and return how many go left.
+
+    sample_indices: (node rows,) updated: those that go left come first.
+    split: (SPLIT_FIELDS,) as cells.py lays it out.
+    category_set: (32,) a bit for each category that goes left.
+    child_sums: (2, SUMS + outputs) written: each child's cell; must come zeroed.
+    """
+    binned, weighted_targets, _ = growth
+    middle = partition_rows(binned, split, category_set, sample_indices, np.empty(len(sample_indices), np.int32))
+    sample = new_sample(sample_indices)
+    gather_node(weighted_targets, sample, 0, middle, child_sums[0])
+    gather_node(weighted_targets, sample, middle, len(sample_indices), child_sums[1])
     return middle
 
 
 def new_search(totals: np.ndarray, min_leaf: float, entropy: bool) -> tuple:
+    """Return the `search` tuple of cart.py for a node, without random splits."""
     return totals, np.zeros((2, len(totals))), np.zeros(256), np.zeros(2, np.int64), (min_leaf, entropy), False
 
 
-def rate_category(table: tuple, count: int, totals: np.ndarray, min_leaf: int) -> tuple:
-    """The gain and the information of a branch for each category. Two of them must be large enough."""
-    cells, order, _, _ = table
-    information, large = x_log_x(totals[WEIGHT]), 0
+def rate_categorical_split(histogram: tuple, count: int, totals: np.ndarray, min_leaf: int) -> tuple:
+    """Return the information gain and split information of a branch for each category.
+
+    The gain is minus infinity unless two of the branches are large enough.
+    """
+    cells, order, _, _ = histogram
+    split_information = x_log_x(totals[WEIGHT])
+    large_branches = 0
     for position in range(count):
-        information -= x_log_x(cells[int(order[position]), WEIGHT])
-        large += int(cells[int(order[position]), COUNT] >= min_leaf)
-    gain = between_cells(table, count, totals, True) - chance_gain(count, -purity(totals, True) / totals[COUNT])
-    return gain if large > 1 else -np.inf, information
+        split_information -= x_log_x(cells[int(order[position]), WEIGHT])
+        large_branches += int(cells[int(order[position]), COUNT] >= min_leaf)
+    gain = multiway_gain(histogram, count, totals, BY_ENTROPY) - chance_gain(
+        count, -purity(totals, BY_ENTROPY) / totals[COUNT]
+    )
+    return gain if large_branches > 1 else -np.inf, split_information
 
 
-def rate_number(table: tuple, count: int, search: tuple, split: np.ndarray) -> tuple:
-    """The same for the best threshold, whose gain pays for having been picked from many."""
-    cells, order, _, _ = table
-    totals, left = search[0], 0.0
-    gain = try_number(table, count, search, split, -np.inf) - purity(totals, True) - math.log(count - 1.0)
+def rate_numeric_split(histogram: tuple, count: int, search: tuple, split: np.ndarray) -> tuple:
+    """Write the best threshold to `split`, and return its information gain and split information.
+
+    The gain pays a penalty for having been picked from many thresholds.
+    """
+    cells, order, _, _ = histogram
+    totals, _, _, _, _, _ = search
+    left_weight = 0.0
+    gain = (
+        try_numeric_split(histogram, count, search, split, -np.inf) - purity(totals, BY_ENTROPY) - math.log(count - 1.0)
+    )
     for position in range(count):
         code = int(order[position])
         if code <= split[LOW] and code + split[GAP_LEFT] > 0:
-            left += cells[code, WEIGHT]
-    return gain, x_log_x(totals[WEIGHT]) - x_log_x(left) - x_log_x(totals[WEIGHT] - left)
+            left_weight += cells[code, WEIGHT]
+    return gain, x_log_x(totals[WEIGHT]) - x_log_x(left_weight) - x_log_x(totals[WEIGHT] - left_weight)
 
 
 # pythran export rate_gains(((int32[], int64[], bool[]), (float64[], float64[]), (float64[:,:] order(C), int32[], uint64[], uint64[])), int32[], int, int32[:,:] order(C), float64[:,:] order(C))
-def rate_gains(growth: tuple, rows: np.ndarray, min_leaf: int, splits: np.ndarray, ratings: np.ndarray) -> None:
-    """Write each feature's information gain and split information to `ratings`, and its threshold to `splits`."""
-    coded, source, table = growth
-    sample, totals = new_sample(rows), np.zeros(table[0].shape[1])
-    gather(source, sample, 0, len(rows), totals)
-    search = new_search(totals, max(float(min_leaf), min(25.0, 0.1 * len(rows) / (len(totals) - SUMS))), True)
+def rate_gains(
+    growth: tuple, sample_indices: np.ndarray, min_leaf: int, splits: np.ndarray, ratings: np.ndarray
+) -> None:
+    """Find the two parts of each feature's gain ratio in a node.
+
+    sample_indices: (node rows,).
+    splits: (features, SPLIT_FIELDS) written: each numeric feature's best threshold.
+    ratings: (2, features) written: the information gains, then the split informations.
+    """
+    binned, weighted_targets, histogram = growth
+    _, _, is_category = binned
+    cells, _, _, _ = histogram
+    sample = new_sample(sample_indices)
+    totals = np.zeros(cells.shape[1])
+    gather_node(weighted_targets, sample, 0, len(sample_indices), totals)
+    search = new_search(totals, max(float(min_leaf), min(25.0, 0.1 * len(sample_indices) / (len(totals) - SUMS))), True)
     for feature in range(len(splits)):
-        count = quick_tally(coded, feature, sample, 0, len(rows), table, totals)
-        gain, information = -np.inf, 0.0
-        if count > 1 and coded[2][feature]:
-            gain, information = rate_category(table, count, totals, min_leaf)
+        count = fill_histogram_skipping_mode(binned, feature, sample, 0, len(sample_indices), histogram, totals)
+        gain = -np.inf
+        split_information = 0.0
+        if count > 1 and is_category[feature]:
+            gain, split_information = rate_categorical_split(histogram, count, totals, min_leaf)
         elif count > 1:
-            gain, information = rate_number(table, count, search, splits[feature])
-        ratings[0, feature], ratings[1, feature] = gain, information
-        clear(table, count)
+            gain, split_information = rate_numeric_split(histogram, count, search, splits[feature])
+        ratings[0, feature] = gain
+        ratings[1, feature] = split_information
+        clear_histogram(histogram, count)
 
 
 # pythran export most_dependent(((int32[], int64[], bool[]), (float64[], float64[]), (float64[:,:] order(C), int32[], uint64[], uint64[])), int32[], int, int32[], uint8[])
-def most_dependent(growth: tuple, rows: np.ndarray, min_leaf: int, split: np.ndarray, side: np.ndarray) -> tuple:
-    """Write the best split of the feature with the least p-value. Returns its log, and the number of tests."""
-    coded, source, table = growth
-    sample, totals = new_sample(rows), np.zeros(table[0].shape[1])
-    freedom = standardise(sample, totals, gather(source, sample, 0, len(rows), totals))
-    search, least, tests = new_search(totals, float(min_leaf), False), 0.0, 0
-    spare = np.zeros((3, len(totals)))
-    for feature in range(len(coded[1])):
-        count = tally(coded, feature, sample, 0, len(rows), table)
+def most_dependent(
+    growth: tuple, sample_indices: np.ndarray, min_leaf: int, split: np.ndarray, category_set: np.ndarray
+) -> tuple:
+    """Find the best split of the feature with the least p-value. Returns its log p-value, and the number of tests.
+
+    sample_indices: (node rows,).
+    split: (SPLIT_FIELDS,) written, as cells.py lays it out.
+    category_set: (32,) written: a bit for each category that goes left.
+    """
+    binned, weighted_targets, histogram = growth
+    _, _, is_category = binned
+    cells, _, _, _ = histogram
+    sample = new_sample(sample_indices)
+    totals = np.zeros(cells.shape[1])
+    degrees_of_freedom = standardise(
+        sample, totals, gather_node(weighted_targets, sample, 0, len(sample_indices), totals)
+    )
+    search = new_search(totals, float(min_leaf), BY_SQUARES)
+    best_log_p = 0.0
+    tests = 0
+    scratch = np.zeros((3, len(totals)))
+    for feature in range(len(is_category)):
+        count = fill_histogram(binned, feature, sample, 0, len(sample_indices), histogram)
         if count > 1:
-            if coded[2][feature]:
-                statistic, contrasts = between_cells(table, count, totals, False), count - 1
+            if is_category[feature]:
+                statistic = multiway_gain(histogram, count, totals, BY_SQUARES)
+                contrasts = count - 1
             else:
-                statistic, contrasts = trend(table, count, totals, spare)
-            log_p, best = log_tail(statistic * (len(rows) - 1) / len(rows), contrasts * freedom), -np.inf
-            if log_p < least and coded[2][feature]:
-                best = try_category(table, count, search, split, side, best)
-            elif log_p < least:
-                best = try_number(table, count, search, split, best)
-            if best > -np.inf:
-                split[FEATURE], least = int(feature), log_p
+                statistic, contrasts = trend_statistic(histogram, count, totals, scratch)
+            log_p = log_tail(
+                statistic * (len(sample_indices) - 1) / len(sample_indices), contrasts * degrees_of_freedom
+            )
+            best_score = -np.inf
+            if log_p < best_log_p and is_category[feature]:
+                best_score = try_categorical_split(histogram, count, search, split, category_set, best_score)
+            elif log_p < best_log_p:
+                best_score = try_numeric_split(histogram, count, search, split, best_score)
+            if best_score > -np.inf:
+                split[FEATURE] = int(feature)
+                best_log_p = log_p
             tests += 1
-        clear(table, count)
-    return least, tests
+        clear_histogram(histogram, count)
+    return best_log_p, tests
 
 
 # pythran export merge_categories(((int32[], int64[], bool[]), (float64[], float64[]), (float64[:,:] order(C), int32[], uint64[], uint64[])), int32[], (int, float), int32[:,:] order(C), float64[])
-def merge_categories(growth: tuple, rows: np.ndarray, rules: tuple, groups: np.ndarray, log_ps: np.ndarray) -> None:
-    """Write each feature's groups of codes, and their p-value. `rules` is (min_leaf, log of the level to merge at)."""
-    coded, source, table = growth
-    sample, totals = new_sample(rows), np.zeros(table[0].shape[1])
-    gather(source, sample, 0, len(rows), totals)
+def merge_categories(
+    growth: tuple, sample_indices: np.ndarray, merge_limits: tuple, groups: np.ndarray, log_p_values: np.ndarray
+) -> None:
+    """Merge each feature's similar codes as CHAID does, and test the groups against the classes.
+
+    sample_indices: (node rows,).
+    merge_limits: (min_leaf, log of the significance level for merging).
+    groups: (features, codes) written, for the codes that occur: the first code of each one's group.
+    log_p_values: (features,) written.
+    """
+    binned, weighted_targets, histogram = growth
+    _, _, is_category = binned
+    cells, _, _, _ = histogram
+    sample = new_sample(sample_indices)
+    totals = np.zeros(cells.shape[1])
+    gather_node(weighted_targets, sample, 0, len(sample_indices), totals)
     for feature in range(len(groups)):
-        count = tally(coded, feature, sample, 0, len(rows), table)
-        count = merge_alike(table, count, bool(coded[2][feature]), rules, groups[feature])
-        log_ps[feature] = pearson(table, count, totals)
-        clear(table, count)
+        count = fill_histogram(binned, feature, sample, 0, len(sample_indices), histogram)
+        count = merge_similar(histogram, count, bool(is_category[feature]), merge_limits, groups[feature])
+        log_p_values[feature] = pearson_log_p_value(histogram, count, totals)
+        clear_histogram(histogram, count)

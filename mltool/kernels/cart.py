@@ -1,13 +1,32 @@
-"""A whole tree of binary splits in one call, on coded columns.
+"""CART: a whole decision tree of binary splits in one call.
 
 It grows depth first, so that a branch's rows stay in cache. The k-th split makes the nodes 2k + 1 and 2k + 2.
-`tree` is (splits, sides, sums, gains): a cell of sums for each node, and a row of the others for each split.
-A row of `sides` has a bit for each category that goes left.
+cells.py describes `binned`, `histogram` and `sample`. The other tuples are:
+
+weighted_targets: of every row in the table.
+    row_weights: (rows,).
+    targets: (rows,) class numbers, or the numeric target.
+tree: the arrays being grown.
+    splits: (max splits, SPLIT_FIELDS) as cells.py lays them out.
+    category_sets: (max splits, 32) a bit for each category that goes left.
+    sums: (2 * max splits + 1, SUMS + outputs) a cell for each node.
+    gains: (max splits,) each split's decrease in impurity.
+hyperparameters: (max_features, min_leaf, max_depth, min_impurity, entropy, random_splits, seed).
+search: what the split search of one node needs.
+    totals: (SUMS + outputs,) the node's cell.
+    scratch, keys: (2, SUMS + outputs) and (256,), work space.
+    random_state: (2,) a seed, and the number of draws so far.
+    criterion: (min_leaf, entropy).
+    random_splits: whether to draw one split for each feature, as extra trees do.
+
+A node's range is its start and stop in `sample_indices`, and its depth.
 """
 
 import numpy as np
 
 from .cells import (
+    BY_ENTROPY,
+    BY_SQUARES,
     COUNT,
     FEATURE,
     GAP_LEFT,
@@ -17,240 +36,345 @@ from .cells import (
     SUMS,
     WEIGHT,
     best_prefix,
-    clear,
-    locate,
-    move_gap_last,
-    new_table,
+    clear_histogram,
+    fill_histogram_skipping_mode,
+    locate_codes,
+    move_missing_last,
+    new_histogram,
     purity,
-    quick_tally,
     sort_by_keys,
 )
 from .hashing import uniform
-from .nodes import deal
+from .nodes import place_row
 
 FEW_CATEGORIES = 5  # By chance alone, so many gain about what the best threshold of a number does.
 
 
 def chance_gain(categories: int, impurity_per_row: float) -> float:
-    """What many categories gain by chance. Without this charge, a column of ticket numbers wins every split."""
+    """Return what many categories gain by chance. Without this penalty, a column of identifiers wins every split."""
     return max(0, categories - FEW_CATEGORIES) * impurity_per_row
 
 
-def draw(state: np.ndarray) -> float:
-    state[1] += 1
-    return uniform(int(state[0]), int(state[1]))
+def next_uniform(random_state: np.ndarray) -> float:
+    """Return the next random number in [0, 1)."""
+    random_state[1] += 1
+    return uniform(int(random_state[0]), int(random_state[1]))
 
 
-def more_go_left(table: tuple, last: int, totals: np.ndarray) -> bool:
-    cells, order, _, _ = table
+def more_go_left(histogram: tuple, last: int, totals: np.ndarray) -> bool:
+    """Return whether the cells up to position `last` hold at least half of the node's weight."""
+    cells, order, _, _ = histogram
     weight = 0.0
     for position in range(last + 1):
         weight += cells[int(order[position]), WEIGHT]
     return 2.0 * weight >= totals[WEIGHT]
 
 
-def try_number(table: tuple, count: int, search: tuple, split: np.ndarray, best: float) -> float:
-    """Gaps are tried on each side. Where the node has none, they follow the crowd."""
-    totals, halves, _, state, rules, at_random = search
-    order = table[1]
-    gaps = int(order[0] == 0)
-    first, stop, cut = 0, count - 1, 0
-    if at_random and count - gaps > 1:
-        cut = int(order[gaps]) + int(draw(state) * (int(order[count - 1]) - int(order[gaps])))
+def try_numeric_split(histogram: tuple, count: int, search: tuple, split: np.ndarray, best_score: float) -> float:
+    """Write a numeric feature's best threshold to `split` if it beats `best_score`, and return the better score.
+
+    Missing values are tried on each side. Where the node has none, they go with the majority.
+    """
+    totals, scratch, _, random_state, criterion, random_splits = search
+    _, order, _, _ = histogram
+    has_missing = int(order[0] == 0)
+    first = 0
+    stop = count - 1
+    cut = 0
+    if random_splits and count - has_missing > 1:
+        cut = int(order[has_missing]) + int(
+            next_uniform(random_state) * (int(order[count - 1]) - int(order[has_missing]))
+        )
         while order[first + 1] <= cut:
             first += 1
         stop = first + 1
-    for gaps_last in range(1 + gaps):
-        if gaps_last:
-            move_gap_last(order, count)
-        score, last = best_prefix(table, first - gaps_last, stop - gaps_last, totals, halves, rules)
-        if score > best:
-            best = score
-            is_fixed = cut > 0 or order[last] == 0  # Drawn at random, or with only the gaps on the left.
+    for missing_last in range(1 + has_missing):
+        if missing_last:
+            move_missing_last(order, count)
+        score, last = best_prefix(histogram, first - missing_last, stop - missing_last, totals, scratch, criterion)
+        if score > best_score:
+            best_score = score
+            is_fixed = cut > 0 or order[last] == 0  # Drawn at random, or with only missing values on the left.
             split[LOW], split[HIGH] = (cut, cut + 1) if is_fixed else (int(order[last]), int(order[last + 1]))
-            split[GAP_LEFT] = 1 - gaps_last if gaps else int(more_go_left(table, last, totals))
-    return best
+            split[GAP_LEFT] = 1 - missing_last if has_missing else int(more_go_left(histogram, last, totals))
+    return best_score
 
 
-def try_category(table: tuple, count: int, search: tuple, split: np.ndarray, side: np.ndarray, best: float) -> float:
-    """The best subset is a prefix of the categories by their mean (Fisher, 1958); many classes each give an order."""
-    totals, halves, keys, state, rules, at_random = search
-    cells, order, _, _ = table
-    for slot in range(SUMS, SUMS + 1 if at_random or len(totals) <= SUMS + 2 else len(totals)):
-        if totals[slot] == 0.0 and len(totals) > SUMS + 2 and not at_random:
+def try_categorical_split(
+    histogram: tuple, count: int, search: tuple, split: np.ndarray, category_set: np.ndarray, best_score: float
+) -> float:
+    """Write a categorical feature's best subset if it beats `best_score`, and return the better score.
+
+    The best subset is a prefix of the categories by their mean (Fisher, 1958); many classes each give an order.
+    """
+    totals, scratch, keys, random_state, criterion, random_splits = search
+    cells, order, _, _ = histogram
+    for slot in range(SUMS, SUMS + 1 if random_splits or len(totals) <= SUMS + 2 else len(totals)):
+        if totals[slot] == 0.0 and len(totals) > SUMS + 2 and not random_splits:
             continue
         for position in range(count):
             code = int(order[position])
-            keys[position] = draw(state) if at_random else cells[code, slot] / cells[code, WEIGHT]
+            keys[position] = next_uniform(random_state) if random_splits else cells[code, slot] / cells[code, WEIGHT]
         sort_by_keys(order, keys, count)
-        first = int(draw(state) * (count - 1)) if at_random else 0
-        score, last = best_prefix(table, first, first + 1 if at_random else count - 1, totals, halves, rules)
-        if score > best:
-            best = score
-            record_sides(order, count, last, more_go_left(table, last, totals), side)
-            split[LOW], split[HIGH], split[GAP_LEFT] = 0, 0, int(side[31]) >> 7
-    return best
+        first = int(next_uniform(random_state) * (count - 1)) if random_splits else 0
+        score, last = best_prefix(
+            histogram, first, first + 1 if random_splits else count - 1, totals, scratch, criterion
+        )
+        if score > best_score:
+            best_score = score
+            write_category_set(order, count, last, more_go_left(histogram, last, totals), category_set)
+            split[LOW] = 0
+            split[HIGH] = 0
+            split[GAP_LEFT] = int(category_set[31]) >> 7
+    return best_score
 
 
-def record_sides(order: np.ndarray, count: int, last: int, crowd_left: bool, side: np.ndarray) -> None:
-    """Absent categories follow the crowd. The bits are in the scorer's order, with the gap last."""
+def write_category_set(order: np.ndarray, count: int, last: int, majority_left: bool, category_set: np.ndarray) -> None:
+    """Set a bit for each category that goes left. Absent categories go with the majority.
+
+    The bits are in the order that scoring.py reads, with missing values last.
+    """
     for index in range(32):
-        side[index] = 255 * int(crowd_left)
+        category_set[index] = 255 * int(majority_left)
     for position in range(count):
-        if (position <= last) != crowd_left:
+        if (position <= last) != majority_left:
             bit = (int(order[position]) + 255) & 255
-            side[bit >> 3] = int(side[bit >> 3]) ^ (1 << (bit & 7))
+            category_set[bit >> 3] = int(category_set[bit >> 3]) ^ (1 << (bit & 7))
 
 
-def divide(coded: tuple, split: np.ndarray, side: np.ndarray, rows: np.ndarray, spare: np.ndarray) -> int:
+def partition_rows(
+    binned: tuple, split: np.ndarray, category_set: np.ndarray, sample_indices: np.ndarray, buffer: np.ndarray
+) -> int:
     """Put the rows that go left first, and return how many they are."""
-    codes = coded[0]
-    first, step = locate(coded, int(split[FEATURE]), len(rows))
-    cut, gap_left = (int(split[LOW]) + int(split[HIGH]) - 1) >> 1, int(split[GAP_LEFT])
-    by_category, front, back = split[HIGH] == 0, 0, len(rows) - 1
-    for position in range(len(rows)):
-        code = int(codes[first + step * int(rows[position])])
+    codes, _, _ = binned
+    first, step = locate_codes(binned, int(split[FEATURE]), len(sample_indices))
+    cut = (int(split[LOW]) + int(split[HIGH]) - 1) >> 1
+    missing_left = int(split[GAP_LEFT])
+    by_category = split[HIGH] == 0
+    front = 0
+    back = len(sample_indices) - 1
+    for position in range(len(sample_indices)):
+        code = int(codes[first + step * int(sample_indices[position])])
         if by_category:
-            left = (int(side[((code + 255) & 255) >> 3]) >> ((code + 255) & 7)) & 1
+            left = (int(category_set[((code + 255) & 255) >> 3]) >> ((code + 255) & 7)) & 1
         else:
-            left = int(code <= cut) & (gap_left | int(code != 0))
-        front, back = deal(rows[position], left, spare, front, back)
-    for position in range(len(rows)):
-        rows[position] = spare[position]
+            left = int(code <= cut) & (missing_left | int(code != 0))
+        front, back = place_row(sample_indices[position], left, buffer, front, back)
+    for position in range(len(sample_indices)):
+        sample_indices[position] = buffer[position]
     return front
 
 
-def branch(coded: tuple, tree: tuple, made: int, rows: np.ndarray, spare: np.ndarray, spans: np.ndarray) -> None:
-    """Share a split node's rows between its children. A span is a start, a stop and a depth."""
-    node, left = int(tree[0][made, NODE]), 2 * made + 1
-    start, stop, depth = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2]) + 1
-    middle = start + divide(coded, tree[0][made], tree[1][made], rows[start:stop], spare)
-    spans[left, 0], spans[left, 1], spans[left, 2] = start, middle, depth
-    spans[left + 1, 0], spans[left + 1, 1], spans[left + 1, 2] = middle, stop, depth
+def partition_node(
+    binned: tuple,
+    tree: tuple,
+    split_index: int,
+    sample_indices: np.ndarray,
+    buffer: np.ndarray,
+    node_ranges: np.ndarray,
+) -> None:
+    """Divide a split node's rows between its children, and write their ranges."""
+    splits, category_sets = tree[0], tree[1]  # A tree that is being grown has more arrays after these.
+    node = int(splits[split_index, NODE])
+    left = 2 * split_index + 1
+    start = int(node_ranges[node, 0])
+    stop = int(node_ranges[node, 1])
+    depth = int(node_ranges[node, 2]) + 1
+    middle = start + partition_rows(
+        binned, splits[split_index], category_sets[split_index], sample_indices[start:stop], buffer
+    )
+    node_ranges[left, 0] = start
+    node_ranges[left, 1] = middle
+    node_ranges[left, 2] = depth
+    node_ranges[left + 1, 0] = middle
+    node_ranges[left + 1, 1] = stop
+    node_ranges[left + 1, 2] = depth
 
 
-def new_sample(rows: np.ndarray) -> tuple:
-    """Rows, with room beside each for its weight, the amount that it adds to a cell, and the slot it goes in."""
-    return rows, np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int32)
+def new_sample(sample_indices: np.ndarray) -> tuple:
+    """Return a sample of these rows, for `gather_node` to fill in."""
+    return (
+        sample_indices,
+        np.empty(len(sample_indices)),
+        np.empty(len(sample_indices)),
+        np.empty(len(sample_indices), np.int32),
+    )
 
 
-def gather(source: tuple, sample: tuple, start: int, stop: int, sums: np.ndarray) -> float:
-    """Fill in a stretch of the sample, and its empty `sums`. Returns its Gini impurity or squared error."""
-    rows, weights, amounts, slots = sample
-    row_weights, targets = source
-    has_classes, weight, squares = len(sums) > SUMS + 1, 0.0, 0.0
+def gather_node(weighted_targets: tuple, sample: tuple, start: int, stop: int, sums: np.ndarray) -> float:
+    """Fill in a node's part of the sample and its zeroed `sums`, and return its Gini impurity or squared error."""
+    sample_indices, weights, amounts, slots = sample
+    row_weights, targets = weighted_targets
+    has_classes = len(sums) > SUMS + 1
+    weight = 0.0
+    squares = 0.0
     for position in range(start, stop):
-        own, target = row_weights[rows[position]], targets[rows[position]]
+        row_weight = row_weights[sample_indices[position]]
+        target = targets[sample_indices[position]]
         slot, value = (SUMS + int(target), 1.0) if has_classes else (SUMS, target)
-        weights[position], amounts[position], slots[position] = own, own * value, slot
-        sums[slot] += own * value
-        weight += own
-        squares += own * value * value
-    sums[COUNT], sums[WEIGHT] = stop - start, weight
-    impurity = squares - purity(sums, False)
+        weights[position] = row_weight
+        amounts[position] = row_weight * value
+        slots[position] = slot
+        sums[slot] += row_weight * value
+        weight += row_weight
+        squares += row_weight * value * value
+    sums[COUNT] = stop - start
+    sums[WEIGHT] = weight
+    impurity = squares - purity(sums, BY_SQUARES)
     return impurity if impurity > 1e-13 * squares else 0.0
 
 
-def claim(source: tuple, sample: tuple, span: np.ndarray, sums: np.ndarray, rules: tuple) -> float:
-    """Gather a new node, and return its claim on the splits that remain: none if it is to be a leaf."""
-    _, min_leaf, deepest, least_impurity, entropy, _, _ = rules
-    impurity = gather(source, sample, int(span[0]), int(span[1]), sums)
+def prepare_node(
+    weighted_targets: tuple, sample: tuple, node_range: np.ndarray, sums: np.ndarray, hyperparameters: tuple
+) -> float:
+    """Gather a new node, and return its priority for the splits that remain: zero if it is to be a leaf."""
+    _, min_leaf, max_depth, min_impurity, entropy, _, _ = hyperparameters
+    impurity = gather_node(weighted_targets, sample, int(node_range[0]), int(node_range[1]), sums)
     if entropy and impurity > 0.0:
-        impurity = -purity(sums, True)
-    if impurity <= least_impurity or sums[COUNT] < 2 * min_leaf or span[2] >= deepest:
+        impurity = -purity(sums, BY_ENTROPY)
+    if impurity <= min_impurity or sums[COUNT] < 2 * min_leaf or node_range[2] >= max_depth:
         return 0.0
     return np.sqrt(impurity * sums[COUNT])
 
 
 def find_split(
-    coded: tuple, sample: tuple, span: np.ndarray, table: tuple, search: tuple, choice: tuple, features: tuple
+    binned: tuple,
+    sample: tuple,
+    node_range: np.ndarray,
+    histogram: tuple,
+    search: tuple,
+    candidate: tuple,
+    features: tuple,
 ) -> float:
-    """Try `wanted` random features, and more until one can split. Returns the purity after the best split."""
-    is_category = coded[2]
-    split, side, noise = choice
-    shuffled, wanted = features
-    best = -np.inf
+    """Write a node's best split to `candidate`, and return its children's purity, or minus infinity if there is none.
+
+    It tries `max_features` random features, and more until one can split.
+    """
+    _, _, is_category = binned
+    totals, _, _, random_state, _, random_splits = search
+    split, category_set, impurity_per_row = candidate
+    shuffled, max_features = features
+    best_score = -np.inf
     for tried in range(len(shuffled)):
-        if tried >= wanted and best > -np.inf:
+        if tried >= max_features and best_score > -np.inf:
             break
-        other = tried + int(draw(search[3]) * (len(shuffled) - tried)) * int(wanted < len(shuffled))
+        other = tried + int(next_uniform(random_state) * (len(shuffled) - tried)) * int(max_features < len(shuffled))
         feature = int(shuffled[other])
         shuffled[other] = shuffled[tried]
         shuffled[tried] = feature
-        count = quick_tally(coded, feature, sample, int(span[0]), int(span[1]), table, search[0])
+        count = fill_histogram_skipping_mode(
+            binned, feature, sample, int(node_range[0]), int(node_range[1]), histogram, totals
+        )
         if count > 1 and is_category[feature]:
-            charge = 0.0 if search[5] else chance_gain(count, noise)
-            score = try_category(table, count, search, split, side, best + charge)
-            if score > best + charge:
-                best, split[FEATURE] = score - charge, int(feature)
+            penalty = 0.0 if random_splits else chance_gain(count, impurity_per_row)
+            score = try_categorical_split(histogram, count, search, split, category_set, best_score + penalty)
+            if score > best_score + penalty:
+                best_score = score - penalty
+                split[FEATURE] = int(feature)
         elif count > 1:
-            score = try_number(table, count, search, split, best)
-            if score > best:
-                best, split[FEATURE] = score, int(feature)
-        clear(table, count)
-    return best
+            score = try_numeric_split(histogram, count, search, split, best_score)
+            if score > best_score:
+                best_score = score
+                split[FEATURE] = int(feature)
+        clear_histogram(histogram, count)
+    return best_score
 
 
 # pythran export grow((uint8[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]), bool)
 # pythran export grow((int32[], int64[], bool[]), (float64[], float64[]), int32[], (int, int, int, float, bool, bool, int), (int32[:,:] order(C), uint8[:,:] order(C), float64[:,:] order(C), float64[]), bool)
-def grow(coded: tuple, source: tuple, rows: np.ndarray, rules: tuple, tree: tuple, is_rationed: bool) -> int:
-    """Fill the zeroed `tree` from `rows`, and return its number of splits. `source` is (weights, targets).
+def grow(
+    binned: tuple,
+    weighted_targets: tuple,
+    sample_indices: np.ndarray,
+    hyperparameters: tuple,
+    tree: tuple,
+    has_split_budget: bool,
+) -> int:
+    """Grow a tree, and return its number of splits.
 
-    It `is_rationed` if it lacks room for all the splits that the rules allow.
+    binned, weighted_targets: the whole table.
+    sample_indices: (training rows,) updated: the rows to learn from, which end up grouped by leaf.
+    tree: written; must come zeroed. It `has_split_budget` if it lacks room for all the splits that the
+        hyperparameters allow.
     """
-    wanted, min_leaf, _, _, entropy, at_random, seed = rules
-    splits, sides, sums, gains = tree
-    table, sample = new_table(int(np.max(coded[1])), sums.shape[1]), new_sample(rows)
-    halves, keys, spare = np.zeros((2, sums.shape[1])), np.zeros(256), np.empty(len(rows), np.int32)
-    features, state = (np.arange(len(coded[1])), wanted), np.array([seed, 0])
-    spans, pending = np.zeros((len(sums), 3), np.int64), np.zeros((len(sums), 2), np.int64)
-    spans[0, 1], pending[0, 1] = len(rows), len(splits)
-    claims = np.zeros(len(sums))
-    claims[0] = claim(source, sample, spans[0], sums[0], rules)
-    made, waiting = 0, int(claims[0] > 0.0)
-    while waiting > 0:
-        waiting -= 1
-        node, limit = int(pending[waiting, 0]), int(pending[waiting, 1])  # `made` may reach the limit in this branch.
-        if made >= limit:
+    _, code_counts, _ = binned
+    max_features, min_leaf, _, _, entropy, random_splits, seed = hyperparameters
+    splits, category_sets, sums, gains = tree
+    histogram = new_histogram(int(np.max(code_counts)), sums.shape[1])
+    sample = new_sample(sample_indices)
+    scratch = np.zeros((2, sums.shape[1]))
+    keys = np.zeros(256)
+    buffer = np.empty(len(sample_indices), np.int32)
+    features = (np.arange(len(code_counts)), max_features)
+    random_state = np.array([seed, 0])
+    node_ranges = np.zeros((len(sums), 3), np.int64)
+    stack = np.zeros((len(sums), 2), np.int64)
+    node_ranges[0, 1] = len(sample_indices)
+    stack[0, 1] = len(splits)
+    priorities = np.zeros(len(sums))
+    priorities[0] = prepare_node(weighted_targets, sample, node_ranges[0], sums[0], hyperparameters)
+    split_count = 0
+    stack_size = int(priorities[0] > 0.0)
+    while stack_size > 0:
+        stack_size -= 1
+        # `split_count` may reach the limit in this branch.
+        node, limit = int(stack[stack_size, 0]), int(stack[stack_size, 1])
+        if split_count >= limit:
             continue
-        search = (sums[node], halves, keys, state, (float(min_leaf), entropy), at_random)
-        choice = (splits[made], sides[made], (claims[node] / sums[node, COUNT]) ** 2)
-        best = find_split(coded, sample, spans[node], table, search, choice, features)
-        if best > -np.inf:
-            splits[made, NODE] = int(node)
-            gains[made] = max(0.0, best - purity(sums[node], entropy))
-            branch(coded, tree, made, rows, spare, spans)
-            made += 1
-            for child in range(2 * made - 1, 2 * made + 1):
-                claims[child] = claim(source, sample, spans[child], sums[child], rules)
-            both = (float(claims[2 * made - 1]), float(claims[2 * made]))
-            waiting = push_children(pending, waiting, made, limit, both, is_rationed)
-    return made
+        search = (sums[node], scratch, keys, random_state, (float(min_leaf), entropy), random_splits)
+        candidate = (splits[split_count], category_sets[split_count], (priorities[node] / sums[node, COUNT]) ** 2)
+        best_score = find_split(binned, sample, node_ranges[node], histogram, search, candidate, features)
+        if best_score > -np.inf:
+            splits[split_count, NODE] = int(node)
+            gains[split_count] = max(0.0, best_score - purity(sums[node], entropy))
+            partition_node(binned, tree, split_count, sample_indices, buffer, node_ranges)
+            split_count += 1
+            for child in range(2 * split_count - 1, 2 * split_count + 1):
+                priorities[child] = prepare_node(
+                    weighted_targets, sample, node_ranges[child], sums[child], hyperparameters
+                )
+            child_priorities = (float(priorities[2 * split_count - 1]), float(priorities[2 * split_count]))
+            stack_size = push_children(stack, stack_size, split_count, limit, child_priorities, has_split_budget)
+    return split_count
 
 
-def push_children(pending: np.ndarray, waiting: int, made: int, limit: int, claims: tuple, is_rationed: bool) -> int:
-    """They share the remaining splits by their claims. The lesser goes first, and passes on what it leaves."""
-    first, second = claims
-    greater, lesser = 2 * made - int(first > second), min(first, second)
-    pending[waiting, 0], pending[waiting, 1] = int(greater), int(limit)
+def push_children(
+    stack: np.ndarray, stack_size: int, split_count: int, limit: int, priorities: tuple, has_split_budget: bool
+) -> int:
+    """Put the last split's children on the stack, unless they are leaves, and return the stack's new size.
+
+    They divide the remaining splits by their priorities. The lesser goes first, and passes on what it leaves.
+    """
+    first, second = priorities
+    greater = 2 * split_count - int(first > second)
+    lesser = min(first, second)
+    stack[stack_size, 0] = int(greater)
+    stack[stack_size, 1] = int(limit)
     if lesser == 0.0:
-        return waiting + int(first + second > 0.0)
-    pending[waiting + 1, 0] = 4 * made - 1 - greater
-    pending[waiting + 1, 1] = (
-        made + int((limit - made) * lesser / (first + second) + 0.5) if is_rationed else int(limit)
+        return stack_size + int(first + second > 0.0)
+    stack[stack_size + 1, 0] = 4 * split_count - 1 - greater
+    stack[stack_size + 1, 1] = (
+        split_count + int((limit - split_count) * lesser / (first + second) + 0.5) if has_split_budget else int(limit)
     )
-    return waiting + 2
+    return stack_size + 2
 
 
 # pythran export find_leaves((uint8[], int64[], bool[]), (int32[:,:] order(C), uint8[:,:] order(C)), int32[], int64[])
-def find_leaves(coded: tuple, tree: tuple, rows: np.ndarray, leaves: np.ndarray) -> None:
-    """Reorder `rows` by leaf, and write the leaf of each beside it. `tree` is (splits, sides)."""
-    splits = tree[0]
-    spans, spare = np.zeros((2 * len(splits) + 1, 3), np.int64), np.empty(len(rows), np.int32)
-    spans[0, 1] = len(rows)
-    for made in range(len(splits)):
-        branch(coded, tree, made, rows, spare, spans)
-        spans[int(splits[made, NODE]), 1] = 0
-    for node in range(len(spans)):
-        for position in range(int(spans[node, 0]), int(spans[node, 1])):
+def find_leaves(binned: tuple, tree: tuple, sample_indices: np.ndarray, leaves: np.ndarray) -> None:
+    """Find the leaf in which each row ends.
+
+    binned: the whole table.
+    tree: (splits, category_sets) alone, cut to the splits that were made.
+    sample_indices: (rows,) updated: grouped by leaf.
+    leaves: (rows,) written: the leaf of the row at the same position of `sample_indices`.
+    """
+    splits, _ = tree
+    node_ranges = np.zeros((2 * len(splits) + 1, 3), np.int64)
+    buffer = np.empty(len(sample_indices), np.int32)
+    node_ranges[0, 1] = len(sample_indices)
+    for split_index in range(len(splits)):
+        partition_node(binned, tree, split_index, sample_indices, buffer, node_ranges)
+        node_ranges[int(splits[split_index, NODE]), 1] = 0
+    for node in range(len(node_ranges)):
+        for position in range(int(node_ranges[node, 0]), int(node_ranges[node, 1])):
             leaves[position] = node

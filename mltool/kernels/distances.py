@@ -1,10 +1,11 @@
-"""Distances between cities, worked out when needed, since a table of them would grow with the square."""
+"""Distances between cities, worked out when needed, since a matrix of them would grow with the square."""
 
 import math
 
 import numpy as np
 
-LISTED = 0  # `places` is the table of distances. Otherwise it has three coordinates for each city.
+# The metrics.
+LISTED = 0  # `coordinates` is the distance matrix. Otherwise it has three for each city.
 STRAIGHT = 1
 ROUNDED = 2
 ROUNDED_UP = 3
@@ -13,10 +14,13 @@ GREAT_CIRCLE = 5  # In kilometres, between points on the unit sphere.
 WHOLE_GREAT_CIRCLE = 6  # TSPLIB's GEO.
 
 
-def distance(metric: int, places: np.ndarray, a: int, b: int) -> float:
+def distance(metric: int, coordinates: np.ndarray, a: int, b: int) -> float:
+    """Return the distance between the cities `a` and `b`."""
     if metric == LISTED:
-        return float(places[a, b])
-    x, y, z = places[a, 0] - places[b, 0], places[a, 1] - places[b, 1], places[a, 2] - places[b, 2]
+        return float(coordinates[a, b])
+    x = coordinates[a, 0] - coordinates[b, 0]
+    y = coordinates[a, 1] - coordinates[b, 1]
+    z = coordinates[a, 2] - coordinates[b, 2]
     square = float(x * x + y * y + z * z)
     if metric == ROUNDED:
         return float(int(math.sqrt(square) + 0.5))

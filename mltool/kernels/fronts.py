@@ -1,10 +1,10 @@
-"""Pareto ranks and crowding. Smaller values are better, and none is NaN."""
+"""Non-dominated sorting and crowding distances, as in NSGA-II. Smaller values are better, and none is NaN."""
 
 import numpy as np
 
 
 def dominates(values: np.ndarray, a: int, b: int) -> bool:
-    """A twin counts too, so that a front holds each result once."""
+    """Return whether row `a` is nowhere worse than `b`. An equal row counts, so that a front holds each result once."""
     objective = 0
     while objective < values.shape[1] and values[a, objective] <= values[b, objective]:
         objective += 1
@@ -13,7 +13,12 @@ def dominates(values: np.ndarray, a: int, b: int) -> bool:
 
 # pythran export rank_fronts(float64[:,:] order(C), float64[], int64[])
 def rank_fronts(values: np.ndarray, violations: np.ndarray, ranks: np.ndarray) -> None:
-    """Rows come sorted by violation and then by each value, so only an earlier row can dominate."""
+    """Find each row's Pareto front.
+
+    values: (rows, objectives) sorted by violation and then by each value, so only an earlier row can dominate.
+    violations: (rows,) how far each breaks the constraints.
+    ranks: (rows,) written; 0 is the best front.
+    """
     for row in range(len(values)):
         rank = 0
         for other in range(row):
@@ -22,29 +27,37 @@ def rank_fronts(values: np.ndarray, violations: np.ndarray, ranks: np.ndarray) -
         ranks[row] = rank
 
 
-def room_around(values: np.ndarray, below: np.ndarray, above: np.ndarray, row: int) -> float:
-    room = 0.0
+def crowding_distance(values: np.ndarray, below: np.ndarray, above: np.ndarray, row: int) -> float:
+    """Return a row's crowding distance, from its neighbours below and above in each objective."""
+    total = 0.0
     for objective in range(values.shape[1]):
-        lower, upper = int(below[objective, row]), int(above[objective, row])
-        room += np.inf if lower < 0 or upper < 0 else values[upper, objective] - values[lower, objective]
-    return room
+        lower = int(below[objective, row])
+        upper = int(above[objective, row])
+        total += np.inf if lower < 0 or upper < 0 else values[upper, objective] - values[lower, objective]
+    return total
 
 
 # pythran export thin(float64[:,:] order(C), int64[:,:] order(C), int, float64[])
 def thin(values: np.ndarray, orders: np.ndarray, keep: int, crowding: np.ndarray) -> None:
-    """Write each row's crowding distance, or -1 for those dropped to leave `keep`.
+    """Thin a front to `keep` rows, and find their crowding distances.
 
-    The most crowded row goes and its neighbours are measured again, which spreads a front more evenly than
-    dropping all at once (Kukkonen and Deb, 2006). `orders` sorts the rows by each of the scaled objectives.
+    values: (rows, objectives) scaled.
+    orders: (objectives, rows) the rows, sorted by each objective.
+    crowding: (rows,) written; -1 for those dropped.
+
+    The most crowded row goes and its neighbours are measured again, which spreads a front more evenly than dropping
+    all at once (Kukkonen and Deb, 2006).
     """
     count = len(values)
-    below, above = np.full(orders.shape, -1, np.int64), np.full(orders.shape, -1, np.int64)
+    below = np.full(orders.shape, -1, np.int64)
+    above = np.full(orders.shape, -1, np.int64)
     for objective in range(len(orders)):
         for place in range(1, count):
             lower, upper = int(orders[objective, place - 1]), int(orders[objective, place])
-            above[objective, lower], below[objective, upper] = upper, lower
+            above[objective, lower] = upper
+            below[objective, upper] = lower
     for row in range(count):
-        crowding[row] = room_around(values, below, above, row)
+        crowding[row] = crowding_distance(values, below, above, row)
     for _ in range(count - keep):
         worst = -1
         for row in range(count):
@@ -52,10 +65,11 @@ def thin(values: np.ndarray, orders: np.ndarray, keep: int, crowding: np.ndarray
                 worst = row
         crowding[worst] = -1.0
         for objective in range(len(orders)):
-            lower, upper = int(below[objective, worst]), int(above[objective, worst])
+            lower = int(below[objective, worst])
+            upper = int(above[objective, worst])
             if lower >= 0:
                 above[objective, lower] = upper
-                crowding[lower] = room_around(values, below, above, lower)
+                crowding[lower] = crowding_distance(values, below, above, lower)
             if upper >= 0:
                 below[objective, upper] = lower
-                crowding[upper] = room_around(values, below, above, upper)
+                crowding[upper] = crowding_distance(values, below, above, upper)

@@ -1,13 +1,14 @@
-"""Levenberg and Marquardt's least squares within a box. It is compiled into each recursion that it fits."""
+"""Levenberg and Marquardt's least squares within bounds. It is compiled into each recursion that it fits."""
 
 import numpy as np
 
-NUDGE = 1e-6  # Parameters are of the order of one.
-MOST_STEPS = 50
-LEAST_GAIN = 0.005  # In twice the log likelihood.
+DIFFERENCE_STEP = 1e-6  # For finite differences. Parameters are of the order of one.
+MAX_ITERATIONS = 50
+MIN_IMPROVEMENT = 0.005  # In twice the log likelihood.
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the dot product of two vectors."""
     total = 0.0
     for index in range(len(first)):
         total += first[index] * second[index]
@@ -15,7 +16,10 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def solve_damped(normal: np.ndarray, count: int, damping: float, step: np.ndarray) -> None:
-    """Each of the first `count` rows of `normal` has its right-hand side after its `count` coefficients."""
+    """Write the solution of the damped normal equations to `step`.
+
+    Each of the first `count` rows of `normal` has its right-hand side after its `count` coefficients.
+    """
     rows = np.copy(normal)
     for pivot in range(count):
         rows[pivot, pivot] += damping * normal[pivot, pivot] + 1e-12
@@ -30,47 +34,67 @@ def solve_damped(normal: np.ndarray, count: int, damping: float, step: np.ndarra
         step[row] = total / rows[row, row]
 
 
-def fill_normal(slopes: np.ndarray, residuals: np.ndarray, count: int, normal: np.ndarray) -> None:
+def fill_normal(jacobian: np.ndarray, residuals: np.ndarray, count: int, normal: np.ndarray) -> None:
+    """Write the normal equations of the first `count` rows of `jacobian`, which has a row for each free parameter."""
     for row in range(count):
-        normal[row, count] = -dot(slopes[row], residuals)
+        normal[row, count] = -dot(jacobian[row], residuals)
         for column in range(row + 1):
-            normal[row, column] = dot(slopes[row], slopes[column])
+            normal[row, column] = dot(jacobian[row], jacobian[column])
             normal[column, row] = normal[row, column]
 
 
-def minimise(fill: object, problem: tuple, point: np.ndarray, low: np.ndarray, high: np.ndarray, length: int) -> float:
-    """Move `point` to a least sum of squares, and return that. `fill(problem, point, residuals)` is the model."""
-    size, damping = len(point), 0.1
-    residuals, others, slopes = np.zeros(length), np.zeros(length), np.zeros((size, length))
-    normal, step, free, trial = np.zeros((size, size + 1)), np.zeros(size), np.zeros(size, np.int64), np.copy(point)
-    fill(problem, point, residuals)
-    least = dot(residuals, residuals)
-    for _ in range(MOST_STEPS):
-        count, before = 0, least
+def minimise(
+    fill_residuals: object,
+    problem: tuple,
+    parameters: np.ndarray,
+    lower_bounds: np.ndarray,
+    upper_bounds: np.ndarray,
+    length: int,
+) -> float:
+    """Move `parameters` to a least sum of squares, and return that sum.
+
+    `fill_residuals(problem, parameters, residuals)` is the model, and writes `length` residuals.
+    """
+    size = len(parameters)
+    damping = 0.1
+    residuals = np.zeros(length)
+    trial_residuals = np.zeros(length)
+    jacobian = np.zeros((size, length))
+    normal = np.zeros((size, size + 1))
+    step = np.zeros(size)
+    free = np.zeros(size, np.int64)
+    trial = np.copy(parameters)
+    fill_residuals(problem, parameters, residuals)
+    best_squares = dot(residuals, residuals)
+    for _ in range(MAX_ITERATIONS):
+        count = 0
+        before = best_squares
         for index in range(size):
-            if low[index] < high[index] and 0.0 < least < np.inf:
-                trial[index] = point[index] + NUDGE
-                fill(problem, trial, others)
-                trial[index] = point[index]
+            if lower_bounds[index] < upper_bounds[index] and 0.0 < best_squares < np.inf:
+                trial[index] = parameters[index] + DIFFERENCE_STEP
+                fill_residuals(problem, trial, trial_residuals)
+                trial[index] = parameters[index]
                 for time in range(length):
-                    slopes[count, time] = (others[time] - residuals[time]) * (1.0 / NUDGE)
-                uphill = dot(slopes[count], residuals)
-                if (uphill > 0.0 and point[index] > low[index]) or (uphill < 0.0 and point[index] < high[index]):
+                    jacobian[count, time] = (trial_residuals[time] - residuals[time]) * (1.0 / DIFFERENCE_STEP)
+                gradient = dot(jacobian[count], residuals)
+                if (gradient > 0.0 and parameters[index] > lower_bounds[index]) or (
+                    gradient < 0.0 and parameters[index] < upper_bounds[index]
+                ):
                     free[count] = index
                     count += 1
-        fill_normal(slopes, residuals, count, normal)
-        while count > 0 and least == before and damping < 1e5:
+        fill_normal(jacobian, residuals, count, normal)
+        while count > 0 and best_squares == before and damping < 1e5:
             solve_damped(normal, count, damping, step)
             for row in range(count):
                 moved = int(free[row])
-                trial[moved] = min(max(point[moved] + step[row], low[moved]), high[moved])
-            fill(problem, trial, others)
-            squares = dot(others, others)
-            damping *= 0.3 if squares < least else 8.0
-            if squares < least:
-                least = squares
-                point[:] = trial
-                residuals[:] = others
-        if not (before - least) * length > LEAST_GAIN * least:
+                trial[moved] = min(max(parameters[moved] + step[row], lower_bounds[moved]), upper_bounds[moved])
+            fill_residuals(problem, trial, trial_residuals)
+            squares = dot(trial_residuals, trial_residuals)
+            damping *= 0.3 if squares < best_squares else 8.0
+            if squares < best_squares:
+                best_squares = squares
+                parameters[:] = trial
+                residuals[:] = trial_residuals
+        if not (before - best_squares) * length > MIN_IMPROVEMENT * best_squares:
             break
-    return least
+    return best_squares

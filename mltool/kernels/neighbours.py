@@ -1,62 +1,80 @@
-"""The row-by-row parts of the search for nearest points. Rough distances come from BLAS, in single precision.
+"""The row-by-row parts of nearest neighbour search. Approximate distances come from BLAS, in single precision.
 
-Each query has a row of `squares` and `found`: a heap of its nearest points so far, the farthest on top.
+Each query has a max-heap of its nearest points so far, with the farthest first:
+
+heap_squares: (queries, k) their squared distances.
+heap_points: (queries, k) their numbers.
 """
 
 import numpy as np
 
-STRETCH = 128  # Rough distances that are tested at once, by a loop that the compiler vectorises.
+CHUNK_POINTS = 128  # Approximate distances that are tested at once, by a loop that the compiler vectorises.
 ROUNDING = 1.2e-7  # Of one step in single precision.
 
 
 # pythran export list_reachable(float64[:,:] order(C), float64[:,:] order(C), float64[:,:] order(C), bool[], int64[])
 def list_reachable(
-    queries: np.ndarray, box: np.ndarray, squares: np.ndarray, eligible: np.ndarray, listed: np.ndarray
+    queries: np.ndarray, box: np.ndarray, heap_squares: np.ndarray, eligible: np.ndarray, listed: np.ndarray
 ) -> int:
-    """The eligible queries to which a point between the box's two corners could be nearer than their farthest."""
+    """List the queries that could have a nearer point within a bounding box, and return how many there are.
+
+    queries: (queries, dimensions).
+    box: (2, dimensions) its lower and upper corners.
+    heap_squares: (queries, k).
+    eligible: (queries,) which to consider.
+    listed: (queries,) written: begins with those queries.
+    """
     count = 0
     for query in range(len(queries)):
         square = 0.0
         for column in range(queries.shape[1]):
             value = float(queries[query, column])
-            gap = value - min(max(value, float(box[0, column])), float(box[1, column]))
-            square += gap * gap
-            if column % 32 == 31 and square >= squares[query, 0]:
+            outside = value - min(max(value, float(box[0, column])), float(box[1, column]))
+            square += outside * outside
+            if column % 32 == 31 and square >= heap_squares[query, 0]:
                 break
         listed[count] = query
-        count += int(square < squares[query, 0]) * int(eligible[query])
+        count += int(square < heap_squares[query, 0]) * int(eligible[query])
     return count
 
 
-def rough_limit(square: float, length: float, width: int) -> float:
-    """The most that rounding could make of the rough distance to a point within `square` of a query."""
-    reach = 2.0 * length + float(np.sqrt(square))
+def approximate_limit(square: float, query_norm: float, width: int) -> float:
+    """Return the most that rounding could make of the approximate distance to a point within `square` of a query."""
+    reach = 2.0 * query_norm + float(np.sqrt(square))
     return np.inf if reach > 1e18 else square + (width + 8) * ROUNDING * reach * reach + 1e-30
 
 
-def replace_top(squares: np.ndarray, found: np.ndarray, query: int, square: float, point: int) -> None:
-    place, size = 0, squares.shape[1]
+def replace_top(heap_squares: np.ndarray, heap_points: np.ndarray, query: int, square: float, point: int) -> None:
+    """Replace the farthest point in a query's heap."""
+    place = 0
+    size = heap_squares.shape[1]
     while 2 * place + 1 < size:
         child = 2 * place + 1
         if child + 1 < size:
-            child += int(squares[query, child + 1] > squares[query, child])
-        if squares[query, child] <= square:
+            child += int(heap_squares[query, child + 1] > heap_squares[query, child])
+        if heap_squares[query, child] <= square:
             break
-        squares[query, place] = squares[query, child]
-        found[query, place] = found[query, child]
+        heap_squares[query, place] = heap_squares[query, child]
+        heap_points[query, place] = heap_points[query, child]
         place = child
-    squares[query, place] = square
-    found[query, place] = point
+    heap_squares[query, place] = square
+    heap_points[query, place] = point
 
 
 def squared(value: float) -> float:
+    """Return the square of a number."""
     return value * value
 
 
 def exact_square(queries: np.ndarray, query: int, points: np.ndarray, point: int) -> float:
-    """In four sums, so that no addition waits for the one before."""
-    one, other, width = queries[query], points[point], points.shape[1]
-    first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
+    """Return a query's squared distance to a point, in four sums, so that no addition waits for the one before."""
+    one = queries[query]
+    other = points[point]
+    width = points.shape[1]
+    first = 0.0
+    second = 0.0
+    third = 0.0
+    fourth = 0.0
     for start in range(0, width - 3, 4):
         first += squared(float(one[start] - other[start]))
         second += squared(float(one[start + 1] - other[start + 1]))
@@ -68,47 +86,64 @@ def exact_square(queries: np.ndarray, query: int, points: np.ndarray, point: int
     return square
 
 
-def are_all_beyond(rough: np.ndarray, row: int, start: int, stop: int, limit: float) -> bool:
-    bound, beyond = np.float32(limit), np.int32(0)
+def are_all_beyond(approximate: np.ndarray, row: int, start: int, stop: int, limit: float) -> bool:
+    """Return whether every approximate distance in a chunk is above the limit."""
+    bound = np.float32(limit)
+    beyond = np.int32(0)
     for point in range(start, stop):
-        beyond += np.int32(rough[row, point] > bound)
+        beyond += np.int32(approximate[row, point] > bound)
     return int(beyond) == stop - start
 
 
 # pythran export keep_nearest(float32[:,:] order(C), int64[], float64[:,:] order(C), float64[], float64[:,:] order(C), int, float64[:,:] order(C), int64[:,:] order(C))
 def keep_nearest(
-    rough: np.ndarray,
+    approximate: np.ndarray,
     listed: np.ndarray,
     queries: np.ndarray,
-    lengths: np.ndarray,
+    query_norms: np.ndarray,
     points: np.ndarray,
-    first: int,
-    squares: np.ndarray,
-    found: np.ndarray,
+    first_point: int,
+    heap_squares: np.ndarray,
+    heap_points: np.ndarray,
 ) -> None:
-    """`rough` is from the listed queries to `points`, numbered from `first`. Any that may be near is measured."""
-    count, width = rough.shape[1], points.shape[1]
+    """Put the points that are nearer into the queries' heaps. Any that may be near is measured exactly.
+
+    approximate: (listed queries, points) squared distances.
+    listed: (listed queries,) their rows in `queries`.
+    queries: (queries, dimensions).
+    query_norms: (queries,) their lengths.
+    points: (points, dimensions) numbered from `first_point`.
+    heap_squares, heap_points: (queries, k) updated.
+    """
+    count, width = approximate.shape[1], points.shape[1]
     for row in range(len(listed)):
         query = int(listed[row])
-        limit = rough_limit(float(squares[query, 0]), float(lengths[query]), width)
-        for start in range(0, count, STRETCH):
-            stop = min(start + STRETCH, count)
-            if are_all_beyond(rough, row, start, stop, limit):
+        limit = approximate_limit(float(heap_squares[query, 0]), float(query_norms[query]), width)
+        for start in range(0, count, CHUNK_POINTS):
+            stop = min(start + CHUNK_POINTS, count)
+            if are_all_beyond(approximate, row, start, stop, limit):
                 continue
             for point in range(start, stop):
-                if not float(rough[row, point]) > limit:
+                if not float(approximate[row, point]) > limit:
                     square = exact_square(queries, query, points, point)
-                    if square < squares[query, 0]:
-                        replace_top(squares, found, query, square, first + point)
-                        limit = rough_limit(float(squares[query, 0]), float(lengths[query]), width)
+                    if square < heap_squares[query, 0]:
+                        replace_top(heap_squares, heap_points, query, square, first_point + point)
+                        limit = approximate_limit(float(heap_squares[query, 0]), float(query_norms[query]), width)
 
 
 # pythran export add_along_links(int64[:,:] order(C), float64[:,:] order(C), float64[:,:] order(C), float64[:,:] order(C))
 def add_along_links(links: np.ndarray, strengths: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    """Each row and each of those that it links to add the other's values to their sums."""
+    """Propagate values both ways along the edges of a nearest neighbour graph.
+
+    links: (rows, k) each row's neighbours.
+    strengths: (rows, k) the weights of those edges.
+    values: (rows, classes).
+    sums: (rows, classes) updated.
+    """
     for row in range(len(links)):
         for link in range(links.shape[1]):
-            other, strength = int(links[row, link]), float(strengths[row, link])
+            other = int(links[row, link])
+            strength = float(strengths[row, link])
             for column in range(values.shape[1]):
                 sums[row, column] += strength * values[other, column]
                 sums[other, column] += strength * values[row, column]
@@ -116,37 +151,50 @@ def add_along_links(links: np.ndarray, strengths: np.ndarray, values: np.ndarray
 
 # pythran export write_marks(int64[], int64[], int32[], float64[], int, float64[:,:] order(C), int)
 def write_marks(
-    firsts: np.ndarray,
+    starts: np.ndarray,
     stops: np.ndarray,
     ids: np.ndarray,
     means: np.ndarray,
     skipped: int,
     points: np.ndarray,
-    place: int,
+    first_column: int,
 ) -> None:
-    """See `MarkedColumn.write`. No value of `firsts`, `stops` or `ids` can lead outside an array."""
-    count = min(len(means) - skipped, points.shape[1] - place)
-    for row in range(len(firsts)):
+    """Write a sparse column as centred one-hot coordinates, with each row's ones scaled to unit length.
+
+    starts, stops: (rows,) each row's range of `ids`. No value in these three can lead outside an array.
+    ids: (entries,) categories. The id `len(means)` is a missing value, whose coordinates are all 0.
+    means: (categories,) subtracted from the coordinates.
+    points: (rows, dimensions) written from `first_column` on, with as many categories as fit after the `skipped`
+        ones.
+    """
+    count = min(len(means) - skipped, points.shape[1] - first_column)
+    for row in range(len(starts)):
         for column in range(count):
-            points[row, place + column] = 0.0 - means[skipped + column]
-        first, stop = max(int(firsts[row]), 0), min(int(stops[row]), len(ids))
+            points[row, first_column + column] = 0.0 - means[skipped + column]
+        first = max(int(starts[row]), 0)
+        stop = min(int(stops[row]), len(ids))
         height = 1.0 / float(np.sqrt(float(max(stop - first, 1))))
         for entry in range(first, stop):
-            mark = int(ids[entry])
-            if mark == len(means):
-                points[row, place : place + count] = 0.0
-            elif skipped <= mark and mark < skipped + count:
-                points[row, place + mark - skipped] += height
+            category = int(ids[entry])
+            if category == len(means):
+                points[row, first_column : first_column + count] = 0.0
+            elif skipped <= category and category < skipped + count:
+                points[row, first_column + category - skipped] += height
 
 
 # pythran export reorder_rows(float64[:,:] order(C), int64[])
 def reorder_rows(points: np.ndarray, order: np.ndarray) -> None:
-    """`points[:] = points[order]` with no copy, for a permutation: each of its cycles is followed in turn."""
+    """Do `points[:] = points[order]` with no copy, by following each cycle of the permutation in turn.
+
+    points: (rows, dimensions) updated.
+    order: (rows,) a permutation.
+    """
     is_placed = np.zeros(len(order), np.uint8)
     for start in range(len(order)):
         row = start
         while not is_placed[row]:
-            is_placed[row], source = 1, int(order[row])
+            is_placed[row] = 1
+            source = int(order[row])
             if source != start:
                 for column in range(points.shape[1]):
                     held = float(points[row, column])

@@ -1,27 +1,33 @@
-"""The layout of a growing tree, which the row kernels and the split kernels share.
+"""The layout of a gradient boosting tree while it grows, which the row kernels and the split kernels share.
 
-A node is a row of integers. Its sums are integers too, so they are the same in any order of addition.
+A node is a row of integers. Its gradient and hessian sums are quantized to integers too, so they are the same in
+any order of addition.
 """
 
 import numpy as np
 
-GRADIENT = 0
+# The fields of a node.
+GRADIENT = 0  # The sum over its rows.
 MASS = 1  # The hessian sum in the high bits, the row count in the low bits.
 FEATURE = 2  # This and the next three describe the node's best split.
-BIN = 3
+BIN = 3  # The last bin that goes left.
 LEFT_GRADIENT = 4
-LEFT_MASS = 5
+LEFT_HESSIAN_AND_COUNT = 5
 LEFT = 6  # The left child, which the right one follows; 0 in a leaf.
-SMALLER = 7  # The child with fewer rows.
-SLOT = 8  # Which histogram is this node's.
+SMALLER_CHILD = 7  # The child with fewer rows.
+HISTOGRAM_INDEX = 8  # Which histogram is this node's.
 FIELDS = 9
 
-# Where a trained split sends a gap; 0 is right.
+# Where a trained split sends a missing value; 0 is right.
 GAPS_LEFT = 1
-GAPS_BOTH = 2  # Training met no gap in the column, so both branches count, weighted by their rows.
+GAPS_BOTH = 2  # Training met none in the feature, so both branches count, weighted by their rows.
 
 
-def deal(row: int, left: int, rows: np.ndarray, front: int, back: int) -> tuple:
-    """Put a row at the front of the free stretch or at its back. Writing both saves a branch."""
-    rows[front], rows[back] = row, row
-    return front + left, back + left - 1
+def place_row(row: int, goes_left: int, rows: np.ndarray, front: int, back: int) -> tuple:
+    """Do one step of a partition, and return the new ends of the free part of `rows`.
+
+    The row goes to `front` if `goes_left` is 1, and to `back` if it is 0. Writing both saves a branch.
+    """
+    rows[front] = row
+    rows[back] = row
+    return front + goes_left, back + goes_left - 1

@@ -1,37 +1,49 @@
-"""Lowering Sammon's stress by majorisation. A map has three coordinates; one that starts at zero stays there."""
+"""Sammon mapping: lowering its stress by majorisation.
+
+An embedding has three coordinates here; one that starts at zero stays there.
+"""
 
 import numpy as np
 
 
 # pythran export improve_places(float64[:,:] order(C), int, float64[:,:] order(C), float64[:,:] order(C), int, float)
 def improve_places(
-    places: np.ndarray, first: int, anchors: np.ndarray, closeness: np.ndarray, steps: int, stride: float
+    embedding: np.ndarray, first: int, anchors: np.ndarray, inverse_distances: np.ndarray, steps: int, step_size: float
 ) -> float:
-    """Move places from `first` on, in turn. Returns the sum of (apart - true)² / true - true before their last steps.
+    """Move points from `first` on, in turn, and return the variable part of their stress before their last steps.
 
-    `closeness` is one over each of those places' true distance to each anchor, or zero to skip the anchor. The
-    anchors may be the places themselves. Any `stride` below two lowers the stress.
+    embedding: (points, 3) updated.
+    anchors: (anchors, 3) the points that they are placed against, which may be `embedding` itself.
+    inverse_distances: (moved points, anchors) one over each true distance, or zero to skip the anchor.
+
+    The result sums (distance - true)² / true - true. Any `step_size` below two lowers the stress.
     """
     total = 0.0
-    for place in range(first, first + len(closeness)):
+    for point in range(first, first + len(inverse_distances)):
         stress = 0.0
         for _ in range(steps):
-            x, y, z = places[place, 0], places[place, 1], places[place, 2]
-            push_x, push_y, push_z, mass, stress = 0.0, 0.0, 0.0, 0.0, 0.0
+            x, y, z = embedding[point, 0], embedding[point, 1], embedding[point, 2]
+            push_x = 0.0
+            push_y = 0.0
+            push_z = 0.0
+            total_weight = 0.0
+            stress = 0.0
             for anchor in range(len(anchors)):
-                weight = closeness[place - first, anchor]
+                weight = inverse_distances[point - first, anchor]
                 if weight > 0.0:
-                    from_x, from_y, from_z = x - anchors[anchor, 0], y - anchors[anchor, 1], z - anchors[anchor, 2]
-                    apart = np.sqrt(from_x * from_x + from_y * from_y + from_z * from_z)
-                    force = 1.0 / apart - weight if apart > 0.0 else 0.0
+                    from_x = x - anchors[anchor, 0]
+                    from_y = y - anchors[anchor, 1]
+                    from_z = z - anchors[anchor, 2]
+                    distance = np.sqrt(from_x * from_x + from_y * from_y + from_z * from_z)
+                    force = 1.0 / distance - weight if distance > 0.0 else 0.0
                     push_x += force * from_x
                     push_y += force * from_y
                     push_z += force * from_z
-                    mass += weight
-                    stress += apart * (apart * weight - 2.0)
-            if mass > 0.0:
-                places[place, 0] = x + stride * push_x / mass
-                places[place, 1] = y + stride * push_y / mass
-                places[place, 2] = z + stride * push_z / mass
+                    total_weight += weight
+                    stress += distance * (distance * weight - 2.0)
+            if total_weight > 0.0:
+                embedding[point, 0] = x + step_size * push_x / total_weight
+                embedding[point, 1] = y + step_size * push_y / total_weight
+                embedding[point, 2] = z + step_size * push_z / total_weight
         total += stress
     return total

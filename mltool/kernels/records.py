@@ -14,21 +14,24 @@ TEXT_AFTER_QUOTE = 2
 
 
 def is_padding(byte: int, delimiter: int) -> bool:
+    """Return whether a byte is white space that may pad a cell."""
     return byte == SPACE or (byte == TAB and delimiter != TAB)
 
 
 def is_boundary(byte: int, delimiter: int) -> bool:
+    """Return whether a byte ends a cell."""
     return byte == delimiter or byte == NEWLINE or byte == RETURN
 
 
 def skip_padding(data: np.ndarray, position: int, step: int, delimiter: int) -> int:
+    """Return the first position that holds no padding, going one way from `position`."""
     while 0 <= position < len(data) and is_padding(int(data[position]), delimiter):
         position += step
     return position
 
 
 def is_cell_edge(data: np.ndarray, position: int, step: int, delimiter: int) -> bool:
-    """Whether only padding lies between `position` and the edge of its cell, looking one way."""
+    """Return whether only padding lies between `position` and the edge of its cell, looking one way."""
     edge = skip_padding(data, position, step, delimiter)
     if edge < 0 or edge == len(data) or (delimiter == SPACE and edge != position):
         return True
@@ -36,55 +39,63 @@ def is_cell_edge(data: np.ndarray, position: int, step: int, delimiter: int) -> 
 
 
 def ends_line(data: np.ndarray, position: int) -> bool:
+    """Return whether the byte at `position` is the last of a line ending."""
     if int(data[position]) == RETURN:
         return position + 1 < len(data) and int(data[position + 1]) != NEWLINE
     return int(data[position]) == NEWLINE
 
 
-def plainness(byte: np.uint8) -> np.uint8:
-    """At most SPACE for quotes and control codes alone: flipping one bit swaps the quote with the space."""
+def special_key(byte: np.uint8) -> np.uint8:
+    """Return a key that is at most SPACE for quotes and control codes alone: one bit swaps the quote with the space."""
     return np.uint8(byte ^ np.uint8(QUOTE ^ SPACE))
 
 
 def next_special(data: np.ndarray, position: int) -> int:
+    """Return the position of the next quote or control code, or the end of the data."""
     while position + STRIDE <= len(data):
-        least = plainness(data[position])
+        least = special_key(data[position])
         for ahead in range(STRIDE):  # A few vector instructions.
-            one = plainness(data[position + ahead])
+            one = special_key(data[position + ahead])
             least = one if one < least else least
         if least <= SPACE:
             break
         position += STRIDE
-    while position < len(data) and plainness(data[position]) > SPACE:
+    while position < len(data) and special_key(data[position]) > SPACE:
         position += 1
     return position
 
 
 # pythran export scan(uint8[], int, bool, int32[], int32[])
-def scan(data: np.ndarray, delimiter: int, quoting: bool, ends: np.ndarray, lines: np.ndarray) -> tuple:
-    """Write the offset after each whole record, and the number of lines up to there.
+def scan(data: np.ndarray, delimiter: int, quoting: bool, record_ends: np.ndarray, line_counts: np.ndarray) -> tuple:
+    """Find where each whole record ends.
+
+    data: (bytes,) text that starts at a record.
+    record_ends: (at least records,) written: the offset after each.
+    line_counts: (at least records,) written: the number of lines up to there.
 
     Returns the number of records, what is wrong with the next one, and whether a quoted cell was padded.
     """
-    records, line = 0, 0
-    inside, padded = False, False
+    records = 0
+    line = 0
+    in_quotes = False
+    padded = False
     position = next_special(data, 0)
     while position < len(data):
         if int(data[position]) == QUOTE and quoting:
-            if not inside:
-                inside = is_cell_edge(data, position - 1, -1, delimiter)
-                padded = padded or (inside and position > 0 and is_padding(int(data[position - 1]), delimiter))
+            if not in_quotes:
+                in_quotes = is_cell_edge(data, position - 1, -1, delimiter)
+                padded = padded or (in_quotes and position > 0 and is_padding(int(data[position - 1]), delimiter))
             elif position + 1 < len(data) and int(data[position + 1]) == QUOTE:
                 position += 1
             elif is_cell_edge(data, position + 1, 1, delimiter):
-                inside = False
+                in_quotes = False
             else:
                 return records, TEXT_AFTER_QUOTE, padded
         elif ends_line(data, position):
             line += 1
-            if not inside:
-                ends[records] = position + 1
-                lines[records] = line
+            if not in_quotes:
+                record_ends[records] = position + 1
+                line_counts[records] = line
                 records += 1
         position = next_special(data, position + 1)
-    return records, OPEN_QUOTE if inside else WELL_FORMED, padded
+    return records, OPEN_QUOTE if in_quotes else WELL_FORMED, padded

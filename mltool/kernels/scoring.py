@@ -1,23 +1,34 @@
-"""Scoring rows with trees.
+"""Prediction with tree ensembles.
 
-A block of rows descends a tree together, one node at a time, so the inner loops have no branches and
-the cost follows the rows' own depths, however lopsided the tree.
+A block of rows descends a tree together, one node at a time, so the inner loops have no branches and the cost
+follows the rows' own depths, however lopsided the tree.
+
+trees: the nodes of all the trees, end to end.
+    features: (nodes,) the feature that each splits on.
+    thresholds: (nodes,) values up to this go left.
+    left_children: (nodes,) 0 in a leaf. The right child follows the left.
+    missing_sides: (nodes,) where a missing value goes: MISSING_LEFT, MISSING_BOTH, or 0 for right.
+    set_indices: (nodes,) a categorical split's row of `category_sets`; otherwise -1.
+    category_sets: (sets, 32) a bit for each category that goes left.
+    values: (nodes, outputs of a tree).
+    weights: (nodes,) the training weight that reached each.
 """
 
 import numpy as np
 
-from .nodes import GAPS_BOTH, GAPS_LEFT, deal
+from .nodes import GAPS_BOTH, GAPS_LEFT, place_row
 
 
-def in_set(members: np.ndarray, value: float) -> int:
-    """A gap has the last code."""
+def in_set(category_set: np.ndarray, value: float) -> int:
+    """Return 1 if the category's bit is set, and otherwise 0. A missing value has the last bit."""
     code = int(value if value < 255.0 else 255.0) & 255
-    return (int(members[code >> 3]) >> (code & 7)) & 1
+    return (int(category_set[code >> 3]) >> (code & 7)) & 1
 
 
-def add_leaf(values: np.ndarray, node: int, share: float, scores: np.ndarray, output: int, row: int) -> None:
+def add_leaf(values: np.ndarray, node: int, weight: float, scores: np.ndarray, output: int, row: int) -> None:
+    """Add a leaf's values, times `weight`, to one row's scores."""
     for column in range(values.shape[1]):
-        scores[output + column, row] += share * values[node, column]
+        scores[output + column, row] += weight * values[node, column]
 
 
 def add_expectation(
@@ -27,110 +38,144 @@ def add_expectation(
     row: int,
     output: int,
     scores: np.ndarray,
-    pending: np.ndarray,
-    shares: np.ndarray,
+    path_nodes: np.ndarray,
+    path_weights: np.ndarray,
 ) -> None:
-    """Score a row with a gap that training never saw: it takes both branches, weighted as training did."""
-    features, thresholds, lefts, gap_sides, set_indices, category_sets, values, weights = trees
-    pending[0], shares[0] = start, 1.0
-    waiting = 1
-    while waiting > 0:
-        waiting -= 1
-        node, share = int(pending[waiting]), shares[waiting]
-        while lefts[node] > 0:
-            left, value = int(lefts[node]), columns[int(features[node]), row]
+    """Score a row with a missing value where training saw none: it takes both branches, weighted as training did."""
+    features, thresholds, left_children, missing_sides, set_indices, category_sets, values, weights = trees
+    path_nodes[0] = start
+    path_weights[0] = 1.0
+    stack_size = 1
+    while stack_size > 0:
+        stack_size -= 1
+        node = int(path_nodes[stack_size])
+        weight = path_weights[stack_size]
+        while left_children[node] > 0:
+            left = int(left_children[node])
+            value = columns[int(features[node]), row]
             if value == value and set_indices[node] >= 0:
                 node = left if in_set(category_sets[int(set_indices[node])], value) else left + 1
             elif value == value:
                 node = left if value <= thresholds[node] else left + 1
-            elif gap_sides[node] == GAPS_BOTH:
-                left_share = weights[left] / (weights[left] + weights[left + 1])
-                pending[waiting], shares[waiting] = left + 1, share * (1.0 - left_share)
-                waiting += 1
-                node, share = left, share * left_share
+            elif missing_sides[node] == GAPS_BOTH:
+                left_fraction = weights[left] / (weights[left] + weights[left + 1])
+                path_nodes[stack_size] = left + 1
+                path_weights[stack_size] = weight * (1.0 - left_fraction)
+                stack_size += 1
+                node = left
+                weight = weight * left_fraction
             else:
-                node = left if gap_sides[node] == GAPS_LEFT else left + 1
-        add_leaf(values, node, share, scores, output, row)
+                node = left if missing_sides[node] == GAPS_LEFT else left + 1
+        add_leaf(values, node, weight, scores, output, row)
 
 
-def divide(
+def partition_rows(
     trees: tuple, node: int, column: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
 ) -> int:
-    """Deal a node's rows into `target`, and return where the right child's begin."""
-    _, thresholds, _, gap_sides, set_indices, category_sets, _, _ = trees
-    threshold, front, back = thresholds[node], start, stop - 1
+    """Copy a node's rows from `source` to `target`, the left child's first, and return where the right's begin."""
+    _, thresholds, _, missing_sides, set_indices, category_sets, _, _ = trees
+    threshold = thresholds[node]
+    front = start
+    back = stop - 1
     if set_indices[node] >= 0:
-        members = category_sets[int(set_indices[node])]
+        category_set = category_sets[int(set_indices[node])]
         for position in range(start, stop):
             row = source[position]
-            front, back = deal(row, in_set(members, column[row]), target, front, back)
-    elif gap_sides[node] == GAPS_LEFT:
+            front, back = place_row(row, in_set(category_set, column[row]), target, front, back)
+    elif missing_sides[node] == GAPS_LEFT:
         for position in range(start, stop):
             row = source[position]
-            front, back = deal(row, 1 - int(column[row] > threshold), target, front, back)
+            front, back = place_row(row, 1 - int(column[row] > threshold), target, front, back)
     else:
         for position in range(start, stop):
             row = source[position]
-            front, back = deal(row, int(column[row] <= threshold), target, front, back)
+            front, back = place_row(row, int(column[row] <= threshold), target, front, back)
     return front
 
 
 # pythran export add_scores((int32[], float64[], int32[], uint8[], int32[], uint8[:,:] order(C), float64[:,:] order(C), float64[]), int32[], int32[], float64[:,:] order(C), bool[], float64[:,:] order(C))
 def add_scores(
-    trees: tuple, roots: np.ndarray, outputs: np.ndarray, columns: np.ndarray, has_gaps: np.ndarray, scores: np.ndarray
+    trees: tuple,
+    roots: np.ndarray,
+    first_outputs: np.ndarray,
+    columns: np.ndarray,
+    has_missing: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    """Add each tree's leaf values to `scores[output:, row]`. `columns` has a row for each feature."""
-    features, _, lefts, gap_sides, _, _, values, _ = trees
-    count = columns.shape[1]
-    rows = np.empty((2, count), np.uint32)  # Parents and children take turns in the two buffers.
-    spans = np.empty((count + 1, 4), np.int64)
-    pending, shares = np.empty(len(lefts), np.int64), np.empty(len(lefts), np.float64)
+    """Add every tree's leaf values to the raw scores of a block of rows.
+
+    trees: see the module's docstring.
+    roots: (trees,) each tree's first node.
+    first_outputs: (trees,) the first row of `scores` that each tree adds to.
+    columns: (features, rows) NaN where missing.
+    has_missing: (features,) whether the block has a missing value there.
+    scores: (outputs, rows) updated.
+    """
+    features, _, left_children, missing_sides, _, _, values, _ = trees
+    row_count = columns.shape[1]
+    sample_indices = np.empty((2, row_count), np.uint32)  # Parents and children take turns in the two buffers.
+    stack = np.empty((row_count + 1, 4), np.int64)
+    path_nodes = np.empty(len(left_children), np.int64)
+    path_weights = np.empty(len(left_children), np.float64)
     for tree in range(len(roots)):
-        output = int(outputs[tree])
-        for row in range(count):
-            rows[0, row] = row
-        waiting = push(spans, 0, int(roots[tree]), 0, count, 0)
-        while waiting > 0:
-            waiting -= 1
-            node, start, stop = int(spans[waiting, 0]), int(spans[waiting, 1]), int(spans[waiting, 2])
-            side, left, feature = int(spans[waiting, 3]), int(lefts[node]), int(features[node])
+        output = int(first_outputs[tree])
+        for row in range(row_count):
+            sample_indices[0, row] = row
+        stack_size = push(stack, 0, int(roots[tree]), 0, row_count, 0)
+        while stack_size > 0:
+            stack_size -= 1
+            node, start, stop = int(stack[stack_size, 0]), int(stack[stack_size, 1]), int(stack[stack_size, 2])
+            buffer = int(stack[stack_size, 3])
+            left = int(left_children[node])
+            feature = int(features[node])
             if left == 0:
                 for column in range(values.shape[1]):
                     if values[node, column] != 0.0:  # Most leaves hold few of the classes.
-                        add_value(values[node, column], rows[side], start, stop, scores[output + column])
+                        add_value(values[node, column], sample_indices[buffer], start, stop, scores[output + column])
                 continue
-            if has_gaps[feature] and gap_sides[node] == GAPS_BOTH:
+            if has_missing[feature] and missing_sides[node] == GAPS_BOTH:
                 kept = start
                 for position in range(start, stop):
-                    row = int(rows[side, position])
+                    row = int(sample_indices[buffer, position])
                     if np.isnan(columns[feature, row]):
-                        add_expectation(trees, node, columns, row, output, scores, pending, shares)
+                        add_expectation(trees, node, columns, row, output, scores, path_nodes, path_weights)
                     else:
-                        rows[side, kept] = row
+                        sample_indices[buffer, kept] = row
                         kept += 1
                 stop = kept
-            middle = divide(trees, node, columns[feature], rows[side], rows[1 - side], start, stop)
-            waiting = push(spans, waiting, left, start, middle, 1 - side)
-            waiting = push(spans, waiting, left + 1, middle, stop, 1 - side)
+            middle = partition_rows(
+                trees, node, columns[feature], sample_indices[buffer], sample_indices[1 - buffer], start, stop
+            )
+            stack_size = push(stack, stack_size, left, start, middle, 1 - buffer)
+            stack_size = push(stack, stack_size, left + 1, middle, stop, 1 - buffer)
 
 
-def add_value(value: float, rows: np.ndarray, start: int, stop: int, scores: np.ndarray) -> None:
+def add_value(value: float, sample_indices: np.ndarray, start: int, stop: int, scores: np.ndarray) -> None:
+    """Add one value to the scores of a leaf's rows."""
     for position in range(start, stop):
-        scores[rows[position]] += value
+        scores[sample_indices[position]] += value
 
 
-def push(spans: np.ndarray, waiting: int, node: int, start: int, stop: int, side: int) -> int:
+def push(stack: np.ndarray, stack_size: int, node: int, start: int, stop: int, buffer: int) -> int:
+    """Put a node on the stack, unless no row reaches it, and return the stack's new size."""
     if start == stop:
-        return waiting
-    spans[waiting, 0], spans[waiting, 1], spans[waiting, 2], spans[waiting, 3] = node, start, stop, side
-    return waiting + 1
+        return stack_size
+    stack[stack_size, 0] = node
+    stack[stack_size, 1] = start
+    stack[stack_size, 2] = stop
+    stack[stack_size, 3] = buffer
+    return stack_size + 1
 
 
 # pythran export sum_upwards(int32[], float64[:,:] order(C))
-def sum_upwards(lefts: np.ndarray, sums: np.ndarray) -> None:
-    """Give each parent the sums of its children, which come after it."""
-    for node in range(len(lefts) - 1, -1, -1):
-        left = int(lefts[node])
+def sum_upwards(left_children: np.ndarray, sums: np.ndarray) -> None:
+    """Give each parent the sums of its children, which come after it.
+
+    left_children: (nodes,) 0 in a leaf. The right child follows the left.
+    sums: (nodes, fields) updated: the leaves' rows are read, and the others written.
+    """
+    for node in range(len(left_children) - 1, -1, -1):
+        left = int(left_children[node])
         if left > 0:
             for column in range(sums.shape[1]):
                 sums[node, column] = sums[left, column] + sums[left + 1, column]

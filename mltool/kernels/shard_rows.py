@@ -1,87 +1,113 @@
-"""What a shard does with its own rows while a tree grows: sample, partition, and sum into histograms.
+"""What a shard does with its own rows while a boosting tree grows: subsample, partition, and build histograms.
 
-A shard is (words, columns, derivatives, rows, spans). `words` packs each row's bins eight to a word, for
-histograms; `columns` holds the same bins by feature, for partitioning, or none if memory is short. `rows` is
-two buffers, in which parents and children take turns, and `spans` has each node's start, stop and buffer.
-A histogram is a gradient and a mass for each bin of each feature, in one flat array.
+shard: the arrays of its rows.
+    packed_bins: (rows, ceil(features / 8)) each row's bins, eight to a word, for histograms.
+    bins_by_feature: (features, rows) the same bins, for partitioning; (features, 0) if memory is short.
+    derivatives: (outputs, 2 * rows) each row's gradient, then its hessian.
+    sample_indices: (2, rows) row numbers grouped by node, in two buffers in which parents and children take turns.
+    node_ranges: (max nodes, 3) each node's start and stop in `sample_indices`, and its buffer.
+
+A histogram has two integers for each bin of each feature, in one flat array: the gradient sum, then the hessian sum
+above the row count. growing.py describes `units`.
 """
 
 import numpy as np
 
 from .hashing import uniform
-from .nodes import FEATURE, LEFT, SMALLER, deal
+from .nodes import FEATURE, LEFT, SMALLER_CHILD, place_row
 
-TILE = 2048
+TILE_ROWS = 2048  # Rows that are gathered at a time.
 
 
-def add_word(tile: tuple, offsets: np.ndarray, first: int, features: int, cells: np.ndarray) -> None:
-    """Eight features at a time keep their histograms in the first-level cache."""
-    words, sums, count = tile
+def add_word(
+    tile: tuple, bin_offsets: np.ndarray, first_feature: int, feature_count: int, histogram: np.ndarray
+) -> None:
+    """Add a tile of rows to the histograms of up to eight features, which then fit the first-level cache."""
+    tile_words, tile_quantized, count = tile
     starts = np.zeros(8, np.int64)
-    for feature in range(features):
-        starts[feature] = 2 * offsets[first + feature]
+    for feature in range(feature_count):
+        starts[feature] = 2 * bin_offsets[first_feature + feature]
     in_registers = (starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7])
     for position in range(count):
-        word, gradient, mass = words[position], sums[2 * position], sums[2 * position + 1]
+        word = tile_words[position]
+        gradient = tile_quantized[2 * position]
+        hessian_and_count = tile_quantized[2 * position + 1]
         for feature in range(8):  # A fixed bound, so that the loop is unrolled.
-            if feature == features:
+            if feature == feature_count:
                 break
-            cell = in_registers[feature] + 2 * (int(word >> np.uint64(8 * feature)) & 255)
+            entry = in_registers[feature] + 2 * (int(word >> np.uint64(8 * feature)) & 255)
             # Both loads come before both stores, so that the compiler makes one vector add of them.
-            cells[cell], cells[cell + 1] = cells[cell] + gradient, cells[cell + 1] + mass
+            histogram[entry], histogram[entry + 1] = (
+                histogram[entry] + gradient,
+                histogram[entry + 1] + hessian_and_count,
+            )
 
 
-def quantize(pairs: np.ndarray, count: int, units: tuple, sums: np.ndarray) -> None:
+def quantize(pairs: np.ndarray, count: int, units: tuple, quantized: np.ndarray) -> None:
+    """Write (gradient, hessian) pairs as a histogram's integers, each with a row count of one."""
     gradient_unit, hessian_unit, count_bits = units
-    per_gradient, per_hessian = 1.0 / gradient_unit, 1.0 / hessian_unit
+    per_gradient = 1.0 / gradient_unit
+    per_hessian = 1.0 / hessian_unit
     for position in range(count):
-        sums[2 * position] = int(float(pairs[2 * position]) * per_gradient)
-        sums[2 * position + 1] = (int(float(pairs[2 * position + 1]) * per_hessian + 0.5) << count_bits) + 1
+        quantized[2 * position] = int(float(pairs[2 * position]) * per_gradient)
+        quantized[2 * position + 1] = (int(float(pairs[2 * position + 1]) * per_hessian + 0.5) << count_bits) + 1
 
 
-def sum_node(shard: tuple, node: int, output: int, units: tuple, offsets: np.ndarray, cells: np.ndarray) -> None:
-    """Gathering a tile in loops that do nothing else lets the CPU overlap the cache misses of scattered rows."""
-    words, _, derivatives, rows, spans = shard
-    start, stop, side = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2])
-    tile_words, tile_pairs = np.empty(TILE, np.uint64), np.empty(2 * TILE, np.float32)
-    tile_sums = np.empty(2 * TILE, np.int64)
-    pairs, members = derivatives[output], rows[side]
-    for cell in range(len(cells)):
-        cells[cell] = 0
-    for first in range(start, stop, TILE):
-        count = min(TILE, stop - first)
+def build_histogram(
+    shard: tuple, node: int, output: int, units: tuple, bin_offsets: np.ndarray, histogram: np.ndarray
+) -> None:
+    """Write the histogram of a node's rows.
+
+    Gathering a tile in loops that do nothing else lets the CPU overlap the cache misses of scattered rows.
+    """
+    packed_bins, _, derivatives, sample_indices, node_ranges = shard
+    start, stop, buffer = int(node_ranges[node, 0]), int(node_ranges[node, 1]), int(node_ranges[node, 2])
+    tile_words = np.empty(TILE_ROWS, np.uint64)
+    tile_pairs = np.empty(2 * TILE_ROWS, np.float32)
+    tile_quantized = np.empty(2 * TILE_ROWS, np.int64)
+    pairs = derivatives[output]
+    indices = sample_indices[buffer]
+    for entry in range(len(histogram)):
+        histogram[entry] = 0
+    for first in range(start, stop, TILE_ROWS):
+        count = min(TILE_ROWS, stop - first)
         for position in range(count):
-            row = int(members[first + position])
+            row = int(indices[first + position])
             tile_pairs[2 * position], tile_pairs[2 * position + 1] = pairs[2 * row], pairs[2 * row + 1]
-            tile_words[position] = words[row, 0]
-        quantize(tile_pairs, count, units, tile_sums)
-        for word in range(words.shape[1]):
+            tile_words[position] = packed_bins[row, 0]
+        quantize(tile_pairs, count, units, tile_quantized)
+        for word in range(packed_bins.shape[1]):
             if word > 0:
-                gather(words, word, members, first, count, tile_words)
-            features = len(offsets) - 1 - 8 * word
-            if features >= 8:  # Given a constant, the compiler drops the test after each feature.
-                add_word((tile_words, tile_sums, count), offsets, 8 * word, 8, cells)
+                gather_word(packed_bins, word, indices, first, count, tile_words)
+            features_left = len(bin_offsets) - 1 - 8 * word
+            if features_left >= 8:  # Given a constant, the compiler drops the test after each feature.
+                add_word((tile_words, tile_quantized, count), bin_offsets, 8 * word, 8, histogram)
             else:
-                add_word((tile_words, tile_sums, count), offsets, 8 * word, features, cells)
+                add_word((tile_words, tile_quantized, count), bin_offsets, 8 * word, features_left, histogram)
 
 
-def gather(words: np.ndarray, word: int, rows: np.ndarray, first: int, count: int, tile: np.ndarray) -> None:
+def gather_word(
+    packed_bins: np.ndarray, word: int, indices: np.ndarray, first: int, count: int, tile: np.ndarray
+) -> None:
+    """Copy one word of the packed bins of `count` rows into `tile`."""
     for position in range(count):
-        tile[position] = words[int(rows[first + position]), word]
+        tile[position] = packed_bins[int(indices[first + position]), word]
 
 
-def divide(
+def partition_by_column(
     column: np.ndarray, goes_left: np.ndarray, source: np.ndarray, target: np.ndarray, start: int, stop: int
 ) -> int:
-    front, back = start, stop - 1
+    """Copy a node's rows from `source` to `target`, the left child's first, and return where the right's begin."""
+    front = start
+    back = stop - 1
     for position in range(start, stop):
         row = source[position]
-        front, back = deal(row, int(goes_left[column[row]]), target, front, back)
+        front, back = place_row(row, int(goes_left[column[row]]), target, front, back)
     return front
 
 
-def divide_packed(
-    words: np.ndarray,
+def partition_by_packed_bins(
+    packed_bins: np.ndarray,
     feature: int,
     goes_left: np.ndarray,
     source: np.ndarray,
@@ -89,46 +115,83 @@ def divide_packed(
     start: int,
     stop: int,
 ) -> int:
-    front, back, word, shift = start, stop - 1, feature // 8, np.uint64(8 * (feature % 8))
+    """Do as `partition_by_column` does, reading the feature's bins from the packed words."""
+    front = start
+    back = stop - 1
+    word = feature // 8
+    shift = np.uint64(8 * (feature % 8))
     for position in range(start, stop):
         row = source[position]
-        front, back = deal(row, int(goes_left[int(words[int(row), word] >> shift) & 255]), target, front, back)
+        front, back = place_row(
+            row, int(goes_left[int(packed_bins[int(row), word] >> shift) & 255]), target, front, back
+        )
     return front
 
 
-def partition(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, node: int) -> None:
-    words, columns, _, rows, spans = shard
-    start, stop, side = int(spans[node, 0]), int(spans[node, 1]), int(spans[node, 2])
+def partition_node(shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, node: int) -> None:
+    """Divide a split node's rows between its children, in the other buffer."""
+    packed_bins, bins_by_feature, _, sample_indices, node_ranges = shard
+    start, stop, buffer = int(node_ranges[node, 0]), int(node_ranges[node, 1]), int(node_ranges[node, 2])
     middle = start
-    if stop > start and columns.shape[1] == 0:
-        middle = divide_packed(
-            words, int(nodes[node, FEATURE]), goes_left[node], rows[side], rows[1 - side], start, stop
+    if stop > start and bins_by_feature.shape[1] == 0:
+        middle = partition_by_packed_bins(
+            packed_bins,
+            int(nodes[node, FEATURE]),
+            goes_left[node],
+            sample_indices[buffer],
+            sample_indices[1 - buffer],
+            start,
+            stop,
         )
     elif stop > start:
-        middle = divide(columns[nodes[node, FEATURE]], goes_left[node], rows[side], rows[1 - side], start, stop)
-    place(spans, int(nodes[node, LEFT]), start, middle, 1 - side)
-    place(spans, int(nodes[node, LEFT]) + 1, middle, stop, 1 - side)
+        middle = partition_by_column(
+            bins_by_feature[nodes[node, FEATURE]],
+            goes_left[node],
+            sample_indices[buffer],
+            sample_indices[1 - buffer],
+            start,
+            stop,
+        )
+    set_range(node_ranges, int(nodes[node, LEFT]), start, middle, 1 - buffer)
+    set_range(node_ranges, int(nodes[node, LEFT]) + 1, middle, stop, 1 - buffer)
 
 
-def place(spans: np.ndarray, node: int, start: int, stop: int, side: int) -> None:
-    spans[node, 0], spans[node, 1], spans[node, 2] = start, stop, side
+def set_range(node_ranges: np.ndarray, node: int, start: int, stop: int, buffer: int) -> None:
+    """Note where a node's rows are."""
+    node_ranges[node, 0] = start
+    node_ranges[node, 1] = stop
+    node_ranges[node, 2] = buffer
 
 
 # pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int, (float, float, int), (int, float), int64[], int64[])
 def sum_root(
-    shard: tuple, first_row: int, output: int, units: tuple, sampling: tuple, offsets: np.ndarray, cells: np.ndarray
+    shard: tuple,
+    first_row: int,
+    output: int,
+    units: tuple,
+    sampling: tuple,
+    bin_offsets: np.ndarray,
+    histogram: np.ndarray,
 ) -> None:
-    """The root holds the sampled rows. The others wait behind them, for `add_tree`."""
-    _, _, _, rows, spans = shard
+    """Subsample the rows into the root, and build its histogram. The others wait behind them, for `add_tree`.
+
+    shard: its `sample_indices` and `node_ranges` are written. Its rows are numbered from `first_row` in the table.
+    sampling: (seed, subsample).
+    bin_offsets: (features + 1,) each feature's first bin.
+    histogram: (2 * bins,) written.
+    """
+    _, _, _, sample_indices, node_ranges = shard
     seed, subsample = sampling
-    front, back, members = 0, rows.shape[1] - 1, rows[0]
-    for row in range(rows.shape[1]):
+    front = 0
+    back = sample_indices.shape[1] - 1
+    indices = sample_indices[0]
+    for row in range(sample_indices.shape[1]):
         sampled = 1
         if subsample < 1.0:
             sampled = int(uniform(seed, first_row + row) < subsample)
-        front, back = deal(row, sampled, members, front, back)
-    place(spans, 0, 0, front, 0)
-    sum_node(shard, 0, output, units, offsets, cells)
+        front, back = place_row(row, sampled, indices, front, back)
+    set_range(node_ranges, 0, 0, front, 0)
+    build_histogram(shard, 0, output, units, bin_offsets, histogram)
 
 
 # pythran export sum_children((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), int64[], int, int, int, (float, float, int), int64[], int64[:,:] order(C))
@@ -137,60 +200,93 @@ def sum_children(
     nodes: np.ndarray,
     goes_left: np.ndarray,
     parents: np.ndarray,
-    asked: int,
-    size: int,
+    parent_count: int,
+    node_count: int,
     output: int,
     units: tuple,
-    offsets: np.ndarray,
+    bin_offsets: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
-    """Split the rows of each parent and, unless the tree has reached its full size, sum its smaller child."""
-    for index in range(asked):
-        partition(shard, nodes, goes_left, int(parents[index]))
-        if size < len(nodes):
-            sum_node(shard, int(nodes[parents[index], SMALLER]), output, units, offsets, histograms[index])
+    """Partition each parent's rows and, unless the tree has reached its full size, build its smaller child's histogram.
+
+    shard: its `sample_indices` and `node_ranges` are updated.
+    nodes: (max nodes, NODE_FIELDS) as nodes.py lays them out; `node_count` are in use.
+    goes_left: (max nodes, 256) for each bin of a node's split feature, 1 if it goes left.
+    parents: (at least parent_count,) the nodes that were just split.
+    bin_offsets: (features + 1,) each feature's first bin.
+    histograms: (at least parent_count, 2 * bins) written, one for each parent.
+    """
+    for index in range(parent_count):
+        partition_node(shard, nodes, goes_left, int(parents[index]))
+        if node_count < len(nodes):
+            build_histogram(
+                shard, int(nodes[parents[index], SMALLER_CHILD]), output, units, bin_offsets, histograms[index]
+            )
 
 
-def add_leaves(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
-    _, _, _, rows, spans = shard
+def add_leaf_values(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
+    """Add each leaf's value to the scores of the rows in its range."""
+    _, _, _, sample_indices, node_ranges = shard
     for node in range(len(nodes)):
         if nodes[node, LEFT] == 0:
-            members, value = rows[spans[node, 2]], values[node]
-            for position in range(int(spans[node, 0]), int(spans[node, 1])):
-                scores[members[position]] += value
+            indices = sample_indices[node_ranges[node, 2]]
+            value = values[node]
+            for position in range(int(node_ranges[node, 0]), int(node_ranges[node, 1])):
+                scores[indices[position]] += value
 
 
 # pythran export add_tree((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), float64[], bool, float64[])
 def add_tree(
     shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.ndarray, grew_here: bool, scores: np.ndarray
 ) -> None:
-    """Add the finished tree to the scores. Rows that took no part in growing it descend it now."""
-    _, _, _, rows, spans = shard
+    """Add a finished tree to the raw scores. Rows that took no part in growing it descend it now.
+
+    shard: its `sample_indices` and `node_ranges` are updated. They already hold this tree's leaves if it
+        `grew_here`.
+    nodes: (nodes, NODE_FIELDS) as nodes.py lays them out.
+    goes_left: (nodes, 256) for each bin of a node's split feature, 1 if it goes left.
+    values: (nodes,) the leaf values.
+    scores: (rows,) updated.
+    """
+    _, _, _, sample_indices, node_ranges = shard
     if grew_here:
-        add_leaves(shard, nodes, values, scores)
-        place(spans, 0, int(spans[0, 1]), len(scores), 0)
+        add_leaf_values(shard, nodes, values, scores)
+        set_range(node_ranges, 0, int(node_ranges[0, 1]), len(scores), 0)
     else:
         for row in range(len(scores)):
-            rows[0, row] = row
-        place(spans, 0, 0, len(scores), 0)
+            sample_indices[0, row] = row
+        set_range(node_ranges, 0, 0, len(scores), 0)
     for node in range(len(nodes)):
         if nodes[node, LEFT] > 0:
-            partition(shard, nodes, goes_left, node)
-    add_leaves(shard, nodes, values, scores)
+            partition_node(shard, nodes, goes_left, node)
+    add_leaf_values(shard, nodes, values, scores)
 
 
 # pythran export store_derivatives(float64[:,:] order(C), float64[:,:] order(C), float, int, float32[:,:] order(C), float64[:,:] order(C))
 def store_derivatives(
-    gradients: np.ndarray, hessians: np.ndarray, scale: float, first: int, derivatives: np.ndarray, sizes: np.ndarray
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+    gradient_scale: float,
+    first_row: int,
+    derivatives: np.ndarray,
+    absolute_sums: np.ndarray,
 ) -> None:
-    """Keep a block's derivatives as compact pairs, and add up their sizes for each output."""
+    """Store a block's gradients and hessians in single precision, and add up their absolute values.
+
+    gradients, hessians: (outputs, block rows).
+    derivatives: (outputs, 2 * rows) written from `first_row` on: each row's scaled gradient, then its hessian.
+    absolute_sums: (outputs, 2) updated: of the scaled gradients, and of the hessians.
+    """
     for output in range(len(gradients)):
         pairs = derivatives[output]
-        gradient_size, hessian_size = 0.0, 0.0
+        gradient_sum = 0.0
+        hessian_sum = 0.0
         for row in range(gradients.shape[1]):
-            gradient, hessian = gradients[output, row] * scale, hessians[output, row]
-            pairs[2 * (first + row)], pairs[2 * (first + row) + 1] = gradient, hessian
-            gradient_size += abs(gradient)
-            hessian_size += hessian
-        sizes[output, 0] += gradient_size
-        sizes[output, 1] += hessian_size
+            gradient = gradients[output, row] * gradient_scale
+            hessian = hessians[output, row]
+            pairs[2 * (first_row + row)] = gradient
+            pairs[2 * (first_row + row) + 1] = hessian
+            gradient_sum += abs(gradient)
+            hessian_sum += hessian
+        absolute_sums[output, 0] += gradient_sum
+        absolute_sums[output, 1] += hessian_sum

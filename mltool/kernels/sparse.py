@@ -1,11 +1,20 @@
-"""Products with a matrix of zeros and ones, whose row `i` has ones at `ids[starts[i] : starts[i + 1]]`."""
+"""Products with a sparse matrix of zeros and ones, such as one-hot features.
+
+starts: (rows + 1,) where each row starts in `ids`.
+ids: (entries,) the columns that hold a one.
+"""
 
 import numpy as np
 
 
 # pythran export add_product(int64[], int32[], float64[:,:] order(C), float64[:,:] order(C))
 def add_product(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
-    """scores += weights @ matrix.T"""
+    """Do `scores += weights @ matrix.T`.
+
+    starts, ids: the matrix.
+    weights: (outputs, columns).
+    scores: (outputs, rows) updated.
+    """
     for output in range(len(scores)):
         for row in range(len(starts) - 1):
             total = 0.0
@@ -16,7 +25,12 @@ def add_product(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, scores
 
 # pythran export add_transposed_product(int64[], int32[], float64[:,:] order(C), float64[:,:] order(C))
 def add_transposed_product(starts: np.ndarray, ids: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    """sums += values @ matrix"""
+    """Do `sums += values @ matrix`.
+
+    starts, ids: the matrix.
+    values: (outputs, rows).
+    sums: (outputs, columns) updated.
+    """
     for output in range(len(values)):
         for row in range(len(starts) - 1):
             value = values[output, row]
@@ -26,7 +40,12 @@ def add_transposed_product(starts: np.ndarray, ids: np.ndarray, values: np.ndarr
 
 # pythran export add_gram(int64[], int32[], float64[], float64[:,:] order(C))
 def add_gram(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, gram: np.ndarray) -> None:
-    """gram += matrix.T @ diag(weights) @ matrix"""
+    """Do `gram += matrix.T @ diag(weights) @ matrix`.
+
+    starts, ids: the matrix.
+    weights: (rows,).
+    gram: (columns, columns) updated.
+    """
     for row in range(len(starts) - 1):
         for first in range(int(starts[row]), int(starts[row + 1])):
             for second in range(int(starts[row]), int(starts[row + 1])):

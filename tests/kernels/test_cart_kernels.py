@@ -39,8 +39,10 @@ def test_every_kind_of_tree(monkeypatch):
     assert called == exports_of("cart", "branching", "scoring")
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 8, 25, 600])
-def test_the_chi_squared_tail(freedom):
+@pytest.mark.parametrize("degrees_of_freedom", [1, 2, 3, 8, 25, 600])
+def test_the_chi_squared_tail(degrees_of_freedom):
     log_tail = import_module("interpreted.significance").log_tail
     for statistic in (1e-3, 1.0, 30.0, 700.0, 1200.0):
-        assert log_tail(statistic, freedom) == pytest.approx(stats.chi2.logsf(statistic, freedom), 1e-5, 1e-9)
+        assert log_tail(statistic, degrees_of_freedom) == pytest.approx(
+            stats.chi2.logsf(statistic, degrees_of_freedom), 1e-5, 1e-9
+        )

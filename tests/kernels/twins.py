@@ -22,12 +22,13 @@ sys.modules["interpreted"].__path__ = [_SOURCES_ONLY]
 
 
 def exports():
-    """Every exported kernel, as module.function."""
+    """Return every exported kernel, as module.function."""
     found = ((path.stem, re.findall(r"# pythran export (\w+)", path.read_text())) for path in KERNELS.glob("*.py"))
     return sorted({f"{module}.{function}" for module, functions in found for function in functions})
 
 
 def compiled(name):
+    """Return the compiled kernel that module.function names."""
     module, function = name.split(".")
     loaded = importlib.import_module(f"mltool.kernels.{module}")
     assert hasattr(loaded, "__pythran__"), f"{module} is not compiled"
@@ -35,7 +36,10 @@ def compiled(name):
 
 
 def assert_twins_agree(name, *arguments, kernel=None):
-    """The result, and every array that was passed, must be equal to the last bit."""
+    """Run a kernel compiled and interpreted, and return its result.
+
+    The result, and every array that was passed, must be equal to the last bit.
+    """
     module, function = name.split(".")
     source = importlib.import_module(f"interpreted.{module}")
     assert not hasattr(source, "__pythran__")
@@ -64,4 +68,5 @@ def spy_on(monkeypatch, *modules):
 
 
 def exports_of(*modules):
+    """Return the exported kernels of these modules, as module.function."""
     return {name for name in exports() if name.split(".")[0] in modules}
