@@ -109,7 +109,9 @@ def rate_gains(
     sample = new_sample(sample_indices)
     totals = np.zeros(cells.shape[1])
     gather_node(weighted_targets, sample, 0, len(sample_indices), totals)
-    search = new_search(totals, max(float(min_leaf), min(25.0, 0.1 * len(sample_indices) / (len(totals) - SUMS))), True)
+    search = new_search(
+        totals, max(float(min_leaf), min(25.0, 0.1 * len(sample_indices) / (len(totals) - SUMS))), BY_ENTROPY
+    )
     for feature in range(len(splits)):
         count = fill_histogram_skipping_mode(binned, feature, sample, 0, len(sample_indices), histogram, totals)
         gain = -np.inf
