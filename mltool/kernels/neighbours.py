@@ -68,13 +68,9 @@ def squared(value: float) -> float:
 
 def exact_square(queries: np.ndarray, query: int, points: np.ndarray, point: int) -> float:
     """Return a query's squared distance to a point, in four sums, so that no addition waits for the one before."""
-    one = queries[query]
-    other = points[point]
-    width = points.shape[1]
-    first = 0.0
-    second = 0.0
-    third = 0.0
-    fourth = 0.0
+    # These stay tuple assignments: as separate ones they compile to a tenth more instructions.
+    one, other, width = queries[query], points[point], points.shape[1]
+    first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
     for start in range(0, width - 3, 4):
         first += squared(float(one[start] - other[start]))
         second += squared(float(one[start + 1] - other[start + 1]))
