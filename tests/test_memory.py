@@ -48,13 +48,13 @@ def messy_rows():
 
 
 @pytest.fixture
-def spooled(mltool, monkeypatch):
+def out_of_core(mltool, monkeypatch):
     """Runs a command under a cap that the folder `data` outgrows, with every size scaled down to match."""
     header, *rows = messy_rows()
     Path("data").mkdir()
     for part, own in enumerate(arrays.blocks(ROWS, 160)):
         write_rows(f"data/{part}.csv", [header, *rows[own]])
-    monkeypatch.setattr(memory, "RESERVE", memory.LEAST_CAP - 80 * ROWS)
+    monkeypatch.setattr(memory, "RESERVED_BYTES", memory.MIN_CAP - 80 * ROWS)
     monkeypatch.setattr(columnar, "_batch_rows", lambda _: 100)
     monkeypatch.setattr(spill, "FEWEST_ROWS", 20)
     monkeypatch.setattr(binning, "PIECE_CELLS", 1)
@@ -70,44 +70,44 @@ def spooled(mltool, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [name for name in OUT_OF_CORE if name != "auto"])
-def test_the_model_is_the_same(mltool, spooled, name):
+def test_the_model_is_the_same(mltool, out_of_core, name):
     command = ["train", "data", "-a", name, *OPTIONS.get(name, ["-t", "kind"]), "-o"]
     mltool(*command, "whole.json")
-    spooled(*command, "capped.json")
+    out_of_core(*command, "capped.json")
     assert Path("capped.json").read_bytes() == Path("whole.json").read_bytes()
 
 
-def test_auto_says_which_members_it_drops(spooled):
-    outcome = spooled("train", "data", "-t", "price", "--features", "size", "-o", "model.json")
+def test_auto_says_which_members_it_drops(out_of_core):
+    outcome = out_of_core("train", "data", "-t", "price", "--features", "size", "-o", "model.json")
     assert "auto left out extra-trees" in outcome.err
     assert "extra-trees" not in Path("model.json").read_text()
 
 
-def test_the_others_name_those_that_can(mltool, spooled):
+def test_the_others_name_those_that_can(mltool, out_of_core):
     error = mltool("train", "data", "-t", "kind", "-a", "forest", *CAP, code=3).err
     assert all(name in error for name in ("forest", "--memory", *OUT_OF_CORE))
     assert "needs all of it" in mltool("clean", "data", *CAP, code=3).err
 
 
-def test_too_many_rows_are_refused(mltool, spooled, monkeypatch):
-    monkeypatch.setattr(memory, "RESERVE", memory.LEAST_CAP - 7200)
+def test_too_many_rows_are_refused(mltool, out_of_core, monkeypatch):
+    monkeypatch.setattr(memory, "RESERVED_BYTES", memory.MIN_CAP - 7200)
     assert "allows 100 rows" in mltool("inspect", "data", *CAP, code=3).err
 
 
-def test_reports_are_the_same(mltool, spooled):
+def test_reports_are_the_same(mltool, out_of_core):
     mltool("train", "data", "-t", "kind", "-a", "logistic", "--where", 'kind != "r"', "-o", "model.json")
     for command in (["evaluate", "model.json", "data", "--by", "shop"], ["inspect", "data", "-t", "price"]):
-        assert spooled(*command, "--json").json | {"notes": []} == mltool(*command, "--json").json | {"notes": []}
-    assert spooled("pca", "data", "-o", "-").out == mltool("pca", "data", "-o", "-").out
+        assert out_of_core(*command, "--json").json | {"notes": []} == mltool(*command, "--json").json | {"notes": []}
+    assert out_of_core("pca", "data", "-o", "-").out == mltool("pca", "data", "-o", "-").out
 
 
 @pytest.mark.parametrize("name", ["data", "data.parquet"])
-def test_parts_are_the_same(mltool, spooled, name):
+def test_parts_are_the_same(mltool, out_of_core, name):
     table = csv.read_csv(write_rows("all.csv", messy_rows()))
     table = table.append_column("list", pa.array([[1, 2]] * ROWS))
     parquet.write_table(table.append_column("coded", table["shop"].dictionary_encode()), "data.parquet")
     mltool("split", name, "--stratify", "kind", "--group", "id", "-o", "whole")
-    spooled("split", name, "--stratify", "kind", "--group", "id", "-o", "capped")
+    out_of_core("split", name, "--stratify", "kind", "--group", "id", "-o", "capped")
     assert [part.read_bytes() for part in sorted(Path("capped").iterdir())] == [
         part.read_bytes() for part in sorted(Path("whole").iterdir())
     ]
@@ -115,14 +115,16 @@ def test_parts_are_the_same(mltool, spooled, name):
 
 def test_numbering_in_parts_is_arrows(monkeypatch):
     monkeypatch.setattr(numbering, "PART_ROWS", 50)
-    monkeypatch.setattr(spill, "_cap", 1 << 60)
     texts = pa.array(
         [
             None if one < 20 else "" if one < 30 else f"t{one}"
             for one in np.random.default_rng(0).integers(300, size=900)
         ]
     )
-    (found, codes), (expected, expected_codes) = numbering.numbered_values(texts), arrow.distinct(texts)
+    with spill.SpillStore().for_job():
+        spill.begin(1 << 60)
+        found, codes = numbering.numbered_values(texts)
+        expected, expected_codes = arrow.distinct(texts)
     assert found.equals(expected)
     assert codes.tolist() == expected_codes.tolist()
 
@@ -133,7 +135,7 @@ def test_a_long_shuffle_has_every_row_once_and_mixes_the_halves():
     assert 0.4 < np.mean(order[:1000] < 150_000) < 0.6
 
 
-def test_a_full_disk_is_a_clear_error(mltool, spooled, monkeypatch):
+def test_a_full_disk_is_a_clear_error(mltool, out_of_core, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 

@@ -1,1 +1,1 @@
-"""`--scheduler`: a run's work on Dask. The only code that imports it."""
+"""Distributed execution on Dask, for the `scheduler` option. No other code imports Dask."""

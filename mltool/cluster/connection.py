@@ -1,4 +1,4 @@
-"""From `--scheduler` to a run whose work goes to a cluster that has been checked."""
+"""Connecting to a Dask scheduler, or starting a local one, and checking that its workers can do the job."""
 
 import logging
 import os
@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from distributed import Client, LocalCluster
@@ -16,10 +16,11 @@ from distributed.comm.addressing import get_address_host_port
 from msgspec.structs import replace
 
 import mltool
-from mltool.cluster.tasks import other_version
-from mltool.cluster.workers import Workers
+from mltool.cluster.tasks import version_mismatch
+from mltool.cluster.workers import DaskCluster
 from mltool.core.errors import MltoolError, UsageError, quoted
-from mltool.runtime.memory import LEAST_CAP, SAFE_SHARE, usual_cap
+from mltool.core.option_names import option
+from mltool.runtime.memory import DEFAULT_CAP_FRACTION, MIN_CAP, usual_cap
 from mltool.runtime.run import Run
 
 CONNECT_SECONDS = 3
@@ -30,36 +31,44 @@ LOCAL_SETTINGS: dict[str, object] = {"distributed.scheduler.http.routes": [], "d
 
 @contextmanager
 def connected(run: Run, address: str, scratch: str | None, threads: int | None, has_cap: bool) -> Iterator[Run]:
-    """`threads` and `has_cap` say what the user chose. The rest follows the smallest worker."""
+    """Yield the run with a cluster to do its work.
+
+    `threads` and `has_cap` say what the user chose. What they left open follows the smallest worker.
+    """
+
+    def relay(event: tuple[float, tuple[str, object]]) -> None:
+        _time, (method, value) = event
+        getattr(run.listener, method)(value)
+
     with ExitStack() as stack:
+        stack.enter_context(run.spill_store.for_job())  # It keeps track of the shared files that get mapped.
         stack.enter_context(_quiet())
         if address == "local":
-            folder = stack.enter_context(_folder(scratch or tempfile.gettempdir()))
+            folder = stack.enter_context(_shared_folder(scratch or tempfile.gettempdir()))
             client = stack.enter_context(Client(stack.enter_context(_local_cluster(run.threads, folder))))
             client.run(os.setpgrp)  # Ctrl-C is then for this process alone, which ends the workers.
         else:
             client = stack.enter_context(_client_of(address))
-            folder = stack.enter_context(_folder(scratch or os.curdir))
+            folder = stack.enter_context(_shared_folder(scratch or os.curdir))
         _check_versions(client)
-        found = client.run(_survey, folder)
-        if blind := [worker for worker, (sees, *_) in found.items() if not sees]:
+        found = client.run(_worker_resources, folder)
+        if cut_off := [worker for worker, resources in found.items() if not resources.can_write]:
             raise MltoolError(
-                f"the worker {blind[0]} cannot write in {folder}. "
-                "Name a folder that every machine has at the same path, with --scratch DIR."
+                f"the worker {cut_off[0]} cannot write in {folder}. "
+                f"Name a folder that every machine has at the same path, with {option('scratch', 'DIR')}."
             )
-        client.subscribe_topic(folder, lambda event: getattr(run.listener, event[1][0])(event[1][1]))
-        _, counts, caps = zip(*found.values(), strict=True)
+        client.subscribe_topic(folder, relay)
         yield replace(
             run,
-            cluster=Workers(len(found), folder),
-            threads=min(*counts, threads or sys.maxsize),
-            memory=run.memory if has_cap else min(caps),
+            cluster=DaskCluster(len(found), folder),
+            threads=min(*(resources.threads for resources in found.values()), threads or sys.maxsize),
+            memory=run.memory if has_cap else min(resources.memory_cap for resources in found.values()),
         )
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Failures reach the user as errors of our own."""
+    """Silence Dask's logs and warnings, since failures reach the user as errors of our own."""
     logging.disable(logging.NOTSET if os.environ.get("MLTOOL_DEBUG") else logging.CRITICAL)
     try:
         with warnings.catch_warnings():
@@ -70,11 +79,14 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _folder(parent: str) -> Iterator[str]:
+def _shared_folder(parent: str) -> Iterator[str]:
+    """Yield a new folder for the job's payloads, and remove it at the end."""
     try:
         folder = tempfile.mkdtemp(prefix=".mltool-", dir=os.path.realpath(parent))
     except OSError as error:
-        raise MltoolError(f"cannot make a folder in {parent}: {error.strerror}. Try --scratch DIR.") from None
+        raise MltoolError(
+            f"cannot make a folder in {parent}: {error.strerror}. Try {option('scratch', 'DIR')}."
+        ) from None
     try:
         yield folder
     finally:  # Under another name, it gets no more files from tasks that are still running.
@@ -104,7 +116,9 @@ def _client_of(address: str) -> Iterator[Any]:
     try:
         get_address_host_port(address)
     except (ValueError, NotImplementedError):
-        raise UsageError(f"--scheduler takes local or an address such as HOST:8786, not {quoted(address)}") from None
+        raise UsageError(
+            f"{option('scheduler')} takes local or an address such as HOST:8786, not {quoted(address)}"
+        ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, TypeError) as error:  # The second is for tls:// with no keys.
@@ -119,7 +133,7 @@ def _client_of(address: str) -> Iterator[Any]:
 
 
 def _check_versions(client: Any) -> None:
-    """Python's comes first, since code that is sent by value runs on no other."""
+    """Require the same Python and mltool everywhere. Python's comes first, since code sent by value needs it."""
 
     def version() -> str | None:  # Sent by value, for a machine that has no mltool.
         try:
@@ -134,10 +148,19 @@ def _check_versions(client: Any) -> None:
     versions = {f"the worker {worker}": found for worker, found in client.run(version).items()}
     for who, found in (versions | {"the scheduler": client.run_on_scheduler(version)}).items():
         if found != mltool.__version__:
-            raise other_version(who, found, mltool.__version__)
+            raise version_mismatch(who, found, mltool.__version__)
 
 
-def _survey(folder: str, dask_worker: Any) -> tuple[bool, int, int]:
-    """Whether a worker shares the folder; its threads; and a cap that stays below the one at which Dask stops it."""
-    allowed = int(SAFE_SHARE * (dask_worker.memory_manager.memory_limit or sys.maxsize))
-    return os.access(folder, os.W_OK), dask_worker.state.nthreads, max(min(usual_cap(), allowed), LEAST_CAP)
+class _WorkerResources(NamedTuple):
+    can_write: bool  # In the shared folder.
+    threads: int
+    memory_cap: int  # Below the limit at which Dask stops the worker.
+
+
+def _worker_resources(folder: str, dask_worker: Any) -> _WorkerResources:
+    allowed = int(DEFAULT_CAP_FRACTION * (dask_worker.memory_manager.memory_limit or sys.maxsize))
+    return _WorkerResources(
+        can_write=os.access(folder, os.W_OK),
+        threads=dask_worker.state.nthreads,
+        memory_cap=max(min(usual_cap(), allowed), MIN_CAP),
+    )

@@ -1,64 +1,83 @@
-"""What happens on a worker: an order is unpacked and carried out, and what its listeners heard goes back."""
+"""One task on a worker: its payloads are unpacked and run, and its result, warnings and notes are sent back."""
 
 import ctypes
 import threading
 import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 from distributed import get_client, get_worker, secede
+from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
 import mltool
-from mltool.cluster.payloads import Packing, Parcel, pack, unpack
+from mltool.cluster.payloads import PackOptions, Payload, pack, unpack
 from mltool.core.errors import MltoolError
 from mltool.runtime import spill
 from mltool.runtime.environment import configure_libraries
 from mltool.runtime.listener import Listener
+from mltool.runtime.memory import M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
 
-NEWS_SECONDS = 0.2
-MALLOC_LIMITS = {-1: 64 << 20, -3: 32 << 20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc takes them.
+PROGRESS_SECONDS = 0.2
+MALLOC_LIMITS = {M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20}  # As high as glibc takes them.
 
 
-class Terms(NamedTuple):
+class TaskSettings(NamedTuple):
+    """What a worker must know of a task besides its work."""
+
     version: str
-    topic: str  # Where the client listens for progress and warnings.
-    cap: int  # If the sender works from the spool, so does the worker.
-    reply: Packing
-    leads: bool  # The work hands out work of its own.
+    job: str  # Unique to the job. It is also the topic on which the client listens for progress and warnings.
+    spill_cap: int  # The sender's memory cap if it is spilling, so that the worker does too, and otherwise 0.
+    reply_options: PackOptions
+    submits_tasks: bool  # The task has tasks of its own.
 
 
-class Ticket(NamedTuple):
+class ListenerReference(NamedTuple):
+    """What is sent in place of a listener."""
+
     number: int
     strict: bool
-    is_shown: bool
+    is_shown: bool  # It shows warnings as they happen.
+
+
+class ListenerCall(NamedTuple):
+    """A call that a task made on a listener's proxy, to be repeated on the listener itself."""
+
+    number: int  # Of the listener.
+    method: str
+    message: str
 
 
 class Reply(NamedTuple):
-    outcome: Parcel  # A result and a failure, one of which is None.
-    heard: list[tuple[int, str, str]]  # A ticket's number, a listener's method, and the message.
+    """What a task sends back."""
+
+    outcome: Payload  # A result and a failure, one of which is None.
+    messages: list[ListenerCall]
 
 
-class Sender:
-    """The listeners that were left behind by some work."""
+class TaskSender:
+    """The submitting side of some tasks. It keeps their listeners, which cannot be sent."""
 
     def __init__(self) -> None:
         self._listeners: list[Listener] = []
 
-    def pack(self, value: object, packing: Packing) -> Parcel:
-        return pack(value, packing, self._ticket_of)
+    def pack(self, value: object, options: PackOptions) -> Payload:
+        """The value as a payload, with a reference in place of each listener."""
+        return pack(value, options, self._reference_of)
 
-    def _ticket_of(self, listener: Listener) -> Ticket:
+    def _reference_of(self, listener: Listener) -> ListenerReference:
         if listener not in self._listeners:
             self._listeners.append(listener)
         is_shown = type(listener).show_warning is not Listener.show_warning
-        return Ticket(self._listeners.index(listener), listener.strict, is_shown)
+        return ListenerReference(self._listeners.index(listener), listener.strict, is_shown)
 
     def result_of(self, reply: Reply) -> Any:
-        for number, method, message in reply.heard:
+        """Pass a reply's messages on to their listeners, and return its result or raise its failure."""
+        for number, method, message in reply.messages:
             getattr(self._listeners[number], method)(message)
         result, failure = unpack(reply.outcome, self._listeners.__getitem__)
         if failure:
@@ -66,96 +85,103 @@ class Sender:
         return result
 
 
-class Visit:
-    def __init__(self, terms: Terms) -> None:
-        self._terms, self._worker = terms, get_worker()
-        self._task = self._worker.state.tasks.get(self._worker.get_current_task())
-        self._echoes: dict[int, _Echo] = {}
-        self._progress, self._status, self._due = 0.0, "", 0.0
-        self.heard: list[tuple[int, str, str]] = []
+class TaskContext:
+    """The worker's side of a task: it runs work, and carries progress and messages back to the sender."""
 
-    def unpack(self, parcel: Parcel) -> Any:
-        return unpack(parcel, self._echo_of)
+    def __init__(self, settings: TaskSettings, spill_store: spill.SpillStore) -> None:
+        self._spill_store = spill_store
+        self._settings, self._worker = settings, get_worker()
+        self._task = self._worker.state.tasks.get(self._worker.get_current_task())
+        self._proxies: dict[int, _ListenerProxy] = {}
+        self._progress, self._status, self._next_report = 0.0, "", 0.0
+        self.messages: list[ListenerCall] = []
+
+    def unpack(self, payload: Payload) -> Any:
+        """The value in a payload, with a proxy in place of each listener."""
+        return unpack(payload, self._proxy_of)
 
     def reply(self, work: Callable[[], object]) -> Reply:
+        """Run the work with the job's spill store bound, and pack its result or its failure."""
         try:
-            if self._terms.version != mltool.__version__:  # It joined after the client had looked.
-                raise other_version(f"the worker {self._worker.address}", mltool.__version__, self._terms.version)
-            outcome = pack((work(), None), self._terms.reply, self._number_of)
+            if self._settings.version != mltool.__version__:  # It joined after the client checked the versions.
+                raise version_mismatch(f"the worker {self._worker.address}", mltool.__version__, self._settings.version)
+            with self._spill_store.bound():
+                outcome = pack((work(), None), self._settings.reply_options, self._number_of)
         except (Exception, KeyboardInterrupt) as failure:
             failure.add_note(f"On {self._worker.address}:\n{traceback.format_exc()}")
-            outcome = pack((None, failure), Packing(), self._number_of)
+            outcome = pack((None, failure), PackOptions(), self._number_of)
         self._send_progress()
-        heard, self.heard = self.heard, []
-        return Reply(outcome, heard)
+        messages, self.messages = self.messages, []
+        return Reply(outcome, messages)
 
     def is_cancelled(self) -> bool:
-        """Dask marks a task that nobody waits for any more, but cannot stop it."""
+        """Whether nobody waits for the task any more. Dask marks such a task, but cannot stop it."""
         return bool(self._task and self._task.state == "cancelled")
 
-    def show(self, fraction: float = 0, status: str = "") -> None:
+    def report_progress(self, fraction: float = 0, status: str = "") -> None:
+        """Add to the progress, which is sent to the client only a few times a second."""
         self._progress, self._status = self._progress + fraction, status or self._status
-        if time.monotonic() >= self._due:
+        if time.monotonic() >= self._next_report:
             self._send_progress()
 
-    def tell(self, method: str, value: object) -> None:
-        self._worker.log_event(self._terms.topic, (method, value))
+    def publish(self, method: str, value: object) -> None:
+        """Call a method of the client's listener now, without waiting for the reply."""
+        self._worker.log_event(self._settings.job, (method, value))
 
     def _send_progress(self) -> None:
-        news = {"advance": self._progress, "status": self._status}
-        self._progress, self._status, self._due = 0.0, "", time.monotonic() + NEWS_SECONDS
-        for method in filter(news.get, news):
-            self.tell(method, news[method])
+        updates = {"advance": self._progress, "status": self._status}
+        self._progress, self._status, self._next_report = 0.0, "", time.monotonic() + PROGRESS_SECONDS
+        for method in filter(updates.get, updates):
+            self.publish(method, updates[method])
 
-    def _echo_of(self, ticket: Ticket) -> Listener:
-        return self._echoes.setdefault(ticket.number, (_ShownEcho if ticket.is_shown else _Echo)(self, ticket))
+    def _proxy_of(self, reference: ListenerReference) -> Listener:
+        return self._proxies.setdefault(
+            reference.number, (_LiveListenerProxy if reference.is_shown else _ListenerProxy)(self, reference)
+        )
 
     def _number_of(self, listener: Listener) -> int | None:
-        return listener.number if isinstance(listener, _Echo) else None
+        return listener.number if isinstance(listener, _ListenerProxy) else None
 
 
-class _Echo(Listener):
+class _ListenerProxy(Listener):
     """Stands for a listener in another process."""
 
-    def __init__(self, visit: Visit, ticket: Ticket) -> None:
-        super().__init__(ticket.strict)
-        self._visit, self.number = visit, ticket.number
+    def __init__(self, context: TaskContext, reference: ListenerReference) -> None:
+        super().__init__(reference.strict)
+        self._context, self.number = context, reference.number
 
     def caution(self, message: str) -> None:
-        self._visit.heard.append((self.number, "caution", message))
+        self._context.messages.append(ListenerCall(self.number, "caution", message))
         super().caution(message)
 
     def note(self, message: str) -> None:
-        self._visit.heard.append((self.number, "note", message))
+        self._context.messages.append(ListenerCall(self.number, "note", message))
         super().note(message)
 
     def found_label(self, old: str) -> None:
-        self._visit.heard.append((self.number, "found_label", old))
+        self._context.messages.append(ListenerCall(self.number, "found_label", old))
 
     def is_cancelled(self) -> bool:
-        return self._visit.is_cancelled()
+        return self._context.is_cancelled()
 
     def advance(self, fraction: float) -> None:
-        self._visit.show(fraction)
+        self._context.report_progress(fraction)
 
 
-class _ShownEcho(_Echo):
-    """For the user's own, which should not wait for the reply."""
+class _LiveListenerProxy(_ListenerProxy):
+    """Stands for the listener that the user sees, whose warnings should not wait for the reply."""
 
     def show_warning(self, message: str) -> None:
-        self._visit.tell("caution", message)
+        self._context.publish("caution", message)
 
     def status(self, text: str) -> None:
-        self._visit.show(status=text)
+        self._context.report_progress(status=text)
 
 
-def other_version(who: str, theirs: str | None, ours: str) -> MltoolError:
+def version_mismatch(who: str, theirs: str | None, ours: str) -> MltoolError:
+    """The error for a machine that has another version of mltool, or none."""
     found = f"mltool {theirs}" if theirs else "no mltool"
     return MltoolError(f"{who} has {found}, and this is mltool {ours}. Install the same version everywhere.")
-
-
-_visitors: list[object] = []
-_lock = threading.Lock()
 
 
 @cache
@@ -172,34 +198,55 @@ def _prepare_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 
+class _JobStores:
+    """The spill store of each job that has tasks running in this worker process."""
+
+    def __init__(self) -> None:
+        self._stores: dict[str, spill.SpillStore] = {}
+        self._running_tasks: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def borrowed(self, job: str, spill_cap: int) -> Iterator[spill.SpillStore]:
+        """Yield the job's store. Its tasks share it, and the last of them to end closes it."""
+        with self._lock:
+            store = self._stores.setdefault(job, spill.SpillStore())
+            self._running_tasks[job] += 1
+            if spill_cap:
+                store.open(spill_cap)
+        try:
+            yield store
+        finally:
+            with self._lock:
+                self._running_tasks[job] -= 1
+                if not self._running_tasks[job]:
+                    del self._running_tasks[job]
+                    self._stores.pop(job).close()
+
+
+_job_stores = _JobStores()
+
+
 @contextmanager
-def visiting(terms: Terms) -> Iterator[Visit]:
-    """The spool is the whole process's, so the last to leave closes it."""
+def task_context(settings: TaskSettings) -> Iterator[TaskContext]:
+    """Prepare this worker for a task, and yield the task's context."""
     _prepare_process()
-    with _lock:
-        _visitors.append(visit := Visit(terms))
-        if terms.cap:
-            spill.begin(terms.cap)
-    try:
-        yield visit
-    finally:
-        with _lock:
-            _visitors.remove(visit)
-            if not _visitors:
-                spill.end()
+    with _job_stores.borrowed(settings.job, settings.spill_cap) as store:
+        yield TaskContext(settings, store)
 
 
-def perform(order: "Sealed") -> Reply:
-    terms, work, item = order.contents
-    if terms.leads:
+class RemoteCall(Struct, frozen=True):
+    """A function and its argument. It is no tuple, since Dask searches a task's tuples for keys and tasks."""
+
+    settings: TaskSettings
+    work: Payload
+    item: Payload
+
+
+def run_task(call: RemoteCall) -> Reply:
+    """Make the call on a worker. This is the function that Dask is given."""
+    if call.settings.submits_tasks:
         get_client()  # Other threads can then find it.
         secede()  # It mostly waits, and must not hold the thread that its own tasks need.
-    with visiting(terms) as visit:
-        return visit.reply(lambda: visit.unpack(work)(visit.unpack(item)))
-
-
-class Sealed:
-    """Dask searches a task's tuples and lists for keys and tasks, but leaves other objects alone."""
-
-    def __init__(self, *contents: Any) -> None:
-        self.contents = contents
+    with task_context(call.settings) as context:
+        return context.reply(lambda: context.unpack(call.work)(context.unpack(call.item)))

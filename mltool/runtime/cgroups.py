@@ -1,4 +1,4 @@
-"""Where Linux keeps the limits on a container or a service."""
+"""The limits that Linux control groups (cgroups) put on a container or a service."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +7,7 @@ ROOT, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def limits(*names: str) -> list[list[int]]:
-    """The numbers in these files, for each group that holds this process and sets them. Every one of them binds."""
+    """The numbers in these files, for each cgroup that holds this process and sets them. All of them apply."""
     folders, found = [ROOT], []
     with suppress(OSError):
         for part in Path(MEMBERSHIP.read_text().rpartition("::/")[2].strip()).parts:

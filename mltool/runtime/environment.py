@@ -1,4 +1,4 @@
-"""What mltool changes in its own environment, which the programs that it runs must not inherit."""
+"""The environment variables that mltool sets for itself, which the programs that it runs must not inherit."""
 
 import os
 
@@ -8,14 +8,15 @@ _SETTINGS = {
     # Arrow's own allocator claims huge pages, which a short process never repays, and shares none with NumPy.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
-_replaced: dict[str, str | None] = {}
+_original_values: dict[str, str | None] = {}
 
 
 def configure_libraries() -> None:
-    """Before they are imported."""
-    _replaced.update({name: os.environ.get(name) for name in _SETTINGS})
+    """Set the variables that BLAS and Arrow read. It must be called before they are imported."""
+    _original_values.update({name: os.environ.get(name) for name in _SETTINGS})
     os.environ.update(_SETTINGS)
 
 
 def users_environment() -> dict[str, str]:
-    return {name: value for name, value in {**os.environ, **_replaced}.items() if value is not None}
+    """The environment as the user gave it, for a child process."""
+    return {name: value for name, value in {**os.environ, **_original_values}.items() if value is not None}

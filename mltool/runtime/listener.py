@@ -1,54 +1,59 @@
 """Where a job sends its warnings, notes and progress."""
 
 from mltool.core.errors import DataError
+from mltool.core.option_names import option
 
 
 class Listener:
-    """Collects what a job has to say. Front ends subclass it to show things as they happen."""
+    """Collects a job's warnings and notes. Interfaces subclass it to show them, and progress, as they happen."""
 
     def __init__(self, strict: bool = False) -> None:
         self.strict = strict
         self.cancelled = False
         self.warnings: list[str] = []
         self.notes: list[str] = []
-        self.renamed: set[str] = set()
+        self.renamed: set[str] = set()  # The labels of the `relabel` option that were found.
 
     def warn(self, message: str) -> None:
-        """Something about the data that may make the result wrong."""
+        """Warn of something in the data that may make the result wrong. With the `strict` option it is an error."""
         if self.strict:
-            raise DataError(f"{message} (stopped by --strict)")
+            raise DataError(f"{message} (stopped by {option('strict')})")
         self.caution(message)
 
     def caution(self, message: str) -> None:
-        """A warning that is not the data's fault, so `--strict` lets it pass."""
+        """Warn of something that is not the data's fault, which the `strict` option therefore lets pass."""
         if message not in self.warnings:
             self.warnings.append(message)
             self.show_warning(message)
 
     def note(self, message: str) -> None:
-        """A harmless fact for the report."""
+        """Record a harmless fact for the report."""
         if message not in self.notes:
             self.notes.append(message)
 
     def found_label(self, old: str) -> None:
-        """A label that `--relabel` renames. One of a job's files is enough, so only its end shows which are idle."""
+        """Record that the data has a label which the `relabel` option renames.
+
+        It may be in any of a job's files, so only the job's end shows which labels were never found.
+        """
         self.renamed.add(old)
 
     def is_cancelled(self) -> bool:
+        """Whether the job was interrupted, so that its threads should stop."""
         return self.cancelled
 
     def show_warning(self, message: str) -> None:
-        pass
+        """Show a new warning at once."""
 
     def advance(self, fraction: float) -> None:
-        pass
+        """Move the progress bar on by this fraction of the whole job."""
 
     def status(self, text: str) -> None:
-        """A few words beside the progress bar."""
+        """Show a few words beside the progress bar."""
 
 
 class Muted(Listener):
-    """For fits that are only tried: their progress counts, and what they have to say does not."""
+    """A listener for trial fits: it passes on their progress, and drops their warnings and notes."""
 
     def __init__(self, parent: Listener) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""How much memory a job may use, and how much the process does."""
+"""The memory cap of a job, and how much memory the process uses."""
 
 import ctypes
 import mmap
@@ -7,60 +7,79 @@ import re
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from mltool.core.errors import UsageError, quoted
+from mltool.core.option_names import option
 from mltool.runtime import cgroups
 
-SAFE_SHARE = 0.75
-LEAST_CAP = 250_000_000
-RESERVE = 150_000_000  # Python, its libraries, and the blocks that are being worked on.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # As malloc.h numbers them.
-_UNITS = {"m": 2, "g": 3, "t": 4}
+DEFAULT_CAP_FRACTION = 0.75
+MIN_CAP = 250_000_000
+RESERVED_BYTES = 150_000_000  # Python, its libraries, and the blocks that are being worked on.
+# The settings of `mallopt`, as malloc.h numbers them.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+_UNIT_POWERS = {"m": 2, "g": 3, "t": 4}
 
 
 def usual_cap() -> int:
-    """A share of the machine's memory, or of the least that this process's container or service allows."""
+    """The default cap: a fraction of the machine's memory, or of the tightest cgroup limit on this process."""
     limits = cgroups.limits("memory.max") + cgroups.limits("memory/memory.limit_in_bytes")
-    least = min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *chain(*limits)])
-    return max(int(SAFE_SHARE * least), LEAST_CAP)
+    available = min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *chain(*limits)])
+    return max(int(DEFAULT_CAP_FRACTION * available), MIN_CAP)
 
 
 def parsed_cap(text: str) -> int:
+    """The bytes in a size such as 500MB or 2GiB."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d*)?|\.\d+) *([mgt])(i?)b?", text.strip().lower())
     if not found:
-        raise UsageError(f"--memory takes a size such as 500MB, 1.5GB or 2GiB, not {quoted(text)}")
-    cap = int(float(found[1]) * (1024 if found[3] else 1000) ** _UNITS[found[2]])
-    if cap < LEAST_CAP:
-        raise UsageError(f"--memory must be at least {spelled_size(LEAST_CAP)}")
+        raise UsageError(f"{option('memory')} takes a size such as 500MB, 1.5GB or 2GiB, not {quoted(text)}")
+    cap = int(float(found[1]) * (1024 if found[3] else 1000) ** _UNIT_POWERS[found[2]])
+    if cap < MIN_CAP:
+        raise UsageError(f"{option('memory')} must be at least {spelled_size(MIN_CAP)}")
     return cap
 
 
 def room_within(cap: int) -> int:
-    """What is left for the table."""
-    return cap - RESERVE
+    """The bytes of a cap that are left for the table."""
+    return cap - RESERVED_BYTES
 
 
 def spelled_size(size: float) -> str:
+    """A number of bytes as text, in MB or GB."""
     return f"{round(size / 1e9, 2):g}GB" if size >= 1e9 else f"{size / 1e6:.0f}MB"
 
 
 def return_freed_memory() -> None:
-    """From now on. Left to itself, glibc keeps freed blocks of up to 32 MB, which still count against a cap."""
+    """Make glibc return freed memory to the system from now on.
+
+    Left to itself, it keeps freed blocks of up to 32 MB, which still count against a cap.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        for setting in (_TRIM_THRESHOLD, _MMAP_THRESHOLD):
+        for setting in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             mallopt(setting, 1 << 19)
 
 
-def resident() -> tuple[int, int]:
-    """The bytes in memory now, and those of them that are pages of files. Zeros where the system does not say."""
+class ResidentMemory(NamedTuple):
+    """The bytes of this process that are in memory."""
+
+    total: int
+    file_backed: int  # Pages of mapped files, which can be given back.
+
+
+def resident_memory() -> ResidentMemory:
+    """The resident set size now, or zeros where the system does not say."""
     with suppress(OSError), open("/proc/self/statm", "rb", buffering=0) as file:
-        _, total, of_files, *_ = file.read(200).split()
-        return int(total) * mmap.PAGESIZE, int(of_files) * mmap.PAGESIZE
-    return 0, 0
+        _, total, file_backed, *_ = file.read(200).split()
+        return ResidentMemory(total=int(total) * mmap.PAGESIZE, file_backed=int(file_backed) * mmap.PAGESIZE)
+    return ResidentMemory(total=0, file_backed=0)
 
 
 def peak() -> int:
-    """Unlike `ru_maxrss`, this does not start from the peak of whatever launched the process."""
+    """The peak resident set size in bytes, or 0 where the system does not say.
+
+    Unlike `ru_maxrss`, it does not start from the peak of whatever launched the process.
+    """
     with suppress(OSError):
         return 1024 * int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0])
     return 0

@@ -1,4 +1,4 @@
-"""Shards of rows that keep their state between steps. Whoever gives the steps does not know where they are."""
+"""Data parallelism: shards of the rows that keep their state between steps, on threads or on a cluster's workers."""
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -10,48 +10,55 @@ from mltool.core.arrays import Array
 from mltool.runtime import spill
 from mltool.runtime.parallel import Item, Result, ordered_map, shares, team
 
-Member = TypeVar("Member")
-Step: TypeAlias = Callable[[Member], Result]
+ShardState = TypeVar("ShardState")
+Step: TypeAlias = Callable[[ShardState], Result]
 
 
-class ShardWorkers(Generic[Member]):
-    """A step may change its member and nothing else. It is sent whole, so it should hold little."""
+class ShardWorkers(Generic[ShardState]):
+    """Runs steps on the state of every shard, wherever the shards are.
 
-    def each(self, step: Step[Member, Result]) -> list[Result]:
+    A step may change its shard's state and nothing else. It may be pickled whole, so it should capture little.
+    """
+
+    def each(self, step: Step[ShardState, Result]) -> list[Result]:
+        """Run the step on every shard, and return the results in the shards' order."""
         raise NotImplementedError
 
-    def total(self, step: Step[Member, Array]) -> Array:
-        """The sum of the results, which may be left in the first of them."""
+    def total(self, step: Step[ShardState, Array]) -> Array:
+        """Run the step on every shard, and return the sum of the results, which may overwrite the first of them."""
         return reduce(operator.iadd, self.each(step))
 
-    def checkpoint_step(self, step: Step[Member, Any] | None) -> None:
-        """Say that this step, or none, does to a member all that those since the last recap did.
+    def checkpoint_step(self, step: Step[ShardState, Any] | None) -> None:
+        """Replace the steps since the last checkpoint by one that has the same effect, or by none if they had none.
 
-        A member that is lost with its machine is made again and catches up by the recaps.
+        A shard that is lost with its machine is rebuilt by replaying the steps, and this keeps the replay short.
         """
 
 
-class SingleWorker(ShardWorkers[Member]):
-    def __init__(self, member: Member) -> None:
-        self.member = member
+class SingleWorker(ShardWorkers[ShardState]):
+    """One shard, whose steps run in the calling thread."""
 
-    def each(self, step: Step[Member, Result]) -> list[Result]:
-        return [step(self.member)]
+    def __init__(self, state: ShardState) -> None:
+        self.state = state
+
+    def each(self, step: Step[ShardState, Result]) -> list[Result]:
+        return [step(self.state)]
 
 
-class _OnThreads(ShardWorkers[Member]):
-    def __init__(self, on_groups: Callable[[Callable[[Sequence[Member]], Any]], list[Any]]) -> None:
-        self._on_groups = on_groups
+class _ThreadShardWorkers(ShardWorkers[ShardState]):
+    def __init__(self, run_on_groups: Callable[[Callable[[Sequence[ShardState]], Any]], list[Any]]) -> None:
+        self._run_on_groups = run_on_groups
 
-    def each(self, step: Step[Member, Result]) -> list[Result]:
+    def each(self, step: Step[ShardState, Result]) -> list[Result]:
         step = spill.trimming(step)
-        return [result for results in self._on_groups(lambda group: list(map(step, group))) for result in results]
+        return [result for results in self._run_on_groups(lambda group: list(map(step, group))) for result in results]
 
 
 @contextmanager
 def workers_on_threads(
-    make: Callable[[Item], Member], items: Sequence[Item], threads: int
-) -> Iterator[ShardWorkers[Member]]:
-    members = list(ordered_map(spill.trimming(make), items, threads))
-    with team(shares(members, threads)) as on_groups:
-        yield SingleWorker(members[0]) if len(members) == 1 else _OnThreads(on_groups)
+    make: Callable[[Item], ShardState], items: Sequence[Item], threads: int
+) -> Iterator[ShardWorkers[ShardState]]:
+    """Make a shard's state from each item, and yield workers that run steps on this machine's threads."""
+    states = list(ordered_map(spill.trimming(make), items, threads))
+    with team(shares(states, threads)) as run_on_groups:
+        yield SingleWorker(states[0]) if len(states) == 1 else _ThreadShardWorkers(run_on_groups)

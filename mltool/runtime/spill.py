@@ -1,8 +1,10 @@
-"""Where arrays with an entry for each row go when a table outgrows its memory: unnamed files, mapped.
+"""Out-of-core arrays: when a table outgrows the memory cap, its long arrays spill to memory-mapped temporary files.
 
 They stay ordinary arrays, so code that works on a block of rows or on one column at a time needs no second
 path. The system reads their pages on demand, and `trim` gives them back before the process reaches its cap.
-While the spool is closed, every function here is the plain NumPy call. Like a cap, it is the whole process's.
+
+Each job has its own `SpillStore`, which its `Run` holds. The functions here use the store that is bound to the
+calling context, and the threads of `parallel.py` inherit that. While it is closed, each is the plain NumPy call.
 """
 
 import math
@@ -11,105 +13,229 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from typing import IO, Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from mltool.core.arrays import Array, Rows
 from mltool.core.errors import MltoolError
-from mltool.runtime.memory import resident, return_freed_memory
+from mltool.core.option_names import option
+from mltool.runtime.memory import resident_memory, return_freed_memory
 from mltool.runtime.parallel import Item, Result
 
-FEWEST_ROWS = 20_000  # Shorter arrays belong to one block's work, and soon go.
+FEWEST_ROWS = 20_000  # Shorter arrays belong to one block's work, and are soon freed.
 SEGMENT_BYTES = 128 << 20  # Small arrays share a file, since a process can keep only so many open.
-MARGIN, LEAST_MARGIN = 0.18, 70_000_000  # Below the cap, for the pages that get touched between two looks.
+# Trimming starts this far below the cap, which leaves room for the pages that get touched between two checks.
+MARGIN_FRACTION = 0.18
+MIN_MARGIN_BYTES = 70_000_000
 LIBRARY_BYTES = 70_000_000  # Resident files up to this size are code, and not worth trimming for.
 WATCH_SECONDS = 0.002
 
-Some = TypeVar("Some", bound=Array)
+AnyArray = TypeVar("AnyArray", bound=Array)
 
 
 class _Segment(mmap.mmap):
-    """A file that has no name, so that not even a killed process leaves it behind. It goes with its last array."""
+    """A mapped file that has no name, so that not even a killed process leaves it. It goes with its last array."""
 
     file: IO[bytes]
     address: int
     used = 0
-    path: str | None = None  # Only of a file that came from a cluster.
+    path: str | None = None  # Only of a file in a cluster's shared folder.
 
 
-_segments: list[weakref.ref[_Segment]] = []
-_lock = threading.Lock()
-_cap = 0
+class SharedMapping(NamedTuple):
+    """Where a file of a cluster's shared folder is mapped in this process."""
+
+    address: int
+    size: int
+    path: str
+
+
+class SpillStore:
+    """The spill files of one job. It is closed, and nothing spills, until the job finds its table too large."""
+
+    def __init__(self) -> None:
+        self.cap = 0  # The memory cap in bytes while the store is open, and otherwise 0.
+        self._segments: list[weakref.ref[_Segment]] = []  # New arrays go into the last.
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def bound(self) -> Iterator[None]:
+        """Make this the store that the module's functions use, in this thread and in those that it hands work to."""
+        token = _bound_store.set(self)
+        try:
+            yield
+        finally:
+            _bound_store.reset(token)
+
+    @contextmanager
+    def for_job(self) -> Iterator[None]:
+        """Bind the store for the duration of its job, and close it at the end."""
+        try:
+            with self.bound():
+                yield
+        finally:
+            self.close()
+
+    def open(self, cap: int) -> None:
+        """Start spilling, with a thread that trims whenever the process nears the cap."""
+        was_open = self.cap > 0
+        self.cap = cap
+        if not was_open:
+            return_freed_memory()
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        """Stop spilling. Arrays that have spilled stay valid."""
+        self.cap = 0
+
+    def trim(self) -> None:
+        """Near the cap, give back every resident page of the files. What was written stays in them."""
+        if cap := self.cap:
+            resident = resident_memory()
+            is_near_cap = resident.total > cap - max(MARGIN_FRACTION * cap, MIN_MARGIN_BYTES)
+            if is_near_cap and resident.file_backed > LIBRARY_BYTES:
+                for segment in self._live_segments():
+                    segment.madvise(mmap.MADV_DONTNEED)
+
+    def holds(self, values: Array) -> bool:
+        """Whether the array lies in one of the files."""
+        address = values.__array_interface__["data"][0]
+        return any(0 <= address - segment.address < len(segment) for segment in self._live_segments())
+
+    def allocate(self, size: int) -> tuple[_Segment, int]:
+        """A file and an offset in it, with room for `size` bytes.
+
+        The disk space is reserved now, since a page that found the disk full would kill the process.
+        """
+        import tempfile
+
+        with self._lock:
+            try:
+                segment = self._segments[-1]() if self._segments else None
+                if segment is None or segment.used + size > len(segment):
+                    segment = _new_segment(tempfile.TemporaryFile(), max(size, SEGMENT_BYTES))  # noqa: SIM115
+                    self._segments = list(map(weakref.ref, [*self._live_segments(), segment]))
+                start = segment.used
+                segment.used += size + -size % 64
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(segment.file.fileno(), start, size)
+            except OSError as error:
+                raise MltoolError(
+                    f"cannot keep the table in {tempfile.gettempdir()}: {error.strerror}. "
+                    f"Set TMPDIR to a folder with more room, or raise {option('memory')}."
+                ) from None
+        return segment, start
+
+    def map_shared(self, path: str) -> mmap.mmap:
+        """A finished file of a cluster's shared folder, mapped read-only. Its arrays count as spilled."""
+        with self._lock:
+            if segment := next((one for one in self._live_segments() if one.path == path), None):
+                return segment
+            with open(path, "rb") as file:
+                segment = _Segment(file.fileno(), 0, access=mmap.ACCESS_READ)
+            segment.path = path
+            segment.used = len(segment)
+            segment.address = _address(segment)
+            self._segments = list(map(weakref.ref, [segment, *self._live_segments()]))
+        return segment
+
+    def shared_mappings(self) -> list[SharedMapping]:
+        """The files from `map_shared` that are still in use."""
+        return [SharedMapping(one.address, len(one), one.path) for one in self._live_segments() if one.path]
+
+    def _live_segments(self) -> list[_Segment]:
+        return [segment for reference in self._segments if (segment := reference()) is not None]
+
+    def _watch(self) -> None:
+        while self.cap:
+            self.trim()
+            time.sleep(WATCH_SECONDS)
+
+
+_NO_JOB = SpillStore()  # Never opened.
+_bound_store = ContextVar("spill store", default=_NO_JOB)
+
+
+def current_store() -> SpillStore:
+    """The calling job's store. Code that runs outside any job gets one for its own thread."""
+    if _bound_store.get() is _NO_JOB:
+        _bound_store.set(SpillStore())
+    return _bound_store.get()
 
 
 def begin(cap: int) -> None:
-    global _cap
-    was_open, _cap = _cap, cap
-    if not was_open:
-        return_freed_memory()
-        threading.Thread(target=_watch, daemon=True).start()
+    """Start spilling in the calling job."""
+    current_store().open(cap)
 
 
 def end() -> None:
-    """Arrays that are in the spool stay valid."""
-    global _cap
-    _cap = 0
+    """Stop spilling in the calling job."""
+    _bound_store.get().close()
 
 
 def is_open() -> bool:
-    return _cap > 0
-
-
-def cap() -> int:
-    return _cap
+    """Whether the calling job is spilling."""
+    return _bound_store.get().cap > 0
 
 
 def empty(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = False) -> Array:
-    return zeros(shape, dtype, shuffled) if _cap else np.empty(shape, dtype)
+    """As `np.empty`, spilled if it is long."""
+    return zeros(shape, dtype, shuffled) if _bound_store.get().cap else np.empty(shape, dtype)
 
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float64, shuffled: bool = False) -> Array:
-    """Rows that will be `shuffled` get small pages. Otherwise touching one can make megabytes resident."""
-    if not _cap or max(shape) < FEWEST_ROWS or not min(shape):
+    """As `np.zeros`, spilled if it is long.
+
+    Rows that will be `shuffled` get small pages. Otherwise touching one can make megabytes resident.
+    """
+    if not _bound_store.get().cap or max(shape) < FEWEST_ROWS or not min(shape):
         return np.zeros(shape, dtype)
-    segment, start = _claim(size := math.prod(shape) * np.dtype(dtype).itemsize)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    segment, start = current_store().allocate(size)
     if shuffled:
         segment.madvise(mmap.MADV_RANDOM, start - start % mmap.PAGESIZE, size)
     return np.ndarray(shape, dtype, segment, start)
 
 
-def keep(values: Some) -> Some:
-    """For an array that will outlive the step that made it."""
-    return values if not _cap or len(values) < FEWEST_ROWS or holds(values) else store([values])
+def keep(values: AnyArray) -> AnyArray:
+    """The array, or a spilled copy if it is long. For one that will outlive the step that made it."""
+    if not _bound_store.get().cap or len(values) < FEWEST_ROWS or current_store().holds(values):
+        return values
+    return store([values])
 
 
-def take(values: Some, rows: Rows) -> Some:
+def take(values: AnyArray, rows: Rows) -> AnyArray:
+    """As `values[rows]`, spilled if it is a long copy."""
     part: Any = values[rows]
-    if _cap and not isinstance(rows, slice):
+    if _bound_store.get().cap and not isinstance(rows, slice):
         trim()
         return keep(part)
     return part
 
 
-def concatenate(parts: Sequence[Some]) -> Some:
-    """One below another."""
-    whole: Any = store(parts) if _cap and sum(map(len, parts)) >= FEWEST_ROWS else np.concatenate(parts)
+def concatenate(parts: Sequence[AnyArray]) -> AnyArray:
+    """As `np.concatenate`, spilled if it is long."""
+    spills = _bound_store.get().cap and sum(map(len, parts)) >= FEWEST_ROWS
+    whole: Any = store(parts) if spills else np.concatenate(parts)
     return whole
 
 
-def store(parts: Sequence[Some]) -> Some:
-    """Joined in the spool, however short."""
+def store(parts: Sequence[AnyArray]) -> AnyArray:
+    """The parts concatenated in a spill file, however short they are."""
     if not (size := sum(part.nbytes for part in parts)):
         return parts[0]
-    segment, start = _claim(size)
+    segment, start = current_store().allocate(size)
     whole: Any = np.ndarray((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, segment, start)
     for part in parts:  # Writing to the file is faster than to its pages, and makes none of them resident.
         data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
         while len(data):
             written = os.pwrite(segment.file.fileno(), data.data, start)
-            data, start = data[written:], start + written
+            data = data[written:]
+            start += written
     return whole
 
 
@@ -117,108 +243,52 @@ class GrowingArray:
     """An array that arrives in pieces. They go straight into one buffer, so that none is held twice."""
 
     def __init__(self) -> None:
-        self._buffer, self._spooled = bytearray(), list[Array]()
-        self._like: Array = np.empty(0)
+        self._buffer = bytearray()
+        self._spilled: list[Array] = []
+        self._template: Array = np.empty(0)  # No rows, with the pieces' type and width.
 
     def add(self, piece: Array) -> None:
-        self._like = np.empty((0, *piece.shape[1:]), piece.dtype)
+        """Append some rows."""
+        self._template = np.empty((0, *piece.shape[1:]), piece.dtype)
         self._buffer += np.ascontiguousarray(piece).reshape(-1).data
-        if _cap:
-            self._spooled.append(store([self._held()]))
+        if is_open():
+            self._spilled.append(store([self._buffered()]))
             self._buffer = bytearray()
 
     def whole(self) -> Array:
-        """Once: the pieces are let go."""
-        pieces, self._spooled = self._spooled, []
-        whole = store([*pieces, self._held()]) if pieces else keep(self._held())
+        """All the rows. It can be called only once, since it releases the pieces."""
+        pieces, self._spilled = self._spilled, []
+        whole = store([*pieces, self._buffered()]) if pieces else keep(self._buffered())
         self._buffer = bytearray()
         return whole
 
-    def _held(self) -> Array:
-        return np.frombuffer(self._buffer, self._like.dtype).reshape(-1, *self._like.shape[1:])
-
-
-def holds(values: Array) -> bool:
-    address = values.__array_interface__["data"][0]
-    return any(0 <= address - segment.address < len(segment) for segment in _alive())
-
-
-def adopted(path: str) -> mmap.mmap:
-    """A finished file of a cluster's, read-only. Its arrays count as being in the spool."""
-    global _segments
-    with _lock:
-        if segment := next((one for one in _alive() if one.path == path), None):
-            return segment
-        with open(path, "rb") as file:
-            segment = _Segment(file.fileno(), 0, access=mmap.ACCESS_READ)
-        segment.path, segment.used, segment.address = path, len(segment), _address(segment)
-        _segments = list(map(weakref.ref, [segment, *_alive()]))
-    return segment
-
-
-def adoptions() -> list[tuple[int, int, str]]:
-    """The address, size and path of each."""
-    return [(segment.address, len(segment), segment.path) for segment in _alive() if segment.path]
+    def _buffered(self) -> Array:
+        return np.frombuffer(self._buffer, self._template.dtype).reshape(-1, *self._template.shape[1:])
 
 
 def trim() -> None:
-    """Near the cap, give back every resident page of the spool. What was written stays in the files."""
-    if _cap:
-        total, of_files = resident()
-        if total > _cap - max(MARGIN * _cap, LEAST_MARGIN) and of_files > LIBRARY_BYTES:
-            for segment in _alive():
-                segment.madvise(mmap.MADV_DONTNEED)
+    """Near the cap, give back the resident pages of the calling job's spill files."""
+    _bound_store.get().trim()
 
 
 def trimming(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """On a busy machine the watcher may be kept waiting, so each piece of work looks for itself too."""
+    """The same function, which trims before each item: on a busy machine the watching thread may be kept waiting."""
 
     def step(item: Item) -> Result:
         trim()
         return work(item)
 
-    return step if _cap else work
-
-
-def _watch() -> None:
-    while _cap:
-        trim()
-        time.sleep(WATCH_SECONDS)
-
-
-def _alive() -> list[_Segment]:
-    return [segment for reference in _segments if (segment := reference()) is not None]
+    return step if is_open() else work
 
 
 def _address(segment: _Segment) -> int:
     return np.frombuffer(segment, np.uint8).__array_interface__["data"][0]
 
 
-def _claim(size: int) -> tuple[_Segment, int]:
-    """The disk is reserved now, since a page that found it full would kill the process."""
-    import tempfile
-
-    with _lock:
-        try:
-            segment = _segments[-1]() if _segments else None
-            if segment is None or segment.used + size > len(segment):
-                segment = _new_segment(tempfile.TemporaryFile(), max(size, SEGMENT_BYTES))  # noqa: SIM115
-            start, segment.used = segment.used, segment.used + size + -size % 64
-            if hasattr(os, "posix_fallocate"):
-                os.posix_fallocate(segment.file.fileno(), start, size)
-        except OSError as error:
-            raise MltoolError(
-                f"cannot keep the table in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room, or raise --memory."
-            ) from None
-    return segment, start
-
-
 def _new_segment(file: IO[bytes], size: int) -> _Segment:
-    global _segments
     file.truncate(size)
     segment = _Segment(file.fileno(), size)
     weakref.finalize(segment, file.close)
-    segment.file, segment.address = file, _address(segment)
-    _segments = [*map(weakref.ref, _alive()), weakref.ref(segment)]
+    segment.file = file
+    segment.address = _address(segment)
     return segment

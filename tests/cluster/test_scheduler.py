@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextvars import Context
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from distributed import Client, get_client
 
 from mltool.core.errors import DataError
 from mltool.jobs.running import on_cluster
+from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
@@ -29,12 +31,12 @@ from tests.helpers import ROOT, SAMPLES
 
 pytestmark = pytest.mark.xdist_group("cluster")  # With --dist loadgroup, they share one cluster.
 
-ROWS = 42_000  # Enough for two stretches of the file, and two shards for each algorithm.
+ROWS = 42_000  # Enough for two byte ranges of the file, and two shards for each algorithm.
 CHURN = SAMPLES / "churn.csv"
 BOOSTING = ["-t", "y", "-a", "boosting", "-s", "trees=6", "-s", "leaves=12"]
 
 
-class Cluster(NamedTuple):
+class RunningCluster(NamedTuple):
     address: str
     client: Client
 
@@ -60,7 +62,7 @@ def cluster(tmp_path_factory):
             time.sleep(0.05)
         with Client(scheduler_file=str(home / "scheduler.json"), set_as_default=False) as client:
             client.wait_for_workers(2, 120)
-            yield Cluster(client.scheduler.address, client)
+            yield RunningCluster(client.scheduler.address, client)
     finally:
         for process in processes:
             os.killpg(process.pid, signal.SIGKILL)
@@ -136,14 +138,14 @@ def tasks(cluster):
 def test_shards_on_both_workers_give_the_same_bytes(both, cluster, tasks, table, options):
     assert_close(*both("train", table, *options, "-o", "OUT.json"))
     assert same_files("json")
-    assert len(set(tasks("Host"))) == 2
+    assert len(set(tasks("ShardActor"))) == 2
     assert soon(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
 
 
 @pytest.mark.parametrize("options", [["-t", "y", "-a", "logistic"], ["-t", "x2", "-a", "linear"]])
 def test_linear_models_agree_to_rounding(both, tasks, table, options):
     assert_close(*both("train", table, *options))
-    assert len(set(tasks("Host" if "logistic" in options else "perform"))) == 2
+    assert len(set(tasks("ShardActor" if "logistic" in options else "run_task"))) == 2
 
 
 def test_pca_and_its_scores(both, table):
@@ -153,7 +155,7 @@ def test_pca_and_its_scores(both, table):
     np.testing.assert_allclose(one["pc2"], many["pc2"], atol=1e-8)
 
 
-def test_predict_and_evaluate_by_stretch_row_group_and_file(both, mltool, table):
+def test_predict_and_evaluate_by_byte_range_row_group_and_file(both, mltool, table):
     mltool("train", table, *BOOSTING, "--where", "x5 > 1", "-o", "model.json")
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(table), "big.parquet", row_group_size=9000)
     Path("parts").mkdir()
@@ -186,13 +188,13 @@ def test_jobs_that_fan_out(both, tasks, arguments):
     Path("echo").write_text('#!/bin/sh\necho "$1"\n')
     Path("echo").chmod(0o755)
     assert_close(*both(*arguments))
-    assert len(tasks("perform")) >= 5
+    assert len(tasks("run_task")) >= 5
 
 
 def test_warnings_come_back_and_strict_stops(both):
-    Path("gaps.csv").write_text("x,y\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(40)) + "3,\n")
-    assert "left out 1 row" in both("train", "gaps.csv", "-t", "y", "-a", "baseline")[1]["warnings"][0]
-    assert "--strict" in both("train", "gaps.csv", "-t", "y", "-a", "baseline", "--strict", code=3)[1]
+    Path("missing.csv").write_text("x,y\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(40)) + "3,\n")
+    assert "left out 1 row" in both("train", "missing.csv", "-t", "y", "-a", "baseline")[1]["warnings"][0]
+    assert "--strict" in both("train", "missing.csv", "-t", "y", "-a", "baseline", "--strict", code=3)[1]
 
 
 def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, monkeypatch):
@@ -203,16 +205,33 @@ def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, mon
     assert len(Path("out.csv").read_text().splitlines()) == ROWS + 1
 
 
+def test_a_worker_spills_only_for_the_job_that_does(cluster, tmp_path):
+    def is_spilling(run):
+        return run.lead(lambda: (run.spill_store is spill.current_store(), spill.is_open()))
+
+    def other_job():
+        with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as other:
+            return [is_spilling(other) for _ in range(4)]
+
+    with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as run:
+        spill.begin(1 << 40)
+        assert is_spilling(run) == (True, True)
+        with run.shard_workers(int, [0, 1]) as shards:  # These keep the job's store open on both workers.
+            assert shards.each(lambda _: spill.is_open()) == [True, True]
+            assert Context().run(other_job) == [(True, False)] * 4
+            assert shards.each(lambda _: spill.is_open()) == [True, True]
+
+
 def test_a_time_limit_holds_on_workers(cluster, tmp_path):
     with on_cluster(Run(deadline=time.monotonic() + 100), cluster.address, str(tmp_path), None, None) as run:
         assert 20 < run.lead(lambda: run.seconds_left) < 100
 
 
-@pytest.mark.parametrize("victim", ["shard", "lead"])
+@pytest.mark.parametrize("victim", ["shard", "coordinator"])
 def test_a_killed_worker_costs_only_time(both, cluster, table, tmp_path, victim):
     """The worker kills itself in the middle of its third tree."""
 
-    def arm(mark):
+    def arm(flag_file):
         from distributed import get_worker
 
         from mltool.algorithms.trees.shard import Shard
@@ -221,8 +240,8 @@ def test_a_killed_worker_costs_only_time(both, cluster, table, tmp_path, victim)
 
         def fatal(*arguments):
             calls.append(None)
-            if len(calls) == 14 and bool(get_worker().state.long_running) == (victim == "lead"):
-                Path(mark).touch()
+            if len(calls) == 14 and bool(get_worker().state.long_running) == (victim == "coordinator"):
+                Path(flag_file).touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             if len(calls) == 14:
                 Shard.sum_children = original
