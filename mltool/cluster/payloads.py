@@ -58,7 +58,8 @@ def pack(value: object, options: PackOptions, reference_of: Callable[[Listener],
     """The value as a payload. A listener cannot be pickled, so `reference_of` gives what goes in its place."""
     packer = _Packer(stream := io.BytesIO(), options, reference_of)
     packer.dump(value)
-    new_buffers, path = [one for one in packer.buffers if isinstance(one, memoryview)], None
+    new_buffers = [one for one in packer.buffers if isinstance(one, memoryview)]
+    path = None
     if options.folder and sum(map(len, new_buffers)) >= MIN_FILE_BYTES:
         path = os.path.join(options.folder, uuid.uuid4().hex)
     ready = iter(_write_buffers(new_buffers, path, options.is_persistent) if path else map(np.array, new_buffers))
@@ -98,7 +99,8 @@ def _aligned(buffer: Bytes) -> Bytes:
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, stream: io.BytesIO, options: PackOptions, reference_of: Callable[[Listener], object]) -> None:
         self.buffers: list[SharedByteRange | memoryview] = []
-        self._options, self._reference_of = options, reference_of
+        self._options = options
+        self._reference_of = reference_of
         super().__init__(stream, protocol=5, buffer_callback=_buffer_collector(self.buffers))
 
     def persistent_id(self, value: object) -> object:

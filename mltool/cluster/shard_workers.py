@@ -46,7 +46,8 @@ class ShardActor:
 
     def __init__(self, setup: ActorSetup) -> None:
         self._setup = setup
-        self._stack, self._requests = ExitStack(), 0
+        self._stack = ExitStack()
+        self._requests = 0
         self._context = self._stack.enter_context(task_context(setup.settings))
         self._shards: ShardWorkers[Any] | None = None
         weakref.finalize(self, self._stack.close)
@@ -75,14 +76,16 @@ class _ActorHandle:
     """The sender's handle on one actor, which it restarts if it is lost."""
 
     def __init__(self, setup: ActorSetup, worker: str, listener: Listener) -> None:
-        self._setup, self._listener = setup, listener
+        self._setup = setup
+        self._listener = listener
         self._start([worker])
 
     def _start(self, workers: list[str] | None) -> None:
         self._future = get_client().submit(
             ShardActor, self._setup, actor=True, pure=False, workers=workers, allow_other_workers=bool(workers)
         )
-        self._actor, self._requests = None, 0
+        self._actor = None
+        self._requests = 0
 
     def stop(self) -> None:
         """Cancel the actor. Releasing would not be enough, since its handles hold it until they are collected."""
@@ -126,7 +129,8 @@ class _ActorHandle:
 
 class _ClusterShardWorkers(ShardWorkers[ShardState]):
     def __init__(self, actors: list[_ActorHandle], sender: TaskSender) -> None:
-        self._actors, self._sender = actors, sender
+        self._actors = actors
+        self._sender = sender
         self._history: list[Payload] = []  # The steps that bring a rebuilt shard up to date.
         self._checkpoints = 0  # How many of them are checkpoints.
 
@@ -152,8 +156,10 @@ def workers_on_cluster(
     cluster: DaskCluster, make: Callable[[Item], ShardState], items: Sequence[Item], *, threads: int, listener: Listener
 ) -> Iterator[ShardWorkers[ShardState]]:
     """Make a shard's state from each item, and yield workers that run steps on the cluster."""
-    sender, actors = TaskSender(), list[_ActorHandle]()
-    make_payload, workers = sender.pack(make, PackOptions(cluster.folder, keeps_cluster=False)), _idlest_first()
+    sender = TaskSender()
+    actors = list[_ActorHandle]()
+    make_payload = sender.pack(make, PackOptions(cluster.folder, keeps_cluster=False))
+    workers = _idlest_first()
     try:
         for index, own_items in enumerate(shares(items, cluster.size)):
             setup = ActorSetup(settings=cluster.task_settings(), make=make_payload, items=own_items, threads=threads)

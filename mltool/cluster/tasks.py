@@ -90,10 +90,13 @@ class TaskContext:
 
     def __init__(self, settings: TaskSettings, spill_store: spill.SpillStore) -> None:
         self._spill_store = spill_store
-        self._settings, self._worker = settings, get_worker()
+        self._settings = settings
+        self._worker = get_worker()
         self._task = self._worker.state.tasks.get(self._worker.get_current_task())
         self._proxies: dict[int, _ListenerProxy] = {}
-        self._progress, self._status, self._next_report = 0.0, "", 0.0
+        self._progress = 0.0
+        self._status = ""
+        self._next_report = 0.0
         self.messages: list[ListenerCall] = []
 
     def unpack(self, payload: Payload) -> Any:
@@ -111,7 +114,8 @@ class TaskContext:
             failure.add_note(f"On {self._worker.address}:\n{traceback.format_exc()}")
             outcome = pack((None, failure), PackOptions(), self._number_of)
         self._send_progress()
-        messages, self.messages = self.messages, []
+        messages = self.messages
+        self.messages = []
         return Reply(outcome, messages)
 
     def is_cancelled(self) -> bool:
@@ -120,7 +124,8 @@ class TaskContext:
 
     def report_progress(self, fraction: float = 0, status: str = "") -> None:
         """Add to the progress, which is sent to the client only a few times a second."""
-        self._progress, self._status = self._progress + fraction, status or self._status
+        self._progress = self._progress + fraction
+        self._status = status or self._status
         if time.monotonic() >= self._next_report:
             self._send_progress()
 
@@ -130,7 +135,9 @@ class TaskContext:
 
     def _send_progress(self) -> None:
         updates = {"advance": self._progress, "status": self._status}
-        self._progress, self._status, self._next_report = 0.0, "", time.monotonic() + PROGRESS_SECONDS
+        self._progress = 0.0
+        self._status = ""
+        self._next_report = time.monotonic() + PROGRESS_SECONDS
         for method in filter(updates.get, updates):
             self.publish(method, updates[method])
 
@@ -148,7 +155,8 @@ class _ListenerProxy(Listener):
 
     def __init__(self, context: TaskContext, reference: ListenerReference) -> None:
         super().__init__(reference.strict)
-        self._context, self.number = context, reference.number
+        self._context = context
+        self.number = reference.number
 
     def caution(self, message: str) -> None:
         self._context.messages.append(ListenerCall(self.number, "caution", message))

@@ -41,8 +41,10 @@ class DaskCluster(Struct, frozen=True):
     def remote(
         self, work: Callable[[Item], Result], listener: Listener, *, keep: bool, submits_tasks: bool
     ) -> Callable[[Item], Result]:
-        sender, options = TaskSender(), PackOptions(self.folder, keeps_cluster=submits_tasks)
-        settings, work_payload = self.task_settings(keep=keep, submits_tasks=submits_tasks), sender.pack(work, options)
+        sender = TaskSender()
+        options = PackOptions(self.folder, keeps_cluster=submits_tasks)
+        settings = self.task_settings(keep=keep, submits_tasks=submits_tasks)
+        work_payload = sender.pack(work, options)
 
         def call(item: Item) -> Result:
             item_payload = sender.pack(item, options)
@@ -84,7 +86,8 @@ def delete_file_of(payload: Payload) -> None:
 
 def wait_for(future: Any, listener: Listener) -> Any:
     """The result of a future. It gives up on a cluster with no workers, for which Dask would wait for ever."""
-    last_seen, is_done = time.monotonic(), Event()
+    last_seen = time.monotonic()
+    is_done = Event()
     future.add_done_callback(lambda _: is_done.set())  # A time-out on `result` would break off its download.
     try:
         for polls in itertools.count(1):

@@ -1,4 +1,8 @@
-"""Names for the array types. The model file reads an array's dtype from these annotations."""
+"""Names for the array types, and small array helpers.
+
+The model file reads an array's dtype from these annotations. A ragged array is held as in a CSR matrix: the entries of
+all its runs in one array, and the offsets at which the runs start in another.
+"""
 
 from typing import Any, TypeAlias
 
@@ -14,27 +18,28 @@ Hashes: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Rows: TypeAlias = Ints | slice
 
-GROUP_CELLS = 1 << 17
-STRETCH, WINDOW_STRETCHES = 128, 512
+GROUP_CELLS = 1 << 17  # In one group of columns.
+SHUFFLE_BLOCK_ROWS = 128
+SHUFFLE_WINDOW_BLOCKS = 512
 
 
 def blocks(count: int, size: int) -> list[slice]:
-    """Consecutive slices that cover `count` rows. No rows are one empty block."""
+    """Consecutive slices of `size` rows that cover `count` rows. No rows are one empty block."""
     return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
 
 
 def column_groups(columns: int, rows: int) -> list[slice]:
-    """Short columns are taken many at a time, since each call has its cost."""
+    """Slices of the columns to work on together. Short columns go many at a time, since each call has its cost."""
     return blocks(columns, max(1, GROUP_CELLS // max(rows, 1)))
 
 
 def starts_of(lengths: Array) -> Ints:
-    """Where each of some consecutive runs starts, and where the last one ends."""
+    """The offsets of consecutive runs of these lengths: where each starts, and where the last one ends."""
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
 def run_starts(ordered: Array) -> Ints:
-    """Where each different value first appears."""
+    """The index at which each distinct value of a sorted array first appears."""
     is_first = np.ones(len(ordered), bool)
     is_first[1:] = ordered[1:] > ordered[:-1]
     return is_first.nonzero()[0]
@@ -46,55 +51,62 @@ def sorted_distinct(values: Array) -> Array:
     return ordered[run_starts(ordered)]
 
 
-def sorted_sample(values: Array, most: int) -> Floats:
-    """The values of about `most` rows spread over the table, in order and without gaps."""
-    sample = values[spread_sample(len(values), most)].astype(np.float64)
+def sorted_sample(values: Array, max_rows: int) -> Floats:
+    """The values of up to `max_rows` rows spread over the table, sorted, and without missing values."""
+    sample = values[spread_sample(len(values), max_rows)].astype(np.float64)
     sample.sort()
     return sample[: sample.searchsorted(np.nan)]
 
 
 def owners_of(starts: Array) -> Ints:
-    """The run that each entry is in."""
+    """The index of the run that each entry is in, from the runs' offsets."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def runs_taken(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
-    """Where some of the runs start once they stand alone, and where their entries are now."""
-    firsts = starts[:-1][rows]
-    lengths = starts[1:][rows] - firsts
-    taken = starts_of(lengths)
-    return taken, np.arange(taken[-1]) + np.repeat(firsts - taken[:-1], lengths)
+    """Select some runs of a ragged array: their new offsets, and the indices of their entries in the old array."""
+    old_starts = starts[:-1][rows]
+    lengths = starts[1:][rows] - old_starts
+    new_starts = starts_of(lengths)
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(old_starts - new_starts[:-1], lengths)
 
 
 def extent(values: Floats) -> tuple[float, float]:
-    """The least and the greatest, gaps aside. With no values, the least is above the greatest."""
+    """The minimum and the maximum, ignoring missing values. With no values, they are infinity and minus infinity."""
     return np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
 
 
 def are_whole(values: Floats) -> bool:
-    """Gaps aside. The first few values usually settle it."""
+    """Whether all values are whole numbers or missing. The first few usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))
 
 
 def scattered(positions: Ints) -> Floats:
-    """Evenly spread numbers in [0, 1) with no period that data could share: multiples of the golden ratio."""
+    """The golden-ratio low-discrepancy sequence at these positions: evenly spread in [0, 1), with no period."""
     multiples = positions * 0.6180339887498949
     return multiples - np.floor(multiples)
 
 
 def shuffled(count: int, random: "np.random.Generator") -> Ints:
-    """Every row once. A long table goes by windows of random stretches, so that few of its pages are in use at once."""
-    if count <= 2 * STRETCH * WINDOW_STRETCHES:
+    """A random order of the rows.
+
+    A long table gets a block shuffle: blocks of rows are permuted, and then the rows within each window of blocks, so
+    that few of its pages are in use at once.
+    """
+    if count <= 2 * SHUFFLE_BLOCK_ROWS * SHUFFLE_WINDOW_BLOCKS:
         return random.permutation(count)
-    order = (STRETCH * random.permutation(-(-count // STRETCH))[:, None] + np.arange(STRETCH)).ravel()
-    for window in blocks(len(order), STRETCH * WINDOW_STRETCHES):
+    order = (
+        SHUFFLE_BLOCK_ROWS * random.permutation(-(-count // SHUFFLE_BLOCK_ROWS))[:, None]
+        + np.arange(SHUFFLE_BLOCK_ROWS)
+    ).ravel()
+    for window in blocks(len(order), SHUFFLE_BLOCK_ROWS * SHUFFLE_WINDOW_BLOCKS):
         random.shuffle(order[window])
     return order[order < count]
 
 
-def spread_sample(count: int, most: int) -> Rows:
-    """All rows, or about `most` of them spread over the table."""
-    if count <= most:
+def spread_sample(count: int, max_rows: int) -> Rows:
+    """All rows, or a systematic sample of `max_rows`: one from each of that many equal parts of the table."""
+    if count <= max_rows:
         return slice(None)
-    steps = np.arange(most)
-    return ((steps + scattered(steps)) * (count / most)).astype(np.int64)
+    steps = np.arange(max_rows)
+    return ((steps + scattered(steps)) * (count / max_rows)).astype(np.int64)

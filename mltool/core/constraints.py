@@ -1,4 +1,4 @@
-"""Conditions that also say how far they are from holding, so that a search can find its way to them."""
+"""Constraints for optimisation: conditions that also say by how much they are violated, which guides a search."""
 
 import ast
 import math
@@ -10,18 +10,18 @@ import numpy as np
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import Formula, unchained
-from mltool.core.vector_expressions import Scope, VectorExpression, adds_up
+from mltool.core.vector_expressions import Scope, VectorExpression, is_additive_tree
 
 EQUALITY_TOLERANCE = 1e-6
-ROUNDING = 1e-12
+ROUNDING = 1e-12  # Relative to the larger side.
 
 
 class Constraint(VectorExpression):
-    """On a vector, it must hold for every element."""
+    """A condition in the vector expression language. On a vector, it must hold for every element."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        if not (self.is_condition or _is_claim(self._tree)):
+        if not (self.is_condition or _is_boolean(self._tree)):
             raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
         self._margins: list[Formula] = []
         self._residuals: list[Formula] = []
@@ -30,15 +30,16 @@ class Constraint(VectorExpression):
 
     @property
     def has_equality(self) -> bool:
+        """Whether one of its parts is an equality."""
         return bool(self._residuals)
 
     @property
     def is_additive(self) -> bool:
-        """Whether its margins are."""
-        return all(map(adds_up, self._sides))
+        """Whether each chosen element changes its margins by an amount of its own."""
+        return all(map(is_additive_tree, self._sides))
 
     def margins(self, scope: Scope) -> Floats:
-        """Columns that are all at most zero where the constraint holds."""
+        """The constraint in the standard form g(x) <= 0: a row for each candidate, and a column for each g."""
         return np.hstack([self._computed(margin, scope) for margin in self._margins])
 
     def residuals(self, scope: Scope) -> Floats:
@@ -46,63 +47,67 @@ class Constraint(VectorExpression):
         return np.hstack([self._computed(residual, scope) for residual in self._residuals])
 
     def left_side(self, scope: Scope) -> float | None:
-        """For the first candidate, where this is one comparison of two numbers."""
+        """The first candidate's value of the left side, or None unless this is one comparison of two numbers."""
         match self._tree:
-            case ast.Compare(left=left, ops=[_]) as comparison if _is_measurable(comparison):
+            case ast.Compare(left=left, ops=[_]) as comparison if _has_margin(comparison):
                 [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
                 return value if math.isfinite(value) and not more else None
         return None
 
     def _split(self, node: ast.expr) -> None:
+        """Add the margins of each part of a conjunction."""
         match node:
             case ast.BoolOp(op=ast.And(), values=parts):
                 for part in parts:
                     self._split(part)
             case ast.Compare(ops=[_, _, *_]):
                 self._split(unchained(node))
-            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
-                first, second = self._compile(left, 0), self._compile(right, 0)
+            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _has_margin(node):
+                first = self._compile(left, 0)
+                second = self._compile(right, 0)
                 self._sides += [left, right]
                 self._margins += _margins_between(first, second, relation)
                 if isinstance(relation, ast.Eq):
                     self._residuals.append(lambda scope: first(scope) - second(scope))
             case _:
                 self._sides.append(node)
-                self._margins.append(self._miss(node))
+                self._margins.append(self._violation(node))
 
-    def _miss(self, node: ast.expr) -> Formula:
-        """Zero where a condition holds, and more the further it is from holding."""
+    def _violation(self, node: ast.expr) -> Formula:
+        """A formula that is zero where a condition holds, and larger the further it is from holding."""
         match node:
             case ast.BoolOp(op=connective, values=parts):
-                misses, combine = list(map(self._miss, parts)), _either if isinstance(connective, ast.Or) else np.add
-                return lambda scope: reduce(combine, [miss(scope) for miss in misses])
+                violations = list(map(self._violation, parts))
+                combine = _violation_of_either if isinstance(connective, ast.Or) else np.add
+                return lambda scope: reduce(combine, [violation(scope) for violation in violations])
             case ast.Compare(ops=[_, _, *_]):
-                return self._miss(unchained(node))
-            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _is_measurable(node):
+                return self._violation(unchained(node))
+            case ast.Compare(left=left, ops=[relation], comparators=[right]) if _has_margin(node):
                 margins = _margins_between(self._compile(left, 0), self._compile(right, 0), relation)
                 return lambda scope: sum(np.maximum(margin(scope), 0) for margin in margins)
             case ast.Call(func=ast.Name(id="all"), args=[condition]):
-                return _summed(self._miss(condition))
+                return _summed(self._violation(condition))
         truth = self._compile(node, 0)
         return lambda scope: 1 - np.abs(np.sign(truth(scope)))
 
 
-def _is_claim(node: ast.expr) -> bool:
+def _is_boolean(node: ast.expr) -> bool:
     match node:
         case ast.Compare() | ast.UnaryOp(op=ast.Not()) | ast.Call(func=ast.Name(id="any" | "all")):
             return True
-    return isinstance(node, ast.BoolOp) and all(map(_is_claim, node.values))
+    return isinstance(node, ast.BoolOp) and all(map(_is_boolean, node.values))
 
 
-def _is_measurable(comparison: ast.Compare) -> bool:
+def _has_margin(comparison: ast.Compare) -> bool:
+    """Whether the difference between the sides says how far the comparison is from holding."""
     sides = (comparison.left, *comparison.comparators)
     has_text = any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in sides)
     return not has_text and not isinstance(comparison.ops[0], ast.NotEq | ast.In | ast.NotIn)
 
 
-def _either(miss: Floats, other: Floats) -> Floats:
+def _violation_of_either(violation: Floats, other: Floats) -> Floats:
     """Zero if one is. Unlike their minimum it falls with both, so a hopeless side cannot hide the other."""
-    return 1 / (np.fmax(1 / miss, 0) + np.fmax(1 / other, 0))
+    return 1 / (np.fmax(1 / violation, 0) + np.fmax(1 / other, 0))
 
 
 def _summed(formula: Formula) -> Formula:
@@ -120,7 +125,8 @@ def _margins_between(left: Formula, right: Formula, relation: ast.cmpop) -> list
 
 def _margin(smaller: Formula, larger: Formula, relation: ast.cmpop) -> Formula:
     def margin(scope: Any) -> Any:
-        low, high = smaller(scope), larger(scope)
+        low = smaller(scope)
+        high = larger(scope)
         size = np.nan_to_num(np.maximum(np.abs(low), np.abs(high)), posinf=0)
         rounding = ROUNDING * size + 1e-300
         if isinstance(relation, ast.Eq):

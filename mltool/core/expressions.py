@@ -1,7 +1,7 @@
 """The one expression language: arithmetic, comparisons and a few functions, over whole arrays.
 
 Text is parsed with `ast` and turned into closures from an allow-list; it is never run as Python.
-Truth is 1, falsehood 0, and a comparison with a gap is a gap, which meets no condition.
+True is 1, false is 0, and a comparison with a missing value is missing (NaN), which meets no condition.
 """
 
 import ast
@@ -20,10 +20,10 @@ from mltool.core.text import folded
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
-# Given a name and the form in which the expression uses it, the values: floats, or folded text.
+# Given a name and the form in which the expression uses it, the values: floats, or normalised text.
 Form: TypeAlias = Literal["number", "text", "date"]
 Lookup: TypeAlias = Callable[[str, Form], Any]
-Formula: TypeAlias = Callable[[Lookup], Any]
+Formula: TypeAlias = Callable[[Lookup], Any]  # A compiled expression.
 Function: TypeAlias = Callable[..., Any]
 
 
@@ -31,30 +31,30 @@ def _truth(value: Any) -> Any:
     return np.abs(np.sign(value))
 
 
-def _either(left: Any, right: Any) -> Any:
+def _logical_or(left: Any, right: Any) -> Any:
     return np.where((_truth(left) == 1) | (_truth(right) == 1), 1.0, np.maximum(_truth(left), _truth(right)))
 
 
-def _both(left: Any, right: Any) -> Any:
+def _logical_and(left: Any, right: Any) -> Any:
     return np.where((left == 0) | (right == 0), 0.0, _truth(left) * _truth(right))
 
 
-def _negation(value: Any) -> Any:
+def _logical_not(value: Any) -> Any:
     return 1 - _truth(value)
 
 
-def _choose(condition: Any, then: Any, otherwise: Any) -> Any:
+def _if_else(condition: Any, then: Any, otherwise: Any) -> Any:
     return np.where(np.isnan(condition), np.nan, np.where(condition != 0, then, otherwise))
 
 
-def _on_numbers(comparison: Function) -> Function:
+def _propagating_missing(comparison: Function) -> Function:
     return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, comparison(left, right))
 
 
 _OPERATORS: dict[type[ast.AST], Function] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
     ast.FloorDiv: np.floor_divide, ast.Mod: np.mod, ast.Pow: np.power,
-    ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: _negation, ast.And: _both, ast.Or: _either,
+    ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: _logical_not, ast.And: _logical_and, ast.Or: _logical_or,
 }  # fmt: skip
 _COMPARISONS: dict[type[ast.AST], Function] = {
     ast.Eq: np.equal, ast.NotEq: np.not_equal,
@@ -76,6 +76,8 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 
 
 class Expression:
+    """A parsed and compiled expression. `names` lists the variables that it uses."""
+
     _known_functions: ClassVar[Collection[str]] = FUNCTIONS
 
     def __init__(self, text: str) -> None:
@@ -86,22 +88,25 @@ class Expression:
             raise self._error(f"it is longer than the limit of {MAX_LENGTH:,} characters")
         try:
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(_STRING_OR_BACKTICKED.sub(self._stand_in, text).strip(), mode="eval").body
+                tree = ast.parse(_STRING_OR_BACKTICKED.sub(self._replace_backticked, text).strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error(
                 "write it as in `unit price` == 0.8, with == and with backticks round odd names"
             ) from None
-        self._tree, self.is_condition = tree, _is_condition(tree)
+        self._tree = tree
+        self.is_condition = _is_condition(tree)
         self._formula = self._compile(tree, 0)
 
     def evaluate(self, lookup: Lookup) -> Array:
+        """The expression's values, given a function that looks up each variable."""
         with np.errstate(all="ignore"):
             return np.asarray(self._formula(lookup), np.float64)
 
     def _error(self, cause: str) -> UsageError:
         return UsageError(f"cannot read the expression {quoted(self.text)}: {cause}")
 
-    def _stand_in(self, match: re.Match[str]) -> str:
+    def _replace_backticked(self, match: re.Match[str]) -> str:
+        """A Python identifier to stand for a name in backticks. Quoted text is left as it is."""
         if match[1]:
             return match[1]
         identifier = f"_backticked_{len(self._backticked)}"
@@ -134,7 +139,7 @@ class Expression:
             case ast.BoolOp(op=connective, values=operands):
                 return apply(lambda *truths: reduce(_OPERATORS[type(connective)], truths), *operands)
             case ast.IfExp(test=condition, body=then, orelse=otherwise):
-                return apply(_choose, condition, then, otherwise)
+                return apply(_if_else, condition, then, otherwise)
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
                 return self._comparison(left, comparison, right, depth + 1)
             case ast.Compare():
@@ -155,8 +160,8 @@ class Expression:
 
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr, depth: int) -> Formula:
         match operator, right:
-            case ast.In(), (ast.List(elts=options) | ast.Tuple(elts=options)) if options:
-                matches: list[ast.expr] = [ast.Compare(left, [ast.Eq()], [option]) for option in options]
+            case ast.In(), (ast.List(elts=alternatives) | ast.Tuple(elts=alternatives)) if alternatives:
+                matches: list[ast.expr] = [ast.Compare(left, [ast.Eq()], [alternative]) for alternative in alternatives]
                 return self._compile(ast.BoolOp(ast.Or(), matches), depth)
             case ast.NotIn(), _:
                 return self._compile(ast.UnaryOp(ast.Not(), ast.Compare(left, [ast.In()], [right])), depth)
@@ -166,13 +171,16 @@ class Expression:
         texts = [side.value for side in (left, right) if isinstance(side, ast.Constant)]
         texts = [text for text in texts if isinstance(text, str)]
         if not texts:
-            first, second = self._compile(left, depth), self._compile(right, depth)
-            compare = _on_numbers(compare)
+            first = self._compile(left, depth)
+            second = self._compile(right, depth)
+            compare = _propagating_missing(compare)
         elif _ISO_DATE.fullmatch(str(texts[0])):
-            first, second = self._operand(left, "date"), self._operand(right, "date")
-            compare = _on_numbers(compare)
+            first = self._operand(left, "date")
+            second = self._operand(right, "date")
+            compare = _propagating_missing(compare)
         elif isinstance(operator, ast.Eq | ast.NotEq):
-            first, second = self._operand(left, "text"), self._operand(right, "text")
+            first = self._operand(left, "text")
+            second = self._operand(right, "text")
         else:
             raise self._error("text has no order; write a date as '2024-01-31', and a number without quotes")
         return lambda lookup: compare(first(lookup), second(lookup)) * 1.0
@@ -195,7 +203,7 @@ class Expression:
 
 
 def unchained(chain: ast.Compare) -> ast.BoolOp:
-    """`a < b < c` as `a < b and b < c`."""
+    """A chained comparison as a conjunction: `a < b < c` as `a < b and b < c`."""
     links = zip([chain.left, *chain.comparators], chain.ops, chain.comparators, strict=False)
     return ast.BoolOp(ast.And(), [ast.Compare(left, [link], [right]) for left, link, right in links])
 
@@ -210,7 +218,7 @@ def _is_condition(node: ast.expr) -> bool:
 
 
 def condition(text: str) -> Expression:
-    """An expression that must be true or false, so that a bare `auc` is not taken as always met."""
+    """Parse an expression that must be true or false, so that a bare `auc` is not taken as always met."""
     expression = Expression(text)
     if not expression.is_condition:
         raise UsageError(f"{quoted(text)} is not a condition: compare something, as in 'x>=0.8'")

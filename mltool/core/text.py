@@ -1,4 +1,4 @@
-"""When two spellings mean the same thing."""
+"""Text normalisation: when two spellings mean the same thing."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ _WHOLE_NUMBER_WITH_ZEROS = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def folded(text: str) -> str:
-    """The text without what saving and retyping change: case, spacing, how letters are encoded, a trailing `.0`."""
+    """The text normalised for what saving and retyping change: case, spacing, Unicode form and a trailing `.0`."""
     if text.isascii() and text.isalnum():
         return text.lower()
     plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -1,4 +1,4 @@
-"""The expression language for a whole generation of candidates: vectors and reductions.
+"""The expression language with vectors and reductions, evaluated for a whole population of candidates at once.
 
 Every value has a row for each candidate, or one for all, and a column for each element.
 """
@@ -21,28 +21,28 @@ MAX_RANGE = 1_000_000
 
 
 class Scope(Struct, frozen=True):
-    """A lookup for some candidates. With `chosen`, reductions cover only each candidate's chosen elements."""
+    """The variables of some candidates. With `chosen`, reductions cover only each candidate's chosen elements."""
 
     lookup: Lookup
-    count: int
+    count: int  # Of candidates.
     chosen: Mask | None = None
-    slack: float = 0.0  # The share by which rounding may carry a value past its limit.
+    slack: float = 0.0  # The fraction by which rounding may carry a value past its limit.
 
     def __call__(self, name: str, form: Form) -> Any:
         return self.lookup(name, form)
 
 
-def _fold(combine: np.ufunc, neutral: float) -> Callable[[Array, Mask | None], Array]:
-    def fold(values: Array, chosen: Mask | None) -> Array:
-        return combine.reduce(values if chosen is None else np.where(chosen, values, neutral), axis=1, keepdims=True)
+def _reduction(combine: np.ufunc, identity: float) -> Callable[[Array, Mask | None], Array]:
+    def reduction(values: Array, chosen: Mask | None) -> Array:
+        return combine.reduce(values if chosen is None else np.where(chosen, values, identity), axis=1, keepdims=True)
 
-    return fold
+    return reduction
 
 
 def _sum(values: Array, chosen: Mask | None) -> Array:
-    if chosen is not None and np.isfinite(values).all():  # Several times as fast as a fold.
+    if chosen is not None and np.isfinite(values).all():  # Several times as fast as the general case.
         return (values * chosen).sum(axis=1, keepdims=True)
-    return _fold(np.add, 0.0)(values, chosen)
+    return _reduction(np.add, 0.0)(values, chosen)
 
 
 def _mean(values: Array, chosen: Mask | None) -> Array:
@@ -54,8 +54,8 @@ def _count(values: Array, chosen: Mask | None) -> Array:
 
 
 _REDUCTIONS: dict[str, Callable[[Array, Mask | None], Array]] = {
-    "sum": _sum, "prod": _fold(np.multiply, 1.0), "mean": _mean, "count": _count,
-    "min": _fold(np.minimum, np.inf), "max": _fold(np.maximum, -np.inf),
+    "sum": _sum, "prod": _reduction(np.multiply, 1.0), "mean": _mean, "count": _count,
+    "min": _reduction(np.minimum, np.inf), "max": _reduction(np.maximum, -np.inf),
     "std": lambda values, chosen: np.sqrt(_mean((values - _mean(values, chosen)) ** 2, chosen)),
     "any": lambda values, chosen: np.sign(_count(values, chosen)),
     "all": lambda values, chosen: 1 - np.sign(_sum(1 - np.abs(np.sign(values)), chosen)),
@@ -70,19 +70,21 @@ def _side_by_side(parts: list[Any]) -> Array:
 
 
 def _elements(vector: Array, indices: Array) -> Array:
-    """An index that is not there gives an undefined value."""
-    is_there = (indices % 1 == 0) & (indices >= -vector.shape[1]) & (indices < vector.shape[1])
-    found = np.take_along_axis(vector, np.where(is_there, indices, 0).astype(np.int64), axis=1)
-    return np.where(is_there, found, np.nan)
+    """The vector's elements at these indices, and NaN for an index that is out of range."""
+    in_range = (indices % 1 == 0) & (indices >= -vector.shape[1]) & (indices < vector.shape[1])
+    found = np.take_along_axis(vector, np.where(in_range, indices, 0).astype(np.int64), axis=1)
+    return np.where(in_range, found, np.nan)
 
 
 class VectorExpression(Expression):
+    """An expression that may also use lists, indexing, slices and reductions such as `sum`."""
+
     _known_functions = [*FUNCTIONS, *_REDUCTIONS, "len", "range"]
 
     @property
     def is_additive(self) -> bool:
         """Whether each chosen element changes it by an amount of its own."""
-        return adds_up(self._tree)
+        return is_additive_tree(self._tree)
 
     def compared_texts(self) -> Iterator[tuple[str, str]]:
         """Each name that is compared with quoted text, and that text."""
@@ -95,6 +97,7 @@ class VectorExpression(Expression):
             yield from product(names, texts)
 
     def values(self, scope: Scope) -> Floats:
+        """The expression's values, with a row for each candidate."""
         return self._computed(self._formula, scope)
 
     def _computed(self, formula: Formula, scope: Scope) -> Floats:
@@ -123,10 +126,10 @@ class VectorExpression(Expression):
                 return self._compile(ast.Subscript(ast.Compare(element.value, ops, [text]), element.slice), depth + 1)
             case ast.Subscript(value=vector, slice=ast.Slice(lower=lower, upper=upper, step=step)):
                 part = slice(*(bound and self._whole_number(bound) for bound in (lower, upper, step)))
-                return apply(lambda scope, values: self._part(values, part), vector)
+                return apply(lambda scope, values: self._sliced(values, part), vector)
             case ast.Subscript(value=vector, slice=ast.Constant() | ast.UnaryOp(operand=ast.Constant()) as index):
-                place = self._whole_number(index)
-                return apply(lambda scope, values: self._part(values, slice(place, place + 1 or None)), vector)
+                position = self._whole_number(index)
+                return apply(lambda scope, values: self._sliced(values, slice(position, position + 1 or None)), vector)
             case ast.Subscript(value=vector, slice=index):
                 return apply(lambda scope, values, indices: _elements(values, indices), vector, index)
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[_, _, *_] as operands, keywords=[]):
@@ -153,7 +156,7 @@ class VectorExpression(Expression):
                 return -number
         raise self._error("the bounds of a slice or a range, and a fixed index, must be whole numbers")
 
-    def _part(self, values: Array, part: slice) -> Array:
+    def _sliced(self, values: Array, part: slice) -> Array:
         if part.step == 0 or not values[:, part].size:
             raise self._error(f"an index is outside 0 to {values.shape[1] - 1}, or a slice is empty")
         return values[:, part]
@@ -165,20 +168,22 @@ class VectorExpression(Expression):
         return lambda scope: values
 
 
-def adds_up(node: ast.expr) -> bool:
-    def is_fixed(part: ast.expr) -> bool:
+def is_additive_tree(node: ast.expr) -> bool:
+    """Whether an expression is linear in which elements are chosen: a constant plus multiples of sums and counts."""
+
+    def is_constant(part: ast.expr) -> bool:
         calls = (getattr(inner.func, "id", "") for inner in ast.walk(part) if isinstance(inner, ast.Call))
         return not any(name in _REDUCTIONS or name == "len" for name in calls)
 
     match node:
         case ast.Call(func=ast.Name(id="sum" | "count"), args=arguments):
-            return all(map(is_fixed, arguments))
+            return all(map(is_constant, arguments))
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return adds_up(operand)
+            return is_additive_tree(operand)
         case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=right):
-            return adds_up(left) and adds_up(right)
-        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right) if is_fixed(right):
-            return adds_up(left)
-        case ast.BinOp(left=left, op=ast.Mult(), right=right) if is_fixed(left):
-            return adds_up(right)
-    return is_fixed(node)
+            return is_additive_tree(left) and is_additive_tree(right)
+        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right) if is_constant(right):
+            return is_additive_tree(left)
+        case ast.BinOp(left=left, op=ast.Mult(), right=right) if is_constant(left):
+            return is_additive_tree(right)
+    return is_constant(node)

@@ -8,6 +8,8 @@ KIND = "forecast"
 
 
 class SeriesFit(Struct, frozen=True, forbid_unknown_fields=True):
+    """The model that was fitted to one time series."""
+
     name: str
     values: int  # How many the series had.
     last: str  # The time of the last one.
@@ -16,6 +18,8 @@ class SeriesFit(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ForecastRecord(Struct, frozen=True, forbid_unknown_fields=True):
+    """The options, backtest metrics and fitted models of one forecast."""
+
     algorithm: str
     settings: dict[str, Any]
     target: str | None

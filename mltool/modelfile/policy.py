@@ -17,7 +17,7 @@ KIND = "policy"
 
 
 def numbered(codes: Codes) -> Ints:
-    """A number for each state, from its codes, which have a row for each column. With a gap, it is -1."""
+    """An integer for each state, from codes that have a row for each column. It is -1 where a value is missing."""
     numbers = codes[0].astype(np.int64)
     for column in codes[1:]:
         numbers = np.unique(numbers * (int(column.max(initial=0)) + 2) + column, return_inverse=True)[1]
@@ -25,7 +25,7 @@ def numbered(codes: Codes) -> Ints:
 
 
 class States(Struct, frozen=True, forbid_unknown_fields=True):
-    """A state is one value in each of some columns."""
+    """The known states. A state is one category in each of some columns."""
 
     columns: list[CategorySpec]
     codes: Codes  # A row for each column.
@@ -37,20 +37,23 @@ class States(Struct, frozen=True, forbid_unknown_fields=True):
         return int(self.codes.shape[1])
 
     def find(self, codes: Codes) -> Ints:
-        """The place of each of these states, or -1."""
+        """The index of each of these states, or -1 for an unknown one."""
         numbers = numbered(np.hstack([self.codes, codes]))
-        places = np.full(numbers.max() + 2, -1)
-        places[numbers[: len(self)]] = np.arange(len(self))
-        places[-1] = -1
-        return places[numbers[len(self) :]]
+        indices = np.full(numbers.max() + 2, -1)
+        indices[numbers[: len(self)]] = np.arange(len(self))
+        indices[-1] = -1
+        return indices[numbers[len(self) :]]
 
     def spelled(self, state: int) -> list[str]:
+        """A state's category in each column."""
         return [
             column.categories[code] for column, code in zip(self.columns, self.codes[:, state].tolist(), strict=True)
         ]
 
 
 class PolicyModel(Struct, frozen=True, forbid_unknown_fields=True):
+    """The action that a learned policy takes in each state, and the state's value."""
+
     algorithm: str
     settings: dict[str, Any]
     discount: float
@@ -66,10 +69,12 @@ class PolicyModel(Struct, frozen=True, forbid_unknown_fields=True):
         require_match(shapes == {(len(self.states),)} and self.choices.max() < len(self.actions), "states and actions")
 
     def save(self, output: Output) -> None:
+        """Write the model file."""
         write_model(KIND, to_plain(self), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> "PolicyModel":
+        """The policy in a model file."""
         if file.kind != KIND:
             raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, not a policy")
         with file.checking():

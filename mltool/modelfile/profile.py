@@ -1,4 +1,4 @@
-"""A compact picture of the training columns, against which later tables are judged."""
+"""Summary statistics of the training columns, against which later tables are checked for drift."""
 
 from itertools import pairwise
 
@@ -15,12 +15,15 @@ _RANKS = np.arange(QUANTILES + 1)
 
 
 class ColumnProfile(Struct, frozen=True, omit_defaults=True):
-    gaps: int
-    quantiles: Floats | None = None  # Of a number or date: the least value, each twentieth, and the greatest.
+    """The distribution of one feature in the training rows."""
+
+    gaps: int  # The number of missing values.
+    quantiles: Floats | None = None  # Of a number or date: the minimum, each twentieth, and the maximum.
     counts: Ints | None = None  # Of each category.
-    stretches: Ints | None = None  # How many sampled values lie at each quantile, and between and beyond them.
+    # A histogram of sampled values, with a bin at each quantile, and bins between and beyond them.
+    stretches: Ints | None = None
     # Rows that a later file would not find in the model: texts with no word that two other rows have, or the rows
-    # of a pooled column's last category.
+    # of the last category, where that holds all the infrequent ones.
     rare: int | None = None
     has_turnover: bool = False  # New categories kept replacing old ones down the file, as campaigns or months do.
 
@@ -32,16 +35,18 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
             raise ValueError("its profile does not match its quantiles")
 
     def edges(self) -> Floats:
-        """The upper end of every stretch but the last."""
-        return np.empty(0) if self.quantiles is None else _edges_round(self.quantiles)
+        """The upper edge of every bin of the histogram but the last."""
+        return np.empty(0) if self.quantiles is None else _edges_around(self.quantiles)
 
     def unseen_rows(self) -> int:
-        """How many of as many fresh rows as training had should bring a category that is not stored (Good, 1953)."""
+        """The Good-Turing estimate of how many rows would have an unknown category, of as many as training had (Good,
+        1953).
+        """
         if self.counts is None:
             return 0
         if self.rare is None:
             return int(np.count_nonzero(self.counts == 1))
-        # Without either of its two rows, a category would have been pooled too.
+        # Without either of its two rows, a category would have counted as infrequent too.
         return self.rare + 2 * int(np.count_nonzero(self.counts[:-1] == 2))
 
     def expects_new_categories(self) -> bool:
@@ -52,20 +57,21 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
 
 
 def missing_mask(column: Column) -> Mask:
+    """Which rows of a column are missing. A text is missing if it has no words."""
     if isinstance(column, Numbers):
         return np.isnan(column.values)
     return np.asarray(column.codes == MISSING if isinstance(column, Categories) else np.diff(column.starts) == 0)
 
 
 def counts_up_to(edges: Floats, values: Floats) -> Ints:
-    """How many values are at most each of up to 254 rising edges but above the one before, and then above all."""
+    """A histogram with up to 254 ascending edges. A bin includes its upper edge, and the last has none."""
     bins = np.empty(len(values), np.uint8)
     assign_bins(np.ascontiguousarray(values), edges, bins)
     return np.bincount(bins, minlength=len(edges) + 2)[1:]
 
 
-def _edges_round(quantiles: Floats) -> Floats:
-    """A quantile is a stretch of its own, since many rows may have that very value."""
+def _edges_around(quantiles: Floats) -> Floats:
+    """Bin edges that give each quantile a bin of its own, since many rows may have that very value."""
     edges = quantiles[run_starts(quantiles)].repeat(2)
     edges[::2] = np.nextafter(edges[::2], -np.inf)
     return edges
@@ -84,17 +90,18 @@ def _has_turnover(column: Categories) -> bool:
 
 
 def profile_of(column: Column) -> ColumnProfile:
-    gaps = int(np.count_nonzero(missing_mask(column)))
+    """The profile of a training column."""
+    missing = int(np.count_nonzero(missing_mask(column)))
     if isinstance(column, Categories):
         counts = column.counts()
         rare = int(counts[-1]) if is_pooled(column.categories) else None
-        return ColumnProfile(gaps, counts=counts, rare=rare, has_turnover=_has_turnover(column))
+        return ColumnProfile(missing, counts=counts, rare=rare, has_turnover=_has_turnover(column))
     if not isinstance(column, Numbers):
         has_common_word = np.zeros(len(column.starts) - 1, bool)
         has_common_word[column.owners()[column.counts()[column.ids] > 2]] = True
-        return ColumnProfile(gaps, rare=int(np.count_nonzero(~has_common_word)))
+        return ColumnProfile(missing, rare=int(np.count_nonzero(~has_common_word)))
     if not len(sample := sorted_sample(column.values, 20_000)):
-        return ColumnProfile(gaps)
+        return ColumnProfile(missing)
     quantiles = sample[_RANKS * (len(sample) - 1) // QUANTILES]
-    ends = np.concatenate([[0], sample.searchsorted(_edges_round(quantiles), "right"), [len(sample)]])
-    return ColumnProfile(gaps, quantiles, stretches=ends[1:] - ends[:-1])
+    ends = np.concatenate([[0], sample.searchsorted(_edges_around(quantiles), "right"), [len(sample)]])
+    return ColumnProfile(missing, quantiles, stretches=ends[1:] - ends[:-1])

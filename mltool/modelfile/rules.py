@@ -14,6 +14,8 @@ KIND = "rules"
 
 
 class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
+    """Association rules, their items, and the layout of the baskets that they were mined from."""
+
     algorithm: str
     transactions: int
     min_count: int
@@ -22,18 +24,21 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
     rules: SavedRules
 
     def groups(self) -> Codes:
-        """For each item, one that stands for all the values of its column; otherwise itself."""
-        groups, numbers = np.arange(len(self.items), dtype=np.int32), {item: n for n, item in enumerate(self.items)}
+        """A group for each item. The values of one column of a wide table share one; any other item has its own."""
+        groups = np.arange(len(self.items), dtype=np.int32)
+        numbers = {item: n for n, item in enumerate(self.items)}
         for column in self.layout.encoding.columns if isinstance(self.layout, Wide) else []:
             members = [numbers[item] for item in column.items if item]
             groups[members] = members[:1]
         return groups
 
     def save(self, output: Output) -> None:
+        """Write the model file."""
         write_model(KIND, to_plain(self), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> "RulesModel":
+        """The rules in a model file."""
         with file.checking():
             model: RulesModel = from_plain(file.content, cls)
             model.rules.check(len(model.items))

@@ -11,26 +11,31 @@ from mltool.tables.output import Output
 
 
 class SeveralTargets(Struct, frozen=True):
+    """A multi-output model: an independent supervised model for each target."""
+
     kind: ClassVar[str] = "several-targets"
 
     models: list[SupervisedModel]
 
     @property
     def schema(self) -> Schema:
-        """The first model's. Another's differs only where its target had gaps, which left some rows out."""
+        """The first model's schema. Another's differs only where its target had missing values, which left rows out."""
         return self.models[0].schema
 
     @property
     def metrics(self) -> dict[str, dict[str, float | None]]:
+        """The held-out metrics of each target that has them."""
         return {model.target.name: model.metrics for model in self.models if model.metrics}
 
     def save(self, output: Output) -> None:
+        """Write the model file."""
         contents = [model.content() for model in self.models]
         shared = {key: contents[0][key] for key in ("algorithm", "settings")}
         write_model(self.kind, {**shared, "models": contents}, output)
 
     @classmethod
     def load(cls, file: ModelFile) -> Self:
+        """The models in a model file."""
         with file.checking():
             first, *others = map(SupervisedModel.from_content, file.content["models"])
         return cls([first, *others])

@@ -19,27 +19,28 @@ from mltool.validation.prediction_intervals import Residuals
 
 
 class SupervisedModel(TrainedModel, frozen=True):
+    """A trained classifier or regressor, with what later commands need to know of its training."""
+
     kind = "supervised"
 
     target: Target
     fingerprint: Fingerprint
     residuals: Residuals | None = None  # Of a regression, on held-out rows.
-    report_tables: list[ReportTable] = field(
-        default_factory=list, name="exhibits"
-    )  # How the model described itself, which may have taken the training rows.
+    # The model's description of itself. It is stored, since making it may need the training rows.
+    report_tables: list[ReportTable] = field(default_factory=list, name="exhibits")
     group_columns: list[str] = []  # Those whose values were held out whole, so that new values are expected.
     entities: BloomFilter | None = None  # A sketch of those values, where training inferred the entity.
     time_column: str | None = None  # Where training inferred one, with its last value.
     last_time: float | None = None
     weight_column: str | None = None
-    leaks: list[Leak] = []  # Those that training found and the user did not allow.
+    leaks: list[Leak] = []  # The target leakage that training found and the user did not allow.
 
     def __post_init__(self) -> None:
         require(self.fingerprint.smallest.ndim == 1, "its fingerprint is not a list")
 
     @classmethod
     def from_content(cls, stored: dict[str, Any]) -> Self:
-        """Format 1 has a regression's loss only among the settings."""
+        """The model in a file's content. Format 1 has a regression's loss only among the settings."""
         model = super().from_content(stored)
         loss = model.target.loss or model.fitted.learner.regression_loss
         return replace(model, target=replace(model.target, loss=loss))

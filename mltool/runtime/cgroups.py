@@ -3,12 +3,14 @@
 from contextlib import suppress
 from pathlib import Path
 
-ROOT, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+ROOT = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def limits(*names: str) -> list[list[int]]:
     """The numbers in these files, for each cgroup that holds this process and sets them. All of them apply."""
-    folders, found = [ROOT], []
+    folders = [ROOT]
+    found = []
     with suppress(OSError):
         for part in Path(MEMBERSHIP.read_text().rpartition("::/")[2].strip()).parts:
             folders.append(folders[-1] / part)

@@ -39,10 +39,10 @@ class SingleWorker(ShardWorkers[ShardState]):
     """One shard, whose steps run in the calling thread."""
 
     def __init__(self, state: ShardState) -> None:
-        self.state = state
+        self.member = state
 
     def each(self, step: Step[ShardState, Result]) -> list[Result]:
-        return [step(self.state)]
+        return [step(self.member)]
 
 
 class _ThreadShardWorkers(ShardWorkers[ShardState]):

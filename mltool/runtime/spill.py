@@ -257,7 +257,8 @@ class GrowingArray:
 
     def whole(self) -> Array:
         """All the rows. It can be called only once, since it releases the pieces."""
-        pieces, self._spilled = self._spilled, []
+        pieces = self._spilled
+        self._spilled = []
         whole = store([*pieces, self._buffered()]) if pieces else keep(self._buffered())
         self._buffer = bytearray()
         return whole

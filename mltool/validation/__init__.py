@@ -1,1 +1,1 @@
-"""Splits, folds, metrics and intervals: pure functions of arrays."""
+"""Splits, cross-validation folds, metrics, intervals and statistical tests: pure functions of arrays."""

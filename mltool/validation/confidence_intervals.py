@@ -1,4 +1,4 @@
-"""How far a metric could move on another sample of the same size: the percentile bootstrap."""
+"""Confidence intervals for metrics, by the percentile bootstrap or the grouped jackknife."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mltool.validation.metrics import Measure
 from mltool.validation.parts import at_random
 
 MOST_SAMPLES = 1000
-FEWEST_SAMPLES = 39  # The least for which the lowest and the highest make a 95% interval.
+MIN_SAMPLES = 39  # The least for which the lowest and the highest make a 95% interval.
 ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are narrow anyway.
 CELLS_PER_TASK = 250_000
 
@@ -17,23 +17,26 @@ CELLS_PER_TASK = 250_000
 def bootstrap(
     measure: Measure, rows: int, run: Run, groups: Ints | None = None, most: int = MOST_SAMPLES
 ) -> dict[str, tuple[float, float]]:
-    """95% intervals. Rows of one group are drawn together, since they are not independent."""
-    samples = min(max(ROW_BUDGET // rows, FEWEST_SAMPLES), most)
-    owners = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    units = rows if owners is None else int(owners.max()) + 1
+    """The 95% confidence interval of each metric, from at most `most` resamples.
+
+    Rows of one group are drawn together (the cluster bootstrap), since they are not independent.
+    """
+    samples = min(max(ROW_BUDGET // rows, MIN_SAMPLES), most)
+    group_of_row = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = rows if group_of_row is None else int(group_of_row.max()) + 1
 
     def resample(block: slice) -> dict[str, Floats]:
         draws = run.child(block.start).random().integers(units, size=(block.stop - block.start, units))
         weights = np.zeros(draws.shape)
         count_draws(draws, weights)
         del draws
-        return measure(weights if owners is None else weights.take(owners, axis=1))
+        return measure(weights if group_of_row is None else weights.take(group_of_row, axis=1))
 
     results = list(run.for_bytes(ROW_BYTES * rows).map(resample, blocks(samples, max(1, CELLS_PER_TASK // rows))))
-    return {name: _middle_95(np.concatenate([result[name] for result in results])) for name in results[0]}
+    return {name: _percentile_interval(np.concatenate([result[name] for result in results])) for name in results[0]}
 
 
-def _middle_95(values: Floats) -> tuple[float, float]:
+def _percentile_interval(values: Floats) -> tuple[float, float]:
     defined = np.sort(values[np.isfinite(values)])
     if not len(defined):
         return np.nan, np.nan
@@ -42,15 +45,20 @@ def _middle_95(values: Floats) -> tuple[float, float]:
 
 
 def jackknife_weights(units: Ints, parts: int, run: Run) -> Floats:
-    """Weightings that each leave out one part of the units. They cost far less than a bootstrap."""
+    """Row weights for the grouped jackknife: each weighting leaves out one random part of the units.
+
+    `units` has each row's group. This costs far less than a bootstrap.
+    """
     part = at_random(len(units), [1] * parts, run.random(), groups=units)
     return (part != np.unique(part)[:, None]).astype(np.float64)
 
 
 def jackknife_margin(values: Floats) -> float:
-    """Half the width of a 95% interval, from a statistic under each of those weightings."""
-    freedom = len(values) - 1
-    if freedom < 1:
+    """The margin of error (half a 95% confidence interval) of a statistic, from its jackknife replicates."""
+    degrees_of_freedom = len(values) - 1
+    if degrees_of_freedom < 1:
         return np.nan
-    student = 1.96 + 2.37 / freedom + 2.82 / freedom**2 + 5.55 / freedom**4  # Its 97.5% point, within 2%.
-    return float(student * np.sqrt(freedom * values.var()))
+    t_quantile = (
+        1.96 + 2.37 / degrees_of_freedom + 2.82 / degrees_of_freedom**2 + 5.55 / degrees_of_freedom**4
+    )  # Student's 97.5% point, within 2%.
+    return float(t_quantile * np.sqrt(degrees_of_freedom * values.var()))

@@ -1,8 +1,9 @@
-"""Combining several models' predictions, with weights fitted on rows that they did not learn from.
+"""Blending and ensemble selection: weights for several models' predictions, fitted on held-out rows.
 
-A pool starts from the baseline and adds a share of each member's departure from it, in log chances for classes
-(Genest and Zidek, 1986). The shares need not sum to one, so fitting them also calibrates the result: timid
-members are amplified, and on noise the pool falls back on the baseline.
+A blend starts from the baseline and adds each member's offset from it, times the member's weight. For classes the
+offsets are in log probabilities, which makes it a logarithmic opinion pool (Genest and Zidek, 1986). The weights need
+not sum to one, so fitting them also calibrates the result: under-confident members are amplified, and on noise the
+blend falls back on the baseline.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,31 +18,40 @@ from mltool.validation.confidence_intervals import jackknife_margin
 from mltool.validation.held_out_loss import held_out_loss
 
 LEAST_PROBABILITY = 1e-15
-PRIOR_ROWS = 20.0  # How firmly shares are drawn towards equal ones.
+PRIOR_ROWS = 20.0  # The strength of the L2 penalty that draws the weights towards equal ones.
 NEWTON_STEPS = 12
 GREEDY_STEPS = 20
-GAIN_PARTS = 10
-CLEAR_GAIN = 1.5  # Times its 95% margin, since it is the best of many.
+JACKKNIFE_PARTS = 10
+MIN_GAIN_IN_MARGINS = 1.5  # Above one margin of error, since the gain is the best of many.
 SMOOTH_METRICS = (None, "log_loss", "rmse", "mse", "r2")
 
 
-def offset_from_baseline(said: Floats, baseline: Floats) -> Floats:
-    return np.log(np.maximum(said, LEAST_PROBABILITY) / baseline) if baseline.shape[-1] > 1 else said - baseline
+def offset_from_baseline(predicted: Floats, baseline: Floats) -> Floats:
+    """The predictions minus the baseline, in log probabilities for classes."""
+    return (
+        np.log(np.maximum(predicted, LEAST_PROBABILITY) / baseline) if baseline.shape[-1] > 1 else predicted - baseline
+    )
 
 
-def from_departure(total: Floats, baseline: Floats) -> Floats:
+def _from_offset(total: Floats, baseline: Floats) -> Floats:
+    """The predictions that lie this far from the baseline: the inverse of `offset_from_baseline`."""
     if baseline.shape[-1] == 1:
         return total + baseline
     odds = np.exp(total - total.max(axis=1, keepdims=True)) * baseline
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def blended(predictions: Iterable[Floats], shares: Floats, baseline: Floats) -> Floats:
-    total = sum(share * offset_from_baseline(said, baseline) for said, share in zip(predictions, shares, strict=True))
-    return from_departure(np.asarray(total), baseline)
+def blended(predictions: Iterable[Floats], weights: Floats, baseline: Floats) -> Floats:
+    """The blend of the members' predictions, with a weight for each member."""
+    total = sum(
+        weight * offset_from_baseline(predicted, baseline)
+        for predicted, weight in zip(predictions, weights, strict=True)
+    )
+    return _from_offset(np.asarray(total), baseline)
 
 
 def baseline_of(dataset: Dataset) -> Floats:
+    """What a model with no features predicts: the target's mean, or the smoothed class proportions."""
     if not dataset.classes:
         return np.array([np.average(dataset.y, weights=dataset.weights)])
     counts = np.bincount(dataset.y.astype(np.int64), dataset.weights, dataset.classes) + 0.1
@@ -49,83 +59,101 @@ def baseline_of(dataset: Dataset) -> Floats:
 
 
 def blend_weights(truth: Dataset, predictions: Sequence[Floats], baseline: Floats, goal: Goal) -> Floats:
-    """The baseline may be each row's own."""
+    """The non-negative weight of each member that best predicts `truth`. The baseline may be each row's own."""
     truth = replace(truth, columns=[])
-    departures = np.array([offset_from_baseline(said, baseline) for said in predictions])
-    weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
-    shares = (_for_classes if truth.classes else _for_values)(truth.y, weights, departures, baseline)
-    if truth.times is not None and not truth.classes and shares.sum() > 1:
-        shares /= shares.sum()  # Members fall short of a growth that they have not seen, but a refit has seen it.
-    return shares if goal.metric in SMOOTH_METRICS else _for_metric(shares, truth, departures, baseline, goal)
+    offsets = np.array([offset_from_baseline(predicted, baseline) for predicted in predictions])
+    row_weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
+    weights = (_fit_log_loss if truth.classes else _fit_squared_error)(truth.y, row_weights, offsets, baseline)
+    if truth.times is not None and not truth.classes and weights.sum() > 1:
+        weights /= weights.sum()  # Members under-predict a trend that they have not seen, but a refit has seen it.
+    return weights if goal.metric in SMOOTH_METRICS else _refine_for_metric(weights, truth, offsets, baseline, goal)
 
 
-def _for_metric(usual: Floats, truth: Dataset, departures: Floats, baseline: Floats, goal: Goal) -> Floats:
-    """Metrics of classes are jumpy, so their gain must be clear: chasing noise flatters even the other folds' score."""
+def _refine_for_metric(initial: Floats, truth: Dataset, offsets: Floats, baseline: Floats, goal: Goal) -> Floats:
+    """The weights after a coordinate search on the goal's metric.
 
-    def loss(shares: Floats, rows: Ints | slice = slice(None)) -> float:
-        said = from_departure(np.tensordot(shares, departures, 1), baseline)
-        return held_out_loss(truth.take(rows), said[rows], goal)
+    Classification metrics are step functions, so their gain must be significant: fitting their noise inflates even the
+    other folds' score.
+    """
 
-    shares = usual
+    def loss(weights: Floats, rows: Ints | slice = slice(None)) -> float:
+        predicted = _from_offset(np.tensordot(weights, offsets, 1), baseline)
+        return held_out_loss(truth.take(rows), predicted[rows], goal)
+
+    weights = initial
     for step in (1, 0.5, 0.25, 0.25, 0.1):  # Towards each member in turn, wherever the metric gains.
-        shares = min([shares, *(shares + step * (np.eye(len(shares)) - shares))], key=loss)
-    if shares is usual or not truth.classes:
-        return shares
-    if len(truth) < GAIN_PARTS:
-        return usual
-    samples = (np.flatnonzero(np.arange(len(truth)) % GAIN_PARTS != part) for part in range(GAIN_PARTS))
-    gains = np.array([loss(usual, rows) - loss(shares, rows) for rows in samples])
-    return shares if np.isfinite(gains).all() and gains.mean() > CLEAR_GAIN * jackknife_margin(gains) else usual
+        weights = min([weights, *(weights + step * (np.eye(len(weights)) - weights))], key=loss)
+    if weights is initial or not truth.classes:
+        return weights
+    if len(truth) < JACKKNIFE_PARTS:
+        return initial
+    samples = (np.flatnonzero(np.arange(len(truth)) % JACKKNIFE_PARTS != part) for part in range(JACKKNIFE_PARTS))
+    gains = np.array([loss(initial, rows) - loss(weights, rows) for rows in samples])
+    return (
+        weights
+        if np.isfinite(gains).all() and gains.mean() > MIN_GAIN_IN_MARGINS * jackknife_margin(gains)
+        else initial
+    )
 
 
-def _for_values(y: Floats, weights: Floats, departures: Floats, baseline: Floats) -> Floats:
+def _fit_squared_error(y: Floats, row_weights: Floats, offsets: Floats, baseline: Floats) -> Floats:
+    """Non-negative ridge regression of the target on the members' offsets."""
     scale = float(np.abs(y - baseline[..., 0]).max()) or 1.0
-    said, wanted = departures[:, :, 0] / scale, (y - baseline[..., 0]) / scale
-    firmness = PRIOR_ROWS * float(np.average((said - wanted) ** 2, 1, weights).min()) + 1e-12 * len(y)
-    curvature = (said * weights) @ said.T + firmness * np.eye(len(said))
-    return _lowest_not_negative(curvature, (said * weights) @ wanted + firmness / len(said))
+    predicted = offsets[:, :, 0] / scale
+    residuals = (y - baseline[..., 0]) / scale
+    penalty = PRIOR_ROWS * float(np.average((predicted - residuals) ** 2, 1, row_weights).min()) + 1e-12 * len(y)
+    hessian = (predicted * row_weights) @ predicted.T + penalty * np.eye(len(predicted))
+    return _nonnegative_minimum(hessian, (predicted * row_weights) @ residuals + penalty / len(predicted))
 
 
-def _for_classes(y: Floats, weights: Floats, departures: Floats, baseline: Floats) -> Floats:
-    count, rows, labels = len(departures), np.arange(len(y)), y.astype(np.int64)
-    even, flat, pulls = np.full(count, 1 / count), departures.reshape(count, -1), departures[:, rows, labels] @ weights
+def _fit_log_loss(y: Floats, row_weights: Floats, offsets: Floats, baseline: Floats) -> Floats:
+    """The non-negative weights with the least penalised log loss, by Newton's method with step halving."""
+    count = len(offsets)
+    rows = np.arange(len(y))
+    labels = y.astype(np.int64)
+    uniform = np.full(count, 1 / count)
+    flat = offsets.reshape(count, -1)
+    true_class_offsets = offsets[:, rows, labels] @ row_weights
 
-    def loss_at(shares: Floats) -> tuple[float, Floats]:
-        chances = from_departure(np.tensordot(shares, departures, 1), baseline)
-        misses = -np.log(np.maximum(chances[rows, labels], 1e-300)) @ weights
-        return float(misses + PRIOR_ROWS / 2 * np.square(shares - even).sum()), chances
+    def loss_at(weights: Floats) -> tuple[float, Floats]:
+        probabilities = _from_offset(np.tensordot(weights, offsets, 1), baseline)
+        log_loss = -np.log(np.maximum(probabilities[rows, labels], 1e-300)) @ row_weights
+        return float(log_loss + PRIOR_ROWS / 2 * np.square(weights - uniform).sum()), probabilities
 
-    shares, (lowest, chances) = even, loss_at(even)
+    weights = uniform
+    (best_loss, probabilities) = loss_at(uniform)
     for _ in range(NEWTON_STEPS):
-        means = np.einsum("rk,mrk->mr", chances, departures)
-        slope = means @ weights - pulls + PRIOR_ROWS * (shares - even)
-        curvature = (flat * (chances * weights[:, None]).ravel()) @ flat.T - (means * weights) @ means.T
-        curvature += PRIOR_ROWS * np.eye(count)
-        step = _lowest_not_negative(curvature, curvature @ shares - slope) - shares
-        while np.abs(step).max() > 1e-3 and (found := loss_at(shares + step))[0] >= lowest:
+        means = np.einsum("rk,mrk->mr", probabilities, offsets)
+        gradient = means @ row_weights - true_class_offsets + PRIOR_ROWS * (weights - uniform)
+        hessian = (flat * (probabilities * row_weights[:, None]).ravel()) @ flat.T - (means * row_weights) @ means.T
+        hessian += PRIOR_ROWS * np.eye(count)
+        step = _nonnegative_minimum(hessian, hessian @ weights - gradient) - weights
+        while np.abs(step).max() > 1e-3 and (found := loss_at(weights + step))[0] >= best_loss:
             step /= 2
         if np.abs(step).max() <= 1e-3:
             break
-        shares, (lowest, chances) = shares + step, found
-    return shares
+        weights = weights + step
+        (best_loss, probabilities) = found
+    return weights
 
 
-def _lowest_not_negative(curvature: Floats, pull: Floats) -> Floats:
-    """The minimum of a quadratic, with the most negative share held at zero until none is negative."""
-    free: Mask = np.ones(len(pull), bool)
+def _nonnegative_minimum(hessian: Floats, linear: Floats) -> Floats:
+    """The minimum of a quadratic, with the most negative weight held at zero until none is negative."""
+    free: Mask = np.ones(len(linear), bool)
     while True:
-        shares = np.zeros(len(pull))
-        shares[free] = np.linalg.solve(curvature[np.ix_(free, free)], pull[free])
-        if not shares.min() < 0:
-            return shares
-        free[shares.argmin()] = False
+        weights = np.zeros(len(linear))
+        weights[free] = np.linalg.solve(hessian[np.ix_(free, free)], linear[free])
+        if not weights.min() < 0:
+            return weights
+        free[weights.argmin()] = False
 
 
 def greedy_weights(truth: Dataset, predictions: Sequence[Floats], goal: Goal) -> Floats:
-    """For a plain weighted mean: members are added one at a time, each as often as it helps most."""
-    picks, total = np.zeros(len(predictions)), np.zeros(predictions[0].shape)
+    """Weights for a plain weighted mean, by greedy ensemble selection with replacement."""
+    times_selected = np.zeros(len(predictions))
+    total = np.zeros(predictions[0].shape)
     for count in range(1, GREEDY_STEPS + 1):
-        best = int(np.argmin([held_out_loss(truth, (total + said) / count, goal) for said in predictions]))
-        picks[best] += 1
+        best = int(np.argmin([held_out_loss(truth, (total + predicted) / count, goal) for predicted in predictions]))
+        times_selected[best] += 1
         total += predictions[best]
-    return picks / GREEDY_STEPS
+    return times_selected / GREEDY_STEPS

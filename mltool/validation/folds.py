@@ -1,4 +1,4 @@
-"""Which rows train and which are held out. Every scheme honours the dataset's groups and times."""
+"""Cross-validation folds and resampling. Every scheme honours the dataset's groups and times."""
 
 from typing import NamedTuple
 
@@ -13,31 +13,38 @@ from mltool.validation import parts
 
 
 class Fold(NamedTuple):
+    """The indices of the training rows and of the held-out rows."""
+
     train: Ints
     held_out: Ints
 
     @classmethod
-    def of(cls, trains: Mask, is_held_out: Mask) -> "Fold":
-        return cls(spill.keep(np.flatnonzero(trains)), spill.keep(np.flatnonzero(is_held_out)))
+    def of(cls, is_training: Mask, is_held_out: Mask) -> "Fold":
+        """The fold with the rows of these masks."""
+        return cls(spill.keep(np.flatnonzero(is_training)), spill.keep(np.flatnonzero(is_held_out)))
 
 
 def most_folds(dataset: Dataset) -> int:
+    """The largest number of folds that the dataset's rows, groups or times allow."""
     if dataset.times is not None:
         return len(np.unique(dataset.times)) - 1
     return len(dataset) if dataset.groups is None else len(np.unique(dataset.groups))
 
 
-def parts_of(dataset: Dataset, shares: list[float], run: Run) -> Ints:
-    """A part for each row: consecutive ones where there are times, and otherwise stratified."""
+def parts_of(dataset: Dataset, proportions: list[float], run: Run) -> Ints:
+    """The part that each row goes to: consecutive parts where there are times, and otherwise stratified ones."""
     if dataset.times is not None:
-        return parts.by_time(dataset.times, shares)
+        return parts.by_time(dataset.times, proportions)
     strata = dataset.y.astype(np.int64) if dataset.classes else parts.quantile_strata(dataset.y)
     strata = parts.narrowed(strata)
-    return parts.at_random(len(dataset), shares, run.random(), strata, dataset.groups)
+    return parts.at_random(len(dataset), proportions, run.random(), strata, dataset.groups)
 
 
 def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> list[Fold]:
-    """Stratified folds, or the last `only` of them. With times, a fold trains on earlier rows alone."""
+    """Stratified k-fold cross-validation, or the last `only` of its folds.
+
+    Groups stay whole. With times it is a time series split: each fold trains on earlier rows alone.
+    """
     last = range(count - (only or count), count)
     if dataset.times is not None:
         part = parts_of(dataset, [1] * (count + 1), run) - 1
@@ -47,28 +54,36 @@ def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> 
 
 
 def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:
-    """As few of five folds as hold out `wanted_rows`, or none where the table cannot be divided."""
+    """Validation folds: as few of five (ten for a large table) as together hold out `wanted_rows`.
+
+    There are none where the table cannot be divided. With `spare_many_classes`, many classes get fewer folds.
+    """
     # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
-    rare = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
-    share = wanted_rows / max(1, min(len(dataset), 10 * rare))
-    count = min(5 if len(dataset) < 100_000 or share > 0.1 else 10, most_folds(dataset))
+    minority_rows = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
+    fraction = wanted_rows / max(1, min(len(dataset), 10 * minority_rows))
+    count = min(5 if len(dataset) < 100_000 or fraction > 0.1 else 10, most_folds(dataset))
     if count < (2 if dataset.times is None else 1):
         return []
     # For most learners, each class multiplies the cost of a fold.
     affordable = max(1, 30 // max(dataset.classes, 1)) if spare_many_classes else count
-    return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(share * count))))
+    return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(fraction * count))))
 
 
-def bootstrap_sample(dataset: Dataset, share: float, run: Run) -> Dataset:
-    """Rows, or whole groups, drawn with replacement. Copies of a row are a group, so that no fold parts them."""
-    owners = np.arange(len(dataset)) if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
-    units = int(owners.max()) + 1
-    copies = np.bincount(run.random().integers(units, size=max(1, round(share * units))), minlength=units)
-    rows = np.repeat(np.arange(len(dataset)), copies[owners])
-    return replace(dataset.take(rows), groups=owners[rows] if dataset.times is None else None)
+def bootstrap_sample(dataset: Dataset, fraction: float, run: Run) -> Dataset:
+    """That fraction of the rows, or of whole groups, drawn with replacement.
+
+    The duplicates of a row become a group, so that no fold separates them.
+    """
+    group_of_row = (
+        np.arange(len(dataset)) if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
+    )
+    units = int(group_of_row.max()) + 1
+    copies = np.bincount(run.random().integers(units, size=max(1, round(fraction * units))), minlength=units)
+    rows = np.repeat(np.arange(len(dataset)), copies[group_of_row])
+    return replace(dataset.take(rows), groups=group_of_row[rows] if dataset.times is None else None)
 
 
-def subsample(dataset: Dataset, share: float, run: Run) -> Dataset:
-    """About that share of the rows: whole groups, or the latest times."""
-    part = parts_of(dataset, [1 - share, share], run)
-    return dataset if share == 1 else dataset.take(np.flatnonzero(part == part.max()))
+def subsample(dataset: Dataset, fraction: float, run: Run) -> Dataset:
+    """About that fraction of the rows, without replacement: whole groups, or the latest times."""
+    part = parts_of(dataset, [1 - fraction, fraction], run)
+    return dataset if fraction == 1 else dataset.take(np.flatnonzero(part == part.max()))

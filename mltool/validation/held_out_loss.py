@@ -1,4 +1,4 @@
-"""The one measure by which settings, blends and stopping points are chosen on held-out rows."""
+"""The validation loss, by which hyperparameters, blends and early-stopping points are all chosen."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ from mltool.validation.metrics import (
     regression_measure,
 )
 
-LEAST_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm is a bad miss, and not an undefined one.
+MIN_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm has a large error, and not an undefined one.
 
 
 def row_losses(y: Floats, predictions: Floats) -> Floats:
@@ -27,33 +27,34 @@ def row_losses(y: Floats, predictions: Floats) -> Floats:
 
 
 def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
-    """Lower is better, whatever the metric. One that is undefined on these rows is infinite."""
+    """The goal's metric as a loss: lower is better, and it is infinite where the metric is undefined."""
     if goal.metric is None:
         return float(np.average(row_losses(dataset.y, predictions), weights=dataset.weights))
     if dataset.classes:
         y = dataset.y.astype(np.int64)
         measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
     else:
-        truth, said = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
-        said = np.maximum(said, LEAST_FOR_RMSLE) if goal.metric == "rmsle" else said
-        measure = regression_measure(truth, said, goal.loss)
+        truth, predicted = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
+        predicted = np.maximum(predicted, MIN_FOR_RMSLE) if goal.metric == "rmsle" else predicted
+        measure = regression_measure(truth, predicted, goal.loss)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
     return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value
 
 
-def summed_losses(of_trials: Iterable[Floats]) -> Floats | None:
+def summed_losses(losses_by_trial: Iterable[Floats]) -> Floats | None:
     """Each candidate's loss over all the trials, without those on whose rows the metric is undefined."""
-    defined = [losses for losses in of_trials if np.isfinite(losses).any()]
+    defined = [losses for losses in losses_by_trial if np.isfinite(losses).any()]
     return np.sum(defined, axis=0) if defined else None
 
 
 def metric_of(dataset: Dataset, goal: Goal) -> str:
+    """The name of the goal's metric, or of the task's default."""
     return goal.metric or ("log_loss" if dataset.classes else "rmse")
 
 
 def as_metric(loss: float, dataset: Dataset, goal: Goal) -> tuple[str, float]:
-    """A `held_out_loss` as users know it, with its name."""
+    """The name and the value of the metric that a `held_out_loss` stands for."""
     name = metric_of(dataset, goal)
     if goal.metric is None and not dataset.classes:
         return "rmse of the logarithm" if goal.transform else name, loss**0.5

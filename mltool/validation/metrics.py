@@ -1,6 +1,6 @@
-"""Every supervised metric, for many weightings of the rows at once: a bootstrap is only more weightings.
+"""Classification and regression metrics, computed for many weightings of the rows at once.
 
-A metric is NaN where it is undefined, and METRICS says why.
+A bootstrap is then only more weightings. A metric is NaN where it is undefined, and METRICS says why.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,14 @@ from mltool.interfaces.dataset import Task
 from mltool.kernels.tallies import rank_areas, tally
 from mltool.runtime import spill
 
+# From row weights, with a row for each weighting, to each metric's value under each weighting.
 Measure: TypeAlias = Callable[[Floats], dict[str, Floats]]
 
 
 class Metric(NamedTuple):
-    meaning: str
+    """How a metric is described and compared."""
+
+    meaning: str  # A few words beside its name in a report.
     higher_is_better: bool
     undefined_when: str = ""
 
@@ -27,29 +30,39 @@ _ONE_CLASS = "these rows have only one class"
 _NO_POSITIVES = "no row is positive"
 METRICS: dict[Task, dict[str, Metric]] = {
     Task.CLASSIFICATION: {
-        "accuracy": Metric("rows predicted right", True),
-        "error_rate": Metric("rows predicted wrong", False),
-        "balanced_accuracy": Metric("accuracy, classes equal", True),
-        "precision": Metric("positive calls right", True, "no row is predicted positive"),
-        "recall": Metric("positives found", True, _NO_POSITIVES),
-        "sensitivity": Metric("positives found", True, _NO_POSITIVES),
-        "specificity": Metric("negatives left alone", True, "no row is negative"),
-        "f1": Metric("precision with recall", True, "no row is positive or predicted so"),
-        "mcc": Metric("correlation with truth", True, "the rows or the predictions have only one class"),
-        "auc": Metric("ranking; 0.5 is chance", True, _ONE_CLASS),
-        "average_precision": Metric("over all thresholds", True, _ONE_CLASS),
-        "log_loss": Metric("probability error", False),
-        "brier": Metric("squared prob. error", False),
+        "accuracy": Metric("rows predicted right", higher_is_better=True),
+        "error_rate": Metric("rows predicted wrong", higher_is_better=False),
+        "balanced_accuracy": Metric("accuracy, classes equal", higher_is_better=True),
+        "precision": Metric(
+            "predicted positives right", higher_is_better=True, undefined_when="no row is predicted positive"
+        ),
+        "recall": Metric("positives found", higher_is_better=True, undefined_when=_NO_POSITIVES),
+        "sensitivity": Metric("positives found", higher_is_better=True, undefined_when=_NO_POSITIVES),
+        "specificity": Metric("true negative rate", higher_is_better=True, undefined_when="no row is negative"),
+        "f1": Metric(
+            "precision with recall", higher_is_better=True, undefined_when="no row is positive or predicted so"
+        ),
+        "mcc": Metric(
+            "correlation with truth",
+            higher_is_better=True,
+            undefined_when="the rows or the predictions have only one class",
+        ),
+        "auc": Metric("ranking; 0.5 is chance", higher_is_better=True, undefined_when=_ONE_CLASS),
+        "average_precision": Metric("over all thresholds", higher_is_better=True, undefined_when=_ONE_CLASS),
+        "log_loss": Metric("probability error", higher_is_better=False),
+        "brier": Metric("squared prob. error", higher_is_better=False),
     },
     Task.REGRESSION: {
-        "rmse": Metric("error; big misses weigh more", False),
-        "mse": Metric("mean squared error", False),
-        "mae": Metric("average miss", False),
-        "mape": Metric("average miss, as a share", False, "a target is zero"),
-        "rmsle": Metric("error of log(1 + value)", False, "a target or a prediction is -1 or less"),
-        "r2": Metric("variation explained", True, "the target is constant"),
-        "pinball": Metric("quantile loss", False),
-        "poisson_deviance": Metric("error of counts", False, "a target is negative"),
+        "rmse": Metric("root mean squared error", higher_is_better=False),
+        "mse": Metric("mean squared error", higher_is_better=False),
+        "mae": Metric("mean absolute error", higher_is_better=False),
+        "mape": Metric("mean absolute relative error", higher_is_better=False, undefined_when="a target is zero"),
+        "rmsle": Metric(
+            "error of log(1 + value)", higher_is_better=False, undefined_when="a target or a prediction is -1 or less"
+        ),
+        "r2": Metric("variance explained", higher_is_better=True, undefined_when="the target is constant"),
+        "pinball": Metric("quantile loss", higher_is_better=False),
+        "poisson_deviance": Metric("error of counts", higher_is_better=False, undefined_when="a target is negative"),
     },
 }
 # These change when the other of two classes is the positive one.
@@ -57,26 +70,27 @@ CLASS_SPECIFIC = frozenset({"precision", "recall", "sensitivity", "specificity",
 
 
 def metrics_for(task: Task, loss: RegressionLoss | None) -> dict[str, Metric]:
-    """The metrics of a model. Only one that was fitted to the pinball loss or the Poisson deviance has that."""
+    """The metrics that apply to a model. The pinball loss and the Poisson deviance apply only to one fitted to them."""
     unfitted = {"pinball", "poisson_deviance"} - {loss and loss.metric}
     return {name: metric for name, metric in METRICS[task].items() if name not in unfitted}
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return top / np.where(bottom > 0, bottom, np.nan)
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
-def _unlike_pairs(counts: Floats) -> Floats:
-    """Exactly zero where one class has every row, however weights round."""
+def _pairs_of_different_classes(counts: Floats) -> Floats:
+    """The weight of such pairs. It is exactly zero where one class has every row, however weights round."""
     return np.asarray((counts * (counts.sum(axis=1, keepdims=True) - counts)).sum(axis=1))
 
 
 def weighted_means(weights: Floats, terms: dict[str, Floats]) -> dict[str, Floats]:
+    """The mean of each per-row term under each weighting."""
     totals = weights.sum(axis=1)
     return {name: weights @ term / totals for name, term in terms.items()}
 
 
-def _kept(**terms: Floats) -> dict[str, Floats]:
+def _spilled(**terms: Floats) -> dict[str, Floats]:
     return {name: spill.keep(term) for name, term in terms.items()}
 
 
@@ -90,15 +104,17 @@ def _poisson_deviances(y: Floats, predicted: Floats) -> Floats:
 
 
 def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None = None) -> Measure:
-    errors, centred = predicted - y, y - np.median(y)
+    """The function that computes every regression metric of these predictions."""
+    errors = predicted - y
+    centred = y - np.median(y)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         log_errors = np.where((y > -1) & (predicted > -1), np.log1p(predicted) - np.log1p(y), np.nan)
-        terms = _kept(mse=errors**2, mae=np.abs(errors)) | _kept(mape=_ratio(np.abs(errors), np.abs(y)))
-    terms |= _kept(msle=log_errors**2, mean=centred, square=centred**2)
+        terms = _spilled(mse=errors**2, mae=np.abs(errors)) | _spilled(mape=_ratio(np.abs(errors), np.abs(y)))
+    terms |= _spilled(msle=log_errors**2, mean=centred, square=centred**2)
     if loss and loss.metric == "pinball":
-        terms |= _kept(pinball=errors * ((errors > 0) - np.float64(loss.quantile)))
+        terms |= _spilled(pinball=errors * ((errors > 0) - np.float64(loss.quantile)))
     if loss and loss.metric == "poisson_deviance":
-        terms |= _kept(poisson_deviance=_poisson_deviances(y, predicted))
+        terms |= _spilled(poisson_deviance=_poisson_deviances(y, predicted))
 
     def measure(weights: Floats) -> dict[str, Floats]:
         mean = weighted_means(weights, terms)
@@ -110,19 +126,22 @@ def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None
 
 
 def probability_of_truth(y: Ints, probabilities: Floats) -> Floats:
-    """Zero for a label past the last column, which is one that the model never saw."""
+    """The probability given to each row's true class. It is zero for a class that the model never saw."""
     known = y < probabilities.shape[1]
     return probabilities[np.arange(len(y)), y * known] * known
 
 
-def log_losses(chances: Floats) -> Floats:
-    return -np.log(np.maximum(chances, np.finfo(float).eps))
+def log_losses(true_class_probabilities: Floats) -> Floats:
+    """Each row's log loss, clipped so that it is finite."""
+    return -np.log(np.maximum(true_class_probabilities, np.finfo(float).eps))
 
 
-def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
+def _ranking_areas(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
+    """The function from weightings to the ROC AUC and the average precision of these scores."""
     order = spill.keep(np.argsort(-scores))
-    positive, ends_tie = spill.keep(is_positive[order]), np.append(np.diff(scores[order]) != 0, True)
-    if 10 * np.count_nonzero(positive) < len(positive):  # Negatives in a row may as well tie, which is less work.
+    positive = spill.keep(is_positive[order])
+    ends_tie = np.append(np.diff(scores[order]) != 0, True)
+    if 10 * np.count_nonzero(positive) < len(positive):  # Consecutive negatives may as well tie, which is less work.
         ends = np.flatnonzero(ends_tie)
         has_positive = np.diff(np.cumsum(positive)[ends], prepend=0) > 0
         ends_tie[ends[:-1]] = has_positive[:-1] | has_positive[1:]
@@ -137,19 +156,21 @@ def _ranking(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floa
 
 
 class ClassCounts(NamedTuple):
-    """Each field has a row for each weighting and a column for each class."""
+    """The margins and the diagonal of a confusion matrix: a row for each weighting, and a column for each class."""
 
     actual: Floats
     predicted: Floats
-    hits: Floats
+    true_positives: Floats
 
     @classmethod
     def counter(cls, y: Ints, predicted: Ints, classes: int) -> Callable[[Floats], "ClassCounts"]:
-        """From weightings to their counts."""
-        outcomes, predicted = spill.keep(2 * y + (y == predicted)), spill.keep(predicted)
+        """The function from weightings to their counts."""
+        outcomes = spill.keep(2 * y + (y == predicted))
+        predicted = spill.keep(predicted)
 
         def count(weights: Floats) -> "ClassCounts":
-            by_outcome, by_prediction = np.zeros((len(weights), 2 * classes)), np.zeros((len(weights), classes))
+            by_outcome = np.zeros((len(weights), 2 * classes))
+            by_prediction = np.zeros((len(weights), classes))
             tally(weights, outcomes, by_outcome)
             tally(weights, predicted, by_prediction)
             return cls(by_outcome[:, ::2] + by_outcome[:, 1::2], by_prediction, by_outcome[:, 1::2])
@@ -157,55 +178,65 @@ class ClassCounts(NamedTuple):
         return count
 
     def per_class(self) -> dict[str, Floats]:
+        """Each class's precision, recall, specificity and F1, against the rest."""
         negatives = self.actual.sum(axis=1, keepdims=True) - self.actual
         return {
-            "precision": _ratio(self.hits, self.predicted),
-            "recall": _ratio(self.hits, self.actual),
-            "specificity": _ratio(negatives - (self.predicted - self.hits), negatives),
-            "f1": _ratio(2 * self.hits, self.actual + self.predicted),
+            "precision": _ratio(self.true_positives, self.predicted),
+            "recall": _ratio(self.true_positives, self.actual),
+            "specificity": _ratio(negatives - (self.predicted - self.true_positives), negatives),
+            "f1": _ratio(2 * self.true_positives, self.actual + self.predicted),
         }
 
-    def areas_of_one_tie(self) -> Floats:
+    def areas_for_constant_scores(self) -> Floats:
         """Each class's AUC and average precision where all rows score alike, as under the baseline."""
         rows = self.actual.sum(axis=1, keepdims=True)
         areas = [np.full(self.actual.shape, 0.5), _ratio(self.actual, rows)]
         return np.where((self.actual > 0) & (self.actual < rows), areas, np.nan)
 
     def overall(self, positive: int | None) -> dict[str, Floats]:
-        """Without a positive class, means over the classes that occur or are predicted."""
-        rows, hits, per_class = self.actual.sum(axis=1), self.hits.sum(axis=1), self.per_class()
-        in_play = (self.actual + self.predicted) > 0
+        """The metrics of predicted labels.
+
+        With no positive class, macro averages over those that occur or are predicted.
+        """
+        rows = self.actual.sum(axis=1)
+        true_positives = self.true_positives.sum(axis=1)
+        per_class = self.per_class()
+        is_present = (self.actual + self.predicted) > 0
         result = {
             name: values[:, positive]
             if positive is not None
-            else _mean_of_defined(np.where(in_play, np.nan_to_num(values), np.nan))
+            else _mean_of_defined(np.where(is_present, np.nan_to_num(values), np.nan))
             for name, values in per_class.items()
         }
-        spread = _unlike_pairs(self.actual) * _unlike_pairs(self.predicted)
+        variance_product = _pairs_of_different_classes(self.actual) * _pairs_of_different_classes(self.predicted)
         return result | {
-            "accuracy": hits / rows,
-            "error_rate": (rows - hits) / rows,
+            "accuracy": true_positives / rows,
+            "error_rate": (rows - true_positives) / rows,
             "balanced_accuracy": _mean_of_defined(per_class["recall"]),
             "sensitivity": result["recall"],
-            "mcc": _ratio(hits * rows - (self.actual * self.predicted).sum(axis=1), np.sqrt(np.maximum(spread, 0))),
+            "mcc": _ratio(
+                true_positives * rows - (self.actual * self.predicted).sum(axis=1),
+                np.sqrt(np.maximum(variance_product, 0)),
+            ),
         }
 
 
 def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, positive: int | None) -> Measure:
+    """The function that computes every classification metric of these predictions."""
     classes = probabilities.shape[1]
     count = ClassCounts.counter(y, predicted, max(classes, int(y.max()) + 1))
     truth = probability_of_truth(y, probabilities)
     squared_error = np.einsum("ij,ij->i", probabilities, probabilities) - truth**2 + (1 - truth) ** 2
-    terms = _kept(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
+    terms = _spilled(log_loss=log_losses(truth), brier=squared_error / (2 if classes == 2 else 1))
     del truth, squared_error
     ranked = list(range(classes)) if positive is None else [positive]
     is_constant = all((column == column[0]).all() for column in probabilities.T)
-    rankings = [] if is_constant else [_ranking(y == label, probabilities[:, label]) for label in ranked]
+    rankings = [] if is_constant else [_ranking_areas(y == label, probabilities[:, label]) for label in ranked]
 
     def measure(weights: Floats) -> dict[str, Floats]:
         counts = count(weights)
         if is_constant:
-            auc, precision = counts.areas_of_one_tie()[:, :, ranked]
+            auc, precision = counts.areas_for_constant_scores()[:, :, ranked]
         else:
             auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
         areas = {"auc": _mean_of_defined(auc), "average_precision": _mean_of_defined(precision)}
@@ -215,7 +246,7 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
 
 
 def weighted(measure: Measure, row_weights: Floats | None) -> Measure:
-    """The same measure, in which each row counts by its own weight as well."""
+    """The same measure, with sample weights multiplied into every weighting."""
     if row_weights is None:
         return measure
     scaled = spill.keep(row_weights / row_weights.mean())

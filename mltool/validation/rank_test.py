@@ -5,7 +5,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints, Mask
 
 CLEAR_Z = 2.33  # One-sided 1%. The folds of a cross-validation share rows, so noise passes somewhat more often.
-MOST_ROWS = 200_000
+MAX_ROWS = 200_000
 
 
 def midranks(values: Floats) -> Floats:
@@ -15,12 +15,13 @@ def midranks(values: Floats) -> Floats:
 
 
 def rank_sum_z(is_positive: Mask, scores: Floats, weights: Floats | None, groups: Ints | None) -> float:
-    """How many standard deviations the positives' rank sum lies above that of shuffled scores."""
-    if len(scores) > MOST_ROWS:  # Every row of the rarer class counts, and a sample of the other is enough.
+    """The test's z-score: how many standard deviations the positives' rank sum lies above that of shuffled scores."""
+    if len(scores) > MAX_ROWS:  # Every row of the rarer class counts, and a sample of the other is enough.
         is_rare = is_positive == (is_positive.mean() < 0.5)
-        share = np.where(is_rare, MOST_ROWS / np.count_nonzero(is_rare), MOST_ROWS / len(scores)) / 2
-        rows = np.flatnonzero(np.random.default_rng(0).random(len(scores)) < share)
-        is_positive, scores = is_positive[rows], scores[rows]
+        sampling_rate = np.where(is_rare, MAX_ROWS / np.count_nonzero(is_rare), MAX_ROWS / len(scores)) / 2
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(scores)) < sampling_rate)
+        is_positive = is_positive[rows]
+        scores = scores[rows]
         weights = None if weights is None else weights[rows]
         groups = None if groups is None else groups[rows]
     ranks = midranks(scores) - 0.5

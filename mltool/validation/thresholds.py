@@ -1,4 +1,4 @@
-"""Choosing the probability from which a row is called positive."""
+"""Tuning the decision threshold: the probability from which a row is predicted positive."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,18 +10,20 @@ from mltool.core.arrays import Floats, Ints, Mask
 from mltool.runtime import spill
 from mltool.validation.metrics import CLASS_SPECIFIC
 
-MAXIMISED = ("f1", "balanced_accuracy", "mcc", "accuracy")
-BOUNDED = ("recall", "sensitivity", "precision", "specificity")
-PARTS = 10
+MAXIMISED = ("f1", "balanced_accuracy", "mcc", "accuracy")  # The metrics that a threshold can maximise.
+BOUNDED = ("recall", "sensitivity", "precision", "specificity")  # Those that it can keep above a floor.
+CROSS_FITTING_FOLDS = 10
 
 
 class Costs(Struct, frozen=True):
-    fn: float  # Of a positive row that is missed.
-    fp: float  # Of a false alarm.
+    """The misclassification costs."""
+
+    fn: float  # Of a false negative.
+    fp: float  # Of a false positive.
 
 
 class ThresholdRule(Struct, frozen=True):
-    """The best value of a metric, a floor under it, or with `costs` the lowest cost."""
+    """What a threshold aims for: a metric's best value, a floor under it, or with `costs` the lowest cost."""
 
     metric: str
     floor: float | None = None
@@ -29,36 +31,41 @@ class ThresholdRule(Struct, frozen=True):
 
     @property
     def depends_on_positive(self) -> bool:
-        """Whether the rule would cut elsewhere if the other class were the positive one."""
+        """Whether the rule would choose another threshold if the other class were the positive one."""
         return self.costs.fn != self.costs.fp if self.costs else self.metric in CLASS_SPECIFIC
 
 
 class ThresholdCurve(NamedTuple):
-    """Every different way to cut some rows, from calling none positive to calling all."""
+    """The true and false positives at every distinct threshold, from predicting no row positive to all."""
 
     thresholds: Floats
     hits: Floats
     alarms: Floats
 
     @classmethod
-    def of(cls, is_positive: Mask, chances: Floats, weights: Floats | None = None) -> "ThresholdCurve":
-        order = np.argsort(-chances)
-        is_positive, levels = is_positive[order], spill.take(chances, order)
+    def of(cls, is_positive: Mask, probabilities: Floats, weights: Floats | None = None) -> "ThresholdCurve":
+        """The curve of these rows' predicted probabilities."""
+        order = np.argsort(-probabilities)
+        is_positive = is_positive[order]
+        scores = spill.take(probabilities, order)
         weights = None if weights is None else spill.take(weights, order)
         del order
-        ends = spill.keep(np.flatnonzero(np.diff(levels, append=-1)))
-        levels = spill.take(levels, ends)
-        hits, alarms = (
+        ends = spill.keep(np.flatnonzero(np.diff(scores, append=-1)))
+        scores = spill.take(scores, ends)
+        true_positives, false_positives = (
             spill.take(np.cumsum(rows if weights is None else rows * weights, dtype=np.float64), ends)
             for rows in (is_positive, ~is_positive)
         )
-        between = spill.keep(np.maximum((levels[:-1] + levels[1:]) / 2, np.nextafter(levels[1:], 1)))
-        parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), hits], [np.zeros(1), alarms])
+        between = spill.keep(np.maximum((scores[:-1] + scores[1:]) / 2, np.nextafter(scores[1:], 1)))
+        parts = ([np.ones(1), between, np.zeros(1)], [np.zeros(1), true_positives], [np.zeros(1), false_positives])
         return cls(*map(spill.concatenate, parts))
 
     def values(self, metric: str) -> Floats:
-        tp, fp = self.hits, self.alarms
-        fn, tn = tp[-1] - tp, fp[-1] - fp
+        """A metric's value at each threshold."""
+        tp = self.hits
+        fp = self.alarms
+        fn = tp[-1] - tp
+        tn = fp[-1] - fp
         ratios: dict[str, Callable[[], tuple[Floats, Floats]]] = {
             "f1": lambda: (2 * tp, 2 * tp + fp + fn),
             "balanced_accuracy": lambda: (tp * (tn + fp) + tn * (tp + fn), 2 * (tp + fn) * (tn + fp)),
@@ -69,34 +76,35 @@ class ThresholdCurve(NamedTuple):
             "precision": lambda: (tp, tp + fp),
             "specificity": lambda: (tn, tn + fp),
         }
-        top, bottom = ratios[metric]()
-        return top / np.where(bottom > 0, bottom, 1)
+        numerator, denominator = ratios[metric]()
+        return numerator / np.where(denominator > 0, denominator, 1)
 
 
 def best_threshold(
-    rule: ThresholdRule, is_positive: Mask, chances: Floats, weights: Floats | None = None
+    rule: ThresholdRule, is_positive: Mask, probabilities: Floats, weights: Floats | None = None
 ) -> tuple[float, bool]:
-    """With whether it meets the rule's floor. If none does, it is the one that comes nearest."""
-    cuts = ThresholdCurve.of(is_positive, chances, weights)
+    """The threshold that the rule chooses, and whether it meets the rule's floor. If none does, the nearest."""
+    curve = ThresholdCurve.of(is_positive, probabilities, weights)
     if rule.costs:
-        return float(cuts.thresholds[np.argmin(rule.costs.fp * cuts.alarms - rule.costs.fn * cuts.hits)]), True
-    values = cuts.values(rule.metric)
+        return float(curve.thresholds[np.argmin(rule.costs.fp * curve.alarms - rule.costs.fn * curve.hits)]), True
+    values = curve.values(rule.metric)
     if rule.floor is None or values.max() < rule.floor:
-        return float(cuts.thresholds[values.argmax()]), rule.floor is None
-    # Of those that meet it: the fewest false alarms under a floor on recall, and otherwise the most hits.
+        return float(curve.thresholds[values.argmax()]), rule.floor is None
+    # Of those that meet it: the fewest false positives under a floor on recall, and otherwise the most true positives.
     allowed = values >= rule.floor
-    if rule.metric in BOUNDED[:2]:
-        allowed &= cuts.alarms == cuts.alarms[allowed].min()
-    return float(cuts.thresholds[np.where(allowed, cuts.hits, -np.inf).argmax()]), True
+    if rule.metric in ("recall", "sensitivity"):
+        allowed &= curve.alarms == curve.alarms[allowed].min()
+    return float(curve.thresholds[np.where(allowed, curve.hits, -np.inf).argmax()]), True
 
 
 def thresholds_from_others(
-    rule: ThresholdRule, is_positive: Mask, chances: Floats, units: Ints, weights: Floats | None = None
+    rule: ThresholdRule, is_positive: Mask, probabilities: Floats, units: Ints, weights: Floats | None = None
 ) -> Floats:
-    """For each row, a threshold that neither it nor another row of its unit helped to choose."""
-    parts, thresholds = np.unique(units, return_inverse=True)[1] % PARTS, np.full(len(units), 0.5)
-    for part in range(parts.max() + 1):
-        if (others := parts != part).any():
+    """Cross-fitted thresholds: for each row, one that no row of its group in `units` helped to choose."""
+    folds = np.unique(units, return_inverse=True)[1] % CROSS_FITTING_FOLDS
+    thresholds = np.full(len(units), 0.5)
+    for fold in range(folds.max() + 1):
+        if (others := folds != fold).any():
             own_weights = None if weights is None else weights[others]
-            thresholds[~others] = best_threshold(rule, is_positive[others], chances[others], own_weights)[0]
+            thresholds[~others] = best_threshold(rule, is_positive[others], probabilities[others], own_weights)[0]
     return thresholds

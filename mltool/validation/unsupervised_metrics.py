@@ -10,51 +10,65 @@ from mltool.validation.metrics import Measure, Metric, weighted_means
 
 _ONE_LABEL = "these rows have only one label"
 METRICS = {
-    "silhouette": Metric("separation, -1 to 1", True, "it takes two clusters, and a cluster with two rows"),
-    "inertia": Metric("squares to centres", False),
-    "log_likelihood": Metric("of the average row", True),
-    "quantisation_error": Metric("distance to a unit", False),
-    "topographic_error": Metric("best units apart", False),
-    "adjusted_rand": Metric("0 is chance, 1 exact", True, _ONE_LABEL),
-    "mutual_information": Metric("shared, 0 to 1", True, _ONE_LABEL),
-    "purity": Metric("has the usual label", True, _ONE_LABEL),
-    "anomaly_rate": Metric("rows flagged", False),
-    "mean_score": Metric("0.5 or less is ordinary", False),
-    "variance_kept": Metric("share of variance", True, "every row is at the training mean"),
-    "reconstruction_error": Metric("squares left out", False),
-    "recalled": Metric("settle on a stored row", True),
-    "cells_changed": Metric("share that recall flips", False),
-    "stress": Metric("distances distorted", False, "it takes two different rows"),
+    "silhouette": Metric(
+        "separation, -1 to 1",
+        higher_is_better=True,
+        undefined_when="it takes two clusters, and a cluster with two rows",
+    ),
+    "inertia": Metric("sum of squared distances", higher_is_better=False),
+    "log_likelihood": Metric("of the average row", higher_is_better=True),
+    "quantisation_error": Metric("distance to a unit", higher_is_better=False),
+    "topographic_error": Metric("best two units apart", higher_is_better=False),
+    "adjusted_rand": Metric("0 is chance, 1 exact", higher_is_better=True, undefined_when=_ONE_LABEL),
+    "mutual_information": Metric("shared, 0 to 1", higher_is_better=True, undefined_when=_ONE_LABEL),
+    "purity": Metric("has the majority label", higher_is_better=True, undefined_when=_ONE_LABEL),
+    "anomaly_rate": Metric("rows flagged", higher_is_better=False),
+    "mean_score": Metric("0.5 or less is ordinary", higher_is_better=False),
+    "variance_kept": Metric(
+        "share of variance", higher_is_better=True, undefined_when="every row is at the training mean"
+    ),
+    "reconstruction_error": Metric("squared error of a row", higher_is_better=False),
+    "recalled": Metric("settle on a stored row", higher_is_better=True),
+    "cells_changed": Metric("share that recall flips", higher_is_better=False),
+    "stress": Metric("distances distorted", higher_is_better=False, undefined_when="it takes two different rows"),
 }
 
 
 def silhouettes(points: Floats, labels: Ints, run: Run | None = None) -> Floats:
-    """How much nearer each point is to its own cluster than to the next best, from -1 to 1 (Rousseeuw, 1987)."""
+    """Each point's silhouette: how much nearer it is to its own cluster than to the next (Rousseeuw, 1987)."""
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) < len(points):
         return np.full(len(points), np.nan)
-    distances, starts = Distances(points[np.argsort(labels, kind="stable")]), starts_of(sizes)[:-1]
+    distances = Distances(points[np.argsort(labels, kind="stable")])
+    starts = starts_of(sizes)[:-1]
 
     def of_block(rows: slice) -> Floats:
-        squared, own = distances.squared(points[rows]), labels[rows]
-        sums, at_own = np.add.reduceat(np.sqrt(squared, out=squared), starts, axis=1), (np.arange(len(own)), own)
-        inside = sums[at_own] / np.maximum(sizes[own] - 1, 1)
+        squared = distances.squared(points[rows])
+        own = labels[rows]
+        sums = np.add.reduceat(np.sqrt(squared, out=squared), starts, axis=1)
+        at_own = (np.arange(len(own)), own)
+        within_cluster = sums[at_own] / np.maximum(sizes[own] - 1, 1)
         sums[at_own] = np.inf
-        outside = (sums / sizes).min(axis=1)
-        return (sizes[own] > 1) * (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
+        nearest_cluster = (sums / sizes).min(axis=1)
+        return (
+            (sizes[own] > 1)
+            * (nearest_cluster - within_cluster)
+            / np.maximum(np.maximum(within_cluster, nearest_cluster), 1e-300)
+        )
 
     return np.concatenate(list((run or Run()).map(of_block, distances.blocks(len(points)))))
 
 
-def stresses(points: Floats, places: Floats, run: Run) -> Floats:
-    """Each point's part in Sammon's stress, which is their mean."""
-    true, mapped = Distances(points), Distances(places)
+def stresses(points: Floats, embedding: Floats, run: Run) -> Floats:
+    """Each point's contribution to Sammon's stress, which is their mean."""
+    true = Distances(points)
+    mapped = Distances(embedding)
 
     def of_block(rows: slice) -> Floats:
         squared = true.squared(points[rows])
-        differs = squared > 1e-12 * squared_lengths(points[rows])[:, None]  # Twins differ only by rounding.
+        differs = squared > 1e-12 * squared_lengths(points[rows])[:, None]  # Duplicates differ only by rounding.
         lengths = np.sqrt(squared, where=differs, out=np.ones(squared.shape))
-        errors = (np.sqrt(mapped.squared(places[rows])) - lengths) ** 2 / lengths
+        errors = (np.sqrt(mapped.squared(embedding[rows])) - lengths) ** 2 / lengths
         return np.array([errors.sum(axis=1, where=differs), lengths.sum(axis=1, where=differs)])
 
     errors, lengths = np.hstack(list(run.map(of_block, true.blocks(len(points)))))
@@ -62,7 +76,7 @@ def stresses(points: Floats, places: Floats, run: Run) -> Floats:
 
 
 def row_measure(terms: dict[str, Floats]) -> Measure:
-    """Metrics that are means of a figure for each row, or follow from them. `spread` is a row's squared length."""
+    """The measure of the metrics that follow from a term for each row. `spread` is a row's squared norm."""
 
     def measure(weights: Floats) -> dict[str, Floats]:
         means = weighted_means(weights, terms)
@@ -77,24 +91,29 @@ def row_measure(terms: dict[str, Floats]) -> Measure:
 
 
 def agreement_measure(labels: Ints, clusters: Ints) -> Measure:
-    """Mutual information is divided by the mean of the two entropies."""
+    """The measure of how clusters agree with labels: adjusted Rand index, purity and normalised mutual information.
+
+    The last is divided by the mean of the two entropies.
+    """
     width = int(labels.max()) + 1
     cells, keys = np.unique(clusters * width + labels, return_inverse=True)
     cluster_starts = np.unique(cells // width, return_index=True)[1]
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        together, by_label = np.zeros((len(weights), len(cells))), np.zeros((len(weights), width))
-        tally(weights, keys, together)
+        contingency = np.zeros((len(weights), len(cells)))
+        by_label = np.zeros((len(weights), width))
+        tally(weights, keys, contingency)
         tally(weights, labels, by_label)
-        rows, tables = weights.sum(axis=1), (together, by_label, np.add.reduceat(together, cluster_starts, axis=1))
+        rows = weights.sum(axis=1)
+        tables = (contingency, by_label, np.add.reduceat(contingency, cluster_starts, axis=1))
         both, same_label, same_cluster = ((counts * (counts - 1)).sum(axis=1) for counts in tables)
         joint, *entropies = (np.log(rows) - (n * np.log(np.maximum(n, 1))).sum(axis=1) / rows for n in tables)
         with np.errstate(divide="ignore", invalid="ignore"):
-            chance = same_label * same_cluster / (rows * (rows - 1))
+            expected_pairs = same_label * same_cluster / (rows * (rows - 1))
             return {
-                "adjusted_rand": (both - chance) / ((same_label + same_cluster) / 2 - chance),
+                "adjusted_rand": (both - expected_pairs) / ((same_label + same_cluster) / 2 - expected_pairs),
                 "mutual_information": np.maximum(2 - 2 * joint / sum(entropies), 0),
-                "purity": np.maximum.reduceat(together, cluster_starts, axis=1).sum(axis=1) / rows,
+                "purity": np.maximum.reduceat(contingency, cluster_starts, axis=1).sum(axis=1) / rows,
             }
 
     return measure

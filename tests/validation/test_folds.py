@@ -11,7 +11,7 @@ labels = st.lists(st.integers(0, 3), min_size=10, max_size=200).map(np.array)
 
 
 @given(labels, st.integers(2, 5))
-def test_folds_partition_the_rows_and_share_out_each_class(y, count):
+def test_folds_partition_the_rows_and_stratify_each_class(y, count):
     folds = k_folds(Dataset([], y * 1.0, 4), count, Run())
     assert sorted(np.concatenate([fold.held_out for fold in folds])) == list(range(len(y)))
     for train, held_out in folds:

@@ -18,29 +18,33 @@ def weightings(random, rows):
 def test_classification(seed, classes, positive):
     random = np.random.default_rng(seed)
     y = random.integers(classes, size=300)
-    chances = random.integers(1, 5, (300, classes)) + 2.0 * np.eye(classes)[y]  # Coarse, so that there are ties.
-    chances = chances if seed else np.tile(chances[0], (300, 1))  # As the baseline predicts.
-    chances /= chances.sum(axis=1, keepdims=True)
-    said, weights = chances.argmax(axis=1), weightings(random, 300)
-    found = classification_measure(y, chances, said, positive)(weights)
+    probabilities = random.integers(1, 5, (300, classes)) + 2.0 * np.eye(classes)[y]  # Coarse, so that there are ties.
+    probabilities = probabilities if seed else np.tile(probabilities[0], (300, 1))  # As the baseline predicts.
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    predicted, weights = probabilities.argmax(axis=1), weightings(random, 300)
+    found = classification_measure(y, probabilities, predicted, positive)(weights)
     for index, w in enumerate(weights):
         averaged = {"sample_weight": w, **({"average": "macro"} if positive is None else {"pos_label": positive})}
-        truth, scores = (np.eye(classes)[y], chances) if positive is None else (y == positive, chances[:, positive])
-        negatives = [reference.recall_score(y != k, said != k, sample_weight=w) for k in range(classes)]
+        truth, scores = (
+            (np.eye(classes)[y], probabilities) if positive is None else (y == positive, probabilities[:, positive])
+        )
+        negatives = [reference.recall_score(y != k, predicted != k, sample_weight=w) for k in range(classes)]
         expected = {
-            "accuracy": reference.accuracy_score(y, said, sample_weight=w),
-            "error_rate": reference.zero_one_loss(y, said, sample_weight=w),
-            "balanced_accuracy": reference.balanced_accuracy_score(y, said, sample_weight=w),
-            "precision": reference.precision_score(y, said, **averaged, zero_division=0 if classes > 2 else np.nan),
-            "recall": reference.recall_score(y, said, **averaged),
-            "sensitivity": reference.recall_score(y, said, **averaged),
+            "accuracy": reference.accuracy_score(y, predicted, sample_weight=w),
+            "error_rate": reference.zero_one_loss(y, predicted, sample_weight=w),
+            "balanced_accuracy": reference.balanced_accuracy_score(y, predicted, sample_weight=w),
+            "precision": reference.precision_score(
+                y, predicted, **averaged, zero_division=0 if classes > 2 else np.nan
+            ),
+            "recall": reference.recall_score(y, predicted, **averaged),
+            "sensitivity": reference.recall_score(y, predicted, **averaged),
             "specificity": np.mean(negatives) if positive is None else negatives[positive],
-            "f1": reference.f1_score(y, said, **averaged),
-            "mcc": reference.matthews_corrcoef(y, said, sample_weight=w) if seed else np.nan,
+            "f1": reference.f1_score(y, predicted, **averaged),
+            "mcc": reference.matthews_corrcoef(y, predicted, sample_weight=w) if seed else np.nan,
             "auc": reference.roc_auc_score(truth, scores, sample_weight=w),
             "average_precision": reference.average_precision_score(truth, scores, sample_weight=w),
-            "log_loss": reference.log_loss(y, chances, sample_weight=w),
-            "brier": reference.brier_score_loss(y, chances, sample_weight=w),
+            "log_loss": reference.log_loss(y, probabilities, sample_weight=w),
+            "brier": reference.brier_score_loss(y, probabilities, sample_weight=w),
         }
         assert {name: values[index] for name, values in found.items()} == pytest.approx(
             expected, rel=1e-12, nan_ok=True
@@ -51,8 +55,8 @@ def test_classification(seed, classes, positive):
 def test_regression(offset):
     random = np.random.default_rng(0)
     y = offset + random.normal(size=200)
-    said, weights = y + random.normal(size=200), weightings(random, 200)
-    found = regression_measure(y, said)(weights)
+    predicted, weights = y + random.normal(size=200), weightings(random, 200)
+    found = regression_measure(y, predicted)(weights)
     functions = {
         "rmse": reference.root_mean_squared_error,
         "mse": reference.mean_squared_error,
@@ -62,13 +66,15 @@ def test_regression(offset):
         "r2": reference.r2_score,
     }
     for name, function in functions.items():
-        assert found[name] == pytest.approx([function(y, said, sample_weight=w) for w in weights], rel=1e-9)
+        assert found[name] == pytest.approx([function(y, predicted, sample_weight=w) for w in weights], rel=1e-9)
 
 
 def test_a_class_that_is_never_predicted_counts_as_zero_in_a_mean():
-    y, said = np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1])
-    found = point_estimates(classification_measure(y, np.eye(4)[said], said, None), 4)
-    assert found["precision"] == pytest.approx(reference.precision_score(y, said, average="macro", zero_division=0))
+    y, predicted = np.array([0, 1, 2, 2]), np.array([0, 1, 1, 1])
+    found = point_estimates(classification_measure(y, np.eye(4)[predicted], predicted, None), 4)
+    assert found["precision"] == pytest.approx(
+        reference.precision_score(y, predicted, average="macro", zero_division=0)
+    )
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
@@ -80,9 +86,9 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
 
 
 def test_repeating_rows_within_groups_does_not_narrow_an_interval():
-    misses = np.random.default_rng(0).random(50)
-    alone = bootstrap(regression_measure(np.zeros(50), misses), 50, Run())["mae"]
-    repeated = bootstrap(regression_measure(np.zeros(500), misses.repeat(10)), 500, Run(), np.arange(500) // 10)["mae"]
+    errors = np.random.default_rng(0).random(50)
+    alone = bootstrap(regression_measure(np.zeros(50), errors), 50, Run())["mae"]
+    repeated = bootstrap(regression_measure(np.zeros(500), errors.repeat(10)), 500, Run(), np.arange(500) // 10)["mae"]
     assert np.diff(repeated) == pytest.approx(np.diff(alone), rel=0.2)
 
 

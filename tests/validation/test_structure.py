@@ -29,7 +29,7 @@ def test_agreement_matches_scikit_learn(rows, count):
     )
 
 
-def test_stress_is_sammons_and_skips_twins():
+def test_stress_is_sammons_and_skips_duplicates():
     points = np.random.default_rng(0).normal(size=(40, 4))[[*range(40), 3, 3]]
     true, mapped = pdist(points), pdist(points[:, :2])
     expected = ((mapped - true)[true > 0] ** 2 / true[true > 0]).sum() / true.sum()

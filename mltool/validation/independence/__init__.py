@@ -1,1 +1,1 @@
-"""Which rows give each other away: copies, the rows of one entity, and neighbours in time."""
+"""Detecting rows that are not independent, and would leak across a split: duplicates, entities and time series."""

@@ -1,4 +1,4 @@
-"""Copies: rows that repeat far more often than their columns' values would by chance."""
+"""Detecting duplicates: rows that repeat far more often than their columns' values would by chance."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,16 @@ from mltool.interfaces.dataset import Column, Words
 from mltool.runtime import spill
 from mltool.validation.independence.values import repeats, value_codes
 
-EXPECTED_LIMITS = (3.0, 0.3, 0.03)  # A row with more expected repeats than the chosen one of these is no copy.
-EXCESS_ODDS = 3.0  # Of repeating, against the odds by chance.
-VARIED_COLUMNS = 64  # Those with the fewest values are tried.
+EXPECTED_LIMITS = (3.0, 0.3, 0.03)  # A row with more expected repeats than the chosen one of these is no duplicate.
+MIN_ODDS_RATIO = 3.0  # Of repeating, against the odds by chance.
+MAX_VARIED_COLUMNS = 64  # Those with the fewest values are tried.
 
 
 def find_copies(hashes: Hashes, sample_rows: Ints, sample: Sequence[Column]) -> Ints | None:
-    """For each row, the first row that it is a copy of, or itself. None if the table has no copies.
+    """For each row, the first row that it duplicates, or itself. None if the table has no duplicates.
 
-    `hashes` has an entry for every row. `sample` has the hashed columns at `sample_rows`, and tells what is chance.
+    `hashes` has an entry for every row. `sample` has the hashed columns at `sample_rows`, and shows how often rows
+    would repeat by chance.
     """
     ordered = np.sort(hashes)
     if not (ordered[1:] == ordered[:-1]).any():
@@ -30,48 +31,50 @@ def find_copies(hashes: Hashes, sample_rows: Ints, sample: Sequence[Column]) -> 
         return None
     for limit in EXPECTED_LIMITS:
         if _exceeds_chance(is_repeated[expected < limit], expected[expected < limit]):
-            return _first_copies(hashes, by_chance=sampled[expected >= limit])
+            return _first_duplicates(hashes, by_chance=sampled[expected >= limit])
     return None
 
 
-def _expected_repeats(sample: Sequence[Column], own_rows: Ints, rows: int) -> Floats:
+def _expected_repeats(sample: Sequence[Column], sample_repeats: Ints, rows: int) -> Floats:
     """How many rows like each sampled one the whole table would have by chance."""
-    size = len(own_rows)
+    size = len(sample_repeats)
     codes = [value_codes(column) + 1 for column in sample]
-    shares = [np.bincount(own)[own] / size for own in codes]
-    for column, own, share in zip(sample, codes, shares, strict=True):
+    frequencies = [np.bincount(column_codes)[column_codes] / size for column_codes in codes]
+    for column, column_codes, frequency in zip(sample, codes, frequencies, strict=True):
         if isinstance(column, Words):  # A text that no other row has is one of countless.
-            share[np.bincount(own)[own] == own_rows] = 1e-12
-    expected = rows * np.prod(shares, axis=0)
+            frequency[np.bincount(column_codes)[column_codes] == sample_repeats] = 1e-12
+    expected = rows * np.prod(frequencies, axis=0)
 
     # That takes columns to be independent. Where they are not, a row has neighbours that differ in just one.
     factors = np.random.default_rng(0).integers(2**64, size=len(codes), dtype=np.uint64)
-    terms = [own.astype(np.uint64) * factor for own, factor in zip(codes, factors, strict=True)]
+    terms = [column_codes.astype(np.uint64) * factor for column_codes, factor in zip(codes, factors, strict=True)]
     total = np.sum(terms, axis=0)
-    varied = [index for index, own in enumerate(codes) if own.min() < own.max()]
-    for index in sorted(varied, key=lambda index: codes[index].max())[:VARIED_COLUMNS]:
-        neighbours = (repeats(total - terms[index]) - own_rows) * rows / size
-        expected = np.maximum(expected, neighbours * shares[index] / np.maximum(1 - shares[index], 1 / size))
+    varied = [index for index, column_codes in enumerate(codes) if column_codes.min() < column_codes.max()]
+    for index in sorted(varied, key=lambda index: codes[index].max())[:MAX_VARIED_COLUMNS]:
+        neighbours = (repeats(total - terms[index]) - sample_repeats) * rows / size
+        expected = np.maximum(expected, neighbours * frequencies[index] / np.maximum(1 - frequencies[index], 1 / size))
     return expected
 
 
 def _exceeds_chance(is_repeated: np.ndarray, expected: Floats) -> bool:
-    rows, observed, by_chance = len(expected), np.count_nonzero(is_repeated), float(-np.expm1(-expected).sum())
+    rows = len(expected)
+    observed = np.count_nonzero(is_repeated)
+    by_chance = float(-np.expm1(-expected).sum())
     if by_chance < 0.5:  # Chance explains no repeat, and a large table may have some that the sample lacks.
         return rows > 0
-    has_excess = observed * (rows - by_chance) > EXCESS_ODDS * by_chance * (rows - observed)
+    has_excess = observed * (rows - by_chance) > MIN_ODDS_RATIO * by_chance * (rows - observed)
     return bool(has_excess and observed > by_chance + 4 * np.sqrt(by_chance * (1 - by_chance / rows)))
 
 
-def _first_copies(hashes: Hashes, by_chance: Hashes) -> Ints | None:
+def _first_duplicates(hashes: Hashes, by_chance: Hashes) -> Ints | None:
     _, firsts, positions = np.unique(hashes, return_index=True, return_inverse=True)
-    copies = firsts[positions]
+    first_duplicates = firsts[positions]
     del firsts, positions
     independent = np.flatnonzero(np.isin(hashes, by_chance))
-    copies[independent] = independent
-    return spill.keep(copies) if count_copies(copies) else None
+    first_duplicates[independent] = independent
+    return spill.keep(first_duplicates) if count_copies(first_duplicates) else None
 
 
-def count_copies(copies: Ints) -> int:
-    """How many rows are copies of an earlier one."""
-    return int(np.count_nonzero(copies != np.arange(len(copies))))
+def count_copies(first_duplicates: Ints) -> int:
+    """How many rows duplicate an earlier one."""
+    return int(np.count_nonzero(first_duplicates != np.arange(len(first_duplicates))))

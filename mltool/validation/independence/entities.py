@@ -1,4 +1,4 @@
-"""Entities: a column, or a block of columns that repeat together, whose rows have alike targets."""
+"""Detecting entities, such as patients or shops, whose rows have alike targets and so must be held out as groups."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -13,23 +13,36 @@ from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.parts import narrowed
 from mltool.validation.rank_test import midranks
 
-# The intraclass correlation of the target from which it is nearly constant within an entity.
-CONSTANT_CLASS, CONSTANT_VALUE = 0.75, 0.93
-CONSTANT_CLASS_OF_KEY, CONSTANT_VALUE_OF_KEY = 0.6, 0.8  # Less will do where the name speaks for it too.
-HELPFUL = 0.1
-UNLIKE_NEIGHBOURS = 0.55  # How much the targets at a measurement's next value must differ, beside chance.
-FEWEST_ENTITIES, FEWEST_NAMED_ENTITIES = 20, 8
-LARGEST_SHARE = 0.2  # A value with more of the rows than this is a category.
-FEWEST_DIFFERENCES = 12  # That chance would give among the pairs of rows of one entity.
-LEAST_REPEATING = 0.4  # The share of rows that repeat an earlier row's entity, unless that has the name of a key.
-BLOCK_SEEDS, BLOCK_COLUMNS = 2, 6
-MOST_KEY_PAIRS = 24
+# The intraclass correlation (ICC) of the target from which it is nearly constant within an entity.
+CONSTANT_CLASS_ICC = 0.75
+CONSTANT_VALUE_ICC = 0.93
+CONSTANT_CLASS_ICC_OF_KEY = 0.6
+CONSTANT_VALUE_ICC_OF_KEY = 0.8  # Less will do where the name speaks for it too.
+MIN_INFORMATIVE_ICC = 0.1
+MIN_NEIGHBOUR_DIFFERENCE = 0.55  # How much the targets at a measurement's next value must differ, beside chance.
+MIN_ENTITIES = 20
+MIN_ENTITIES_OF_KEY = 8
+MAX_ENTITY_FRACTION = 0.2  # A value with more of the rows than this is a category.
+MIN_DIFFERENCES = 12  # That chance would give among the pairs of rows of one entity.
+MIN_REPEATING_FRACTION = (
+    0.4  # The fraction of rows that repeat an earlier row's entity, unless that has the name of a key.
+)
+BLOCK_SEEDS = 2
+BLOCK_COLUMNS = 6
+MAX_KEY_PAIRS = 24
 
 
 class Entity(NamedTuple):
+    """The column, or the block of columns that repeat together, that identifies an entity."""
+
     columns: list[str]
     correlation: float  # Intraclass: 1 where the target is constant within each entity, and 0 by chance.
-    fixes_target: bool
+    fixes_target: bool  # Whether the target is nearly constant within each entity.
+
+
+class _Estimate(NamedTuple):
+    correlation: float
+    standard_error: float
 
 
 class _Pairs(NamedTuple):
@@ -37,7 +50,7 @@ class _Pairs(NamedTuple):
 
     left: Ints
     right: Ints
-    share_key: np.ndarray
+    have_same_key: np.ndarray
 
     @classmethod
     def of(cls, key: Ints) -> "_Pairs":
@@ -47,29 +60,32 @@ class _Pairs(NamedTuple):
 
 
 def find_entity(
-    columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_share: float
+    columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_fraction: float
 ) -> Entity | None:
-    """The entity that tells most about the target, if any tells enough. The rows must be shuffled, without copies.
+    """The entity that tells most about the target, if any tells enough. The rows must be shuffled, without duplicates.
 
     `identifiers` names the columns that are keys by their look, whose numbers have no order.
-    The rows are `sampled_share` of the table's, so that an entity has about that share of its rows among them.
+    The rows are `sampled_fraction` of the table's, so that an entity has about that fraction of its rows among them.
     """
-    return _Probe(columns, y, classes, identifiers, sampled_share).best()
+    return _EntitySearch(columns, y, classes, identifiers, sampled_fraction).best()
 
 
-class _Probe:
+class _EntitySearch:
+    """Scores single columns, blocks of columns and pairs with a key, by the target's intraclass correlation."""
+
     def __init__(
-        self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_share: float
+        self, columns: Sequence[Column], y: Floats, classes: int, identifiers: Collection[str], sampled_fraction: float
     ) -> None:
-        self._identifiers, self._classes = identifiers, classes
+        self._identifiers = identifiers
+        self._classes = classes
         self._measurements = {one.name for one in columns if isinstance(one, Numbers)}.difference(identifiers)
         self._categories = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
         self._y = y if classes else midranks(y)
-        self._fewest_repeats = max(LEAST_REPEATING * sampled_share * len(y), FEWEST_DIFFERENCES)
+        self._min_repeats = max(MIN_REPEATING_FRACTION * sampled_fraction * len(y), MIN_DIFFERENCES)
         self._codes = {
             one.name: value_codes(one)
             for one in columns
-            if one.name in identifiers or not isinstance(one, Numbers) or _repeats(one) >= self._fewest_repeats
+            if one.name in identifiers or not isinstance(one, Numbers) or _repeats(one) >= self._min_repeats
         }
 
     def best(self) -> Entity | None:
@@ -90,24 +106,28 @@ class _Probe:
             default=None,
         )
 
-    def _correlation(self, names: list[str]) -> tuple[float, float]:
-        """How much more alike the targets are within a value than between values, with its standard error."""
+    def _correlation(self, names: list[str]) -> _Estimate:
+        """The intraclass correlation: how much more alike the targets are within a value than between values."""
         pairs = _Pairs.of(combined_codes([self._codes[name] for name in names]))
-        left, right = self._y[pairs.left], self._y[pairs.right]
+        left = self._y[pairs.left]
+        right = self._y[pairs.right]
         differences = left != right if self._classes else np.square(left - right)
-        within, between = differences[pairs.share_key], differences[~pairs.share_key]
-        chance = self._chance_difference(left[pairs.share_key]) if len(within) else 0.0
+        within = differences[pairs.have_same_key]
+        between = differences[~pairs.have_same_key]
+        chance = self._chance_difference(left[pairs.have_same_key]) if len(within) else 0.0
         # A pair of rows tells little where one class has nearly all of them.
         information = chance if self._classes or not chance else 0.5
-        if information * len(within) < FEWEST_DIFFERENCES or not len(between):
-            return 0.0, 1.0
-        usual, variance = chance, 1 / (information * len(within))
+        if information * len(within) < MIN_DIFFERENCES or not len(between):
+            return _Estimate(0.0, standard_error=1.0)
+        reference = chance
+        variance = 1 / (information * len(within))
         if len(names) > 1 or names[0] in self._measurements:
             # A measurement's next value has a like target too. Only what sets a value apart from it is memorised.
-            usual, variance = min(usual, float(between.mean())), variance + 1 / (information * len(between))
-            if usual < UNLIKE_NEIGHBOURS * chance:
-                return 0.0, 1.0
-        return 1 - float(within.mean()) / usual, variance**0.5
+            reference = min(reference, float(between.mean()))
+            variance = variance + 1 / (information * len(between))
+            if reference < MIN_NEIGHBOUR_DIFFERENCE * chance:
+                return _Estimate(0.0, standard_error=1.0)
+        return _Estimate(1 - float(within.mean()) / reference, standard_error=variance**0.5)
 
     def _chance_difference(self, y: Floats) -> float:
         """The mean difference between two of these targets, drawn at random."""
@@ -118,56 +138,63 @@ class _Probe:
     def _entity(self, names: list[str], correlation: float, error: float) -> Entity | None:
         key = combined_codes([self._codes[name] for name in names])
         sizes = np.bincount(key + 1)[1:]
-        entities, is_key = np.count_nonzero(sizes), len(names) == 1 and names[0] in self._identifiers
-        if entities < (FEWEST_NAMED_ENTITIES if is_key else FEWEST_ENTITIES):
+        entities = np.count_nonzero(sizes)
+        is_key = len(names) == 1 and names[0] in self._identifiers
+        if entities < (MIN_ENTITIES_OF_KEY if is_key else MIN_ENTITIES):
             return None
-        if not is_key and sizes.sum() - entities < self._fewest_repeats:
+        if not is_key and sizes.sum() - entities < self._min_repeats:
             return None
         of_class, of_value = (
-            (CONSTANT_CLASS_OF_KEY, CONSTANT_VALUE_OF_KEY) if is_key else (CONSTANT_CLASS, CONSTANT_VALUE)
+            (CONSTANT_CLASS_ICC_OF_KEY, CONSTANT_VALUE_ICC_OF_KEY)
+            if is_key
+            else (CONSTANT_CLASS_ICC, CONSTANT_VALUE_ICC)
         )
         if correlation >= (of_class if self._classes else of_value):
             return Entity(names, correlation, fixes_target=True)
         # Numbers, texts and blocks are taken for entities only where they fix the target.
-        helps = len(names) == 1 and names[0] in self._categories and correlation > max(HELPFUL, 4 * error)
-        return Entity(names, correlation, fixes_target=False) if helps else None
+        is_informative = (
+            len(names) == 1 and names[0] in self._categories and correlation > max(MIN_INFORMATIVE_ICC, 4 * error)
+        )
+        return Entity(names, correlation, fixes_target=False) if is_informative else None
 
-    def _seeds(self, singles: dict[str, tuple[float, float]]) -> list[str]:
+    def _seeds(self, singles: dict[str, _Estimate]) -> list[str]:
         """The columns likeliest to be in a block: those that tell most of the target, and those with most values."""
-        telling = sorted(singles, key=lambda name: -singles[name][0])
+        informative = sorted(singles, key=lambda name: -singles[name].correlation)
         varied = sorted(singles, key=lambda name: -self._codes[name].max())
-        return list(dict.fromkeys([*telling[:BLOCK_SEEDS], *varied[:BLOCK_SEEDS]]))
+        return list(dict.fromkeys([*informative[:BLOCK_SEEDS], *varied[:BLOCK_SEEDS]]))
 
     def _repeats_beyond_chance(self, names: list[str]) -> bool:
-        """Whether most of a block's repeats are copies. Correlated measurements also repeat together, by chance."""
+        """Whether most of a block's repeats are duplicates. Correlated measurements also repeat together, by chance."""
         key = combined_codes([self._codes[name] for name in names])
         columns = [Categories(name, self._codes[name].astype(np.int32), []) for name in names]
-        copies = find_copies(key.view(np.uint64), np.arange(len(key)), columns)
-        return copies is not None and count_copies(copies) >= 0.8 * (len(key) - len(sorted_distinct(key)))
+        duplicates = find_copies(key.view(np.uint64), np.arange(len(key)), columns)
+        return duplicates is not None and count_copies(duplicates) >= 0.8 * (len(key) - len(sorted_distinct(key)))
 
     def _key_pairs(self) -> Iterator[list[str]]:
         """Each key with another column, since it may be numbered afresh in each, as subjects are in each site."""
         keys = [name for name in self._codes if name in self._identifiers]
-        return islice(([key, other] for key in keys for other in self._codes if other != key), MOST_KEY_PAIRS)
+        return islice(([key, other] for key in keys for other in self._codes if other != key), MAX_KEY_PAIRS)
 
     def _first_entity(self, blocks: Iterator[list[str]]) -> Entity | None:
         return next(filter(None, (self._entity(names, *self._correlation(names)) for names in blocks)), None)
 
     def _growing_block(self, seed: str) -> Iterator[list[str]]:
         """Ever longer blocks. Each adds the column that most clearly repeats along with those before it."""
-        names, others = [seed], [name for name in self._codes if name != seed]
+        names = [seed]
+        others = [name for name in self._codes if name != seed]
         if not others:
             return
         table = np.array([self._codes[name] for name in others], np.int32)
         by_chance = np.array([np.square(np.bincount(codes + 1) / len(codes)).sum() for codes in table])
         while len(names) < BLOCK_COLUMNS:
             pairs = _Pairs.of(combined_codes([self._codes[name] for name in names]))
-            left, right = pairs.left[pairs.share_key], pairs.right[pairs.share_key]
-            if len(left) < self._fewest_repeats:
+            left = pairs.left[pairs.have_same_key]
+            right = pairs.right[pairs.have_same_key]
+            if len(left) < self._min_repeats:
                 return
             agreement = (table[:, left] == table[:, right]).mean(axis=1)
             z = (agreement - by_chance) / np.sqrt((by_chance * (1 - by_chance) + 1 / len(left)) / len(left))
-            z[agreement == 1] = 0  # Such a column parts no rows.
+            z[agreement == 1] = 0  # Such a column separates no rows.
             if z.max() < 4:
                 return
             names = [*names, others[int(z.argmax())]]
@@ -183,19 +210,19 @@ def _repeats(column: Numbers) -> int:
 def _is_spread(codes: Ints) -> bool:
     """Whether most rows have a value, and no value has many of them."""
     counts = np.bincount(codes + 1, minlength=2)
-    return bool(counts[0] <= len(codes) / 2 and counts[1:].max() <= LARGEST_SHARE * len(codes))
+    return bool(counts[0] <= len(codes) / 2 and counts[1:].max() <= MAX_ENTITY_FRACTION * len(codes))
 
 
-def entity_groups(columns: Sequence[Column], copies: Ints | None) -> Ints:
-    """A group number for each row. A row with no value stands alone, and entities that share a copy are joined."""
+def entity_groups(columns: Sequence[Column], duplicates: Ints | None) -> Ints:
+    """A group number for each row. A row with no value stands alone, and entities that share a duplicate are joined."""
     key = combined_codes([value_codes(column) for column in columns])
     groups = np.where(key == MISSING, key.max() + 1 + np.arange(len(key)), key)
-    if copies is None:
+    if duplicates is None:
         return groups
     joined = groups
-    while (joined != joined[copies]).any():
+    while (joined != joined[duplicates]).any():
         lowest = np.arange(joined.max() + 1)
-        np.minimum.at(lowest, joined, joined[copies])
-        np.minimum.at(lowest, joined[copies], joined)
+        np.minimum.at(lowest, joined, joined[duplicates])
+        np.minimum.at(lowest, joined[duplicates], joined)
         joined = lowest[joined]
     return joined if np.bincount(joined).max() <= len(joined) / 2 else groups

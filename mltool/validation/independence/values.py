@@ -18,11 +18,14 @@ def value_codes(column: Column) -> Ints:
     """Equal codes for equal values, and -1 for a missing one."""
     values: Array
     if isinstance(column, Numbers):
-        values, is_missing = column.values, np.isnan(column.values)
+        values = column.values
+        is_missing = np.isnan(column.values)
     elif isinstance(column, Categories):
-        values, is_missing = column.codes, column.codes == MISSING
+        values = column.codes
+        is_missing = column.codes == MISSING
     else:
-        values, is_missing = np.zeros(len(column.starts) - 1, np.uint64), np.diff(column.starts) == 0
+        values = np.zeros(len(column.starts) - 1, np.uint64)
+        is_missing = np.diff(column.starts) == 0
         fold_in_runs(values, np.ascontiguousarray(column.ids).view(np.uint8), column.starts * 4)
     codes = np.full(len(values), MISSING, np.int64)
     codes[~is_missing] = dense_codes(values[~is_missing])
