@@ -1,5 +1,6 @@
 """Connecting to a Dask scheduler, or starting a local one, and checking that its workers can do the job."""
 
+import json
 import logging
 import os
 import shutil
@@ -36,8 +37,9 @@ def connected(run: Run, address: str, scratch: str | None, threads: int | None, 
     `threads` and `has_cap` say what the user chose. What they left open follows the smallest worker.
     """
 
-    def relay(event: tuple[float, tuple[str, object]]) -> None:
-        _time, (method, value) = event
+    def relay(event: tuple[float, str]) -> None:
+        _time, message = event
+        method, value = json.loads(message)
         getattr(run.listener, method)(value)
 
     with ExitStack() as stack:

@@ -1,6 +1,7 @@
 """One task on a worker: its payloads are unpacked and run, and its result, warnings and notes are sent back."""
 
 import ctypes
+import json
 import threading
 import time
 import traceback
@@ -124,14 +125,15 @@ class TaskContext:
 
     def report_progress(self, fraction: float = 0, status: str = "") -> None:
         """Add to the progress, which is sent to the client only a few times a second."""
-        self._progress = self._progress + fraction
+        self._progress += fraction
         self._status = status or self._status
         if time.monotonic() >= self._next_report:
             self._send_progress()
 
     def publish(self, method: str, value: object) -> None:
         """Call a method of the client's listener now, without waiting for the reply."""
-        self._worker.log_event(self._settings.job, (method, value))
+        # As JSON, since Dask's events must be valid UTF-8, which the mention of an option is not.
+        self._worker.log_event(self._settings.job, json.dumps([method, value]))
 
     def _send_progress(self) -> None:
         updates = {"advance": self._progress, "status": self._status}

@@ -100,10 +100,10 @@ class Fingerprint(Struct, frozen=True):
         distinct, counts = _distinct(hashes)
         duplicate_rate = float(counts[counts > _replication_factor(counts)].sum() / len(hashes))
         return cls(
-            distinct[:SKETCH_SIZE],
-            duplicate_rate,
-            BloomFilter.of(distinct) if len(distinct) > SKETCH_SIZE else None,
-            len(distinct),
+            smallest=distinct[:SKETCH_SIZE],
+            duplicate_rate=duplicate_rate,
+            bloom_filter=BloomFilter.of(distinct) if len(distinct) > SKETCH_SIZE else None,
+            distinct=len(distinct),
         )
 
     @property

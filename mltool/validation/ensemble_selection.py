@@ -28,9 +28,9 @@ SMOOTH_METRICS = (None, "log_loss", "rmse", "mse", "r2")
 
 def offset_from_baseline(predicted: Floats, baseline: Floats) -> Floats:
     """The predictions minus the baseline, in log probabilities for classes."""
-    return (
-        np.log(np.maximum(predicted, LEAST_PROBABILITY) / baseline) if baseline.shape[-1] > 1 else predicted - baseline
-    )
+    if baseline.shape[-1] == 1:
+        return predicted - baseline
+    return np.log(np.maximum(predicted, LEAST_PROBABILITY) / baseline)
 
 
 def _from_offset(total: Floats, baseline: Floats) -> Floats:
@@ -89,11 +89,8 @@ def _refine_for_metric(initial: Floats, truth: Dataset, offsets: Floats, baselin
         return initial
     samples = (np.flatnonzero(np.arange(len(truth)) % JACKKNIFE_PARTS != part) for part in range(JACKKNIFE_PARTS))
     gains = np.array([loss(initial, rows) - loss(weights, rows) for rows in samples])
-    return (
-        weights
-        if np.isfinite(gains).all() and gains.mean() > MIN_GAIN_IN_MARGINS * jackknife_margin(gains)
-        else initial
-    )
+    is_significant = np.isfinite(gains).all() and gains.mean() > MIN_GAIN_IN_MARGINS * jackknife_margin(gains)
+    return weights if is_significant else initial
 
 
 def _fit_squared_error(y: Floats, row_weights: Floats, offsets: Floats, baseline: Floats) -> Floats:
@@ -121,7 +118,7 @@ def _fit_log_loss(y: Floats, row_weights: Floats, offsets: Floats, baseline: Flo
         return float(log_loss + PRIOR_ROWS / 2 * np.square(weights - uniform).sum()), probabilities
 
     weights = uniform
-    (best_loss, probabilities) = loss_at(uniform)
+    best_loss, probabilities = loss_at(uniform)
     for _ in range(NEWTON_STEPS):
         means = np.einsum("rk,mrk->mr", probabilities, offsets)
         gradient = means @ row_weights - true_class_offsets + PRIOR_ROWS * (weights - uniform)
@@ -133,7 +130,7 @@ def _fit_log_loss(y: Floats, row_weights: Floats, offsets: Floats, baseline: Flo
         if np.abs(step).max() <= 1e-3:
             break
         weights = weights + step
-        (best_loss, probabilities) = found
+        best_loss, probabilities = found
     return weights
 
 

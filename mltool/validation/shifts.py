@@ -31,7 +31,7 @@ def _psi_terms(before: Floats, after: Floats) -> Floats:
 
 
 def clearest_shift(before: Array, rows_before: int, after: Array, rows_after: int) -> Shift:
-    """The largest shift, by a G-test of each bin against the rest, with Yates's and Bonferroni's corrections."""
+    """The most significant shift: a G-test of each bin against the rest, with Yates's and Bonferroni's corrections."""
     if not (rows_before and rows_after and len(before)):
         return Shift(p_value=1.0, part=0, before=0.0, after=0.0)
     old = before / rows_before

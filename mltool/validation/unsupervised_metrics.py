@@ -25,11 +25,11 @@ METRICS = {
     "anomaly_rate": Metric("rows flagged", higher_is_better=False),
     "mean_score": Metric("0.5 or less is ordinary", higher_is_better=False),
     "variance_kept": Metric(
-        "share of variance", higher_is_better=True, undefined_when="every row is at the training mean"
+        "of the total variance", higher_is_better=True, undefined_when="every row is at the training mean"
     ),
     "reconstruction_error": Metric("squared error of a row", higher_is_better=False),
     "recalled": Metric("settle on a stored row", higher_is_better=True),
-    "cells_changed": Metric("share that recall flips", higher_is_better=False),
+    "cells_changed": Metric("fraction recall flips", higher_is_better=False),
     "stress": Metric("distances distorted", higher_is_better=False, undefined_when="it takes two different rows"),
 }
 

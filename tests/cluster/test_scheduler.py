@@ -22,8 +22,10 @@ import pytest
 from distributed import Client, get_client
 
 from mltool.core.errors import DataError
+from mltool.core.option_names import option
 from mltool.jobs.running import on_cluster
 from mltool.runtime import spill
+from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables.options import ReadOptions
 from mltool.tables.table import Table
@@ -195,6 +197,19 @@ def test_warnings_come_back_and_strict_stops(both):
     Path("missing.csv").write_text("x,y\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(40)) + "3,\n")
     assert "left out 1 row" in both("train", "missing.csv", "-t", "y", "-a", "baseline")[1]["warnings"][0]
     assert "--strict" in both("train", "missing.csv", "-t", "y", "-a", "baseline", "--strict", code=3)[1]
+
+
+def test_progress_from_a_worker_may_mention_an_option(cluster, tmp_path):
+    class Shown(Listener):
+        def show_warning(self, message):
+            pass
+
+        def status(self, text):
+            self.note(text)
+
+    with on_cluster(Run(listener=Shown()), cluster.address, str(tmp_path), None, None) as run:
+        run.lead(lambda: run.listener.status(f"see {option('seed')}"))
+        assert soon(lambda: run.listener.notes == [f"see {option('seed')}"])
 
 
 def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, monkeypatch):
