@@ -81,7 +81,7 @@ class BloomFilter(Struct, frozen=True):
         is_set = np.unpackbits(self.bits.view(np.uint8))
         slots = distinct % np.uint64(self.slots)
         found = is_set[slots[slots < len(is_set)]]
-        return chance.overlap(int(found.sum()), len(found), float(is_set.mean()))
+        return chance.significant_overlap(int(found.sum()), len(found), float(is_set.mean()))
 
 
 class Fingerprint(Struct, frozen=True):
@@ -124,7 +124,7 @@ class Fingerprint(Struct, frozen=True):
         if self.distinct is None:  # In format 1 all new categories hash alike, so a repeat may be one more new row.
             duplicate_rate = min(1.0, duplicate_rate * (1 + repeats[~is_match].sum() / len(distinct)))
         chance = _ChanceMatches(duplicate_rate, self.distinct_rows, float(repeats.sum()))
-        overlap_fraction = chance.overlap(int(is_match.sum()), sampled, false_positive_rate=0)
+        overlap_fraction = chance.significant_overlap(int(is_match.sum()), sampled, false_positive_rate=0)
         return overlap_fraction or (self.bloom_filter.share_seen(distinct, chance) if self.bloom_filter else 0.0)
 
 
@@ -135,7 +135,7 @@ class _ChanceMatches(NamedTuple):
     training_rows: int  # The distinct rows from which that was estimated.
     repeats: float  # Among the new rows.
 
-    def overlap(self, matches: int, rows: int, false_positive_rate: float) -> float:
+    def significant_overlap(self, matches: int, rows: int, false_positive_rate: float) -> float:
         """The fraction of the rows that were in training, or 0 if the matches are not significant."""
         match_rate = false_positive_rate + (1 - false_positive_rate) * self.duplicate_rate
         relative_size = rows / max(self.training_rows, 1)
