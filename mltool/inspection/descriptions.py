@@ -1,4 +1,4 @@
-"""Clusters and anomalies, told in the user's own columns and units."""
+"""Cluster profiles and anomaly explanations, in the user's own columns and units."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -10,17 +10,21 @@ from mltool.core.arrays import Floats, Ints, spread_sample
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers, Words
 from mltool.runtime.run import Run
 
-MOST_TRAITS = 3
-LEAST_EFFECT = 0.25
-MOST_LEVELS = 200  # Of a column's categories or words, the commonest that are looked at.
-MOST_ANOMALIES = 10
-BRIEF_DAYS = 7  # With a standard deviation below this, the day alone may not tell two means apart.
+MAX_TRAITS = 3
+MIN_EFFECT_SIZE = 0.25  # In standard deviations.
+MAX_CATEGORIES = 200  # Of a column's categories or words, the commonest that are looked at.
+MAX_ANOMALIES = 10
+REFERENCE_ROWS = 100_000  # The sample that anomalies are compared with.
+SHORT_SPAN_DAYS = 7  # With a standard deviation below this, the day alone may not tell two means apart.
 
 Value: TypeAlias = float | str | None
 
 
 class Trait(Struct, frozen=True):
-    """A mean, or the share of rows that have `level`, beside that of all rows."""
+    """One way in which a cluster or a row differs from all rows.
+
+    `value` and `overall` are means; or, if `level` names a category or word, the fractions of rows that have it.
+    """
 
     column: str
     kind: str
@@ -30,6 +34,8 @@ class Trait(Struct, frozen=True):
 
 
 class Cluster(Struct, frozen=True):
+    """A cluster's size, centre and most distinctive traits."""
+
     cluster: int
     size: int
     share: float
@@ -38,6 +44,8 @@ class Cluster(Struct, frozen=True):
 
 
 class Anomaly(Struct, frozen=True):
+    """A row with a high anomaly score, and its most unusual values."""
+
     place: str
     id: str | None
     score: float
@@ -46,25 +54,27 @@ class Anomaly(Struct, frozen=True):
 
 
 class _Contrast(NamedTuple):
-    """Groups of rows against all rows, in one column."""
+    """How each group of rows differs from all rows, in one column."""
 
-    effects: Floats  # For each group, in standard deviations.
+    effect_sizes: Floats  # For each group, in standard deviations.
     centres: list[Value]
     trait: Callable[[int], Trait]
 
 
 def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[Cluster]:
-    """The largest first."""
+    """Return a profile of each cluster, the largest first. `clusters` has each row's cluster."""
     sizes = np.bincount(clusters)
     contrasts = list(run.for_cells(len(clusters)).map(lambda one: _contrast(one, one, clusters, len(sizes)), columns))
-    traits = _strongest(contrasts)
+    traits = _strongest_traits(contrasts)
     return [
         Cluster(
-            cluster,
-            int(sizes[cluster]),
-            float(sizes[cluster] / len(clusters)),
-            traits[cluster],
-            {column.name: contrast.centres[cluster] for column, contrast in zip(columns, contrasts, strict=True)},
+            cluster=cluster,
+            size=int(sizes[cluster]),
+            share=float(sizes[cluster] / len(clusters)),
+            traits=traits[cluster],
+            centre={
+                column.name: contrast.centres[cluster] for column, contrast in zip(columns, contrasts, strict=True)
+            },
         )
         for cluster in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
     ]
@@ -73,53 +83,79 @@ def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[C
 def describe_anomalies(
     columns: list[Column], outputs: Floats, name_row: Callable[[int], tuple[str, str | None]]
 ) -> list[Anomaly]:
-    """The highest scores. `name_row` gives a row's place in the file and its identifier."""
+    """Return the rows with the highest anomaly scores.
+
+    `outputs` has each row's score and flag. `name_row` gives a row's place in the file and its identifier.
+    """
     columns = [one for one in columns if not isinstance(one, Words)] or columns  # Every text has a rare word.
-    rows, usual = np.argsort(-outputs[:, 0], kind="stable")[:MOST_ANOMALIES], spread_sample(len(outputs), 100_000)
-    traits = _strongest(
-        [_contrast(one.take(rows), one.take(usual), np.arange(len(rows)), len(rows)) for one in columns]
+    rows = np.argsort(-outputs[:, 0], kind="stable")[:MAX_ANOMALIES]
+    reference_rows = spread_sample(len(outputs), REFERENCE_ROWS)
+    traits = _strongest_traits(
+        [_contrast(one.take(rows), one.take(reference_rows), np.arange(len(rows)), len(rows)) for one in columns]
     )
-    return [
-        Anomaly(*name_row(row), float(outputs[row, 0]), bool(outputs[row, 1]), found)
-        for row, found in zip(rows.tolist(), traits, strict=True)
-    ]
+    anomalies = []
+    for row, row_traits in zip(rows.tolist(), traits, strict=True):
+        place, identifier = name_row(row)
+        score = outputs[row, 0]
+        flag = outputs[row, 1]
+        anomalies.append(Anomaly(place=place, id=identifier, score=float(score), flagged=bool(flag), traits=row_traits))
+    return anomalies
 
 
-def _strongest(contrasts: list[_Contrast]) -> list[list[Trait]]:
-    effects = np.array([contrast.effects for contrast in contrasts]).T
-    leading = np.argsort(-effects, axis=1, kind="stable")[:, :MOST_TRAITS]
+def _strongest_traits(contrasts: list[_Contrast]) -> list[list[Trait]]:
+    """Return each group's traits with the largest effect sizes."""
+    effect_sizes = np.array([contrast.effect_sizes for contrast in contrasts]).T
+    leading = np.argsort(-effect_sizes, axis=1, kind="stable")[:, :MAX_TRAITS]
     return [
-        [contrasts[index].trait(group) for index in indices if effects[group, index] >= LEAST_EFFECT]
+        [contrasts[index].trait(group) for index in indices if effect_sizes[group, index] >= MIN_EFFECT_SIZE]
         for group, indices in enumerate(leading)
     ]
 
 
-def _contrast(column: Column, everything: Column, groups: Ints, count: int) -> _Contrast:
-    if isinstance(column, Numbers) and isinstance(everything, Numbers):
-        return _contrast_means(column, everything, groups, count)
-    levels = column.categories if isinstance(column, Categories) else getattr(column, "vocabulary", [])
-    (owners, codes, known), (_, all_codes, all_known) = _entries(column), _entries(everything)
-    overall = np.bincount(all_codes, minlength=len(levels)) / max(1, len(all_known))
+def _contrast(column: Column, reference: Column, groups: Ints, group_count: int) -> _Contrast:
+    """Compare each group of `column` with the `reference` rows: by means, or by frequencies of categories or words."""
+    if isinstance(column, Numbers) and isinstance(reference, Numbers):
+        return _contrast_means(column, reference, groups, group_count)
+    categories = column.categories if isinstance(column, Categories) else getattr(column, "vocabulary", [])
+    owners, codes, known = _entries(column)
+    _, all_codes, all_known = _entries(reference)
+    overall = np.bincount(all_codes, minlength=len(categories)) / max(1, len(all_known))
     present = np.flatnonzero(np.bincount(codes))
-    kept = present[np.argsort(-overall[present], kind="stable")[:MOST_LEVELS]]
+    kept = present[np.argsort(-overall[present], kind="stable")[:MAX_CATEGORIES]]
     if not len(kept):
-        return _Contrast(np.zeros(count), [None] * count, lambda _: Trait(column.name, "category", None, None, None))
-    positions = np.full(len(levels), len(kept))
+        return _Contrast(
+            np.zeros(group_count),
+            [None] * group_count,
+            lambda _: Trait(column=column.name, kind="category", level=None, value=None, overall=None),
+        )
+    positions = np.full(len(categories), len(kept))
     positions[kept] = np.arange(len(kept))
-    counts = np.bincount(groups[owners] * (len(kept) + 1) + positions[codes], minlength=count * (len(kept) + 1))
-    shares = counts.reshape(count, -1)[:, :-1] / np.maximum(np.bincount(groups[known], minlength=count), 1)[:, None]
-    # The floor under the variance keeps a trace of a rare level from outweighing everything else.
-    effects = (shares - overall[kept]) / np.sqrt(np.maximum(overall * (1 - overall), 0.1))[kept]
+    counts = np.bincount(groups[owners] * (len(kept) + 1) + positions[codes], minlength=group_count * (len(kept) + 1))
+    frequencies = (
+        counts.reshape(group_count, -1)[:, :-1]
+        / np.maximum(np.bincount(groups[known], minlength=group_count), 1)[:, None]
+    )
+    # The floor under the variance keeps a trace of a rare category from outweighing everything else.
+    effect_sizes = (frequencies - overall[kept]) / np.sqrt(np.maximum(overall * (1 - overall), 0.1))[kept]
 
     def trait(group: int) -> Trait:
-        best, kind = effects[group].argmax(), "category" if isinstance(column, Categories) else "text"
-        return Trait(column.name, kind, levels[kept[best]], float(shares[group, best]), float(overall[kept[best]]))
+        best = effect_sizes[group].argmax()
+        kind = "category" if isinstance(column, Categories) else "text"
+        return Trait(
+            column=column.name,
+            kind=kind,
+            level=categories[kept[best]],
+            value=float(frequencies[group, best]),
+            overall=float(overall[kept[best]]),
+        )
 
-    return _Contrast(effects.max(axis=1), [levels[kept[row.argmax()]] if row.any() else None for row in shares], trait)
+    return _Contrast(
+        effect_sizes.max(axis=1), [categories[kept[row.argmax()]] if row.any() else None for row in frequencies], trait
+    )
 
 
 def _entries(column: Column) -> tuple[Ints, Ints, Ints]:
-    """The row and the code of each category or word, and the rows that shares are taken of."""
+    """Return the row and the code of each category or word, and the rows that frequencies are taken of."""
     assert not isinstance(column, Numbers)
     if isinstance(column, Categories):
         known = np.flatnonzero(column.codes >= 0)
@@ -127,24 +163,38 @@ def _entries(column: Column) -> tuple[Ints, Ints, Ints]:
     return column.owners(), column.ids.astype(np.int64), np.arange(len(column.starts) - 1)
 
 
-def _contrast_means(column: Numbers, everything: Numbers, groups: Ints, count: int) -> _Contrast:
-    values, usual = column.values, everything.values
-    if np.isnan(values.sum() + usual.sum()):
-        values, groups, usual = values[~np.isnan(values)], groups[~np.isnan(values)], usual[~np.isnan(usual)]
-    overall = usual.sum() / len(usual) if len(usual) else np.nan
-    spread = np.linalg.norm(usual - overall) / max(len(usual), 1) ** 0.5  # `std` is slow to call, on a wide table.
-    sizes = np.bincount(groups, minlength=count)
-    means = np.bincount(groups, values, count) / np.where(sizes, sizes, np.nan)
+def _contrast_means(column: Numbers, reference: Numbers, groups: Ints, group_count: int) -> _Contrast:
+    values = column.values
+    reference_values = reference.values
+    if np.isnan(values.sum() + reference_values.sum()):
+        is_present = ~np.isnan(values)
+        values = values[is_present]
+        groups = groups[is_present]
+        reference_values = reference_values[~np.isnan(reference_values)]
+    overall = reference_values.sum() / len(reference_values) if len(reference_values) else np.nan
+    std = (
+        np.linalg.norm(reference_values - overall) / max(len(reference_values), 1) ** 0.5
+    )  # `std` is slow to call, on a wide table.
+    sizes = np.bincount(groups, minlength=group_count)
+    means = np.bincount(groups, values, group_count) / np.where(sizes, sizes, np.nan)
     is_date = isinstance(column, Dates)
-    has_times = is_date and spread < BRIEF_DAYS and bool((usual % 1).any())
+    has_times = is_date and std < SHORT_SPAN_DAYS and bool((reference_values % 1).any())
 
-    def spelled(value: float) -> Value:
-        if value != value or not is_date:
-            return None if value != value else value
+    def for_display(value: float) -> Value:
+        if value != value:  # NaN.
+            return None
+        if not is_date:
+            return value
         return str(np.datetime64(round(value * 86_400), "s").astype("M8[s]" if has_times else "M8[D]"))
 
     def trait(group: int) -> Trait:
-        return Trait(column.name, "date" if is_date else "number", None, centres[group], spelled(float(overall)))
+        return Trait(
+            column=column.name,
+            kind="date" if is_date else "number",
+            level=None,
+            value=centres[group],
+            overall=for_display(float(overall)),
+        )
 
-    centres = list(map(spelled, means.tolist()))
-    return _Contrast(np.fmax(np.abs(means - overall) / (spread or np.inf), 0), centres, trait)
+    centres = list(map(for_display, means.tolist()))
+    return _Contrast(np.fmax(np.abs(means - overall) / (std or np.inf), 0), centres, trait)

@@ -1,4 +1,7 @@
-"""Whether a model over-fits or under-fits, and what to try next. `--diagnose` adds experiments that show why."""
+"""Whether a model over-fits or under-fits, and what to try next.
+
+The `diagnose` option adds a learning curve and a bias-variance decomposition, which show why.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -9,6 +12,7 @@ from msgspec.structs import fields, replace
 from mltool.algorithms.fitting import SelfScoring, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats, spread_sample
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Goal, Run
@@ -16,122 +20,147 @@ from mltool.scoring.assessment import Assessment, Scores
 from mltool.validation.folds import Fold, bootstrap_sample, enough_folds, subsample
 from mltool.validation.held_out_loss import held_out_loss
 
-Fit: TypeAlias = Literal["no-signal", "over-fitting", "under-fitting", "balanced"]
+FitVerdict: TypeAlias = Literal["no-signal", "over-fitting", "under-fitting", "balanced"]
 
-CURVE_SHARES = (0.1, 0.2, 0.4, 0.7, 1.0)
-CURVE_ROWS = 500  # Held out.
-FEWEST_CURVE_ROWS = 10
+CURVE_FRACTIONS = (0.1, 0.2, 0.4, 0.7, 1.0)
+CURVE_ROWS = 500  # The held-out rows that a learning curve wants.
+MIN_CURVE_ROWS = 10
 BOOTSTRAP_FITS = 10
-MOST_SCORED_ROWS = 10_000
-# Settings that restrain a model as they rise, and those that free it.
-_RESTRAINING = ("penalty", "min_leaf", "pruning", "neighbours", "dropout", "weight_decay")
-_FREEING = ("leaves", "depth", "degree", "cost")
+MAX_SCORED_ROWS = 10_000
+# Hyperparameters that regularise a model as they rise, and those that add capacity.
+_REGULARISING = ("penalty", "min_leaf", "pruning", "neighbours", "dropout", "weight_decay")
+_ADDING_CAPACITY = ("leaves", "depth", "degree", "cost")
 
 
 class CurvePoint(Struct, frozen=True):
+    """One point of a learning curve: the training and held-out losses after fitting to this many rows."""
+
     rows: int
     training: float
     held_out: float
 
 
-class Decomposition(Struct, frozen=True):
-    """The mean held-out loss of fits to resampled rows, in two parts (Heskes, 1998)."""
+class BiasVariance(Struct, frozen=True):
+    """The mean held-out loss of fits to bootstrap samples, split into bias and variance (Heskes, 1998)."""
 
     fits: int
-    bias: float  # The loss of their consensus, which includes the noise that no model can remove.
+    bias: float  # The loss of their average prediction, which includes the irreducible noise.
     variance: float
 
 
 class Diagnosis(Struct, frozen=True):
-    fit: Fit
+    """A verdict on over- or under-fitting, the losses that it rests on, and what to try next."""
+
+    fit: FitVerdict
     loss: str
     training: float
     held_out: float
     advice: list[str]
     learning_curve: list[CurvePoint] = []
-    bias_variance: Decomposition | None = None
+    bias_variance: BiasVariance | None = None
 
 
 def diagnosis_of(
-    learner: Learner, is_tuned: bool, found: Assessment, seen: Scores, seen_baseline: Scores
+    learner: Learner, is_tuned: bool, assessment: Assessment, training_scores: Scores, training_baseline: Scores
 ) -> Diagnosis | None:
-    loss = "log_loss" if found.confusion else learner.regression_loss.metric if learner.regression_loss else "mse"
-    training, held_out = seen[loss], found.metrics[loss]
-    if training is None or held_out is None or not (seen_baseline[loss] and found.baseline[loss]):
+    """Diagnose the fit from the training and held-out losses, or return None if either is undefined."""
+    loss = "log_loss" if assessment.confusion else learner.regression_loss.metric if learner.regression_loss else "mse"
+    training = training_scores[loss]
+    held_out = assessment.metrics[loss]
+    if training is None or held_out is None or not (training_baseline[loss] and assessment.baseline[loss]):
         return None
-    # Each as a share of what guessing loses on the same rows.
-    inside, outside = training / (seen_baseline[loss] or 1), held_out / (found.baseline[loss] or 1)
-    verdict: Fit = "balanced"
-    if isinstance(learner, SelfScoring):  # It weighed stiff models against free ones, and kept what did best.
-        verdict = "balanced" if found.verdict == "better" else "no-signal"
-    elif inside < 0.7 * outside and outside - inside > 0.03:
+    # Each relative to the baseline's loss on the same rows.
+    relative_training = training / (training_baseline[loss] or 1)
+    relative_held_out = held_out / (assessment.baseline[loss] or 1)
+    verdict: FitVerdict = "balanced"
+    if isinstance(learner, SelfScoring):  # It has already chosen its capacity on validation rows.
+        verdict = "balanced" if assessment.verdict == "better" else "no-signal"
+    elif relative_training < 0.7 * relative_held_out and relative_held_out - relative_training > 0.03:
         verdict = "over-fitting"
-    elif found.verdict != "better":
+    elif assessment.verdict != "better":
         verdict = "no-signal"
-    elif inside > 0.9 * outside and outside > 0.4:
+    elif relative_training > 0.9 * relative_held_out and relative_held_out > 0.4:
         verdict = "under-fitting"
-    return Diagnosis(verdict, loss, training, held_out, _advice(learner, is_tuned, verdict))
+    return Diagnosis(
+        fit=verdict, loss=loss, training=training, held_out=held_out, advice=_advice(learner, is_tuned, verdict)
+    )
 
 
-def _advice(learner: Learner, is_tuned: bool, verdict: Fit) -> list[str]:
-    own = [] if is_tuned else [field.name for field in fields(learner)]
-    raised, lowered = (_RESTRAINING, _FREEING) if verdict == "over-fitting" else (_FREEING, _RESTRAINING)
-    turns = [f"a higher `-s {name}`" for name in raised if name in own]
-    turns += [f"a lower `-s {name}`" for name in lowered if name in own]
-    others = ["--time-limit 60"] if name_of(learner) == "auto" else [*["--tune"] * bool(own), "-a auto"]
+def _advice(learner: Learner, is_tuned: bool, verdict: FitVerdict) -> list[str]:
+    """Return what to try next. Hyperparameters are named only if they were not tuned already."""
+    hyperparameters = [] if is_tuned else [field.name for field in fields(learner)]
+    raised, lowered = (
+        (_REGULARISING, _ADDING_CAPACITY) if verdict == "over-fitting" else (_ADDING_CAPACITY, _REGULARISING)
+    )
+    adjustments = [f"a higher `{option('settings', name)}`" for name in raised if name in hyperparameters]
+    adjustments += [f"a lower `{option('settings', name)}`" for name in lowered if name in hyperparameters]
+    if name_of(learner) == "auto":
+        searches = [option("time_limit", 60)]
+    else:
+        searches = [option("tune")] if hyperparameters else []
+        searches.append(option("algorithm", "auto"))
     return {
-        "no-signal": ["columns that bear on the target", "more rows"],
-        "over-fitting": ["more rows", *turns[:2], *others],
-        "under-fitting": ["more telling columns (--derive)", *turns[:2], *others],
-        "balanced": others,
+        "no-signal": ["features that bear on the target", "more rows"],
+        "over-fitting": ["more rows", *adjustments[:2], *searches],
+        "under-fitting": [f"more informative features ({option('derive')})", *adjustments[:2], *searches],
+        "balanced": searches,
     }[verdict]
 
 
 def learning_curve(learner: Learner, dataset: Dataset, folds: list[Fold], run: Run) -> list[CurvePoint]:
-    """The losses after learning from more and more of each fold's rows."""
+    """Return the mean losses after fitting to larger and larger subsamples of each fold's training rows."""
 
     goal = Goal(run.goal.loss.metric, loss=run.goal.loss) if run.goal.loss else Goal()
 
-    def losses(job: tuple[float, Fold], own: Run) -> list[float]:
-        rows = subsample(dataset.take(job[1].train), job[0], run)
-        fitted = fit(learner, rows, own)
-        scored = (_scored(rows), _scored(dataset.take(job[1].held_out)))
-        return [len(rows), *(held_out_loss(one, fitted.predict(one, own), goal) for one in scored)]
+    def losses(job: tuple[float, Fold], job_run: Run) -> list[float]:
+        fraction, fold = job
+        rows = subsample(dataset.take(fold.train), fraction, run)
+        fitted = fit(learner, rows, job_run)
+        scored = (_scoring_sample(rows), _scoring_sample(dataset.take(fold.held_out)))
+        return [len(rows), *(held_out_loss(one, fitted.predict(one, job_run), goal) for one in scored)]
 
-    shares = [share for share in CURVE_SHARES if share * len(folds[0].train) >= FEWEST_CURVE_ROWS] or [1.0]
-    results = np.array(run.each(losses, [(share, fold) for share in shares for fold in folds]))
-    means = results.reshape(len(shares), len(folds), -1).mean(axis=1).tolist()
+    fractions = [fraction for fraction in CURVE_FRACTIONS if fraction * len(folds[0].train) >= MIN_CURVE_ROWS] or [1.0]
+    results = np.array(run.each(losses, [(fraction, fold) for fraction in fractions for fold in folds]))
+    means = results.reshape(len(fractions), len(folds), -1).mean(axis=1).tolist()
     return [CurvePoint(round(rows), training, held_out) for rows, training, held_out in means]
 
 
-def bias_and_variance(learner: Learner, dataset: Dataset, fold: Fold, run: Run) -> Decomposition:
-    rows, held_out = dataset.take(fold.train), _scored(dataset.take(fold.held_out))
+def bias_and_variance(learner: Learner, dataset: Dataset, fold: Fold, run: Run) -> BiasVariance:
+    """Decompose the loss on a fold's held-out rows, by fitting to bootstrap samples of its training rows."""
+    rows = dataset.take(fold.train)
+    held_out = _scoring_sample(dataset.take(fold.held_out))
 
-    def predictions(_: int, own: Run) -> Floats:
-        return fit(learner, bootstrap_sample(rows, 1.0, own), own).predict(held_out, own)
+    def bootstrap_predictions(_: int, job_run: Run) -> Floats:
+        return fit(learner, bootstrap_sample(rows, 1.0, job_run), job_run).predict(held_out, job_run)
 
-    said = np.array(run.each(predictions, range(BOOTSTRAP_FITS)))
-    bias = held_out_loss(held_out, _consensus(said), Goal())
-    total = float(np.mean([held_out_loss(held_out, one, Goal()) for one in said]))
-    return Decomposition(BOOTSTRAP_FITS, bias, max(total - bias, 0.0))
-
-
-def _consensus(said: Floats) -> Floats:
-    """The mean, or for chances the geometric mean: with these, the rest of the loss does not depend on the truth."""
-    if said.shape[2] == 1:
-        return said.mean(axis=0)
-    chances = np.exp(np.log(np.maximum(said, np.finfo(float).eps)).mean(axis=0))
-    return chances / chances.sum(axis=1, keepdims=True)
+    predicted = np.array(run.each(bootstrap_predictions, range(BOOTSTRAP_FITS)))
+    bias = held_out_loss(held_out, _average_prediction(predicted), Goal())
+    total = float(np.mean([held_out_loss(held_out, one, Goal()) for one in predicted]))
+    return BiasVariance(BOOTSTRAP_FITS, bias, max(total - bias, 0.0))
 
 
-def _scored(dataset: Dataset) -> Dataset:
-    return dataset.take(spread_sample(len(dataset), MOST_SCORED_ROWS))
+def _average_prediction(predicted: Floats) -> Floats:
+    """Average the fits' predictions: by the mean, or for probabilities by the normalised geometric mean.
+
+    With these averages, the rest of the loss (the variance) does not depend on the true values.
+    """
+    if predicted.shape[2] == 1:
+        return predicted.mean(axis=0)
+    probabilities = np.exp(np.log(np.maximum(predicted, np.finfo(float).eps)).mean(axis=0))
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+
+def _scoring_sample(dataset: Dataset) -> Dataset:
+    return dataset.take(spread_sample(len(dataset), MAX_SCORED_ROWS))
 
 
 def with_experiments(diagnosis: Diagnosis, learner: Learner, dataset: Dataset, run: Run) -> Diagnosis:
-    """Their losses are those that the learner sees, so with `--log-target` they are of the logarithm."""
+    """Return the diagnosis with a learning curve and a bias-variance decomposition.
+
+    Their losses are those that the learner sees, so with the `log_target` option they are of the logarithm.
+    """
     if not (folds := enough_folds(dataset, CURVE_ROWS, run.child("folds"))):
         return diagnosis
     curve = learning_curve(learner, dataset, folds, run.child("curve", 0.5).within(0.5))
-    parts = bias_and_variance(learner, dataset, folds[-1], run.child("resampling", 0.5))
-    return replace(diagnosis, learning_curve=curve, bias_variance=parts)
+    decomposition = bias_and_variance(learner, dataset, folds[-1], run.child("resampling", 0.5))
+    return replace(diagnosis, learning_curve=curve, bias_variance=decomposition)

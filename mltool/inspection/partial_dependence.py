@@ -1,4 +1,4 @@
-"""How the mean prediction moves when one column is set to each of its values in every row (Friedman, 2001)."""
+"""Partial dependence (Friedman, 2001): the mean prediction with one feature set to each of its values in every row."""
 
 import numpy as np
 from msgspec import Struct
@@ -10,13 +10,15 @@ from mltool.modelfile.profile import ColumnProfile
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
 
-ROWS = 250
-PREDICTIONS = 6000  # For one column, as far as there are that many.
-MOST_LEVELS = 24
-MOST_WORDS = 300
+MAX_ROWS = 250
+PREDICTION_BUDGET = 6000  # For one column, as far as there are that many.
+MAX_CATEGORIES = 24
+MAX_WORDS = 300
 
 
 class Dependence(Struct, frozen=True):
+    """The partial dependence of the prediction on one feature."""
+
     name: str
     kind: str
     values: list[float] | list[str]
@@ -24,25 +26,27 @@ class Dependence(Struct, frozen=True):
 
 
 def dependence(model: SupervisedModel, data: Dataset, name: str, run: Run) -> Dependence:
-    index, target = model.schema.features.index(name), model.target
+    """Return the partial dependence on the named feature, averaged over a sample of the rows."""
+    index = model.schema.features.index(name)
+    target = model.target
     grid, values = _grid(data.columns[index], model.profile[index])
-    data = data.take(spread_sample(len(data), min(ROWS, PREDICTIONS // max(1, len(values)))))
+    data = data.take(spread_sample(len(data), min(MAX_ROWS, PREDICTION_BUDGET // max(1, len(values)))))
     columns = data.take(np.tile(np.arange(len(data)), len(values))).columns
     columns[index] = grid.take(np.repeat(np.arange(len(values)), len(data)))
-    said = model.predict(columns, len(values) * len(data), run).reshape(len(values), len(data), model.width)
-    means = zip(target.labels or [target.name], said.mean(axis=1).T.tolist(), strict=True)
-    shown = {output: line for output, line in means if target.positive in (None, output)}
+    predictions = model.predict(columns, len(values) * len(data), run).reshape(len(values), len(data), model.width)
+    means = zip(target.labels or [target.name], predictions.mean(axis=1).T.tolist(), strict=True)
+    shown = {output: curve for output, curve in means if target.positive in (None, output)}
     return Dependence(name, model.schema.kinds()[name], values, shown)
 
 
 def _grid(column: Column, profile: ColumnProfile) -> tuple[Column, list[float] | list[str]]:
-    """The values to try, as a column and as they are shown. A text is tried as one common word at a time."""
+    """Return the values to try, as a column and as they are shown. Text is tried one common word at a time."""
     if isinstance(column, Categories):
         counts = np.zeros(0) if profile.counts is None else profile.counts
-        codes = np.argsort(-counts, kind="stable")[:MOST_LEVELS].astype(np.int32)
+        codes = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES].astype(np.int32)
         return replace(column, codes=codes), [column.categories[code] for code in codes]
     if not isinstance(column, Numbers):
-        words = column.vocabulary[:MOST_WORDS]
+        words = column.vocabulary[:MAX_WORDS]
         return replace(column, starts=np.arange(len(words) + 1), ids=np.arange(len(words), dtype=np.int32)), words
     quantiles = np.zeros(0) if profile.quantiles is None else profile.quantiles
     inner = np.unique(quantiles[1:-1])  # One stray extreme would squeeze the rest of a chart into a corner.

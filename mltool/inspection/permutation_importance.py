@@ -1,4 +1,4 @@
-"""How much a model relies on each column, found by shuffling it (Breiman, 2001)."""
+"""Permutation feature importance (Breiman, 2001): how much a model relies on each feature, found by shuffling it."""
 
 import math
 from collections.abc import Callable
@@ -14,77 +14,96 @@ from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import row_losses
 
 MOST_ROWS = 5000
-MOST_SHUFFLES = 5
-PREDICTIONS = 200_000  # For all the columns together, so a wide table is judged on fewer rows.
-MOST_COLUMNS, GROUPS = 500, 128
+MAX_REPEATS = 5
+PREDICTION_BUDGET = 200_000  # For all the columns together, so a wide table is judged on fewer rows.
+MAX_COLUMNS = 500  # Past this, columns are first screened in groups.
+SCREENING_GROUPS = 128
 
-Measure: TypeAlias = Callable[[Dataset, Floats, Floats], Floats]  # Of rows, their predictions, and the unshuffled ones.
+# A value for each row, from the rows, their predictions, and their predictions before shuffling.
+_RowMeasure: TypeAlias = Callable[[Dataset, Floats, Floats], Floats]
 
 
 class Importance(Struct, frozen=True):
+    """One feature's permutation importance."""
+
     name: str
     value: float
     error: float  # The standard error, from the sample of rows.
 
 
 def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> list[Importance]:
-    """The rise in log loss or RMSE with each column shuffled, greatest first.
+    """Return the rise in log loss or RMSE with each feature shuffled, greatest first.
 
     `data.y` is in the user's units. Rows with no target, or with a label that the model never saw, are left out.
     """
     data = data.take(np.flatnonzero(data.y < (len(model.target.labels) or np.inf)))
-    names, found = _shuffled(model, data, lambda rows, predictions, _: row_losses(rows.y, predictions), run)
-    before, after = found[0], found[1:]
-    rises, errors = (after - before).mean(axis=1), _standard_errors(after - before)
+    names, measures = _measure_shuffled(model, data, lambda rows, predictions, _: row_losses(rows.y, predictions), run)
+    before = measures[0]
+    after = measures[1:]
+    rises = (after - before).mean(axis=1)
+    errors = _standard_errors(after - before)
     if not model.target.labels:  # From a difference of squares to a difference of their roots.
         roots = np.maximum(np.sqrt(after.mean(axis=1)) + np.sqrt(before.mean()), 1e-300)
-        rises, errors = rises / roots, errors / roots
+        rises = rises / roots
+        errors = errors / roots
     return _ranked(names, rises, errors)
 
 
 def sensitivity(model: SupervisedModel, data: Dataset, run: Run) -> list[Importance]:
-    """How far the prediction moves with each column shuffled, which needs no answers."""
-    names, found = _shuffled(model, data, _moves, run)
-    return _ranked(names, found[1:].mean(axis=1), _standard_errors(found[1:]))
+    """Return how far the prediction moves with each feature shuffled, greatest first. It needs no target."""
+    names, measures = _measure_shuffled(model, data, _prediction_change, run)
+    return _ranked(names, measures[1:].mean(axis=1), _standard_errors(measures[1:]))
 
 
-def _moves(_: Dataset, predictions: Floats, unshuffled: Floats) -> Floats:
+def _prediction_change(_: Dataset, predictions: Floats, unshuffled: Floats) -> Floats:
+    """Return each row's absolute change in prediction, or for classes the total variation distance."""
     return np.asarray(np.abs(predictions - unshuffled).sum(axis=1) / min(2, predictions.shape[1]))
 
 
-def _shuffled(model: SupervisedModel, data: Dataset, measure: Measure, run: Run) -> tuple[list[str], Floats]:
-    """Columns, and the measure of each row in a sample: first as it is, and then with each of them shuffled."""
-    most = int(np.clip(PREDICTIONS // len(data.columns), 200, MOST_ROWS))
-    data = data.take(spread_sample(len(data), most))
-    shuffles, random = min(MOST_SHUFFLES, most // len(data)), run.child("shuffles").random()
-    donors = np.concatenate([random.permutation(len(data)) for _ in range(shuffles)])
-    data = data.take(np.tile(np.arange(len(data)), shuffles))
+def _measure_shuffled(
+    model: SupervisedModel, data: Dataset, measure: _RowMeasure, run: Run
+) -> tuple[list[str], Floats]:
+    """Return feature names, and the measure of each sampled row: first unshuffled, then with each feature shuffled."""
+    max_rows = int(np.clip(PREDICTION_BUDGET // len(data.columns), 200, MOST_ROWS))
+    data = data.take(spread_sample(len(data), max_rows))
+    repeats = min(MAX_REPEATS, max_rows // len(data))
+    random = run.child("shuffles").random()
+    permutation = np.concatenate([random.permutation(len(data)) for _ in range(repeats)])
+    data = data.take(np.tile(np.arange(len(data)), repeats))
     unshuffled = model.predict(data.columns, len(data), run)
 
-    def measured(groups: list[Ints], measure: Measure, share: float) -> Floats:
+    def measure_groups(groups: list[Ints], measure: _RowMeasure, progress: float) -> Floats:
         def with_shuffled(group: Ints) -> Floats:
             columns = list(data.columns)
             for index in group.tolist():
-                columns[index] = columns[index].take(donors)
-            run.advance(share / len(groups))
+                columns[index] = columns[index].take(permutation)
+            run.advance(progress / len(groups))
             return measure(data, model.predict(columns, len(data)), unshuffled)
 
         return np.array(list(run.map(with_shuffled, groups)))
 
-    chosen, share = np.arange(len(data.columns)), 1.0
-    if len(chosen) > MOST_COLUMNS:  # To try each one would cost the square of their number.
-        chosen, share = _leading(chosen, lambda groups, share: measured(groups, _moves, share / 2).mean(axis=1)), 0.5
-        run.listener.note(f"importance is for the {len(chosen)} columns that move the prediction most.")
-    found = np.vstack([measure(data, unshuffled, unshuffled), measured(list(chosen[:, None]), measure, share)])
-    return [data.columns[index].name for index in chosen], found.reshape(len(found), shuffles, -1).mean(axis=1)
+    chosen = np.arange(len(data.columns))
+    progress = 1.0
+    if len(chosen) > MAX_COLUMNS:  # To try each one would cost the square of their number.
+        chosen = _screen_columns(
+            chosen, lambda groups, progress: measure_groups(groups, _prediction_change, progress / 2).mean(axis=1)
+        )
+        progress = 0.5
+        run.listener.note(f"feature importance is for the {len(chosen)} columns that move the prediction most.")
+    measures = np.vstack(
+        [measure(data, unshuffled, unshuffled), measure_groups(list(chosen[:, None]), measure, progress)]
+    )
+    return [data.columns[index].name for index in chosen], measures.reshape(len(measures), repeats, -1).mean(axis=1)
 
 
-def _leading(columns: Ints, movements: Callable[[list[Ints], float], Floats]) -> Ints:
-    """Shuffle them in groups, keep the quarter that matters most, and do so again."""
-    share = 1 / math.ceil(math.log(len(columns) / GROUPS, 4))
-    while len(columns) > GROUPS:
-        groups = [columns[first::GROUPS] for first in range(GROUPS)]
-        best = np.argsort(-movements(groups, share), kind="stable")[: max(GROUPS // 4, GROUPS // len(groups[0]))]
+def _screen_columns(columns: Ints, changes: Callable[[list[Ints], float], Floats]) -> Ints:
+    """Return the columns that matter most, by shuffling them in groups and keeping the top quarter, repeatedly."""
+    progress = 1 / math.ceil(math.log(len(columns) / SCREENING_GROUPS, 4))
+    while len(columns) > SCREENING_GROUPS:
+        groups = [columns[first::SCREENING_GROUPS] for first in range(SCREENING_GROUPS)]
+        best = np.argsort(-changes(groups, progress), kind="stable")[
+            : max(SCREENING_GROUPS // 4, SCREENING_GROUPS // len(groups[0]))
+        ]
         columns = np.sort(np.concatenate([groups[index] for index in best]))
     return columns
 

@@ -1,6 +1,7 @@
-"""The leaderboard."""
+"""The report of `compare`: a leaderboard of algorithms."""
 
 from mltool.core.errors import counted, quoted
+from mltool.core.option_names import option
 from mltool.jobs.compare import CompareResult
 from mltool.render.page import Page
 from mltool.render.text import Numeral
@@ -8,6 +9,7 @@ from mltool.render.verdict import draw_leaks
 
 
 def draw_comparison(page: Page, result: CompareResult, saved: str | None) -> None:
+    """Draw the best algorithm, the leaderboard, and any failures and warnings."""
     scored = [one for one in result.leaderboard if not one.failure]
     tied = sum(one.tied for one in scored) - 1
     page.heading(f"Compared {counted(len(result.leaderboard), 'algorithm')} at predicting {quoted(result.target)}")
@@ -28,11 +30,16 @@ def draw_comparison(page: Page, result: CompareResult, saved: str | None) -> Non
         ]
         for one in result.leaderboard
     ]
-    page.table(["", "algorithm", result.metric, "+/- (95%)", *result.headline, "seconds"], rows)
+    page.table(["", "algorithm", result.metric, "+/- (95% CI)", *result.headline, "seconds"], rows)
     remarks = [
         (one.algorithm, text) for one in result.leaderboard for text in filter(None, [one.failure, *one.warnings])
     ]
     page.line()
     for algorithm, text in remarks:
         page.line(f"{algorithm}: {text}", "dim")
-    page.line(f"Saved {scored[0].algorithm} to {saved}" if saved else "Add -o best.json to save the best.", "bold")
+    page.line(
+        f"Saved {scored[0].algorithm} to {saved}"
+        if saved
+        else f"Add {option('output', 'best.json')} to save the best.",
+        "bold",
+    )

@@ -1,4 +1,4 @@
-"""Charts made of text."""
+"""Diagrams made of text: bars, sparklines, dendrograms and self-organising maps."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,14 +18,14 @@ def _drawable(page: Page, text: str) -> str:
 
 
 class Drawing(str):
-    """A bar or a histogram in characters. A page that can draw better has its sizes, as shares of the room."""
+    """A bar or a histogram in characters. It keeps its sizes, from 0 to 1, for a page that can draw it better."""
 
     length: float | None = None
     heights: list[float] | None = None
 
 
 def bars(page: Page, values: Sequence[float]) -> list[str]:
-    """The largest fills the width."""
+    """Return a horizontal bar for each value. The largest fills the width."""
 
     def bar(length: float) -> Drawing:
         whole, eighths = divmod(round(8 * BAR_WIDTH * length), 8)
@@ -38,15 +38,16 @@ def bars(page: Page, values: Sequence[float]) -> list[str]:
 
 
 def sparkline(page: Page, counts: Sequence[int]) -> Drawing:
-    """Only an empty bar is blank."""
-    heights, marks = [count / max(counts) for count in counts], " ▁▂▃▄▅▆▇█" if page.is_unicode else " _.-:=+*#"
-    line = Drawing("".join(marks[math.ceil(8 * height)] for height in heights))
+    """Return a histogram on one line. Only an empty bin is blank."""
+    heights = [count / max(counts) for count in counts]
+    glyphs = " ▁▂▃▄▅▆▇█" if page.is_unicode else " _.-:=+*#"
+    line = Drawing("".join(glyphs[math.ceil(8 * height)] for height in heights))
     line.heights = heights
     return line
 
 
 def draw_dendrogram(page: Page, nodes: Sequence[Mapping[str, Any]]) -> None:
-    """A line for each branch. `nodes` has parents before their children, and the root is on the left."""
+    """Draw a dendrogram with its root on the left and a line for each leaf. `nodes` has parents before children."""
     top = max(node["height"] for node in nodes) or 1
 
     def lines_of(node: Mapping[str, Any], start: int) -> list[tuple[str, Mapping[str, Any]]]:
@@ -67,6 +68,7 @@ def draw_dendrogram(page: Page, nodes: Sequence[Mapping[str, Any]]) -> None:
 
 
 def draw_map(page: Page, units: Sequence[Mapping[str, Any]], sizes: Mapping[int, int]) -> None:
+    """Draw a self-organising map as a grid, with the number of rows in each unit."""
     width = units[-1]["column"]
     cell = len(str(max(*sizes.values(), width))) + 1
     if 4 + width * cell > page.width:

@@ -1,4 +1,4 @@
-"""The drift report: the verdict, what changed, and then the columns that did not."""
+"""The report of `drift`: the verdict, what changed, and then the columns that did not."""
 
 from mltool.core.errors import counted
 from mltool.jobs.drift.job import ColumnDrift, DriftResult
@@ -6,12 +6,14 @@ from mltool.render.page import Page
 from mltool.render.text import Numeral, percent
 from mltool.render.verdict import draw_requirements
 
-MOST_STEADY = 10
+MAX_STABLE = 10
 
 
 def draw_drift(page: Page, result: DriftResult) -> None:
+    """Draw the columns that drifted, each with its changes, and then the stable ones."""
     drifted = [column for column in result.columns if column.drifted]
-    steady, checked = result.columns[len(drifted) :], counted(len(result.columns), "column")
+    stable = result.columns[len(drifted) :]
+    checked = counted(len(result.columns), "column")
     page.heading(f"{counted(result.rows, 'row')} against the {result.training_rows:,} that trained the model")
     if drifted:
         page.line(f"Drift in {len(drifted):,} of {checked}.", "bold red")
@@ -23,25 +25,26 @@ def draw_drift(page: Page, result: DriftResult) -> None:
         rows = [
             (
                 *(("", Numeral()) if index else (one.name, _psi(one))),
-                change.part,
+                "missing values" if change.part == "gaps" else change.part,
                 *map(percent, (change.training, change.now)),
             )
             for one in drifted
             for index, change in enumerate(one.changes)
         ]
-        page.table(["column", "psi", "share of", "in training", "now"], rows, most=100)
-    if steady:
-        page.heading("Steady")
+        page.table(["column", "PSI", "share of", "in training", "now"], rows, most=100)
+    if stable:
+        page.heading("Stable")
         page.table(
-            ["column", "kind", "psi", "gaps in training", "gaps now", "unseen"],
+            ["column", "kind", "PSI", "missing in training", "missing now", "unseen"],
             [
                 (one.name, one.kind, _psi(one), *map(percent, (one.training_gaps, one.gaps, one.unseen)))
-                for one in steady
+                for one in stable
             ],
-            MOST_STEADY,
+            MAX_STABLE,
         )
+    page.line()
+    page.line("PSI is the population stability index: 0 is no change, and above 0.25 is a large one.", "dim")
     if result.skipped:
-        page.line()
         page.line(f"Skipped: {', '.join(f'{one.name} ({one.reason})' for one in result.skipped)}.", "dim")
 
 

@@ -1,4 +1,4 @@
-"""The report of `evaluate`: the scores, and then what options or two classes add."""
+"""The report of `evaluate`: the metrics, and then any comparison, confusion matrix, ROC curve and slices."""
 
 from itertools import groupby
 from typing import Any
@@ -11,70 +11,93 @@ from mltool.jobs.evaluate.job import EvaluateResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import Numeral, figure, span
-from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
+from mltool.render.verdict import (
+    INTERVAL_HEADER,
+    INTERVAL_NOTE,
+    draw_leaks,
+    draw_requirements,
+    draw_verdict,
+    threshold_sentence,
+    weighted_by,
+)
 from mltool.scoring.slices import Slice
 from mltool.validation.metrics import METRICS
 
-MOST_CLASSES_IN_MATRIX = 12
-
-MOST_SLICES = 40
+MAX_CLASSES_IN_MATRIX = 12
+MAX_SLICES = 40
 _VERDICTS = {
     "better": ("clearly better than", "bold green"),
     "unclear": ("not clearly different from", "bold yellow"),
     "worse": ("clearly worse than", "bold red"),
-    "leak": ("flattered by its leakage, and cannot be ranked against", "bold red"),
+    "leak": ("inflated by its leakage, and cannot be ranked against", "bold red"),
 }
 
 
 def draw_evaluation(page: Page, result: EvaluateResult) -> None:
-    found, about = result.assessment, METRICS[Task(result.task)]
+    """Draw the verdict and every metric of a supervised model, and then the details that apply."""
+    assessment = result.assessment
+    definitions = METRICS[Task(result.task)]
     positive = f", with {quoted(result.positive)} as positive" if result.positive is not None else ""
-    page.heading(f"Predicting {quoted(result.target)} on {found.rows:,} rows{positive}{weighted_by(result.weight)}")
+    page.heading(
+        f"Predicting {quoted(result.target)} on {assessment.rows:,} rows{positive}{weighted_by(result.weight)}"
+    )
     draw_leaks(page, result.leaks)
-    draw_verdict(page, found, result.positive)
+    draw_verdict(page, assessment, result.positive)
     if result.threshold is not None:
-        page.line(f"It says {quoted(str(result.positive))} from a probability of {figure(result.threshold)} up.")
+        page.line(threshold_sentence(str(result.positive), result.threshold))
     draw_requirements(page, result.requirements)
-    _draw_contest(page, result)
+    _draw_comparison(page, result)
     if not result.comparison:
         page.line()
-    names = [*found.headline, *(name for name in found.metrics if name not in (*found.headline, "sensitivity"))]
+    names = [
+        *assessment.headline,
+        *(name for name in assessment.metrics if name not in (*assessment.headline, "sensitivity")),
+    ]
     rows = [
-        (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], about[name].meaning)
+        (
+            name,
+            assessment.metrics[name],
+            span(assessment.intervals[name]),
+            assessment.baseline[name],
+            definitions[name].meaning,
+        )
         for name in names
     ]
-    page.table(["metric", "model", "95% interval", "baseline", "meaning"], rows)
-    for name in (name for name in names if name in found.undefined):
-        page.line(f"{name} is undefined: {found.undefined[name]}.", "dim")
-    if found.confusion:
-        page.heading("By class" + " (the metrics above are their means)" * (result.positive is None))
+    page.table(["metric", "model", INTERVAL_HEADER, "baseline", "meaning"], rows)
+    page.line(INTERVAL_NOTE, "dim")
+    for name in (name for name in names if name in assessment.undefined):
+        page.line(f"{name} is undefined: {assessment.undefined[name]}.", "dim")
+    if assessment.confusion:
+        page.heading("By class" + " (the metrics above are their macro averages)" * (result.positive is None))
         page.table(
             ["class", "rows", "precision", "recall", "f1"],
-            [list(asdict(row).values()) for row in found.classes],
+            [list(asdict(row).values()) for row in assessment.classes],
             most=50,
         )
-        _draw_confusion(page, found.confusion.labels, found.confusion.counts)
+        _draw_confusion(page, assessment.confusion.labels, assessment.confusion.counts)
     _draw_curves(page, result)
     _draw_slices(page, result)
 
 
 def _draw_confusion(page: Page, labels: list[str], counts: list[list[float]]) -> None:
+    """Draw the confusion matrix, or the commonest errors if it would not fit."""
     widths = [max(len(label), *(len(figure(row[index])) for row in counts)) + 2 for index, label in enumerate(labels)]
-    if len(labels) <= MOST_CLASSES_IN_MATRIX and sum(widths) + max(18, *widths) <= page.width:
+    if len(labels) <= MAX_CLASSES_IN_MATRIX and sum(widths) + max(18, *widths) <= page.width:
         page.heading("Confusion matrix")
         page.table(["actual \\ predicted", *labels], [[label, *row] for label, row in zip(labels, counts, strict=True)])
         return
-    mistakes = [
-        (labels[actual], labels[said], count)
+    errors = [
+        (labels[actual], labels[predicted], count)
         for actual, row in enumerate(counts)
-        for said, count in enumerate(row)
-        if count and said != actual
+        for predicted, count in enumerate(row)
+        if count and predicted != actual
     ]
     page.heading("Commonest confusions")
-    page.table(["actual", "predicted", "rows"], sorted(mistakes, key=lambda mistake: -mistake[2]), most=10)
+    page.table(["actual", "predicted", "rows"], sorted(errors, key=lambda error: -error[2]), most=10)
 
 
 def evaluation_json(result: EvaluateResult) -> dict[str, Any]:
+    """Return the JSON report, with the assessment's fields at the top level."""
     content = asdict(result)
     content.pop("diagnostics", None)
     if curves := content.pop("curves", None):
@@ -82,11 +105,12 @@ def evaluation_json(result: EvaluateResult) -> dict[str, Any]:
     return {**asdict(content.pop("assessment")), **content}
 
 
-def _leading(result: EvaluateResult) -> list[str]:
+def _headline_metrics(result: EvaluateResult) -> list[str]:
     return list(dict.fromkeys([result.judged_by, *result.assessment.headline]))
 
 
-def _draw_contest(page: Page, result: EvaluateResult) -> None:
+def _draw_comparison(page: Page, result: EvaluateResult) -> None:
+    """Draw the comparison with an older model, and whether the new one was promoted."""
     if promotion := result.promotion:
         done = "Promoted to" if promotion.promoted else "Not promoted to"
         page.line(f"{done} {promotion.path}: {promotion.reason}.", "bold")
@@ -96,9 +120,9 @@ def _draw_contest(page: Page, result: EvaluateResult) -> None:
         page.line(f"By {old.metric}, the new model is {words} the old.", style)
         rows = [
             (name, result.assessment.metrics[name], old.metrics[name], old.differences[name], span(old.intervals[name]))
-            for name in _leading(result)
+            for name in _headline_metrics(result)
         ]
-        page.table(["metric", "new", "old", "difference", "95% interval"], rows)
+        page.table(["metric", "new", "old", "difference", INTERVAL_HEADER], rows)
         page.heading("The new model alone")
 
 
@@ -108,7 +132,9 @@ def _draw_curves(page: Page, result: EvaluateResult) -> None:
     if not page.has_plots:
         page.heading("ROC curve")
         roc = Series(1 - curves.cuts.values("specificity"), curves.cuts.values("recall"))
-        draw_chart(page, [roc], Axis("share of negatives flagged", limits=(0, 1)), Axis("recall", limits=(0, 1)))
+        draw_chart(
+            page, [roc], Axis("false positive rate", limits=(0, 1)), Axis("true positive rate (recall)", limits=(0, 1))
+        )
     page.heading("At other thresholds")
     rows = [
         (
@@ -126,27 +152,29 @@ def _draw_curves(page: Page, result: EvaluateResult) -> None:
 
 
 def _draw_slices(page: Page, result: EvaluateResult) -> None:
-    main, *others = _leading(result)[:3]
+    main, *others = _headline_metrics(result)[:3]
     for column, group in groupby(result.slices, lambda one: one.column):
         slices = list(group)
         page.heading(f"By {quoted(column)}")
-        _name_the_weak(page, result, slices)
-        if len(slices) > MOST_SLICES:
+        _draw_weakest_slice(page, result, slices)
+        if len(slices) > MAX_SLICES:
             slices.sort(key=lambda one: -one.rows)
         rows = [
             (_label(one), one.rows, one.metrics[main], span(one.interval), *(one.metrics[name] for name in others))
             for one in slices
         ]
-        page.table([column, "rows", main, "95% interval", *others], rows, MOST_SLICES)
+        page.table([column, "rows", main, INTERVAL_HEADER, *others], rows, MAX_SLICES)
 
 
 def _label(one: Slice) -> str:
-    return "(gap)" if one.value is None else one.value
+    return "(missing)" if one.value is None else one.value
 
 
-def _name_the_weak(page: Page, result: EvaluateResult, slices: list[Slice]) -> None:
+def _draw_weakest_slice(page: Page, result: EvaluateResult, slices: list[Slice]) -> None:
+    """Name the slice whose confidence interval falls furthest short of the overall score, if any does."""
     name = result.judged_by
-    overall, sign = result.assessment.metrics[name], 1 if METRICS[result.task][name].higher_is_better else -1
+    overall = result.assessment.metrics[name]
+    sign = 1 if METRICS[result.task][name].higher_is_better else -1
     best_cases = {_label(one): max(sign * end for end in one.interval) for one in slices if one.interval}
     weakest = min(best_cases, key=best_cases.__getitem__, default=None)
     if weakest is not None and overall is not None and best_cases[weakest] < sign * overall:

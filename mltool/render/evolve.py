@@ -1,36 +1,38 @@
-"""The report of a search."""
+"""The report of `evolve`: the best solution or the Pareto front, and how the search converged."""
 
 from typing import Any
 
 import numpy as np
 
 from mltool.core.errors import counted, shortened
+from mltool.core.option_names import option
 from mltool.jobs.evolve.job import EvolveResult, History
 from mltool.jobs.evolve.problem import Solution
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 
-MOST_NAMES = 100
-MOST_FRONT_ROWS = 9
+MAX_NAMES = 100
+MAX_FRONT_ROWS = 9
 _STOPPED = {
-    "converged": "fresh starts found nothing better, though a better point may exist",
+    "converged": "restarts found nothing better, though a better point may exist",
     "exhausted": "every possible point was tried",
-    "evaluations": "at the limit of --evaluations",
-    "time-limit": "at --time-limit",
+    "evaluations": f"at the limit of {option('evaluations')}",
+    "time-limit": f"at {option('time_limit')}",
 }
 
 
 def _precise(value: Any, digits: int = 8) -> str:
-    """An optimum deserves more digits than a score does."""
+    """Spell a value or a list of them. An optimum deserves more digits than a score does."""
     if isinstance(value, list):
-        more = f" and {len(value) - MOST_NAMES:,} more; --json has them" if len(value) > MOST_NAMES else ""
-        return ", ".join(_precise(part, digits) for part in value[:MOST_NAMES]) + more or "none"
+        more = f" and {len(value) - MAX_NAMES:,} more; {option('json')} has them" if len(value) > MAX_NAMES else ""
+        return ", ".join(_precise(part, digits) for part in value[:MAX_NAMES]) + more or "none"
     if isinstance(value, float):
         return f"{value:.2f}".removesuffix(".00") if 1e6 <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return "-" if value is None else str(value)
 
 
 def draw_evolution(page: Page, result: EvolveResult, history: History, written: dict[str, str]) -> None:
+    """Draw the outcome of a search. `written` has the path of each file that was saved, by what it holds."""
     page.heading(_headline(result))
     restarts = f" with {counted(result.restarts, 'restart')}" * bool(result.restarts)
     failed = f"; {result.failed:,} had no result" * bool(result.failed)
@@ -52,16 +54,16 @@ def _headline(result: EvolveResult) -> str:
         return "No feasible point was found. This is the nearest."
     if result.front:
         return f"A Pareto front of {counted(len(result.front), 'point')}"
-    [aim] = result.objectives
-    extreme = "Least" if aim.direction == "minimize" else "Greatest"
-    return f"{extreme} {shortened(aim.expression, 50)}: {_precise(result.best.value, 10)}"
+    [objective] = result.objectives
+    extreme = "Minimum" if objective.direction == "minimize" else "Maximum"
+    return f"{extreme} of {shortened(objective.expression, 50)}: {_precise(result.best.value, 10)}"
 
 
 def _draw_values(page: Page, header: str, values: dict[str, Any] | None) -> None:
     scalars = [(name, _precise(value)) for name, value in (values or {}).items() if not isinstance(value, list)]
     if scalars:
         page.line()
-        page.table([header, "value"], scalars, MOST_NAMES)
+        page.table([header, "value"], scalars, MAX_NAMES)
 
 
 def _draw_point(page: Page, best: Solution) -> None:
@@ -77,10 +79,11 @@ def _draw_point(page: Page, best: Solution) -> None:
 def _draw_results(page: Page, best: Solution) -> None:
     if best.constraints:
         page.line()
-        rows = [(one.constraint, _precise(one.left_side), "met" if one.met else "BROKEN") for one in best.constraints]
+        rows = [(one.constraint, _precise(one.left_side), "met" if one.met else "VIOLATED") for one in best.constraints]
         page.table(["constraint", "left side", ""], rows)
     if best.held_out:
-        chosen, every = best.held_out["chosen"], best.held_out["all"]
+        chosen = best.held_out["chosen"]
+        every = best.held_out["all"]
         page.heading("On rows that the search never saw")
         page.table(
             ["metric", "chosen features", "all features"], [(name, chosen[name], every[name]) for name in chosen]
@@ -90,14 +93,19 @@ def _draw_results(page: Page, best: Solution) -> None:
 
 
 def _draw_front(page: Page, result: EvolveResult) -> None:
-    titles = [f"{aim.direction} {shortened(aim.expression, 30)}" for aim in result.objectives]
+    """Plot the Pareto front, and list evenly spaced points of it."""
+    titles = [f"{objective.direction} {shortened(objective.expression, 30)}" for objective in result.objectives]
     values = np.array([solution.values for solution in result.front], float)
     for other in range(1, min(len(titles), 4)):
         page.line()
         draw_chart(
-            page, [Series(values[:, 0], values[:, other], joined=False)], Axis(titles[0]), Axis(titles[other]), 11
+            page,
+            [Series(values[:, 0], values[:, other], joined=False)],
+            x=Axis(titles[0]),
+            y=Axis(titles[other]),
+            height=11,
         )
-    spread = np.linspace(0, len(values) - 1, min(len(values), MOST_FRONT_ROWS)).round().astype(int)
+    spread = np.linspace(0, len(values) - 1, min(len(values), MAX_FRONT_ROWS)).round().astype(int)
     shown = [result.front[row] for row in spread]
     points = [solution.variables or {"chosen": solution.chosen} for solution in shown]
     names = [name for name, value in points[0].items() if not isinstance(value, list) or name == "chosen"][:4]
@@ -106,16 +114,18 @@ def _draw_front(page: Page, result: EvolveResult) -> None:
         for solution, point in zip(shown, points, strict=True)
     ]
     page.line()
-    page.table([*(shortened(aim.expression, 20) for aim in result.objectives), *names], rows)
+    page.table([*(shortened(objective.expression, 20) for objective in result.objectives), *names], rows)
     if len(shown) < len(values):
-        page.line(f"{len(shown)} of {len(values):,} points; -o front.csv writes them all", "dim")
+        page.line(f"{len(shown)} of {len(values):,} points; {option('output', 'front.csv')} writes them all", "dim")
 
 
 def _draw_convergence(page: Page, history: History) -> None:
+    """Plot the best value so far, or the constraint violation if nothing was feasible."""
     is_feasible = history.violations == 0
     label, values = ("best value", history.best[:, 0]) if is_feasible.any() else ("violation", history.violations)
     shown = (is_feasible if is_feasible.any() else True) & np.isfinite(values)
-    evaluations, values = history.evaluations[shown], values[shown]
+    evaluations = history.evaluations[shown]
+    values = values[shown]
     if not len(values) or np.ptp(values / 2) <= 1e-12 * np.abs(values).max():
         return
     positive = values[values > 0]
@@ -125,4 +135,4 @@ def _draw_convergence(page: Page, history: History) -> None:
     steps = np.repeat(np.maximum(values, positive.min()) if is_wide else values, 2)[:-1]
     page.line()
     line = Series(np.repeat(evaluations, 2)[1:], steps)
-    draw_chart(page, [line], Axis("evaluations", log=bool(is_early)), Axis(label, log=is_wide), 7)
+    draw_chart(page, [line], x=Axis("evaluations", log=bool(is_early)), y=Axis(label, log=is_wide), height=7)

@@ -1,4 +1,4 @@
-"""What a model relies on, and how its prediction moves."""
+"""The report of `explain`: permutation feature importance, partial dependence, and the model's own tables."""
 
 from typing import Any
 
@@ -13,69 +13,82 @@ from mltool.render.diagrams import bars
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 
-MOST_COLUMNS = 20
-MOST_VALUES = 12
-MOST_EXHIBIT_ROWS = 60
-MARKS = "ox+#"  # One for each class that is shown.
+MAX_COLUMNS = 20
+MAX_VALUES = 12
+REPORT_TABLE_ROWS = 60
+MARKERS = "ox+#"  # One for each class that is shown.
 
 
-def draw_explanation(page: Page, found: Explanation) -> None:
-    page.heading(f"What {found.algorithm} relies on to predict {quoted(found.target)}")
-    _draw_importance(page, found)
-    for effect in found.effects:
-        _draw_effect(page, effect, found)
+def draw_explanation(page: Page, explanation: Explanation) -> None:
+    """Draw the feature importance, the partial dependence on the chosen features, and the model's own tables."""
+    page.heading(f"Feature importance: what {explanation.algorithm} relies on to predict {quoted(explanation.target)}")
+    _draw_importance(page, explanation)
+    for curve in explanation.effects:
+        _draw_partial_dependence(page, curve, explanation)
     draw_report_tables(
-        page, [replace(one, shown=one.shown and max(one.shown, MOST_EXHIBIT_ROWS)) for one in found.report_tables]
+        page, [replace(one, shown=one.shown and max(one.shown, REPORT_TABLE_ROWS)) for one in explanation.report_tables]
     )
 
 
-def _draw_importance(page: Page, found: Explanation) -> None:
-    if found.measure != "movement":
-        page.line(f"How much {found.measure} rises when a column is shuffled, on {counted(found.rows or 0, 'row')}.")
+def _draw_importance(page: Page, explanation: Explanation) -> None:
+    if explanation.measure != "movement":
+        sample = counted(explanation.rows or 0, "row")
+        page.line(
+            f"Permutation importance: how much {explanation.measure} rises when a column is shuffled, on {sample}."
+        )
     else:
-        page.line(f"How far the {'probability' if found.labels else 'prediction'} moves when a column is shuffled.")
-    if found.rows is None:
-        page.line("The rows are made up from the training ranges. Add DATA to use real ones.", "dim")
+        output = "probability" if explanation.labels else "prediction"
+        page.line(f"Permutation importance: how far the {output} moves when a column is shuffled.")
+    if explanation.rows is None:
+        page.line("The rows are synthetic, drawn from the training ranges. Add DATA to use real ones.", "dim")
     page.line()
-    lengths = bars(page, [max(one.value, 0) for one in found.importance])
-    rows = [(one.name, one.value, 2 * one.error, bar) for one, bar in zip(found.importance, lengths, strict=True)]
-    page.table(["column", "importance", "+/-", ""], rows, MOST_COLUMNS)
+    lengths = bars(page, [max(one.value, 0) for one in explanation.importance])
+    rows = [(one.name, one.value, 2 * one.error, bar) for one, bar in zip(explanation.importance, lengths, strict=True)]
+    page.table(["column", "importance", "+/- (95% CI)", ""], rows, MAX_COLUMNS)
 
 
-def _draw_effect(page: Page, effect: Dependence, found: Explanation) -> None:
-    if not effect.values:
+def _draw_partial_dependence(page: Page, curve: Dependence, explanation: Explanation) -> None:
+    """Draw a partial dependence: as a chart for a number with many values, and otherwise as a table."""
+    if not curve.values:
         return
-    moving = sorted(effect.predictions, key=lambda name: -np.ptp(effect.predictions[name]))[: len(MARKS)]
-    lines = {name: np.array(line) for name, line in effect.predictions.items() if name in moving}
-    subject = "probability" + f" of {quoted(moving[0])}" * (len(lines) == 1) if found.labels else quoted(found.target)
-    page.heading(f"Mean predicted {subject}, by {'word in ' * (effect.kind == 'text')}{quoted(effect.name)}")
-    if effect.kind == "number" and len(effect.values) > 6:
-        marks = MARKS if len(lines) > 1 else [None]
+    most_varying = sorted(curve.predictions, key=lambda name: -np.ptp(curve.predictions[name]))[: len(MARKERS)]
+    lines = {name: np.array(line) for name, line in curve.predictions.items() if name in most_varying}
+    subject = (
+        "probability" + f" of {quoted(most_varying[0])}" * (len(lines) == 1)
+        if explanation.labels
+        else quoted(explanation.target)
+    )
+    feature = "word in " * (curve.kind == "text") + quoted(curve.name)
+    page.heading(f"Partial dependence: mean predicted {subject}, by {feature}")
+    if curve.kind == "number" and len(curve.values) > 6:
+        markers = MARKERS if len(lines) > 1 else [None]
         series = [
-            Series(np.array(effect.values), line, True, mark, name if mark else "")
-            for (name, line), mark in zip(lines.items(), marks, strict=False)
+            Series(np.array(curve.values), line, marker=marker, label=name if marker else "")
+            for (name, line), marker in zip(lines.items(), markers, strict=False)
         ]
-        draw_chart(page, series, Axis(effect.name), Axis(), height=7)
+        draw_chart(page, series, Axis(curve.name), Axis(), height=7)
         return
-    order, lead = np.arange(len(effect.values)), lines[moving[0]]
-    if effect.kind in ("category", "text"):
+    order = np.arange(len(curve.values))
+    lead = lines[most_varying[0]]
+    if curve.kind in ("category", "text"):
         order = np.argsort(-lead, kind="stable")
-        if len(order) > 2 * MOST_VALUES:
-            order = np.delete(order, slice(MOST_VALUES // 2, -MOST_VALUES // 2))
+        if len(order) > 2 * MAX_VALUES:
+            order = np.delete(order, slice(MAX_VALUES // 2, -MAX_VALUES // 2))
     cells: list[list[Any]] = [
-        [_label(effect.values[index]) for index in order],
+        [_label(curve.values[index]) for index in order],
         *(line[order].tolist() for line in lines.values()),
     ]
     if len(lines) == 1:
         cells.append(bars(page, (lead[order] - min(0, lead.min())).tolist()))
-    page.table([effect.name, *(lines if len(lines) > 1 else ["mean", ""])], zip(*cells, strict=True))
+    page.table([curve.name, *(lines if len(lines) > 1 else ["mean", ""])], zip(*cells, strict=True))
 
 
 def _label(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:,.10g}"
 
 
-def explanation_json(found: Explanation) -> dict[str, Any]:
-    content = asdict(found)
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    """Return the JSON report, with each of the model's own tables under its key."""
+    content = asdict(explanation)
     report_tables = {report_table.key: report_table.rows for report_table in content.pop("report_tables")}
     return content | {key: rows for key, rows in report_tables.items() if key not in content}

@@ -1,10 +1,11 @@
-"""What was inferred, how well it would have worked, and the future with its band."""
+"""The report of `forecast`: the step and season, the backtest, and the forecasts with their prediction intervals."""
 
 from typing import Any
 
 import numpy as np
 
 from mltool.core.errors import counted, quoted
+from mltool.core.option_names import option
 from mltool.jobs.forecast.backtest import Backtest
 from mltool.jobs.forecast.job import OUTPUTS, ForecastResult
 from mltool.render.charts import Axis, Series, draw_chart
@@ -12,9 +13,9 @@ from mltool.render.page import Page
 from mltool.tables import arrow
 from mltool.validation.forecast_metrics import MEASURES
 
-MOST_SERIES = 8
-MOST_ROWS = 31
-MOST_ROWS_BESIDE_FILE = 6
+MAX_SERIES = 8
+MAX_ROWS = 31
+MAX_ROWS_BESIDE_FILE = 6
 
 
 def _rows(result: ForecastResult, most: int | None = None) -> list[dict[str, Any]]:
@@ -24,10 +25,11 @@ def _rows(result: ForecastResult, most: int | None = None) -> list[dict[str, Any
 
 
 def forecast_json(result: ForecastResult, path: str | None, model: str | None, with_rows: bool) -> dict[str, Any]:
-    tested = result.backtest
+    """Return the JSON report. `path` and `model` are where the forecasts and the model were written."""
+    backtest = result.backtest
     return result.summary() | {
-        "baseline": tested.baseline if tested else {},
-        "backtest": tested and {"origins": tested.origins, "forecasts": tested.forecasts},
+        "baseline": backtest.baseline if backtest else {},
+        "backtest": backtest and {"origins": backtest.origins, "forecasts": backtest.forecasts},
         "requirements": result.requirements,
         "series": result.fits(),
         "rows": len(result.forecasts) * result.outlook.horizon,
@@ -38,7 +40,9 @@ def forecast_json(result: ForecastResult, path: str | None, model: str | None, w
 
 
 def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: str | None) -> None:
-    outlook, fits = result.outlook, result.fits()
+    """Draw the fitted models, the backtest, a chart of the first series, and the first forecasts."""
+    outlook = result.outlook
+    fits = result.fits()
     among = f" in {len(fits):,} series" if result.series.keys else ""
     page.heading(
         f"Forecasting {quoted(result.target)}{among}, {counted(outlook.horizon, 'step')} ahead, with {result.algorithm}"
@@ -46,19 +50,20 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     seasons = (
         f"Season: {' and '.join(map(str, outlook.periods))} steps."
         if outlook.periods
-        else "No season; --period sets one."
+        else f"No season; {option('period')} sets one."
     )
     page.line(f"Step: {result.series.timeline.step_name}. {seasons}")
     if result.series.keys:
         page.line()
-        page.table(["series", "values", "last", "form"], [list(fit.values()) for fit in fits], MOST_SERIES)
+        page.table(["series", "values", "last", "model"], [list(fit.values()) for fit in fits], MAX_SERIES)
     else:
-        page.line(f"Form: {fits[0]['form']}")
+        page.line(f"Model: {fits[0]['form']}")
     if result.backtest:
         _draw_backtest(page, result, result.backtest)
-    _draw_future(page, result, fits)
+    _draw_forecast_chart(page, result, fits)
     page.line()
-    shown, count = MOST_ROWS_BESIDE_FILE if path else MOST_ROWS, len(fits) * outlook.horizon
+    shown = MAX_ROWS_BESIDE_FILE if path else MAX_ROWS
+    count = len(fits) * outlook.horizon
     rows = _rows(result, shown)
     page.table(list(rows[0]), [list(row.values()) for row in rows])
     if not result.meets_requirements:
@@ -66,16 +71,16 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     elif path:
         page.line(f"Wrote {counted(count, 'row')} to {path}")
     elif count > shown:
-        page.line(f"and {count - shown:,} more; -o FILE writes them all", "dim")
+        page.line(f"and {count - shown:,} more; {option('output', 'FILE')} writes them all", "dim")
     if model:
-        page.line(f"Saved the fitted forms to {model}")
+        page.line(f"Saved the fitted models to {model}")
 
 
-def _draw_backtest(page: Page, result: ForecastResult, tested: Backtest) -> None:
-    page.heading(f"Backtest from {counted(tested.origins, 'origin')}")
-    rows = [(name, tested.metrics[name], tested.baseline[name], meaning) for name, meaning in MEASURES.items()]
+def _draw_backtest(page: Page, result: ForecastResult, backtest: Backtest) -> None:
+    page.heading(f"Backtest from {counted(backtest.origins, 'origin')}")
+    rows = [(name, backtest.metrics[name], backtest.baseline[name], meaning) for name, meaning in MEASURES.items()]
     page.table(["metric", "model", "seasonal naive", "meaning"], rows)
-    if tested.metrics["mase"] is None:
+    if backtest.metrics["mase"] is None:
         page.line("mase is undefined: no history changes from one season to the next.", "dim")
     if result.requirements:
         from mltool.render.verdict import draw_requirements
@@ -83,16 +88,17 @@ def _draw_backtest(page: Page, result: ForecastResult, tested: Backtest) -> None
         draw_requirements(page, result.requirements)
 
 
-def _draw_future(page: Page, result: ForecastResult, fits: list[dict[str, Any]]) -> None:
-    """The first series, with enough of its past to show the season."""
-    outlook, found = result.outlook, result.forecasts[0]
+def _draw_forecast_chart(page: Page, result: ForecastResult, fits: list[dict[str, Any]]) -> None:
+    """Plot the first series' forecast, with enough of its past to show the season."""
+    outlook = result.outlook
+    forecast = result.forecasts[0]
     history = result.series.fill.filled(result.series.values[0])[-max(3 * outlook.horizon, 3 * outlook.period, 36) :]
     ahead = np.arange(1, outlook.horizon + 1)
     lines = [
-        Series(ahead, found.lower, mark="-", label=f"{100 * outlook.coverage:g}% band"),
-        Series(ahead, found.upper, mark="-"),
+        Series(ahead, forecast.lower, marker="-", label=f"{100 * outlook.coverage:g}% prediction interval"),
+        Series(ahead, forecast.upper, marker="-"),
         Series(np.arange(1 - len(history), 1), history, label="history"),
-        Series(ahead, found.mean, mark="*", label="forecast"),
+        Series(ahead, forecast.mean, marker="*", label="forecast"),
     ]
     page.heading(fits[0]["name"])
     draw_chart(page, lines, Axis(f"steps from {fits[0]['last']}"), Axis(), height=12)

@@ -1,4 +1,4 @@
-"""The profile of a table: findings first, then a line for each column."""
+"""The report of `inspect` on a table: findings first, then a line for each column."""
 
 from collections import Counter
 from os.path import basename
@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, quoted, shortened
+from mltool.core.option_names import option
 from mltool.inspection.column_summary import ColumnSummary
 from mltool.inspection.findings import Finding
 from mltool.jobs.inspect.table import TableInspection, TargetSummary
@@ -14,12 +15,15 @@ from mltool.render.diagrams import bars, sparkline
 from mltool.render.page import Page
 from mltool.render.text import Numeral, brief, percent
 
-MOST_OF_A_KIND = 5
-MOST_COLUMNS = 100
-MOST_GAINS = 15
+MAX_FINDINGS_OF_A_KIND = 5
+MAX_COLUMNS = 100
+MAX_GAINS = 15
+# The kinds of finding whose names in the JSON report are not the usual terms.
+_FINDING_LABELS = {"gaps": "missing", "stray": "bad cells"}
 
 
 def draw_inspection(page: Page, result: TableInspection) -> None:
+    """Draw the findings, the target if there is one, and the columns grouped by type."""
     size = f"{counted(result.rows, 'row')} and {counted(len(result.columns), 'column')}"
     page.heading(f"{basename(result.path)}: {size}")
     kinds = Counter(column.kind for column in result.columns)
@@ -30,52 +34,62 @@ def draw_inspection(page: Page, result: TableInspection) -> None:
     if numbers := [one for one in result.columns if one.kind == "number"]:
         page.heading("Numbers")
         rows = [
-            (*_start(one, result.rows), *map(brief, (one.min, one.median, one.max)), _shape(page, one))
+            (*_name_and_missing(one, result.rows), *map(brief, (one.min, one.median, one.max)), _histogram(page, one))
             for one in numbers
         ]
-        page.table(["column", "gaps", "min", "median", "max", "histogram"], rows, MOST_COLUMNS)
+        page.table(["column", "missing", "min", "median", "max", "histogram"], rows, MAX_COLUMNS)
     if dates := [one for one in result.columns if one.kind == "date"]:
         page.heading("Dates")
-        spans = [(*_start(one, result.rows), one.min, one.max, _shape(page, one)) for one in dates]
-        page.table(["column", "gaps", "first", "last", "histogram"], spans, MOST_COLUMNS)
+        spans = [(*_name_and_missing(one, result.rows), one.min, one.max, _histogram(page, one)) for one in dates]
+        page.table(["column", "missing", "first", "last", "histogram"], spans, MAX_COLUMNS)
     if others := [one for one in result.columns if one.kind not in ("number", "date")]:
         page.heading("Categories and others")
-        mixes = [(*_start(one, result.rows), one.kind, one.distinct, _commonest(one, result.rows)) for one in others]
-        page.table(["column", "gaps", "kind", "values", "commonest"], mixes, MOST_COLUMNS)
+        mixes = [
+            (*_name_and_missing(one, result.rows), one.kind, one.distinct, _commonest(one, result.rows))
+            for one in others
+        ]
+        page.table(["column", "missing", "kind", "distinct", "commonest"], mixes, MAX_COLUMNS)
     if result.sampled_rows < result.rows:
         page.line()
-        page.line(f"Medians, correlations and gains are from {result.sampled_rows:,} of the rows.", "dim")
+        page.line(f"Medians, correlations and information gains are from {result.sampled_rows:,} of the rows.", "dim")
 
 
-def _start(column: ColumnSummary, rows: int) -> tuple[str, Numeral]:
-    share = column.gaps / rows
-    return column.name, Numeral("<0.01%") if 0 < share < 0.0001 else percent(share or None)
+def _name_and_missing(column: ColumnSummary, rows: int) -> tuple[str, Numeral]:
+    """Return the first two cells of a column's line: its name, and its percentage of missing values."""
+    missing_rate = column.gaps / rows
+    return column.name, Numeral("<0.01%") if 0 < missing_rate < 0.0001 else percent(missing_rate or None)
 
 
-def _shape(page: Page, column: ColumnSummary) -> str:
+def _histogram(page: Page, column: ColumnSummary) -> str:
     return sparkline(page, column.histogram.counts if column.histogram else [])
 
 
 def _commonest(column: ColumnSummary, rows: int) -> str:
-    names = [shortened(level.value, 20) for level in column.commonest[:3]]
-    return ", ".join(f"{name} {level.rows / rows:.0%}" for name, level in zip(names, column.commonest, strict=False))
+    names = [shortened(category.value, 20) for category in column.commonest[:3]]
+    return ", ".join(
+        f"{name} {category.rows / rows:.0%}" for name, category in zip(names, column.commonest, strict=False)
+    )
 
 
 def _draw_findings(page: Page, findings: list[Finding]) -> None:
     page.heading("Findings, worst first" if findings else "No findings")
-    totals, shown, rows = Counter(one.kind for one in findings), Counter[str](), []
-    most = MOST_COLUMNS if page.has_plots else MOST_OF_A_KIND
+    totals = Counter(one.kind for one in findings)
+    shown = Counter[str]()
+    rows = []
+    most = MAX_COLUMNS if page.has_plots else MAX_FINDINGS_OF_A_KIND
     for one in findings:
+        label = _FINDING_LABELS.get(one.kind, one.kind)
         shown[one.kind] += 1
         if shown[one.kind] <= most or totals[one.kind] == most + 1:
-            rows.append((one.kind, one.column or "", one.message))
+            rows.append((label, one.column or "", one.message))
         elif shown[one.kind] == most + 1:
-            rows.append((one.kind, "", f"and {totals[one.kind] - most:,} more columns; --json has them"))
+            rows.append((label, "", f"and {totals[one.kind] - most:,} more columns; {option('json')} has them"))
     if rows:
         page.table(["kind", "column", "what"], rows)
 
 
 def leading_gains(columns: list[ColumnSummary]) -> list[tuple[str, float]]:
+    """Return each column's name and information gain, greatest first."""
     gains = [(one.name, one.information_gain) for one in columns if one.information_gain is not None]
     return sorted(gains, key=lambda pair: -pair[1])
 
@@ -83,8 +97,8 @@ def leading_gains(columns: list[ColumnSummary]) -> list[tuple[str, float]]:
 def _draw_target(page: Page, target: TargetSummary, columns: list[ColumnSummary]) -> None:
     positive = f", with {quoted(target.positive)} as positive" if target.positive is not None else ""
     page.heading(f"Target {quoted(target.name)}: {target.task}{positive}")
-    if classes := sorted(target.classes, key=lambda level: -level.rows):
-        counts = [level.rows for level in classes]
+    if classes := sorted(target.classes, key=lambda category: -category.rows):
+        counts = [category.rows for category in classes]
         rows = zip(classes, bars(page, counts), strict=True)
         page.table(
             ["class", "rows", "share", ""],
@@ -94,11 +108,12 @@ def _draw_target(page: Page, target: TargetSummary, columns: list[ColumnSummary]
         page.line()
     if (gains := leading_gains(columns)) and not page.has_plots:
         drawn = zip(gains, bars(page, [gain for _, gain in gains]), strict=True)
-        page.line(f"Each column's information gain, of the target's {target.entropy:.3f} bits:")
+        page.line(f"Each column's information gain, of the target's {target.entropy:.3f} bits of entropy:")
         page.table(
-            ["column", "bits", ""], [(name, Numeral(f"{gain:.4f}"), bar) for (name, gain), bar in drawn], MOST_GAINS
+            ["column", "bits", ""], [(name, Numeral(f"{gain:.4f}"), bar) for (name, gain), bar in drawn], MAX_GAINS
         )
 
 
 def inspection_json(result: TableInspection) -> dict[str, Any]:
+    """Return the JSON report, without the sample of rows that only the plots need."""
     return {key: value for key, value in asdict(result).items() if key != "sample"}

@@ -1,4 +1,4 @@
-"""What a model file holds."""
+"""The report of `inspect` on a model file."""
 
 from os.path import basename
 
@@ -7,42 +7,50 @@ from mltool.jobs.inspect.model import ModelInspection, Needed
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import brief, figure, percent
+from mltool.render.verdict import HELD_OUT_OPTIONS
 
-MOST_COLUMNS = 100
+MAX_COLUMNS = 100
 
 
-def draw_model(page: Page, found: ModelInspection) -> None:
-    target = f" to predict {quoted(found.target)}" if found.target else ""
+def draw_model(page: Page, model: ModelInspection) -> None:
+    """Draw a model's task, the columns that it needs, its hyperparameters and its stored scores."""
+    target = f" to predict {quoted(model.target)}" if model.target else ""
     rows = (
         ""
-        if found.rows is None
-        else f", trained on {counted(found.rows, 'basket' if found.kind == 'rules' else 'row')}"
+        if model.rows is None
+        else f", trained on {counted(model.rows, 'basket' if model.kind == 'rules' else 'row')}"
     )
-    page.heading(f"{basename(found.path)}: {found.algorithm}{rows}{target}")
-    positive = f"; {quoted(found.positive)} is positive" if found.positive is not None else ""
-    page.line(f"Task: {found.task}" + f" into {listed(found.labels, 5)}" * bool(found.labels) + positive)
-    for kept in found.findings:
-        page.line(f"{kept.message} Share the file as you would the data.", "yellow")
-    if found.columns:
-        page.heading("It needs")
+    page.heading(f"{basename(model.path)}: {model.algorithm}{rows}{target}")
+    positive = f"; {quoted(model.positive)} is positive" if model.positive is not None else ""
+    page.line(f"Task: {model.task}" + f" into {listed(model.labels, 5)}" * bool(model.labels) + positive)
+    for finding in model.findings:
+        page.line(f"{finding.message} Share the file as you would the data.", "yellow")
+    if model.columns:
+        page.heading("Input columns")
         columns = [
-            (one.name, one.kind, percent(one.gaps / found.rows if one.gaps and found.rows else None), _seen(one))
-            for one in found.columns
+            (
+                one.name,
+                one.kind,
+                percent(one.gaps / model.rows if one.gaps and model.rows else None),
+                _training_values(one),
+            )
+            for one in model.columns
         ]
-        page.table(["column", "kind", "gaps", "in training"], columns, MOST_COLUMNS)
-    if facts := found.settings | found.details:
-        page.heading("How it was made")
-        page.table(["setting", "value"], [(name, _spelled(value)) for name, value in facts.items()])
-    if found.metrics:
+        page.table(["column", "kind", "missing", "in training"], columns, MAX_COLUMNS)
+    if facts := model.settings | model.details:
+        page.heading("Hyperparameters and training details")
+        page.table(["name", "value"], [(name, _spelled(value)) for name, value in facts.items()])
+    if model.metrics:
         page.heading("Scores on held-out rows")
-        page.table(["metric", "value"], [pair for pair in found.metrics.items() if pair[0] != "sensitivity"])
-    elif found.kind == "supervised":
+        page.table(["metric", "value"], [pair for pair in model.metrics.items() if pair[0] != "sensitivity"])
+    elif model.kind == "supervised":
         page.heading("It has no held-out scores")
-        page.line("Train with --cv 5 or --validation FILE to store some, or run `mltool evaluate`.")
-    draw_report_tables(page, found.report_tables)
+        page.line(f"Train with {HELD_OUT_OPTIONS} to store some, or run `mltool evaluate`.")
+    draw_report_tables(page, model.report_tables)
 
 
-def _seen(column: Needed) -> str:
+def _training_values(column: Needed) -> str:
+    """Describe a column's values in training: its categories, the size of its vocabulary, or its range."""
     if column.levels is not None:
         return listed(column.levels, 4)
     if column.words is not None:

@@ -1,36 +1,39 @@
-"""Principal components: their variances with a scree chart, and what each is made of."""
+"""The part of a report on principal components: their explained variance, and their loadings."""
 
 import numpy as np
 
+from mltool.core.option_names import option
 from mltool.jobs.unsupervised.train import Spectrum
 from mltool.render.diagrams import bars
 from mltool.render.page import Page
 
-MOST_COMPONENTS = 15
-MOST_NOT_KEPT = 5
-MOST_DESCRIBED = 8
-MOST_LOADINGS = 4
+MAX_COMPONENTS = 15
+MAX_NOT_KEPT = 5
+MAX_DESCRIBED = 8
+MAX_LOADINGS = 4
 
 
 def draw_spectrum(page: Page, spectrum: Spectrum) -> None:
+    """Draw each component's explained variance with a scree chart, and then its largest loadings."""
     kept = len(spectrum.explained_variance)
     ratios = np.concatenate([spectrum.explained_variance_ratio, spectrum.later_variance_ratio])
-    total, shown = (
-        spectrum.explained_variance[0] / ratios[0],
-        ratios[: min(kept + MOST_NOT_KEPT, MOST_COMPONENTS)].tolist(),
-    )
+    total = spectrum.explained_variance[0] / ratios[0]
+    shown = ratios[: min(kept + MAX_NOT_KEPT, MAX_COMPONENTS)].tolist()
     rows = [
-        (f"pc{index + 1}" + " (not kept)" * (index >= kept), float(ratio * total), ratio, float(so_far), bar)
-        for index, (ratio, so_far, bar) in enumerate(zip(shown, np.cumsum(shown), bars(page, shown), strict=True))
+        (f"pc{index + 1}" + " (not kept)" * (index >= kept), float(ratio * total), ratio, float(cumulative), bar)
+        for index, (ratio, cumulative, bar) in enumerate(zip(shown, np.cumsum(shown), bars(page, shown), strict=True))
     ]
-    page.table(["component", "variance", "share", "cumulative", "scree"], rows)
+    page.table(["component", "variance", "explained", "cumulative", "scree"], rows)
     if kept > len(shown):
-        page.line(f"and {kept - len(shown):,} more; --json has them", "dim")
-    page.heading("Leading loadings")
-    names, loadings = list(spectrum.loadings), np.array([row[:MOST_DESCRIBED] for row in spectrum.loadings.values()])
-    page.table(["component", "columns"], [(f"pc{n}", _leading(names, axis)) for n, axis in enumerate(loadings.T, 1)])
+        page.line(f"and {kept - len(shown):,} more; {option('json')} has them", "dim")
+    page.heading("Largest loadings")
+    names = list(spectrum.loadings)
+    loadings = np.array([row[:MAX_DESCRIBED] for row in spectrum.loadings.values()])
+    page.table(
+        ["component", "columns"], [(f"pc{n}", _largest_loadings(names, axis)) for n, axis in enumerate(loadings.T, 1)]
+    )
 
 
-def _leading(names: list[str], axis: np.ndarray) -> str:
-    order = np.argsort(-np.abs(axis).round(7), kind="stable")[:MOST_LOADINGS]
+def _largest_loadings(names: list[str], axis: np.ndarray) -> str:
+    order = np.argsort(-np.abs(axis).round(7), kind="stable")[:MAX_LOADINGS]
     return ", ".join(f"{axis[at]:+.2f} {names[at]}" for at in order if abs(axis[at]) > abs(axis[order[0]]) / 4)

@@ -1,4 +1,4 @@
-"""The report of `policy`."""
+"""The report of `policy`: what was learned in a maze, or from logged transitions."""
 
 import re
 from itertools import groupby
@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from mltool.core.errors import counted
+from mltool.core.option_names import option
 from mltool.jobs.policy.job import LogResult, MazeResult, PolicyResult
 from mltool.jobs.policy.maze import ACTIONS, ARROWS
 from mltool.render.charts import Axis, Series, draw_chart
@@ -15,22 +16,24 @@ from mltool.render.page import Page
 from mltool.render.text import figure
 from mltool.tables.maze import FLOOR, START
 
-MOST_DRAWN = 120  # Rows and columns.
-MOST_TURNS = 30
+MAX_DRAWN = 120  # Rows and columns.
+MAX_TURNS = 30
 _IN_UNICODE = str.maketrans(ARROWS + "#.", "↑→↓←█·")
 
 
 def draw_policy(page: Page, result: MazeResult | LogResult, saved: str | None) -> None:
+    """Draw the policy, its expected return, and the reward during learning."""
     if isinstance(result, MazeResult):
         _draw_maze(page, result)
     else:
         _draw_log(page, result)
     _draw_curve(page, result)
     page.line()
-    page.line(f"Saved to {saved}" if saved else "Not saved: add -o policy.json to keep it.", "bold")
+    page.line(f"Saved to {saved}" if saved else f"Not saved: add {option('output', 'policy.json')} to keep it.", "bold")
 
 
 def policy_json(result: PolicyResult, saved: str | None) -> dict[str, Any]:
+    """Return the JSON report. `saved` is where the model was written."""
     return {**msgspec.to_builtins(result), "model": saved}
 
 
@@ -46,8 +49,8 @@ def _draw_maze(page: Page, result: MazeResult) -> None:
         )
         page.line(f"From the start: {_directions(result.path)}.")
     width = len(result.arrows[0])
-    if len(result.arrows) > MOST_DRAWN or width > min(MOST_DRAWN, page.width):
-        page.line("The maze is too large to draw here; --json has its arrows and path.", "dim")
+    if len(result.arrows) > MAX_DRAWN or width > min(MAX_DRAWN, page.width):
+        page.line(f"The maze is too large to draw here; {option('json')} has its arrows and path.", "dim")
         return
     _draw_grid(page, "The move in each cell", result.arrows)
     if result.path:
@@ -67,15 +70,16 @@ def _moves(path: list[list[int]]) -> list[int]:
 
 
 def _directions(path: list[list[int]]) -> str:
-    stretches = [f"{ACTIONS[move]} {len(list(steps))}" for move, steps in groupby(_moves(path))]
-    return ", ".join(stretches[:MOST_TURNS]) + ", and so on" * (len(stretches) > MOST_TURNS)
+    legs = [f"{ACTIONS[move]} {len(list(steps))}" for move, steps in groupby(_moves(path))]
+    return ", ".join(legs[:MAX_TURNS]) + ", and so on" * (len(legs) > MAX_TURNS)
 
 
 def _path_alone(result: MazeResult) -> list[str]:
+    """Return the maze's rows with arrows only along the path."""
     cells = [[FLOOR if cell in ARROWS else cell for cell in row] for row in result.arrows]
-    marks = [START, *(ARROWS[move] for move in _moves(result.path)[1:])]
-    for (row, column), mark in zip(result.path[:-1], marks, strict=True):
-        cells[row - 1][column - 1] = mark
+    symbols = [START, *(ARROWS[move] for move in _moves(result.path)[1:])]
+    for (row, column), symbol in zip(result.path[:-1], symbols, strict=True):
+        cells[row - 1][column - 1] = symbol
     return ["".join(row) for row in cells]
 
 
@@ -86,13 +90,13 @@ def _draw_log(page: Page, result: LogResult) -> None:
         f"The expected return is {_short(result.expected_return)}, against {_short(result.logged_return)} for acting "
         f"as the log did (discount {result.discount:g})."
     )
-    page.line("It comes from the rows that chose the policy, so it flatters it.", "yellow")
+    page.line("It is estimated from the rows that chose the policy, so it is optimistic.", "yellow")
     page.line()
     rows = [
         (one.state, one.action, one.value, one.standard_error, one.evidence, one.visits, one.runner_up, one.margin)
         for one in result.policy
     ]
-    page.table(["state", "action", "value", "error", "tried", "visits", "runner-up", "margin"], rows, 20)
+    page.table(["state", "action", "value", "std error", "tried", "visits", "runner-up", "margin"], rows, 20)
 
 
 def _draw_curve(page: Page, result: PolicyResult) -> None:

@@ -9,12 +9,13 @@ from mltool.render.page import Page
 
 def _draw_losses(page: Page, report_table: ReportTable) -> None:
     epochs, training, held_out = np.array([list(row.values()) for row in report_table.rows], float).T
-    curves = [Series(epochs, training, label="training"), Series(epochs, held_out, mark="o", label="held out")]
+    curves = [Series(epochs, training, label="training"), Series(epochs, held_out, marker="o", label="held out")]
     is_steep = bool(training.max() > 20 * training.min() > 0)
     draw_chart(page, curves, Axis("epoch"), Axis("loss", log=is_steep))
 
 
 def draw_report_tables(page: Page, report_tables: list[ReportTable]) -> None:
+    """Draw each table that has rows to show. A network's losses by epoch become a chart."""
     for report_table in (report_table for report_table in report_tables if report_table.rows and report_table.shown):
         page.heading(report_table.title)
         if report_table.key == "losses":

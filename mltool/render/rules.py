@@ -1,7 +1,10 @@
+"""The report of `rules`: association rules, or frequent itemsets."""
+
 from typing import Any
 
 from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import Layout, Listed, Long
 from mltool.jobs.rules.job import Outcome, RulesOptions, RulesResult
 from mltool.render.page import Page
@@ -9,6 +12,7 @@ from mltool.render.text import Numeral
 
 
 def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str | None, model: str | None) -> None:
+    """Draw how the baskets were read and the top rules. `output` and `model` are the paths that were written."""
     result = outcome.result
     kind = "rule" if not options.itemsets else f"{options.itemsets.replace('all', 'frequent')} itemset"
     count = result.itemsets if options.itemsets else result.rules
@@ -19,18 +23,20 @@ def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str 
     if result.ignored:
         more = f" and {len(result.ignored) - 8} more" if len(result.ignored) > 8 else ""
         page.line(f"Set aside: {', '.join(f'{one.name} ({one.reason})' for one in result.ignored[:8])}{more}")
-    page.line(f"Support: at least {counted(result.min_count, 'basket')} ({_share(result.min_support)})")
+    page.line(f"Support: at least {counted(result.min_count, 'basket')} ({_percent(result.min_support)})")
     page.line()
     if not count:
         page.line(_why_nothing(result, options))
     elif options.itemsets:
-        rows = [(_phrase(one["itemset"]), one["count"], Numeral(_share(one["support"]))) for one in result.top]
+        rows = [(_phrase(one["itemset"]), one["count"], Numeral(_percent(one["support"]))) for one in result.top]
         page.table(["itemset", "baskets", "support"], rows)
         page.line()
     else:
         _draw_rule_table(page, result)
     if count > len(result.top):
-        rest = "" if output and not options.top else "; --top N shows more" + ", -o FILE writes all" * (not output)
+        rest = "" if output and not options.top else f"; {option('top', 'N')} shows more"
+        if not output:
+            rest += f", {option('output', 'FILE')} writes all"
         page.line(f"These are the top {len(result.top):,} by {'support' if options.itemsets else 'lift'}{rest}.", "dim")
     for verb, path, written in (("Wrote", output, outcome.findings.count), ("Saved", model, count)):
         if path and path != "-":
@@ -41,7 +47,7 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     rows = [
         (
             _sentence(rule),
-            Numeral(_share(rule["support"])),
+            Numeral(_percent(rule["support"])),
             Numeral(f"{rule['confidence']:.1%}"),
             Numeral(f"{rule['lift']:,.2f}"),
         )
@@ -49,9 +55,9 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     ]
     page.table(["rule", "support", "confidence", "lift"], rows)
     page.line()
-    if doubtful := result.rules - result.rules_beating_chance:
-        share = "all" if doubtful == result.rules else f"{doubtful:,} of {result.rules:,}"
-        page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {share}.")
+    if insignificant := result.rules - result.rules_beating_chance:
+        how_many = "all" if insignificant == result.rules else f"{insignificant:,} of {result.rules:,}"
+        page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {how_many}.")
 
 
 def _layout(layout: Layout) -> str:
@@ -62,7 +68,7 @@ def _layout(layout: Layout) -> str:
     return f"a table, with an item for each {'ticked column' if layout.encoding.is_one_hot else 'column=value'}"
 
 
-def _share(fraction: float) -> str:
+def _percent(fraction: float) -> str:
     return (
         f"{fraction:.1%}" if fraction >= 0.01 else f"{fraction:.2%}" if fraction >= 0.001 else f"{fraction * 100:.2g}%"
     )
@@ -79,8 +85,11 @@ def _sentence(rule: dict[str, Any]) -> str:
 
 
 def _why_nothing(result: RulesResult, options: RulesOptions) -> str:
+    """Explain an empty result, and name the options that would give one."""
+    support = option("min_support")
+    count = option("min_count")
     if options.picks_rules:
-        return "No rule is clearly better than chance. To see rules all the same, give --min-support or --min-count."
+        return f"No rule is clearly better than chance. To see rules all the same, give {support} or {count}."
     if not result.itemsets:
-        return "No item is in that many baskets. Lower --min-support or --min-count."
-    return "No rule meets the thresholds. Lower --min-support, --min-confidence or --min-lift."
+        return f"No item is in that many baskets. Lower {support} or {count}."
+    return f"No rule meets the thresholds. Lower {support}, {option('min_confidence')} or {option('min_lift')}."

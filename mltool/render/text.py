@@ -3,16 +3,17 @@
 import math
 import re
 
-# Control characters, and the marks that reorder text on screen.
+# Control characters, and the bidirectional controls that reorder text on screen.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:
+    """Return the text with control characters escaped, so that it cannot act on a terminal."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def figure(value: object) -> str:
-    """About four significant digits, and never fewer than the whole part has."""
+    """Spell a number with about four significant digits, and never fewer than its whole part has."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, bool) or not isinstance(value, int | float):
@@ -27,17 +28,20 @@ class Numeral(str):
 
 
 def is_prose(cell: object) -> bool:
+    """Return whether a table's cell is text, to be set to the left."""
     return isinstance(cell, str) and not isinstance(cell, Numeral)
 
 
 def percent(value: float | None) -> Numeral:
+    """Spell a fraction as a percentage, with one more decimal near 0% or 100%."""
     return Numeral("-" if value is None else f"{value:.2%}" if 0 < min(value, 1 - value) < 0.01 else f"{value:.1%}")
 
 
 def span(bounds: tuple[float, float] | None) -> str:
+    """Spell an interval, or a dash if there is none."""
     return f"{figure(bounds[0])} to {figure(bounds[1])}" if bounds else "-"
 
 
 def brief(value: object) -> Numeral:
-    """A user's own value: without the zeros that line up a column of like figures, and without a comma in a year."""
+    """Spell a user's own value: without the zeros that line up a column of figures, or a comma in a year."""
     return Numeral(f"{value:z.4g}" if isinstance(value, float) and abs(value) < 9999.5 else figure(value))

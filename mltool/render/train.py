@@ -1,4 +1,4 @@
-"""The training report."""
+"""The report of `train` with a target."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.jobs.train.result import FeatureKind, TrainResult
 from mltool.preparation.columns import Ignored
 from mltool.render.diagnosis import draw_diagnosis, draw_tuning
@@ -15,13 +16,22 @@ from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure, span
 from mltool.render.threshold import draw_threshold, threshold_json
-from mltool.render.verdict import draw_leaks, draw_requirements, draw_verdict, weighted_by
+from mltool.render.verdict import (
+    HELD_OUT_OPTIONS,
+    INTERVAL_HEADER,
+    INTERVAL_NOTE,
+    draw_leaks,
+    draw_requirements,
+    draw_verdict,
+    weighted_by,
+)
 from mltool.scoring.requirements import RequirementOutcome
 
 NAMES_WIDTH = 90
 
 
 def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
+    """Draw the held-out scores first, and then the diagnosis, the tuning, the columns and the model's own tables."""
     task = f"{result.task}" + (f" into {listed(result.labels, 5)}" if result.labels else "")
     rows = counted(result.rows, "row")
     if result.unlabelled_rows:
@@ -44,23 +54,26 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
 
 
 def draw_saving(page: Page, outcomes: list[RequirementOutcome], saved: str | None) -> None:
-    why = "add -o model.json to keep it." if all(outcome.met for outcome in outcomes) else "a requirement failed."
+    """Draw where the model was saved, or why it was not."""
+    all_met = all(outcome.met for outcome in outcomes)
+    why = f"add {option('output', 'model.json')} to keep it." if all_met else "a requirement failed."
     page.line()
     page.line(f"Saved to {saved}" if saved else f"Not saved: {why}", "bold")
 
 
 def _draw_scores(page: Page, result: TrainResult) -> None:
-    seen, found = result.training_metrics, result.held_out
-    if found is None:
-        page.line("These scores are from rows that the model saw, so they flatter it.", "yellow")
-        page.line("For an honest estimate, add --cv 5 or --validation FILE.")
+    training = result.training_metrics
+    held_out = result.held_out
+    if held_out is None:
+        page.line("These scores are from the training rows, so they are optimistic.", "yellow")
+        page.line(f"For an honest estimate, add {HELD_OUT_OPTIONS}.")
         page.line()
         page.table(
             ["metric", "training rows", "baseline"],
-            [(name, seen[name], result.training_baseline[name]) for name in result.headline],
+            [(name, training[name], result.training_baseline[name]) for name in result.headline],
         )
         return
-    draw_verdict(page, found, result.positive)
+    draw_verdict(page, held_out, result.positive)
     page.line(f"Measured on {result.validation}{weighted_by(result.weight)}.", "dim")
     if not result.validation_file:
         page.line(result.holdout.sentence(), "dim")
@@ -68,16 +81,18 @@ def _draw_scores(page: Page, result: TrainResult) -> None:
         page.line(f"Within training: {result.holdout.sentence()}", "dim")
     page.line()
     rows = [
-        (name, found.metrics[name], span(found.intervals[name]), found.baseline[name], seen[name])
+        (name, held_out.metrics[name], span(held_out.intervals[name]), held_out.baseline[name], training[name])
         for name in result.headline
     ]
-    page.table(["metric", "held out", "95% interval", "baseline", "training rows"], rows)
+    page.table(["metric", "held out", INTERVAL_HEADER, "baseline", "training rows"], rows)
+    page.line(INTERVAL_NOTE, "dim")
 
 
 def _draw_new_entities(page: Page, result: TrainResult) -> None:
     if not (new := result.new_entities):
         return
-    metric, names = result.headline[0], listed(new.columns)
+    metric = result.headline[0]
+    names = listed(new.columns)
     if new.known_metrics:
         scores = f"a quick {new.algorithm} has {metric} {figure(new.metrics[metric])}"
         scores += f", against {figure(new.known_metrics[metric])} on known ones"
@@ -87,6 +102,7 @@ def _draw_new_entities(page: Page, result: TrainResult) -> None:
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, int, str]]:
+    """Turn pairs of a name and its group into a row for each group: the group, its size and its first names."""
     groups = defaultdict(list)
     for name, group in pairs:
         groups[group].append(name)
@@ -99,6 +115,7 @@ def _first_names(names: list[str]) -> str:
 
 
 def draw_columns(page: Page, features: list[FeatureKind], ignored: list[Ignored]) -> None:
+    """Draw the features grouped by type, and the ignored columns grouped by reason."""
     page.heading("Columns")
     used = _grouped((feature.name, feature.kind) for feature in features)
     page.table(
@@ -108,16 +125,18 @@ def draw_columns(page: Page, features: list[FeatureKind], ignored: list[Ignored]
 
 
 def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:
-    content, found = asdict(result), result.held_out
+    """Return the JSON report, with the held-out scores and the model's own tables at the top level."""
+    content = asdict(result)
+    held_out = result.held_out
     del content["held_out"], content["report_tables"]
     scores: dict[str, Any] = {
-        key: getattr(found, key) if found else {} for key in ("metrics", "intervals", "baseline", "undefined")
+        key: getattr(held_out, key) if held_out else {} for key in ("metrics", "intervals", "baseline", "undefined")
     }
     report_tables = {report_table.key: report_table.rows for report_table in result.report_tables}
     return {
         **content,
         **scores,
-        "verdict": found and found.verdict,
+        "verdict": held_out and held_out.verdict,
         **report_tables,
         **threshold_json(result),
         "model": saved,

@@ -1,4 +1,4 @@
-"""The report of training with no target."""
+"""The reports of `train` with no target, and of `pca`."""
 
 import math
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted
+from mltool.core.option_names import option
 from mltool.encoders.points import PointEncoder
 from mltool.inspection.descriptions import Anomaly, Cluster, Trait
 from mltool.interfaces.dataset import Task
@@ -20,11 +21,12 @@ from mltool.render.train import draw_columns, draw_saving
 from mltool.render.unsupervised_metrics import draw_caveats, draw_summary
 from mltool.render.verdict import draw_requirements
 
-MOST_CLUSTERS = 20
-MOST_GAPPY_COLUMNS = 8
+MAX_CLUSTERS = 20
+MAX_COLUMNS_WITH_MISSING = 8
 
 
 def draw_discovery(page: Page, result: DiscoveryResult, saved: str | None) -> None:
+    """Draw the clusters, anomalies or components that were found, and then the metrics and the columns."""
     found = f" and found {counted(len(result.clusters), 'cluster')}" if result.clusters else ""
     page.heading(f"Trained {result.algorithm} on {counted(result.rows, 'row')}{found}")
     draw_summary(page, result.training)
@@ -45,8 +47,10 @@ def draw_discovery(page: Page, result: DiscoveryResult, saved: str | None) -> No
 
 
 def draw_pca(page: Page, result: DiscoveryResult, scores: str | None, saved: str | None) -> None:
+    """Draw the principal components. `scores` and `saved` are where the scores and the model were written."""
     assert result.spectrum
-    ratios, is_scaled = result.spectrum.explained_variance_ratio, asdict(result.settings)["scale"]
+    ratios = result.spectrum.explained_variance_ratio
+    is_scaled = asdict(result.settings)["scale"]
     columns = counted(len(result.features), "standardised column" if is_scaled else "unscaled column")
     page.heading(f"Principal components of {counted(result.rows, 'row')} and {columns}")
     page.line(f"Kept {counted(len(ratios), 'component')}, with {ratios.sum():.1%} of the variance.")
@@ -59,13 +63,13 @@ def draw_pca(page: Page, result: DiscoveryResult, scores: str | None, saved: str
         if path
     ]
     if written or not page.has_plots:
-        page.line(
-            f"Wrote {' and '.join(written)}" if written else "Not saved: add -o scores.csv or --model pca.json.", "bold"
-        )
+        hint = f"Not saved: add {option('output', 'scores.csv')} or {option('model', 'pca.json')}."
+        page.line(f"Wrote {' and '.join(written)}" if written else hint, "bold")
     _draw_columns(page, result)
 
 
-def _trait(trait: Trait, of_one_row: bool = False) -> str:
+def _trait(trait: Trait, *, of_one_row: bool = False) -> str:
+    """Spell a trait, with the value of all rows in brackets."""
     if trait.level is None:
         return "{} {} ({})".format(trait.column, *_told_apart(trait.value, trait.overall))
     share = "" if of_one_row else f" {trait.value:.0%}"
@@ -74,7 +78,7 @@ def _trait(trait: Trait, of_one_row: bool = False) -> str:
 
 
 def _told_apart(value: object, overall: object) -> tuple[str, str]:
-    """With the digits that show two figures of their difference, however large an offset they share."""
+    """Spell two values with the digits that show two figures of their difference, however large they are."""
     if isinstance(value, float) and isinstance(overall, float) and 1e-6 < abs(value - overall) < 1e15:
         decimals = max(0, 1 - math.floor(math.log10(abs(value - overall))))
         style = f"z{',' * (max(abs(value), abs(overall)) >= 10_000)}.{decimals}f"  # No comma in a year.
@@ -87,7 +91,7 @@ def _draw_clusters(page: Page, clusters: list[Cluster]) -> None:
         (one.cluster, one.size, f"{one.share:5.1%}", ", ".join(map(_trait, one.traits)) or "near the average")
         for one in clusters
     ]
-    page.table(["cluster", "rows", "share", "what sets it apart (all rows in brackets)"], rows, MOST_CLUSTERS)
+    page.table(["cluster", "rows", "share", "what sets it apart (all rows in brackets)"], rows, MAX_CLUSTERS)
 
 
 def _draw_anomalies(page: Page, anomalies: list[Anomaly]) -> None:
@@ -105,15 +109,16 @@ def _draw_anomalies(page: Page, anomalies: list[Anomaly]) -> None:
 
 
 def _draw_scores(page: Page, result: DiscoveryResult) -> None:
-    seen, held_out = result.training, result.held_out
+    training = result.training
+    held_out = result.held_out
     rows = [
         (name, value, *([held_out.metrics[name]] if held_out else []), ABOUT[name].meaning)
-        for name, value in seen.metrics.items()
+        for name, value in training.metrics.items()
     ]
     page.table(["metric", "training rows", *(["held out"] if held_out else []), "meaning"], rows)
-    if seen.rows < result.rows:
-        page.line(f"Measured on {seen.rows:,} of the training rows.", "dim")
-    draw_caveats(page, seen)
+    if training.rows < result.rows:
+        page.line(f"Measured on {training.rows:,} of the training rows.", "dim")
+    draw_caveats(page, training)
     if held_out:
         page.line(f"The held-out figures are from {result.validation}.", "dim")
 
@@ -133,23 +138,24 @@ def _draw_report_tables(page: Page, result: DiscoveryResult) -> None:
 def _draw_columns(page: Page, result: DiscoveryResult) -> None:
     draw_columns(page, result.features, result.ignored)
     if result.gaps:
-        counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MOST_GAPPY_COLUMNS]]
+        counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MAX_COLUMNS_WITH_MISSING]]
         more = f" and {counted(len(result.gaps) - len(counts), 'more column')}" * (len(result.gaps) > len(counts))
-        is_filled = result.settings.encoder is PointEncoder and result.task != Task.MEMORY
-        fate = "filled with the column's mean" if is_filled else "taken as unknown"
-        page.line(f"Gaps were {fate}: {', '.join(counts)}{more}.")
+        is_imputed = result.settings.encoder is PointEncoder and result.task != Task.MEMORY
+        treatment = "imputed with the column's mean" if is_imputed else "taken as unknown"
+        page.line(f"Missing values were {treatment}: {', '.join(counts)}{more}.")
 
 
 def discovery_json(result: DiscoveryResult, saved: str | None) -> dict[str, Any]:
+    """Return the JSON report, with the held-out and training metrics at the top level."""
     content = asdict(result)
-    held_out, seen, spectrum, report_tables = (
+    held_out, training, spectrum, report_tables = (
         content.pop(key) for key in ("held_out", "training", "spectrum", "report_tables")
     )
     return {
         **{key: value for key, value in content.items() if value is not None or key == "validation"},
         **{key: getattr(held_out, key) if held_out else {} for key in ("metrics", "baseline", "undefined")},
-        **{f"training_{key}": getattr(seen, key) for key in ("metrics", "baseline", "undefined", "paired_rows")},
-        "training_rows_scored": seen.rows,
+        **{f"training_{key}": getattr(training, key) for key in ("metrics", "baseline", "undefined", "paired_rows")},
+        "training_rows_scored": training.rows,
         **(asdict(spectrum) if spectrum else {}),
         **{report_table.key: report_table.rows for report_table in report_tables},
         "model": saved,

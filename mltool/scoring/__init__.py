@@ -1,1 +1,1 @@
-"""A model's predictions held against the truth: metrics, intervals, verdicts and gates."""
+"""Scoring a model's predictions: metrics, confidence intervals, verdicts and requirements."""

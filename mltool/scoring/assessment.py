@@ -1,4 +1,4 @@
-"""Predictions held against the truth, beside a baseline that ignores the features."""
+"""The metrics of some predictions, with confidence intervals, beside a baseline that ignores the features."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from mltool.columns.target import RARE_SHARE, Target
 from mltool.core.arrays import Array, Floats, Ints, are_whole
 from mltool.core.errors import quoted
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
 from mltool.runtime import spill
 from mltool.runtime.run import Run
@@ -26,18 +27,19 @@ Verdict: TypeAlias = Literal["better", "unclear", "worse", "leak"]
 
 
 class ScoredRows(Struct, frozen=True, kw_only=True):
-    """Predictions beside the truth, both in the user's units."""
+    """Predictions beside the true values, both in the user's units."""
 
     rows: Ints  # Which of the table's rows these are.
     y: Floats
     predictions: Floats
-    weights: Floats | None = None  # From `--weight`. Class weights shape only the fit.
+    weights: Floats | None = None  # From the `weight` option. Class weights shape only the fit.
     groups: Ints | None = None  # Equal for rows that are not independent, which are resampled together.
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Ints) -> "ScoredRows":
+        """Return the rows at these positions."""
         return ScoredRows(
             rows=self.rows[rows],
             y=self.y[rows],
@@ -47,15 +49,20 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
         )
 
     def resampling_units(self) -> Ints:
+        """Return each row's unit for the bootstrap: its group, or else the row itself."""
         return self.rows if self.groups is None else self.groups
 
 
 class Confusion(Struct, frozen=True):
+    """A confusion matrix."""
+
     labels: list[str]
     counts: list[list[float]]  # Rows are actual, columns predicted. With weights, each is their sum.
 
 
 class ClassScore(Struct, frozen=True):
+    """One class's support, precision, recall and F1."""
+
     label: str
     rows: int
     precision: float | None
@@ -64,11 +71,13 @@ class ClassScore(Struct, frozen=True):
 
 
 class Assessment(Struct, frozen=True):
+    """Every metric of a supervised model on some rows, and the verdict against the baseline."""
+
     rows: int
     headline: list[str]  # The metrics that say most about this kind of target, the main one first.
     verdict: Verdict  # Against the baseline, by the main metric.
     metrics: Scores
-    intervals: dict[str, tuple[float, float] | None]
+    intervals: dict[str, tuple[float, float] | None]  # The 95% confidence intervals.
     baseline: Scores
     undefined: dict[str, str]  # Why each null metric is null.
     confusion: Confusion | None
@@ -76,33 +85,39 @@ class Assessment(Struct, frozen=True):
 
 
 def defined(values: Mapping[str, float]) -> Scores:
+    """Return the scores with None for each that is NaN or infinite."""
     return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
 
 
 def metrics_of(target: Target) -> dict[str, metrics.Metric]:
+    """Return the metrics that apply to this target, by name."""
     return metrics.metrics_for(target.task, target.loss)
 
 
 def main_loss(target: Target) -> str:
-    """The name of the metric that the model was fitted to."""
+    """Return the name of the metric that the model was fitted to."""
     return target.loss.metric if target.loss else "log_loss" if target.labels else "rmse"
 
 
 def measure_of(target: Target, rows: ScoredRows, threshold: float | Floats | None = None) -> metrics.Measure:
+    """Return a function that computes every metric from row weights, as the bootstrap needs."""
     if target.task == Task.REGRESSION:
         measure = metrics.regression_measure(rows.y, rows.predictions[:, 0], target.loss)
     else:
-        y, decided = spill.keep(rows.y.astype(np.int64)), spill.keep(target.decide(rows.predictions, threshold))
-        measure = metrics.classification_measure(y, rows.predictions, decided, target.positive_class)
+        y = spill.keep(rows.y.astype(np.int64))
+        predicted_classes = spill.keep(target.decide(rows.predictions, threshold))
+        measure = metrics.classification_measure(y, rows.predictions, predicted_classes, target.positive_class)
     return metrics.weighted(measure, rows.weights)
 
 
 def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
+    """Return the point estimate of each of the target's metrics."""
     values = metrics.point_estimates(measure, rows)
     return defined({name: values[name] for name in metrics_of(target)})
 
 
 def score(target: Target, rows: ScoredRows) -> Scores:
+    """Return the metrics of these predictions, without confidence intervals."""
     return scores_of(target, measure_of(target, rows), len(rows))
 
 
@@ -112,11 +127,13 @@ def _baseline_measure(target: Target, rows: ScoredRows) -> metrics.Measure:
 
 
 def baseline_score(target: Target, rows: ScoredRows, measure: metrics.Measure | None = None) -> Scores:
+    """Return the metrics of the constant prediction: the training mean, or the class frequencies."""
     scores = scores_of(target, measure or _baseline_measure(target, rows), len(rows))
     return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
 
 
 def headline(target: Target) -> list[str]:
+    """Return the metrics that say most about this kind of target, the main one first."""
     if target.task == Task.REGRESSION:
         return list(dict.fromkeys([main_loss(target), "rmse", "mae", "r2"]))
     if target.positive_class is None:
@@ -127,17 +144,17 @@ def headline(target: Target) -> list[str]:
 
 
 def verdict_of(target: Target, rows: ScoredRows, metric: str, gain: tuple[float, float], has_leaks: bool) -> Verdict:
-    """From the 95% interval of a gain in a metric.
+    """Return the verdict from the 95% confidence interval of an improvement in a metric.
 
-    With few positives the bootstrap is too sure of a ranking, so that must also pass a rank test against chance.
+    With few positives the bootstrap is too sure of a ranking, so that must also pass a rank-sum test.
     """
-    least, most = gain
+    lower, upper = gain
     if has_leaks:
         return "leak"
-    if least > 0 and metric in ("auc", "average_precision") and (positive := target.positive_class) is not None:
+    if lower > 0 and metric in ("auc", "average_precision") and (positive := target.positive_class) is not None:
         z = rank_sum_z(rows.y == positive, rows.predictions[:, positive], rows.weights, rows.groups)
         return "better" if z > CLEAR_Z else "unclear"
-    return "better" if least > 0 else "worse" if most < 0 else "unclear"
+    return "better" if lower > 0 else "worse" if upper < 0 else "unclear"
 
 
 def assess(
@@ -149,69 +166,76 @@ def assess(
     new_labels: Sequence[str] = (),
     has_leaks: bool = False,
 ) -> Assessment:
-    """Every metric with its confidence interval and its baseline, and the verdict."""
+    """Return every metric with its confidence interval and its baseline, and the verdict."""
     makers = [partial(measure_of, target, rows, threshold), partial(_baseline_measure, target, rows)]
-    measure, constant = run.for_cells(len(rows)).map(call, makers)
-    scores, baseline = scores_of(target, measure, len(rows)), baseline_score(target, rows, constant)
-    leading, about = sorted(headline(target), key=lambda name: scores[name] is None), metrics_of(target)
-    main, sign = leading[0], 1 if about[leading[0]].higher_is_better else -1
+    measure, baseline_measure = run.for_cells(len(rows)).map(call, makers)
+    scores = scores_of(target, measure, len(rows))
+    baseline = baseline_score(target, rows, baseline_measure)
+    ranked = sorted(headline(target), key=lambda name: scores[name] is None)
+    definitions = metrics_of(target)
+    main = ranked[0]
+    sign = 1 if definitions[ranked[0]].higher_is_better else -1
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.
-        return values | {"gain": sign * (values[main] - (0.5 if main == "auc" else constant(weights)[main]))}
+        return values | {"gain": sign * (values[main] - (0.5 if main == "auc" else baseline_measure(weights)[main]))}
 
     bounds = bootstrap(with_gain, len(rows), run.child("intervals"), rows.groups)
-    confusion, classes = None, list[ClassScore]()
+    confusion = None
+    classes = list[ClassScore]()
     if target.labels:
         confusion, classes = _by_class(rows, target.decide(rows.predictions, threshold), [*target.labels, *new_labels])
     return Assessment(
         rows=len(rows),
-        headline=leading,
-        verdict=verdict_of(target, rows, main, bounds["gain"], has_leaks),
+        headline=ranked,
+        verdict=verdict_of(target, rows, metric=main, gain=bounds["gain"], has_leaks=has_leaks),
         metrics=scores,
         intervals={
             name: None if scores[name] is None or math.isnan(bounds[name][0]) else bounds[name] for name in scores
         },
         baseline=baseline,
-        undefined={name: about[name].undefined_when or "it overflows" for name in scores if scores[name] is None},
+        undefined={name: definitions[name].undefined_when or "it overflows" for name in scores if scores[name] is None},
         confusion=confusion,
         classes=classes,
     )
 
 
-def _by_class(rows: ScoredRows, decided: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
-    y, weights = rows.y.astype(np.int64), np.ones(len(rows)) if rows.weights is None else rows.weights
-    counts = np.bincount(y * len(labels) + decided, weights, len(labels) ** 2).reshape(len(labels), -1)
-    values = metrics.ClassCounts.counter(y, decided, len(labels))(np.array([weights])).per_class()
+def _by_class(rows: ScoredRows, predicted_classes: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
+    """Return the confusion matrix and each class's scores."""
+    y = rows.y.astype(np.int64)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    counts = np.bincount(y * len(labels) + predicted_classes, weights, len(labels) ** 2).reshape(len(labels), -1)
+    values = metrics.ClassCounts.counter(y, predicted_classes, len(labels))(np.array([weights])).per_class()
     scores = ({name: values[name][0, index] for name in ("precision", "recall", "f1")} for index in range(len(labels)))
     classes = [
-        ClassScore(label, int(size), **defined(own))
-        for label, size, own in zip(labels, np.bincount(y, minlength=len(labels)), scores, strict=True)
+        ClassScore(label, int(size), **defined(class_scores))
+        for label, size, class_scores in zip(labels, np.bincount(y, minlength=len(labels)), scores, strict=True)
     ]
     return Confusion(labels, as_counts(counts).tolist()), classes
 
 
 def as_counts(totals: Array) -> Array:
-    """Sums of weights as integers, unless one of them is not whole."""
+    """Return sums of weights as integers, unless one of them is not whole."""
     return totals.astype(np.int64) if are_whole(totals) and totals.max(initial=0) < 2**53 else totals
 
 
 def check_requirements(requirements: Requirements, target: Target) -> None:
-    """Before the work: each names a metric that this model has, and whose meaning is settled."""
+    """Check, before the work, that each requirement names a metric that this model has and whose meaning is settled."""
     requirements.check_names([*metrics_of(target), "rows"])
     if dependent := sorted(requirements.names & metrics.CLASS_SPECIFIC):
         target.refuse_ambiguous_positive(f"a requirement on {dependent[0]}")
 
 
 def judge(requirements: Requirements, assessment: Assessment, target: Target, run: Run) -> list[RequirementOutcome]:
-    """The outcomes, with warnings where good-looking figures would mislead."""
+    """Return each requirement's outcome, and warn where good-looking figures would mislead."""
     if target.positive is not None and assessment.metrics["precision"] is None:
         run.listener.caution(
             f"no row is predicted {quoted(target.positive)}. "
-            "Give evaluate and predict a lower --threshold, or train with --class-weight balanced."
+            f"Give evaluate and predict a lower {option('threshold')}, "
+            f"or train with {option('class_weight', 'balanced')}."
         )
     outcomes = requirements.judge({**assessment.metrics, "rows": assessment.rows})
-    for outcome, idle in zip(outcomes, requirements.judge({**assessment.baseline, "rows": None}), strict=True):
-        if idle.met:
+    for outcome, of_baseline in zip(outcomes, requirements.judge({**assessment.baseline, "rows": None}), strict=True):
+        if of_baseline.met:
             run.listener.caution(f"the baseline, which ignores every feature, also meets {quoted(outcome.expression)}")
     return outcomes

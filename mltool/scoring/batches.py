@@ -1,4 +1,4 @@
-"""A saved model applied to a table batch by batch, which `predict` and `evaluate` share."""
+"""Applying a saved model to a table batch by batch, which `predict` and `evaluate` share."""
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
@@ -26,12 +26,12 @@ from mltool.tables.table import Table
 
 
 def open_for(schema: Schema, data: str, options: ReadOptions, run: Run) -> Table:
-    """A table to be read once, in the way that the training file was."""
+    """Open a table to be read once, in the way that the training file was."""
     return Table.open(data, replace(options, like=schema.file), run, once=True)
 
 
 def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[Schema], Table]:
-    """For several models, each of which reads the same files as it did its training file."""
+    """Return a function that opens the same files for each of several models, as each read its training file."""
     files: Callable[[], list[InputFile]] = cache(lambda: input_files(data, run, once))
     if run.cluster:  # A worker would look for them in another folder.
         files = files().copy
@@ -39,10 +39,12 @@ def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[S
 
 
 def load_trained(file: ModelFile) -> SupervisedModel | UnsupervisedModel | SeveralTargets:
+    """Load the model in a file: supervised, unsupervised, or one for each of several targets."""
     return SeveralTargets.load(file) if file.kind == SeveralTargets.kind else load_single(file)
 
 
 def load_single(file: ModelFile) -> SupervisedModel | UnsupervisedModel:
+    """Load a supervised or unsupervised model."""
     return UnsupervisedModel.load(file) if file.kind == UnsupervisedModel.kind else SupervisedModel.load(file)
 
 
@@ -53,9 +55,13 @@ def score_batches(
     run: Run,
     as_typed: Collection[str] = (),
 ) -> Iterator[Result]:
-    """`finish` gets each batch with its features and predictions."""
+    """Predict each batch, and yield what `finish` makes of the batch, its features and its predictions."""
     return read_batches(
-        model, table, lambda batch, columns: finish(batch, columns, model.predict(columns, len(batch))), run, as_typed
+        model,
+        table,
+        finish=lambda batch, columns: finish(batch, columns, model.predict(columns, len(batch))),
+        run=run,
+        as_typed=as_typed,
     )
 
 
@@ -66,30 +72,44 @@ def read_batches(
     run: Run,
     as_typed: Collection[str] = (),
 ) -> Iterator[Result]:
-    """`finish` gets each batch with its features, on a worker thread. Warnings come at the end."""
-    reader, tally = SchemaReader(model.schema, table), CellProblemCounts()
+    """Read each batch's features, and yield what `finish` makes of them on a worker thread.
+
+    Warnings about cells come once, at the end. `as_typed` names the columns whose text must be kept.
+    """
+    reader = SchemaReader(model.schema, table)
+    problem_counts = CellProblemCounts()
     profiles = dict(zip(model.schema.features, model.profile, strict=True))
-    pooled = {name for name, profile in profiles.items() if profile.counts is not None and profile.rare}
+    with_rare_categories = {name for name, profile in profiles.items() if profile.counts is not None and profile.rare}
 
     def read(batch: Batch) -> tuple[Result, int, list[CellProblem]]:
         columns, problems = reader.read(batch)
-        explained = {oddity.column for oddity in problems} - pooled
+        explained = {problem.column for problem in problems} - with_rare_categories
         for column in columns:
-            never_had_gaps = not profiles[column.name].gaps and not isinstance(column, Words)
-            if never_had_gaps and column.name not in explained and len(gaps := np.flatnonzero(missing_mask(column))):
-                problems.append(CellProblem("gap", column.name, len(gaps), "", batch.origin.place(gaps[0])))
+            was_complete = not profiles[column.name].gaps and not isinstance(column, Words)
+            if was_complete and column.name not in explained and len(missing := np.flatnonzero(missing_mask(column))):
+                problems.append(
+                    CellProblem(
+                        kind="gap",
+                        column=column.name,
+                        rows=len(missing),
+                        value="",
+                        place=batch.origin.place(missing[0]),
+                    )
+                )
         return finish(batch, columns), len(batch), problems
 
     rows = 0
     for result, length, problems in table.map(read, run, as_floats=reader.number_columns - set(as_typed)):
         rows += length
-        tally.add(problems)
+        problem_counts.add(problems)
         yield result
-    routine = [name for name, one in profiles.items() if _is_routine(one, tally.unseen_rows(name), rows / model.rows)]
-    tally.report(run.listener, expected=routine, pooled=pooled)
+    routine = [
+        name for name, one in profiles.items() if _is_routine(one, problem_counts.unseen_rows(name), rows / model.rows)
+    ]
+    problem_counts.report(run.listener, expected=routine, pooled=with_rare_categories)
 
 
 def _is_routine(profile: ColumnProfile, unseen: int, relative_size: float) -> bool:
-    """Whether so many rows with a category that is not stored are usual, in a table of that size beside training's."""
-    usual = profile.unseen_rows() * relative_size
-    return profile.expects_new_categories() or (bool(profile.rare) and unseen <= 2 + 4 * usual)
+    """Return whether so many unseen categories are expected, in a table of this size relative to training's."""
+    expected = profile.unseen_rows() * relative_size
+    return profile.expects_new_categories() or (bool(profile.rare) and unseen <= 2 + 4 * expected)

@@ -1,4 +1,4 @@
-"""A model with no target held against some rows, which come in batches."""
+"""The metrics of an unsupervised model on rows that come in batches."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from mltool.core.arrays import Floats, blocks
+from mltool.core.arrays import Array, Floats, blocks
 from mltool.encoders.distances import squared_lengths
 from mltool.encoders.points import PointEncoder
 from mltool.interfaces.dataset import Dataset, Task
@@ -22,16 +22,20 @@ from mltool.validation.confidence_intervals import bootstrap
 from mltool.validation.metrics import Measure, point_estimates
 
 BLOCK_ROWS = 8192
-MOST_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
+MAX_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
 
 
 class Observed(NamedTuple):
+    """A model's outputs for one batch, with what the metrics need."""
+
     outputs: Floats
     terms: dict[str, Floats]  # Each row's part in the metrics.
-    points: Floats | None
+    points: Floats | None  # The encoded rows, if the model works with distances.
 
 
 class UnsupervisedAssessment(Struct, frozen=True):
+    """Every metric of an unsupervised model on some rows."""
+
     rows: int
     paired_rows: int  # How many of them the silhouette or the stress is from.
     metrics: Scores
@@ -41,6 +45,7 @@ class UnsupervisedAssessment(Struct, frozen=True):
 
 
 def observe(model: UnsupervisedModel, dataset: Dataset) -> Observed:
+    """Apply the model to one batch."""
     x = model.fitted.encoder.encode(dataset)[:]
     outputs = model.structure.predict(x)
     terms = model.structure.row_metrics(x, outputs)
@@ -50,70 +55,85 @@ def observe(model: UnsupervisedModel, dataset: Dataset) -> Observed:
 
 
 def observe_all(model: UnsupervisedModel, dataset: Dataset, run: Run) -> Iterable[Observed]:
+    """Apply the model to a dataset in memory, a block of rows at a time."""
     return run.map(lambda rows: observe(model, dataset.take(rows)), blocks(len(dataset), BLOCK_ROWS))
 
 
-class _Reservoir:
-    """The rows with the lowest random keys, which are the same however the rows come in batches."""
+class _KeyedRows(NamedTuple):
+    keys: Floats  # Random, from 0 to 1.
+    points: Floats
+    outputs: Floats
 
-    def __init__(self, most: int, run: Run) -> None:
-        self._most, self._random, self._cutoff = most, run.random(), 1.0
-        self._parts: list[tuple[Floats, ...]] = []
+    def take(self, rows: Array) -> "_KeyedRows":
+        return _KeyedRows(self.keys[rows], self.points[rows], self.outputs[rows])
+
+
+class _Reservoir:
+    """A reservoir sample: the rows with the lowest random keys, which are the same however the rows come in batches."""
+
+    def __init__(self, max_rows: int, run: Run) -> None:
+        self._max_rows = max_rows
+        self._random = run.random()
+        self._cutoff = 1.0
+        self._parts: list[_KeyedRows] = []
 
     def add(self, points: Floats, outputs: Floats) -> None:
-        self._most = min(self._most, max(500, MOST_PAIRED_CELLS // points.shape[1]))
+        self._max_rows = min(self._max_rows, max(500, MAX_PAIRED_CELLS // points.shape[1]))
         keys = self._random.random(len(points))
-        self._parts.append(tuple(values[keys < self._cutoff] for values in (keys, points, outputs)))
-        if sum(len(part[0]) for part in self._parts) > 2 * self._most:
+        self._parts.append(_KeyedRows(keys, points, outputs).take(keys < self._cutoff))
+        if sum(len(part.keys) for part in self._parts) > 2 * self._max_rows:
             self._parts = [self.sample()]
-            self._cutoff = self._parts[0][0].max()
+            self._cutoff = self._parts[0].keys.max()
 
     @property
     def is_empty(self) -> bool:
         return not self._parts
 
-    def sample(self) -> tuple[Floats, ...]:
-        """The keys, points and outputs."""
-        keys, *others = map(np.concatenate, zip(*self._parts, strict=True))
-        return tuple(values[np.argsort(keys)[: self._most]] for values in (keys, *others))
+    def sample(self) -> _KeyedRows:
+        """Return the sampled rows, in the order of their keys."""
+        gathered = _KeyedRows(*map(np.concatenate, zip(*self._parts, strict=True)))
+        return gathered.take(np.argsort(gathered.keys)[: self._max_rows])
 
 
 class UnsupervisedScorer:
-    """Every row's outputs, and a random sample of the points for the metrics that compare pairs of rows."""
+    """Gathers every row's outputs, and a random sample of the points for the metrics that compare pairs of rows."""
 
-    def __init__(self, task: Task, batches: Iterable[Observed], most_paired: int, run: Run) -> None:
-        self._task, self._run, self._reservoir = task, run, _Reservoir(most_paired, run.child("pairs"))
-        outputs, terms, intake = (
-            spill.GrowingArray(),
-            defaultdict[str, spill.GrowingArray](spill.GrowingArray),
-            MemoryBudget("the table", run),
-        )
+    def __init__(self, task: Task, batches: Iterable[Observed], max_paired: int, run: Run) -> None:
+        self._task = task
+        self._run = run
+        self._reservoir = _Reservoir(max_paired, run.child("pairs"))
+        outputs = spill.GrowingArray()
+        terms = defaultdict[str, spill.GrowingArray](spill.GrowingArray)
+        budget = MemoryBudget("the table", run)
         for batch in batches:
-            intake.add(len(batch.outputs), batch.outputs.nbytes)
+            budget.add(len(batch.outputs), batch.outputs.nbytes)
             outputs.add(batch.outputs)
             for name, values in batch.terms.items():
                 terms[name].add(values)
             if batch.points is not None and task in (Task.CLUSTERING, Task.PROJECTION):
                 self._reservoir.add(batch.points, batch.outputs)
         self.outputs = outputs.whole()
-        self._terms = {name: pile.whole() for name, pile in terms.items()}
+        self._terms = {name: growing.whole() for name, growing in terms.items()}
 
     def measured(self, names: Iterable[str], intervals: bool = False) -> UnsupervisedAssessment:
-        paired, spread = self._paired_terms(), self._terms.get("spread", np.zeros(1))
-        found: dict[str, float] = {}
+        """Return the named metrics beside their baselines, and with confidence intervals if asked."""
+        paired = self._paired_terms()
+        spread = self._terms.get("spread", np.zeros(1))
+        estimates: dict[str, float] = {}
         bounds: dict[str, tuple[float, float]] = {}
         for terms in filter(None, (self._terms, paired)):
-            rows, measure = len(next(iter(terms.values()))), unsupervised_metrics.row_measure(terms)
-            found |= point_estimates(measure, rows)
+            rows = len(next(iter(terms.values())))
+            measure = unsupervised_metrics.row_measure(terms)
+            estimates |= point_estimates(measure, rows)
             bounds |= intervals_of(measure, rows, self._run) if intervals else {}
-        idle = {"silhouette": 0, "stress": 1, "variance_kept": 0, "quantisation_error": np.sqrt(spread).mean()}
-        idle |= {"inertia": spread.sum(), "reconstruction_error": spread.mean()}
-        scores = defined({name: found[name] for name in names})
+        baseline = {"silhouette": 0, "stress": 1, "variance_kept": 0, "quantisation_error": np.sqrt(spread).mean()}
+        baseline |= {"inertia": spread.sum(), "reconstruction_error": spread.mean()}
+        scores = defined({name: estimates[name] for name in names})
         return UnsupervisedAssessment(
             rows=len(self.outputs),
             paired_rows=len(next(iter(paired.values()), self.outputs)),
             metrics=scores,
-            baseline=defined({name: idle.get(name, math.nan) for name in scores}),
+            baseline=defined({name: baseline.get(name, math.nan) for name in scores}),
             undefined={
                 name: unsupervised_metrics.METRICS[name].undefined_when for name in scores if scores[name] is None
             },
@@ -121,6 +141,7 @@ class UnsupervisedScorer:
         )
 
     def _paired_terms(self) -> dict[str, Floats]:
+        """Return each sampled row's silhouette or stress."""
         if self._reservoir.is_empty:
             return {}
         _, points, outputs = self._reservoir.sample()
@@ -130,10 +151,10 @@ class UnsupervisedScorer:
 
 
 def pooled(folds: list[UnsupervisedAssessment]) -> UnsupervisedAssessment:
-    """Inertias add up, and the other metrics are averaged."""
+    """Combine the folds' metrics: inertias add up, and the others are averaged, weighted by rows."""
     rows = np.array([fold.rows for fold in folds])
 
-    def pool(scores: list[Scores]) -> Scores:
+    def combine(scores: list[Scores]) -> Scores:
         values = {name: np.array([one[name] for one in scores], np.float64) for name in scores[0]}
         return defined(
             {name: row.sum() if name == "inertia" else row @ rows / rows.sum() for name, row in values.items()}
@@ -142,11 +163,12 @@ def pooled(folds: list[UnsupervisedAssessment]) -> UnsupervisedAssessment:
     return UnsupervisedAssessment(
         rows=int(rows.sum()),
         paired_rows=sum(fold.paired_rows for fold in folds),
-        metrics=pool([fold.metrics for fold in folds]),
-        baseline=pool([fold.baseline for fold in folds]),
+        metrics=combine([fold.metrics for fold in folds]),
+        baseline=combine([fold.baseline for fold in folds]),
         undefined={name: why for fold in folds for name, why in fold.undefined.items()},
     )
 
 
 def intervals_of(measure: Measure, rows: int, run: Run) -> dict[str, tuple[float, float]]:
+    """Return a bootstrap confidence interval for each metric."""
     return bootstrap(measure, rows, run.child("intervals"))

@@ -35,7 +35,8 @@ def test_a_cron_job_writes_its_files_in_silence_whatever_the_order_of_rows(mltoo
 
 def test_the_report_shows_what_was_inferred(mltool):
     shown = mltool(*SALES, "--backtest", 1, "-a", "ets").out
-    assert all(part in shown for part in ("Step: 1 day. Season: 7", "ETS(", "seasonal naive", "90% band", "2025-07-07"))
+    parts = ("Step: 1 day. Season: 7", "ETS(", "seasonal naive", "90% prediction interval", "2025-07-07")
+    assert all(part in shown for part in parts)
 
 
 def test_other_commands_explain_a_forecast_model(mltool):

@@ -46,15 +46,21 @@ def test_an_evaluation_has_the_reports_figures_and_escapes_users_text(mltool, ho
     mltool("train", "train.csv", "-t", "churn", "-a", "logistic", "-o", "m.json")
     report = mltool("evaluate", "m.json", "test.csv", "--html", "r.html", "--json").json
     page = Parsed("r.html")
-    assert list(page.plots) == ["ROC curve", "Precision and recall", "Calibration", "Confusion", "Importance"]
+    assert list(page.plots) == [
+        "ROC curve",
+        "Precision-recall curve",
+        "Calibration",
+        "Confusion matrix",
+        "Feature importance",
+    ]
     assert {"<b>&yes", *map(figure, report["metrics"].values())} <= set(page.texts)
-    assert "<script>$x^$" in page.plots["Importance"] and "<b>&yes" in page.plots["Confusion"]
+    assert "<script>$x^$" in page.plots["Feature importance"] and "<b>&yes" in page.plots["Confusion matrix"]
 
 
 def test_the_other_pages(mltool, hostile):
     mltool("train", "train.csv", "-t", "spend", "-a", "linear", "-o", "m.json")
     mltool("evaluate", "m.json", "test.csv", "--html", "r.html", "--require", "r2>1", code=4)
-    assert {"Residuals", "Actual against predicted", "Importance"} <= Parsed("r.html").plots.keys()
+    assert {"Residuals", "Actual against predicted", "Feature importance"} <= Parsed("r.html").plots.keys()
     mltool("inspect", "train.csv", "-t", "churn", "--html", "r.html")
     assert {"Information gain", "Correlations", "Scatter"} <= Parsed("r.html").plots.keys()
     mltool("pca", "train.csv", "--html", "r.html")

@@ -73,7 +73,7 @@ def test_costs_choose_without_the_validation_rows(mltool, tables):
     mltool(*TRAIN, "--threshold", report["threshold"], "-o", "m.json")
     (_, alarms), (misses, _) = mltool("evaluate", "m.json", "test.csv", "--json").json["confusion"]["counts"]
     assert report["cost"] == pytest.approx((5 * misses + alarms) / 600)
-    assert "Mistakes cost" in mltool(*TRAIN, "--cost", "fn=5").out
+    assert "Errors cost" in mltool(*TRAIN, "--cost", "fn=5").out
 
 
 @pytest.mark.parametrize(

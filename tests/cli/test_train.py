@@ -43,7 +43,7 @@ def test_the_report_says_what_was_inferred(mltool):
 def test_a_score_from_seen_rows_is_labelled_so(mltool, train):
     assert train(customers(), "-a", "logistic")["metrics"] == {}
     page = mltool("train", "train.csv", "-t", "churn", "-a", "logistic").out
-    assert "rows that the model saw" in page
+    assert "from the training rows" in page
     assert "Not saved" in page
 
 

@@ -67,7 +67,7 @@ def class_cases(random, rows):
         "score": binary(a=two + 0.15 * normal),
         "amount or zero": binary(a=spoiled(random, two, 0.03, 1 - two) * np.exp(normal)),
         "ten classes": table(ten, classes=10, a=spoiled(random, ten * 7 % 10, 0.03, days % 10)),
-        "bands of a score": table(np.digitize(normal, [-1, 0, 1]), classes=4, a=normal),
+        "bins of a score": table(np.digitize(normal, [-1, 0, 1]), classes=4, a=normal),
         "rare flag": binary(rare, a=rare),
         "rare date": binary(rare, a=dates(np.where(rare, days, np.nan))),
         "date of most": binary(a=dates(spoiled(random, np.where(two, days, np.nan), 0.04))),
@@ -190,7 +190,7 @@ def test_degenerate_tables(y):
     assert leaking(Dataset([], y.astype(float))) == []
 
 
-def test_the_spool_changes_nothing():
+def test_spilling_changes_nothing():
     random = np.random.default_rng(0)
     tables = [class_cases(random, 45_000)[name] for name in ("word", "two leaks")]
     tables.append(number_cases(random, 45_000)["sum and copy"])

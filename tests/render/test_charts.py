@@ -6,7 +6,7 @@ from mltool.render.charts import Axis, Series, chart
 
 
 def test_a_line_and_marked_points():
-    line, points = Series([0, 1], [2, 2], label="fit"), Series([0, 1], [4, 0], joined=False, mark="o", label="data")
+    line, points = Series([0, 1], [2, 2], label="fit"), Series([0, 1], [4, 0], joined=False, marker="o", label="data")
     assert chart([line, points], Axis("x"), Axis("y"), 13, 3) == [
         "y",
         "4 ┤o",

@@ -1,1 +1,1 @@
-"""Whether new rows differ from those that trained a model."""
+"""Data drift: whether new rows differ from those that trained a model."""

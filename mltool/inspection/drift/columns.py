@@ -1,4 +1,4 @@
-"""One column's counts, which add up over batches, and what they say beside its training profile."""
+"""Drift in one column: counts that add up over batches, tested against the column's training profile."""
 
 from typing import Literal, NamedTuple
 
@@ -12,26 +12,32 @@ from mltool.modelfile.profile import ColumnProfile, counts_up_to, missing_mask
 from mltool.tables.cells.categories import is_pooled
 from mltool.validation.shifts import Shift, clearest_shift, middle_ranks, rank_p_value, stability_index
 
-INDEX_BINS = 10
-MOST_INDEX_CATEGORIES = 20
+PSI_BINS = 10
+MAX_PSI_CATEGORIES = 20
 
 
 class Tally(NamedTuple):
+    """One column's missing values, unseen categories and histogram in the new rows."""
+
     gaps: int
     unseen: int
-    counts: Ints  # Of each category, or in each stretch of the profile.
+    counts: Ints  # Of each category, or in each bin of the profile.
     example: str = ""  # The first unseen category.
 
     @classmethod
     def of(cls, column: Column, edges: Floats, unseen: int = 0, example: str = "") -> "Tally":
-        gaps = int(np.count_nonzero(missing_mask(column)))
+        """Count one batch. `edges` are the bin edges of the training profile, for a numeric column."""
+        missing = int(np.count_nonzero(missing_mask(column)))
         if not (isinstance(column, Categories) and is_pooled(column.categories)):  # Unseen categories have no code.
-            gaps -= unseen
+            missing -= unseen
         if isinstance(column, Numbers):
-            return cls(gaps, 0, counts_up_to(edges, column.values))
-        return cls(gaps, unseen, column.counts() if isinstance(column, Categories) else np.zeros(0, np.int64), example)
+            return cls(missing, 0, counts_up_to(edges, column.values))
+        return cls(
+            missing, unseen, column.counts() if isinstance(column, Categories) else np.zeros(0, np.int64), example
+        )
 
     def merged(self, later: "Tally") -> "Tally":
+        """Return the sum of these counts and those of a later batch."""
         return Tally(
             self.gaps + later.gaps,
             self.unseen + later.unseen,
@@ -41,6 +47,8 @@ class Tally(NamedTuple):
 
 
 class Change(Struct, frozen=True):
+    """One test of a column: the fraction of rows in some part, in training and now. "gaps" are missing values."""
+
     kind: Literal["gaps", "unseen", "distribution"]
     part: str  # Which rows, such as "above 40".
     training: float  # Their share in training, and now.
@@ -48,68 +56,91 @@ class Change(Struct, frozen=True):
     p_value: float
 
 
-class Verdict(NamedTuple):
+class DriftTests(NamedTuple):
+    """A column's population stability index (PSI), and the result of each test."""
+
     psi: float
     changes: list[Change]  # One for each test, however faint.
 
 
 def _change(kind: Literal["gaps", "unseen", "distribution"], part: str, shift: Shift) -> Change:
-    return Change(kind, part, shift.before, shift.after, shift.p_value)
+    return Change(kind=kind, part=part, training=shift.before, now=shift.after, p_value=shift.p_value)
 
 
-def _one_share(before: float, rows_before: int, after: int, rows_after: int, rises_only: bool = False) -> Shift:
+def _proportion_shift(
+    before: float, rows_before: int, after: int, rows_after: int, *, rises_only: bool = False
+) -> Shift:
+    """Test whether one proportion has changed."""
     shift = clearest_shift(np.array([min(before, rows_before)]), rows_before, np.array([after]), rows_after)
     return shift._replace(p_value=1.0) if rises_only and shift.after < shift.before else shift
 
 
-def _gaps(profile: ColumnProfile, trained: int, tally: Tally, rows: int) -> Change:
-    return _change("gaps", "gaps", _one_share(profile.gaps, trained, tally.gaps, rows))
+def _missing_change(profile: ColumnProfile, training_rows: int, observed: Tally, rows: int) -> Change:
+    return _change("gaps", "gaps", _proportion_shift(profile.gaps, training_rows, observed.gaps, rows))
 
 
-def judge_text(profile: ColumnProfile, trained: int, tally: Tally, rows: int) -> Verdict:
+def judge_text(profile: ColumnProfile, training_rows: int, observed: Tally, rows: int) -> DriftTests:
+    """Test a text column for a rise in the rows that have no known word."""
     expected = max(profile.rare or 0, profile.gaps)
-    shift = _one_share(expected, trained, tally.gaps, rows, rises_only=True)
-    before = expected if shift.after > expected / trained else max(profile.gaps, shift.after * trained)
-    psi = stability_index(np.array([before, trained - before]), np.array([tally.gaps, rows - tally.gaps]))
-    return Verdict(psi, [_change("gaps", "no known word", shift._replace(before=profile.gaps / trained))])
+    shift = _proportion_shift(expected, training_rows, observed.gaps, rows, rises_only=True)
+    before = expected if shift.after > expected / training_rows else max(profile.gaps, shift.after * training_rows)
+    psi = stability_index(np.array([before, training_rows - before]), np.array([observed.gaps, rows - observed.gaps]))
+    return DriftTests(psi, [_change("gaps", "no known word", shift._replace(before=profile.gaps / training_rows))])
 
 
-def judge_categories(profile: ColumnProfile, levels: list[str], trained: int, tally: Tally, rows: int) -> Verdict:
+def judge_categories(
+    profile: ColumnProfile, categories: list[str], training_rows: int, observed: Tally, rows: int
+) -> DriftTests:
+    """Test a categorical column for changes in missing values, unseen categories and category frequencies."""
     assert profile.counts is not None
-    counts, filled = profile.counts, rows - tally.gaps
-    total, expected = int(counts.sum()), profile.unseen_rows()
-    if is_pooled(levels):  # The last category is that of the unseen values, which have their own test.
-        counts, tally = np.append(counts[:-1], 0), tally._replace(counts=np.append(tally.counts[:-1], 0))
-    mix = clearest_shift(counts, total, tally.counts, filled)
-    twice, thrice = (int(np.count_nonzero(counts == times)) for times in (2, 3))
-    variance = expected + 2 * twice + 6 * thrice * is_pooled(levels)
-    new = _one_share(expected + variance**0.5, total, tally.unseen, filled, rises_only=True)
-    common = np.argsort(-counts, kind="stable")[:MOST_INDEX_CATEGORIES]
+    counts = profile.counts
+    filled = rows - observed.gaps
+    total = int(counts.sum())
+    expected = profile.unseen_rows()
+    if is_pooled(categories):  # The last category is that of the unseen values, which have their own test.
+        counts = np.append(counts[:-1], 0)
+        observed = observed._replace(counts=np.append(observed.counts[:-1], 0))
+    frequency_shift = clearest_shift(counts, total, observed.counts, filled)
+    seen_twice, seen_thrice = (int(np.count_nonzero(counts == times)) for times in (2, 3))
+    # New categories are expected at the Good-Turing rate; only a rise past its standard deviation counts.
+    variance = expected + 2 * seen_twice + 6 * seen_thrice * is_pooled(categories)
+    unseen_shift = _proportion_shift(expected + variance**0.5, total, observed.unseen, filled, rises_only=True)
+    common = np.argsort(-counts, kind="stable")[:MAX_PSI_CATEGORIES]
     common = common[counts[common] >= min(10, counts.max(initial=0))]
     before = np.append(counts[common], [profile.gaps, total - counts[common].sum()])
-    after = np.append(tally.counts[common], [tally.gaps, filled - tally.counts[common].sum()])
+    after = np.append(observed.counts[common], [observed.gaps, filled - observed.counts[common].sum()])
     changes = [
-        _gaps(profile, trained, tally, rows),
-        _change("unseen", f"new values, such as {quoted(tally.example, 30)}", new._replace(before=0.0)),
-        _change("distribution", quoted(levels[mix.part], 30) if levels else "", mix),
+        _missing_change(profile, training_rows, observed, rows),
+        _change(
+            "unseen", f"unseen categories, such as {quoted(observed.example, 30)}", unseen_shift._replace(before=0.0)
+        ),
+        _change("distribution", quoted(categories[frequency_shift.part], 30) if categories else "", frequency_shift),
     ]
-    return Verdict(stability_index(before, after), changes)
+    return DriftTests(stability_index(before, after), changes)
 
 
-def judge_numbers(profile: ColumnProfile, trained: int, tally: Tally, rows: int) -> Verdict:
-    changes, counts = [_gaps(profile, trained, tally, rows)], profile.stretches
+def judge_numbers(profile: ColumnProfile, training_rows: int, observed: Tally, rows: int) -> DriftTests:
+    """Test a numeric column for changes in missing values and in distribution."""
+    changes = [_missing_change(profile, training_rows, observed, rows)]
+    counts = profile.stretches
     if counts is None:  # Training had no values, or the model stores too little of them.
-        counts, tally = np.ones(1, np.int64), tally._replace(counts=tally.counts.sum(keepdims=True))
+        counts = np.ones(1, np.int64)
+        observed = observed._replace(counts=observed.counts.sum(keepdims=True))
     else:
-        changes.append(_shape_change(profile.edges(), counts, tally.counts))
-    tenths = np.minimum(middle_ranks(counts) * INDEX_BINS, INDEX_BINS - 1).astype(np.int64)
-    before, after = (np.bincount(tenths, one) for one in (counts, tally.counts))
-    sampled_gaps = profile.gaps * (counts.sum() / (trained - profile.gaps) if profile.gaps < trained else 1)
-    return Verdict(stability_index(np.append(before, sampled_gaps), np.append(after, tally.gaps)), changes)
+        changes.append(_distribution_change(profile.edges(), counts, observed.counts))
+    deciles = np.minimum(middle_ranks(counts) * PSI_BINS, PSI_BINS - 1).astype(np.int64)
+    before, after = (np.bincount(deciles, one) for one in (counts, observed.counts))
+    sampled_missing = profile.gaps * (
+        counts.sum() / (training_rows - profile.gaps) if profile.gaps < training_rows else 1
+    )
+    return DriftTests(stability_index(np.append(before, sampled_missing), np.append(after, observed.gaps)), changes)
 
 
-def _shape_change(edges: Floats, before: Ints, after: Ints) -> Change:
-    """The parts tried are all that lies above each edge, and all that lies outside each central range."""
+def _distribution_change(edges: Floats, before: Ints, after: Ints) -> Change:
+    """Find the range whose fraction of the rows changed most clearly.
+
+    The ranges tried are all that lies above each edge, and all that lies outside each central interval.
+    """
     values = edges[1::2]
     lows = np.arange(len(values) // 2) * 2  # The edge just under each value of the lower half.
     highs = len(edges) - 1 - lows
@@ -122,8 +153,9 @@ def _shape_change(edges: Floats, before: Ints, after: Ints) -> Change:
     shift = shift._replace(p_value=min(1.0, 2 * shift.p_value, 2 * rank_p_value(before, after)))
     if (pair := shift.part - len(edges)) >= 0:
         return _change("distribution", f"outside {values[pair]:,.6g} to {values[-1 - pair]:,.6g}", shift)
-    value, is_under_it = values[shift.part // 2], shift.part % 2 == 0
-    if shift.after < shift.before:  # Told by the side that grew.
+    value = values[shift.part // 2]
+    is_under_it = shift.part % 2 == 0
+    if shift.after < shift.before:  # Described by the side that grew.
         shift = shift._replace(before=1 - shift.before, after=1 - shift.after)
         return _change("distribution", f"{'below' if is_under_it else 'at most'} {value:,.6g}", shift)
     return _change("distribution", f"{'at least' if is_under_it else 'above'} {value:,.6g}", shift)

@@ -10,7 +10,7 @@ from mltool.modelfile.trained import TrainedModel
 
 
 def unwatched(model: TrainedModel) -> dict[str, str]:
-    """The columns that are bound to move on, each with its kind."""
+    """Return the columns that are not checked, each with its kind: dates and identifiers, which always move on."""
     found = {model.schema.identifier: IDENTIFIER} if model.schema.identifier else {}
     for (name, kind), profile in zip(model.schema.kinds().items(), model.profile, strict=True):
         values: Column = Numbers(name, profile.edges()[1::2])
@@ -21,9 +21,11 @@ def unwatched(model: TrainedModel) -> dict[str, str]:
     return found
 
 
-def feature_named(model: TrainedModel, name: str, option: str) -> str:
-    """The model's own spelling of a column that `option` names."""
+def feature_named(model: TrainedModel, name: str, given_by: str) -> str:
+    """Return the model's own spelling of a column. `given_by` mentions the option that named it, for the error."""
     known = [*model.schema.features, *model.schema.file.names]
     if (match := matching_name(name, dict.fromkeys(known))) is None:
-        raise UsageError(f"{option}: the model has no column {quoted(name)}. {suggestion(name, model.schema.features)}")
+        raise UsageError(
+            f"{given_by}: the model has no column {quoted(name)}. {suggestion(name, model.schema.features)}"
+        )
     return match

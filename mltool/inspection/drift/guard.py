@@ -1,6 +1,5 @@
-"""`predict`'s stop on rows that cannot mean what training meant: another unit, or renamed categories."""
+"""The drift that stops `predict`: a column in another unit, or with renamed categories."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,9 +8,10 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Rows, spread_sample
 from mltool.core.errors import DataError, counted, quoted
+from mltool.core.option_names import option
 from mltool.inspection.drift.features import feature_named, unwatched
-from mltool.inspection.drift.suspects import FEWEST_VALUES, NEARLY_ALL, renaming, unit_change
-from mltool.inspection.drift.watch import FEWEST_ROWS, ROWS_PER_BATCH
+from mltool.inspection.drift.suspects import MIN_VALUES, NEARLY_ALL, renamed_categories, unit_change
+from mltool.inspection.drift.watch import MIN_ROWS, ROWS_PER_BATCH
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers, Task
 from mltool.modelfile.profile import QUANTILES
 from mltool.modelfile.supervised import SupervisedModel
@@ -25,13 +25,13 @@ from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.table import Table
 
-SHIFT_THAT_MATTERS = 0.25  # In standard deviations of the predictions.
-MOST_TRIED_ALONE = 20
-MOST_DESCRIBED = 3
+MAX_PREDICTION_SHIFT = 0.25  # In standard deviations of the predictions.
+MAX_TRIED_ALONE = 20
+MAX_DESCRIBED = 3
 
 
 class Sample(NamedTuple):
-    """A few rows of one batch."""
+    """The checked columns' values in a few rows of one batch."""
 
     numbers: Floats  # A row for each checked number.
     known: dict[str, int]  # For each checked category column, the cells that training knew.
@@ -39,19 +39,25 @@ class Sample(NamedTuple):
 
 
 class Suspect(NamedTuple):
+    """A column that seems to have changed its meaning, with its new values."""
+
     column: Numbers | Categories
     description: str
 
 
 class DriftGuard:
-    """Checks one model's features. The profile finds suspects, and only then is the model asked if they matter."""
+    """Checks one model's features for changes of meaning.
+
+    The training profile finds suspects cheaply. Only then is the model run, to see if they shift its predictions.
+    """
 
     def __init__(self, model: TrainedModel, table: Table, allowed: Iterable[str]) -> None:
-        self._model, self._table = model, table
-        exempt = {feature_named(model, name, "--allow-drift") for name in allowed}
+        self._model = model
+        self._table = table
+        exempt = {feature_named(model, name, option("allow_drift")) for name in allowed}
         if isinstance(model, SupervisedModel):
             exempt.update(model.group_columns)
-        if isinstance(model, UnsupervisedModel) and model.task == Task.ANOMALY:  # Odd rows are what it is for.
+        if isinstance(model, UnsupervisedModel) and model.task == Task.ANOMALY:  # Unusual rows are what it is for.
             exempt.update(model.schema.features)
         kinds = model.schema.kinds()
         profiles = {name: one for name, one in zip(kinds, model.profile, strict=True) if name not in exempt}
@@ -74,7 +80,8 @@ class DriftGuard:
 
     def sample(self, batch: Batch, features: list[Column]) -> Sample:
         """Take what `check` needs from a batch. Any thread or worker may call this."""
-        rows, size = spread_sample(len(batch), ROWS_PER_BATCH), min(len(batch), ROWS_PER_BATCH)
+        rows = spread_sample(len(batch), ROWS_PER_BATCH)
+        size = min(len(batch), ROWS_PER_BATCH)
         columns = {column.name: column for column in features}
         numbers = [one.values[rows] for name in self._numbers if isinstance(one := columns[name], Numbers)]
         known = {
@@ -88,14 +95,17 @@ class DriftGuard:
         return Sample(np.reshape(numbers, (len(numbers), size)), known, unseen)
 
     def _unseen(self, batch: Batch, name: str, rows: Rows) -> list[str]:
-        """Unseen categories and missing values share a code, so this goes back to the cells."""
+        """Return the text of each unseen category. They share a code with missing values, so this reads the cells."""
         own_name = self._table.column(name)
         values = batch.columns[own_name] if isinstance(rows, slice) else arrow.take(batch.columns[own_name], rows)
         distinct = self._table.cells(replace(batch, columns={own_name: values}), own_name).distinct
         spec = self._categories[name]
         found = zip(distinct.texts.to_pylist(), distinct.counts, distinct.among(MISSING_NUMBER), strict=True)
         return [
-            text for text, count, is_gap in found if not is_gap and spec.code(text) == MISSING for _ in range(count)
+            text
+            for text, count, is_missing in found
+            if not is_missing and spec.code(text) == MISSING
+            for _ in range(count)
         ]
 
     def check(self, samples: Sequence[Sample]) -> None:
@@ -106,49 +116,54 @@ class DriftGuard:
             return
         identifiers = unwatched(self._model)
         suspects = [one for one in suspects if one.column.name not in identifiers]
-        if not self._matter(suspects):
+        if not self._shift_predictions(suspects):
             self._harmless.add(names)
             return
-        if 1 < len(suspects) <= MOST_TRIED_ALONE:  # Some may be harmless, unless they matter only together.
-            suspects = [one for one in suspects if self._matter([one])] or suspects
+        if 1 < len(suspects) <= MAX_TRIED_ALONE:  # Some may be harmless, unless they matter only together.
+            suspects = [one for one in suspects if self._shift_predictions([one])] or suspects
         raise DataError(_message(suspects))
 
     def _suspect_numbers(self, samples: Sequence[Sample]) -> Iterator[Suspect]:
         values = np.hstack([sample.numbers for sample in samples])
         outside = np.count_nonzero((values < self._quantiles[:, :1]) | (values > self._quantiles[:, -1:]), axis=1)
-        for index in np.flatnonzero(outside >= FEWEST_VALUES):
+        for index in np.flatnonzero(outside >= MIN_VALUES):
             if description := unit_change(values[index], self._quantiles[index], self._model.rows):
                 yield Suspect(Numbers(self._numbers[index], values[index]), description)
 
     def _suspect_categories(self, samples: Sequence[Sample]) -> Iterator[Suspect]:
         for name, spec in self._categories.items():
             unseen = [text for sample in samples for text in sample.unseen.get(name, ())]
-            if description := renaming(unseen, sum(sample.known[name] for sample in samples), spec.categories):
+            if description := renamed_categories(
+                unseen, sum(sample.known[name] for sample in samples), spec.categories
+            ):
                 yield Suspect(Categories(name, np.full(1, spec.unseen_code, np.int32), spec.categories), description)
 
-    def _matter(self, suspects: list[Suspect]) -> bool:
+    def _shift_predictions(self, suspects: list[Suspect]) -> bool:
+        """Return whether these columns' new values would shift the predictions materially."""
         columns = [one.column for one in suspects]
-        return bool(columns) and prediction_shift(self._model, columns) > SHIFT_THAT_MATTERS
+        return bool(columns) and prediction_shift(self._model, columns) > MAX_PREDICTION_SHIFT
 
 
 def _message(suspects: list[Suspect]) -> str:
-    described = [f"column {quoted(one.column.name)} {one.description}" for one in suspects[:MOST_DESCRIBED]]
-    if len(suspects) > MOST_DESCRIBED:
-        described.append(f"the same goes for {counted(len(suspects) - MOST_DESCRIBED, 'more column')}")
-    names = shlex.quote(",".join(one.column.name for one in suspects))
+    described = [f"column {quoted(one.column.name)} {one.description}" for one in suspects[:MAX_DESCRIBED]]
+    if len(suspects) > MAX_DESCRIBED:
+        described.append(f"the same goes for {counted(len(suspects) - MAX_DESCRIBED, 'more column')}")
+    names = [one.column.name for one in suspects]
     return (
         f"{'; '.join(described)}. The predictions would be wrong. "
-        f"Mend the data or train again, or give --allow-drift {names} if these values are meant."
+        f"Fix the data or train again, or give {option('allow_drift', names)} if these values are meant."
     )
 
 
 def guarded(guards: Sequence[DriftGuard], batches: Iterable[tuple[int, list[Sample], Result]]) -> Iterator[Result]:
-    """Yield each batch's result once its rows have been checked. A batch has its rows, and a sample for each guard.
+    """Yield each batch's result once its rows have been checked.
 
-    A small batch waits for the next, and is not judged alone: the last few rows of a sorted file are all extreme.
+    A batch is its number of rows, a sample for each guard, and its result. A small batch waits for the next, and is not
+    judged alone: the last few rows of a sorted file are all extreme.
     """
     waiting: list[tuple[list[Sample], Result]] = []
-    waiting_rows, enough = 0, FEWEST_ROWS
+    waiting_rows = 0
+    enough = MIN_ROWS
     for rows, samples, result in batches:
         waiting.append((samples, result))
         waiting_rows += rows
@@ -156,5 +171,7 @@ def guarded(guards: Sequence[DriftGuard], batches: Iterable[tuple[int, list[Samp
             for index, guard in enumerate(guards):
                 guard.check([samples[index] for samples, _ in waiting])
             yield from (result for _, result in waiting)
-            waiting, waiting_rows, enough = [], 0, max(enough, rows // 10)
+            waiting = []
+            waiting_rows = 0
+            enough = max(enough, rows // 10)
     yield from (result for _, result in waiting)

@@ -1,4 +1,4 @@
-"""Whether a sample of one column can still mean what it meant in training, by the training profile alone."""
+"""Signs that a column has changed its unit or renamed its categories, from its training profile alone."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ import numpy as np
 from mltool.core.arrays import Floats, are_whole
 from mltool.core.errors import listed
 
-FEWEST_VALUES = 2  # Beyond the training range, or among new categories. A single new value is a new shop.
+MIN_VALUES = 2  # Beyond the training range, or among new categories. A single new value is a new shop.
 NEARLY_ALL = 0.9
 UNIT_FACTOR = 1.5  # Between miles and kilometres there is 1.6; a year or a price index moves by far less.
 LONG_TAIL_FACTOR = 40  # Less would take the lowest twentieth of evenly spread values for a new unit.
@@ -20,38 +20,44 @@ def unit_change(values: Floats, quantiles: Floats, training_rows: int) -> str | 
 
     Zero is the same in most units, so zeros are left out on both sides.
     """
-    rows, least, most = len(values), quantiles[0], quantiles[-1]
-    values, trained = values[np.abs(values) > 0], quantiles[quantiles != 0]
-    is_outside = (values < least) | (values > most)
+    rows = len(values)
+    minimum = quantiles[0]
+    maximum = quantiles[-1]
+    values = values[np.abs(values) > 0]
+    training_values = quantiles[quantiles != 0]
+    is_outside = (values < minimum) | (values > maximum)
     by_chance = 2 * rows / (training_rows + 1)
-    is_enough = is_outside.sum() >= max(FEWEST_VALUES, min(10 * by_chance, rows / 2))
-    if not is_enough or not len(trained) or np.ptp(values[is_outside]) == 0 or _is_counter(values, quantiles):
+    is_enough = is_outside.sum() >= max(MIN_VALUES, min(10 * by_chance, rows / 2))
+    if not is_enough or not len(training_values) or np.ptp(values[is_outside]) == 0 or _is_counter(values, quantiles):
         return None
-    median = np.median(trained)
+    median = np.median(training_values)
     low, high = sorted([median / UNIT_FACTOR, median * UNIT_FACTOR])
     is_far = is_outside & ((values < low) | (values > high))
-    if is_far.mean() > 0.5 or (is_outside.mean() >= 0.05 and _is_rescaled(values, trained)):
+    if is_far.mean() > 0.5 or (is_outside.mean() >= 0.05 and _is_rescaled(values, training_values)):
         return (
-            f"runs from {values.min():,.6g} to {values.max():,.6g}, but ran from {least:,.6g} to {most:,.6g} "
+            f"runs from {values.min():,.6g} to {values.max():,.6g}, but ran from {minimum:,.6g} to {maximum:,.6g} "
             "in training, so its unit may have changed"
         )
     return None
 
 
-def _is_rescaled(values: Floats, trained: Floats) -> bool:
+def _is_rescaled(values: Floats, training_values: Floats) -> bool:
     """Whether the whole distribution has been multiplied, which can leave most of a long tail within its old range.
 
     On a log scale that moves the median and keeps the spread, whereas a segment from one tail is narrow.
     """
-    new, old = (np.quantile(np.log(np.abs(one)), [0.25, 0.5, 0.75]) for one in (values, trained))
+    new, old = (np.quantile(np.log(np.abs(one)), [0.25, 0.5, 0.75]) for one in (values, training_values))
     return bool(abs(new[1] - old[1]) >= np.log(LONG_TAIL_FACTOR) and np.ptp(new) >= np.ptp(old) / 2 > 0)
 
 
 def _is_counter(values: Floats, quantiles: Floats) -> bool:
     """Whether the values carry on from where training was cut off, as a day's number or a running total does."""
-    top, most, span = quantiles[-2], quantiles[-1], np.ptp(quantiles)
-    is_whole, jump = are_whole(quantiles) and are_whole(values), values.min() - most
-    has_upper_tail = most - top > max(span / 10, 1 if is_whole else 0)
+    top = quantiles[-2]
+    maximum = quantiles[-1]
+    span = np.ptp(quantiles)
+    is_whole = are_whole(quantiles) and are_whole(values)
+    jump = values.min() - maximum
+    has_upper_tail = maximum - top > max(span / 10, 1 if is_whole else 0)
     if has_upper_tail or values.min() < top:
         return False
     if is_whole and jump in (0, 1):
@@ -60,10 +66,10 @@ def _is_counter(values: Floats, quantiles: Floats) -> bool:
     return bool(np.ptp(values) <= 1.1 * span and (is_whole or jump <= 3 * span))
 
 
-def renaming(unseen: list[str], known_rows: int, categories: Collection[str]) -> str | None:
+def renamed_categories(unseen: list[str], known_rows: int, categories: Collection[str]) -> str | None:
     """Describe a column whose categories have all been renamed, or return None. `unseen` has an entry for each row."""
     names = sorted(set(unseen))
-    if len(names) < FEWEST_VALUES or len(unseen) < NEARLY_ALL * (len(unseen) + known_rows):
+    if len(names) < MIN_VALUES or len(unseen) < NEARLY_ALL * (len(unseen) + known_rows):
         return None
     # 2025-Q1 after 2024-Q4, or shop 31 after shop 30, is the next of a series.
     if {_DIGITS.sub("0", name) for name in names} <= {_DIGITS.sub("0", name) for name in categories}:

@@ -1,11 +1,11 @@
-"""Which checks for leakage suit which target."""
+"""The search for target leakage, with the checks that suit each kind of target."""
 
 from mltool.columns.leak import MIN_ROWS, Leak
 from mltool.core.arrays import sorted_distinct
 from mltool.inspection.leakage.classes import class_leaks
 from mltool.inspection.leakage.copies import monotone_copies
-from mltool.inspection.leakage.formulas import formulas
-from mltool.inspection.leakage.persistence import beating_persistence
+from mltool.inspection.leakage.formulas import exact_formulas
+from mltool.inspection.leakage.persistence import without_lags
 from mltool.inspection.leakage.sampling import independent_rows, sample_of
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Run
@@ -15,7 +15,7 @@ MAX_DISCRETE_VALUES = 20
 
 
 def find_leaks(dataset: Dataset, run: Run) -> list[Leak]:
-    """The columns that give the target away, alone or together. A numeric target must be in its own units."""
+    """Return the columns that give the target away, alone or together. A numeric target must be in its own units."""
     rows = independent_rows(dataset)
     if len(rows) < MIN_ROWS:
         return []
@@ -24,11 +24,12 @@ def find_leaks(dataset: Dataset, run: Run) -> list[Leak]:
         return class_leaks(dataset, rows, labels, run)
 
     sample = sample_of(rows, REGRESSION_ROWS)
-    fits = [*formulas(dataset, sample), *monotone_copies(dataset, sample)]
-    found = beating_persistence(fits, dataset, rows)
+    candidates = [*exact_formulas(dataset, sample), *monotone_copies(dataset, sample)]
+    found = without_lags(candidates, dataset, rows)
     if all(len(sorted_distinct(dataset.y[part])) <= MAX_DISCRETE_VALUES for part in (sample, rows)):
         found += class_leaks(dataset, rows, None, run)  # A rating, say, which a category can spell out.
-    leaks, named = [], set[str]()
+    leaks = []
+    named = set[str]()
     for leak in found:
         if not named.issuperset(leak.columns):
             leaks.append(leak)

@@ -1,4 +1,7 @@
-"""Tells a leak from a lag. In a slow series yesterday's value is close to today's, yet honestly known."""
+"""Tells a leak from a lag feature, by comparison with the persistence forecast (repeating the previous value).
+
+In a slow time series yesterday's value is close to today's, yet honestly known.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -12,35 +15,38 @@ from mltool.interfaces.dataset import Categories, Dataset, Dates, Numbers
 from mltool.runtime import spill
 
 WINDOW_ROWS = 10_000
-MAX_DATE_COLUMNS, MAX_KEY_COLUMNS = 3, 10
+MAX_DATE_COLUMNS = 3
+MAX_KEY_COLUMNS = 10
 MIN_SERIES_ROWS = 3  # On average.
 MAX_ERROR_RATIO = 0.5  # A lag has about 1.
-SORTED_SHARE = 0.95
+SORTED_FRACTION = 0.95
 
 
-class Fit(Struct, frozen=True):
-    """A suspected leak of a numeric target."""
+class LeakCandidate(Struct, frozen=True):
+    """A suspected leak of a numeric target, with the residuals of predicting the target from it."""
 
     leak: Leak
     residuals: Callable[[Ints, Floats], Floats]  # From some rows and their targets. NaN where it cannot tell.
 
 
-def beating_persistence(fits: list[Fit], dataset: Dataset, rows: Ints) -> list[Leak]:
-    """The leaks whose error is well below that of repeating the previous row's target, in any order of time."""
-    if not fits:
+def without_lags(candidates: list[LeakCandidate], dataset: Dataset, rows: Ints) -> list[Leak]:
+    """Return the leaks whose error is well below that of the persistence forecast, in every order of time."""
+    if not candidates:
         return []
-    suspects = {name for fit in fits for name in fit.leak.columns}
+    suspects = {name for candidate in candidates for name in candidate.leak.columns}
     precision = 1e-9 * np.abs(dataset.y[sample_of(rows, MIN_ROWS)]).max()
     for window, is_dated in _windows(dataset, rows):
         y = dataset.y[window]
         errors = [_persistence_error(y, key, is_dated) for key in _series_keys(dataset, window, suspects)]
         limit = MAX_ERROR_RATIO * min(errors) + precision
-        fits = [fit for fit in fits if _trimmed_error(fit.residuals(window, y), y) <= limit]
-    return [fit.leak for fit in fits]
+        candidates = [
+            candidate for candidate in candidates if _trimmed_error(candidate.residuals(window, y), y) <= limit
+        ]
+    return [candidate.leak for candidate in candidates]
 
 
 def _windows(dataset: Dataset, rows: Ints) -> Iterator[tuple[Ints, bool]]:
-    """The last rows in the file's order, then in that of each date; and whether a date gave the order."""
+    """Yield the last rows in the file's order, then in that of each date; and whether a date gave the order."""
     yield rows[-WINDOW_ROWS:], False
     dates = [column.values for column in dataset.columns if isinstance(column, Dates)][:MAX_DATE_COLUMNS]
     for values in dates if dataset.times is None else [dataset.times]:
@@ -51,7 +57,7 @@ def _windows(dataset: Dataset, rows: Ints) -> Iterator[tuple[Ints, bool]]:
 
 
 def _series_keys(dataset: Dataset, window: Ints, suspects: set[str]) -> Iterator[Array]:
-    """Ways to divide the rows into series, such as one for each shop. The first makes them a single series."""
+    """Yield ways to divide the rows into series, such as one for each shop. The first makes them a single series."""
     yield np.zeros(len(window))
     if dataset.groups is not None:
         yield dataset.groups[window]
@@ -66,16 +72,17 @@ def _series_keys(dataset: Dataset, window: Ints, suspects: set[str]) -> Iterator
 
 
 def _persistence_error(y: Floats, key: Array, is_dated: bool) -> float:
-    """The usual change from one row of a series to the next. Infinite if these are no series."""
+    """Return the usual change from one row of a series to the next, or infinity if these are no series."""
     order = np.argsort(key, kind="stable")
     steps = np.diff(y[order])[np.diff(key[order]) == 0]
     if len(steps) < len(y) * (1 - 1 / MIN_SERIES_ROWS):
         return np.inf
-    is_sorted_by_target = max(np.mean(steps >= 0), np.mean(steps <= 0)) >= SORTED_SHARE
+    is_sorted_by_target = max(np.mean(steps >= 0), np.mean(steps <= 0)) >= SORTED_FRACTION
     return np.inf if is_sorted_by_target and not is_dated else _trimmed_error(steps - np.median(steps), y[: len(steps)])
 
 
 def _trimmed_error(residuals: Floats, y: Floats) -> float:
+    """Return the root mean square of the residuals, without missing values and a few outliers."""
     is_known = ~np.isnan(residuals)
     if not is_known.any():
         return 0.0

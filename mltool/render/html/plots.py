@@ -13,11 +13,11 @@ import numpy as np
 from mltool.core.arrays import Array
 from mltool.render.text import harmless
 
-Painter: TypeAlias = Callable[[Any], None]
+Painter: TypeAlias = Callable[[Any], None]  # Draws on Matplotlib axes.
 Groups: TypeAlias = Mapping[str, tuple[Array, Array]]  # The x and y of each named series.
 COLOURS = ["#2f6fb0", "#e08214", "#1b9e77", "#c23b5a", "#7f5fb8", "#8c6d31", "#17a8c4", "#6b7785"]
-LONGEST_LABEL = 20
-MOST_NUMBERED = 10
+MAX_LABEL_LENGTH = 20
+MAX_ANNOTATED = 10
 _STYLE = {
     "svg.fonttype": "none",  # The browser has more scripts than Matplotlib's font.
     "svg.hashsalt": "mltool",
@@ -33,6 +33,8 @@ _LEGEND = {"fontsize": 8, "frameon": False, "markerscale": 1.6, "handletextpad":
 
 
 class Plot(NamedTuple):
+    """A finished plot, whose `source` is a data URL."""
+
     title: str
     caption: str
     source: str
@@ -40,7 +42,7 @@ class Plot(NamedTuple):
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    """The same whatever the user's own Matplotlib settings, and silent about fonts and cache folders."""
+    """Use one style whatever the user's own Matplotlib settings, and keep silent about fonts and cache folders."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from matplotlib import style
 
@@ -49,10 +51,12 @@ def _styled() -> Iterator[None]:
 
 
 def plot(title: str, caption: str, paint: Painter, x: str = "", y: str = "") -> Plot:
+    """Draw a plot as an SVG image. `x` and `y` are the axes' titles."""
     with _styled():
         from matplotlib.figure import Figure
 
-        figure, image = Figure(figsize=(3.9, 3.3), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=(3.9, 3.3), layout="constrained")
+        image = io.BytesIO()
         paint(figure.add_subplot(xlabel=_label(x, 45), ylabel=_label(y, 40)))
         figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return Plot(
@@ -60,19 +64,23 @@ def plot(title: str, caption: str, paint: Painter, x: str = "", y: str = "") -> 
     )
 
 
-def _label(text: str, longest: int = LONGEST_LABEL) -> str:
+def _label(text: str, longest: int = MAX_LABEL_LENGTH) -> str:
     text = harmless(text).replace("\ufffe", "?").replace("\uffff", "?")  # XML cannot hold these two.
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def series(groups: Groups, slope: float | None = None, level: float = 0, square: bool = False, **look: Any) -> Painter:
-    """Lines, beside a dashed one of this slope and level. A square plot runs from 0 to 1."""
+def series(
+    groups: Groups, slope: float | None = None, intercept: float = 0, *, square: bool = False, **line_style: Any
+) -> Painter:
+    """Return a painter of lines, beside a dashed one of this slope and intercept. A square plot runs from 0 to 1."""
 
     def paint(axes: Any) -> None:
-        drawn = [axes.plot(*xy, color=colour, **look)[0] for xy, colour in zip(groups.values(), COLOURS, strict=False)]
+        drawn = [
+            axes.plot(*xy, color=colour, **line_style)[0] for xy, colour in zip(groups.values(), COLOURS, strict=False)
+        ]
         if slope is not None:  # Anchored among the points, since the axes stretch to hold the anchor.
             anchor = float(np.mean(axes.get_xlim()))
-            axes.axline((anchor, level + slope * anchor), slope=slope, color="#9aa5b1", linestyle="--", linewidth=1)
+            axes.axline((anchor, intercept + slope * anchor), slope=slope, color="#9aa5b1", linestyle="--", linewidth=1)
         if square:
             axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         if len(groups) > 1:  # A leading space keeps Matplotlib from hiding a name such as _other.
@@ -86,6 +94,7 @@ def series(groups: Groups, slope: float | None = None, level: float = 0, square:
 
 
 def points(groups: Groups, slope: float | None = None) -> Painter:
+    """Return a painter of a scatter plot, beside a dashed line of this slope through the origin."""
     many = sum(len(x) for x, _ in groups.values()) > 400
     return series(
         groups,
@@ -99,6 +108,8 @@ def points(groups: Groups, slope: float | None = None) -> Painter:
 
 
 def ranking(names: Sequence[str], values: Sequence[float], errors: Sequence[float] | None = None) -> Painter:
+    """Return a painter of horizontal bars, with error bars if given."""
+
     def paint(axes: Any) -> None:
         axes.barh(range(len(names)), values, 0.7, xerr=errors, color=COLOURS[0], ecolor="#1f2933", error_kw={"lw": 0.8})
         axes.set_yticks(range(len(names)), list(map(_label, names)))
@@ -109,6 +120,8 @@ def ranking(names: Sequence[str], values: Sequence[float], errors: Sequence[floa
 
 
 def histogram(values: Array) -> Painter:
+    """Return a painter of the values' histogram."""
+
     def paint(axes: Any) -> None:
         spread = max(np.ptp(values), 1e-9 * np.abs(values).max()) or 1
         axes.hist(values, 30, (values.min(), values.min() + 1.001 * spread), color=COLOURS[0], rwidth=0.9)
@@ -118,21 +131,23 @@ def histogram(values: Array) -> Painter:
 
 
 def heatmap(shades: Array, rows: Sequence[str], columns: Sequence[str], counts: Array | None = None) -> Painter:
-    """Shades run from -1 to 1, or from 0 where they are shares of `counts`."""
+    """Return a painter of a heatmap. Shades run from -1 to 1, or from 0 where they are fractions of `counts`."""
 
     def paint(axes: Any) -> None:
         colours = {"cmap": "RdBu", "vmin": -1} if counts is None else {"cmap": "Blues", "vmin": 0}
-        mesh, size = axes.pcolormesh(shades, vmax=1, **colours), 9 if max(shades.shape) <= MOST_NUMBERED else 6.5
+        mesh = axes.pcolormesh(shades, vmax=1, **colours)
+        size = 9 if max(shades.shape) <= MAX_ANNOTATED else 6.5
         across = [_label(name, 14) for name in columns]
         axes.set_xticks(np.arange(len(columns)) + 0.5, across, size=size, rotation=90 * (len("  ".join(across)) > 45))
         axes.set_yticks(np.arange(len(rows)) + 0.5, [_label(name, 14) for name in rows], size=size)
         axes.invert_yaxis()
-        if max(shades.shape) > MOST_NUMBERED:
+        if max(shades.shape) > MAX_ANNOTATED:
             axes.figure.colorbar(mesh)
             return
         for (row, column), shade in np.ndenumerate(shades):
             text = f"{shade:z.2f}" if counts is None else f"{counts[row, column]:,}"
-            ink, fitting = "white" if abs(shade) > 0.6 else "#1f2933", min(10, 40 / len(columns))
+            ink = "white" if abs(shade) > 0.6 else "#1f2933"
+            fitting = min(10, 40 / len(columns))
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=fitting)
 
     return paint

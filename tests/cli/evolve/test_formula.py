@@ -59,7 +59,7 @@ def test_a_broken_constraint_exits_4_and_writes_no_result(mltool):
     assert (done.json["best"]["feasible"], done.json["best"]["value"]) == (False, pytest.approx(1))
     assert done.err.endswith("breaks 'x>=2'\n")
     assert not Path("result.json").exists()
-    assert "BROKEN" in mltool(*problem, code=4).out
+    assert "VIOLATED" in mltool(*problem, code=4).out
 
 
 def test_a_front_is_drawn_and_written_in_the_order_typed(mltool):
@@ -115,7 +115,7 @@ def test_wrong_usage(mltool, arguments, message):
 def test_a_formula_loads_no_table_library():
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     done = process("evolve", "--minimize", "x", "--var", "x=0:1", "--evaluations", 9, env=environment, text=True)
-    assert "Least x" in done.stdout
+    assert "Minimum of x" in done.stdout
     assert not {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()} & {"pyarrow", "pandas", "scipy"}
 
 
