@@ -19,7 +19,7 @@ MAX_ROWS_BESIDE_FILE = 6
 
 
 def _rows(result: ForecastResult, most: int | None = None) -> list[dict[str, Any]]:
-    columns = {name: values[:most] for name, values in result.columns(False).items()}
+    columns = {name: values[:most] for name, values in result.columns(typed=False).items()}
     cells = [(values if name in OUTPUTS else arrow.as_text(values)).to_pylist() for name, values in columns.items()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
