@@ -43,7 +43,7 @@ def measure():
         sizes.append(len(reply.outcome.skeleton) + sum(map(len, reply.outcome.buffers)))
         return reply
 
-    alone, _ = seconds_per_tree(run.alone())
+    alone, _ = seconds_per_tree(run.single_threaded())
     crews._Post.receive = counted
     together, shares = seconds_per_tree(run)
     crews._Post.receive = receive
@@ -53,7 +53,7 @@ def measure():
 
 with connected(Run(), sys.argv[2], None, None, False) as run:
     table = Table.open(sys.argv[1], ReadOptions(), run)
-    print(json.dumps(run.lead(measure)))
+    print(json.dumps(run.delegate(measure)))
 """
 
 

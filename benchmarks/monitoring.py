@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, script
 from mltool.columns.schema import Schema
-from mltool.inspection.drift.columns import Tally
-from mltool.inspection.drift.watch import DriftWatch
+from mltool.inspection.drift.columns import DriftCounts
+from mltool.inspection.drift.features import unmonitored_columns
+from mltool.inspection.drift.monitor import DriftMonitor
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
-from mltool.jobs.drift.job import judge_columns, unwatched
+from mltool.jobs.drift.job import judge_columns
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.trained import TrainedModel
 from mltool.options.learning import ColumnOptions
@@ -133,7 +134,9 @@ def trial(source: Source, trained: int, rows: int, seed: int) -> Counter:
     changed = {
         one.name: replace(one, values=one.values * (10 if seed % 2 else 0.1))
         for one, before in zip(new, old, strict=True)
-        if type(one) is Numbers and np.mean(np.abs(before.values) > 0) > 0.5 and one.name not in unwatched(model)
+        if type(one) is Numbers
+        and np.mean(np.abs(before.values) > 0) > 0.5
+        and one.name not in unmonitored_columns(model)
     }
     found, _ = _alarms(model, [changed.get(one.name, one) for one in new], rows)
     name = list(changed)[seed // 2 % len(changed)]
@@ -143,15 +146,15 @@ def trial(source: Source, trained: int, rows: int, seed: int) -> Counter:
 
 
 def _alarms(model: TrainedModel, columns: list[Column], rows: int) -> tuple[set[str], bool]:
-    tallies, skipped = {}, unwatched(model)
+    tallies, skipped = {}, unmonitored_columns(model)
     for column, profile in zip(columns, model.profile, strict=True):
         unseen = 0
         if isinstance(column, Categories):  # As the reader would, take what training never saw for unknown.
             is_new = np.append(profile.counts == 0, False)[column.codes]
             column, unseen = replace(column, codes=np.where(is_new, MISSING, column.codes)), int(is_new.sum())
         if column.name not in skipped:
-            tallies[column.name] = Tally.of(column, profile.edges(), unseen)
-    watch, listener = DriftWatch(model), Listener()
-    watch.add(watch.look(columns, rows))
+            tallies[column.name] = DriftCounts.of(column, profile.edges(), unseen)
+    watch, listener = DriftMonitor(model), Listener()
+    watch.add(watch.count(columns, rows))
     watch.report(listener)
     return {one.name for one in judge_columns(model, tallies, rows) if one.drifted}, bool(listener.warnings)

@@ -6,9 +6,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, print_header, print_row
 from benchmarks.tables import splits_of
-from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ensembles.members import parse_learner
 from mltool.algorithms.hyperparameters import declared_ranges
-from mltool.algorithms.search.surrogate import ExpectedImprovement
+from mltool.algorithms.search.bayesian import BayesianOptimisation
 from mltool.algorithms.tuning import HyperparameterSearch
 from mltool.options.reading import ReadOptions
 from mltool.preparation.supervised import LearningOptions, prepare
@@ -20,7 +20,7 @@ TABLES = ["auto-mpg.data", "concrete.csv", "german.csv", "pima-indians-diabetes.
 ALGORITHMS = ["boosting:trees=200", "svm", "forest:trees=30"]
 
 
-class AtRandom(ExpectedImprovement, frozen=True):
+class AtRandom(BayesianOptimisation, frozen=True):
     def ask(self, space, state, random):
         return random.random((2, space.width)), state
 
@@ -40,11 +40,11 @@ def _ratio(bench: Bench, name: str, table: str, seed: int) -> float:
     dataset = prepare(
         Table.open(str(split.train), ReadOptions(), run), LearningOptions(target=[split.target]), run
     ).dataset
-    learner = member(name, None)
+    learner = parse_learner(name, None)
     ranges = {setting: one for setting, one in declared_ranges(type(learner)).items() if setting not in name}
     with threadpool_limits(1):
         guided, blind = (
             HyperparameterSearch(ranges, TRIALS, searcher=searcher).search(learner, dataset, run)[0].loss
-            for searcher in (ExpectedImprovement(), AtRandom())
+            for searcher in (BayesianOptimisation(), AtRandom())
         )
     return (guided / blind) ** (1 if dataset.classes else 0.5)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from pathlib import Path
 
-from mltool.algorithms.hyperparameters import Range, Span, declared_ranges
+from mltool.algorithms.hyperparameters import HyperparameterRange, IntervalRange, declared_ranges
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.cli.spelling import as_flag
 from mltool.core.option_names import spelled
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.learner import Learner
 from mltool.jobs.algorithms import Description, description_of
+from mltool.options.flags import as_flag
 from mltool.render.algorithms import default_as_typed
 
 NOTICE = "<!-- Written by `make references`, from the registry and docs/generator/guide.md. -->"
@@ -42,10 +42,10 @@ def _entry(algorithm: Description) -> list[str]:
     return [*blocks, _table(header, [row[: len(header)] for row in rows])] if rows else blocks
 
 
-def _tuned(values: Range | None) -> str:
+def _tuned(values: HyperparameterRange | None) -> str:
     if values is None:
         return ""
-    if isinstance(values, Span):
+    if isinstance(values, IntervalRange):
         return f"{values.low:,g} to {values.high:,g}"
     return ", ".join(map(default_as_typed, values.values))
 

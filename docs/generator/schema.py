@@ -7,7 +7,6 @@ import msgspec
 
 from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.cli.spelling import as_flag
 from mltool.core.option_names import spelled_within
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.learner import Learner
@@ -16,16 +15,17 @@ from mltool.jobs.evolve import checkpoint
 from mltool.modelfile import forecast, policy, rules
 from mltool.modelfile.codec import Member, PackedArray, part_types
 from mltool.modelfile.file import READABLE_VERSIONS
-from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.flags import as_flag
 
 Schema = dict[str, Any]
 
 KINDS = {
     SupervisedModel.kind: SupervisedModel,
     UnsupervisedModel.kind: UnsupervisedModel,
-    SeveralTargets.kind: SeveralTargets,
+    MultiTargetModel.kind: MultiTargetModel,
     rules.KIND: rules.RulesModel,
     policy.KIND: policy.PolicyModel,
     forecast.KIND: forecast.ForecastRecord,
@@ -69,7 +69,7 @@ def model_schema() -> Schema:
         del trained["properties"]["fitted"]
         trained["required"].remove("fitted")
         trained |= _extended(trained, member["properties"])
-    definitions["SeveralTargets"] = _extended(definitions["SeveralTargets"], {"algorithm": {}, "settings": {}})
+    definitions["MultiTargetModel"] = _extended(definitions["MultiTargetModel"], {"algorithm": {}, "settings": {}})
     for kind in (Member, *KINDS.values()):
         definitions[kind.__name__] |= _ref("ByAlgorithm")
 

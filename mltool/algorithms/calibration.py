@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import validation_folds
-from mltool.algorithms.linear.descent import minimize
+from mltool.algorithms.linear.lbfgs import minimize
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import require

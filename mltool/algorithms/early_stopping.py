@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Model, Stage
+from mltool.interfaces.learner import Encoded, FittedModel, Stage
 from mltool.runtime.run import Goal
 from mltool.validation.held_out_loss import held_out_loss
 
@@ -104,7 +104,7 @@ class EarlyStopping:
         return self._allows_slow_start and gain > 0 and (is_first_gain or gain > 2 * self._last_gain > 0)
 
 
-def stage_of(model: Model, data: Encoded[Any], settings: dict[str, Any]) -> Stage:
+def stage_of(model: FittedModel, data: Encoded[Any], settings: dict[str, Any]) -> Stage:
     """Wrap a finished model as a `Stage`, with its predictions for the validation rows."""
     assert data.held_out
     return Stage(predictions=model.predict(data.held_out.x), model=lambda: model, settings=settings)

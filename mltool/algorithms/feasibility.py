@@ -22,7 +22,7 @@ def out_of_core_obstacle(name: str) -> str | None:
     )
 
 
-def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:
+def refuse_if_too_slow(algorithm: Algorithm, seconds: float, shape: str, instead: str, run: Run) -> None:
     """Raise a `DataError` if the fit would take too long, unless the `time_limit` option allows for it.
 
     `seconds` is an estimate for one core, `shape` its cause ("2,000,000 rows"), and `instead` a quicker algorithm.
@@ -30,7 +30,7 @@ def refuse_if_hopeless(algorithm: Algorithm, seconds: float, shape: str, instead
     if run.fits > 1:
         seconds = run.fits * seconds
         shape = f"{shape}, for {run.fits:,} fits"
-    if seconds <= run.hopeless_seconds or seconds <= run.seconds_left < math.inf:
+    if seconds <= run.max_fit_seconds or seconds <= run.seconds_left < math.inf:
         return
     time = counted(math.ceil(seconds / 60), "minute") if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
     raise DataError(

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mltool.algorithms.registry import name_of
-from mltool.core.arrays import Floats, Ints, blocks, spread_sample
+from mltool.core.arrays import Floats, Ints, blocks, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Encoder, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, Encoder, FittedModel, Learner, ReportTable
 from mltool.runtime import spill
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, enough_folds
+from mltool.validation.folds import Fold, folds_holding_out
 
 PREDICTION_BLOCK = 16_384
 SLOW_PREDICTION_BLOCK = 1024
@@ -26,7 +26,9 @@ MIN_COMPARED_ROWS = 500
 class Fitted:
     """A fitted pipeline: an encoder, the model that it feeds, and the learner whose settings made them."""
 
-    def __init__(self, learner: Learner, encoder: Encoder, model: Model, trials: "OutOfFold | None" = None) -> None:
+    def __init__(
+        self, learner: Learner, encoder: Encoder, model: FittedModel, trials: "OutOfFold | None" = None
+    ) -> None:
         self.learner = learner
         self.encoder = encoder
         self.model = model
@@ -54,7 +56,7 @@ class Bagged(Learner, frozen=True):
     """A learner whose members each leave some rows out, so that one fit also gives out-of-bag predictions."""
 
     @property
-    def has_fair_bags(self) -> bool:
+    def has_out_of_bag_estimate(self) -> bool:
         """Whether the out-of-bag predictions are about as good as the whole model's."""
         raise NotImplementedError
 
@@ -70,7 +72,7 @@ class SelfScoring(Learner, frozen=True):
         """Return the folds that `fit_and_score` uses."""
         raise NotImplementedError
 
-    def fit_and_score(self, dataset: Dataset, run: Run) -> "tuple[Model, OutOfFold | None]":
+    def fit_and_score(self, dataset: Dataset, run: Run) -> "tuple[FittedModel, OutOfFold | None]":
         """Return the model, and out-of-fold predictions for rows that had no part in any choice behind them."""
         raise NotImplementedError
 
@@ -92,11 +94,11 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
     selected = learner
     trials = None
     if learner.needs_validation and held_out is None:
-        selected, trials = try_out(
+        selected, trials = select_hyperparameters(
             learner, dataset, validation_folds(dataset, run), run.child("trials", 0.6).within(0.6)
         )
         run = run.child("final", 0.4)
-    if isinstance(learner, Bagged) and learner.has_fair_bags:
+    if isinstance(learner, Bagged) and learner.has_out_of_bag_estimate:
         fitted, _ = learner.fit_out_of_bag(dataset, run)
         return fitted
     encoder, data = encode_for_fit(learner, dataset, held_out)
@@ -116,7 +118,7 @@ class OutOfFold(NamedTuple):
 
     rows: Ints
     predictions: Floats  # For `rows`, each by the fold that did not learn from it.
-    models: list[Model]
+    models: list[FittedModel]
 
 
 def cross_fit(
@@ -127,7 +129,7 @@ def cross_fit(
     With `select_on_held_out`, the learner also selects hyperparameters on those rows, so their score is optimistic.
     """
 
-    def fit_fold(fold: Fold, run: Run) -> tuple[Floats, Model]:
+    def fit_fold(fold: Fold, run: Run) -> tuple[Floats, FittedModel]:
         held_out = dataset.take(fold.held_out)
         fitted = fit(learner, dataset.take(fold.train), run, held_out if select_on_held_out else None)
         cached = fitted.model.held_out_predictions() if select_on_held_out else None
@@ -146,7 +148,7 @@ class HyperparameterChoice(NamedTuple):
 
 def validation_folds(dataset: Dataset, run: Run) -> list[Fold]:
     """Return the folds for hyperparameter selection: just enough of them, and none for a tiny table."""
-    return enough_folds(dataset, VALIDATION_ROWS, run.child("trial folds")) if len(dataset) >= 10 else []
+    return folds_holding_out(dataset, VALIDATION_ROWS, run.child("trial folds")) if len(dataset) >= 10 else []
 
 
 def rows_to_compare(dataset: Dataset) -> int:
@@ -154,13 +156,14 @@ def rows_to_compare(dataset: Dataset) -> int:
     return min(max(MAX_COMPARED_PAIRS // len(dataset), MIN_COMPARED_ROWS), VALIDATION_ROWS)
 
 
-def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> HyperparameterChoice:
+def select_hyperparameters(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run) -> HyperparameterChoice:
     """Select a learner's open hyperparameters by trial fits on these folds."""
     if not folds:
         return HyperparameterChoice(learner.with_choices([], 1.0), None)
     if learner.slow_to_predict:
         folds = [
-            Fold(train, held_out[spread_sample(len(held_out), rows_to_compare(dataset))]) for train, held_out in folds
+            Fold(train, held_out[systematic_sample(len(held_out), rows_to_compare(dataset))])
+            for train, held_out in folds
         ]
     result = cross_fit(learner, dataset, folds, run, select_on_held_out=True)
     growth = len(dataset) * len(folds) / sum(len(fold.train) for fold in folds)
@@ -170,5 +173,7 @@ def try_out(learner: Learner, dataset: Dataset, folds: Sequence[Fold], run: Run)
 def with_chosen_hyperparameters(learner: Learner, dataset: Dataset, run: Run) -> Learner:
     """Return the learner with its open hyperparameters selected, so that many fits of it need not each do so."""
     return (
-        try_out(learner, dataset, validation_folds(dataset, run), run).learner if learner.needs_validation else learner
+        select_hyperparameters(learner, dataset, validation_folds(dataset, run), run).learner
+        if learner.needs_validation
+        else learner
     )

@@ -36,7 +36,7 @@ class DiscreteRange(Struct, frozen=True):
         return (self.values.index(value) + 0.5) / self.cardinality if value in self.values else 0.5
 
 
-class Span(Struct, frozen=True):
+class IntervalRange(Struct, frozen=True):
     """A hyperparameter's range as an interval, on a log scale if it is positive and spans a factor of ten."""
 
     low: float
@@ -63,13 +63,13 @@ class Span(Struct, frozen=True):
         return (inside - low) / (high - low)
 
 
-Range = DiscreteRange | Span
+HyperparameterRange = DiscreteRange | IntervalRange
 
 
-def _range_between(low: float, high: float, *, is_integer: bool) -> Range:
+def _range_between(low: float, high: float, *, is_integer: bool) -> HyperparameterRange:
     if is_integer and high - low < 16:
         return DiscreteRange(list(range(int(low), int(high) + 1)))
-    return Span(float(low), float(high), is_integer)
+    return IntervalRange(float(low), float(high), is_integer)
 
 
 def _nested_types(annotation: Any) -> list[Any]:
@@ -77,9 +77,9 @@ def _nested_types(annotation: Any) -> list[Any]:
     return [annotation, *(part for inner in get_args(annotation) for part in _nested_types(inner))]
 
 
-def declared_ranges(kind: type[Learner]) -> dict[str, Range]:
+def declared_ranges(kind: type[Learner]) -> dict[str, HyperparameterRange]:
     """Return the range of each setting that is annotated with `Tune`."""
-    ranges: dict[str, Range] = {}
+    ranges: dict[str, HyperparameterRange] = {}
     for field in fields(kind):
         parts = _nested_types(field.type)
         if tune := next((part for part in parts if isinstance(part, Tune)), None):
@@ -93,9 +93,9 @@ def declared_ranges(kind: type[Learner]) -> dict[str, Range]:
     return ranges
 
 
-def given_ranges(kind: type[Learner], algorithm: str, given: Mapping[str, str]) -> dict[str, Range]:
+def given_ranges(kind: type[Learner], algorithm: str, given: Mapping[str, str]) -> dict[str, HyperparameterRange]:
     """Parse the `tune_over` option, which maps a setting's name to `a,b,c` or to `LOW:HIGH`."""
-    ranges: dict[str, Range] = {}
+    ranges: dict[str, HyperparameterRange] = {}
     for typed_name, text in given.items():
         name = typed_name.replace("-", "_")
         is_interval = ":" in text and "," not in text

@@ -58,7 +58,7 @@ class Loss(Struct, frozen=True):
         """Return the gradient and the diagonal of the hessian, as new arrays shaped like the scores."""
         raise NotImplementedError
 
-    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    def values_and_gradients(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """Return `values` and the gradient together, which can share work. It may overwrite the scores."""
         return self.values(y, scores), self.derivatives(y, scores)[0]
 
@@ -126,9 +126,9 @@ class LogLoss(Loss, frozen=True):
     def values(self, y: Floats, scores: Floats) -> Floats:
         if self.classes == 2:
             return np.asarray(np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(scores[0], 0) - y * scores[0])
-        return self.values_and_slopes(y, scores.copy())[0]
+        return self.values_and_gradients(y, scores.copy())[0]
 
-    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    def values_and_gradients(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         if self.classes == 2:
             return self.values(y, scores), sigmoid(scores) - y
         true_class = y.astype(np.int64), np.arange(len(y))

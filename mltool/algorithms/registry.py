@@ -85,13 +85,13 @@ REGISTRY = {
     "dbm": Entry("neural", "neural.dbm:DeepBoltzmannMachine"),
     "hopfield": Entry("neural", "neural.hopfield:Hopfield"),
     # Forecasting
-    "auto-forecast": Entry("forecasting", "forecasting.combination:Combination"),
+    "auto-forecast": Entry("forecasting", "forecasting.combination:ForecastCombination"),
     "naive": Entry("forecasting", "forecasting.naive:Naive"),
     "seasonal-naive": Entry("forecasting", "forecasting.naive:SeasonalNaive"),
     "theta": Entry("forecasting", "forecasting.theta:Theta"),
     "ets": Entry("forecasting", "forecasting.ets:Ets"),
     "arima": Entry("forecasting", "forecasting.arima:Arima"),
-    "lagged": Entry("forecasting", "forecasting.lagged:Lagged"),
+    "lagged": Entry("forecasting", "forecasting.lagged:LaggedRegression"),
     # Reinforcement
     "q-learning": Entry("reinforcement", "reinforcement.q_learning:QLearning"),
     "sarsa": Entry("reinforcement", "reinforcement.sarsa:Sarsa"),
@@ -108,13 +108,13 @@ REGISTRY = {
     "isolation-forest": Entry("anomalies", "anomalies.isolation_forest:IsolationForest"),
     "pca": Entry("projection", "projection.pca:Pca"),
     "sammon": Entry("projection", "projection.sammon:Sammon"),
-    "ga": Entry("search", "search.genetic:Genetic"),
+    "ga": Entry("search", "search.genetic:GeneticAlgorithm"),
     "pso": Entry("search", "search.swarm:ParticleSwarm"),
     "aco": Entry("search", "search.ants:AntColony"),
     "bees": Entry("search", "search.bees:Bees"),
     "de": Entry("search", "search.differential:DifferentialEvolution"),
-    "cma-es": Entry("search", "search.cma:CovarianceAdaptation"),
-    "nsga2": Entry("search", "search.nsga2:NondominatedSorting"),
+    "cma-es": Entry("search", "search.cma:CmaEs"),
+    "nsga2": Entry("search", "search.nsga2:Nsga2"),
 }
 
 # These work on a block of rows or one column at a time, and so go on when a table has outgrown memory.

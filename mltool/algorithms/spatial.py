@@ -31,25 +31,25 @@ class PointLearner(Learner, frozen=True, kw_only=True):
         return PointEncoder.fit(dataset, self.scale, MAX_CATEGORIES, max_words)
 
 
-class SpatialLearner(PointLearner, UnsupervisedLearner, frozen=True, kw_only=True):
+class UnsupervisedPointLearner(PointLearner, UnsupervisedLearner, frozen=True, kw_only=True):
     """A `PointLearner` with no target, such as a clustering or a projection."""
 
     def fit_encoder(self, dataset: Dataset) -> PointEncoder:
         return PointEncoder.fit(dataset, self.scale)
 
 
-def sample_of(points: PointMatrix, max_rows: int, run: Run) -> Floats:
+def sample_points(points: PointMatrix, max_rows: int, run: Run) -> Floats:
     """Return all the points, or a random sample of `max_rows` of them, in their order."""
     if len(points) <= max_rows:
         return points[:]
     return points[np.sort(run.child("sample").random().choice(len(points), max_rows, replace=False))]
 
 
-def within_limit(points: PointMatrix, max_rows: int, algorithm: str, run: Run) -> Floats:
+def sample_for_pairwise(points: PointMatrix, max_rows: int, algorithm: str, run: Run) -> Floats:
     """Sample the points for a method whose cost grows with the square of the rows, and tell the user if so."""
     if len(points) > max_rows:
         run.listener.note(
             f"{algorithm} compares every pair of rows, so it learned from {max_rows:,} random rows and then placed "
             f"the others. {option('settings', {'max_rows': 'N'})} changes that."
         )
-    return sample_of(points, max_rows, run)
+    return sample_points(points, max_rows, run)

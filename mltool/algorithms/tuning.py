@@ -7,9 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import cross_fit, validation_folds
-from mltool.algorithms.hyperparameters import Range
-from mltool.algorithms.search.loop import Generation, Objective, SearchBudget, SearchLoop
-from mltool.algorithms.search.surrogate import ExpectedImprovement
+from mltool.algorithms.hyperparameters import HyperparameterRange
+from mltool.algorithms.search.bayesian import BayesianOptimisation
+from mltool.algorithms.search.loop import GenerationBudget, SearchBudget, SearchLoop, SearchObjective
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, MltoolError
 from mltool.core.option_names import option
@@ -30,12 +30,12 @@ class Trial(NamedTuple):
     loss: float  # Infinite where the fit failed.
 
 
-class TuningObjective(Objective):
+class TuningObjective(SearchObjective):
     """The objective of the search: the validation loss of a learner at each point of its hyperparameter space."""
 
-    usual_budget = DEFAULT_TRIALS
+    default_budget = DEFAULT_TRIALS
 
-    def __init__(self, learner: Learner, ranges: dict[str, Range], dataset: Dataset, run: Run) -> None:
+    def __init__(self, learner: Learner, ranges: dict[str, HyperparameterRange], dataset: Dataset, run: Run) -> None:
         self._learner = learner
         self._ranges = ranges
         self._dataset = dataset
@@ -54,14 +54,14 @@ class TuningObjective(Objective):
         self.trials: dict[str, Trial] = {}
         self.failure: MltoolError | None = None
 
-    def openers(self, points: Floats) -> Floats:
+    def initial_population(self, points: Floats) -> Floats:
         """Start from the learner's own settings or, where the grid is small, from all of it."""
         if self.distinct_points <= DEFAULT_TRIALS / 2:
-            return self.space.encode(np.indices(self.space.levels.tolist()).reshape(self.space.width, -1).T)
+            return self.space.encode(np.indices(self.space.cardinalities.tolist()).reshape(self.space.width, -1).T)
         defaults = [value_range.position_of(getattr(self._learner, name)) for name, value_range in self._ranges.items()]
         return np.vstack([defaults, points[1:]])
 
-    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
+    def evaluate(self, points: Floats, turn: GenerationBudget) -> tuple[Population, int]:
         combinations = [self._settings_at(point) for point in points[: turn.allowance].tolist()]
         self.run_trials(combinations)
         losses = np.array(
@@ -81,7 +81,7 @@ class TuningObjective(Objective):
             {repr(settings): settings for settings in combinations if repr(settings) not in self.trials}.values()
         )
         jobs = [(settings, not (self.trials or index)) for index, settings in enumerate(new)]
-        for settings, loss in zip(new, self._run.jobs(self._loss_of, jobs, self._run.lanes), strict=True):
+        for settings, loss in zip(new, self._run.jobs(self._loss_of, jobs, self._run.total_threads), strict=True):
             if isinstance(loss, MltoolError):
                 self.failure = self.failure or loss
                 loss = math.inf
@@ -92,7 +92,7 @@ class TuningObjective(Objective):
         """Return a combination's loss or its error. Once time is up return None, except for the very first trial."""
         settings, is_first = job
         run = run.child("trial", 0).muted()
-        if run.is_late and not is_first:
+        if run.is_past_deadline and not is_first:
             return None
         try:
             out_of_fold = cross_fit(
@@ -106,10 +106,10 @@ class TuningObjective(Objective):
 class HyperparameterSearch(NamedTuple):
     """How to tune a learner. The default searcher is Bayesian optimisation."""
 
-    ranges: dict[str, Range]
+    ranges: dict[str, HyperparameterRange]
     most_trials: int | None = None
     tries_untuned: bool = True  # A default of `auto` lies in no range, and may be the best of all.
-    searcher: Searcher = ExpectedImprovement()
+    searcher: Searcher = BayesianOptimisation()
 
     def search(self, learner: Learner, dataset: Dataset, run: Run) -> list[Trial]:
         """Run the search, and return every trial, best first."""

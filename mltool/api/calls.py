@@ -24,15 +24,15 @@ from mltool.render.html.page import check_libraries, write_html
 from mltool.render.reports import report_of
 from mltool.render.terminal import plain_report
 from mltool.runtime.listener import Listener
-from mltool.tables.output import together
+from mltool.tables.output import output_transaction
 
 Returned = TypeVar("Returned")
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ROLE_TYPES: dict[type, str] = {
     declaration.Data: "Data",
     declaration.ModelSource: "Model | Policy | Path",
-    declaration.Input: "Path",
-    declaration.Output: "Path",
+    declaration.InputPath: "Path",
+    declaration.OutputPath: "Path",
 }
 # Options that are text to a shell, but often numbers in Python.
 _NUMERIC_TYPES = {
@@ -64,7 +64,7 @@ def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
         html = getattr(options, "html", None)
         check_libraries(html)
         # BLAS on more threads would give other bits.
-        with together(), threadpool_limits(1, "blas"), running(options, listener) as run:
+        with output_transaction(), threadpool_limits(1, "blas"), running(options, listener) as run:
             outcome = function_of(job)(options, run)
             report = report_of(job, outcome, options)
             write_html(html, report.draw, outcome.result, run, as_keyword)

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from mltool.cli import examples
-from mltool.cli.spelling import as_flag, with_shell_words
 from mltool.core.option_names import spelled
 from mltool.options.catalogue import JOBS, function_of, options_of
 from mltool.options.config import read_config
-from mltool.options.declaration import Declared, Option, Options, Output, declared_options, flattened
+from mltool.options.declaration import Declared, Option, Options, OutputPath, declared_options, flattened
+from mltool.options.flags import as_flag
 from mltool.options.parsing import from_text, parse_options
 
 _CONFIG_HELP = "Read options from this TOML file; the command line overrides it."
@@ -97,7 +97,7 @@ def _execute(job: str, options: Options, *, json: bool, quiet: bool) -> None:
     from mltool.tables.output import is_standard_output
 
     values, function = flattened(options), function_of(job)
-    outputs = [values[name] for name, one in declared_options(type(options)).items() if one.role is Output]
+    outputs = [values[name] for name, one in declared_options(type(options)).items() if one.role is OutputPath]
     has_data_on_stdout = any(map(is_standard_output, outputs))
     terminal = Terminal(as_flag, json=json, quiet=quiet, strict=values.get("strict", False))
     check_libraries(values.get("html"))
@@ -107,7 +107,9 @@ def _execute(job: str, options: Options, *, json: bool, quiet: bool) -> None:
         if job == "predict" and values["explain"] and not has_data_on_stdout:
             progress = terminal.progress("Explaining", is_measured=False)
         with progress:
-            outcome = with_shell_words(job, function(options, run))
+            outcome = function(options, run)
+        if job == "algorithms":
+            outcome = outcome._replace(result=examples.with_examples(outcome.result))
         report = report_of(job, outcome, options)
         write_html(values.get("html"), report.draw, outcome.result, run, as_flag)
     terminal.report(report.draw, report.content, beside_data=has_data_on_stdout)

@@ -1,5 +1,12 @@
 """The command lines that help shows. A test runs those of the commands."""
 
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+if TYPE_CHECKING:
+    from mltool.jobs.algorithms import AlgorithmsResult
+
 OF_COMMANDS = {
     "split": ["mltool split churn.csv --stratify churn -o data"],
     "train": [
@@ -65,6 +72,14 @@ _OF_ALGORITHMS = {
     **dict.fromkeys(["rnn", "lstm"], "mltool train signals.csv -t y -s shape=50x3 -o model.json"),
 }
 _WITHOUT_TARGET = "mltool train data.csv -o model.json"
+
+
+def with_examples(result: "AlgorithmsResult") -> "AlgorithmsResult":
+    """The algorithms' descriptions, each with a command line that runs it."""
+    return replace(
+        result,
+        algorithms=[replace(one, example=of_algorithm(one.name, one.command, one.tasks)) for one in result.algorithms],
+    )
 
 
 def of_algorithm(name: str, command: str, tasks: list[str]) -> str:

@@ -71,10 +71,10 @@ def _run_and_commit(arguments: list[str]) -> None:
     """Run a command as one transaction, so that its files replace the old ones only after its report is out."""
     from mltool.cli.app import run_command
     from mltool.core.errors import RequirementError
-    from mltool.tables.output import together
+    from mltool.tables.output import output_transaction
 
     ending = None
-    with together():
+    with output_transaction():
         try:
             run_command(arguments)
             sys.stdout.flush()
@@ -85,9 +85,9 @@ def _run_and_commit(arguments: list[str]) -> None:
 
 
 def _explain(error: Exception) -> int:
-    from mltool.cli.spelling import as_flag
     from mltool.core.errors import MltoolError
     from mltool.core.option_names import spelled
+    from mltool.options.flags import as_flag
     from mltool.render.terminal import complain
 
     if isinstance(error, MltoolError):

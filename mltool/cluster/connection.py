@@ -21,7 +21,7 @@ from mltool.cluster.tasks import version_mismatch
 from mltool.cluster.workers import DaskCluster
 from mltool.core.errors import MltoolError, UsageError, quoted
 from mltool.core.option_names import option
-from mltool.runtime.memory import DEFAULT_CAP_FRACTION, MIN_CAP, usual_cap
+from mltool.runtime.memory import DEFAULT_CAP_FRACTION, MIN_CAP, default_cap
 from mltool.runtime.run import Run
 
 CONNECT_SECONDS = 3
@@ -164,5 +164,5 @@ def _worker_resources(folder: str, dask_worker: Any) -> _WorkerResources:
     return _WorkerResources(
         can_write=os.access(folder, os.W_OK),
         threads=dask_worker.state.nthreads,
-        memory_cap=max(min(usual_cap(), allowed), MIN_CAP),
+        memory_cap=max(min(default_cap(), allowed), MIN_CAP),
     )

@@ -18,7 +18,7 @@ from mltool.core.arrays import Array
 from mltool.core.errors import MltoolError
 from mltool.core.option_names import option
 from mltool.runtime.listener import Listener
-from mltool.runtime.parallel import Item, Result, shares
+from mltool.runtime.parallel import Item, Result, split_evenly
 from mltool.runtime.shard_workers import ShardState, ShardWorkers, Step, workers_on_threads
 
 MAX_RESTARTS = 5  # Of one actor, in a row.
@@ -161,7 +161,7 @@ def workers_on_cluster(
     make_payload = sender.pack(make, PackOptions(cluster.folder, keeps_cluster=False))
     workers = _idlest_first()
     try:
-        for index, own_items in enumerate(shares(items, cluster.size)):
+        for index, own_items in enumerate(split_evenly(items, cluster.size)):
             setup = ActorSetup(settings=cluster.task_settings(), make=make_payload, items=own_items, threads=threads)
             actors.append(_ActorHandle(setup, workers[index % len(workers)], listener))
         yield _ClusterShardWorkers(actors, sender)

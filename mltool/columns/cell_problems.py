@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from mltool.core.arrays import extent
+from mltool.core.arrays import min_and_max
 from mltool.core.errors import counted, listed, quoted
 from mltool.interfaces.dataset import Column, Numbers
 from mltool.runtime.listener import Listener
@@ -18,7 +18,7 @@ _HEADINGS = {
     "unreadable": "cells that could not be read were taken as missing values",
     "unseen": "categories that training never saw were taken as unknown",
     "rare": "categories that training never saw, or saw once, were taken as rare",
-    "gap": "gaps where training had none were taken as unknown",
+    "missing": "missing values where training had none were taken as unknown",
 }
 
 
@@ -42,17 +42,17 @@ class CellProblemCounts:
         problem = self._totals.get(("unseen", column))
         return problem.rows if problem else 0
 
-    def report(self, listener: Listener, expected: Iterable[str] = (), pooled: Collection[str] = ()) -> None:
+    def report(self, listener: Listener, expected: Iterable[str] = (), with_rare: Collection[str] = ()) -> None:
         """Warn of the problems.
 
-        `expected` names columns in which new categories are normal, and so only worth a note. Those in `pooled` have
-        their rare categories grouped, so they cannot tell a new category from one that training saw once.
+        `expected` names columns in which new categories are normal, and so only worth a note. Those in `with_rare`
+        have their rare categories grouped, so they cannot tell a new category from one that training saw once.
         """
         routine = [self._totals.pop(("unseen", name)) for name in expected if ("unseen", name) in self._totals]
         for tell, problems in ((listener.note, routine), (listener.warn, list(self._totals.values()))):
             by_kind: dict[str, list[CellProblem]] = {kind: [] for kind in _HEADINGS}
             for problem in problems:
-                is_rare = problem.kind == "unseen" and problem.column in pooled
+                is_rare = problem.kind == "unseen" and problem.column in with_rare
                 by_kind["rare" if is_rare else problem.kind].append(problem)
             if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
                 tell("; ".join(sentences))
@@ -73,7 +73,7 @@ def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> N
 
 
 def _has_only_serial_dates(column: Numbers) -> bool:
-    return bool(are_serial_dates(np.array(extent(column.values))).all())
+    return bool(are_serial_dates(np.array(min_and_max(column.values))).all())
 
 
 def _sentence(kind: str, problems: list[CellProblem]) -> str:

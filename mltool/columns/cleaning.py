@@ -24,7 +24,7 @@ from mltool.tables.cells.words import is_prose
 FENCE_IQRS = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
 
 
-def fences(values: Floats) -> tuple[float, float]:
+def tukey_fences(values: Floats) -> tuple[float, float]:
     """Tukey's fences, past which a value is an outlier.
 
     There are none where most values are the same, as in counts of rare things.
@@ -33,7 +33,7 @@ def fences(values: Floats) -> tuple[float, float]:
     return (low - FENCE_IQRS * (high - low), high + FENCE_IQRS * (high - low)) if high > low else (-np.inf, np.inf)
 
 
-class Tidy(Struct, frozen=True):
+class CleanedColumn(Struct, frozen=True):
     """A column's cleaned values, with the changes that were made to them and the cells that were unreadable."""
 
     kind: str
@@ -42,7 +42,7 @@ class Tidy(Struct, frozen=True):
     problems: list[CellProblem]
 
     @property
-    def gaps(self) -> Mask:
+    def missing(self) -> Mask:
         """Which rows have a missing value."""
         return arrow.to_mask(arrow.call("is_null", self.values))
 
@@ -56,7 +56,7 @@ class Tidy(Struct, frozen=True):
         if not pa.types.is_float64(self.values.type):
             return self.values
         numbers = np.nan_to_num(arrow.to_floats(self.values))
-        missing = self.gaps
+        missing = self.missing
         is_whole = are_whole(numbers) and np.abs(numbers).max(initial=0) < EXACT_INTEGERS
         if self.kind != "date":
             return arrow.cast(self.values, pa.int64()) if is_whole else self.values
@@ -67,8 +67,8 @@ class Tidy(Struct, frozen=True):
         )
 
     def _fences(self, rows: Mask) -> tuple[float, float]:
-        if self.kind == "number" and (known := rows & ~self.gaps).any():
-            return fences(arrow.to_floats(self.values)[known])
+        if self.kind == "number" and (known := rows & ~self.missing).any():
+            return tukey_fences(arrow.to_floats(self.values)[known])
         return -np.inf, np.inf
 
     def outliers(self, rows: Mask) -> Mask:
@@ -77,18 +77,18 @@ class Tidy(Struct, frozen=True):
         numbers = arrow.to_floats(self.values) if self.kind == "number" else np.zeros(len(rows))
         return (numbers < low) | (numbers > high)
 
-    def clipped(self, rows: Mask) -> "Tidy":
+    def clipped(self, rows: Mask) -> "CleanedColumn":
         """The column with its outliers moved to the fences that these `rows` give."""
         if not self.outliers(rows).any():
             return self
         return replace(self, values=_with_nulls(arrow.to_floats(self.values).clip(*self._fences(rows))))
 
-    def filled(self, rows: Mask) -> "Tidy":
+    def imputed(self, rows: Mask) -> "CleanedColumn":
         """The column with missing values imputed by the median or the mode of these `rows`.
 
         Text and identifiers cannot be made up, so they stay missing.
         """
-        known = np.flatnonzero(rows & ~self.gaps)
+        known = np.flatnonzero(rows & ~self.missing)
         if self.kind not in ("number", "date", "category") or not len(known) or not self.values.null_count:
             return self
         if self.kind == "category":
@@ -103,10 +103,10 @@ def _with_nulls(numbers: Floats) -> Values:
     return arrow.without(arrow.from_numpy(numbers), np.isnan(numbers))
 
 
-def tidy(original: Cells, given: str | None, relabel: Mapping[str, str], listener: Listener) -> Tidy:
+def cleaned_column(original: Cells, given: str | None, relabel: Mapping[str, str], listener: Listener) -> CleanedColumn:
     """Infer a column's type and write its cells in one spelling. `given` is its entry in the `types` option."""
     if not original.is_usable:
-        return Tidy("nested", original.values, changes={}, problems=[])
+        return CleanedColumn("nested", original.values, changes={}, problems=[])
     cells = relabelled(original, relabel, listener)
     if typed := infer_ordered(cells, given):
         assert isinstance(typed.column, Numbers)
@@ -120,12 +120,12 @@ def tidy(original: Cells, given: str | None, relabel: Mapping[str, str], listene
         if (cells.is_date or is_integer or is_float32) and values.null_count == cells.values.null_count:
             # A file's own type is kept where no cell changed. Plain integers are widened as in text files.
             is_widened = is_integer and kind != "date" and not given
-            return Tidy(kind, values if is_widened else cells.values, changes={}, problems=[])
+            return CleanedColumn(kind, values if is_widened else cells.values, changes={}, problems=[])
     else:
         kind, values = _clean_text(cells, given)
         problems = []
     made_missing = original.filled - (len(values) - values.null_count)
-    column = Tidy(kind, values, changes={"cells made gaps": made_missing}, problems=problems)
+    column = CleanedColumn(kind, values, changes={"cells made missing": made_missing}, problems=problems)
     if arrow.is_text(original.values):
         written = arrow.cast(column.written(), original.values.type)
         column.changes["cells respelled"] = int(arrow.to_mask(arrow.call("not_equal", written, original.values)).sum())

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mltool.columns.counters import predicts_target
-from mltool.core.arrays import Floats, are_whole, extent
+from mltool.columns.row_numbers import predicts_target
+from mltool.core.arrays import Floats, are_whole, min_and_max
 from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
@@ -111,7 +111,7 @@ def is_identifier(cells: Cells) -> bool:
 def reason_to_set_aside(column: Column) -> str | None:
     """Why a column is no useful feature, such as "constant" or `IDENTIFIER`; None if it may be one."""
     if isinstance(column, Numbers):
-        low, high = extent(column.values)
+        low, high = min_and_max(column.values)
         if low > high:
             return "empty"
         if low == high:  # Beside missing values, one value still says something: a box was ticked or not.

@@ -12,13 +12,13 @@ from mltool.options.reading import FileShape
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.dates import DateSpec
-from mltool.tables.cells.inference import Spec, column_for_expression, kind_of, refuse_mostly_unreadable
+from mltool.tables.cells.inference import ColumnSpec, column_for_expression, kind_of, refuse_mostly_unreadable
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_MAGNITUDE
 from mltool.tables.table import Table
 
 
-class Derived(Struct, frozen=True):
+class DerivedColumn(Struct, frozen=True):
     """A feature that an expression computes from other columns."""
 
     name: str
@@ -36,8 +36,8 @@ class Derived(Struct, frozen=True):
 class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     """The columns that a model reads, how to parse each, and which features they make."""
 
-    columns: list[Spec]  # Everything that is read: the features, and the inputs of derived ones.
-    derived: list[Derived]
+    columns: list[ColumnSpec]  # Everything that is read: the features, and the inputs of derived ones.
+    derived: list[DerivedColumn]
     features: list[str]
     identifier: str | None
     file: FileShape

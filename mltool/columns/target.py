@@ -25,7 +25,7 @@ from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
 MAX_INTEGER_CLASSES = 10
-RARE_SHARE = 0.05  # Below this, accuracy says little of a class.
+RARE_CLASS_FRACTION = 0.05  # Below this, accuracy says little of a class.
 AMBIGUOUS_CLASS_FRACTION = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
 MIN_COUNT_VALUES = 5
 _NOT_AVAILABLE = ("na", "n.a.")
@@ -69,13 +69,13 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         """The code of the positive class, or None unless there are two classes."""
         return None if self.positive is None else self.labels.index(self.positive)
 
-    def for_learning(self, y: Floats) -> Floats:
+    def transform_y(self, y: Floats) -> Floats:
         """The values on the scale that the model is fitted on: their logarithms, if there is a transform."""
         return y if self.transform is None else np.log(y) if self.transform == "log" else np.log1p(y)
 
-    def from_model(self, outputs: Floats) -> Floats:
+    def inverse_transform_y(self, outputs: Floats) -> Floats:
         """A model's outputs back on the target's own scale."""
-        return untransformed(outputs, self.transform)
+        return inverse_transformed(outputs, self.transform)
 
     def check_threshold(self, threshold: object) -> None:
         """Raise an error unless a decision threshold has a clear meaning for this target."""
@@ -125,13 +125,13 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
             arrow.cast(arrow.strings(self.labels), pa.type_for_alias(self.label_type if typed else "string")), classes
         )
 
-    def read(self, cells: Cells, relabel: Mapping[str, str], listener: Listener) -> "Truth":
+    def read(self, cells: Cells, relabel: Mapping[str, str], listener: Listener) -> "TrueValues":
         """The true values in a later file, read as in training."""
         cells = relabelled(cells, {**self.relabel, **relabel}, listener)
         if isinstance(self.column, NumberSpec):
             numbers, problems = self.column.read(cells)
             refuse_mostly_unreadable(cells, problems, "a number as in training")
-            return Truth(numbers.values, new_labels=[], problems=problems)
+            return TrueValues(numbers.values, new_labels=[], problems=problems)
         texts = cells.distinct.texts.to_pylist()
         is_missing = cells.distinct.among(MISSING_NUMBER)
         codes = np.array([_class_of(text, self.column) for text in texts], np.float64)
@@ -139,10 +139,10 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         new_labels = [texts[index] for index in np.flatnonzero(unseen)]
         codes[codes == MISSING] = np.nan
         codes[unseen] = len(self.labels) + np.arange(len(new_labels))
-        return Truth(cells.distinct.spread(codes, np.nan), new_labels=new_labels, problems=[])
+        return TrueValues(cells.distinct.per_row(codes, np.nan), new_labels=new_labels, problems=[])
 
 
-def untransformed(values: Floats, transform: Literal["log", "log1p"] | None) -> Floats:
+def inverse_transformed(values: Floats, transform: Literal["log", "log1p"] | None) -> Floats:
     """The inverse of a log transform, capped so that the result stays below `MAX_MAGNITUDE`."""
     return values if transform is None else (np.exp if transform == "log" else np.expm1)(np.minimum(values, 230))
 
@@ -157,7 +157,7 @@ def _class_of(label: str, classes: CategorySpec) -> int:
     return code if code != MISSING and label.endswith(".") == classes.categories[code].endswith(".") else MISSING
 
 
-class Truth(NamedTuple):
+class TrueValues(NamedTuple):
     """The target's true values: numbers, or class codes."""
 
     y: Floats  # NaN if missing. Labels that training never saw are numbered after the known ones.
@@ -188,7 +188,7 @@ def relabelled(cells: Cells, relabel: Mapping[str, str], listener: Listener) -> 
 
 def infer_target(
     cells: Cells, given: str | None, relabel: dict[str, str], options: TargetOptions
-) -> tuple[Target, Truth]:
+) -> tuple[Target, TrueValues]:
     """Infer the task and the classes from cells that are already relabelled, and read their values.
 
     `relabel` is stored, for later files. `given` is the column's entry in the `types` option.
@@ -211,7 +211,7 @@ def infer_target(
             raise UsageError(f"{option('log_target')} is for regression")
         is_missing = cells.distinct.among(MISSING_NUMBER) if typed else _not_available(cells, given)
         if is_missing.any():
-            cells = cells.with_values(arrow.without(cells.values, cells.distinct.spread(is_missing, missing=False)))
+            cells = cells.with_values(arrow.without(cells.values, cells.distinct.per_row(is_missing, missing=False)))
         return _classification_target(cells, relabel, options)
     if options.positive is not None:
         raise UsageError(
@@ -221,7 +221,7 @@ def infer_target(
         values = ordered_values(cells, given, "regression needs numbers").values
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
     target = _regression_target(cells, spec, values, relabel=relabel, options=options)
-    return target, Truth(values, new_labels=[], problems=typed.problems if typed else [])
+    return target, TrueValues(values, new_labels=[], problems=typed.problems if typed else [])
 
 
 def _not_available(cells: Cells, given: str | None) -> Mask:
@@ -283,7 +283,7 @@ def _is_quantity(values: Floats | None) -> bool:
     return len(distinct) > 2 and not are_classes
 
 
-def _classification_target(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, Truth]:
+def _classification_target(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, TrueValues]:
     too_many = f"the target {quoted(cells.name)} has {len(cells.distinct.texts):,} different values"
     if len(cells.distinct.texts) > MAX_CLASSES:
         raise DataError(f"{too_many}, past the limit of {MAX_CLASSES:,} classes. Is it the right column?")
@@ -296,7 +296,7 @@ def _classification_target(cells: Cells, relabel: dict[str, str], options: Targe
         raise DataError(f"{too_many} in {counts.sum():,} rows, too many for classes. Is it the right column?")
     target = Target(spec, counts / counts.sum(), relabel=relabel, label_type=_label_type(cells, spec.categories))
     target = _with_usual_positive(target) if options.positive is None else target.with_positive(options.positive)
-    return target, Truth(np.where(column.codes == MISSING, np.nan, column.codes), new_labels=[], problems=[])
+    return target, TrueValues(np.where(column.codes == MISSING, np.nan, column.codes), new_labels=[], problems=[])
 
 
 def _with_usual_positive(target: Target) -> Target:

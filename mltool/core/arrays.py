@@ -53,7 +53,7 @@ def sorted_distinct(values: Array) -> Array:
 
 def sorted_sample(values: Array, max_rows: int) -> Floats:
     """The values of up to `max_rows` rows spread over the table, sorted, and without missing values."""
-    sample = values[spread_sample(len(values), max_rows)].astype(np.float64)
+    sample = values[systematic_sample(len(values), max_rows)].astype(np.float64)
     sample.sort()
     return sample[: sample.searchsorted(np.nan)]
 
@@ -71,7 +71,7 @@ def runs_taken(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
     return new_starts, np.arange(new_starts[-1]) + np.repeat(old_starts - new_starts[:-1], lengths)
 
 
-def extent(values: Floats) -> tuple[float, float]:
+def min_and_max(values: Floats) -> tuple[float, float]:
     """The minimum and the maximum, ignoring missing values. With no values, they are infinity and minus infinity."""
     return np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
 
@@ -81,13 +81,13 @@ def are_whole(values: Floats) -> bool:
     return not any((np.floor(part) < part).any() for part in (values[:32], values))
 
 
-def scattered(positions: Ints) -> Floats:
+def low_discrepancy(positions: Ints) -> Floats:
     """The golden-ratio low-discrepancy sequence at these positions: evenly spread in [0, 1), with no period."""
     multiples = positions * 0.6180339887498949
     return multiples - np.floor(multiples)
 
 
-def shuffled(count: int, random: "np.random.Generator") -> Ints:
+def shuffled_order(count: int, random: "np.random.Generator") -> Ints:
     """A random order of the rows.
 
     A long table gets a block shuffle: blocks of rows are permuted, and then the rows within each window of blocks, so
@@ -104,9 +104,9 @@ def shuffled(count: int, random: "np.random.Generator") -> Ints:
     return order[order < count]
 
 
-def spread_sample(count: int, max_rows: int) -> Rows:
+def systematic_sample(count: int, max_rows: int) -> Rows:
     """All rows, or a systematic sample of `max_rows`: one from each of that many equal parts of the table."""
     if count <= max_rows:
         return slice(None)
     steps = np.arange(max_rows)
-    return ((steps + scattered(steps)) * (count / max_rows)).astype(np.int64)
+    return ((steps + low_discrepancy(steps)) * (count / max_rows)).astype(np.int64)

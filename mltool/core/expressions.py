@@ -21,8 +21,8 @@ MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
 # Given a name and the form in which the expression uses it, the values: floats, or normalised text.
-Form: TypeAlias = Literal["number", "text", "date"]
-Lookup: TypeAlias = Callable[[str, Form], Any]
+OperandType: TypeAlias = Literal["number", "text", "date"]
+Lookup: TypeAlias = Callable[[str, OperandType], Any]
 Formula: TypeAlias = Callable[[Lookup], Any]  # A compiled expression.
 Function: TypeAlias = Callable[..., Any]
 
@@ -113,7 +113,7 @@ class Expression:
         self._backticked[identifier] = match[2]
         return f" {identifier} "
 
-    def _variable(self, identifier: str, form: Form) -> Formula:
+    def _variable(self, identifier: str, form: OperandType) -> Formula:
         name = self._backticked.get(identifier, identifier)
         if name not in self.names:
             self.names.append(name)
@@ -185,7 +185,7 @@ class Expression:
             raise self._error("text has no order; write a date as '2024-01-31', and a number without quotes")
         return lambda lookup: compare(first(lookup), second(lookup)) * 1.0
 
-    def _operand(self, node: ast.expr, form: Form) -> Formula:
+    def _operand(self, node: ast.expr, form: OperandType) -> Formula:
         """One side of a comparison with quoted text."""
         match node:
             case ast.Name(id=identifier):

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Array, Floats, Mask
-from mltool.core.expressions import FUNCTIONS, MAX_DEPTH, Expression, Form, Formula, Function, Lookup
+from mltool.core.expressions import FUNCTIONS, MAX_DEPTH, Expression, Formula, Function, Lookup, OperandType
 
 CONSTANTS = {"pi": math.pi, "e": math.e}  # For lookups to fall back on, so that a user's own `e` comes first.
 MAX_RANGE = 1_000_000
@@ -28,7 +28,7 @@ class Scope(Struct, frozen=True):
     chosen: Mask | None = None
     slack: float = 0.0  # The fraction by which rounding may carry a value past its limit.
 
-    def __call__(self, name: str, form: Form) -> Any:
+    def __call__(self, name: str, form: OperandType) -> Any:
         return self.lookup(name, form)
 
 

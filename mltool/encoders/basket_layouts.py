@@ -30,7 +30,7 @@ class _Layout(Struct, frozen=True, forbid_unknown_fields=True, tag_field="name")
         return str(self.__struct_config__.tag)
 
 
-class Listed(_Layout, frozen=True, tag="baskets"):
+class ListedLayout(_Layout, frozen=True, tag="baskets"):
     """The layout in which each row lists its items in one column."""
 
     item: str
@@ -38,7 +38,7 @@ class Listed(_Layout, frozen=True, tag="baskets"):
     file: FileShape | None  # None where each line of the file is just its items.
 
 
-class Long(_Layout, frozen=True, tag="long"):
+class LongLayout(_Layout, frozen=True, tag="long"):
     """The long layout: a row for each item bought, in any order."""
 
     transaction: list[str]
@@ -62,7 +62,7 @@ class Long(_Layout, frozen=True, tag="long"):
         return Baskets(items, ItemSets(starts, codes[rows])), rows[starts[:-1]]
 
 
-class Wide(_Layout, frozen=True, tag="table"):
+class WideLayout(_Layout, frozen=True, tag="table"):
     """The wide layout: an ordinary table, in which each cell can give an item."""
 
     schema: Schema
@@ -73,12 +73,14 @@ class Wide(_Layout, frozen=True, tag="table"):
         """The format of the training file."""
         return self.schema.file
 
-    def without(self, names: Iterable[str]) -> "Wide":
+    def without(self, names: Iterable[str]) -> "WideLayout":
         """The same layout without the named columns."""
         dropped = set(names)
         specs = [spec for spec in self.schema.columns if spec.name not in dropped]
         schema = replace(self.schema, columns=specs, features=[spec.name for spec in specs])
-        return Wide(schema, ItemEncoding([column for column in self.encoding.columns if column.name not in dropped]))
+        return WideLayout(
+            schema, ItemEncoding([column for column in self.encoding.columns if column.name not in dropped])
+        )
 
     def check(self, items: list[str]) -> None:
         """Raise ValueError unless a stored model's items match its columns."""
@@ -90,11 +92,13 @@ class Wide(_Layout, frozen=True, tag="table"):
                 raise ValueError("its items do not match its columns")
 
 
-Layout: TypeAlias = Listed | Long | Wide
+AnyBasketLayout: TypeAlias = ListedLayout | LongLayout | WideLayout
 
 
 def basket_numbers(keys: list[Cells]) -> Codes:
     """Each row's basket number: equal where rows agree in all the keys, and -1 where any key is missing."""
     hashes = [hashes_of(cells, seed) for seed, cells in enumerate(keys)]
-    missing = np.logical_or.reduce([key.distinct.spread(key.distinct.among(MISSING_NUMBER), True) for key in keys])
+    missing = np.logical_or.reduce(
+        [key.distinct.per_row(key.distinct.among(MISSING_NUMBER), missing=True) for key in keys]
+    )
     return arrow.distinct(arrow.without(arrow.from_numpy(np.bitwise_xor.reduce(hashes)), missing))[1]

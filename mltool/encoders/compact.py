@@ -10,7 +10,7 @@ from mltool.core.arrays import Codes, Floats, Ints, Rows
 from mltool.core.errors import require_match
 from mltool.encoders.one_hot import OneHot
 from mltool.interfaces.dataset import MISSING, Categories, Words
-from mltool.kernels.neighbours import reorder_rows, write_marks
+from mltool.kernels.neighbours import reorder_rows, write_one_hot
 
 
 class SparseColumn(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +38,7 @@ class SparseColumn(Struct, frozen=True, forbid_unknown_fields=True):
         """Write the rows' coordinates past the `skipped` ones into `points`, from `first_column` on, as far as fit."""
         starts = self.one_hot.starts
         ids = self.one_hot.ids
-        write_marks(starts[:-1][rows], starts[1:][rows], ids, self.means, skipped, points, first_column)
+        write_one_hot(starts[:-1][rows], starts[1:][rows], ids, self.means, skipped, points, first_column)
 
 
 class CompactPoints:
@@ -50,7 +50,7 @@ class CompactPoints:
             numbers.ndim == 2 and all(len(column.one_hot) == len(numbers) for column in sparse_columns), "points"
         )
         self.numbers = numbers
-        self.marks = sparse_columns
+        self.sparse_columns = sparse_columns
         self.shape = len(numbers), numbers.shape[1] + sum(len(column.means) for column in sparse_columns)
 
     def __len__(self) -> int:
@@ -62,7 +62,7 @@ class CompactPoints:
             return numbers
         points = np.empty((len(numbers), self.shape[1]))
         points[:, : numbers.shape[1]] = numbers
-        write_sparse_coordinates(self.marks, rows, points)
+        write_sparse_coordinates(self.sparse_columns, rows, points)
         return points
 
     def coordinate(self, index: int, rows: Ints) -> Floats:
@@ -71,7 +71,7 @@ class CompactPoints:
             return self.numbers[rows, index]
         values = np.empty((len(rows), 1))
         skipped = index - self.numbers.shape[1]
-        for column in self.marks:
+        for column in self.sparse_columns:
             if 0 <= skipped < len(column.means):
                 column.write(rows, values, 0, skipped)
             skipped -= len(column.means)
@@ -79,12 +79,12 @@ class CompactPoints:
 
     def take(self, rows: Ints) -> "CompactPoints":
         """A copy of some of the points."""
-        return CompactPoints(self.numbers.take(rows, axis=0), [column.take(rows) for column in self.marks])
+        return CompactPoints(self.numbers.take(rows, axis=0), [column.take(rows) for column in self.sparse_columns])
 
     def reorder(self, order: Ints) -> None:
         """Put the points into a new order, in place."""
         reorder_rows(self.numbers, order)
-        self.marks = [column.take(order) for column in self.marks]
+        self.sparse_columns = [column.take(order) for column in self.sparse_columns]
 
 
 def write_sparse_coordinates(sparse_columns: list[SparseColumn], rows: Rows, points: Floats) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Array, Floats, Rows, Singles, blocks, spread_sample
+from mltool.core.arrays import Array, Floats, Rows, Singles, blocks, systematic_sample
 from mltool.encoders.linear import LinearEncoder, numeric_and_discrete
 from mltool.encoders.one_hot import OneHot
 from mltool.encoders.points import commonest_codes
@@ -61,16 +61,16 @@ class NeuralEncoder(Encoder, frozen=True):
     def fit(cls, dataset: Dataset, channels: int = 0) -> Self:
         """Fit the scales. With `channels`, the plain numbers cycle through so many, and each channel has one scale."""
         dataset = _plain_numbers_first(dataset)
-        sample = spread_sample(len(dataset), SUMMARY_ROWS)
+        sample = systematic_sample(len(dataset), SUMMARY_ROWS)
         linear = LinearEncoder.fit(dataset)
         numbers, discrete = numeric_and_discrete(dataset)
-        shared = len(cells_of(dataset)) if channels else 0
+        shared = len(non_date_numbers(dataset)) if channels else 0
         summaries = np.empty((len(numbers), 2))
         has_missing = linear.has_missing.copy()
         for channel in range(channels):
             values = np.concatenate([column.values[sample] for column in numbers[channel:shared:channels]])
             summaries[channel:shared:channels] = cls._location_and_scale(
-                values[spread_sample(len(values), 10 * SUMMARY_ROWS)]
+                values[systematic_sample(len(values), 10 * SUMMARY_ROWS)]
             )
         for index in range(shared, len(numbers)):
             summaries[index] = cls._location_and_scale(numbers[index].values[sample])
@@ -128,7 +128,7 @@ class UnitIntervalEncoder(NeuralEncoder, frozen=True):
         return scaled.clip(0, 1)
 
 
-def cells_of(dataset: Dataset) -> list[Numbers]:
+def non_date_numbers(dataset: Dataset) -> list[Numbers]:
     """The numbers that are not dates."""
     return [column for column in dataset.columns if type(column) is Numbers]
 

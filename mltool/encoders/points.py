@@ -31,17 +31,19 @@ class PointEncoder(Encoder, frozen=True):
 
     centres: Floats
     scales: Floats
-    levels: list[Codes] = field(name="levels")  # For each discrete column, the categories or words that count.
+    kept_codes: list[Codes] = field(name="levels")  # For each discrete column, the categories or words that count.
 
     def __post_init__(self) -> None:
         require_match(self.centres.ndim == 1 and self.centres.shape == self.scales.shape, "centres and scales")
 
     @classmethod
-    def fit(cls, dataset: Dataset, scale: bool = True, levels: int = MAX_CATEGORIES, words: int = MAX_WORDS) -> Self:
+    def fit(
+        cls, dataset: Dataset, scale: bool = True, max_categories: int = MAX_CATEGORIES, max_words: int = MAX_WORDS
+    ) -> Self:
         """Fit with at most so many categories or words of each column. Without `scale`, numbers are only centred."""
         numbers, discrete = _numeric_and_discrete(dataset.columns)
         means, deviations, _ = moments_of(numbers)
-        common = commonest_codes(dataset.columns, levels, words)
+        common = commonest_codes(dataset.columns, max_categories, max_words)
         one_hot_means = [_one_hot_means(column, kept) for column, kept in zip(discrete, common, strict=True)]
         centres = np.concatenate([means, *one_hot_means])
         scales = np.ones(len(centres))
@@ -56,7 +58,7 @@ class PointEncoder(Encoder, frozen=True):
         columns = list(enumerate(dataset.columns))
         features = [OutputFeature.numeric(dataset, source) for source, column in columns if isinstance(column, Numbers)]
         discrete = [(source, column) for source, column in columns if not isinstance(column, Numbers)]
-        for (source, column), kept in zip(discrete, self.levels, strict=True):
+        for (source, column), kept in zip(discrete, self.kept_codes, strict=True):
             kind: FeatureKind = "word" if isinstance(column, Words) else "one_hot"
             labels = column.vocabulary if isinstance(column, Words) else column.categories
             features += [OutputFeature.of(dataset, source, kind, category=labels[code]) for code in kept]
@@ -92,11 +94,13 @@ class LazyPointMatrix:
     def __init__(self, encoder: PointEncoder, dataset: Dataset) -> None:
         self._numbers, discrete = _numeric_and_discrete(dataset.columns)
         self.shape = (len(dataset), len(encoder.centres))
-        ends = np.cumsum([len(self._numbers), *map(len, encoder.levels)])
+        ends = np.cumsum([len(self._numbers), *map(len, encoder.kept_codes)])
         require_match(ends[-1] == len(encoder.centres), "centres and columns")
         self._centres, *means = np.split(encoder.centres, ends[:-1])
         self._scales = encoder.scales[: len(self._numbers)]
-        self._sparse_columns = [SparseColumn.of(*parts) for parts in zip(discrete, encoder.levels, means, strict=True)]
+        self._sparse_columns = [
+            SparseColumn.of(*parts) for parts in zip(discrete, encoder.kept_codes, means, strict=True)
+        ]
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import astuple, replace
 
-from mltool.core.arrays import Codes, Floats, spread_sample
+from mltool.core.arrays import Codes, Floats, systematic_sample
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix
@@ -53,7 +53,7 @@ class PolynomialEncoder(Encoder, frozen=True, dict=True):
         for power in range(2, degree + 1):
             power_scales[power] = np.sqrt(np.einsum("ij,ij->i", powers, powers) / len(dataset))
             powers *= numbers
-        places = [_knots(values[spread_sample(len(dataset), SAMPLE_ROWS)], knots) for values in numbers]
+        places = [_knots(values[systematic_sample(len(dataset), SAMPLE_ROWS)], knots) for values in numbers]
         hinge_numbers = np.repeat(np.arange(len(numbers), dtype=np.int32), list(map(len, places)))
         return cls(
             standardized=standardized,

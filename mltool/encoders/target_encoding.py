@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 from msgspec import field
 
-from mltool.core.arrays import Array, Floats, scattered
+from mltool.core.arrays import Array, Floats, low_discrepancy
 from mltool.encoders.one_hot import OneHot
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.dataset import Categories, Dataset, Words
 from mltool.interfaces.output_features import OutputFeature
 from mltool.runtime import spill
-from mltool.tables.cells.categories import is_pooled
+from mltool.tables.cells.categories import has_rare_category
 
 MIN_CARDINALITY = 100
 MAX_SET_CARDINALITY = 8  # With `instead_of_sets`, a higher cardinality is target encoded.
-MOST_CLASSES = 8  # The commonest classes each get an encoding.
+MAX_ENCODED_CLASSES = 8  # The commonest classes each get an encoding.
 FOLDS = 5
 PRIOR_ROWS = 10.0  # The smoothing: each category has so many more rows, at the overall mean.
 
@@ -42,7 +42,7 @@ class TargetEncoder(TreeEncoder, frozen=True):
                 isinstance(column, Categories) and _cardinality(column) >= min_cardinality
             ):
                 chosen[source] = _one_hot(column)
-                if isinstance(column, Categories) and is_pooled(column.categories):
+                if isinstance(column, Categories) and has_rare_category(column.categories):
                     kept[source] = kept[source][kept[source] != len(column.categories) - 1]
                 kept[source] = kept[source][: 0 if instead_of_sets and isinstance(column, Categories) else None]
         summands = _summands(dataset) if chosen else []
@@ -91,12 +91,14 @@ def _cross_fitting_folds(dataset: Dataset) -> Array:
     if dataset.times is not None:
         ends = np.sort(dataset.times)[np.arange(1, FOLDS) * len(dataset) // FOLDS]
         return np.searchsorted(ends, dataset.times, side="right").astype(np.int8)
-    return (FOLDS * scattered(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(np.int8)
+    return (FOLDS * low_discrepancy(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(
+        np.int8
+    )
 
 
 def _cardinality(column: Categories) -> int:
     """The number of categories, counting each row among the pooled rare ones as a category of its own."""
-    return len(column.categories) + (int(column.counts()[-1]) - 1 if is_pooled(column.categories) else 0)
+    return len(column.categories) + (int(column.counts()[-1]) - 1 if has_rare_category(column.categories) else 0)
 
 
 def _one_hot(column: object) -> OneHot:
@@ -104,7 +106,7 @@ def _one_hot(column: object) -> OneHot:
         raise ValueError("a column of numbers has no categories")
     labels = column.categories if isinstance(column, Categories) else column.vocabulary
     # Pooled values have little in common, and trees over-fit to them as a group. They get the overall mean.
-    return OneHot.of(column, np.arange(len(labels) - is_pooled(labels), dtype=np.int32))
+    return OneHot.of(column, np.arange(len(labels) - has_rare_category(labels), dtype=np.int32))
 
 
 def _summands(dataset: Dataset) -> list[Floats]:
@@ -112,7 +114,7 @@ def _summands(dataset: Dataset) -> list[Floats]:
     weights = dataset.row_weights()
     targets: Iterable[Array] = [dataset.y]
     if dataset.classes > 2:
-        commonest = np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MOST_CLASSES]
+        commonest = np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MAX_ENCODED_CLASSES]
         targets = (dataset.y == label for label in commonest)
     return [weights, *(spill.keep((target - np.average(target, weights=weights)) * weights) for target in targets)]
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats, column_groups, spread_sample
+from mltool.core.arrays import Array, Codes, Floats, column_groups, systematic_sample
 from mltool.encoders.binning import MAX_BINS
 from mltool.encoders.calendar import calendar_parts
 from mltool.encoders.one_hot import OneHot, renumbering
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers, Words
 from mltool.interfaces.output_features import FeatureKind
 from mltool.kernels.counting import code_ranges, find_ranges
-from mltool.tables.cells.dates import spelled_day
+from mltool.tables.cells.dates import format_day
 
 SAMPLE_ROWS = 20_000
 
@@ -123,7 +123,7 @@ class BinnedVariable(DiscreteVariable, frozen=True, tag="ranges"):
         if not sources:
             return []
         rows = len(columns[sources[0]].values)
-        sample = spread_sample(rows, SAMPLE_ROWS)
+        sample = systematic_sample(rows, SAMPLE_ROWS)
         sizes = np.ones(len(sources), np.int64)
         lows, highs = np.zeros((2, len(sources), max_bins))
         for group in column_groups(len(sources), min(rows, SAMPLE_ROWS)):
@@ -156,7 +156,7 @@ class BinnedVariable(DiscreteVariable, frozen=True, tag="ranges"):
 
 def _spelled(value: float, column: Numbers) -> str:
     if isinstance(column, Dates):
-        return spelled_day(value, with_time=not value.is_integer())
+        return format_day(value, with_time=not value.is_integer())
     return f"{value:.15g}" if abs(value) >= 1e5 and value.is_integer() else f"{value:.7g}"
 
 

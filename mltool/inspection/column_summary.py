@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from mltool.columns.cleaning import fences
+from mltool.columns.cleaning import tukey_fences
 from mltool.columns.roles import IDENTIFIER, ROW_NUMBER, is_identifier, is_measurement, reason_to_set_aside
-from mltool.core.arrays import Floats, Ints, Rows, are_whole, blocks, extent
+from mltool.core.arrays import Floats, Ints, Rows, are_whole, blocks, min_and_max
 from mltool.core.errors import DataError
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dataset, Dates, Numbers
 from mltool.modelfile.profile import counts_up_to, missing_mask
 from mltool.tables import arrow
 from mltool.tables.cells.cells import CellProblem, Cells
-from mltool.tables.cells.dates import spelled_day
+from mltool.tables.cells.dates import format_day
 from mltool.tables.cells.inference import infer_ordered, infer_unordered, kind_of
 from mltool.tables.cells.missing import MISSING_TEXT
 from mltool.tables.cells.words import infer_words, is_prose
@@ -32,7 +32,7 @@ class Histogram(Struct, frozen=True):
     counts: list[int]
 
 
-class Level(Struct, frozen=True):
+class CategoryCount(Struct, frozen=True):
     """A category or class, and the number of rows that have it."""
 
     value: str
@@ -55,11 +55,11 @@ class ColumnSummary(Struct, kw_only=True):
     outliers: int = 0
     fences: tuple[float, float] | None = None  # The outliers lie beyond these.
     histogram: Histogram | None = None
-    commonest: list[Level] = []
+    commonest: list[CategoryCount] = []
     information_gain: float | None = None
 
 
-class Seen(NamedTuple):
+class InspectedColumn(NamedTuple):
     """A column's summary, with the values that the checks across columns need."""
 
     summary: ColumnSummary
@@ -86,7 +86,7 @@ class _Totals(NamedTuple):
         counts = counts_up_to(edges, values)
         offsets = values - centre
         offsets = offsets if counts.sum() == len(values) else np.nan_to_num(offsets)
-        return cls(*extent(values), offsets.sum(), float(offsets @ offsets), counts)
+        return cls(*min_and_max(values), offsets.sum(), float(offsets @ offsets), counts)
 
     def merged(self, other: "_Totals") -> "_Totals":
         minimum = np.fmin(self.minimum, other.minimum)
@@ -100,7 +100,7 @@ class _Totals(NamedTuple):
         )
 
 
-def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen:
+def inspect_column(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> InspectedColumn:
     """Infer a column's type and summarise it. `given` is the type that the user gave, if any.
 
     A column that would stop training is reported as unreadable, and raises no error. Text is split into words only when
@@ -109,7 +109,7 @@ def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen
     if not cells.is_usable:
         codes = arrow.distinct(arrow.strings(list(map(repr, cells.values.to_pylist()))))[1]
         summary = ColumnSummary(name=cells.name, kind="nested", gaps=len(cells) - cells.filled, set_aside="nested")
-        return Seen(summary, Categories(cells.name, codes, []), sample=None)
+        return InspectedColumn(summary, Categories(cells.name, codes, []), sample=None)
     try:
         typed = infer_ordered(cells, given)
         if not typed and not given and is_identifier(cells):
@@ -132,15 +132,17 @@ def see(cells: Cells, given: str | None, sample: Rows, has_target: bool) -> Seen
         _describe_categories(summary, column)
     elif kind != "empty":
         _describe_numbers(summary, column, sample)
-    return Seen(summary, column, None if reason else column.take(sample), problems)
+    return InspectedColumn(summary, column, None if reason else column.take(sample), problems)
 
 
-def with_measurements(columns: list[Seen], target: Dataset, target_name: str, sample: Rows) -> list[Seen]:
+def with_measurements(
+    columns: list[InspectedColumn], target: Dataset, target_name: str, sample: Rows
+) -> list[InspectedColumn]:
     """Summarise again, as numbers, the columns that look like row numbers but that training would keep as features."""
     features = [one.values for one in columns if one.sample and one.summary.kind != "text"]
     features = [column for column in features if column.name != target_name]
 
-    def reconsidered(one: Seen) -> Seen:
+    def reconsidered(one: InspectedColumn) -> InspectedColumn:
         if one.summary.name == target_name or not is_measurement(one.values, one.summary.set_aside, features, target):
             return one
         assert isinstance(one.values, Numbers)
@@ -155,23 +157,23 @@ def _taken(cells: Cells, rows: Rows) -> Cells:
     return cells if isinstance(rows, slice) else cells.take(rows)
 
 
-def _summarise_distinct(cells: Cells, kind: str) -> Seen:
+def _summarise_distinct(cells: Cells, kind: str) -> InspectedColumn:
     """Summarise a column by its distinct and missing values alone, with a code for each distinct value."""
     is_missing = cells.distinct.among(MISSING_TEXT)
-    codes = cells.distinct.spread(np.where(is_missing, MISSING, np.arange(len(is_missing))).astype(np.int32), MISSING)
+    codes = cells.distinct.per_row(np.where(is_missing, MISSING, np.arange(len(is_missing))).astype(np.int32), MISSING)
     missing = int(np.count_nonzero(codes == MISSING))
     reason = None if kind == "text" else kind
     summary = ColumnSummary(
         name=cells.name, kind=kind, gaps=missing, set_aside=reason, distinct=int((~is_missing).sum())
     )
-    return Seen(summary, Categories(cells.name, codes, []), sample=None)
+    return InspectedColumn(summary, Categories(cells.name, codes, []), sample=None)
 
 
 def _describe_categories(summary: ColumnSummary, column: Categories) -> None:
     counts = column.counts()
     commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
     summary.distinct = len(counts)
-    summary.commonest = [Level(column.categories[at], int(counts[at])) for at in commonest]
+    summary.commonest = [CategoryCount(column.categories[at], int(counts[at])) for at in commonest]
 
 
 def _describe_numbers(summary: ColumnSummary, column: Numbers, sample: Rows) -> None:
@@ -184,7 +186,7 @@ def _describe_numbers(summary: ColumnSummary, column: Numbers, sample: Rows) -> 
     sampled = values[sample] if present > BLOCK_ROWS else values
     sampled = np.sort(sampled[~np.isnan(sampled)] if not np.isnan(sampled).all() else values[~np.isnan(values)])
     median = float(sampled[(len(sampled) - 1) // 2] + sampled[len(sampled) // 2]) / 2
-    low, high = fences(sampled) if summary.kind == "number" else (-math.inf, math.inf)
+    low, high = tukey_fences(sampled) if summary.kind == "number" else (-math.inf, math.inf)
     inner_edges = _bin_edges(sampled[(sampled >= low) & (sampled <= high)])
     edges = np.concatenate([np.nextafter(np.append(low, inner_edges), -np.inf), [high]])
     totals = reduce(
@@ -198,7 +200,7 @@ def _describe_numbers(summary: ColumnSummary, column: Numbers, sample: Rows) -> 
     summary.fences = (float(low), float(high)) if high < math.inf else None
     if isinstance(column, Dates):
         has_times = not are_whole(sampled)
-        days = [spelled_day(day, has_times) for day in (median, *bounds)]
+        days = [format_day(day, has_times) for day in (median, *bounds)]
         summary.median = days[0]
         summary.min = days[1]
         summary.max = days[-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers, Words
 from mltool.runtime.run import Run
 
@@ -33,7 +33,7 @@ class Trait(Struct, frozen=True):
     overall: Value
 
 
-class Cluster(Struct, frozen=True):
+class ClusterProfile(Struct, frozen=True):
     """A cluster's size, centre and most distinctive traits."""
 
     cluster: int
@@ -43,7 +43,7 @@ class Cluster(Struct, frozen=True):
     centre: dict[str, Value]  # Each column's mean, or its commonest category or word.
 
 
-class Anomaly(Struct, frozen=True):
+class AnomalousRow(Struct, frozen=True):
     """A row with a high anomaly score, and its most unusual values."""
 
     place: str
@@ -61,13 +61,13 @@ class _Contrast(NamedTuple):
     trait: Callable[[int], Trait]
 
 
-def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[Cluster]:
+def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[ClusterProfile]:
     """Return a profile of each cluster, the largest first. `clusters` has each row's cluster."""
     sizes = np.bincount(clusters)
     contrasts = list(run.for_cells(len(clusters)).map(lambda one: _contrast(one, one, clusters, len(sizes)), columns))
     traits = _strongest_traits(contrasts)
     return [
-        Cluster(
+        ClusterProfile(
             cluster=cluster,
             size=int(sizes[cluster]),
             share=float(sizes[cluster] / len(clusters)),
@@ -82,14 +82,14 @@ def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[C
 
 def describe_anomalies(
     columns: list[Column], outputs: Floats, name_row: Callable[[int], tuple[str, str | None]]
-) -> list[Anomaly]:
+) -> list[AnomalousRow]:
     """Return the rows with the highest anomaly scores.
 
     `outputs` has each row's score and flag. `name_row` gives a row's place in the file and its identifier.
     """
     columns = [one for one in columns if not isinstance(one, Words)] or columns  # Every text has a rare word.
     rows = np.argsort(-outputs[:, 0], kind="stable")[:MAX_ANOMALIES]
-    reference_rows = spread_sample(len(outputs), REFERENCE_ROWS)
+    reference_rows = systematic_sample(len(outputs), REFERENCE_ROWS)
     traits = _strongest_traits(
         [_contrast(one.take(rows), one.take(reference_rows), np.arange(len(rows)), len(rows)) for one in columns]
     )
@@ -98,7 +98,9 @@ def describe_anomalies(
         place, identifier = name_row(row)
         score = outputs[row, 0]
         flag = outputs[row, 1]
-        anomalies.append(Anomaly(place=place, id=identifier, score=float(score), flagged=bool(flag), traits=row_traits))
+        anomalies.append(
+            AnomalousRow(place=place, id=identifier, score=float(score), flagged=bool(flag), traits=row_traits)
+        )
     return anomalies
 
 

@@ -11,13 +11,13 @@ from msgspec.structs import fields, replace
 
 from mltool.algorithms.fitting import SelfScoring, fit
 from mltool.algorithms.registry import name_of
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Goal, Run
 from mltool.scoring.assessment import Assessment, Scores
-from mltool.validation.folds import Fold, bootstrap_sample, enough_folds, subsample
+from mltool.validation.folds import Fold, bootstrap_sample, folds_holding_out, subsample
 from mltool.validation.held_out_loss import held_out_loss
 
 FitVerdict: TypeAlias = Literal["no-signal", "over-fitting", "under-fitting", "balanced"]
@@ -60,7 +60,7 @@ class Diagnosis(Struct, frozen=True):
     bias_variance: BiasVariance | None = None
 
 
-def diagnosis_of(
+def diagnose_fit(
     learner: Learner, is_tuned: bool, assessment: Assessment, training_scores: Scores, training_baseline: Scores
 ) -> Diagnosis | None:
     """Diagnose the fit from the training and held-out losses, or return None if either is undefined."""
@@ -151,7 +151,7 @@ def _average_prediction(predicted: Floats) -> Floats:
 
 
 def _scoring_sample(dataset: Dataset) -> Dataset:
-    return dataset.take(spread_sample(len(dataset), MAX_SCORED_ROWS))
+    return dataset.take(systematic_sample(len(dataset), MAX_SCORED_ROWS))
 
 
 def with_experiments(diagnosis: Diagnosis, learner: Learner, dataset: Dataset, run: Run) -> Diagnosis:
@@ -159,7 +159,7 @@ def with_experiments(diagnosis: Diagnosis, learner: Learner, dataset: Dataset, r
 
     Their losses are those that the learner sees, so with the `log_target` option they are of the logarithm.
     """
-    if not (folds := enough_folds(dataset, CURVE_ROWS, run.child("folds"))):
+    if not (folds := folds_holding_out(dataset, CURVE_ROWS, run.child("folds"))):
         return diagnosis
     curve = learning_curve(learner, dataset, folds, run.child("curve", 0.5).within(0.5))
     decomposition = bias_and_variance(learner, dataset, folds[-1], run.child("resampling", 0.5))

@@ -7,11 +7,11 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.columns.leak import Leak
-from mltool.columns.target import RARE_SHARE
+from mltool.columns.target import RARE_CLASS_FRACTION
 from mltool.core.arrays import Floats
 from mltool.core.errors import counted, quoted
 from mltool.core.option_names import option
-from mltool.inspection.column_summary import Level, Seen
+from mltool.inspection.column_summary import CategoryCount, InspectedColumn
 
 # From the worst down. Programs match these values in the JSON report; "gaps" are missing values.
 FindingKind = Literal[
@@ -30,7 +30,7 @@ FindingKind = Literal[
     "identifier",
 ]
 HIGH_CORRELATION = 0.9
-FEWEST_PAIRED_ROWS = 10
+MIN_PAIRED_ROWS = 10
 MIN_CLASS_ROWS = 10
 NOTABLE_MISSING_RATE = 0.05
 
@@ -55,14 +55,14 @@ def _count_and_percent(count: int, noun: str, rows: int) -> str:
     return f"{counted(count, noun)} ({count / rows:.1%})" if count >= 0.001 * rows else counted(count, noun)
 
 
-def of_rows(duplicates: int, rows: int) -> list[Finding]:
+def duplicate_findings(duplicates: int, rows: int) -> list[Finding]:
     """Report duplicate rows, if there are any."""
     count = _count_and_percent(duplicates, "row", rows)
     message = f"duplicates of earlier rows: {count}; `clean {option('drop_duplicates')}` drops them"
     return [Finding("duplicates", None, message, duplicates / rows)] if duplicates else []
 
 
-def of_column(inspected: Seen, rows: int, duplicates: int, target: str | None) -> Iterator[Finding]:
+def column_findings(inspected: InspectedColumn, rows: int, duplicates: int, target: str | None) -> Iterator[Finding]:
     """Report one column's unreadable cells, missing values and outliers, and why training would leave it out."""
     column = inspected.summary
     name = column.name
@@ -100,7 +100,7 @@ def of_column(inspected: Seen, rows: int, duplicates: int, target: str | None) -
             yield Finding(kind, name, f"{reason}, so training sets it aside")
 
 
-def of_pairs(names: list[str], correlations: Floats, target: str | None) -> list[Finding]:
+def correlation_findings(names: list[str], correlations: Floats, target: str | None) -> list[Finding]:
     """Report highly correlated columns, from their correlation matrix.
 
     Each is paired only with the earlier column that it is closest to, which keeps a large family to a line each.
@@ -124,7 +124,7 @@ def of_pairs(names: list[str], correlations: Floats, target: str | None) -> list
     ]
 
 
-def of_leaks(leaks: list[Leak], target: str) -> list[Finding]:
+def leakage_findings(leaks: list[Leak], target: str) -> list[Finding]:
     """Report each column that takes part in target leakage."""
     advice = f"if it will not be known in time, train with {option('ignore')}"
     return [
@@ -139,13 +139,13 @@ def of_leaks(leaks: list[Leak], target: str) -> list[Finding]:
     ]
 
 
-def of_classes(target: str, classes: list[Level]) -> list[Finding]:
+def imbalance_findings(target: str, classes: list[CategoryCount]) -> list[Finding]:
     """Report class imbalance. A class is rare below a tenth of an even split, which for two classes is 5%."""
     rows = sum(one.rows for one in classes)
     rare = [
         one
         for one in classes
-        if one.rows * len(classes) < 2 * RARE_SHARE * rows or one.rows < MIN_CLASS_ROWS < rows / 10
+        if one.rows * len(classes) < 2 * RARE_CLASS_FRACTION * rows or one.rows < MIN_CLASS_ROWS < rows / 10
     ]
     if not rare:
         return []

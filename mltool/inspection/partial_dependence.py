@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import spread_sample
+from mltool.core.arrays import systematic_sample
 from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers
 from mltool.modelfile.profile import ColumnProfile
 from mltool.modelfile.supervised import SupervisedModel
@@ -16,7 +16,7 @@ MAX_CATEGORIES = 24
 MAX_WORDS = 300
 
 
-class Dependence(Struct, frozen=True):
+class PartialDependence(Struct, frozen=True):
     """The partial dependence of the prediction on one feature."""
 
     name: str
@@ -25,18 +25,18 @@ class Dependence(Struct, frozen=True):
     predictions: dict[str, list[float]]  # One for each value: of the target, or the probability of a class.
 
 
-def dependence(model: SupervisedModel, data: Dataset, name: str, run: Run) -> Dependence:
+def partial_dependence(model: SupervisedModel, data: Dataset, name: str, run: Run) -> PartialDependence:
     """Return the partial dependence on the named feature, averaged over a sample of the rows."""
     index = model.schema.features.index(name)
     target = model.target
     grid, values = _grid(data.columns[index], model.profile[index])
-    data = data.take(spread_sample(len(data), min(MAX_ROWS, PREDICTION_BUDGET // max(1, len(values)))))
+    data = data.take(systematic_sample(len(data), min(MAX_ROWS, PREDICTION_BUDGET // max(1, len(values)))))
     columns = data.take(np.tile(np.arange(len(data)), len(values))).columns
     columns[index] = grid.take(np.repeat(np.arange(len(values)), len(data)))
     predictions = model.predict(columns, len(values) * len(data), run).reshape(len(values), len(data), model.width)
     means = zip(target.labels or [target.name], predictions.mean(axis=1).T.tolist(), strict=True)
     shown = {output: curve for output, curve in means if target.positive in (None, output)}
-    return Dependence(name, model.schema.kinds()[name], values, shown)
+    return PartialDependence(name, model.schema.kinds()[name], values, shown)
 
 
 def _grid(column: Column, profile: ColumnProfile) -> tuple[Column, list[float] | list[str]]:

@@ -7,13 +7,13 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.interfaces.dataset import Dataset
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import row_losses
 
-MOST_ROWS = 5000
+MAX_IMPORTANCE_ROWS = 5000
 MAX_REPEATS = 5
 PREDICTION_BUDGET = 200_000  # For all the columns together, so a wide table is judged on fewer rows.
 MAX_COLUMNS = 500  # Past this, columns are first screened in groups.
@@ -23,7 +23,7 @@ SCREENING_GROUPS = 128
 _RowMeasure: TypeAlias = Callable[[Dataset, Floats, Floats], Floats]
 
 
-class Importance(Struct, frozen=True):
+class FeatureImportance(Struct, frozen=True):
     """One feature's permutation importance."""
 
     name: str
@@ -31,7 +31,7 @@ class Importance(Struct, frozen=True):
     error: float  # The standard error, from the sample of rows.
 
 
-def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> list[Importance]:
+def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> list[FeatureImportance]:
     """Return the rise in log loss or RMSE with each feature shuffled, greatest first.
 
     `data.y` is in the user's units. Rows with no target, or with a label that the model never saw, are left out.
@@ -49,7 +49,7 @@ def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> l
     return _ranked(names, rises, errors)
 
 
-def sensitivity(model: SupervisedModel, data: Dataset, run: Run) -> list[Importance]:
+def prediction_sensitivity(model: SupervisedModel, data: Dataset, run: Run) -> list[FeatureImportance]:
     """Return how far the prediction moves with each feature shuffled, greatest first. It needs no target."""
     names, measures = _measure_shuffled(model, data, _prediction_change, run)
     return _ranked(names, measures[1:].mean(axis=1), _standard_errors(measures[1:]))
@@ -64,8 +64,8 @@ def _measure_shuffled(
     model: SupervisedModel, data: Dataset, measure: _RowMeasure, run: Run
 ) -> tuple[list[str], Floats]:
     """Return feature names, and the measure of each sampled row: first unshuffled, then with each feature shuffled."""
-    max_rows = int(np.clip(PREDICTION_BUDGET // len(data.columns), 200, MOST_ROWS))
-    data = data.take(spread_sample(len(data), max_rows))
+    max_rows = int(np.clip(PREDICTION_BUDGET // len(data.columns), 200, MAX_IMPORTANCE_ROWS))
+    data = data.take(systematic_sample(len(data), max_rows))
     repeats = min(MAX_REPEATS, max_rows // len(data))
     random = run.child("shuffles").random()
     permutation = np.concatenate([random.permutation(len(data)) for _ in range(repeats)])
@@ -112,6 +112,6 @@ def _standard_errors(values: Floats) -> Floats:
     return np.asarray(values.std(axis=1) / np.sqrt(max(1, values.shape[1] - 1)))
 
 
-def _ranked(names: list[str], values: Floats, errors: Floats) -> list[Importance]:
+def _ranked(names: list[str], values: Floats, errors: Floats) -> list[FeatureImportance]:
     order = np.argsort(-values, kind="stable")
-    return [Importance(names[index], float(values[index]), float(errors[index])) for index in order]
+    return [FeatureImportance(names[index], float(values[index]), float(errors[index])) for index in order]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from mltool.algorithms.instances.cases import Cases
+from mltool.algorithms.instances.neighbour_model import NeighbourModel
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.shap.sampled import explainer_of
 from mltool.columns.target import Target
@@ -15,15 +15,15 @@ from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.errors import UsageError, counted
 from mltool.core.option_names import option
 from mltool.encoders.linear import MISSING_CATEGORY
-from mltool.inspection.effect_units import EffectUnits
+from mltool.inspection.shap_scale import ShapScale
 from mltool.interfaces.dataset import Column, Dataset, Numbers
 from mltool.interfaces.explainer import Background, Explainer
 from mltool.modelfile.supervised import SupervisedModel
-from mltool.modelfile.typical import typical_rows
+from mltool.modelfile.synthetic import synthetic_rows
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
-from mltool.tables.cells.items import guarded
+from mltool.tables.cells.items import quoted_if_needed
 from mltool.tables.table import Table
 
 CHUNK_ROWS = 512
@@ -42,7 +42,7 @@ class ShapColumns:
         self._count = min(count, len(model.schema.features))
         self.names = _output_names(self._count)
         self._rows_done = 0
-        self._explainer = explainer_of(model.fitted, Background(partial(typical_rows, model, run=run), run))
+        self._explainer = explainer_of(model.fitted, Background(partial(synthetic_rows, model, run=run), run))
         derived = {one.name for one in model.schema.derived}
         self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
         self.as_typed = list(filter(None, self._inputs))
@@ -50,7 +50,7 @@ class ShapColumns:
         self._bases = self._explainer.base @ self._directions
 
     @property
-    def meaning(self) -> EffectUnits:
+    def meaning(self) -> ShapScale:
         """The unit and the base values of the SHAP values."""
         target = self._model.target
         method = self._explainer.method
@@ -61,16 +61,16 @@ class ShapColumns:
         else:
             unit = " of the ".join(filter(None, ["log" * (link == "log"), target.transform])) or "value"
         subjects = [subject or target.positive or target.name] if len(self._bases) == 1 else target.labels
-        return EffectUnits(method, unit, dict(zip(subjects, self._bases.tolist(), strict=True)))
+        return ShapScale(method, unit, dict(zip(subjects, self._bases.tolist(), strict=True)))
 
     def shap_values(self, dataset: Dataset, predictions: Floats) -> Floats:
         """Return the SHAP values, indexed by feature and then by row."""
         target = self._model.target
         rows = np.arange(len(dataset))
         chosen = predictions.argmax(axis=1) if len(self._bases) > 1 else np.zeros_like(rows)
-        contributions = self._explainer.effects(dataset, np.ascontiguousarray(self._directions[:, chosen]))
+        contributions = self._explainer.shap_values(dataset, np.ascontiguousarray(self._directions[:, chosen]))
         if self._explainer.method == "blended":  # Spread the remainder, so that the values add up to the prediction.
-            predicted = target.for_learning(predictions @ self._directions)[rows, chosen]
+            predicted = target.transform_y(predictions @ self._directions)[rows, chosen]
             magnitudes = np.abs(contributions)
             remainder = predicted - self._bases[chosen] - contributions.sum(axis=0)
             contributions += remainder * magnitudes / np.maximum(magnitudes.sum(axis=0), 1e-300)
@@ -87,7 +87,7 @@ class ShapColumns:
 
         chunks = map(self._report_progress, self._run.map(largest, blocks(len(batch), CHUNK_ROWS)))
         orders, contributions = map(np.vstack, zip(*chunks, strict=True))
-        names = guarded(arrow.strings(self._model.schema.features))
+        names = quoted_if_needed(arrow.strings(self._model.schema.features))
         values = pa.concat_arrays(
             [_as_text(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
         )
@@ -131,9 +131,9 @@ def _as_text(batch: Batch, name: str | None, column: Column) -> arrow.Values:
 class NeighbourColumns:
     """Makes the same output columns for k-nearest neighbours: a nearest training row, and its distance."""
 
-    meaning = EffectUnits("nearest cases", "distance", {})
+    meaning = ShapScale("nearest cases", "distance", {})
 
-    def __init__(self, model: SupervisedModel, cases: Cases, count: int, run: Run) -> None:
+    def __init__(self, model: SupervisedModel, cases: NeighbourModel, count: int, run: Run) -> None:
         self._model = model
         self._cases = cases
         self._run = run
@@ -146,23 +146,23 @@ class NeighbourColumns:
         target = self._model.target
         dataset = Dataset.unlabelled(features, len(batch))
         parts = self._run.map(
-            lambda rows: self._cases.nearest_cases(self._model.fitted.encoder.encode(dataset.take(rows)), self._count),
+            lambda rows: self._cases.nearest_rows(self._model.fitted.encoder.encode(dataset.take(rows)), self._count),
             blocks(len(batch), 4096),
         )
         for rows, distances, targets in zip(*(np.vstack(part).T for part in zip(*parts, strict=True)), strict=True):
             if target.labels:
                 texts = target.spell(targets.astype(np.int64), typed=False)
             else:  # Twelve digits hide what a logarithm and its undoing leave behind.
-                texts = arrow.strings([f"{value:.12g}" for value in target.from_model(targets).tolist()])
+                texts = arrow.strings([f"{value:.12g}" for value in target.inverse_transform_y(targets).tolist()])
             start, middle = arrow.strings(["row ", f": {target.name}="])
             yield arrow.joined([start, arrow.as_text(arrow.from_numpy(rows)), middle, texts], "")
             yield arrow.from_numpy(distances)
 
 
-def reasons_for(model: SupervisedModel, table: Table, count: int, run: Run) -> ShapColumns | NeighbourColumns:
+def explanation_columns(model: SupervisedModel, table: Table, count: int, run: Run) -> ShapColumns | NeighbourColumns:
     """Return the maker of `count` pairs of explanation columns that suits the model."""
     if count < 1:
         raise UsageError(f"{option('explain')} takes the number of reasons for each row, at least 1")
-    if isinstance(cases := model.fitted.model, Cases) and name_of(model.fitted.learner) == "knn":
+    if isinstance(cases := model.fitted.model, NeighbourModel) and name_of(model.fitted.learner) == "knn":
         return NeighbourColumns(model, cases, count, run)
     return ShapColumns(model, table, count, run)

@@ -178,7 +178,7 @@ class Dataset(Struct, frozen=True):
         return whole.take(np.concatenate([own_rows, np.flatnonzero(is_usable)]))
 
 
-def stacked(parts: Sequence[Dataset]) -> Dataset:
+def concatenated_datasets(parts: Sequence[Dataset]) -> Dataset:
     """Concatenate the rows of some datasets. Only columns and targets are kept."""
     columns = list(map(concatenated_column, zip(*(part.columns for part in parts), strict=True)))
     return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes)

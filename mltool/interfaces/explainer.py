@@ -31,5 +31,5 @@ class Explainer(NamedTuple):
     base: Floats  # The base (expected) value of each score.
     # Takes rows, and `directions[score, row]`: the weight of each score in the sum to explain.
     # Returns that sum's SHAP values as `[column, row]`.
-    effects: Callable[[Dataset, Floats], Floats]
+    shap_values: Callable[[Dataset, Floats], Floats]
     subject: str | None = None  # What the one score is of, if not of the target or its classes.

@@ -57,9 +57,8 @@ class Forecaster(Algorithm, frozen=True):
     """An algorithm that `forecast` runs. Most look at one series at a time, and define `forecast_one` alone."""
 
     tasks = frozenset({"forecasting"})
-    example = "mltool forecast sales.csv -t units --time day --horizon 28"
     takes_any_series: ClassVar[bool] = False  # Otherwise short, constant and mostly zero ones are kept from it.
-    pools_series: ClassVar[bool] = False  # Whether one series' forecast depends on the others.
+    is_global: ClassVar[bool] = False  # Whether one series' forecast depends on the others.
 
     def forecast(self, series: Sequence[Floats], request: ForecastRequest, run: Run) -> list[Forecast]:
         """A forecast for each series, in order."""

@@ -10,6 +10,7 @@ from mltool.core.loss import RegressionLoss
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.explainer import Background, Explainer
+from mltool.interfaces.output_features import OutputFeature
 from mltool.runtime.run import Run
 
 Matrix = TypeVar("Matrix")
@@ -36,6 +37,10 @@ class Encoder(Struct, frozen=True):
         Target encoding overrides this to keep each row's own target out of its features, which would be leakage.
         """
         return self.encode(dataset)
+
+    def output_features(self, dataset: Dataset) -> list[OutputFeature]:
+        """Describe each feature that `encode` gives for this dataset, in order, like `get_feature_names_out`."""
+        raise NotImplementedError
 
 
 class Encoded(Struct, Generic[Matrix], frozen=True):
@@ -70,7 +75,7 @@ class ReportTable(Struct, frozen=True):
     shown: int = 10  # Rows in the terminal; with none, it is left out. JSON has them all.
 
 
-class Model(Struct, frozen=True, forbid_unknown_fields=True):
+class FittedModel(Struct, frozen=True, forbid_unknown_fields=True):
     """The result of a fit, as plain arrays that a model file can store.
 
     A model that hands indices to a kernel checks them in `__post_init__`, since a file may be damaged.
@@ -112,11 +117,10 @@ class Stage(NamedTuple):
 class Learner(Algorithm, frozen=True):
     """An algorithm that `train` runs: an unfitted estimator, whose fields are its hyperparameters.
 
-    Unlike scikit-learn's, its `fit` changes nothing, and returns a separate `Model`.
+    Unlike scikit-learn's, its `fit` changes nothing, and returns a separate `FittedModel`.
     """
 
     tasks: ClassVar[Set[str]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
-    example = "mltool train data.csv -t y -o model.json"
     encoder: ClassVar[type[Encoder]]
     weighs_rows: ClassVar[bool] = True  # Whether it takes sample weights. If not, they are refused.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
@@ -126,7 +130,7 @@ class Learner(Algorithm, frozen=True):
         """Fit the learner's encoder. Override this where the encoding depends on a setting."""
         return self.encoder.fit(dataset)
 
-    def fit(self, data: Encoded[Any], run: Run) -> Model:
+    def fit(self, data: Encoded[Any], run: Run) -> FittedModel:
         """Fit a model to the encoded rows. The annotated return type says how to read the model back from a file."""
         raise NotImplementedError
 

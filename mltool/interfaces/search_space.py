@@ -21,7 +21,7 @@ class Cities(Struct, frozen=True):
 class SearchSpace(Struct, frozen=True):
     """The kind of each gene: real, integer, categorical, or part of a permutation."""
 
-    levels: Ints  # Each gene's cardinality: its values split [0, 1] equally. 0 for a real number.
+    cardinalities: Ints  # Each gene's cardinality: its values split [0, 1] equally. 0 for a real number.
     unordered: Mask  # Categorical genes, whose neighbouring values are no more alike than any others.
     permutations: list[slice] = field(default_factory=list)  # Runs of random keys, whose sorted order is the value.
     cities: Cities | None = None
@@ -39,7 +39,7 @@ class SearchSpace(Struct, frozen=True):
     @property
     def width(self) -> int:
         """The number of genes."""
-        return len(self.levels)
+        return len(self.cardinalities)
 
     @property
     def single(self) -> Mask:
@@ -52,9 +52,9 @@ class SearchSpace(Struct, frozen=True):
     @property
     def size(self) -> float:
         """How many different points there are."""
-        if not self.levels.all():
+        if not self.cardinalities.all():
             return math.inf
-        factors = self.levels.astype(float)
+        factors = self.cardinalities.astype(float)
         for genes in self.permutations:
             factors[genes] = np.arange(1, genes.stop - genes.start + 1)
         return math.prod(factors.tolist())
@@ -66,9 +66,11 @@ class SearchSpace(Struct, frozen=True):
 
     def decode(self, points: Floats) -> Floats:
         """The points' values: indices for discrete genes, and item numbers for permutations. Reals stay as they are."""
-        if not self.levels.any():
+        if not self.cardinalities.any():
             return points
-        values = np.where(self.levels > 0, np.minimum(np.floor(points * self.levels), self.levels - 1), points)
+        values = np.where(
+            self.cardinalities > 0, np.minimum(np.floor(points * self.cardinalities), self.cardinalities - 1), points
+        )
         for genes in self.permutations:
             values[:, genes] = points[:, genes].argsort(axis=1)
         return values
@@ -78,7 +80,7 @@ class SearchSpace(Struct, frozen=True):
         placed = values.astype(float)
         for genes in self.permutations:
             np.put_along_axis(placed[:, genes], values[:, genes].astype(np.int64), np.arange(len(placed.T[genes])), 1)
-        return np.where(self.levels > 0, (placed + 0.5) / np.maximum(self.levels, 1), placed)
+        return np.where(self.cardinalities > 0, (placed + 0.5) / np.maximum(self.cardinalities, 1), placed)
 
 
 def joined_spaces(spaces: Sequence[SearchSpace]) -> SearchSpace:
@@ -88,5 +90,5 @@ def joined_spaces(spaces: Sequence[SearchSpace]) -> SearchSpace:
     for space in spaces:
         permutations += [slice(offset + genes.start, offset + genes.stop) for genes in space.permutations]
         offset += space.width
-    levels, unordered = zip(*((space.levels, space.unordered) for space in spaces), strict=True)
-    return SearchSpace(np.concatenate(levels), np.concatenate(unordered), permutations)
+    cardinalities, unordered = zip(*((space.cardinalities, space.unordered) for space in spaces), strict=True)
+    return SearchSpace(np.concatenate(cardinalities), np.concatenate(unordered), permutations)

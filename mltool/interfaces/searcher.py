@@ -71,7 +71,6 @@ class Searcher(Algorithm, frozen=True):
     """An algorithm that `evolve` runs. Its state is a frozen struct of arrays, so a checkpoint can hold it."""
 
     tasks: ClassVar[Set[str]] = frozenset({ONE_OBJECTIVE})
-    example = "mltool evolve --minimize '(x-1)**2 + abs(y)' --var x=-5:5 --var y=-5:5"
     patience: ClassVar[int] = 50  # Generations without progress after which a restart is better.
 
     population: (

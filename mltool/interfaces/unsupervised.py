@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from mltool.core.arrays import Floats
-from mltool.interfaces.learner import Learner, Model
+from mltool.interfaces.learner import FittedModel, Learner
 
 
-class UnsupervisedFit(Model, frozen=True):
+class UnsupervisedFit(FittedModel, frozen=True):
     """A model fitted without a target: clusters, an anomaly detector, or a projection."""
 
     def outputs(self) -> dict[str, type]:
@@ -21,6 +21,5 @@ class UnsupervisedFit(Model, frozen=True):
 class UnsupervisedLearner(Learner, frozen=True):
     """A learner that takes no target, and returns an `UnsupervisedFit`."""
 
-    example = "mltool train data.csv -o model.json"
     metrics: ClassVar[tuple[str, ...]]  # Those that need no labels, the main one first.
     numbers_only: ClassVar[bool] = False

@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec import Struct
 
 from mltool.columns.cell_problems import CellProblemCounts
-from mltool.columns.cleaning import Tidy, tidy
+from mltool.columns.cleaning import CleanedColumn, cleaned_column
 from mltool.core.arrays import Ints, Mask, blocks
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
@@ -43,7 +43,7 @@ class CleanResult(Struct, frozen=True):
 
 
 class _Outcome(NamedTuple):
-    columns: dict[str, Tidy]
+    columns: dict[str, CleanedColumn]
     rows: Ints
     changes: list[Change]
 
@@ -58,8 +58,8 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     cells = load(table, table.names, run, as_typed=table.names)
     rows_in = len(cells[table.names[0]])
 
-    def tidy_column(name: str) -> Tidy:
-        return tidy(
+    def tidy_column(name: str) -> CleanedColumn:
+        return cleaned_column(
             cells.pop(name), table.types.get(name), table.options.relabel if name == target else {}, run.listener
         )
 
@@ -69,7 +69,7 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
         Change(name, change, count) for name, column in columns.items() for change, count in column.changes.items()
     ]
     for name in table.unnamed():
-        if columns[name].gaps.all() and len(columns) > 1:
+        if columns[name].missing.all() and len(columns) > 1:
             del columns[name]
             changes.append(Change(name, "dropped: no name and no values", 1))
     columns, rows, more = _apply(options, columns, rows_in, target)
@@ -92,7 +92,7 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))))
 
 
-def _apply(options: CleanOptions, columns: dict[str, Tidy], rows: int, target: str | None) -> _Outcome:
+def _apply(options: CleanOptions, columns: dict[str, CleanedColumn], rows: int, target: str | None) -> _Outcome:
     kept, changes = np.ones(rows, bool), []
 
     def drop(column: str | None, change: str, unwanted: Mask) -> None:
@@ -109,15 +109,15 @@ def _apply(options: CleanOptions, columns: dict[str, Tidy], rows: int, target: s
             changes.append(Change(name, "outliers clipped", int((column.outliers(distinct) & distinct).sum())))
             column = column.clipped(distinct)
         if options.gaps == "drop" or (options.gaps == "fill" and name == target):
-            drop(name, "rows dropped for a gap", column.gaps)
+            drop(name, "rows dropped for a gap", column.missing)
         elif options.gaps == "fill":
-            gaps, column = column.gaps, column.filled(distinct)
-            changes.append(Change(name, "gaps filled", int((gaps & ~column.gaps & distinct).sum())))
+            gaps, column = column.missing, column.imputed(distinct)
+            changes.append(Change(name, "gaps filled", int((gaps & ~column.missing & distinct).sum())))
         mended[name] = column
     return _Outcome(mended, np.flatnonzero(kept), changes)
 
 
-def _repeats(columns: list[Tidy], rows: int) -> Mask:
+def _repeats(columns: list[CleanedColumn], rows: int) -> Mask:
     """Rows equal to an earlier one. Numbering distinct prefixes is exact, where hashing would not be."""
     numbers = np.zeros(rows, np.int64)
     for column in columns:

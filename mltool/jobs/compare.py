@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.members import any_keeps_constant_columns, member, shared_loss
+from mltool.algorithms.ensembles.members import any_keeps_constant_columns, parse_learner, shared_regression_loss
 from mltool.algorithms.fitting import cross_fit, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.columns.leak import Leak
@@ -79,7 +79,7 @@ def compare(options: CompareOptions, run: Run) -> JobOutcome[CompareResult]:
     ranking = _Ranking(options)
     output = checked_outputs(options).get("output")
     table = open_table(options.data, options.reading, run)
-    best, result = run.lead(lambda: ranking.run(table, run))
+    best, result = run.delegate(lambda: ranking.run(table, run))
     if best and output:
         best.save(output)
     return JobOutcome(result, model=best)
@@ -93,7 +93,7 @@ class _Ranking:
         if not options.learning.target:
             raise UsageError(f"name the column to predict with {option('target', 'COL')}")
         check_folds(options.cv, options.repeats, options.learning.time)
-        named = [member(text, None) for text in options.algorithms]
+        named = [parse_learner(text, None) for text in options.algorithms]
         self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
         self._implies_regression = implies_regression(named, [options.metric])
 
@@ -109,7 +109,7 @@ class _Ranking:
             keep_unlabelled=self._keeps_unlabelled,
             keep_constant_columns=any_keeps_constant_columns(options.algorithms),
             implies_regression=self._implies_regression,
-        ).fitted_to(shared_loss(options.algorithms))
+        ).fitted_to(shared_regression_loss(options.algorithms))
         dataset, target = prepared.dataset, prepared.target
         run = with_goal(run, prepared, options.metric)
         if options.cv:
@@ -136,7 +136,7 @@ class _Ranking:
         if not options.output:
             return None, result
         held = next(held for standing, held in entries if held and standing.algorithm == ranked[0].algorithm)
-        best = member(ranked[0].algorithm, target.task)
+        best = parse_learner(ranked[0].algorithm, target.task)
         model = model_of(prepared.fitted_to(best.regression_loss), fit(best, dataset, replace(run, share=0)), run)
         # The winner's score chose it, so it is not stored as an estimate.
         model = replace(model, residuals=residuals_of(prepared, held))
@@ -147,14 +147,14 @@ class _Ranking:
     ) -> list[tuple[LeaderboardEntry, ScoredRows | None]]:
         names = list(dict.fromkeys(self._options.algorithms)) or _applicable(prepared.target.task)
         if not self._options.algorithms:
-            run = replace(run, hopeless_seconds=HOPELESS_SECONDS)
+            run = replace(run, max_fit_seconds=HOPELESS_SECONDS)
         machines = run.machines
 
         def entry(index: int, run: Run) -> tuple[LeaderboardEntry, ScoredRows | None]:
             run.listener.status(name := names[index])
             waiting = (len(names) - index - 1) // machines
             own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(waiting))
-            return _entry(name, prepared, scheme, own) if not (index and run.is_late) else _skipped(name)
+            return _entry(name, prepared, scheme, own) if not (index and run.is_past_deadline) else _skipped(name)
 
         return list(run.jobs(entry, range(len(names)), machines))
 
@@ -179,7 +179,7 @@ def _entry(
 ) -> tuple[LeaderboardEntry, ScoredRows | None]:
     started = time.monotonic()
     try:
-        found = cross_fit(member(name, prepared.target.task), prepared.dataset, scheme.folds, run)
+        found = cross_fit(parse_learner(name, prepared.target.task), prepared.dataset, scheme.folds, run)
     except (MltoolError, MemoryError) as error:
         return LeaderboardEntry(name, time.monotonic() - started, failure=str(error) or "out of memory"), None
     held = held_out_rows(prepared, [found], scheme.repeats)

@@ -53,7 +53,7 @@ def checked_outputs(options: Options, *, replaced_inputs: Collection[str] = ()) 
     paths = {
         name: value for name, value in flattened(options).items() if isinstance(value, str) and declared[name].role
     }
-    written = {name: path for name, path in paths.items() if declared[name].role is declaration.Output}
+    written = {name: path for name, path in paths.items() if declared[name].role is declaration.OutputPath}
     inputs = [
         found
         for name, path in paths.items()

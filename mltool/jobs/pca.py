@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.fitting import PREDICTION_BLOCK
 from mltool.algorithms.projection.pca import Pca
-from mltool.core.arrays import Floats, blocks, spread_sample
+from mltool.core.arrays import Floats, blocks, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Categories, Dataset
@@ -62,7 +62,7 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
         result = PcaResult(found, _scatter(model, prepared, table, run) if options.html else None)
         return StoredModel(model, provenance), result, None if run.cluster else prepared.dataset
 
-    stored, result, dataset = run.lead(learn)
+    stored, result, dataset = run.delegate(learn)
     # On a cluster, the workers read their rows again, and have nothing new to say of them.
     scoring = replace(run, listener=Listener()) if dataset is None else run
 
@@ -81,7 +81,7 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
 def _scatter(
     model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run
 ) -> tuple[Floats, Categories | None]:
-    rows = np.arange(len(prepared.dataset))[spread_sample(len(prepared.dataset), PLOTTED_ROWS)]
+    rows = np.arange(len(prepared.dataset))[systematic_sample(len(prepared.dataset), PLOTTED_ROWS)]
     names = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, option("ignore"))][:10]
     cells = (
         [one.take(rows) for one in load(table, names, run, names, obstacle=None).values() if one.is_usable]

@@ -9,9 +9,8 @@ from mltool.core.option_names import option
 from mltool.kernels import canary
 from mltool.options.declaration import Options
 from mltool.options.shared import ClusterOptions, RunOptions
-from mltool.runtime import spill
 from mltool.runtime.listener import Listener
-from mltool.runtime.memory import parsed_cap, peak, spelled_size, usual_cap
+from mltool.runtime.memory import default_cap, format_size, parse_cap, peak_resident_bytes
 from mltool.runtime.parallel import available_cpus
 from mltool.runtime.run import Run
 
@@ -36,7 +35,7 @@ def local_run(limits: RunOptions, listener: Listener) -> Run:
     """A run on this machine, whose CPUs and memory stand in for limits that were not given."""
     if not hasattr(canary, "__pythran__"):
         listener.caution("the kernels are not compiled, so all is very slow. Run `pip install -e .` in the checkout.")
-    cap = usual_cap() if limits.memory is None else parsed_cap(limits.memory)
+    cap = default_cap() if limits.memory is None else parse_cap(limits.memory)
     run = Run(seed=limits.seed, threads=limits.threads or available_cpus(), listener=listener, memory=cap)
     return run if limits.threads else run.for_bytes(THREAD_BYTES)
 
@@ -54,11 +53,9 @@ def _on_cluster(run: Run, limits: RunOptions, cluster: ClusterOptions) -> Abstra
 @contextmanager
 def _within_memory(run: Run) -> Iterator[None]:
     """A cap is kept by planning, so where the plan fell short, the user is told."""
-    before = peak()
-    try:
+    before = peak_resident_bytes()
+    with run.spill_store.for_job():
         yield
-    finally:
-        spill.end()
-    if (reached := peak()) > run.memory >= before:
-        cap = option("memory", spelled_size(run.memory))
-        run.listener.caution(f"this took {spelled_size(reached)}, which is past {cap}")
+    if (reached := peak_resident_bytes()) > run.memory >= before:
+        cap = option("memory", format_size(run.memory))
+        run.listener.caution(f"this took {format_size(reached)}, which is past {cap}")

@@ -14,7 +14,7 @@ Gains stay in integer units here, since only their order matters while a tree gr
 import numpy as np
 
 from .hashing import uniform
-from .nodes import BIN, FEATURE, GRADIENT, LEFT_GRADIENT, LEFT_HESSIAN_AND_COUNT, MASS
+from .nodes import BIN, FEATURE, GRADIENT, HESSIAN_AND_COUNT, LEFT_GRADIENT, LEFT_HESSIAN_AND_COUNT
 
 # Ordering categories by their own gradients overfits, so rare ones stay out and the rest are smoothed.
 MIN_CATEGORY_ROWS = 10
@@ -36,7 +36,7 @@ def scan_bins(
     first, stop = bin_range
     min_leaf, l2_penalty, count_bits = limits
     gradient, hessian_and_count = left_sums
-    total_gradient, total_hessian_and_count = int(node[GRADIENT]), int(node[MASS])
+    total_gradient, total_hessian_and_count = int(node[GRADIENT]), int(node[HESSIAN_AND_COUNT])
     both_gradients = float(total_gradient)
     both_hessians = float(total_hessian_and_count >> count_bits) + l2_penalty
     best_bin = -1
@@ -129,7 +129,7 @@ def try_numeric_split(
     node, goes_left = split
     _, _, count_bits = limits
     has_missing = histogram[2 * first + 1] != 0
-    total_hessian_and_count = int(node[MASS])
+    total_hessian_and_count = int(node[HESSIAN_AND_COUNT])
     low = first + 1
     high = stop
     skipped_gradient = 0
@@ -179,7 +179,7 @@ def try_categorical_split(
     min_leaf, l2_penalty, count_bits = limits
     order, keys, sorted_histogram = scratch
     first, _ = bin_range
-    total_hessian_and_count = int(node[MASS])
+    total_hessian_and_count = int(node[HESSIAN_AND_COUNT])
     mean_hessian = float(total_hessian_and_count >> count_bits) / row_count(total_hessian_and_count, count_bits)
     smoothing = l2_penalty + CATEGORY_PENALTY * mean_hessian
     count = order_categories(
@@ -219,10 +219,12 @@ def find_split(
     bin_offsets, is_category = layout
     min_leaf, unscaled_penalty, feature_fraction, seed, random_thresholds = hyperparameters
     _, hessian_unit, count_bits = units
-    if row_count(int(node[MASS]), count_bits) < 2 * min_leaf:
+    if row_count(int(node[HESSIAN_AND_COUNT]), count_bits) < 2 * min_leaf:
         return 0.0
     l2_penalty = unscaled_penalty / hessian_unit + 1.0
-    unsplit_score = float(node[GRADIENT]) * float(node[GRADIENT]) / (float(int(node[MASS]) >> count_bits) + l2_penalty)
+    unsplit_score = (
+        float(node[GRADIENT]) * float(node[GRADIENT]) / (float(int(node[HESSIAN_AND_COUNT]) >> count_bits) + l2_penalty)
+    )
     min_score = unsplit_score * (1.0 + 1e-12)
     limits = (min_leaf, l2_penalty, count_bits)
     best_score = min_score

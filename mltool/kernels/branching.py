@@ -13,9 +13,9 @@ from .cells import (
     BY_ENTROPY,
     BY_SQUARES,
     COUNT,
-    FEATURE,
-    GAP_LEFT,
-    LOW,
+    SPLIT_FEATURE,
+    SPLIT_LOW,
+    SPLIT_MISSING_LEFT,
     SUMS,
     WEIGHT,
     clear_histogram,
@@ -88,7 +88,7 @@ def rate_numeric_split(histogram: tuple, count: int, search: tuple, split: np.nd
     )
     for position in range(count):
         code = int(order[position])
-        if code <= split[LOW] and code + split[GAP_LEFT] > 0:
+        if code <= split[SPLIT_LOW] and code + split[SPLIT_MISSING_LEFT] > 0:
             left_weight += cells[code, WEIGHT]
     return gain, x_log_x(totals[WEIGHT]) - x_log_x(left_weight) - x_log_x(totals[WEIGHT] - left_weight)
 
@@ -164,7 +164,7 @@ def most_dependent(
             elif log_p < best_log_p:
                 best_score = try_numeric_split(histogram, count, search, split, best_score)
             if best_score > -np.inf:
-                split[FEATURE] = int(feature)
+                split[SPLIT_FEATURE] = int(feature)
                 best_log_p = log_p
             tests += 1
         clear_histogram(histogram, count)

@@ -28,11 +28,11 @@ from .cells import (
     BY_ENTROPY,
     BY_SQUARES,
     COUNT,
-    FEATURE,
-    GAP_LEFT,
-    HIGH,
-    LOW,
-    NODE,
+    SPLIT_FEATURE,
+    SPLIT_HIGH,
+    SPLIT_LOW,
+    SPLIT_MISSING_LEFT,
+    SPLIT_NODE,
     SUMS,
     WEIGHT,
     best_prefix,
@@ -95,8 +95,10 @@ def try_numeric_split(histogram: tuple, count: int, search: tuple, split: np.nda
         if score > best_score:
             best_score = score
             is_fixed = cut > 0 or order[last] == 0  # Drawn at random, or with only missing values on the left.
-            split[LOW], split[HIGH] = (cut, cut + 1) if is_fixed else (int(order[last]), int(order[last + 1]))
-            split[GAP_LEFT] = 1 - missing_last if has_missing else int(more_go_left(histogram, last, totals))
+            split[SPLIT_LOW], split[SPLIT_HIGH] = (
+                (cut, cut + 1) if is_fixed else (int(order[last]), int(order[last + 1]))
+            )
+            split[SPLIT_MISSING_LEFT] = 1 - missing_last if has_missing else int(more_go_left(histogram, last, totals))
     return best_score
 
 
@@ -123,9 +125,9 @@ def try_categorical_split(
         if score > best_score:
             best_score = score
             write_category_set(order, count, last, more_go_left(histogram, last, totals), category_set)
-            split[LOW] = 0
-            split[HIGH] = 0
-            split[GAP_LEFT] = int(category_set[31]) >> 7
+            split[SPLIT_LOW] = 0
+            split[SPLIT_HIGH] = 0
+            split[SPLIT_MISSING_LEFT] = int(category_set[31]) >> 7
     return best_score
 
 
@@ -147,10 +149,10 @@ def partition_rows(
 ) -> int:
     """Put the rows that go left first, and return how many they are."""
     codes, _, _ = binned
-    first, step = locate_codes(binned, int(split[FEATURE]), len(sample_indices))
-    cut = (int(split[LOW]) + int(split[HIGH]) - 1) >> 1
-    missing_left = int(split[GAP_LEFT])
-    by_category = split[HIGH] == 0
+    first, step = locate_codes(binned, int(split[SPLIT_FEATURE]), len(sample_indices))
+    cut = (int(split[SPLIT_LOW]) + int(split[SPLIT_HIGH]) - 1) >> 1
+    missing_left = int(split[SPLIT_MISSING_LEFT])
+    by_category = split[SPLIT_HIGH] == 0
     front = 0
     back = len(sample_indices) - 1
     for position in range(len(sample_indices)):
@@ -175,7 +177,7 @@ def partition_node(
 ) -> None:
     """Divide a split node's rows between its children, and write their ranges."""
     splits, category_sets = tree[0], tree[1]  # A tree that is being grown has more arrays after these.
-    node = int(splits[split_index, NODE])
+    node = int(splits[split_index, SPLIT_NODE])
     left = 2 * split_index + 1
     start = int(node_ranges[node, 0])
     stop = int(node_ranges[node, 1])
@@ -270,12 +272,12 @@ def find_split(
             score = try_categorical_split(histogram, count, search, split, category_set, best_score + penalty)
             if score > best_score + penalty:
                 best_score = score - penalty
-                split[FEATURE] = int(feature)
+                split[SPLIT_FEATURE] = int(feature)
         elif count > 1:
             score = try_numeric_split(histogram, count, search, split, best_score)
             if score > best_score:
                 best_score = score
-                split[FEATURE] = int(feature)
+                split[SPLIT_FEATURE] = int(feature)
         clear_histogram(histogram, count)
     return best_score
 
@@ -325,7 +327,7 @@ def grow(
         candidate = (splits[split_count], category_sets[split_count], (priorities[node] / sums[node, COUNT]) ** 2)
         best_score = find_split(binned, sample, node_ranges[node], histogram, search, candidate, features)
         if best_score > -np.inf:
-            splits[split_count, NODE] = int(node)
+            splits[split_count, SPLIT_NODE] = int(node)
             gains[split_count] = max(0.0, best_score - purity(sums[node], entropy))
             partition_node(binned, tree, split_count, sample_indices, buffer, node_ranges)
             split_count += 1
@@ -374,7 +376,7 @@ def find_leaves(binned: tuple, tree: tuple, sample_indices: np.ndarray, leaves: 
     node_ranges[0, 1] = len(sample_indices)
     for split_index in range(len(splits)):
         partition_node(binned, tree, split_index, sample_indices, buffer, node_ranges)
-        node_ranges[int(splits[split_index, NODE]), 1] = 0
+        node_ranges[int(splits[split_index, SPLIT_NODE]), 1] = 0
     for node in range(len(node_ranges)):
         for position in range(int(node_ranges[node, 0]), int(node_ranges[node, 1])):
             leaves[position] = node

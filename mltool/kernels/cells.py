@@ -3,7 +3,7 @@
 A code is a bin, a rank or a category; 0 is a missing value. A cell holds the statistics of some rows: their count,
 their weight, and then the weighted sum of each output (one for each class, or the target). The tuples are:
 
-binned: the features, as algorithms/trees/coded.py builds them.
+binned: the features, as algorithms/trees/binned_features.py builds them.
     codes: (2 * features * rows,) twice over: feature by feature, and then row by row.
     code_counts: (features,) how many codes each has, that of missing values included.
     is_category: (features,).
@@ -31,11 +31,11 @@ WEIGHT = 1
 SUMS = 2  # The first of the outputs' sums.
 
 # The fields of a split.
-NODE = 0
-FEATURE = 1
-LOW = 2  # The highest code on the left.
-HIGH = 3  # The lowest code on the right; 0 in a split by categories.
-GAP_LEFT = 4  # 1 if missing values go left.
+SPLIT_NODE = 0
+SPLIT_FEATURE = 1
+SPLIT_LOW = 2  # The highest code on the left.
+SPLIT_HIGH = 3  # The lowest code on the right; 0 in a split by categories.
+SPLIT_MISSING_LEFT = 4  # 1 if missing values go left.
 SPLIT_FIELDS = 5
 
 # The values of an `entropy` argument.

@@ -148,8 +148,8 @@ def count_pairs(
                 triangle[line + int(ids[second])] += weight
 
 
-# pythran export pair_chances(float64[], float64[], int64[], float64[:,:] order(C))
-def pair_chances(
+# pythran export pair_probabilities(float64[], float64[], int64[], float64[:,:] order(C))
+def pair_probabilities(
     triangle: np.ndarray, pseudo_counts: np.ndarray, offsets: np.ndarray, probabilities: np.ndarray
 ) -> None:
     """Find the smoothed probability of each child token, among those of its variable, given each parent token.

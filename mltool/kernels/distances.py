@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 # The metrics.
-LISTED = 0  # `coordinates` is the distance matrix. Otherwise it has three for each city.
-STRAIGHT = 1
+PRECOMPUTED = 0  # `coordinates` is the distance matrix. Otherwise it has three for each city.
+EUCLIDEAN = 1
 ROUNDED = 2
 ROUNDED_UP = 3
 PSEUDO_EUCLIDEAN = 4  # TSPLIB's ATT.
@@ -16,7 +16,7 @@ WHOLE_GREAT_CIRCLE = 6  # TSPLIB's GEO.
 
 def distance(metric: int, coordinates: np.ndarray, a: int, b: int) -> float:
     """Return the distance between the cities `a` and `b`."""
-    if metric == LISTED:
+    if metric == PRECOMPUTED:
         return float(coordinates[a, b])
     x = coordinates[a, 0] - coordinates[b, 0]
     y = coordinates[a, 1] - coordinates[b, 1]
@@ -24,7 +24,7 @@ def distance(metric: int, coordinates: np.ndarray, a: int, b: int) -> float:
     square = float(x * x + y * y + z * z)
     if metric == ROUNDED:
         return float(int(math.sqrt(square) + 0.5))
-    if metric == STRAIGHT:
+    if metric == EUCLIDEAN:
         return math.sqrt(square)
     if metric == ROUNDED_UP:
         return float(math.ceil(math.sqrt(square)))

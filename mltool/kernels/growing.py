@@ -18,7 +18,15 @@ units: (gradient_unit, hessian_unit, count_bits), the steps to which derivatives
 import numpy as np
 
 from .best_split import find_split, row_count
-from .nodes import GRADIENT, HISTOGRAM_INDEX, LEFT, LEFT_GRADIENT, LEFT_HESSIAN_AND_COUNT, MASS, SMALLER_CHILD
+from .nodes import (
+    GRADIENT,
+    HESSIAN_AND_COUNT,
+    HISTOGRAM_INDEX,
+    LEFT,
+    LEFT_GRADIENT,
+    LEFT_HESSIAN_AND_COUNT,
+    SMALLER_CHILD,
+)
 from .shard_rows import build_histogram, partition_node, sum_root
 
 # One round splits several leaves, to spare the shards round trips, but only those nearly as good as the best.
@@ -47,7 +55,7 @@ def add_leaf(
 ) -> None:
     """Start a node as a leaf with these sums, and no split yet."""
     nodes[node, GRADIENT] = gradient
-    nodes[node, MASS] = hessian_and_count
+    nodes[node, HESSIAN_AND_COUNT] = hessian_and_count
     nodes[node, HISTOGRAM_INDEX] = histogram_index
     nodes[node, LEFT] = 0
     gains[node] = 0.0
@@ -86,7 +94,8 @@ def split_best_leaves(tree: tuple, node_count: int, count_bits: int, parents: np
         gradient, hessian_and_count = int(nodes[best, LEFT_GRADIENT]), int(nodes[best, LEFT_HESSIAN_AND_COUNT])
         smaller = (
             left
-            if 2 * row_count(hessian_and_count, count_bits) <= row_count(int(nodes[best, MASS]), count_bits)
+            if 2 * row_count(hessian_and_count, count_bits)
+            <= row_count(int(nodes[best, HESSIAN_AND_COUNT]), count_bits)
             else left + 1
         )
         # The larger child inherits its parent's histogram, from which the smaller one's is subtracted.
@@ -97,7 +106,7 @@ def split_best_leaves(tree: tuple, node_count: int, count_bits: int, parents: np
             gains,
             left + 1,
             int(nodes[best, GRADIENT]) - gradient,
-            int(nodes[best, MASS]) - hessian_and_count,
+            int(nodes[best, HESSIAN_AND_COUNT]) - hessian_and_count,
             histogram_index,
         )
         nodes[smaller, HISTOGRAM_INDEX] = (left + 1) // 2

@@ -12,7 +12,7 @@ tree: the nodes' arrays.
 
 import numpy as np
 
-LONGEST = 25  # An itemset this long has more subsets than the limit on itemsets allows.
+MAX_PATH_LENGTH = 25  # An itemset this long has more subsets than the limit on itemsets allows.
 
 
 def find_child(tree: tuple, node: int, item: int) -> int:
@@ -55,4 +55,4 @@ def find_subset(tree: tuple, path: np.ndarray, dropped: int) -> int:
 
 def new_path() -> np.ndarray:
     """Return an array with room for any node's path."""
-    return np.empty(LONGEST + 1, np.int64)
+    return np.empty(MAX_PATH_LENGTH + 1, np.int64)

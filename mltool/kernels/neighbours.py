@@ -145,8 +145,8 @@ def add_along_links(links: np.ndarray, strengths: np.ndarray, values: np.ndarray
                 sums[other, column] += strength * values[row, column]
 
 
-# pythran export write_marks(int64[], int64[], int32[], float64[], int, float64[:,:] order(C), int)
-def write_marks(
+# pythran export write_one_hot(int64[], int64[], int32[], float64[], int, float64[:,:] order(C), int)
+def write_one_hot(
     starts: np.ndarray,
     stops: np.ndarray,
     ids: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 
 # The fields of a node.
 GRADIENT = 0  # The sum over its rows.
-MASS = 1  # The hessian sum in the high bits, the row count in the low bits.
+HESSIAN_AND_COUNT = 1  # The hessian sum in the high bits, the row count in the low bits.
 FEATURE = 2  # This and the next three describe the node's best split.
 BIN = 3  # The last bin that goes left.
 LEFT_GRADIENT = 4
@@ -16,11 +16,11 @@ LEFT_HESSIAN_AND_COUNT = 5
 LEFT = 6  # The left child, which the right one follows; 0 in a leaf.
 SMALLER_CHILD = 7  # The child with fewer rows.
 HISTOGRAM_INDEX = 8  # Which histogram is this node's.
-FIELDS = 9
+NODE_FIELDS = 9
 
 # Where a trained split sends a missing value; 0 is right.
-GAPS_LEFT = 1
-GAPS_BOTH = 2  # Training met none in the feature, so both branches count, weighted by their rows.
+MISSING_LEFT = 1
+MISSING_BOTH = 2  # Training met none in the feature, so both branches count, weighted by their rows.
 
 
 def place_row(row: int, goes_left: int, rows: np.ndarray, front: int, back: int) -> tuple:

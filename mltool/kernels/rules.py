@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .itemset_tree import LONGEST, find_child, find_subset, new_path, trace_path
+from .itemset_tree import MAX_PATH_LENGTH, find_child, find_subset, new_path, trace_path
 
 TAIL_PRECISION = 1e-10
 
@@ -28,7 +28,7 @@ def confident_rules(tree: tuple, first: int, last: int, min_confidence: float, m
     """
     _, _, counts, _ = tree
     path = new_path()
-    steps = np.zeros(LONGEST + 1, np.int64)
+    steps = np.zeros(MAX_PATH_LENGTH + 1, np.int64)
     found = []
     for node in range(first, last):
         size = trace_path(tree, node, path)

@@ -16,7 +16,7 @@ trees: the nodes of all the trees, end to end.
 
 import numpy as np
 
-from .nodes import GAPS_BOTH, GAPS_LEFT, place_row
+from .nodes import MISSING_BOTH, MISSING_LEFT, place_row
 
 
 def in_set(category_set: np.ndarray, value: float) -> int:
@@ -57,7 +57,7 @@ def add_expectation(
                 node = left if in_set(category_sets[int(set_indices[node])], value) else left + 1
             elif value == value:
                 node = left if value <= thresholds[node] else left + 1
-            elif missing_sides[node] == GAPS_BOTH:
+            elif missing_sides[node] == MISSING_BOTH:
                 left_fraction = weights[left] / (weights[left] + weights[left + 1])
                 path_nodes[stack_size] = left + 1
                 path_weights[stack_size] = weight * (1.0 - left_fraction)
@@ -65,7 +65,7 @@ def add_expectation(
                 node = left
                 weight = weight * left_fraction
             else:
-                node = left if missing_sides[node] == GAPS_LEFT else left + 1
+                node = left if missing_sides[node] == MISSING_LEFT else left + 1
         add_leaf(values, node, weight, scores, output, row)
 
 
@@ -82,7 +82,7 @@ def partition_rows(
         for position in range(start, stop):
             row = source[position]
             front, back = place_row(row, in_set(category_set, column[row]), target, front, back)
-    elif missing_sides[node] == GAPS_LEFT:
+    elif missing_sides[node] == MISSING_LEFT:
         for position in range(start, stop):
             row = source[position]
             front, back = place_row(row, 1 - int(column[row] > threshold), target, front, back)
@@ -133,7 +133,7 @@ def add_scores(
                     if values[node, column] != 0.0:  # Most leaves hold few of the classes.
                         add_value(values[node, column], sample_indices[buffer], start, stop, scores[output + column])
                 continue
-            if has_missing[feature] and missing_sides[node] == GAPS_BOTH:
+            if has_missing[feature] and missing_sides[node] == MISSING_BOTH:
                 kept = start
                 for position in range(start, stop):
                     row = int(sample_indices[buffer, position])

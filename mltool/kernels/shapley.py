@@ -17,7 +17,7 @@ block: the rows to explain, and how.
 
 import numpy as np
 
-from .nodes import GAPS_BOTH, GAPS_LEFT
+from .nodes import MISSING_BOTH, MISSING_LEFT
 from .scoring import in_set
 
 
@@ -25,7 +25,7 @@ def find_sides(trees: tuple, node: int, column: np.ndarray, left_fraction: float
     """Write how much of each row goes left. `left_fraction` is how much of the training weight did."""
     _, thresholds, _, missing_sides, set_indices, category_sets, _, _ = trees
     threshold = thresholds[node]
-    missing_side = left_fraction if missing_sides[node] == GAPS_BOTH else float(missing_sides[node] == GAPS_LEFT)
+    missing_side = left_fraction if missing_sides[node] == MISSING_BOTH else float(missing_sides[node] == MISSING_LEFT)
     if set_indices[node] >= 0:
         category_set = category_sets[int(set_indices[node])]
         for row in range(len(goes_left)):
@@ -186,9 +186,9 @@ def add_approximate_values(trees: tuple, root: int, output: int, block: tuple, s
             value = columns[feature, row]
             child = int(left_children[node]) + int(value > thresholds[node])
             if value != value:
-                if missing_sides[node] == GAPS_BOTH:
+                if missing_sides[node] == MISSING_BOTH:
                     continue
-                child += int(missing_sides[node] != GAPS_LEFT)
+                child += int(missing_sides[node] != MISSING_LEFT)
             elif set_indices[node] >= 0:
                 child = int(left_children[node]) + 1 - in_set(category_sets[int(set_indices[node])], value)
             step = 0.0
@@ -201,8 +201,8 @@ def add_approximate_values(trees: tuple, root: int, output: int, block: tuple, s
         count = kept
 
 
-# pythran export add_effects((int32[], float64[], int32[], uint8[], int32[], uint8[:,:] order(C), float64[:,:] order(C), float64[]), int64[:,:] order(C), float64[:,:,:] order(C), (float64[:,:] order(C), int64[], float64[:,:] order(C), bool[], float64[:,:] order(C)), float64[:,:] order(C))
-def add_effects(
+# pythran export add_shap_values((int32[], float64[], int32[], uint8[], int32[], uint8[:,:] order(C), float64[:,:] order(C), float64[]), int64[:,:] order(C), float64[:,:,:] order(C), (float64[:,:] order(C), int64[], float64[:,:] order(C), bool[], float64[:,:] order(C)), float64[:,:] order(C))
+def add_shap_values(
     trees: tuple, plans: np.ndarray, quadratures: np.ndarray, block: tuple, shap_values: np.ndarray
 ) -> None:
     """Add every tree's SHAP values for a block of rows.

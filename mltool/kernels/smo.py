@@ -6,7 +6,7 @@ bounds and their sum fixed. That is the dual of both classification and regressi
 
 import numpy as np
 
-from .dual_state import BETA, DIAGONAL, FALL, HIGH, LOW, RESIDUAL, RISE
+from .dual_state import BETA, DIAGONAL, FALL, LOWER_BOUND, RESIDUAL, RISE, UPPER_BOUND
 
 MIN_CURVATURE = 1e-12
 
@@ -14,8 +14,8 @@ MIN_CURVATURE = 1e-12
 def set_beta(state: np.ndarray, row: int, beta: float, epsilon: float) -> None:
     """Set a point's dual coefficient, and the RISE and FALL that follow from it."""
     state[BETA, row] = beta
-    state[RISE, row] = -np.inf if beta >= state[HIGH, row] else (epsilon if beta < 0.0 else -epsilon)
-    state[FALL, row] = np.inf if beta <= state[LOW, row] else (-epsilon if beta > 0.0 else epsilon)
+    state[RISE, row] = -np.inf if beta >= state[UPPER_BOUND, row] else (epsilon if beta < 0.0 else -epsilon)
+    state[FALL, row] = np.inf if beta <= state[LOWER_BOUND, row] else (-epsilon if beta > 0.0 else epsilon)
 
 
 def best_to_raise(state: np.ndarray) -> int:
@@ -66,8 +66,8 @@ def optimise_pairs(gram: np.ndarray, state: np.ndarray, epsilon: float, toleranc
             return step
         raised, lowered = float(state[BETA, up]), float(state[BETA, down])
         # A step stops at zero too, where the slope changes.
-        ceiling = 0.0 if raised < 0.0 else float(state[HIGH, up])
-        floor = 0.0 if lowered > 0.0 else float(state[LOW, down])
+        ceiling = 0.0 if raised < 0.0 else float(state[UPPER_BOUND, up])
+        floor = 0.0 if lowered > 0.0 else float(state[LOWER_BOUND, down])
         slope = float(state[RESIDUAL, up] + state[RISE, up] - state[RESIDUAL, down] - state[FALL, down])
         length = min(slope / curvature(gram, state, up, down), min(ceiling - raised, lowered - floor))
         set_beta(state, up, ceiling if length == ceiling - raised else raised + length, epsilon)

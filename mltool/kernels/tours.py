@@ -9,7 +9,7 @@ neighbour_distances: (cities, k) how far those are.
 
 import numpy as np
 
-from .distances import LISTED, STRAIGHT, distance
+from .distances import EUCLIDEAN, PRECOMPUTED, distance
 
 
 # pythran export find_neighbours(int, float64[:,:] order(C), int64[], float64[], int, int, int64[:,:] order(C), float64[:,:] order(C))
@@ -32,7 +32,7 @@ def find_neighbours(
     neighbour_distances: (cities, k) written for those cities; must come filled with infinity.
     """
     last = neighbours.shape[1] - 1
-    search_metric = LISTED if metric == LISTED else STRAIGHT
+    search_metric = PRECOMPUTED if metric == PRECOMPUTED else EUCLIDEAN
     for rank in range(start, stop):
         city = int(order[rank])
         for direction in range(-1, 2, 2):

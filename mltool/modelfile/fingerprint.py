@@ -10,7 +10,7 @@ from mltool.core.arrays import Floats, Hashes, Ints, run_starts, sorted_distinct
 from mltool.core.errors import require
 from mltool.interfaces.dataset import Categories, Column, Numbers
 from mltool.kernels.hashing import fold_in, fold_in_floats, fold_in_runs
-from mltool.tables.cells.categories import PooledCategories
+from mltool.tables.cells.categories import CategoriesWithRare
 from mltool.validation.independence.values import value_codes
 
 SKETCH_SIZE = 2048
@@ -26,7 +26,7 @@ def row_hashes(columns: list[Column], y: Floats) -> Hashes:
             fold_in_floats(hashes, np.ascontiguousarray(column.values, np.float64).view(np.uint64))
         elif isinstance(column, Categories):
             fold_in(hashes, column.codes.astype(np.uint64))
-            if isinstance(column, PooledCategories):
+            if isinstance(column, CategoriesWithRare):
                 fold_in(hashes, column.rare_hashes.astype(np.uint64))
         else:
             fold_in_runs(hashes, column.ids.view(np.uint8), column.starts * 4)

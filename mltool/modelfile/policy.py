@@ -7,16 +7,15 @@ from msgspec import Struct
 
 from mltool.core.arrays import Codes, Floats, Ints
 from mltool.core.errors import DataError, quoted, require_match
-from mltool.modelfile.codec import from_plain, to_plain
-from mltool.modelfile.file import ModelFile, write_model
+from mltool.modelfile.codec import from_plain
+from mltool.modelfile.file import ModelFile
 from mltool.options.reading import FileShape
 from mltool.tables.cells.categories import CategorySpec
-from mltool.tables.output import Output
 
 KIND = "policy"
 
 
-def numbered(codes: Codes) -> Ints:
+def state_ids(codes: Codes) -> Ints:
     """An integer for each state, from codes that have a row for each column. It is -1 where a value is missing."""
     numbers = codes[0].astype(np.int64)
     for column in codes[1:]:
@@ -38,7 +37,7 @@ class States(Struct, frozen=True, forbid_unknown_fields=True):
 
     def find(self, codes: Codes) -> Ints:
         """The index of each of these states, or -1 for an unknown one."""
-        numbers = numbered(np.hstack([self.codes, codes]))
+        numbers = state_ids(np.hstack([self.codes, codes]))
         indices = np.full(numbers.max() + 2, -1)
         indices[numbers[: len(self)]] = np.arange(len(self))
         indices[-1] = -1
@@ -67,10 +66,6 @@ class PolicyModel(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         shapes = {part.shape for part in (self.choices, self.values, self.evidence) if part is not None}
         require_match(shapes == {(len(self.states),)} and self.choices.max() < len(self.actions), "states and actions")
-
-    def save(self, output: Output) -> None:
-        """Write the model file."""
-        write_model(KIND, to_plain(self), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> "PolicyModel":

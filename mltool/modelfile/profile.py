@@ -3,12 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample, spread_sample
+from mltool.core.arrays import Floats, Ints, Mask, run_starts, sorted_sample, systematic_sample
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.kernels.binning import assign_bins
-from mltool.tables.cells.categories import is_pooled
+from mltool.tables.cells.categories import has_rare_category
 
 QUANTILES = 20
 _RANKS = np.arange(QUANTILES + 1)
@@ -17,11 +17,11 @@ _RANKS = np.arange(QUANTILES + 1)
 class ColumnProfile(Struct, frozen=True, omit_defaults=True):
     """The distribution of one feature in the training rows."""
 
-    gaps: int  # The number of missing values.
+    missing: int = field(name="gaps")  # The number of missing values.
     quantiles: Floats | None = None  # Of a number or date: the minimum, each twentieth, and the maximum.
     counts: Ints | None = None  # Of each category.
     # A histogram of sampled values, with a bin at each quantile, and bins between and beyond them.
-    stretches: Ints | None = None
+    histogram: Ints | None = field(default=None, name="stretches")
     # Rows that a later file would not find in the model: texts with no word that two other rows have, or the rows
     # of the last category, where that holds all the infrequent ones.
     rare: int | None = None
@@ -31,7 +31,7 @@ class ColumnProfile(Struct, frozen=True, omit_defaults=True):
         if self.quantiles is not None and self.quantiles.shape != (QUANTILES + 1,):
             raise ValueError("its profile has the wrong number of quantiles")
         distinct = 0 if self.quantiles is None else 1 + np.count_nonzero(self.quantiles[1:] > self.quantiles[:-1])
-        if self.stretches is not None and self.stretches.shape != (2 * distinct + 1,):
+        if self.histogram is not None and self.histogram.shape != (2 * distinct + 1,):
             raise ValueError("its profile does not match its quantiles")
 
     def edges(self) -> Floats:
@@ -79,7 +79,7 @@ def _edges_around(quantiles: Floats) -> Floats:
 
 def _has_turnover(column: Categories) -> bool:
     """Whether each later quarter of the file has many rows of new categories, and not because it is sorted by them."""
-    codes = column.codes[spread_sample(len(column.codes), 4000)]
+    codes = column.codes[systematic_sample(len(column.codes), 4000)]
     codes = codes[codes != MISSING]
     if len(codes) < 20 or (np.diff(codes) >= 0).all() or (np.diff(codes) <= 0).all():
         return False
@@ -94,7 +94,7 @@ def profile_of(column: Column) -> ColumnProfile:
     missing = int(np.count_nonzero(missing_mask(column)))
     if isinstance(column, Categories):
         counts = column.counts()
-        rare = int(counts[-1]) if is_pooled(column.categories) else None
+        rare = int(counts[-1]) if has_rare_category(column.categories) else None
         return ColumnProfile(missing, counts=counts, rare=rare, has_turnover=_has_turnover(column))
     if not isinstance(column, Numbers):
         has_common_word = np.zeros(len(column.starts) - 1, bool)
@@ -104,4 +104,4 @@ def profile_of(column: Column) -> ColumnProfile:
         return ColumnProfile(missing)
     quantiles = sample[_RANKS * (len(sample) - 1) // QUANTILES]
     ends = np.concatenate([[0], sample.searchsorted(_edges_around(quantiles), "right"), [len(sample)]])
-    return ColumnProfile(missing, quantiles, stretches=ends[1:] - ends[:-1])
+    return ColumnProfile(missing, quantiles, histogram=ends[1:] - ends[:-1])

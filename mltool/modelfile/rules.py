@@ -5,10 +5,9 @@ from msgspec import Struct
 
 from mltool.algorithms.rules.recommender import SavedRules
 from mltool.core.arrays import Codes
-from mltool.encoders.basket_layouts import Layout, Wide
-from mltool.modelfile.codec import from_plain, to_plain
-from mltool.modelfile.file import ModelFile, write_model
-from mltool.tables.output import Output
+from mltool.encoders.basket_layouts import AnyBasketLayout, WideLayout
+from mltool.modelfile.codec import from_plain
+from mltool.modelfile.file import ModelFile
 
 KIND = "rules"
 
@@ -19,7 +18,7 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
     algorithm: str
     transactions: int
     min_count: int
-    layout: Layout
+    layout: AnyBasketLayout
     items: list[str]
     rules: SavedRules
 
@@ -27,14 +26,10 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
         """A group for each item. The values of one column of a wide table share one; any other item has its own."""
         groups = np.arange(len(self.items), dtype=np.int32)
         numbers = {item: n for n, item in enumerate(self.items)}
-        for column in self.layout.encoding.columns if isinstance(self.layout, Wide) else []:
+        for column in self.layout.encoding.columns if isinstance(self.layout, WideLayout) else []:
             members = [numbers[item] for item in column.items if item]
             groups[members] = members[:1]
         return groups
-
-    def save(self, output: Output) -> None:
-        """Write the model file."""
-        write_model(KIND, to_plain(self), output)
 
     @classmethod
     def load(cls, file: ModelFile) -> "RulesModel":
@@ -42,6 +37,6 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
         with file.checking():
             model: RulesModel = from_plain(file.content, cls)
             model.rules.check(len(model.items))
-            if isinstance(model.layout, Wide):
+            if isinstance(model.layout, WideLayout):
                 model.layout.check(model.items)
         return model

@@ -15,7 +15,7 @@ from mltool.tables.output import Output
 KINDS = {
     "supervised": ("supervised", "SupervisedModel"),
     "unsupervised": ("unsupervised", "UnsupervisedModel"),
-    "several-targets": ("several", "SeveralTargets"),
+    "several-targets": ("multi_target", "MultiTargetModel"),
     "rules": ("rules", "RulesModel"),
     "policy": ("policy", "PolicyModel"),
 }

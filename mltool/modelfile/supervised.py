@@ -51,4 +51,4 @@ class SupervisedModel(TrainedModel, frozen=True):
 
     def predict(self, columns: list[Column], rows: int, run: Run | None = None) -> Floats:
         dataset = Dataset(columns, np.full(rows, np.nan), len(self.target.labels))
-        return self.target.from_model(self.fitted.predict(dataset, run))
+        return self.target.inverse_transform_y(self.fitted.predict(dataset, run))

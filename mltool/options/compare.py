@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from mltool.options.declaration import Option, Options, Output
+from mltool.options.declaration import Option, Options, OutputPath
 from mltool.options.learning import Folds, LearningOptions, Metric, Repeats, TimeLimit
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import ClusterOptions, DataArgument, RunOptions
@@ -16,7 +16,7 @@ class CompareOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     learning: LearningOptions = LearningOptions()
     algorithms: Annotated[list[str], Option(_ALGORITHMS_HELP, "A,B", short="a", flag="algorithm", has_commas=True)] = []
-    output: Annotated[str | None, Output, Option("Save the best model here.", "FILE", short="o")] = None
+    output: Annotated[str | None, OutputPath, Option("Save the best model here.", "FILE", short="o")] = None
     cv: Folds = None
     repeats: Repeats = 1
     metric: Metric = None

@@ -49,11 +49,11 @@ class ModelSource:
     """Marks an option whose value is a path or a model that is already loaded."""
 
 
-class Input:
+class InputPath:
     """Marks an option whose value is the path of a file to read."""
 
 
-class Output:
+class OutputPath:
     """Marks an option whose value is a path to write, or - for standard output."""
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from mltool.options.declaration import Input, Option, Options, Output
+from mltool.options.declaration import InputPath, Option, Options, OutputPath
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import AllowLeak, ClusterOptions, DataArgument, Html, ModelArgument, RunOptions, Threshold
 
@@ -18,7 +18,9 @@ class EvaluateOptions(Options, frozen=True, kw_only=True):
     require: Annotated[list[str], Option("Exit 4 unless this holds, as in 'auc>=0.8'. Repeatable.", "EXPR")] = []
     threshold: Threshold = None
     by: Annotated[list[str], Option("Score each slice of this column.", "COL", has_commas=True)] = []
-    curve: Annotated[str | None, Output, Option("Write a row for each threshold between two classes.", "FILE")] = None
+    curve: Annotated[str | None, OutputPath, Option("Write a row for each threshold between two classes.", "FILE")] = (
+        None
+    )
     html: Html = None
     target: Annotated[str | None, Option("Labels to compare clusters or anomalies with.", "COL", short="t")] = None
     positive: Annotated[str | None, Option("The class that counts as positive, or the anomalies' label.", "LABEL")] = (
@@ -26,10 +28,14 @@ class EvaluateOptions(Options, frozen=True, kw_only=True):
     )
     weight: Annotated[str | None, Option("How much each row counts; training's column unless given.", "COL")] = None
     allow_leak: AllowLeak = []
-    against: Annotated[str | None, Input, _old_and_new("Compare with this model on the same rows.", "OLD_MODEL")] = None
+    against: Annotated[
+        str | None, InputPath, _old_and_new("Compare with this model on the same rows.", "OLD_MODEL")
+    ] = None
     require_better: Annotated[bool, _old_and_new("Exit 4 unless MODEL is better beyond noise.")] = False
     promote: Annotated[
-        str | None, Output, _old_and_new("Copy MODEL here, if it proves no worse and meets every requirement.", "PATH")
+        str | None,
+        OutputPath,
+        _old_and_new("Copy MODEL here, if it proves no worse and meets every requirement.", "PATH"),
     ] = None
     metric: Annotated[str | None, _old_and_new("What to judge by; otherwise the report's first metric.", "NAME")] = None
     reading: ReadOptions = ReadOptions()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.options.declaration import Data, ModelSource, Option, Options, Output, TableSource
+from mltool.options.declaration import Data, ModelSource, Option, Options, OutputPath, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import INDEPENDENT_ROWS_HELP, SETTINGS_HELP, ClusterOptions, RunOptions, TaskName
 
@@ -72,10 +72,12 @@ class EvolveOptions(Options, frozen=True, kw_only=True):
     settings: Annotated[dict[str, object], _search(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
     evaluations: Annotated[int | None, _search("Try at most so many points.", "N", least=1, most=10**12)] = None
     time_limit: Annotated[float | None, _search("Stop after so long.", "SECONDS")] = None
-    checkpoint: Annotated[str | None, Output, _search("Save the search here, and resume from it.", "FILE")] = None
-    output: Annotated[str | None, Output, _output("The result as .json, or as a table.", "FILE", short="o")] = None
-    history: Annotated[str | None, Output, _output("A table of the best value after each generation.", "FILE")] = None
-    runs: Annotated[str | None, Output, _output("A table of every run of a command or a learner.", "FILE")] = None
+    checkpoint: Annotated[str | None, OutputPath, _search("Save the search here, and resume from it.", "FILE")] = None
+    output: Annotated[str | None, OutputPath, _output("The result as .json, or as a table.", "FILE", short="o")] = None
+    history: Annotated[str | None, OutputPath, _output("A table of the best value after each generation.", "FILE")] = (
+        None
+    )
+    runs: Annotated[str | None, OutputPath, _output("A table of every run of a command or a learner.", "FILE")] = None
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option
-from mltool.options.declaration import Option, Options, Output
+from mltool.options.declaration import Option, Options, OutputPath
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import SETTINGS_HELP, DataArgument, RunOptions
 
@@ -33,9 +33,9 @@ class ForecastOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     horizon: Annotated[int, Option("How many steps ahead.", "H", least=1, most=MOST_HORIZON)]
     output: Annotated[
-        str | None, Output, Option("Write the forecasts: .csv, .tsv, .parquet or -.", "FILE", short="o")
+        str | None, OutputPath, Option("Write the forecasts: .csv, .tsv, .parquet or -.", "FILE", short="o")
     ] = None
-    model: Annotated[str | None, Output, Option("Write the fitted forms and parameters.", "FILE")] = None
+    model: Annotated[str | None, OutputPath, Option("Write the fitted forms and parameters.", "FILE")] = None
     columns: SeriesOptions = SeriesOptions()
     period: Annotated[
         list[str], _series("Steps in a season, or several as 24,168; 1 for none.", "N", has_commas=True)

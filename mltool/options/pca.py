@@ -5,7 +5,7 @@ from typing import Annotated
 
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.options.declaration import Option, Options, Output
+from mltool.options.declaration import Option, Options, OutputPath
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import ClusterOptions, DataArgument, Html, Keep, RunOptions
 
@@ -14,10 +14,10 @@ class PcaOptions(Options, frozen=True, kw_only=True):
     """Find the few directions in which the numeric columns vary most. They are standardised first."""
 
     data: DataArgument
-    output: Annotated[str | None, Output, Option("Write the scores: .csv, .tsv, .parquet or -.", "FILE", short="o")] = (
-        None
-    )
-    model: Annotated[str | None, Output, Option("Save the model, for predict.", "FILE")] = None
+    output: Annotated[
+        str | None, OutputPath, Option("Write the scores: .csv, .tsv, .parquet or -.", "FILE", short="o")
+    ] = None
+    model: Annotated[str | None, OutputPath, Option("Save the model, for predict.", "FILE")] = None
     components: Annotated[
         str | None, Option("How many to keep, or their share of the variance.", "N|0.95", short="k")
     ] = None

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from mltool.options.declaration import Data, Option, Options, Output, TableSource
+from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import RunOptions
 
@@ -27,7 +27,7 @@ class PolicyOptions(Options, frozen=True, kw_only=True):
     X hazard. A log has the columns state, action, reward, next_state and done."""
 
     data: Annotated[TableSource, Data, Option(_DATA_HELP, "MAZE|TRANSITIONS", is_positional=True)]
-    output: Annotated[str | None, Output, Option("Save the policy, for predict.", "FILE", short="o")] = None
+    output: Annotated[str | None, OutputPath, Option("Save the policy, for predict.", "FILE", short="o")] = None
     algorithm: Annotated[str | None, Option(_ALGORITHM_HELP, "NAME", short="a")] = None
     settings: Annotated[
         dict[str, object], Option("A setting, such as discount. Repeatable.", "NAME=VALUE", short="s", flag="set")

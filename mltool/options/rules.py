@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.options.declaration import Option, Options, Output
+from mltool.options.declaration import Option, Options, OutputPath
 from mltool.options.learning import ColumnOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import DataArgument, RunOptions
@@ -56,9 +56,11 @@ class RulesOptions(Options, frozen=True, kw_only=True):
 
     data: DataArgument
     output: Annotated[
-        str | None, Output, Option("Write a .csv, .tsv or .parquet file, or - for standard output.", "FILE", short="o")
+        str | None,
+        OutputPath,
+        Option("Write a .csv, .tsv or .parquet file, or - for standard output.", "FILE", short="o"),
     ] = None
-    model: Annotated[str | None, Output, Option("Save the rules, for predict.", "FILE")] = None
+    model: Annotated[str | None, OutputPath, Option("Save the rules, for predict.", "FILE")] = None
     algorithm: Annotated[
         str | None, Option("eclat, apriori or fp-growth; the results are the same.", "NAME", short="a")
     ] = None

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.options.declaration import Data, ModelSource, Option, Options, Output, TableSource
+from mltool.options.declaration import Data, ModelSource, Option, Options, OutputPath, TableSource
 
 DATA_HELP = "A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input."
 INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no copies, entities or time."
@@ -14,8 +14,10 @@ TABLE_OUTPUT_HELP = "A .csv, .tsv or .parquet file; otherwise CSV on standard ou
 TaskName: TypeAlias = Literal["classification", "regression"]
 DataArgument = Annotated[TableSource, Data, Option(DATA_HELP, "DATA", is_positional=True)]
 ModelArgument = Annotated[Any, ModelSource, Option("A model file.", "MODEL", is_positional=True)]
-TableOutput = Annotated[str | None, Output, Option(TABLE_OUTPUT_HELP, "FILE", short="o", shell_default="-")]
-Html = Annotated[str | None, Output, Option("Also write the report, with plots, as one self-contained page.", "FILE")]
+TableOutput = Annotated[str | None, OutputPath, Option(TABLE_OUTPUT_HELP, "FILE", short="o", shell_default="-")]
+Html = Annotated[
+    str | None, OutputPath, Option("Also write the report, with plots, as one self-contained page.", "FILE")
+]
 Keep = Annotated[
     list[str] | None,
     Option("Input columns to copy, instead of the identifier.", "A,B|all|none", has_commas=True, shapes_model=False),

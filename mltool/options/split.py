@@ -4,7 +4,7 @@ from typing import Annotated
 
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.options.declaration import Option, Options, Output
+from mltool.options.declaration import Option, Options, OutputPath
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import INDEPENDENT_ROWS_HELP, DataArgument, RunOptions
 
@@ -14,7 +14,9 @@ class SplitOptions(Options, frozen=True, kw_only=True):
 
     data: DataArgument
     output: Annotated[
-        str | None, Output, Option("Where the parts go; splits unless given.", "DIR", short="o", shell_default="splits")
+        str | None,
+        OutputPath,
+        Option("Where the parts go; splits unless given.", "DIR", short="o", shell_default="splits"),
     ] = None
     ratios: Annotated[
         list[str], Option("Shares of train, validation and test; two give train and test.", "70,10,20", is_single=True)

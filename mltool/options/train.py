@@ -4,7 +4,7 @@ from typing import Annotated
 
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.options.declaration import Data, Option, Options, Output, TableSource
+from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
 from mltool.options.learning import (
     Folds,
     LearningOptions,
@@ -25,7 +25,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     learning: LearningOptions = LearningOptions()
     algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
-    output: Annotated[str | None, Output, Option("Save the model here.", "FILE", short="o")] = None
+    output: Annotated[str | None, OutputPath, Option("Save the model here.", "FILE", short="o")] = None
     threshold: Annotated[
         str | None, target_option("Where positive begins: a probability, f1 or 'recall>=0.8'.", "P|RULE")
     ] = None

@@ -14,7 +14,7 @@ from mltool.columns.roles import (
     is_measurement,
     reason_to_set_aside,
 )
-from mltool.columns.schema import Derived, Schema
+from mltool.columns.schema import DerivedColumn, Schema
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
@@ -30,7 +30,7 @@ from mltool.tables.cells.inference import (
     infer_ordered,
     infer_unordered,
     padded_numbers,
-    with_rare_pooled,
+    with_rare_grouped,
 )
 from mltool.tables.table import Table
 
@@ -95,7 +95,9 @@ class ColumnPlan:
 
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run, target: Dataset | None = None) -> SelectedFeatures:
         """`target` has the rows' `y` and `classes`, by which a measurement is told from a row number."""
-        found = run.for_cells(rows).spread(self._lasting_verdict, [cells[name] for name in self.needed], keep=True)
+        found = run.for_cells(rows).distributed_map(
+            self._lasting_verdict, [cells[name] for name in self.needed], keep=True
+        )
         verdicts = dict(zip(self.needed, found, strict=True))
         if target is not None:
             verdicts |= _measurements({name: verdicts[name] for name in self._candidates}, target)
@@ -146,7 +148,7 @@ class ColumnPlan:
         ordered = infer_ordered(cells)
         if not ordered and is_identifier(cells):
             return _Verdict(None, IDENTIFIER)
-        typed = ordered or with_rare_pooled(infer_unordered(cells), cells)
+        typed = ordered or with_rare_grouped(infer_unordered(cells), cells)
         return _Verdict(typed, reason_to_set_aside(typed.column))
 
     def _insisted(self, cells: Cells, given: str | None) -> TypedColumn:
@@ -154,7 +156,7 @@ class ColumnPlan:
         typed = infer(cells, given)
         if not isinstance(typed.column, Categories) or cells.name in self._inputs or is_identifier(cells):
             return typed
-        return with_rare_pooled(typed, cells)
+        return with_rare_grouped(typed, cells)
 
 
 def _measurements(verdicts: Mapping[str, _Verdict], target: Dataset) -> dict[str, _Verdict]:
@@ -184,13 +186,13 @@ def _best_identifier(reasons: Mapping[str, str], cells: Mapping[str, Cells]) -> 
     return next(unique, names[0]) if len(names) > 1 else next(iter(names), None)
 
 
-def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, Derived]:
-    derived: dict[str, Derived] = {}
+def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, DerivedColumn]:
+    derived: dict[str, DerivedColumn] = {}
     for name, text in formulas.items():
         if table.find(name):
             raise UsageError(f"{option('derive')}: the table already has a column {quoted(name)}")
         inputs = {used: matching_name(used, derived) or table.column(used) for used in Expression(text).names}
         if target in inputs.values():
             raise UsageError(f"{option('derive', name)} uses the target, which would give the answer away")
-        derived[name] = Derived(name, text, inputs)
+        derived[name] = DerivedColumn(name, text, inputs)
     return derived

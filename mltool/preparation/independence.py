@@ -14,7 +14,7 @@ from mltool.interfaces.dataset import Column, Numbers
 from mltool.modelfile.fingerprint import BloomFilter, entity_hashes
 from mltool.runtime import spill
 from mltool.validation.independence.autocorrelation import find_time
-from mltool.validation.independence.copies import count_copies, find_copies
+from mltool.validation.independence.duplicates import count_duplicates, find_duplicates
 from mltool.validation.independence.entities import entity_groups, find_entity
 
 FEWEST_ROWS = 20
@@ -84,7 +84,9 @@ def infer_independence(sample: ProbeSample, hashes: Hashes, whole: Callable[[str
     `hashes` are of every row's features and target. `whole` gives all the rows of a sampled column.
     """
     head = sample.head(len(hashes))
-    copies = find_copies(hashes, head.rows, head.features if head.y is None else [*head.features, Numbers("", head.y)])
+    copies = find_duplicates(
+        hashes, head.rows, head.features if head.y is None else [*head.features, Numbers("", head.y)]
+    )
     by_row = Independence(_copies_holdout(copies), copies)
     if sample.y is None:
         return by_row
@@ -108,7 +110,7 @@ def infer_independence(sample: ProbeSample, hashes: Hashes, whole: Callable[[str
         times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
         return Independence(Holdout("time", [time.time], reason), copies, spill.keep(times))
 
-    sampled_share = len(head.rows) / (len(hashes) - (0 if copies is None else count_copies(copies)))
+    sampled_share = len(head.rows) / (len(hashes) - (0 if copies is None else count_duplicates(copies)))
     entity = find_entity([*head.features, *head.others], head.y, head.classes, identifiers, sampled_share)
     if not entity or len(key := _present(whole, entity.columns)) < len(entity.columns):
         return by_row
@@ -131,5 +133,5 @@ def _present(whole: Callable[[str], Column | None], names: Collection[str]) -> S
 def _copies_holdout(copies: Ints | None) -> Holdout:
     if copies is None:
         return Holdout("row", [], "no copies, entities or time were found that tie rows together")
-    count = count_copies(copies)
+    count = count_duplicates(copies)
     return Holdout("copies", [], f"{counted(count, 'row')} {'is a copy' if count == 1 else 'are copies'} of another")

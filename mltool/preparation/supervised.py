@@ -26,11 +26,11 @@ from mltool.preparation.independence import Holdout, Independence, ProbeSample
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
-from mltool.scoring.leak_gate import leak_message, unallowed
+from mltool.scoring.leakage_gate import leak_message, unallowed
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.loading import load
-from mltool.tables.memory_budget import NEEDS_IT_WHOLE
+from mltool.tables.memory_budget import NOT_OUT_OF_CORE
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 
@@ -77,7 +77,7 @@ class _Rows(NamedTuple):
     numbers: Ints  # In the table, from 1.
 
     def take(self, rows: Ints) -> "_Rows":
-        cells = {name: column.take(rows).kept() for name, column in self.cells.items()}
+        cells = {name: column.take(rows).spilled() for name, column in self.cells.items()}
         return _Rows(cells, spill.take(self.numbers, rows))
 
 
@@ -89,7 +89,7 @@ def prepare(
     keep_unlabelled: bool = False,
     keep_constant_columns: bool = False,
     implies_regression: bool = False,
-    obstacle: str | None = NEEDS_IT_WHOLE,
+    obstacle: str | None = NOT_OUT_OF_CORE,
 ) -> Prepared:
     """Read and type a table with one target, decide which rows are independent, and look for target leakage.
 
@@ -131,7 +131,7 @@ def prepare(
     features = plan.build(rows.cells, len(y), run, target=Dataset([], y, len(target.labels)))
     dataset = Dataset(
         columns=features.columns,
-        y=spill.keep(target.for_learning(y)),
+        y=spill.keep(target.transform_y(y)),
         classes=len(target.labels),
         weights=_fitting_weights(weights, y, target, options.class_weight is not None),
         row_numbers=rows.numbers,

@@ -29,5 +29,6 @@ def _draw_one(page: Page, algorithm: Description) -> None:
             for one in algorithm.settings
         ]
         page.table(["hyperparameter", "default", "meaning"], rows)
-    page.heading("Example")
-    page.line(algorithm.example)
+    if algorithm.example:
+        page.heading("Example")
+        page.line(algorithm.example)

@@ -8,6 +8,7 @@ from mltool.core.errors import counted
 from mltool.core.option_names import option
 from mltool.inspection.diagnosis import BiasVariance, CurvePoint, Diagnosis
 from mltool.jobs.train.tuning import Tuning
+from mltool.options.flags import as_flag
 from mltool.render.algorithms import default_as_typed
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
@@ -81,7 +82,7 @@ def draw_tuning(page: Page, tuning: Tuning) -> None:
         page.line(f"Untuned, it scores {figure(tuning.untuned)}.")
     page.line("These scores chose the hyperparameters, so they are optimistic.", "dim")
     replacing = ""
-    if "--threshold" in tuning.options:  # They are command-line arguments.
+    if as_flag("threshold", None) in tuning.options:
         replacing = f", in place of {option('threshold')} or {option('cost')}"
     page.line(f"To train this model again without the search{replacing}:")
     page.command(shlex.join(tuning.options))

@@ -20,7 +20,7 @@ from mltool.render.verdict import (
     threshold_sentence,
     weighted_by,
 )
-from mltool.scoring.slices import Slice
+from mltool.scoring.slices import SliceScore
 from mltool.validation.metrics import METRICS
 
 MAX_CLASSES_IN_MATRIX = 12
@@ -166,11 +166,11 @@ def _draw_slices(page: Page, result: EvaluateResult) -> None:
         page.table([column, "rows", main, INTERVAL_HEADER, *others], rows, MAX_SLICES)
 
 
-def _label(one: Slice) -> str:
+def _label(one: SliceScore) -> str:
     return "(missing)" if one.value is None else one.value
 
 
-def _draw_weakest_slice(page: Page, result: EvaluateResult, slices: list[Slice]) -> None:
+def _draw_weakest_slice(page: Page, result: EvaluateResult, slices: list[SliceScore]) -> None:
     """Name the slice whose confidence interval falls furthest short of the overall score, if any does."""
     name = result.judged_by
     overall = result.assessment.metrics[name]

@@ -6,7 +6,6 @@ import numpy as np
 
 from mltool.core.errors import counted, shortened
 from mltool.core.option_names import option
-from mltool.jobs.evolve.job import EvolveResult, History
 from mltool.jobs.evolve.problem import Solution
 from mltool.jobs.evolve.result import EvolveResult, History
 from mltool.render.charts import Axis, Series, draw_chart

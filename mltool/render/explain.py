@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from mltool.core.errors import counted, quoted
-from mltool.inspection.partial_dependence import Dependence
+from mltool.inspection.partial_dependence import PartialDependence
 from mltool.jobs.explain.job import Explanation
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.diagrams import bars
@@ -47,7 +47,7 @@ def _draw_importance(page: Page, explanation: Explanation) -> None:
     page.table(["column", "importance", "+/- (95% CI)", ""], rows, MAX_COLUMNS)
 
 
-def _draw_partial_dependence(page: Page, curve: Dependence, explanation: Explanation) -> None:
+def _draw_partial_dependence(page: Page, curve: PartialDependence, explanation: Explanation) -> None:
     """Draw a partial dependence: as a chart for a number with many values, and otherwise as a table."""
     if not curve.values:
         return

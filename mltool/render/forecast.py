@@ -11,7 +11,7 @@ from mltool.jobs.forecast.job import OUTPUTS, ForecastResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.tables import arrow
-from mltool.validation.forecast_metrics import MEASURES
+from mltool.validation.forecast_metrics import FORECAST_METRICS
 
 MAX_SERIES = 8
 MAX_ROWS = 31
@@ -78,7 +78,9 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
 
 def _draw_backtest(page: Page, result: ForecastResult, backtest: Backtest) -> None:
     page.heading(f"Backtest from {counted(backtest.origins, 'origin')}")
-    rows = [(name, backtest.metrics[name], backtest.baseline[name], meaning) for name, meaning in MEASURES.items()]
+    rows = [
+        (name, backtest.metrics[name], backtest.baseline[name], meaning) for name, meaning in FORECAST_METRICS.items()
+    ]
     page.table(["metric", "model", "seasonal naive", "meaning"], rows)
     if backtest.metrics["mase"] is None:
         page.line("mase is undefined: no history changes from one season to the next.", "dim")

@@ -3,7 +3,9 @@
 from os.path import basename
 
 from mltool.core.errors import counted, listed, quoted
+from mltool.core.option_names import option
 from mltool.jobs.inspect.model import ModelInspection, Needed
+from mltool.modelfile.provenance import Provenance
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import brief, figure, percent
@@ -47,6 +49,14 @@ def draw_model(page: Page, model: ModelInspection) -> None:
         page.heading("It has no held-out scores")
         page.line(f"Train with {HELD_OUT_OPTIONS} to store some, or run `mltool evaluate`.")
     draw_report_tables(page, model.report_tables)
+    if model.provenance:
+        _draw_provenance(page, model.provenance)
+
+
+def _draw_provenance(page: Page, provenance: Provenance) -> None:
+    page.heading("How it was made")
+    page.line(f"mltool {provenance.version}, from data with the SHA-256 checksum {provenance.data_checksum}")
+    page.line("Options: " + " ".join(option(name, value) for name, value in provenance.options.items()))
 
 
 def _training_values(column: Needed) -> str:

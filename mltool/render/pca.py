@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.core.option_names import option
-from mltool.jobs.unsupervised.train import Spectrum
+from mltool.jobs.train.unsupervised import Spectrum
 from mltool.render.diagrams import bars
 from mltool.render.page import Page
 

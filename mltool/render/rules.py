@@ -5,7 +5,7 @@ from typing import Any
 from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.encoders.basket_layouts import Layout, Listed, Long
+from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout
 from mltool.jobs.rules.job import Outcome, RulesResult
 from mltool.options.rules import RulesOptions
 from mltool.render.page import Page
@@ -61,10 +61,10 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
         page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {how_many}.")
 
 
-def _layout(layout: Layout) -> str:
-    if isinstance(layout, Listed):
+def _layout(layout: AnyBasketLayout) -> str:
+    if isinstance(layout, ListedLayout):
         return "a basket on each line" if layout.file is None else f"a basket in each cell of {quoted(layout.item)}"
-    if isinstance(layout, Long):
+    if isinstance(layout, LongLayout):
         return f"long, with baskets by {listed(layout.transaction)} and items in {quoted(layout.item)}"
     return f"a table, with an item for each {'ticked column' if layout.encoding.is_one_hot else 'column=value'}"
 

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted
 from mltool.core.option_names import option
 from mltool.encoders.points import PointEncoder
-from mltool.inspection.descriptions import Anomaly, Cluster, Trait
+from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, Trait
 from mltool.interfaces.dataset import Task
 from mltool.jobs.evaluate.unsupervised import ABOUT
 from mltool.jobs.train.unsupervised import DiscoveryResult
@@ -86,7 +86,7 @@ def _told_apart(value: object, overall: object) -> tuple[str, str]:
     return figure(value), figure(overall)
 
 
-def _draw_clusters(page: Page, clusters: list[Cluster]) -> None:
+def _draw_clusters(page: Page, clusters: list[ClusterProfile]) -> None:
     rows = [
         (one.cluster, one.size, f"{one.share:5.1%}", ", ".join(map(_trait, one.traits)) or "near the average")
         for one in clusters
@@ -94,7 +94,7 @@ def _draw_clusters(page: Page, clusters: list[Cluster]) -> None:
     page.table(["cluster", "rows", "share", "what sets it apart (all rows in brackets)"], rows, MAX_CLUSTERS)
 
 
-def _draw_anomalies(page: Page, anomalies: list[Anomaly]) -> None:
+def _draw_anomalies(page: Page, anomalies: list[AnomalousRow]) -> None:
     files = {one.place.rpartition(", ")[0] for one in anomalies}
     rows = [
         (

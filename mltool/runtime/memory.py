@@ -22,30 +22,30 @@ M_MMAP_THRESHOLD = -3
 _UNIT_POWERS = {"m": 2, "g": 3, "t": 4}
 
 
-def usual_cap() -> int:
+def default_cap() -> int:
     """The default cap: a fraction of the machine's memory, or of the tightest cgroup limit on this process."""
     limits = cgroups.limits("memory.max") + cgroups.limits("memory/memory.limit_in_bytes")
     available = min([os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, *chain(*limits)])
     return max(int(DEFAULT_CAP_FRACTION * available), MIN_CAP)
 
 
-def parsed_cap(text: str) -> int:
+def parse_cap(text: str) -> int:
     """The bytes in a size such as 500MB or 2GiB."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d*)?|\.\d+) *([mgt])(i?)b?", text.strip().lower())
     if not found:
         raise UsageError(f"{option('memory')} takes a size such as 500MB, 1.5GB or 2GiB, not {quoted(text)}")
     cap = int(float(found[1]) * (1024 if found[3] else 1000) ** _UNIT_POWERS[found[2]])
     if cap < MIN_CAP:
-        raise UsageError(f"{option('memory')} must be at least {spelled_size(MIN_CAP)}")
+        raise UsageError(f"{option('memory')} must be at least {format_size(MIN_CAP)}")
     return cap
 
 
-def room_within(cap: int) -> int:
+def usable_bytes(cap: int) -> int:
     """The bytes of a cap that are left for the table."""
     return cap - RESERVED_BYTES
 
 
-def spelled_size(size: float) -> str:
+def format_size(size: float) -> str:
     """A number of bytes as text, in MB or GB."""
     return f"{round(size / 1e9, 2):g}GB" if size >= 1e9 else f"{size / 1e6:.0f}MB"
 
@@ -75,7 +75,7 @@ def resident_memory() -> ResidentMemory:
     return ResidentMemory(total=0, file_backed=0)
 
 
-def peak() -> int:
+def peak_resident_bytes() -> int:
     """The peak resident set size in bytes, or 0 where the system does not say.
 
     Unlike `ru_maxrss`, it does not start from the peak of whatever launched the process.

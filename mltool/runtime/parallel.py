@@ -51,7 +51,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: 
             yield pending.popleft().result()
 
 
-def shares(items: Sequence[Item], max_parts: int) -> list[Sequence[Item]]:
+def split_evenly(items: Sequence[Item], max_parts: int) -> list[Sequence[Item]]:
     """The items in at most `max_parts` consecutive parts of nearly equal length, none of them empty."""
     count = min(max_parts, len(items))
     return [items[index * len(items) // count : (index + 1) * len(items) // count] for index in range(count)]
@@ -64,7 +64,7 @@ def interruptible(work: Callable[[], Result]) -> Result:
 
 
 @contextmanager
-def team(states: Sequence[Item]) -> Iterator[Callable[[Callable[[Item], Result]], list[Result]]]:
+def lockstep_threads(states: Sequence[Item]) -> Iterator[Callable[[Callable[[Item], Result]], list[Result]]]:
     """Yield a function that runs one step on every state at once, a thread for each, and returns the results.
 
     It is for many short steps in lockstep.

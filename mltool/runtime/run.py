@@ -17,8 +17,8 @@ from mltool.core.arrays import Array
 from mltool.core.loss import RegressionLoss
 from mltool.runtime import spill
 from mltool.runtime.listener import Listener, Muted
-from mltool.runtime.memory import room_within
-from mltool.runtime.parallel import Item, Result, ordered_map, shares
+from mltool.runtime.memory import usable_bytes
+from mltool.runtime.parallel import Item, Result, ordered_map, split_evenly
 from mltool.runtime.shard_workers import ShardState, ShardWorkers, workers_on_threads
 
 CHUNKS_PER_THREAD = 4  # A task for each small item would cost more than the item.
@@ -63,7 +63,7 @@ class Run(Struct, frozen=True):
     share: float = 1.0  # How much of the progress bar this part of the job fills.
     deadline: float = math.inf  # By `time.monotonic`.
     goal: Goal = Goal()
-    hopeless_seconds: float = 1800  # A fit that is expected to take longer is refused.
+    max_fit_seconds: float = 1800  # A fit that is expected to take longer is refused.
     memory: int = 1 << 62  # The cap, in bytes.
     fits: int = 1  # How many fits like this one the job makes, which all count towards that time.
     cluster: ComputeCluster | None = None  # With one, `threads` and `memory` are each machine's.
@@ -84,7 +84,7 @@ class Run(Struct, frozen=True):
         return self.deadline - time.monotonic()
 
     @property
-    def is_late(self) -> bool:
+    def is_past_deadline(self) -> bool:
         """Whether the deadline has passed. A loop that improves a model then stops, and keeps what it has."""
         return self.seconds_left <= 0
 
@@ -112,26 +112,26 @@ class Run(Struct, frozen=True):
         return self.cluster.size if self.cluster else 1
 
     @property
-    def lanes(self) -> int:
+    def total_threads(self) -> int:
         """The number of threads on all the machines together."""
         return self.machines * self.threads
 
-    def alone(self) -> "Run":
+    def single_threaded(self) -> "Run":
         """This run, on one thread of this machine."""
         return replace(self, threads=1, cluster=None)
 
-    def among(self, jobs: int) -> "Run":
+    def split_among(self, jobs: int) -> "Run":
         """This run, with the threads and the machines of one of so many jobs that run side by side."""
         cluster = self.cluster.part(self.machines // jobs) if self.cluster and self.machines >= 2 * jobs else None
-        return replace(self, threads=max(1, min(self.threads, self.lanes // jobs)), cluster=cluster)
+        return replace(self, threads=max(1, min(self.threads, self.total_threads // jobs)), cluster=cluster)
 
     def for_cells(self, cells_per_item: int) -> "Run":
         """This run, on one thread if its items are too small to repay threads, or else on as many as fit in memory."""
-        return self.for_bytes(ROW_BYTES * cells_per_item) if cells_per_item >= 50_000 else self.alone()
+        return self.for_bytes(ROW_BYTES * cells_per_item) if cells_per_item >= 50_000 else self.single_threaded()
 
     def for_bytes(self, bytes_per_thread: int) -> "Run":
         """This run, on no more threads than fit in half of its memory."""
-        return replace(self, threads=max(1, min(self.threads, room_within(self.memory) // (2 * bytes_per_thread))))
+        return replace(self, threads=max(1, min(self.threads, usable_bytes(self.memory) // (2 * bytes_per_thread))))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `map`, on this machine's threads.
@@ -152,11 +152,13 @@ class Run(Struct, frozen=True):
             self.cluster.remote(work, self.listener, keep=keep, submits_tasks=submits_tasks) if self.cluster else work
         )
 
-    def lead(self, job: Callable[[], Result], keep: bool = False) -> Result:
+    def delegate(self, job: Callable[[], Result], keep: bool = False) -> Result:
         """Run a whole job and return its result. With a cluster it runs on a worker, so its table never comes here."""
         return self.remote(lambda _: job(), keep, submits_tasks=True)(None)
 
-    def spread(self, work: Callable[[Item], Result], items: Sequence[Item], keep: bool = False) -> Iterator[Result]:
+    def distributed_map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], keep: bool = False
+    ) -> Iterator[Result]:
         """As `map`, on all the machines."""
         if not self.cluster or len(items) < 2:
             return self.map(work, items)
@@ -176,7 +178,9 @@ class Run(Struct, frozen=True):
     def _map_chunks(
         self, work: Callable[[Sequence[Item]], Result], items: Sequence[Item], chunks_per_thread: int, keep: bool
     ) -> Iterator[Result]:
-        return ordered_map(self.remote(work, keep), shares(items, chunks_per_thread * self.lanes), self.lanes)
+        return ordered_map(
+            self.remote(work, keep), split_evenly(items, chunks_per_thread * self.total_threads), self.total_threads
+        )
 
     def shard_workers(
         self, make: Callable[[Item], ShardState], items: Sequence[Item]
@@ -190,7 +194,7 @@ class Run(Struct, frozen=True):
         """Run a sub-job for each item, `max_parallel` at a time, each with its part of the threads and the machines."""
         if (count := min(max_parallel, len(items))) < 2:
             return (work(item, self) for item in items)
-        shared = self.among(count)
+        shared = self.split_among(count)
         return ordered_map(
             self.remote(lambda item: work(item, shared), submits_tasks=bool(shared.cluster)), items, count
         )
@@ -198,7 +202,7 @@ class Run(Struct, frozen=True):
     def each(self, work: Callable[[Item, "Run"], Result], items: Sequence[Item]) -> list[Result]:
         """Run a sub-job for each item side by side, each with its own seed and its part of the threads and the time."""
         # Out of core, a machine has memory for one at a time.
-        max_parallel = self.machines if spill.is_open() else self.lanes
+        max_parallel = self.machines if spill.is_open() else self.total_threads
 
         def start(index: int, shared: Run) -> Result:
             rounds_left = -(-len(items) // max_parallel) - index // max_parallel

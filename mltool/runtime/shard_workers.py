@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from mltool.core.arrays import Array
 from mltool.runtime import spill
-from mltool.runtime.parallel import Item, Result, ordered_map, shares, team
+from mltool.runtime.parallel import Item, Result, lockstep_threads, ordered_map, split_evenly
 
 ShardState = TypeVar("ShardState")
 Step: TypeAlias = Callable[[ShardState], Result]
@@ -39,10 +39,10 @@ class SingleWorker(ShardWorkers[ShardState]):
     """One shard, whose steps run in the calling thread."""
 
     def __init__(self, state: ShardState) -> None:
-        self.member = state
+        self.state = state
 
     def each(self, step: Step[ShardState, Result]) -> list[Result]:
-        return [step(self.member)]
+        return [step(self.state)]
 
 
 class _ThreadShardWorkers(ShardWorkers[ShardState]):
@@ -60,5 +60,5 @@ def workers_on_threads(
 ) -> Iterator[ShardWorkers[ShardState]]:
     """Make a shard's state from each item, and yield workers that run steps on this machine's threads."""
     states = list(ordered_map(spill.trimming(make), items, threads))
-    with team(shares(states, threads)) as run_on_groups:
+    with lockstep_threads(split_evenly(states, threads)) as run_on_groups:
         yield SingleWorker(states[0]) if len(states) == 1 else _ThreadShardWorkers(run_on_groups)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.columns.target import RARE_SHARE, Target
+from mltool.columns.target import RARE_CLASS_FRACTION, Target
 from mltool.core.arrays import Array, Floats, Ints, are_whole
 from mltool.core.errors import quoted
 from mltool.core.option_names import option
@@ -20,7 +20,7 @@ from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.validation import metrics
 from mltool.validation.confidence_intervals import bootstrap
-from mltool.validation.rank_test import CLEAR_Z, rank_sum_z
+from mltool.validation.rank_test import SIGNIFICANT_Z, rank_sum_z
 
 Scores: TypeAlias = dict[str, float | None]
 Verdict: TypeAlias = Literal["better", "unclear", "worse", "leak"]
@@ -53,7 +53,7 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
         return self.rows if self.groups is None else self.groups
 
 
-class Confusion(Struct, frozen=True):
+class ConfusionMatrix(Struct, frozen=True):
     """A confusion matrix."""
 
     labels: list[str]
@@ -80,7 +80,7 @@ class Assessment(Struct, frozen=True):
     intervals: dict[str, tuple[float, float] | None]  # The 95% confidence intervals.
     baseline: Scores
     undefined: dict[str, str]  # Why each null metric is null.
-    confusion: Confusion | None
+    confusion: ConfusionMatrix | None
     classes: list[ClassScore]
 
 
@@ -138,7 +138,7 @@ def headline(target: Target) -> list[str]:
         return list(dict.fromkeys([main_loss(target), "rmse", "mae", "r2"]))
     if target.positive_class is None:
         return ["accuracy", "balanced_accuracy", "f1", "auc", "log_loss"]
-    if target.baseline[target.positive_class] < RARE_SHARE:
+    if target.baseline[target.positive_class] < RARE_CLASS_FRACTION:
         return ["average_precision", "auc", "precision", "recall", "log_loss"]
     return ["auc", "accuracy", "precision", "recall", "log_loss"]
 
@@ -153,7 +153,7 @@ def verdict_of(target: Target, rows: ScoredRows, metric: str, gain: tuple[float,
         return "leak"
     if lower > 0 and metric in ("auc", "average_precision") and (positive := target.positive_class) is not None:
         z = rank_sum_z(rows.y == positive, rows.predictions[:, positive], rows.weights, rows.groups)
-        return "better" if z > CLEAR_Z else "unclear"
+        return "better" if z > SIGNIFICANT_Z else "unclear"
     return "better" if lower > 0 else "worse" if upper < 0 else "unclear"
 
 
@@ -200,7 +200,7 @@ def assess(
     )
 
 
-def _by_class(rows: ScoredRows, predicted_classes: Ints, labels: list[str]) -> tuple[Confusion, list[ClassScore]]:
+def _by_class(rows: ScoredRows, predicted_classes: Ints, labels: list[str]) -> tuple[ConfusionMatrix, list[ClassScore]]:
     """Return the confusion matrix and each class's scores."""
     y = rows.y.astype(np.int64)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
@@ -211,7 +211,7 @@ def _by_class(rows: ScoredRows, predicted_classes: Ints, labels: list[str]) -> t
         ClassScore(label, int(size), **defined(class_scores))
         for label, size, class_scores in zip(labels, np.bincount(y, minlength=len(labels)), scores, strict=True)
     ]
-    return Confusion(labels, as_counts(counts).tolist()), classes
+    return ConfusionMatrix(labels, as_counts(counts).tolist()), classes
 
 
 def as_counts(totals: Array) -> Array:
@@ -226,7 +226,9 @@ def check_requirements(requirements: Requirements, target: Target) -> None:
         target.refuse_ambiguous_positive(f"a requirement on {dependent[0]}")
 
 
-def judge(requirements: Requirements, assessment: Assessment, target: Target, run: Run) -> list[RequirementOutcome]:
+def judge_requirements(
+    requirements: Requirements, assessment: Assessment, target: Target, run: Run
+) -> list[RequirementOutcome]:
     """Return each requirement's outcome, and warn where good-looking figures would mislead."""
     if target.positive is not None and assessment.metrics["precision"] is None:
         run.listener.caution(

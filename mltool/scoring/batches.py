@@ -1,51 +1,20 @@
 """Applying a saved model to a table batch by batch, which `predict` and `evaluate` share."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
 
 import numpy as np
-from msgspec.structs import replace
 
 from mltool.columns.cell_problems import CellProblemCounts
-from mltool.columns.schema import Schema, SchemaReader
+from mltool.columns.schema import SchemaReader
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Column, Words
-from mltool.modelfile.file import ModelFile
 from mltool.modelfile.profile import ColumnProfile, missing_mask
-from mltool.modelfile.several import SeveralTargets
-from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
-from mltool.modelfile.unsupervised import UnsupervisedModel
-from mltool.options.reading import ReadOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import CellProblem
-from mltool.tables.files import InputFile, input_files
 from mltool.tables.table import Table
-
-
-def open_for(schema: Schema, data: str, options: ReadOptions, run: Run) -> Table:
-    """Open a table to be read once, in the way that the training file was."""
-    return Table.open(data, replace(options, like=schema.file), run, once=True)
-
-
-def opener(data: str, options: ReadOptions, run: Run, once: bool) -> Callable[[Schema], Table]:
-    """Return a function that opens the same files for each of several models, as each read its training file."""
-    files: Callable[[], list[InputFile]] = cache(lambda: input_files(data, run, once))
-    if run.cluster:  # A worker would look for them in another folder.
-        files = files().copy
-    return lambda schema: Table.of_files(files(), replace(options, like=schema.file), run)
-
-
-def load_trained(file: ModelFile) -> SupervisedModel | UnsupervisedModel | SeveralTargets:
-    """Load the model in a file: supervised, unsupervised, or one for each of several targets."""
-    return SeveralTargets.load(file) if file.kind == SeveralTargets.kind else load_single(file)
-
-
-def load_single(file: ModelFile) -> SupervisedModel | UnsupervisedModel:
-    """Load a supervised or unsupervised model."""
-    return UnsupervisedModel.load(file) if file.kind == UnsupervisedModel.kind else SupervisedModel.load(file)
 
 
 def score_batches(
@@ -85,11 +54,11 @@ def read_batches(
         columns, problems = reader.read(batch)
         explained = {problem.column for problem in problems} - with_rare_categories
         for column in columns:
-            was_complete = not profiles[column.name].gaps and not isinstance(column, Words)
+            was_complete = not profiles[column.name].missing and not isinstance(column, Words)
             if was_complete and column.name not in explained and len(missing := np.flatnonzero(missing_mask(column))):
                 problems.append(
                     CellProblem(
-                        kind="gap",
+                        kind="missing",
                         column=column.name,
                         rows=len(missing),
                         value="",
@@ -106,7 +75,7 @@ def read_batches(
     routine = [
         name for name, one in profiles.items() if _is_routine(one, problem_counts.unseen_rows(name), rows / model.rows)
     ]
-    problem_counts.report(run.listener, expected=routine, pooled=with_rare_categories)
+    problem_counts.report(run.listener, expected=routine, with_rare=with_rare_categories)
 
 
 def _is_routine(profile: ColumnProfile, unseen: int, relative_size: float) -> bool:

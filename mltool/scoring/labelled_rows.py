@@ -8,7 +8,7 @@ import numpy as np
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.probing import probe_column
-from mltool.columns.target import Target, Truth
+from mltool.columns.target import Target, TrueValues
 from mltool.core.arrays import Floats, Hashes, Ints, sorted_distinct
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.core.option_names import option
@@ -27,7 +27,7 @@ from mltool.tables.limits import MAX_CLASSES
 from mltool.tables.loading import ColumnBuilder
 from mltool.tables.memory_budget import MemoryBudget
 from mltool.tables.table import Table
-from mltool.validation.independence.copies import find_copies
+from mltool.validation.independence.duplicates import find_duplicates
 from mltool.validation.independence.entities import entity_groups
 
 METRIC_COPIES = 10  # The memory that metrics and confidence intervals need, as a multiple of the predictions' size.
@@ -58,7 +58,7 @@ class LabelledRows(ScoredRows, frozen=True, kw_only=True):
 class _ScoredBatch(NamedTuple):
     """One batch's true values and predictions."""
 
-    truth: Truth
+    truth: TrueValues
     predictions: Floats
     hashes: Hashes
     first_rows: list[Column]  # Of the features and the target.
@@ -126,7 +126,7 @@ def predict_labelled_rows(
     scored = rows if len(rows) < len(y) else slice(None)
     probed = {one: probe_column(cells[one], table.types.get(one)) for one in filter(None, [*group_names, time])}
     key = [part for one in group_names if (part := probed[one])]
-    groups = _bootstrap_groups(key, find_copies(all_hashes, np.arange(sample_size), sample))
+    groups = _bootstrap_groups(key, find_duplicates(all_hashes, np.arange(sample_size), sample))
     return LabelledRows(
         y=spill.take(y, scored),
         predictions=spill.take(predictions.whole(), scored),
@@ -136,7 +136,7 @@ def predict_labelled_rows(
         rows=rows,
         share_seen=model.fingerprint.share_seen(all_hashes[scored]),
         overlap=overlap_warning(model, key, probed.get(time or "")),
-        kept=[cells[column].take(rows).kept() for column in keep],
+        kept=[cells[column].take(rows).spilled() for column in keep],
         weight_column=weight,
     )
 
@@ -156,16 +156,16 @@ class _TargetBuilder:
         self._numbers: dict[str, int] = {}
         self._problems: list[CellProblem] = []
 
-    def add(self, truth: Truth) -> None:
+    def add(self, truth: TrueValues) -> None:
         self._renumber(truth.y, [self._numbers.setdefault(label, len(self._numbers)) for label in truth.new_labels])
         self._y.add(truth.y)
         self._problems += truth.problems
 
-    def whole(self) -> Truth:
+    def whole(self) -> TrueValues:
         y = self._y.whole()
         ranks = {label: rank for rank, label in enumerate(sorted(self._numbers))}
         self._renumber(y, [ranks[label] for label in self._numbers])
-        return Truth(y, list(ranks), self._problems)
+        return TrueValues(y, list(ranks), self._problems)
 
     def _renumber(self, y: Floats, numbers: list[int]) -> None:
         if numbers:

@@ -27,7 +27,7 @@ RESAMPLES = 200
 MIN_ROWS_FOR_INTERVAL = 10
 
 
-class Slice(Struct, frozen=True):
+class SliceScore(Struct, frozen=True):
     """The metrics of the rows that share a category, or a range of values, in one column."""
 
     column: str
@@ -37,12 +37,12 @@ class Slice(Struct, frozen=True):
     interval: tuple[float, float] | None  # The confidence interval of the metric that slices are judged by.
 
 
-def slices_of(
+def score_slices(
     target: Target, answers: LabelledRows, types: Mapping[str, str], metric: str, threshold: float | None, run: Run
-) -> list[Slice]:
+) -> list[SliceScore]:
     """Score each slice of each kept column, with a confidence interval for `metric`."""
 
-    def score(part: tuple[str, str | None, Ints]) -> Slice:
+    def score(part: tuple[str, str | None, Ints]) -> SliceScore:
         column, value, rows = part
         slice_rows = answers.take(rows)
         measure = measure_of(target, slice_rows, threshold)
@@ -57,7 +57,7 @@ def slices_of(
                 slice_rows.groups,
                 most=RESAMPLES,
             ).values()
-        return Slice(
+        return SliceScore(
             column=column,
             value=value,
             rows=len(rows),

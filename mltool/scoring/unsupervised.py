@@ -25,7 +25,7 @@ BLOCK_ROWS = 8192
 MAX_PAIRED_CELLS = 4_000_000  # On a wide table, fewer rows are paired.
 
 
-class Observed(NamedTuple):
+class BatchOutputs(NamedTuple):
     """A model's outputs for one batch, with what the metrics need."""
 
     outputs: Floats
@@ -44,19 +44,19 @@ class UnsupervisedAssessment(Struct, frozen=True):
     intervals: dict[str, tuple[float, float] | None] = field(default_factory=dict)
 
 
-def observe(model: UnsupervisedModel, dataset: Dataset) -> Observed:
+def batch_outputs(model: UnsupervisedModel, dataset: Dataset) -> BatchOutputs:
     """Apply the model to one batch."""
     x = model.fitted.encoder.encode(dataset)[:]
     outputs = model.structure.predict(x)
     terms = model.structure.row_metrics(x, outputs)
     if not isinstance(model.fitted.encoder, PointEncoder):
-        return Observed(outputs, terms, None)
-    return Observed(outputs, terms | {"spread": squared_lengths(x)}, x)
+        return BatchOutputs(outputs, terms, None)
+    return BatchOutputs(outputs, terms | {"spread": squared_lengths(x)}, x)
 
 
-def observe_all(model: UnsupervisedModel, dataset: Dataset, run: Run) -> Iterable[Observed]:
+def outputs_by_block(model: UnsupervisedModel, dataset: Dataset, run: Run) -> Iterable[BatchOutputs]:
     """Apply the model to a dataset in memory, a block of rows at a time."""
-    return run.map(lambda rows: observe(model, dataset.take(rows)), blocks(len(dataset), BLOCK_ROWS))
+    return run.map(lambda rows: batch_outputs(model, dataset.take(rows)), blocks(len(dataset), BLOCK_ROWS))
 
 
 class _KeyedRows(NamedTuple):
@@ -98,7 +98,7 @@ class _Reservoir:
 class UnsupervisedScorer:
     """Gathers every row's outputs, and a random sample of the points for the metrics that compare pairs of rows."""
 
-    def __init__(self, task: Task, batches: Iterable[Observed], max_paired: int, run: Run) -> None:
+    def __init__(self, task: Task, batches: Iterable[BatchOutputs], max_paired: int, run: Run) -> None:
         self._task = task
         self._run = run
         self._reservoir = _Reservoir(max_paired, run.child("pairs"))
@@ -115,7 +115,7 @@ class UnsupervisedScorer:
         self.outputs = outputs.whole()
         self._terms = {name: growing.whole() for name, growing in terms.items()}
 
-    def measured(self, names: Iterable[str], intervals: bool = False) -> UnsupervisedAssessment:
+    def assess(self, names: Iterable[str], intervals: bool = False) -> UnsupervisedAssessment:
         """Return the named metrics beside their baselines, and with confidence intervals if asked."""
         paired = self._paired_terms()
         spread = self._terms.get("spread", np.zeros(1))
@@ -150,7 +150,7 @@ class UnsupervisedScorer:
         return {"stress": unsupervised_metrics.stresses(points, outputs, self._run)}
 
 
-def pooled(folds: list[UnsupervisedAssessment]) -> UnsupervisedAssessment:
+def combine_folds(folds: list[UnsupervisedAssessment]) -> UnsupervisedAssessment:
     """Combine the folds' metrics: inertias add up, and the others are averaged, weighted by rows."""
     rows = np.array([fold.rows for fold in folds])
 

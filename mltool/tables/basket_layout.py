@@ -13,7 +13,6 @@ from mltool.tables.cells.items import are_bracketed
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_rows
-from mltool.tables.options import ReadOptions
 from mltool.tables.separator import DELIMITERS
 
 MAX_TITLES = 8

@@ -12,11 +12,12 @@ import pyarrow as pa
 from mltool.core.arrays import starts_of
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
+from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.basket_layout import BasketLayout
-from mltool.tables.batch import Batch, Format, LazyBatch, RowOrigin
+from mltool.tables.batch import Batch, LazyBatch, RowOrigin, TableFormat
 from mltool.tables.blocks import Block, TextStream, check_text, read_blocks
 from mltool.tables.cells.items import split_items
 from mltool.tables.files import InputFile
@@ -40,7 +41,7 @@ class BasketLines:
         sample = head[options.skip_rows :][:SAMPLE_LINES]
         check_text(b"".join(sample), self.label, options.skip_rows + 1)
         self.layout = BasketLayout([""] * options.skip_rows + [line.decode() for line in sample], options, known)
-        self.format = Format(
+        self.format = TableFormat(
             delimiter=self.layout.delimiter, compression=file.compression, encoding=options.encoding, header=b""
         )
         self.names = [*self.layout.non_item_columns.values(), BASKET]

@@ -19,7 +19,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.limits import MAX_COLUMNS
 
 
-class Format(Struct, frozen=True):
+class TableFormat(Struct, frozen=True):
     """How a table is stored."""
 
     parquet: bool = False
@@ -70,7 +70,7 @@ class Batch(Struct, frozen=True):
             array.nbytes for array in (*self.columns.values(), self.records) if array
         )
 
-    def kept(self) -> "Batch":
+    def spilled(self) -> "Batch":
         """A copy that is spilled to disk. Spilling must have begun."""
         return replace(
             self,
@@ -105,7 +105,7 @@ class TableSource(Protocol):
 
     label: str
     names: list[str]
-    format: Format
+    format: TableFormat
 
     def partitions(self, run: Run) -> Iterable[Any]:
         """Partitions of the rows, which workers can read independently. None stands for all the rows."""

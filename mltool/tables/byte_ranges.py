@@ -70,14 +70,14 @@ def byte_ranges(file: InputFile, body: ByteRange, run: Run, *, delimiter: str, q
                 rest, start=start, min_stop=task.min_stop, end=body.stop, delimiter=delimiter, quotes=quotes
             )
 
-    size = min(max((body.stop - body.start) // (2 * run.lanes) + 1, MIN_BYTES), MAX_BYTES)
+    size = min(max((body.stop - body.start) // (2 * run.total_threads) + 1, MIN_BYTES), MAX_BYTES)
     tasks = [
         _ScanTask(start, start + size, is_guess=start > body.start)
         for start in range(body.start, body.stop - size, size)
     ]
     start = body.start
     line = body.first_line
-    for task, found in zip(tasks, run.spread(scan, tasks), strict=True):
+    for task, found in zip(tasks, run.distributed_map(scan, tasks), strict=True):
         if task.min_stop <= start:
             continue
         found = found if found.start == start else run.remote(scan)(_ScanTask(start, task.min_stop, is_guess=False))

@@ -7,9 +7,9 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from mltool.core.errors import DataError
-from mltool.runtime.parallel import shares
+from mltool.runtime.parallel import split_evenly
 from mltool.runtime.run import Run
-from mltool.tables.batch import Batch, Format, LazyBatch, column_names, consecutive_origin
+from mltool.tables.batch import Batch, LazyBatch, TableFormat, column_names, consecutive_origin
 from mltool.tables.cells.cells import PERIOD
 from mltool.tables.files import InputFile
 
@@ -64,7 +64,7 @@ class ParquetSource:
     def __init__(self, file: InputFile) -> None:
         self.label = file.label
         self._file = file
-        self.format = Format(parquet=True, schema=next(self._read()).schema_arrow)
+        self.format = TableFormat(parquet=True, schema=next(self._read()).schema_arrow)
         self.names = column_names(self.format.schema.names, self.label)
 
     def _read(self, groups: list[int] | None = None) -> Iterator[Any]:
@@ -84,8 +84,8 @@ class ParquetSource:
         metadata = next(self._read()).metadata
         first = 1
         rows = [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
-        count = max(2 * run.lanes, metadata.num_rows * len(self.names) // PARTITION_CELLS)
-        for numbers in shares(range(len(rows)), count):
+        count = max(2 * run.total_threads, metadata.num_rows * len(self.names) // PARTITION_CELLS)
+        for numbers in split_evenly(range(len(rows)), count):
             yield RowGroups(list(numbers), first)
             first += sum(rows[number] for number in numbers)
         if not rows:
@@ -105,7 +105,7 @@ class MemorySource:
     def __init__(self, table: Any, label: str) -> None:
         self.label = label
         self._table = table
-        self.format = Format(parquet=True)
+        self.format = TableFormat(parquet=True)
         self.names = column_names(table.column_names, label)
 
     def partitions(self, run: Run) -> list[None]:

@@ -15,10 +15,11 @@ from pyarrow import csv as arrow_csv
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, counted
 from mltool.core.option_names import option
+from mltool.options.reading import ReadOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables import arrow
-from mltool.tables.batch import Batch, Format, LazyBatch, RowOrigin
+from mltool.tables.batch import Batch, LazyBatch, RowOrigin, TableFormat
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.byte_ranges import ByteRange, ByteRangeStream, byte_ranges
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
@@ -60,7 +61,7 @@ class DelimitedSource:
         header = b"".join(head[layout.header.first_line - 1 : layout.header.last_line]) if layout.header else b""
         if layout.header and options.quotes:
             check_quotes(header, self.label, layout.header.first_line, layout.delimiter)
-        self.format = Format(
+        self.format = TableFormat(
             delimiter=layout.delimiter, compression=file.compression, encoding=options.encoding, header=header
         )
         if layout.titles:

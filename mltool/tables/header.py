@@ -10,7 +10,6 @@ from mltool.options.reading import ReadOptions
 from mltool.tables.batch import column_names
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
-from mltool.tables.options import ReadOptions
 
 _DASHES = re.compile("[-\u2013\u2014]+")
 

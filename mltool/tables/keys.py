@@ -25,7 +25,7 @@ def hashes_of(cells: Cells, seed: int) -> Hashes:
     data, starts = arrow.text_bytes(texts)
     fold_in_runs(hashes, data, starts.astype(np.int64))
     hashes[cells.distinct.among(MISSING_TEXT)] = 0
-    return cells.distinct.spread(hashes, 0)
+    return cells.distinct.per_row(hashes, 0)
 
 
 def groups_of(cells: Cells) -> Ints:

@@ -11,8 +11,8 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import plain_numbers
-from mltool.tables.joining import cells_across_chunks, joined_cells
-from mltool.tables.memory_budget import NEEDS_IT_WHOLE, MemoryBudget
+from mltool.tables.concatenation import cells_across_chunks, concatenated_cells
+from mltool.tables.memory_budget import NOT_OUT_OF_CORE, MemoryBudget
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.tables.totals import refuse_summed_row
@@ -42,7 +42,7 @@ class ColumnBuilder:
         self._chunks.append(cells)
         if spill.is_open():
             self._chunks[self._spilled_chunks :] = [
-                chunk.kept() if len(chunk) else chunk for chunk in self._chunks[self._spilled_chunks :]
+                chunk.spilled() if len(chunk) else chunk for chunk in self._chunks[self._spilled_chunks :]
             ]
             self._spilled_chunks = len(self._chunks)
 
@@ -57,7 +57,7 @@ class ColumnBuilder:
         self._chunks = []
         if self._float_chunks:
             return cells_across_chunks(chunks, self._lengths, arrow.from_numpy(self._floats.whole()))
-        cells = joined_cells(chunks).kept()
+        cells = concatenated_cells(chunks).spilled()
         del chunks
         arrow.release_unused_memory()
         return cells
@@ -81,7 +81,7 @@ def load(
     names: Sequence[str],
     run: Run,
     as_typed: Collection[str] = (),
-    obstacle: str | None = NEEDS_IT_WHOLE,
+    obstacle: str | None = NOT_OUT_OF_CORE,
     sample: RowSample | None = None,
 ) -> dict[str, Cells]:
     """Read the named columns whole.
@@ -122,7 +122,7 @@ def load(
     reread = load(table, mixed, run, as_typed=mixed, obstacle=obstacle) if mixed else {}
     concatenating = run.for_cells(0 if spill.is_open() and not run.cluster else budget.rows)
     waiting = [builders.pop(name) for name in names if name not in reread]
-    concatenated = concatenating.spread(lambda builder: builder.whole(), waiting, keep=True)
+    concatenated = concatenating.distributed_map(lambda builder: builder.whole(), waiting, keep=True)
     whole = {name: reread[name] if name in reread else next(concatenated) for name in names}
     refuse_summed_row(whole.values())  # The table can tell this only for a file of one batch.
     return whole

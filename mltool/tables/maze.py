@@ -13,6 +13,7 @@ from msgspec import Struct
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted, suggestion
 from mltool.core.option_names import option
+from mltool.options.reading import ReadOptions
 from mltool.runtime.listener import Listener
 from mltool.tables.files import InputFile
 from mltool.tables.limits import MAX_MAZE_CELLS

@@ -3,11 +3,11 @@
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.runtime import spill
-from mltool.runtime.memory import room_within, spelled_size
+from mltool.runtime.memory import format_size, usable_bytes
 from mltool.runtime.run import ROW_BYTES, Run
 
 COPIES = 3  # The table, a fold of it, and an encoding of that.
-NEEDS_IT_WHOLE = (
+NOT_OUT_OF_CORE = (
     f"this command needs all of it in memory. Raise {option('memory')}, or choose rows with {option('where')}."
 )
 
@@ -28,10 +28,10 @@ class MemoryBudget:
         """Count a batch of `size` bytes. Past the limit, start spilling, or raise an error if that cannot help."""
         self.rows = self.rows + rows
         self._bytes = self._bytes + size
-        room = room_within(self._limit)
+        room = usable_bytes(self._limit)
         if self._copies * self._bytes + ROW_BYTES * self.rows <= room:
             return
-        too_large = f"{self._label} is too large for {option('memory', spelled_size(self._limit))}"
+        too_large = f"{self._label} is too large for {option('memory', format_size(self._limit))}"
         if self._obstacle:
             raise DataError(f"{too_large}, and {self._obstacle}")
         if ROW_BYTES * self.rows > room:

@@ -74,12 +74,16 @@ def writing(outputs: Sequence[Output], hold_streams: bool = False) -> Iterator[l
 
     Pipes and devices are written to at once, or at the end of the block with `hold_streams`.
     """
-    with together() as staged, naming_failure(", ".join(output.path for output in outputs)), ExitStack() as stack:
+    with (
+        output_transaction() as staged,
+        naming_failure(", ".join(output.path for output in outputs)),
+        ExitStack() as stack,
+    ):
         yield [stack.enter_context(_opened(output, staged, hold_streams)) for output in outputs]
 
 
 @contextmanager
-def together() -> Iterator[Staged]:
+def output_transaction() -> Iterator[Staged]:
     """A transaction: the files written in the block replace the old ones at its end, all or none.
 
     One inside another is part of it: the outermost commits, and a failure in any discards all that is staged.
@@ -100,7 +104,7 @@ def together() -> Iterator[Staged]:
 
 
 @contextmanager
-def at_once() -> Iterator[None]:
+def outside_transaction() -> Iterator[None]:
     """Leave the current transaction, to write a file that must outlast a failed run."""
     token = _transaction.set(None)
     try:

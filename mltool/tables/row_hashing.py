@@ -35,4 +35,4 @@ def _as_numbers(cells: Cells) -> Floats:
     is_number = arrow.matches(spelled, _PLAIN_NUMBER)
     numbers = arrow.to_floats(arrow.cast(arrow.without(spelled, ~is_number), pa.float64()))
     values = np.where(is_number | cells.distinct.among(MISSING_NUMBER), numbers, hashes.astype(np.float64))
-    return cells.distinct.spread(values, np.nan)
+    return cells.distinct.per_row(values, np.nan)

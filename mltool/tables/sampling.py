@@ -7,7 +7,7 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.kernels.hashing import fold_in
 from mltool.tables.cells.cells import Cells
-from mltool.tables.joining import joined_cells
+from mltool.tables.concatenation import concatenated_cells
 
 MAX_ROWS = 20_000
 MIN_ROWS = 2000
@@ -60,4 +60,4 @@ class RowSample:
         if not self.names:
             return []
         positions = np.searchsorted(np.concatenate(self._rows), rows)
-        return [joined_cells(chunks).take(positions) for chunks in zip(*self._chunks, strict=True)]
+        return [concatenated_cells(chunks).take(positions) for chunks in zip(*self._chunks, strict=True)]

@@ -141,7 +141,7 @@ class Table:
         partitions = (
             (index, partition) for index, source in enumerate(self._sources) for partition in source.partitions(run)
         )
-        return chain.from_iterable(ordered_map(run.remote(read, keep), partitions, run.lanes))
+        return chain.from_iterable(ordered_map(run.remote(read, keep), partitions, run.total_threads))
 
     def _same_columns(self, source: TableSource) -> list[str]:
         """A source's own spelling of each of the table's names. It is an error if their columns differ."""

@@ -18,7 +18,7 @@ _TRIANGLES = [
 _KEYWORD = re.compile(r"^[ \t]*([A-Z][A-Z_]+)[ \t]*:?", re.MULTILINE)
 
 
-class Instance(NamedTuple):
+class TsplibInstance(NamedTuple):
     """A travelling salesman problem: its cities, and how the distances between them are given."""
 
     kind: str  # One of KINDS.
@@ -37,7 +37,7 @@ def is_tsplib(file: InputFile) -> bool:
         return False  # The table reader says what is wrong with it.
 
 
-def read_tsplib(file: InputFile) -> Instance:
+def read_tsplib(file: InputFile) -> TsplibInstance:
     """The problem in a TSPLIB file."""
     with file.open_text("utf-8") as stream:
         data = stream.read(MAX_BYTES + 1)
@@ -50,7 +50,7 @@ def read_tsplib(file: InputFile) -> Instance:
         raise DataError(f"cannot use the TSPLIB file {file.label}: {error}") from None
 
 
-def _instance(fields: dict[str, list[str]]) -> Instance:
+def _instance(fields: dict[str, list[str]]) -> TsplibInstance:
     def word(key: str, *allowed: str) -> str:
         if not fields.get(key):
             raise ValueError(f"it has no {key}")
@@ -75,10 +75,10 @@ def _instance(fields: dict[str, list[str]]) -> Instance:
     if kind != "EXPLICIT":
         width = 4 if kind == "EUC_3D" else 3
         rows = section("NODE_COORD_SECTION", count * width).reshape(count, width)
-        return Instance(kind, rows[:, 0].astype(np.int64), rows[:, 1:])
+        return TsplibInstance(kind, rows[:, 0].astype(np.int64), rows[:, 1:])
     layout = word("EDGE_WEIGHT_FORMAT", "FULL_MATRIX", *_TRIANGLES)
     size = count**2 if layout == "FULL_MATRIX" else count * (count + 1) // 2 - count * ("DIAG" not in layout)
-    return Instance(
+    return TsplibInstance(
         kind, np.arange(1, count + 1), _distance_matrix(section("EDGE_WEIGHT_SECTION", size), count, layout)
     )
 

@@ -13,14 +13,14 @@ from mltool.core.errors import DataError, UsageError, quoted
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.batch import Format
+from mltool.tables.batch import TableFormat
 from mltool.tables.cells.cells import PERIOD
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _NOT_TABLES = {".json", ".xlsx", ".xls", ".zip", ".xz", ".html", ".feather", ".arrow"}
 
 
-def format_for(path: str) -> Format:
+def format_for(path: str) -> TableFormat:
     """The format that a file's extension asks for: CSV, unless it says otherwise."""
     name = PurePath(path.lower())
     compression = _COMPRESSIONS.get(name.suffix)
@@ -28,16 +28,18 @@ def format_for(path: str) -> Format:
     is_parquet = suffix in (".parquet", ".pq")
     if suffix in _NOT_TABLES or (is_parquet and compression):
         raise UsageError(f"cannot write a table as {path}. End the name with .csv, .tsv or .parquet.")
-    return Format(parquet=is_parquet, delimiter="\t" if suffix in (".tsv", ".tab") else ",", compression=compression)
+    return TableFormat(
+        parquet=is_parquet, delimiter="\t" if suffix in (".tsv", ".tab") else ",", compression=compression
+    )
 
 
-def extension_for(format: Format) -> str:
+def extension_for(format: TableFormat) -> str:
     """The file extension for a format, such as `.csv.gz`."""
     compressed = "".join(suffix for suffix, name in _COMPRESSIONS.items() if name == format.compression)
     return ".parquet" if format.parquet else (".tsv" if format.delimiter == "\t" else ".csv") + compressed
 
 
-def prepare(columns: Mapping[str, Values], format: Format) -> Any:
+def prepare(columns: Mapping[str, Values], format: TableFormat) -> Any:
     """Serialise a batch for `table_writer`: an Arrow table for Parquet, or else the bytes of its lines.
 
     This is the costly part of writing, which any thread may do.
@@ -83,13 +85,17 @@ class _LeftOpen:
         self.flush()
 
 
-def table_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> AbstractContextManager[Any]:
+def table_writer(file: IO[bytes], format: TableFormat, names: Sequence[str]) -> AbstractContextManager[Any]:
     """A context manager that yields a function to write prepared batches, of which there must be at least one."""
     return _parquet_writer(file) if format.parquet else _text_writer(file, format, names)
 
 
 def write_blocks(
-    file: IO[bytes], format: Format, columns: Callable[[slice], Mapping[str, Values]], blocks: list[slice], run: Run
+    file: IO[bytes],
+    format: TableFormat,
+    columns: Callable[[slice], Mapping[str, Values]],
+    blocks: list[slice],
+    run: Run,
 ) -> None:
     """Write a table that is already in memory. Threads call `columns` for a block of rows at a time."""
     with table_writer(file, format, list(columns(slice(0)))) as write:
@@ -98,7 +104,7 @@ def write_blocks(
 
 
 @contextmanager
-def _text_writer(file: IO[bytes], format: Format, names: Sequence[str]) -> Iterator[Any]:
+def _text_writer(file: IO[bytes], format: TableFormat, names: Sequence[str]) -> Iterator[Any]:
     stream = pa.CompressedOutputStream(_LeftOpen(file), format.compression) if format.compression else file
     encode = codecs.getincrementalencoder(format.encoding)().encode
     header = format.header

@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Ints
 from mltool.interfaces.dataset import Categories, Column, Numbers
-from mltool.validation.shifts import middle_ranks
+from mltool.validation.two_sample_tests import bin_midranks
 
 MAX_BINS = 20
 ROWS_PER_BIN = 20
@@ -22,13 +22,13 @@ def _mutual_information(keys: Ints, classes: Ints) -> float:
     return max(0.0, entropy(np.bincount(keys)) + entropy(np.bincount(classes)) - entropy(joint_counts))
 
 
-def even_bins(values: Floats, max_bins: int) -> Ints:
+def equal_frequency_bins(values: Floats, max_bins: int) -> Ints:
     """The equal-frequency bin of each value, from 1 up, and 0 for a missing value. Equal values share a bin."""
     known = ~np.isnan(values)
     _, positions, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     bins = np.zeros(len(values), np.int64)
     bins[known] = 1 + (
-        positions if len(counts) <= max_bins else (middle_ranks(counts) * max_bins).astype(np.int64)[positions]
+        positions if len(counts) <= max_bins else (bin_midranks(counts) * max_bins).astype(np.int64)[positions]
     )
     return bins
 
@@ -41,7 +41,7 @@ def information_gain(column: Column, classes: Ints) -> float:
     """
     max_bins = min(max(len(classes) // ROWS_PER_BIN, 4), MAX_BINS)
     if isinstance(column, Numbers):
-        return _mutual_information(even_bins(column.values, max_bins), classes)
+        return _mutual_information(equal_frequency_bins(column.values, max_bins), classes)
     if isinstance(column, Categories):
         keys = column.codes.astype(np.int64) + 2
         counts = np.append(column.counts(), ROWS_PER_BIN)

@@ -8,14 +8,14 @@ from mltool.runtime.run import ROW_BYTES, Run
 from mltool.validation.metrics import Measure
 from mltool.validation.parts import at_random
 
-MOST_SAMPLES = 1000
+MAX_SAMPLES = 1000
 MIN_SAMPLES = 39  # The least for which the lowest and the highest make a 95% interval.
 ROW_BUDGET = 4_000_000  # Large tables get fewer samples; their intervals are narrow anyway.
 CELLS_PER_TASK = 250_000
 
 
 def bootstrap(
-    measure: Measure, rows: int, run: Run, groups: Ints | None = None, most: int = MOST_SAMPLES
+    measure: Measure, rows: int, run: Run, groups: Ints | None = None, most: int = MAX_SAMPLES
 ) -> dict[str, tuple[float, float]]:
     """The 95% confidence interval of each metric, from at most `most` resamples.
 

@@ -10,12 +10,12 @@ from mltool.core.arrays import Floats
 CONTINUED_FRACTION_TERMS = 200
 
 
-def normal_below(z_scores: Floats) -> Floats:
+def normal_cdf(z_scores: Floats) -> Floats:
     """The standard normal distribution function."""
     return np.reshape([math.erfc(-one / math.sqrt(2)) / 2 for one in z_scores.ravel().tolist()], z_scores.shape)
 
 
-def two_sided_p(t: Floats, degrees_of_freedom: int) -> Floats:
+def t_test_p_values(t: Floats, degrees_of_freedom: int) -> Floats:
     """The two-sided p-value of each t statistic, by the regularised incomplete beta function."""
     a = degrees_of_freedom / 2
     b = 0.5

@@ -17,7 +17,7 @@ from mltool.runtime.run import Goal
 from mltool.validation.confidence_intervals import jackknife_margin
 from mltool.validation.held_out_loss import held_out_loss
 
-LEAST_PROBABILITY = 1e-15
+MIN_BLEND_PROBABILITY = 1e-15
 PRIOR_ROWS = 20.0  # The strength of the L2 penalty that draws the weights towards equal ones.
 NEWTON_STEPS = 12
 GREEDY_STEPS = 20
@@ -30,7 +30,7 @@ def offset_from_baseline(predicted: Floats, baseline: Floats) -> Floats:
     """The predictions minus the baseline, in log probabilities for classes."""
     if baseline.shape[-1] == 1:
         return predicted - baseline
-    return np.log(np.maximum(predicted, LEAST_PROBABILITY) / baseline)
+    return np.log(np.maximum(predicted, MIN_BLEND_PROBABILITY) / baseline)
 
 
 def _from_offset(total: Floats, baseline: Floats) -> Floats:
@@ -41,7 +41,7 @@ def _from_offset(total: Floats, baseline: Floats) -> Floats:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def blended(predictions: Iterable[Floats], weights: Floats, baseline: Floats) -> Floats:
+def blend_predictions(predictions: Iterable[Floats], weights: Floats, baseline: Floats) -> Floats:
     """The blend of the members' predictions, with a weight for each member."""
     total = sum(
         weight * offset_from_baseline(predicted, baseline)

@@ -24,14 +24,14 @@ class Fold(NamedTuple):
         return cls(spill.keep(np.flatnonzero(is_training)), spill.keep(np.flatnonzero(is_held_out)))
 
 
-def most_folds(dataset: Dataset) -> int:
+def max_fold_count(dataset: Dataset) -> int:
     """The largest number of folds that the dataset's rows, groups or times allow."""
     if dataset.times is not None:
         return len(np.unique(dataset.times)) - 1
     return len(dataset) if dataset.groups is None else len(np.unique(dataset.groups))
 
 
-def parts_of(dataset: Dataset, proportions: list[float], run: Run) -> Ints:
+def assign_parts(dataset: Dataset, proportions: list[float], run: Run) -> Ints:
     """The part that each row goes to: consecutive parts where there are times, and otherwise stratified ones."""
     if dataset.times is not None:
         return parts.by_time(dataset.times, proportions)
@@ -47,13 +47,13 @@ def k_folds(dataset: Dataset, count: int, run: Run, only: int | None = None) -> 
     """
     last = range(count - (only or count), count)
     if dataset.times is not None:
-        part = parts_of(dataset, [1] * (count + 1), run) - 1
+        part = assign_parts(dataset, [1] * (count + 1), run) - 1
         return [Fold.of(part < fold, part == fold) for fold in last]
-    part = parts_of(dataset, [1] * count, run)
+    part = assign_parts(dataset, [1] * count, run)
     return [Fold.of(part != fold, part == fold) for fold in last]
 
 
-def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:
+def folds_holding_out(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classes: bool = True) -> list[Fold]:
     """Validation folds: as few of five (ten for a large table) as together hold out `wanted_rows`.
 
     There are none where the table cannot be divided. With `spare_many_classes`, many classes get fewer folds.
@@ -61,7 +61,7 @@ def enough_folds(dataset: Dataset, wanted_rows: int, run: Run, spare_many_classe
     # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
     minority_rows = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
     fraction = wanted_rows / max(1, min(len(dataset), 10 * minority_rows))
-    count = min(5 if len(dataset) < 100_000 or fraction > 0.1 else 10, most_folds(dataset))
+    count = min(5 if len(dataset) < 100_000 or fraction > 0.1 else 10, max_fold_count(dataset))
     if count < (2 if dataset.times is None else 1):
         return []
     # For most learners, each class multiplies the cost of a fold.
@@ -85,5 +85,5 @@ def bootstrap_sample(dataset: Dataset, fraction: float, run: Run) -> Dataset:
 
 def subsample(dataset: Dataset, fraction: float, run: Run) -> Dataset:
     """About that fraction of the rows, without replacement: whole groups, or the latest times."""
-    part = parts_of(dataset, [1 - fraction, fraction], run)
+    part = assign_parts(dataset, [1 - fraction, fraction], run)
     return dataset if fraction == 1 else dataset.take(np.flatnonzero(part == part.max()))

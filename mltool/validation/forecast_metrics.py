@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats
 
-MEASURES = {
+FORECAST_METRICS = {
     "mase": "mean absolute scaled error",
     "smape": "symmetric mean percentage error",
     "coverage": "values in the prediction interval",
@@ -19,7 +19,7 @@ def seasonal_scale(history: Floats, period: int) -> float:
     return float(np.abs(history[lag:] - history[:-lag]).mean()) or np.nan
 
 
-def measures_of(actual: Floats, mean: Floats, lower: Floats, upper: Floats, scales: Floats) -> Floats:
+def metrics_per_forecast(actual: Floats, mean: Floats, lower: Floats, upper: Floats, scales: Floats) -> Floats:
     """A column for each metric, and a row for each forecast that has an actual value to compare with.
 
     Steps with no actual value are left out, and rmse is still squared.
@@ -34,9 +34,9 @@ def measures_of(actual: Floats, mean: Floats, lower: Floats, upper: Floats, scal
     return np.where(known, by_step, 0).sum(axis=2).T[counts > 0] / counts[counts > 0, None]
 
 
-def mean_measures(rows: Floats) -> dict[str, float | None]:
+def mean_metrics(rows: Floats) -> dict[str, float | None]:
     """Each metric's mean over the forecasts for which it is defined, or None if there are none."""
-    defined = {name: column[~np.isnan(column)] for name, column in zip(MEASURES, rows.T, strict=True)}
+    defined = {name: column[~np.isnan(column)] for name, column in zip(FORECAST_METRICS, rows.T, strict=True)}
     return {
         name: float(found.mean() ** (0.5 if name == "rmse" else 1)) if len(found) else None
         for name, found in defined.items()

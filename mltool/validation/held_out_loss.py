@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mltool.columns.target import untransformed
+from mltool.columns.target import inverse_transformed
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Goal
@@ -34,7 +34,7 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
         y = dataset.y.astype(np.int64)
         measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
     else:
-        truth, predicted = (untransformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
+        truth, predicted = (inverse_transformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
         predicted = np.maximum(predicted, MIN_FOR_RMSLE) if goal.metric == "rmsle" else predicted
         measure = regression_measure(truth, predicted, goal.loss)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()

@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Ints, Mask
 
-CLEAR_Z = 2.33  # One-sided 1%. The folds of a cross-validation share rows, so noise passes somewhat more often.
+SIGNIFICANT_Z = 2.33  # One-sided 1%. The folds of a cross-validation share rows, so noise passes somewhat more often.
 MAX_ROWS = 200_000
 
 

@@ -39,8 +39,8 @@ class ThresholdCurve(NamedTuple):
     """The true and false positives at every distinct threshold, from predicting no row positive to all."""
 
     thresholds: Floats
-    hits: Floats
-    alarms: Floats
+    true_positives: Floats
+    false_positives: Floats
 
     @classmethod
     def of(cls, is_positive: Mask, probabilities: Floats, weights: Floats | None = None) -> "ThresholdCurve":
@@ -62,8 +62,8 @@ class ThresholdCurve(NamedTuple):
 
     def values(self, metric: str) -> Floats:
         """A metric's value at each threshold."""
-        tp = self.hits
-        fp = self.alarms
+        tp = self.true_positives
+        fp = self.false_positives
         fn = tp[-1] - tp
         tn = fp[-1] - fp
         ratios: dict[str, Callable[[], tuple[Floats, Floats]]] = {
@@ -86,18 +86,20 @@ def best_threshold(
     """The threshold that the rule chooses, and whether it meets the rule's floor. If none does, the nearest."""
     curve = ThresholdCurve.of(is_positive, probabilities, weights)
     if rule.costs:
-        return float(curve.thresholds[np.argmin(rule.costs.fp * curve.alarms - rule.costs.fn * curve.hits)]), True
+        return float(
+            curve.thresholds[np.argmin(rule.costs.fp * curve.false_positives - rule.costs.fn * curve.true_positives)]
+        ), True
     values = curve.values(rule.metric)
     if rule.floor is None or values.max() < rule.floor:
         return float(curve.thresholds[values.argmax()]), rule.floor is None
     # Of those that meet it: the fewest false positives under a floor on recall, and otherwise the most true positives.
     allowed = values >= rule.floor
     if rule.metric in ("recall", "sensitivity"):
-        allowed &= curve.alarms == curve.alarms[allowed].min()
-    return float(curve.thresholds[np.where(allowed, curve.hits, -np.inf).argmax()]), True
+        allowed &= curve.false_positives == curve.false_positives[allowed].min()
+    return float(curve.thresholds[np.where(allowed, curve.true_positives, -np.inf).argmax()]), True
 
 
-def thresholds_from_others(
+def cross_fitted_thresholds(
     rule: ThresholdRule, is_positive: Mask, probabilities: Floats, units: Ints, weights: Floats | None = None
 ) -> Floats:
     """Cross-fitted thresholds: for each row, one that no row of its group in `units` helped to choose."""

@@ -79,7 +79,7 @@ def test_blend_weights_are_those_of_a_general_optimiser(classes):
     noise = 1 if classes else 2 * min(row_losses(dataset.y, one).mean() for one in predictions)
 
     def objective(weights):
-        loss = row_losses(dataset.y, ensemble_selection.blended(predictions, weights, baseline)).sum() / noise
+        loss = row_losses(dataset.y, ensemble_selection.blend_predictions(predictions, weights, baseline)).sum() / noise
         return loss + ensemble_selection.PRIOR_ROWS / 2 * np.square(weights - 1 / 3).sum()
 
     expected = optimize.minimize(objective, np.ones(3) / 3, bounds=[(0, None)] * 3).x
@@ -95,7 +95,7 @@ def test_the_metric_moves_the_weights():
     chosen = [
         ensemble_selection.blend_weights(dataset, predictions, baseline, Goal(metric)) for metric in (None, "mae")
     ]
-    centres = [ensemble_selection.blended(predictions, weights, baseline)[0, 0] for weights in chosen]
+    centres = [ensemble_selection.blend_predictions(predictions, weights, baseline)[0, 0] for weights in chosen]
     assert centres == pytest.approx([y.mean(), np.median(y)], abs=0.05)
 
 
@@ -104,7 +104,7 @@ def test_its_shap_values_add_up(classes):
     dataset, fresh = mixed_dataset(classes, rows=150), mixed_dataset(classes, rows=5, seed=1)
     fitted = fit(Auto(), dataset, Run())
     explainer = fitted.model.explainer(fitted.encoder, Background(lambda rows: dataset.take(slice(rows)), Run()))
-    effects = explainer.effects(fresh, np.eye(classes or 1)[:, [0] * 5])
+    effects = explainer.shap_values(fresh, np.eye(classes or 1)[:, [0] * 5])
     np.testing.assert_allclose(explainer.base[0] + effects.sum(axis=0), fitted.predict(fresh)[:, 0], atol=5e-3)
 
 

@@ -69,7 +69,7 @@ def assert_sound(dataset, predictions):
 def assert_effects_add_up(fitted, typical, rows):
     explainer = explainer_of(fitted, Background(lambda count: typical.take(slice(count)), Run()))
     directions = np.eye(len(explainer.base))[:, :, None] * np.ones(len(rows))
-    scores = explainer.base[:, None] + [explainer.effects(rows, one).sum(axis=0) for one in directions]
+    scores = explainer.base[:, None] + [explainer.shap_values(rows, one).sum(axis=0) for one in directions]
     if not explainer.subject:  # An ordinal score is no class's own.
         slack = 0.02 if explainer.method == "blended" else 1e-5
         np.testing.assert_allclose(losses.predictions(explainer.link, scores), fitted.predict(rows), atol=slack)

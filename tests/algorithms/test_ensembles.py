@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ensembles.members import parse_learner
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.registry import load
 from mltool.core.errors import DataError
@@ -43,7 +43,7 @@ def test_a_blend_describes_all_its_trees_or_says_which_fit_it_shows():
 
 
 def test_bagging_steadies_a_deep_tree():
-    assert error_of(load("bagging", Learner)(member=TREE)) < 0.7 * error_of(member(TREE, None))
+    assert error_of(load("bagging", Learner)(member=TREE)) < 0.7 * error_of(parse_learner(TREE, None))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,9 @@ def test_bagging_steadies_a_deep_tree():
 )
 def test_a_blend_beats_members_that_err_differently(name, more):
     members = ["ridge", "knn"]
-    assert error_of(load(name, Learner)(members=members, **more)) < min(error_of(member(one, None)) for one in members)
+    assert error_of(load(name, Learner)(members=members, **more)) < min(
+        error_of(parse_learner(one, None)) for one in members
+    )
 
 
 def test_a_member_that_overfits_gets_no_credit_for_it():
@@ -93,7 +95,7 @@ def test_members_of_one_algorithm_are_told_apart_by_their_settings(blender):
 
 
 def test_all_the_bags_count_towards_a_hopeless_run():
-    dataset, run = slope_and_step(200, 0), Run(hopeless_seconds=1)
+    dataset, run = slope_and_step(200, 0), Run(max_fit_seconds=1)
     fit(load("bagging", Learner)(member="svm", bags=2), dataset, run)
     with pytest.raises(DataError, match="200 rows, for 1,000 fits"):
         fit(load("bagging", Learner)(member="svm", bags=1000), dataset, run)

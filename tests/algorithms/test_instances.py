@@ -6,13 +6,13 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from mltool.algorithms.fitting import fit, try_out
+from mltool.algorithms.fitting import fit, select_hyperparameters
 from mltool.algorithms.instances.knn import NearestNeighbours
 from mltool.algorithms.instances.lvq import VectorQuantisation
 from mltool.algorithms.instances.lwl import BANDWIDTH_FACTOR, LocallyWeighted
 from mltool.core.arrays import starts_of
 from mltool.encoders.compact import CompactPoints
-from mltool.encoders.neighbours import Neighbourhood, leaf_order
+from mltool.encoders.neighbours import NeighbourIndex, leaf_order
 from mltool.encoders.points import PointEncoder
 from mltool.interfaces.dataset import Categories, Dataset, Numbers, Words
 from mltool.modelfile.file import ModelFile
@@ -38,7 +38,7 @@ def test_the_search_is_exact(name):
     points = points[leaf_order(CompactPoints(points, []))]
     distances = np.linalg.norm(queries[:, None] - points, axis=2)
     for count in (1, 7, 1100):
-        found = Neighbourhood(points).nearest(queries, count)
+        found = NeighbourIndex(points).nearest(queries, count)
         np.testing.assert_allclose(found.distances, np.sort(distances)[:, :count], rtol=1e-12)
         np.testing.assert_allclose(found.distances, np.take_along_axis(distances, found.places, 1), rtol=1e-12)
         assert all(len(set(row)) == count for row in found.places.tolist())
@@ -49,8 +49,8 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
     x, codes, has = random.normal(size=rows), random.integers(-1, 4, rows, np.int32), random.random((rows, 5)) < 0.3
     words = Words("note", starts_of(has.sum(axis=1)), has.nonzero()[1].astype(np.int32), list("vwxyz"))
     dataset = Dataset([Categories("city", codes, list("abcd")), Numbers("x", x / 9), words], x)
-    encoder = PointEncoder.fit(dataset, scale=False, levels=3)
-    cities, bags = 1.0 * (codes[:, None] == encoder.levels[0]), has[:, encoder.levels[1]]
+    encoder = PointEncoder.fit(dataset, scale=False, max_categories=3)
+    cities, bags = 1.0 * (codes[:, None] == encoder.kept_codes[0]), has[:, encoder.kept_codes[1]]
     cities[codes < 0] = cities[codes >= 0].mean(axis=0)
     expected = np.column_stack([x / 9, cities, bags / np.sqrt(bags.sum(axis=1, keepdims=True).clip(1))])
     expected -= expected.mean(axis=0)
@@ -58,10 +58,10 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
 
     order = leaf_order(points := encoder.encode(dataset).compact())
     np.testing.assert_allclose([points.coordinate(one, order) for one in range(9)], expected[order].T, atol=1e-12)
-    monkeypatch.setattr("mltool.encoders.neighbours.READY_CELLS", 1)
+    monkeypatch.setattr("mltool.encoders.neighbours.PREPARED_CELLS", 1)
     points.reorder(order)
     np.testing.assert_allclose(points[:], expected[order], atol=1e-12)
-    found = Neighbourhood(points).nearest(expected[:20], 5)
+    found = NeighbourIndex(points).nearest(expected[:20], 5)
     distances = np.linalg.norm(expected[:20, None] - expected, axis=2)
     np.testing.assert_allclose(found.distances, np.sort(distances)[:, :5], atol=1e-12)
 
@@ -70,8 +70,8 @@ def test_compact_points_are_those_of_their_definition(monkeypatch):
 def test_categories_that_cover_a_sliver_of_their_column_are_no_coordinates(levels, kept):
     column = Categories("shop", np.arange(12_000, dtype=np.int32) % levels, list(map(str, range(levels))))
     x = np.zeros(12_000)
-    assert len(PointEncoder.fit(Dataset([column, Numbers("x", x)], x)).levels[0]) == kept
-    assert len(PointEncoder.fit(Dataset([column], x)).levels[0]) == 32
+    assert len(PointEncoder.fit(Dataset([column, Numbers("x", x)], x)).kept_codes[0]) == kept
+    assert len(PointEncoder.fit(Dataset([column], x)).kept_codes[0]) == 32
 
 
 @pytest.mark.parametrize("weighting", ["uniform", "distance"])
@@ -96,7 +96,7 @@ def test_knn_takes_more_neighbours_where_there_is_more_noise():
 def test_a_trial_gives_the_predictions_of_the_settings_that_it_chose(learner, held):
     x = CLOUDS["wide"][:600, :3]
     dataset, fold = dataset_of(x, x[:, 0] * x[:, 1]), Fold(np.arange(held, 600), np.arange(held))
-    settled, found = try_out(learner, dataset, [fold], Run())
+    settled, found = select_hyperparameters(learner, dataset, [fold], Run())
     afresh = fit(settled, dataset.take(fold.train), Run()).predict(dataset.take(fold.held_out))
     np.testing.assert_allclose(found.predictions, afresh)
 
@@ -111,7 +111,7 @@ def test_the_nearest_cases_have_their_row_numbers_and_no_identifiers(mltool):
     write("homes.csv", "id,size,price\nH-a,10,1.5\nH-b,20,\nH-c,31,3.5\nH-d,45,4.5\nH-e,70,5.5\n")
     mltool("train", "homes.csv", "-t", "price", "--id", "id", "-a", "knn", "-s", "scale=no", "-o", "model.json")
     fitted = SupervisedModel.load(ModelFile("model.json")).fitted
-    cases = fitted.model.nearest_cases(fitted.encoder.encode(dataset_of(np.array([[40.0]]), np.zeros(1))), 3)
+    cases = fitted.model.nearest_rows(fitted.encoder.encode(dataset_of(np.array([[40.0]]), np.zeros(1))), 3)
     np.testing.assert_allclose(cases, [[[4, 3, 1]], [[5, 9, 30]], [[4.5, 3.5, 1.5]]])
     assert fitted.model.kept_rows() == 4
     assert "H-" not in Path("model.json").read_text()

@@ -25,7 +25,7 @@ from mltool.algorithms.linear.polynomial import Polynomial
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.linear.sgd import GradientDescent
 from mltool.runtime.run import Goal, Run
-from mltool.validation.distributions import two_sided_p
+from mltool.validation.distributions import t_test_p_values
 from tests.helpers import SAMPLES, dataset_of, mixed_dataset
 
 
@@ -105,7 +105,7 @@ def test_vif_is_what_the_other_columns_explain():
 @pytest.mark.parametrize("freedom", [1, 2, 7, 300, 10**7])
 def test_students_t(freedom):
     t = np.concatenate([np.linspace(-4, 4, 81), [9, 30, np.inf]])
-    np.testing.assert_allclose(two_sided_p(t, freedom), 2 * stats.t.sf(np.abs(t), freedom), rtol=1e-6, atol=1e-140)
+    np.testing.assert_allclose(t_test_p_values(t, freedom), 2 * stats.t.sf(np.abs(t), freedom), rtol=1e-6, atol=1e-140)
 
 
 def test_least_squares_past_its_limit_goes_without_standard_errors(monkeypatch):
@@ -168,7 +168,7 @@ def test_ridge_shrinks_noise_more_than_signal():
 @pytest.mark.parametrize("widest", [1000, 0], ids=["narrow", "wide"])
 @pytest.mark.parametrize(("name", "ratio"), [("lasso", 1), ("elastic-net", 0.5)])
 def test_coordinate_descent(monkeypatch, name, ratio, widest):
-    monkeypatch.setattr("mltool.algorithms.linear.coordinates.MAX_GRAM_WIDTH", widest)
+    monkeypatch.setattr("mltool.algorithms.linear.coordinate_descent.MAX_GRAM_WIDTH", widest)
     x, y, weights = table()
     y /= np.sqrt(np.cov(y, aweights=weights, ddof=0))
     model = mltool.train(x.assign(y=y, w=weights), "y", name, weight="w", settings={"penalty": 0.03})

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.rules.fastest import fastest_miner
-from mltool.algorithms.rules.miner import Catalogue, Miner, TooManyResults
+from mltool.algorithms.rules.miner import Miner, TooManyResults, VerticalBaskets
 from mltool.interfaces.algorithm import Algorithm
 from mltool.runtime.run import Run
 from tests.baskets import as_baskets, as_sets, brute_itemsets
@@ -19,7 +19,7 @@ every_miner = pytest.mark.parametrize("name", MINERS)
 
 
 def mined(name, lists, min_count, max_length=None, limit=None, threads=1):
-    search = Catalogue(as_baskets(lists)).search(min_count, max_length, limit)
+    search = VerticalBaskets(as_baskets(lists)).search(min_count, max_length, limit)
     return load(name, Miner)().itemsets(search, Run(threads=threads))
 
 
@@ -60,7 +60,7 @@ def test_the_same_arrays_as_any_miner_on_any_threads(name):
 
 @every_miner
 def test_inputs_are_untouched(name):
-    search = Catalogue(as_baskets(skewed(200, 20, 6))).search(3)
+    search = VerticalBaskets(as_baskets(skewed(200, 20, 6))).search(3)
     before = copy.deepcopy(search)
     load(name, Miner)().itemsets(search, Run())
     np.testing.assert_equal((search.arrays, search.members), (before.arrays, before.members))
@@ -94,7 +94,7 @@ def test_closed_and_maximal_by_their_definitions(lists, min_count):
 
 def test_fp_growth_is_the_default_only_where_long_baskets_repeat():
     def choice(lists):
-        return fastest_miner(Catalogue(as_baskets(lists)).search(2))
+        return fastest_miner(VerticalBaskets(as_baskets(lists)).search(2))
 
     assert choice(skewed(100, 60, 15) * 200) == "fp-growth"
     assert choice(skewed(20_000, 60, 15)) == choice(skewed(100, 60, 15)) == "eclat"

@@ -8,9 +8,9 @@ from scipy.stats import fisher_exact
 
 from mltool.algorithms.rules import rules as rules_module
 from mltool.algorithms.rules.eclat import Eclat
-from mltool.algorithms.rules.miner import Catalogue, TooManyResults
+from mltool.algorithms.rules.miner import TooManyResults, VerticalBaskets
 from mltool.algorithms.rules.recommender import SUGGESTIONS, Recommender, SavedRules
-from mltool.algorithms.rules.rules import Criteria, find_rules
+from mltool.algorithms.rules.rules import RuleCriteria, find_rules
 from mltool.runtime.run import Run
 from tests.baskets import as_baskets, as_sets, brute_itemsets, brute_rules, subsets
 
@@ -18,8 +18,8 @@ small_baskets = st.lists(st.lists(st.integers(0, 6), max_size=7), min_size=1, ma
 
 
 def found(lists, min_count, **criteria):
-    itemsets = Eclat().itemsets(Catalogue(as_baskets(lists)).search(min_count), Run())
-    return find_rules(itemsets, Criteria(**criteria), Run())
+    itemsets = Eclat().itemsets(VerticalBaskets(as_baskets(lists)).search(min_count), Run())
+    return find_rules(itemsets, RuleCriteria(**criteria), Run())
 
 
 def sides(rules):

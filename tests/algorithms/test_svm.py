@@ -74,7 +74,7 @@ def test_a_late_run_says_so_and_a_hopeless_one_is_refused():
     run, dataset = Run(deadline=0), dataset_of(np.vstack([X, 2 * X]), np.tile(SIGNAL > 0, 2), 2)
     assert np.isfinite(fit(SupportVectorMachine(), dataset, run).predict(dataset)).all()
     assert run.listener.warnings == ["svm stopped before it converged; more time would help"]
-    with pytest.raises(DataError, match=r"2,000,000 rows\. Use -a boosting"):
+    with pytest.raises(DataError, match=r"2,000,000 rows\. Use .*boosting"):
         fit(SupportVectorMachine(), dataset_of(np.zeros((2_000_000, 1)), np.zeros(2_000_000)), Run())
 
 

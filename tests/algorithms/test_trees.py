@@ -9,10 +9,10 @@ from scipy import stats
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from mltool.algorithms.fitting import fit
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.c50 import C50
 from mltool.algorithms.trees.cart import Cart
 from mltool.algorithms.trees.chaid import Chaid, ways_to_merge
-from mltool.algorithms.trees.coded import BinnedFeatures
 from mltool.algorithms.trees.conditional import ConditionalTree
 from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.outline import lines

@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 
 from docs.generator.commands import helps
-from mltool.algorithms.registry import REGISTRY, load
-from mltool.interfaces.algorithm import Algorithm
+from mltool.algorithms.registry import REGISTRY
 from tests.helpers import SAMPLES, write, write_rows
 
 HELPS = helps()
@@ -105,8 +104,9 @@ def test_completion(mltool, monkeypatch, typed, offered):
     assert mltool().out.split() == offered
 
 
-def test_completion_offers_an_algorithm_to_the_command_that_runs_it():
-    assert all(load(name, Algorithm).example.split()[1] == entry.command for name, entry in REGISTRY.items())
+def test_completion_offers_an_algorithm_to_the_command_that_runs_it(mltool):
+    examples = {one["name"]: one["example"] for one in mltool("algorithms", "--json").json["algorithms"]}
+    assert all(examples[name].split()[1] == entry.command for name, entry in REGISTRY.items())
 
 
 def test_bash_completes_through_the_script():

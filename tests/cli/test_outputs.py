@@ -11,7 +11,7 @@ import pytest
 from mltool import load
 from mltool.options.catalogue import JOBS as COMMANDS
 from mltool.render.terminal import Terminal
-from mltool.tables.output import Output, together, writing
+from mltool.tables.output import Output, output_transaction, writing
 from tests.helpers import COMMAND, SAMPLES, process, write
 
 pytestmark = pytest.mark.usefixtures("churn_model")
@@ -166,7 +166,7 @@ def test_python_saves_at_once():
 def test_a_whole_file_is_flushed_to_disk_before_its_rename(monkeypatch):
     target, flushed = Path(write("file.txt", "old")), []
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append((os.fstat(descriptor), target.read_text())))
-    with together(), writing([Output("file.txt")]) as [file]:
+    with output_transaction(), writing([Output("file.txt")]) as [file]:
         file.write(b"newer")
     assert [(new.st_ino, new.st_size, old) for new, old in flushed] == [(target.stat().st_ino, 5, "old")]
 

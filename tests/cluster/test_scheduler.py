@@ -24,7 +24,7 @@ from distributed import Client, get_client
 from mltool.cluster.connection import connected
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
-from mltool.jobs.running import on_cluster
+from mltool.options.reading import ReadOptions
 from mltool.runtime import spill
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
@@ -207,8 +207,8 @@ def test_progress_from_a_worker_may_mention_an_option(cluster, tmp_path):
         def status(self, text):
             self.note(text)
 
-    with on_cluster(Run(listener=Shown()), cluster.address, str(tmp_path), None, None) as run:
-        run.lead(lambda: run.listener.status(f"see {option('seed')}"))
+    with connected(Run(listener=Shown()), cluster.address, str(tmp_path), None, False) as run:
+        run.delegate(lambda: run.listener.status(f"see {option('seed')}"))
         assert soon(lambda: run.listener.notes == [f"see {option('seed')}"])
 
 
@@ -222,13 +222,13 @@ def test_the_client_reads_only_the_head_of_the_table(mltool, cluster, table, mon
 
 def test_a_worker_spills_only_for_the_job_that_does(cluster, tmp_path):
     def is_spilling(run):
-        return run.lead(lambda: (run.spill_store is spill.current_store(), spill.is_open()))
+        return run.delegate(lambda: (run.spill_store is spill.current_store(), spill.is_open()))
 
     def other_job():
-        with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as other:
+        with connected(Run(), cluster.address, str(tmp_path), None, False) as other:
             return [is_spilling(other) for _ in range(4)]
 
-    with on_cluster(Run(), cluster.address, str(tmp_path), None, None) as run:
+    with connected(Run(), cluster.address, str(tmp_path), None, False) as run:
         spill.begin(1 << 40)
         assert is_spilling(run) == (True, True)
         with run.shard_workers(int, [0, 1]) as shards:  # These keep the job's store open on both workers.
@@ -239,7 +239,7 @@ def test_a_worker_spills_only_for_the_job_that_does(cluster, tmp_path):
 
 def test_a_time_limit_holds_on_workers(cluster, tmp_path):
     with connected(Run(deadline=time.monotonic() + 100), cluster.address, str(tmp_path), None, False) as run:
-        assert 20 < run.lead(lambda: run.seconds_left) < 100
+        assert 20 < run.delegate(lambda: run.seconds_left) < 100
 
 
 @pytest.mark.parametrize("victim", ["shard", "coordinator"])
@@ -249,9 +249,9 @@ def test_a_killed_worker_costs_only_time(both, cluster, table, tmp_path, victim)
     def arm(flag_file):
         from distributed import get_worker
 
-        from mltool.algorithms.trees.shard import Shard
+        from mltool.algorithms.trees.shard import BoostingShard
 
-        original, calls = Shard.sum_children, []
+        original, calls = BoostingShard.sum_children, []
 
         def fatal(*arguments):
             calls.append(None)
@@ -259,10 +259,10 @@ def test_a_killed_worker_costs_only_time(both, cluster, table, tmp_path, victim)
                 Path(flag_file).touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             if len(calls) == 14:
-                Shard.sum_children = original
+                BoostingShard.sum_children = original
             return original(*arguments)
 
-        Shard.sum_children = fatal
+        BoostingShard.sum_children = fatal
 
     cluster.client.wait_for_workers(2, 120)
     cluster.client.run(arm, str(tmp_path / "killed"))
@@ -316,7 +316,7 @@ def test_slips_in_the_options(mltool, monkeypatch):
 
 def test_local_listens_on_loopback_alone_and_leaves_nothing(tmp_path):
     with connected(Run(), "local", str(tmp_path), None, False) as run:
-        worker = psutil.Process(run.lead(os.getpid))
+        worker = psutil.Process(run.delegate(os.getpid))
         sockets = [one for process in (psutil.Process(), worker) for one in process.net_connections()]
         assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
         web = HTTPConnection("127.0.0.1", get_client().cluster.scheduler.http_server.port)

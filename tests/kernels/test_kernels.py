@@ -1,5 +1,7 @@
 """Every kernel of the main commands, compiled against its own source, on the calls that real jobs make."""
 
+import re
+from collections import Counter
 from contextlib import nullcontext
 
 import numpy as np
@@ -13,9 +15,16 @@ from mltool.algorithms.fitting import fit
 from mltool.interfaces.dataset import Categories, Numbers
 from mltool.runtime.run import Run
 from tests.helpers import SAMPLES, mixed_dataset, write
-from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
+from tests.kernels.twins import KERNELS, assert_twins_agree, exports_of, spy_on
 
 TREE_KERNELS = ["binning", "growing", "shard_rows", "scoring"]
+
+
+def test_a_constant_means_one_thing_in_all_kernels():
+    sources = "".join(path.read_text() for path in KERNELS.glob("*.py"))
+    definitions = Counter(re.findall(r"^([A-Z_]+) = ", sources, re.MULTILINE))
+    assert definitions["SPLIT_FEATURE"] == 1
+    assert [name for name, count in definitions.items() if count > 1] == []
 
 
 def test_the_build_does_not_move_a_read_past_a_write():
@@ -36,7 +45,9 @@ def test_tree_kernels(monkeypatch):
     called = spy_on(monkeypatch, *TREE_KERNELS)
     monkeypatch.setattr(boosting, "MIN_SHARD_CELLS", 10)
     # In turn, so that a kernel's arguments are not changed by another shard while they are compared.
-    monkeypatch.setattr(boosting, "team", lambda members: nullcontext(lambda step: list(map(step, members))))
+    monkeypatch.setattr(
+        boosting, "lockstep_threads", lambda members: nullcontext(lambda step: list(map(step, members)))
+    )
     for classes, threads, rows in [(0, 1, 200), (2, 2, 200), (3, 1, 60), (2, 2, 3)]:
         dataset = mixed_dataset(classes, rows)
         dataset.columns.extend(dataset.columns + dataset.columns)  # More than one word of bins.
@@ -56,7 +67,7 @@ def test_tree_kernels(monkeypatch):
 def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     mltool("evaluate", "model.json", "today.csv")  # So that the modules to spy in are loaded.
     called = spy_on(monkeypatch, "sparse", "columns", "tallies", "hashing")
-    monkeypatch.setattr("mltool.validation.confidence_intervals.MOST_SAMPLES", 5)
+    monkeypatch.setattr("mltool.validation.confidence_intervals.MAX_SAMPLES", 5)
     write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
     mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
     assert called == exports_of("sparse", "columns", "tallies", "hashing")

@@ -2,7 +2,7 @@ import numpy as np
 
 import mltool.jobs.rules.job  # noqa: F401  (only modules that are loaded can be spied on)
 from mltool.algorithms.registry import load
-from mltool.algorithms.rules.miner import Miner, inverted
+from mltool.algorithms.rules.miner import Miner, inverted_index
 from mltool.interfaces.baskets import ItemSets
 from tests.baskets import as_baskets, shopping
 from tests.helpers import write_rows
@@ -30,6 +30,6 @@ def test_eclat_on_lists_below_the_first_level():
     lists = [[pair, pair + 300, 600] for pair in range(300)] * 2
     starts, ids = as_baskets(lists).contents
     baskets = (starts, ids, np.arange(601, dtype=np.int32), np.bincount(ids).astype(np.int32))
-    tid_lists = tuple(inverted(ItemSets(starts, ids), 601))
+    tid_lists = tuple(inverted_index(ItemSets(starts, ids), 601))
     found = assert_twins_agree("eclat.eclat", baskets, tid_lists, 600, 601, 2, 25, np.array([10**6]))
     assert len(found) == 1 + 600 + 300

@@ -38,5 +38,8 @@ def test_every_metric(metric):
 def test_neighbours_match_brute_force():
     places = np.random.default_rng(0).integers(12, size=(600, 3)) * 1.0
     table = np.linalg.norm(places[:, None] - places, axis=2)
-    for cities in (cities_at(distances.STRAIGHT, places, Run(threads=2)), cities_at(distances.LISTED, table, Run())):
+    for cities in (
+        cities_at(distances.EUCLIDEAN, places, Run(threads=2)),
+        cities_at(distances.PRECOMPUTED, table, Run()),
+    ):
         np.testing.assert_allclose(cities.reach, np.sort(table, axis=1)[:, 1:13])

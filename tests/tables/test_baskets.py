@@ -222,7 +222,7 @@ def test_several_possible_keys_are_listed_with_their_baskets(mltool):
 def test_rows_without_a_key_are_no_basket(mltool):
     write("till.csv", FILES["long"] + ",jam,1\nNA,tea,1\nNA,jam,1\n")
     outcome = mltool("rules", "till.csv", *ITEMSETS)
-    assert "3 rows with a gap in 'receipt'" in outcome.err
+    assert "3 rows with a missing value in 'receipt'" in outcome.err
     assert itemsets_in(outcome.out) == brute_itemsets(BASKETS, 4)
 
 
@@ -235,7 +235,7 @@ def test_a_transaction_on_one_row_lists_its_items(mltool, options):
 def test_a_key_on_only_the_first_row_of_each_basket_is_not_passed_over(mltool):
     rows = [[n if item == basket[0] else "", item] for n, basket in enumerate(BASKETS) for item in basket]
     write_rows("till.csv", [["receipt", "product"], *rows])
-    assert "rows with a gap in 'receipt'" in mltool("rules", "till.csv", "--strict", code=3).err
+    assert "rows with a missing value in 'receipt'" in mltool("rules", "till.csv", "--strict", code=3).err
 
 
 def test_a_wide_export_with_unknown_names_is_not_taken_for_a_table(mltool):

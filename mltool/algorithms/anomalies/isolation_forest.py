@@ -8,13 +8,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.trees.trees import Trees, join_nodes
-from mltool.core.arrays import Array, Floats, blocks, spread_sample
+from mltool.core.arrays import Array, Floats, blocks, systematic_sample
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded
 from mltool.interfaces.unsupervised import UnsupervisedFit, UnsupervisedLearner
 from mltool.kernels.isolating import grow_isolating
-from mltool.kernels.nodes import GAPS_BOTH
+from mltool.kernels.nodes import MISSING_BOTH
 from mltool.runtime.run import Run
 
 THRESHOLD_ROWS = 100_000
@@ -122,7 +122,7 @@ def _joined(grown: list[_IsolationTree], size: int) -> Trees:
         features=np.concatenate(features),
         thresholds=np.concatenate(thresholds),
         lefts=children,
-        gap_sides=np.full(len(children), GAPS_BOTH, np.uint8),
+        missing_sides=np.full(len(children), MISSING_BOTH, np.uint8),
         set_indices=np.full(len(children), -1, np.int32),
         category_sets=np.zeros((0, 32), np.uint8),
         values=path_lengths[:, None],
@@ -138,7 +138,7 @@ def _average_path_length(rows: Array) -> Floats:
 
 def _training_scores(model: IsolationForestModel, features: list[TreeFeature], rows: int, run: Run) -> Floats:
     """The anomaly scores of a sample of the training rows."""
-    sample = np.arange(rows)[spread_sample(rows, THRESHOLD_ROWS)]
+    sample = np.arange(rows)[systematic_sample(rows, THRESHOLD_ROWS)]
 
     def score(block: slice) -> Floats:
         return model.predict([replace(feature, values=feature.values[sample[block]]) for feature in features])[:, 0]

@@ -5,11 +5,11 @@ import numpy as np
 from mltool.core.arrays import Floats
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Learner, Model
+from mltool.interfaces.learner import Encoded, FittedModel, Learner
 from mltool.runtime.run import Run
 
 
-class ConstantModel(Model, frozen=True):
+class ConstantModel(FittedModel, frozen=True):
     """Gives every row the same prediction."""
 
     prediction: Floats

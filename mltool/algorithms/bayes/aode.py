@@ -38,7 +38,7 @@ class AodeModel(BayesModel, frozen=True):
             )
         tables = np.empty((classes, width, width))
         for triangle, pseudo_counts, table in zip(np.ascontiguousarray(self.pairs), added, tables, strict=True):
-            counting.pair_chances(triangle, pseudo_counts, offsets, table)
+            counting.pair_probabilities(triangle, pseudo_counts, offsets, table)
         return np.log(tables, out=tables)
 
     def log_likelihood(self, x: DiscreteMatrix) -> Floats:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from mltool.algorithms.bayes.class_statistics import ClassStatistics
 from mltool.algorithms.bayes.profiles import class_profiles, number_profiles
 from mltool.algorithms.losses import predictions
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.encoders.binning import MAX_BINS
 from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss
 
@@ -40,7 +40,7 @@ def default_bins(rows: int, most: int = 32) -> int:
     return min(most, max(8, round(float(np.cbrt(rows)))))
 
 
-class BayesModel(Model, frozen=True, dict=True):
+class BayesModel(FittedModel, frozen=True, dict=True):
     """A classifier by Bayes' rule: class priors times a tempered likelihood."""
 
     trust: float
@@ -92,7 +92,7 @@ class BayesLearner(Learner, frozen=True):
         if self.trust or data.held_out is None:
             return replace(model, trust=self.trust or 1.0)
         rows = data.held_out.dataset
-        rows = rows.take(spread_sample(len(rows), max(500, VALIDATION_CELLS // rows.classes)))
+        rows = rows.take(systematic_sample(len(rows), max(500, VALIDATION_CELLS // rows.classes)))
         log_likelihood = model.log_likelihood(data.x.encoder.encode(rows))
         losses = np.array(
             [held_out_loss(rows, model.probabilities(log_likelihood, trust), run.goal) for trust in TRUST_GRID]

@@ -19,7 +19,7 @@ from mltool.encoders.variables import BinnedVariable
 from mltool.interfaces.dataset import Dataset, Dates
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
-from mltool.validation.distributions import normal_below
+from mltool.validation.distributions import normal_cdf
 
 
 class MixedNaiveBayesModel(NaiveBayesModel, frozen=True):
@@ -88,7 +88,7 @@ def _look_normal(counts: Floats, edges: Floats) -> Mask:
     The axes are classes, variables and bins.
     """
     classes, _, bins = counts.shape
-    below = normal_below(edges)
+    below = normal_cdf(edges)
     expected = counts.sum(axis=2, keepdims=True) * np.maximum(np.diff(below, prepend=0, append=1), 1e-12)
     deviances = (counts * np.log(np.where(counts > 0, ratio(counts, expected), 1))).sum(axis=(0, 2))
     return np.asarray((deviances < np.log(counts.sum(axis=(0, 2))) / 2 * classes * (bins - 3)) & (bins > 3))

@@ -10,7 +10,7 @@ from mltool.algorithms.bayes.base import BayesLearner, BayesModel, BinCount, Smo
 from mltool.algorithms.bayes.class_statistics import ClassStatistics
 from mltool.algorithms.bayes.elimination import VariableElimination, largest_table, moral_graph
 from mltool.algorithms.bayes.structure import MAX_TABLE_CELLS, StructureSearch, family_counts
-from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, spread_sample
+from mltool.core.arrays import Codes, Floats, Ints, Mask, blocks, systematic_sample
 from mltool.core.errors import require
 from mltool.encoders.discrete import DiscreteEncoder, DiscreteMatrix
 from mltool.interfaces.algorithm import Tune
@@ -86,7 +86,7 @@ class BayesNet(BayesLearner, frozen=True):
     def fit(self, data: Encoded[DiscreteMatrix], run: Run) -> BayesianNetworkModel:
         """Fit by stochastic EM: missing values are imputed by draws from the network so far, which is learned again."""
         x = data.x
-        sample = spread_sample(len(data.x), SEARCH_ROWS)
+        sample = systematic_sample(len(data.x), SEARCH_ROWS)
         rows = _ImputedRows(
             codes=np.vstack([x.codes(), x.labels]),
             sizes=np.append(x.sizes, data.classes),
@@ -105,7 +105,7 @@ class BayesNet(BayesLearner, frozen=True):
             families = search.families(order, run)
             tables = rows.fit(families)
             run.advance(1 / searches)
-            if run.is_late or not rows.to_draw(families):
+            if run.is_past_deadline or not rows.to_draw(families):
                 break
         nodes = [
             NetworkNode(family[:-1], [search.strength(family, parent) for parent in family[:-1]], table)

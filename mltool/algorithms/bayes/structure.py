@@ -48,7 +48,7 @@ class StructureSearch:
     def families(self, order: list[int], run: Run) -> list[list[int]]:
         """Each node's parents, and then itself. `order` is the start, and is improved in place."""
         self._choose_candidates(run)
-        while not run.is_late and sum(self._move(node, order, run) for node in order.copy()):
+        while not run.is_past_deadline and sum(self._move(node, order, run) for node in order.copy()):
             pass
         parents = [
             self._best_in(node, sum(1 << one for one in order[: order.index(node)]))[1] for node in sorted(order)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.spatial import SpatialLearner
+from mltool.algorithms.spatial import UnsupervisedPointLearner
 from mltool.core.arrays import Array, Floats, Ints, blocks
 from mltool.core.errors import DataError, counted, require_match
 from mltool.core.option_names import option
@@ -28,7 +28,7 @@ ClusterCount: TypeAlias = (
 CountScores: TypeAlias = list[dict[str, int | float]]  # Each number of clusters that was considered, with its score.
 
 
-class Clusterer(SpatialLearner, frozen=True):
+class Clusterer(UnsupervisedPointLearner, frozen=True):
     """The base of the clustering algorithms."""
 
     tasks = {Task.CLUSTERING}

@@ -8,9 +8,9 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
 from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
-from mltool.algorithms.clustering.lloyd import best_start, coreset_of
+from mltool.algorithms.clustering.lloyd import coreset_of, kmeans_centres
 from mltool.algorithms.clustering.mixtures import Gaussians, MixtureEstimator
-from mltool.algorithms.spatial import sample_of
+from mltool.algorithms.spatial import sample_points
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, require_match
 from mltool.core.option_names import option
@@ -78,12 +78,12 @@ class GaussianMixture(Clusterer, frozen=True):
             diagonal = option("settings", {"covariance": "diagonal"})
             raise DataError(f"full covariance has a limit of {MAX_FULL_COLUMNS:,} columns. Use {diagonal}.")
         counts = shared.counts_to_try(data.x, self.clusters, fewest=1)
-        sample = sample_of(data.x, max(SAMPLE_ROWS, 10 * width * counts[-1]), run)
+        sample = sample_points(data.x, max(SAMPLE_ROWS, 10 * width * counts[-1]), run)
         estimator = MixtureEstimator(sample, full=full, typical=sample)
         coreset, coreset_weights = coreset_of(data.x, counts[-1], run)
 
         def fit_count(count: int, run: Run) -> _ScoredMixture:
-            centres = best_start(
+            centres = kmeans_centres(
                 coreset, coreset_weights, count=count, starts=KMEANS_STARTS, run=run.child("start", 0.2)
             )
             start = estimator.start(centres, Distances(centres).nearest(sample), run)

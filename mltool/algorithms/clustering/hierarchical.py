@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
 from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
-from mltool.algorithms.spatial import within_limit
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.algorithms.spatial import sample_for_pairwise
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.core.errors import require_match
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointMatrix
@@ -73,13 +73,13 @@ class Hierarchical(Clusterer, frozen=True):
         from scipy.cluster.hierarchy import linkage
         from scipy.spatial.distance import pdist
 
-        points = within_limit(data.x, self.max_rows, "hierarchical", run)
+        points = sample_for_pairwise(data.x, self.max_rows, "hierarchical", run)
         counts = shared.counts_to_try(points, self.clusters)
         merges = linkage(pdist(points), self.linkage) if len(points) > 1 else np.empty((0, 4))
         count = counts[0]
         tried = shared.CountScores()
         if len(counts) > 1:
-            rows = spread_sample(len(points), shared.SILHOUETTE_ROWS)
+            rows = systematic_sample(len(points), shared.SILHOUETTE_ROWS)
             count, tried = shared.best_silhouette(points[rows], {count: _cut(merges, count)[rows] for count in counts})
         labels = _cut(merges, count)
         totals = shared.cluster_totals(points, labels, count)

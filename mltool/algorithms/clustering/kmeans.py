@@ -7,8 +7,8 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering import clusters as shared
 from mltool.algorithms.clustering.clusters import ClusterCount, Clusterer, SelectedClusters
-from mltool.algorithms.clustering.lloyd import best_start, coreset_of, run_lloyd
-from mltool.algorithms.spatial import sample_of
+from mltool.algorithms.clustering.lloyd import coreset_of, kmeans_centres, run_lloyd
+from mltool.algorithms.spatial import sample_points
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointMatrix
 from mltool.interfaces.learner import Encoded
@@ -31,13 +31,13 @@ class KMeans(Clusterer, frozen=True):
         progress_share = 0.4 / len(counts)
         starts = self.starts or min(max(START_BUDGET // (coreset.size * sum(counts)), 1), 10)
         centres_by_count = {
-            count: best_start(coreset, weights, count=count, starts=starts, run=run.child(count, progress_share))
+            count: kmeans_centres(coreset, weights, count=count, starts=starts, run=run.child(count, progress_share))
             for count in counts
         }
         count = counts[0]
         tried = shared.CountScores()
         if len(counts) > 1:
-            sample = sample_of(data.x, shared.SILHOUETTE_ROWS, run)
+            sample = sample_points(data.x, shared.SILHOUETTE_ROWS, run)
             labellings = {count: Distances(centres).nearest(sample) for count, centres in centres_by_count.items()}
             count, tried = shared.best_silhouette(sample, labellings)
         solution = run_lloyd(data.x, np.ones(len(data.x)), centres_by_count[count], run.child("all rows", 0.6))

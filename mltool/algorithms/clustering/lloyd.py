@@ -40,14 +40,14 @@ def coreset_of(points: PointMatrix, count: int, run: Run) -> tuple[Floats, Float
     if len(points) <= size:
         return points[:], np.ones(len(points))
     lengths = np.concatenate(
-        list(run.spread(lambda rows: squared_lengths(points[rows]), blocks(len(points), BLOCK_ROWS)))
+        list(run.distributed_map(lambda rows: squared_lengths(points[rows]), blocks(len(points), BLOCK_ROWS)))
     )
     probabilities = np.minimum(size / len(points) * (1 + lengths / (lengths.mean() or 1)) / 2, 1)
     drawn = np.flatnonzero(run.child("coreset").random().random(len(points)) < probabilities)
     return points[drawn], 1 / probabilities[drawn]
 
 
-def best_start(points: Floats, weights: Floats, count: int, starts: int, run: Run) -> Floats:
+def kmeans_centres(points: Floats, weights: Floats, count: int, starts: int, run: Run) -> Floats:
     """The centres with the least inertia, of `starts` runs of k-means from k-means++ initialisations."""
     distances = Distances(points)
 

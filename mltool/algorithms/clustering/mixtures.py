@@ -40,7 +40,7 @@ class Gaussians(NamedTuple):
         diagonals = self.whiteners.diagonal(axis1=1, axis2=2) if self.is_full else self.whiteners
         log_peaks = np.log(self.weights) + np.log(diagonals / math.sqrt(math.tau)).sum(axis=1)
         logs = log_peaks[:, None] - self._squared_distances(np.ascontiguousarray(points.T)) / 2
-        return normalised(logs)
+        return logsumexp_and_softmax(logs)
 
     def _squared_distances(self, columns: Floats) -> Floats:
         """The squared Mahalanobis distance from each component to each point."""
@@ -52,7 +52,7 @@ class Gaussians(NamedTuple):
         return distances
 
 
-def normalised(logs: Floats) -> tuple[Floats, Floats]:
+def logsumexp_and_softmax(logs: Floats) -> tuple[Floats, Floats]:
     """The log-sum-exp and the softmax of each column, given a row of log-likelihoods for each component."""
     highest = logs.max(axis=0)
     unnormalised = np.exp(np.maximum(logs - highest, -200))  # Subnormal numbers would slow every product.
@@ -65,7 +65,7 @@ def whitener_of(covariance: Floats) -> Floats:
     return np.linalg.inv(np.linalg.cholesky(covariance))
 
 
-def converge(
+def run_em(
     step: Callable[[Gaussians], tuple[Gaussians, float]], mixture: Gaussians, tolerance: float, run: Run
 ) -> tuple[Gaussians, float]:
     """The mixture and its mean log-likelihood, once an EM step gains less than `tolerance`."""
@@ -73,7 +73,7 @@ def converge(
     for _ in range(MAX_ITERATIONS):
         run.advance(1 / MAX_ITERATIONS)
         mixture, likelihood = step(mixture)
-        if likelihood - previous < tolerance or run.is_late:
+        if likelihood - previous < tolerance or run.is_past_deadline:
             break
         previous = likelihood
     return mixture, likelihood
@@ -103,7 +103,7 @@ class MixtureEstimator:
 
     def improve(self, mixture: Gaussians, tolerance: float, run: Run) -> tuple[Gaussians, float]:
         """Run EM to convergence. Returns the mixture and its mean log-likelihood."""
-        return converge(lambda found: self._step(found, run), mixture, tolerance, run)
+        return run_em(lambda found: self._step(found, run), mixture, tolerance, run)
 
     def _step(self, mixture: Gaussians, run: Run) -> tuple[Gaussians, float]:
         return self._maximise(mixture.means, lambda _, points: mixture.posterior(points), run)

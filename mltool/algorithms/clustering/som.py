@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from mltool.algorithms.clustering.clusters import Clusterer, ClusterModel, cluster_totals
 from mltool.algorithms.projection.axes import principal_axes
-from mltool.algorithms.spatial import sample_of
+from mltool.algorithms.spatial import sample_points
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import require_match
 from mltool.encoders.distances import Distances
@@ -77,7 +77,7 @@ class SelfOrganisingMap(Clusterer, frozen=True):
         side = min(max(round(len(data.x) ** 0.25), 2), 10)
         width = self.width or side
         height = self.height or side
-        sample = sample_of(data.x, ORDERING_ROWS, run)
+        sample = sample_points(data.x, ORDERING_ROWS, run)
         centres = _pca_grid(sample, width, height, run)
         radii = np.geomspace(max(width / 3, height / 3, self.radius), self.radius, self.epochs)
         epochs: list[tuple[PointMatrix, float]] = [

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.losses import LogLoss
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.encoders.infrequent import without_rare_terms
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix
 from mltool.interfaces.algorithm import Tune
@@ -88,7 +88,7 @@ def with_validation_sample(data: Encoded[DesignMatrix]) -> Encoded[DesignMatrix]
     x = data.held_out.x
     dataset = data.held_out.dataset
     rare = len(x) - np.bincount(dataset.y.astype(np.int64)).max()
-    rows = spread_sample(len(x), int(len(x) * max(VALIDATION_ROWS, 20 * data.classes) / max(rare, 1)))
+    rows = systematic_sample(len(x), int(len(x) * max(VALIDATION_ROWS, 20 * data.classes) / max(rare, 1)))
     return replace(data, held_out=Encoded(x.take(rows), dataset.take(rows)))
 
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from mltool.algorithms.clustering.mixtures import Gaussians
 from mltool.algorithms.discriminants.profiles import class_report_tables
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.sufficient_statistics import checked_statistics
 from mltool.algorithms.losses import predictions
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
 from mltool.runtime.run import Run
 
 MAX_COMPONENTS = 200
@@ -25,10 +25,10 @@ ROWS_PER_TERM = 10  # From here, turning the terms' products onto the axes costs
 MIN_PROBABILITY = 1e-8  # Real tails are heavier than a Gaussian's.
 
 
-class ClassDensities(Model, frozen=True):
+class ClassDensities(FittedModel, frozen=True):
     """A classifier that models each class by Gaussians on the principal components."""
 
-    axes: Hyperplane
+    axes: LinearModel
     mixing_weights: Floats = field(name="shares")
     means: Floats
     whiteners: Floats
@@ -74,7 +74,7 @@ class PrincipalSubspace:
         most = min(MAX_COMPONENTS, int((MAX_CELLS / data.classes) ** 0.5))
         if len(axes) > most:
             run.listener.note(f"the classes were modelled on the table's first {most} principal components.")
-        self.axes = Hyperplane(axes[:most].copy(), -axes[:most] @ statistics.centres, "identity")
+        self.axes = LinearModel(axes[:most].copy(), -axes[:most] @ statistics.centres, "identity")
         self.variances = squares[:most] / statistics.total_weight
         self.total_weight = statistics.total_weight
         self.classes = np.flatnonzero(statistics.means)  # Those that have rows.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.discriminants.base import MIN_PRIOR, MIN_VARIANCE, DiscriminantLearner, with_validation_sample
 from mltool.algorithms.discriminants.profiles import class_report_tables
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.sufficient_statistics import Eigendecomposition, SufficientStatistics, checked_statistics
 from mltool.core.arrays import Floats
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
@@ -17,10 +17,10 @@ from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.runtime.run import Run
 
 
-class LinearDiscriminants(Hyperplane, frozen=True):
+class LinearDiscriminants(LinearModel, frozen=True):
     """A linear classifier, with the discriminant axes on which it projects rows."""
 
-    axes: Hyperplane  # Coordinates in which each class has unit variance, from the one that parts them most.
+    axes: LinearModel  # Coordinates in which each class has unit variance, from the one that parts them most.
     separations: Floats  # The variance between the classes along each.
     shrinkage: float
     temperature: float = 1.0
@@ -84,7 +84,7 @@ def _discriminants(
     if len(priors) == 2:
         weights = np.diff(weights, axis=0)
         intercepts = np.diff(intercepts)
-    projection = Hyperplane(axes, -axes @ statistics.centres, "identity")
+    projection = LinearModel(axes, -axes @ statistics.centres, "identity")
     return LinearDiscriminants(
         weights=weights,
         intercepts=intercepts,

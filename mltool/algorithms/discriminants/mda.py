@@ -9,12 +9,12 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.clustering.lloyd import best_start
-from mltool.algorithms.clustering.mixtures import Gaussians, converge, normalised, whitener_of
+from mltool.algorithms.clustering.lloyd import kmeans_centres
+from mltool.algorithms.clustering.mixtures import Gaussians, logsumexp_and_softmax, run_em, whitener_of
 from mltool.algorithms.discriminants.base import DiscriminantLearner, shrunk_covariance, with_validation_sample
 from mltool.algorithms.discriminants.densities import ClassDensities, PrincipalSubspace
-from mltool.algorithms.linear.hyperplane import Hyperplane
-from mltool.core.arrays import Floats, Ints, Mask, spread_sample
+from mltool.algorithms.linear.linear_model import LinearModel
+from mltool.core.arrays import Floats, Ints, Mask, systematic_sample
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
@@ -37,7 +37,7 @@ class MixtureDiscriminants(ClassDensities, frozen=True, kw_only=True):
 
     def probabilities(self, x: DesignMatrix) -> Floats:
         lines = _linear_scores(Gaussians(self.mixing_weights, self.means, self.whiteners))
-        return normalised(_on_terms(lines, self.axes).scores(x))[1]
+        return logsumexp_and_softmax(_on_terms(lines, self.axes).scores(x))[1]
 
     def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         rows = [
@@ -87,7 +87,7 @@ class Mda(DiscriminantLearner, frozen=True):
         tried: list[MixtureDiscriminants] = []
         for count in SUBCLASS_GRID:
             found = best_of(replace(self, subclasses=count), run.child(count, 1 / len(SUBCLASS_GRID)))
-            if tried and (min(found.losses) >= min(tried[-1].losses) or run.is_late):
+            if tried and (min(found.losses) >= min(tried[-1].losses) or run.is_past_deadline):
                 break
             tried.append(found)
         return tried[-1]
@@ -104,7 +104,7 @@ class Mda(DiscriminantLearner, frozen=True):
         class_indices = np.repeat(np.arange(len(centres)), list(map(len, centres)))
         mixture = Gaussians(np.ones(len(class_indices)), np.concatenate(centres), np.eye(len(space.variances))[None])
         squares = np.sum([(points.T * weights) @ points for points, weights in sample], axis=0)
-        mixture, _ = converge(
+        mixture, _ = run_em(
             partial(_em_step, sample, class_indices, squares), mixture, TOLERANCE, run.child("steps", 0)
         )
         model = _on_terms(_linear_scores(mixture), space.axes)
@@ -130,13 +130,13 @@ class Mda(DiscriminantLearner, frozen=True):
         count = min(self.subclasses or 1, len(members.points) // ROWS_PER_SUBCLASS)
         if count < 2 or not members.points.size:
             return members.points.mean(axis=0, keepdims=True)
-        return best_start(members.points, np.ones(len(members.points)), count, 1, run)
+        return kmeans_centres(members.points, np.ones(len(members.points)), count, 1, run)
 
 
 def _sample(space: PrincipalSubspace) -> list[_Members]:
     def members(rows: Ints, class_weight: float) -> _Members:
         fraction = min(1, max(SAMPLE_ROWS, MIN_SAMPLE_ROWS * space.total_weight / class_weight) / len(space.x))
-        rows = rows[spread_sample(len(rows), int(np.ceil(len(rows) * fraction)))]
+        rows = rows[systematic_sample(len(rows), int(np.ceil(len(rows) * fraction)))]
         return _Members(space.axes.scores(space.x.take(rows)).T.copy(), space.weights[rows] / fraction)
 
     return list(map(members, space.members, space.class_weights))
@@ -151,9 +151,9 @@ def _linear_scores(mixture: Gaussians) -> tuple[Floats, Floats]:
     return white @ mixture.whiteners[0], np.log(mixture.weights) - np.vecdot(white, white) / 2
 
 
-def _on_terms(lines: tuple[Floats, Floats], axes: Hyperplane) -> Hyperplane:
+def _on_terms(lines: tuple[Floats, Floats], axes: LinearModel) -> LinearModel:
     slopes, intercepts = lines
-    return Hyperplane(slopes @ axes.weights, slopes @ axes.intercepts + intercepts, "identity")
+    return LinearModel(slopes @ axes.weights, slopes @ axes.intercepts + intercepts, "identity")
 
 
 def _em_step(
@@ -168,7 +168,7 @@ def _em_step(
     totals = []
     likelihood = -np.vdot(whitener @ squares, whitener) / 2
     for index, (points, weights) in enumerate(sample):
-        likelihoods, probabilities = normalised(
+        likelihoods, probabilities = logsumexp_and_softmax(
             slopes[class_indices == index] @ points.T + intercepts[class_indices == index, None]
         )
         likelihood += likelihoods @ weights
@@ -178,12 +178,12 @@ def _em_step(
     return _maximise(joined, squares, SEARCH_SHRINKAGE), float(mean)
 
 
-def _subclass_totals(space: PrincipalSubspace, index: int, model: Hyperplane, is_own: Mask) -> Floats:
+def _subclass_totals(space: PrincipalSubspace, index: int, model: LinearModel, is_own: Mask) -> Floats:
     """For each subclass of one class: its weight, and then the sums of its points."""
-    own = Hyperplane(model.weights[is_own], model.intercepts[is_own], "identity")
+    own = LinearModel(model.weights[is_own], model.intercepts[is_own], "identity")
 
     def totals(x: DesignMatrix, weights: Floats) -> Floats:
-        mixing_weights = normalised(own.scores(x))[1] * weights
+        mixing_weights = logsumexp_and_softmax(own.scores(x))[1] * weights
         return np.column_stack([mixing_weights.sum(axis=1), x.column_sums(mixing_weights)])
 
     class_weights, sums = np.hsplit(space.summed(index, totals), [1])

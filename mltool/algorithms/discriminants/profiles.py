@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.encoders.linear import LinearEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import ReportTable
@@ -18,7 +18,7 @@ def class_report_tables(
 
     The mean of a category or a word is the fraction of rows that have it.
     """
-    sample = dataset.take(spread_sample(len(dataset), PROFILE_ROWS))
+    sample = dataset.take(systematic_sample(len(dataset), PROFILE_ROWS))
     x = encoder.encode(sample)
     features = encoder.output_features(dataset)
     y = sample.y.astype(np.int64)

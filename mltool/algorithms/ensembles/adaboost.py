@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from mltool.algorithms import losses
 from mltool.algorithms.shap.trees import tree_explainer
-from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
-from mltool.algorithms.trees.coded import BinnedFeatures
-from mltool.algorithms.trees.importance import by_column, importance
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets, as_trees
+from mltool.algorithms.trees.binned_features import BinnedFeatures
+from mltool.algorithms.trees.importance import gains_by_column, importance_table
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Codes, Floats
 from mltool.core.errors import require
@@ -22,7 +22,7 @@ from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
 from mltool.kernels.cells import SUMS
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss, summed_losses
@@ -38,7 +38,7 @@ class AdaBoostRound(NamedTuple):
     weight: float
 
 
-class AdaBoostModel(Model, frozen=True, dict=True):
+class AdaBoostModel(FittedModel, frozen=True, dict=True):
     """A fitted AdaBoost model: a weighted vote of trees, or in regression their weighted median."""
 
     start: Floats  # Initial scores, to which the trees' votes add up as log odds. Empty in regression.
@@ -77,7 +77,7 @@ class AdaBoostModel(Model, frozen=True, dict=True):
         return tree_explainer(self.voting_trees, self.start, "logit", encoder, background) if len(self.start) else None
 
     def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        return [importance(self.gains, len(self.tree_weights), dataset)]
+        return [importance_table(self.gains, len(self.tree_weights), dataset)]
 
 
 class AdaBoost(Learner, frozen=True):
@@ -109,12 +109,12 @@ class AdaBoost(Learner, frozen=True):
 
     def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> AdaBoostModel:
         binned = BinnedFeatures.binned(data.x, run)
-        targets = Targets.of(data.dataset)
+        targets = TreeTargets.of(data.dataset)
         rounds = []
         for boosting_round in itertools.islice(self._rounds(data, binned, targets, run), self.trees):
             rounds.append(boosting_round)
             run.advance(1 / self.trees)
-            if run.is_late:
+            if run.is_past_deadline:
                 break
         if not (self.needs_validation and data.held_out):
             return _build_model(rounds, self.sharpness or 1.0, data, binned)
@@ -125,7 +125,7 @@ class AdaBoost(Learner, frozen=True):
         return replace(_build_model(rounds[:tree_count], sharpness, data, binned), losses=validation_losses)
 
     def _rounds(
-        self, data: Encoded[list[TreeFeature]], binned: BinnedFeatures, targets: Targets, run: Run
+        self, data: Encoded[list[TreeFeature]], binned: BinnedFeatures, targets: TreeTargets, run: Run
     ) -> Iterator[AdaBoostRound]:
         """Yield rounds until a tree is perfect, or no better than guessing."""
         rows = np.arange(len(data.y))
@@ -179,7 +179,7 @@ class AdaBoost(Learner, frozen=True):
         return [held_out_loss(held_out.dataset, losses.predictions("logit", scores), run.goal) for scores in scaled]
 
 
-def _row_errors(tree: BinaryTree, node_predictions: Floats, binned: BinnedFeatures, targets: Targets) -> Floats:
+def _row_errors(tree: BinaryTree, node_predictions: Floats, binned: BinnedFeatures, targets: TreeTargets) -> Floats:
     """Return each row's error from 0 to 1: whether its class is wrong, or its absolute error over the largest."""
     rows, leaves = tree.leaves_of(binned, np.arange(len(targets.values)))
     predicted = np.empty(len(rows))
@@ -206,12 +206,12 @@ def _build_model(
             grown, binned, (node_votes if data.classes > 2 else node_votes * (2 * node_predictions - 1))[:, None]
         )
     else:
-        targets = Targets.of(data.dataset)
+        targets = TreeTargets.of(data.dataset)
         start = np.zeros(0)
         trees = as_trees(grown, binned, targets.centre + targets.scale * node_predictions[:, None])
         trees = replace(trees, outputs=np.arange(len(rounds), dtype=np.int32))
     gains = np.sum([one.weight * one.tree.feature_gains(len(data.x)) for one in rounds], axis=0)
     model = AdaBoostModel(
-        start=start, trees=trees, tree_weights=votes, gains=by_column(gains, data), losses=np.zeros(0)
+        start=start, trees=trees, tree_weights=votes, gains=gains_by_column(gains, data), losses=np.zeros(0)
     )
     return replace(model, node_classes=node_predictions.astype(np.int32)) if data.classes > 2 else model

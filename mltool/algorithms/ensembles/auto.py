@@ -25,9 +25,9 @@ from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded
 from mltool.runtime import spill
-from mltool.runtime.memory import spelled_size
+from mltool.runtime.memory import format_size
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, enough_folds
+from mltool.validation.folds import Fold, folds_holding_out
 
 HELD_OUT_ROWS = 4000
 WIDE_CANDIDATES = 12
@@ -46,7 +46,7 @@ class Auto(SelfScoring, frozen=True):
     ] = "usual"
 
     def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
-        return enough_folds(dataset, HELD_OUT_ROWS, run.child("folds"), spare_many_classes=False)
+        return folds_holding_out(dataset, HELD_OUT_ROWS, run.child("folds"), spare_many_classes=False)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         model, _ = self.fit_and_score(data.x, run)
@@ -84,5 +84,5 @@ def _within_memory(candidates: Iterable[BlendCandidate], run: Run) -> Iterator[B
         if (name := name_of(candidate.learner)) in OUT_OF_CORE or not spill.is_open():
             yield candidate
         else:
-            budget = f"{option('memory')} {spelled_size(run.memory)}"
+            budget = f"{option('memory')} {format_size(run.memory)}"
             run.listener.caution(f"auto left out {name}, which needs more than {budget}")

@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ensembles.members import parse_learner
 from mltool.algorithms.fitting import Fitted, fit, with_chosen_hyperparameters
 from mltool.core.loss import RegressionLoss
 from mltool.encoders.passthrough import PassthroughEncoder
@@ -29,24 +29,24 @@ class Bagging(Learner, frozen=True):
 
     @property
     def keeps_constant_columns(self) -> bool:
-        return member(self.member, None).keeps_constant_columns
+        return parse_learner(self.member, None).keeps_constant_columns
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
-        return member(self.member, None).regression_loss
+        return parse_learner(self.member, None).regression_loss
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         learner = with_chosen_hyperparameters(
-            member(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3)
+            parse_learner(self.member, data.x.task), data.x, run.child("trials", 0.2).within(0.3)
         )
 
         def fit_bag(index: int, bag_run: Run) -> Fitted | None:
             """Fit one bag, or return None if time ran out: a few whole fits are better than many cut short."""
-            if index and run.is_late:
+            if index and run.is_past_deadline:
                 return None
             bag_run = replace(bag_run, deadline=run.deadline, fits=run.fits * self.bags)
             fitted = fit(learner, bootstrap_sample(data.x, self.subsample, bag_run), bag_run)
-            return None if index and run.is_late else fitted
+            return None if index and run.is_past_deadline else fitted
 
         fits = [fitted for fitted in run.child("bags", 0.8).each(fit_bag, range(self.bags)) if fitted]
         return Blend(fits, np.full(len(fits), 1 / len(fits)))

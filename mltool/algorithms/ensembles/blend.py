@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import Fitted
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.shap.blended import blend_explainer, log_blend_explainer
-from mltool.algorithms.trees.importance import importance
+from mltool.algorithms.trees.importance import importance_table
 from mltool.core.arrays import Floats
 from mltool.core.errors import require
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Model, ReportTable
-from mltool.validation.ensemble_selection import blended
+from mltool.interfaces.learner import FittedModel, ReportTable
+from mltool.validation.ensemble_selection import blend_predictions
 
 
 class _MemberGroup(NamedTuple):
@@ -28,7 +28,7 @@ class _MemberGroup(NamedTuple):
     indices: list[int]
 
 
-class Blend(Model, frozen=True):
+class Blend(FittedModel, frozen=True):
     """A weighted mean of the members' predictions or, given a baseline, of their offsets from it."""
 
     members: list[Fitted]
@@ -44,7 +44,7 @@ class Blend(Model, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         predictions = (member.predict(x) for member in self.members)
         if self.baseline is not None:
-            return blended(predictions, self.weights, self.baseline)
+            return blend_predictions(predictions, self.weights, self.baseline)
         return np.asarray(sum(weight * predicted for predicted, weight in zip(predictions, self.weights, strict=True)))
 
     def explainer(self, encoder: PassthroughEncoder, background: Background) -> Explainer | None:
@@ -84,7 +84,7 @@ class Blend(Model, frozen=True):
         if tree_weight and tree_weight >= self.weights[leading.indices].sum():
             weighted = [self.weights[index] * gains / (gains.sum() or 1) for index, gains in tree_gains.items()]
             title = f"Feature importance in the trees ({tree_weight / self.weights.sum():.0%} of the blend)"
-            return [replace(importance(np.sum(weighted, axis=0), len(tree_gains), dataset), title=title)]
+            return [replace(importance_table(np.sum(weighted, axis=0), len(tree_gains), dataset), title=title)]
         fits = len(leading.indices)
         where = f"1 of {fits} {leading.algorithm} fits" if fits > 1 else leading.algorithm
         tables = self.members[leading.indices[0]].describe(dataset, labels)

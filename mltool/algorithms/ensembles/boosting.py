@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from mltool.algorithms import losses
 from mltool.algorithms.early_stopping import best_stage
 from mltool.algorithms.shap.trees import tree_explainer
-from mltool.algorithms.trees.grower import Grower, GrownTree, TreeLimits
-from mltool.algorithms.trees.importance import importance
-from mltool.algorithms.trees.shard import Shard
+from mltool.algorithms.trees.grower import GrownTree, HistogramTreeGrower, TreeLimits
+from mltool.algorithms.trees.importance import importance_table
+from mltool.algorithms.trees.shard import BoostingShard
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import DataError, UsageError
@@ -31,9 +31,9 @@ from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable, Stage
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable, Stage
 from mltool.kernels.nodes import FEATURE, LEFT
-from mltool.runtime.parallel import team
+from mltool.runtime.parallel import lockstep_threads
 from mltool.runtime.run import Run
 from mltool.runtime.shard_workers import ShardWorkers
 
@@ -45,7 +45,7 @@ DEFAULT_LEARNING_RATE = 0.05
 TREES_WITHOUT_VALIDATION = 100  # For a table too small to hold out validation rows.
 
 
-class BoostedTrees(Model, frozen=True):
+class BoostedTrees(FittedModel, frozen=True):
     """A fitted boosting model: the raw score is an initial score plus the sum of the trees."""
 
     start: Floats  # The initial score of each output.
@@ -65,7 +65,7 @@ class BoostedTrees(Model, frozen=True):
         return tree_explainer(self.trees, self.start, self.link, encoder, background)
 
     def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        return [importance(self.gains, len(self.trees.roots), dataset)]
+        return [importance_table(self.gains, len(self.trees.roots), dataset)]
 
 
 class Boosting(Learner, frozen=True):
@@ -157,15 +157,15 @@ class Boosting(Learner, frozen=True):
         outputs = len(initial_scores)
         scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
-        def shards_of(source: Encoded[list[TreeFeature]]) -> Callable[[slice], Shard]:
+        def shards_of(source: Encoded[list[TreeFeature]]) -> Callable[[slice], BoostingShard]:
             x = source.x
             y = source.y
             weights = source.weights
 
-            def shard_of(rows: slice) -> Shard:
+            def shard_of(rows: slice) -> BoostingShard:
                 shard_weights = None if weights is None else weights[rows]
                 max_nodes = 2 * limits.leaves - 1
-                return Shard(
+                return BoostingShard(
                     first_row=rows.start,
                     bins=binning.pieces(x, rows),
                     y=y[rows],
@@ -181,11 +181,11 @@ class Boosting(Learner, frozen=True):
             kept = grown[:tree_count]
             return BoostedTrees(initial_scores, grower.unbinned(kept), loss.link, _gains_by_column(kept, data))
 
-        shard_count = max(1, min(run.lanes, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
+        shard_count = max(1, min(run.total_threads, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
         held_out = data.held_out and shards_of(data.held_out)(slice(0, len(data.held_out.y)))
         grown: list[GrownTree] = []
         with run.shard_workers(shards_of(data), blocks(len(data.y), -(-len(data.y) // shard_count))) as shards:
-            grower = Grower(binning, shards, limits, scale)
+            grower = HistogramTreeGrower(binning, shards, limits, scale)
             rounds = itertools.islice(
                 self._rounds(grower, loss, learning_rate=learning_rate, outputs=outputs, run=run), self.trees
             )
@@ -202,7 +202,7 @@ class Boosting(Learner, frozen=True):
                 yield Stage(predictions=predictions, model=partial(model, len(grown)), settings=settings)
 
     def _rounds(
-        self, grower: Grower, loss: losses.Loss, learning_rate: float, outputs: int, run: Run
+        self, grower: HistogramTreeGrower, loss: losses.Loss, learning_rate: float, outputs: int, run: Run
     ) -> Iterator[list[GrownTree]]:
         """Yield each boosting round's trees, one for each output, until time runs out."""
         shards = grower.shards
@@ -224,7 +224,7 @@ class Boosting(Learner, frozen=True):
                 for output in own_outputs
             ]
 
-        with team(range(len(growers))) as on_growers:
+        with lockstep_threads(range(len(growers))) as on_growers:
             for seed in itertools.count(first_seed, outputs):
                 gradient_sizes = shards.total(lambda shard: shard.differentiate(loss))
                 new_trees = itertools.chain(*on_growers(partial(add_trees, gradient_sizes, seed)))
@@ -232,7 +232,7 @@ class Boosting(Learner, frozen=True):
                 shards.checkpoint_step(partial(_add_trees, trees))
                 yield trees
                 run.advance(1 / self.trees)
-                if run.is_late:
+                if run.is_past_deadline:
                     return
 
     def _bins(self, data: Encoded[list[TreeFeature]]) -> int:
@@ -291,7 +291,13 @@ def _rounds_until_check(rounds: int, learning_rate: float) -> int:
 
 
 def _next_tree(
-    grower: Grower, loss: losses.Loss, *, learning_rate: float, output: int, gradient_sizes: Floats, seed: int
+    grower: HistogramTreeGrower,
+    loss: losses.Loss,
+    *,
+    learning_rate: float,
+    output: int,
+    gradient_sizes: Floats,
+    seed: int,
 ) -> GrownTree:
     """Grow one output's tree, shrink its leaf values by the learning rate, and add it to the training scores."""
     tree = grower.grow(output, gradient_sizes, seed)
@@ -302,14 +308,14 @@ def _next_tree(
     return tree.packed()
 
 
-def _add_trees(trees: Sequence[GrownTree], shard: Shard) -> None:
+def _add_trees(trees: Sequence[GrownTree], shard: BoostingShard) -> None:
     """Add packed trees to the scores of a shard that took no part in growing them."""
     for tree in trees:
         goes_left = np.unpackbits(tree.goes_left, axis=1, bitorder="little")
         shard.add_tree(tree.nodes, goes_left, tree.values, tree.output, grew_here=False)
 
 
-def _set_leaves_to_quantiles(tree: GrownTree, shards: ShardWorkers[Shard], level: float) -> None:
+def _set_leaves_to_quantiles(tree: GrownTree, shards: ShardWorkers[BoostingShard], level: float) -> None:
     """Set each leaf to a quantile of its rows' residuals, since the pinball loss has no Newton step."""
     leaves = np.flatnonzero(tree.nodes[:, LEFT] == 0).tolist()
     for leaf, *parts in zip(leaves, *shards.each(lambda shard: shard.residuals(leaves)), strict=True):

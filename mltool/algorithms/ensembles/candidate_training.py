@@ -18,7 +18,7 @@ from mltool.core.arrays import Floats, Ints
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner, Stage
 from mltool.runtime.run import Goal, Run
-from mltool.validation.folds import Fold, parts_of
+from mltool.validation.folds import Fold, assign_parts
 from mltool.validation.held_out_loss import held_out_loss
 
 PARTS = 5
@@ -44,7 +44,7 @@ class CandidateTrainer:
         if len(folds) > 2:
             part = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
         else:
-            part = parts_of(self.targets, [1] * PARTS, run.child("parts"))
+            part = assign_parts(self.targets, [1] * PARTS, run.child("parts"))
         self.parts: list[Ints] = [np.flatnonzero(part == number) for number in np.unique(part)]  # Into `rows`.
         self._part_targets = [self.targets.take(rows) for rows in self.parts]
 
@@ -64,7 +64,7 @@ class CandidateTrainer:
                 lowest_on_others[part] = loss_on_others[part]
             if early_stopping.update(float(losses.sum())):
                 best = stages
-            if early_stopping.should_stop or run.is_late:
+            if early_stopping.should_stop or run.is_past_deadline:
                 break
         return TrainedCandidate(
             learner=replace(learner, **best[0].settings),
@@ -87,7 +87,7 @@ class CandidateTrainer:
         if type(learner).stages is Learner.stages:
             yield run.each(lambda fold, fold_run: self._only_stage(learner, fold, fold_run), self.folds)
             return
-        shared = run.among(len(self.folds))
+        shared = run.split_among(len(self.folds))
         fold_stages = [
             self._fold_stages(learner, fold, shared.child(index, 1 / len(self.folds)))
             for index, fold in enumerate(self.folds)

@@ -17,7 +17,7 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import MltoolError
 from mltool.core.option_names import option
 from mltool.runtime.run import Goal, Run
-from mltool.validation.ensemble_selection import baseline_of, blend_weights, blended
+from mltool.validation.ensemble_selection import baseline_of, blend_predictions, blend_weights
 
 MIN_WEIGHT = 0.05  # Of the total. A member with less is not worth its time at prediction.
 MAX_BYTES = 17_000_000  # Of arrays, which take a third more in a file.
@@ -57,7 +57,7 @@ class EnsembleBuilder:
         """Train these candidates. One that fails is left out, unless there would then be none at all."""
 
         def train(candidate: BlendCandidate, candidate_run: Run) -> _SizedCandidate | MltoolError:
-            if candidate_run.is_late and candidate is not candidates[-1]:
+            if candidate_run.is_past_deadline and candidate is not candidates[-1]:
                 return MltoolError("no time was left")
             try:
                 trained = self._trainer.train(candidate.learner, candidate_run.muted())
@@ -86,7 +86,7 @@ class EnsembleBuilder:
 
     def _refit_seconds(self, members: list[_SizedCandidate]) -> float:
         seconds = [REFIT_COST * member.trained.seconds / len(self._trainer.folds) for member in members]
-        return 0 if self.keeps_fold_fits else max(*seconds, sum(seconds) / min(self._run.lanes, len(seconds)))
+        return 0 if self.keeps_fold_fits else max(*seconds, sum(seconds) / min(self._run.total_threads, len(seconds)))
 
     def _select(self, rows: slice | np.ndarray, goal: Goal) -> _Selection:
         """Fit blend weights on these held-out rows, dropping members that weigh too little or take too much space."""
@@ -112,7 +112,9 @@ class EnsembleBuilder:
             members, weights = (
                 self._select(others, self._run.goal) if len(others) else (self._candidates[-1:], np.ones(1))
             )
-            return blended([member.trained.predictions[part] for member in members], weights, self._baselines[part])
+            return blend_predictions(
+                [member.trained.predictions[part] for member in members], weights, self._baselines[part]
+            )
 
         predictions = np.concatenate(list(self._run.for_cells(len(trainer.rows)).map(predict_part, trainer.parts)))
         return OutOfFold(trainer.rows[np.concatenate(trainer.parts)], predictions, [])

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Bagged, Fitted, OutOfFold
 from mltool.algorithms.shap.trees import tree_explainer
-from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets
-from mltool.algorithms.trees.coded import BinnedFeatures
-from mltool.algorithms.trees.importance import by_column, importance
-from mltool.algorithms.trees.packed import Leaves, PackedTrees, Shapes, joined, pack
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets
+from mltool.algorithms.trees.binned_features import BinnedFeatures
+from mltool.algorithms.trees.importance import gains_by_column, importance_table
+from mltool.algorithms.trees.packed import PackedLeaves, PackedSplits, PackedTrees, join_packed, pack
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Codes, Floats
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, ReportTable
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import held_out_loss
 
@@ -32,13 +32,13 @@ SMOOTHING = 0.2  # So much of one tree's vote is spread over all classes, so tha
 class _ForestTree(NamedTuple):
     """One grown tree, and what the forest needs from it."""
 
-    packed: tuple[Shapes, Leaves]
+    packed: tuple[PackedSplits, PackedLeaves]
     gains: Floats
     out_of_bag_rows: Codes
     out_of_bag_means: Floats  # The mean target of the leaf that each of those rows reaches.
 
 
-class ForestModel(Model, frozen=True, dict=True):
+class ForestModel(FittedModel, frozen=True, dict=True):
     """A fitted forest, which predicts the mean of its trees."""
 
     start: Floats
@@ -64,7 +64,7 @@ class ForestModel(Model, frozen=True, dict=True):
         scores = [{"metric": metric, "value": value} for metric, value in self.out_of_bag.items()]
         return [
             ReportTable("out_of_bag", "Out of bag: each row scored by the trees that did not see it", scores),
-            importance(self.gains, len(self.packed.shapes.sizes), dataset),
+            importance_table(self.gains, len(self.packed.shapes.sizes), dataset),
         ]
 
 
@@ -95,7 +95,7 @@ class Forest(Bagged, frozen=True):
         return model
 
     @property
-    def has_fair_bags(self) -> bool:
+    def has_out_of_bag_estimate(self) -> bool:
         return self.trees >= 50 and not self.random_thresholds
 
     def fit_out_of_bag(self, dataset: Dataset, run: Run) -> tuple[Fitted, OutOfFold]:
@@ -114,7 +114,7 @@ class Forest(Bagged, frozen=True):
 
     def _grow(self, data: Encoded[list[TreeFeature]], run: Run) -> tuple[ForestModel, OutOfFold]:
         binned = BinnedFeatures.binned(data.x, run)
-        targets = Targets.of(data.dataset)
+        targets = TreeTargets.of(data.dataset)
         limits = self._limits(data)
         rows = len(data.y)
 
@@ -142,7 +142,7 @@ class Forest(Bagged, frozen=True):
             sums[unseen] = sums.take(unseen, axis=0) + tree.out_of_bag_means
             votes[unseen] += 1
             run.advance(1 / self.trees)
-            if run.is_late:
+            if run.is_past_deadline:
                 break
         scored = np.flatnonzero(votes)
         start, factor = _averaging(targets, votes[scored, None])
@@ -152,8 +152,8 @@ class Forest(Bagged, frozen=True):
         model = ForestModel(
             start=start,
             factor=float(factor[0]),
-            packed=joined(packed, binned),
-            gains=by_column(gains, data),
+            packed=join_packed(packed, binned),
+            gains=gains_by_column(gains, data),
             out_of_bag=scores,
         )
         return model, out_of_bag
@@ -166,7 +166,7 @@ class Forest(Bagged, frozen=True):
         return GrowthLimits(leaves, max(1, round(features)), self.min_leaf, at_random=self.random_thresholds)
 
 
-def _averaging(targets: Targets, trees: Floats) -> tuple[Floats, Floats]:
+def _averaging(targets: TreeTargets, trees: Floats) -> tuple[Floats, Floats]:
     """Return the offset and the factor that turn the sum of so many trees' leaf means into a prediction."""
     if targets.outputs == 1:
         return np.full(trees.shape, targets.centre), targets.scale / trees

@@ -15,14 +15,14 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.runtime import spill
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, enough_folds
+from mltool.validation.folds import Fold, folds_holding_out
 
 BLENDING_ROWS = 10_000  # Out-of-fold predictions that are enough to fit blend weights on.
 _HELP = "Learners, each NAME or NAME:SETTING=VALUE; auto is boosting, extra-trees and a linear one"
 Members: TypeAlias = Annotated[list[str], Meta(min_length=1, max_length=50, description=_HELP)] | None
 
 
-def member(text: str, task: str | None) -> Learner:
+def parse_learner(text: str, task: str | None) -> Learner:
     """Parse a learner as an ensemble or `compare` names it: `forest`, or `forest:trees=50:min_leaf=3`."""
     name, *settings = text.strip().lower().split(":")
     if not name or "=" in name or any("=" not in setting for setting in settings):
@@ -36,17 +36,17 @@ def member(text: str, task: str | None) -> Learner:
 def parse_members(texts: list[str] | None, task: str) -> list[Learner]:
     """Parse the `members` setting. With none, return the default members for the task."""
     defaults = ["boosting", "extra-trees", "logistic" if task == "classification" else "ridge"]
-    return [member(text, task) for text in texts or defaults]
+    return [parse_learner(text, task) for text in texts or defaults]
 
 
 def any_keeps_constant_columns(texts: list[str] | None) -> bool:
     """Return whether any of these learners reads columns by position, and so needs the constant ones too."""
-    return any(member(text, None).keeps_constant_columns for text in texts or [])
+    return any(parse_learner(text, None).keeps_constant_columns for text in texts or [])
 
 
-def shared_loss(texts: list[str] | None) -> RegressionLoss | None:
+def shared_regression_loss(texts: list[str] | None) -> RegressionLoss | None:
     """Return the regression loss that all these learners are fitted to, if they agree."""
-    losses = {member(text, None).regression_loss for text in texts or []}
+    losses = {parse_learner(text, None).regression_loss for text in texts or []}
     return losses.pop() if len(losses) == 1 else None
 
 
@@ -67,7 +67,7 @@ class FittedMembers(NamedTuple):
 def fit_members(texts: list[str] | None, dataset: Dataset, run: Run) -> FittedMembers:
     """Fit each member on all rows and on folds. A table too small for folds gets in-sample predictions."""
     learners = parse_members(texts, dataset.task)
-    folds = enough_folds(dataset, BLENDING_ROWS, run.child("folds"))
+    folds = folds_holding_out(dataset, BLENDING_ROWS, run.child("folds"))
     fits = []
     predictions = []
     for index, learner in enumerate(learners):

@@ -14,7 +14,7 @@ from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
-from mltool.encoders.target_encoding import MOST_CLASSES
+from mltool.encoders.target_encoding import MAX_ENCODED_CLASSES
 from mltool.interfaces.dataset import Categories, Dataset, Numbers
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Run
@@ -52,7 +52,7 @@ class Portfolio:
         is_large = self._rows > 200_000
         exact = replace(
             self._boosting(0.1 if is_large else 0.06, loss="absolute" if metric in ("mae", "mape") else None),
-            categories="means" if self._outputs <= MOST_CLASSES else "sets",
+            categories="means" if self._outputs <= MAX_ENCODED_CLASSES else "sets",
             subsample=0.8 if self._rows < 3000 or is_large else 1.0,
         )
         smooth = self._boosting(

@@ -7,7 +7,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.ensembles.blend import Blend
-from mltool.algorithms.ensembles.members import Members, any_keeps_constant_columns, fit_members, member, titles_of
+from mltool.algorithms.ensembles.members import (
+    Members,
+    any_keeps_constant_columns,
+    fit_members,
+    parse_learner,
+    titles_of,
+)
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
@@ -79,7 +85,7 @@ class Stacking(Learner, frozen=True):
         return any_keeps_constant_columns(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> StackingModel:
-        blender = member(self.blender, data.x.task) if self.blender else None
+        blender = parse_learner(self.blender, data.x.task) if self.blender else None
         fitted, held_out, predictions = fit_members(self.members, data.x, run)
         titles = titles_of(self.members)
         if blender is None:

@@ -12,7 +12,7 @@ from mltool.algorithms.ensembles.members import (
     any_keeps_constant_columns,
     fit_members,
     parse_members,
-    shared_loss,
+    shared_regression_loss,
     titles_of,
 )
 from mltool.algorithms.fitting import fit
@@ -44,7 +44,7 @@ class WeightedAverage(Learner, frozen=True):
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
-        return shared_loss(self.members)
+        return shared_regression_loss(self.members)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
         titles = titles_of(self.members)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.forecasting.intervals import aicc, with_interval
-from mltool.algorithms.forecasting.seasons import Seasonality, is_multiplicative, with_long_seasons
+from mltool.algorithms.forecasting.seasonality import Seasonality, is_multiplicative, with_long_seasons
 from mltool.core.arrays import Floats, Ints
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.kernels.arma import fit_arma, project_arma

@@ -14,7 +14,7 @@ LONG_SERIES = 300  # From here on the members' variances are known well enough t
 SLOPE_UNCERTAINTY = 3  # A fixed slope's error would make this 1. Real slopes also change; M1, M3 and tourism set it.
 
 
-class Combination(Forecaster, frozen=True):
+class ForecastCombination(Forecaster, frozen=True):
     """ETS, ARIMA and theta, each weighted by the inverse of its forecasts' variance (Bates and Granger, 1969)."""
 
     def forecast_one(self, values: Floats, request: ForecastRequest) -> Forecast:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.forecasting.intervals import aicc, with_interval
-from mltool.algorithms.forecasting.seasons import Seasonality, with_long_seasons
+from mltool.algorithms.forecasting.seasonality import Seasonality, with_long_seasons
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.kernels.smoothing import fit_smoothing

@@ -9,10 +9,10 @@ from msgspec import Meta
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.forecasting.intervals import with_interval
 from mltool.algorithms.forecasting.naive import SeasonalNaive
-from mltool.algorithms.forecasting.seasons import is_multiplicative
+from mltool.algorithms.forecasting.seasonality import is_multiplicative
 from mltool.algorithms.registry import load
 from mltool.algorithms.settings import configured
-from mltool.core.arrays import Floats, Ints, spread_sample, starts_of
+from mltool.core.arrays import Floats, Ints, starts_of, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset, Numbers, Task
@@ -44,7 +44,7 @@ class Panel(NamedTuple):
     def positions(self, begins: Ints, ends: Ints, most: int) -> tuple[Ints, Ints]:
         """Up to about `most` positions from each series' begin to its end, and the series of each."""
         firsts = starts_of(np.maximum(ends - begins, 0))
-        chosen = np.arange(firsts[-1])[spread_sample(int(firsts[-1]), most)]
+        chosen = np.arange(firsts[-1])[systematic_sample(int(firsts[-1]), most)]
         series_of = np.searchsorted(firsts, chosen, side="right") - 1
         return self.starts[series_of] + begins[series_of] + chosen - firsts[series_of], series_of
 
@@ -79,10 +79,10 @@ def _mean_absolute_change(values: Floats, period: int) -> float:
     return float(np.abs(values[lag:] - values[:-lag]).mean() or np.abs(np.diff(values)).mean() or 1)
 
 
-class Lagged(Forecaster, frozen=True):
+class LaggedRegression(Forecaster, frozen=True):
     """One regressor for all series, predicting each value from earlier ones (Montero-Manso and Hyndman, 2021)."""
 
-    pools_series = True
+    is_global = True
 
     regressor: Annotated[str, Meta(description="Any algorithm that `train` runs for regression")] = "ridge"
     regressor_settings: Annotated[str, Meta(description="Its own settings, as in trees=100,leaves=8")] = ""

@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.algorithms.forecasting.ets import ALPHA, EtsForm, FittedEts
 from mltool.algorithms.forecasting.intervals import with_interval
-from mltool.algorithms.forecasting.seasons import Seasonality, is_seasonal, with_long_seasons
+from mltool.algorithms.forecasting.seasonality import Seasonality, is_seasonal, with_long_seasons
 from mltool.core.arrays import Floats
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 

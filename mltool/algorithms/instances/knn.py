@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from mltool.algorithms.instances.cases import (
-    Cases,
+from mltool.algorithms.instances.neighbour_model import (
     Hyperparameters,
+    NeighbourModel,
     best_over_folds,
     hyperparameter_grid,
     select_hyperparameters,
@@ -18,7 +18,7 @@ from mltool.algorithms.instances.cases import (
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats
 from mltool.core.errors import require_match
-from mltool.encoders.neighbours import Nearest
+from mltool.encoders.neighbours import NearestPoints
 from mltool.encoders.points import LazyPointMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
@@ -34,7 +34,7 @@ SMOOTHINGS = (0.5, 0.02, 0.1, 2.0)
 VALIDATION_ROWS = 2000  # The most rows on which the grid is scored.
 
 
-class KnnModel(Cases, frozen=True):
+class KnnModel(NeighbourModel, frozen=True):
     """A fitted k-nearest-neighbours model: the neighbours' weighted vote, or their weighted mean."""
 
     weighting: Weighting
@@ -47,7 +47,7 @@ class KnnModel(Cases, frozen=True):
         if len(self.class_priors):
             require_match(0 <= self.targets.min() <= self.targets.max() < len(self.class_priors), "targets and classes")
 
-    def predict_from(self, queries: Floats, nearest: Nearest) -> Floats:
+    def predict_from(self, queries: Floats, nearest: NearestPoints) -> Floats:
         indices, distances = nearest.first(self.neighbours)
         votes = self.sample_weights(indices)
         if self.weighting == "distance":  # Exact matches of the query, if there are any, take all the votes.

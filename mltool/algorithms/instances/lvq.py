@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.clustering.lloyd import best_start
+from mltool.algorithms.clustering.lloyd import kmeans_centres
 from mltool.algorithms.instances.prototypes import Codebook, PrototypeClassifier, fit_calibrated
 from mltool.algorithms.spatial import PointLearner
-from mltool.core.arrays import Floats, Ints, blocks, spread_sample
+from mltool.core.arrays import Floats, Ints, blocks, systematic_sample
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
 from mltool.interfaces.algorithm import Tune
@@ -66,7 +66,7 @@ class VectorQuantisation(PointLearner, frozen=True):
 
             lift = cache(lifted) if steps > 2 * batches else lifted
             for step in range(steps if np.count_nonzero(codebook.counts) > 1 else 0):
-                if run.is_late:
+                if run.is_past_deadline:
                     break
                 run.advance(1 / steps)
                 batch = shuffled[step % batches]
@@ -82,8 +82,8 @@ class VectorQuantisation(PointLearner, frozen=True):
         if not len(members):
             return points[:0]
         count = min(self.prototypes or min(1 + int(len(members) ** 0.5 / 2), MAX_PROTOTYPES), len(members))
-        sample = points[members[spread_sample(len(members), INITIAL_ROWS * max(count, MAX_PROTOTYPES))]]
-        return best_start(sample, np.ones(len(sample)), count=count, starts=1, run=run)
+        sample = points[members[systematic_sample(len(members), INITIAL_ROWS * max(count, MAX_PROTOTYPES))]]
+        return kmeans_centres(sample, np.ones(len(sample)), count=count, starts=1, run=run)
 
 
 def _bounding_box(points: PointMatrix) -> tuple[Floats, Floats]:

@@ -8,11 +8,11 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.feasibility import refuse_if_hopeless
-from mltool.algorithms.instances.cases import (
+from mltool.algorithms.feasibility import refuse_if_too_slow
+from mltool.algorithms.instances.neighbour_model import (
     SCORED_ROWS,
-    Cases,
     Hyperparameters,
+    NeighbourModel,
     best_over_folds,
     hyperparameter_grid,
     select_hyperparameters,
@@ -21,7 +21,7 @@ from mltool.algorithms.instances.cases import (
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.encoders.distances import BLOCK_CELLS
-from mltool.encoders.neighbours import Nearest
+from mltool.encoders.neighbours import NearestPoints
 from mltool.encoders.points import LazyPointMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
@@ -43,15 +43,15 @@ class _RidgeSystem(NamedTuple):
     right: Floats
 
 
-class LoessModel(Cases, frozen=True):
+class LoessModel(NeighbourModel, frozen=True):
     """A fitted LOESS model. It keeps its rows, and does its regressions when it predicts."""
 
     penalty: float
 
-    def predict_from(self, queries: Floats, nearest: Nearest) -> Floats:
+    def predict_from(self, queries: Floats, nearest: NearestPoints) -> Floats:
         return self.predict_grid(queries, nearest, [{"neighbours": self.neighbours, "penalty": self.penalty}])[0]
 
-    def predict_grid(self, queries: Floats, nearest: Nearest, grid: list[Hyperparameters]) -> list[Floats]:
+    def predict_grid(self, queries: Floats, nearest: NearestPoints, grid: list[Hyperparameters]) -> list[Floats]:
         indices, distances = nearest.first(grid[0]["neighbours"])
         bandwidth = np.maximum(BANDWIDTH_FACTOR * distances[:, -1:], 1e-300)
         penalties = [combination["penalty"] for combination in grid]
@@ -160,7 +160,7 @@ class LocallyWeighted(PointLearner, frozen=True):
         rows, width = data.x.shape
         count = min(self.neighbours or max(NEIGHBOUR_COUNTS), len(data.x))
         seconds = min(rows, SCORED_ROWS) * count * width * min(count, width) * 1e-10
-        refuse_if_hopeless(self, seconds, f"{count:,} neighbours in {width:,} dimensions", "knn", run)
+        refuse_if_too_slow(self, seconds, f"{count:,} neighbours in {width:,} dimensions", "knn", run)
         model = LoessModel(**training_fields(self, data, run), penalty=1.0)
         return select_hyperparameters(
             model, self._grid(), data.held_out, run, max_rows=VALIDATION_ROWS, validated=ValidatedLoess

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.calibration import Calibration, calibrate
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.core.errors import require_match
 from mltool.encoders.distances import Distances, squared_lengths
 from mltool.encoders.points import LazyPointMatrix, PointEncoder, PointMatrix
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, ReportTable
 from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
@@ -43,7 +43,7 @@ class Codebook(Struct, frozen=True, forbid_unknown_fields=True):
         return scores
 
 
-class PrototypeClassifier(Model, frozen=True):
+class PrototypeClassifier(FittedModel, frozen=True):
     """A codebook, with the calibration that turns its distances into probabilities."""
 
     codebook: Codebook
@@ -56,7 +56,7 @@ class PrototypeClassifier(Model, frozen=True):
         points = self.codebook.points
         classes = self.codebook.classes
         encoded = encoder.encode(dataset.with_unlabelled())
-        nearest = Distances(points).nearest(encoded[spread_sample(len(encoded), SAMPLE_ROWS)])
+        nearest = Distances(points).nearest(encoded[systematic_sample(len(encoded), SAMPLE_ROWS)])
         row_fractions = np.bincount(nearest, minlength=len(points)) / len(nearest)
         rows = [
             {
@@ -78,7 +78,7 @@ def fit_calibrated(
     `fit_codebook` must learn only from the labels of the rows that it is given.
     """
     codebook = fit_codebook(np.flatnonzero(~np.isnan(data.y)), run.child("all rows", 0.5).within(0.5))
-    sample = points[spread_sample(len(points), SAMPLE_ROWS)]
+    sample = points[systematic_sample(len(points), SAMPLE_ROWS)]
     scatter = -codebook.scores(sample).max(axis=0).mean() + 0.01 * squared_lengths(sample).mean()
     initial_slope = (1 + points.shape[1]) ** 0.5 / 2 / max(float(scatter), 1e-100)
 

@@ -6,11 +6,11 @@ from msgspec import field
 
 from mltool.core.arrays import Floats
 from mltool.encoders.compact import CompactPoints, SparseColumn
-from mltool.encoders.neighbours import Neighbourhood
-from mltool.interfaces.learner import Model
+from mltool.encoders.neighbours import NeighbourIndex
+from mltool.interfaces.learner import FittedModel
 
 
-class StoredRows(Model, frozen=True, dict=True, kw_only=True):
+class StoredRows(FittedModel, frozen=True, dict=True, kw_only=True):
     """A model that keeps its training rows, to look up the nearest ones."""
 
     points: Floats  # The rows' dense coordinates.
@@ -22,9 +22,9 @@ class StoredRows(Model, frozen=True, dict=True, kw_only=True):
         return CompactPoints(self.points, self.sparse_columns)
 
     @cached_property
-    def neighbourhood(self) -> Neighbourhood:
+    def neighbourhood(self) -> NeighbourIndex:
         """The index for nearest-neighbour searches, which is built on first use."""
-        return Neighbourhood(self.training_points)
+        return NeighbourIndex(self.training_points)
 
     def kept_rows(self) -> int:
         return len(self.points)

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import field
 
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics, checked_statistics
 from mltool.core.arrays import Floats
 from mltool.core.option_names import option
@@ -17,7 +17,7 @@ TOLERANCE = 1e-7
 GAMMA_PRIOR = 2e-6  # The gamma priors on both precisions, for a target of unit variance.
 
 
-class BayesianRidgeModel(Hyperplane, frozen=True):
+class BayesianRidgeModel(LinearModel, frozen=True):
     """A linear model with the Gaussian posterior of its weights.
 
     The weights' covariance is `prior_variance` times the identity, less the Gram matrix of `covariance_reduction`.

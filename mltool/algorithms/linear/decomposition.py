@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
-from mltool.core.arrays import Floats, blocks, scattered
+from mltool.core.arrays import Floats, blocks, low_discrepancy
 from mltool.runtime.run import Run
 
 RANK_TOLERANCE = 1e-12
@@ -46,7 +46,7 @@ def _from_squares(statistics: SufficientStatistics) -> SingularValueDecompositio
     squares, axes = statistics.eigendecomposition()
     if not len(squares) or squares[0] > MAX_CONDITION_NUMBER * squares[-1]:
         return None
-    probe = scattered(np.arange(1, statistics.x.width + 1))
+    probe = low_discrepancy(np.arange(1, statistics.x.width + 1))
     probe -= axes @ probe @ axes  # What is left is a mix of the directions that seemed not to vary.
     moves = statistics.x.product(probe[None])[0] - statistics.centres @ probe
     if np.square(moves) @ statistics.weights > RANK_TOLERANCE**2 * squares[0] * len(probe):
@@ -68,7 +68,7 @@ def _triangle(statistics: SufficientStatistics, y: Floats, origin: Floats | None
         columns = np.vstack([np.ones_like(y[rows]), (x.block(rows).dense() - origin).T, y[rows]])
         return np.asarray(np.linalg.qr((columns * roots[rows]).T, mode="r"))
 
-    parts = run.spread(of_block, blocks(len(y), max(4096, 4 * x.width)))
+    parts = run.distributed_map(of_block, blocks(len(y), max(4096, 4 * x.width)))
     triangle = next(parts)
     for part in parts:
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, part]), mode="r"))

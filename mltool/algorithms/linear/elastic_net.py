@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.linear.coordinates import coordinate_path
+from mltool.algorithms.linear.coordinate_descent import coordinate_path
 from mltool.algorithms.linear.path import PenalisedLinearModel, SparseLearner
 from mltool.encoders.linear import DesignMatrix
 from mltool.interfaces.algorithm import Tune

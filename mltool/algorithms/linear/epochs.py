@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.losses import Link
-from mltool.core.arrays import Floats, blocks, shuffled
+from mltool.core.arrays import Floats, blocks, shuffled_order
 from mltool.encoders.linear import DesignMatrix
 from mltool.interfaces.learner import Encoded
 from mltool.kernels.linear import step_through
@@ -55,7 +55,7 @@ class EpochRunner:
 
     def run(self, rate: float = 1.0, penalty: float = 0.0, curvature: float = 0.0) -> int:
         """Run one epoch, and return how many rows changed the weights. A step is cut short where it would overshoot."""
-        order = shuffled(len(self.lengths), self._random)
+        order = shuffled_order(len(self.lengths), self._random)
         rates = rate * self._weights / np.maximum(1, rate * curvature * self._weights * self.lengths)
         decays = np.minimum(rate * penalty * self._penalty_fractions, 1 / self._batch)
         moved = 0
@@ -71,6 +71,6 @@ class EpochRunner:
         return self.point - self._lag / self.steps
 
 
-def as_linear_model(point: Floats, link: Link) -> Hyperplane:
+def as_linear_model(point: Floats, link: Link) -> LinearModel:
     """The linear model of weights whose last column is the intercept."""
-    return Hyperplane(point[:, :-1].copy(), point[:, -1].copy(), link)
+    return LinearModel(point[:, :-1].copy(), point[:, -1].copy(), link)

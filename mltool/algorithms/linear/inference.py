@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from mltool.algorithms.linear.decomposition import SingularValueDecomposition, decompose
-from mltool.algorithms.linear.descent import descend
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.lbfgs import fit_by_lbfgs
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.algorithms.losses import SquaredLoss
 from mltool.core.arrays import Floats
@@ -19,7 +19,7 @@ from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.dataset import Dataset, Words
 from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.runtime.run import Run
-from mltool.validation.distributions import two_sided_p
+from mltool.validation.distributions import t_test_p_values
 
 MIN_TERMS_TO_WARN = 30
 MAX_EXACT_TERMS = 3000
@@ -37,7 +37,7 @@ class CoefficientInference(Struct, frozen=True):
     residual_std: float
 
 
-class LeastSquaresFit(Hyperplane, frozen=True):
+class LeastSquaresFit(LinearModel, frozen=True):
     """A least-squares model, with standard errors where it has degrees of freedom left."""
 
     inference: CoefficientInference | None = None
@@ -47,7 +47,7 @@ class LeastSquaresFit(Hyperplane, frozen=True):
             return {}
         errors = self.inference.std_errors
         with np.errstate(all="ignore"):
-            p_values = two_sided_p(coefficients[0] / errors, self.inference.degrees_of_freedom)
+            p_values = t_test_p_values(coefficients[0] / errors, self.inference.degrees_of_freedom)
         vif = np.append(np.nan, self.inference.vifs)
         return {"std_error": errors[None], "p_value": p_values[None], "vif": vif[None]}
 
@@ -104,7 +104,7 @@ def _by_descent(data: Encoded[DesignMatrix], intercept: bool, run: Run) -> Least
         f"past {MAX_EXACT_TERMS:,} terms there are no standard errors, "
         f"and `{option('algorithm', 'ridge')}` usually does better"
     )
-    model = descend(data, SquaredLoss(), SLIGHT_PENALTY, run)
+    model = fit_by_lbfgs(data, SquaredLoss(), SLIGHT_PENALTY, run)
     return LeastSquaresFit(model.weights, model.intercepts, model.link)
 
 

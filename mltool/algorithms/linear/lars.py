@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.linear.coordinates import MAX_GRAM_WIDTH
+from mltool.algorithms.linear.coordinate_descent import MAX_GRAM_WIDTH
 from mltool.algorithms.linear.path import PenalisedLinearModel, SparseLearner
 from mltool.algorithms.linear.sufficient_statistics import ROUNDING_ERROR, SufficientStatistics
 from mltool.core.arrays import Floats, Ints
@@ -54,7 +54,7 @@ class Lars(SparseLearner, frozen=True):
         solver = _LarsSolver(statistics, self.terms)
         unit = statistics.total_weight * statistics.target_std
         for penalty in values:
-            while not solver.advance(penalty * unit) and not run.is_late:
+            while not solver.advance(penalty * unit) and not run.is_past_deadline:
                 run.advance(0)
             weights, intercepts = statistics.with_intercept(solver.weights)
             yield LeastAngleFit(

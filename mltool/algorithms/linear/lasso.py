@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mltool.algorithms.linear.coordinates import coordinate_path
+from mltool.algorithms.linear.coordinate_descent import coordinate_path
 from mltool.algorithms.linear.path import PenalisedLinearModel, SparseLearner
 from mltool.encoders.linear import DesignMatrix
 from mltool.interfaces.learner import Encoded

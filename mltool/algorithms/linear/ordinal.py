@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, field
 
-from mltool.algorithms.linear.descent import Objective, Preconditioner, minimize, preconditioner
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.lbfgs import Objective, Preconditioner, minimize, preconditioner
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.losses import sigmoid
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.errors import UsageError, listed
@@ -17,16 +17,16 @@ from mltool.encoders.linear import BLOCK_ROWS, DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
 from mltool.runtime.run import Run
 
 MIN_PROBABILITY = 1e-12
 
 
-class ProportionalOddsModel(Model, frozen=True):
+class ProportionalOddsModel(FittedModel, frozen=True):
     """A proportional odds model: the log odds of a class above a threshold are the score less that threshold."""
 
-    score: Hyperplane
+    score: LinearModel
     thresholds: Floats = field(name="cuts")
     order: Ints  # The classes that training had, from the lowest.
     classes: int
@@ -85,7 +85,7 @@ class Ordinal(Learner, frozen=True):
         # With no constant on the user's scales, the score is the sum of the reported terms.
         constant = data.x.in_original_units(slopes[None])[:, 0]
         return ProportionalOddsModel(
-            Hyperplane(slopes[None], -constant, "logit"), thresholds - shift - constant, order, data.classes
+            LinearModel(slopes[None], -constant, "logit"), thresholds - shift - constant, order, data.classes
         )
 
     def _ranked(self, dataset: Dataset) -> list[int]:

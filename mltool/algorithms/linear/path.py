@@ -1,6 +1,5 @@
 """Hyperparameter selection along a regularisation path, which gives a model for every value at little extra cost."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
@@ -8,8 +7,8 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.early_stopping import stage_of
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.early_stopping import EarlyStopping, stage_of
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.core.arrays import Floats
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
@@ -67,19 +66,20 @@ class PathLearner(Learner, frozen=True):
         if data.held_out is None:
             return next(path([self.fallback if given is None else given]))
         values = self.grid if given is None else [given]
+        early_stopping = EarlyStopping(self.patience, tolerance=LOSS_TOLERANCE)
         losses: list[float] = []
         for model in path(values):
             run.advance(1 / len(values))
             loss = min(held_out_loss(data.held_out.dataset, model.predict(data.held_out.x), run.goal), WORST_LOSS)
-            if loss < min(losses, default=math.inf):
+            if early_stopping.update(loss):
                 best = model
             losses.append(loss)
-            if run.is_late or min(losses[-self.patience :]) > min(losses) + LOSS_TOLERANCE * abs(min(losses)):
+            if run.is_past_deadline or early_stopping.should_stop:
                 break
         return replace(best, losses=losses)
 
 
-class PenalisedLinearModel(Hyperplane, frozen=True):
+class PenalisedLinearModel(LinearModel, frozen=True):
     """A linear model fitted with a penalty."""
 
     penalty: float

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.path import PathLearner
 from mltool.algorithms.linear.sufficient_statistics import MAX_COMPONENTS, checked_statistics
 from mltool.encoders.linear import CompactLinearEncoder, DesignMatrix, LinearEncoder
@@ -15,7 +15,7 @@ from mltool.interfaces.learner import Encoded, ReportTable
 from mltool.runtime.run import Run
 
 
-class ComponentFit(Hyperplane, frozen=True):
+class ComponentFit(LinearModel, frozen=True):
     """A linear model fitted on the leading principal components."""
 
     components: int

@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.linear.epochs import EpochRunner, as_linear_model
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.linear.path import PathLearner
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.algorithm import Tune
@@ -19,7 +19,7 @@ from mltool.runtime.run import Goal, Run
 DEFAULT_STEPS = 50_000
 
 
-class PerceptronFit(Hyperplane, frozen=True):
+class PerceptronFit(LinearModel, frozen=True):
     """A perceptron's weights, scaled so that its scores are log odds."""
 
     losses: list[float] = []
@@ -53,10 +53,10 @@ class Perceptron(PathLearner, frozen=True):
         for value in values:
             yield PerceptronFit(model.weights * (value / typical), model.intercepts * (value / typical), "logit")
 
-    def _averaged(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
+    def _averaged(self, data: Encoded[DesignMatrix], run: Run) -> LinearModel:
         epochs = EpochRunner(data, "perceptron", 1, run)
         for _ in range(self.epochs or min(max(5, DEFAULT_STEPS // len(data.y)), 200)):
-            if not (mistakes := epochs.run()) or run.is_late:
+            if not (mistakes := epochs.run()) or run.is_past_deadline:
                 break
         if mistakes and data.held_out is None:
             run.listener.note("the perceptron did not separate the classes, which may overlap; it gives its average.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.linear.descent import MAX_GRAM_WIDTH, descend
+from mltool.algorithms.linear.lbfgs import MAX_GRAM_WIDTH, fit_by_lbfgs
 from mltool.algorithms.linear.path import PathLearner, PenalisedLinearModel
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.algorithms.losses import SquaredLoss
@@ -60,5 +60,5 @@ def _solve_by_descent(
 ) -> Iterator[PenalisedLinearModel]:
     model = None
     for penalty in penalties:
-        model = descend(data=data, loss=SquaredLoss(), penalty=penalty, run=run, start=model)
+        model = fit_by_lbfgs(data=data, loss=SquaredLoss(), penalty=penalty, run=run, start=model)
         yield PenalisedLinearModel(model.weights, model.intercepts, model.link, penalty)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.linear.epochs import EpochRunner, as_linear_model
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.losses import LogLoss, Loss, SquaredLoss
 from mltool.core.arrays import Floats
 from mltool.core.option_names import option
@@ -20,7 +20,7 @@ PATIENCE = 4  # Epochs in a row that change nothing much.
 EXACT = 1e-14
 
 
-class DescentFit(Hyperplane, frozen=True):
+class DescentFit(LinearModel, frozen=True):
     """A linear model, and the number of epochs that it took."""
 
     epochs: int
@@ -60,7 +60,7 @@ class GradientDescent(Learner, frozen=True):
         done = 0
         stalls = 0
         while stalls < PATIENCE:
-            if done == self.epochs or (done and run.is_late):
+            if done == self.epochs or (done and run.is_past_deadline):
                 advice = f"more `{option('settings', {'epochs': 'N'})}`" if done == self.epochs else "more time"
                 run.listener.caution(f"sgd stopped before it converged; {advice} would help")
                 break

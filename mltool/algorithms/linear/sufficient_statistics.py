@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.feasibility import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_too_slow
 from mltool.algorithms.projection.axes import principal_axes
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError
@@ -111,7 +111,7 @@ def checked_statistics(learner: Learner, data: Encoded[DesignMatrix], run: Run) 
         )
     numbers = width - data.x.one_hot.width
     seconds = (rows * numbers * side + 10 * side**3) / OPERATIONS_PER_SECOND
-    refuse_if_hopeless(learner, seconds, shape, instead, run)
+    refuse_if_too_slow(learner, seconds, shape, instead, run)
     if data.x.left_out:
         run.listener.caution(
             f"only the {MAX_ONE_HOT_FEATURES:,} commonest categories and words were used; "

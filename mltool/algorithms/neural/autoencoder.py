@@ -15,7 +15,7 @@ from mltool.algorithms.neural.network import AnyLayer, NeuralNetwork, forward_pa
 from mltool.algorithms.neural.settings import EarlyStoppingSetting, MiniBatchLearner, Units
 from mltool.algorithms.neural.trainer import NetworkTrainer, early_stopping_folds
 from mltool.algorithms.neural.training import ValidationScore
-from mltool.core.arrays import Array, Floats, blocks, spread_sample
+from mltool.core.arrays import Array, Floats, blocks, systematic_sample
 from mltool.core.errors import DataError, require_match
 from mltool.encoders.points import PointEncoder, PointMatrix
 from mltool.interfaces.dataset import Dataset, Task
@@ -106,12 +106,12 @@ class Autoencoder(MiniBatchLearner, UnsupervisedLearner, frozen=True):
 
     def fit(self, data: Encoded[PointMatrix], run: Run) -> AutoencoderModel:
         rows, width = data.x.shape
-        sample = data.x[spread_sample(len(data.x), BLOCK_ROWS)]
+        sample = data.x[systematic_sample(len(data.x), BLOCK_ROWS)]
         if not width:
             raise DataError("no column has a value to reconstruct")
         input_scale = 1.0 if self.scale else float(np.sqrt(np.square(sample).mean())) or 1.0
         x = np.concatenate([(data.x[part] / input_scale).astype(np.float32) for part in blocks(rows, BLOCK_ROWS)])
-        scored = x[spread_sample(rows, THRESHOLD_ROWS)].copy()
+        scored = x[systematic_sample(rows, THRESHOLD_ROWS)].copy()
         limits = self._limits(sample / input_scale)
         x.clip(*limits.astype(np.float32), out=x)
         network, history = self._train(x, input_scale, data.dataset, run)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mltool.algorithms.neural.layers.layer import Random
-from mltool.core.arrays import Array, Floats, Ints, blocks, shuffled
+from mltool.core.arrays import Array, Floats, Ints, blocks, shuffled_order
 from mltool.encoders.points import PointMatrix
 
 CHUNK_CELLS = 1 << 18  # Rows are gathered many batches at a time.
@@ -50,7 +50,7 @@ class ShuffledBatches:
         return len(self._rows)
 
     def epoch(self, size: int, random: Random) -> Iterator[MiniBatch]:
-        order = self._rows[shuffled(len(self._rows), random)]
+        order = self._rows[shuffled_order(len(self._rows), random)]
         size = -(-len(order) // -(-len(order) // size))  # Even sizes, since a small last batch is noisy.
         for chunk in blocks(len(order), size * max(1, CHUNK_CELLS // (size * max(self._x.shape[1], 1)))):
             rows = order[chunk]

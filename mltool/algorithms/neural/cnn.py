@@ -24,7 +24,6 @@ MAX_FILTER_GROWTH = 4
 class Convolutional(ShapedLearner, frozen=True):
     """Convolutions and max pooling, then a dense layer, for images and signals (LeCun and others, 1998)."""
 
-    example = "mltool train digits.csv -t digit -s shape=28x28 -o model.json"
     forms = ("LENGTH", "HEIGHTxWIDTH", "HEIGHTxWIDTHxCHANNELS")
     default_learning_rate = 0.005
     default_epoch_range = (3, 60)

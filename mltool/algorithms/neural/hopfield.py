@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from mltool.core.arrays import Bytes, Floats, Ints, are_whole, blocks, spread_sample
+from mltool.core.arrays import Bytes, Floats, Ints, are_whole, blocks, systematic_sample
 from mltool.core.errors import DataError, counted, listed, require_match
 from mltool.core.option_names import option
-from mltool.encoders.neural import cells_of
+from mltool.encoders.neural import non_date_numbers
 from mltool.encoders.points import PointEncoder, PointMatrix
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded, ReportTable
@@ -97,7 +97,7 @@ class HopfieldModel(UnsupervisedFit, frozen=True, dict=True):
 
     def recall_from(self, noise: float) -> float:
         """Return the fraction of stored rows that are recalled exactly when this fraction of their cells is flipped."""
-        chosen = np.resize(np.arange(len(self.rows))[spread_sample(len(self.rows), RECALL_PROBES)], RECALL_PROBES)
+        chosen = np.resize(np.arange(len(self.rows))[systematic_sample(len(self.rows), RECALL_PROBES)], RECALL_PROBES)
         flips = np.arange(len(self.names)) < round(noise * len(self.names))
         flips = np.random.default_rng(0).permuted(np.tile(flips, (RECALL_PROBES, 1)), axis=1)
         return float(np.mean(self.matches(self.converge(self.stored[chosen] * (1 - 2 * flips))) == self.rows[chosen]))
@@ -141,7 +141,7 @@ class Hopfield(UnsupervisedLearner, frozen=True):
                 f"hopfield cannot store {len(first_rows):,} different rows. "
                 f"For so many, use {option('algorithm', 'autoencoder')}."
             )
-        cells = cells_of(data.dataset)
+        cells = non_date_numbers(data.dataset)
         values = _extremes(data.dataset)
         not_binary = [
             column.name
@@ -169,7 +169,9 @@ def _extremes(dataset: Dataset) -> Floats:
 
     A constant column whose value is the table's low or high takes the other value from the rest of the table.
     """
-    extremes = np.array([[side.reduce(column.values) for column in cells_of(dataset)] for side in (np.fmin, np.fmax)])
+    extremes = np.array(
+        [[side.reduce(column.values) for column in non_date_numbers(dataset)] for side in (np.fmin, np.fmax)]
+    )
     low, high = np.nan_to_num([np.fmin.reduce(extremes[0]), np.fmax.reduce(extremes[1])])
     is_lacking = ~(extremes[0] < extremes[1]) & ~((low < extremes[0]) & (extremes[0] < high))
     return np.where(is_lacking, [[low], [high]], extremes)

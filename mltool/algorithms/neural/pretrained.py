@@ -17,7 +17,7 @@ from mltool.algorithms.neural.network import AnyLayer, NeuralNetwork, transposed
 from mltool.algorithms.neural.settings import Units
 from mltool.algorithms.neural.supervised import NetworkEnsemble, SupervisedNetworkLearner
 from mltool.algorithms.neural.training import TrainingObjective, TrainingPlan, train
-from mltool.core.arrays import Array, Floats, Singles, spread_sample
+from mltool.core.arrays import Array, Floats, Singles, systematic_sample
 from mltool.core.errors import require_match
 from mltool.core.option_names import option
 from mltool.encoders.neural import NeuralInputs, UnitIntervalEncoder
@@ -89,7 +89,6 @@ class PretrainedLearner(SupervisedNetworkLearner, UnsupervisedLearner, frozen=Tr
     """Pre-trains a Boltzmann machine. With a target it is fine-tuned as a classifier; with none it is the model."""
 
     tasks = {Task.CLASSIFICATION, Task.PROJECTION}
-    example = SupervisedNetworkLearner.example
     metrics = ("variance_kept", "reconstruction_error")
     encoder = UnitIntervalEncoder
     uses_unlabelled = True
@@ -118,7 +117,7 @@ class PretrainedLearner(SupervisedNetworkLearner, UnsupervisedLearner, frozen=Tr
         if not data.classes:
             machine = self.machine(data.x, plan, run)
             if (
-                np.ptp(machine.predict(data.x.take(spread_sample(len(data.x), SAMPLE_ROWS))), axis=0).max()
+                np.ptp(machine.predict(data.x.take(systematic_sample(len(data.x), SAMPLE_ROWS))), axis=0).max()
                 < MIN_FEATURE_RANGE
             ):
                 longer = option("settings", {"pretraining": 10 * plan.epochs})
@@ -127,7 +126,7 @@ class PretrainedLearner(SupervisedNetworkLearner, UnsupervisedLearner, frozen=Tr
         machine = self.machine(data.x, plan, run.child("pretraining", 0.5).within(0.5))
         rows = np.flatnonzero(~np.isnan(data.y))
         labelled = Encoded(data.x.take(rows), data.dataset.take(rows), data.held_out)
-        hidden = _centred(self.unrolled(machine.couplings), data.x[spread_sample(len(data.x), SAMPLE_ROWS)].T)
+        hidden = _centred(self.unrolled(machine.couplings), data.x[systematic_sample(len(data.x), SAMPLE_ROWS)].T)
         return self.fit_from(lambda _: hidden, labelled, run.child("fine-tuning", 0.5))
 
 
@@ -152,7 +151,7 @@ def _centre_of(sample: Array) -> Centre:
 
 def pretrain_stack(x: NeuralInputs, layers: Sequence[RbmShape], plan: TrainingPlan, run: Run) -> BoltzmannModel:
     """Pre-train greedily, layer by layer: each machine learns from the hidden layer of the one below."""
-    sample = x[spread_sample(len(x), SAMPLE_ROWS)].T
+    sample = x[systematic_sample(len(x), SAMPLE_ROWS)].T
     stack = list[RestrictedBoltzmannMachine]()
     histories = []
     for index, (units, up, down) in enumerate(layers):

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from mltool.algorithms.clustering.lloyd import best_start, coreset_of
+from mltool.algorithms.clustering.lloyd import coreset_of, kmeans_centres
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
@@ -17,14 +17,14 @@ from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Column, Dataset, Numbers
-from mltool.interfaces.learner import Encoded, Model
+from mltool.interfaces.learner import Encoded, FittedModel
 from mltool.runtime.run import Run
 
 MAX_DEFAULT_CENTRES = 200
 NEIGHBOURS = 3
 
 
-class RbfModel(Model, frozen=True):
+class RbfModel(FittedModel, frozen=True):
     """A fitted RBF network."""
 
     centres: Floats
@@ -59,7 +59,7 @@ class RadialBasisNetwork(PointLearner, frozen=True):
     def fit(self, data: Encoded[PointMatrix], run: Run) -> RbfModel:
         count = min(self.centres or min(int(3 * len(data.x) ** 0.5), MAX_DEFAULT_CENTRES), len(data.x))
         points, weights = coreset_of(data.x, count, run)
-        centres = np.unique(best_start(points, weights, count, 1, run.child("centres", 0.4)), axis=0)
+        centres = np.unique(kmeans_centres(points, weights, count, 1, run.child("centres", 0.4)), axis=0)
         distances = Distances(centres)
         nearest = np.concatenate(
             [np.sort(distances.squared(points[rows]))[:, :NEIGHBOURS] for rows in distances.blocks(len(points))]

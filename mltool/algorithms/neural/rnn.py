@@ -12,7 +12,6 @@ from mltool.interfaces.learner import Encoded
 class SimpleRecurrent(ShapedLearner, frozen=True):
     """A simple recurrent network, which reads the numeric columns as the steps of a sequence (Elman, 1990)."""
 
-    example = "mltool train signals.csv -t y -s shape=50x3 -o model.json"
     forms = ("STEPS", "STEPSxFEATURES")
     default_learning_rate = 0.005
     default_total_rows = 100_000

@@ -12,7 +12,7 @@ from mltool.algorithms.neural.network import AnyLayer
 from mltool.algorithms.neural.supervised import NetworkEnsemble, NetworkLearner
 from mltool.core.errors import UsageError, counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.encoders.neural import NeuralEncoder, NeuralInputs, cells_of
+from mltool.encoders.neural import NeuralEncoder, NeuralInputs, non_date_numbers
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
@@ -39,7 +39,7 @@ class ShapedLearner(NetworkLearner, frozen=True):
 
     def sizes(self, dataset: Dataset) -> list[int]:
         """Return the shape in its longest form, after checking it against the number of numeric columns."""
-        cells = [column.name for column in cells_of(dataset)]
+        cells = [column.name for column in non_date_numbers(dataset)]
         sizes = self._parsed_shape() or [len(cells)]
         if math.prod(sizes) != len(cells):
             span = f", from {quoted(cells[0])} to {quoted(cells[-1])}" if cells else ""
@@ -57,7 +57,7 @@ class ShapedLearner(NetworkLearner, frozen=True):
         return NeuralEncoder.fit(dataset, self.sizes(dataset)[-1] if self._parsed_shape() else 0)
 
     def fit(self, data: Encoded[NeuralInputs], run: Run) -> NetworkEnsemble:
-        if not cells_of(data.dataset):
+        if not non_date_numbers(data.dataset):
             run.listener.caution("there is no numeric column to read as a sequence, so only the last layers learn")
         elif not self._parsed_shape():
             setting = option("settings", {"shape": "..."})

@@ -20,7 +20,7 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import require
 from mltool.encoders.neural import NeuralEncoder, NeuralInputs
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, ReportTable
 from mltool.runtime.run import Goal, Run
 from mltool.validation.held_out_loss import held_out_loss
 
@@ -71,7 +71,7 @@ class TargetTransform(Struct, frozen=True, forbid_unknown_fields=True):
         return ValidationScore(loss=loss, score=score)
 
 
-class NetworkEnsemble(Model, frozen=True, tag_field="model", tag="networks"):
+class NetworkEnsemble(FittedModel, frozen=True, tag_field="model", tag="networks"):
     """One or more trained networks, whose predictions are averaged."""
 
     members: list[NeuralNetwork]

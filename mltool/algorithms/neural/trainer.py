@@ -11,11 +11,11 @@ from mltool.algorithms.neural.batches import ShuffledBatches
 from mltool.algorithms.neural.history import LossHistory
 from mltool.algorithms.neural.network import NeuralNetwork
 from mltool.algorithms.neural.training import TrainingObjective, TrainingPlan, ValidationScore, train
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.encoders.points import PointMatrix
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, k_folds, most_folds
+from mltool.validation.folds import Fold, k_folds, max_fold_count
 
 MIN_ROWS_TO_HOLD_OUT = 20
 MAX_VALIDATION_ROWS = 20_000
@@ -30,12 +30,12 @@ def early_stopping_folds(dataset: Dataset, members: int, run: Run) -> list[Fold]
 
     With times there is only one fold: the latest rows.
     """
-    count = min(10 if members == 1 else max(5, members), most_folds(dataset))
+    count = min(10 if members == 1 else max(5, members), max_fold_count(dataset))
     if len(dataset) < MIN_ROWS_TO_HOLD_OUT or count < 2:
         return []
     folds = k_folds(dataset, count, run.child("stopping"), only=min(members, count) if dataset.times is None else 1)
     usable = (fold for fold in folds if len(fold.train) and len(fold.held_out))
-    return [Fold(rows, held_out[spread_sample(len(held_out), MAX_VALIDATION_ROWS)]) for rows, held_out in usable]
+    return [Fold(rows, held_out[systematic_sample(len(held_out), MAX_VALIDATION_ROWS)]) for rows, held_out in usable]
 
 
 class NetworkTrainer(NamedTuple):

@@ -17,7 +17,7 @@ from mltool.algorithms.neural.optimisers import Adam, Momentum
 from mltool.core.arrays import Array, blocks
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.runtime.parallel import team
+from mltool.runtime.parallel import lockstep_threads
 from mltool.runtime.run import Run
 
 Schedule: TypeAlias = Literal["cosine", "constant"]
@@ -144,15 +144,15 @@ def _epochs(
                 weights *= max(0, 1 - rate * plan.weight_decay)
                 weights -= optimiser.step(gradient, rate)
                 run.advance(rows / (plan.epochs * len(source)))
-                if steps % AVERAGE_EVERY == 0 or rows_seen - epoch_start == len(source) or run.is_late:
+                if steps % AVERAGE_EVERY == 0 or rows_seen - epoch_start == len(source) or run.is_past_deadline:
                     average += (weights - average) * min(1, AVERAGE_EVERY / (AVERAGING_WINDOW * steps))
-                    if run.is_late or not math.isfinite(epoch_loss):
+                    if run.is_past_deadline or not math.isfinite(epoch_loss):
                         break
             if not (epoch_loss / (rows_seen - epoch_start) < divergence_limit and np.isfinite(average).all()):
                 slower = option("settings", {"learning_rate": f"{min(plan.learning_rate / 10, 0.01):g}"})
                 raise UsageError(f"training diverged at learning_rate={plan.learning_rate:g}. Try {slower}.")
             yield epoch_loss / (rows_seen - epoch_start), average
-            if run.is_late:
+            if run.is_past_deadline:
                 return
 
 
@@ -172,7 +172,7 @@ def _sharded(objective: TrainingObjective, size: int, run: Run) -> Iterator[Call
     if count == 1:
         yield lambda batch: objective.gradient(batch, randoms[0])
         return
-    with team(blocks(count, -(-count // run.threads))) as on_threads:
+    with lockstep_threads(blocks(count, -(-count // run.threads))) as on_threads:
 
         def gradient_of(batch: MiniBatch) -> tuple[float, Array]:
             shards = list(zip(blocks(len(batch.weights), -(-len(batch.weights) // count)), randoms, strict=False))

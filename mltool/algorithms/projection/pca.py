@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from mltool.algorithms.projection.axes import principal_axes
-from mltool.algorithms.spatial import SpatialLearner
+from mltool.algorithms.spatial import UnsupervisedPointLearner
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, counted, require_match
 from mltool.encoders.distances import squared_lengths
@@ -19,7 +19,7 @@ from mltool.runtime.run import Run
 ROUNDING = 1e-26  # A smaller fraction of a row's squared length is noise.
 
 
-class Components(UnsupervisedFit, frozen=True):
+class PcaModel(UnsupervisedFit, frozen=True):
     """Fitted principal components."""
 
     axes: Floats  # A row of loadings for each component that is kept.
@@ -44,7 +44,7 @@ class Components(UnsupervisedFit, frozen=True):
         return {"reconstruction_error": np.where(errors > ROUNDING * squared_lengths(x), errors, 0)}
 
 
-class Pca(SpatialLearner, frozen=True):
+class Pca(UnsupervisedPointLearner, frozen=True):
     """Principal components: the directions in which the numeric columns vary most. `mltool pca` runs it too."""
 
     tasks = {Task.PROJECTION}
@@ -61,7 +61,7 @@ class Pca(SpatialLearner, frozen=True):
         if self.components and self.components > 1 and self.components % 1:
             raise UsageError(f"components must be a whole number, or a share below 1, not {self.components:g}")
 
-    def fit(self, data: Encoded[PointMatrix], run: Run) -> Components:
+    def fit(self, data: Encoded[PointMatrix], run: Run) -> PcaModel:
         count = int(self.components or 0) or None
         variances, axes, total = principal_axes(data.x, run, count)
         if not total:
@@ -71,4 +71,4 @@ class Pca(SpatialLearner, frozen=True):
             raise DataError(f"{count:,} components are too many: {size} have {len(axes):,}")
         if self.components and not count:
             count = int(np.searchsorted(np.cumsum(variances) / total, self.components - 1e-12)) + 1
-        return Components(axes[:count].copy(), variances, total, self.whiten)
+        return PcaModel(axes[:count].copy(), variances, total, self.whiten)

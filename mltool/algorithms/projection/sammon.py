@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta, field
 
 from mltool.algorithms.projection.axes import principal_axes
-from mltool.algorithms.spatial import SpatialLearner, within_limit
+from mltool.algorithms.spatial import UnsupervisedPointLearner, sample_for_pairwise
 from mltool.core.arrays import Floats
 from mltool.core.errors import require_match
 from mltool.encoders.distances import Distances, squared_lengths
@@ -56,7 +56,7 @@ class SammonMap(UnsupervisedFit, frozen=True):
         return np.concatenate([embed(x[rows]) for rows in distances.blocks(len(x))])[:, : self.embedding.shape[1]]
 
 
-class Sammon(SpatialLearner, frozen=True):
+class Sammon(UnsupervisedPointLearner, frozen=True):
     """An embedding that keeps distances between rows, the short ones most (Sammon, 1969). The model keeps its rows."""
 
     tasks = {Task.PROJECTION}
@@ -67,7 +67,7 @@ class Sammon(SpatialLearner, frozen=True):
     max_rows: Annotated[int, Meta(ge=2, le=20_000, description="Past this, learn from a sample")] = 2000
 
     def fit(self, data: Encoded[PointMatrix], run: Run) -> SammonMap:
-        points = np.unique(within_limit(data.x, self.max_rows, "sammon", run), axis=0)
+        points = np.unique(sample_for_pairwise(data.x, self.max_rows, "sammon", run), axis=0)
         _, axes, total = principal_axes(points - points.mean(axis=0), run, self.dimensions)
         embedding = _in_three_dimensions(points @ axes.T)
         # Points that the start puts on one spot would never part.

@@ -13,7 +13,7 @@ from mltool.runtime.run import Run
 REINFORCEMENT = "reinforcement"
 
 
-class Learned(Struct, frozen=True):
+class ActionValues(Struct, frozen=True):
     """The action values that an agent learned, with its learning curve."""
 
     values: Floats  # Q-values: the expected return of each state-action pair.
@@ -25,7 +25,6 @@ class Agent(Algorithm, frozen=True):
     """An algorithm that `policy` runs."""
 
     tasks: ClassVar[Set[str]] = frozenset({REINFORCEMENT})
-    example = "mltool policy maze.txt -o policy.json"
     round: ClassVar[str]  # What a point of its learning curve is, such as an episode.
 
     discount: (
@@ -40,6 +39,6 @@ class Agent(Algorithm, frozen=True):
         | None
     ) = None
 
-    def learn(self, mdp: Mdp, run: Run) -> Learned:
+    def learn(self, mdp: Mdp, run: Run) -> ActionValues:
         """The action values of this MDP."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from msgspec import Struct
 from mltool.core.arrays import Array, Floats, Ints, owners_of, starts_of
 
 
-class Moves(Struct, frozen=True):
+class MdpTransitions(Struct, frozen=True):
     """Transitions, as a log or a maze's rules give them. States and actions are numbers."""
 
     states: Ints
@@ -20,9 +20,9 @@ class Moves(Struct, frozen=True):
     rewards: Floats
     weights: Floats
 
-    def take(self, rows: Array) -> "Moves":
+    def take(self, rows: Array) -> "MdpTransitions":
         """The transitions at these rows."""
-        return Moves(
+        return MdpTransitions(
             states=self.states[rows],
             actions=self.actions[rows],
             successors=self.successors[rows],
@@ -38,14 +38,14 @@ class Mdp(Struct, frozen=True, dict=True):
     starts: Floats  # The probability that an episode begins in each state.
     first_choices: Ints  # Of each state, and one past the last.
     actions: Ints  # Of each choice.
-    tries: Floats  # The visit count of each choice: the weight of the transitions behind it.
+    visits: Floats  # The visit count of each choice: the weight of the transitions behind it.
     first_outcomes: Ints  # Of each choice, and one past the last.
     successors: Ints  # Of each outcome, as are the next two.
     probabilities: Floats
     rewards: Floats
 
     @classmethod
-    def of(cls, transitions: Moves, starts: Floats, discount: float) -> "Mdp":
+    def of(cls, transitions: MdpTransitions, starts: Floats, discount: float) -> "Mdp":
         """The empirical MDP of these transitions: just the choices that they made, with mean rewards."""
         count = len(starts)
         width = int(transitions.actions.max()) + 1
@@ -58,7 +58,7 @@ class Mdp(Struct, frozen=True, dict=True):
             starts=starts / starts.sum(),
             first_choices=starts_of(np.bincount(choices // width, minlength=count)),
             actions=choices % width,
-            tries=visits.astype(float),
+            visits=visits.astype(float),
             first_outcomes=starts_of(np.bincount(outcomes // count)),
             successors=outcomes % count,
             probabilities=weights / visits[outcomes // count],
@@ -69,7 +69,7 @@ class Mdp(Struct, frozen=True, dict=True):
         return len(self.starts)
 
     @cached_property
-    def owners(self) -> Ints:
+    def choice_states(self) -> Ints:
         """The state of each choice."""
         return owners_of(self.first_choices)
 
@@ -97,17 +97,17 @@ class Mdp(Struct, frozen=True, dict=True):
         best[acting] = np.maximum.reduceat(values, self.first_choices[:-1][acting])
         return best
 
-    def best_choices(self, values: Floats) -> Ints:
+    def greedy_choices(self, values: Floats) -> Ints:
         """The greedy policy: a choice for each state, or -1 if it is terminal. A tie goes to the most visited."""
-        is_best = values >= self.state_values(values)[self.owners] - self.tolerance
-        ranked = np.append(np.lexsort((-self.tries, ~is_best, self.owners)), -1)
+        is_best = values >= self.state_values(values)[self.choice_states] - self.tolerance
+        ranked = np.append(np.lexsort((-self.visits, ~is_best, self.choice_states)), -1)
         return np.where(np.diff(self.first_choices) > 0, ranked[self.first_choices[:-1]], -1)
 
     def under_policy(self, policy: Floats) -> "Mdp":
         """The Markov reward process of a policy, which gives each choice's probability in its state."""
         weights = self.probabilities * policy[self.outcome_choices]
-        transitions = Moves(
-            states=self.owners[self.outcome_choices],
+        transitions = MdpTransitions(
+            states=self.choice_states[self.outcome_choices],
             actions=np.zeros_like(self.outcome_choices),
             successors=self.successors,
             rewards=self.rewards,

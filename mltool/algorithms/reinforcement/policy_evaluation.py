@@ -35,7 +35,7 @@ def evaluate_policy(mdp: Mdp, choices: Ints, run: Run) -> PolicyEvaluation:
     while path and predecessors[path[-1]] >= 0:
         path.append(predecessors[path[-1]])
     if mdp.discount == 1:  # A loop then has no value, which matters only if the start can lead into it.
-        policy *= np.isin(mdp.owners, list(predecessors))
+        policy *= np.isin(mdp.choice_states, list(predecessors))
     return PolicyEvaluation(expected_return(mdp, policy, run) if path or mdp.discount < 1 else None, path[::-1])
 
 

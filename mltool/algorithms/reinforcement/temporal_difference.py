@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.reinforcement.agent import Agent, Learned
+from mltool.algorithms.reinforcement.agent import ActionValues, Agent
 from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.core.arrays import Floats, blocks
 from mltool.kernels.rewards import practise
@@ -35,7 +35,7 @@ class TemporalDifference(Agent, frozen=True):
         Annotated[int, Meta(ge=1, le=MAX_EPISODES, description="Episodes to play; auto stops on convergence")] | None
     ) = None
 
-    def learn(self, mdp: Mdp, run: Run) -> Learned:
+    def learn(self, mdp: Mdp, run: Run) -> ActionValues:
         """Play episodes, halving the learning rate whenever the values only jitter (Kesten, 1958)."""
         cumulative, start_cumulative = (
             np.append(0, np.cumsum(probabilities)) for probabilities in (mdp.probabilities, mdp.starts)
@@ -63,14 +63,14 @@ class TemporalDifference(Agent, frozen=True):
                 practise(arrays, hyperparameters, start_cumulative, max_steps, random_state, values, upcoming[part])
                 played += part.stop - part.start
                 run.advance(0)
-                if run.is_late:
-                    return Learned(values, returns[:played], settled=False)
+                if run.is_past_deadline:
+                    return ActionValues(values, returns[:played], settled=False)
             earlier = change
             change = values - before
             if earlier is not None and not _is_drifting(earlier, change, mdp.tolerance):
                 halvings += 1
                 run.advance(0.5 ** (HALVINGS + 1 - halvings) * (halvings <= HALVINGS))
-        return Learned(values, returns[:played], settled=halvings >= HALVINGS or not np.any(values != before))
+        return ActionValues(values, returns[:played], settled=halvings >= HALVINGS or not np.any(values != before))
 
 
 def _is_drifting(earlier: Floats, change: Floats, tolerance: float) -> bool:

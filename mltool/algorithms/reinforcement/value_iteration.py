@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.algorithms.reinforcement.agent import Agent, Learned
+from mltool.algorithms.reinforcement.agent import ActionValues, Agent
 from mltool.algorithms.reinforcement.mdp import Mdp
 from mltool.kernels.rewards import sweep
 from mltool.runtime.run import Run
@@ -16,7 +16,7 @@ class ValueIteration(Agent, frozen=True):
 
     round = "sweep"
 
-    def learn(self, mdp: Mdp, run: Run) -> Learned:
+    def learn(self, mdp: Mdp, run: Run) -> ActionValues:
         arrays = (mdp.first_choices, mdp.first_outcomes, mdp.successors, mdp.probabilities, mdp.rewards)
         values = np.zeros(len(mdp.actions))
         curve = []
@@ -28,6 +28,6 @@ class ValueIteration(Agent, frozen=True):
             change = sweep(*arrays, mdp.discount, state_values, values)
             curve.append(mdp.starts[starts] @ state_values[starts])
             run.advance(0)
-            if change <= tolerance or run.is_late:
+            if change <= tolerance or run.is_past_deadline:
                 break
-        return Learned(values, np.array(curve), settled=change <= tolerance)
+        return ActionValues(values, np.array(curve), settled=change <= tolerance)

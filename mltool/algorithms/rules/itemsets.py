@@ -32,7 +32,7 @@ class ItemsetTree(NamedTuple):
         return cls(parents, items, counts, children.astype(np.int32))
 
 
-class Itemsets(Struct, frozen=True):
+class FrequentItemsets(Struct, frozen=True):
     """The frequent itemsets of some baskets, with their support counts."""
 
     tree: ItemsetTree

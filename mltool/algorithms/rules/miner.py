@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec import Struct
 
-from mltool.algorithms.rules.itemsets import Itemsets, ItemsetTree
+from mltool.algorithms.rules.itemsets import FrequentItemsets, ItemsetTree
 from mltool.core.arrays import Codes, Ints, blocks, starts_of
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
@@ -26,26 +26,26 @@ class TooManyResults(DataError):
     """The error for thresholds so low that the itemsets or rules pass a limit."""
 
 
-def inverted(sets: ItemSets, width: int, order: Ints | None = None) -> ItemSets:
+def inverted_index(sets: ItemSets, width: int, order: Ints | None = None) -> ItemSets:
     """The inverted index: for each id, the sets that hold it, by their numbers or by their positions in `order`."""
     return ItemSets(*transpose(*sets, np.arange(sets.size) if order is None else order, width))
 
 
-class Catalogue:
+class VerticalBaskets:
     """The baskets in vertical layout, which lists each item's baskets. Mining at any support starts from it."""
 
     def __init__(self, baskets: Baskets) -> None:
         self.baskets = baskets.contents.size
-        self.holders = inverted(baskets.contents, len(baskets.items))
+        self.holders = inverted_index(baskets.contents, len(baskets.items))
         self.counts = np.diff(self.holders.starts)
 
     def search(self, min_count: int, max_length: int | None = None, limit: int | None = None) -> "MiningProblem":
         """The mining problem at this minimum support count."""
         members = np.argsort(-self.counts, kind="stable")[: np.count_nonzero(self.counts >= min_count)]
-        contents = inverted(self.holders, self.baskets, members)
+        contents = inverted_index(self.holders, self.baskets, members)
         return MiningProblem(
             contents=contents,
-            holders=inverted(contents, len(members)),
+            holders=inverted_index(contents, len(members)),
             members=members.astype(np.int32),
             counts=self.counts[members].astype(np.int32),
             min_count=min_count,
@@ -85,19 +85,18 @@ class Miner(Algorithm, frozen=True):
     """An algorithm that `rules` runs."""
 
     tasks: ClassVar[Set[str]] = frozenset({"rules"})
-    example = "mltool rules baskets.csv --min-support 1% -o rules.csv"
 
     def mine(self, problem: MiningProblem, run: Run) -> ItemsetTree:
         """Every frequent itemset. It calls `problem.check` as they accumulate."""
         raise NotImplementedError
 
-    def itemsets(self, problem: MiningProblem, run: Run) -> Itemsets:
+    def itemsets(self, problem: MiningProblem, run: Run) -> FrequentItemsets:
         """Run `mine`, so that it can be interrupted, after refusing at once what is sure to pass the limit."""
         if problem.min_count == 1:  # Every subset of the longest basket is frequent.
             longest = int(np.diff(problem.contents.starts).max(initial=0))
             problem.check(sum(comb(longest, size + 1) for size in range(problem.max_length)))
         run = run.for_cells(len(problem.contents.ids))
-        return Itemsets(interruptible(lambda: self.mine(problem, run)), problem.members)
+        return FrequentItemsets(interruptible(lambda: self.mine(problem, run)), problem.members)
 
 
 def depth_first(kernel: Callable[..., Ints], problem: MiningProblem, run: Run) -> ItemsetTree:

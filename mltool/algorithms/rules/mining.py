@@ -9,9 +9,9 @@ import numpy as np
 
 from mltool.algorithms.registry import load
 from mltool.algorithms.rules.fastest import fastest_miner
-from mltool.algorithms.rules.itemsets import Itemsets
-from mltool.algorithms.rules.miner import Catalogue, Miner, TooManyResults
-from mltool.algorithms.rules.rules import Rules
+from mltool.algorithms.rules.itemsets import FrequentItemsets
+from mltool.algorithms.rules.miner import Miner, TooManyResults, VerticalBaskets
+from mltool.algorithms.rules.rules import AssociationRules
 from mltool.core.arrays import Ints
 from mltool.runtime.run import Run
 
@@ -30,17 +30,17 @@ class Mined(NamedTuple):
 
     algorithm: str
     min_count: int
-    itemsets: Itemsets
-    found: Rules | Ints  # The rules, or the nodes of the itemsets that were asked for.
+    itemsets: FrequentItemsets
+    found: AssociationRules | Ints  # The rules, or the nodes of the itemsets that were asked for.
 
 
 class Mining(NamedTuple):
     """Mines one set of baskets. `select` turns the frequent itemsets into the results that were asked for."""
 
-    catalogue: Catalogue
+    catalogue: VerticalBaskets
     algorithm: str | None
     max_length: int | None
-    select: Callable[[Itemsets], Rules | Ints]
+    select: Callable[[FrequentItemsets], AssociationRules | Ints]
 
     def at(self, min_count: int, run: Run, limit: int | None = None) -> Mined:
         """Mine at this minimum support count."""

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from mltool.algorithms.rules.miner import inverted
-from mltool.algorithms.rules.rules import Rules
+from mltool.algorithms.rules.miner import inverted_index
+from mltool.algorithms.rules.rules import AssociationRules
 from mltool.core.arrays import Codes, Floats, Ints, owners_of
 from mltool.interfaces.baskets import ItemSets
 from mltool.kernels.rules import recommend
@@ -22,7 +22,7 @@ class SavedRules(Struct, frozen=True, forbid_unknown_fields=True):
     lifts: Floats
 
     @classmethod
-    def of(cls, rules: Rules) -> "SavedRules":
+    def of(cls, rules: AssociationRules) -> "SavedRules":
         """The stored form of these rules."""
         measures = rules.measures()
         return cls(
@@ -64,7 +64,9 @@ class Recommender:
         rarest = np.minimum.reduceat(by_use, starts[:-1])
         by_use[by_use == np.repeat(rarest, np.diff(starts))] += 1 << 62
         next_rarest = np.minimum.reduceat(by_use, starts[:-1]).astype(np.int32)
-        edges, listed = inverted(ItemSets(np.arange(len(order) + 1), rarest[rule_of].astype(np.int32)), len(groups))
+        edges, listed = inverted_index(
+            ItemSets(np.arange(len(order) + 1), rarest[rule_of].astype(np.int32)), len(groups)
+        )
         self._by_item = (edges, listed, next_rarest[rule_of[listed]])
 
     def suggest(self, baskets: ItemSets) -> tuple[Codes, Codes]:

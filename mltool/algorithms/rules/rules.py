@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.algorithms.rules.itemsets import Itemsets
+from mltool.algorithms.rules.itemsets import FrequentItemsets
 from mltool.algorithms.rules.miner import TooManyResults
 from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, Rows
 from mltool.core.option_names import option
@@ -20,7 +20,7 @@ SIGNIFICANCE = 0.05
 RULES_PER_TASK = 1 << 16
 
 
-class Criteria(Struct, frozen=True):
+class RuleCriteria(Struct, frozen=True):
     """The filters that a rule must pass."""
 
     min_confidence: float = 0.0
@@ -33,10 +33,10 @@ class Criteria(Struct, frozen=True):
     prune: bool = False  # Drop redundant rules.
 
 
-class Rules(Struct, frozen=True):
+class AssociationRules(Struct, frozen=True):
     """Association rules, as nodes of the tree of frequent itemsets."""
 
-    itemsets: Itemsets
+    itemsets: FrequentItemsets
     nodes: Codes  # A row for each rule: its antecedent, its consequent, and the two together.
     lifts: Floats
     p_values: Floats  # Of Fisher's exact test, with Bonferroni's correction.
@@ -45,11 +45,11 @@ class Rules(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.nodes)
 
-    def take(self, rows: Rows) -> "Rules":
+    def take(self, rows: Rows) -> "AssociationRules":
         """The rules at these rows."""
         return replace(self, nodes=self.nodes[rows], lifts=self.lifts[rows], p_values=self.p_values[rows])
 
-    def best(self, most: int | None) -> "Rules":
+    def best(self, most: int | None) -> "AssociationRules":
         """The `most` rules of highest lift. Ties stay in the order of finding: shorter, then commoner consequent."""
         rows = np.arange(len(self))
         if most is not None and 0 < most < len(self):
@@ -81,7 +81,7 @@ class Rules(Struct, frozen=True):
         }
 
 
-def rules_tried(itemsets: Itemsets, criteria: Criteria) -> int:
+def rules_tried(itemsets: FrequentItemsets, criteria: RuleCriteria) -> int:
     """The number of hypotheses for Bonferroni's correction: every frequent antecedent with every consequent.
 
     Most such pairs fail on support. They count all the same, since those that pass have been picked for luck too.
@@ -95,7 +95,7 @@ def rules_tried(itemsets: Itemsets, criteria: Criteria) -> int:
     )
 
 
-def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
+def find_rules(itemsets: FrequentItemsets, criteria: RuleCriteria, run: Run) -> AssociationRules:
     """Every rule that these itemsets give and that passes the criteria."""
     tree = tuple(itemsets.tree)
     tried = rules_tried(itemsets, criteria)
@@ -103,7 +103,7 @@ def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
     sides = enumerate((criteria.antecedents, criteria.consequents))
     wanted = {side: itemsets.holding(items) for side, items in sides if items is not None}
 
-    def rules_of(task: range) -> Rules:
+    def rules_of(task: range) -> AssociationRules:
         nodes = confident_rules(tree, task.start, task.stop, criteria.min_confidence, criteria.max_consequent)
         nodes = nodes.reshape(-1, 3)
         for side, holds in wanted.items():
@@ -116,7 +116,7 @@ def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
         lifts = both * itemsets.baskets / (antecedent * consequent)
         fisher_tests(counts, log_factorials, float(tried), p_values)
         kept = (lifts >= criteria.min_lift) & (p_values <= (SIGNIFICANCE if criteria.beat_chance else 1))
-        return Rules(itemsets=itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried).take(
+        return AssociationRules(itemsets=itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried).take(
             np.flatnonzero(kept)
         )
 
@@ -131,7 +131,7 @@ def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
                 f"Raise {option('min_support')} or {option('min_confidence')}, set a {option('max_length')}, "
                 f"or use {option('prune')}."
             )
-    return Rules(
+    return AssociationRules(
         itemsets,
         nodes=np.concatenate([part.nodes for part in found]),
         lifts=np.concatenate([part.lifts for part in found]),
@@ -140,7 +140,7 @@ def find_rules(itemsets: Itemsets, criteria: Criteria, run: Run) -> Rules:
     )
 
 
-def _tasks(itemsets: Itemsets, max_consequent: int) -> Iterator[range]:
+def _tasks(itemsets: FrequentItemsets, max_consequent: int) -> Iterator[range]:
     """Ranges of nodes that each give about RULES_PER_TASK candidate rules."""
     for size, level in list(enumerate(itemsets.levels()))[2:]:
         rules_each = sum(comb(size, moved) for moved in range(1, min(max_consequent + 1, size)))
@@ -148,7 +148,7 @@ def _tasks(itemsets: Itemsets, max_consequent: int) -> Iterator[range]:
         yield from (level[start : start + step] for start in range(0, len(level), step))
 
 
-def _redundant(itemsets: Itemsets, nodes: Codes) -> Mask:
+def _redundant(itemsets: FrequentItemsets, nodes: Codes) -> Mask:
     """Which of these rules are redundant beside a more general one."""
     is_redundant = np.zeros(len(nodes), bool)
     mark_redundant(tuple(itemsets.tree), nodes, is_redundant)

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from mltool.algorithms.search.tours import adjacent_on, nearness, walked
+from mltool.algorithms.search.tours import adjacent_on, construct_tours, nearness
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.interfaces.search_space import Cities, SearchSpace
 from mltool.interfaces.searcher import Population, Random, Searcher
@@ -27,7 +27,6 @@ class AntColony(Searcher, frozen=True):
     """The MAX-MIN ant system (Stützle and Hoos, 2000): ants build tours, or other discrete points, along the
     pheromone trails that the best ones left. Every tour then gets a 3-opt local search."""
 
-    example = "mltool evolve --tour cities.csv"
     patience = 80
 
     evaporation: Annotated[float, Meta(gt=0, le=1, description="Share of the pheromone lost each generation")] = 0.2
@@ -35,9 +34,9 @@ class AntColony(Searcher, frozen=True):
     beta: Annotated[float, Meta(ge=0, le=10, description="The power of nearness in it, for tours")] = 2.0
 
     def objection(self, space: SearchSpace) -> str | None:
-        if not space.levels.all():
+        if not space.cardinalities.all():
             return "it builds tours and other discrete points, and cannot vary a real number"
-        if not space.cities and space.width * int(space.levels.max()) > MAX_PHEROMONE_CELLS:
+        if not space.cities and space.width * int(space.cardinalities.max()) > MAX_PHEROMONE_CELLS:
             return f"variables times values is past its limit of {MAX_PHEROMONE_CELLS:,}"
         return None
 
@@ -45,7 +44,7 @@ class AntColony(Searcher, frozen=True):
         return int(np.clip(budget**0.5 / 4, 8, 24))
 
     def start(self, space: SearchSpace, first: Population, budget: int) -> Colony:
-        shape = space.cities.neighbours.shape if space.cities else (space.width, space.levels.max())
+        shape = space.cities.neighbours.shape if space.cities else (space.width, space.cardinalities.max())
         return Colony(pheromone=np.ones(shape), best=first.best(), ants=len(first), generations=0)
 
     def ask(self, space: SearchSpace, state: Colony, random: Random) -> tuple[Floats, Colony]:
@@ -61,7 +60,7 @@ class AntColony(Searcher, frozen=True):
         is_long = ~_is_among(adjacent, cities.neighbours)
         candidates = np.hstack([cities.neighbours, adjacent])
         desirability = np.hstack([desirability, is_long])
-        return walked(cities, candidates, desirability, random.random((state.ants, len(candidates))))
+        return construct_tours(cities, candidates, desirability, random.random((state.ants, len(candidates))))
 
     def tell(self, space: SearchSpace, state: Colony, scored: Population) -> Colony:
         best = scored.joined(state.best).best()
@@ -72,7 +71,7 @@ class AntColony(Searcher, frozen=True):
         else:
             used = np.arange(state.pheromone.shape[1]) == space.decode(depositor.points).T
         min_pheromone = 1 / (
-            2 * space.width if space.cities else space.width * np.maximum(space.levels[:, None] - 1, 1) + 1
+            2 * space.width if space.cities else space.width * np.maximum(space.cardinalities[:, None] - 1, 1) + 1
         )
         pheromone = np.maximum((1 - self.evaporation) * state.pheromone + self.evaporation * used, min_pheromone)
         return Colony(pheromone=pheromone, best=best, ants=state.ants, generations=state.generations + 1)
@@ -89,7 +88,7 @@ def _assignments(space: SearchSpace, desirability: Floats, ants: int, random: Ra
     The largest desirability over exponential noise is such a draw.
     """
     bids = (desirability + 1e-200) / (random.standard_exponential((ants, *desirability.shape)) + 1e-100)
-    bids *= np.arange(desirability.shape[1]) < space.levels[:, None]
+    bids *= np.arange(desirability.shape[1]) < space.cardinalities[:, None]
     values = bids.argmax(axis=2)
     for genes in space.permutations:
         for gene in random.permutation(np.arange(genes.start, genes.stop)):

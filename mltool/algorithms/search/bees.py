@@ -52,7 +52,9 @@ class Bees(Searcher, frozen=True):
         sites = self._destinations(state)
         centres = state.sites.points[sites]
         foragers = np.clip(centres + state.patches[sites, None] * random.uniform(-1, 1, centres.shape), 0, 1)
-        if space.levels.any():  # A small patch holds no other discrete value, so discrete genes move by whole steps.
+        if (
+            space.cardinalities.any()
+        ):  # A small patch holds no other discrete value, so discrete genes move by whole steps.
             foragers = mutate_discrete(space, foragers, 1 / space.width, random)
         return np.concatenate([foragers, random.random((state.bees - len(sites), space.width))]), state
 

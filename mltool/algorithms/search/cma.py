@@ -64,7 +64,7 @@ def _rates(count: int, width: int) -> CmaConstants:
     )
 
 
-class CovarianceAdaptation(Searcher, frozen=True):
+class CmaEs(Searcher, frozen=True):
     """CMA-ES (Hansen and Ostermeier, 2001) learns the size and the shape of good steps, so it suits narrow,
     slanting valleys and small budgets. Each restart doubles the population (Auger and Hansen, 2005)."""
 

@@ -12,7 +12,7 @@ MAX_JACOBIAN_CELLS = 20_000
 MAX_GENES_FOR_OWN_JACOBIAN = 20
 
 
-def onto_equalities(points: Floats, genes: Ints, residuals: Callable[[Floats], Floats]) -> Floats:
+def project_onto_equalities(points: Floats, genes: Ints, residuals: Callable[[Floats], Floats]) -> Floats:
     """The points, projected towards where every residual is zero by minimum-norm Newton steps in these genes.
 
     A problem that is too large for that gets its points back as they are.

@@ -11,7 +11,7 @@ from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population, Random
 
 
-class Genetic(GeneticOperators, frozen=True):
+class GeneticAlgorithm(GeneticOperators, frozen=True):
     """A genetic algorithm (Holland, 1975): selection, crossover and mutation on bits, choices, integers, real
     numbers and permutations."""
 

@@ -40,9 +40,9 @@ class GeneticOperators(Searcher, frozen=True):
             orders = _order_crossover(mothers[:, genes].argsort(axis=1), fathers[:, genes].argsort(axis=1), mask)
             children[:, genes] = SearchSpace.of_permutation(orders.shape[1]).encode(orders)
         rate = min(0.5, 1 / space.width) if self.mutation_rate is None else self.mutation_rate
-        mutating = (random.random(children.shape, np.float32) < rate) & (space.levels == 0)
+        mutating = (random.random(children.shape, np.float32) < rate) & (space.cardinalities == 0)
         children[mutating] = np.clip(children[mutating] + _polynomial_mutation(int(mutating.sum()), random), 0, 1)
-        return mutate_discrete(space, children, rate, random) if space.levels.any() else children
+        return mutate_discrete(space, children, rate, random) if space.cardinalities.any() else children
 
 
 def _segments(shape: tuple[int, ...], random: Random) -> tuple[Ints, Ints]:
@@ -95,8 +95,10 @@ def mutate_discrete(space: SearchSpace, points: Floats, rate: float, random: Ran
     A category becomes any other, an integer moves by one or more, and a permutation is rearranged once.
     """
     values = space.decode(points)
-    rows, genes = np.nonzero((random.random(values.shape, np.float32) < rate) & (space.levels > 1) & space.single)
-    cardinalities = space.levels[genes]
+    rows, genes = np.nonzero(
+        (random.random(values.shape, np.float32) < rate) & (space.cardinalities > 1) & space.single
+    )
+    cardinalities = space.cardinalities[genes]
     old = values[rows, genes]
     steps = _polynomial_mutation(len(rows), random) * cardinalities
     nearby = np.clip(old + np.sign(steps) * np.ceil(np.abs(steps)), 0, cardinalities - 1)

@@ -103,7 +103,7 @@ class Knapsack(NamedTuple):
         repack(self.gains, self.loads, self.base_excess, SWAPS, taken)
         return taken
 
-    def openers(self, noise: Floats) -> Mask:
+    def initial_population(self, noise: Floats) -> Mask:
         """A first generation: the incumbent, and greedy selections with more and more noise round the break item."""
         positions = np.arange(len(self.gains)) + np.linspace(0, CORE, len(noise))[1:, None] * (noise[1:] - 0.5)
         return np.vstack([self.incumbent, positions < self.incumbent.sum()])

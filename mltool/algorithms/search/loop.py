@@ -21,10 +21,10 @@ FINDS_TO_CONVERGE = 3  # Attempts that must end at the same optimum.
 FRONT_SIZE = 100  # Unless the population is larger.
 MAX_GENERATION_CELLS = 20_000_000
 
-Reason: TypeAlias = Literal["converged", "exhausted", "evaluations", "time-limit"]
+StopReason: TypeAlias = Literal["converged", "exhausted", "evaluations", "time-limit"]
 
 
-class Generation(NamedTuple):
+class GenerationBudget(NamedTuple):
     """What one generation may spend."""
 
     spent: int  # Evaluations so far.
@@ -32,14 +32,14 @@ class Generation(NamedTuple):
     deadline: float  # By `time.monotonic`.
 
 
-class Objective:
+class SearchObjective:
     """An objective function with its search space, and optional hooks for initialisation and local search."""
 
     space: SearchSpace
-    usual_budget: int  # Evaluations, where the user sets no limit.
+    default_budget: int  # Evaluations, where the user sets no limit.
     distinct_points = math.inf  # For an objective that counts each point once: how many there are.
 
-    def openers(self, points: Floats) -> Floats:
+    def initial_population(self, points: Floats) -> Floats:
         """The first generation of an attempt, given a random one."""
         return points
 
@@ -47,7 +47,7 @@ class Objective:
         """The points after a repair or a local search. `best` is the best point so far, if there is one."""
         return points
 
-    def evaluate(self, points: Floats, generation: Generation) -> tuple[Population, int]:
+    def evaluate(self, points: Floats, generation: GenerationBudget) -> tuple[Population, int]:
         """The scored points, or as many as the generation's budget allows, and the evaluations that they took."""
         raise NotImplementedError
 
@@ -59,12 +59,12 @@ class SearchBudget(Struct, frozen=True):
     seconds: float | None = None
     started: float = field(default_factory=time.monotonic)
 
-    def budget(self, objective: Objective) -> int:
+    def budget(self, objective: SearchObjective) -> int:
         """The most evaluations to make. A time limit alone leaves them open."""
-        return self.evaluations or (2**62 if self.seconds else objective.usual_budget)
+        return self.evaluations or (2**62 if self.seconds else objective.default_budget)
 
 
-class Progress(Struct, frozen=True, forbid_unknown_fields=True):
+class SearchProgress(Struct, frozen=True, forbid_unknown_fields=True):
     """All that a search knows between two generations."""
 
     generations: int = 0
@@ -78,15 +78,15 @@ class Progress(Struct, frozen=True, forbid_unknown_fields=True):
 class SearchOutcome(NamedTuple):
     """A finished search, and why it stopped."""
 
-    progress: Progress
-    reason: Reason
+    progress: SearchProgress
+    reason: StopReason
     history: Floats  # A row for each generation: evaluations, violation, points kept, each objective's best.
 
 
 class SearchLoop:
     """Runs a searcher on an objective, a generation at a time."""
 
-    def __init__(self, searcher: Searcher, objective: Objective, limits: SearchBudget, run: Run) -> None:
+    def __init__(self, searcher: Searcher, objective: SearchObjective, limits: SearchBudget, run: Run) -> None:
         self.searcher = searcher
         self._objective = objective
         self._limits = limits
@@ -95,7 +95,7 @@ class SearchLoop:
         self._deadline = limits.started + (limits.seconds or math.inf)
         self._shown = 0.0
         # After whole generations only, so that a search resumed from them goes on as this one would.
-        self.progress = Progress()
+        self.progress = SearchProgress()
         self.history: list[list[float]] = []
         if (searcher.population or 0) * objective.space.width > MAX_GENERATION_CELLS:
             raise UsageError(f"population times variables is past the limit of {MAX_GENERATION_CELLS:,}")
@@ -121,7 +121,7 @@ class SearchLoop:
         self._run.advance(done - self._shown)
         self._shown = done
 
-    def _reason_to_stop(self) -> Reason | None:
+    def _reason_to_stop(self) -> StopReason | None:
         progress = self.progress
         if progress.evaluations >= self._objective.distinct_points:
             return "exhausted"
@@ -131,20 +131,20 @@ class SearchLoop:
             return "evaluations"
         return "time-limit" if progress.generations and time.monotonic() >= self._deadline else None
 
-    def _generation(self) -> tuple[Progress, bool]:
+    def _generation(self) -> tuple[SearchProgress, bool]:
         """The progress after one more generation, and whether the limits let all of it be evaluated."""
         searcher = self.searcher
         space = self._objective.space
         before = self.progress
         random = np.random.default_rng([self._run.seed, before.generations])
-        generation = Generation(before.evaluations, self._budget - before.evaluations, self._deadline)
+        generation = GenerationBudget(before.evaluations, self._budget - before.evaluations, self._deadline)
         restarts = before.attempt.restarts
         planned = min(
-            generation.allowance, self._limits.evaluations or self._objective.usual_budget << min(restarts, 20)
+            generation.allowance, self._limits.evaluations or self._objective.default_budget << min(restarts, 20)
         )
         if before.state is None:
             usual = min(searcher.default_population(space, planned, restarts), MAX_GENERATION_CELLS // space.width)
-            points = self._objective.openers(space.sample(searcher.population or usual, random))
+            points = self._objective.initial_population(space.sample(searcher.population or usual, random))
             state = None
         else:
             points, state = searcher.ask(space, before.state, random)
@@ -172,7 +172,7 @@ def _best_of(scored: Population, population: int) -> Population:
     return scored.best() if scored.values.shape[1] == 1 else pareto_front(scored, max(FRONT_SIZE, population))
 
 
-def _summary(progress: Progress) -> list[list[float]]:
+def _summary(progress: SearchProgress) -> list[list[float]]:
     """The history's row for this generation, in a list that is empty if nothing is scored yet."""
     best = progress.best
     return [[progress.evaluations, float(best.violations[0]), len(best), *best.values.min(0).tolist()]] if best else []

@@ -9,12 +9,11 @@ from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import ONE_OBJECTIVE, SEVERAL_OBJECTIVES, Population, Random
 
 
-class NondominatedSorting(GeneticOperators, frozen=True):
+class Nsga2(GeneticOperators, frozen=True):
     """NSGA-II (Deb and others, 2002): a genetic algorithm for several objectives, which prefers points that few
     others dominate, and among those the least crowded."""
 
     tasks = {ONE_OBJECTIVE, SEVERAL_OBJECTIVES}
-    example = "mltool evolve --minimize 'x**2' --minimize '(x-2)**2' --var x=-5:5"
 
     def start(self, space: SearchSpace, first: Population, budget: int) -> Population:
         return _survivors(first, len(first))

@@ -4,7 +4,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.interfaces.search_space import Cities
-from mltool.kernels.distances import LISTED
+from mltool.kernels.distances import PRECOMPUTED
 from mltool.kernels.tours import find_neighbours, measure_legs, shorten, walk
 from mltool.runtime.run import Run
 
@@ -17,7 +17,7 @@ def cities_at(metric: int, places: Floats, run: Run) -> Cities:
     shape = (len(places), min(NEIGHBOURS, len(places) - 1))
     neighbours = np.zeros(shape, np.int64)
     distances = np.full(shape, np.inf)
-    axis = np.zeros(len(places)) if metric == LISTED else places[:, np.ptp(places, axis=0).argmax()]
+    axis = np.zeros(len(places)) if metric == PRECOMPUTED else places[:, np.ptp(places, axis=0).argmax()]
     order = axis.argsort(kind="stable")
     along = np.sort(axis)
 
@@ -28,7 +28,7 @@ def cities_at(metric: int, places: Floats, run: Run) -> Cities:
     return Cities(metric, places, neighbours, distances)
 
 
-def legs_of(cities: Cities, tours: Ints) -> Floats:
+def edge_lengths(cities: Cities, tours: Ints) -> Floats:
     """The length of each edge of each tour."""
     lengths = np.empty(tours.shape)
     measure_legs(cities.metric, cities.places, tours, lengths)
@@ -40,7 +40,7 @@ def nearness(cities: Cities) -> Floats:
     return 1 / (cities.reach / (cities.reach[:, -1:] + 1e-200) + 0.01)
 
 
-def walked(cities: Cities, candidates: Ints, desirability: Floats, draws: Floats) -> Ints:
+def construct_tours(cities: Cities, candidates: Ints, desirability: Floats, draws: Floats) -> Ints:
     """A tour for each row of draws. It leaves each city for one of its candidates if it can, by their desirability."""
     tours = np.empty(draws.shape, np.int64)
     for row in range(len(tours)):
@@ -55,7 +55,7 @@ def adjacent_on(tour: Ints) -> Ints:
     return adjacent
 
 
-def shortened(cities: Cities, tours: Ints, known: Ints | None, run: Run) -> Ints:
+def three_opt(cities: Cities, tours: Ints, known: Ints | None, run: Run) -> Ints:
     """The tours after a 3-opt local search, in place.
 
     Where a tour agrees with a `known` one, which is short already, there is no need to look.

@@ -6,13 +6,13 @@ import numpy as np
 from msgspec import Meta, field
 
 from mltool.algorithms.calibration import Calibration, calibrate
-from mltool.algorithms.feasibility import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_too_slow
 from mltool.algorithms.instances.stored import StoredRows
 from mltool.algorithms.spatial import PointLearner
 from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import require_match
 from mltool.core.option_names import option
-from mltool.encoders.neighbours import Neighbourhood, leaf_order, search_seconds
+from mltool.encoders.neighbours import NeighbourIndex, leaf_order, search_seconds
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
@@ -73,7 +73,7 @@ class LabelSpreading(PointLearner, frozen=True):
 
     def fit(self, data: Encoded[LazyPointMatrix], run: Run) -> LabelSpreadingModel:
         rows, width = data.x.shape
-        refuse_if_hopeless(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
+        refuse_if_too_slow(self, search_seconds(rows, rows, width), f"{rows:,} rows", "self-training", run)
         points = data.x.compact()
         order = leaf_order(points)
         points.reorder(order)
@@ -97,13 +97,13 @@ class LabelSpreading(PointLearner, frozen=True):
             neighbours=max(graph.shape[1], 1),
             calibration=calibration,
             points=points.numbers,
-            sparse_columns=points.marks,
+            sparse_columns=points.sparse_columns,
         )
 
 
 def _neighbour_graph(points: PointMatrix, count: int, run: Run) -> Ints:
     """The neighbour graph: a row for each point, with the indices of its nearest others."""
-    indices = Neighbourhood(points).nearest(points, count + 1, run).places
+    indices = NeighbourIndex(points).nearest(points, count + 1, run).places
     is_other = indices != np.arange(len(points))[:, None]
     is_other[is_other.all(axis=1), -1] = False  # Among many duplicates, a point may not find itself.
     return indices[is_other].reshape(len(points), indices.shape[1] - 1)
@@ -128,7 +128,7 @@ def _spread(labels_given: Floats, graph: Ints, alpha: float, run: Run) -> Floats
         distributions = amounts / np.maximum(amounts @ np.ones((labels_given.shape[1], 1)), 1e-300)
         if np.abs(distributions - last).max() <= TOLERANCE:
             return distributions
-        if run.is_late:
+        if run.is_past_deadline:
             break
     neighbours = option("settings", {"neighbours": ""})
     run.listener.caution(f"the labels were still spreading; more `{neighbours}` or more time would help")

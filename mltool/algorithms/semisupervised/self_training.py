@@ -6,21 +6,21 @@ import numpy as np
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.members import member
+from mltool.algorithms.ensembles.members import parse_learner
 from mltool.algorithms.fitting import Fitted, fit, with_chosen_hyperparameters
 from mltool.algorithms.losses import predictions
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
-from mltool.interfaces.learner import Encoded, Learner, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
 from mltool.runtime.run import Run
 
 SAMPLE_ROWS = 2000
 
 
-class SelfTrainingModel(Model, frozen=True):
+class SelfTrainingModel(FittedModel, frozen=True):
     """A fitted self-training model: the last round's classifier, with temperature scaling."""
 
     member: Fitted
@@ -62,24 +62,30 @@ class SelfTraining(Learner, frozen=True):
         # Hyperparameters are selected on true labels alone, since it would always agree with its own.
         learner = with_chosen_hyperparameters(self._member(), labelled, member_run.within(0.3))
         first = fitted = fit(learner, labelled, member_run.within(0.5))
-        while len(pseudo_labelled) < self.rounds and len(waiting := np.flatnonzero(np.isnan(y))) and not run.is_late:
+        while (
+            len(pseudo_labelled) < self.rounds
+            and len(waiting := np.flatnonzero(np.isnan(y)))
+            and not run.is_past_deadline
+        ):
             probabilities = fitted.predict(data.x.take(waiting), run)
             if not (is_confident := probabilities.max(axis=1) > self.confidence).any():
                 break
             y[waiting[is_confident]] = probabilities[is_confident].argmax(axis=1)
             pseudo_labelled.append(int(is_confident.sum()))
             refitted = fit(learner, replace(data.x, y=y).take(np.flatnonzero(~np.isnan(y))), member_run)
-            fitted = fitted if run.is_late else refitted  # A fit that was cut short may be worse than the last.
+            fitted = (
+                fitted if run.is_past_deadline else refitted
+            )  # A fit that was cut short may be worse than the last.
         if fitted is first:
             return SelfTrainingModel(fitted, 1.0, [])
         unlabelled = np.flatnonzero(np.isnan(data.y))
-        sample = data.x.take(unlabelled[spread_sample(len(unlabelled), SAMPLE_ROWS)])
+        sample = data.x.take(unlabelled[systematic_sample(len(unlabelled), SAMPLE_ROWS)])
         return SelfTrainingModel(
             fitted, _inverse_temperature(fitted.predict(sample, run), first.predict(sample, run)), pseudo_labelled
         )
 
     def _member(self) -> Learner:
-        learner = member(self.member, None)
+        learner = parse_learner(self.member, None)
         if Task.CLASSIFICATION not in learner.tasks or learner.uses_unlabelled:
             raise UsageError(f"self-training needs a classifier of labelled rows as its member, not {self.member}")
         return learner

@@ -12,7 +12,7 @@ from mltool.algorithms.shap.sampled import explainer_of
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer, Link
-from mltool.validation.ensemble_selection import LEAST_PROBABILITY, offset_from_baseline
+from mltool.validation.ensemble_selection import MIN_BLEND_PROBABILITY, offset_from_baseline
 
 QUADRATURE_POINTS = 12
 
@@ -48,10 +48,10 @@ def blend_explainer(
     def shap_values(dataset: Dataset, directions: Floats) -> Floats:
         def of_member(member: Fitted, part: Explainer) -> Floats:
             if part.link == "identity":
-                return part.effects(dataset, directions)
+                return part.shap_values(dataset, directions)
             scores = np.log(np.maximum(member.predict(dataset).T, 1e-300))
             scores = np.diff(scores, axis=0) if len(part.base) < len(scores) else scores
-            return part.effects(dataset, _through_link(part.link, part.base, scores, directions)[-len(part.base) :])
+            return part.shap_values(dataset, _through_link(part.link, part.base, scores, directions)[-len(part.base) :])
 
         zeros = np.zeros((len(dataset.columns), len(dataset)))
         return sum((weight * of_member(member, part) for weight, member, part in parts), zeros)
@@ -80,7 +80,7 @@ def log_blend_explainer(
         for (weight, _, part), probabilities in zip(parts, predicted, strict=True):
             # The slopes sum to zero, so a member's scores can stand for its log probabilities.
             own = slopes[-len(part.base) :] if part.link == "logit" else slopes * _log_slopes(part.base, probabilities)
-            total += weight * part.effects(dataset, np.ascontiguousarray(own))
+            total += weight * part.shap_values(dataset, np.ascontiguousarray(own))
         return total
 
     return Explainer("blended", "identity", predictions("logit", start[:, None])[0], shap_values)
@@ -88,8 +88,8 @@ def log_blend_explainer(
 
 def _log_slopes(base: Floats, probabilities: Floats) -> Floats:
     """How much the logarithm of a probability changes for each unit of the probability's change from the base."""
-    low = np.maximum(base[:, None], LEAST_PROBABILITY)
-    high = np.maximum(probabilities, LEAST_PROBABILITY)
+    low = np.maximum(base[:, None], MIN_BLEND_PROBABILITY)
+    high = np.maximum(probabilities, MIN_BLEND_PROBABILITY)
     is_near = np.abs(high - low) < 1e-6 * low
     return np.where(is_near, 1 / low, np.log(high / low) / np.where(is_near, 1, high - low))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mltool.algorithms.fitting import Fitted
 from mltool.core.arrays import Floats, blocks
-from mltool.interfaces.dataset import Dataset, stacked
+from mltool.interfaces.dataset import Dataset, concatenated_datasets
 from mltool.interfaces.explainer import Background, Explainer
 
 STEPS = 512  # Predictions for each row, as far as the limits on typical rows allow.
@@ -36,7 +36,7 @@ def _sampled(fitted: Fitted, background: Background) -> Explainer:
     permutations = np.vstack([permutations, width - 1 - permutations])
 
     def shap_values(dataset: Dataset, directions: Floats) -> Floats:
-        both = stacked([typical, dataset])
+        both = concatenated_datasets([typical, dataset])
         values = np.empty((len(permutations), width + 1, len(dataset)))
         for block in blocks(values.size, max(1, min(16_384, BLOCK_CELLS // width))):
             background.run.advance(0)

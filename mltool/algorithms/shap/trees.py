@@ -10,7 +10,7 @@ from mltool.core.arrays import Floats, Ints, Mask, blocks
 from mltool.encoders.tree import TreeEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer, Link
-from mltool.kernels.shapley import add_effects
+from mltool.kernels.shapley import add_shap_values
 
 BLOCK_ROWS = 64
 MAX_EXACT_SPLITS = 15_000  # For all of a blend's members together.
@@ -41,7 +41,7 @@ def tree_explainer(trees: Trees, start: Floats, link: Link, encoder: TreeEncoder
             background.run.advance(0)
             parts.append(np.zeros((len(dataset.columns), rows.stop - rows.start)))
             block = columns[:, rows].copy(), sources, directions[:, rows].copy(), is_exact, np.ones(parts[-1].shape)
-            add_effects(nodes, plans, rules, block, parts[-1])
+            add_shap_values(nodes, plans, rules, block, parts[-1])
         return np.hstack(parts)
 
     return Explainer("exact", link, base, shap_values)

@@ -14,7 +14,7 @@ from mltool.algorithms.svm.primal import linear_warm_start
 from mltool.algorithms.svm.problem import SvmProblem
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.encoders.distances import BLOCK_CELLS, squared_lengths
-from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, HIGH, LOW, RESIDUAL, RISE
+from mltool.kernels.dual_state import BETA, DIAGONAL, FALL, LOWER_BOUND, RESIDUAL, RISE, UPPER_BOUND
 from mltool.kernels.smo import optimise_pairs
 from mltool.runtime.run import Run
 
@@ -43,7 +43,7 @@ def solve_dual(problem: SvmProblem, kernel: SvmKernel, tolerance: float, run: Ru
         gains, losses = (solver.state[RESIDUAL] + solver.state[side] for side in (RISE, FALL))
         best_gain = float(gains.max())
         least_loss = float(losses.min())
-        if best_gain - least_loss <= tolerance or (run.is_late and len(working_set)):
+        if best_gain - least_loss <= tolerance or (run.is_past_deadline and len(working_set)):
             break
         run.advance(min(size / (3 * rows), 0.01))
         if rows <= SMALL_PROBLEM_ROWS:
@@ -78,8 +78,8 @@ class _Solver:
         self._precision = np.float32 if kernel.kind == "rbf" and rounding < min(tolerance, 0.01) else np.float64
         self._prepared = kernel.prepared(points, self._precision)
         self.state = np.zeros((DIAGONAL + 1, len(targets)))
-        self.state[LOW] = lows
-        self.state[HIGH] = highs
+        self.state[LOWER_BOUND] = lows
+        self.state[UPPER_BOUND] = highs
         self.state[RESIDUAL] = targets
         self._set_betas(self.state[BETA])
 
@@ -91,9 +91,11 @@ class _Solver:
     def _set_betas(self, betas: Floats) -> None:
         self.state[BETA] = betas
         self.state[RISE] = np.where(
-            betas < self.state[HIGH], np.where(betas < 0, self._epsilon, -self._epsilon), -np.inf
+            betas < self.state[UPPER_BOUND], np.where(betas < 0, self._epsilon, -self._epsilon), -np.inf
         )
-        self.state[FALL] = np.where(betas > self.state[LOW], np.where(betas > 0, -self._epsilon, self._epsilon), np.inf)
+        self.state[FALL] = np.where(
+            betas > self.state[LOWER_BOUND], np.where(betas > 0, -self._epsilon, self._epsilon), np.inf
+        )
 
     def improve(self, rows: Ints, tolerance: float, run: Run) -> None:
         """Run SMO on a working set, and update every row's residual."""

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import calibrate
-from mltool.algorithms.linear.descent import TOLERANCE, descend
-from mltool.algorithms.linear.hyperplane import Hyperplane
+from mltool.algorithms.linear.lbfgs import TOLERANCE, fit_by_lbfgs
+from mltool.algorithms.linear.linear_model import LinearModel
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.svm.problem import MARGIN_SLOPE, Cost, Epsilon, standardised_target
 from mltool.core.arrays import Floats
@@ -25,9 +25,9 @@ class _SquaredExcess(Loss, frozen=True):
         raise NotImplementedError
 
     def values(self, y: Floats, scores: Floats) -> Floats:
-        return self.values_and_slopes(y, scores)[0]
+        return self.values_and_gradients(y, scores)[0]
 
-    def values_and_slopes(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    def values_and_gradients(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
         excess = self.excess(y, scores)
         return np.einsum("ij,ij->j", excess, excess), 2 * excess
 
@@ -77,13 +77,13 @@ class LinearSvm(Learner, frozen=True):
     cost: Cost = 0.1
     tube: Epsilon = 0.1
 
-    def fit(self, data: Encoded[DesignMatrix], run: Run) -> Hyperplane:
+    def fit(self, data: Encoded[DesignMatrix], run: Run) -> LinearModel:
         if not data.classes:
             y, mean, deviation = standardised_target(data.dataset)
-            plane = descend(
+            plane = fit_by_lbfgs(
                 Encoded(data.x, replace(data.dataset, y=y)), SquaredEpsilonInsensitive(self.tube), 1 / self.cost, run
             )
-            return Hyperplane(deviation * plane.weights, mean + deviation * plane.intercepts, "identity")
+            return LinearModel(deviation * plane.weights, mean + deviation * plane.intercepts, "identity")
         plane = self.margins(data, run.child("all rows", 0.5).within(0.5))
 
         def score_held_out(fold: Fold, run: Run) -> Floats:
@@ -102,10 +102,10 @@ class LinearSvm(Learner, frozen=True):
         else:
             slope = calibration.slope
             shifts = calibration.intercepts
-        return Hyperplane(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
+        return LinearModel(slope * plane.weights, slope * plane.intercepts + shifts, "logit")
 
     def margins(
-        self, data: Encoded[DesignMatrix], run: Run, start: Hyperplane | None = None, tolerance: float = TOLERANCE
-    ) -> Hyperplane:
+        self, data: Encoded[DesignMatrix], run: Run, start: LinearModel | None = None, tolerance: float = TOLERANCE
+    ) -> LinearModel:
         """The classifier before calibration turns its scores into log odds."""
-        return descend(data, SquaredHinge(data.classes), 1 / self.cost, run, start=start, tolerance=tolerance)
+        return fit_by_lbfgs(data, SquaredHinge(data.classes), 1 / self.cost, run, start=start, tolerance=tolerance)

@@ -49,7 +49,7 @@ class _PrimalSolver:
             descent = betas @ self._x - self._weights * self._penalised
             if abs(descent[0]) <= 1e-8 * self._costs.mean() and np.abs(self._x @ descent).max() <= smoothing / 10:
                 return betas
-            if run.is_late:
+            if run.is_past_deadline:
                 break
             in_quadratic_zone = np.flatnonzero((betas != 0) & (np.abs(betas) < self._costs))
             roots = self._x[in_quadratic_zone] * np.sqrt(self._costs[in_quadratic_zone, None] / smoothing)

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from mltool.algorithms.calibration import Calibration, calibrate
-from mltool.algorithms.feasibility import refuse_if_hopeless
+from mltool.algorithms.feasibility import refuse_if_too_slow
 from mltool.algorithms.spatial import PointLearner
 from mltool.algorithms.svm.dual import DualSolution, solve_dual
 from mltool.algorithms.svm.kernel_functions import KernelKind, SvmKernel
@@ -23,7 +23,7 @@ from mltool.encoders.distances import squared_lengths
 from mltool.encoders.points import LazyPointMatrix, PointMatrix
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
-from mltool.interfaces.learner import Encoded, Model, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, ReportTable
 from mltool.runtime.run import Run
 from mltool.validation.folds import Fold
 
@@ -59,7 +59,7 @@ class DecisionFunction(Struct, frozen=True, forbid_unknown_fields=True):
             counts=np.array(counts),
             coefficients=coefficients,
             intercepts=intercepts,
-            sparse_columns=vectors.marks,
+            sparse_columns=vectors.sparse_columns,
         )
 
     def scores(self, x: PointMatrix) -> Floats:
@@ -89,7 +89,7 @@ class DecisionFunction(Struct, frozen=True, forbid_unknown_fields=True):
         return np.hstack([of_block(rows) for rows in blocks(len(x), QUERY_ROWS)])
 
 
-class SvmModel(Model, frozen=True):
+class SvmModel(FittedModel, frozen=True):
     """A fitted kernel SVM."""
 
     decision_function: DecisionFunction = field(name="machine")
@@ -169,12 +169,12 @@ class SupportVectorMachine(PointLearner, frozen=True):
             seconds = rows * max(len(sizes) - 1, 1) * (width + 25) ** 2 * 1e-8
         seconds += len(sizes) ** 2 * 5e-3
         shape = f"{rows:,} rows" + f" of {len(sizes):,} classes" * (len(sizes) > 2)
-        refuse_if_hopeless(self, seconds, shape, "linear-svm" if self.kernel == "linear" else "boosting", run)
+        refuse_if_too_slow(self, seconds, shape, "linear-svm" if self.kernel == "linear" else "boosting", run)
 
     def _solve(self, problem: SvmProblem, kernel: SvmKernel, run: Run) -> DualSolution:
         solution = solve_dual(problem, kernel, self.tolerance, run)
         if not solution.converged:
-            advice = "more time" if run.is_late else f"a smaller `{option('settings', {'cost': ''})}`"
+            advice = "more time" if run.is_past_deadline else f"a smaller `{option('settings', {'cost': ''})}`"
             run.listener.caution(f"svm stopped before it converged; {advice} would help")
         return solution
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Bytes, Codes, Floats, Ints, Mask
 from mltool.interfaces.dataset import Dataset
 from mltool.kernels import cart
-from mltool.kernels.cells import FEATURE, HIGH, NODE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_FIELDS, SPLIT_HIGH, SPLIT_NODE, SUMS, WEIGHT
 
 
-class Targets(NamedTuple):
+class TreeTargets(NamedTuple):
     """The target for growing trees: class numbers, or values scaled so that squares neither overflow nor cancel."""
 
     values: Floats
@@ -23,7 +23,7 @@ class Targets(NamedTuple):
     scale: float = 1.0
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Targets":
+    def of(cls, dataset: Dataset) -> "TreeTargets":
         """A dataset's target. Values are centred on their median and divided by a power of two."""
         if dataset.classes:
             return cls(np.ascontiguousarray(dataset.y), dataset.classes)
@@ -57,7 +57,7 @@ class BinaryTree(NamedTuple):
 
     @classmethod
     def grown(
-        cls, binned: BinnedFeatures, targets: Targets, weights: Floats, limits: GrowthLimits, seed: int = 0
+        cls, binned: BinnedFeatures, targets: TreeTargets, weights: Floats, limits: GrowthLimits, seed: int = 0
     ) -> "BinaryTree":
         """Grow a tree on the rows whose weight is above zero."""
         rows = np.flatnonzero(weights > 0).astype(np.int32)
@@ -86,7 +86,7 @@ class BinaryTree(NamedTuple):
     def lefts(self) -> Ints:
         """Each node's left child, or 0 for a leaf."""
         lefts = np.zeros(len(self.sums), np.int64)
-        lefts[self.splits[:, NODE]] = np.arange(1, len(lefts), 2)
+        lefts[self.splits[:, SPLIT_NODE]] = np.arange(1, len(lefts), 2)
         return lefts
 
     def splits_by_depth(self) -> list[Ints]:
@@ -103,12 +103,12 @@ class BinaryTree(NamedTuple):
         """The pruned tree with only the `kept` splits, which must include their own ancestors."""
         remains = np.append(True, np.repeat(kept, 2))
         splits = self.splits[kept]
-        splits[:, NODE] = np.cumsum(remains)[splits[:, NODE]] - 1
+        splits[:, SPLIT_NODE] = np.cumsum(remains)[splits[:, SPLIT_NODE]] - 1
         return BinaryTree(splits, self.sides[kept], self.sums[remains], self.gains[kept])
 
     def feature_gains(self, features: int) -> Floats:
         """Each feature's total decrease in impurity."""
-        return np.bincount(self.splits[:, FEATURE], self.gains, features).astype(np.float64)
+        return np.bincount(self.splits[:, SPLIT_FEATURE], self.gains, features).astype(np.float64)
 
     def means(self) -> Floats:
         """Each node's class proportions, or its mean target."""
@@ -127,15 +127,15 @@ def as_trees(trees: Sequence[BinaryTree], binned: BinnedFeatures, values: Floats
     roots, lefts = join_nodes([tree.lefts() for tree in trees])
     parts = ((tree.splits, tree.sides, tree.sums[:, WEIGHT]) for tree in trees)
     splits, sides, weights = map(np.concatenate, zip(*parts, strict=True))
-    parents = splits[:, NODE] + np.repeat(roots, [len(tree.splits) for tree in trees])
-    by_set = splits[:, HIGH] == 0
+    parents = splits[:, SPLIT_NODE] + np.repeat(roots, [len(tree.splits) for tree in trees])
+    by_set = splits[:, SPLIT_HIGH] == 0
     return Trees.of_splits(
         roots=roots,
         parents=parents,
         lefts=lefts[parents],
-        features=splits[:, FEATURE],
+        features=splits[:, SPLIT_FEATURE],
         thresholds=binned.thresholds(splits),
-        gap_sides=binned.gap_sides(splits),
+        missing_sides=binned.missing_sides(splits),
         is_categorical=by_set,
         category_sets=sides[by_set],
         values=values,

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.pruning import pessimistic_errors, splits_to_keep
 from mltool.algorithms.trees.rule_set import rule_set
@@ -16,7 +16,7 @@ from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Encoded, Learner, ReportTable
 from mltool.kernels.branching import rate_gains
-from mltool.kernels.cells import FEATURE, NODE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_FIELDS, SPLIT_NODE, SUMS, WEIGHT
 from mltool.runtime.run import Run
 
 # A fraction of the rows. The gain of a column with so many categories would distort the mean gain.
@@ -53,7 +53,7 @@ class C50(Learner, frozen=True):
         weights = tree.sums[:, WEIGHT]
         errors = pessimistic_errors(weights, weights - tree.sums[:, SUMS:].max(axis=1), self.confidence)
         # Near ties are pruned.
-        error_reductions = errors[tree.splits[:, NODE]] - errors[1::2] - errors[2::2] - 0.1 * ~continues_split
+        error_reductions = errors[tree.splits[:, SPLIT_NODE]] - errors[1::2] - errors[2::2] - 0.1 * ~continues_split
         kept = splits_to_keep(tree, error_reductions[:, None], continues_split)[:, 0]
         return TreeWithRules(grower.finished(tree.only(kept)), self.confidence)
 
@@ -71,7 +71,7 @@ class C50(Learner, frozen=True):
         candidates = np.flatnonzero(useful & (gains >= gains[usual if usual.any() else useful].mean() * (1 - 1e-9)))
         feature = int(candidates[(gains[candidates] / split_information[candidates]).argmax()])
         if not binned.is_category[feature]:
-            splits[feature, FEATURE] = feature
+            splits[feature, SPLIT_FEATURE] = feature
             return [Branch(splits[feature].copy(), np.zeros(32, np.uint8))]
         counts = grower.counts(feature, rows)
         by_size = np.argsort(counts, kind="stable")[-np.count_nonzero(counts) :].tolist()

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets, as_trees
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.pruning import splits_to_keep, stopping_points
 from mltool.algorithms.trees.single import SingleTree, predictions_at
 from mltool.algorithms.trees.trees import Trees
@@ -72,7 +72,7 @@ class Cart(Learner, frozen=True):
         if entropy and not data.classes:
             raise UsageError("criterion=entropy needs classes. A numeric target is split by squared error.")
         binned = BinnedFeatures.ranked(data.x, run)
-        targets = Targets.of(data.dataset)
+        targets = TreeTargets.of(data.dataset)
         weights = data.dataset.row_weights()
         prunings = PRUNING_GRID if self.pruning is None else np.array([self.pruning])
         split_costs = prunings * _impurity(targets, weights, entropy)
@@ -101,7 +101,7 @@ class Cart(Learner, frozen=True):
 
 
 def _grown_in_time(
-    binned: BinnedFeatures, targets: Targets, weights: Floats, limits: GrowthLimits, run: Run
+    binned: BinnedFeatures, targets: TreeTargets, weights: Floats, limits: GrowthLimits, run: Run
 ) -> BinaryTree:
     """The kernel cannot stop half-way, so under a time limit the first levels show how many there is time for."""
     if run.deadline == math.inf or limits.depth <= TIMED_DEPTH:
@@ -119,7 +119,7 @@ def _simplest(losses: Floats) -> int:
     return int(np.argmax(losses <= losses.min() + TOLERANCE * abs(losses.min())))
 
 
-def _impurity(targets: Targets, weights: Floats, entropy: bool) -> float:
+def _impurity(targets: TreeTargets, weights: Floats, entropy: bool) -> float:
     """The impurity of the root, in the units of the gains."""
     if targets.outputs == 1:
         return float((weights * np.square(targets.values - np.average(targets.values, weights=weights))).sum())
@@ -130,5 +130,7 @@ def _impurity(targets: Targets, weights: Floats, entropy: bool) -> float:
 
 def _leaves_reached(trees: Trees, x: list[TreeFeature]) -> Ints:
     """Each row's leaf. A missing value that training never met goes right here, since it cannot end in two leaves."""
-    numbered = replace(trees, values=np.arange(len(trees.lefts), dtype=float)[:, None], gap_sides=trees.gap_sides & 1)
+    numbered = replace(
+        trees, values=np.arange(len(trees.lefts), dtype=float)[:, None], missing_sides=trees.missing_sides & 1
+    )
     return numbered.scores(x, np.zeros(1))[0].astype(np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.single import SingleTree
 from mltool.core.arrays import Codes, Floats

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.multiway import Branch, MultiwayGrower
 from mltool.algorithms.trees.single import SingleTree
 from mltool.core.arrays import Codes

@@ -9,7 +9,7 @@ import numpy as np
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Array, Mask
 from mltool.interfaces.output_features import OutputFeature
-from mltool.kernels.nodes import GAPS_BOTH, GAPS_LEFT
+from mltool.kernels.nodes import MISSING_BOTH, MISSING_LEFT
 
 EXTREME = np.finfo(float).max  # A threshold of this size parts missing values from all values.
 SHORT_LIST = 3
@@ -25,8 +25,8 @@ class SplitCondition(NamedTuple):
 
     def after(self, trees: Trees, node: int, left: bool) -> "SplitCondition":
         """The condition on one side of a split. Missing values that training never met go unmentioned."""
-        side = int(trees.gap_sides[node])
-        allows_missing = self.allows_missing and side != GAPS_BOTH and (side == GAPS_LEFT) == left
+        side = int(trees.missing_sides[node])
+        allows_missing = self.allows_missing and side != MISSING_BOTH and (side == MISSING_LEFT) == left
         if (index := trees.set_indices[node]) >= 0:
             members = int.from_bytes(trees.category_sets[index].tobytes(), "little")
             return self._replace(members=self.members & (members if left else ~members), allows_missing=allows_missing)

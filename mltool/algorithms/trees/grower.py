@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mltool.algorithms.trees.shard import FixedPointUnits, LeafSplits, RowSampling, Shard
+from mltool.algorithms.trees.shard import BoostingShard, FixedPointUnits, LeafSplits, RowSampling
 from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Bytes, Floats, Ints, starts_of
 from mltool.encoders.binning import Binning
 from mltool.kernels import growing
-from mltool.kernels.nodes import BIN, FEATURE, FIELDS, GAPS_BOTH, GRADIENT, LEFT, MASS
+from mltool.kernels.nodes import BIN, FEATURE, GRADIENT, HESSIAN_AND_COUNT, LEFT, MISSING_BOTH, NODE_FIELDS
 from mltool.runtime.shard_workers import ShardWorkers, SingleWorker
 
 MAX_SPLITS_PER_ROUND = 16
@@ -55,10 +55,12 @@ def _quantum(total: float, bits: int) -> float:
     return math.ldexp(1.0, max(math.frexp(total * 1.37)[1] - bits, -900))
 
 
-class Grower:
+class HistogramTreeGrower:
     """A histogram-based, leaf-wise tree grower, as in LightGBM."""
 
-    def __init__(self, binning: Binning, shards: ShardWorkers[Shard], limits: TreeLimits, gradient_scale: float):
+    def __init__(
+        self, binning: Binning, shards: ShardWorkers[BoostingShard], limits: TreeLimits, gradient_scale: float
+    ):
         self.binning = binning
         self.shards = shards
         self.limits = limits
@@ -66,23 +68,25 @@ class Grower:
         rows, missing = zip(*shards.each(lambda shard: (len(shard.y), shard.has_missing)), strict=True)
         self.count_bits = sum(rows).bit_length()
         self.has_missing = np.any(missing, axis=0)
-        self._only_shard = shards.member if isinstance(shards, SingleWorker) else None
+        self._only_shard = shards.state if isinstance(shards, SingleWorker) else None
         widths = [len(edges) + 2 for edges in binning.edges]
         self.offsets = starts_of(np.array(widths))
         self.is_category = np.array(binning.is_category)
         self.layout = (self.offsets, self.is_category)
         size = 2 * limits.leaves - 1
         cells = 2 * self.offsets[-1]
-        self.nodes = np.zeros((size, FIELDS), np.int64)
+        self.nodes = np.zeros((size, NODE_FIELDS), np.int64)
         self.gains = np.zeros(size)
         self.goes_left = np.zeros((size, 256), np.uint8)
         self.tree = (self.nodes, self.gains, self.goes_left, np.empty((limits.leaves, cells), np.int64))
         self.parents = np.zeros(MAX_SPLITS_PER_ROUND, np.int64)
 
-    def twins(self, count: int) -> list["Grower"]:
+    def twins(self, count: int) -> list["HistogramTreeGrower"]:
         """Growers with which other threads grow other outputs' trees. There are none unless the table is one shard."""
         shards = [self._only_shard.twin() for _ in range(count) if self._only_shard]
-        return [Grower(self.binning, SingleWorker(shard), self.limits, self.gradient_scale) for shard in shards]
+        return [
+            HistogramTreeGrower(self.binning, SingleWorker(shard), self.limits, self.gradient_scale) for shard in shards
+        ]
 
     def grow(self, output: int, sizes: Floats, seed: int) -> GrownTree:
         """One tree whose values are Newton steps. `sizes` bounds the sums of gradients and of hessians."""
@@ -100,7 +104,7 @@ class Grower:
         else:
             size = self._grow_sharded(output, rules, units, sampling)
         nodes = self.nodes[:size].copy()
-        hessians = ((nodes[:, MASS] >> self.count_bits) + 1) * hessian_unit + self.limits.penalty
+        hessians = ((nodes[:, HESSIAN_AND_COUNT] >> self.count_bits) + 1) * hessian_unit + self.limits.penalty
         values = nodes[:, GRADIENT] * (-gradient_unit * self.gradient_scale) / hessians
         gains = self.gains[:size] * (gradient_unit / hessian_unit * gradient_unit)
         return GrownTree(nodes=nodes, goes_left=self.goes_left[:size].copy(), values=values, gains=gains, output=output)
@@ -138,9 +142,11 @@ class Grower:
             features=features.astype(np.int32),
             thresholds=upper_edges[(self.offsets[features] + nodes[:, BIN]) * splits],
             lefts=lefts,
-            gap_sides=(np.where(self.has_missing[features], goes_left[:, 0] & 1, GAPS_BOTH) * splits).astype(np.uint8),
+            missing_sides=(np.where(self.has_missing[features], goes_left[:, 0] & 1, MISSING_BOTH) * splits).astype(
+                np.uint8
+            ),
             set_indices=np.where(by_category, np.cumsum(by_category) - 1, -1).astype(np.int32),
             category_sets=np.packbits(np.roll(sets, -1, axis=1), axis=1, bitorder="little"),
             values=np.concatenate([tree.values for tree in grown])[:, None].copy(),
-            weights=np.maximum(nodes[:, MASS] & ((1 << self.count_bits) - 1), 1).astype(np.float64),
+            weights=np.maximum(nodes[:, HESSIAN_AND_COUNT] & ((1 << self.count_bits) - 1), 1).astype(np.float64),
         )

@@ -8,7 +8,7 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded, ReportTable
 
 
-def by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats:
+def gains_by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats:
     """The gains of the encoded features, summed over each of the user's columns.
 
     It runs during a fit, which has no encoder, so each `TreeFeature` carries the `source` of its `OutputFeature`.
@@ -16,7 +16,7 @@ def by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats
     return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns)).astype(float)
 
 
-def importance(gains: Floats, trees: int, dataset: Dataset) -> ReportTable:
+def importance_table(gains: Floats, trees: int, dataset: Dataset) -> ReportTable:
     """The report table of feature importance: each column's fraction of the total gain."""
     fractions = gains / (gains.sum() or 1)
     rows = [

@@ -6,14 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, Targets, as_trees
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets, as_trees
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.single import predictions_at
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Array, Bytes, Codes, Mask
 from mltool.interfaces.dataset import Dataset
 from mltool.kernels import branching
-from mltool.kernels.cells import COUNT, FEATURE, GAP_LEFT, HIGH, LOW, NODE, SPLIT_FIELDS, SUMS, WEIGHT
+from mltool.kernels.cells import (
+    COUNT,
+    SPLIT_FEATURE,
+    SPLIT_FIELDS,
+    SPLIT_HIGH,
+    SPLIT_LOW,
+    SPLIT_MISSING_LEFT,
+    SPLIT_NODE,
+    SUMS,
+    WEIGHT,
+)
 from mltool.runtime.run import Run
 
 
@@ -27,10 +37,10 @@ class Branch(NamedTuple):
     def of(cls, feature: int = 0, low: int = 0, high: int = 0, missing_left: bool = False) -> "Branch":
         """A branch for the codes of an ordered feature up to `low`. The other side starts at `high`."""
         split = np.zeros(SPLIT_FIELDS, np.int32)
-        split[FEATURE] = feature
-        split[LOW] = low
-        split[HIGH] = high
-        split[GAP_LEFT] = missing_left
+        split[SPLIT_FEATURE] = feature
+        split[SPLIT_LOW] = low
+        split[SPLIT_HIGH] = high
+        split[SPLIT_MISSING_LEFT] = missing_left
         return cls(split, np.zeros(32, np.uint8))
 
     @classmethod
@@ -45,7 +55,7 @@ class MultiwayGrower:
 
     def __init__(self, binned: BinnedFeatures, dataset: Dataset) -> None:
         self.binned = binned
-        self.targets = Targets.of(dataset)
+        self.targets = TreeTargets.of(dataset)
         self.weights = dataset.row_weights()
         table = branching.empty_table(int(binned.code_counts.max()), SUMS + self.targets.outputs)
         self.arrays = (binned.kernel_arrays, (self.weights, self.targets.values), table)
@@ -67,14 +77,14 @@ class MultiwayGrower:
         sums = [root.sums[0]]
         continues_split = []
         pending = deque([(0, rows, 0)])
-        while pending and not (branches and run.is_late):
+        while pending and not (branches and run.is_past_deadline):
             node, rows, node_depth = pending.popleft()
             is_pure = self.targets.outputs > 1 and sums[node][SUMS:].max() == sums[node][WEIGHT]
             chain = [] if is_pure or node_depth == depth or sums[node][COUNT] < min_rows else choose(rows)
             for index, branch in enumerate(chain):
                 halves = np.zeros((2, len(sums[0])))
                 middle = branching.branch_off(self.arrays, rows, branch.split, branch.side, halves)
-                branch.split[NODE] = node
+                branch.split[SPLIT_NODE] = node
                 branches.append(branch)
                 continues_split.append(index > 0)
                 pending.append((len(sums), rows[:middle], node_depth + 1))

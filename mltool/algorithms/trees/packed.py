@@ -7,27 +7,27 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from mltool.algorithms.trees.binary_tree import BinaryTree
-from mltool.algorithms.trees.coded import BinnedFeatures
+from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Bytes, Codes, Floats, starts_of
 from mltool.core.errors import require
-from mltool.kernels.cells import FEATURE, NODE, SUMS, WEIGHT
-from mltool.kernels.nodes import GAPS_LEFT
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_NODE, SUMS, WEIGHT
+from mltool.kernels.nodes import MISSING_LEFT
 from mltool.kernels.scoring import sum_upwards
 
 
-class Shapes(Struct, frozen=True, forbid_unknown_fields=True):
+class PackedSplits(Struct, frozen=True, forbid_unknown_fields=True):
     """The splits of each tree in turn. Its k-th split makes its nodes 2k + 1 and 2k + 2."""
 
     sizes: Codes  # The splits in each tree.
     nodes: Codes
     features: Codes
     cuts: Codes  # Places in a list of thresholds.
-    gap_sides: Bytes = field(name="gap_sides")
+    missing_sides: Bytes = field(name="gap_sides")
     sets: Bytes  # The first bytes of the set of each split by categories.
 
 
-class Leaves(Struct, frozen=True, forbid_unknown_fields=True):
+class PackedLeaves(Struct, frozen=True, forbid_unknown_fields=True):
     """The weight and the target sums of each leaf, stored sparsely."""
 
     weights: Floats
@@ -40,8 +40,8 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
 
     thresholds: Floats
     set_widths: Codes  # For each feature, the bytes that its categories take; 0 for an ordered one.
-    shapes: Shapes
-    leaves: Leaves
+    shapes: PackedSplits
+    leaves: PackedLeaves
 
     def unpacked(self, outputs: int) -> Trees:
         """The trees, ready to predict.
@@ -61,7 +61,7 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
         by_set = widths > 0
         sets = np.zeros((np.count_nonzero(by_set), 32), np.uint8)
         sets[np.arange(32) < widths[by_set, None]] = shapes.sets
-        sets[:, 31] |= (shapes.gap_sides[by_set] == GAPS_LEFT) * np.uint8(128)
+        sets[:, 31] |= (shapes.missing_sides[by_set] == MISSING_LEFT) * np.uint8(128)
         values, weights = self._means(lefts, outputs)
         return Trees.of_splits(
             roots=starts[:-1],
@@ -69,7 +69,7 @@ class PackedTrees(Struct, frozen=True, forbid_unknown_fields=True):
             lefts=children,
             features=shapes.features,
             thresholds=self.thresholds[shapes.cuts],
-            gap_sides=shapes.gap_sides,
+            missing_sides=shapes.missing_sides,
             is_categorical=by_set,
             category_sets=sets,
             values=values,
@@ -95,29 +95,29 @@ def _set_widths(binned: BinnedFeatures) -> Codes:
     return ((binned.code_counts + 6) // 8 * binned.is_category).astype(np.int32)
 
 
-def pack(tree: BinaryTree, binned: BinnedFeatures) -> tuple[Shapes, Leaves]:
+def pack(tree: BinaryTree, binned: BinnedFeatures) -> tuple[PackedSplits, PackedLeaves]:
     """One tree's splits and leaves in their stored form."""
     splits = tree.splits
-    widths = _set_widths(binned)[splits[:, FEATURE]]
-    shapes = Shapes(
+    widths = _set_widths(binned)[splits[:, SPLIT_FEATURE]]
+    shapes = PackedSplits(
         sizes=np.array([len(splits)], np.int32),
-        nodes=splits[:, NODE].copy(),
-        features=splits[:, FEATURE].copy(),
+        nodes=splits[:, SPLIT_NODE].copy(),
+        features=splits[:, SPLIT_FEATURE].copy(),
         cuts=binned.cuts(splits).astype(np.int32),
-        gap_sides=binned.gap_sides(splits),
+        missing_sides=binned.missing_sides(splits),
         sets=tree.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
     )
     cells = tree.sums.take(np.flatnonzero(tree.lefts() == 0), axis=0).astype(np.float32).astype(np.float64)
     filled = cells[:, SUMS:] != 0
-    return shapes, Leaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
+    return shapes, PackedLeaves(cells[:, WEIGHT].copy(), np.packbits(filled, axis=1).ravel(), cells[:, SUMS:][filled])
 
 
-def joined(packed: Sequence[tuple[Shapes, Leaves]], binned: BinnedFeatures) -> PackedTrees:
+def join_packed(packed: Sequence[tuple[PackedSplits, PackedLeaves]], binned: BinnedFeatures) -> PackedTrees:
     """One forest from the results of `pack`."""
     shapes, leaves = (zip(*map(astuple, parts), strict=True) for parts in zip(*packed, strict=True))
     return PackedTrees(
         binned.code_values,
         _set_widths(binned),
-        Shapes(*map(np.concatenate, shapes)),
-        Leaves(*map(np.concatenate, leaves)),
+        PackedSplits(*map(np.concatenate, shapes)),
+        PackedLeaves(*map(np.concatenate, leaves)),
     )

@@ -6,13 +6,13 @@ import numpy as np
 
 from mltool.algorithms.trees.binary_tree import BinaryTree
 from mltool.core.arrays import Codes, Floats, Mask
-from mltool.kernels.cells import NODE
+from mltool.kernels.cells import SPLIT_NODE
 
 
 def splits_to_keep(tree: BinaryTree, net_gains: Floats, continues_split: Mask | None = None) -> Mask:
     """Which splits are in the subtree of the highest net gain. A multiway split stays or goes as a whole."""
     depths = tree.splits_by_depth()
-    nodes = tree.splits[:, NODE]
+    nodes = tree.splits[:, SPLIT_NODE]
     subtree_gains = np.zeros((len(tree.sums), net_gains.shape[1]))
     kept = np.zeros(net_gains.shape, bool)
     for splits in reversed(depths):
@@ -29,7 +29,7 @@ def stopping_points(tree: BinaryTree, kept: Mask) -> Codes:
     stops = np.zeros((len(tree.sums), kept.shape[1]), np.int32)
     for splits in tree.splits_by_depth():
         for children in (2 * splits + 1, 2 * splits + 2):
-            stops[children] = np.where(kept[splits], children[:, None], stops[tree.splits[splits, NODE]])
+            stops[children] = np.where(kept[splits], children[:, None], stops[tree.splits[splits, SPLIT_NODE]])
     return stops
 
 

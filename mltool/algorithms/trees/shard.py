@@ -9,7 +9,7 @@ import numpy as np
 from mltool.algorithms.losses import Loss
 from mltool.core.arrays import Bytes, Floats, Hashes, Ints, Mask, blocks
 from mltool.kernels import binning, shard_rows
-from mltool.kernels.nodes import FIELDS
+from mltool.kernels.nodes import NODE_FIELDS
 from mltool.runtime import spill
 
 BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
@@ -48,7 +48,7 @@ class LeafSplits(NamedTuple):
     goes_left: Bytes
 
 
-class Shard:
+class BoostingShard:
     """Some rows of the training table in boosting, with their bins, scores, gradients and hessians."""
 
     def __init__(
@@ -74,11 +74,11 @@ class Shard:
         self._rows = np.empty((2, len(y)), np.uint32)
         self._spans = np.zeros((nodes, 3), np.int64)
         self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
-        self._nodes = np.zeros((nodes, FIELDS), np.int64)
+        self._nodes = np.zeros((nodes, NODE_FIELDS), np.int64)
         self._goes_left = np.zeros((nodes, 256), np.uint8)
         self._histograms = np.empty((0, 0), np.int64)
 
-    def twin(self) -> "Shard":
+    def twin(self) -> "BoostingShard":
         """The same rows and scores, with room of its own for growing a tree."""
         twin = copy(self)
         twin._rows = self._rows.copy()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.algorithms.shap.trees import tree_explainer
-from mltool.algorithms.trees.binary_tree import BinaryTree, Targets
+from mltool.algorithms.trees.binary_tree import BinaryTree, TreeTargets
 from mltool.algorithms.trees.outline import outline
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats
@@ -11,11 +11,11 @@ from mltool.core.errors import require
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Model, ReportTable
-from mltool.kernels.cells import NODE, SUMS, WEIGHT
+from mltool.interfaces.learner import FittedModel, ReportTable
+from mltool.kernels.cells import SPLIT_NODE, SUMS, WEIGHT
 
 
-class SingleTree(Model, frozen=True):
+class SingleTree(FittedModel, frozen=True):
     """A fitted decision tree."""
 
     trees: Trees
@@ -39,7 +39,7 @@ class SingleTree(Model, frozen=True):
         return outline(self.trees, encoder.output_features(dataset), labels)
 
 
-def predictions_at(tree: BinaryTree, targets: Targets) -> Floats:
+def predictions_at(tree: BinaryTree, targets: TreeTargets) -> Floats:
     """Each node's prediction.
 
     Class probabilities are smoothed with two more rows, one like the parent's and one uniform, so that none is zero.
@@ -51,5 +51,5 @@ def predictions_at(tree: BinaryTree, targets: Targets) -> Floats:
     probabilities[0] /= probabilities[0].sum()
     for splits in tree.splits_by_depth():
         for children in (2 * splits + 1, 2 * splits + 2):
-            probabilities[children] += probabilities[tree.splits[splits, NODE]] / weights[children]
+            probabilities[children] += probabilities[tree.splits[splits, SPLIT_NODE]] / weights[children]
     return probabilities

@@ -22,7 +22,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     features: Codes
     thresholds: Floats  # A value at or below it goes left.
     lefts: Codes  # The right child follows the left; 0 means a leaf.
-    gap_sides: Bytes = field(name="gap_sides")  # Where a missing value goes: left, right or both ways.
+    missing_sides: Bytes = field(name="gap_sides")  # Where a missing value goes: left, right or both ways.
     set_indices: Codes  # A row of `category_sets`, or -1 for a threshold.
     category_sets: Bytes  # 256 bits for each set: the codes that go left, the last standing for a missing value.
     values: Floats  # A row for each node.
@@ -30,7 +30,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def __post_init__(self) -> None:
         count = len(self.lefts)
-        per_node = (self.features, self.thresholds, self.lefts, self.gap_sides, self.set_indices, self.weights)
+        per_node = (self.features, self.thresholds, self.lefts, self.missing_sides, self.set_indices, self.weights)
         require(all(array.shape == (count,) for array in per_node), "node arrays differ in length")
         require(self.values.ndim == 2 and len(self.values) == count, "values do not match the nodes")
         require(self.roots.ndim == 1 and self.roots.shape == self.outputs.shape, "roots do not match outputs")
@@ -52,7 +52,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         lefts: Array,
         features: Array,
         thresholds: Floats,
-        gap_sides: Bytes,
+        missing_sides: Bytes,
         is_categorical: Mask,
         category_sets: Bytes,
         values: Floats,
@@ -74,7 +74,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             features=by_node(features, np.int32),
             thresholds=by_node(thresholds, np.float64),
             lefts=by_node(lefts, np.int32),
-            gap_sides=by_node(gap_sides, np.uint8),
+            missing_sides=by_node(missing_sides, np.uint8),
             set_indices=by_node(np.cumsum(is_categorical, dtype=np.int32) * is_categorical - 1, np.int32, -1),
             category_sets=category_sets,
             values=values,
@@ -87,7 +87,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             features,
             self.thresholds,
             self.lefts,
-            self.gap_sides,
+            self.missing_sides,
             self.set_indices,
             self.category_sets,
             self.values,

@@ -9,7 +9,7 @@ from mltool.interfaces.dataset import Categories, Column, Numbers
 from mltool.modelfile.trained import TrainedModel
 
 
-def unwatched(model: TrainedModel) -> dict[str, str]:
+def unmonitored_columns(model: TrainedModel) -> dict[str, str]:
     """Return the columns that are not checked, each with its kind: dates and identifiers, which always move on."""
     found = {model.schema.identifier: IDENTIFIER} if model.schema.identifier else {}
     for (name, kind), profile in zip(model.schema.kinds().items(), model.profile, strict=True):

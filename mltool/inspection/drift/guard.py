@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Rows, spread_sample
+from mltool.core.arrays import Floats, Rows, systematic_sample
 from mltool.core.errors import DataError, counted, quoted
 from mltool.core.option_names import option
-from mltool.inspection.drift.features import feature_named, unwatched
-from mltool.inspection.drift.suspects import MIN_VALUES, NEARLY_ALL, renamed_categories, unit_change
-from mltool.inspection.drift.watch import MIN_ROWS, ROWS_PER_BATCH
+from mltool.inspection.drift.features import feature_named, unmonitored_columns
+from mltool.inspection.drift.meaning_changes import MIN_VALUES, NEARLY_ALL, renamed_categories, unit_change
+from mltool.inspection.drift.monitor import MIN_ROWS, ROWS_PER_BATCH
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers, Task
 from mltool.modelfile.profile import QUANTILES
 from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.synthetic import prediction_shift
 from mltool.modelfile.trained import TrainedModel
-from mltool.modelfile.typical import prediction_shift
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.runtime.parallel import Result
 from mltool.tables import arrow
@@ -30,7 +30,7 @@ MAX_TRIED_ALONE = 20
 MAX_DESCRIBED = 3
 
 
-class Sample(NamedTuple):
+class DriftSample(NamedTuple):
     """The checked columns' values in a few rows of one batch."""
 
     numbers: Floats  # A row for each checked number.
@@ -78,9 +78,9 @@ class DriftGuard:
         }
         self._harmless: set[frozenset[str]] = set()
 
-    def sample(self, batch: Batch, features: list[Column]) -> Sample:
+    def sample(self, batch: Batch, features: list[Column]) -> DriftSample:
         """Take what `check` needs from a batch. Any thread or worker may call this."""
-        rows = spread_sample(len(batch), ROWS_PER_BATCH)
+        rows = systematic_sample(len(batch), ROWS_PER_BATCH)
         size = min(len(batch), ROWS_PER_BATCH)
         columns = {column.name: column for column in features}
         numbers = [one.values[rows] for name in self._numbers if isinstance(one := columns[name], Numbers)]
@@ -92,7 +92,7 @@ class DriftGuard:
         unseen = {
             name: self._unseen(batch, name, rows) for name, count in known.items() if size - count >= NEARLY_ALL * size
         }
-        return Sample(np.reshape(numbers, (len(numbers), size)), known, unseen)
+        return DriftSample(np.reshape(numbers, (len(numbers), size)), known, unseen)
 
     def _unseen(self, batch: Batch, name: str, rows: Rows) -> list[str]:
         """Return the text of each unseen category. They share a code with missing values, so this reads the cells."""
@@ -108,13 +108,13 @@ class DriftGuard:
             for _ in range(count)
         ]
 
-    def check(self, samples: Sequence[Sample]) -> None:
+    def check(self, samples: Sequence[DriftSample]) -> None:
         """Raise a `DataError` if columns that matter to the model have changed their meaning."""
         suspects = [*self._suspect_numbers(samples), *self._suspect_categories(samples)]
         names = frozenset(one.column.name for one in suspects)
         if not names or names in self._harmless:
             return
-        identifiers = unwatched(self._model)
+        identifiers = unmonitored_columns(self._model)
         suspects = [one for one in suspects if one.column.name not in identifiers]
         if not self._shift_predictions(suspects):
             self._harmless.add(names)
@@ -123,14 +123,14 @@ class DriftGuard:
             suspects = [one for one in suspects if self._shift_predictions([one])] or suspects
         raise DataError(_message(suspects))
 
-    def _suspect_numbers(self, samples: Sequence[Sample]) -> Iterator[Suspect]:
+    def _suspect_numbers(self, samples: Sequence[DriftSample]) -> Iterator[Suspect]:
         values = np.hstack([sample.numbers for sample in samples])
         outside = np.count_nonzero((values < self._quantiles[:, :1]) | (values > self._quantiles[:, -1:]), axis=1)
         for index in np.flatnonzero(outside >= MIN_VALUES):
             if description := unit_change(values[index], self._quantiles[index], self._model.rows):
                 yield Suspect(Numbers(self._numbers[index], values[index]), description)
 
-    def _suspect_categories(self, samples: Sequence[Sample]) -> Iterator[Suspect]:
+    def _suspect_categories(self, samples: Sequence[DriftSample]) -> Iterator[Suspect]:
         for name, spec in self._categories.items():
             unseen = [text for sample in samples for text in sample.unseen.get(name, ())]
             if description := renamed_categories(
@@ -155,13 +155,13 @@ def _message(suspects: list[Suspect]) -> str:
     )
 
 
-def guarded(guards: Sequence[DriftGuard], batches: Iterable[tuple[int, list[Sample], Result]]) -> Iterator[Result]:
+def guarded(guards: Sequence[DriftGuard], batches: Iterable[tuple[int, list[DriftSample], Result]]) -> Iterator[Result]:
     """Yield each batch's result once its rows have been checked.
 
     A batch is its number of rows, a sample for each guard, and its result. A small batch waits for the next, and is not
     judged alone: the last few rows of a sorted file are all extreme.
     """
-    waiting: list[tuple[list[Sample], Result]] = []
+    waiting: list[tuple[list[DriftSample], Result]] = []
     waiting_rows = 0
     enough = MIN_ROWS
     for rows, samples, result in batches:

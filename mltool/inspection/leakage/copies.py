@@ -7,7 +7,7 @@ import numpy as np
 from mltool.columns.leak import MIN_FILLED, MIN_ROWS, Leak, allowed_outliers, inliers, rms
 from mltool.core.arrays import Floats, Ints, column_groups, sorted_distinct
 from mltool.core.errors import quoted
-from mltool.inspection.leakage.persistence import LeakCandidate
+from mltool.inspection.leakage.lags import LeakCandidate
 from mltool.inspection.leakage.sampling import matrix_at, values_at
 from mltool.interfaces.dataset import Dataset, Numbers
 

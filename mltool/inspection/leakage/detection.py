@@ -5,7 +5,7 @@ from mltool.core.arrays import sorted_distinct
 from mltool.inspection.leakage.classes import class_leaks
 from mltool.inspection.leakage.copies import monotone_copies
 from mltool.inspection.leakage.formulas import exact_formulas
-from mltool.inspection.leakage.persistence import without_lags
+from mltool.inspection.leakage.lags import without_lags
 from mltool.inspection.leakage.sampling import independent_rows, sample_of
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Run

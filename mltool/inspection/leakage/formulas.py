@@ -8,7 +8,7 @@ from msgspec import Struct
 from mltool.columns.leak import MIN_FILLED, MIN_ROWS, Leak, allowed_outliers, inliers, rms
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.errors import listed, quoted
-from mltool.inspection.leakage.persistence import LeakCandidate
+from mltool.inspection.leakage.lags import LeakCandidate
 from mltool.inspection.leakage.sampling import matrix_at
 from mltool.interfaces.dataset import Dataset, Numbers
 

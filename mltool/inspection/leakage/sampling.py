@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, scattered, spread_sample
+from mltool.core.arrays import Floats, Ints, low_discrepancy, systematic_sample
 from mltool.interfaces.dataset import MISSING, Categories, Dataset, Numbers
 from mltool.runtime import spill
 
@@ -20,7 +20,7 @@ def independent_rows(dataset: Dataset) -> Ints:
     if dataset.groups is None or not len(rows):
         return rows
     groups = np.unique(dataset.groups[rows], return_inverse=True)[1]
-    random_keys = scattered(rows)  # Not each group's first row, as the file may be sorted by its target.
+    random_keys = low_discrepancy(rows)  # Not each group's first row, as the file may be sorted by its target.
     highest = np.zeros(groups.max() + 1)
     np.maximum.at(highest, groups, random_keys)
     is_chosen = random_keys == highest[groups]
@@ -40,13 +40,13 @@ def independent_rows(dataset: Dataset) -> Ints:
 
 def sample_of(rows: Ints, max_rows: int) -> Ints:
     """Return at most `max_rows` of the rows, shuffled so that the file's order breaks no ties."""
-    rows = rows[spread_sample(len(rows), max_rows)]
-    return rows[np.argsort(scattered(rows))]
+    rows = rows[systematic_sample(len(rows), max_rows)]
+    return rows[np.argsort(low_discrepancy(rows))]
 
 
 def stratified_sample(rows_by_class: list[Ints], max_per_class: int) -> Ints:
     """Return up to the same number of rows from each class, which keeps all of a rare one."""
-    rows = np.concatenate([rows[spread_sample(len(rows), max_per_class)] for rows in rows_by_class])
+    rows = np.concatenate([rows[systematic_sample(len(rows), max_per_class)] for rows in rows_by_class])
     return sample_of(rows, len(rows))
 
 

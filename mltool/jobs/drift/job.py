@@ -6,11 +6,11 @@ from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.schema import SchemaReader
 from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
-from mltool.inspection.drift.columns import Change, Tally, judge_categories, judge_numbers, judge_text
-from mltool.inspection.drift.features import feature_named, unwatched
+from mltool.inspection.drift.columns import DriftChange, DriftCounts, category_drift, number_drift, text_drift
+from mltool.inspection.drift.features import feature_named, unmonitored_columns
 from mltool.jobs.files import open_table
 from mltool.jobs.outcome import JobOutcome, failure_of
-from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.options.drift import DriftOptions
@@ -35,7 +35,7 @@ class ColumnDrift(Struct, frozen=True):
     gaps: float
     training_gaps: float
     unseen: float
-    changes: list[Change]
+    changes: list[DriftChange]
 
 
 class DriftResult(Struct, frozen=True):
@@ -51,14 +51,14 @@ def drift(options: DriftOptions, run: Run) -> JobOutcome[DriftResult]:
     """Test each of a model's features against the profile of its training rows."""
     requirements = Requirements(options.require)
     model = StoredModel.read(options.model).trained()
-    model = model.models[0] if isinstance(model, SeveralTargets) else model
+    model = model.models[0] if isinstance(model, MultiTargetModel) else model
     table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
     requirements.check_names(FIGURES)
     ignored = (feature_named(model, name, option("ignore")) for name in options.ignore)
-    skipped = unwatched(model) | dict.fromkeys(ignored, option("ignore"))
+    skipped = unmonitored_columns(model) | dict.fromkeys(ignored, option("ignore"))
     if not (names := [name for name in model.schema.features if name not in skipped]):
         raise DataError("the model has no column to check: dates, identifiers and ignored columns are skipped")
-    if any(profile.quantiles is not None and profile.stretches is None for profile in model.profile):
+    if any(profile.quantiles is not None and profile.histogram is None for profile in model.profile):
         run.listener.caution("this model stores too little of its numbers to check more than their gaps. Retrain it.")
     rows, tallies = _count(model, names, table, run)
     if not rows:
@@ -81,39 +81,41 @@ def drift(options: DriftOptions, run: Run) -> JobOutcome[DriftResult]:
     return JobOutcome(result, failure=failure_of(result.requirements))
 
 
-def _count(model: TrainedModel, names: list[str], table: Table, run: Run) -> tuple[int, dict[str, Tally]]:
+def _count(model: TrainedModel, names: list[str], table: Table, run: Run) -> tuple[int, dict[str, DriftCounts]]:
     reader, profiles = SchemaReader(model.schema, table), dict(zip(model.schema.features, model.profile, strict=True))
     edges = {name: profiles[name].edges() for name in names}
     own_names = {table.column(spec.name): spec.name for spec in model.schema.columns}
 
-    def count(batch: Batch) -> tuple[int, list[Tally], list[CellProblem]]:
+    def count(batch: Batch) -> tuple[int, list[DriftCounts], list[CellProblem]]:
         columns, problems = reader.read(batch)
         unseen = {own_names[one.column]: (one.rows, one.value) for one in problems if one.kind == "unseen"}
-        tallies = [Tally.of(one, edges[one.name], *unseen.get(one.name, ())) for one in columns if one.name in edges]
+        tallies = [
+            DriftCounts.of(one, edges[one.name], *unseen.get(one.name, ())) for one in columns if one.name in edges
+        ]
         return len(batch), tallies, [one for one in problems if one.kind == "unreadable"]
 
-    rows, totals, unreadable = 0, list[Tally](), CellProblemCounts()
+    rows, totals, unreadable = 0, list[DriftCounts](), CellProblemCounts()
     for length, tallies, problems in table.map(count, run, as_floats=reader.number_columns):
-        rows, totals = rows + length, list(map(Tally.merged, totals, tallies)) or tallies
+        rows, totals = rows + length, list(map(DriftCounts.merged, totals, tallies)) or tallies
         unreadable.add(problems)
     unreadable.report(run.listener)
     return rows, dict(zip(names, totals, strict=True))
 
 
-def judge_columns(model: TrainedModel, tallies: dict[str, Tally], rows: int) -> list[ColumnDrift]:
+def judge_columns(model: TrainedModel, tallies: dict[str, DriftCounts], rows: int) -> list[ColumnDrift]:
     profiles, kinds = dict(zip(model.schema.features, model.profile, strict=True)), model.schema.kinds()
     levels = {spec.name: spec.categories for spec in model.schema.columns if isinstance(spec, CategorySpec)}
 
-    def judge(name: str, tally: Tally) -> ColumnDrift:
+    def judge(name: str, tally: DriftCounts) -> ColumnDrift:
         profile = profiles[name]
         if name in levels:
-            psi, changes = judge_categories(profile, levels[name], model.rows, tally, rows)
+            psi, changes = category_drift(profile, levels[name], model.rows, tally, rows)
         else:
-            psi, changes = (judge_text if kinds[name] == "text" else judge_numbers)(profile, model.rows, tally, rows)
+            psi, changes = (text_drift if kinds[name] == "text" else number_drift)(profile, model.rows, tally, rows)
         tests = len(tallies) * len(changes)  # Each column has an equal part of the false alarms.
         clear = [change for change in changes if change.p_value * tests < FALSE_ALARMS]
         p_value = min(1.0, tests * min(change.p_value for change in changes))
-        shares = tally.gaps / rows, profile.gaps / model.rows, tally.unseen / rows
+        shares = tally.missing / rows, profile.missing / model.rows, tally.unseen / rows
         return ColumnDrift(name, kinds[name], psi, bool(clear), p_value, *shares, clear)
 
     return sorted(map(judge, tallies, tallies.values()), key=lambda column: (not column.drifted, -column.psi))

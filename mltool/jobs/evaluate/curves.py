@@ -63,7 +63,12 @@ def write_curve(curves: ThresholdTable | None, output: Output, run: Run) -> None
     if curves is None:
         run.listener.caution(f"these rows have only one class, so {output.path} has no thresholds")
     cuts, format = curves.cuts if curves else ThresholdCurve(*np.zeros((3, 1))), format_for(output.path)
-    counts = {"tp": cuts.hits, "fp": cuts.alarms, "fn": cuts.hits[-1] - cuts.hits, "tn": cuts.alarms[-1] - cuts.alarms}
+    counts = {
+        "tp": cuts.true_positives,
+        "fp": cuts.false_positives,
+        "fn": cuts.true_positives[-1] - cuts.true_positives,
+        "tn": cuts.false_positives[-1] - cuts.false_positives,
+    }
     rates: dict[str, Floats] = {
         name: cuts.values(name) for name in ("precision", "recall", "specificity", "f1", "accuracy")
     }

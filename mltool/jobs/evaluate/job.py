@@ -12,7 +12,7 @@ from mltool.jobs.evaluate.promotion import OldModels, promote
 from mltool.jobs.evaluate.supervised import EvaluateResult, evaluate_supervised
 from mltool.jobs.files import checked_outputs, table_opener
 from mltool.jobs.outcome import JobOutcome, failure_of
-from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
@@ -39,9 +39,9 @@ def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult
         raise UsageError(f"{option('promote')} must name a file")
     format_for(options.curve or "-")
     old_models = OldModels.read(options) if options.has_old_model else None
-    is_read_once = not (old_models or options.html or isinstance(model, SeveralTargets))
+    is_read_once = not (old_models or options.html or isinstance(model, MultiTargetModel))
     open_table = table_opener(options.data, options.reading, run, once=is_read_once)
-    result = run.lead(lambda: _evaluation(model, open_table, options, old_models, run))
+    result = run.delegate(lambda: _evaluation(model, open_table, options, old_models, run))
     if isinstance(result, EvaluateResult):
         if "curve" in outputs:
             write_curve(result.curves, outputs["curve"], run)
@@ -51,7 +51,7 @@ def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult
 
 
 def _evaluation(
-    model: SupervisedModel | UnsupervisedModel | SeveralTargets,
+    model: SupervisedModel | UnsupervisedModel | MultiTargetModel,
     open_table: Callable[[Schema], Table],
     options: EvaluateOptions,
     old_models: OldModels | None,
@@ -65,7 +65,7 @@ def _evaluation(
         return evaluate_structure(
             thresholded, table, Requirements(options.require), options.target, options.positive, run
         )
-    if isinstance(model, SeveralTargets):
+    if isinstance(model, MultiTargetModel):
         _refuse(options, _NEED_ONE_TARGET, "one target")
         chosen = _chosen_models(model, options.target)
         return SeveralResults([evaluate_supervised(one, open_table, options, None, run) for one in chosen])
@@ -79,7 +79,7 @@ def _refuse(options: EvaluateOptions, names: tuple[str, ...], needed: str) -> No
         raise UsageError(f"{' and '.join(given)} need{'s' * (len(given) == 1)} a model with {needed}")
 
 
-def _chosen_models(several: SeveralTargets, target: str | None) -> list[SupervisedModel]:
+def _chosen_models(several: MultiTargetModel, target: str | None) -> list[SupervisedModel]:
     models = {model.target.name: model for model in several.models}
     if not target:
         return several.models

@@ -17,11 +17,11 @@ from mltool.jobs.evaluate.promotion import Challenge, Comparison, OldModels, Pro
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
-from mltool.scoring.assessment import Assessment, assess, check_requirements, headline, judge, metrics_of
+from mltool.scoring.assessment import Assessment, assess, check_requirements, headline, judge_requirements, metrics_of
 from mltool.scoring.labelled_rows import predict_labelled_rows, weight_column_of
-from mltool.scoring.leak_gate import blocked, leak_message, unallowed
+from mltool.scoring.leakage_gate import blocked, leak_message, unallowed
 from mltool.scoring.requirements import RequirementOutcome, Requirements
-from mltool.scoring.slices import Slice, slices_of
+from mltool.scoring.slices import SliceScore, score_slices
 from mltool.tables.table import Table
 from mltool.validation.metrics import CLASS_SPECIFIC
 
@@ -37,7 +37,7 @@ class EvaluateResult(Struct, frozen=True):
     assessment: Assessment
     requirements: list[RequirementOutcome]
     curves: ThresholdTable | None
-    slices: list[Slice]
+    slices: list[SliceScore]
     comparison: Comparison | None
     promotion: Promotion | None
     judged_by: str
@@ -70,7 +70,7 @@ def evaluate_supervised(
         contest.refuse_seen_rows(answers)
     answers.warn_if_seen(run)
     assessment = assess(target, answers, run, threshold=threshold, new_labels=answers.new_labels, has_leaks=bool(leaks))
-    outcomes = judge(requirements, assessment, target, run)
+    outcomes = judge_requirements(requirements, assessment, target, run)
     metric = (options.metric or headline(target)[0]).lower()
     comparison = promotion = diagnostics = None
     if contest:
@@ -87,7 +87,7 @@ def evaluate_supervised(
         assessment=assessment,
         requirements=blocked(outcomes, leaks),
         curves=curves_of(target, answers, threshold) if target.positive is not None else None,
-        slices=slices_of(target, answers, table.types, metric, threshold, run),
+        slices=score_slices(target, answers, table.types, metric, threshold, run),
         comparison=comparison,
         promotion=promotion,
         judged_by=metric,

@@ -17,11 +17,17 @@ from mltool.runtime.run import Run
 from mltool.scoring.assessment import defined
 from mltool.scoring.batches import read_batches
 from mltool.scoring.requirements import RequirementOutcome, Requirements
-from mltool.scoring.unsupervised import Observed, UnsupervisedAssessment, UnsupervisedScorer, intervals_of, observe
+from mltool.scoring.unsupervised import (
+    BatchOutputs,
+    UnsupervisedAssessment,
+    UnsupervisedScorer,
+    batch_outputs,
+    intervals_of,
+)
 from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
-from mltool.tables.joining import joined_cells
+from mltool.tables.concatenation import concatenated_cells
 from mltool.tables.table import Table
 from mltool.validation import metrics, unsupervised_metrics
 
@@ -69,9 +75,9 @@ def evaluate_structure(
             f"the model learned from {quoted(name)}, which flatters the agreement. Train with {option('ignore')}."
         )
     survey, pieces = survey_table(model, table, run, name)
-    found, crosstab = survey.measured(model.learner.metrics, intervals=True), None
+    found, crosstab = survey.assess(model.learner.metrics, intervals=True), None
     if name:
-        cells = relabelled(joined_cells(pieces), table.options.relabel, run.listener)
+        cells = relabelled(concatenated_cells(pieces), table.options.relabel, run.listener)
         found, crosstab, positive = _with_agreement(found, model.task, survey.outputs, cells, positive, run)
     outcomes = requirements.judge({**found.metrics, "rows": found.rows})
     return StructureEvaluation(model.task, name, positive, found, crosstab, outcomes)
@@ -82,10 +88,12 @@ def survey_table(
 ) -> tuple[UnsupervisedScorer, list[Cells]]:
     pieces = []
 
-    def look(batch: Batch, columns: list[Column]) -> tuple[Observed, list[Cells]]:
-        return observe(model, Dataset.unlabelled(columns, len(batch))), [table.cells(batch, labels)] if labels else []
+    def look(batch: Batch, columns: list[Column]) -> tuple[BatchOutputs, list[Cells]]:
+        return batch_outputs(model, Dataset.unlabelled(columns, len(batch))), [
+            table.cells(batch, labels)
+        ] if labels else []
 
-    def observed() -> Iterator[Observed]:
+    def observed() -> Iterator[BatchOutputs]:
         for found, cells in read_batches(model, table, look, run, as_typed=[labels] if labels else []):
             pieces.extend(cells)
             yield found

@@ -6,7 +6,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from mltool.algorithms.search.memo import Evaluation, EvaluationCache
+from mltool.algorithms.search.evaluation_cache import Evaluation, EvaluationCache
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option

@@ -11,15 +11,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.algorithms.registry import name_of
-from mltool.algorithms.search.loop import Progress, SearchLoop
-from mltool.algorithms.search.memo import Evaluation
+from mltool.algorithms.search.evaluation_cache import Evaluation
+from mltool.algorithms.search.loop import SearchLoop, SearchProgress
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError
 from mltool.core.option_names import option
 from mltool.jobs.evolve.problem import Problem
 from mltool.modelfile.codec import from_plain, to_plain
 from mltool.modelfile.file import ModelFile, checksum, write_model
-from mltool.tables.output import Output, at_once
+from mltool.tables.output import Output, outside_transaction
 
 KIND = "checkpoint"
 
@@ -29,7 +29,7 @@ class SavedSearch(Struct, frozen=True, forbid_unknown_fields=True):
     settings: Any
     seed: int
     problem: str  # A checksum of it.
-    progress: Progress
+    progress: SearchProgress
     history: Floats
     trials: dict[str, Evaluation]
 
@@ -78,11 +78,11 @@ class Checkpoint:
             started, progress, memo = time.monotonic(), search.progress, self._problem.memo
             if started < self._due and not last:
                 return
-            trials = memo.worth_keeping(progress.evaluations) if memo else {}
+            trials = memo.for_checkpoint(progress.evaluations) if memo else {}
             if trials or (progress.generations and not memo):
                 searcher, history = search.searcher, np.array(search.history[: progress.generations])
                 saved = SavedSearch(name_of(searcher), searcher, self._seed, self._identity, progress, history, trials)
-                with at_once():
+                with outside_transaction():
                     write_model(KIND, to_plain(saved), self._output)
             pause = max(9 * (time.monotonic() - started), 0 if memo else 1)
             self._due = math.inf if last else time.monotonic() + pause

@@ -7,7 +7,7 @@ import numpy as np
 from mltool.algorithms.search.knapsack import Knapsack
 from mltool.core.arrays import Array, Floats, Mask
 from mltool.core.errors import UsageError, quoted
-from mltool.core.expressions import Form
+from mltool.core.expressions import OperandType
 from mltool.core.vector_expressions import CONSTANTS, Scope
 from mltool.interfaces.search_space import SearchSpace
 from mltool.jobs.evolve.goals import Goals, lookup_among
@@ -24,7 +24,7 @@ class ChoiceProblem(Problem):
     def __init__(self, table: Table, identifier: str | None, goals: Goals, run: Run) -> None:
         table.columns(name for name in goals.names if name not in CONSTANTS)
         self._items, self.goals = Items(table, MAX_GENES, run), goals
-        count, read = self._items.count, dict[tuple[str, Form], Array]()
+        count, read = self._items.count, dict[tuple[str, OperandType], Array]()
         self._lookup = lookup_among(
             table.names, lambda name, form: read.setdefault((name, form), self._items.values(name, form))[None]
         )
@@ -32,7 +32,7 @@ class ChoiceProblem(Problem):
         goals.check_texts({name: sorted(set(read[name, form])) for name, form in read if form == "text"}, run)
         self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
         self.identity = [count, *map(digest, read.values())]
-        self.usual_budget = min(100_000, 100_000_000 // count)
+        self.default_budget = min(100_000, 100_000_000 // count)
         is_knapsack = len(goals.aims) == 1 and all(part.is_additive for part in (*goals.objectives, *goals.constraints))
         self._knapsack = Knapsack.fit(count, self._measure) if is_knapsack else None
         self.space = SearchSpace.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
@@ -55,8 +55,8 @@ class ChoiceProblem(Problem):
     def scope(self, points: Floats) -> Scope:
         return self._scope_of(self._chosen(points))
 
-    def openers(self, points: Floats) -> Floats:
-        return self.space.encode(self._knapsack.openers(points)) if self._knapsack else points
+    def initial_population(self, points: Floats) -> Floats:
+        return self.space.encode(self._knapsack.initial_population(points)) if self._knapsack else points
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         return self.space.encode(self._knapsack.repaired(points >= 0.5)) if self._knapsack else points

@@ -7,7 +7,7 @@ import shlex
 import shutil
 from contextlib import AbstractContextManager
 
-from mltool.algorithms.search.memo import Evaluation
+from mltool.algorithms.search.evaluation_cache import Evaluation
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
 from mltool.jobs.evolve.black_box import BlackBoxProblem
@@ -81,7 +81,7 @@ class CommandProblem(BlackBoxProblem):
         super().__init__(variables, goals, run)
         self._processes = Processes(run.listener)
         self.identity = [command, *variables.by_name.values()]
-        self.usual_budget = min(2000, max(200, 100 * self.space.width))
+        self.default_budget = min(2000, max(200, 100 * self.space.width))
 
     def running(self) -> AbstractContextManager[None]:
         return self._processes.guarded()

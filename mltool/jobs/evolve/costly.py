@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.loop import Generation
-from mltool.algorithms.search.memo import Evaluation, EvaluationCache
+from mltool.algorithms.search.evaluation_cache import Evaluation, EvaluationCache
+from mltool.algorithms.search.loop import GenerationBudget
 from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError, quoted
-from mltool.core.expressions import Form
+from mltool.core.expressions import OperandType
 from mltool.core.text import matching_name
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.searcher import Population
@@ -37,7 +37,7 @@ class CostlyProblem(Problem):
     def scope(self, points: Floats) -> Scope:
         plain, outputs = self.plain_scope(points), list(map(self.outputs, points))
 
-        def lookup(name: str, form: Form) -> Any:
+        def lookup(name: str, form: OperandType) -> Any:
             if self.is_plain(name):
                 return plain(name, form)
             if form != "number":
@@ -46,7 +46,7 @@ class CostlyProblem(Problem):
 
         return Scope(lookup, len(points), slack=plain.slack)
 
-    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
+    def evaluate(self, points: Floats, turn: GenerationBudget) -> tuple[Population, int]:
         if not turn.spent:
             self.goals.score(points, self.scope(points))  # A slip in a formula should not cost a generation.
         excess = violations_of(self.goals.constraints_on(self.is_plain), self.plain_scope(points))

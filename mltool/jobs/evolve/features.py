@@ -7,9 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import cross_fit
-from mltool.algorithms.search.memo import Evaluation, EvaluationCache
+from mltool.algorithms.search.evaluation_cache import Evaluation, EvaluationCache
 from mltool.algorithms.settings import created
-from mltool.core.arrays import Floats, Ints, spread_sample
+from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
 from mltool.core.vector_expressions import CONSTANTS, Scope
@@ -24,7 +24,7 @@ from mltool.preparation.supervised import prepare
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, headline, metrics_of, score
 from mltool.tables.table import Table
-from mltool.validation.folds import Fold, k_folds, most_folds
+from mltool.validation.folds import Fold, k_folds, max_fold_count
 
 FOLDS = 3
 MOST_SEARCH_ROWS = 5000
@@ -75,7 +75,7 @@ class FeaturesProblem(CostlyProblem):
         self._prepared, self._dataset, self._target = prepared, prepared.dataset, prepared.target
         if self._target.task not in self._learner.tasks:
             raise UsageError(f"{name} does not do {self._target.task}, which {quoted(self._target.name)} calls for")
-        if most_folds(self._dataset) < (2 if prepared.holdout.by == "entity" else 4) * FOLDS:
+        if max_fold_count(self._dataset) < (2 if prepared.holdout.by == "entity" else 4) * FOLDS:
             raise DataError(f"{table.label} has too few rows, groups or times to compare features on")
         if prepared.ignored:
             run.listener.note(f"set aside before the search: {listed(column.name for column in prepared.ignored)}.")
@@ -91,17 +91,17 @@ class FeaturesProblem(CostlyProblem):
         self.space = SearchSpace.of_bits(len(self._names))
         self.memo = EvaluationCache(self._measure, run)
         self.identity = [name, self._names, _stored_options(options), digest(prepared.hashes)]
-        self.usual_budget, self.distinct_points = min(1000, 100 + 15 * len(self._names)), self.space.size - 1
+        self.default_budget, self.distinct_points = min(1000, 100 + 15 * len(self._names)), self.space.size - 1
 
     def _divide(self) -> tuple[Fold | None, Ints]:
         """A fold whose held-out rows the search never sees, and the rows that it does."""
         rows, check = np.arange(len(self._dataset)), None
         if len(rows) >= LEAST_ROWS_TO_HOLD_OUT:
             [fold] = k_folds(self._dataset, 5, self._run.child("check"), only=1)
-            rows, check = fold.train, Fold(*(part[spread_sample(len(part), MOST_CHECK_ROWS)] for part in fold))
+            rows, check = fold.train, Fold(*(part[systematic_sample(len(part), MOST_CHECK_ROWS)] for part in fold))
         if len(rows) > MOST_SEARCH_ROWS:
             self._run.listener.note(f"the search used a sample of {MOST_SEARCH_ROWS:,} rows.")
-        return check, rows[spread_sample(len(rows), MOST_SEARCH_ROWS)]
+        return check, rows[systematic_sample(len(rows), MOST_SEARCH_ROWS)]
 
     def is_plain(self, name: str) -> bool:
         return name.lower() == "features" or name in CONSTANTS
@@ -113,16 +113,16 @@ class FeaturesProblem(CostlyProblem):
     def key(self, point: Floats) -> str:
         return "".join(np.where(point >= 0.5, "1", "0"))
 
-    def openers(self, points: Floats) -> Floats:
+    def initial_population(self, points: Floats) -> Floats:
         """The whole table is among them, so that the result is never behind it."""
         return np.vstack([np.full(self.space.width, 0.75), points[1:]])
 
     def _scores(self, key: str, rows: Ints, folds: Sequence[Fold]) -> Scores:
         columns = [column for column, bit in zip(self._dataset.columns, key, strict=True) if bit == "1"]
         dataset = replace(self._dataset, columns=columns).take(rows)
-        run = replace(self._run.alone(), share=0)
+        run = replace(self._run.single_threaded(), share=0)
         held_out, predictions, _ = cross_fit(self._learner, dataset, folds, run)
-        return score(self._target, self._prepared.scored(rows[held_out], self._target.from_model(predictions)))
+        return score(self._target, self._prepared.scored(rows[held_out], self._target.inverse_transform_y(predictions)))
 
     def _measure(self, key: str, run: Run) -> Evaluation:
         scores = self._scores(key, self._rows, self._folds)
@@ -144,6 +144,6 @@ class FeaturesProblem(CostlyProblem):
             self._run.listener.note("the scores come from rows that chose the features, so they flatter them.")
             return {}
         keys, rows = {"chosen": self.key(point), "all": "1" * len(point)}, np.arange(len(self._dataset))
-        found = self._run.spread(lambda key: self._scores(key, rows, [check]), list(keys.values()))
+        found = self._run.distributed_map(lambda key: self._scores(key, rows, [check]), list(keys.values()))
         shown = [{name: scores[name] for name in headline(self._target)} for scores in found]
         return {"held_out": dict(zip(keys, shown, strict=True))}

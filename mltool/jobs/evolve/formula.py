@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.equalities import onto_equalities
+from mltool.algorithms.search.equalities import project_onto_equalities
 from mltool.core.arrays import Floats
 from mltool.core.errors import quoted
 from mltool.core.text import matching_name
@@ -23,7 +23,7 @@ class VariablesProblem(Problem):
     def __init__(self, variables: Variables, goals: Goals) -> None:
         self.variables, self.goals, self.space = variables, goals, variables.space
         self._equalities = [constraint for constraint in goals.constraints_on(self.is_plain) if constraint.has_equality]
-        self._reals = np.flatnonzero(self.space.levels == 0)
+        self._reals = np.flatnonzero(self.space.cardinalities == 0)
         has_reals = any(isinstance(one.domain, Range) and not one.domain.whole for one in variables.by_name.values())
         self._slack = 0.0 if has_reals else SLACK_OF_WHOLE_NUMBERS
 
@@ -43,7 +43,7 @@ class VariablesProblem(Problem):
         if not self._equalities or not len(self._reals):
             return points
         with np.errstate(all="ignore"):
-            return onto_equalities(points, self._reals, residuals)
+            return project_onto_equalities(points, self._reals, residuals)
 
     def details(self, point: Floats) -> dict[str, Any]:
         return {"variables": self.variables.plain(self.variables.words(point))}
@@ -57,7 +57,7 @@ class FormulaProblem(VariablesProblem):
         goals.check_texts(variables.choices, run)
         super().__init__(variables, goals)
         self.identity = list(variables.by_name.values())
-        self.usual_budget = min(max(100_000, 10_000 * self.space.width), 200_000_000 // self.space.width)
+        self.default_budget = min(max(100_000, 10_000 * self.space.width), 200_000_000 // self.space.width)
         used = {matching_name(name, variables.by_name) for name in goals.names}
         for name in (name for name in variables.by_name if name not in used):
             run.listener.caution(f"no formula uses {quoted(name)}, so its value means nothing")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mltool.algorithms.search.memo import Evaluation
+from mltool.algorithms.search.evaluation_cache import Evaluation
 from mltool.core.errors import quoted
 from mltool.jobs.evolve.black_box import BlackBoxProblem
 from mltool.jobs.evolve.goals import Goals
@@ -21,7 +21,7 @@ class FunctionProblem(BlackBoxProblem):
         super().__init__(variables, goals, run)
         self._function = function
         self.identity = [getattr(function, "__qualname__", type(function).__name__), *variables.by_name.values()]
-        self.usual_budget = min(EVALUATIONS_PER_VARIABLE * self.space.width, MOST_EVALUATIONS)
+        self.default_budget = min(EVALUATIONS_PER_VARIABLE * self.space.width, MOST_EVALUATIONS)
 
     def measure(self, key: str, run: Run) -> Evaluation:
         """An exception is the caller's own, and ends the search."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from mltool.core.arrays import Floats
 from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError, quoted, suggestion
-from mltool.core.expressions import Form, Lookup
+from mltool.core.expressions import Lookup, OperandType
 from mltool.core.option_names import option
 from mltool.core.text import folded, matching_name
 from mltool.core.vector_expressions import CONSTANTS, Scope, VectorExpression
@@ -86,11 +86,11 @@ def violations_of(constraints: Iterable[Constraint], scope: Scope) -> Floats:
     return total
 
 
-def lookup_among(known: Collection[str], values: Callable[[str, Form], Any]) -> Lookup:
+def lookup_among(known: Collection[str], values: Callable[[str, OperandType], Any]) -> Lookup:
     """A name as it is spelled comes first, then a constant, then a name in another letter case."""
 
     @cache
-    def lookup(name: str, form: Form) -> Any:
+    def lookup(name: str, form: OperandType) -> Any:
         if name in CONSTANTS and name not in known:
             return CONSTANTS[name]
         return values(matching_name(name, known) or name, form)

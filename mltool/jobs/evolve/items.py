@@ -11,7 +11,7 @@ import numpy as np
 from mltool.columns.roles import IDENTIFIER, ROW_NUMBER, reason_to_set_aside
 from mltool.core.arrays import Array
 from mltool.core.errors import DataError, counted, quoted
-from mltool.core.expressions import Form
+from mltool.core.expressions import OperandType
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.jobs.evolve.problem import Columns
@@ -41,7 +41,7 @@ class Items:
                 return "numbering" if is_numbering else "measure"
         return "other"
 
-    def values(self, name: str, form: Form = "number") -> Array:
+    def values(self, name: str, form: OperandType = "number") -> Array:
         cells = self._cells[name]
         values = values_for_expression(cells, form, self.table.types.get(name))
         if form != "text" and np.isnan(values).any():

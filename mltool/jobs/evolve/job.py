@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mltool.algorithms.registry import name_of
+from mltool.algorithms.search.evaluation_cache import EvaluationCache
 from mltool.algorithms.search.loop import SearchBudget, SearchLoop, SearchOutcome
-from mltool.algorithms.search.memo import EvaluationCache
 from mltool.algorithms.search.pareto import scaled
 from mltool.algorithms.settings import created
 from mltool.core.errors import DataError, MltoolError, RequirementError, UsageError, counted, listed
@@ -35,11 +35,11 @@ def usual_algorithm(problem: Problem, budget: int) -> str:
         return "nsga2"
     if space.cities:
         return "aco"
-    ordered = space.single & ~space.unordered & (space.levels != 1)
+    ordered = space.single & ~space.unordered & (space.cardinalities != 1)
     if not ordered.any() or (~space.single).sum() > MOST_KEYS_FOR_DE:
         return "ga"
     is_short = budget < 500 * space.width and space.width <= 200
-    return "cma-es" if is_short and (space.levels <= 1).all() and problem.kind != "model" else "de"
+    return "cma-es" if is_short and (space.cardinalities <= 1).all() and problem.kind != "model" else "de"
 
 
 def _searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
@@ -74,13 +74,13 @@ def _search(
     problem: Problem, options: EvolveOptions, saved_to: Output | None, run: Run
 ) -> tuple[EvolveResult, History]:
     if len(problem.goals.aims) > 1:
-        problem.usual_budget = min(problem.usual_budget, FRONT_BUDGET)
+        problem.default_budget = min(problem.default_budget, FRONT_BUDGET)
     checkpoint = None
     if saved_to:
         from mltool.jobs.evolve.checkpoint import Checkpoint
 
         checkpoint = Checkpoint(saved_to, problem, run.seed)
-    usual = usual_algorithm(problem, options.evaluations or problem.usual_budget)
+    usual = usual_algorithm(problem, options.evaluations or problem.default_budget)
     name = options.algorithm or (checkpoint and checkpoint.algorithm) or usual
     search = SearchLoop(
         _searcher(problem, name, options.settings), problem, SearchBudget(options.evaluations, options.time_limit), run

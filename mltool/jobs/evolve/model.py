@@ -8,21 +8,21 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
-from mltool.core.expressions import Form
+from mltool.core.expressions import OperandType
 from mltool.core.option_names import option
 from mltool.core.text import folded, matching_name
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.jobs.evolve.formula import VariablesProblem
 from mltool.jobs.evolve.goals import Goals, lookup_among
-from mltool.jobs.evolve.variables import Options, Range, Variable, Variables, parse_variable
+from mltool.jobs.evolve.variables import Choices, Range, Variable, Variables, parse_variable
 from mltool.modelfile.file import checksum
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.dates import DateSpec
-from mltool.tables.cells.inference import Spec, blank_column, column_for_expression
+from mltool.tables.cells.inference import ColumnSpec, blank_column, column_for_expression
 from mltool.tables.cells.numbers import NumberSpec
 
 
@@ -49,7 +49,7 @@ class ModelProblem(VariablesProblem):
         goals.check_texts(levels | ({"prediction": target.labels} if target.labels else {}), run)
         content = stored.file.content if stored.file else stored.content()
         self.identity = [checksum(content), *self.variables.by_name.values()]
-        self.usual_budget = min(100_000, max(10_000, 3000 * self.space.width))
+        self.default_budget = min(100_000, max(10_000, 3000 * self.space.width))
 
     def _is_varied(self, name: str) -> bool:
         return name in self.variables.by_name
@@ -72,13 +72,13 @@ class ModelProblem(VariablesProblem):
             raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with {option('var')}.")
         return quantiles
 
-    def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Options:
+    def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Choices:
         if isinstance(spec, CategorySpec):
-            return Options(spec.categories)
+            return Choices(spec.categories)
         quantiles = self._quantiles(spec.name)
         return Range(float(quantiles[0]), float(quantiles[-1]), whole=not (quantiles % 1).any())
 
-    def _typical(self, spec: Spec) -> Column:
+    def _typical(self, spec: ColumnSpec) -> Column:
         column, profile = blank_column(spec), self._profiles.get(spec.name)
         if isinstance(column, Numbers):
             quantiles = self._quantiles(spec.name)
@@ -91,7 +91,7 @@ class ModelProblem(VariablesProblem):
         columns = {name: column.take(np.zeros(len(points), np.int64)) for name, column in self._held.items()}
         for name, decoded in self.variables.decode(points).items():
             spec, domain = self._specs[name], self.variables.by_name[name].domain
-            if isinstance(spec, CategorySpec) and isinstance(domain, Options):
+            if isinstance(spec, CategorySpec) and isinstance(domain, Choices):
                 codes = np.array(list(map(spec.code, domain.texts)), np.int32)
                 columns[name] = Categories(name, codes[decoded[:, 0].astype(np.int64)], spec.categories)
             else:
@@ -104,7 +104,7 @@ class ModelProblem(VariablesProblem):
     def scope(self, points: Floats) -> Scope:
         target, plain, predictions = self._model.target, self.plain_scope(points), self._predict(points)
 
-        def values(name: str, form: Form) -> Any:
+        def values(name: str, form: OperandType) -> Any:
             if name in self._chances:
                 return predictions[:, [self._chances[name]]]
             if name != "prediction":
@@ -137,9 +137,9 @@ class ModelProblem(VariablesProblem):
         return {"held": {name: _spelled(self._specs[name], column) for name, column in self._held.items()}}
 
 
-def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Options) -> None:
+def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Choices) -> None:
     if isinstance(spec, NumberSpec):
-        if isinstance(domain, Options) and not domain.is_numeric:
+        if isinstance(domain, Choices) and not domain.is_numeric:
             raise UsageError(f"{option('var')}: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
     elif isinstance(domain, Range):
         raise UsageError(f"{option('var')}: {quoted(spec.name)} has no range. List some of {listed(spec.categories)}")
@@ -148,7 +148,7 @@ def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Options) -> N
         raise DataError(f"{quoted(spec.name)} has no category {quoted(unknown[0])}. {hint}")
 
 
-def _spelled(spec: Spec, column: Column) -> float | str | None:
+def _spelled(spec: ColumnSpec, column: Column) -> float | str | None:
     if isinstance(column, Numbers):
         value = float(column.values[0])
         return str(np.datetime64(round(value * 86_400), "s")) if isinstance(spec, DateSpec) else value

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from mltool.algorithms.search.loop import Generation, Objective
-from mltool.algorithms.search.memo import EvaluationCache
+from mltool.algorithms.search.evaluation_cache import EvaluationCache
+from mltool.algorithms.search.loop import GenerationBudget, SearchObjective
 from mltool.core.arrays import Floats
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.searcher import Population
@@ -30,7 +30,7 @@ class Solution(Struct, frozen=True, omit_defaults=True):
     held_out: dict[str, dict[str, float | None]] | None = None  # Scores of the chosen features, and of all.
 
 
-class Problem(Objective):
+class Problem(SearchObjective):
     kind: str
     goals: Goals
     identity: object  # All else that decides its results, as JSON values, by which a checkpoint knows it.
@@ -59,7 +59,7 @@ class Problem(Objective):
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def evaluate(self, points: Floats, turn: Generation) -> tuple[Population, int]:
+    def evaluate(self, points: Floats, turn: GenerationBudget) -> tuple[Population, int]:
         points = points[: turn.allowance]
         return self.goals.score(points, self.scope(points)), len(points)
 

@@ -26,7 +26,7 @@ def problem_of(options: EvolveOptions, run: Run) -> Problem:
         from mltool.jobs.evolve.features import FeaturesProblem
 
         table = open_table(options.select_features, options.reading, run)
-        return run.lead(lambda: FeaturesProblem(options, table, run), keep=True)
+        return run.delegate(lambda: FeaturesProblem(options, table, run), keep=True)
     goals = Goals(objectives_of(options), options.subject_to)
     if options.choose is not None:
         from mltool.jobs.evolve.choose import ChoiceProblem
@@ -45,7 +45,9 @@ def problem_of(options: EvolveOptions, run: Run) -> Problem:
         from mltool.jobs.evolve.function import FunctionProblem
 
         # A function need not be safe to call from several threads, unless they were asked for.
-        return FunctionProblem(options.function, variables, goals, run if options.running.threads else run.alone())
+        return FunctionProblem(
+            options.function, variables, goals, run if options.running.threads else run.single_threaded()
+        )
     from mltool.jobs.evolve.formula import FormulaProblem
 
     return FormulaProblem(variables, goals, run)

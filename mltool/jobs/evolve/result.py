@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from mltool.algorithms.search.loop import Reason
+from mltool.algorithms.search.loop import StopReason
 from mltool.core.arrays import Floats
 from mltool.interfaces.searcher import Searcher
 from mltool.jobs.evolve.goals import ObjectiveText
@@ -18,7 +18,7 @@ class EvolveResult(Struct, frozen=True):
     objectives: list[ObjectiveText]
     best: Solution  # With several objectives, the front's nearest point to the best of each.
     front: list[Solution]
-    stopped: Reason
+    stopped: StopReason
     evaluations: int
     failed: int  # Evaluations without a result.
     generations: int

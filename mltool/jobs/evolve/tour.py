@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mltool.algorithms.search.tours import cities_at, legs_of, nearness, shortened, walked
+from mltool.algorithms.search.tours import cities_at, construct_tours, edge_lengths, nearness, three_opt
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
@@ -22,12 +22,12 @@ from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables.files import InputFile, expand
 from mltool.tables.table import Table
-from mltool.tables.tsplib import Instance, is_tsplib, read_tsplib
+from mltool.tables.tsplib import TsplibInstance, is_tsplib, read_tsplib
 
 MAX_CITIES = 50_000
 _LATITUDES, _LONGITUDES = ("lat", "latitude"), ("lon", "lng", "long", "longitude")
 _METRICS = {
-    "EXPLICIT": distances.LISTED, "EUC_2D": distances.ROUNDED, "EUC_3D": distances.ROUNDED,
+    "EXPLICIT": distances.PRECOMPUTED, "EUC_2D": distances.ROUNDED, "EUC_3D": distances.ROUNDED,
     "CEIL_2D": distances.ROUNDED_UP, "ATT": distances.PSEUDO_EUCLIDEAN, "GEO": distances.WHOLE_GREAT_CIRCLE,
 }  # fmt: skip
 
@@ -58,18 +58,20 @@ class TourProblem(Problem):
         self._cities = cities_at(metric, places, run)
         self.space, self.identity = SearchSpace.of_permutation(len(places), self._cities), [metric, digest(places)]
         self.goals = Goals([ObjectiveText("minimize", "length")])
-        self.usual_budget = int(np.clip(8_000_000 // len(places), 500, 40_000))
+        self.default_budget = int(np.clip(8_000_000 // len(places), 500, 40_000))
 
-    def openers(self, points: Floats) -> Floats:
+    def initial_population(self, points: Floats) -> Floats:
         """Walks between near cities, which the local search untangles far sooner than random orders."""
-        return self.space.encode(walked(self._cities, self._cities.neighbours, nearness(self._cities) ** 4, points))
+        return self.space.encode(
+            construct_tours(self._cities, self._cities.neighbours, nearness(self._cities) ** 4, points)
+        )
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         known = None if best is None else best.argsort()
-        return self.space.encode(shortened(self._cities, points.argsort(axis=1), known, self._run))
+        return self.space.encode(three_opt(self._cities, points.argsort(axis=1), known, self._run))
 
     def scope(self, points: Floats) -> Scope:
-        lengths = legs_of(self._cities, points.argsort(axis=1)).sum(axis=1, keepdims=True)
+        lengths = edge_lengths(self._cities, points.argsort(axis=1)).sum(axis=1, keepdims=True)
         return Scope(lambda name, form: lengths, len(points))
 
     def details(self, point: Floats) -> dict[str, Any]:
@@ -107,7 +109,7 @@ def _located(items: Items, names: list[str], run: Run) -> tuple[int, Floats]:
     longitudes = [name for name in names if words[name].intersection(_LONGITUDES) and name not in latitudes]
     if not (latitudes and longitudes and len(names) == 2):
         run.listener.note(f"distances are straight lines in {listed(names)}.")
-        return distances.STRAIGHT, _in_three_dimensions(np.column_stack(list(map(items.values, names))))
+        return distances.EUCLIDEAN, _in_three_dimensions(np.column_stack(list(map(items.values, names))))
     degrees = np.column_stack([items.values(latitudes[0]), items.values(longitudes[0])])
     if (np.abs(degrees[:, 0]) > 90).any():
         raise DataError(f"{items.table.label}: {quoted(latitudes[0])} goes past 90 degrees. Are two columns swapped?")
@@ -115,7 +117,7 @@ def _located(items: Items, names: list[str], run: Run) -> tuple[int, Floats]:
     return distances.GREAT_CIRCLE, _on_sphere(np.radians(degrees))
 
 
-def _places_in(instance: Instance) -> Floats:
+def _places_in(instance: TsplibInstance) -> Floats:
     if instance.kind == "GEO":  # Degrees and minutes as DDD.MM, with TSPLIB's own value of pi.
         degrees = np.trunc(instance.places)
         return _on_sphere(3.141592 * (degrees + (instance.places - degrees) * 5 / 3) / 180)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Array, Floats
 from mltool.core.errors import UsageError, quoted
-from mltool.core.expressions import Form
+from mltool.core.expressions import OperandType
 from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.search_space import SearchSpace, joined_spaces
@@ -56,7 +56,7 @@ class Range(Struct, frozen=True, tag=True):
         return int(word) if self.whole else float(word)
 
 
-class Options(Struct, frozen=True, dict=True, tag=True):
+class Choices(Struct, frozen=True, dict=True, tag="Options"):
     texts: list[str]
     shuffled: bool = False  # The variable is an order of all of them.
 
@@ -94,16 +94,16 @@ class Options(Struct, frozen=True, dict=True, tag=True):
 
 class Variable(Struct, frozen=True):
     name: str
-    domain: Range | Options
+    domain: Range | Choices
     length: int | None = None  # Of a vector.
 
-    def values(self, decoded: Floats, form: Form) -> Array:
+    def values(self, decoded: Floats, form: OperandType) -> Array:
         domain = self.domain
-        if form == "text" and isinstance(domain, Options):
+        if form == "text" and isinstance(domain, Choices):
             return np.array(list(map(folded, domain.texts)), object)[decoded.astype(np.int64)]
         if form != "number":
             raise UsageError(f"{quoted(self.name)} is a number, so compare it with one that has no quotes")
-        if isinstance(domain, Options) and not domain.is_numeric:
+        if isinstance(domain, Choices) and not domain.is_numeric:
             raise UsageError(f"{quoted(self.name)} is a choice. Compare it, as in {self.name} == '{domain.texts[0]}'")
         return domain.numbers(decoded)
 
@@ -118,25 +118,25 @@ def parse_variable(text: str) -> Variable:
         domain = _domain(match[3], length)
     except ValueError as error:
         raise UsageError(f"{option('var')} {quoted(text)}: {error}") from None
-    if isinstance(domain, Options) and domain.shuffled:
+    if isinstance(domain, Choices) and domain.shuffled:
         length = len(domain.texts)
     return Variable(match[1].strip("`"), domain, length)
 
 
-def _domain(text: str, length: int | None) -> Range | Options:
+def _domain(text: str, length: int | None) -> Range | Choices:
     parts = [part.strip() for part in text.lower().split(":")]
     if parts in (["bit"], ["bits"], ["bool"]):
-        return Options(["0", "1"])
+        return Choices(["0", "1"])
     if parts[-1] in _PERMUTATION:
         items = _options(text.rpartition(":")[0]) if len(parts) > 1 else list(map(str, range(length or 0)))
         if len(items) < 2 or length not in (None, len(items)):
             raise ValueError("write a permutation as 'p[8]=permutation' or order=a,b,c:permutation")
-        return Options(items, shuffled=True)
+        return Choices(items, shuffled=True)
     if ":" in text and "," not in text:
         return _range(parts)
     if _MISTYPED_RANGE.fullmatch(text):
         raise ValueError("write a range as LOW:HIGH, with decimal points")
-    return Options(_options(text))
+    return Choices(_options(text))
 
 
 def _options(text: str) -> list[str]:
@@ -177,7 +177,7 @@ class Variables:
 
     @property
     def choices(self) -> dict[str, list[str]]:
-        return {name: one.domain.texts for name, one in self.by_name.items() if isinstance(one.domain, Options)}
+        return {name: one.domain.texts for name, one in self.by_name.items() if isinstance(one.domain, Choices)}
 
     def decode(self, points: Floats) -> dict[str, Floats]:
         decoded = self.space.decode(points)

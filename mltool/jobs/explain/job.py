@@ -7,22 +7,27 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.registry import name_of
-from mltool.core.arrays import scattered
+from mltool.core.arrays import low_discrepancy
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.inspection.partial_dependence import Dependence, dependence
-from mltool.inspection.permutation_importance import MOST_ROWS, Importance, permutation_importance, sensitivity
-from mltool.interfaces.dataset import Column, Dataset, stacked
+from mltool.inspection.partial_dependence import PartialDependence, partial_dependence
+from mltool.inspection.permutation_importance import (
+    MAX_IMPORTANCE_ROWS,
+    FeatureImportance,
+    permutation_importance,
+    prediction_sensitivity,
+)
+from mltool.interfaces.dataset import Column, Dataset, concatenated_datasets
 from mltool.interfaces.learner import ReportTable
 from mltool.jobs.files import open_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.modelfile.fingerprint import row_hashes
-from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.synthetic import synthetic_rows
 from mltool.modelfile.trained import TrainedModel
-from mltool.modelfile.typical import typical_rows
 from mltool.options.explain import ExplainOptions
 from mltool.runtime.run import Run
 from mltool.scoring.batches import read_batches
@@ -39,15 +44,15 @@ class Explanation(Struct, frozen=True):
     labels: list[str]
     rows: int | None  # In DATA.
     measure: Literal["log_loss", "rmse", "movement"]  # What an importance is a rise in.
-    importance: list[Importance]
-    effects: list[Dependence]
+    importance: list[FeatureImportance]
+    effects: list[PartialDependence]
     report_tables: list[ReportTable]
 
 
-def _model_to_explain(model: TrainedModel | SeveralTargets, target: str | None) -> SupervisedModel:
-    if not isinstance(model, SupervisedModel | SeveralTargets):
+def _model_to_explain(model: TrainedModel | MultiTargetModel, target: str | None) -> SupervisedModel:
+    if not isinstance(model, SupervisedModel | MultiTargetModel):
         raise UsageError("explain needs a model that was trained with a target. Try `mltool inspect MODEL`.")
-    models = {one.target.name: one for one in (model.models if isinstance(model, SeveralTargets) else [model])}
+    models = {one.target.name: one for one in (model.models if isinstance(model, MultiTargetModel) else [model])}
     if target is None and isinstance(model, SupervisedModel):
         return model
     if name := matching_name(target or "", models):
@@ -71,11 +76,13 @@ def _explanation(
             f"{option('top')} takes a number of columns, from 0 up, and cannot go with {option('features')}"
         )
     names, target = [_feature(model, name) for name in names], model.target
-    data, rows = read_sample(model, table, run) if table else (typical_rows(model, MADE_UP_ROWS, run), None)
+    data, rows = read_sample(model, table, run) if table else (synthetic_rows(model, MADE_UP_ROWS, run), None)
     has_answers = table is not None and _has_answers(model, data, table, run)
-    importance = (permutation_importance if has_answers else sensitivity)(model, data, run)
+    importance = (permutation_importance if has_answers else prediction_sensitivity)(model, data, run)
     leading = [one.name for one in importance if one.value > 0][: LEADING if top is None else top]
-    report_tables = model.report_tables or model.fitted.describe(typical_rows(model, MADE_UP_ROWS, run), target.labels)
+    report_tables = model.report_tables or model.fitted.describe(
+        synthetic_rows(model, MADE_UP_ROWS, run), target.labels
+    )
     return Explanation(
         algorithm=name_of(model.fitted.learner),
         target=target.name,
@@ -83,7 +90,7 @@ def _explanation(
         rows=rows,
         measure="movement" if not has_answers else "log_loss" if target.labels else "rmse",
         importance=importance,
-        effects=[dependence(model, data, name, run) for name in names or leading],
+        effects=[partial_dependence(model, data, name, run) for name in names or leading],
         report_tables=[report_table for report_table in report_tables if report_table.key != "importance"],
     )
 
@@ -108,9 +115,9 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset
     for part in read_batches(model, table, read, run):
         unseen += int((part.y >= (part.classes or np.inf)).sum())
         # Rows with a usable answer draw the lower lots.
-        lots = np.append(lots, scattered(rows + np.arange(len(part))) + ~(part.y < (part.classes or np.inf)))
-        lowest = np.sort(np.argsort(lots, kind="stable")[:MOST_ROWS])
-        kept, lots, rows = [stacked([*kept, part]).take(lowest)], lots[lowest], rows + len(part)
+        lots = np.append(lots, low_discrepancy(rows + np.arange(len(part))) + ~(part.y < (part.classes or np.inf)))
+        lowest = np.sort(np.argsort(lots, kind="stable")[:MAX_IMPORTANCE_ROWS])
+        kept, lots, rows = [concatenated_datasets([*kept, part]).take(lowest)], lots[lowest], rows + len(part)
     if not rows:
         raise DataError(f"{table.label} has no rows")
     if unseen and (kept[0].y < kept[0].classes).any():

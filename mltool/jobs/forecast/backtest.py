@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from mltool.algorithms.forecasting.fallbacks import MIN_VALUES, forecast_all
 from mltool.algorithms.forecasting.naive import SeasonalNaive
-from mltool.algorithms.forecasting.triage import FEWEST_VALUES, forecast_all
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.interfaces.forecaster import Forecaster, ForecastRequest
 from mltool.jobs.forecast.series import SeriesSet
 from mltool.runtime.run import Run
-from mltool.validation.forecast_metrics import MEASURES, mean_measures, measures_of, seasonal_scale
+from mltool.validation.forecast_metrics import FORECAST_METRICS, mean_metrics, metrics_per_forecast, seasonal_scale
 
-FIGURES = [*MEASURES, *(f"baseline_{name}" for name in MEASURES)]
+FIGURES = [*FORECAST_METRICS, *(f"baseline_{name}" for name in FORECAST_METRICS)]
 
 
 class Backtest(Struct, frozen=True):
@@ -40,7 +40,7 @@ def _windows(series: SeriesSet, back: int, horizon: int, at_one_time: bool) -> l
     windows = []
     for values, steps_early in zip(series.values, early.tolist(), strict=True):
         cut, actual = len(values) - max(0, back - steps_early), np.full(horizon, np.nan)
-        if cut >= max(2, min(FEWEST_VALUES, len(values) // 2)):
+        if cut >= max(2, min(MIN_VALUES, len(values) // 2)):
             ahead = values[cut : cut + horizon]
             actual[: len(ahead)] = series.fill.filled(ahead) if series.fill.missing == "zero" else ahead
             windows.append(_Window(series.fill.filled(values[:cut]), actual))
@@ -60,7 +60,7 @@ def backtest(
     theirs: list[Floats] = []
     used = 0
     for origin in range(1, origins + 1):
-        if not (windows := _windows(series, origin * horizon, horizon, forecaster.pools_series)):
+        if not (windows := _windows(series, origin * horizon, horizon, forecaster.is_global)):
             break
         histories, actual = [window.history for window in windows], np.array([window.actual for window in windows])
         outlook, used = outlook_for(histories), origin
@@ -68,7 +68,7 @@ def backtest(
         for algorithm, scores, share in ((forecaster, ours, 1 / origins), (SeasonalNaive(), theirs, 0)):
             found = [one.forecast for one in forecast_all(algorithm, histories, outlook, run.child(origin, share))]
             mean, lower, upper = np.array([(one.mean, one.lower, one.upper) for one in found]).transpose(1, 0, 2)
-            scores.append(measures_of(actual, mean, lower, upper, scales))
+            scores.append(metrics_per_forecast(actual, mean, lower, upper, scales))
     if not (tested := sum(map(len, ours))):
         raise DataError(
             f"no series is long enough to hold back {horizon:,} steps for {option('backtest')}. "
@@ -79,4 +79,4 @@ def backtest(
         run.listener.note(
             f"the backtest has {tested:,} of {wanted:,} forecasts; the others had no history or no values"
         )
-    return Backtest(used, tested, mean_measures(np.concatenate(ours)), mean_measures(np.concatenate(theirs)))
+    return Backtest(used, tested, mean_metrics(np.concatenate(ours)), mean_metrics(np.concatenate(theirs)))

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct, to_builtins
 
-from mltool.algorithms.forecasting.seasons import find_periods
-from mltool.algorithms.forecasting.triage import SeriesForecast, forecast_all
+from mltool.algorithms.forecasting.fallbacks import SeriesForecast, forecast_all
+from mltool.algorithms.forecasting.seasonality import find_periods
 from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, listed

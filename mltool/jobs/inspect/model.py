@@ -9,21 +9,21 @@ from msgspec.structs import astuple, replace
 from mltool.algorithms.fitting import Fitted
 from mltool.columns.schema import Schema
 from mltool.core.errors import DataError, counted, quoted
-from mltool.encoders.basket_layouts import Long, Wide
+from mltool.encoders.basket_layouts import LongLayout, WideLayout
 from mltool.interfaces.learner import ReportTable
 from mltool.modelfile.file import ModelFile
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.policy import PolicyModel
 from mltool.modelfile.profile import ColumnProfile
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.rules import RulesModel
-from mltool.modelfile.several import SeveralTargets
 from mltool.modelfile.stored import provenance_of
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.tables.cells.categories import CategorySpec
-from mltool.tables.cells.dates import spelled_day
-from mltool.tables.cells.inference import Spec, kind_of
+from mltool.tables.cells.dates import format_day
+from mltool.tables.cells.inference import ColumnSpec, kind_of
 from mltool.tables.cells.words import TextSpec
 
 
@@ -79,15 +79,15 @@ def inspect_model(file: ModelFile) -> ModelInspection:
     return replace(found, details=details, provenance=provenance_of(file))
 
 
-def _needed(spec: Spec, profile: ColumnProfile | None = None) -> Needed:
-    column = Needed(spec.name, kind_of(spec), profile.gaps if profile else None)
+def _needed(spec: ColumnSpec, profile: ColumnProfile | None = None) -> Needed:
+    column = Needed(spec.name, kind_of(spec), profile.missing if profile else None)
     if isinstance(spec, CategorySpec):
         return replace(column, levels=spec.categories)
     if isinstance(spec, TextSpec):
         return replace(column, words=len(spec.vocabulary))
     if profile is None or profile.quantiles is None:
         return column
-    least, most = (spelled_day(end) if column.kind == "date" else end for end in profile.quantiles[[0, -1]].tolist())
+    least, most = (format_day(end) if column.kind == "date" else end for end in profile.quantiles[[0, -1]].tolist())
     return replace(column, min=least, max=most)
 
 
@@ -136,7 +136,7 @@ def _supervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
 
 
 def _several_targets(file: ModelFile, found: ModelInspection) -> ModelInspection:
-    each = [_with_target(model, found) for model in SeveralTargets.load(file).models]
+    each = [_with_target(model, found) for model in MultiTargetModel.load(file).models]
     metrics = {f"{name} of {one.target}": value for one in each for name, value in one.metrics.items()}
     report_tables = [
         replace(shown, title=f"{shown.title}, for {one.target}") for one in each for shown in one.report_tables
@@ -162,10 +162,10 @@ def _unsupervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
 def _rules(file: ModelFile, found: ModelInspection) -> ModelInspection:
     model = RulesModel.load(file)
     layout = model.layout
-    if isinstance(layout, Wide):
+    if isinstance(layout, WideLayout):
         columns = list(map(_needed, layout.schema.columns))
     else:
-        keys = layout.transaction if isinstance(layout, Long) else []
+        keys = layout.transaction if isinstance(layout, LongLayout) else []
         columns = [*(Needed(name, "transaction") for name in keys), Needed(layout.item, "item", levels=model.items)]
     details = {"rules": len(model.rules.counts), "items": len(model.items), "min_count": model.min_count}
     return replace(found, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)

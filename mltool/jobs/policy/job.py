@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from mltool.algorithms.registry import name_of
-from mltool.algorithms.reinforcement.agent import Agent, Learned
+from mltool.algorithms.reinforcement.agent import ActionValues, Agent
 from mltool.algorithms.reinforcement.policy_evaluation import evaluate_policy
 from mltool.algorithms.settings import created
 from mltool.core.arrays import Floats, Ints
@@ -17,7 +17,7 @@ from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.policy.log import Advice, Log
 from mltool.jobs.policy.maze import arrows, maze_problem
-from mltool.jobs.policy.problem import Problem
+from mltool.jobs.policy.problem import PolicyProblem
 from mltool.modelfile.policy import PolicyModel
 from mltool.modelfile.provenance import Provenance, checksum_of_data
 from mltool.modelfile.stored import StoredModel
@@ -62,7 +62,7 @@ class LogResult(PolicyResult, frozen=True):
 class _Solution(NamedTuple):
     model: PolicyModel
     result: PolicyResult
-    learned: Learned
+    learned: ActionValues
     choices: Ints
 
 
@@ -123,7 +123,7 @@ def _from_log(table: Table, options: PolicyOptions, run: Run) -> JobOutcome[Poli
         table, options.columns, LOG_DISCOUNT if agent.discount is None else agent.discount, options.min_count, run
     )
     model, result, learned, choices = _solve(log.problem, agent, run)
-    evidence = np.append(log.problem.world.tries, 0)[choices[:-1][log.problem.known]].astype(np.int64)
+    evidence = np.append(log.problem.world.visits, 0)[choices[:-1][log.problem.known]].astype(np.int64)
     path = [", ".join(state) or "(end)" for state in result.path]
     advice = log.advice(learned.values, choices)
     found = LogResult(
@@ -132,17 +132,17 @@ def _from_log(table: Table, options: PolicyOptions, run: Run) -> JobOutcome[Poli
     return JobOutcome(found, model=_stored(replace(model, evidence=evidence), log.problem, options))
 
 
-def _stored(model: PolicyModel, problem: Problem, options: PolicyOptions) -> StoredModel:
+def _stored(model: PolicyModel, problem: PolicyProblem, options: PolicyOptions) -> StoredModel:
     return StoredModel(model, Provenance.of(options, checksum_of_data(problem.states, problem.actions, problem.world)))
 
 
-def _solve(problem: Problem, agent: Agent, run: Run) -> _Solution:
+def _solve(problem: PolicyProblem, agent: Agent, run: Run) -> _Solution:
     world, name, known = problem.world, name_of(agent), np.flatnonzero(problem.known)
     learned = agent.learn(world, run)
     if not learned.settled:
         rounds = counted(len(learned.curve), agent.round)
         run.listener.caution(f"{name} had not settled after {rounds}, so the policy may not be the best")
-    choices = world.best_choices(learned.values)
+    choices = world.greedy_choices(learned.values)
     model = PolicyModel(
         name,
         asdict(agent),

@@ -4,12 +4,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.algorithms.reinforcement.mdp import Mdp, Moves
+from mltool.algorithms.reinforcement.mdp import Mdp, MdpTransitions
 from mltool.algorithms.reinforcement.policy_evaluation import expected_return
 from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.errors import UsageError, counted, quoted
 from mltool.core.option_names import option
-from mltool.jobs.policy.problem import Problem
+from mltool.jobs.policy.problem import PolicyProblem
 from mltool.jobs.policy.transitions import read_transitions
 from mltool.options.policy import LogColumns
 from mltool.runtime.run import Run
@@ -50,12 +50,14 @@ class Log:
 
         self._whole = world = Mdp.of(moves, starts, discount)
         if min_count > 1:
-            is_tried_enough = world.tries >= np.minimum(min_count, world.state_values(world.tries))[world.owners]
+            is_tried_enough = (
+                world.visits >= np.minimum(min_count, world.state_values(world.visits))[world.choice_states]
+            )
             moves = moves.take(is_tried_enough[_choices_of(moves, world)])
             world = Mdp.of(moves, starts, discount)
-        self._moves, self.problem = moves, Problem(world, self._states, is_known[:-1], actions, table.shape(None))
+        self._moves, self.problem = moves, PolicyProblem(world, self._states, is_known[:-1], actions, table.shape(None))
 
-    def _with_caution(self, moves: Moves, is_lost: Mask, world: Mdp) -> Moves:
+    def _with_caution(self, moves: MdpTransitions, is_lost: Mask, world: Mdp) -> MdpTransitions:
         """Taking the unknown as the end would make it a way out of every cost."""
         first = int(moves.successors[is_lost][0])
         example = quoted(self._name(first)) if first < len(self._states) else "a blank"
@@ -70,14 +72,14 @@ class Log:
 
     def own_return(self) -> float | None:
         """Of acting as the log did."""
-        return expected_return(self._whole, self._whole.tries / self._visits[self._whole.owners], self._run)
+        return expected_return(self._whole, self._whole.visits / self._visits[self._whole.choice_states], self._run)
 
     def advice(self, values: Floats, choices: Ints) -> list[Advice]:
         """For each state that the log acted in, the most visited first."""
         world, errors = self.problem.world, self._standard_errors(values)
         others = values.copy()
         others[choices[choices >= 0]] = -np.inf
-        seconds = world.best_choices(others)
+        seconds = world.greedy_choices(others)
 
         def advise(state: int) -> Advice:
             best, second = choices[state], seconds[state]
@@ -85,8 +87,8 @@ class Log:
                 self._name(state),
                 self.problem.actions[world.actions[best]],
                 float(values[best]),
-                float(errors[best]) if world.tries[best] > 1 else None,
-                int(world.tries[best]),
+                float(errors[best]) if world.visits[best] > 1 else None,
+                int(world.visits[best]),
                 int(self._visits[state]),
                 None if second == best else self.problem.actions[world.actions[second]],
                 None if second == best else max(0.0, float(values[best] - values[second])),
@@ -109,16 +111,16 @@ class Log:
         moves, world = self._moves, self.problem.world
         choices = _choices_of(moves, world)
         outcomes = moves.rewards + world.discount * world.state_values(values)[moves.successors]
-        deviations = outcomes - (np.bincount(choices, outcomes) / world.tries)[choices]
-        return np.sqrt(np.bincount(choices, deviations**2) / np.maximum(world.tries - 1, 1) / world.tries)
+        deviations = outcomes - (np.bincount(choices, outcomes) / world.visits)[choices]
+        return np.sqrt(np.bincount(choices, deviations**2) / np.maximum(world.visits - 1, 1) / world.visits)
 
 
-def _starts(moves: Moves, done: Mask, states: int) -> Floats:
+def _starts(moves: MdpTransitions, done: Mask, states: int) -> Floats:
     """An episode starts with a row that does not go on from the one above."""
     goes_on = np.append(False, (moves.states[1:] == moves.successors[:-1]) & ~done[:-1])
     return np.bincount(moves.states[~goes_on], minlength=states).astype(float)
 
 
-def _choices_of(moves: Moves, world: Mdp) -> Ints:
+def _choices_of(moves: MdpTransitions, world: Mdp) -> Ints:
     width = world.actions.max() + 1
-    return np.searchsorted(world.owners * width + world.actions, moves.states * width + moves.actions)
+    return np.searchsorted(world.choice_states * width + world.actions, moves.states * width + moves.actions)

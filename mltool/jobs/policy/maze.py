@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mltool.algorithms.reinforcement.mdp import Mdp, Moves
+from mltool.algorithms.reinforcement.mdp import Mdp, MdpTransitions
 from mltool.core.arrays import Array, Ints
 from mltool.core.errors import DataError
-from mltool.jobs.policy.problem import Problem
+from mltool.jobs.policy.problem import PolicyProblem
 from mltool.modelfile.policy import PolicyModel, States
 from mltool.options.reading import FileShape
 from mltool.tables.cells.categories import CategorySpec
@@ -16,7 +16,7 @@ ARROWS = "^>v<"
 COLUMNS = ["row", "column"]
 
 
-def maze_problem(maze: Maze, discount: float) -> Problem:
+def maze_problem(maze: Maze, discount: float) -> PolicyProblem:
     walled = np.pad(maze.grid, 1, constant_values=WALL)
     symbols, strides = walled.ravel(), np.array([-walled.shape[1], 1, walled.shape[1], -1])
     cells, start = _cells_by_distance(symbols, strides), int((symbols == START).argmax())
@@ -29,7 +29,7 @@ def maze_problem(maze: Maze, discount: float) -> Problem:
     here, actions, turns = (grid.ravel() for grid in grids)
     ahead = here + strides[(actions + turns) % 4]
     met = symbols[ahead]
-    moves = Moves(
+    moves = MdpTransitions(
         numbers[here],
         actions,
         numbers[np.select([met == WALL, met == HAZARD], [here, start], ahead)],
@@ -42,7 +42,7 @@ def maze_problem(maze: Maze, discount: float) -> Problem:
     ]
     states = States(columns, np.array(np.divmod(cells, walled.shape[1]), np.int32) - 1)
     world = Mdp.of(moves, (cells == start) * 1.0, discount)
-    return Problem(world, states, np.ones(len(cells), bool), ACTIONS, FileShape(COLUMNS, True, []))
+    return PolicyProblem(world, states, np.ones(len(cells), bool), ACTIONS, FileShape(COLUMNS, True, []))
 
 
 def _cells_by_distance(symbols: Array, strides: Ints) -> Ints:

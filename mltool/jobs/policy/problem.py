@@ -8,7 +8,7 @@ from mltool.modelfile.policy import States
 from mltool.options.reading import FileShape
 
 
-class Problem(Struct, frozen=True):
+class PolicyProblem(Struct, frozen=True):
     world: Mdp
     states: States  # The world's first states. It may have one more, for episodes that end nowhere in particular.
     known: Mask  # Which of them the policy can speak for.

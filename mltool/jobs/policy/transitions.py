@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.algorithms.reinforcement.mdp import Moves
+from mltool.algorithms.reinforcement.mdp import MdpTransitions
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.core.arrays import Codes, Floats, Mask
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.core.text import folded
-from mltool.modelfile.policy import States, numbered
+from mltool.modelfile.policy import States, state_ids
 from mltool.options.policy import LogColumns
 from mltool.runtime.run import Run
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered, ordered_values
 from mltool.tables.cells.missing import MISSING_NUMBER
-from mltool.tables.joining import joined_cells
+from mltool.tables.concatenation import concatenated_cells
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 
@@ -34,7 +34,7 @@ _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n", *MISS
 
 
 class Transitions(NamedTuple):
-    moves: Moves  # A successor that the log leaves blank is the state after the last.
+    moves: MdpTransitions  # A successor that the log leaves blank is the state after the last.
     done: Mask | None
     states: States
     actions: list[str]
@@ -68,7 +68,8 @@ def read_transitions(table: Table, given: LogColumns, run: Run) -> Transitions:
 
     # A state and its successor are typed together, so that they are spelled alike.
     typed = [
-        infer_categories(joined_cells([cells[one], cells[later]])) for one, later in zip(state, following, strict=True)
+        infer_categories(concatenated_cells([cells[one], cells[later]]))
+        for one, later in zip(state, following, strict=True)
     ]
     codes = np.array([column.codes for _, column, _ in typed], np.int32)
     actions, rewards = infer_categories(cells[action])[1], _rewards(cells[reward], table.types.get(reward), run)
@@ -83,12 +84,12 @@ def read_transitions(table: Table, given: LogColumns, run: Run) -> Transitions:
     states = States([spec for spec, _, _ in typed], _distinct(kept))
     places = states.find(kept) % (len(states) + 1)
     here, there = places.reshape(2, -1)
-    moves = Moves(here, actions.codes[usable].astype(np.int64), there, rewards[usable], np.ones(len(here)))
+    moves = MdpTransitions(here, actions.codes[usable].astype(np.int64), there, rewards[usable], np.ones(len(here)))
     return Transitions(moves, _ends(cells[done[0]])[usable] if done else None, states, actions.categories)
 
 
 def _distinct(codes: Codes) -> Codes:
-    numbers, firsts = np.unique(numbered(codes), return_index=True)
+    numbers, firsts = np.unique(state_ids(codes), return_index=True)
     return codes[:, firsts[numbers >= 0]]
 
 
@@ -104,4 +105,4 @@ def _ends(cells: Cells) -> Mask:
     spellings = [folded(text) for text in cells.distinct.texts.to_pylist()]
     if (strange := np.array([text not in _YES and text not in _NO for text in spellings], bool)).any():
         raise cells.error(strange, "is neither true nor false")
-    return cells.distinct.spread(np.array([text in _YES for text in spellings], bool), False)
+    return cells.distinct.per_row(np.array([text in _YES for text in spellings], bool), False)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.inspection.effect_units import EffectUnits
+from mltool.inspection.shap_scale import ShapScale
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
 from mltool.modelfile.stored import StoredModel
@@ -36,7 +36,7 @@ class PredictResult(Struct, frozen=True, omit_defaults=True):
     rows: int
     columns: list[str]
     path: str | None
-    effects: EffectUnits | None = None
+    effects: ShapScale | None = None
 
 
 class Prediction(Protocol):

@@ -11,8 +11,8 @@ from mltool.algorithms.registry import name_of
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, counted
 from mltool.core.option_names import option
-from mltool.inspection.drift.guard import DriftGuard, Sample, guarded
-from mltool.inspection.drift.watch import DriftWatch, Sighting
+from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
+from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.interfaces.dataset import Column, Task
 from mltool.jobs.files import open_table
 from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
@@ -51,8 +51,8 @@ def answer_columns(model: SupervisedModel, options: PredictionColumns) -> _Outpu
             yield from map(arrow.from_numpy, predictions.T)
         if residuals and options.interval:
             with np.errstate(divide="ignore"):
-                bounds = residuals.bounds(target.for_learning(predictions[:, 0]), options.interval)
-            yield from (arrow.from_numpy(target.from_model(bound)) for bound in bounds)
+                bounds = residuals.bounds(target.transform_y(predictions[:, 0]), options.interval)
+            yield from (arrow.from_numpy(target.inverse_transform_y(bound)) for bound in bounds)
 
     chances = [f"probability_{label}" for label in target.labels if options.probabilities]
     return _Outputs(model, [options.name, *chances, *(["lower", "upper"] if residuals else [])], spell)
@@ -114,9 +114,9 @@ class RowPrediction:
         self._guard = DriftGuard(model, table, options.allow_drift)
         self._reasons = None
         if options.explain is not None and isinstance(model, SupervisedModel):
-            from mltool.inspection.shap_values import reasons_for
+            from mltool.inspection.shap_values import explanation_columns
 
-            self._reasons = reasons_for(model, table, options.explain, run)
+            self._reasons = explanation_columns(model, table, options.explain, run)
         explained = self._reasons.names if self._reasons else []
         self.names = without_twins([*self._kept, *self._outputs.names, *self._extras, *explained])
         self.meaning = self._reasons.meaning if self._reasons else None
@@ -124,18 +124,18 @@ class RowPrediction:
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        watch = DriftWatch(self._outputs.model)
+        watch = DriftMonitor(self._outputs.model)
 
         def outputs(
             batch: Batch, features: list[Column], predictions: Floats
-        ) -> tuple[int, list[Sample], tuple[Sighting, Result]]:
+        ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
             columns = [*(batch.columns[name] for name in self._kept), *self._outputs.spell(predictions, typed)]
             if self._extras:
                 columns += map(arrow.from_numpy, self._outputs.model.extras(features, len(batch)).values())
             if self._reasons:
                 columns += self._reasons.columns(batch, features, predictions)
             result = finish(dict(zip(self.names, columns, strict=True)))
-            return len(batch), [self._guard.sample(batch, features)], (watch.look(features, len(batch)), result)
+            return len(batch), [self._guard.sample(batch, features)], (watch.count(features, len(batch)), result)
 
         # Reasons cost far more than reading does, so the threads share each batch's rows instead of the batches.
         as_typed, reading = (

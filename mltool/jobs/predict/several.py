@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from mltool.columns.schema import SchemaReader
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.inspection.drift.guard import DriftGuard, Sample, guarded
-from mltool.inspection.drift.watch import DriftWatch, Sighting
-from mltool.inspection.shap_values import reasons_for
+from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
+from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
+from mltool.inspection.shap_values import explanation_columns
 from mltool.interfaces.dataset import Column
 from mltool.jobs.files import open_table
 from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
 from mltool.jobs.predict.rows import answer_columns
-from mltool.modelfile.several import SeveralTargets
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
@@ -26,7 +26,7 @@ from mltool.tables.table import Table
 
 
 class SeveralPredictions:
-    def __init__(self, several: SeveralTargets, table: Table, options: PredictionColumns, run: Run) -> None:
+    def __init__(self, several: MultiTargetModel, table: Table, options: PredictionColumns, run: Run) -> None:
         if options.extras:
             raise UsageError(f"{option('extras')} needs a model with one target")
         self._models, self._table = several.models, table
@@ -36,7 +36,9 @@ class SeveralPredictions:
         self._guards = [DriftGuard(model, table, options.allow_drift) for model in self._models]
         self._reasons, self.meaning = [], None
         if options.explain is not None:
-            self._reasons = [reasons_for(one, table, options.explain, replace(run, threads=1)) for one in self._models]
+            self._reasons = [
+                explanation_columns(one, table, options.explain, replace(run, threads=1)) for one in self._models
+            ]
             own += [(model, reasons.names) for model, reasons in zip(self._models, self._reasons, strict=True)]
             bases = {name: base for reasons in self._reasons for name, base in reasons.meaning.base.items()}
             self.meaning = replace(self._reasons[0].meaning, base=bases)
@@ -46,12 +48,14 @@ class SeveralPredictions:
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        first, watch = self._models[0], DriftWatch(self._models[0])
+        first, watch = self._models[0], DriftMonitor(self._models[0])
         readers = [
             None if _reading(one) == _reading(first) else SchemaReader(one.schema, self._table) for one in self._models
         ]
 
-        def outputs(batch: Batch, features: list[Column]) -> tuple[int, list[Sample], tuple[Sighting, Result]]:
+        def outputs(
+            batch: Batch, features: list[Column]
+        ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
             columns = [batch.columns[name] for name in self._kept]
             inputs = [reader.read(batch)[0] if reader else features for reader in readers]
             said = [model.predict(own, len(batch)) for model, own in zip(self._models, inputs, strict=True)]
@@ -61,7 +65,7 @@ class SeveralPredictions:
                 columns += reasons.columns(batch, own, predictions)
             samples = [guard.sample(batch, own) for guard, own in zip(self._guards, inputs, strict=True)]
             result = finish(dict(zip(self.names, columns, strict=True)))
-            return len(batch), samples, (watch.look(features, len(batch)), result)
+            return len(batch), samples, (watch.count(features, len(batch)), result)
 
         # A column that is a number to the first model may be a category to another.
         as_typed = self._table.names if any(readers) or self._reasons else self._kept
@@ -74,6 +78,6 @@ def _reading(model: SupervisedModel) -> object:
     return model.schema.columns, model.schema.features
 
 
-def open_prediction(model: SeveralTargets, options: PredictOptions, run: Run) -> Prediction:
+def open_prediction(model: MultiTargetModel, options: PredictOptions, run: Run) -> Prediction:
     table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
     return SeveralPredictions(model, table, options.columns, run)

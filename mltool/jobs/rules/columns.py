@@ -8,7 +8,7 @@ import numpy as np
 
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.encoders.basket_layouts import Listed, Long, basket_numbers
+from mltool.encoders.basket_layouts import ListedLayout, LongLayout, basket_numbers
 from mltool.options.rules import LayoutOptions
 from mltool.tables import arrow
 from mltool.tables.basket_layout import ITEM_NAME
@@ -29,7 +29,7 @@ _AMOUNT = re.compile(r"qty|quantity|count|amount|total|.*price", re.IGNORECASE)
 
 def find_columns(
     table: Table, options: LayoutOptions, read: Callable[[list[str]], dict[str, Cells]]
-) -> Listed | Long | None:
+) -> ListedLayout | LongLayout | None:
     """None for an ordinary table."""
     unnamed, given_keys = table.unnamed(), table.columns(options.transaction)
     names = [name for name in table.names if name not in unnamed and name not in given_keys]
@@ -79,16 +79,18 @@ def refuse_long_form(table: Table, cells: dict[str, Cells]) -> None:
             _refuse(table, [first], items)
 
 
-def _listed(table: Table, cells: Cells) -> Listed:
-    return Listed(cells.name, list_separator(cells) or ",", table.shape(None))
+def _listed(table: Table, cells: Cells) -> ListedLayout:
+    return ListedLayout(cells.name, list_separator(cells) or ",", table.shape(None))
 
 
-def _keyed(table: Table, cells: dict[str, Cells], keys: list[str], item: str, options: LayoutOptions) -> Listed | Long:
+def _keyed(
+    table: Table, cells: dict[str, Cells], keys: list[str], item: str, options: LayoutOptions
+) -> ListedLayout | LongLayout:
     """Long form, unless each transaction has just one row, which lists its items."""
     could_be_lists = not options.layout and (is_list(cells[item]) or list_separator(cells[item]))
     if could_be_lists and basket_numbers([cells[key] for key in keys]).max(initial=-1) + 1 == len(cells[item]):
         return _listed(table, cells[item])
-    return Long(keys, item, table.shape(None))
+    return LongLayout(keys, item, table.shape(None))
 
 
 def _is_named_like_key(name: str) -> bool:

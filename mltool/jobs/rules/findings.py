@@ -7,15 +7,15 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from mltool.algorithms.rules.itemsets import Itemsets
-from mltool.algorithms.rules.rules import Rules
+from mltool.algorithms.rules.itemsets import FrequentItemsets
+from mltool.algorithms.rules.rules import AssociationRules
 from mltool.core.arrays import Array, Codes, blocks
 from mltool.interfaces.baskets import ItemSets
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.batch import Format
-from mltool.tables.cells.items import Speller
+from mltool.tables.batch import TableFormat
+from mltool.tables.cells.items import ItemSetFormatter
 from mltool.tables.writing import write_blocks
 
 ROWS_PER_BATCH = 1 << 15
@@ -43,13 +43,13 @@ class Findings:
 
     def table(self) -> Any:
         """All the rows as an Arrow table, with the cells that a file would have."""
-        return pa.table(self._cells(Format(parquet=True))(slice(None)))
+        return pa.table(self._cells(TableFormat(parquet=True))(slice(None)))
 
-    def write(self, file: IO[bytes], format: Format, run: Run) -> None:
+    def write(self, file: IO[bytes], format: TableFormat, run: Run) -> None:
         write_blocks(file, format, self._cells(format), blocks(self.count, ROWS_PER_BATCH), run)
 
-    def _cells(self, format: Format) -> Callable[[slice], dict[str, Values]]:
-        speller = Speller(self.items)
+    def _cells(self, format: TableFormat) -> Callable[[slice], dict[str, Values]]:
+        speller = ItemSetFormatter(self.items)
 
         def cells(rows: slice) -> dict[str, Values]:
             return {
@@ -60,7 +60,7 @@ class Findings:
         return cells
 
 
-def _numbers(name: str, column: Array, format: Format) -> Values:
+def _numbers(name: str, column: Array, format: TableFormat) -> Values:
     """Turning a number into text is slow, so it is done once for each value where they repeat a lot."""
     if format.parquet or name not in _FEW_VALUES:
         return arrow.from_numpy(column)
@@ -69,7 +69,7 @@ def _numbers(name: str, column: Array, format: Format) -> Values:
 
 
 class RuleFindings(Findings):
-    def __init__(self, items: list[str], rules: Rules) -> None:
+    def __init__(self, items: list[str], rules: AssociationRules) -> None:
         super().__init__(items, len(rules))
         self.rules = rules
 
@@ -79,7 +79,7 @@ class RuleFindings(Findings):
 
 
 class ItemsetFindings(Findings):
-    def __init__(self, items: list[str], itemsets: Itemsets, nodes: Codes) -> None:
+    def __init__(self, items: list[str], itemsets: FrequentItemsets, nodes: Codes) -> None:
         super().__init__(items, len(nodes))
         self._itemsets, self._nodes = itemsets, nodes
 

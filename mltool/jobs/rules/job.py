@@ -9,16 +9,16 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.registry import load
-from mltool.algorithms.rules.itemsets import Itemsets
-from mltool.algorithms.rules.miner import Catalogue, Miner
+from mltool.algorithms.rules.itemsets import FrequentItemsets
+from mltool.algorithms.rules.miner import Miner, VerticalBaskets
 from mltool.algorithms.rules.mining import Mining
 from mltool.algorithms.rules.recommender import SavedRules
-from mltool.algorithms.rules.rules import SIGNIFICANCE, Criteria, Rules, find_rules
+from mltool.algorithms.rules.rules import SIGNIFICANCE, AssociationRules, RuleCriteria, find_rules
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, quoted, suggestion
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.encoders.basket_layouts import Layout, Wide
+from mltool.encoders.basket_layouts import AnyBasketLayout, WideLayout
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.rules.findings import Findings, ItemsetFindings, RuleFindings
@@ -54,8 +54,8 @@ class RulesResult(Struct, frozen=True):
 class Outcome(NamedTuple):
     result: RulesResult
     findings: Findings
-    layout: Layout
-    rules: Rules | None  # All of them, whatever --top says.
+    layout: AnyBasketLayout
+    rules: AssociationRules | None  # All of them, whatever --top says.
 
 
 def rules(options: RulesOptions, run: Run) -> JobOutcome[Outcome]:
@@ -83,7 +83,7 @@ def rules(options: RulesOptions, run: Run) -> JobOutcome[Outcome]:
 
 
 def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
-    catalogue, items = Catalogue(reading.baskets), reading.baskets.items
+    catalogue, items = VerticalBaskets(reading.baskets), reading.baskets.items
     # Whether the longest itemsets are closed or maximal depends on those that are one longer.
     longest = options.longest and options.longest + (options.itemsets in ("closed", "maximal"))
     mining = Mining(catalogue, options.algorithm, longest, _selection(reading, options, run))
@@ -93,7 +93,7 @@ def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
     else:
         mined = mining.at(options.min_count or ceil((options.support or 0) * catalogue.baskets), run)
     findings: Findings
-    if isinstance(mined.found, Rules):
+    if isinstance(mined.found, AssociationRules):
         rules, findings = mined.found, RuleFindings(items, mined.found.best(options.top))
     else:
         nodes = mined.itemsets.commonest_first(mined.found)[: options.top]
@@ -115,10 +115,12 @@ def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
     return Outcome(result, findings, reading.layout, rules)
 
 
-def _selection(reading: Reading, options: RulesOptions, run: Run) -> Callable[[Itemsets], Rules | Ints]:
+def _selection(
+    reading: Reading, options: RulesOptions, run: Run
+) -> Callable[[FrequentItemsets], AssociationRules | Ints]:
     if options.itemsets:
         return partial(_wanted_itemsets, options=options, run=run)
-    criteria = Criteria(
+    criteria = RuleCriteria(
         options.confidence,
         options.min_lift or NOTABLE_LIFT * options.picks_rules,
         options.longest,
@@ -131,7 +133,7 @@ def _selection(reading: Reading, options: RulesOptions, run: Run) -> Callable[[I
     return partial(find_rules, criteria=criteria, run=run)
 
 
-def _wanted_itemsets(itemsets: Itemsets, options: RulesOptions, run: Run) -> Ints:
+def _wanted_itemsets(itemsets: FrequentItemsets, options: RulesOptions, run: Run) -> Ints:
     end = itemsets.levels()[: (options.longest or len(itemsets)) + 1][-1].stop
     if options.itemsets == "all":
         return np.arange(1, end)
@@ -143,7 +145,7 @@ def _named_items(names: list[str], reading: Reading) -> Ints | None:
     if not names:
         return None
     numbers = {item: number for number, item in enumerate(reading.baskets.items)}
-    columns = reading.layout.encoding.columns if isinstance(reading.layout, Wide) else []
+    columns = reading.layout.encoding.columns if isinstance(reading.layout, WideLayout) else []
     meanings = {column.name: column.items for column in columns} | {item: [item] for item in numbers}
     wanted = []
     for name in names:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mltool.core.arrays import Ints, starts_of
 from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
-from mltool.encoders.basket_layouts import Layout, Listed, Long, Wide
+from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout, WideLayout
 from mltool.encoders.items import ItemEncoding, is_flag, one_hot_columns
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
@@ -22,21 +22,21 @@ from mltool.preparation.columns import ColumnPlan, Ignored
 from mltool.runtime.run import Run
 from mltool.tables.basket_lines import BASKET, BasketLines
 from mltool.tables.batch import Batch
-from mltool.tables.cells.categories import CategorySpec, is_pooled
-from mltool.tables.cells.cells import Cells, Distinct
+from mltool.tables.cells.categories import CategorySpec, has_rare_category
+from mltool.tables.cells.cells import Cells, DistinctValues
 from mltool.tables.cells.inference import infer
-from mltool.tables.cells.items import joined_items, listed_items
+from mltool.tables.cells.items import concatenated_items, listed_items
 from mltool.tables.files import InputFile, expand
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 
-LINES = Listed(BASKET, ",", None)
+LINES = ListedLayout(BASKET, ",", None)
 BINS = 4
 
 
 class BasketInput(NamedTuple):
     table: Table
-    layout: Listed | Long | None  # None for an ordinary table, whose items depend on all of its rows.
+    layout: ListedLayout | LongLayout | None  # None for an ordinary table, whose items depend on all of its rows.
     cells: dict[str, Cells]  # The columns that have been read so far, which finding the layout may take.
 
     @classmethod
@@ -51,7 +51,7 @@ class BasketInput(NamedTuple):
 
 
 class Reading(NamedTuple):
-    layout: Layout
+    layout: AnyBasketLayout
     baskets: Baskets
     ignored: list[Ignored]
 
@@ -98,9 +98,9 @@ def table_of_lines(files: Sequence[InputFile], reading: ReadOptions, run: Run, k
 
 def read_baskets(source: BasketInput, options: LayoutOptions, run: Run) -> Reading:
     table, layout, loaded = source
-    if isinstance(layout, Listed):
+    if isinstance(layout, ListedLayout):
         reading = Reading(layout, _read_listed(table, layout, run), [])
-    elif isinstance(layout, Long):
+    elif isinstance(layout, LongLayout):
         reading = Reading(layout, layout.group(source.columns([*layout.transaction, layout.item], run), run)[0], [])
     else:
         reading = _read_wide(table, options, run)
@@ -110,18 +110,18 @@ def read_baskets(source: BasketInput, options: LayoutOptions, run: Run) -> Readi
     return reading
 
 
-def items_in(table: Table, batch: Batch, layout: Listed) -> tuple[Cells, Ints]:
+def items_in(table: Table, batch: Batch, layout: ListedLayout) -> tuple[Cells, Ints]:
     cells, starts = listed_items(table.cells(batch, table.column(layout.item)), layout.separator)
     return cells.without(table.na), starts
 
 
-def _read_listed(table: Table, layout: Listed, run: Run) -> Baskets:
-    def read(batch: Batch) -> tuple[Distinct, Ints, str]:
+def _read_listed(table: Table, layout: ListedLayout, run: Run) -> Baskets:
+    def read(batch: Batch) -> tuple[DistinctValues, Ints, str]:
         cells, starts = items_in(table, batch, layout)
         return cells.distinct, np.diff(starts), batch.origin.place(0) if len(batch) else ""
 
     pieces, sizes, places = zip(*table.map(read, run), strict=True)
-    items, codes = joined_items(layout.item, pieces)
+    items, codes = concatenated_items(layout.item, pieces)
     contents = ItemSets(starts_of(np.concatenate(sizes)), codes)
     if layout.file is None and table.options.header is None and _begins_oddly(contents):
         run.listener.warn(
@@ -159,7 +159,7 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
     schema, columns, ignored = plan.build(cells, rows, run)
     specs = {spec.name: spec for spec in schema.columns}
     for index, column in enumerate(columns):
-        if isinstance(column, Categories) and is_pooled(column.categories):  # To be rare is not an item.
+        if isinstance(column, Categories) and has_rare_category(column.categories):  # To be rare is not an item.
             levels = column.categories[:-1]
             specs[column.name] = CategorySpec(column.name, levels)
             columns[index] = Categories(
@@ -179,5 +179,5 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
     schema = replace(schema, columns=[specs[name] for name in names], features=names)
     encoding = ItemEncoding.fit(kept, one_hot - set(table.types), options.bins or BINS)
     return Reading(
-        Wide(schema, encoding), encoding.encode(kept, rows), [one for one in ignored if one.name not in names]
+        WideLayout(schema, encoding), encoding.encode(kept, rows), [one for one in ignored if one.name not in names]
     )

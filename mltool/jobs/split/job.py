@@ -25,7 +25,7 @@ from mltool.preparation.independence import INDEPENDENT_ROWS, Holdout, given_hol
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.tables import arrow, keys
-from mltool.tables.batch import Batch, Format
+from mltool.tables.batch import Batch, TableFormat
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
 from mltool.tables.loading import ColumnBuilder
@@ -88,7 +88,7 @@ def _write(
 ) -> dict[str, str]:
     """Write each part in the table's own format, and return the paths by name."""
     as_lines = table.is_uniform and not table.format.parquet
-    format = table.format if table.is_uniform else Format()
+    format = table.format if table.is_uniform else TableFormat()
     starts = starts_of(np.array([len(batch) for batch in batches]))
     paths = {name: os.path.join(folder, name + extension_for(format)) for name in names}
     _warn_of_stale_parts(folder, list(paths.values()), table, run)
@@ -129,7 +129,7 @@ def _held(
         batches.append(replace(batch, columns={}) if as_lines else replace(batch, records=None))
         intake.add(len(batch), batches[-1].size)
         if spill.is_open():
-            batches[settled:], settled = [one.kept() for one in batches[settled:]], len(batches)
+            batches[settled:], settled = [one.spilled() for one in batches[settled:]], len(batches)
     return batches, [column.whole() for column in columns], hashed
 
 

@@ -16,7 +16,7 @@ from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Assessment, ScoredRows, assess
 from mltool.validation import parts
-from mltool.validation.folds import Fold, enough_folds, k_folds, most_folds
+from mltool.validation.folds import Fold, folds_holding_out, k_folds, max_fold_count
 
 ESTIMATE_ROWS = 1000  # Held-out rows for an estimate that nobody gave folds for.
 TIME_BLOCKS = 20
@@ -44,7 +44,7 @@ def check_folds(count: int | None, repeats: int, time: str | None) -> None:
 
 
 def cross_validation(dataset: Dataset, count: int, repeats: int, run: Run) -> ValidationScheme:
-    if count > (most := most_folds(dataset)):
+    if count > (most := max_fold_count(dataset)):
         raise DataError(f"{option('cv', count)} is too many: this table allows {most} folds{_manner(dataset)}")
     folds = [fold for repeat in range(repeats) for fold in k_folds(dataset, count, run.child(f"folds {repeat}"))]
     again = f", repeated {repeats} times" if repeats > 1 else ""
@@ -55,12 +55,12 @@ def requested_folds(prepared: Prepared, count: int, repeats: int, run: Run) -> V
     """`--cv` and `--repeats`, cut down to what inferred groups or times allow, since an inference stops no run."""
     dataset = prepared.dataset
     if prepared.holdout.is_inferred and count <= len(dataset):
-        count, repeats = min(count, most_folds(dataset)), repeats if dataset.times is None else 1
+        count, repeats = min(count, max_fold_count(dataset)), repeats if dataset.times is None else 1
     return cross_validation(dataset, count, repeats, run)
 
 
 def cheapest_estimate(dataset: Dataset, run: Run, wanted_rows: int = ESTIMATE_ROWS) -> ValidationScheme:
-    return described(enough_folds(dataset, wanted_rows, run.child("folds 0")), dataset)
+    return described(folds_holding_out(dataset, wanted_rows, run.child("folds 0")), dataset)
 
 
 def described(folds: list[Fold], dataset: Dataset) -> ValidationScheme:
@@ -74,7 +74,7 @@ def described(folds: list[Fold], dataset: Dataset) -> ValidationScheme:
 def held_out_rows(prepared: Prepared, results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
     """Predictions for rows of the training table by models that did not learn from them."""
     dataset, rows = prepared.dataset, spill.concatenate([result.rows for result in results])
-    predictions = prepared.target.from_model(spill.concatenate([result.predictions for result in results]))
+    predictions = prepared.target.inverse_transform_y(spill.concatenate([result.predictions for result in results]))
     groups = rows if repeats > 1 else None  # A row that was held out more than once counts once.
     if dataset.times is not None:  # Neighbours in time err alike, so intervals resample stretches (Carlstein, 1986).
         stretches = parts.by_time(dataset.times[rows], [1] * TIME_BLOCKS)

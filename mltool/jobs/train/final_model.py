@@ -43,7 +43,7 @@ def assessed_model(
 
 def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
     dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
-    profile = list(run.for_cells(len(seen)).spread(profile_of, seen.columns))
+    profile = list(run.for_cells(len(seen)).distributed_map(profile_of, seen.columns))
     holdout = prepared.holdout
     times = dataset.times if holdout.is_inferred else None
     report_tables = fitted.describe(dataset, prepared.target.labels)

@@ -36,7 +36,7 @@ def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
     )
     outputs = checked_outputs(options)
     table = open_table(options.data, options.reading, run)
-    model, result, data_checksum = run.lead(lambda: training.run(table, run))
+    model, result, data_checksum = run.delegate(lambda: training.run(table, run))
     stored = StoredModel(model, Provenance.of(options, data_checksum))
     failure = failure_of(result.requirements)
     if "output" in outputs and not failure:

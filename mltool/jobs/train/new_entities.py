@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from mltool.algorithms.fitting import SelfScoring, cross_fit
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.settings import created
-from mltool.core.arrays import spread_sample
+from mltool.core.arrays import systematic_sample
 from mltool.core.errors import MltoolError
 from mltool.interfaces.learner import Learner
 from mltool.preparation.supervised import Prepared
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, score
-from mltool.validation.folds import enough_folds
+from mltool.validation.folds import folds_holding_out
 
 MOST_ROWS = 10_000
 HELD_OUT_ROWS = 2000
@@ -30,18 +30,20 @@ class NewEntities(Struct, frozen=True):
 
 def score_new_entities(learner: Learner, prepared: Prepared, run: Run) -> NewEntities | None:
     """None where no entity helps. This is an extra, so a fit that fails or has no time is no error."""
-    if prepared.helpful_entity is None or run.is_late:
+    if prepared.helpful_entity is None or run.is_past_deadline:
         return None
     columns, groups = prepared.helpful_entity
-    rows = np.arange(len(groups))[spread_sample(len(groups), MOST_ROWS)]
+    rows = np.arange(len(groups))[systematic_sample(len(groups), MOST_ROWS)]
     by_row = prepared.dataset.take(rows)
     is_replaced = isinstance(learner, SelfScoring)
     learner = created("boosting", Learner, STAND_IN) if is_replaced else learner
 
     def scores(by_entity: bool) -> Scores:
-        folds = enough_folds(replace(by_row, groups=groups[rows]) if by_entity else by_row, HELD_OUT_ROWS, run)
+        folds = folds_holding_out(replace(by_row, groups=groups[rows]) if by_entity else by_row, HELD_OUT_ROWS, run)
         found = cross_fit(learner, by_row, folds, run)
-        return score(prepared.target, prepared.scored(rows[found.rows], prepared.target.from_model(found.predictions)))
+        return score(
+            prepared.target, prepared.scored(rows[found.rows], prepared.target.inverse_transform_y(found.predictions))
+        )
 
     try:
         return NewEntities(columns, name_of(learner), scores(by_entity=True), scores(False) if is_replaced else None)

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from mltool.algorithms.fitting import rows_to_compare
 from mltool.columns.leak import Leak
-from mltool.core.arrays import spread_sample
+from mltool.core.arrays import systematic_sample
 from mltool.inspection.diagnosis import Diagnosis
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner, ReportTable
@@ -62,7 +62,9 @@ def result_of(
     algorithm: str, learner: Learner, prepared: Prepared, model: SupervisedModel, held_out: Assessment | None, run: Run
 ) -> TrainResult:
     dataset, target = prepared.dataset, model.target
-    sample = spread_sample(len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS)
+    sample = systematic_sample(
+        len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS
+    )
     rows = dataset.take(sample)
     seen = prepared.scored(np.arange(len(dataset))[sample], model.predict(rows.columns, len(rows), run))
     return TrainResult(

@@ -9,8 +9,8 @@ from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option
 from mltool.jobs.train.result import TrainResult
 from mltool.jobs.train.supervised import Training
+from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.provenance import checksum_of_data
-from mltool.modelfile.several import SeveralTargets
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.learning import LearningOptions
 from mltool.options.train import TrainOptions
@@ -27,7 +27,9 @@ class TrainingOfEach:
     def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None) -> None:
         self._options, self._validation, self._single = options, validation, Training(options, validation)
 
-    def run(self, table: Table, run: Run) -> tuple[SupervisedModel | SeveralTargets, TrainResult | SeveralResults, str]:
+    def run(
+        self, table: Table, run: Run
+    ) -> tuple[SupervisedModel | MultiTargetModel, TrainResult | SeveralResults, str]:
         """The model, its report, and a checksum of the data."""
         names = targets_of(self._options.learning, table)
         if len(set(names)) < len(names):
@@ -42,7 +44,7 @@ class TrainingOfEach:
         if self._options.learning.task == "classification":
             raise UsageError(f"several targets must all be numbers. Leave out {option('task', 'classification')}.")
         models, results, checksums = zip(*(self._train(name, names, table, run) for name in names), strict=True)
-        return SeveralTargets(list(models)), SeveralResults(list(results)), checksum_of_data(checksums)
+        return MultiTargetModel(list(models)), SeveralResults(list(results)), checksum_of_data(checksums)
 
     def _train(self, name: str, names: list[str], table: Table, run: Run) -> tuple[SupervisedModel, TrainResult, str]:
         learning, others = self._options.learning, [other for other in names if other != name]

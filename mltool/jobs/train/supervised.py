@@ -10,7 +10,7 @@ from mltool.algorithms.settings import created
 from mltool.columns.schema import Schema, SchemaReader
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.inspection.diagnosis import Diagnosis, diagnosis_of, with_experiments
+from mltool.inspection.diagnosis import Diagnosis, diagnose_fit, with_experiments
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Learner
 from mltool.jobs.train.estimation import ValidationScheme, cheapest_estimate, check_folds, described, requested_folds
@@ -25,8 +25,8 @@ from mltool.options.train import TrainOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.supervised import Prepared, prepare
 from mltool.runtime.run import Run
-from mltool.scoring.assessment import check_requirements, judge
-from mltool.scoring.leak_gate import blocked
+from mltool.scoring.assessment import check_requirements, judge_requirements
+from mltool.scoring.leakage_gate import blocked
 from mltool.scoring.requirements import Requirements
 from mltool.tables.table import Table
 from mltool.validation.thresholds import ThresholdRule
@@ -88,7 +88,11 @@ class Training:
             scheme = ValidationScheme(residual_folds(learner, prepared.dataset, main), None)
         model, held_out = assessed_model(learner, prepared, scheme, validation, self._threshold, main)
 
-        outcomes = blocked(judge(self._requirements, held_out, model.target, run), model.leaks) if held_out else []
+        outcomes = (
+            blocked(judge_requirements(self._requirements, held_out, model.target, run), model.leaks)
+            if held_out
+            else []
+        )
         result = replace(
             result_of(options.algorithm, learner, prepared, model, held_out, run),
             threshold_rule=self._rule,
@@ -110,7 +114,7 @@ class Training:
     def _diagnosis(self, result: TrainResult, dataset: Dataset, run: Run) -> Diagnosis | None:
         if result.held_out is None or result.leaks:
             return None
-        found = diagnosis_of(
+        found = diagnose_fit(
             result.settings, bool(result.tuning), result.held_out, result.training_metrics, result.training_baseline
         )
         if found and self._options.diagnose:

@@ -20,7 +20,7 @@ from mltool.validation.thresholds import (
     Costs,
     ThresholdRule,
     best_threshold,
-    thresholds_from_others,
+    cross_fitted_thresholds,
 )
 
 CHOOSING_ROWS = 5000  # Held-out rows to choose on. A threshold is far noisier than a score.
@@ -78,6 +78,6 @@ def with_threshold(
         run.listener.caution(
             f"the best threshold calls {'no' if threshold else 'every'} row {quoted(str(target.positive))}"
         )
-    return replace(target, threshold=threshold), thresholds_from_others(
+    return replace(target, threshold=threshold), cross_fitted_thresholds(
         rule, is_positive, chances, held.resampling_units(), held.weights
     )

@@ -14,6 +14,7 @@ from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
+from mltool.options.flags import as_arguments
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import as_metric
 
@@ -32,11 +33,13 @@ class Tuning(Struct, frozen=True):
     metric: str
     trials: list[ScoredSettings]  # Best first.
     untuned: float | None
-    options: list[str]  # Those that train the same model.
+    options: list[str]  # The command's arguments that train the same model, as the JSON report gives them.
 
     def with_threshold(self, threshold: float | None) -> "Tuning":
         """As a number, since without the search a rule would choose on other rows."""
-        return self if threshold is None else replace(self, options=[*self.options, option("threshold", threshold)])
+        if threshold is None:
+            return self
+        return replace(self, options=[*self.options, *as_arguments("threshold", threshold)])
 
 
 class Tuner(NamedTuple):
@@ -82,7 +85,7 @@ def _options(learner: Learner, run: Run) -> list[str]:
     }
     is_usual_metric = run.goal.metric in (None, run.goal.loss and run.goal.loss.metric)
     return [
-        option("algorithm", name_of(learner)),
-        *([option("settings", changed)] if changed else []),
-        *([] if is_usual_metric else [option("metric", run.goal.metric)]),
+        *as_arguments("algorithm", name_of(learner)),
+        *as_arguments("settings", changed),
+        *([] if is_usual_metric else as_arguments("metric", run.goal.metric)),
     ]

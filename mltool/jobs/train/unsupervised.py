@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from mltool.algorithms.feasibility import out_of_core_obstacle
 from mltool.algorithms.fitting import fit
-from mltool.algorithms.projection.pca import Components
+from mltool.algorithms.projection.pca import PcaModel
 from mltool.algorithms.settings import created
 from mltool.columns.schema import Schema, SchemaReader
-from mltool.core.arrays import Floats, spread_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.inspection.descriptions import Anomaly, Cluster, describe_anomalies, describe_clusters
+from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, describe_anomalies, describe_clusters
 from mltool.interfaces.dataset import Dataset, Task, Words
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.unsupervised import UnsupervisedLearner
@@ -30,11 +30,11 @@ from mltool.preparation.goal import with_time_limit
 from mltool.preparation.unsupervised import Unlabelled, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
-from mltool.scoring.unsupervised import UnsupervisedAssessment, UnsupervisedScorer, observe_all, pooled
+from mltool.scoring.unsupervised import UnsupervisedAssessment, UnsupervisedScorer, combine_folds, outputs_by_block
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.validation.folds import Fold
-from mltool.validation.independence.copies import find_copies
+from mltool.validation.independence.duplicates import find_duplicates
 
 _NEED_A_TARGET = (
     *("task", "positive", "log_target", "class_weight", "weight", "group", "allow_leak", "time", "repeats"),
@@ -62,8 +62,8 @@ class DiscoveryResult(Struct, frozen=True):
     validation: str | None  # How the held-out rows were chosen.
     held_out: UnsupervisedAssessment | None
     training: UnsupervisedAssessment
-    clusters: list[Cluster] | None
-    anomalies: list[Anomaly] | None
+    clusters: list[ClusterProfile] | None
+    anomalies: list[AnomalousRow] | None
     spectrum: Spectrum | None
     report_tables: list[ReportTable]
     requirements: list[RequirementOutcome]
@@ -103,12 +103,12 @@ class Discovery:
             ValidationScheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
         )
         share = 1 / (1 + len(folds))
-        profile = list(run.for_cells(len(dataset)).spread(profile_of, dataset.columns))
+        profile = list(run.for_cells(len(dataset)).distributed_map(profile_of, dataset.columns))
         fitted = fit(self._learner, dataset, run.child("final", share).within(share))
         model = UnsupervisedModel(len(dataset), {}, schema, profile, fitted, self._task)
         held_out = None
         if validation:
-            held_out = survey_table(model, validation, run)[0].measured(self._learner.metrics)
+            held_out = survey_table(model, validation, run)[0].assess(self._learner.metrics)
         elif folds:
             held_out = self._estimate(model, dataset, folds, run.child("folds", 1 - share))
         model = replace(model, metrics=held_out.metrics if held_out else {})
@@ -120,12 +120,14 @@ class Discovery:
             return ValidationScheme([], None)
         if not self._options.learning.independent_rows:
             rows = RowSample(len(dataset.columns)).rows(len(dataset))
-            copies = find_copies(row_hashes(dataset.columns, dataset.y), rows, dataset.take(rows).columns)
+            copies = find_duplicates(row_hashes(dataset.columns, dataset.y), rows, dataset.take(rows).columns)
             dataset = replace(dataset, groups=copies)
         return cross_validation(dataset, count, 1, run) if count else cheapest_estimate(dataset, run)
 
     def _survey(self, model: UnsupervisedModel, dataset: Dataset, run: Run) -> UnsupervisedScorer:
-        return UnsupervisedScorer(self._task, observe_all(model, dataset, run), PAIRED_ROWS.get(self._task, 0), run)
+        return UnsupervisedScorer(
+            self._task, outputs_by_block(model, dataset, run), PAIRED_ROWS.get(self._task, 0), run
+        )
 
     def _estimate(
         self, model: UnsupervisedModel, dataset: Dataset, folds: list[Fold], run: Run
@@ -135,9 +137,9 @@ class Discovery:
         def measure(fold: Fold, run: Run) -> UnsupervisedAssessment:
             fitted = fit(self._learner, dataset.take(fold.train), run)
             survey = self._survey(replace(model, fitted=fitted), dataset.take(fold.held_out), run)
-            return survey.measured(self._learner.metrics)
+            return survey.assess(self._learner.metrics)
 
-        return pooled(run.each(measure, folds))
+        return combine_folds(run.each(measure, folds))
 
     def _result(
         self,
@@ -148,7 +150,7 @@ class Discovery:
         run: Run,
     ) -> DiscoveryResult:
         dataset, task, names = prepared.dataset, self._task, prepared.schema.features
-        seen = dataset.take(spread_sample(len(dataset), PROJECTED_ROWS)) if task == Task.PROJECTION else dataset
+        seen = dataset.take(systematic_sample(len(dataset), PROJECTED_ROWS)) if task == Task.PROJECTION else dataset
         survey = self._survey(model, seen, run)
         outputs, columns = survey.outputs, dataset.columns
         return DiscoveryResult(
@@ -159,22 +161,22 @@ class Discovery:
             features=[FeatureKind(name, kind) for name, kind in prepared.schema.kinds().items()],
             ignored=prepared.ignored,
             gaps={
-                one.name: profile.gaps
+                one.name: profile.missing
                 for one, profile in zip(columns, model.profile, strict=True)
-                if profile.gaps and not isinstance(one, Words)
+                if profile.missing and not isinstance(one, Words)
             },
             validation=method,
             held_out=held_out,
-            training=survey.measured(self._learner.metrics),
+            training=survey.assess(self._learner.metrics),
             clusters=describe_clusters(columns, outputs[:, 0].astype(int), run) if task == Task.CLUSTERING else None,
             anomalies=describe_anomalies(columns, outputs, prepared.name_row) if task == Task.ANOMALY else None,
-            spectrum=_spectrum(model.structure, names) if isinstance(model.structure, Components) else None,
+            spectrum=_spectrum(model.structure, names) if isinstance(model.structure, PcaModel) else None,
             report_tables=model.fitted.describe(dataset, []),
             requirements=self._requirements.judge({**held_out.metrics, "rows": held_out.rows}) if held_out else [],
         )
 
 
-def _spectrum(components: Components, names: list[str]) -> Spectrum:
+def _spectrum(components: PcaModel, names: list[str]) -> Spectrum:
     kept, ratios = len(components.axes), components.variances / components.total_variance
     loadings = dict(zip(names, components.axes.T, strict=True))
     return Spectrum(components.variances[:kept], ratios[:kept], ratios[kept:], loadings)

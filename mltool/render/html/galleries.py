@@ -5,7 +5,7 @@ from functools import singledispatch
 
 import numpy as np
 
-from mltool.core.arrays import Array, Floats, spread_sample
+from mltool.core.arrays import Array, Floats, systematic_sample
 from mltool.core.errors import quoted
 from mltool.jobs.evaluate.plots import Diagnostics
 from mltool.jobs.evaluate.supervised import EvaluateResult
@@ -32,7 +32,7 @@ def plots_of(result: object) -> list[Plot]:
 
 
 def _sampled(x: Array, y: Array) -> tuple[Array, Array]:
-    rows = spread_sample(len(x), MAX_POINTS)
+    rows = systematic_sample(len(x), MAX_POINTS)
     return x[rows], y[rows]
 
 
@@ -40,7 +40,7 @@ def _coloured(x: Array, y: Array, codes: Array, names: list[str]) -> Groups:
     """Group a sample of points by class, or as one group where there are no classes or too many."""
     if not 1 < len(names) <= len(COLOURS):
         return {"": _sampled(x, y)}
-    codes = codes[spread_sample(len(codes), MAX_POINTS)]
+    codes = codes[systematic_sample(len(codes), MAX_POINTS)]
     x, y = _sampled(x, y)
     return {name: (x[codes == code], y[codes == code]) for code, name in enumerate(names)}
 
@@ -68,7 +68,7 @@ def _evaluation(result: EvaluateResult) -> Iterator[Plot]:
 
 def _thinned(curve: ThresholdCurve, x: Floats, y: Floats) -> tuple[Array, Array]:
     """Keep points evenly along the curve's length, so that a rare class's steep start keeps its shape."""
-    length = curve.hits / curve.hits[-1] + curve.alarms / curve.alarms[-1]
+    length = curve.true_positives / curve.true_positives[-1] + curve.false_positives / curve.false_positives[-1]
     kept = np.unique(np.searchsorted(length, np.linspace(0, 2, 800)))
     return x[kept], y[kept]
 
@@ -87,7 +87,7 @@ def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterato
         yield plot(
             "ROC curve", about, series(rocs, slope=1, square=True), x="false positive rate", y="true positive rate"
         )
-        prevalence = first.hits[-1] / (first.hits[-1] + first.alarms[-1])
+        prevalence = first.true_positives[-1] / (first.true_positives[-1] + first.false_positives[-1])
         paint = series(
             precisions, slope=0 if is_binary else None, intercept=prevalence, square=True, drawstyle="steps-pre"
         )

@@ -27,7 +27,7 @@ RARE = "(rare or new)"
 MANY_CATEGORIES = 20
 
 
-class PooledCategories(Categories, frozen=True):
+class CategoriesWithRare(Categories, frozen=True):
     """Categories that end with `RARE`.
 
     Row hashes tell the values in that category apart, or unrelated rows would look like duplicates.
@@ -39,10 +39,10 @@ class PooledCategories(Categories, frozen=True):
         codes = spill.take(self.codes, rows)
         if len(self.rare_hashes) != len(self.codes):  # The codes were replaced, so these are no longer a table's rows.
             return Categories(self.name, codes, self.categories)
-        return PooledCategories(self.name, codes, self.categories, spill.take(self.rare_hashes, rows))
+        return CategoriesWithRare(self.name, codes, self.categories, spill.take(self.rare_hashes, rows))
 
 
-def is_pooled(categories: list[str]) -> bool:
+def has_rare_category(categories: list[str]) -> bool:
     """Whether the last category is `RARE`, which groups the rare and the unseen values."""
     return categories[-1:] == [RARE]
 
@@ -68,7 +68,7 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
     @property
     def unseen_code(self) -> int:
         """The code that a value gets if it is not among the categories."""
-        return len(self.categories) - 1 if is_pooled(self.categories) else MISSING
+        return len(self.categories) - 1 if has_rare_category(self.categories) else MISSING
 
     def code(self, text: str) -> int:
         """The code of a text's category, whatever its spelling, or `MISSING`."""
@@ -82,13 +82,13 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
         codes = np.array([self.code(text) for text in texts], np.int32)
         unseen = (codes == MISSING) & ~cells.distinct.among(MISSING_NUMBER) if MISSING in codes else codes == MISSING
         problems = cells.problems("unseen", unseen)
-        if not is_pooled(self.categories):
-            return Categories(self.name, cells.distinct.spread(codes, MISSING), self.categories), problems
+        if not has_rare_category(self.categories):
+            return Categories(self.name, cells.distinct.per_row(codes, MISSING), self.categories), problems
         hashes = np.zeros(len(texts), np.int32)
         hashes[unseen] = [zlib.crc32(_loose_key(texts[index]).encode()) >> 1 for index in np.flatnonzero(unseen)]
         codes[unseen] = self.unseen_code
-        by_row = cells.distinct.spread(codes, MISSING)
-        return PooledCategories(self.name, by_row, self.categories, cells.distinct.spread(hashes, 0)), problems
+        by_row = cells.distinct.per_row(codes, MISSING)
+        return CategoriesWithRare(self.name, by_row, self.categories, cells.distinct.per_row(hashes, 0)), problems
 
 
 def group_rare(column: Categories) -> CategorySpec | None:
@@ -161,7 +161,7 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[CellP
     code_of[order] = np.arange(len(order))
     return (
         CategorySpec(cells.name, categories),
-        Categories(cells.name, cells.distinct.spread(code_of[usual], MISSING), categories),
+        Categories(cells.name, cells.distinct.per_row(code_of[usual], MISSING), categories),
         [],
     )
 

@@ -13,7 +13,7 @@ from mltool.core.errors import DataError, quoted
 from mltool.runtime import spill
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.numbering import numbered_values
+from mltool.tables.cells.dictionary_encoding import dictionary_encode
 
 PERIOD = "pandas.period"
 _PLAIN_TYPES = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
@@ -22,21 +22,21 @@ _PLAIN_TYPES = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string(
 class CellProblem(NamedTuple):
     """Cells of one column that were unreadable, unseen in training, or missing where none were in training."""
 
-    kind: Literal["unreadable", "unseen", "gap"]
+    kind: Literal["unreadable", "unseen", "missing"]
     column: str
     rows: int  # How many have the problem.
     value: str  # The first of them, and where it is.
     place: str
 
 
-class Distinct(NamedTuple):
+class DistinctValues(NamedTuple):
     """A column in dictionary encoding, so that work on text is done once for each distinct value."""
 
     texts: Values  # Trimmed.
     codes: Codes  # Each row's index in `texts`, or -1 for a null.
     counts: Ints  # The number of rows that have each text.
 
-    def spread(self, per_value: Array, missing: object) -> Array:
+    def per_row(self, per_value: Array, missing: object) -> Array:
         """A result for each row, from one for each distinct value. A null gets `missing`."""
         return np.append(per_value, np.array([missing], per_value.dtype))[self.codes]
 
@@ -93,7 +93,7 @@ class Cells:
         """The same column and rows with other values."""
         return Cells(self.name, values, place=self.place, decimal=self.decimal, decimal_is_given=self.decimal_is_given)
 
-    def kept(self) -> "Cells":
+    def spilled(self) -> "Cells":
         """The cells spilled to disk, if spilling has begun."""
         return self.with_values(arrow.spilled(self.values)) if spill.is_open() else self
 
@@ -130,19 +130,21 @@ class Cells:
         ]
         is_missing = self.distinct.among([spelling.strip().lower() for spelling in spellings] + whole)
         is_missing |= arrow.is_in(self.distinct.texts, spellings)
-        return self.with_values(arrow.without(self.values, self.distinct.spread(is_missing, missing=False)))
+        return self.with_values(arrow.without(self.values, self.distinct.per_row(is_missing, missing=False)))
 
     @cached_property
-    def distinct(self) -> Distinct:
+    def distinct(self) -> DistinctValues:
         """The distinct values as text, with each row's index among them."""
         if not self.is_usable:
             raise DataError(f"column {quoted(self.name)} holds {self.values.type}, which is not a number, date or text")
         values = self.values
         if pa.types.is_floating(values.type):
             values = arrow.without(values, np.isnan(arrow.to_floats(values)))
-        texts, codes = numbered_values(values)
+        texts, codes = dictionary_encode(values)
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-        return Distinct(_spilled_if_many(arrow.trimmed(arrow.as_text(texts))), spill.keep(codes), spill.keep(counts))
+        return DistinctValues(
+            _spilled_if_many(arrow.trimmed(arrow.as_text(texts))), spill.keep(codes), spill.keep(counts)
+        )
 
     def example(self, values: Mask) -> tuple[str, str]:
         """The first cell that has one of these distinct values, and its place."""

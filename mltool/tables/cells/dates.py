@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Mask, spread_sample
+from mltool.core.arrays import Floats, Mask, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dates
@@ -184,7 +184,7 @@ class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
         unreadable = np.isnan(days) & ~cells.distinct.among(MISSING_NUMBER)
         if (serials := _serial_date_values(cells, unreadable)).any():
             raise cells.error(serials, "looks like a spreadsheet's serial date. Save the cells as dates.")
-        return Dates(self.name, cells.distinct.spread(days, np.nan)), cells.problems("unreadable", unreadable)
+        return Dates(self.name, cells.distinct.per_row(days, np.nan)), cells.problems("unreadable", unreadable)
 
     def _by_format(self, cells: Cells) -> Floats:
         import pandas as pd
@@ -245,12 +245,12 @@ def _sample_has_date(cells: Cells) -> bool:
 
     Identifiers such as `cust-1042` look like dates, and parsing a million of them takes much memory.
     """
-    codes = cells.distinct.codes[cells.distinct.spread(~cells.distinct.among(MISSING_NUMBER), missing=False)]
-    texts = arrow.take(cells.distinct.texts, codes[spread_sample(len(codes), SAMPLE_ROWS)])
+    codes = cells.distinct.codes[cells.distinct.per_row(~cells.distinct.among(MISSING_NUMBER), missing=False)]
+    texts = arrow.take(cells.distinct.texts, codes[systematic_sample(len(codes), SAMPLE_ROWS)])
     readings, _ = _readings(texts)
     return bool(_valid_in_any_order(readings).any())
 
 
-def spelled_day(day: float, with_time: bool = False) -> str:
+def format_day(day: float, with_time: bool = False) -> str:
     """Days since 1970 as an ISO date, with the time to the second if asked."""
     return str(np.datetime64(round(day * 86_400), "s").astype("M8[s]" if with_time else "M8[D]")).replace("T", " ")

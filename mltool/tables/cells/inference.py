@@ -19,18 +19,18 @@ from mltool.tables.cells.dates import DateSpec, infer_dates
 from mltool.tables.cells.numbers import NumberMatches, NumberSpec, infer_numbers
 from mltool.tables.cells.words import TextSpec, infer_words, is_prose
 
-Spec: TypeAlias = NumberSpec | CategorySpec | DateSpec | TextSpec
+ColumnSpec: TypeAlias = NumberSpec | CategorySpec | DateSpec | TextSpec
 
 
 class TypedColumn(NamedTuple):
     """A column that has been read, with the spec that reads later files in the same way."""
 
-    spec: Spec
+    spec: ColumnSpec
     column: Column
     problems: list[CellProblem]
 
 
-def kind_of(spec: Spec) -> str:
+def kind_of(spec: ColumnSpec) -> str:
     """The type that a spec reads: number, category, date or text."""
     return str(spec.__struct_config__.tag)
 
@@ -38,7 +38,7 @@ def kind_of(spec: Spec) -> str:
 def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
     """The cells as numbers or dates, or None if they are neither."""
     kind, _, date_format = (given or "").partition(":")
-    found: tuple[Spec, Column, list[CellProblem]] | None = None
+    found: tuple[ColumnSpec, Column, list[CellProblem]] | None = None
     if kind == "number" or not (kind or cells.is_date):
         found = infer_numbers(cells, forced=bool(kind))
     if kind == "date" or not (kind or found):
@@ -62,7 +62,7 @@ def infer(cells: Cells, given: str | None = None) -> TypedColumn:
     return infer_ordered(cells, given) or infer_unordered(cells, given)
 
 
-def with_rare_pooled(typed: TypedColumn, cells: Cells) -> TypedColumn:
+def with_rare_grouped(typed: TypedColumn, cells: Cells) -> TypedColumn:
     """The column with its rare categories grouped, if it has any.
 
     It is read as a later file will be, so that a value that is not stored trains the category that new values get.
@@ -123,12 +123,12 @@ def column_for_expression(column: Column, form: str) -> Array:
 def values_for_expression(cells: Cells, form: str, given: str | None) -> Array:
     """One batch's cells in the form that an expression uses them."""
     if form == "text":
-        return cells.distinct.spread(np.array(list(map(folded, cells.distinct.texts.to_pylist())), object), "")
+        return cells.distinct.per_row(np.array(list(map(folded, cells.distinct.texts.to_pylist())), object), "")
     wanted = given if given and given.startswith(("number", "date")) else "date" if form == "date" else None
     return ordered_values(cells, wanted, "the expression needs numbers. Put text in quotes.").values
 
 
-def blank_column(spec: Spec) -> Column:
+def blank_column(spec: ColumnSpec) -> Column:
     """A column of the spec's type with one row, whose value is missing."""
     if isinstance(spec, CategorySpec):
         return Categories(spec.name, np.full(1, MISSING, np.int32), spec.categories)

@@ -12,7 +12,7 @@ from mltool.kernels.itemsets import spell
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
-from mltool.tables.cells.cells import Cells, Distinct
+from mltool.tables.cells.cells import Cells, DistinctValues
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.separator import DELIMITERS
 
@@ -80,10 +80,10 @@ def infer_items(cells: Cells) -> tuple[list[str], Codes]:
     ordered = np.sort(numbers[~blank])
     ordered = ordered[np.diff(ordered, prepend=-1) > 0]
     codes = np.where(blank, -1, ordered.searchsorted(numbers)).astype(np.int32)
-    return list(map(str, ordered.tolist())), cells.distinct.spread(codes, -1)
+    return list(map(str, ordered.tolist())), cells.distinct.per_row(codes, -1)
 
 
-def joined_items(name: str, pieces: Sequence[Distinct]) -> tuple[list[str], Codes]:
+def concatenated_items(name: str, pieces: Sequence[DistinctValues]) -> tuple[list[str], Codes]:
     """As `infer_items`, for cells that come in batches, from each batch's distinct values."""
     texts = pa.concat_arrays([arrow.cast(chunk.texts, pa.large_string()) for chunk in pieces])
     entries = Cells(name, texts, place=str, decimal=".", decimal_is_given=False)
@@ -92,11 +92,11 @@ def joined_items(name: str, pieces: Sequence[Distinct]) -> tuple[list[str], Code
     items, codes = infer_items(entries)
     ends = np.cumsum([len(chunk.texts) for chunk in pieces])
     return items, np.concatenate(
-        [chunk.spread(own, -1) for chunk, own in zip(pieces, np.split(codes, ends), strict=False)]
+        [chunk.per_row(own, -1) for chunk, own in zip(pieces, np.split(codes, ends), strict=False)]
     )
 
 
-def guarded(names: Values) -> Values:
+def quoted_if_needed(names: Values) -> Values:
     """The names, quoted where one could be taken for two items, or be run by a spreadsheet as a formula."""
     needs_quotes = arrow.from_numpy(arrow.matches(names, r'^[-=+@"]|(^| )&( |$)'))
     quote = arrow.scalar('"', names)
@@ -104,11 +104,11 @@ def guarded(names: Values) -> Values:
     return arrow.call("if_else", needs_quotes, in_quotes, names)
 
 
-class Speller:
+class ItemSetFormatter:
     """Formats each set of items as one cell, such as `bread & milk`."""
 
     def __init__(self, items: Sequence[str]) -> None:
-        names = guarded(arrow.strings(items))
+        names = quoted_if_needed(arrow.strings(items))
         words = arrow.joined([names, arrow.scalar("", names)], BETWEEN_ITEMS)
         self._words, word_starts = arrow.text_bytes(words)
         self._word_starts = word_starts.astype(np.int64)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Mask, are_whole, extent
+from mltool.core.arrays import Floats, Mask, are_whole, min_and_max
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
@@ -94,7 +94,7 @@ def _has_codes(texts: Values, numbers: Floats) -> bool:
 
 def has_huge(numbers: Floats) -> bool:
     """Whether any number is past `MAX_MAGNITUDE`."""
-    low, high = extent(numbers)
+    low, high = min_and_max(numbers)
     return bool(max(high, -low) > MAX_MAGNITUDE)
 
 
@@ -215,7 +215,7 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
             raise cells.error(unlike, f"{'lacks the' if self.percent else 'has a'} per cent sign, unlike {others}.")
         values = np.select([cells.distinct.among(["true"]), cells.distinct.among(["false"])], [1.0, 0.0], values)
         unreadable = np.isnan(values) & ~cells.distinct.among([*MISSING_NUMBER, *self.words])
-        return Numbers(self.name, cells.distinct.spread(values, np.nan)), cells.problems("unreadable", unreadable)
+        return Numbers(self.name, cells.distinct.per_row(values, np.nan)), cells.problems("unreadable", unreadable)
 
 
 def _without_unit(cells: Cells, unit: str) -> Cells:

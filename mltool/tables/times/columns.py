@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import _compute
 
-from mltool.core.arrays import Array, Floats, Ints, spread_sample
+from mltool.core.arrays import Array, Floats, Ints, systematic_sample
 from mltool.core.errors import DataError, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dates
@@ -83,10 +83,10 @@ class TextDates:
     def __init__(self, cells: Cells, utc: Ints, order: str | None) -> None:
         self._cells = cells
         self.utc = utc
-        self._offsets = cells.distinct.spread(_offsets(cells.distinct.texts), 0)
+        self._offsets = cells.distinct.per_row(_offsets(cells.distinct.texts), 0)
         self.local = utc + self._offsets
         self._rows = np.unique(utc, return_index=True)[1]  # One for each time, in order.
-        sample = np.append(self._rows[spread_sample(len(self._rows), 60)], self._rows[-1]).tolist()
+        sample = np.append(self._rows[systematic_sample(len(self._rows), 60)], self._rows[-1]).tolist()
         self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
         texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
         self._formatter: TimeFormatter
@@ -136,10 +136,10 @@ def _offsets(texts: Values) -> Ints:
 def _labelled(cells: Cells) -> FiscalYears | TextDates | None:
     texts = cells.distinct.texts
     if (years := fiscal_years(texts)) is not None:
-        return FiscalYears(cells.distinct.spread(years, np.nan), texts[0].as_py())
+        return FiscalYears(cells.distinct.per_row(years, np.nan), texts[0].as_py())
     if (labels := labelled_times(texts)) is not None:
         is_short_year = arrow.matches(texts[:1], r"^\d\d?-").all()
-        return TextDates(cells, cells.distinct.spread(labels, 0), "ymd" if is_short_year else None)
+        return TextDates(cells, cells.distinct.per_row(labels, 0), "ymd" if is_short_year else None)
     if are_years_with_parts(texts):
         raise DataError(
             f"{cells.place(0)}: times such as {quoted(texts[0].as_py())} look like a year with a month or quarter. "

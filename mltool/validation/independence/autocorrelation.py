@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.columns.counters import is_smooth
+from mltool.columns.row_numbers import is_smooth
 from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers
 from mltool.validation.independence.values import combined_codes, value_codes

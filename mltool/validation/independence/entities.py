@@ -8,7 +8,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Ints, sorted_distinct
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
-from mltool.validation.independence.copies import count_copies, find_copies
+from mltool.validation.independence.duplicates import count_duplicates, find_duplicates
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.parts import narrowed
 from mltool.validation.rank_test import midranks
@@ -167,8 +167,8 @@ class _EntitySearch:
         """Whether most of a block's repeats are duplicates. Correlated measurements also repeat together, by chance."""
         key = combined_codes([self._codes[name] for name in names])
         columns = [Categories(name, self._codes[name].astype(np.int32), []) for name in names]
-        duplicates = find_copies(key.view(np.uint64), np.arange(len(key)), columns)
-        return duplicates is not None and count_copies(duplicates) >= 0.8 * (len(key) - len(sorted_distinct(key)))
+        duplicates = find_duplicates(key.view(np.uint64), np.arange(len(key)), columns)
+        return duplicates is not None and count_duplicates(duplicates) >= 0.8 * (len(key) - len(sorted_distinct(key)))
 
     def _key_pairs(self) -> Iterator[list[str]]:
         """Each key with another column, since it may be numbered afresh in each, as subjects are in each site."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mltool.algorithms.forecasting.triage import forecast_all
+from mltool.algorithms.forecasting.fallbacks import forecast_all
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.interfaces.forecaster import Forecaster, ForecastRequest
 from mltool.modelfile.codec import to_plain
@@ -40,7 +40,7 @@ def test_threads_change_nothing_and_inputs_are_untouched(name):
 def test_a_series_alone_is_as_in_a_crowd_unless_pooled(name):
     series, request = list(seasonal(3, 40)), ForecastRequest(6, (4,))
     is_same = np.array_equal(intervals(name, series, request)[:, 1], intervals(name, series[1:2], request)[:, 0])
-    assert is_same != load(name, Forecaster).pools_series
+    assert is_same != load(name, Forecaster).is_global
 
 
 @every_forecaster

@@ -8,7 +8,7 @@ import pytest
 
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.algorithms.reinforcement.agent import Agent
-from mltool.algorithms.reinforcement.mdp import Mdp, Moves
+from mltool.algorithms.reinforcement.mdp import Mdp, MdpTransitions
 from mltool.algorithms.reinforcement.policy_evaluation import evaluate_policy
 from mltool.modelfile.codec import to_plain
 from mltool.runtime.run import Run
@@ -24,7 +24,9 @@ def random_moves(seed):
     """Four states and an end. Some actions are never tried in some states."""
     random = np.random.default_rng(seed)
     states, actions = np.append(np.arange(4), random.integers(4, size=20)), random.integers(3, size=24)
-    return Moves(states, actions, random.integers(5, size=24), random.normal(size=24), random.uniform(0.5, 2, 24))
+    return MdpTransitions(
+        states, actions, random.integers(5, size=24), random.normal(size=24), random.uniform(0.5, 2, 24)
+    )
 
 
 def solved(moves, actions, discount):
@@ -45,7 +47,7 @@ def test_no_policy_is_better(name, seed):
     best = np.max([solved(moves, actions, discount) for actions in itertools.product(*tried)], axis=0)
     mdp = Mdp.of(moves, starts, discount)
     learned = learn(name, mdp)
-    choices = mdp.best_choices(learned.values)
+    choices = mdp.greedy_choices(learned.values)
     ours = solved(moves, actions := mdp.actions[choices[:4]], discount)
     assert learned.settled
     assert choices[4] == -1
@@ -68,7 +70,7 @@ def test_it_is_repeatable_and_leaves_the_world_alone(name):
 @pytest.mark.parametrize("reward", [0.0, -1e90, 1e-90])
 def test_one_state_that_never_ends(name, reward):
     zero = np.zeros(1, np.int64)
-    learned = learn(name, Mdp.of(Moves(zero, zero, zero, np.array([reward]), np.ones(1)), np.ones(1), 0.9))
+    learned = learn(name, Mdp.of(MdpTransitions(zero, zero, zero, np.array([reward]), np.ones(1)), np.ones(1), 0.9))
     assert learned.settled
     np.testing.assert_allclose(learned.values, [10 * reward], rtol=1e-6)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.algorithms.search.loop import Objective, SearchBudget, SearchLoop
+from mltool.algorithms.search.loop import SearchBudget, SearchLoop, SearchObjective
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population, Searcher
@@ -16,8 +16,8 @@ def reals(count):
     return SearchSpace(np.zeros(count, np.int64), np.zeros(count, bool))
 
 
-class Function(Objective):
-    usual_budget = 10_000
+class Function(SearchObjective):
+    default_budget = 10_000
 
     def __init__(self, space, values, violations=lambda x: np.zeros(len(x))):
         self.space, self._values, self._violations = space, values, violations

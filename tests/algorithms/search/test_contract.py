@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mltool.algorithms.registry import load
-from mltool.algorithms.search.loop import Generation
+from mltool.algorithms.search.loop import GenerationBudget
 from mltool.interfaces.search_space import SearchSpace, joined_spaces
 from mltool.interfaces.searcher import Searcher
 from mltool.modelfile.codec import from_plain, to_plain
@@ -30,7 +30,7 @@ every_space = pytest.mark.parametrize(
 
 def distance_to_a_point(space):
     goal = space.decode(np.random.default_rng(9).random((1, space.width)))
-    return Function(space, lambda x: (np.abs(x - goal) / np.maximum(space.levels, 1)).sum(axis=1))
+    return Function(space, lambda x: (np.abs(x - goal) / np.maximum(space.cardinalities, 1)).sum(axis=1))
 
 
 @every_space
@@ -53,7 +53,7 @@ def test_a_saved_state_goes_on_exactly_as_the_original(name, kind):
     followers = []
     for one in (state, restored):
         points, waiting = searcher.ask(space, one, np.random.default_rng(1))
-        scored, _ = distance_to_a_point(space).evaluate(points, Generation(0, len(points), np.inf))
+        scored, _ = distance_to_a_point(space).evaluate(points, GenerationBudget(0, len(points), np.inf))
         followers.append(to_plain([points, searcher.tell(space, waiting, scored)]))
     assert followers[0] == followers[1]
     assert json.dumps(to_plain(state)) == saved

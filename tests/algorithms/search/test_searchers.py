@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from mltool.algorithms.search.genetic import Genetic
+from mltool.algorithms.search.genetic import GeneticAlgorithm
 from mltool.algorithms.search.pareto import pareto_front, pareto_ranks
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population
@@ -64,7 +64,7 @@ def test_crossover_and_mutation_do_what_their_settings_say():
     space, random = SearchSpace.of_bits(50), np.random.default_rng(0)
 
     def children(**settings):
-        return space.decode(Genetic(**settings).breed(space, np.zeros((400, 50)), np.ones((400, 50)), random))
+        return space.decode(GeneticAlgorithm(**settings).breed(space, np.zeros((400, 50)), np.ones((400, 50)), random))
 
     def cuts(scheme):
         return np.abs(np.diff(children(crossover=scheme, crossover_rate=1, mutation_rate=0))).sum(axis=1)
@@ -79,7 +79,7 @@ def test_only_the_elite_outlive_their_children():
     parents = Population(np.linspace(0, 0.4, 5)[:, None], np.arange(5.0)[:, None], np.zeros(5))
     children = Population(parents.points + 0.5, parents.values + 10, parents.violations)
     for elitism, expected in [(0, [10, 11, 12, 13, 14]), (2, [0, 1, 10, 11, 12]), (None, [0, 1, 2, 3, 4])]:
-        assert Genetic(elitism=elitism).tell(reals(1), parents, children).values[:, 0].tolist() == expected
+        assert GeneticAlgorithm(elitism=elitism).tell(reals(1), parents, children).values[:, 0].tolist() == expected
 
 
 @pytest.mark.parametrize("shape", [np.sqrt, np.square], ids=["zdt1", "zdt2"])

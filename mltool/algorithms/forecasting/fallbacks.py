@@ -1,0 +1,121 @@
+"""The one way to run a forecaster. Series that would defeat it get a simple forecast, and never fail the others."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.algorithms.forecasting.naive import repeat_last
+from mltool.algorithms.forecasting.seasonality import Seasonality
+from mltool.core.arrays import Floats
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.runtime.run import Run
+
+MIN_VALUES = 8
+MAX_VALUES = 5_000  # Or five of the longest season. Older ones cost time, and say little about what comes next.
+
+
+class FallbackReason(StrEnum):
+    """Why a series gets a fallback forecast. Each value completes "N series ..."."""
+
+    SHORT = f"with fewer than {MIN_VALUES} values: the last value is repeated"
+    CONSTANT = "with one value throughout: it is repeated"
+    MOSTLY_ZERO = "with mostly zeros: the forecast is the recent mean"
+    UNSTABLE = "whose model diverged: the last value is repeated"
+
+
+class SeriesForecast(NamedTuple):
+    """A series' forecast, with the reason if it is a fallback."""
+
+    forecast: Forecast
+    fallback: FallbackReason | None
+
+
+def forecast_all(
+    forecaster: Forecaster, series: Sequence[Floats], request: ForecastRequest, run: Run
+) -> list[SeriesForecast]:
+    """Forecast each series, with a fallback for those that are short, constant or intermittent, or that diverge.
+
+    A series with no negative value gets no negative forecast.
+    """
+    recent = list(series)
+    offsets = [0.0] * len(series)
+    reasons: list[FallbackReason | None] = [None] * len(series)
+    if not forecaster.takes_any_series:
+        max_values = None if forecaster.is_global else max(MAX_VALUES, 5 * max(request.periods, default=0))
+        recent = [_since_launch(values[-max_values:] if max_values else values) for values in series]
+        offsets = list(map(_offset, recent))
+        reasons = [_fallback_reason(values, request.period) for values in recent]
+    regular = [values - offset for values, offset, reason in zip(recent, offsets, reasons, strict=True) if not reason]
+    found = iter(forecaster.forecast(regular, request, run) if regular else [])
+
+    def finished(values: Floats, offset: float, reason: FallbackReason | None) -> SeriesForecast:
+        if reason:
+            forecast = (
+                _intermittent_forecast(values, request)
+                if reason is FallbackReason.MOSTLY_ZERO
+                else repeat_last(values, 1, request)
+            )
+        elif not (forecast := next(found)).is_finite:
+            forecast = repeat_last(values, 1, request)
+            reason = FallbackReason.UNSTABLE
+        elif offset:
+            forecast = forecast.mapped(lambda part: part + offset).named(forecast.form, {"offset": offset})
+        return SeriesForecast(
+            forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, reason
+        )
+
+    return list(map(finished, recent, offsets, reasons))
+
+
+def _since_launch(values: Floats) -> Floats:
+    """The series without a long run of leading zeros, from before the thing existed."""
+    start = int((values != 0).argmax())
+    is_launch = start >= MIN_VALUES and len(values) - start >= MIN_VALUES and values[start:].all()
+    return values[start:] if is_launch else values
+
+
+def _fallback_reason(values: Floats, period: int) -> FallbackReason | None:
+    """Why the series needs a fallback forecast, or None."""
+    if len(values) < MIN_VALUES:
+        return FallbackReason.SHORT
+    if values.min() == values.max():
+        return FallbackReason.CONSTANT
+    if 2 * np.count_nonzero(values) >= len(values):
+        return None
+    if period == 1 or len(values) < 3 * period:
+        return FallbackReason.MOSTLY_ZERO
+    # Zeros may be the nights or the winters, which a season predicts. Few cycles overstate its strength.
+    correction = (len(values) - period) / (len(values) - 2 * period)
+    return (
+        None
+        if (1 - Seasonality.of(values, period, multiplicative=False).strength) * correction < 0.5
+        else FallbackReason.MOSTLY_ZERO
+    )
+
+
+def _offset(values: Floats) -> float:
+    """What to subtract from values such as 1.7e9, whose changes would be lost in rounding."""
+    low = float(values.min())
+    high = float(values.max())
+    return low - 100 * (high - low) if 0 < high - low < 1e-4 * abs(low) else 0.0
+
+
+def _intermittent_forecast(values: Floats, request: ForecastRequest) -> Forecast:
+    """The forecast of an intermittent series: an exponentially weighted mean of about the last ten events.
+
+    The prediction interval is the weighted quantiles of the same values.
+    """
+    memory = 10 * len(values) / np.count_nonzero(values)
+    weights = np.exp(np.arange(1 - len(values), 1) / memory)
+    tail = (1 - request.coverage) / 2
+    mean = float(np.average(values, weights=weights))
+    lower, upper = np.quantile(values, [tail, 1 - tail], weights=weights, method="inverted_cdf")
+    return Forecast(
+        "recent mean",
+        {"mean": mean, "memory": memory},
+        mean=np.full(request.horizon, mean),
+        lower=np.full(request.horizon, min(lower, mean)),
+        upper=np.full(request.horizon, max(upper, mean)),
+    )

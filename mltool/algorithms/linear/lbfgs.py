@@ -1,0 +1,146 @@
+"""Penalised linear fits by preconditioned L-BFGS (Liu and Nocedal, 1989), for any smooth loss."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from mltool.algorithms.linear.linear_model import LinearModel
+from mltool.algorithms.losses import Loss
+from mltool.core.arrays import Floats, blocks
+from mltool.encoders.linear import BLOCK_ROWS, DesignMatrix
+from mltool.interfaces.learner import Encoded
+from mltool.runtime.run import Run
+
+BLOCK_SCORES = 1 << 16
+MAX_GRAM_WIDTH = 600
+MAX_STEPS = 500
+MEMORY = 20
+TOLERANCE = 1e-12
+PATH_TOLERANCE = 1e-5  # Enough to compare penalties by.
+NOT_CONVERGED = "the linear fit stopped before it converged; a stronger penalty would help"
+OUT_OF_TIME = "the linear fit stopped before it converged; more time would help"
+
+Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+Preconditioner: TypeAlias = Callable[[Floats], Floats]
+
+
+def fit_by_lbfgs(
+    data: Encoded[DesignMatrix],
+    loss: Loss,
+    penalty: float,
+    run: Run,
+    start: LinearModel | None = None,
+    tolerance: float = TOLERANCE,
+) -> LinearModel:
+    """Fit a linear model that minimises the summed loss plus `penalty` / 2 times the squared weights.
+
+    Intercepts are not penalised. `start` is a warm start.
+    """
+    weights = data.dataset.row_weights()
+    constant = loss.best_constant(data.y, data.weights)
+    start = start or LinearModel(np.zeros((len(constant), data.x.width)), constant, loss.link)
+    # The scores of a block stay in cache, unless each block's gradient would then be the larger.
+    parts = blocks(len(data.y), min(BLOCK_ROWS, max(BLOCK_SCORES // len(constant), 4 * data.x.width, 256)))
+
+    link = loss.link
+    design = data.x
+    y = data.y
+
+    def as_model(point: Floats) -> LinearModel:
+        return LinearModel(point[:, 1:].copy(), point[:, 0].copy(), link)
+
+    def sums_of(rows: slice, model: LinearModel) -> Floats:
+        """A block's loss, and then its gradient."""
+        x = design.block(rows)
+        values, derivatives = loss.values_and_gradients(y[rows], model.scores(x))
+        derivatives *= weights[rows]
+        return np.append(values @ weights[rows], np.column_stack([derivatives.sum(axis=1), x.column_sums(derivatives)]))
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        model = as_model(point)
+        sums = shard_workers.total(lambda block: block(model))
+        shard_workers.checkpoint_step(None)
+        gradient = sums[1:].reshape(point.shape)
+        gradient[:, 1:] += penalty * model.weights
+        return float(sums[0] + penalty / 2 * np.vdot(model.weights, model.weights)), gradient
+
+    curvature = float(loss.derivatives(y[:1], constant[:, None])[1].mean())
+    precondition = preconditioner(design, weights * curvature, penalty)
+    with run.shard_workers(lambda rows: partial(sums_of, rows), parts) as shard_workers:
+        first = np.column_stack([start.intercepts, start.weights])
+        return as_model(
+            minimize(objective=objective, point=first, precondition=precondition, run=run, tolerance=tolerance)
+        )
+
+
+def preconditioner(x: DesignMatrix, curvatures: Floats, penalty: float) -> Preconditioner:
+    """The inverse hessian at the start, or its diagonal where the table is wide."""
+    sample = slice(0, min(len(x), 4 * BLOCK_ROWS))
+    total = curvatures.sum()
+    curvatures = (curvatures[sample] + 1e-12) * (len(x) / sample.stop)
+    x = x.block(sample)
+    means = x.column_sums(curvatures[None])[0] / curvatures.sum()
+    floor = penalty + 1e-6 * total
+    if x.width <= MAX_GRAM_WIDTH:
+        hessian = x.gram(curvatures) - curvatures.sum() * np.outer(means, means)
+        inverse = np.linalg.inv(hessian + floor * np.eye(x.width))
+    else:
+        inverse = 1 / (x.square_sums(curvatures) - curvatures.sum() * means**2 + floor)
+
+    def precondition(gradient: Floats) -> Floats:
+        centred = gradient[:, 1:] - gradient[:, :1] * means
+        step = centred @ inverse if inverse.ndim == 2 else centred * inverse
+        return np.column_stack([gradient[:, 0] / total - step @ means, step])
+
+    return precondition
+
+
+def minimize(
+    objective: Objective, point: Floats, precondition: Preconditioner, run: Run, tolerance: float = TOLERANCE
+) -> Floats:
+    """The point that minimises `objective`, by L-BFGS with a backtracking line search from `point`."""
+    value, gradient = objective(point)
+    scale = abs(value) * 1e-3
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
+    for _ in range(MAX_STEPS):
+        run.advance(0)
+        direction = _direction(gradient, history, precondition)
+        expected_decrease = float(np.vdot(gradient, direction))
+        if expected_decrease <= tolerance * max(abs(value), scale):
+            return point
+        for length in 0.5 ** np.arange(40):
+            new_value, new_gradient = objective(point - length * direction)
+            if new_value < value - 1e-4 * length * expected_decrease:
+                break
+        else:
+            return point  # Nothing lower can be told apart in floating point.
+        step = -length * direction
+        change = new_gradient - gradient
+        if (curvature := float(np.vdot(step, change))) > 0:
+            history.append((step, change, curvature))
+        point = point + step
+        value = new_value
+        gradient = new_gradient
+        if run.is_past_deadline:
+            break
+    run.listener.caution(OUT_OF_TIME if run.is_past_deadline else NOT_CONVERGED)
+    return point
+
+
+def _direction(gradient: Floats, history: deque[tuple[Floats, Floats, float]], precondition: Preconditioner) -> Floats:
+    """The two-loop recursion: the gradient times the inverse hessian that recent steps imply."""
+    direction = gradient.copy()
+    alphas = []
+    for step, change, curvature in reversed(history):
+        alphas.append(np.vdot(step, direction) / curvature)
+        direction -= alphas[-1] * change
+    direction = precondition(direction)
+    if history:
+        _, change, curvature = history[-1]
+        direction *= curvature / np.vdot(change, precondition(change))
+    for (step, change, curvature), alpha in zip(history, reversed(alphas), strict=True):
+        direction += (alpha - np.vdot(change, direction) / curvature) * step
+    return direction
