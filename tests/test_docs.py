@@ -4,13 +4,16 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import ROOT, SAMPLES, customers, read_rows, write
+from mltool.algorithms.fitting import fit
+from mltool.runtime.run import Run
+from tests.helpers import ROOT, SAMPLES, customers, dataset_of, read_rows, write
 
 PAGES = [
     "README.md",
@@ -122,3 +125,23 @@ def test_the_makefile(shell, jobs):
     failed = shell(f"cp sample_data/churn.csv customers.csv; make --silent -j{jobs}")
     assert "requirement not met" in failed.stderr
     assert (Path("scores.csv").read_bytes(), Path("report.json").exists()) == (scores, False)
+
+
+def test_the_example_algorithm_approaches_least_squares():
+    page = (ROOT / "docs/extending.md").read_text()
+    source = next(block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "class Stagewise" in block)
+    exec(textwrap.dedent(source), namespace := {"__name__": __name__})
+    x = np.random.default_rng(0).normal(size=(500, 3))
+    dataset = dataset_of(x, x @ [1, -2, 3] + 4)
+    fitted = fit(namespace["Stagewise"](), dataset, Run())
+    assert fitted.predict(dataset).ravel() == pytest.approx(dataset.y, abs=1e-6)
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/extending.md"])
+def test_the_files_that_a_guide_names_exist(page):
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / page).read_text())) - {"algorithms/linear/stagewise.py"}
+    assert len(named) > 20
+    folders = [ROOT / "mltool", ROOT / "tests"]
+    assert [
+        name for name in named if not ((ROOT / name).exists() or any(any(one.rglob(name)) for one in folders))
+    ] == []

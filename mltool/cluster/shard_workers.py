@@ -11,9 +11,9 @@ from typing import Any
 from distributed import get_client
 from msgspec import Struct
 
+from mltool.cluster.futures import POLL_SECONDS, delete_file_of, wait_for
 from mltool.cluster.payloads import PackOptions, Payload
 from mltool.cluster.tasks import Reply, TaskSender, TaskSettings, task_context
-from mltool.cluster.workers import POLL_SECONDS, DaskCluster, delete_file_of, wait_for
 from mltool.core.arrays import Array
 from mltool.core.errors import MltoolError
 from mltool.core.option_names import option
@@ -153,16 +153,22 @@ class _ClusterShardWorkers(ShardWorkers[ShardState]):
 
 @contextmanager
 def workers_on_cluster(
-    cluster: DaskCluster, make: Callable[[Item], ShardState], items: Sequence[Item], *, threads: int, listener: Listener
+    make: Callable[[Item], ShardState],
+    items: Sequence[Item],
+    *,
+    size: int,
+    settings: TaskSettings,
+    threads: int,
+    listener: Listener,
 ) -> Iterator[ShardWorkers[ShardState]]:
-    """Make a shard's state from each item, and yield workers that run steps on the cluster."""
+    """Make a shard's state from each item, and yield workers that run steps on `size` of the cluster's workers."""
     sender = TaskSender()
     actors = list[_ActorHandle]()
-    make_payload = sender.pack(make, PackOptions(cluster.folder, keeps_cluster=False))
+    make_payload = sender.pack(make, PackOptions(settings.job, keeps_cluster=False))
     workers = _idlest_first()
     try:
-        for index, own_items in enumerate(split_evenly(items, cluster.size)):
-            setup = ActorSetup(settings=cluster.task_settings(), make=make_payload, items=own_items, threads=threads)
+        for index, own_items in enumerate(split_evenly(items, size)):
+            setup = ActorSetup(settings=settings, make=make_payload, items=own_items, threads=threads)
             actors.append(_ActorHandle(setup, workers[index % len(workers)], listener))
         yield _ClusterShardWorkers(actors, sender)
     finally:

@@ -1,32 +1,22 @@
 """Submitting tasks to a Dask cluster. Tasks keep no state, so Dask can run one again if its worker dies."""
 
-import itertools
-import os
-import time
 import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, suppress
-from threading import Event
-from typing import Any
+from contextlib import AbstractContextManager
 
-from distributed import KilledWorker, get_client
+from distributed import get_client
 from msgspec import Struct
 from msgspec.structs import replace
 
 import mltool
-from mltool.cluster.payloads import PackOptions, Payload
+from mltool.cluster.futures import delete_file_of, wait_for
+from mltool.cluster.payloads import PackOptions
+from mltool.cluster.shard_workers import workers_on_cluster
 from mltool.cluster.tasks import RemoteCall, TaskSender, TaskSettings, run_task
-from mltool.core.errors import MltoolError
-from mltool.core.option_names import option
 from mltool.runtime import spill
 from mltool.runtime.listener import Listener
 from mltool.runtime.parallel import Item, Result
 from mltool.runtime.shard_workers import ShardState, ShardWorkers
-
-POLL_SECONDS = 0.25
-POLLS_PER_WORKER_CHECK = 8
-NO_WORKER_SECONDS = 30  # With no worker at all.
 
 
 class DaskCluster(Struct, frozen=True):
@@ -61,9 +51,9 @@ class DaskCluster(Struct, frozen=True):
     def shard_workers(
         self, make: Callable[[Item], ShardState], items: Sequence[Item], threads: int, listener: Listener
     ) -> AbstractContextManager[ShardWorkers[ShardState]]:
-        from mltool.cluster.shard_workers import workers_on_cluster
-
-        return workers_on_cluster(self, make, items, threads=threads, listener=listener)
+        return workers_on_cluster(
+            make, items, size=self.size, settings=self.task_settings(), threads=threads, listener=listener
+        )
 
     def task_settings(self, *, keep: bool = False, submits_tasks: bool = False) -> TaskSettings:
         """The settings for a task of the calling job. `Run.remote` says what the arguments mean."""
@@ -75,33 +65,3 @@ class DaskCluster(Struct, frozen=True):
             reply_options=reply,
             submits_tasks=submits_tasks,
         )
-
-
-def delete_file_of(payload: Payload) -> None:
-    """Delete the payload's file in the shared folder, if it has one."""
-    if payload.file:
-        with suppress(OSError):
-            os.unlink(payload.file)
-
-
-def wait_for(future: Any, listener: Listener) -> Any:
-    """The result of a future. It gives up on a cluster with no workers, for which Dask would wait for ever."""
-    last_seen = time.monotonic()
-    is_done = Event()
-    future.add_done_callback(lambda _: is_done.set())  # A time-out on `result` would break off its download.
-    try:
-        for polls in itertools.count(1):
-            if is_done.wait(POLL_SECONDS):
-                return future.result()
-            if listener.is_cancelled():
-                raise KeyboardInterrupt
-            if polls % POLLS_PER_WORKER_CHECK == 0 and future.client.nthreads():
-                last_seen = time.monotonic()
-            if time.monotonic() - last_seen > NO_WORKER_SECONDS:
-                raise MltoolError(f"the cluster has had no worker for {NO_WORKER_SECONDS} s")
-    except KilledWorker:
-        raise MltoolError(
-            f"the same work killed several workers. Give them more memory, or lower {option('memory')}."
-        ) from None
-    except (CancelledError, OSError):
-        raise MltoolError("lost the connection to the scheduler") from None

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from mltool.algorithms.baseline.baseline import Baseline
 from mltool.algorithms.fitting import Fitted, fit
 from mltool.algorithms.registry import load
-from mltool.algorithms.shap import trees as tree_effects
 from mltool.algorithms.shap.blended import blend_explainer
 from mltool.algorithms.shap.sampled import explainer_of
+from mltool.algorithms.trees import tree_shap as tree_effects
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.dataset import Dataset, Dates, concatenated_datasets
 from mltool.interfaces.explainer import Background

@@ -11,10 +11,10 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.shap.trees import tree_explainer
 from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets, as_trees
 from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.importance import gains_by_column, importance_table
+from mltool.algorithms.trees.tree_shap import tree_explainer
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Codes, Floats
 from mltool.core.errors import require

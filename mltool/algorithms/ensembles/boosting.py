@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from mltool.algorithms import losses
 from mltool.algorithms.early_stopping import best_stage
-from mltool.algorithms.shap.trees import tree_explainer
 from mltool.algorithms.trees.grower import GrownTree, HistogramTreeGrower, TreeLimits
 from mltool.algorithms.trees.importance import importance_table
 from mltool.algorithms.trees.shard import BoostingShard
+from mltool.algorithms.trees.tree_shap import tree_explainer
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, blocks
 from mltool.core.errors import DataError, UsageError

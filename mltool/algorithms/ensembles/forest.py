@@ -9,11 +9,11 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Bagged, Fitted, OutOfFold
-from mltool.algorithms.shap.trees import tree_explainer
 from mltool.algorithms.trees.binary_tree import BinaryTree, GrowthLimits, TreeTargets
 from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.importance import gains_by_column, importance_table
 from mltool.algorithms.trees.packed import PackedLeaves, PackedSplits, PackedTrees, join_packed, pack
+from mltool.algorithms.trees.tree_shap import tree_explainer
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Codes, Floats
 from mltool.encoders.tree import TreeEncoder, TreeFeature

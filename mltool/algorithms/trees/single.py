@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mltool.algorithms.shap.trees import tree_explainer
 from mltool.algorithms.trees.binary_tree import BinaryTree, TreeTargets
 from mltool.algorithms.trees.outline import outline
+from mltool.algorithms.trees.tree_shap import tree_explainer
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats
 from mltool.core.errors import require

@@ -14,8 +14,8 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells, DistinctValues
 from mltool.tables.cells.missing import MISSING_NUMBER
-from mltool.tables.separator import DELIMITERS
 
+ITEM_SEPARATORS = "\t;|,"
 BETWEEN_ITEMS = " & "
 # What Python, JSON and R put round a list and its items.
 _LIST_PUNCTUATION = r"""^\s*[\[{]\s*['"]?|['"]?\s*[\]}]\s*$|['"](,)\s*['"]"""
@@ -41,7 +41,7 @@ def text_sample(cells: Cells) -> list[str]:
 def list_separator(cells: Cells) -> str | None:
     """The separator between the items of text such as `bread, milk`, if over a quarter of the cells have one."""
     sample = text_sample(cells)
-    counts = {delimiter: sum(delimiter in text for text in sample) for delimiter in DELIMITERS}
+    counts = {delimiter: sum(delimiter in text for text in sample) for delimiter in ITEM_SEPARATORS}
     best = max(counts, key=counts.__getitem__)
     return best if 4 * counts[best] > len(sample) else None
 
