@@ -64,7 +64,7 @@ class TrainedModel(Struct, frozen=True, forbid_unknown_fields=True):
         return self.schema.assemble({spec.name: blank_column(spec) for spec in self.schema.columns}, 1)
 
     def _try_out(self) -> None:
-        """Predicting a row of gaps makes every part check its shapes against its neighbours'."""
+        """Predicting a row of missing values makes every part check its shapes against its neighbours'."""
         blank = self.blank_row()
         with np.errstate(all="ignore"):
             outputs = self.predict(blank, 1)
