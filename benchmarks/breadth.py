@@ -13,7 +13,7 @@ LONGEST = 40
 def run(bench: Bench) -> None:
     """`--only` takes an algorithm or a shape. Each figure is of one run."""
     shapes, peers = list(filter(bench.wants, SHAPES)) or SHAPES, PEERS | UNSUPERVISED_PEERS
-    print_header(["seconds, and the peer's over that", *shapes])
+    print_header(["seconds, and speed-up over the peer", *shapes])
     for name in list(filter(bench.wants, peers)) or peers:
         print_row([f"`{name}`", *(_cell(bench, name, peers[name], shape) for shape in shapes)])
 

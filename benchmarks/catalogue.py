@@ -84,6 +84,6 @@ def _peer_losses(model, x: np.ndarray, y: np.ndarray, task: str) -> dict[str, fl
         return {"rmse": np.sqrt(np.mean((model.predict(x) - y) ** 2))}
     losses = {"error_rate": np.mean(model.predict(x) != y)}
     if hasattr(model, "predict_proba"):
-        chances = np.nan_to_num(model.predict_proba(x)[np.arange(len(y)), y])
-        losses["log_loss"] = -np.log(np.maximum(chances, np.finfo(float).eps)).mean()
+        probabilities = np.nan_to_num(model.predict_proba(x)[np.arange(len(y)), y])
+        losses["log_loss"] = -np.log(np.maximum(probabilities, np.finfo(float).eps)).mean()
     return losses

@@ -17,39 +17,48 @@ BOOSTING = ["-t", "y", "-a", "boosting", "-s", "trees=30", "-s", "early_stopping
 
 # The same fit on one thread, and with its rows on the workers, whose steps are counted on the way.
 TRAFFIC = """
-import json, sys, time
+import json, statistics, sys, time
 from mltool.algorithms.ensembles.boosting import Boosting
-from mltool.algorithms.fitting import encoded
-from mltool.runtime.run import Run
-from mltool.options.reading import ReadOptions
-from mltool.tables.table import Table
-from mltool.preparation.supervised import DataOptions, prepare
+from mltool.algorithms.fitting import encode_for_fit
 from mltool.cluster.connection import connected
+from mltool.options.learning import LearningOptions
+from mltool.options.reading import ReadOptions
+from mltool.preparation.supervised import prepare
+from mltool.runtime.run import Run
+from mltool.tables.table import Table
 
 def measure():
-    from mltool.cluster import crews
+    from mltool.cluster.shard_workers import _ActorHandle
 
-    learner, sizes, receive = Boosting(trees=24, early_stopping=False), [], crews._Post.receive
-    data = encoded(learner, prepare(table, DataOptions("y"), run).dataset, None)[1]
+    learner = Boosting(trees=24, early_stopping=False)
+    _, data = encode_for_fit(learner, prepare(table, LearningOptions(target=["y"]), run).dataset, None)
+    reply_sizes = []
+    receive = _ActorHandle.receive
 
     def seconds_per_tree(run):
-        marks = [(time.perf_counter(), len(sizes), stage.settings["trees"]) for stage in learner.stages(data, run)]
-        (started, skipped, first), (ended, _, last) = marks[0], marks[-1]
-        del sizes[:skipped]
+        stages = learner.stages(data, run)
+        progress = [(time.perf_counter(), len(reply_sizes), stage.settings["trees"]) for stage in stages]
+        (started, skipped, first), (ended, _, last) = progress[0], progress[-1]
+        del reply_sizes[:skipped]
         return (ended - started) / (last - first), (last - first) * run.machines
 
     def counted(*arguments):
         reply = receive(*arguments)
-        sizes.append(len(reply.outcome.skeleton) + sum(map(len, reply.outcome.buffers)))
+        reply_sizes.append(len(reply.outcome.pickled) + sum(map(len, reply.outcome.buffers)))
         return reply
 
+    def round_trip_seconds(shards):
+        started = time.perf_counter()
+        shards.each(abs)
+        return time.perf_counter() - started
+
     alone, _ = seconds_per_tree(run.single_threaded())
-    crews._Post.receive = counted
-    together, shares = seconds_per_tree(run)
-    crews._Post.receive = receive
-    with run.crew(int, range(run.machines)) as crew:
-        trips = sorted(-time.perf_counter() + (crew.each(abs) and time.perf_counter()) for _ in range(200))
-    return alone, together, len(sizes) / shares, sum(sizes) / shares, trips[100]
+    _ActorHandle.receive = counted
+    together, worker_trees = seconds_per_tree(run)
+    _ActorHandle.receive = receive
+    with run.shard_workers(int, range(run.machines)) as shards:
+        trip = statistics.median(round_trip_seconds(shards) for _ in range(200))
+    return alone, together, len(reply_sizes) / worker_trees, sum(reply_sizes) / worker_trees, trip
 
 with connected(Run(), sys.argv[2], None, None, False) as run:
     table = Table.open(sys.argv[1], ReadOptions(), run)

@@ -1,4 +1,4 @@
-"""The script that a user of each peer would write, with default settings. It prints the test loss."""
+"""The script that a user of each peer would write, with default hyperparameters. It prints the test loss."""
 
 import sys
 
@@ -61,11 +61,11 @@ def test_loss(model, train: pd.DataFrame, test: pd.DataFrame, target: str, task:
         is_date = x[name].dtype == object or x[name].dtype.kind == "M"
         x[name] = pd.to_datetime(x[name]).astype("int64") if is_date else x[name].astype("category")
     y, labels = pd.factorize(y) if task == "classification" else (y, [])
-    said, truth = model(x, y[: len(train)], len(labels)), y[len(train) :]
+    predicted, truth = model(x, y[: len(train)], len(labels)), y[len(train) :]
     if task == "regression":
-        return float(np.sqrt(np.mean((said - truth) ** 2)))
-    chances = np.column_stack([1 - said, said]) if said.ndim == 1 else said
-    return float(-np.log(np.maximum(chances[np.arange(len(test)), truth], np.finfo(float).eps)).mean())
+        return float(np.sqrt(np.mean((predicted - truth) ** 2)))
+    probabilities = np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
+    return float(-np.log(np.maximum(probabilities[np.arange(len(test)), truth], np.finfo(float).eps)).mean())
 
 
 if __name__ == "__main__":

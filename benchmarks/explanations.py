@@ -1,4 +1,4 @@
-"""The time that `predict --explain` takes beside the peers' TreeSHAP, and how often `--interval 0.9` covers."""
+"""The time of SHAP values (`predict --explain`) beside the peers' TreeSHAP, and prediction intervals' coverage."""
 
 import warnings
 
@@ -6,22 +6,24 @@ import numpy as np
 import pandas as pd
 
 import mltool as library
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, print_row, script
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row, script
 from benchmarks.speed import BOOSTING, LIGHTGBM, READ, XGBOOST
 from benchmarks.tables import TABLES
 
-LEADING = """
+TOP_THREE = """
 import numpy as np
-order = np.argsort(-abs(effects[:, :-1]), axis=1)[:, :3]
-out = dict(prediction=(effects.sum(axis=1) > 0) * 1)
+order = np.argsort(-abs(shap_values[:, :-1]), axis=1)[:, :3]
+out = dict(prediction=(shap_values.sum(axis=1) > 0) * 1)
 for rank, columns in enumerate(order.T, 1):
-    out[f"reason_{rank}"], out[f"effect_{rank}"] = x.columns[columns], effects[np.arange(len(x)), columns]
+    out[f"reason_{rank}"] = x.columns[columns]
+    out[f"effect_{rank}"] = shap_values[np.arange(len(x)), columns]
 pd.DataFrame(out).to_csv("peer.csv", index=False)
 """
-EFFECTS = {
-    "LightGBM": 'import lightgbm; effects = lightgbm.Booster(model_file="peer.txt").predict(x, pred_contrib=True)',
+SHAP_VALUES = {
+    "LightGBM": "import lightgbm; model = lightgbm.Booster(model_file='peer.txt')\n"
+    "shap_values = model.predict(x, pred_contrib=True)",
     "XGBoost": "import xgboost; model = xgboost.Booster(model_file='peer.json')\n"
-    "effects = model.predict(xgboost.DMatrix(x), pred_contribs=True)",
+    "shap_values = model.predict(xgboost.DMatrix(x), pred_contribs=True)",
 }
 SPLITS = 20
 MOST_TRAINING_ROWS = 1500
@@ -32,8 +34,8 @@ LOGGED = ["house-prices-train.csv"]
 
 
 def run(bench: Bench) -> None:
-    if bench.wants("reasons"):
-        _race(bench)
+    if bench.wants("shap"):
+        _compare(bench)
     if bench.data:
         print()
         print_header(["covered by --interval 0.9", *QUICK, *SLOW])
@@ -47,14 +49,14 @@ def _is_wanted(bench: Bench, name: str, algorithm: str) -> bool:
     return bench.wants(f"{algorithm} {name}") and (algorithm != "auto" or name in SMALL or bench.only == "auto")
 
 
-def _race(bench: Bench) -> None:
+def _compare(bench: Bench) -> None:
     train, fresh = bench.synthetic(100_000), bench.synthetic(20_000, seed=1)
     for command in (mltool("train", train, *BOOSTING), script(LIGHTGBM, train), script(XGBOOST, train)):
         bench.output(command)
-    peers = {name: script(READ + effects + LEADING, fresh) for name, effects in EFFECTS.items()}
-    print_header(RACE_HEADER)
-    ours = mltool("predict", "model.json", fresh, "--explain", 3, "-o", "reasons.csv")
-    bench.race("3 reasons, 20k rows, 100 trees of 31 leaves", ours, peers, 2)
+    peers = {name: script(READ + source + TOP_THREE, fresh) for name, source in SHAP_VALUES.items()}
+    print_header(COMPARISON_HEADER)
+    ours = mltool("predict", "model.json", fresh, "--explain", 3, "-o", "shap.csv")
+    bench.compare("top 3 SHAP values, 20k rows, 100 trees of 31 leaves", ours, peers, 2)
 
 
 def _coverage(bench: Bench, name: str, algorithms: list[str]) -> dict[str, str]:

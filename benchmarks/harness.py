@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-RACE_HEADER = ["job", "mltool", "fastest peer", "peer", "ratio", "target", "peak MB, mltool / peer"]
+COMPARISON_HEADER = ["job", "mltool", "fastest peer", "peer", "ratio", "target", "peak MB, mltool / peer"]
 # A child's peak memory starts from its parent's, so a fresh, small parent launches each run.
 LAUNCHER = """
 import os, subprocess, sys, time
@@ -89,8 +89,8 @@ class Bench:
                 runs[name].append(self.time(command))
         return {name: Timing(*map(statistics.median, zip(*found, strict=True))) for name, found in runs.items()}
 
-    def race(self, job: str, ours: list[str], peers: dict[str, list[str]], target: float) -> None:
-        """Print a row under RACE_HEADER."""
+    def compare(self, job: str, ours: list[str], peers: dict[str, list[str]], target: float) -> None:
+        """Time mltool and its peers, and print a row for the fastest peer under COMPARISON_HEADER."""
         medians = self.medians({"mltool": ours, **peers})
         own = medians.pop("mltool")
         name, peer = min(medians.items(), key=lambda item: item[1].seconds)

@@ -1,6 +1,6 @@
 """`svm` and `knn` against scikit-learn, as whole processes that learn from one table and predict another."""
 
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, script
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, script
 
 PEER = """
 import sys, pandas as pd
@@ -18,13 +18,13 @@ KNN = PEER.format(module="neighbors", name="KNeighborsClassifier", settings="n_j
 
 
 def run(bench: Bench) -> None:
-    print_header(RACE_HEADER)
+    print_header(COMPARISON_HEADER)
     if bench.wants(job := "`svm`, 20k rows"):
         train = bench.synthetic(20_000)
         ours = mltool("train", train, "-t", "y", "-a", "svm", "-o", "model.json")
-        bench.race(job, ours, {"scikit-learn, without probabilities": script(SVM + SAVE, train)}, 3)
+        bench.compare(job, ours, {"scikit-learn, without probabilities": script(SVM + SAVE, train)}, 3)
     if bench.wants(job := "`knn`, 50k queries on 100k rows"):
         train, test = bench.synthetic(100_000), bench.synthetic(50_000, 1)
         settings = ["-s", "neighbours=5", "-s", "weighting=uniform"]
         ours = mltool("train", train, "-t", "y", "-a", "knn", *settings, "--validation", test)
-        bench.race(job, ours, {"scikit-learn": script(KNN + SCORE, train, test)}, 2.5)
+        bench.compare(job, ours, {"scikit-learn": script(KNN + SCORE, train, test)}, 2.5)

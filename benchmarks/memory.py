@@ -1,10 +1,10 @@
-"""Tables past `--memory`: the peak, the growth of time with rows, and the loss beside an uncapped run's."""
+"""Out-of-core jobs, on tables past `--memory`: the peak, how time grows, and the loss with and without a cap."""
 
 import os
 
 from benchmarks.harness import Bench, mltool, print_header, print_row
 
-# The cap grows with the table, so that both sizes go through the spool.
+# The cap grows with the table, so that both sizes spill to disk.
 CAPS = {1_000_000: "250MB", 10_000_000: "1GB"}
 LEARNERS = {
     "boosting": ["-t", "y", "-a", "boosting", "-s", "trees=20", "-s", "early_stopping=false"],

@@ -64,11 +64,11 @@ def run(bench: Bench) -> None:
         for trained in (300, 5000):
             for rows, runs in RUNS.items():
                 totals = sum((trial(one, trained, rows, seed) for one in sources for seed in range(runs)), Counter())
-                shares = [f"{totals[key] / totals[of]:.1%}" for of, key in _SHARES]
-                print_row([f"{trained:,}", f"{rows:,}", totals["runs"], *shares])
+                rates = [f"{totals[key] / totals[of]:.1%}" for of, key in _RATES]
+                print_row([f"{trained:,}", f"{rows:,}", totals["runs"], *rates])
 
 
-_SHARES = [("runs", "alarms"), ("changes", "found"), ("runs", "warnings"), ("changes", "warned")]
+_RATES = [("runs", "alarms"), ("changes", "found"), ("runs", "warnings"), ("changes", "warned")]
 
 
 def _speed(bench: Bench) -> None:
@@ -96,7 +96,7 @@ def _speed(bench: Bench) -> None:
 
 
 def awkward(rows: int, random: np.random.Generator) -> list[Column]:
-    """Heavy tails, ties, zeros, gaps, and categories with a long tail."""
+    """Heavy tails, ties, zeros, missing values, and categories with a long tail."""
     numbers = {
         "normal": random.normal(size=rows),
         "skewed": random.lognormal(0, 2, rows),
@@ -104,13 +104,13 @@ def awkward(rows: int, random: np.random.Generator) -> list[Column]:
         "zeros": random.lognormal(0, 1, rows) * (random.random(rows) < 0.6),
         "counts": random.poisson(1.5, rows) * 1.0,
         "rare": (random.random(rows) < 0.01) * 1.0,
-        "gappy": np.where(random.random(rows) < 0.3, np.nan, random.random(rows)),
+        "incomplete": np.where(random.random(rows) < 0.3, np.nan, random.random(rows)),
     }
     codes = {"few": random.integers(3, size=rows), "many": random.integers(300, size=rows)}
     codes["tail"] = np.minimum(random.zipf(1.3, rows), 5000) - 1
-    levels = list(map(str, range(5000)))
+    categories = list(map(str, range(5000)))
     return [Numbers(*pair) for pair in numbers.items()] + [
-        Categories(name, values.astype(np.int32), levels) for name, values in codes.items()
+        Categories(name, values.astype(np.int32), categories) for name, values in codes.items()
     ]
 
 
@@ -118,7 +118,7 @@ def _public(bench: Bench) -> Iterator[Source]:
     """Each table is a population, from which rows are drawn with replacement."""
     for name in TABLES if bench.data else []:
         table = Table.open(str(bench.data / "tabular" / name), ReadOptions(), Run())
-        dataset = prepare(table, ColumnOptions(), False, Run()).dataset
+        dataset = prepare(table, ColumnOptions(), Run(), numbers_only=False).dataset
         dataset = replace(dataset, columns=[one for one in dataset.columns if type(one) in (Numbers, Categories)])
         yield lambda rows, random, whole=dataset: whole.take(random.integers(len(whole), size=rows)).columns
 
@@ -146,15 +146,15 @@ def trial(source: Source, trained: int, rows: int, seed: int) -> Counter:
 
 
 def _alarms(model: TrainedModel, columns: list[Column], rows: int) -> tuple[set[str], bool]:
-    tallies, skipped = {}, unmonitored_columns(model)
+    counts, skipped = {}, unmonitored_columns(model)
     for column, profile in zip(columns, model.profile, strict=True):
         unseen = 0
         if isinstance(column, Categories):  # As the reader would, take what training never saw for unknown.
             is_new = np.append(profile.counts == 0, False)[column.codes]
             column, unseen = replace(column, codes=np.where(is_new, MISSING, column.codes)), int(is_new.sum())
         if column.name not in skipped:
-            tallies[column.name] = DriftCounts.of(column, profile.edges(), unseen)
-    watch, listener = DriftMonitor(model), Listener()
-    watch.add(watch.count(columns, rows))
-    watch.report(listener)
-    return {one.name for one in judge_columns(model, tallies, rows) if one.drifted}, bool(listener.warnings)
+            counts[column.name] = DriftCounts.of(column, profile.edges(), unseen)
+    monitor, listener = DriftMonitor(model), Listener()
+    monitor.add(monitor.count(columns, rows))
+    monitor.report(listener)
+    return {one.name for one in judge_columns(model, counts, rows) if one.drifted}, bool(listener.warnings)

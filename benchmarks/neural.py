@@ -40,7 +40,7 @@ def run(bench: Bench) -> None:
         _public_tables(bench)
 
 
-def _race(bench: Bench, job: str, ours: list[str], theirs: list[str]) -> list[str]:
+def _compare(bench: Bench, job: str, ours: list[str], theirs: list[str]) -> list[str]:
     own, peer = bench.medians({"mltool": ours, "peer": theirs}, 1, 10).values()
     ratio, megabytes = f"{peer.seconds / own.seconds:.1f}x", f"{own.megabytes:.0f} / {peer.megabytes:.0f}"
     return [job, f"{own.seconds:.2f} s", f"{peer.seconds:.2f} s", ratio, megabytes]
@@ -50,7 +50,7 @@ def _large_table(bench: Bench) -> None:
     """The peer stops early, which makes it both quicker and better than with its defaults."""
     train, test = bench.synthetic(100_000), bench.synthetic(100_000, seed=1)
     peer = [sys.executable, scikit.__file__, str(train), "neural_network.MLPClassifier(early_stopping=True)", SCALING]
-    row = _race(bench, "`mlp`, 100k rows", mltool("train", train, "-t", "y", "-a", "mlp", "-o", "model.json"), peer)
+    row = _compare(bench, "`mlp`, 100k rows", mltool("train", train, "-t", "y", "-a", "mlp", "-o", "model.json"), peer)
     ours = bench.report("evaluate", "model.json", test)["metrics"]["log_loss"]
     print_row([*row, f"log loss {ours:.3f} / {float(bench.output(script(PEER_LOSS, train, test))):.3f}"])
 
@@ -65,7 +65,7 @@ def _digits(bench: Bench, name: str) -> None:
     (epochs, rate), pytorch = DIGIT_JOBS[name], [sys.executable, str(ROOT / "benchmarks/pytorch.py")]
     settings = ["shape=28x28", f"epochs={epochs}", f"learning_rate={rate}", "early_stopping=false"]
     ours = mltool("train", "digits.csv", "-t", "y", "-a", name, "-o", "model.json", *(f"-s{one}" for one in settings))
-    row = _race(
+    row = _compare(
         bench, f"`{name}`, {epochs} epochs", ours, [*pytorch, "train", name, "digits.csv", str(epochs), str(rate)]
     )
     own = bench.report("evaluate", "model.json", "digits-test.csv")["metrics"]["accuracy"]

@@ -1,4 +1,4 @@
-"""Each supervised algorithm's counterpart in scikit-learn, with its default settings."""
+"""Each supervised algorithm's counterpart in scikit-learn, with its default hyperparameters."""
 
 import sys
 from pathlib import Path
@@ -75,7 +75,7 @@ PEERS = {
     "perceptron": Peer("linear_model.Perceptron()"),
     # Discriminants
     "lda": Peer("discriminant_analysis.LinearDiscriminantAnalysis()"),
-    # With no shrinkage, scikit-learn refuses the indicators of a category.
+    # With no shrinkage, scikit-learn refuses one-hot columns, which are collinear.
     "qda": Peer("discriminant_analysis.QuadraticDiscriminantAnalysis(solver='eigen', shrinkage=0.01)"),
     "mda": Peer("discriminant_analysis.LinearDiscriminantAnalysis()"),  # The nearest that scikit-learn has.
     "fda": Peer(
@@ -88,7 +88,7 @@ PEERS = {
     "naive-bayes": Peer("naive_bayes.GaussianNB()"),
     "gaussian-nb": Peer("naive_bayes.GaussianNB()"),
     "multinomial-nb": Peer("naive_bayes.MultinomialNB()", scaling="preprocessing.MinMaxScaler(clip=True)"),
-    # scikit-learn has neither of these two, so they meet its naive Bayes on ranges.
+    # scikit-learn has neither of these two, so their peer is its naive Bayes on binned numbers.
     **dict.fromkeys(
         ["aode", "bayes-net"],
         Peer(

@@ -1,4 +1,4 @@
-"""Default settings against each peer's, on 75/25 splits of the public tables: test loss and whole-process time."""
+"""Our defaults against each peer's, on 75/25 splits of the public tables: test loss and whole-process time."""
 
 import json
 import statistics

@@ -1,6 +1,6 @@
-"""Itemsets against pyfim, and rules against mlxtend and pyfim. Each side reads the file and writes its findings."""
+"""Itemsets against pyfim, and rules against mlxtend and pyfim. Each side reads the file and writes its results."""
 
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, script
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, script
 
 PYFIM_ITEMSETS = """
 import sys, fim
@@ -35,15 +35,15 @@ ITEMSET_JOBS = [
 def run(bench: Bench) -> None:
     if not bench.data:
         return
-    print_header(RACE_HEADER)
+    print_header(COMPARISON_HEADER)
     for name, source, copies, count in ITEMSET_JOBS:
         if bench.wants(job := f"itemsets, {name}"):
             (bench.work / source).write_bytes((bench.data / "baskets" / source).read_bytes() * copies)
             ours = mltool("rules", source, "--itemsets", "all", "--min-count", count, "-o", "itemsets.csv")
-            bench.race(job, ours, {"pyfim": script(PYFIM_ITEMSETS, source, count)}, 2)
+            bench.compare(job, ours, {"pyfim": script(PYFIM_ITEMSETS, source, count)}, 2)
     groceries = bench.data / "baskets/groceries.csv"
     ours = mltool("rules", groceries, "--min-support", "0.1%", "--min-confidence", 0.5, "-o", "rules.csv")
     if bench.wants(job := "rules, Groceries at 0.1% and 0.5"):
         # mlxtend's consequents have any length.
-        bench.race(job, [*ours, "--max-consequent", "9"], {"mlxtend": script(MLXTEND, groceries)}, 6)
-        bench.race(f"{job}, one consequent", ours, {"pyfim": script(PYFIM_RULES, groceries)}, 2)
+        bench.compare(job, [*ours, "--max-consequent", "9"], {"mlxtend": script(MLXTEND, groceries)}, 6)
+        bench.compare(f"{job}, one consequent", ours, {"pyfim": script(PYFIM_RULES, groceries)}, 2)

@@ -14,19 +14,19 @@ def built(expression: str):
 
 
 def encoded(frame: pd.DataFrame, training_rows: int, scaling: str):
-    """Dates as numbers, the 50 commonest categories as indicators, gaps as medians, and numbers scaled."""
+    """Dates as numbers, the 50 commonest categories one-hot encoded, median imputation, and scaling."""
     numbers = frame.select_dtypes(include=["number", "bool"]).astype(float)
-    indicators = []
+    one_hot = []
     for name in frame.columns.difference(numbers.columns):
         if frame[name].dtype == object or frame[name].dtype.kind == "M":
             numbers[name] = pd.to_datetime(frame[name]).astype("int64").astype(float)
         else:
             common = frame[name][:training_rows].value_counts().index[:50]
-            indicators.append(pd.get_dummies(frame[name].where(frame[name].isin(common)), name, dtype=float))
+            one_hot.append(pd.get_dummies(frame[name].where(frame[name].isin(common)), name, dtype=float))
     numbers = numbers.fillna(numbers[:training_rows].median()).fillna(0)
     if numbers.shape[1]:
         numbers = pd.DataFrame(built(scaling).fit(numbers[:training_rows]).transform(numbers))
-    return pd.concat([numbers, *indicators], axis=1).to_numpy()
+    return pd.concat([numbers, *one_hot], axis=1).to_numpy()
 
 
 def encoded_sparsely(frame: pd.DataFrame, scaling: str, is_sparse: bool):

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, print_row
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row
 from benchmarks.search_peers import FUNCTIONS, peer_result, shift
 
 SEEDS = range(10)
@@ -45,8 +45,8 @@ def shifted(function: str, dimensions: int, evaluations: int, seed: int) -> list
 def speed(bench: Bench) -> None:
     job = ["rastrigin", 30, 200_000, 0]
     peers = {name: [sys.executable, "-m", "benchmarks.search_peers", name, *map(str, job)] for name in ("ga", "de")}
-    print_header(RACE_HEADER)
-    bench.race("evolve, Rastrigin", mltool(*shifted(*job)), {f"pymoo {name}": peers[name] for name in peers}, 10)
+    print_header(COMPARISON_HEADER)
+    bench.compare("evolve, Rastrigin", mltool(*shifted(*job)), {f"pymoo {name}": peers[name] for name in peers}, 10)
     reached = [f"pymoo {name} {remembered(bench, name, *job):.2g}" for name in peers]
     print(f"\nReached: mltool {bench.report(*shifted(*job))['best']['value']:.2g},", ", ".join(reached))
 
@@ -78,7 +78,7 @@ def fronts(bench: Bench) -> None:
 def tours(bench: Bench) -> None:
     if not bench.data:
         return
-    print_header(["instance", "seeds at the optimum", "worst excess", "longest time"])
+    print_header(["instance", "seeds at the optimum", "worst optimality gap", "longest time"])
     for name, optimum in OPTIMAL_TOURS.items():
         lengths, seconds = [], []
         for seed in SEEDS:

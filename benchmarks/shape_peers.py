@@ -9,7 +9,7 @@ import pandas as pd
 TREES = 20
 
 
-def encoder(x: pd.DataFrame, words: int | None = None, levels: int | None = None):
+def encoder(x: pd.DataFrame, words: int | None = None, max_categories: int | None = None):
     """Sparse wherever there are words or categories."""
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -21,8 +21,8 @@ def encoder(x: pd.DataFrame, words: int | None = None, levels: int | None = None
     if "text" in x:
         bags = CountVectorizer(binary=True, min_df=2, max_features=words, dtype=float)
         return make_column_transformer((bags, "text"))
-    indicators = OneHotEncoder(handle_unknown="ignore", max_categories=levels)
-    return make_column_transformer((indicators, ["shop"]), remainder=StandardScaler())
+    one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=max_categories)
+    return make_column_transformer((one_hot, ["shop"]), remainder=StandardScaler())
 
 
 def save(job: str, model) -> None:
@@ -65,7 +65,7 @@ def forest(x, y):
 def kmeans(x, y):
     from sklearn.cluster import KMeans
 
-    fit("kmeans", KMeans(8, random_state=0), x, y, 100, 32)  # As many words and levels as mltool keeps.
+    fit("kmeans", KMeans(8, random_state=0), x, y, 100, 32)  # As many words and categories as mltool keeps.
 
 
 def pca(x, y):
@@ -83,8 +83,8 @@ def evaluate(x, y):
     from sklearn.metrics import classification_report, log_loss
 
     model = pickle.loads(Path("logistic.pickle").read_bytes())
-    chances = model.predict_proba(x)
-    print(classification_report(y, model.classes_[chances.argmax(axis=1)]), log_loss(y, chances))
+    probabilities = model.predict_proba(x)
+    print(classification_report(y, model.classes_[probabilities.argmax(axis=1)]), log_loss(y, probabilities))
 
 
 def inspect(x, y):

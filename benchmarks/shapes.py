@@ -26,21 +26,21 @@ API = "import sys, mltool; mltool.train(sys.argv[1], 'y', 'logistic').save('mode
 
 def run(bench: Bench) -> None:
     """`--only` takes a shape."""
-    races = {shape: _races(bench, shape) for shape in filter(bench.wants, SHAPES)}
-    print_header(["seconds, and the peer's over that", *races])
+    comparisons = {shape: _comparisons(bench, shape) for shape in filter(bench.wants, SHAPES)}
+    print_header(["seconds, and speed-up over the peer", *comparisons])
     for job in [*JOBS, *WAYS]:
-        print_row([job, *(_cell(*race[job]) if job in race else "" for race in races.values())])
+        print_row([job, *(_cell(*timings[job]) if job in timings else "" for timings in comparisons.values())])
     print()
-    print_header(["peak MB, mltool / peer", *races])
+    print_header(["peak MB, mltool / peer", *comparisons])
     for job in JOBS:
-        pairs = (race.get(job, []) for race in races.values())
+        pairs = (timings.get(job, []) for timings in comparisons.values())
         print_row([job, *(" / ".join(f"{one.megabytes:.0f}" for one in pair) for pair in pairs)])
-    if "tall" in races:
+    if "tall" in comparisons:
         print()
-        _tenfold(bench, {job: races["tall"][job][0] for job in JOBS})
+        _tenfold(bench, {job: comparisons["tall"][job][0] for job in JOBS})
 
 
-def _race(bench: Bench, ours: list[str], peer: list[str]) -> tuple[Timing, ...]:
+def _compare(bench: Bench, ours: list[str], peer: list[str]) -> tuple[Timing, ...]:
     return tuple(bench.medians({"mltool": ours, "peer": peer}, fewest=1, seconds=7).values())
 
 
@@ -52,7 +52,7 @@ def _peer(job: str, table: object) -> list[str]:
     return [sys.executable, shape_peers.__file__, job, str(table)]
 
 
-def _races(bench: Bench, shape: str) -> dict[str, tuple[Timing, ...]]:
+def _comparisons(bench: Bench, shape: str) -> dict[str, tuple[Timing, ...]]:
     table = table_of(bench, shape)
     parquet, pipe = table.with_suffix(".parquet"), ["sh", "-c", 'cat "$0" | "$@"', str(table)]
     pairs = {job: (_ours(job, table), _peer(job, table)) for job in JOBS if (shape, job) != ("text", "pca")}
@@ -61,7 +61,7 @@ def _races(bench: Bench, shape: str) -> dict[str, tuple[Timing, ...]]:
         (_ours("logistic", parquet), _peer("logistic", parquet)),
         (script(API, table), _peer("logistic", table)),
     ]
-    return {job: _race(bench, *pair) for job, pair in (pairs | dict(zip(WAYS, ways, strict=True))).items()}
+    return {job: _compare(bench, *pair) for job, pair in (pairs | dict(zip(WAYS, ways, strict=True))).items()}
 
 
 def _cell(ours: Timing, peer: Timing) -> str:

@@ -1,6 +1,6 @@
 """The main commands against the shortest fair script for each peer."""
 
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, print_row, script
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row, script
 
 # The boosting libraries import scikit-learn if they can, which would slow them unfairly.
 READ = """
@@ -25,14 +25,15 @@ xgboost.train(settings, xgboost.QuantileDMatrix(x, y, enable_categorical=True), 
 """
 PEER_LOSSES = f"""{READ}
 import lightgbm, numpy as np, xgboost
-chances = (lightgbm.Booster(model_file="peer.txt").predict(x),
-           xgboost.Booster(model_file="peer.json").inplace_predict(x))
-print(*(-np.log(np.where(y == 1, p, 1 - p)).mean() for p in chances))
+probabilities = (lightgbm.Booster(model_file="peer.txt").predict(x),
+                 xgboost.Booster(model_file="peer.json").inplace_predict(x))
+print(*(-np.log(np.where(y == 1, p, 1 - p)).mean() for p in probabilities))
 """
 XGBOOST_PREDICT = f"""{READ}
 import xgboost
-chances = xgboost.Booster(model_file="peer.json").inplace_predict(x)
-pd.DataFrame(dict(prediction=(chances > 0.5) * 1, no=1 - chances, yes=chances)).to_csv("peer.csv", index=False)
+probabilities = xgboost.Booster(model_file="peer.json").inplace_predict(x)
+out = dict(prediction=(probabilities > 0.5) * 1, no=1 - probabilities, yes=probabilities)
+pd.DataFrame(out).to_csv("peer.csv", index=False)
 """
 LOGISTIC = """
 import pickle, sys, pandas as pd
@@ -42,8 +43,8 @@ y = x.pop(sys.argv[2])
 x = pd.get_dummies(x, dtype=float)
 pickle.dump(LogisticRegression().fit(((x - x.mean()) / x.std()).fillna(0), y), open("peer.pickle", "wb"))
 """
-# As mltool's defaults do, it finds its number of trees on held-out rows. It does not then fit again on them all.
-PATIENT_BOOSTING = """
+# As mltool's defaults do, it finds its number of trees by early stopping. It does not then refit on all rows.
+EARLY_STOPPED_BOOSTING = """
 import pickle, sys, pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 x = pd.read_csv(sys.argv[1])
@@ -77,27 +78,29 @@ BOOSTING = ["-t", "y", "-a", "boosting", "-o", "model.json", *(f"--set={setting}
 
 
 def run(bench: Bench) -> None:
-    print_header(RACE_HEADER)
+    print_header(COMPARISON_HEADER)
     if bench.wants("--help"):
-        bench.race("`--help`", mltool("--help"), {"importing pandas, sklearn": script("import pandas, sklearn")}, 7)
+        bench.compare("`--help`", mltool("--help"), {"importing pandas, sklearn": script("import pandas, sklearn")}, 7)
     if bench.data and bench.wants("logistic, Titanic"):
         titanic, unused = bench.data / "tabular/titanic.csv", ["PassengerId", "Name", "Ticket", "Cabin"]
         ours = mltool("train", titanic, "-t", "Survived", "-a", "logistic", "-o", "model.json")
-        bench.race("logistic, Titanic", ours, {"scikit-learn": script(LOGISTIC, titanic, "Survived", *unused)}, 5)
+        bench.compare("logistic, Titanic", ours, {"scikit-learn": script(LOGISTIC, titanic, "Survived", *unused)}, 5)
     if bench.wants("logistic, 1M"):
         table = bench.synthetic(1_000_000)
         ours = mltool("train", table, "-t", "y", "-a", "logistic", "-o", "model.json")
-        bench.race("logistic, 1M", ours, {"scikit-learn": script(LOGISTIC, table, "y")}, 3)
+        bench.compare("logistic, 1M", ours, {"scikit-learn": script(LOGISTIC, table, "y")}, 3)
     losses = [_boosting(bench, *job) for job in _boosting_jobs(bench)]
     if bench.wants("predict, 1M"):
         bench.output(script(XGBOOST, bench.synthetic(100_000)))
         bench.output(mltool("train", bench.synthetic(100_000), *BOOSTING))
         table = bench.synthetic(1_000_000)
         ours = mltool("predict", "model.json", table, "--probabilities", "-o", "scores.csv")
-        bench.race("predict, 1M", ours, {"XGBoost": script(XGBOOST_PREDICT, table)}, 2.5)
+        bench.compare("predict, 1M", ours, {"XGBoost": script(XGBOOST_PREDICT, table)}, 2.5)
     if bench.wants("split, 1M"):
         table = bench.synthetic(1_000_000)
-        bench.race("split, 1M", mltool("split", table, "--stratify", "y"), {"scikit-learn": script(SPLIT, table)}, 10)
+        bench.compare(
+            "split, 1M", mltool("split", table, "--stratify", "y"), {"scikit-learn": script(SPLIT, table)}, 10
+        )
     if bench.wants("default boosting"):
         _default_boosting(bench)
     if losses:
@@ -118,7 +121,7 @@ def _boosting_jobs(bench: Bench):
 
 def _boosting(bench: Bench, job: str, train: object, test: object) -> list[str]:
     peers = {"LightGBM": script(LIGHTGBM, train), "XGBoost": script(XGBOOST, train)}
-    bench.race(job, mltool("train", train, *BOOSTING), peers, 2)
+    bench.compare(job, mltool("train", train, *BOOSTING), peers, 2)
     ours = bench.report("evaluate", "model.json", test)["metrics"]["log_loss"]
     return [job, *(f"{float(loss):.4f}" for loss in (ours, *bench.output(script(PEER_LOSSES, test)).split()))]
 
@@ -126,7 +129,7 @@ def _boosting(bench: Bench, job: str, train: object, test: object) -> list[str]:
 def _default_boosting(bench: Bench) -> None:
     train, test = bench.synthetic(100_000), bench.synthetic(100_000, seed=1)
     ours = mltool("train", train, "-t", "y", "-a", "boosting", "-o", "model.json")
-    bench.race("default boosting, 100k", ours, {"scikit-learn": script(PATIENT_BOOSTING, train)}, 2)
+    bench.compare("default boosting, 100k", ours, {"scikit-learn": script(EARLY_STOPPED_BOOSTING, train)}, 2)
     own = bench.report("evaluate", "model.json", test)["metrics"]["log_loss"]
     print_row(
         ["its test log loss", f"{own:.4f}", "", f"{float(bench.output(script(PICKLE_LOSS, test))):.4f}", *[""] * 3]

@@ -10,8 +10,9 @@ from mltool.algorithms.ensembles.members import parse_learner
 from mltool.algorithms.hyperparameters import declared_ranges
 from mltool.algorithms.search.bayesian import BayesianOptimisation
 from mltool.algorithms.tuning import HyperparameterSearch
+from mltool.options.learning import LearningOptions
 from mltool.options.reading import ReadOptions
-from mltool.preparation.supervised import LearningOptions, prepare
+from mltool.preparation.supervised import prepare
 from mltool.runtime.run import Run
 from mltool.tables.table import Table
 
@@ -20,7 +21,7 @@ TABLES = ["auto-mpg.data", "concrete.csv", "german.csv", "pima-indians-diabetes.
 ALGORITHMS = ["boosting:trees=200", "svm", "forest:trees=30"]
 
 
-class AtRandom(BayesianOptimisation, frozen=True):
+class RandomSearch(BayesianOptimisation, frozen=True):
     def ask(self, space, state, random):
         return random.random((2, space.width)), state
 
@@ -36,15 +37,15 @@ def run(bench: Bench) -> None:
 
 
 def _ratio(bench: Bench, name: str, table: str, seed: int) -> float:
-    (split,), run = splits_of(bench, table, 1), Run(seed, 2)
+    (split,), run = splits_of(bench, table, 1), Run(seed=seed, threads=2)
     dataset = prepare(
         Table.open(str(split.train), ReadOptions(), run), LearningOptions(target=[split.target]), run
     ).dataset
     learner = parse_learner(name, None)
     ranges = {setting: one for setting, one in declared_ranges(type(learner)).items() if setting not in name}
     with threadpool_limits(1):
-        guided, blind = (
+        guided, at_random = (
             HyperparameterSearch(ranges, TRIALS, searcher=searcher).search(learner, dataset, run)[0].loss
-            for searcher in (BayesianOptimisation(), AtRandom())
+            for searcher in (BayesianOptimisation(), RandomSearch())
         )
-    return (guided / blind) ** (1 if dataset.classes else 0.5)
+    return (guided / at_random) ** (1 if dataset.classes else 0.5)

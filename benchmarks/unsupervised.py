@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.harness import RACE_HEADER, Bench, mltool, print_header, print_row, script
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row, script
 
 # Each peer standardises as mltool does, saves its model, and leaves its figure of quality in a file.
 PEER = """
@@ -76,13 +76,13 @@ JOBS = [
 
 
 def run(bench: Bench) -> None:
-    print_header(RACE_HEADER)
+    print_header(COMPARISON_HEADER)
     qualities = []
     for job, shape, (command, *options), peer, metric, target in JOBS:
         if bench.wants(job):
             table = bench.synthetic(*shape) if len(shape) == 1 else _blobs(bench, *shape)
             ours = [command, table, "--ignore", "y", *options]
-            bench.race(job, mltool(*ours), {"scikit-learn": script(PEER.format(peer), table)}, target)
+            bench.compare(job, mltool(*ours), {"scikit-learn": script(PEER.format(peer), table)}, target)
             report = bench.report(*ours)
             own = sum(report[metric]) if metric in report else report["training_metrics"][metric]
             qualities.append([job, metric, f"{own:.7g}", f"{float((bench.work / 'peer.txt').read_text()):.7g}"])
