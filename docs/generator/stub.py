@@ -57,7 +57,9 @@ def _function(name: str, function: object) -> str:
         if one.kind == one.KEYWORD_ONLY and "*" not in parts:
             parts.append("*")
         annotation = "" if one.annotation is one.empty else f": {one.annotation}"
-        parts.append(one.name + annotation + ("" if one.default is one.empty else f" = {one.default!r}"))
+        # A config file may give what is otherwise required.
+        default = "" if one.name == "self" else " = ..." if one.default is one.empty else f" = {one.default!r}"
+        parts.append(one.name + annotation + default)
     returned = signature.return_annotation
     returned = getattr(returned, "__name__", returned) if returned != dict[str, Any] else "dict[str, Any]"
     summary = textwrap.indent(textwrap.fill(f'"""{inspect.getdoc(function).partition(chr(10))[0]}"""', 108), "    ")

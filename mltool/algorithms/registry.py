@@ -1,5 +1,6 @@
 """Every algorithm, by name. An entry's module is imported only when the algorithm is used."""
 
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
@@ -129,11 +130,12 @@ def plugins() -> dict[str, Entry]:
     """The algorithms that installed packages declare as entry points. None can take a built-in one's name."""
     from importlib.metadata import entry_points  # It takes a while, so only an unknown name or a listing asks.
 
-    found = (one for one in entry_points(group=ENTRY_POINTS) if one.name not in REGISTRY)
-    return {
-        one.name: Entry("plug-in", f"{one.module}:{one.attr}", one.dist.name if one.dist else one.module)
-        for one in found
-    }
+    found: dict[str, Entry] = {}
+    for point in entry_points(group=ENTRY_POINTS):
+        if point.name not in REGISTRY:  # Of two plug-ins with one name, the first on the path wins, as in an import.
+            package = point.dist.name if point.dist else point.module
+            found.setdefault(point.name, Entry("plug-in", f"{point.module}:{point.attr}", package))
+    return found
 
 
 def all_entries() -> dict[str, Entry]:
@@ -163,12 +165,17 @@ def _class_at(path: str) -> type[Algorithm]:
 
 
 def _plugin_class(name: str, entry: Entry) -> type[Algorithm]:
+    from mltool.interfaces.learner import Learner
+
     try:
         found = _class_at(entry.path)
     except Exception as error:
         raise MltoolError(f"{name}, of the package {entry.package}, cannot be loaded: {error}") from error
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise MltoolError(f"{name}, of the package {entry.package}, is not a subclass of mltool's Algorithm")
+    # Without these its models could be trained and saved, but never read back.
+    if issubclass(found, Learner) and not (hasattr(found, "encoder") and "return" in found.fit.__annotations__):
+        raise MltoolError(f"{name}, of the package {entry.package}, needs an `encoder`, and a return type on `fit`")
     return found
 
 
@@ -178,6 +185,9 @@ def name_of(algorithm: Algorithm) -> str:
     path = f"{kind.__module__.removeprefix(f'{__package__}.')}:{kind.__name__}"
     if name := next((name for name, entry in REGISTRY.items() if entry.path == path), None):
         return name
-    # A package may export the class from another module than the one that defines it.
-    named_alike = (name for name, entry in plugins().items() if entry.path.endswith(f":{kind.__name__}"))
-    return next(name for name in named_alike if load(name, Algorithm) is kind)
+    # A package may export the class under another path. Those with its name come first, so that few are imported.
+    for name in sorted(plugins(), key=lambda name: not plugins()[name].path.endswith(f":{kind.__name__}")):
+        with suppress(MltoolError):
+            if load(name, Algorithm) is kind:
+                return name
+    raise MltoolError(f"{kind.__name__} is no registered algorithm. Declare it as an entry point of {ENTRY_POINTS}.")

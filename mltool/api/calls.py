@@ -10,37 +10,42 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from mltool.api.frames import as_source
-from mltool.core.errors import MltoolError
+from mltool.api.frames import as_source, filtered_rows
+from mltool.core.errors import MltoolError, nearest
 from mltool.core.option_names import as_keyword, spelled
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.running import running
 from mltool.options import declaration
-from mltool.options.catalogue import JOBS, function_of, options_of
+from mltool.options.catalogue import function_of, options_of
 from mltool.options.config import read_config
 from mltool.options.declaration import Declared, declared_options
-from mltool.options.parsing import parse_options
+from mltool.options.parsing import checked, parse_options
+from mltool.options.shared import DATA_HELP, TERMINAL_OPTIONS
 from mltool.render.html.page import check_libraries, write_html
 from mltool.render.reports import report_of
 from mltool.render.terminal import plain_report
 from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 from mltool.tables.output import output_transaction
 
 Returned = TypeVar("Returned")
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PYTHON_DATA_HELP = "A path, a pandas DataFrame, or anything with Arrow's stream interface (Polars, DuckDB)."
 _ROLE_TYPES: dict[type, str] = {
     declaration.Data: "Data",
     declaration.ModelSource: "Model | Policy | Path",
     declaration.InputPath: "Path",
     declaration.OutputPath: "Path",
 }
-# Options that are text to a shell, but often numbers in Python.
-_NUMERIC_TYPES = {
+# Options that are text to a shell, but take more than that from Python.
+_PYTHON_TYPES = {
     **dict.fromkeys(["threshold", "components", "min_support", "min_confidence"], "float | str"),
     **dict.fromkeys(["ratios", "period"], "float | str | Sequence[float]"),
     **dict.fromkeys(["minimize", "maximize"], "Names | Callable[..., Any]"),
     "positive": "object",
     "cost": "Mapping[str, float]",
+    "tune_over": "Mapping[str, Any]",
+    "relabel": "Mapping[Any, Any]",
     "var": "Names | Mapping[str, Any]",
 }
 
@@ -50,9 +55,11 @@ class MltoolWarning(UserWarning):
 
 
 class Called(NamedTuple):
+    options: Any
     outcome: JobOutcome[Any]
     report: dict[str, Any]  # What the command prints as JSON.
     table: Any  # The job's output as an Arrow table, if it has one.
+    rows: Any  # If the table has only some of a DataFrame's rows, their positions.
 
 
 def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
@@ -69,7 +76,8 @@ def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
             report = report_of(job, outcome, options)
             write_html(html, report.draw, outcome.result, run, as_keyword)
             table = outcome.table() if outcome.table and not outcome.failure else None
-        called = Called(outcome, plain_report(report.content(), listener, as_keyword), table)
+            rows = None if table is None else _kept_rows(options, outcome, run)
+        called = Called(options, outcome, plain_report(report.content(), listener, as_keyword), table, rows)
         _warn(listener.warnings)
         if outcome.failure:
             raise outcome.failure
@@ -82,14 +90,24 @@ def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
 
 
 def _options(job: str, keywords: dict[str, Any]) -> Any:
-    declared, path = declared_options(options_of(job)), keywords.pop("config", None)
-    config = {} if path is None else read_config(os.fspath(path), job, JOBS, declared, ignored=("json", "quiet"))
+    declared = declared_options(options_of(job))
+    config = {}
+    if keywords.get("config") is not None:
+        config = read_config(checked(declared["config"], keywords["config"]), job, declared)
+        config = {name: value for name, value in config.items() if name not in TERMINAL_OPTIONS}
     for name, value in keywords.items():
         if declared[name].role is declaration.Data:
             keywords[name] = as_source(value)
         elif declared[name].role is declaration.ModelSource:
             keywords[name] = getattr(value, "stored", value)
     return parse_options(options_of(job), keywords, config)
+
+
+def _kept_rows(options: Any, outcome: JobOutcome[Any], run: Run) -> Any:
+    filtered = filtered_rows(options.data, options.reading, run)
+    if filtered is None or outcome.kept_rows is None:
+        return outcome.kept_rows if filtered is None else filtered
+    return filtered[outcome.kept_rows]
 
 
 def _warn(messages: list[str]) -> None:
@@ -109,13 +127,18 @@ def takes_options(job: str, *positional: str) -> Callable[[Callable[..., Returne
 
     def decorate(function: Callable[..., Returned]) -> Callable[..., Returned]:
         signature = _signature(job, positional).replace(return_annotation=function.__annotations__["return"])
+        public_name = function.__name__.removeprefix("_")
 
         @wraps(function)
         def with_options(*arguments: Any, **keywords: Any) -> Returned:
+            if unknown := next((name for name in keywords if name not in signature.parameters), None):
+                hint = nearest(unknown, signature.parameters) or ""
+                raise TypeError(f"{public_name}() got an unexpected keyword argument {unknown!r}. {hint}".strip())
             given = signature.bind_partial(*arguments, **keywords).arguments
             in_order = {name: given[name] for name in (*positional, *keywords) if name in given}
             return function({"model" if name == "self" else name: value for name, value in in_order.items()})
 
+        with_options.__name__ = with_options.__qualname__ = public_name
         with_options.__signature__ = signature  # type: ignore[attr-defined]
         with_options.__doc__ = f"{inspect.getdoc(function)}\n\n{_parameter_help(job, signature)}"
         del with_options.__wrapped__
@@ -136,7 +159,6 @@ def _signature(job: str, positional: tuple[str, ...]) -> inspect.Signature:
         default = parameter.empty if one.is_required else None if one.container else one.default
         annotation = _annotation(one) + " | None" * (default is None)
         parameters.append(parameter(name, kind, default=default, annotation=annotation))
-    parameters.append(parameter("config", parameter.KEYWORD_ONLY, default=None, annotation="Path | None"))
     return inspect.Signature(parameters)
 
 
@@ -145,8 +167,8 @@ def _annotation(declared: Declared) -> str:
     kind = declared.type
     if declared.role:
         return _ROLE_TYPES[declared.role]
-    if declared.name in _NUMERIC_TYPES and kind is not float:
-        return _NUMERIC_TYPES[declared.name]
+    if declared.name in _PYTHON_TYPES and kind is not float:
+        return _PYTHON_TYPES[declared.name]
     if declared.container:
         return "Names" if declared.container is list else f"Mapping[str, {get_args(kind)[1].__name__}]"
     if get_origin(kind) is Literal:
@@ -156,6 +178,5 @@ def _annotation(declared: Declared) -> str:
 
 def _parameter_help(job: str, signature: inspect.Signature) -> str:
     helps = {name: one.option.help for name, one in declared_options(options_of(job)).items()}
-    helps["config"] = "Read options from this TOML file; keywords override it."
     lines = (f"{name}: {spelled(helps[name], as_keyword)}" for name in signature.parameters if name in helps)
-    return "\n".join(lines).replace(" Repeatable.", "")
+    return "\n".join(lines).replace(" Repeatable.", "").replace(DATA_HELP, _PYTHON_DATA_HELP)

@@ -3,10 +3,17 @@
 import sys
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
+from mltool.core.arrays import Ints
 from mltool.core.errors import DataError
-from mltool.options.declaration import MemoryTable
+from mltool.jobs.files import open_table
+from mltool.options.declaration import MemoryTable, TableSource
+from mltool.options.reading import ReadOptions
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +46,12 @@ def _without_views(kind: Any) -> Any:
     """Polars hands over its text as views, which few of Arrow's functions take."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _without_views(kind.value_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         return pa.large_list(_without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
     return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
@@ -59,10 +70,24 @@ def _array(series: "pd.Series") -> Any:
         return pa.array(series.astype("string"), from_pandas=True)
 
 
-def frame_of(table: Any, report: dict[str, Any], like: object = None) -> "pd.DataFrame":
-    """An Arrow table with the report in its `attrs`. If it has a row for each of a DataFrame's, it gets that index."""
+def filtered_rows(source: TableSource, reading: ReadOptions, run: Run) -> Ints | None:
+    """The positions of the rows that meet the `where` option, if there is one and the table is in memory."""
+    if not (reading.where and isinstance(source, MemoryTable)):
+        return None
+    quiet = replace(run, listener=Listener(), cluster=None)  # The job has said all that there is to say of the rows.
+    positions = open_table(source, reading, quiet).map(lambda batch: batch.origin.numbers - 1, quiet)
+    return np.concatenate([np.empty(0, np.int64), *positions])
+
+
+def frame_of(table: Any, report: dict[str, Any], like: object = None, rows: Ints | None = None) -> "pd.DataFrame":
+    """An Arrow table with the report in its `attrs`.
+
+    If it has a row for each of a DataFrame's, or for each of those at the positions `rows`, it gets their index.
+    """
     frame = table.to_pandas()
-    if is_frame(like) and len(like) == len(frame):
-        frame = frame.set_axis(like.index)
+    if is_frame(like):
+        index = like.index if rows is None else like.index[rows]
+        if len(index) == len(frame):
+            frame = frame.set_axis(index)
     frame.attrs["report"] = report
     return frame

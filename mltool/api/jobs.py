@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from msgspec.structs import replace
 
-from mltool.api.calls import MltoolWarning, call, takes_options
-from mltool.api.frames import as_source, frame_of, is_frame
+from mltool.api.calls import Called, MltoolWarning, call, takes_options
+from mltool.api.frames import frame_of, is_frame
 from mltool.api.models import Model, Policy
-from mltool.options.declaration import MemoryTable, declared_options
-from mltool.options.reading import ReadOptions
+from mltool.api.objectives import ChoiceValues, with_function
+from mltool.core.errors import counted
+from mltool.options.declaration import MemoryTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,27 +41,29 @@ def compare(keywords: dict[str, Any]) -> "pd.DataFrame":
 class Parts(Mapping[str, "pd.DataFrame"]):
     """The parts of a split by name, such as `train` and `test`. `report` is the JSON report of `mltool split`."""
 
-    def __init__(self, keywords: dict[str, Any], assigned: Any, report: dict[str, Any]) -> None:
-        self._keywords = keywords
-        self._assigned = assigned
-        self.report = report
+    def __init__(self, data: object, called: Called) -> None:
+        self.report = called.report
+        self._data = data if is_frame(data) else called.options.data
+        self._reading = called.options.reading
+        self._assignment = called.table
 
     @cached_property
     def _rows(self) -> "pd.DataFrame":
-        """Made on first use, so that a file that is only split into files is never held as a DataFrame."""
-        data = self._keywords["data"]
-        if isinstance(data, MemoryTable):
-            return data.arrow.to_pandas()
-        if is_frame(data):
-            return data
-        reading = {name: self._keywords[name] for name in declared_options(ReadOptions) if name in self._keywords}
+        if isinstance(self._data, MemoryTable):
+            return self._data.arrow.to_pandas()
+        if is_frame(self._data):
+            return self._data
         with warnings.catch_warnings(action="ignore", category=MltoolWarning):
-            return clean(data, **reading)
+            return call("clean", {"data": self._data}, reading=replace(self._reading, relabel={})).table.to_pandas()
 
     def __getitem__(self, name: str) -> "pd.DataFrame":
         numbers = {part: number for number, part in enumerate(self.report["parts"])}
-        rows = self._assigned["row"].to_numpy()[self._assigned["part"].to_numpy() == numbers[name]]
-        return self._rows.iloc[rows]
+        is_in_part = self._assignment["part"].to_numpy() == numbers[name]
+        return self._rows.iloc[self._assignment["row"].to_numpy()[is_in_part]]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {counted(part['rows'], 'row')}" for name, part in self.report["parts"].items())
+        return f"<mltool.Parts {sizes}>"
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.report["parts"])
@@ -72,17 +75,18 @@ class Parts(Mapping[str, "pd.DataFrame"]):
 @takes_options("split", "data")
 def split(keywords: dict[str, Any]) -> Parts:
     """Divide a table into parts. A DataFrame's parts keep its index and types; a file's are typed as by `clean`."""
-    if not is_frame(keywords.get("data")) and "data" in keywords:  # A stream can be read only once.
-        keywords["data"] = as_source(keywords["data"])
     called = call("split", keywords)
-    return Parts(keywords, called.table, called.report)
+    parts = Parts(keywords.get("data"), called)
+    if called.options.output is None:  # A file that is split into files is held as a DataFrame only if one is used.
+        _ = parts._rows
+    return parts
 
 
 @takes_options("clean", "data")
 def clean(keywords: dict[str, Any]) -> "pd.DataFrame":
     """A table as mltool understood it. `attrs["report"]` has each change."""
     called = call("clean", keywords)
-    return frame_of(called.table, called.report, like=keywords.get("data"))
+    return frame_of(called.table, called.report, like=keywords.get("data"), rows=called.rows)
 
 
 @takes_options("rules", "data")
@@ -96,7 +100,7 @@ def rules(keywords: dict[str, Any]) -> "pd.DataFrame":
 def pca(keywords: dict[str, Any]) -> "pd.DataFrame":
     """Each row's scores on the principal components. `attrs["report"]` has the loadings and the variances."""
     called = call("pca", keywords, returns_table=True)
-    return frame_of(called.table, called.report, like=keywords.get("data"))
+    return frame_of(called.table, called.report, like=keywords.get("data"), rows=called.rows)
 
 
 @takes_options("forecast", "data", "target", "algorithm")
@@ -120,7 +124,7 @@ def policy(keywords: dict[str, Any]) -> Policy:
     return Policy(called.outcome.model, called.report)
 
 
-@takes_options("inspect", "data", "target")
+@takes_options("inspect", "data", "target", "types", "html")
 def inspect(keywords: dict[str, Any]) -> dict[str, Any]:
     """The JSON report of `mltool inspect`, on a table or on a model file."""
     return call("inspect", keywords).report
@@ -136,17 +140,14 @@ def list_algorithms(keywords: dict[str, Any]) -> dict[str, Any]:
 def evolve(keywords: dict[str, Any]) -> dict[str, Any]:
     """The JSON report of `mltool evolve`. `minimize` or `maximize` may be a function of the variables.
 
-    `var` may be a dictionary, of ranges as pairs, of choices as lists, or of either as the command line spells it.
+    `var` may be a dictionary, of ranges as tuples, of choices as lists, or of either as the command line spells it.
     """
-    for direction in ("minimize", "maximize"):
-        if callable(keywords.get(direction)):
-            keywords |= {"function": keywords[direction], direction: "output"}
-    if isinstance(variables := keywords.get("var"), Mapping):
-        keywords["var"] = [f"{name}={_domain(values)}" for name, values in variables.items()]
-    return call("evolve", keywords).report
-
-
-def _domain(values: object) -> str:
-    if isinstance(values, tuple):
-        return ":".join(map(str, values))
-    return ",".join(map(str, values)) if isinstance(values, list | np.ndarray) else str(values)
+    keywords = with_function(keywords)
+    choices = ChoiceValues(keywords.get("var"))
+    if callable(keywords.get("function")):
+        keywords["function"] = choices.passed_to(keywords["function"])
+    report = call("evolve", keywords).report
+    for solution in (report["best"], *report["front"]):
+        if solution.get("variables"):
+            solution["variables"] = choices.restored(solution["variables"])
+    return report

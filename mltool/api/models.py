@@ -24,7 +24,7 @@ def _predict(keywords: dict[str, Any]) -> "pd.DataFrame":
     With `output`, the rows go to that file in bounded memory, and the DataFrame is empty.
     """
     called = call("predict", keywords)
-    frame = frame_of(called.table, called.report, like=keywords.get("data"))
+    frame = frame_of(called.table, called.report, like=keywords.get("data"), rows=called.rows)
     if effects := called.outcome.result.effects:
         frame.attrs["effects"] = asdict(effects)
     return frame
@@ -45,10 +45,16 @@ def _drift(keywords: dict[str, Any]) -> dict[str, Any]:
     return call("drift", keywords).report
 
 
-predict = takes_options("predict", "model", "data")(_predict)
-evaluate = takes_options("evaluate", "model", "data", "target")(_evaluate)
-explain = takes_options("explain", "model", "data")(_explain)
-drift = takes_options("drift", "model", "data")(_drift)
+# The options that need no keyword, after the model.
+_PREDICT = ("data", "probabilities", "extras", "keep", "threshold", "interval", "explain")
+_EVALUATE = ("data", "target", "positive", "threshold", "by", "against", "metric", "html")
+_EXPLAIN = ("data", "target", "features", "top")
+_DRIFT = ("data", "ignore")
+
+predict = takes_options("predict", "model", *_PREDICT)(_predict)
+evaluate = takes_options("evaluate", "model", *_EVALUATE)(_evaluate)
+explain = takes_options("explain", "model", *_EXPLAIN)(_explain)
+drift = takes_options("drift", "model", *_DRIFT)(_drift)
 
 
 @contextmanager
@@ -68,7 +74,10 @@ class _Applicable:
         self.stored = stored._replace(file=None)
         self.report = report
 
-    predict = takes_options("predict", "self", "data")(_predict)
+    predict = takes_options("predict", "self", *_PREDICT)(_predict)
+
+    def __repr__(self) -> str:
+        return f"<mltool.{type(self).__name__} of the kind {self.stored.kind}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file."""
@@ -79,9 +88,9 @@ class _Applicable:
 class Model(_Applicable):
     """A trained model. `report` is the JSON report of its training, and is empty in a loaded model."""
 
-    evaluate = takes_options("evaluate", "self", "data", "target")(_evaluate)
-    explain = takes_options("explain", "self", "data")(_explain)
-    drift = takes_options("drift", "self", "data")(_drift)
+    evaluate = takes_options("evaluate", "self", *_EVALUATE)(_evaluate)
+    explain = takes_options("explain", "self", *_EXPLAIN)(_explain)
+    drift = takes_options("drift", "self", *_DRIFT)(_drift)
 
     @property
     def metrics(self) -> dict[str, Any]:

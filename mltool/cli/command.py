@@ -9,30 +9,29 @@ from typing import Annotated, Any
 import typer
 
 from mltool.cli import examples
+from mltool.core.errors import UsageError
 from mltool.core.option_names import spelled
 from mltool.options.catalogue import JOBS, function_of, options_of
-from mltool.options.config import read_config
+from mltool.options.config import option_named, read_config
 from mltool.options.declaration import Declared, Option, Options, OutputPath, declared_options, flattened
 from mltool.options.flags import as_flag
 from mltool.options.parsing import from_text, parse_options
+from mltool.options.shared import TERMINAL_OPTIONS
 
-_CONFIG_HELP = "Read options from this TOML file; the command line overrides it."
-# Options of the terminal, not of any job.
-TERMINAL_OPTIONS = {
-    "json": Declared(
-        "json", bool, default=False, option=Option("Print the report as one JSON object.", section="General")
-    ),
-    "quiet": Declared(
-        "quiet", bool, default=False, option=Option("Print only warnings and errors.", section="General", short="q")
-    ),
-}
-_CONFIG = Declared("config", str, default=None, option=Option(_CONFIG_HELP, "FILE", section="General"))
+_UNSET = Declared(
+    "unset",
+    list[str],
+    default=[],
+    option=Option("Pass over these options of the config file.", "A,B", section="General", has_commas=True),
+)
 
 
 def command_for(job: str) -> Callable[..., None]:
     """A function whose signature and docstring tell Typer the job's flags and help."""
     own = {name: one for name, one in declared_options(options_of(job)).items() if not one.option.python_only}
-    declared = own | TERMINAL_OPTIONS | {"config": _CONFIG}
+    declared: dict[str, Declared] = {}
+    for name, one in (own | TERMINAL_OPTIONS).items():
+        declared |= {name: one, "unset": _UNSET} if name == "config" else {name: one}
 
     def command(context: typer.Context, **_: Any) -> None:
         # The context has them in the order in which they were typed.
@@ -82,9 +81,15 @@ def _value(declared: Declared, typed: Any) -> Any:
 
 
 def _run(job: str, declared: dict[str, Declared], given: dict[str, Any]) -> None:
-    path = given.pop("config", None)
-    config = {} if path is None else read_config(path, job, JOBS, declared | TERMINAL_OPTIONS)
-    json, quiet = (bool(config.pop(name, False) | given.pop(name, False)) for name in TERMINAL_OPTIONS)
+    if "unset" in given and "config" not in given:
+        raise UsageError("--unset needs --config")
+    config = read_config(given["config"], job, declared) if "config" in given else {}
+    for key in given.pop("unset", []):
+        config.pop(option_named(key, job, declared).name, None)
+    for name, one in declared.items():
+        if one.option.is_positional and one.is_required and name not in given | config:
+            raise UsageError(f"missing {one.option.metavar}")
+    json, quiet = (config.pop(name, False) | given.pop(name, False) for name in TERMINAL_OPTIONS)
     defaults = {name: one.option.shell_default for name, one in declared.items() if one.option.shell_default}
     _execute(job, parse_options(options_of(job), given, defaults | config), json=json, quiet=quiet)
 

@@ -91,7 +91,7 @@ def _explain(error: Exception) -> int:
     from mltool.render.terminal import complain
 
     if isinstance(error, MltoolError):
-        message = spelled(str(error), as_flag)
+        message = str(error)
     elif isinstance(error, MemoryError):
         message = "out of memory"
     elif isinstance(error, OSError):
@@ -99,5 +99,5 @@ def _explain(error: Exception) -> int:
     else:
         message = f"{type(error).__name__}: {error}. {BUG_HINT}"
     with suppress(OSError):
-        complain("error", message)
+        complain("error", spelled(message, as_flag))
     return error.exit_code if isinstance(error, MltoolError) else 1

@@ -49,20 +49,29 @@ def checked_outputs(options: Options, *, replaced_inputs: Collection[str] = ()) 
 
     The options in `replaced_inputs` name files that may be read and then written.
     """
-    declared = declared_options(type(options))
-    paths = {
-        name: value for name, value in flattened(options).items() if isinstance(value, str) and declared[name].role
+    inputs = input_identities(options, besides=replaced_inputs)
+    outputs = {
+        name: Output(path, inputs) for name, (path, role) in _paths(options).items() if role is declaration.OutputPath
     }
-    written = {name: path for name, path in paths.items() if declared[name].role is declaration.OutputPath}
-    inputs = [
-        found
-        for name, path in paths.items()
-        if name not in written and name not in replaced_inputs
-        for found in _identities(path, is_table=declared[name].role is declaration.Data)
-    ]
-    outputs = {name: Output(path, inputs) for name, path in written.items()}
     refuse_same_file(outputs.values())
     return outputs
+
+
+def input_identities(options: Options, *, besides: Collection[str] = ()) -> list[os.stat_result]:
+    """The files that the options name as inputs, which no output may replace. The config file is one."""
+    return [
+        found
+        for name, (path, role) in _paths(options).items()
+        if role is not declaration.OutputPath and name not in besides
+        for found in _identities(path, is_table=role is declaration.Data)
+    ]
+
+
+def _paths(options: Options) -> dict[str, tuple[str, type]]:
+    """Each path among the options, with its role."""
+    roles = {name: one.role for name, one in declared_options(type(options)).items() if one.role}
+    values = flattened(options)
+    return {name: (values[name], role) for name, role in roles.items() if isinstance(values[name], str)}
 
 
 def _identities(path: str, *, is_table: bool) -> list[os.stat_result]:

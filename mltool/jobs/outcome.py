@@ -19,6 +19,7 @@ class JobOutcome(NamedTuple, Generic[JobResult]):
     model: "StoredModel | None" = None
     table: Callable[[], Any] | None = None  # Makes the job's output as an Arrow table, for a Python caller.
     failure: RequirementError | None = None  # To raise once the result has been shown.
+    kept_rows: Any = None  # If `table` leaves out some of the rows that were read, the positions of the others.
 
 
 def failure_of(requirements: "Sequence[RequirementOutcome]") -> RequirementError | None:

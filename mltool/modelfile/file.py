@@ -1,6 +1,7 @@
 """The envelope of every model file: one JSON object with a version, a kind and a checksum."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from mltool.algorithms.registry import REGISTRY, all_entries, entry_of
+from mltool.algorithms.registry import REGISTRY, all_entries, plugins
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
 from mltool.tables.output import Output, writing
@@ -36,19 +37,29 @@ def checksum(content: dict[str, Any]) -> str:
 
 
 def _algorithms_in(value: Any) -> set[str]:
-    """The names of the algorithms that a model uses, those of its members too."""
+    """The names of the algorithms that a model uses, those of its members too, however deep."""
     if isinstance(value, dict):
-        own = {value["algorithm"]} if "algorithm" in value and "settings" in value else set()
-        return own.union(*map(_algorithms_in, value.values()))
+        names = set()
+        if isinstance(value.get("algorithm"), str) and isinstance(value.get("settings"), dict):
+            names = {value["algorithm"], *_named_members(value["settings"])}
+        return names.union(*map(_algorithms_in, value.values()))
     is_nested = isinstance(value, list | tuple) and value and isinstance(value[0], dict)
     return set().union(*map(_algorithms_in, value)) if is_nested else set()
+
+
+def _named_members(settings: dict[str, Any]) -> list[str]:
+    """An ensemble needs each algorithm that its settings name, even one that got no weight and so is not stored."""
+    members = settings.get("members")
+    texts = members if isinstance(members, list | tuple) else ()
+    return [name for text in texts for name in re.findall(r"(?:^|:member=)([^:]+)", str(text).strip().lower())]
 
 
 def write_model(
     kind: str, content: dict[str, Any], output: Output, *, provenance: dict[str, Any] | None = None
 ) -> None:
     """Write a model's JSON values inside the envelope."""
-    packages = {name: entry_of(name).package for name in sorted(_algorithms_in(content)) if name not in REGISTRY}
+    others = sorted(_algorithms_in(content) - REGISTRY.keys())
+    packages = {name: plugins()[name].package for name in others if name in plugins()}
     extras = {key: value for key, value in (("provenance", provenance), ("plugins", packages)) if value}
     content = {"format_version": FORMAT_VERSION, "kind": kind, **extras, **content}
     content["checksum"] = checksum(content)

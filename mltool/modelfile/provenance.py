@@ -1,6 +1,7 @@
 """How a model was made: by which version of mltool, from which data, and with which options."""
 
 import hashlib
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,7 @@ from mltool.options.declaration import Data, Options, declared_options, flattene
 
 WITHHELD = "(given)"
 _ALWAYS_RECORDED = ("algorithm", "seed")
+_NUMBERS_AS_TEXT = ("threshold", "components", "min_support", "min_confidence")
 
 
 class Provenance(Struct, frozen=True):
@@ -32,8 +34,11 @@ def checksum_of_data(*parts: object) -> str:
     """SHA-256 of typed values, which is the same from CSV, Parquet or a DataFrame."""
     digest = hashlib.sha256()
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        digest.update(np.ascontiguousarray(part).data if is_array else msgspec.json.encode(to_plain(part)))
+        if isinstance(part, np.ndarray):
+            digest.update(str(part.shape).encode())  # Or a value could move to the next array unnoticed.
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(msgspec.json.encode(to_plain(part)))
     return digest.hexdigest()
 
 
@@ -48,19 +53,36 @@ def _shaping_options(options: Options) -> dict[str, Any]:
         if about.role is Data or name == "where":  # A filter may quote a person.
             recorded[name] = WITHHELD
         elif about.role is None:
-            recorded[name] = _normalised(value) if name in ("settings", "cost") else value
+            recorded[name] = _in_one_spelling(name, value)
     return recorded
 
 
-def _normalised(pairs: dict[str, object]) -> dict[str, str]:
-    """As text, in one spelling, whether the values were typed in a shell or passed from Python."""
-
-    def as_text(value: object) -> str:
-        if isinstance(value, list | tuple):
-            return ",".join(map(as_text, value))
-        text = "auto" if value is None else str(value).lower()
+def _in_one_spelling(name: str, value: Any) -> Any:
+    """An option's value, the same whether it came from a shell, a config file or Python."""
+    if name in ("settings", "cost"):
+        return {key: _setting_text(value[key]) for key in sorted(value)}
+    if name in ("types", "relabel"):
+        return dict(sorted(value.items()))
+    if name == "tune_over":
+        return {key: _setting_text(values) for key, values in value.items()}
+    if name == "target" and isinstance(value, list):
+        return ",".join(value)
+    if name in _NUMBERS_AS_TEXT and not value.isdecimal():  # For `components`, 1 is not 1.0.
         with suppress(ValueError):
-            text = f"{float(text):.15g}"
-        return text
+            return repr(float(value))
+    return value
 
-    return {name.replace("-", "_"): as_text(value) for name, value in sorted(pairs.items())}
+
+def _setting_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_setting_text, value))
+    if value is None or isinstance(value, bool):
+        return "auto" if value is None else str(value).lower()
+    return "".join(map(_shortest, re.split("([,:])", str(value))))
+
+
+def _shortest(text: str) -> str:
+    """A number in its shortest exact spelling. Other text stays as it is."""
+    with suppress(ValueError):
+        return text if text.isdecimal() else repr(float(text)).removesuffix(".0")
+    return text

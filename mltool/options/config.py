@@ -1,19 +1,19 @@
 """A job's options from a TOML file."""
 
-from collections.abc import Collection
+import os
 from pathlib import Path
 from typing import Any
 
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.option_names import option
+from mltool.options.catalogue import JOBS
 from mltool.options.declaration import Declared
-from mltool.options.parsing import from_text
+from mltool.options.parsing import checked, from_text, overridden
+from mltool.options.shared import TERMINAL_OPTIONS
 
 
-def read_config(
-    path: str, job: str, jobs: Collection[str], declared: dict[str, Declared], ignored: Collection[str] = ()
-) -> dict[str, Any]:
-    """The values in the file by option: those at its top, then those in the table that is named after the job."""
+def read_config(path: str, job: str, declared: dict[str, Declared]) -> dict[str, Any]:
+    """The checked values in the file by option: those at its top, overridden by those in the job's own table."""
     import tomllib
 
     try:
@@ -21,17 +21,34 @@ def read_config(
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"{option('config')} cannot read {path}: {cause}") from None
-    tables = {key: content.pop(key) for key in jobs if isinstance(content.get(key), dict)}
-    known = {name: one for name, one in declared.items() if not one.option.python_only}
-    by_flag = {one.option.flag: one for one in known.values() if one.option.flag}
+    tables = {key: content.pop(key) for key in JOBS if isinstance(content.get(key), dict)}
+    folder = "" if path.startswith(("/dev/", "/proc/")) else os.path.dirname(path)  # A pipe is in no folder.
+    try:
+        shared, own = (_values(table, job, declared, folder) for table in (content, tables.get(job, {})))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return overridden(shared, own)
+
+
+def option_named(key: str, job: str, declared: dict[str, Declared]) -> Declared:
+    """The option that a key names, by its keyword or its long flag. A config file cannot name another."""
+    known = {name: one for name, one in declared.items() if not one.option.python_only and name != "config"}
+    known |= TERMINAL_OPTIONS | {one.option.flag: one for one in known.values() if one.option.flag}
+    name = key.replace("-", "_")
+    if name not in known:
+        raise UsageError(f"{job} has no option {quoted(key)}. {suggestion(name, [*known, job])}")
+    return known[name]
+
+
+def _values(table: dict[str, Any], job: str, declared: dict[str, Declared], folder: str) -> dict[str, Any]:
     values = {}
-    for key, value in (content | tables.get(job, {})).items():
-        name = key.replace("-", "_")
-        if name in ignored:
-            continue
-        if (one := known.get(name) or by_flag.get(name)) is None:
-            raise UsageError(f"{path}: {job} has no option {quoted(key)}. {suggestion(name, known)}")
-        values[one.name] = _as_typed(one, value)
+    for key, written in table.items():
+        one = option_named(key, job, declared)
+        if one.name in values:
+            raise UsageError(f"{option(one.name)} is given twice")
+        value = checked(one, _as_typed(one, written))
+        is_path = one.role is not None and value not in ("", "-")
+        values[one.name] = os.path.join(folder, os.path.expanduser(value)) if is_path else value
     return values
 
 

@@ -50,7 +50,7 @@ class ModelSource:
 
 
 class InputPath:
-    """Marks an option whose value is the path of a file to read."""
+    """Marks an option whose value is the path of a file to read, or of a folder to use."""
 
 
 class OutputPath:

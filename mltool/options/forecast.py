@@ -45,9 +45,10 @@ class ForecastOptions(Options, frozen=True, kw_only=True):
     settings: Annotated[dict[str, object], _method(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
     interval: Annotated[float, _method("The prediction interval's coverage; 0.9 unless given.", "P")] = 0.9
     backtest: Annotated[
-        int | None, _method("Also forecast the last K horizons of the past, and score that.", "K", least=1)
+        int | None,
+        _method("Also forecast the last K horizons of the past, and score that.", "K", least=1, shapes_model=False),
     ] = None
-    require: Annotated[list[str], _method(_REQUIRE_HELP, "EXPR")] = []
+    require: Annotated[list[str], _method(_REQUIRE_HELP, "EXPR", shapes_model=False)] = []
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     returns_table: bool = False  # Not an option: a Python caller gets the forecasts, so the report need not have them.

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, KeysView, Mapping, Set
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
@@ -22,16 +22,21 @@ _SOURCES: dict[object, str] = {Data: "a DataFrame or a path", ModelSource: "a mo
 
 
 def parse_options(struct: type[SomeOptions], given: Mapping[str, Any], config: Mapping[str, Any]) -> SomeOptions:
-    """The options from values by name. `given` overrides `config`; where both are mappings, key by key."""
+    """The options from values by name. `given` overrides `config`, whose values are checked already."""
     declared = declared_options(struct)
-    values = {name: checked(declared[name], value) for name, value in config.items()}
-    for name, value in given.items():
-        value = checked(declared[name], value)
-        values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
+    values = overridden(config, {name: checked(declared[name], value) for name, value in given.items()})
     for one in declared.values():
         if one.is_required and one.name not in values:
-            raise UsageError(f"missing {one.option.metavar if one.option.is_positional else option(one.name)}")
+            raise UsageError(f"missing {option(one.name)}")
     return assembled(struct, values | {"given_order": list(values)})
+
+
+def overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Each override replaces a value whole, except that a mapping with any pairs replaces only those."""
+    merged = dict(values)
+    for name, value in overrides.items():
+        merged[name] = merged.get(name, {}) | value if value and isinstance(value, dict) else value
+    return merged
 
 
 def from_text(declared: Declared, texts: Iterable[str]) -> list[str] | dict[str, str]:
@@ -58,9 +63,7 @@ def checked(declared: Declared, value: Any) -> Any:
     if role:
         return _source(declared, value)
     if declared.container is list:
-        is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        is_allowed = is_many and (not declared.option.is_single or isinstance(value, list | tuple))
-        return [_text(declared, item) for item in (value if is_allowed else [value])]
+        return _list(declared, value)
     if declared.container is dict:
         return _mapping(declared, value)
     if get_origin(kind) is Literal:
@@ -71,7 +74,10 @@ def checked(declared: Declared, value: Any) -> Any:
         return bool(value)
     if kind in (int, float):
         return _number(declared, value)
-    return _text(declared, value) if kind is str else value
+    if kind is str:
+        return _text(declared, value)
+    _expect(declared, value, callable(value), "a function")
+    return value
 
 
 def _expect(declared: Declared, value: object, is_right: bool, wanted: str) -> None:
@@ -89,9 +95,37 @@ def _source(declared: Declared, value: Any) -> Any:
     return value
 
 
+def _names_columns(declared: Declared) -> bool:
+    return declared.option.metavar in ("COL", "A,B", "A,B|all|none") and declared.name != "algorithms"
+
+
+def _list(declared: Declared, value: Any) -> list[str]:
+    if isinstance(value, Mapping) and "=" in (declared.option.metavar or ""):
+        return [f"{name}={_search_values(declared, values)}" for name, values in value.items()]
+    if isinstance(value, str) and not _names_columns(declared):  # A column's name may have a comma in it.
+        return list(from_text(declared, [value]))
+    is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+    is_allowed = is_many and (not declared.option.is_single or isinstance(value, list | tuple))
+    texts = [_text(declared, item) for item in (value if is_allowed else [value])]
+    return sorted(texts) if isinstance(value, Set) and not isinstance(value, KeysView) else texts
+
+
+def _search_values(declared: Declared, values: Any) -> str:
+    """Values to search, as the command line spells them: a tuple is LOW:HIGH, and a list or a range is a,b,c."""
+    if isinstance(values, tuple):
+        return ":".join(map(str, values))
+    if isinstance(values, str | Real):
+        return str(values)
+    _expect(declared, values, isinstance(values, Iterable) and not isinstance(values, Mapping), "ranges or choices")
+    choices = list(map(str, values))
+    for choice in choices:
+        _expect(declared, choice, "," not in choice, "choices without commas")
+    return ",".join(choices)
+
+
 def _text(declared: Declared, value: object) -> str:
     """A DataFrame's columns and a target's labels may be numbers, so any single value stands for its text."""
-    wanted = "the name of a column in the data" if declared.option.metavar in ("COL", "A,B") else "text or a number"
+    wanted = "the name of a column in the data" if _names_columns(declared) else "text or a number"
     _expect(declared, value, isinstance(value, Hashable) and value is not None and not callable(value), wanted)
     return str(value)
 
@@ -99,8 +133,10 @@ def _text(declared: Declared, value: object) -> str:
 def _mapping(declared: Declared, value: Any) -> dict[str, Any]:
     wanted = f"a dictionary of {declared.option.metavar}"
     _expect(declared, value, isinstance(value, Mapping), wanted)
-    if get_args(declared.type)[1] is not str:
-        return {str(key): item for key, item in value.items()}
+    if declared.name == "settings":
+        return {str(key).replace("-", "_"): item for key, item in value.items()}
+    if declared.name == "tune_over":
+        return {str(key).replace("-", "_"): _search_values(declared, item) for key, item in value.items()}
     for item in value.values():
         _expect(declared, item, isinstance(item, str | Real), wanted)
     return {str(key): str(item) for key, item in value.items()}

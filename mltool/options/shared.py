@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.options.declaration import Data, ModelSource, Option, Options, OutputPath, TableSource
+from mltool.options.declaration import Data, Declared, InputPath, ModelSource, Option, Options, OutputPath, TableSource
 
 DATA_HELP = "A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input."
 INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no copies, entities or time."
@@ -32,6 +32,13 @@ def _general(help: str, metavar: str | None = None, **more: Any) -> Option:
     return Option(help, metavar, section="General", shapes_model=False, **more)
 
 
+# Options of the terminal, not of any job. A config file may have them, and Python passes them over.
+TERMINAL_OPTIONS = {
+    "json": Declared("json", bool, default=False, option=_general("Print the report as one JSON object.")),
+    "quiet": Declared("quiet", bool, default=False, option=_general("Print only warnings and errors.", short="q")),
+}
+
+
 class RunOptions(Options, frozen=True, kw_only=True):
     """How a job runs. Only the seed can change its result."""
 
@@ -41,11 +48,14 @@ class RunOptions(Options, frozen=True, kw_only=True):
     ] = 0
     threads: Annotated[int | None, _general("All usable CPUs unless given.", "N", least=1, most=1024)] = None
     memory: Annotated[str | None, _general("A cap such as 2GB; 75% of what there is unless given.", "SIZE")] = None
+    config: Annotated[
+        str | None, InputPath, _general("Read options from this TOML file; those given here override it.", "FILE")
+    ] = None
 
 
 class ClusterOptions(Options, frozen=True, kw_only=True):
     scheduler: Annotated[str | None, _general("Do the work on this Dask cluster.", "ADDRESS|local")] = None
-    scratch: Annotated[str | None, _general("A folder that workers share; . unless given.", "DIR")] = None
+    scratch: Annotated[str | None, InputPath, _general("A folder that workers share; . unless given.", "DIR")] = None
 
     def __post_init__(self) -> None:
         if self.scratch is not None and self.scheduler is None:

@@ -40,7 +40,8 @@ class TrainOptions(Options, frozen=True, kw_only=True):
         bool, validation_option("Add a learning curve, and the loss as bias and variance.", shapes_model=False)
     ] = False
     require: Annotated[
-        list[str], validation_option("Exit 4 and save nothing unless this holds on held-out rows.", "EXPR")
+        list[str],
+        validation_option("Exit 4 and save nothing unless this holds on held-out rows.", "EXPR", shapes_model=False),
     ] = []
     settings: Annotated[dict[str, object], search_option(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
     metric: Metric = None
@@ -57,7 +58,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.data == self.validation == "-":
-            raise UsageError(f"only one of DATA and {option('validation')} can be standard input")
+            raise UsageError(f"only one of the data and {option('validation')} can be standard input")
 
     @property
     def tunes(self) -> bool:

@@ -54,8 +54,9 @@ def draw_model(page: Page, model: ModelInspection) -> None:
 
 
 def _draw_provenance(page: Page, provenance: Provenance) -> None:
-    page.heading("How it was made")
-    page.line(f"mltool {provenance.version}, from data with the SHA-256 checksum {provenance.data_checksum}")
+    page.heading("Provenance (how it was made)")
+    page.line(f"Version: mltool {provenance.version}")
+    page.line(f"Data checksum: {provenance.data_checksum}")
     page.line("Options: " + " ".join(option(name, value) for name, value in provenance.options.items()))
 
 
