@@ -1,8 +1,8 @@
-"""`compare`: algorithms on the same folds, ranked, with those that cannot be told from the best marked."""
+"""`compare`: cross-validate algorithms on the same folds, rank them, and mark those that are tied with the best."""
 
 import math
 import time
-from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from mltool.algorithms.ensembles.members import any_keeps_constant_columns, pars
 from mltool.algorithms.fitting import cross_fit, fit
 from mltool.algorithms.registry import REGISTRY, load
 from mltool.columns.leak import Leak
-from mltool.core.arrays import Floats
+from mltool.columns.target import Target
 from mltool.core.errors import DataError, MltoolError, UsageError, listed
 from mltool.core.option_names import option
 from mltool.interfaces.algorithm import Algorithm
@@ -21,16 +21,17 @@ from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.train.estimation import (
     ValidationScheme,
-    cheapest_estimate,
-    check_folds,
-    held_out_rows,
-    requested_folds,
+    cheapest_scheme,
+    check_fold_options,
+    out_of_fold_rows,
+    requested_scheme,
 )
-from mltool.jobs.train.final_model import model_of
+from mltool.jobs.train.final_model import supervised_model
 from mltool.jobs.train.residuals import residuals_of
-from mltool.jobs.train.several_targets import targets_of
+from mltool.jobs.train.several_targets import target_columns
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
+from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.compare import CompareOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.independence import Holdout
@@ -43,35 +44,51 @@ from mltool.validation.held_out_loss import metric_of
 from mltool.validation.metrics import METRICS
 
 HELD_OUT_ROWS = 5000
-PARTS = 20
-HOPELESS_SECONDS = 60  # For one fit of an algorithm that was not asked for by name.
+JACKKNIFE_PARTS = 20
+MAX_FIT_SECONDS = 60  # For one fit of an algorithm that was not asked for by name.
+RANKING_TIME_FRACTION = 0.8  # Of a time limit, when the best is to be fitted again and saved.
 # These need a column layout, unlabelled rows or members that only the user can give.
 ONLY_BY_NAME = {"cnn", "rnn", "lstm", "dbn", "dbm", "ordinal", "self-training", "label-spreading", "seeded-kmeans"}
 ONLY_BY_NAME |= {"stacking", "weighted-average"}
 # Under a time limit, the quick and the usually good go first.
-FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
+TRIED_FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
 
 
 class LeaderboardEntry(Struct, frozen=True):
+    """One algorithm's scores, or why it has none."""
+
     algorithm: str
     seconds: float  # For all its folds.
     metrics: Scores = field(default_factory=dict)
-    margin: float | None = None  # Half the 95% interval of the ranking metric.
+    margin: float | None = None  # Half the 95% confidence interval of the ranking metric.
     tied: bool = False  # With the best, which is tied with itself.
     failure: str | None = None
     warnings: list[str] = field(default_factory=list)
 
 
 class CompareResult(Struct, frozen=True):
+    """The report of `compare`. Its attributes are the JSON report's keys."""
+
     task: Task
     target: str
     rows: int
-    validation: str | None
-    metric: str
-    headline: list[str]
+    validation: str | None  # How the held-out rows were chosen.
+    metric: str  # The one that ranks.
+    headline: list[str]  # Other metrics to show beside it.
     leaderboard: list[LeaderboardEntry]
     holdout: Holdout
     leaks: list[Leak]
+
+
+class _CrossValidated(NamedTuple):
+    entry: LeaderboardEntry
+    out_of_fold: ScoredRows | None = None  # None if it failed.
+
+
+class _Scored(NamedTuple):
+    entry: LeaderboardEntry
+    out_of_fold: ScoredRows
+    value: float  # Of the ranking metric.
 
 
 def compare(options: CompareOptions, run: Run) -> JobOutcome[CompareResult]:
@@ -86,135 +103,152 @@ def compare(options: CompareOptions, run: Run) -> JobOutcome[CompareResult]:
 
 
 class _Ranking:
-    """The options, checked before any data is read."""
+    """The work of `compare`. Making one checks the options, before any row is read."""
 
     def __init__(self, options: CompareOptions) -> None:
         self._options = options
         if not options.learning.target:
             raise UsageError(f"name the column to predict with {option('target', 'COL')}")
-        check_folds(options.cv, options.repeats, options.learning.time)
-        named = [parse_learner(text, None) for text in options.algorithms]
-        self._keeps_unlabelled = any(learner.uses_unlabelled for learner in named)
-        self._implies_regression = implies_regression(named, [options.metric])
+        check_fold_options(options.cv, options.repeats, options.learning.time)
+        self._named_learners = [parse_learner(text, None) for text in options.algorithms]
 
     def run(self, table: Table, run: Run) -> tuple[StoredModel | None, CompareResult]:
+        """Return the best model, if it is to be saved, and the report."""
         options = self._options
         run = with_time_limit(run, options.time_limit)
-        if len(names := targets_of(options.learning, table)) > 1:
-            raise UsageError(f"compare takes one target, not {listed(names)}. Run it once for each.")
+        prepared = self._prepare(table, run)
+        run = with_goal(run, prepared, options.metric)
+        if options.cv:
+            scheme = requested_scheme(prepared, options.cv, options.repeats, run)
+        else:
+            scheme = cheapest_scheme(prepared.dataset, run, HELD_OUT_ROWS)
+
+        metric = metric_of(prepared.dataset, run.goal)
+        ranking_run = run.within(RANKING_TIME_FRACTION if options.output else 1)
+        candidates = self._cross_validate_all(prepared, scheme, ranking_run)
+        leaderboard = _leaderboard(candidates, metric, prepared, run)
+        winner = leaderboard[0]
+        if winner.failure:
+            raise DataError(f"no algorithm could be scored. {winner.algorithm}: {winner.failure}")
+        result = CompareResult(
+            task=prepared.target.task,
+            target=prepared.target.name,
+            rows=len(prepared.dataset),
+            validation=scheme.description,
+            metric=metric,
+            headline=[name for name in headline(prepared.target) if name != metric][:2],
+            leaderboard=leaderboard,
+            holdout=prepared.holdout,
+            leaks=prepared.leaks,
+        )
+        if not options.output:
+            return None, result
+        best = next(candidate for candidate in candidates if candidate.entry.algorithm == winner.algorithm)
+        return StoredModel(_refit(best, prepared, run), Provenance.of(options, prepared.checksum())), result
+
+    def _prepare(self, table: Table, run: Run) -> Prepared:
+        """Read the table once, in a way that suits every algorithm that was named."""
+        options = self._options
+        if len(targets := target_columns(options.learning, table)) > 1:
+            raise UsageError(f"compare takes one target, not {listed(targets)}. Run it once for each.")
         prepared = prepare(
             table,
             options.learning,
             run,
-            keep_unlabelled=self._keeps_unlabelled,
+            keep_unlabelled=any(learner.uses_unlabelled for learner in self._named_learners),
             keep_constant_columns=any_keeps_constant_columns(options.algorithms),
-            implies_regression=self._implies_regression,
-        ).fitted_to(shared_regression_loss(options.algorithms))
-        dataset, target = prepared.dataset, prepared.target
-        run = with_goal(run, prepared, options.metric)
-        if options.cv:
-            scheme = requested_folds(prepared, options.cv, options.repeats, run)
-        else:
-            scheme = cheapest_estimate(dataset, run, HELD_OUT_ROWS)
-        metric = metric_of(dataset, run.goal)
-        entries = self._entries(prepared, scheme, run.within(0.8 if options.output else 1))
-        ranked = _ranked(entries, metric, prepared, run)
-        others = [name for name in headline(target) if name != metric][:2]
-        result = CompareResult(
-            task=target.task,
-            target=target.name,
-            rows=len(dataset),
-            validation=scheme.description,
-            metric=metric,
-            headline=others,
-            leaderboard=ranked,
-            holdout=prepared.holdout,
-            leaks=prepared.leaks,
+            implies_regression=implies_regression(self._named_learners, [options.metric]),
         )
-        if ranked[0].failure:
-            raise DataError(f"no algorithm could be scored. {ranked[0].algorithm}: {ranked[0].failure}")
-        if not options.output:
-            return None, result
-        held = next(held for standing, held in entries if held and standing.algorithm == ranked[0].algorithm)
-        best = parse_learner(ranked[0].algorithm, target.task)
-        model = model_of(prepared.fitted_to(best.regression_loss), fit(best, dataset, replace(run, share=0)), run)
-        # The winner's score chose it, so it is not stored as an estimate.
-        model = replace(model, residuals=residuals_of(prepared, held))
-        return StoredModel(model, Provenance.of(options, prepared.checksum())), result
+        return prepared.with_loss(shared_regression_loss(options.algorithms))
 
-    def _entries(
-        self, prepared: Prepared, scheme: ValidationScheme, run: Run
-    ) -> list[tuple[LeaderboardEntry, ScoredRows | None]]:
-        names = list(dict.fromkeys(self._options.algorithms)) or _applicable(prepared.target.task)
-        if not self._options.algorithms:
-            run = replace(run, max_fit_seconds=HOPELESS_SECONDS)
+    def _cross_validate_all(self, prepared: Prepared, scheme: ValidationScheme, run: Run) -> list[_CrossValidated]:
+        """Cross-validate the algorithms, one at a time on each machine. The first runs even if time is up."""
+        names = list(dict.fromkeys(self._options.algorithms))
+        if not names:
+            names = _default_algorithms(prepared.target.task)
+            run = replace(run, max_fit_seconds=MAX_FIT_SECONDS)
         machines = run.machines
 
-        def entry(index: int, run: Run) -> tuple[LeaderboardEntry, ScoredRows | None]:
-            run.listener.status(name := names[index])
+        def cross_validate_one(index: int, run: Run) -> _CrossValidated:
+            name = names[index]
+            run.listener.status(name)
+            if index and run.is_past_deadline:
+                return _CrossValidated(LeaderboardEntry(name, seconds=0.0, failure="no time was left for it"))
             waiting = (len(names) - index - 1) // machines
-            own = replace(run.muted(), share=1 / len(names)).within(_share_of_time(waiting))
-            return _entry(name, prepared, scheme, own) if not (index and run.is_past_deadline) else _skipped(name)
+            sub_run = replace(run.muted(), share=1 / len(names)).within(_time_fraction(waiting))
+            return _cross_validate(name, prepared, scheme, sub_run)
 
-        return list(run.jobs(entry, range(len(names)), machines))
+        return list(run.jobs(cross_validate_one, range(len(names)), max_parallel=machines))
 
 
-def _share_of_time(waiting: int) -> float:
-    """More than an equal share, since most finish early, but never all while others wait."""
+def _time_fraction(waiting: int) -> float:
+    """Return more than an equal part of the time left, since most finish early, but never all while others wait."""
     return 3 / (3 + waiting)
 
 
-def _applicable(task: Task) -> list[str]:
-    names = dict.fromkeys([*FIRST, *REGISTRY])
-    kinds = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
-    return [name for name, kind in kinds.items() if issubclass(kind, Learner) and task in kind.tasks]
+def _default_algorithms(task: Task) -> list[str]:
+    """Return every algorithm that can do the task with no help from the user."""
+    names = dict.fromkeys([*TRIED_FIRST, *REGISTRY])
+    classes = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
+    return [name for name, algorithm in classes.items() if issubclass(algorithm, Learner) and task in algorithm.tasks]
 
 
-def _skipped(name: str) -> tuple[LeaderboardEntry, None]:
-    return LeaderboardEntry(name, 0.0, failure="no time was left for it"), None
-
-
-def _entry(
-    name: str, prepared: Prepared, scheme: ValidationScheme, run: Run
-) -> tuple[LeaderboardEntry, ScoredRows | None]:
+def _cross_validate(name: str, prepared: Prepared, scheme: ValidationScheme, run: Run) -> _CrossValidated:
+    """Score one algorithm on the folds. If it fails, its entry says why, and the others go on."""
     started = time.monotonic()
     try:
-        found = cross_fit(parse_learner(name, prepared.target.task), prepared.dataset, scheme.folds, run)
+        predictions = cross_fit(parse_learner(name, prepared.target.task), prepared.dataset, scheme.folds, run)
     except (MltoolError, MemoryError) as error:
-        return LeaderboardEntry(name, time.monotonic() - started, failure=str(error) or "out of memory"), None
-    held = held_out_rows(prepared, [found], scheme.repeats)
-    scores = score(prepared.target, held)
+        failure = str(error) or "out of memory"
+        return _CrossValidated(LeaderboardEntry(name, seconds=time.monotonic() - started, failure=failure))
+    out_of_fold = out_of_fold_rows(prepared, [predictions], scheme.repeats)
+    metrics = score(prepared.target, out_of_fold)
     seconds = time.monotonic() - started
-    if seconds > run.seconds_left:  # Its trials stop well before the end of its share.
+    if seconds > run.seconds_left:  # A learner stops well before its deadline, so half of the time is a sign.
         run.listener.caution(f"{option('time_limit')} may have cut it short")
-    return LeaderboardEntry(name, seconds, scores, warnings=sorted(run.listener.warnings)), held
+    entry = LeaderboardEntry(name, seconds=seconds, metrics=metrics, warnings=sorted(run.listener.warnings))
+    return _CrossValidated(entry, out_of_fold)
 
 
-def _ranked(
-    entries: list[tuple[LeaderboardEntry, ScoredRows | None]], metric: str, prepared: Prepared, run: Run
+def _leaderboard(
+    candidates: list[_CrossValidated], metric: str, prepared: Prepared, run: Run
 ) -> list[LeaderboardEntry]:
-    """Two are tied unless their difference on the same rows is beyond its 95% interval."""
-    about = METRICS[prepared.target.task][metric]
-    sign = -1 if about.higher_is_better else 1
-    scored = [(standing, held) for standing, held in entries if held and standing.metrics[metric] is not None]
-    scored.sort(key=lambda entry: sign * (entry[0].metrics[metric] or 0))
-    undefined = f"{metric} is undefined: {about.undefined_when or 'it overflows'}"
-    failed = [one for one, _ in entries if one.metrics.get(metric) is None]
-    standings = []
-    if scored:
-        without_parts = _scores_without_parts(scored[0][1], metric, prepared, run)
-        best = without_parts(scored[0][1])
-    for standing, held in scored:
-        own = without_parts(held)
-        gap = abs((standing.metrics[metric] or 0) - (scored[0][0].metrics[metric] or 0))
-        margin = jackknife_margin(own)
-        is_tied = not gap > jackknife_margin(own - best)
-        standings.append(replace(standing, margin=margin if math.isfinite(margin) else None, tied=is_tied))
-    return standings + [replace(one, failure=one.failure or undefined) for one in failed]
+    """Return the entries from best to worst, and then those with no score."""
+    definition = METRICS[prepared.target.task][metric]
+    undefined = f"{metric} is undefined: {definition.undefined_when or 'it overflows'}"
+    scored = []
+    failed = []
+    for entry, out_of_fold in candidates:
+        if (value := entry.metrics.get(metric)) is None or out_of_fold is None:
+            failed.append(replace(entry, failure=entry.failure or undefined))
+        else:
+            scored.append(_Scored(entry, out_of_fold, value))
+    scored.sort(key=lambda candidate: candidate.value, reverse=definition.higher_is_better)
+    return _with_ties(scored, metric, prepared.target, run) + failed
 
 
-def _scores_without_parts(
-    first: ScoredRows, metric: str, prepared: Prepared, run: Run
-) -> Callable[[ScoredRows], Floats]:
-    weights = jackknife_weights(first.resampling_units(), PARTS, run.child("parts"))
-    return lambda held: measure_of(prepared.target, held)(weights)[metric]
+def _with_ties(ranked: list[_Scored], metric: str, target: Target, run: Run) -> list[LeaderboardEntry]:
+    """Give each entry its margin, and a tie with the best unless a paired jackknife test at 95% tells them apart."""
+    if not ranked:
+        return []
+    best = ranked[0]
+    weights = jackknife_weights(best.out_of_fold.resampling_units(), JACKKNIFE_PARTS, run.child("parts"))
+    best_replicates = measure_of(target, best.out_of_fold)(weights)[metric]
+    entries = []
+    for candidate in ranked:
+        replicates = measure_of(target, candidate.out_of_fold)(weights)[metric]
+        margin = jackknife_margin(replicates)
+        is_clearly_worse = abs(candidate.value - best.value) > jackknife_margin(replicates - best_replicates)
+        entries.append(
+            replace(candidate.entry, margin=margin if math.isfinite(margin) else None, tied=not is_clearly_worse)
+        )
+    return entries
+
+
+def _refit(best: _CrossValidated, prepared: Prepared, run: Run) -> SupervisedModel:
+    """Fit the winner to every row. Its score chose it and is optimistic, so the model stores none."""
+    assert best.out_of_fold is not None
+    learner = parse_learner(best.entry.algorithm, prepared.target.task)
+    fitted = fit(learner, prepared.dataset, replace(run, share=0))
+    model = supervised_model(prepared.with_loss(learner.regression_loss), fitted, run)
+    return replace(model, residuals=residuals_of(prepared, best.out_of_fold))

@@ -1,4 +1,4 @@
-"""Which columns of a table become features, and as what."""
+"""Column selection: which columns of a table become features, and of what type."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -34,25 +34,36 @@ from mltool.tables.cells.inference import (
 )
 from mltool.tables.table import Table
 
+MIN_DISTINCT_SHARE = 0.9  # Of its filled cells, for an identifier to tell rows apart.
+
 
 class Ignored(Struct, frozen=True):
+    """A column that is no feature, and why."""
+
     name: str
     reason: str
 
 
 class SelectedFeatures(NamedTuple):
+    """The features of a table, with the schema that reads them from another."""
+
     schema: Schema
     columns: list[Column]
     ignored: list[Ignored]
 
 
-class _Verdict(NamedTuple):
-    typed: TypedColumn | None
-    objection: str | None  # Why the column should not be a feature.
+class _Inferred(NamedTuple):
+    """What type inference made of one column."""
+
+    typed: TypedColumn | None  # None if it was set aside before it was converted.
+    set_aside: str | None = None  # Why it should not be a feature.
 
 
 class ColumnPlan:
-    """The user's choices, checked against the table's header before any row is read."""
+    """The user's column options, checked against the table's header before any row is read.
+
+    Load the columns in `needed`, and pass their cells to `build`.
+    """
 
     def __init__(
         self,
@@ -63,136 +74,178 @@ class ColumnPlan:
         *,
         keep_constant_columns: bool = False,
     ) -> None:
-        """`roles` has the columns with another job, such as the weight, and the option that gave it.
+        """`roles` maps each column with another job, such as the sample weight, to the option that gave it.
 
-        With `keep_constant_columns`, blank and constant numbers stay, as the pixels of a picture must.
+        With `keep_constant_columns`, empty and constant numeric columns stay, as the pixels of an image must.
         """
-        self._table, self._target = table, target
-        self._placed = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
-        self._derived = _derivations(options.derive, table, target)
-        self._inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
+        self._table = table
+        self._target = target
+        self._kept_if_constant = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
+        self._derived = _derived_columns(options.derive, table, target)
+        self._formula_inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
         self._identifier = options.id and table.column(options.id)
-        self._chosen, ignored = self._resolve(options.features), self._resolve(options.ignore)
-        if clashing := self._chosen & {target, *ignored}:
-            raise UsageError(
-                f"{option('features')} cannot have the target or an ignored column: {listed(sorted(clashing))}"
-            )
-        reasons = dict.fromkeys(table.names if self._chosen else [], f"not in {option('features')}") | dict(roles)
-        reasons |= dict.fromkeys(filter(None, [self._identifier]), IDENTIFIER) | dict.fromkeys(
-            ignored, option("ignore")
-        )
-        self._excluded = {
-            name: reason for name, reason in reasons.items() if name not in self._chosen and name != target
-        }
+        self._requested = self._resolve(options.features)
+        self._excluded = self._exclusions(roles, self._resolve(options.ignore))
         self._candidates = [name for name in table.names if name != target and name not in self._excluded]
-        self.needed = self._candidates + [
-            name for name in table.names if name in self._inputs and name in self._excluded
-        ]
+        only_inputs = [name for name in table.names if name in self._formula_inputs and name in self._excluded]
+        self.needed = self._candidates + only_inputs
 
     def _resolve(self, names: list[str]) -> set[str]:
+        """Return the names as the table spells them. A derived column may be named too."""
         from_table = self._table.columns(name for name in names if name not in self._derived)
         return {*from_table, *(self._derived.keys() & names)}
 
+    def _exclusions(self, roles: Mapping[str, str], ignored: set[str]) -> dict[str, str]:
+        """Return the columns that the options rule out, each with its reason."""
+        if clashing := self._requested & {self._target, *ignored}:
+            raise UsageError(
+                f"{option('features')} cannot have the target or an ignored column: {listed(sorted(clashing))}"
+            )
+        reasons = dict.fromkeys(self._table.names if self._requested else [], f"not in {option('features')}")
+        reasons.update(roles)
+        if self._identifier:
+            reasons[self._identifier] = IDENTIFIER
+        reasons.update(dict.fromkeys(ignored, option("ignore")))
+        return {
+            name: reason for name, reason in reasons.items() if name not in self._requested and name != self._target
+        }
+
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run, target: Dataset | None = None) -> SelectedFeatures:
-        """`target` has the rows' `y` and `classes`, by which a measurement is told from a row number."""
-        found = run.for_cells(rows).distributed_map(
-            self._lasting_verdict, [cells[name] for name in self.needed], keep=True
-        )
-        verdicts = dict(zip(self.needed, found, strict=True))
-        if target is not None:
-            verdicts |= _measurements({name: verdicts[name] for name in self._candidates}, target)
+        """Infer each column's type, set aside those that cannot help, and return the rest as features.
+
+        `target` has the rows' `y` and `classes`, by which a measurement is told from a row number.
+        """
         derived = [name for name in self._derived if name not in self._excluded]
-        if not derived and all(verdicts[name].objection for name in self._candidates):
-            verdicts |= {name: _last_resort(verdicts[name], cells[name]) for name in self._candidates}
-        reasons = {name: verdict.objection for name, verdict in verdicts.items() if verdict.objection} | self._excluded
+        inferred = self._infer_all(cells, rows, target, run)
+        if not derived and all(inferred[name].set_aside for name in self._candidates):
+            inferred |= {name: _as_last_resort(inferred[name], cells[name]) for name in self._candidates}
+        reasons = {name: column.set_aside for name, column in inferred.items() if column.set_aside} | self._excluded
         features = [name for name in self._candidates if name not in reasons] + derived
         if not features:
-            why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])
-            hint = f". To learn from an identifier, name it in {option('features')}." * (IDENTIFIER in reasons.values())
-            why = why or f"is {option('delimiter')} right?"
-            raise DataError(f"{self._table.label} has no column to learn from ({why}){hint}")
+            raise self._no_features_error(reasons)
 
-        typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
-        CellProblemCounts(oddity for one in typed for oddity in one.problems).report(run.listener)
-        note_serial_dates((one.column for one in typed if one.spec.name not in self._table.types), run.listener)
-        specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons, cells)
-        schema = Schema(specs, list(self._derived.values()), features, identifier, self._table.shape(self._target))
-        columns = schema.assemble({one.spec.name: one.column for one in typed}, rows)
+        used = [
+            column.typed
+            for name, column in inferred.items()
+            if column.typed and (name not in reasons or name in self._formula_inputs)
+        ]
+        CellProblemCounts(problem for typed in used for problem in typed.problems).report(run.listener)
+        note_serial_dates((typed.column for typed in used if typed.spec.name not in self._table.types), run.listener)
+        schema = Schema(
+            columns=[typed.spec for typed in used],
+            derived=list(self._derived.values()),
+            features=features,
+            identifier=self._identifier or _best_identifier(reasons, cells),
+            file=self._table.shape(self._target),
+        )
+        columns = schema.assemble({typed.spec.name: typed.column for typed in used}, rows)
+        return SelectedFeatures(schema, columns, self._ignored(reasons))
+
+    def _no_features_error(self, reasons: Mapping[str, str]) -> DataError:
+        why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])
+        why = why or f"is {option('delimiter')} right?"
+        message = f"{self._table.label} has no column to learn from ({why})"
+        if IDENTIFIER in reasons.values():
+            message += f". To learn from an identifier, name it in {option('features')}."
+        return DataError(message)
+
+    def _ignored(self, reasons: Mapping[str, str]) -> list[Ignored]:
+        """Return the ignored columns to report. One with no name and no cells is only a spreadsheet's padding."""
         padding = {name for name in self._table.unnamed() if reasons.get(name) == "empty"}
-        reported = [name for name in self._table.names if name in reasons and name not in padding]
-        return SelectedFeatures(schema, columns, [Ignored(name, reasons[name]) for name in reported])
+        return [Ignored(name, reasons[name]) for name in self._table.names if name in reasons and name not in padding]
 
-    def _lasting_verdict(self, cells: Cells) -> _Verdict:
-        typed, objection = self._judge(cells)
+    def _infer_all(
+        self, cells: Mapping[str, Cells], rows: int, target: Dataset | None, run: Run
+    ) -> dict[str, _Inferred]:
+        needed_cells = [cells[name] for name in self.needed]
+        results = run.for_cells(rows).distributed_map(self._infer_and_release, needed_cells, keep=True)
+        inferred = dict(zip(self.needed, results, strict=True))
+        if target is not None:
+            inferred |= _measurements({name: inferred[name] for name in self._candidates}, target)
+        return inferred
+
+    def _infer_and_release(self, cells: Cells) -> _Inferred:
+        """Infer one column, then free what was parsed on the way, and spill the column if the job is out of core."""
+        inferred = self._infer(cells)
+        if cells.name in self._kept_if_constant:
+            inferred = self._keeping_constant_numbers(inferred, cells)
         cells.forget()
-        return _Verdict(typed and typed._replace(column=spilled_column(typed.column)), objection)
+        typed = inferred.typed
+        return _Inferred(typed and typed._replace(column=spilled_column(typed.column)), inferred.set_aside)
 
-    def _judge(self, cells: Cells) -> _Verdict:
-        verdict = self._judge_alone(cells)
-        if cells.name not in self._placed or not verdict.typed or verdict.objection not in (None, "constant", "empty"):
-            return verdict
-        is_code = isinstance(verdict.typed.column, Categories) and cells.name not in self._table.types
-        typed = (is_code and padded_numbers(cells)) or verdict.typed
-        return _Verdict(typed, None) if type(typed.column) is Numbers else verdict
-
-    def _judge_alone(self, cells: Cells) -> _Verdict:
-        given = self._table.types.get(cells.name)
-        if cells.name in self._chosen:
-            return _Verdict(self._insisted(cells, given), None)
-        if given or cells.name in self._inputs:  # The user means it to be data, whatever it looks like.
-            typed = self._insisted(cells, given)
-            objection = reason_to_set_aside(typed.column)
-            return _Verdict(typed, None if objection in (IDENTIFIER, ROW_NUMBER) else objection)
+    def _infer(self, cells: Cells) -> _Inferred:
+        given_type = self._table.types.get(cells.name)
+        if cells.name in self._requested:
+            return _Inferred(self._infer_as_data(cells, given_type))
+        if given_type or cells.name in self._formula_inputs:  # The user means it to be data, whatever it looks like.
+            typed = self._infer_as_data(cells, given_type)
+            reason = reason_to_set_aside(typed.column)
+            return _Inferred(typed, None if reason in (IDENTIFIER, ROW_NUMBER) else reason)
         if not cells.is_usable:
-            return _Verdict(None, "nested or binary")
+            return _Inferred(None, "nested or binary")
         ordered = infer_ordered(cells)
         if not ordered and is_identifier(cells):
-            return _Verdict(None, IDENTIFIER)
+            return _Inferred(None, IDENTIFIER)
         typed = ordered or with_rare_grouped(infer_unordered(cells), cells)
-        return _Verdict(typed, reason_to_set_aside(typed.column))
+        return _Inferred(typed, reason_to_set_aside(typed.column))
 
-    def _insisted(self, cells: Cells, given: str | None) -> TypedColumn:
-        """Every value is kept of an identifier that the user asks for, and of a column that an expression reads."""
-        typed = infer(cells, given)
-        if not isinstance(typed.column, Categories) or cells.name in self._inputs or is_identifier(cells):
+    def _infer_as_data(self, cells: Cells, given_type: str | None) -> TypedColumn:
+        """Type a column that the user asked for. An identifier, or a formula's input, keeps its rare categories."""
+        typed = infer(cells, given_type)
+        if not isinstance(typed.column, Categories) or cells.name in self._formula_inputs or is_identifier(cells):
             return typed
         return with_rare_grouped(typed, cells)
 
+    def _keeping_constant_numbers(self, inferred: _Inferred, cells: Cells) -> _Inferred:
+        """Keep a numeric column even if it is constant or empty, and read zero-padded codes as numbers."""
+        if not inferred.typed or inferred.set_aside not in (None, "constant", "empty"):
+            return inferred
+        may_be_padded = isinstance(inferred.typed.column, Categories) and cells.name not in self._table.types
+        typed = (may_be_padded and padded_numbers(cells)) or inferred.typed
+        return _Inferred(typed) if type(typed.column) is Numbers else inferred
 
-def _measurements(verdicts: Mapping[str, _Verdict], target: Dataset) -> dict[str, _Verdict]:
-    """The columns that only look like row numbers or keys, with the objection withdrawn."""
-    features = [typed.column for typed, objection in verdicts.values() if typed and not objection]
+
+def _measurements(candidates: Mapping[str, _Inferred], target: Dataset) -> dict[str, _Inferred]:
+    """Return, as features, the columns that only look like row numbers or keys."""
+    features = [typed.column for typed, set_aside in candidates.values() if typed and not set_aside]
     return {
-        name: _Verdict(typed, None)
-        for name, (typed, objection) in verdicts.items()
-        if typed and is_measurement(typed.column, objection, features, target)
+        name: _Inferred(typed)
+        for name, (typed, set_aside) in candidates.items()
+        if typed and is_measurement(typed.column, set_aside, features, target)
     }
 
 
-def _last_resort(verdict: _Verdict, cells: Cells) -> _Verdict:
-    """A column that looks like an identifier is kept if it is all there is, unless it could identify people."""
-    if verdict.objection == ROW_NUMBER:
-        return _Verdict(verdict.typed, None)
-    if verdict.objection == IDENTIFIER and not verdict.typed and not identifies_people(cells):
-        return _Verdict(infer_unordered(cells, "text"), None)
-    return verdict
+def _as_last_resort(inferred: _Inferred, cells: Cells) -> _Inferred:
+    """Keep a column that looks like an identifier, since there is no other, unless it could identify people."""
+    if inferred.set_aside == ROW_NUMBER:
+        return _Inferred(inferred.typed)
+    if inferred.set_aside == IDENTIFIER and not inferred.typed and not identifies_people(cells):
+        return _Inferred(infer_unordered(cells, "text"))
+    return inferred
 
 
 def _best_identifier(reasons: Mapping[str, str], cells: Mapping[str, Cells]) -> str | None:
-    """The first that tells rows apart. A row number, such as a saved pandas index, comes after any other that does."""
+    """Return the first identifier that tells rows apart. Row numbers, such as a saved pandas index, come last."""
     in_order = [name for kind in (IDENTIFIER, ROW_NUMBER) for name, reason in reasons.items() if reason == kind]
     names = [name for name in in_order if not name.startswith("__index_level_")]
-    unique = (name for name in names if len(arrow.distinct(cells[name].values)[0]) >= 0.9 * cells[name].filled)
-    return next(unique, names[0]) if len(names) > 1 else next(iter(names), None)
+    if len(names) < 2:
+        return names[0] if names else None
+    return next((name for name in names if _tells_rows_apart(cells[name])), names[0])
 
 
-def _derivations(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, DerivedColumn]:
+def _tells_rows_apart(cells: Cells) -> bool:
+    distinct_values = arrow.distinct(cells.values)[0]
+    return len(distinct_values) >= MIN_DISTINCT_SHARE * cells.filled
+
+
+def _derived_columns(formulas: Mapping[str, str], table: Table, target: str | None) -> dict[str, DerivedColumn]:
+    """Parse the `derive` option. A formula may use the table's columns and those derived before it."""
     derived: dict[str, DerivedColumn] = {}
-    for name, text in formulas.items():
+    for name, formula in formulas.items():
         if table.find(name):
             raise UsageError(f"{option('derive')}: the table already has a column {quoted(name)}")
-        inputs = {used: matching_name(used, derived) or table.column(used) for used in Expression(text).names}
+        inputs = {used: matching_name(used, derived) or table.column(used) for used in Expression(formula).names}
         if target in inputs.values():
-            raise UsageError(f"{option('derive', name)} uses the target, which would give the answer away")
-        derived[name] = DerivedColumn(name, text, inputs)
+            raise UsageError(f"{option('derive')}: {quoted(name)} uses the target, which would be target leakage")
+        derived[name] = DerivedColumn(name, formula, inputs)
     return derived

@@ -1,4 +1,4 @@
-"""A hash of every row, which finds copies and makes a model's fingerprint and checksum."""
+"""A hash of every row, which finds duplicates and makes a model's fingerprint and checksum."""
 
 from mltool.core.arrays import Floats, Hashes, blocks
 from mltool.interfaces.dataset import Dataset
@@ -10,9 +10,9 @@ BLOCK_ROWS = 65_536
 
 
 def table_hashes(dataset: Dataset, truth: Floats, run: Run) -> Hashes:
-    """Of each row's features and its target in the user's units."""
+    """Return a hash of each row's features and of `truth`, its target in the user's units."""
 
-    def of_block(rows: slice) -> Hashes:
+    def hash_block(rows: slice) -> Hashes:
         return row_hashes([column.take(rows) for column in dataset.columns], truth[rows])
 
-    return spill.concatenate(list(run.map(of_block, blocks(len(dataset), BLOCK_ROWS))))
+    return spill.concatenate(list(run.map(hash_block, blocks(len(dataset), BLOCK_ROWS))))

@@ -1,7 +1,11 @@
-"""The one decision on which rows are independent. Every hold-out follows it, through a dataset's groups and times."""
+"""Which rows depend on each other, and so must be held out together.
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Literal, NamedTuple
+A random split leaks when rows are a time series, share an entity, or are duplicates. That is decided once, here, and
+every validation split follows it through a dataset's `groups` and `times`.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -17,19 +21,22 @@ from mltool.validation.independence.autocorrelation import find_time
 from mltool.validation.independence.duplicates import count_duplicates, find_duplicates
 from mltool.validation.independence.entities import entity_groups, find_entity
 
-FEWEST_ROWS = 20
-PAIRED_ROWS = 3000
+FEWEST_ROWS = 20  # With fewer, no dependence can be told from chance.
+MIN_PAIR_SAMPLE_ROWS = 3000
+
+ColumnReader: TypeAlias = Callable[[str], Column | None]  # Gives every row of the column with that name.
 
 
 class Holdout(Struct, frozen=True):
     """How rows are held out, and why."""
 
-    by: Literal["row", "copies", "entity", "group", "time", "key"]
+    by: Literal["row", "copies", "entity", "group", "time", "key"]  # "copies" are duplicate rows.
     columns: list[str]
     reason: str
-    is_inferred: bool = True
+    is_inferred: bool = True  # Otherwise an option gave it.
 
     def sentence(self) -> str:
+        """Return the report's sentence on it."""
         manner = {
             "row": "Rows are held out at random",
             "copies": "Copies of a row are held out together",
@@ -42,13 +49,21 @@ class Holdout(Struct, frozen=True):
         return f"{manner[self.by]}: {self.reason}.{way_out}"
 
 
+class HelpfulEntity(NamedTuple):
+    """An entity, such as a shop, that helps to predict the target but does not fix it."""
+
+    columns: list[str]
+    groups: Ints  # Each row's entity.
+
+
 class Independence(NamedTuple):
+    """How rows are held out, with the group or the time of each row where that matters."""
+
     holdout: Holdout
     groups: Ints | None = None
     times: Floats | None = None
-    # An entity that only helps to predict, such as a shop, and each row's. New ones deserve a score of their own.
-    helpful_entity: tuple[list[str], Ints] | None = None
-    entities: BloomFilter | None = None  # A sketch of those that fix the target.
+    helpful_entity: HelpfulEntity | None = None  # It is not held out whole, but new ones get a score of their own.
+    entities: BloomFilter | None = None  # Those that fix the target, so that `evaluate` can recognise them.
 
 
 class ProbeSample(NamedTuple):
@@ -60,78 +75,108 @@ class ProbeSample(NamedTuple):
     y: Floats | None  # NaN where a row has no target.
     classes: int = 0
 
+    @property
+    def columns(self) -> list[Column]:
+        """The features, and then the others."""
+        return [*self.features, *self.others]
+
     def take(self, positions: Ints) -> "ProbeSample":
-        features, others = ([column.take(positions) for column in part] for part in (self.features, self.others))
+        """Return the rows at these positions of the sample."""
         return ProbeSample(
-            self.rows[positions], features, others, None if self.y is None else self.y[positions], self.classes
+            rows=self.rows[positions],
+            features=[column.take(positions) for column in self.features],
+            others=[column.take(positions) for column in self.others],
+            y=None if self.y is None else self.y[positions],
+            classes=self.classes,
         )
 
-    def head(self, table_rows: int) -> "ProbeSample":
-        """As few of the rows as hold a few hundred pairs from one entity, if each has only two rows."""
-        return self.take(np.arange(min(len(self.rows), max(PAIRED_ROWS, round(25 * table_rows**0.5)))))
+    def enough_for_pairs(self, table_rows: int) -> "ProbeSample":
+        """Return just enough rows to hold a few hundred pairs from one entity, even if each has only two rows."""
+        wanted = max(MIN_PAIR_SAMPLE_ROWS, round(25 * table_rows**0.5))
+        return self.take(np.arange(min(len(self.rows), wanted)))
 
 
 INDEPENDENT_ROWS = Holdout("row", [], f"{option('independent_rows')} was given", is_inferred=False)
 
 
 def given_holdout(by: Literal["group", "time", "key"], column: str) -> Holdout:
-    return Holdout(by, [column], f"--{by} was given", is_inferred=False)
+    """Return the hold-out that the user asked for with the option named `by`."""
+    return Holdout(by, [column], f"{option(by)} was given", is_inferred=False)
 
 
-def infer_independence(sample: ProbeSample, hashes: Hashes, whole: Callable[[str], Column | None]) -> Independence:
-    """Time comes first, then an entity that fixes the target, then copies.
+def infer_independence(sample: ProbeSample, hashes: Hashes, whole: ColumnReader) -> Independence:
+    """Find what ties rows together: a time comes first, then an entity that fixes the target, then duplicates.
 
     `hashes` are of every row's features and target. `whole` gives all the rows of a sampled column.
     """
-    head = sample.head(len(hashes))
-    copies = find_duplicates(
-        hashes, head.rows, head.features if head.y is None else [*head.features, Numbers("", head.y)]
+    few = sample.enough_for_pairs(len(hashes))
+    duplicates = find_duplicates(
+        hashes, few.rows, few.features if few.y is None else [*few.features, Numbers("", few.y)]
     )
-    by_row = Independence(_copies_holdout(copies), copies)
     if sample.y is None:
-        return by_row
+        return _by_duplicates(duplicates)
     is_usable = ~np.isnan(sample.y)
-    if copies is not None:  # Copies would make an entity of every column.
-        is_usable &= copies[sample.rows] == sample.rows
+    if duplicates is not None:  # Only the first of each counts, or they would make an entity of every column.
+        is_usable &= duplicates[sample.rows] == sample.rows
     if np.count_nonzero(is_usable) < FEWEST_ROWS:
-        return by_row
-    sample = sample if is_usable.all() else sample.take(np.flatnonzero(is_usable))
-    head = sample.head(len(hashes))
-    assert sample.y is not None and head.y is not None
-    identifiers = {one.name for one in (*sample.features, *sample.others) if is_named_like_identifier(one.name)}
-
-    time = find_time([*sample.features, *sample.others], sample.features, sample.y, sample.classes, identifiers)
-    if time and isinstance(column := whole(time.time), Numbers):
-        within = f" within each {listed(time.series)}" if time.series else ""
-        reason = (
-            f"rows that are near in {quoted(time.time)}{within} have alike targets "
-            f"(autocorrelation {min(time.correlation, 1):.2f})"
-        )
-        times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
-        return Independence(Holdout("time", [time.time], reason), copies, spill.keep(times))
-
-    sampled_share = len(head.rows) / (len(hashes) - (0 if copies is None else count_duplicates(copies)))
-    entity = find_entity([*head.features, *head.others], head.y, head.classes, identifiers, sampled_share)
-    if not entity or len(key := _present(whole, entity.columns)) < len(entity.columns):
-        return by_row
-    groups = spill.keep(entity_groups(key, copies))
-    if not entity.fixes_target:
-        helps = Holdout("row", [], f"{listed(entity.columns)} helps to predict the target, but does not fix it")
-        return Independence(
-            helps if copies is None else by_row.holdout, copies, helpful_entity=(entity.columns, groups)
-        )
-    reason = f"rows with the same {listed(entity.columns)} have nearly the same target"
-    return Independence(
-        Holdout("entity", entity.columns, reason), groups, entities=BloomFilter.of(entity_hashes(key), slots_each=3)
+        return _by_duplicates(duplicates)
+    if not is_usable.all():
+        sample = sample.take(np.flatnonzero(is_usable))
+    return (
+        _by_time(sample, duplicates, whole)
+        or _by_entity(sample.enough_for_pairs(len(hashes)), len(hashes), duplicates, whole)
+        or _by_duplicates(duplicates)
     )
 
 
-def _present(whole: Callable[[str], Column | None], names: Collection[str]) -> Sequence[Column]:
-    return [column for name in names if (column := whole(name))]
+def _by_time(sample: ProbeSample, duplicates: Ints | None, whole: ColumnReader) -> Independence | None:
+    """Hold out later rows, if the target is autocorrelated along some column, as in a time series."""
+    assert sample.y is not None
+    found = find_time(sample.columns, sample.features, sample.y, sample.classes, _identifier_names(sample))
+    if not found or not isinstance(column := whole(found.time), Numbers):
+        return None
+    within = f" within each {listed(found.series)}" if found.series else ""
+    reason = (
+        f"rows that are near in {quoted(found.time)}{within} have alike targets "
+        f"(autocorrelation {min(found.correlation, 1):.2f})"
+    )
+    times = np.nan_to_num(column.values, nan=np.nanmin(column.values))  # A row with no time is never scored.
+    return Independence(Holdout("time", [found.time], reason), groups=duplicates, times=spill.keep(times))
 
 
-def _copies_holdout(copies: Ints | None) -> Holdout:
-    if copies is None:
-        return Holdout("row", [], "no copies, entities or time were found that tie rows together")
-    count = count_duplicates(copies)
-    return Holdout("copies", [], f"{counted(count, 'row')} {'is a copy' if count == 1 else 'are copies'} of another")
+def _by_entity(
+    sample: ProbeSample, table_rows: int, duplicates: Ints | None, whole: ColumnReader
+) -> Independence | None:
+    """Hold out whole entities if they fix the target, or else note one that helps to predict it."""
+    assert sample.y is not None
+    distinct_rows = table_rows - (0 if duplicates is None else count_duplicates(duplicates))
+    sampled_share = len(sample.rows) / distinct_rows
+    entity = find_entity(sample.columns, sample.y, sample.classes, _identifier_names(sample), sampled_share)
+    if not entity:
+        return None
+    key = [column for name in entity.columns if (column := whole(name))]
+    if len(key) < len(entity.columns):
+        return None
+    groups = spill.keep(entity_groups(key, duplicates))
+    if entity.fixes_target:
+        reason = f"rows with the same {listed(entity.columns)} have nearly the same target"
+        entities = BloomFilter.of(entity_hashes(key), slots_each=3)
+        return Independence(Holdout("entity", entity.columns, reason), groups=groups, entities=entities)
+    helpful = HelpfulEntity(entity.columns, groups)
+    if duplicates is not None:
+        return _by_duplicates(duplicates)._replace(helpful_entity=helpful)
+    reason = f"{listed(entity.columns)} helps to predict the target, but does not fix it"
+    return Independence(Holdout("row", [], reason), helpful_entity=helpful)
+
+
+def _by_duplicates(duplicates: Ints | None) -> Independence:
+    """Hold out duplicates together, and all other rows at random."""
+    if duplicates is None:
+        return Independence(Holdout("row", [], "no copies, entities or time were found that tie rows together"))
+    count = count_duplicates(duplicates)
+    reason = f"{counted(count, 'row')} {'is a copy' if count == 1 else 'are copies'} of another"
+    return Independence(Holdout("copies", [], reason), groups=duplicates)
+
+
+def _identifier_names(sample: ProbeSample) -> set[str]:
+    return {column.name for column in sample.columns if is_named_like_identifier(column.name)}

@@ -1,6 +1,5 @@
 """From a raw table to the dataset that a supervised learner trains on."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,18 @@ from mltool.interfaces.dataset import Column, Dataset, Task
 from mltool.modelfile.fingerprint import BloomFilter, row_hashes
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import LearningOptions
-from mltool.preparation import independence
 from mltool.preparation.columns import ColumnPlan, Ignored
 from mltool.preparation.hashing import table_hashes
-from mltool.preparation.independence import Holdout, Independence, ProbeSample
+from mltool.preparation.independence import (
+    INDEPENDENT_ROWS,
+    ColumnReader,
+    HelpfulEntity,
+    Holdout,
+    Independence,
+    ProbeSample,
+    given_holdout,
+    infer_independence,
+)
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
@@ -34,51 +41,71 @@ from mltool.tables.memory_budget import NOT_OUT_OF_CORE
 from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 
+MIN_WEIGHT = 1e-12  # Of the mean. Smaller ones could round to nothing.
+
 
 class Prepared(NamedTuple):
+    """A table that is ready for supervised learning, and what was learned about it on the way."""
+
     dataset: Dataset
     truth: Floats  # The target in the user's own units; the dataset may hold its logarithm.
     target: Target
     schema: Schema
     ignored: list[Ignored]
     weight_column: str | None
-    weights: Floats | None  # As the user gave them; the dataset's may include class weights.
+    weights: Floats | None  # The sample weights as the user gave them; the dataset's may include class weights.
     hashes: Hashes  # Of each row's features and target.
     holdout: Holdout
-    helpful_entity: tuple[list[str], Ints] | None
-    entities: BloomFilter | None
+    helpful_entity: HelpfulEntity | None
+    entities: BloomFilter | None  # Those that fix the target.
     leaks: list[Leak]
 
-    def fitted_to(self, loss: RegressionLoss | None) -> "Prepared":
-        """With a target that is judged by this loss, against the best constant under it."""
+    def with_loss(self, loss: RegressionLoss | None) -> "Prepared":
+        """Return the same data, with a numeric target judged by this loss and against the best constant under it."""
         if loss is None or self.target.labels:
             return self
         return self._replace(target=replace(self.target, loss=loss).with_baseline(self.truth, self.weights))
 
     def checksum(self) -> str:
-        """Of all that the model learns from."""
+        """Return a checksum of all that the model learns from."""
         dataset = self.dataset
-        unlabelled = None if dataset.whole is None else row_hashes(dataset.whole.columns, dataset.whole.y)
-        arrays = (self.hashes, unlabelled, self.weights, dataset.groups, dataset.times)
+        with_unlabelled = None if dataset.whole is None else row_hashes(dataset.whole.columns, dataset.whole.y)
+        arrays = (self.hashes, with_unlabelled, self.weights, dataset.groups, dataset.times)
         return checksum_of_data(self.schema.columns, self.target.labels, *arrays)
 
     def scored(self, rows: Ints, predictions: Floats, groups: Ints | None = None) -> ScoredRows:
-        """Predictions for some of the rows, in the user's units, beside their truth and weights."""
+        """Pair predictions for some of the rows, in the user's units, with their true values and weights."""
         weights = None if self.weights is None else spill.take(self.weights, rows)
         return ScoredRows(
             rows=rows, y=spill.take(self.truth, rows), predictions=predictions, weights=weights, groups=groups
         )
 
 
-class _Rows(NamedTuple):
+class _Roles(NamedTuple):
+    """The columns that the options give a job, as the table spells them."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    time: str | None
+
+    def not_features(self) -> dict[str, str]:
+        """Return the weight and group columns, each with its option. The time stays a feature."""
+        options = {self.weight: option("weight"), self.group: option("group")}
+        return {column: mention for column, mention in options.items() if column}
+
+
+class _LoadedRows(NamedTuple):
     """The loaded cells of the rows that are still in use."""
 
     cells: dict[str, Cells]
-    numbers: Ints  # In the table, from 1.
+    row_numbers: Ints  # In the table, from 1.
+    table_rows: int  # How many there were before any was dropped.
+    unloaded: RowSample  # A sample of the columns that were not loaded, one of which may be an entity or a time.
 
-    def take(self, rows: Ints) -> "_Rows":
+    def take(self, rows: Ints) -> "_LoadedRows":
         cells = {name: column.take(rows).spilled() for name, column in self.cells.items()}
-        return _Rows(cells, spill.take(self.numbers, rows))
+        return self._replace(cells=cells, row_numbers=spill.take(self.row_numbers, rows))
 
 
 def prepare(
@@ -93,100 +120,124 @@ def prepare(
 ) -> Prepared:
     """Read and type a table with one target, decide which rows are independent, and look for target leakage.
 
-    `obstacle` says why the job cannot go on out of core, if it cannot.
+    `keep_unlabelled` is for semi-supervised learners. `obstacle` is why the job cannot go on out of core, if any.
     """
-    [name] = table.columns(options.target)
-    weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
-    if name in (weight, group, time):
-        raise UsageError(f"the target {quoted(name)} cannot also be the weight, group or time")
-    table.columns(column for column in options.allow_leak if column not in options.columns.derive)
-    roles = {column: role for column, role in ((weight, option("weight")), (group, option("group"))) if column}
-    plan = ColumnPlan(table, options.columns, roles, name, keep_constant_columns=keep_constant_columns)
-    needed = dict.fromkeys(filter(None, [*plan.needed, name, weight, group, time]))
-    is_inferred = not (group or time or options.independent_rows)
-    unused = RowSample(len(table.names), [column for column in table.names if is_inferred and column not in needed])
-    cells = load(table, list(needed), run, [name, group] if group else [name], obstacle, unused)
-    if not (row_count := len(cells[name])):
-        raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
-    rows = _Rows(cells, spill.keep(np.arange(1, row_count + 1)))
-    del cells
-    if weight:
-        rows = _without_weightless(rows, weight, table)
-
-    task = Task(options.task) if options.task else None
-    wanted = TargetOptions(
-        task=task, positive=options.positive, log=options.log_target, implies_regression=implies_regression
+    # Check the options against the header, and then load only the columns that are needed.
+    roles = _roles(table, options)
+    plan = ColumnPlan(
+        table, options.columns, roles.not_features(), roles.target, keep_constant_columns=keep_constant_columns
     )
-    target, y = _target(rows.cells[name], table, wanted, run)
-    labelled = spill.keep(np.flatnonzero(~np.isnan(y)))
-    if len(labelled) < len(y) and not keep_unlabelled:
-        count, first = len(y) - len(labelled), rows.cells[name].place(int(np.isnan(y).argmax()))
-        run.listener.warn(f"left out {counted(count, 'row')} with no {quoted(name)}, first at {first}")
-        y, rows, labelled = spill.take(y, labelled), rows.take(labelled), spill.keep(np.arange(len(labelled)))
-    weights = None
-    if weight:
-        weights = spill.keep(keys.weights_of(rows.cells[weight].take(labelled), table.types.get(weight)))
-        target = target.with_baseline(y[labelled], weights)
+    is_holdout_inferred = not (roles.group or roles.time or options.independent_rows)
+    loaded = _load(table, plan.needed, roles, run, samples_the_rest=is_holdout_inferred, obstacle=obstacle)
+    if roles.weight:
+        loaded = _without_zero_weights(loaded, roles.weight, table)
 
-    features = plan.build(rows.cells, len(y), run, target=Dataset([], y, len(target.labels)))
+    # Read the target and the sample weights.
+    target, truth = _read_target(loaded.cells[roles.target], table, options, run, implies_regression=implies_regression)
+    labelled = spill.keep(np.flatnonzero(~np.isnan(truth)))
+    if len(labelled) < len(truth) and not keep_unlabelled:
+        _warn_of_unlabelled(loaded.cells[roles.target], truth, run)
+        truth = spill.take(truth, labelled)
+        loaded = loaded.take(labelled)
+        labelled = spill.keep(np.arange(len(labelled)))
+    weights = None
+    if roles.weight:
+        weights = spill.keep(keys.weights_of(loaded.cells[roles.weight].take(labelled), table.types.get(roles.weight)))
+        target = target.with_baseline(truth[labelled], weights)
+
+    # Select and type the features.
+    features = plan.build(loaded.cells, len(truth), run, target=Dataset([], truth, len(target.labels)))
     dataset = Dataset(
         columns=features.columns,
-        y=spill.keep(target.transform_y(y)),
+        y=spill.keep(target.transform_y(truth)),
         classes=len(target.labels),
-        weights=_fitting_weights(weights, y, target, options.class_weight is not None),
-        row_numbers=rows.numbers,
+        weights=_fitting_weights(weights, truth, target, balance_classes=options.class_weight is not None),
+        row_numbers=loaded.row_numbers,
         labels=target.labels,
         positive=target.positive_class,
     )
-    hashes = table_hashes(dataset, y, run)
-    if group:
-        found = Independence(independence.given_holdout("group", group), spill.keep(keys.groups_of(rows.cells[group])))
-    elif time:
-        times = spill.keep(keys.times_of(rows.cells[time], table.types.get(time)))
-        found = Independence(independence.given_holdout("time", time), times=times)
-    elif options.independent_rows:
-        found = Independence(independence.INDEPENDENT_ROWS)
-    else:
-        loaded = {column: rows.cells[column] for column in plan.needed}
-        found = _inferred(table, replace(dataset, y=y), hashes, loaded, unused, row_count, run)
-        del loaded
-    del rows
-    dataset, entity = replace(dataset, groups=found.groups, times=found.times), found.helpful_entity
-    if len(labelled) < len(y):  # Folds, scores and baselines see only the labelled rows.
-        y, hashes, dataset = y[labelled], hashes[labelled], replace(dataset.take(labelled), whole=dataset)
-        entity = entity and (entity[0], entity[1][labelled])
+    hashes = table_hashes(dataset, truth, run)
 
-    leaks = unallowed(find_leaks(replace(dataset, y=y), run), [*options.allow_leak, *filter(None, [time])])
-    if leaks:
+    # Decide which rows must be held out together.
+    if is_holdout_inferred:
+        sample = _probe_sample(table, replace(dataset, y=truth), loaded, plan.needed)
+        independence = infer_independence(sample, hashes, _column_reader(table, dataset, loaded, plan.needed, run))
+        del sample
+    else:
+        independence = _given_independence(table, loaded, roles)
+    del loaded  # Frees the raw cells.
+    dataset = replace(dataset, groups=independence.groups, times=independence.times)
+    entity = independence.helpful_entity
+
+    if len(labelled) < len(truth):  # Folds, scores and baselines see only the labelled rows.
+        truth = truth[labelled]
+        hashes = hashes[labelled]
+        dataset = replace(dataset.take(labelled), whole=dataset)
+        entity = entity and HelpfulEntity(entity.columns, entity.groups[labelled])
+
+    allowed_leaks = [*options.allow_leak, *filter(None, [roles.time])]
+    if leaks := unallowed(find_leaks(replace(dataset, y=truth), run), allowed_leaks):
         run.listener.warn(f"{leak_message(leaks)}.")
     return Prepared(
         dataset=dataset,
-        truth=y,
+        truth=truth,
         target=target,
         schema=features.schema,
         ignored=features.ignored,
-        weight_column=weight,
+        weight_column=roles.weight,
         weights=weights,
         hashes=hashes,
-        holdout=found.holdout,
+        holdout=independence.holdout,
         helpful_entity=entity,
-        entities=found.entities,
+        entities=independence.entities,
         leaks=leaks,
     )
 
 
-def _without_weightless(rows: _Rows, weight: str, table: Table) -> _Rows:
-    """A row of weight zero is absent: it has no say even in the columns' types and the classes."""
-    has_weight = ~keys.are_weightless(rows.cells[weight], table.types.get(weight))
+def _roles(table: Table, options: LearningOptions) -> _Roles:
+    """Look up the columns that the options name. One that the table lacks is an error."""
+    [target] = table.columns(options.target)
+    weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
+    if target in (weight, group, time):
+        raise UsageError(f"the target {quoted(target)} cannot also be the weight, group or time")
+    table.columns(column for column in options.allow_leak if column not in options.columns.derive)
+    return _Roles(target, weight, group, time)
+
+
+def _load(
+    table: Table, features: list[str], roles: _Roles, run: Run, *, samples_the_rest: bool, obstacle: str | None
+) -> _LoadedRows:
+    needed = dict.fromkeys(filter(None, [*features, *roles]))
+    unloaded = RowSample(len(table.names), [name for name in table.names if samples_the_rest and name not in needed])
+    as_typed = [roles.target, roles.group] if roles.group else [roles.target]
+    cells = load(table, list(needed), run, as_typed, obstacle, unloaded)
+    if not (rows := len(cells[roles.target])):
+        condition = f" that meet {option('where')}" if table.options.where else ""
+        raise DataError(f"{table.label} has no rows{condition}")
+    return _LoadedRows(cells, spill.keep(np.arange(1, rows + 1)), rows, unloaded)
+
+
+def _without_zero_weights(loaded: _LoadedRows, weight: str, table: Table) -> _LoadedRows:
+    """Drop the rows of weight zero at once, so that they have no say even in the columns' types and the classes."""
+    has_weight = ~keys.are_weightless(loaded.cells[weight], table.types.get(weight))
     if not has_weight.any():
         raise DataError("every weight is zero")
-    return rows if has_weight.all() else rows.take(np.flatnonzero(has_weight))
+    return loaded if has_weight.all() else loaded.take(np.flatnonzero(has_weight))
 
 
-def _target(cells: Cells, table: Table, options: TargetOptions, run: Run) -> tuple[Target, Floats]:
+def _read_target(
+    cells: Cells, table: Table, options: LearningOptions, run: Run, *, implies_regression: bool
+) -> tuple[Target, Floats]:
+    """Infer the task and the classes. Return them with each row's value or class index, which is NaN if missing."""
+    target_options = TargetOptions(
+        task=Task(options.task) if options.task else None,
+        positive=options.positive,
+        log=options.log_target,
+        implies_regression=implies_regression,
+    )
     given_type = table.types.get(cells.name)
     labels = relabelled(cells, table.options.relabel, run.listener)
-    target, truth = infer_target(labels, given_type, table.options.relabel, options)
+    target, truth = infer_target(labels, given_type, table.options.relabel, target_options)
     if not (options.task or given_type):
         refuse_counts_as_classes(target)
     CellProblemCounts(truth.problems).report(run.listener)
@@ -194,48 +245,71 @@ def _target(cells: Cells, table: Table, options: TargetOptions, run: Run) -> tup
     return target, spill.keep(truth.y)
 
 
-def _inferred(
-    table: Table,
-    dataset: Dataset,
-    hashes: Hashes,
-    loaded: Mapping[str, Cells],
-    unused: RowSample,
-    table_rows: int,
-    run: Run,
-) -> Independence:
-    """Of the columns that were not loaded, only one that proves to be the entity or the time is read in full."""
-    assert dataset.row_numbers is not None
-    in_table, features = dataset.row_numbers, {column.name: column for column in dataset.columns}
-    sampled = unused.rows(table_rows) + 1
-    rows = np.minimum(np.searchsorted(in_table, sampled), len(dataset) - 1)
-    rows = rows[in_table[rows] == sampled]
-    set_aside = [one.take(rows) for name, one in loaded.items() if name not in features]
-    cells = [*set_aside, *unused.cells(in_table[rows] - 1)]
-    others = [column for one in cells if (column := probe_column(one, table.types.get(one.name)))]
-
-    def whole(name: str) -> Column | None:
-        if name not in table.names:  # It is derived.
-            return features[name]
-        own = loaded[name] if name in loaded else load(table, [name], run, obstacle=None)[name].take(in_table - 1)
-        return probe_column(own, table.types.get(name))
-
-    sample = ProbeSample(
-        rows, [column.take(rows) for column in dataset.columns], others, dataset.y[rows], dataset.classes
-    )
-    return independence.infer_independence(sample, hashes, whole)
+def _warn_of_unlabelled(cells: Cells, truth: Floats, run: Run) -> None:
+    is_missing = np.isnan(truth)
+    rows = counted(int(is_missing.sum()), "row")
+    run.listener.warn(f"left out {rows} with no {quoted(cells.name)}, first at {cells.place(int(is_missing.argmax()))}")
 
 
-def _fitting_weights(given: Floats | None, y: Floats, target: Target, balance: bool) -> Floats | None:
-    """With a mean of one, so that penalties mean the same in any unit. A row with no target is an average one."""
-    if given is None and not balance:
+def _fitting_weights(given: Floats | None, truth: Floats, target: Target, *, balance_classes: bool) -> Floats | None:
+    """Combine sample weights and class weights, scaled to a mean of one so that penalties mean the same in any unit.
+
+    `given` has a weight for each labelled row. An unlabelled row gets the mean.
+    """
+    if given is None and not balance_classes:
         return None
-    is_labelled = ~np.isnan(y)
-    own = np.ones(np.count_nonzero(is_labelled)) if given is None else given
-    if balance:
+    is_labelled = ~np.isnan(truth)
+    unscaled = np.ones(np.count_nonzero(is_labelled)) if given is None else given
+    if balance_classes:
         if not target.labels:
             raise UsageError(f"{option('class_weight')} is for classification")
-        classes = y[is_labelled].astype(np.int64)
-        own = own / np.bincount(classes, own)[classes]
-    weights = np.ones(len(y))
-    weights[is_labelled] = np.maximum(own / own.mean(), 1e-12)  # Smaller ones could round to nothing.
+        classes = truth[is_labelled].astype(np.int64)
+        unscaled = unscaled / np.bincount(classes, unscaled)[classes]
+    weights = np.ones(len(truth))
+    weights[is_labelled] = np.maximum(unscaled / unscaled.mean(), MIN_WEIGHT)
     return spill.keep(weights)
+
+
+def _given_independence(table: Table, loaded: _LoadedRows, roles: _Roles) -> Independence:
+    """Follow the `group`, `time` or `independent_rows` option."""
+    if roles.group:
+        groups = keys.groups_of(loaded.cells[roles.group])
+        return Independence(given_holdout("group", roles.group), groups=spill.keep(groups))
+    if roles.time:
+        times = keys.times_of(loaded.cells[roles.time], table.types.get(roles.time))
+        return Independence(given_holdout("time", roles.time), times=spill.keep(times))
+    return Independence(INDEPENDENT_ROWS)
+
+
+def _probe_sample(table: Table, dataset: Dataset, loaded: _LoadedRows, candidates: list[str]) -> ProbeSample:
+    """Gather the sampled rows of every column: the features, the candidates that were set aside, and the unloaded."""
+    sampled_numbers = loaded.unloaded.rows(loaded.table_rows) + 1
+    rows = np.minimum(np.searchsorted(loaded.row_numbers, sampled_numbers), len(dataset) - 1)
+    rows = rows[loaded.row_numbers[rows] == sampled_numbers]  # Some have been dropped since.
+    features = {column.name for column in dataset.columns}
+    other_cells = [loaded.cells[name].take(rows) for name in candidates if name not in features]
+    other_cells += loaded.unloaded.cells(loaded.row_numbers[rows] - 1)
+    return ProbeSample(
+        rows=rows,
+        features=[column.take(rows) for column in dataset.columns],
+        others=[column for cells in other_cells if (column := probe_column(cells, table.types.get(cells.name)))],
+        y=dataset.y[rows],
+        classes=dataset.classes,
+    )
+
+
+def _column_reader(
+    table: Table, dataset: Dataset, loaded: _LoadedRows, candidates: list[str], run: Run
+) -> ColumnReader:
+    """Return a reader of whole columns. An unloaded one is read only if it proves to be the entity or the time."""
+
+    def read(name: str) -> Column | None:
+        if name not in table.names:  # It is derived.
+            return next(column for column in dataset.columns if column.name == name)
+        if name in candidates:
+            cells = loaded.cells[name]
+        else:
+            cells = load(table, [name], run, obstacle=None)[name].take(loaded.row_numbers - 1)
+        return probe_column(cells, table.types.get(name))
+
+    return read

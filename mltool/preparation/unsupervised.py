@@ -22,13 +22,15 @@ NOT_NUMERIC = "not numeric"
 
 
 class Unlabelled(NamedTuple):
+    """A table that is ready for unsupervised learning."""
+
     dataset: Dataset
     schema: Schema
     ignored: list[Ignored]
-    name_row: Callable[[int], tuple[str, str | None]]  # A row's place in the file, and its identifier.
+    name_row: Callable[[int], tuple[str, str | None]]  # Gives a row's place in the file, and its identifier.
 
     def checksum(self, run: Run) -> str:
-        """Of all that the model learns from."""
+        """Return a checksum of all that the model learns from."""
         return checksum_of_data(self.schema.columns, table_hashes(self.dataset, self.dataset.y, run))
 
 
@@ -41,38 +43,44 @@ def prepare(
     keep_constant_columns: bool = False,
     obstacle: str | None = None,
 ) -> Unlabelled:
-    plan, given = (
-        ColumnPlan(table, options, {}, None, keep_constant_columns=keep_constant_columns),
-        [table.column(options.id)] if options.id else [],
-    )
-    cells = load(table, list(dict.fromkeys([*plan.needed, *given])) or table.names[:1], run, given, obstacle)
-    first = next(iter(cells.values()))
-    if (rows := len(first)) < 2:
-        raise DataError(
-            f"{table.label} has {'one row' if rows else 'no rows'}"
-            + f" within {option('where')}" * bool(table.options.where)
-        )
+    """Read and type a table that has no target. `obstacle` is why the job cannot go on out of core, if any."""
+    plan = ColumnPlan(table, options, roles={}, target=None, keep_constant_columns=keep_constant_columns)
+    given_identifier = [table.column(options.id)] if options.id else []
+    needed = list(dict.fromkeys([*plan.needed, *given_identifier])) or table.names[:1]  # One, to count the rows.
+    cells = load(table, needed, run, given_identifier, obstacle)
+    first_column = cells[needed[0]]
+    if (rows := len(first_column)) < 2:
+        condition = f" within {option('where')}" if table.options.where else ""
+        raise DataError(f"{table.label} has {'one row' if rows else 'no rows'}{condition}")
     features = plan.build(cells, rows, run)
-    schema, columns, ignored = _numbers_of(features, table, options) if numbers_only else features
-    identifiers, place = cells.get(schema.identifier or ""), first.place
+    if numbers_only:
+        features = _numeric_features(features, table, options)
+    identifiers = cells.get(features.schema.identifier or "")
+    place_of = first_column.place
 
     def name_row(row: int) -> tuple[str, str | None]:
-        return place(row), arrow.as_text(identifiers.values.slice(row, 1))[0].as_py() if identifiers else None
+        identifier = arrow.as_text(identifiers.values.slice(row, 1))[0].as_py() if identifiers else None
+        return place_of(row), identifier
 
-    return Unlabelled(Dataset.unlabelled(columns, rows), schema, ignored, name_row)
+    return Unlabelled(Dataset.unlabelled(features.columns, rows), features.schema, features.ignored, name_row)
 
 
-def _numbers_of(features: SelectedFeatures, table: Table, options: ColumnOptions) -> SelectedFeatures:
+def _numeric_features(features: SelectedFeatures, table: Table, options: ColumnOptions) -> SelectedFeatures:
+    """Set aside the features that are not numbers. The schema still reads one that a formula needs."""
     schema = features.schema
-    others = {name: kind for name, kind in schema.kinds().items() if kind != "number"}
-    if options.features and others:
-        raise DataError(f"{option('features')} can have only numeric columns here, not {listed(others)}")
-    if len(others) == len(schema.features):
-        raise DataError(f"{table.label} has no numeric column that varies; {listed(others)} are not numbers")
-    inputs = {name for derived in schema.derived for name in derived.inputs.values()}
-    specs = [spec for spec in schema.columns if spec.name not in others or spec.name in inputs]
+    non_numeric = [name for name, kind in schema.kinds().items() if kind != "number"]
+    if options.features and non_numeric:
+        raise DataError(f"{option('features')} can have only numeric columns here, not {listed(non_numeric)}")
+    if len(non_numeric) == len(schema.features):
+        raise DataError(f"{table.label} has no numeric column that varies; {listed(non_numeric)} are not numbers")
+    dropped = set(non_numeric)
+    formula_inputs = {name for derived in schema.derived for name in derived.inputs.values()}
     return SelectedFeatures(
-        replace(schema, columns=specs, features=[name for name in schema.features if name not in others]),
-        [column for column in features.columns if column.name not in others],
-        [*features.ignored, *(Ignored(name, NOT_NUMERIC) for name in others)],
+        schema=replace(
+            schema,
+            columns=[spec for spec in schema.columns if spec.name not in dropped or spec.name in formula_inputs],
+            features=[name for name in schema.features if name not in dropped],
+        ),
+        columns=[column for column in features.columns if column.name not in dropped],
+        ignored=[*features.ignored, *(Ignored(name, NOT_NUMERIC) for name in non_numeric)],
     )

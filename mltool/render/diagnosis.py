@@ -7,7 +7,7 @@ import numpy as np
 from mltool.core.errors import counted
 from mltool.core.option_names import option
 from mltool.inspection.diagnosis import BiasVariance, CurvePoint, Diagnosis
-from mltool.jobs.train.tuning import Tuning
+from mltool.jobs.train.tuning import TuningResult
 from mltool.options.flags import as_flag
 from mltool.render.algorithms import default_as_typed
 from mltool.render.charts import Axis, Series, draw_chart
@@ -65,7 +65,7 @@ def _draw_bias_variance(page: Page, decomposition: BiasVariance) -> None:
     page.line("More informative features or a more flexible model lower the bias.", "dim")
 
 
-def draw_tuning(page: Page, tuning: Tuning) -> None:
+def draw_tuning(page: Page, tuning: TuningResult) -> None:
     """Draw the best trials of a hyperparameter search, and the options that repeat the winner."""
     page.heading(f"Hyperparameter tuning: the best of {counted(len(tuning.trials), 'trial')}")
     names = list(dict.fromkeys(name for trial in tuning.trials for name in trial.settings))

@@ -37,7 +37,12 @@ def draw_drift(page: Page, result: DriftResult) -> None:
         page.table(
             ["column", "kind", "PSI", "missing in training", "missing now", "unseen"],
             [
-                (one.name, one.kind, _psi(one), *map(percent, (one.training_gaps, one.gaps, one.unseen)))
+                (
+                    one.name,
+                    one.kind,
+                    _psi(one),
+                    *map(percent, (one.training_missing_rate, one.missing_rate, one.unseen_rate)),
+                )
                 for one in stable
             ],
             MAX_STABLE,

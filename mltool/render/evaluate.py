@@ -101,7 +101,7 @@ def evaluation_json(result: EvaluateResult) -> dict[str, Any]:
     content = asdict(result)
     content.pop("diagnostics", None)
     if curves := content.pop("curves", None):
-        content["thresholds"] = curves.choices
+        content["thresholds"] = curves.points
     return {**asdict(content.pop("assessment")), **content}
 
 
@@ -131,7 +131,7 @@ def _draw_curves(page: Page, result: EvaluateResult) -> None:
         return
     if not page.has_plots:
         page.heading("ROC curve")
-        roc = Series(1 - curves.cuts.values("specificity"), curves.cuts.values("recall"))
+        roc = Series(1 - curves.curve.values("specificity"), curves.curve.values("recall"))
         draw_chart(
             page, [roc], Axis("false positive rate", limits=(0, 1)), Axis("true positive rate (recall)", limits=(0, 1))
         )
@@ -146,7 +146,7 @@ def _draw_curves(page: Page, result: EvaluateResult) -> None:
             one.f1,
             "in use" * one.in_use,
         )
-        for one in curves.choices
+        for one in curves.points
     ]
     page.table(["threshold", "flagged", "precision", "recall", "specificity", "f1", ""], rows)
 

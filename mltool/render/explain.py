@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from mltool.core.errors import counted, quoted
 from mltool.inspection.partial_dependence import PartialDependence
-from mltool.jobs.explain.job import Explanation
+from mltool.jobs.explain.job import ExplainResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.diagrams import bars
+from mltool.render.json_keys import by_json_key
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 
@@ -19,18 +20,18 @@ REPORT_TABLE_ROWS = 60
 MARKERS = "ox+#"  # One for each class that is shown.
 
 
-def draw_explanation(page: Page, explanation: Explanation) -> None:
+def draw_explanation(page: Page, explanation: ExplainResult) -> None:
     """Draw the feature importance, the partial dependence on the chosen features, and the model's own tables."""
     page.heading(f"Feature importance: what {explanation.algorithm} relies on to predict {quoted(explanation.target)}")
     _draw_importance(page, explanation)
-    for curve in explanation.effects:
+    for curve in explanation.partial_dependence:
         _draw_partial_dependence(page, curve, explanation)
     draw_report_tables(
         page, [replace(one, shown=one.shown and max(one.shown, REPORT_TABLE_ROWS)) for one in explanation.report_tables]
     )
 
 
-def _draw_importance(page: Page, explanation: Explanation) -> None:
+def _draw_importance(page: Page, explanation: ExplainResult) -> None:
     if explanation.measure != "movement":
         sample = counted(explanation.rows or 0, "row")
         page.line(
@@ -47,7 +48,7 @@ def _draw_importance(page: Page, explanation: Explanation) -> None:
     page.table(["column", "importance", "+/- (95% CI)", ""], rows, MAX_COLUMNS)
 
 
-def _draw_partial_dependence(page: Page, curve: PartialDependence, explanation: Explanation) -> None:
+def _draw_partial_dependence(page: Page, curve: PartialDependence, explanation: ExplainResult) -> None:
     """Draw a partial dependence: as a chart for a number with many values, and otherwise as a table."""
     if not curve.values:
         return
@@ -87,8 +88,8 @@ def _label(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:,.10g}"
 
 
-def explanation_json(explanation: Explanation) -> dict[str, Any]:
+def explanation_json(explanation: ExplainResult) -> dict[str, Any]:
     """Return the JSON report, with each of the model's own tables under its key."""
-    content = asdict(explanation)
+    content = by_json_key(explanation)
     report_tables = {report_table.key: report_table.rows for report_table in content.pop("report_tables")}
     return content | {key: rows for key, rows in report_tables.items() if key not in content}

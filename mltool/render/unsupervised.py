@@ -10,9 +10,10 @@ from mltool.core.option_names import option
 from mltool.encoders.points import PointEncoder
 from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, Trait
 from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.unsupervised import ABOUT
+from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS
 from mltool.jobs.train.unsupervised import DiscoveryResult
 from mltool.render.diagrams import draw_dendrogram, draw_map
+from mltool.render.json_keys import by_json_key
 from mltool.render.page import Page
 from mltool.render.pca import draw_spectrum
 from mltool.render.report_tables import draw_report_tables
@@ -112,7 +113,7 @@ def _draw_scores(page: Page, result: DiscoveryResult) -> None:
     training = result.training
     held_out = result.held_out
     rows = [
-        (name, value, *([held_out.metrics[name]] if held_out else []), ABOUT[name].meaning)
+        (name, value, *([held_out.metrics[name]] if held_out else []), METRIC_DEFINITIONS[name].meaning)
         for name, value in training.metrics.items()
     ]
     page.table(["metric", "training rows", *(["held out"] if held_out else []), "meaning"], rows)
@@ -137,9 +138,9 @@ def _draw_report_tables(page: Page, result: DiscoveryResult) -> None:
 
 def _draw_columns(page: Page, result: DiscoveryResult) -> None:
     draw_columns(page, result.features, result.ignored)
-    if result.gaps:
-        counts = [f"{count:,} in {name}" for name, count in list(result.gaps.items())[:MAX_COLUMNS_WITH_MISSING]]
-        more = f" and {counted(len(result.gaps) - len(counts), 'more column')}" * (len(result.gaps) > len(counts))
+    if missing := result.missing_counts:
+        counts = [f"{count:,} in {name}" for name, count in list(missing.items())[:MAX_COLUMNS_WITH_MISSING]]
+        more = f" and {counted(len(missing) - len(counts), 'more column')}" * (len(missing) > len(counts))
         is_imputed = result.settings.encoder is PointEncoder and result.task != Task.MEMORY
         treatment = "imputed with the column's mean" if is_imputed else "taken as unknown"
         page.line(f"Missing values were {treatment}: {', '.join(counts)}{more}.")
@@ -147,7 +148,7 @@ def _draw_columns(page: Page, result: DiscoveryResult) -> None:
 
 def discovery_json(result: DiscoveryResult, saved: str | None) -> dict[str, Any]:
     """Return the JSON report, with the held-out and training metrics at the top level."""
-    content = asdict(result)
+    content = by_json_key(result)
     held_out, training, spectrum, report_tables = (
         content.pop(key) for key in ("held_out", "training", "spectrum", "report_tables")
     )

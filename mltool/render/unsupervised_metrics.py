@@ -2,7 +2,7 @@
 
 from mltool.core.errors import counted, quoted
 from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.unsupervised import ABOUT, Crosstab, StructureEvaluation
+from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS, Crosstab, StructureEvaluation
 from mltool.render.page import Page
 from mltool.render.text import span
 from mltool.render.verdict import INTERVAL_HEADER, INTERVAL_NOTE, draw_requirements
@@ -58,7 +58,7 @@ def draw_structure_evaluation(page: Page, result: StructureEvaluation) -> None:
     draw_requirements(page, result.requirements)
     page.line()
     rows = [
-        (name, value, span(assessment.intervals[name]), assessment.baseline[name], ABOUT[name].meaning)
+        (name, value, span(assessment.intervals[name]), assessment.baseline[name], METRIC_DEFINITIONS[name].meaning)
         for name, value in assessment.metrics.items()
     ]
     page.table(["metric", "model", INTERVAL_HEADER, "baseline", "meaning"], rows)

@@ -17,7 +17,7 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.search_space import SearchSpace
 from mltool.interfaces.searcher import Population
 from mltool.jobs import compare
-from mltool.jobs.compare import _entry
+from mltool.jobs.compare import _cross_validate
 from mltool.runtime.run import Goal, Run
 from mltool.validation.confidence_intervals import jackknife_margin, jackknife_weights
 from mltool.validation.held_out_loss import held_out_loss
@@ -227,7 +227,9 @@ def test_pixels_keep_their_place_in_compare_and_in_ensembles(mltool):
 def test_one_algorithm_cannot_take_all_of_a_time_limit(mltool, table, monkeypatch):
     shares = []
     monkeypatch.setattr(
-        compare, "_entry", lambda name, *rest: shares.append(rest[-1].seconds_left) or _entry(name, *rest)
+        compare,
+        "_cross_validate",
+        lambda name, *rest: shares.append(rest[-1].seconds_left) or _cross_validate(name, *rest),
     )
     mltool("compare", table, "-t", "churn", "-a", "baseline,logistic,tree", "--time-limit", 1000)
     assert shares[0] < shares[1] < 0.8 * shares[2]

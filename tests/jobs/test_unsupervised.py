@@ -134,7 +134,7 @@ def test_evaluate_matches_scikit_learn(mltool, birds):
 
 def test_a_sampled_silhouette_says_so(mltool, birds, monkeypatch):
     mltool("train", "birds.csv", *KMEANS, "-o", "m.json")
-    monkeypatch.setattr(unsupervised, "PAIRED_ROWS", 100)
+    monkeypatch.setattr(unsupervised, "MAX_PAIRWISE_ROWS", 100)
     assert "100 random ones" in mltool("evaluate", "m.json", "birds.csv").out
 
 

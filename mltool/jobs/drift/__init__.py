@@ -1,1 +1,1 @@
-"""New rows against the profile of the training rows."""
+"""`drift`: test new rows for data drift, against the profile of a model's training rows."""

@@ -1,1 +1,1 @@
-"""`evaluate` with a target: the scores, and the curves, slices and rivals beside them."""
+"""`evaluate`: score a saved model on a table, compare it with an older one, and promote it. Start at `job.py`."""

@@ -1,4 +1,4 @@
-"""What a model with two classes would give at other thresholds."""
+"""What a binary classifier would give at other decision thresholds: the ROC and precision-recall curves."""
 
 import numpy as np
 from msgspec import Struct
@@ -14,12 +14,14 @@ from mltool.tables.writing import format_for, write_blocks
 from mltool.validation.thresholds import ThresholdCurve
 
 ROUND_THRESHOLDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-WRITE_ROWS = 65_536
+BLOCK_ROWS = 65_536
 
 
-class Choice(Struct, frozen=True):
+class OperatingPoint(Struct, frozen=True):
+    """The metrics at one threshold."""
+
     threshold: float
-    flagged: int
+    flagged: int  # The rows predicted positive.
     precision: float | None
     recall: float | None
     specificity: float | None
@@ -28,55 +30,74 @@ class Choice(Struct, frozen=True):
 
 
 class ThresholdTable(Struct, frozen=True):
-    cuts: ThresholdCurve
-    choices: list[Choice]  # A few round thresholds, and the one in use.
+    """The whole curve, and a few points on it to report."""
+
+    curve: ThresholdCurve
+    points: list[OperatingPoint]  # At round thresholds, and at the one in use.
 
 
-def curves_of(target: Target, answers: LabelledRows, threshold: float | None) -> ThresholdTable | None:
-    """None where the rows have only one class."""
-    is_positive, chances = answers.y == target.positive_class, answers.predictions[:, target.positive_class]
+def threshold_table(target: Target, labelled: LabelledRows, threshold: float | None) -> ThresholdTable | None:
+    """Return the metrics at other thresholds, or None if the rows have one class. `threshold` overrides the model's."""
+    is_positive = labelled.y == target.positive_class
+    probabilities = labelled.predictions[:, target.positive_class]
     if is_positive.all() or not is_positive.any():
         return None
-    in_use = next(one for one in (threshold, target.threshold, 0.5) if one is not None)
-    thresholds = sorted({in_use, *(one for one in ROUND_THRESHOLDS if one >= is_positive.mean() / 4)})
-    flags = [chances >= one for one in thresholds]
-    flags[thresholds.index(in_use)] = target.decide(answers.predictions, threshold) == target.positive_class
-    choices = [
-        _choice(one, flagged, is_positive, answers.weights, one == in_use)
-        for one, flagged in zip(thresholds, flags, strict=True)
-    ]
-    return ThresholdTable(
-        ThresholdCurve.of(is_positive, chances, answers.weights), [one for one in choices if one.flagged or one.in_use]
+    in_use = next(value for value in (threshold, target.threshold, 0.5) if value is not None)
+    lowest = is_positive.mean() / 4  # Far below the prevalence, a threshold flags nearly every row.
+    points = []
+    for value in sorted({in_use, *(value for value in ROUND_THRESHOLDS if value >= lowest)}):
+        if value == in_use:  # As `predict` decides, ties included.
+            is_flagged = target.decide(labelled.predictions, threshold) == target.positive_class
+        else:
+            is_flagged = probabilities >= value
+        if is_flagged.any() or value == in_use:
+            points.append(_operating_point(value, is_flagged, is_positive, labelled.weights, in_use=value == in_use))
+    return ThresholdTable(ThresholdCurve.of(is_positive, probabilities, labelled.weights), points)
+
+
+def _operating_point(
+    threshold: float, is_flagged: Mask, is_positive: Mask, weights: Floats | None, *, in_use: bool
+) -> OperatingPoint:
+    confusion = np.bincount(2 * is_positive + is_flagged, weights, minlength=4).astype(np.float64)
+    true_negatives, false_positives, false_negatives, true_positives = confusion
+    # A curve of two points, this threshold and the one that flags every row, defines every metric.
+    curve = ThresholdCurve(
+        thresholds=np.array([threshold, 0]),
+        true_positives=np.array([true_positives, false_negatives + true_positives]),
+        false_positives=np.array([false_positives, true_negatives + false_positives]),
+    )
+
+    def metric(name: str) -> float:
+        return float(curve.values(name)[0])
+
+    return OperatingPoint(
+        threshold=threshold,
+        flagged=int(is_flagged.sum()),
+        precision=metric("precision") if is_flagged.any() else None,
+        recall=metric("recall"),
+        specificity=metric("specificity"),
+        f1=metric("f1"),
+        in_use=in_use,
     )
 
 
-def _choice(threshold: float, flagged: Mask, is_positive: Mask, weights: Floats | None, in_use: bool) -> Choice:
-    counts = np.bincount(2 * is_positive + flagged, weights, 4).reshape(2, 2).astype(np.float64)
-    alarms, hits = np.column_stack([counts[:, 1], counts.sum(axis=1)])
-    cuts = ThresholdCurve(np.array([threshold, 0]), hits, alarms)
-    precision, recall, specificity, f1 = (float(cuts.values(name)[0]) for name in Choice.__struct_fields__[2:-1])
-    return Choice(threshold, int(flagged.sum()), precision if flagged.any() else None, recall, specificity, f1, in_use)
-
-
-def write_curve(curves: ThresholdTable | None, output: Output, run: Run) -> None:
-    """A row for each threshold that calls more rows positive than the one before."""
-    if curves is None:
+def write_curve(thresholds: ThresholdTable | None, output: Output, run: Run) -> None:
+    """Write a row for each threshold that predicts more rows positive than the one before."""
+    if thresholds is None:
         run.listener.caution(f"these rows have only one class, so {output.path} has no thresholds")
-    cuts, format = curves.cuts if curves else ThresholdCurve(*np.zeros((3, 1))), format_for(output.path)
-    counts = {
-        "tp": cuts.true_positives,
-        "fp": cuts.false_positives,
-        "fn": cuts.true_positives[-1] - cuts.true_positives,
-        "tn": cuts.false_positives[-1] - cuts.false_positives,
+    curve = thresholds.curve if thresholds else ThresholdCurve(np.zeros(1), np.zeros(1), np.zeros(1))
+    file_format = format_for(output.path)
+    columns: dict[str, Array] = {
+        "threshold": curve.thresholds,
+        **{name: curve.values(name) for name in ("precision", "recall", "specificity", "f1", "accuracy")},
+        "tp": as_counts(curve.true_positives),
+        "fp": as_counts(curve.false_positives),
+        "fn": as_counts(curve.true_positives[-1] - curve.true_positives),
+        "tn": as_counts(curve.false_positives[-1] - curve.false_positives),
     }
-    rates: dict[str, Floats] = {
-        name: cuts.values(name) for name in ("precision", "recall", "specificity", "f1", "accuracy")
-    }
-    columns: dict[str, Array] = {"threshold": cuts.thresholds, **rates}
-    columns |= {name: as_counts(values) for name, values in counts.items()}
 
-    def cells(rows: slice) -> dict[str, arrow.Values]:  # The first cut calls no row positive.
+    def block(rows: slice) -> dict[str, arrow.Values]:  # Without the first point, which predicts no row positive.
         return {name: arrow.from_numpy(values[1:][rows]) for name, values in columns.items()}
 
     with writing([output]) as [file]:
-        write_blocks(file, format, cells, blocks(len(cuts.thresholds) - 1, WRITE_ROWS), run)
+        write_blocks(file, file_format, block, blocks(len(curve.thresholds) - 1, BLOCK_ROWS), run)

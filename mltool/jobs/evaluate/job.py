@@ -1,4 +1,4 @@
-"""`evaluate`: the choice among a model with a target, with several, and with none."""
+"""`evaluate`: from the options to the scores of a model with one target, with several, or with none."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
@@ -18,7 +18,7 @@ from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
-from mltool.scoring.requirements import Requirements, SeveralResults
+from mltool.scoring.requirements import SeveralResults
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for
 
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from mltool.jobs.evaluate.unsupervised import StructureEvaluation
 
 AnyEvaluateResult: TypeAlias = "EvaluateResult | StructureEvaluation | SeveralResults"
-_NEED_A_TARGET = ("against", "promote", "require_better", "by", "metric", "curve", "weight", "allow_leak")
-_NEED_ONE_TARGET = ("against", "promote", "require_better", "html", "positive")
+_SUPERVISED_OPTIONS = ("against", "promote", "require_better", "by", "metric", "curve", "weight", "allow_leak")
+_SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
 
 
 def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult]:
@@ -37,11 +37,14 @@ def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult
     outputs = checked_outputs(options, replaced_inputs=["against"] if options.against == options.promote else [])
     if "promote" in outputs and outputs["promote"].is_stream:
         raise UsageError(f"{option('promote')} must name a file")
-    format_for(options.curve or "-")
+    if options.curve:
+        format_for(options.curve)  # Refuses an unknown format now, before the work.
     old_models = OldModels.read(options) if options.has_old_model else None
+
     is_read_once = not (old_models or options.html or isinstance(model, MultiTargetModel))
     open_table = table_opener(options.data, options.reading, run, once=is_read_once)
-    result = run.delegate(lambda: _evaluation(model, open_table, options, old_models, run))
+    result = run.delegate(lambda: _evaluate_any(model, open_table, options, run, old_models=old_models))
+
     if isinstance(result, EvaluateResult):
         if "curve" in outputs:
             write_curve(result.curves, outputs["curve"], run)
@@ -50,39 +53,38 @@ def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult
     return JobOutcome(result, failure=failure_of(result.requirements))
 
 
-def _evaluation(
+def _evaluate_any(
     model: SupervisedModel | UnsupervisedModel | MultiTargetModel,
     open_table: Callable[[Schema], Table],
     options: EvaluateOptions,
-    old_models: OldModels | None,
     run: Run,
+    *,
+    old_models: OldModels | None,
 ) -> AnyEvaluateResult:
     if isinstance(model, UnsupervisedModel):
-        from mltool.jobs.evaluate.unsupervised import evaluate_structure
+        from mltool.jobs.evaluate.unsupervised import evaluate_unsupervised
 
-        _refuse(options, _NEED_A_TARGET, "a target")
-        thresholded, table = model.with_threshold(options.threshold), open_table(model.schema)
-        return evaluate_structure(
-            thresholded, table, Requirements(options.require), options.target, options.positive, run
-        )
+        _refuse_options(options, _SUPERVISED_OPTIONS, needed="a target")
+        return evaluate_unsupervised(model.with_threshold(options.threshold), open_table(model.schema), options, run)
     if isinstance(model, MultiTargetModel):
-        _refuse(options, _NEED_ONE_TARGET, "one target")
-        chosen = _chosen_models(model, options.target)
-        return SeveralResults([evaluate_supervised(one, open_table, options, None, run) for one in chosen])
+        _refuse_options(options, _SINGLE_TARGET_OPTIONS, needed="one target")
+        models = _models_for_target(model, options.target)
+        return SeveralResults([evaluate_supervised(each, open_table, options, run) for each in models])
     if options.target and not matching_name(options.target, [model.target.name]):
         raise UsageError(f"{option('target')} is for models with no target; this one has {quoted(model.target.name)}")
-    return evaluate_supervised(model, open_table, options, old_models, run)
+    return evaluate_supervised(model, open_table, options, run, old_models=old_models)
 
 
-def _refuse(options: EvaluateOptions, names: tuple[str, ...], needed: str) -> None:
+def _refuse_options(options: EvaluateOptions, names: tuple[str, ...], *, needed: str) -> None:
     if given := [option(name) for name in names if getattr(options, name)]:
-        raise UsageError(f"{' and '.join(given)} need{'s' * (len(given) == 1)} a model with {needed}")
+        raise UsageError(f"{' and '.join(given)} {'needs' if len(given) == 1 else 'need'} a model with {needed}")
 
 
-def _chosen_models(several: MultiTargetModel, target: str | None) -> list[SupervisedModel]:
-    models = {model.target.name: model for model in several.models}
+def _models_for_target(multi_target: MultiTargetModel, target: str | None) -> list[SupervisedModel]:
+    """Return the model of the named target, or all of them."""
     if not target:
-        return several.models
+        return multi_target.models
+    models = {model.target.name: model for model in multi_target.models}
     if (name := matching_name(target, models)) is None:
         raise UsageError(f"the model has no target {quoted(target)}. {suggestion(target, models)}")
     return [models[name]]

@@ -1,12 +1,13 @@
-"""What the plots of an evaluation show beyond its figures."""
+"""The data that the HTML report of an evaluation plots, beyond its metrics."""
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.columns.target import Target
 from mltool.core.arrays import Floats, systematic_sample
 from mltool.inspection.permutation_importance import FeatureImportance, permutation_importance
-from mltool.jobs.explain.job import read_sample
+from mltool.jobs.explain.sample import has_known_target, read_sample
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
@@ -15,34 +16,61 @@ from mltool.tables.table import Table
 from mltool.validation.associations import equal_frequency_bins
 from mltool.validation.thresholds import ThresholdCurve
 
-MOST_CURVES = 8
-MOST_RESIDUALS = 20_000
+MAX_CURVES = 8
+MAX_RESIDUALS = 20_000
 
 
 class Diagnostics(Struct, frozen=True):
-    cuts: dict[str, ThresholdCurve]  # For the positive class, or for each of the commonest against the rest.
-    said: Floats  # A sample of the predicted values, or the mean probability in each band of rows.
-    happened: Floats
+    """The data for the plots.
+
+    For regression, `predicted` and `observed` are a sample of the rows. For classification they are the calibration
+    curve: each bin's mean probability, and how often that class was the true one.
+    """
+
+    curves: dict[str, ThresholdCurve]  # For the positive class, or one-vs-rest for each of the commonest.
+    predicted: Floats
+    observed: Floats
     importance: list[FeatureImportance]
 
 
-def diagnose(model: SupervisedModel, table: Table, answers: LabelledRows, run: Run) -> Diagnostics:
-    target, y, predictions = model.target, answers.y, answers.predictions
-    sample, _ = read_sample(model, table, replace(run, listener=Listener()))  # The first reading gave the warnings.
-    has_answers = (sample.y < (len(target.labels) or np.inf)).any()
-    importance = permutation_importance(model, sample, run) if has_answers else []
-    if not target.labels:
-        rows = systematic_sample(len(y), MOST_RESIDUALS)
-        return Diagnostics({}, predictions[rows, 0], y[rows], importance)
-    counts, positive = np.bincount(y.astype(np.int64), minlength=len(target.labels)), target.positive_class
-    common = np.sort(np.argsort(-counts[: len(target.labels)], kind="stable")[:MOST_CURVES])
-    classes = [one for one in (common if positive is None else [positive]) if 0 < counts[one] < len(y)]
-    cuts = {target.labels[one]: ThresholdCurve.of(y == one, predictions[:, one], answers.weights) for one in classes}
-    about = predictions.argmax(axis=1) if positive is None else np.full(len(y), positive)
-    chances = predictions[np.arange(len(y)), about]
-    bands = np.unique(equal_frequency_bins(chances, min(max(len(y) // 30, 3), 10)), return_inverse=True)[1]
-    weights = np.ones(len(y)) if answers.weights is None else answers.weights
-    said, happened = (
-        np.bincount(bands, values * weights) / np.bincount(bands, weights) for values in (chances, y == about)
+def plot_data(model: SupervisedModel, table: Table, labelled: LabelledRows, run: Run) -> Diagnostics:
+    """Compute the curves, and read the table again for the permutation importance."""
+    sample = read_sample(model, table, replace(run, listener=Listener())).dataset  # The first reading gave warnings.
+    importance = permutation_importance(model, sample, run) if has_known_target(sample).any() else []
+    if model.target.labels:
+        curves = _one_vs_rest_curves(model.target, labelled)
+        predicted, observed = _calibration_curve(model.target, labelled)
+    else:
+        curves = {}
+        rows = systematic_sample(len(labelled.y), MAX_RESIDUALS)
+        predicted = labelled.predictions[rows, 0]
+        observed = labelled.y[rows]
+    return Diagnostics(curves, predicted, observed, importance)
+
+
+def _one_vs_rest_curves(target: Target, labelled: LabelledRows) -> dict[str, ThresholdCurve]:
+    y = labelled.y
+    counts = np.bincount(y.astype(np.int64), minlength=len(target.labels))
+    commonest = np.sort(np.argsort(-counts[: len(target.labels)], kind="stable")[:MAX_CURVES])
+    classes = commonest if target.positive_class is None else [target.positive_class]
+    return {
+        target.labels[index]: ThresholdCurve.of(y == index, labelled.predictions[:, index], labelled.weights)
+        for index in classes
+        if 0 < counts[index] < len(y)
+    }
+
+
+def _calibration_curve(target: Target, labelled: LabelledRows) -> tuple[Floats, Floats]:
+    """Return each bin's mean probability and observed frequency, of the positive class or else the predicted one."""
+    rows = len(labelled.y)
+    positive = target.positive_class
+    classes = labelled.predictions.argmax(axis=1) if positive is None else np.full(rows, positive)
+    probabilities = labelled.predictions[np.arange(rows), classes]
+    bin_count = min(max(rows // 30, 3), 10)
+    _, bins = np.unique(equal_frequency_bins(probabilities, bin_count), return_inverse=True)
+    weights = np.ones(rows) if labelled.weights is None else labelled.weights
+    bin_weights = np.bincount(bins, weights)
+    return (
+        np.bincount(bins, probabilities * weights) / bin_weights,
+        np.bincount(bins, (labelled.y == classes) * weights) / bin_weights,
     )
-    return Diagnostics(cuts, said, happened, importance)

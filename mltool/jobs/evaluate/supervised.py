@@ -1,4 +1,4 @@
-"""`evaluate`: how good a saved model is on a table that has the answers."""
+"""`evaluate` for a model with one target: its metrics on a labelled table."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,8 +12,9 @@ from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
 from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.curves import ThresholdTable, curves_of
-from mltool.jobs.evaluate.promotion import Challenge, Comparison, OldModels, Promotion
+from mltool.jobs.evaluate.comparison import ModelComparison, refuse_training_rows
+from mltool.jobs.evaluate.curves import ThresholdTable, threshold_table
+from mltool.jobs.evaluate.promotion import Challenge, ChallengeOutcome, OldModels, Promotion
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 
 class EvaluateResult(Struct, frozen=True):
+    """The report of `evaluate` for one target. Its attributes are the JSON report's keys."""
+
     task: Task
     target: str
     positive: str | None
@@ -38,67 +41,79 @@ class EvaluateResult(Struct, frozen=True):
     requirements: list[RequirementOutcome]
     curves: ThresholdTable | None
     slices: list[SliceScore]
-    comparison: Comparison | None
+    comparison: ModelComparison | None
     promotion: Promotion | None
-    judged_by: str
-    weight: str | None
+    judged_by: str  # The metric that decides comparisons and ranks slices.
+    weight: str | None  # The column of sample weights.
     leaks: list[Leak]
-    diagnostics: "Diagnostics | None"
+    diagnostics: "Diagnostics | None"  # Only for an HTML report.
 
 
 def evaluate_supervised(
     model: SupervisedModel,
     open_table: Callable[[Schema], Table],
     options: EvaluateOptions,
-    old_models: OldModels | None,
     run: Run,
+    *,
+    old_models: OldModels | None = None,
 ) -> EvaluateResult:
-    """A promotion is only decided here. `promote` carries it out."""
+    """Predict the table, score the predictions, and compare them with any old model's.
+
+    A promotion is only decided here. `promote` carries it out.
+    """
     if options.positive is not None:
         model = replace(model, target=model.target.with_positive(options.positive))
-    target, threshold = model.target, options.threshold
+    target = model.target
+    threshold = options.threshold
     requirements = Requirements(options.require)
-    _check(options, requirements, model)
+    _check_options(options, requirements, model)
     if leaks := unallowed(model.leaks, options.allow_leak):
         run.listener.warn(f"{leak_message(leaks)}.")
-    contest = Challenge(replace(model, leaks=leaks), old_models) if old_models else None
-    table = open_table(model.schema)
-    answers = predict_labelled_rows(
-        model, table, run, weight=options.weight or weight_column_of(model, table, run), keep=options.by
-    )
-    if contest:
-        contest.refuse_seen_rows(answers)
-    answers.warn_if_seen(run)
-    assessment = assess(target, answers, run, threshold=threshold, new_labels=answers.new_labels, has_leaks=bool(leaks))
-    outcomes = judge_requirements(requirements, assessment, target, run)
-    metric = (options.metric or headline(target)[0]).lower()
-    comparison = promotion = diagnostics = None
-    if contest:
-        comparison, promotion, outcomes = contest.decide(answers, open_table, metric, threshold, outcomes, run)
-    if options.html:
-        from mltool.jobs.evaluate.plots import diagnose
+    challenge = Challenge(replace(model, leaks=leaks), old_models) if old_models else None
 
-        diagnostics = diagnose(model, table, answers, run)
+    table = open_table(model.schema)
+    weight_column = options.weight or weight_column_of(model, table, run)
+    labelled = predict_labelled_rows(model, table, run, weight=weight_column, keep=options.by)
+    if challenge:
+        refuse_training_rows(labelled, "the new model")
+    labelled.warn_if_seen(run)
+
+    metric = (options.metric or headline(target)[0]).lower()
+    assessment = assess(
+        target, labelled, run, threshold=threshold, new_labels=labelled.new_labels, has_leaks=bool(leaks)
+    )
+    outcome = ChallengeOutcome(judge_requirements(requirements, assessment, target, run))
+    if challenge:
+        outcome = challenge.decide(
+            labelled, open_table, run, metric=metric, threshold=threshold, requirements=outcome.requirements
+        )
+    diagnostics = None
+    if options.html:
+        from mltool.jobs.evaluate.plots import plot_data
+
+        diagnostics = plot_data(model, table, labelled, run)
     return EvaluateResult(
         task=target.task,
         target=target.name,
         positive=target.positive,
         threshold=target.threshold if threshold is None else threshold,
         assessment=assessment,
-        requirements=blocked(outcomes, leaks),
-        curves=curves_of(target, answers, threshold) if target.positive is not None else None,
-        slices=score_slices(target, answers, table.types, metric, threshold, run),
-        comparison=comparison,
-        promotion=promotion,
+        requirements=blocked(outcome.requirements, leaks),
+        curves=threshold_table(target, labelled, threshold) if target.positive is not None else None,
+        slices=score_slices(target, labelled, types=table.types, metric=metric, threshold=threshold, run=run),
+        comparison=outcome.comparison,
+        promotion=outcome.promotion,
         judged_by=metric,
-        weight=answers.weight_column,
+        weight=labelled.weight_column,
         leaks=leaks,
         diagnostics=diagnostics,
     )
 
 
-def _check(options: EvaluateOptions, requirements: Requirements, model: SupervisedModel) -> None:
-    target, known = model.target, metrics_of(model.target)
+def _check_options(options: EvaluateOptions, requirements: Requirements, model: SupervisedModel) -> None:
+    """Refuse options that do not suit this model, before any row is read."""
+    target = model.target
+    known = metrics_of(target)
     target.check_threshold(options.threshold)
     check_requirements(requirements, target)
     if (options.promote or options.require_better) and (options.metric or "").lower() in CLASS_SPECIFIC:

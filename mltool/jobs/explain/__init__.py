@@ -1,1 +1,1 @@
-"""What a supervised model relies on, and why a row got its prediction."""
+"""`explain`: the feature importance and partial dependence of a supervised model. Start at `job.py`."""

@@ -1,1 +1,1 @@
-"""`predict`: `job.py` finds the code for a kind of model, and writes what it gives."""
+"""`predict`: apply a saved model of any kind to new rows. Start at `job.py`."""

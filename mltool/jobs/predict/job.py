@@ -1,4 +1,4 @@
-"""`predict`: any kind of model applied to new data, in bounded memory."""
+"""`predict`: any kind of model applied to new data, batch by batch, in bounded memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,34 +22,37 @@ from mltool.tables.output import Output, is_standard_output, writing
 from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 
-# For each kind of model, the module of jobs/ whose `open_prediction` applies it.
-PREDICTORS = {
+# For each kind of model, the module of jobs/ whose `open_prediction` applies it. Only that one is imported.
+PREDICTION_MODULES = {
     "supervised": "predict.rows",
     "policy": "policy.prediction",
     "rules": "rules.prediction",
-    "several-targets": "predict.several",
+    "several-targets": "predict.several_targets",
     "unsupervised": "predict.rows",
 }
 
 
 class PredictResult(Struct, frozen=True, omit_defaults=True):
+    """The report of `predict`: what was written, and where."""
+
     rows: int
     columns: list[str]
     path: str | None
-    effects: ShapScale | None = None
+    effects: ShapScale | None = None  # The units and the base values of any SHAP values.
 
 
 class Prediction(Protocol):
-    """The output columns of one model on one input."""
+    """The output columns of one model on one input. One that gives SHAP values also has a `shap_scale`."""
 
     names: list[str]
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        """At least one batch: its number of rows, and what `finish` makes of its columns.
+        """Yield at least one batch: its number of rows, and what `finish` makes of its columns.
 
-        With `typed`, the output keeps types, so labels need not be text.
+        `finish` runs on the batch's own thread, so that formatting is parallel too. With `typed`, the output keeps
+        types, so labels need not be text.
         """
         ...
 
@@ -58,48 +61,59 @@ def predict(options: PredictOptions, run: Run) -> JobOutcome[PredictResult]:
     """Apply a model of any kind to new rows. They go to the output, or with none are returned as a table."""
     stored = StoredModel.read(options.model)
     output = checked_outputs(options).get("output")
-    predictor = import_module(f"mltool.jobs.{PREDICTORS[stored.kind]}")
-    prediction: Prediction = predictor.open_prediction(stored.model, options, run)
+    module = import_module(f"mltool.jobs.{PREDICTION_MODULES[stored.kind]}")
+    prediction: Prediction = module.open_prediction(stored.model, options, run)
+    shap_scale = getattr(prediction, "shap_scale", None)
     if output:
-        rows, table = write_prediction(prediction, output, run), None
+        rows = write_prediction(prediction, output, run)
+        table = None
+        if shap_scale and not is_standard_output(output.path):
+            run.listener.note(shap_scale.in_words())
     else:
         table = prediction_table(prediction, run)
         rows = len(table)
-    result = PredictResult(rows, prediction.names, options.output, getattr(prediction, "meaning", None))
-    if result.effects and output and not is_standard_output(output.path):
-        run.listener.note(result.effects.in_words())
-    return JobOutcome(
-        result, table=lambda: pa.table({name: pa.nulls(0) for name in result.columns}) if table is None else table
-    )
+    result = PredictResult(rows=rows, columns=prediction.names, path=options.output, effects=shap_scale)
+    return JobOutcome(result, table=lambda: _empty_table(result.columns) if table is None else table)
+
+
+def _empty_table(names: list[str]) -> Any:
+    return pa.table({name: pa.nulls(0) for name in names})
 
 
 def prediction_table(prediction: Prediction, run: Run) -> Any:
-    """All the rows as one Arrow table."""
+    """Return all the rows as one Arrow table."""
     return pa.concat_tables([table for _, table in prediction.batches(pa.table, typed=True, run=run)])
 
 
 def write_prediction(prediction: Prediction, output: Output, run: Run) -> int:
     """Write the rows batch by batch, and return their number."""
-    format, rows = format_for(output.path), 0
+    file_format = format_for(output.path)
+    total_rows = 0
     with (
         writing([output], hold_streams=run.listener.strict) as [file],
-        table_writer(file, format, prediction.names) as write,
+        table_writer(file, file_format, prediction.names) as write,
     ):
-        for count, prepared in prediction.batches(lambda columns: prepare(columns, format), format.parquet, run):
-            write(prepared)
-            rows += count
-    return rows
+        batches = prediction.batches(lambda columns: prepare(columns, file_format), typed=file_format.parquet, run=run)
+        for rows, formatted in batches:
+            write(formatted)
+            total_rows += rows
+    return total_rows
 
 
 def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
+    """Return the input columns to copy to the output: those of the `keep` option, or else the model's identifier."""
     if keep is None:
-        return list(filter(None, [identifier and table.find(identifier)]))
-    if keep in (["all"], ["none"]):
-        return table.names if keep == ["all"] else []
+        name = identifier and table.find(identifier)
+        return [name] if name else []
+    if keep == ["all"]:
+        return table.names
+    if keep == ["none"]:
+        return []
     return list(dict.fromkeys(table.columns(keep)))
 
 
 def without_twins(names: list[str]) -> list[str]:
+    """Return the output's column names as they are, or refuse them if one occurs twice."""
     [(name, count)] = Counter(names).most_common(1)
     if count > 1:
         raise UsageError(

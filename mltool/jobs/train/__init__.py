@@ -1,1 +1,1 @@
-"""`train` with a target: the fit, its estimate on held-out rows, and the choices made on them."""
+"""`train`: fit a model to every row, score it on held-out rows, and save it. Start at `job.py`."""

@@ -1,12 +1,12 @@
-"""The model that is saved: a fit to every row, with its threshold, residuals, profile and held-out score."""
+"""The model that is saved: a fit to every row, with its threshold, residuals, data profile and held-out score."""
 
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted
 from mltool.interfaces.learner import Learner
-from mltool.jobs.train.estimation import ValidationScheme, estimate, fit_and_hold_out, held_out_rows
+from mltool.jobs.train.estimation import ValidationScheme, fit_and_cross_validate, out_of_fold_rows
 from mltool.jobs.train.residuals import residuals_of
-from mltool.jobs.train.thresholds import with_threshold
+from mltool.jobs.train.thresholds import choose_threshold
 from mltool.modelfile.fingerprint import Fingerprint
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.supervised import SupervisedModel
@@ -18,39 +18,51 @@ from mltool.tables.table import Table
 from mltool.validation.thresholds import ThresholdRule
 
 
-def assessed_model(
+def fit_final_model(
     learner: Learner,
     prepared: Prepared,
     scheme: ValidationScheme,
+    run: Run,
+    *,
     validation: Table | None,
     threshold: ThresholdRule | float | None,
-    run: Run,
 ) -> tuple[SupervisedModel, Assessment | None]:
-    """The folds of a scheme with no description give residuals, and no score."""
-    fitted, held = fit_and_hold_out(learner, prepared, scheme, run)
-    target, fair_thresholds = with_threshold(prepared.target, threshold, held, run)
-    model, found = model_of(prepared._replace(target=target), fitted, run), None
+    """Fit every row. Return the model, and its scores on the validation table or else on the scheme's folds."""
+    fitted, out_of_fold = fit_and_cross_validate(learner, prepared, scheme, run)
+    thresholds = choose_threshold(prepared.target, threshold, out_of_fold, run)
+    target = replace(prepared.target, threshold=thresholds.final)
+    model = supervised_model(prepared._replace(target=target), fitted, run)
+    has_leaks = bool(prepared.leaks)
+
     if validation:
-        answers = predict_labelled_rows(model, validation, run, weight=weight_column_of(model, validation, run))
-        answers.warn_if_seen(run)
-        found = assess(target, answers, run, new_labels=answers.new_labels, has_leaks=bool(prepared.leaks))
-        model = replace(model, residuals=residuals_of(prepared, answers))
-    elif held := held or (fitted.trials and held_out_rows(prepared, [fitted.trials])):
-        model = replace(model, residuals=residuals_of(prepared, held))
-        found = estimate(prepared, held, scheme, fair_thresholds, run) if scheme.description else None
-    return replace(model, metrics=found.metrics if found else {}), found
+        labelled = predict_labelled_rows(model, validation, run, weight=weight_column_of(model, validation, run))
+        labelled.warn_if_seen(run)
+        assessment = assess(target, labelled, run, new_labels=labelled.new_labels, has_leaks=has_leaks)
+        return replace(model, residuals=residuals_of(prepared, labelled), metrics=assessment.metrics), assessment
+
+    if not out_of_fold and fitted.trials:  # The learner held out rows of its own, which will do for residuals.
+        out_of_fold = out_of_fold_rows(prepared, [fitted.trials])
+    if not out_of_fold:
+        return model, None
+    model = replace(model, residuals=residuals_of(prepared, out_of_fold))
+    if not scheme.description:
+        return model, None
+    assessment = assess(prepared.target, out_of_fold, run, threshold=thresholds.for_scoring, has_leaks=has_leaks)
+    return replace(model, metrics=assessment.metrics), replace(assessment, rows=len(out_of_fold) // scheme.repeats)
 
 
-def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
-    dataset, seen = prepared.dataset, prepared.dataset.with_unlabelled()
-    profile = list(run.for_cells(len(seen)).distributed_map(profile_of, seen.columns))
+def supervised_model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
+    """Bundle a fit with what `predict`, `evaluate` and `drift` must know of its training rows. It has no scores yet."""
+    dataset = prepared.dataset
+    all_rows = dataset.with_unlabelled()
+    profile = list(run.for_cells(len(all_rows)).distributed_map(profile_of, all_rows.columns))
     holdout = prepared.holdout
-    times = dataset.times if holdout.is_inferred else None
+    inferred_times = dataset.times if holdout.is_inferred else None
     report_tables = fitted.describe(dataset, prepared.target.labels)
-    if prepared.target.transform:
-        report_tables[:1] = [replace(first, title=f"{first.title} (log target)") for first in report_tables[:1]]
+    if prepared.target.transform and report_tables:
+        report_tables[0] = replace(report_tables[0], title=f"{report_tables[0].title} (log target)")
     return SupervisedModel(
-        rows=len(seen),
+        rows=len(all_rows),
         metrics={},
         schema=prepared.schema,
         profile=profile,
@@ -60,8 +72,8 @@ def model_of(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
         report_tables=report_tables,
         group_columns=holdout.columns if holdout.by in ("group", "entity") else [],
         entities=prepared.entities,
-        time_column=None if times is None else holdout.columns[0],
-        last_time=None if times is None else float(times.max()),
+        time_column=None if inferred_times is None else holdout.columns[0],
+        last_time=None if inferred_times is None else float(inferred_times.max()),
         weight_column=prepared.weight_column,
         leaks=prepared.leaks,
     )

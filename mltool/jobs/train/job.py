@@ -1,4 +1,7 @@
-"""`train`: the choice among learning with a target, with several, and with none."""
+"""`train`: from the options to a saved model.
+
+The usual case, with one target, goes on in `SupervisedTraining.run`, which calls each step in turn.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
@@ -20,8 +23,8 @@ from mltool.tables.table import Table
 
 if TYPE_CHECKING:
     from mltool.jobs.train.result import TrainResult
-    from mltool.jobs.train.several_targets import TrainingOfEach
-    from mltool.jobs.train.supervised import Training
+    from mltool.jobs.train.several_targets import MultiTargetTraining
+    from mltool.jobs.train.supervised import SupervisedTraining
     from mltool.jobs.train.unsupervised import Discovery, DiscoveryResult
     from mltool.scoring.requirements import SeveralResults
 
@@ -30,39 +33,43 @@ AnyTrainResult: TypeAlias = "TrainResult | DiscoveryResult | SeveralResults"
 
 def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
     """Learn a model from every row, and save it unless a requirement fails."""
-    source = options.validation
-    training = _training_for(
-        options, None if source is None else table_opener(source, options.reading, run, once=False)
-    )
+    # Whatever can fail without the data fails first: the options, and then the output paths.
+    open_validation = None
+    if options.validation is not None:
+        open_validation = table_opener(options.validation, options.reading, run, once=False)
+    training = _training_for(options, open_validation)
     outputs = checked_outputs(options)
+
     table = open_table(options.data, options.reading, run)
-    model, result, data_checksum = run.delegate(lambda: training.run(table, run))
-    stored = StoredModel(model, Provenance.of(options, data_checksum))
-    failure = failure_of(result.requirements)
+    trained = run.delegate(lambda: training.run(table, run))  # With a cluster, this runs on a worker.
+
+    stored = StoredModel(trained.model, Provenance.of(options, trained.data_checksum))
+    failure = failure_of(trained.result.requirements)
     if "output" in outputs and not failure:
         stored.save(outputs["output"])
-    return JobOutcome(result, model=stored, failure=failure)
+    return JobOutcome(trained.result, model=stored, failure=failure)
 
 
 def _training_for(
-    options: TrainOptions, validation: Callable[[Schema], Table] | None
-) -> "Training | TrainingOfEach | Discovery":
-    """Each kind is imported only when it is needed, and checks the options before any row is read."""
-    learner, targets = load(options.algorithm, Learner), options.learning.target
-    is_supervised = targets and any(Task(task).has_target for task in learner.tasks)
-    if issubclass(learner, UnsupervisedLearner) and not is_supervised:
+    options: TrainOptions, open_validation: Callable[[Schema], Table] | None
+) -> "SupervisedTraining | MultiTargetTraining | Discovery":
+    """Choose training with no target, with several, or with one. Only that kind is imported, to start quickly."""
+    learner_class = load(options.algorithm, Learner)
+    targets = options.learning.target
+    is_supervised = targets and any(Task(task).has_target for task in learner_class.tasks)
+    if issubclass(learner_class, UnsupervisedLearner) and not is_supervised:
         from mltool.jobs.train.unsupervised import Discovery
 
-        return Discovery(options, validation)
+        return Discovery(options, open_validation)
     if not targets:
         raise UsageError(
             f"name the column to predict with {option('target', 'COL')}, "
             f"or choose an algorithm that needs none: {option('algorithm', 'kmeans')}"
         )
     if len(targets) > 1 or "," in targets[0]:
-        from mltool.jobs.train.several_targets import TrainingOfEach
+        from mltool.jobs.train.several_targets import MultiTargetTraining
 
-        return TrainingOfEach(options, validation)
-    from mltool.jobs.train.supervised import Training
+        return MultiTargetTraining(options, open_validation)
+    from mltool.jobs.train.supervised import SupervisedTraining
 
-    return Training(options, validation)
+    return SupervisedTraining(options, open_validation)

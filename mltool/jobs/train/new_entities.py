@@ -1,4 +1,4 @@
-"""The score on entities that training never saw, where an entity such as a shop helps to predict."""
+"""The cold-start score: on entities, such as shops, that training never saw, where the entity helps to predict."""
 
 import numpy as np
 from msgspec import Struct
@@ -15,37 +15,46 @@ from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, score
 from mltool.validation.folds import folds_holding_out
 
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 HELD_OUT_ROWS = 2000
-# To fit `auto` again would double its time.
-STAND_IN = {"trees": 60, "leaves": 12, "learning_rate": 0.12, "early_stopping": False, "categories": "means"}
+# The settings of a quick boosting that stands in for `auto`, since to fit that again would double its time.
+STAND_IN_SETTINGS = {"trees": 60, "leaves": 12, "learning_rate": 0.12, "early_stopping": False, "categories": "means"}
 
 
-class NewEntities(Struct, frozen=True):
-    columns: list[str]
+class NewEntityScores(Struct, frozen=True):
+    """The metrics on new entities."""
+
+    columns: list[str]  # Those that name the entity.
     algorithm: str  # The model's own, or the one that stands in for it.
     metrics: Scores  # With whole entities held out.
     known_metrics: Scores | None  # A stand-in's with rows held out at random, to compare with.
 
 
-def score_new_entities(learner: Learner, prepared: Prepared, run: Run) -> NewEntities | None:
-    """None where no entity helps. This is an extra, so a fit that fails or has no time is no error."""
-    if prepared.helpful_entity is None or run.is_past_deadline:
-        return None
-    columns, groups = prepared.helpful_entity
-    rows = np.arange(len(groups))[systematic_sample(len(groups), MOST_ROWS)]
-    by_row = prepared.dataset.take(rows)
-    is_replaced = isinstance(learner, SelfScoring)
-    learner = created("boosting", Learner, STAND_IN) if is_replaced else learner
+def score_new_entities(learner: Learner, prepared: Prepared, run: Run) -> NewEntityScores | None:
+    """Cross-validate by entity on a sample of the rows, or return None if no entity helps.
 
-    def scores(by_entity: bool) -> Scores:
-        folds = folds_holding_out(replace(by_row, groups=groups[rows]) if by_entity else by_row, HELD_OUT_ROWS, run)
-        found = cross_fit(learner, by_row, folds, run)
-        return score(
-            prepared.target, prepared.scored(rows[found.rows], prepared.target.inverse_transform_y(found.predictions))
-        )
+    This is an extra, so a fit that fails or has no time is no error.
+    """
+    if (entity := prepared.helpful_entity) is None or run.is_past_deadline:
+        return None
+    rows = np.arange(len(entity.groups))[systematic_sample(len(entity.groups), MAX_ROWS)]
+    sample = prepared.dataset.take(rows)
+    has_stand_in = isinstance(learner, SelfScoring)
+    if has_stand_in:
+        learner = created("boosting", Learner, STAND_IN_SETTINGS)
+
+    def cross_validate(*, by_entity: bool) -> Scores:
+        to_split = replace(sample, groups=entity.groups[rows]) if by_entity else sample
+        out_of_fold = cross_fit(learner, sample, folds_holding_out(to_split, HELD_OUT_ROWS, run), run)
+        predictions = prepared.target.inverse_transform_y(out_of_fold.predictions)
+        return score(prepared.target, prepared.scored(rows[out_of_fold.rows], predictions))
 
     try:
-        return NewEntities(columns, name_of(learner), scores(by_entity=True), scores(False) if is_replaced else None)
+        return NewEntityScores(
+            columns=entity.columns,
+            algorithm=name_of(learner),
+            metrics=cross_validate(by_entity=True),
+            known_metrics=cross_validate(by_entity=False) if has_stand_in else None,
+        )
     except MltoolError:
         return None

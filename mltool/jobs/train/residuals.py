@@ -1,4 +1,4 @@
-"""The held-out misses that a regression model keeps for `predict --interval`, at the least cost."""
+"""The held-out residuals that a regression model keeps for prediction intervals, got at the least cost."""
 
 import numpy as np
 
@@ -13,42 +13,50 @@ from mltool.scoring.assessment import ScoredRows
 from mltool.validation.folds import Fold, folds_holding_out, k_folds
 from mltool.validation.prediction_intervals import Residuals
 
-FEWEST_ROWS = 10
-WANTED_ROWS = 400
-MOST_ROWS = 4000
-LINEAR_ROWS = 30_000  # More rows would hardly change a linear model's misses.
-SMALL_ROWS = 500  # Below this, a fifth of the rows is much missed, and ten linear fits cost next to nothing.
-QUICK_ROWS = 5000
+MIN_ROWS = 10
+HELD_OUT_ROWS = 400
+MAX_HELD_OUT_ROWS = 4000  # Of one fold.
+MAX_LINEAR_ROWS = 30_000  # More rows would hardly change a linear model's residuals.
+SMALL_TABLE = 500  # Below this, a fit suffers from losing a fifth of the rows, and ten linear fits cost little.
+MAX_ROWS_WITHOUT_EARLY_STOPPING = 5000  # Whoever turns it off on more rows wants one fit, and no second.
+MAX_RESIDUALS = 100_000
 
 
 def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
-    """Folds to fit only for their misses. A learner with trials or bags has misses of its own."""
-    is_hurried = not getattr(learner, "early_stopping", True) and len(dataset) > QUICK_ROWS
-    has_out_of_bag_estimate = (
-        isinstance(learner, Bagged) and learner.has_out_of_bag_estimate and dataset.has_independent_rows
-    )
-    has_own = learner.needs_validation or has_out_of_bag_estimate
-    if dataset.classes or has_own or is_hurried or len(dataset) < FEWEST_ROWS:
+    """Return folds to fit only for their residuals, or none where they are not needed or not worth their time."""
+    wants_one_fit = not getattr(learner, "early_stopping", True) and len(dataset) > MAX_ROWS_WITHOUT_EARLY_STOPPING
+    if dataset.classes or _has_own_residuals(learner, dataset) or wants_one_fit or len(dataset) < MIN_ROWS:
         return []
+    run = run.child("misses")  # The key seeds the folds, so another would change every model's intervals.
     is_linear = entry_of(name_of(learner)).family == "linear"
-    if is_linear and max(len(dataset), len(dataset.columns)) < SMALL_ROWS:
-        return k_folds(dataset, 10, run.child("misses"))
-    sample = systematic_sample(len(dataset), LINEAR_ROWS if is_linear else len(dataset))
-    rows, folds = (
-        np.arange(len(dataset))[sample],
-        folds_holding_out(dataset.take(sample), WANTED_ROWS, run.child("misses")),
-    )
-    return [Fold(rows[train], rows[held_out[systematic_sample(len(held_out), MOST_ROWS)]]) for train, held_out in folds]
+    if is_linear and max(len(dataset), len(dataset.columns)) < SMALL_TABLE:
+        return k_folds(dataset, 10, run)
+    sample = systematic_sample(len(dataset), MAX_LINEAR_ROWS if is_linear else len(dataset))
+    rows = np.arange(len(dataset))[sample]
+    return [
+        Fold(rows[train], rows[held_out[systematic_sample(len(held_out), MAX_HELD_OUT_ROWS)]])
+        for train, held_out in folds_holding_out(dataset.take(sample), HELD_OUT_ROWS, run)
+    ]
+
+
+def _has_own_residuals(learner: Learner, dataset: Dataset) -> bool:
+    """Return whether the fit predicts held-out rows anyway: its validation rows, or those that are out of bag."""
+    is_out_of_bag = isinstance(learner, Bagged) and learner.has_out_of_bag_estimate and dataset.has_independent_rows
+    return learner.needs_validation or is_out_of_bag
 
 
 def residuals_of(prepared: Prepared, held_out: ScoredRows) -> Residuals | None:
-    """From the user's units to those that the model learned in, where misses of a logged target are ratios."""
-    if prepared.target.labels:
+    """Return a regression's residuals in the units that it learned in, so that those of a log target are ratios."""
+    target = prepared.target
+    if target.labels:
         return None
     with np.errstate(all="ignore"):
-        y, said = prepared.target.transform_y(held_out.y), prepared.target.transform_y(held_out.predictions[:, 0])
-    usable = np.flatnonzero(np.isfinite(y - said))
-    usable = usable[systematic_sample(len(usable), 100_000)]
-    is_never_negative = prepared.target.transform != "log" and bool(prepared.truth.min() >= 0)
+        actual = target.transform_y(held_out.y)
+        predicted = target.transform_y(held_out.predictions[:, 0])
+    usable = np.flatnonzero(np.isfinite(actual - predicted))
+    usable = usable[systematic_sample(len(usable), MAX_RESIDUALS)]
+    if not len(usable):
+        return None
+    is_never_negative = target.transform != "log" and bool(prepared.truth.min() >= 0)
     weights = None if held_out.weights is None else held_out.weights[usable]
-    return Residuals.of(y[usable], said[usable], is_never_negative, weights) if len(usable) else None
+    return Residuals.of(actual[usable], predicted[usable], is_never_negative, weights)

@@ -1,16 +1,19 @@
 """What `train` reports."""
 
+from typing import Generic, NamedTuple, TypeVar
+
 import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import rows_to_compare
 from mltool.columns.leak import Leak
+from mltool.columns.schema import Schema
 from mltool.core.arrays import systematic_sample
 from mltool.inspection.diagnosis import Diagnosis
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner, ReportTable
-from mltool.jobs.train.new_entities import NewEntities
-from mltool.jobs.train.tuning import Tuning
+from mltool.jobs.train.new_entities import NewEntityScores
+from mltool.jobs.train.tuning import TuningResult
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.preparation.columns import Ignored
 from mltool.preparation.independence import Holdout
@@ -22,13 +25,33 @@ from mltool.validation.thresholds import ThresholdRule
 
 TRAINING_SCORE_ROWS = 10_000
 
+ModelType = TypeVar("ModelType", covariant=True)
+ResultType = TypeVar("ResultType", covariant=True)
+
+
+class TrainingOutput(NamedTuple, Generic[ModelType, ResultType]):
+    """What each kind of training hands back to the job."""
+
+    model: ModelType
+    result: ResultType
+    data_checksum: str
+
 
 class FeatureKind(Struct, frozen=True):
+    """A feature, and the type that it was read as."""
+
     name: str
     kind: str
 
 
+def feature_kinds(schema: Schema) -> list[FeatureKind]:
+    """Return each of the schema's features with its type."""
+    return [FeatureKind(name, kind) for name, kind in schema.kinds().items()]
+
+
 class TrainResult(Struct, frozen=True):
+    """The report of `train` with one target. Its attributes are the JSON report's keys."""
+
     algorithm: str
     settings: Learner
     task: Task
@@ -40,33 +63,40 @@ class TrainResult(Struct, frozen=True):
     unlabelled_rows: int  # Learned from as well, by a semi-supervised algorithm.
     features: list[FeatureKind]
     ignored: list[Ignored]
-    held_out: Assessment | None
-    headline: list[str]
+    held_out: Assessment | None  # The scores on held-out rows, if any were.
+    headline: list[str]  # The main metrics.
     training_rows_scored: int
     training_metrics: Scores
     training_baseline: Scores
     report_tables: list[ReportTable]
     holdout: Holdout
     leaks: list[Leak]
-    weight: str | None
-    new_entities: NewEntities | None = None
+    weight: str | None  # The column of sample weights.
+    new_entities: NewEntityScores | None = None
     threshold_rule: ThresholdRule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.
     validation_file: str | None = None
     requirements: list[RequirementOutcome] = []
     diagnosis: Diagnosis | None = None
-    tuning: Tuning | None = None
+    tuning: TuningResult | None = None
 
 
-def result_of(
-    algorithm: str, learner: Learner, prepared: Prepared, model: SupervisedModel, held_out: Assessment | None, run: Run
+def basic_result(
+    learner: Learner,
+    prepared: Prepared,
+    model: SupervisedModel,
+    run: Run,
+    *,
+    algorithm: str,
+    held_out: Assessment | None,
 ) -> TrainResult:
-    dataset, target = prepared.dataset, model.target
-    sample = systematic_sample(
-        len(dataset), rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS
-    )
-    rows = dataset.take(sample)
-    seen = prepared.scored(np.arange(len(dataset))[sample], model.predict(rows.columns, len(rows), run))
+    """Score the model on a sample of its training rows, and return the parts of the report that every run has."""
+    dataset = prepared.dataset
+    target = model.target
+    sample_size = rows_to_compare(dataset) if learner.slow_to_predict else TRAINING_SCORE_ROWS
+    rows = systematic_sample(len(dataset), sample_size)
+    sample = dataset.take(rows)
+    training_rows = prepared.scored(np.arange(len(dataset))[rows], model.predict(sample.columns, len(sample), run))
     return TrainResult(
         algorithm=algorithm,
         settings=learner,
@@ -77,13 +107,13 @@ def result_of(
         threshold=target.threshold,
         rows=len(dataset),
         unlabelled_rows=model.rows - len(dataset),
-        features=[FeatureKind(name, kind) for name, kind in prepared.schema.kinds().items()],
+        features=feature_kinds(prepared.schema),
         ignored=prepared.ignored,
         held_out=held_out,
         headline=held_out.headline if held_out else headline(target),
-        training_rows_scored=len(seen),
-        training_metrics=score(target, seen),
-        training_baseline=baseline_score(target, seen),
+        training_rows_scored=len(training_rows),
+        training_metrics=score(target, training_rows),
+        training_baseline=baseline_score(target, training_rows),
         report_tables=model.report_tables,
         holdout=prepared.holdout,
         leaks=prepared.leaks,

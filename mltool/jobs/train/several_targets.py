@@ -1,4 +1,4 @@
-"""`-t a,b`: the usual workflows, once for each target."""
+"""`train` with several targets (multi-output regression): the usual training, once for each."""
 
 from collections.abc import Callable, Iterator
 
@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from mltool.columns.schema import Schema
 from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option
-from mltool.jobs.train.result import TrainResult
-from mltool.jobs.train.supervised import Training
+from mltool.jobs.train.result import TrainingOutput, TrainResult
+from mltool.jobs.train.supervised import SupervisedTraining
 from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.modelfile.supervised import SupervisedModel
@@ -18,52 +18,71 @@ from mltool.runtime.run import Run
 from mltool.scoring.requirements import SeveralResults
 from mltool.tables.table import Table
 
-ALGORITHM = "linear"
+MULTI_TARGET_ALGORITHM = "linear"
 
 
-class TrainingOfEach:
-    """Only the table can tell whether a comma parts two targets, or is in the name of one."""
+class MultiTargetTraining:
+    """Training where the `target` option may name several columns.
 
-    def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None) -> None:
-        self._options, self._validation, self._single = options, validation, Training(options, validation)
+    Only the table can tell whether a comma separates two targets, or is in the name of one.
+    """
+
+    def __init__(self, options: TrainOptions, open_validation: Callable[[Schema], Table] | None) -> None:
+        self._options = options
+        self._open_validation = open_validation
+        self._single = SupervisedTraining(options, open_validation)  # It checks the options, too.
 
     def run(
         self, table: Table, run: Run
-    ) -> tuple[SupervisedModel | MultiTargetModel, TrainResult | SeveralResults, str]:
-        """The model, its report, and a checksum of the data."""
-        names = targets_of(self._options.learning, table)
-        if len(set(names)) < len(names):
-            raise UsageError(f"a target is named twice in {listed(names)}")
-        if len(names) == 1:
+    ) -> TrainingOutput[SupervisedModel | MultiTargetModel, TrainResult | SeveralResults]:
+        """Train a model for each target, and return them as one."""
+        targets = target_columns(self._options.learning, table)
+        if len(targets) == 1:
             return self._single.run(table, run)
-        if self._options.algorithm != ALGORITHM:
+        self._check(targets)
+        each = [self._train_one(target, targets, table, run) for target in targets]
+        return TrainingOutput(
+            model=MultiTargetModel([trained.model for trained in each]),
+            result=SeveralResults([trained.result for trained in each]),
+            data_checksum=checksum_of_data(tuple(trained.data_checksum for trained in each)),
+        )
+
+    def _check(self, targets: list[str]) -> None:
+        if len(set(targets)) < len(targets):
+            raise UsageError(f"a target is named twice in {listed(targets)}")
+        if self._options.algorithm != MULTI_TARGET_ALGORITHM:
             raise UsageError(
-                f"{self._options.algorithm} predicts one target, not {listed(names)}. "
-                f"Train a model for each, or use {option('algorithm', ALGORITHM)}, which takes several."
+                f"{self._options.algorithm} predicts one target, not {listed(targets)}. "
+                f"Train a model for each, or use {option('algorithm', MULTI_TARGET_ALGORITHM)}, which takes several."
             )
         if self._options.learning.task == "classification":
             raise UsageError(f"several targets must all be numbers. Leave out {option('task', 'classification')}.")
-        models, results, checksums = zip(*(self._train(name, names, table, run) for name in names), strict=True)
-        return MultiTargetModel(list(models)), SeveralResults(list(results)), checksum_of_data(checksums)
 
-    def _train(self, name: str, names: list[str], table: Table, run: Run) -> tuple[SupervisedModel, TrainResult, str]:
-        learning, others = self._options.learning, [other for other in names if other != name]
+    def _train_one(
+        self, target: str, targets: list[str], table: Table, run: Run
+    ) -> TrainingOutput[SupervisedModel, TrainResult]:
+        """Train for one target. The others are no features, and are not reported as ignored either."""
+        others = [other for other in targets if other != target]
+        learning = self._options.learning
         columns = replace(learning.columns, ignore=[*learning.columns.ignore, *others])
-        own = replace(self._options, learning=replace(learning, target=[name], task="regression", columns=columns))
-        model, result, checksum = Training(own, self._validation).run(table, replace(run, share=run.share / len(names)))
-        ignored = [column for column in result.ignored if column.name not in others]
-        return model, replace(result, ignored=ignored), checksum
+        learning = replace(learning, target=[target], task="regression", columns=columns)
+        training = SupervisedTraining(replace(self._options, learning=learning), self._open_validation)
+        trained = training.run(table, replace(run, share=run.share / len(targets)))
+        ignored = [column for column in trained.result.ignored if column.name not in others]
+        return trained._replace(result=replace(trained.result, ignored=ignored))
 
 
-def targets_of(learning: LearningOptions, table: Table) -> list[str]:
-    """The table's names for the targets."""
-    return table.columns(learning.target if len(learning.target) > 1 else _parted(learning.target[0], table))
+def target_columns(learning: LearningOptions, table: Table) -> list[str]:
+    """Return the targets as the table spells them."""
+    names = learning.target
+    return table.columns(names if len(names) > 1 else _split_at_commas(names[0], table))
 
 
-def _parted(text: str, table: Table) -> Iterator[str]:
-    """At each point, the longest run of pieces that names a column."""
+def _split_at_commas(text: str, table: Table) -> Iterator[str]:
+    """Split a list of names that may hold commas themselves: take, each time, the longest run that names a column."""
     pieces = text.split(",")
     while pieces:
         count = next((count for count in range(len(pieces), 1, -1) if table.find(",".join(pieces[:count]))), 1)
-        name, pieces = ",".join(pieces[:count]), pieces[count:]
+        name = ",".join(pieces[:count])
+        del pieces[:count]
         yield table.find(name) or name.strip()

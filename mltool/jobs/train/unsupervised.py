@@ -1,8 +1,8 @@
-"""`train` with no target: a model from every row, and what it found in them."""
+"""`train` with no target: clustering, anomaly detection, dimensionality reduction or associative memory."""
 
 from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mltool.algorithms.feasibility import out_of_core_obstacle
@@ -17,9 +17,9 @@ from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, describ
 from mltool.interfaces.dataset import Dataset, Task, Words
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.unsupervised import UnsupervisedLearner
-from mltool.jobs.evaluate.unsupervised import survey_table
-from mltool.jobs.train.estimation import ValidationScheme, cheapest_estimate, cross_validation
-from mltool.jobs.train.result import FeatureKind
+from mltool.jobs.evaluate.unsupervised import apply_to_table
+from mltool.jobs.train.estimation import NO_VALIDATION, ValidationScheme, cheapest_scheme, k_fold_scheme
+from mltool.jobs.train.result import FeatureKind, TrainingOutput, feature_kinds
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.unsupervised import UnsupervisedModel
@@ -36,15 +36,18 @@ from mltool.tables.table import Table
 from mltool.validation.folds import Fold
 from mltool.validation.independence.duplicates import find_duplicates
 
-_NEED_A_TARGET = (
+_SUPERVISED_OPTIONS = (
     *("task", "positive", "log_target", "class_weight", "weight", "group", "allow_leak", "time", "repeats"),
     *("threshold", "cost", "tune", "tune_over", "trials", "diagnose", "metric"),
 )
-PAIRED_ROWS = {Task.CLUSTERING: 5000, Task.PROJECTION: 1000}
-PROJECTED_ROWS = 5000  # A projection's report needs no more, and placing every row could cost more than the fit.
+# The silhouette and the stress compare every pair of rows, so they are taken on a sample.
+MAX_PAIRWISE_ROWS = {Task.CLUSTERING: 5000, Task.PROJECTION: 1000}
+MAX_PROJECTED_ROWS = 5000  # A projection's report needs no more, and placing every row could cost more than the fit.
 
 
 class Spectrum(Struct, frozen=True):
+    """The explained variance and the loadings of principal components."""
+
     explained_variance: Floats
     explained_variance_ratio: Floats
     later_variance_ratio: Floats  # Of the components that were found but not kept.
@@ -52,13 +55,15 @@ class Spectrum(Struct, frozen=True):
 
 
 class DiscoveryResult(Struct, frozen=True):
+    """The report of `train` with no target."""
+
     algorithm: str
     settings: UnsupervisedLearner
     task: Task
     rows: int
     features: list[FeatureKind]
     ignored: list[Ignored]
-    gaps: dict[str, int]
+    missing_counts: dict[str, int] = field(name="gaps")  # By column.
     validation: str | None  # How the held-out rows were chosen.
     held_out: UnsupervisedAssessment | None
     training: UnsupervisedAssessment
@@ -70,20 +75,21 @@ class DiscoveryResult(Struct, frozen=True):
 
 
 class Discovery:
-    """The options, checked before any data is read."""
+    """Training with no target. Making one checks the options, before any row is read."""
 
-    def __init__(self, options: TrainOptions, validation: Callable[[Schema], Table] | None = None) -> None:
+    def __init__(self, options: TrainOptions, open_validation: Callable[[Schema], Table] | None = None) -> None:
         _refuse_supervised_options(options)
-        self._options, self._open_validation = options, validation
+        self._options = options
+        self._open_validation = open_validation
         self._learner = created(options.algorithm, UnsupervisedLearner, options.settings)
         self._task = next(task for task in map(Task, self._learner.tasks) if not task.has_target)
         self._requirements = Requirements(options.require)
         self._requirements.check_names([*self._learner.metrics, "rows"])
-        if options.cv is not None and (validation or options.cv < 2):
+        if options.cv is not None and (open_validation or options.cv < 2):
             raise UsageError(f"use {option('validation')}, or {option('cv')} with at least 2 folds, but not both")
 
-    def run(self, table: Table, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult, str]:
-        """The model, its report, and a checksum of the data."""
+    def run(self, table: Table, run: Run) -> TrainingOutput[UnsupervisedModel, DiscoveryResult]:
+        """Take a table to a model and its report."""
         run = with_time_limit(run, self._options.time_limit)
         prepared = prepare(
             table,
@@ -93,93 +99,111 @@ class Discovery:
             keep_constant_columns=self._learner.keeps_constant_columns,
             obstacle=out_of_core_obstacle(self._options.algorithm),
         )
-        return *self.learn(prepared, run), prepared.checksum(run)
+        model, result = self.learn(prepared, run)
+        return TrainingOutput(model, result, prepared.checksum(run))
 
     def learn(self, prepared: Unlabelled, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
-        dataset, schema = prepared.dataset, prepared.schema
-        if validation := self._open_validation and self._open_validation(schema):
-            SchemaReader(schema, validation)  # Missing columns are better found before the training than after.
-        folds, method, *_ = (
-            ValidationScheme([], f"the rows of {validation.label}") if validation else self._scheme(dataset, run)
+        """Fit every row, score on any held-out rows, and return the model and its report."""
+        dataset = prepared.dataset
+        if validation := self._open_validation and self._open_validation(prepared.schema):
+            SchemaReader(prepared.schema, validation)  # Finds a missing column now, before the training.
+            scheme = ValidationScheme([], f"the rows of {validation.label}")
+        else:
+            scheme = self._validation_scheme(dataset, run)
+
+        fraction = 1 / (1 + len(scheme.folds))  # The final fit's part of the time and the progress bar.
+        model = UnsupervisedModel(
+            rows=len(dataset),
+            metrics={},
+            schema=prepared.schema,
+            profile=list(run.for_cells(len(dataset)).distributed_map(profile_of, dataset.columns)),
+            fitted=fit(self._learner, dataset, run.child("final", share=fraction).within(fraction)),
+            task=self._task,
         )
-        share = 1 / (1 + len(folds))
-        profile = list(run.for_cells(len(dataset)).distributed_map(profile_of, dataset.columns))
-        fitted = fit(self._learner, dataset, run.child("final", share).within(share))
-        model = UnsupervisedModel(len(dataset), {}, schema, profile, fitted, self._task)
         held_out = None
         if validation:
-            held_out = survey_table(model, validation, run)[0].assess(self._learner.metrics)
-        elif folds:
-            held_out = self._estimate(model, dataset, folds, run.child("folds", 1 - share))
+            held_out = apply_to_table(model, validation, run).scorer.assess(self._learner.metrics)
+        elif scheme.folds:
+            held_out = self._cross_validate(model, dataset, scheme.folds, run.child("folds", share=1 - fraction))
         model = replace(model, metrics=held_out.metrics if held_out else {})
-        return model, self._result(model, prepared, held_out, method, run)
+        return model, self._result(model, prepared, run, held_out=held_out, validation=scheme.description)
 
-    def _scheme(self, dataset: Dataset, run: Run) -> ValidationScheme:
-        count = self._options.cv
-        if not (count or self._requirements):
-            return ValidationScheme([], None)
+    def _validation_scheme(self, dataset: Dataset, run: Run) -> ValidationScheme:
+        """Return folds only if the `cv` or `require` option needs them. Duplicate rows are held out together."""
+        fold_count = self._options.cv
+        if not (fold_count or self._requirements):
+            return NO_VALIDATION
         if not self._options.learning.independent_rows:
             rows = RowSample(len(dataset.columns)).rows(len(dataset))
-            copies = find_duplicates(row_hashes(dataset.columns, dataset.y), rows, dataset.take(rows).columns)
-            dataset = replace(dataset, groups=copies)
-        return cross_validation(dataset, count, 1, run) if count else cheapest_estimate(dataset, run)
+            duplicates = find_duplicates(row_hashes(dataset.columns, dataset.y), rows, dataset.take(rows).columns)
+            dataset = replace(dataset, groups=duplicates)
+        return k_fold_scheme(dataset, fold_count, repeats=1, run=run) if fold_count else cheapest_scheme(dataset, run)
 
-    def _survey(self, model: UnsupervisedModel, dataset: Dataset, run: Run) -> UnsupervisedScorer:
-        return UnsupervisedScorer(
-            self._task, outputs_by_block(model, dataset, run), PAIRED_ROWS.get(self._task, 0), run
-        )
+    def _scorer(self, model: UnsupervisedModel, dataset: Dataset, run: Run) -> UnsupervisedScorer:
+        outputs = outputs_by_block(model, dataset, run)
+        return UnsupervisedScorer(self._task, outputs, MAX_PAIRWISE_ROWS.get(self._task, 0), run)
 
-    def _estimate(
+    def _cross_validate(
         self, model: UnsupervisedModel, dataset: Dataset, folds: list[Fold], run: Run
     ) -> UnsupervisedAssessment:
-        """Each fold has its own clusters and axes, so it is measured alone."""
+        """Score each fold alone, since each has its own clusters and axes, and then combine the scores."""
 
-        def measure(fold: Fold, run: Run) -> UnsupervisedAssessment:
-            fitted = fit(self._learner, dataset.take(fold.train), run)
-            survey = self._survey(replace(model, fitted=fitted), dataset.take(fold.held_out), run)
-            return survey.assess(self._learner.metrics)
+        def score_fold(fold: Fold, run: Run) -> UnsupervisedAssessment:
+            fold_model = replace(model, fitted=fit(self._learner, dataset.take(fold.train), run))
+            return self._scorer(fold_model, dataset.take(fold.held_out), run).assess(self._learner.metrics)
 
-        return combine_folds(run.each(measure, folds))
+        return combine_folds(run.each(score_fold, folds))
 
     def _result(
         self,
         model: UnsupervisedModel,
         prepared: Unlabelled,
-        held_out: UnsupervisedAssessment | None,
-        method: str | None,
         run: Run,
+        *,
+        held_out: UnsupervisedAssessment | None,
+        validation: str | None,
     ) -> DiscoveryResult:
-        dataset, task, names = prepared.dataset, self._task, prepared.schema.features
-        seen = dataset.take(systematic_sample(len(dataset), PROJECTED_ROWS)) if task == Task.PROJECTION else dataset
-        survey = self._survey(model, seen, run)
-        outputs, columns = survey.outputs, dataset.columns
+        dataset = prepared.dataset
+        columns = dataset.columns
+        task = self._task
+        sample = dataset
+        if task == Task.PROJECTION:
+            sample = dataset.take(systematic_sample(len(dataset), MAX_PROJECTED_ROWS))
+        scorer = self._scorer(model, sample, run)
+        outputs = scorer.outputs
+        structure = model.structure
         return DiscoveryResult(
             algorithm=self._options.algorithm,
             settings=self._learner,
             task=task,
             rows=len(dataset),
-            features=[FeatureKind(name, kind) for name, kind in prepared.schema.kinds().items()],
+            features=feature_kinds(prepared.schema),
             ignored=prepared.ignored,
-            gaps={
-                one.name: profile.missing
-                for one, profile in zip(columns, model.profile, strict=True)
-                if profile.missing and not isinstance(one, Words)
+            missing_counts={
+                column.name: profile.missing
+                for column, profile in zip(columns, model.profile, strict=True)
+                if profile.missing and not isinstance(column, Words)
             },
-            validation=method,
+            validation=validation,
             held_out=held_out,
-            training=survey.assess(self._learner.metrics),
+            training=scorer.assess(self._learner.metrics),
             clusters=describe_clusters(columns, outputs[:, 0].astype(int), run) if task == Task.CLUSTERING else None,
             anomalies=describe_anomalies(columns, outputs, prepared.name_row) if task == Task.ANOMALY else None,
-            spectrum=_spectrum(model.structure, names) if isinstance(model.structure, PcaModel) else None,
+            spectrum=_spectrum(structure, prepared.schema.features) if isinstance(structure, PcaModel) else None,
             report_tables=model.fitted.describe(dataset, []),
             requirements=self._requirements.judge({**held_out.metrics, "rows": held_out.rows}) if held_out else [],
         )
 
 
-def _spectrum(components: PcaModel, names: list[str]) -> Spectrum:
-    kept, ratios = len(components.axes), components.variances / components.total_variance
-    loadings = dict(zip(names, components.axes.T, strict=True))
-    return Spectrum(components.variances[:kept], ratios[:kept], ratios[kept:], loadings)
+def _spectrum(pca: PcaModel, features: list[str]) -> Spectrum:
+    kept = len(pca.axes)
+    ratios = pca.variances / pca.total_variance
+    return Spectrum(
+        explained_variance=pca.variances[:kept],
+        explained_variance_ratio=ratios[:kept],
+        later_variance_ratio=ratios[kept:],
+        loadings=dict(zip(features, pca.axes.T, strict=True)),
+    )
 
 
 def _refuse_supervised_options(options: TrainOptions) -> None:
@@ -189,5 +213,5 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
             f"`evaluate` with {option('target')} then compares the result with it."
         )
     given = flattened(options) | {"repeats": options.repeats > 1}
-    if refused := [option(name) for name in _NEED_A_TARGET if given[name]]:
+    if refused := [option(name) for name in _SUPERVISED_OPTIONS if given[name]]:
         raise UsageError(f"{options.algorithm} takes no target, and so no {', '.join(refused)}")

@@ -76,13 +76,13 @@ def _thinned(curve: ThresholdCurve, x: Floats, y: Floats) -> tuple[Array, Array]
 def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterator[Plot]:
     rocs = {}
     precisions = {}
-    for label, curve in diagnostics.cuts.items():
+    for label, curve in diagnostics.curves.items():
         rocs[label] = _thinned(curve, 1 - curve.values("specificity"), curve.values("recall"))
         recall, precision = _thinned(curve, curve.values("recall"), curve.values("precision"))
         precisions[label] = recall, np.append(precision[1], precision[1:])  # The first cut has no precision.
     is_binary = result.positive is not None
-    if diagnostics.cuts:
-        first = next(iter(diagnostics.cuts.values()))
+    if diagnostics.curves:
+        first = next(iter(diagnostics.curves.values()))
         about = "The dashes are chance." if is_binary else "Common classes, each against the rest."
         yield plot(
             "ROC curve", about, series(rocs, slope=1, square=True), x="false positive rate", y="true positive rate"
@@ -93,7 +93,7 @@ def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterato
         )
         yield plot("Precision-recall curve", about, paint, x="recall", y="precision")
     subject = quoted(str(result.positive), 20) if is_binary else "the predicted class"
-    paint = series({"": (diagnostics.said, diagnostics.happened)}, slope=1, marker="o", markersize=4)
+    paint = series({"": (diagnostics.predicted, diagnostics.observed)}, slope=1, marker="o", markersize=4)
     yield plot(
         "Calibration",
         "On the dashes, probabilities come true.",
@@ -104,9 +104,9 @@ def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterato
 
 
 def _regression(target: str, diagnostics: Diagnostics) -> Iterator[Plot]:
-    predicted = diagnostics.said
-    residuals = diagnostics.happened - diagnostics.said
-    paint = points({"": _sampled(predicted, diagnostics.happened)}, slope=1)
+    predicted = diagnostics.predicted
+    residuals = diagnostics.observed - diagnostics.predicted
+    paint = points({"": _sampled(predicted, diagnostics.observed)}, slope=1)
     yield plot("Actual against predicted", "On the dashes, the model is right.", paint, x="predicted", y=target)
     paint = points({"": _sampled(predicted, residuals)}, slope=0)
     yield plot(

@@ -1,0 +1,144 @@
+"""A new model against an old one (challenger and champion) on the same rows, by a paired bootstrap."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.columns.schema import Schema
+from mltool.columns.target import Target
+from mltool.core.arrays import Floats
+from mltool.core.errors import DataError, quoted
+from mltool.core.option_names import option
+from mltool.core.text import folded, matching_name
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.runtime.listener import Listener
+from mltool.runtime.run import Run
+from mltool.scoring.assessment import Scores, Verdict, measure_of, metrics_of, scores_of, verdict_of
+from mltool.scoring.labelled_rows import KEY_ADVICE, LabelledRows, predict_labelled_rows
+from mltool.tables.table import Table
+from mltool.validation.confidence_intervals import bootstrap
+from mltool.validation.metrics import Measure, classification_measure, weighted
+
+
+class ModelComparison(Struct, frozen=True):
+    """How the new model's metrics differ from those of an old one."""
+
+    model: str  # The old one's path.
+    metric: str  # The one that decides.
+    verdict: Verdict  # On the new model.
+    gain: float | None  # In that metric, counted so that more is better.
+    metrics: Scores  # Of the old model.
+    differences: Scores  # New less old.
+    intervals: dict[str, tuple[float, float] | None]  # The 95% confidence intervals of the differences.
+
+
+class OldModel(NamedTuple):
+    """A model to compare with, and the file that it came from."""
+
+    path: str
+    model: SupervisedModel
+
+    def check_same_target(self, new: Target) -> None:
+        """Refuse a comparison of models that predict different things."""
+        old = self.model.target
+        if not matching_name(old.name, [new.name]) or old.task != new.task:
+            raise DataError(
+                f"{self.path} predicts {quoted(old.name)} by {old.task} and the new model {quoted(new.name)} by "
+                f"{new.task}, so they cannot be compared"
+            )
+
+    def predict(self, open_table: Callable[[Schema], Table], new_rows: LabelledRows, run: Run) -> LabelledRows:
+        """Predict the rows that the new model did.
+
+        Its own warnings become notes: what is odd only to the old model is no fault of the data, and must not stop its
+        replacement.
+        """
+        listener = Listener()
+        try:
+            table = open_table(self.model.schema)
+            labelled = predict_labelled_rows(
+                self.model, table, replace(run, listener=listener), weight=new_rows.weight_column
+            )
+        except DataError as error:
+            raise DataError(f"for {self.path}: {error}") from None
+        refuse_training_rows(labelled, self.path)
+        if not np.array_equal(labelled.rows, new_rows.rows):
+            raise DataError(
+                f"{self.path} and the new model disagree on which rows have a target. "
+                f"Choose them with {option('where')}."
+            )
+        for warning in listener.warnings:
+            if warning not in run.listener.warnings:
+                run.listener.note(f"for {self.path}: {warning}")
+        return labelled
+
+
+def refuse_training_rows(labelled: LabelledRows, model_name: str) -> None:
+    """Refuse to compare on rows that trained one of the models, which would flatter it."""
+    if share := labelled.share_seen:
+        raise DataError(f"about {share:.0%} of these rows trained {model_name}, so they cannot judge it. {KEY_ADVICE}")
+
+
+def compare_models(
+    new: SupervisedModel,
+    old: OldModel,
+    run: Run,
+    *,
+    new_rows: LabelledRows,
+    old_rows: LabelledRows,
+    metric: str,
+    threshold: float | None,
+) -> ModelComparison:
+    """Return the difference in every metric, with its confidence interval, and the verdict by `metric`."""
+    target = new.target
+    rows = len(new_rows)
+    definitions = metrics_of(target)
+    new_measure = measure_of(target, new_rows, threshold)
+    old_measure = _measure_alike(target, old.model.target, old_rows, threshold)
+
+    def paired_difference(weights: Floats) -> dict[str, Floats]:
+        """Score both models on each resample, so that the noise that they share cancels."""
+        new_scores = new_measure(weights)
+        old_scores = old_measure(weights)
+        return {name: new_scores[name] - old_scores[name] for name in definitions}
+
+    differences = scores_of(target, paired_difference, rows)
+    intervals = bootstrap(paired_difference, rows, run.child("paired"), new_rows.groups)
+    verdict: Verdict = "unclear"
+    gain = None
+    if (difference := differences[metric]) is None:
+        run.listener.caution(f"{metric} is undefined on these rows, so they cannot rank the new model and {old.path}")
+    else:
+        sign = 1 if definitions[metric].higher_is_better else -1
+        gain = sign * difference + 0.0  # Never -0.0.
+        low, high = sorted(sign * bound for bound in intervals[metric])
+        verdict = verdict_of(target, new_rows, metric, gain=(low, high), has_leaks=bool(new.leaks))
+    return ModelComparison(
+        model=old.path,
+        metric=metric,
+        verdict=verdict,
+        gain=gain,
+        metrics=scores_of(target, old_measure, rows),
+        differences=differences,
+        intervals={
+            name: None if differences[name] is None or math.isnan(low) else (low, high)
+            for name, (low, high) in intervals.items()
+        },
+    )
+
+
+def _measure_alike(new: Target, old: Target, old_rows: LabelledRows, threshold: float | None) -> Measure:
+    """Return the old model's measure, with the new one's positive class and loss, so that both are judged alike."""
+    labels = list(map(folded, old.labels))
+    if new.positive is None or folded(new.positive) not in labels:
+        return measure_of(replace(old, positive=None, loss=new.loss), old_rows)
+    positive = labels.index(folded(new.positive))
+    if threshold is not None and len(labels) == 2:  # The given threshold is on the new model's positive class.
+        old = replace(old, positive=old.labels[positive])
+    predicted = old.decide(old_rows.predictions, threshold)
+    measure = classification_measure(old_rows.y.astype(np.int64), old_rows.predictions, predicted, positive)
+    return weighted(measure, old_rows.weights)
