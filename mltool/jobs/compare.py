@@ -204,7 +204,7 @@ def _cross_validate(name: str, prepared: Prepared, scheme: ValidationScheme, run
     out_of_fold = out_of_fold_rows(prepared, [predictions], scheme.repeats)
     metrics = score(prepared.target, out_of_fold)
     seconds = time.monotonic() - started
-    if seconds > run.seconds_left:  # A learner stops well before its deadline, so half of the time is a sign.
+    if seconds > run.seconds_left:  # It took over half of its time, and learners stop well before a deadline.
         run.listener.caution(f"{option('time_limit')} may have cut it short")
     entry = LeaderboardEntry(name, seconds=seconds, metrics=metrics, warnings=sorted(run.listener.warnings))
     return _CrossValidated(entry, out_of_fold)

@@ -40,7 +40,7 @@ def predicted(mltool, *options, data="test.csv"):
         (CHURN, "blended", "probability", lambda out: out.probability_yes),
     ],
 )
-def test_effects_add_up_whatever_the_batch(mltool, train, options, method, unit, score):
+def test_shap_values_add_up_whatever_the_batch(mltool, train, options, method, unit, score):
     asked = ["--explain", 9, *["--probabilities"] * bool(train(*options)["labels"])]
     meaning = mltool("predict", "model.json", "test.csv", *asked, "-o", "out.csv", "--json").json["effects"]
     assert (meaning["method"], meaning["unit"]) == (method, unit)
@@ -56,7 +56,7 @@ def test_effects_add_up_whatever_the_batch(mltool, train, options, method, unit,
     np.testing.assert_allclose(alone.filter(like="effect_").iloc[0], effects.iloc[70], atol=1e-9)
 
 
-def test_progress_counts_the_rows_that_have_reasons(mltool, train, monkeypatch):
+def test_progress_counts_the_rows_that_have_shap_values(mltool, train, monkeypatch):
     train(*SPEND, "-a", "linear")
     shown = []
     monkeypatch.setattr("mltool.render.terminal.Terminal.status", lambda _, text: shown.append(text))
@@ -73,7 +73,7 @@ def test_many_classes_are_explained_by_the_one_predicted():
     assert "sex=(gap)" in out.iloc[3].tolist()
 
 
-def test_reasons_show_derived_unseen_and_long_values(mltool, train):
+def test_explanations_show_derived_unseen_and_long_values(mltool, train):
     train(*SPEND, "-a", "linear", "--features", "city", "--derive", "share=income/age")
     out = predicted(mltool, "--explain", 5, data=write("odd.csv", f"city,income,age\n{'x' * 99},100,8\nLyon,1,0\n"))
     reasons = out.filter(like="reason_")
@@ -89,7 +89,7 @@ def test_knn_gives_its_nearest_cases(mltool, train):
     np.testing.assert_allclose([out.effect_1[0], out.effect_2[0]], distances, rtol=1e-4)
 
 
-def test_importance_and_effects_match_a_known_line(mltool, train):
+def test_importance_and_partial_dependence_match_a_known_line(mltool, train):
     trained = train(*SPEND, "-a", "linear", "--features", "income,age")
     slope = next(row["coefficient"] for row in trained["coefficients"] if row["term"] == "income")
     alone = mltool("explain", "model.json", "--json").json

@@ -136,7 +136,7 @@ def test_labels_keep_their_spelling(mltool):
     assert mltool("predict", "m.json", write("new.csv", "x\n1\n9\n")).out == "prediction\n01\n1.50\n"
 
 
-def test_a_model_remembers_that_its_file_had_no_header_and_its_gaps(mltool):
+def test_a_model_remembers_that_its_file_had_no_header_and_its_missing_markers(mltool):
     rows = changed(customers(), "age", lambda age: "-999" if age < "25" else age)[1:]
     mltool(
         "train", write_rows("t.csv", rows), "--no-header", "--na", "-999", "-t", "c7", "-a", "logistic", "-o", "m.json"

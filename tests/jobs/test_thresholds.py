@@ -83,7 +83,7 @@ def test_costs_choose_without_the_validation_rows(mltool, tables):
         (["--threshold", "recall"], "in quotes"),
         (["--threshold", "nan"], "from 0 to 1"),
         (["--cost", "fn=0"], "above 0"),
-        (["--cost", "miss=3"], "fn=50,fp=1"),
+        (["--cost", "miss=3"], "--cost fn=50 --cost fp=1"),
         (["--cost", "fn=3", "--threshold", "f1"], "not both"),
     ],
 )
