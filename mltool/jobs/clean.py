@@ -1,5 +1,6 @@
-"""`clean`: a table written out as the reader understood it, with each change counted."""
+"""The `clean` job: a table written out as the reader understood it, with each change counted."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,34 +24,41 @@ from mltool.tables.writing import format_for, write_blocks
 WRITE_ROWS = 65_536
 
 
-class Change(Struct, frozen=True):
+class CleaningChange(Struct, frozen=True):
+    """One kind of change to a column, or to whole rows if `column` is None, and how often it was made."""
+
     column: str | None
     change: str
     count: int
 
 
-class Written(Struct, frozen=True):
+class WrittenColumn(Struct, frozen=True):
+    """A column of the output, and the type that it was read as."""
+
     name: str
     kind: str
 
 
 class CleanResult(Struct, frozen=True):
+    """What was written and what was changed. Its fields are the keys of the JSON report."""
+
     rows_in: int
     rows_out: int
-    columns: list[Written]
-    changes: list[Change]
+    columns: list[WrittenColumn]
+    changes: list[CleaningChange]
     path: str | None
 
 
-class _Outcome(NamedTuple):
+class _Repaired(NamedTuple):
     columns: dict[str, CleanedColumn]
-    rows: Ints
-    changes: list[Change]
+    rows: Ints  # Those that are kept.
+    changes: list[CleaningChange]
 
 
 def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     """Type every column, make the repairs that the options ask for, and write the table."""
-    output, format = checked_outputs(options).get("output"), format_for(options.output or "-")
+    output = checked_outputs(options).get("output")
+    format = format_for(options.output or "-")
     table = open_table(options.data, options.reading, run)
     target = options.target and table.column(options.target)
     if table.options.relabel and not target:
@@ -58,21 +66,20 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     cells = load(table, table.names, run, as_typed=table.names)
     rows_in = len(cells[table.names[0]])
 
-    def tidy_column(name: str) -> CleanedColumn:
+    def typed_column(name: str) -> CleanedColumn:
         return cleaned_column(
             cells.pop(name), table.types.get(name), table.options.relabel if name == target else {}, run.listener
         )
 
-    columns = dict(zip(table.names, run.for_cells(rows_in).map(tidy_column, table.names), strict=True))
-    CellProblemCounts(oddity for column in columns.values() for oddity in column.problems).report(run.listener)
+    columns = dict(zip(table.names, run.for_cells(rows_in).map(typed_column, table.names), strict=True))
+    CellProblemCounts(problem for column in columns.values() for problem in column.problems).report(run.listener)
     changes = [
-        Change(name, change, count) for name, column in columns.items() for change, count in column.changes.items()
+        CleaningChange(name, change, count)
+        for name, column in columns.items()
+        for change, count in column.changes.items()
     ]
-    for name in table.unnamed():
-        if columns[name].missing.all() and len(columns) > 1:
-            del columns[name]
-            changes.append(Change(name, "dropped: no name and no values", 1))
-    columns, rows, more = _apply(options, columns, rows_in, target)
+    changes += _drop_padding_columns(columns, table.unnamed())
+    columns, rows, repairs = _repair(options, columns, rows_in, target)
 
     values = {name: column.written() for name, column in columns.items()}
 
@@ -85,40 +92,60 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     result = CleanResult(
         rows_in=rows_in,
         rows_out=len(rows),
-        columns=[Written(name, column.kind) for name, column in columns.items()],
-        changes=[change for change in changes + more if change.count],
+        columns=[WrittenColumn(name, column.kind) for name, column in columns.items()],
+        changes=[change for change in changes + repairs if change.count],
         path=options.output,
     )
     return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))))
 
 
-def _apply(options: CleanOptions, columns: dict[str, CleanedColumn], rows: int, target: str | None) -> _Outcome:
-    kept, changes = np.ones(rows, bool), []
+def _drop_padding_columns(columns: dict[str, CleanedColumn], unnamed: Iterable[str]) -> list[CleaningChange]:
+    """Remove the columns that have no name and no values, unless none would be left, and return those changes."""
+    changes = []
+    for name in unnamed:
+        if columns[name].missing.all() and len(columns) > 1:
+            del columns[name]
+            changes.append(CleaningChange(name, "dropped: no name and no values", 1))
+    return changes
+
+
+def _repair(options: CleanOptions, columns: dict[str, CleanedColumn], rows: int, target: str | None) -> _Repaired:
+    """Drop duplicates, drop or clip outliers, and drop or impute missing values. The target is never altered."""
+    kept = np.ones(rows, bool)
+    changes = []
 
     def drop(column: str | None, change: str, unwanted: Mask) -> None:
-        changes.append(Change(column, change, int((kept & unwanted).sum())))
+        changes.append(CleaningChange(column, change, int((kept & unwanted).sum())))
         kept[unwanted] = False
 
     if options.drop_duplicates:
-        drop(None, "duplicate rows dropped", _repeats(list(columns.values()), rows))
-    distinct, mended = kept.copy(), {}
+        drop(None, "duplicate rows dropped", _is_duplicate(list(columns.values()), rows))
+    # Quartiles, medians and modes come from all distinct rows, so the order of the columns does not matter.
+    distinct = kept.copy()
+    repaired = {}
     for name, column in columns.items():
         if options.outliers == "drop" and name != target:
             drop(name, "rows dropped for an outlier", column.outliers(distinct))
         elif options.outliers == "clip" and name != target:
-            changes.append(Change(name, "outliers clipped", int((column.outliers(distinct) & distinct).sum())))
+            changes.append(CleaningChange(name, "outliers clipped", int((column.outliers(distinct) & distinct).sum())))
             column = column.clipped(distinct)
         if options.gaps == "drop" or (options.gaps == "fill" and name == target):
-            drop(name, "rows dropped for a gap", column.missing)
+            drop(name, "rows dropped for a missing value", column.missing)
         elif options.gaps == "fill":
-            gaps, column = column.missing, column.imputed(distinct)
-            changes.append(Change(name, "gaps filled", int((gaps & ~column.missing & distinct).sum())))
-        mended[name] = column
-    return _Outcome(mended, np.flatnonzero(kept), changes)
+            was_missing = column.missing
+            column = column.imputed(distinct)
+            changes.append(
+                CleaningChange(name, "missing values imputed", int((was_missing & ~column.missing & distinct).sum()))
+            )
+        repaired[name] = column
+    return _Repaired(repaired, np.flatnonzero(kept), changes)
 
 
-def _repeats(columns: list[CleanedColumn], rows: int) -> Mask:
-    """Rows equal to an earlier one. Numbering distinct prefixes is exact, where hashing would not be."""
+def _is_duplicate(columns: list[CleanedColumn], rows: int) -> Mask:
+    """Return a mask of the rows that equal an earlier one.
+
+    Rows are numbered by their distinct values, one more column at a time, which is exact where hashing would not be.
+    """
     numbers = np.zeros(rows, np.int64)
     for column in columns:
         codes = column.codes().astype(np.int64) + 1

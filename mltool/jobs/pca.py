@@ -1,6 +1,7 @@
-"""`pca`: the registry's algorithm, with the scores and the model written in one go."""
+"""The `pca` job: principal component analysis, with the scores and the model written in one go."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -35,12 +36,22 @@ from mltool.tables.table import Table
 from mltool.tables.writing import format_for
 
 PLOTTED_ROWS = 1500
-MOST_COLOURS = 8
+MAX_COLOURS = 8
+MAX_COLOUR_CANDIDATES = 10
+
+
+class ScoreScatter(NamedTuple):
+    """A sample of rows on the first two components, for a scatter plot."""
+
+    scores: Floats
+    colours: Categories | None
 
 
 class PcaResult(Struct, frozen=True):
+    """The components that were found, and what a plot of the scores needs."""
+
     found: DiscoveryResult
-    scatter: tuple[Floats, Categories | None] | None  # Some rows' scores, and a category to colour them by.
+    scatter: ScoreScatter | None  # Only for an HTML report.
 
 
 def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
@@ -48,7 +59,7 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
     discovery = Discovery(TrainOptions(data=options.data, algorithm="pca", settings=options.settings()))
     outputs = checked_outputs(options)
     table = open_table(options.data, options.reading, run)
-    if options.output or options.returns_table:  # A slip is better found before the work than after.
+    if options.output or options.returns_table:  # A mistake is better found before the work than after.
         format_for(options.output or "-")
         kept_columns(table, options.keep, None)
     elif options.keep is not None:
@@ -63,13 +74,13 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
         return StoredModel(model, provenance), result, None if run.cluster else prepared.dataset
 
     stored, result, dataset = run.delegate(learn)
-    # On a cluster, the workers read their rows again, and have nothing new to say of them.
+    # On a cluster, the workers read their rows again, and their warnings would be repeats.
     scoring = replace(run, listener=Listener()) if dataset is None else run
 
     def scores() -> Prediction:
         if dataset is None:
             return RowPrediction(stored.model, table, PredictionColumns(keep=options.keep), scoring)
-        return _Scores(stored.model, dataset, table, options.keep)
+        return _InMemoryScores(stored.model, dataset, table, options.keep)
 
     if "output" in outputs:
         write_prediction(scores(), outputs["output"], scoring)
@@ -78,39 +89,44 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
     return JobOutcome(result, table=lambda: prediction_table(scores(), scoring))
 
 
-def _scatter(
-    model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run
-) -> tuple[Floats, Categories | None]:
+def _scatter(model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run) -> ScoreScatter:
+    """Project a sample of the rows for the HTML report, and find an unused categorical column to colour them by."""
     rows = np.arange(len(prepared.dataset))[systematic_sample(len(prepared.dataset), PLOTTED_ROWS)]
-    names = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, option("ignore"))][:10]
-    cells = (
-        [one.take(rows) for one in load(table, names, run, names, obstacle=None).values() if one.is_usable]
-        if names
-        else []
-    )
-    few = (column for one in cells if 1 < len((column := infer_categories(one)[1]).categories) <= MOST_COLOURS)
-    return model.fitted.predict(prepared.dataset.take(rows))[:, :2], next(few, None)
+    scores = model.fitted.predict(prepared.dataset.take(rows))[:, :2]
+    unused = [column.name for column in prepared.ignored if column.reason in (NOT_NUMERIC, option("ignore"))]
+    names = unused[:MAX_COLOUR_CANDIDATES]
+    candidates = load(table, names, run, as_typed=names, obstacle=None) if names else {}
+    for cells in candidates.values():
+        if cells.is_usable:
+            _, column, _ = infer_categories(cells.take(rows))
+            if 1 < len(column.categories) <= MAX_COLOURS:
+                return ScoreScatter(scores, column)
+    return ScoreScatter(scores, None)
 
 
-class _Scores:
-    """What `predict` would give, from the rows in memory. Only kept columns are read again, for their spelling."""
+class _InMemoryScores:
+    """The scores that `predict` would give, from the rows in memory. Only kept columns are read again, as typed."""
 
     def __init__(self, model: UnsupervisedModel, dataset: Dataset, table: Table, keep: list[str] | None) -> None:
-        self._model, self._dataset, self._table = model, dataset, table
+        self._model = model
+        self._dataset = dataset
+        self._table = table
         self._kept = kept_columns(table, keep, model.schema.identifier)
         self.names = without_twins([*self._kept, *model.structure.outputs()])
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
-        def outputs(part: tuple[slice, list[arrow.Values]]) -> tuple[int, Result]:
-            scores = self._model.fitted.predict(self._dataset.take(part[0]))
-            columns = [*part[1], *map(arrow.from_numpy, scores.T)]
+        def outputs(block: tuple[slice, list[arrow.Values]]) -> tuple[int, Result]:
+            rows, kept = block
+            scores = self._model.fitted.predict(self._dataset.take(rows))
+            columns = [*kept, *map(arrow.from_numpy, scores.T)]
             return len(scores), finish(dict(zip(self.names, columns, strict=True)))
 
-        return run.map(outputs, self._parts(run))
+        return run.map(outputs, self._blocks(run))
 
-    def _parts(self, run: Run) -> Iterator[tuple[slice, list[arrow.Values]]]:
+    def _blocks(self, run: Run) -> Iterator[tuple[slice, list[arrow.Values]]]:
+        """Yield each block's rows in the dataset, and its kept columns."""
         if not self._kept:
             yield from ((rows, []) for rows in blocks(len(self._dataset), PREDICTION_BLOCK))
             return

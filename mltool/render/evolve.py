@@ -7,13 +7,13 @@ import numpy as np
 from mltool.core.errors import counted, shortened
 from mltool.core.option_names import option
 from mltool.jobs.evolve.problem import Solution
-from mltool.jobs.evolve.result import EvolveResult, History
+from mltool.jobs.evolve.result import EvolveResult, SearchHistory
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 
 MAX_NAMES = 100
 MAX_FRONT_ROWS = 9
-_STOPPED = {
+_STOP_REASONS = {
     "converged": "restarts found nothing better, though a better point may exist",
     "exhausted": "every possible point was tried",
     "evaluations": f"at the limit of {option('evaluations')}",
@@ -21,26 +21,26 @@ _STOPPED = {
 }
 
 
-def _precise(value: Any, digits: int = 8) -> str:
-    """Spell a value or a list of them. An optimum deserves more digits than a score does."""
+def _format_value(value: Any, digits: int = 8) -> str:
+    """Format a value or a list of them. An optimum deserves more digits than a score does."""
     if isinstance(value, list):
         more = f" and {len(value) - MAX_NAMES:,} more; {option('json')} has them" if len(value) > MAX_NAMES else ""
-        return ", ".join(_precise(part, digits) for part in value[:MAX_NAMES]) + more or "none"
+        return ", ".join(_format_value(part, digits) for part in value[:MAX_NAMES]) + more or "none"
     if isinstance(value, float):
         return f"{value:.2f}".removesuffix(".00") if 1e6 <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return "-" if value is None else str(value)
 
 
-def draw_evolution(page: Page, result: EvolveResult, history: History, written: dict[str, str]) -> None:
+def draw_evolution(page: Page, result: EvolveResult, history: SearchHistory, written: dict[str, str]) -> None:
     """Draw the outcome of a search. `written` has the path of each file that was saved, by what it holds."""
     page.heading(_headline(result))
     restarts = f" with {counted(result.restarts, 'restart')}" * bool(result.restarts)
     failed = f"; {result.failed:,} had no result" * bool(result.failed)
     page.line(f"Algorithm: {result.algorithm}, {counted(result.evaluations, 'evaluation')}{restarts}{failed}")
-    page.line(f"Stopped: {_STOPPED[result.stopped]}")
+    page.line(f"Stopped: {_STOP_REASONS[result.stopped]}")
     if result.front and result.best.feasible:
         _draw_front(page, result)
-        page.heading(f"A balanced point: {_precise(result.best.values)}")
+        page.heading(f"A balanced point: {_format_value(result.best.values)}")
     _draw_point(page, result.best)
     _draw_results(page, result.best)
     if not result.front:
@@ -56,11 +56,11 @@ def _headline(result: EvolveResult) -> str:
         return f"A Pareto front of {counted(len(result.front), 'point')}"
     [objective] = result.objectives
     extreme = "Minimum" if objective.direction == "minimize" else "Maximum"
-    return f"{extreme} of {shortened(objective.expression, 50)}: {_precise(result.best.value, 10)}"
+    return f"{extreme} of {shortened(objective.expression, 50)}: {_format_value(result.best.value, 10)}"
 
 
 def _draw_values(page: Page, header: str, values: dict[str, Any] | None) -> None:
-    scalars = [(name, _precise(value)) for name, value in (values or {}).items() if not isinstance(value, list)]
+    scalars = [(name, _format_value(value)) for name, value in (values or {}).items() if not isinstance(value, list)]
     if scalars:
         page.line()
         page.table([header, "value"], scalars, MAX_NAMES)
@@ -72,21 +72,23 @@ def _draw_point(page: Page, best: Solution) -> None:
     for title, names in lists:
         if isinstance(names, list):
             page.line()
-            page.line(f"{title} ({len(names):,}): {_precise(names)}")
-    _draw_values(page, "held at its usual value", best.held)
+            page.line(f"{title} ({len(names):,}): {_format_value(names)}")
+    _draw_values(page, "held at its median or mode", best.held)
 
 
 def _draw_results(page: Page, best: Solution) -> None:
     if best.constraints:
         page.line()
-        rows = [(one.constraint, _precise(one.left_side), "met" if one.met else "VIOLATED") for one in best.constraints]
+        rows = [
+            (one.constraint, _format_value(one.left_side), "met" if one.met else "VIOLATED") for one in best.constraints
+        ]
         page.table(["constraint", "left side", ""], rows)
     if best.held_out:
         chosen = best.held_out["chosen"]
-        every = best.held_out["all"]
-        page.heading("On rows that the search never saw")
+        all_features = best.held_out["all"]
+        page.heading("On held-out rows, which the search never saw")
         page.table(
-            ["metric", "chosen features", "all features"], [(name, chosen[name], every[name]) for name in chosen]
+            ["metric", "chosen features", "all features"], [(name, chosen[name], all_features[name]) for name in chosen]
         )
     elif best.outputs and list(best.outputs.values()) != best.values:
         _draw_values(page, "output", best.outputs)
@@ -105,12 +107,12 @@ def _draw_front(page: Page, result: EvolveResult) -> None:
             y=Axis(titles[other]),
             height=11,
         )
-    spread = np.linspace(0, len(values) - 1, min(len(values), MAX_FRONT_ROWS)).round().astype(int)
-    shown = [result.front[row] for row in spread]
+    shown_rows = np.linspace(0, len(values) - 1, min(len(values), MAX_FRONT_ROWS)).round().astype(int)
+    shown = [result.front[row] for row in shown_rows]
     points = [solution.variables or {"chosen": solution.chosen} for solution in shown]
     names = [name for name, value in points[0].items() if not isinstance(value, list) or name == "chosen"][:4]
     rows = [
-        [shortened(_precise(value, 5), 40) for value in (*solution.values, *(point[name] for name in names))]
+        [shortened(_format_value(value, 5), 40) for value in (*solution.values, *(point[name] for name in names))]
         for solution, point in zip(shown, points, strict=True)
     ]
     page.line()
@@ -119,7 +121,7 @@ def _draw_front(page: Page, result: EvolveResult) -> None:
         page.line(f"{len(shown)} of {len(values):,} points; {option('output', 'front.csv')} writes them all", "dim")
 
 
-def _draw_convergence(page: Page, history: History) -> None:
+def _draw_convergence(page: Page, history: SearchHistory) -> None:
     """Plot the best value so far, or the constraint violation if nothing was feasible."""
     is_feasible = history.violations == 0
     label, values = ("best value", history.best[:, 0]) if is_feasible.any() else ("violation", history.violations)
@@ -129,10 +131,12 @@ def _draw_convergence(page: Page, history: History) -> None:
     if not len(values) or np.ptp(values / 2) <= 1e-12 * np.abs(values).max():
         return
     positive = values[values > 0]
-    is_wide = bool(values.min() >= 0 and positive.max() > 1000 * positive.min())
+    has_log_values = bool(values.min() >= 0 and positive.max() > 1000 * positive.min())
     # Where all the progress came early, it would be squeezed against the axis.
-    is_early = not is_wide and abs(values[len(values) // 20] - values[-1]) < 0.02 * np.ptp(values)
-    steps = np.repeat(np.maximum(values, positive.min()) if is_wide else values, 2)[:-1]
+    has_log_evaluations = not has_log_values and abs(values[len(values) // 20] - values[-1]) < 0.02 * np.ptp(values)
+    steps = np.repeat(np.maximum(values, positive.min()) if has_log_values else values, 2)[:-1]
     page.line()
     line = Series(np.repeat(evaluations, 2)[1:], steps)
-    draw_chart(page, [line], x=Axis("evaluations", log=bool(is_early)), y=Axis(label, log=is_wide), height=7)
+    draw_chart(
+        page, [line], x=Axis("evaluations", log=bool(has_log_evaluations)), y=Axis(label, log=has_log_values), height=7
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from mltool.core.errors import counted, quoted
 from mltool.core.option_names import option
 from mltool.jobs.forecast.backtest import Backtest
-from mltool.jobs.forecast.job import OUTPUTS, ForecastResult
+from mltool.jobs.forecast.job import OUTPUT_COLUMNS, ForecastResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.tables import arrow
@@ -18,9 +18,11 @@ MAX_ROWS = 31
 MAX_ROWS_BESIDE_FILE = 6
 
 
-def _rows(result: ForecastResult, most: int | None = None) -> list[dict[str, Any]]:
-    columns = {name: values[:most] for name, values in result.columns(typed=False).items()}
-    cells = [(values if name in OUTPUTS else arrow.as_text(values)).to_pylist() for name, values in columns.items()]
+def _rows(result: ForecastResult, max_rows: int | None = None) -> list[dict[str, Any]]:
+    columns = {name: values[:max_rows] for name, values in result.columns(typed=False).items()}
+    cells = [
+        (values if name in OUTPUT_COLUMNS else arrow.as_text(values)).to_pylist() for name, values in columns.items()
+    ]
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
 
@@ -32,7 +34,7 @@ def forecast_json(result: ForecastResult, path: str | None, model: str | None, w
         "backtest": backtest and {"origins": backtest.origins, "forecasts": backtest.forecasts},
         "requirements": result.requirements,
         "series": result.fits(),
-        "rows": len(result.forecasts) * result.outlook.horizon,
+        "rows": len(result.forecasts) * result.request.horizon,
         "path": path,
         "model": model,
         **({"forecasts": _rows(result)} if with_rows else {}),
@@ -41,15 +43,15 @@ def forecast_json(result: ForecastResult, path: str | None, model: str | None, w
 
 def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: str | None) -> None:
     """Draw the fitted models, the backtest, a chart of the first series, and the first forecasts."""
-    outlook = result.outlook
+    request = result.request
     fits = result.fits()
     among = f" in {len(fits):,} series" if result.series.keys else ""
     page.heading(
-        f"Forecasting {quoted(result.target)}{among}, {counted(outlook.horizon, 'step')} ahead, with {result.algorithm}"
+        f"Forecasting {quoted(result.target)}{among}, {counted(request.horizon, 'step')} ahead, with {result.algorithm}"
     )
     seasons = (
-        f"Season: {' and '.join(map(str, outlook.periods))} steps."
-        if outlook.periods
+        f"Season: {' and '.join(map(str, request.periods))} steps."
+        if request.periods
         else f"No season; {option('period')} sets one."
     )
     page.line(f"Step: {result.series.timeline.step_name}. {seasons}")
@@ -63,7 +65,7 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     _draw_forecast_chart(page, result, fits)
     page.line()
     shown = MAX_ROWS_BESIDE_FILE if path else MAX_ROWS
-    count = len(fits) * outlook.horizon
+    count = len(fits) * request.horizon
     rows = _rows(result, shown)
     page.table(list(rows[0]), [list(row.values()) for row in rows])
     if not all(outcome.met for outcome in result.requirements):
@@ -83,7 +85,7 @@ def _draw_backtest(page: Page, result: ForecastResult, backtest: Backtest) -> No
     ]
     page.table(["metric", "model", "seasonal naive", "meaning"], rows)
     if backtest.metrics["mase"] is None:
-        page.line("mase is undefined: no history changes from one season to the next.", "dim")
+        page.line("MASE is undefined: no history changes from one season to the next.", "dim")
     if result.requirements:
         from mltool.render.verdict import draw_requirements
 
@@ -92,12 +94,12 @@ def _draw_backtest(page: Page, result: ForecastResult, backtest: Backtest) -> No
 
 def _draw_forecast_chart(page: Page, result: ForecastResult, fits: list[dict[str, Any]]) -> None:
     """Plot the first series' forecast, with enough of its past to show the season."""
-    outlook = result.outlook
+    request = result.request
     forecast = result.forecasts[0]
-    history = result.series.fill.filled(result.series.values[0])[-max(3 * outlook.horizon, 3 * outlook.period, 36) :]
-    ahead = np.arange(1, outlook.horizon + 1)
+    history = result.series.fill.impute(result.series.values[0])[-max(3 * request.horizon, 3 * request.period, 36) :]
+    ahead = np.arange(1, request.horizon + 1)
     lines = [
-        Series(ahead, forecast.lower, marker="-", label=f"{100 * outlook.coverage:g}% prediction interval"),
+        Series(ahead, forecast.lower, marker="-", label=f"{100 * request.coverage:g}% prediction interval"),
         Series(ahead, forecast.upper, marker="-"),
         Series(np.arange(1 - len(history), 1), history, label="history"),
         Series(ahead, forecast.mean, marker="*", label="forecast"),

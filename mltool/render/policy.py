@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from mltool.algorithms.reinforcement.gridworld import ACTIONS
 from mltool.core.errors import counted
 from mltool.core.option_names import option
 from mltool.jobs.policy.job import LogResult, MazeResult, PolicyResult
-from mltool.jobs.policy.maze import ACTIONS, ARROWS
+from mltool.jobs.policy.maze import ARROWS
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 from mltool.render.text import figure
@@ -45,7 +46,8 @@ def _draw_maze(page: Page, result: MazeResult) -> None:
     else:
         path, earned = ("likeliest path", "expected return") if result.slip else ("path", "return")
         page.line(
-            f"The {path} takes {counted(result.steps, 'step')}, and the {earned} is {_short(result.expected_return)}."
+            f"The {path} takes {counted(result.steps, 'step')}, "
+            f"and the {earned} is {_format_return(result.expected_return)}."
         )
         page.line(f"From the start: {_directions(result.path)}.")
     width = len(result.arrows[0])
@@ -54,7 +56,7 @@ def _draw_maze(page: Page, result: MazeResult) -> None:
         return
     _draw_grid(page, "The move in each cell", result.arrows)
     if result.path:
-        _draw_grid(page, "The path", _path_alone(result))
+        _draw_grid(page, "The path", _path_grid(result))
 
 
 def _draw_grid(page: Page, title: str, rows: list[str]) -> None:
@@ -65,19 +67,19 @@ def _draw_grid(page: Page, title: str, rows: list[str]) -> None:
         page.line(spaced.translate(_IN_UNICODE) if page.is_unicode else spaced)
 
 
-def _moves(path: list[list[int]]) -> list[int]:
+def _actions_along(path: list[list[int]]) -> list[int]:
     return [[[-1, 0], [0, 1], [1, 0], [0, -1]].index(step) for step in np.diff(path, axis=0).tolist()]
 
 
 def _directions(path: list[list[int]]) -> str:
-    legs = [f"{ACTIONS[move]} {len(list(steps))}" for move, steps in groupby(_moves(path))]
+    legs = [f"{ACTIONS[move]} {len(list(steps))}" for move, steps in groupby(_actions_along(path))]
     return ", ".join(legs[:MAX_TURNS]) + ", and so on" * (len(legs) > MAX_TURNS)
 
 
-def _path_alone(result: MazeResult) -> list[str]:
+def _path_grid(result: MazeResult) -> list[str]:
     """Return the maze's rows with arrows only along the path."""
     cells = [[FLOOR if cell in ARROWS else cell for cell in row] for row in result.arrows]
-    symbols = [START, *(ARROWS[move] for move in _moves(result.path)[1:])]
+    symbols = [START, *(ARROWS[move] for move in _actions_along(result.path)[1:])]
     for (row, column), symbol in zip(result.path[:-1], symbols, strict=True):
         cells[row - 1][column - 1] = symbol
     return ["".join(row) for row in cells]
@@ -87,8 +89,8 @@ def _draw_log(page: Page, result: LogResult) -> None:
     size = f"{counted(result.states, 'state')} from {counted(result.rows, 'transition')}"
     page.heading(f"Learned what to do in {size} by {result.algorithm}")
     page.line(
-        f"The expected return is {_short(result.expected_return)}, against {_short(result.logged_return)} for acting "
-        f"as the log did (discount {result.discount:g})."
+        f"The expected return is {_format_return(result.expected_return)}, "
+        f"against {_format_return(result.logged_return)} for the logged policy (discount {result.discount:g})."
     )
     page.line("It is estimated from the rows that chose the policy, so it is optimistic.", "yellow")
     page.line()
@@ -106,8 +108,8 @@ def _draw_curve(page: Page, result: PolicyResult) -> None:
     if np.ptp(rewards):
         draw_chart(page, [Series(rounds, rewards)], Axis(unit, log=True), Axis())
     else:
-        page.line(f"It was {_short(float(rewards[0]))} from the first.")
+        page.line(f"It was {_format_return(float(rewards[0]))} from the first.")
 
 
-def _short(value: float | None) -> str:
+def _format_return(value: float | None) -> str:
     return "unknown" if value is None else figure(int(value) if value.is_integer() else value)

@@ -6,13 +6,15 @@ from mltool.algorithms.rules.rules import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout
-from mltool.jobs.rules.job import Outcome, RulesResult
+from mltool.jobs.rules.job import MiningOutcome, RulesResult
 from mltool.options.rules import RulesOptions
 from mltool.render.page import Page
 from mltool.render.text import Numeral
 
 
-def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str | None, model: str | None) -> None:
+def draw_rules(
+    page: Page, outcome: MiningOutcome, options: RulesOptions, output: str | None, model: str | None
+) -> None:
     """Draw how the baskets were read and the top rules. `output` and `model` are the paths that were written."""
     result = outcome.result
     kind = "rule" if not options.itemsets else f"{options.itemsets.replace('all', 'frequent')} itemset"
@@ -29,7 +31,9 @@ def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str 
     if not count:
         page.line(_why_nothing(result, options))
     elif options.itemsets:
-        rows = [(_phrase(one["itemset"]), one["count"], Numeral(_percent(one["support"]))) for one in result.top]
+        rows = [
+            (_format_itemset(one["itemset"]), one["count"], Numeral(_percent(one["support"]))) for one in result.top
+        ]
         page.table(["itemset", "baskets", "support"], rows)
         page.line()
     else:
@@ -39,7 +43,7 @@ def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str 
         if not output:
             rest += f", {option('output', 'FILE')} writes all"
         page.line(f"These are the top {len(result.top):,} by {'support' if options.itemsets else 'lift'}{rest}.", "dim")
-    for verb, path, written in (("Wrote", output, outcome.findings.count), ("Saved", model, count)):
+    for verb, path, written in (("Wrote", output, outcome.patterns.count), ("Saved", model, count)):
         if path and path != "-":
             page.line(f"{verb} {counted(written, kind)} to {path}")
 
@@ -47,7 +51,7 @@ def draw_rules(page: Page, outcome: Outcome, options: RulesOptions, output: str 
 def _draw_rule_table(page: Page, result: RulesResult) -> None:
     rows = [
         (
-            _sentence(rule),
+            _format_rule(rule),
             Numeral(_percent(rule["support"])),
             Numeral(f"{rule['confidence']:.1%}"),
             Numeral(f"{rule['lift']:,.2f}"),
@@ -58,7 +62,7 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     page.line()
     if insignificant := result.rules - result.rules_beating_chance:
         how_many = "all" if insignificant == result.rules else f"{insignificant:,} of {result.rules:,}"
-        page.line(f"* No better than chance, with {result.rules_tried:,} rules tried: {how_many}.")
+        page.line(f"* No better than chance (not significant), with {result.rules_tried:,} rules tried: {how_many}.")
 
 
 def _layout(layout: AnyBasketLayout) -> str:
@@ -66,7 +70,7 @@ def _layout(layout: AnyBasketLayout) -> str:
         return "a basket on each line" if layout.file is None else f"a basket in each cell of {quoted(layout.item)}"
     if isinstance(layout, LongLayout):
         return f"long, with baskets by {listed(layout.transaction)} and items in {quoted(layout.item)}"
-    return f"a table, with an item for each {'ticked column' if layout.encoding.is_one_hot else 'column=value'}"
+    return f"a table, with an item for each {'one-hot column' if layout.encoding.is_one_hot else 'column=value'}"
 
 
 def _percent(fraction: float) -> str:
@@ -75,14 +79,16 @@ def _percent(fraction: float) -> str:
     )
 
 
-def _phrase(items: list[str]) -> str:
+def _format_itemset(items: list[str]) -> str:
     return " and ".join(quoted(item, len(item)) if " and " in item else item for item in items)
 
 
-def _sentence(rule: dict[str, Any]) -> str:
+def _format_rule(rule: dict[str, Any]) -> str:
     unlikely = f" {'is' if len(rule['consequent']) == 1 else 'are'} less likely" * (rule["lift"] < 1)
-    doubt = " *" * (rule["p_value"] > SIGNIFICANCE)
-    return f"if {_phrase(rule['antecedent'])}, then {_phrase(rule['consequent'])}{unlikely}{doubt}"
+    footnote_mark = " *" * (rule["p_value"] > SIGNIFICANCE)
+    return (
+        f"if {_format_itemset(rule['antecedent'])}, then {_format_itemset(rule['consequent'])}{unlikely}{footnote_mark}"
+    )
 
 
 def _why_nothing(result: RulesResult, options: RulesOptions) -> str:

@@ -11,4 +11,4 @@ def draw_split(page: Page, result: SplitResult) -> None:
     if result.holdout.is_inferred and result.holdout.by != "row":
         page.line(result.holdout.sentence())
     rows = [(name, part.rows, f"{part.rows / result.rows:.1%}", part.path) for name, part in result.parts.items()]
-    page.table(["part", "rows", "share", "file"], rows)
+    page.table(["part", "rows", "proportion", "file"], rows)

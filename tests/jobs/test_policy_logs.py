@@ -101,7 +101,7 @@ def test_a_state_of_two_columns(mltool):
         (HEADER + "a,go,much,b,1\n", [], 3, "rewards are numbers"),
         (HEADER + ROWS + "ripe,pick,1,sold,perhaps\n", [], 3, "line 5: 'perhaps' in column 'done' is neither"),
         (HEADER + ROWS, ["-s", "discount=1"], 2, "a log needs a discount below 1"),
-        (HEADER + ROWS, ["--next-state", "state"], 2, "no column can have two parts"),
+        (HEADER + ROWS, ["--next-state", "state"], 2, "no column can have two roles"),
         (HEADER + ROWS, ["--slip", 0.1], 2, "--slip is for a maze"),
     ],
 )

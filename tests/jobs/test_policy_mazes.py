@@ -86,7 +86,7 @@ def test_refusals(mltool, content, options, code, message):
 def test_too_little_practice_is_owned_up_to(mltool):
     found = report(mltool, random_maze(15, 0), "-s", "episodes=1")
     assert (found["steps"], found["return"], found["path"], found["settled"]) == (None, None, [], False)
-    assert "had not settled after 1 episode" in found["warnings"][0]
+    assert "had not converged after 1 episode" in found["warnings"][0]
 
 
 def test_the_report_and_the_saved_policy(mltool):

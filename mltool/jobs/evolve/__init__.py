@@ -1,1 +1,1 @@
-"""`evolve`: a file for each kind of problem, and `job.py`, which searches any of them."""
+"""The `evolve` job: black-box optimisation. Each kind of problem has a module, and `job.py` searches any of them."""

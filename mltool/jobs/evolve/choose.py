@@ -1,4 +1,4 @@
-"""`--choose`: the best subset of a table's rows. Sums and other reductions cover the chosen rows."""
+"""The `choose` option: subset selection among a table's rows. Sums and other reductions cover the chosen rows."""
 
 from typing import Any
 
@@ -10,46 +10,67 @@ from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import OperandType
 from mltool.core.vector_expressions import CONSTANTS, Scope
 from mltool.interfaces.search_space import SearchSpace
-from mltool.jobs.evolve.goals import Goals, lookup_among
-from mltool.jobs.evolve.items import Items, digest
-from mltool.jobs.evolve.problem import Columns, Problem, Solution
+from mltool.jobs.evolve.goals import Goals, name_lookup
+from mltool.jobs.evolve.items import ItemTable, digest
+from mltool.jobs.evolve.problem import OutputColumns, Problem, Solution
 from mltool.jobs.evolve.variables import MAX_GENES
 from mltool.runtime.run import Run
 from mltool.tables.table import Table
 
 
-class ChoiceProblem(Problem):
+class SubsetProblem(Problem):
+    """A problem with a bit for each row. If it is linear, it is a knapsack problem, and gets greedy repair."""
+
     kind = "choose"
 
     def __init__(self, table: Table, identifier: str | None, goals: Goals, run: Run) -> None:
         table.columns(name for name in goals.names if name not in CONSTANTS)
-        self._items, self.goals = Items(table, MAX_GENES, run), goals
-        count, read = self._items.count, dict[tuple[str, OperandType], Array]()
-        self._lookup = lookup_among(
-            table.names, lambda name, form: read.setdefault((name, form), self._items.values(name, form))[None]
+        self._items = ItemTable(table, MAX_GENES, run)
+        self.goals = goals
+        count = self._items.count
+        columns_read = dict[tuple[str, OperandType], Array]()
+        self._lookup = name_lookup(
+            table.names,
+            lambda name, operand_type: columns_read.setdefault(
+                (name, operand_type), self._items.values(name, operand_type)
+            )[None],
         )
         self._check_goals(self._scope_of(np.ones((1, count), bool)))
-        goals.check_texts({name: sorted(set(read[name, form])) for name, form in read if form == "text"}, run)
-        self._labels = self._items.labels(identifier, [name for name, form in read if form != "text"])
-        self.identity = [count, *map(digest, read.values())]
+        goals.check_texts(
+            {
+                name: sorted(set(columns_read[name, operand_type]))
+                for name, operand_type in columns_read
+                if operand_type == "text"
+            },
+            run,
+        )
+        self._labels = self._items.labels(
+            identifier, [name for name, operand_type in columns_read if operand_type != "text"]
+        )
+        self.identity = [count, *map(digest, columns_read.values())]
         self.default_budget = min(100_000, 100_000_000 // count)
-        is_knapsack = len(goals.aims) == 1 and all(part.is_additive for part in (*goals.objectives, *goals.constraints))
-        self._knapsack = Knapsack.fit(count, self._measure) if is_knapsack else None
+        is_knapsack = len(goals.objective_texts) == 1 and all(
+            formula.is_additive for formula in (*goals.objectives, *goals.constraints)
+        )
+        self._knapsack = Knapsack.fit(count, self._costs_and_margins) if is_knapsack else None
         self.space = SearchSpace.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
 
     def _check_goals(self, scope: Scope) -> None:
-        for part in (*self.goals.objectives, *self.goals.constraints):
-            if part.values(scope).shape[1] > 1:
-                raise UsageError(f"{quoted(part.text)} has a value for each row. Use sum, mean, min, max or all.")
+        """Refuse a formula that does not reduce the rows to one value."""
+        for formula in (*self.goals.objectives, *self.goals.constraints):
+            if formula.values(scope).shape[1] > 1:
+                raise UsageError(f"{quoted(formula.text)} has a value for each row. Use sum, mean, min, max or all.")
 
     def _scope_of(self, chosen: Mask) -> Scope:
         return Scope(self._lookup, len(chosen), chosen)
 
-    def _measure(self, chosen: Mask) -> Floats:
+    def _costs_and_margins(self, chosen: Mask) -> Floats:
+        """Return each subset's costs and then its constraint margins, from which a knapsack reads its coefficients."""
         scope = self._scope_of(chosen)
-        return np.hstack([self.goals.costs(scope), *(part.margins(scope) for part in self.goals.constraints)])
+        return np.hstack([self.goals.costs(scope), *(formula.margins(scope) for formula in self.goals.constraints)])
 
     def _chosen(self, points: Floats) -> Mask:
+        """Decode points into masks of the chosen rows."""
         return self._knapsack.chosen(points >= 0.5) if self._knapsack else points >= 0.5
 
     def scope(self, points: Floats) -> Scope:
@@ -65,5 +86,5 @@ class ChoiceProblem(Problem):
         rows = np.flatnonzero(self._chosen(point[None])).tolist()
         return {"chosen": [self._labels[row] for row in rows], "rows": [row + 1 for row in rows]}
 
-    def table(self, solution: Solution) -> Columns:
+    def table(self, solution: Solution) -> OutputColumns:
         return self._items.rows(solution.rows or [])

@@ -1,4 +1,4 @@
-"""`--command`: the objective is what a program prints."""
+"""The `command` option: the objective is what a program prints."""
 
 import json
 import os
@@ -12,11 +12,11 @@ from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
 from mltool.jobs.evolve.black_box import BlackBoxProblem
 from mltool.jobs.evolve.goals import Goals
-from mltool.jobs.evolve.processes import Ending, Processes
+from mltool.jobs.evolve.processes import ProcessResult, ProcessRunner
 from mltool.jobs.evolve.variables import Variables
 from mltool.runtime.run import Run
 
-USUAL_TIMEOUT = 600.0
+DEFAULT_TIMEOUT_SECONDS = 600.0
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<|.*;|.*\}[|>].*")
 _PLACEHOLDER = re.compile(r"\{([^{}\[\]]+)(?:\[(\d+)\])?\}")
 
@@ -24,8 +24,11 @@ _PLACEHOLDER = re.compile(r"\{([^{}\[\]]+)(?:\[(\d+)\])?\}")
 _UNFILLED = re.compile(r"[-\w./=]*(\{[^\W\d]\w*(\[-?\d+\])?(:[.\d]*[defg])?\})[\w./]*")
 
 
-class Template:
-    """A command line, split into arguments before any value goes in. Other braces stay as they are."""
+class CommandTemplate:
+    """A command line with a `{name}` placeholder for each variable. Other braces stay as they are.
+
+    It is split into arguments before any value goes in, so a value can never become shell syntax.
+    """
 
     def __init__(self, text: str, variables: Variables, run: Run) -> None:
         try:
@@ -46,40 +49,49 @@ class Template:
         self._check_placeholders(variables, run)
 
     def _check_placeholders(self, variables: Variables, run: Run) -> None:
-        found = [match for argument in self._arguments for match in _PLACEHOLDER.finditer(argument)]
+        """Refuse a command that would not get every variable, and warn of placeholders that name none."""
+        placeholders = [match for argument in self._arguments for match in _PLACEHOLDER.finditer(argument)]
         for name, variable in variables.by_name.items():
-            uses = [match for match in found if match[1] == name]
+            uses = [match for match in placeholders if match[1] == name]
             if not uses:
                 raise UsageError(f"{option('command')} has no {{{name}}}, so the program would never get that variable")
-            if beyond := [match[0] for match in uses if int(match[2] or 0) >= (variable.length or 1)]:
-                raise UsageError(f"{option('command')}: {beyond[0]} is past the end; elements count from 0")
+            if out_of_range := [match[0] for match in uses if int(match[2] or 0) >= (variable.length or 1)]:
+                raise UsageError(f"{option('command')}: {out_of_range[0]} is past the end; elements count from 0")
             passed = {int(match[2]) for match in uses if match[2]}
             if all(match[2] for match in uses) and (absent := set(range(variable.length or 1)) - passed):
                 raise UsageError(
                     f"{option('command')} has no {{{name}[{min(absent)}]}}, so the program would never get it"
                 )
-        for argument in self.fill({name: ["0"] * (one.length or 1) for name, one in variables.by_name.items()}):
+        for argument in self.fill(
+            {name: ["0"] * (variable.length or 1) for name, variable in variables.by_name.items()}
+        ):
             if unfilled := _UNFILLED.fullmatch(argument):
                 run.listener.caution(
-                    f"{option('command')}: {unfilled[1]} is no {option('var')}, so the program gets it as it is"
+                    f"{option('command')}: {unfilled[1]} is not declared with {option('var')}, "
+                    "so the program gets it as it is"
                 )
 
-    def fill(self, words: dict[str, list[str]]) -> list[str]:
+    def fill(self, texts: dict[str, list[str]]) -> list[str]:
+        """Return the arguments, with each placeholder replaced by its variable's values."""
+
         def value(match: re.Match[str]) -> str:
-            if match[1] not in words:
+            if match[1] not in texts:
                 return match[0]
-            return ",".join(words[match[1]]) if match[2] is None else words[match[1]][int(match[2])]
+            return ",".join(texts[match[1]]) if match[2] is None else texts[match[1]][int(match[2])]
 
         return [_PLACEHOLDER.sub(value, argument) for argument in self._arguments]
 
 
 class CommandProblem(BlackBoxProblem):
+    """A problem that runs a program for each point."""
+
     kind = "command"
 
     def __init__(self, command: str, timeout: float | None, variables: Variables, goals: Goals, run: Run) -> None:
-        self._template, self._timeout = Template(command, variables, run), timeout or USUAL_TIMEOUT
+        self._template = CommandTemplate(command, variables, run)
+        self._timeout = timeout or DEFAULT_TIMEOUT_SECONDS
         super().__init__(variables, goals, run)
-        self._processes = Processes(run.listener)
+        self._processes = ProcessRunner(run.listener)
         self.identity = [command, *variables.by_name.values()]
         self.default_budget = min(2000, max(200, 100 * self.space.width))
 
@@ -87,27 +99,29 @@ class CommandProblem(BlackBoxProblem):
         return self._processes.guarded()
 
     def measure(self, key: str, run: Run) -> Evaluation | None:
-        arguments, left = self._template.fill(json.loads(key)), run.seconds_left
+        arguments = self._template.fill(json.loads(key))
+        seconds_left = run.seconds_left
         try:
-            ending = self._processes.run(arguments, min(self._timeout, left))
+            process = self._processes.run(arguments, min(self._timeout, seconds_left))
         except OSError as error:
             return Evaluation(failure=f"could not start: {error.strerror}")
-        if ending is None or (ending.timed_out and left < self._timeout):
+        if process is None or (process.timed_out and seconds_left < self._timeout):
             return None
         try:
-            return Evaluation(self._outputs_of(ending))
+            return Evaluation(self._outputs_of(process))
         except ValueError as cause:
-            said = f": {' | '.join(ending.errors[-3:])[-300:]}" if ending.errors else ""
-            return Evaluation(failure=f"{cause}{said}", killed=ending.code < 0 and not ending.timed_out)
+            error_tail = f": {' | '.join(process.errors[-3:])[-300:]}" if process.errors else ""
+            return Evaluation(failure=f"{cause}{error_tail}", killed=process.code < 0 and not process.timed_out)
 
-    def _outputs_of(self, ending: Ending) -> dict[str, float]:
-        if ending.timed_out:
+    def _outputs_of(self, process: ProcessResult) -> dict[str, float]:
+        """Parse the last line that the program printed. A `ValueError` says why the run failed."""
+        if process.timed_out:
             raise ValueError(f"passed the {option('timeout')} of {self._timeout:g} s")
-        if ending.code:
-            raise ValueError(f"exited with {ending.code}" if ending.code > 0 else f"died of signal {-ending.code}")
-        if not ending.output:
+        if process.code:
+            raise ValueError(f"exited with {process.code}" if process.code > 0 else f"died of signal {-process.code}")
+        if not process.output:
             raise ValueError("printed nothing")
-        line = ending.output[-1]
+        line = process.output[-1]
         try:
             printed = json.loads(line, parse_int=float) if line[0] == "{" else {self.wanted[0]: float(line)}
         except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""A search's result, history and trials as files."""
+"""Writing a search's result, history and trials to files."""
 
 import math
 from collections.abc import Sequence
@@ -8,13 +8,13 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from mltool.jobs.evolve.problem import Columns, Problem, Solution
-from mltool.jobs.evolve.result import EvolveResult, History
+from mltool.jobs.evolve.problem import OutputColumns, Problem, Solution
+from mltool.jobs.evolve.result import EvolveResult, SearchHistory
 from mltool.tables.output import Output, writing
 
 
 class ResultFiles:
-    """The destinations, checked before the search."""
+    """The files to write. Their formats are checked on creation, so that a wrong name does not waste a search."""
 
     def __init__(self, problem: Problem, outputs: dict[str, Output]) -> None:
         self._problem = problem
@@ -27,9 +27,9 @@ class ResultFiles:
 
                 format_for(output.path)
 
-    def write(self, result: EvolveResult, history: History) -> dict[str, str]:
-        """Returns what went where. A result that breaks a constraint is not written."""
-        outputs = {role: to for role, to in self._outputs.items() if role != "result" or result.best.feasible}
+    def write(self, result: EvolveResult, history: SearchHistory) -> dict[str, str]:
+        """Write the files, and return each one's path by what it holds. An infeasible result is not written."""
+        outputs = {role: output for role, output in self._outputs.items() if role != "result" or result.best.feasible}
         for role, output in outputs.items():
             with writing([output]) as [file]:
                 if role == "history":
@@ -39,32 +39,44 @@ class ResultFiles:
                 elif self._is_json:
                     file.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
                 else:
-                    own = None if result.front else self._problem.table(result.best)
-                    rows = [_solution_row(result, solution) for solution in result.front or [result.best]]
-                    _write_table(own or _columns_of(rows), file, output)
+                    _write_table(self._result_columns(result), file, output)
         return {role: output.path for role, output in outputs.items()}
+
+    def _result_columns(self, result: EvolveResult) -> OutputColumns:
+        """Return the problem's own table for the best solution, or else a row for each solution."""
+        if not result.front and (table := self._problem.table(result.best)):
+            return table
+        return _columns_of([_solution_row(result, solution) for solution in result.front or [result.best]])
 
 
 def _objective_names(result: EvolveResult) -> list[str]:
-    """An objective that is a bare name keeps it. A formula would make a poor header, and a spreadsheet might run it."""
-    texts = [aim.expression.strip() for aim in result.objectives]
+    """Return a column name for each objective: its own if it is a bare name, and otherwise a generic one.
+
+    A formula would make a poor header, and a spreadsheet might run it.
+    """
+    texts = [objective.expression.strip() for objective in result.objectives]
     numbered = [f"objective_{number}" for number in range(1, len(texts) + 1)] if len(texts) > 1 else ["value"]
     return [text if text.isidentifier() else name for text, name in zip(texts, numbered, strict=True)]
 
 
 def _solution_row(result: EvolveResult, solution: Solution) -> dict[str, Any]:
-    own = {**(solution.variables or {}), **({} if solution.chosen is None else {"chosen": solution.chosen})}
+    """Return a solution as one row: its objective values, its variables or chosen items, and its other outputs."""
+    inputs = {**(solution.variables or {}), **({} if solution.chosen is None else {"chosen": solution.chosen})}
     values = {
-        name + "_" * (name in own and name != aim.expression.strip()): value
-        for name, aim, value in zip(_objective_names(result), result.objectives, solution.values, strict=True)
+        name + "_" * (name in inputs and name != objective.expression.strip()): value
+        for name, objective, value in zip(_objective_names(result), result.objectives, solution.values, strict=True)
     }
-    return values | own | {name: value for name, value in (solution.outputs or {}).items() if name not in values | own}
+    return (
+        values
+        | inputs
+        | {name: value for name, value in (solution.outputs or {}).items() if name not in values | inputs}
+    )
 
 
-def _columns_of(rows: Sequence[dict[str, Any]]) -> Columns:
-    """A vector becomes a column for each element, and the chosen items one cell."""
+def _columns_of(rows: Sequence[dict[str, Any]]) -> OutputColumns:
+    """Turn rows into columns. A vector becomes a column for each element, and the chosen items one cell."""
 
-    def flat(row: dict[str, Any]) -> dict[str, Any]:
+    def flattened(row: dict[str, Any]) -> dict[str, Any]:
         cells = {}
         for name, value in row.items():
             if not isinstance(value, list):
@@ -75,12 +87,12 @@ def _columns_of(rows: Sequence[dict[str, Any]]) -> Columns:
                 cells |= {f"{name}[{index}]": element for index, element in enumerate(value)}
         return cells
 
-    rows = list(map(flat, rows))
+    rows = list(map(flattened, rows))
     names = dict.fromkeys(name for row in rows for name in row) or {"failure": None}
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _history_columns(result: EvolveResult, history: History) -> Columns:
+def _history_columns(result: EvolveResult, history: SearchHistory) -> OutputColumns:
     names = [f"best_{name}" for name in _objective_names(result)] if result.front else ["best"]
     columns = {
         "generation": np.arange(1, len(history.best) + 1),
@@ -92,17 +104,17 @@ def _history_columns(result: EvolveResult, history: History) -> Columns:
     return {name: [x if math.isfinite(x) else None for x in column.tolist()] for name, column in columns.items()}
 
 
-def _write_table(columns: Columns, file: IO[bytes], output: Output) -> None:
+def _write_table(columns: OutputColumns, file: IO[bytes], output: Output) -> None:
     # A formula alone needs no Arrow, which takes longer to load than a small search does to run.
     from mltool.tables import arrow
     from mltool.tables.writing import format_for, prepare, table_writer
 
-    def typed(values: list[Any]) -> arrow.Values:
-        gaps = np.array([value is None for value in values], bool)
-        if gaps.all() or any(isinstance(value, str) for value in values):
-            return arrow.without(arrow.strings(list(map(str, values))), gaps)
-        return arrow.without(arrow.from_numpy(np.array([value or 0 for value in values])), gaps)
+    def as_arrow(values: list[Any]) -> arrow.Values:
+        missing = np.array([value is None for value in values], bool)
+        if missing.all() or any(isinstance(value, str) for value in values):
+            return arrow.without(arrow.strings(list(map(str, values))), missing)
+        return arrow.without(arrow.from_numpy(np.array([value or 0 for value in values])), missing)
 
     format = format_for(output.path)
     with table_writer(file, format, list(columns)) as write:
-        write(prepare({name: typed(x) if isinstance(x, list) else x for name, x in columns.items()}, format))
+        write(prepare({name: as_arrow(x) if isinstance(x, list) else x for name, x in columns.items()}, format))

@@ -1,4 +1,4 @@
-"""Formulas over variables, and what commands and models share with them."""
+"""Problems over declared variables, and the simplest of them, whose objectives are formulas."""
 
 from typing import Any
 
@@ -9,47 +9,60 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import quoted
 from mltool.core.text import matching_name
 from mltool.core.vector_expressions import CONSTANTS, Scope
-from mltool.jobs.evolve.goals import Goals, lookup_among
+from mltool.jobs.evolve.goals import Goals, name_lookup
 from mltool.jobs.evolve.problem import Problem
-from mltool.jobs.evolve.variables import Range, Variables
+from mltool.jobs.evolve.variables import NumericRange, Variables
 from mltool.runtime.run import Run
 
-SLACK_OF_WHOLE_NUMBERS = 8e-16  # Three at 0.1 fit in 0.3, and the largest integers still differ.
+# Comparisons forgive this much rounding error, so that 3 * 0.1 <= 0.3, while the largest integers still differ.
+DISCRETE_TOLERANCE = 8e-16
 
 
 class VariablesProblem(Problem):
-    """A problem whose points are values of `--var`."""
+    """A problem whose points are values of the variables in the `var` option."""
 
     def __init__(self, variables: Variables, goals: Goals) -> None:
-        self.variables, self.goals, self.space = variables, goals, variables.space
-        self._equalities = [constraint for constraint in goals.constraints_on(self.is_plain) if constraint.has_equality]
-        self._reals = np.flatnonzero(self.space.cardinalities == 0)
-        has_reals = any(isinstance(one.domain, Range) and not one.domain.whole for one in variables.by_name.values())
-        self._slack = 0.0 if has_reals else SLACK_OF_WHOLE_NUMBERS
+        self.variables = variables
+        self.goals = goals
+        self.space = variables.space
+        self._equalities = [constraint for constraint in goals.constraints_on(self.is_input) if constraint.has_equality]
+        self._continuous_genes = np.flatnonzero(self.space.cardinalities == 0)
+        has_continuous = any(
+            isinstance(variable.domain, NumericRange) and not variable.domain.whole
+            for variable in variables.by_name.values()
+        )
+        self._tolerance = 0.0 if has_continuous else DISCRETE_TOLERANCE
 
-    def is_plain(self, name: str) -> bool:
+    def is_input(self, name: str) -> bool:
+        """Return whether a name in the goals is a variable or a constant, and so needs no evaluation."""
         return name in CONSTANTS or matching_name(name, self.variables.by_name) is not None
 
-    def plain_scope(self, points: Floats) -> Scope:
-        known, decoded = self.variables.by_name, self.variables.decode(points)
-        lookup = lookup_among(known, lambda name, form: known[name].values(decoded[name], form))
-        return Scope(lookup, len(points), slack=self._slack)
+    def input_scope(self, points: Floats) -> Scope:
+        """Return the values of the variables and constants at these points."""
+        variables = self.variables.by_name
+        decoded = self.variables.decode(points)
+        lookup = name_lookup(variables, lambda name, operand_type: variables[name].values(decoded[name], operand_type))
+        return Scope(lookup, len(points), slack=self._tolerance)
 
     def improve(self, points: Floats, best: Floats | None) -> Floats:
+        """Repair points by projecting their continuous variables onto the equality constraints."""
+
         def residuals(points: Floats) -> Floats:
-            scope = self.plain_scope(points)
+            scope = self.input_scope(points)
             return np.hstack([constraint.residuals(scope) for constraint in self._equalities])
 
-        if not self._equalities or not len(self._reals):
+        if not self._equalities or not len(self._continuous_genes):
             return points
         with np.errstate(all="ignore"):
-            return project_onto_equalities(points, self._reals, residuals)
+            return project_onto_equalities(points, self._continuous_genes, residuals)
 
     def details(self, point: Floats) -> dict[str, Any]:
-        return {"variables": self.variables.plain(self.variables.words(point))}
+        return {"variables": self.variables.plain(self.variables.as_texts(point))}
 
 
 class FormulaProblem(VariablesProblem):
+    """A problem whose objectives and constraints are formulas in the variables alone."""
+
     kind = "formula"
 
     def __init__(self, variables: Variables, goals: Goals, run: Run) -> None:
@@ -63,4 +76,4 @@ class FormulaProblem(VariablesProblem):
             run.listener.caution(f"no formula uses {quoted(name)}, so its value means nothing")
 
     def scope(self, points: Floats) -> Scope:
-        return self.plain_scope(points)
+        return self.input_scope(points)

@@ -1,6 +1,7 @@
-"""A small process of its own, which ends the commands that mltool started if mltool is killed outright.
+"""A watchdog process, which kills the commands that mltool started if mltool itself is killed outright.
 
-It reads a line as each process group starts or ends. Its input closes when mltool ends, however that comes.
+It reads a process group's id when the group starts, and again when it ends. Its input closes when mltool ends, however
+that comes.
 """
 
 import os
@@ -10,6 +11,7 @@ from contextlib import suppress
 
 
 def end_group(group: int) -> None:
+    """Kill a process group, if it is still there."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
 

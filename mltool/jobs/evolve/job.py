@@ -1,4 +1,4 @@
-"""One search of any problem, from the choice of algorithm to the result."""
+"""The `evolve` job: one search of any problem, from the choice of algorithm to the result."""
 
 import math
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mltool.algorithms.registry import name_of
+from mltool.algorithms.search.defaults import default_searcher
 from mltool.algorithms.search.evaluation_cache import EvaluationCache
 from mltool.algorithms.search.loop import SearchBudget, SearchLoop, SearchOutcome
 from mltool.algorithms.search.pareto import scaled
@@ -17,34 +18,30 @@ from mltool.core.option_names import option
 from mltool.interfaces.searcher import SEVERAL_OBJECTIVES, Searcher
 from mltool.jobs.evolve.files import ResultFiles
 from mltool.jobs.evolve.problem import Problem
-from mltool.jobs.evolve.problems import problem_of
-from mltool.jobs.evolve.result import EvolveResult, History
+from mltool.jobs.evolve.problems import build_problem
+from mltool.jobs.evolve.result import EvolveResult, SearchHistory
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
 from mltool.options.evolve import EvolveOptions
 from mltool.runtime.run import Run
 from mltool.tables.output import Output
 
-FRONT_BUDGET = 50_000
-MOST_KEYS_FOR_DE = 20  # Longer permutations need the operators of `ga`.
+MAX_MULTI_OBJECTIVE_BUDGET = 50_000
 
 
-def usual_algorithm(problem: Problem, budget: int) -> str:
-    space = problem.space
-    if len(problem.goals.aims) > 1:
-        return "nsga2"
-    if space.cities:
-        return "aco"
-    ordered = space.single & ~space.unordered & (space.cardinalities != 1)
-    if not ordered.any() or (~space.single).sum() > MOST_KEYS_FOR_DE:
-        return "ga"
-    is_short = budget < 500 * space.width and space.width <= 200
-    return "cma-es" if is_short and (space.cardinalities <= 1).all() and problem.kind != "model" else "de"
+def _default_algorithm(problem: Problem, options: EvolveOptions) -> str:
+    return default_searcher(
+        problem.space,
+        objectives=len(problem.goals.objectives),
+        budget=options.evaluations or problem.default_budget,
+        may_have_plateaus=problem.kind == "model",
+    )
 
 
-def _searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
+def _create_searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
+    """Create the named algorithm, and refuse one that cannot search this problem."""
     searcher = created(name, Searcher, settings)
-    if len(problem.goals.aims) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
+    if len(problem.goals.objective_texts) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
         raise UsageError(
             f"{name} takes one objective. Use {option('algorithm', 'nsga2')}, or add them up in one formula."
         )
@@ -54,37 +51,37 @@ def _searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Se
 
 
 class FinishedSearch(NamedTuple):
+    """All that the report of a search shows. `result` alone is the JSON report."""
+
     result: EvolveResult
-    history: History
+    history: SearchHistory
     written: dict[str, str]  # The path of each output, by what it holds.
 
 
 def evolve(options: EvolveOptions, run: Run) -> JobOutcome[FinishedSearch]:
     """Search for the best point of a problem, and write what was found."""
     outputs = checked_outputs(options)
-    problem = problem_of(options, run)
+    problem = build_problem(options, run)
     files = ResultFiles(problem, outputs)
     result, history = _search(problem, options, outputs.get("checkpoint"), run)
-    return JobOutcome(
-        FinishedSearch(result, history, files.write(result, history)), failure=_broken_constraints(result)
-    )
+    written = files.write(result, history)
+    return JobOutcome(FinishedSearch(result, history, written), failure=_infeasibility_error(result))
 
 
 def _search(
-    problem: Problem, options: EvolveOptions, saved_to: Output | None, run: Run
-) -> tuple[EvolveResult, History]:
-    if len(problem.goals.aims) > 1:
-        problem.default_budget = min(problem.default_budget, FRONT_BUDGET)
+    problem: Problem, options: EvolveOptions, checkpoint_output: Output | None, run: Run
+) -> tuple[EvolveResult, SearchHistory]:
+    """Run the search to its end, resuming from the checkpoint and saving to it if there is one."""
+    if len(problem.goals.objective_texts) > 1:
+        problem.default_budget = min(problem.default_budget, MAX_MULTI_OBJECTIVE_BUDGET)
     checkpoint = None
-    if saved_to:
+    if checkpoint_output:
         from mltool.jobs.evolve.checkpoint import Checkpoint
 
-        checkpoint = Checkpoint(saved_to, problem, run.seed)
-    usual = usual_algorithm(problem, options.evaluations or problem.default_budget)
-    name = options.algorithm or (checkpoint and checkpoint.algorithm) or usual
-    search = SearchLoop(
-        _searcher(problem, name, options.settings), problem, SearchBudget(options.evaluations, options.time_limit), run
-    )
+        checkpoint = Checkpoint(checkpoint_output, problem, run.seed)
+    name = options.algorithm or (checkpoint and checkpoint.algorithm) or _default_algorithm(problem, options)
+    searcher = _create_searcher(problem, name, options.settings)
+    search = SearchLoop(searcher, problem, SearchBudget(options.evaluations, options.time_limit), run)
 
     def on_progress() -> None:
         _show_status(search, problem, run)
@@ -97,16 +94,17 @@ def _search(
             if done := search.progress.evaluations:
                 run.listener.note(f"resumed from the checkpoint after {counted(done, 'evaluation')}.")
             stack.callback(checkpoint.save, search, last=True)
-        if problem.memo:
-            problem.memo.after_trial = on_progress
+        if problem.cache:
+            problem.cache.after_trial = on_progress
         stack.enter_context(problem.running())
         outcome = search.finish(on_progress)
     return _result(problem, search.searcher, outcome, run), _history(problem, outcome)
 
 
 def _show_status(search: SearchLoop, problem: Problem, run: Run) -> None:
+    """Update the progress display with the number of evaluations and the best result so far."""
     best = search.progress.best
-    evaluations = len(problem.memo.trials) if problem.memo else search.progress.evaluations
+    evaluations = len(problem.cache.trials) if problem.cache else search.progress.evaluations
     text = counted(evaluations, "evaluation")
     if best and best.violations[0]:
         text += ", none feasible"
@@ -118,45 +116,50 @@ def _show_status(search: SearchLoop, problem: Problem, run: Run) -> None:
 
 
 def _result(problem: Problem, searcher: Searcher, outcome: SearchOutcome, run: Run) -> EvolveResult:
+    """Decode a finished search into its result, or stop if no point had a value."""
     progress = outcome.progress
-    failed = _failed_runs(problem.memo, run) if problem.memo else progress.undefined
+    failed = _count_failures(problem.cache, run) if problem.cache else progress.undefined
     if not progress.best:
         raise MltoolError(f"no evaluation finished within {option('time_limit')}")
     if math.isinf(progress.best.violations[0]):
         raise DataError(f"the result was undefined at every point tried ({progress.evaluations:,}). Check the ranges.")
     solutions = [problem.solution(progress.best.take(slice(row, row + 1))) for row in range(len(progress.best))]
-    balanced = int((scaled(progress.best.values) ** 2).sum(axis=1).argmin())
+    # Of a Pareto front, the compromise solution: the nearest to the ideal point, with the objectives scaled alike.
+    compromise = int((scaled(progress.best.values) ** 2).sum(axis=1).argmin())
+    has_pending_restart = progress.state is None and progress.attempt.restarts > 0
     return EvolveResult(
         problem=problem.kind,
         algorithm=name_of(searcher),
         settings=searcher,
-        objectives=problem.goals.aims,
-        best=replace(solutions[balanced], **problem.appraise(progress.best.points[balanced])),
-        front=solutions if len(problem.goals.aims) > 1 else [],
+        objectives=problem.goals.objective_texts,
+        best=replace(solutions[compromise], **problem.assess_best(progress.best.points[compromise])),
+        front=solutions if len(problem.goals.objective_texts) > 1 else [],
         stopped=outcome.reason,
         evaluations=progress.evaluations,
         failed=failed,
         generations=len(outcome.history),
-        restarts=progress.attempt.restarts - (progress.state is None and progress.attempt.restarts > 0),
+        restarts=progress.attempt.restarts - has_pending_restart,
     )
 
 
-def _failed_runs(memo: EvaluationCache, run: Run) -> int:
-    memo.refuse_only_failures()
-    failures = [trial.failure for trial in memo.in_order().values() if trial.failure]
+def _count_failures(cache: EvaluationCache, run: Run) -> int:
+    """Return how many evaluations failed, with a warning. If all did, stop."""
+    cache.refuse_only_failures()
+    failures = [trial.failure for trial in cache.in_order().values() if trial.failure]
     if failures:
-        share = f"{len(failures):,} of {counted(len(memo.trials), 'run')}"
-        run.listener.warn(f"{share} failed. The first one {failures[0]}")
+        how_many = f"{len(failures):,} of {counted(len(cache.trials), 'run')}"
+        run.listener.warn(f"{how_many} failed. The first one {failures[0]}")
     return len(failures)
 
 
-def _history(problem: Problem, outcome: SearchOutcome) -> History:
+def _history(problem: Problem, outcome: SearchOutcome) -> SearchHistory:
     evaluations, violations, front_sizes = outcome.history[:, :3].T
-    return History(evaluations, violations, front_sizes, outcome.history[:, 3:] * problem.goals.signs + 0.0)
+    best = outcome.history[:, 3:] * problem.goals.signs + 0.0  # Adding zero turns -0.0 into 0.0.
+    return SearchHistory(evaluations=evaluations, violations=violations, front_sizes=front_sizes, best=best)
 
 
-def _broken_constraints(result: EvolveResult) -> RequirementError | None:
+def _infeasibility_error(result: EvolveResult) -> RequirementError | None:
     if result.best.feasible:
         return None
-    broken = listed(check.constraint for check in result.best.constraints if not check.met)
-    return RequirementError(f"no point found meets every constraint; the nearest breaks {broken}")
+    violated = listed(check.constraint for check in result.best.constraints if not check.met)
+    return RequirementError(f"no point found meets every constraint; the nearest breaks {violated}")

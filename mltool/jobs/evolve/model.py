@@ -1,4 +1,4 @@
-"""`--model`: the inputs for which a saved model predicts the most, or the least."""
+"""The `model` option: the inputs for which a saved model's prediction is highest, or lowest."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,8 +14,8 @@ from mltool.core.text import folded, matching_name
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.jobs.evolve.formula import VariablesProblem
-from mltool.jobs.evolve.goals import Goals, lookup_among
-from mltool.jobs.evolve.variables import Choices, Range, Variable, Variables, parse_variable
+from mltool.jobs.evolve.goals import Goals, name_lookup
+from mltool.jobs.evolve.variables import Choices, NumericRange, Variable, Variables, parse_variable
 from mltool.modelfile.file import checksum
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
@@ -27,7 +27,7 @@ from mltool.tables.cells.numbers import NumberSpec
 
 
 class ModelProblem(VariablesProblem):
-    """Inputs without a `--var` are held at their median or commonest value in training."""
+    """A problem over a model's inputs. Those that are not variables are held at their training median or mode."""
 
     kind = "model"
 
@@ -35,18 +35,22 @@ class ModelProblem(VariablesProblem):
         stored = StoredModel.read(source)
         if not isinstance(stored.model, SupervisedModel):
             raise DataError(f"{stored.label} is a model of the kind {stored.kind}, which this command cannot use")
-        self._model, self._run = stored.model, run
-        schema, target = self._model.schema, self._model.target
+        self._model = stored.model
+        self._run = run
+        schema = self._model.schema
+        target = self._model.target
         self._specs = {spec.name: spec for spec in schema.columns}
         self._profiles = dict(zip(schema.features, self._model.profile, strict=True))
         searchable = [name for name, spec in self._specs.items() if isinstance(spec, NumberSpec | CategorySpec)]
-        super().__init__(Variables([self._variable(text) for text in declared or searchable]), goals)
-        self._held = {name: self._typical(spec) for name, spec in self._specs.items() if not self._is_varied(name)}
-        self._chances = {f"probability_{label}": index for index, label in enumerate(target.labels)}
-        self._names = [*self._specs, "prediction", *self._chances]
+        super().__init__(Variables([self._parse_variable(text) for text in declared or searchable]), goals)
+        self._fixed_inputs = {
+            name: self._typical_value(spec) for name, spec in self._specs.items() if not self._is_varied(name)
+        }
+        self._probability_columns = {f"probability_{label}": index for index, label in enumerate(target.labels)}
+        self._names = [*self._specs, "prediction", *self._probability_columns]
         goals.check_names(self._names, "input or output")
-        levels = {name: spec.categories for name, spec in self._specs.items() if isinstance(spec, CategorySpec)}
-        goals.check_texts(levels | ({"prediction": target.labels} if target.labels else {}), run)
+        categories = {name: spec.categories for name, spec in self._specs.items() if isinstance(spec, CategorySpec)}
+        goals.check_texts(categories | ({"prediction": target.labels} if target.labels else {}), run)
         content = stored.file.content if stored.file else stored.content()
         self.identity = [checksum(content), *self.variables.by_name.values()]
         self.default_budget = min(100_000, max(10_000, 3000 * self.space.width))
@@ -54,8 +58,8 @@ class ModelProblem(VariablesProblem):
     def _is_varied(self, name: str) -> bool:
         return name in self.variables.by_name
 
-    def _variable(self, text: str) -> Variable:
-        """A bare name may take any value that training saw."""
+    def _parse_variable(self, text: str) -> Variable:
+        """Parse a declaration of one of the model's inputs. A bare name may take any value that training saw."""
         given = None if text in self._specs or "=" not in text else parse_variable(text)
         typed_name = given.name if given else text
         if not (name := matching_name(typed_name, self._specs)):
@@ -65,21 +69,23 @@ class ModelProblem(VariablesProblem):
             raise UsageError(f"{option('var')} {quoted(text)}: only a single number or category can vary")
         if given:
             _check_domain(spec, given.domain)
-        return Variable(name, given.domain if given else self._seen(spec))
+        return Variable(name, given.domain if given else self._training_domain(spec))
 
     def _quantiles(self, name: str) -> Floats:
         if name not in self._profiles or (quantiles := self._profiles[name].quantiles) is None:
             raise UsageError(f"the model does not record the range of {quoted(name)}. Give it with {option('var')}.")
         return quantiles
 
-    def _seen(self, spec: NumberSpec | CategorySpec) -> Range | Choices:
+    def _training_domain(self, spec: NumberSpec | CategorySpec) -> NumericRange | Choices:
         if isinstance(spec, CategorySpec):
             return Choices(spec.categories)
         quantiles = self._quantiles(spec.name)
-        return Range(float(quantiles[0]), float(quantiles[-1]), whole=not (quantiles % 1).any())
+        return NumericRange(float(quantiles[0]), float(quantiles[-1]), whole=not (quantiles % 1).any())
 
-    def _typical(self, spec: ColumnSpec) -> Column:
-        column, profile = blank_column(spec), self._profiles.get(spec.name)
+    def _typical_value(self, spec: ColumnSpec) -> Column:
+        """Return a column of one row: the training median or mode, or else a missing value."""
+        column = blank_column(spec)
+        profile = self._profiles.get(spec.name)
         if isinstance(column, Numbers):
             quantiles = self._quantiles(spec.name)
             return replace(column, values=quantiles[[len(quantiles) // 2]])
@@ -88,9 +94,11 @@ class ModelProblem(VariablesProblem):
         return column
 
     def _columns(self, points: Floats) -> dict[str, Column]:
-        columns = {name: column.take(np.zeros(len(points), np.int64)) for name, column in self._held.items()}
+        """Return the model's input columns, with a row for each point."""
+        columns = {name: column.take(np.zeros(len(points), np.int64)) for name, column in self._fixed_inputs.items()}
         for name, decoded in self.variables.decode(points).items():
-            spec, domain = self._specs[name], self.variables.by_name[name].domain
+            spec = self._specs[name]
+            domain = self.variables.by_name[name].domain
             if isinstance(spec, CategorySpec) and isinstance(domain, Choices):
                 codes = np.array(list(map(spec.code, domain.texts)), np.int32)
                 columns[name] = Categories(name, codes[decoded[:, 0].astype(np.int64)], spec.categories)
@@ -102,53 +110,74 @@ class ModelProblem(VariablesProblem):
         return self._model.predict(self._model.schema.assemble(self._columns(points), len(points)), len(points))
 
     def scope(self, points: Floats) -> Scope:
-        target, plain, predictions = self._model.target, self.plain_scope(points), self._predict(points)
+        target = self._model.target
+        inputs = self.input_scope(points)
+        predictions = self._predict(points)
 
-        def values(name: str, form: OperandType) -> Any:
-            if name in self._chances:
-                return predictions[:, [self._chances[name]]]
+        def values(name: str, operand_type: OperandType) -> Any:
+            if name in self._probability_columns:
+                return predictions[:, [self._probability_columns[name]]]
             if name != "prediction":
-                return plain(name, form) if self._is_varied(name) else column_for_expression(self._held[name], form)
-            if form == "text" and target.labels:
+                return (
+                    inputs(name, operand_type)
+                    if self._is_varied(name)
+                    else column_for_expression(self._fixed_inputs[name], operand_type)
+                )
+            if operand_type == "text" and target.labels:
                 return np.array(list(map(folded, target.labels)), object)[target.decide(predictions), None]
             if target.positive is not None:
                 self._run.listener.note(f"as a number, `prediction` is the probability of {quoted(target.positive)}.")
             elif target.labels:
                 raise UsageError(
-                    f"the prediction is a class. Optimise a chance, such as `{next(iter(self._chances))}`."
+                    f"the prediction is a class. "
+                    f"Optimise a probability, such as `{next(iter(self._probability_columns))}`."
                 )
             return predictions[:, [target.positive_class or 0]]
 
-        return Scope(lookup_among(self._names, values), len(points), slack=plain.slack)
+        return Scope(name_lookup(self._names, values), len(points), slack=inputs.slack)
 
     def details(self, point: Floats) -> dict[str, Any]:
-        labels, [predicted] = self._model.target.labels, self._predict(point[None]).tolist()
+        labels = self._model.target.labels
+        [predicted] = self._predict(point[None]).tolist()
         outputs = {"prediction": labels[np.argmax(predicted)] if labels else predicted[0]}
-        return {**super().details(point), "outputs": outputs | dict(zip(self._chances, predicted, strict=False))}
+        return {
+            **super().details(point),
+            "outputs": outputs | dict(zip(self._probability_columns, predicted, strict=False)),
+        }
 
-    def appraise(self, point: Floats) -> dict[str, Any]:
+    def assess_best(self, point: Floats) -> dict[str, Any]:
+        """Warn of extrapolation, and return the values of the inputs that were held fixed."""
         for name, column in self._columns(point[None]).items():
-            seen = self._profiles[name].quantiles if name in self._profiles else None
-            if isinstance(column, Numbers) and seen is not None and not seen[0] <= column.values[0] <= seen[-1]:
+            quantiles = self._profiles[name].quantiles if name in self._profiles else None
+            if (
+                isinstance(column, Numbers)
+                and quantiles is not None
+                and not quantiles[0] <= column.values[0] <= quantiles[-1]
+            ):
                 self._run.listener.warn(
-                    f"the best {quoted(name)}, {column.values[0]:g}, is outside the {seen[0]:g} to {seen[-1]:g} "
-                    "of training, where the model is guessing"
+                    f"the best {quoted(name)}, {column.values[0]:g}, "
+                    f"is outside the {quantiles[0]:g} to {quantiles[-1]:g} "
+                    "of training, so the model is extrapolating"
                 )
-        return {"held": {name: _spelled(self._specs[name], column) for name, column in self._held.items()}}
+        return {
+            "held": {name: _reported_value(self._specs[name], column) for name, column in self._fixed_inputs.items()}
+        }
 
 
-def _check_domain(spec: NumberSpec | CategorySpec, domain: Range | Choices) -> None:
+def _check_domain(spec: NumberSpec | CategorySpec, domain: NumericRange | Choices) -> None:
+    """Refuse a domain that the input's type cannot take."""
     if isinstance(spec, NumberSpec):
         if isinstance(domain, Choices) and not domain.is_numeric:
             raise UsageError(f"{option('var')}: {quoted(spec.name)} is a number, not {listed(domain.texts)}")
-    elif isinstance(domain, Range):
+    elif isinstance(domain, NumericRange):
         raise UsageError(f"{option('var')}: {quoted(spec.name)} has no range. List some of {listed(spec.categories)}")
     elif unknown := [text for text in domain.texts if spec.code(text) == MISSING]:
         hint = suggestion(unknown[0], spec.categories)
         raise DataError(f"{quoted(spec.name)} has no category {quoted(unknown[0])}. {hint}")
 
 
-def _spelled(spec: ColumnSpec, column: Column) -> float | str | None:
+def _reported_value(spec: ColumnSpec, column: Column) -> float | str | None:
+    """Return the value in a column of one row, as JSON has it."""
     if isinstance(column, Numbers):
         value = float(column.values[0])
         return str(np.datetime64(round(value * 86_400), "s")) if isinstance(spec, DateSpec) else value

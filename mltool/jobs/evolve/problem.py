@@ -1,4 +1,4 @@
-"""What every kind of problem has in common."""
+"""The base class of the problems that `evolve` searches, and a solution to one."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
@@ -11,62 +11,73 @@ from mltool.algorithms.search.loop import GenerationBudget, SearchObjective
 from mltool.core.arrays import Floats
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.searcher import Population
-from mltool.jobs.evolve.goals import Check, Goals
+from mltool.jobs.evolve.goals import ConstraintCheck, Goals
 
-Columns: TypeAlias = dict[str, Any]  # Of a table to write: lists of plain values, or Arrow arrays.
+OutputColumns: TypeAlias = dict[str, Any]  # Of a table to write: lists of plain values, or Arrow arrays.
 
 
 class Solution(Struct, frozen=True, omit_defaults=True):
-    value: float | None  # Of the first objective; None where it was not worth evaluating.
+    """A point in the user's terms, with its objective values. Each kind of problem fills its own optional fields."""
+
+    value: float | None  # Of the first objective; None if the point was infeasible and so not evaluated.
     values: list[float | None]
     feasible: bool
-    constraints: list[Check]
+    constraints: list[ConstraintCheck]
     variables: dict[str, Any] | None = None
-    held: dict[str, Any] | None = None  # A model's other inputs.
+    held: dict[str, Any] | None = None  # A model's inputs that were held fixed.
     outputs: dict[str, Any] | None = None  # What the command printed, the model predicted or the features scored.
     tour: list[Any] | None = None
     chosen: list[Any] | None = None
     rows: list[int] | None = None  # The tour or the chosen items as row numbers, from 1.
-    held_out: dict[str, dict[str, float | None]] | None = None  # Scores of the chosen features, and of all.
+    held_out: dict[str, dict[str, float | None]] | None = None  # Test scores of the chosen features, and of all.
 
 
 class Problem(SearchObjective):
+    """An objective for the search loop, with what the job needs to report on it and to checkpoint it."""
+
     kind: str
     goals: Goals
     identity: object  # All else that decides its results, as JSON values, by which a checkpoint knows it.
-    memo: EvaluationCache | None = None
+    cache: EvaluationCache | None = None
 
     def scope(self, points: Floats) -> Scope:
-        """What the names in the goals mean at these points."""
+        """Return the values of the goals' names at these points."""
         raise NotImplementedError
 
     def details(self, point: Floats) -> dict[str, Any]:
-        """The fields of a `Solution` that say what the point is."""
+        """Return the fields of a `Solution` that say what the point is."""
         raise NotImplementedError
 
-    def appraise(self, point: Floats) -> dict[str, Any]:
-        """Further fields for the best point alone, and any warnings about it."""
+    def assess_best(self, point: Floats) -> dict[str, Any]:
+        """Return further `Solution` fields for the best point alone, and give any warnings about it."""
         return {}
 
-    def table(self, solution: Solution) -> Columns | None:
-        """For a problem whose solution is a table of its own."""
+    def table(self, solution: Solution) -> OutputColumns | None:
+        """Return the solution as a table of its own, such as a tour's rows, or None if it is not one."""
         return None
 
     def trial_rows(self) -> list[dict[str, Any]]:
-        """Every evaluation, for a problem that remembers them."""
+        """Return a row for each evaluation. Only a problem with a cache has them."""
         raise NotImplementedError
 
     def running(self) -> AbstractContextManager[None]:
+        """Return a context that holds what evaluations need, for as long as the search runs."""
         return nullcontext()
 
-    def evaluate(self, points: Floats, turn: GenerationBudget) -> tuple[Population, int]:
-        points = points[: turn.allowance]
+    def evaluate(self, points: Floats, budget: GenerationBudget) -> tuple[Population, int]:
+        points = points[: budget.allowance]
         return self.goals.score(points, self.scope(points)), len(points)
 
-    def solution(self, found: Population) -> Solution:
-        """Of the first point."""
+    def solution(self, scored: Population) -> Solution:
+        """Decode the first point of a scored population."""
         values = [
-            value + 0.0 if np.isfinite(value) else None for value in (found.values[0] * self.goals.signs).tolist()
+            value + 0.0 if np.isfinite(value) else None for value in (scored.values[0] * self.goals.signs).tolist()
         ]
-        checks = self.goals.checks(self.scope(found.points[:1])) if self.goals.constraints else []
-        return Solution(values[0], values, not found.violations[0], checks, **self.details(found.points[0]))
+        checks = self.goals.checks(self.scope(scored.points[:1])) if self.goals.constraints else []
+        return Solution(
+            value=values[0],
+            values=values,
+            feasible=not scored.violations[0],
+            constraints=checks,
+            **self.details(scored.points[0]),
+        )

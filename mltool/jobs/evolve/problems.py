@@ -1,4 +1,4 @@
-"""From the options to the problem that they pose. Each kind's module is imported only when it is asked for."""
+"""Building the problem that the options pose. Each kind's module is imported only when it is needed."""
 
 from msgspec.structs import replace
 
@@ -11,7 +11,8 @@ from mltool.options.evolve import EvolveOptions
 from mltool.runtime.run import Run
 
 
-def problem_of(options: EvolveOptions, run: Run) -> Problem:
+def build_problem(options: EvolveOptions, run: Run) -> Problem:
+    """Return the problem that the options pose, with its table or model read."""
     if run.cluster and options.select_features is None and options.command is None:
         run.listener.note(
             f"this search ran here: only {option('command')} and {option('select_features')} "
@@ -21,17 +22,19 @@ def problem_of(options: EvolveOptions, run: Run) -> Problem:
     if options.tour is not None:
         from mltool.jobs.evolve.tour import TourProblem
 
-        return TourProblem(options.tour, options.coordinates, options.id, options.reading, run)
+        return TourProblem(
+            options.tour, coordinates=options.coordinates, identifier=options.id, reading=options.reading, run=run
+        )
     if options.select_features is not None:
-        from mltool.jobs.evolve.features import FeaturesProblem
+        from mltool.jobs.evolve.features import FeatureSelectionProblem
 
         table = open_table(options.select_features, options.reading, run)
-        return run.delegate(lambda: FeaturesProblem(options, table, run), keep=True)
+        return run.delegate(lambda: FeatureSelectionProblem(options, table, run), keep=True)
     goals = Goals(objectives_of(options), options.subject_to)
     if options.choose is not None:
-        from mltool.jobs.evolve.choose import ChoiceProblem
+        from mltool.jobs.evolve.choose import SubsetProblem
 
-        return ChoiceProblem(open_table(options.choose, options.reading, run), options.id, goals, run)
+        return SubsetProblem(open_table(options.choose, options.reading, run), options.id, goals, run)
     if options.model is not None:
         from mltool.jobs.evolve.model import ModelProblem
 
@@ -40,7 +43,7 @@ def problem_of(options: EvolveOptions, run: Run) -> Problem:
     if options.command is not None:
         from mltool.jobs.evolve.command import CommandProblem
 
-        return CommandProblem(options.command, options.timeout, variables, goals, run)
+        return CommandProblem(options.command, timeout=options.timeout, variables=variables, goals=goals, run=run)
     if options.function is not None:
         from mltool.jobs.evolve.function import FunctionProblem
 

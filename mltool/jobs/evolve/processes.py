@@ -1,4 +1,4 @@
-"""Child processes with a time-out, none of which outlives mltool."""
+"""Running child processes with a time-out, so that none outlives mltool."""
 
 import os
 import subprocess
@@ -17,46 +17,55 @@ from mltool.runtime.listener import Listener
 TAIL_BYTES = 1 << 16
 
 
-class Ending(NamedTuple):
+class ProcessResult(NamedTuple):
+    """How a command ended, and the end of what it printed."""
+
     code: int  # Negative for a signal.
     timed_out: bool
     output: list[str]  # The last lines that are not blank.
     errors: list[str]
 
 
-class Processes:
-    """Each command leads a process group, which is ended as a whole when the command ends or times out."""
+class ProcessRunner:
+    """Runs commands, each in a process group that is killed as a whole when the command ends or times out."""
 
     def __init__(self, listener: Listener, folder: str | None = None) -> None:
-        self._listener, self._folder = listener, folder
-        self._lock, self._groups = threading.Lock(), set[int]()
+        self._listener = listener
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._groups = set[int]()
         self._environment = users_environment()
-        self._guard: IO[bytes] | None = None
+        self._guard_input: IO[bytes] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _OnWorker, (self._listener, os.getcwd())
+        """Unpickle on a cluster's worker as the runner for workers, in the same working folder."""
+        return _WorkerProcessRunner, (self._listener, os.getcwd())
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
+        """Keep the watchdog process running, and kill any commands that are left on exit. `run` needs this context."""
         script = [sys.executable, "-I", "-S", guard.__file__]
-        quiet = subprocess.DEVNULL
+        devnull = subprocess.DEVNULL
         with subprocess.Popen(
-            script, bufsize=0, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+            script, bufsize=0, stdin=subprocess.PIPE, stdout=devnull, stderr=devnull, start_new_session=True
         ) as process:
-            self._guard = process.stdin
+            self._guard_input = process.stdin
             try:
                 yield
             finally:
                 with self._lock:
-                    self._guard = None
+                    self._guard_input = None
                     for group in self._groups:
                         guard.end_group(group)
 
-    def run(self, arguments: list[str], seconds: float) -> Ending | None:
-        """None if the job ended first. Output goes to files, where a stray grandchild cannot keep us waiting."""
+    def run(self, arguments: list[str], seconds: float) -> ProcessResult | None:
+        """Run a command for at most `seconds`. Return None if the job ended first.
+
+        Output goes to files, not pipes, which a stray grandchild process could hold open.
+        """
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             with self._lock:
-                if not self._guard:
+                if not self._guard_input:
                     return None
                 child = subprocess.Popen(
                     arguments,
@@ -67,33 +76,40 @@ class Processes:
                     env=self._environment,
                     start_new_session=True,
                 )
-                self._toggle(child.pid)
+                self._toggle_group(child.pid)
             timed_out = _wait(child, seconds)
             with self._lock:
                 guard.end_group(child.pid)
-                self._toggle(child.pid)
-                return Ending(child.returncode, timed_out, _tail(output), _tail(errors)) if self._guard else None
+                self._toggle_group(child.pid)
+                if not self._guard_input:
+                    return None
+                return ProcessResult(
+                    code=child.returncode, timed_out=timed_out, output=_last_lines(output), errors=_last_lines(errors)
+                )
 
-    def _toggle(self, group: int) -> None:
+    def _toggle_group(self, group: int) -> None:
+        """Record that a process group has started, or that it has ended, here and with the watchdog."""
         self._groups ^= {group}
-        if self._guard:
-            self._guard.write(b"%d\n" % group)
+        if self._guard_input:
+            self._guard_input.write(b"%d\n" % group)
 
 
-class _OnWorker(Processes):
-    """A worker outlives the job, so there each command has its own guard, and looks out for the job's end."""
+class _WorkerProcessRunner(ProcessRunner):
+    """The runner on a cluster's worker, which outlives the job: each command has its own watchdog, and can be
+    cancelled.
+    """
 
-    def run(self, arguments: list[str], seconds: float) -> Ending | None:
+    def run(self, arguments: list[str], seconds: float) -> ProcessResult | None:
         with ThreadPoolExecutor(1) as pool, self.guarded():
-            ending = pool.submit(super().run, arguments, seconds)
-            while not wait([ending], 0.25).done:
+            future = pool.submit(super().run, arguments, seconds)
+            while not wait([future], 0.25).done:
                 if self._listener.is_cancelled():
                     return None
-            return ending.result()
+            return future.result()
 
 
 def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
-    """Whether it timed out. `wait` with a time-out polls, which would slow quick commands down."""
+    """Wait for a process, and return whether it timed out. `wait(timeout)` polls, which would slow quick commands."""
     expired = threading.Event()
 
     def expire() -> None:
@@ -110,6 +126,6 @@ def _wait(child: "subprocess.Popen[bytes]", seconds: float) -> bool:
     return expired.is_set()
 
 
-def _tail(file: IO[bytes]) -> list[str]:
+def _last_lines(file: IO[bytes]) -> list[str]:
     file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL_BYTES))
     return [line.strip() for line in file.read(TAIL_BYTES).decode(errors="replace").splitlines() if line.strip()]

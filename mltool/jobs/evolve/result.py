@@ -12,12 +12,14 @@ from mltool.jobs.evolve.problem import Solution
 
 
 class EvolveResult(Struct, frozen=True):
+    """The result of a search. Its fields are the keys of the JSON report."""
+
     problem: str
     algorithm: str
     settings: Searcher
     objectives: list[ObjectiveText]
-    best: Solution  # With several objectives, the front's nearest point to the best of each.
-    front: list[Solution]
+    best: Solution  # With several objectives, the point of the Pareto front that is nearest the ideal point.
+    front: list[Solution]  # The Pareto front; empty with one objective.
     stopped: StopReason
     evaluations: int
     failed: int  # Evaluations without a result.
@@ -25,8 +27,8 @@ class EvolveResult(Struct, frozen=True):
     restarts: int
 
 
-class History(NamedTuple):
-    """After each generation."""
+class SearchHistory(NamedTuple):
+    """A search's state after each generation."""
 
     evaluations: Floats
     violations: Floats

@@ -1,1 +1,1 @@
-"""`forecast`: from a table to series, from series to their future, and how well that would have worked."""
+"""The `forecast` job: reading time series from a table, backtesting, and forecasting with prediction intervals."""

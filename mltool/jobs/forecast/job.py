@@ -1,4 +1,4 @@
-"""The whole job: read, backtest, forecast, and write the table and the model together."""
+"""The `forecast` job: read the time series, backtest, forecast, and write the table and the model."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 from mltool.jobs.files import checked_outputs, open_table
-from mltool.jobs.forecast.backtest import FIGURES, Backtest, backtest
-from mltool.jobs.forecast.observations import read_observations
-from mltool.jobs.forecast.series import Fill, SeriesSet, arrange
+from mltool.jobs.forecast.backtest import BACKTEST_METRICS, Backtest, backtest
+from mltool.jobs.forecast.observations import Observations, read_observations
+from mltool.jobs.forecast.series import FillRules, SeriesSet, to_series
 from mltool.jobs.outcome import JobOutcome, failure_of
 from mltool.modelfile.codec import to_plain
 from mltool.modelfile.file import write_model
@@ -32,66 +32,73 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
+from mltool.tables.times.timeline import Timeline
 from mltool.tables.writing import format_for, prepare, table_writer
 
-MOST_ROWS = 100_000_000
-ORIGINS_FOR_REQUIRE = 3
-OUTPUTS = ("forecast", "lower", "upper")
+MAX_OUTPUT_ROWS = 100_000_000
+DEFAULT_ORIGINS_FOR_REQUIREMENTS = 3
+OUTPUT_COLUMNS = ("forecast", "lower", "upper")
 
 
 class ForecastResult(Struct, frozen=True):
+    """The forecasts of every series, with the data and the backtest that the report shows."""
+
     algorithm: str
     forecaster: Forecaster
     target: str
     time: str
     series: SeriesSet
-    outlook: ForecastRequest
+    request: ForecastRequest
     forecasts: list[Forecast]
     backtest: Backtest | None
     requirements: list[requirements.RequirementOutcome]
 
     def columns(self, typed: bool) -> dict[str, Values]:
-        """The output table: a row for each series and future time."""
-        horizon, timeline = self.outlook.horizon, self.series.timeline
-        owners = np.repeat(np.arange(len(self.forecasts)), horizon)
-        positions = (self.series.lasts[:, None] + timeline.step * np.arange(1, horizon + 1)).ravel()
-        parts = zip(*((one.mean, one.lower, one.upper) for one in self.forecasts), strict=True)
+        """Return the output table: a row for each series and future time. Times are text unless `typed`."""
+        horizon = self.request.horizon
+        timeline = self.series.timeline
+        series_ids = np.repeat(np.arange(len(self.forecasts)), horizon)
+        positions = (self.series.last_positions[:, None] + timeline.step * np.arange(1, horizon + 1)).ravel()
+        parts = zip(*((forecast.mean, forecast.lower, forecast.upper) for forecast in self.forecasts), strict=True)
         return {
-            **{name: arrow.take(keys, owners) for name, keys in self.series.keys.items()},
+            **{name: arrow.take(keys, series_ids) for name, keys in self.series.keys.items()},
             self.time: timeline.write(positions, typed),
-            **{name: arrow.from_numpy(np.concatenate(part)) for name, part in zip(OUTPUTS, parts, strict=True)},
+            **{name: arrow.from_numpy(np.concatenate(part)) for name, part in zip(OUTPUT_COLUMNS, parts, strict=True)},
         }
 
     def summary(self) -> dict[str, Any]:
-        """What the report and the model file share."""
+        """Return the fields that the JSON report and the model file share."""
         return {
             "algorithm": self.algorithm,
             "settings": to_builtins(self.forecaster),
             "target": self.target,
             "time": self.time,
             "step": self.series.timeline.step_name,
-            "periods": list(self.outlook.periods),
-            "horizon": self.outlook.horizon,
-            "interval": self.outlook.coverage,
+            "periods": list(self.request.periods),
+            "horizon": self.request.horizon,
+            "interval": self.request.coverage,
             "metrics": self.backtest.metrics if self.backtest else {},
         }
 
     def fits(self) -> list[dict[str, Any]]:
-        ends = arrow.as_text(self.series.timeline.write(self.series.lasts, False)).to_pylist()
-        about = zip(self.series.names, self.series.values, ends, self.forecasts, strict=True)
+        """Return each series' name, length, last time and fitted form, such as its ARIMA orders."""
+        ends = arrow.as_text(self.series.timeline.write(self.series.last_positions, typed=False)).to_pylist()
+        per_series = zip(self.series.names, self.series.values, ends, self.forecasts, strict=True)
         return [
-            {"name": name, "values": len(values), "last": end, "form": one.form} for name, values, end, one in about
+            {"name": name, "values": len(values), "last": end, "form": forecast.form}
+            for name, values, end, forecast in per_series
         ]
 
 
 def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
     """Backtest and forecast every series. Nothing is written if a requirement fails."""
-    forecasting = Forecasting(options)
-    outputs, format = checked_outputs(options), format_for(options.output or "-")
-    result = forecasting.run(open_table(options.data, options.reading, run), run)
+    job = _ForecastJob(options)
+    outputs = checked_outputs(options)
+    format = format_for(options.output or "-")
+    result = job.run(open_table(options.data, options.reading, run), run)
     failure = failure_of(result.requirements)
     if "output" in outputs and not failure:
-        columns = result.columns(format.parquet)
+        columns = result.columns(typed=format.parquet)
         with writing([outputs["output"]]) as [file], table_writer(file, format, list(columns)) as write:
             write(prepare(columns, format))
     if "model" in outputs and not failure:
@@ -100,74 +107,97 @@ def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
 
 
 def _save_record(result: ForecastResult, options: ForecastOptions, output: Output) -> None:
+    """Write the model file, which records what was fitted to each series."""
     pairs = zip(result.fits(), result.forecasts, strict=True)
     record = ForecastRecord(
-        **result.summary(), series=[SeriesFit(**fit, parameters=one.parameters) for fit, one in pairs]
+        **result.summary(), series=[SeriesFit(**fit, parameters=forecast.parameters) for fit, forecast in pairs]
     )
     series = result.series
-    provenance = Provenance.of(options, checksum_of_data(series.names, series.lasts, *series.values))
+    provenance = Provenance.of(options, checksum_of_data(series.names, series.last_positions, *series.values))
     write_model(KIND, to_plain(record), output, provenance=to_plain(provenance))
 
 
-class Forecasting:
-    """Slips in the options are found on creation, before any reading."""
+class _ForecastJob:
+    """Backtests and forecasts a table. Mistakes in the options are found on creation, before any reading."""
 
     def __init__(self, options: ForecastOptions) -> None:
-        self._options, self._fill = options, Fill.of(",".join(options.fill).replace(",", " ").split())
+        self._options = options
+        self._fill = FillRules.of(",".join(options.fill).replace(",", " ").split())
         self._forecaster = created(options.algorithm, Forecaster, options.settings)
         self._requirements = requirements.Requirements(options.require)
-        self._requirements.check_names(FIGURES)
+        self._requirements.check_names(BACKTEST_METRICS)
 
     def run(self, table: Table, run: Run) -> ForecastResult:
-        options, found = self._options, read_observations(table, self._options.columns, run)
-        if clashing := [name for name in (*found.keys, found.times.name) if name in OUTPUTS]:
-            raise DataError(f"the output has its own column {listed(clashing)}. Rename the one in {table.label}.")
-        series = arrange(found, table.types.get(found.times.name), self._fill, run.listener)
-        if len(series.values) * options.horizon > MOST_ROWS:
-            raise DataError(
-                f"{len(series.values):,} series with this {option('horizon')} are past the limit of {MOST_ROWS:,} rows"
-            )
-        origins, tested = options.backtest or ORIGINS_FOR_REQUIRE * bool(self._requirements), None
+        """Read the series, backtest if the options or a requirement ask for it, and forecast from all the values."""
+        options = self._options
+        observations = read_observations(table, options.columns, run)
+        series = self._checked_series(observations, table, run.listener)
+        origins = options.backtest or (DEFAULT_ORIGINS_FOR_REQUIREMENTS if self._requirements else 0)
+        backtested = None
         if origins:
-            trials = run.child("backtest", origins / (origins + 1))
-            tested = backtest(
-                self._forecaster, series, origins, options.horizon, lambda past: self._outlook(series, past), trials
+            backtested = backtest(
+                self._forecaster,
+                series,
+                origins=origins,
+                horizon=options.horizon,
+                request_for=lambda histories: self._request(series, histories),
+                run=run.child("backtest", origins / (origins + 1)),
             )
-        histories = [series.fill.filled(values) for values in series.values]
-        outlook = self._outlook(series, histories)
-        outcomes = forecast_all(self._forecaster, histories, outlook, run.child("final", 1 / (origins + 1)))
-        self._remark(series, outlook, outcomes, run.listener)
-        judged = self._requirements.judge(tested.figures() if tested else {})
-        forecasts = [outcome.forecast for outcome in outcomes]
+        histories = [series.fill.impute(values) for values in series.values]
+        request = self._request(series, histories)
+        outcomes = forecast_all(self._forecaster, histories, request, run.child("final", 1 / (origins + 1)))
+        self._note_fallbacks(series, request, outcomes, run.listener)
         return ForecastResult(
-            options.algorithm,
-            self._forecaster,
-            found.target,
-            found.times.name,
-            series,
-            outlook,
-            forecasts,
-            tested,
-            judged,
+            algorithm=options.algorithm,
+            forecaster=self._forecaster,
+            target=observations.target,
+            time=observations.times.name,
+            series=series,
+            request=request,
+            forecasts=[outcome.forecast for outcome in outcomes],
+            backtest=backtested,
+            requirements=self._requirements.judge(backtested.all_metrics() if backtested else {}),
         )
 
-    def _outlook(self, series: SeriesSet, histories: Sequence[Floats]) -> ForecastRequest:
-        """The seasons are those given, or else the calendar's that the values can show, or else found in the values."""
-        periods = tuple(sorted(set(self._options.periods) - {1}))
-        if not self._options.periods:
-            usual, longest = series.timeline.calendar.periods(series.timeline.step), max(map(len, histories))
-            usual = find_periods(histories) if usual is None else usual
-            periods = tuple(period for period in usual if longest >= (period + 1 if period == usual[0] else 2 * period))
+    def _checked_series(self, observations: Observations, table: Table, listener: Listener) -> SeriesSet:
+        """Return the evenly spaced series, unless their forecasts could not be written."""
+        time = observations.times.name
+        if clashing := [name for name in (*observations.keys, time) if name in OUTPUT_COLUMNS]:
+            raise DataError(f"the output has its own column {listed(clashing)}. Rename the one in {table.label}.")
+        series = to_series(observations, table.types.get(time), self._fill, listener)
+        if len(series.values) * self._options.horizon > MAX_OUTPUT_ROWS:
+            raise DataError(
+                f"{len(series.values):,} series with this {option('horizon')} "
+                f"are past the limit of {MAX_OUTPUT_ROWS:,} rows"
+            )
+        return series
+
+    def _request(self, series: SeriesSet, histories: Sequence[Floats]) -> ForecastRequest:
+        given = self._options.periods
+        periods = tuple(sorted(set(given) - {1})) if given else _inferred_periods(series.timeline, histories)
         return ForecastRequest(self._options.horizon, periods, self._options.interval)
 
-    def _remark(
-        self, series: SeriesSet, outlook: ForecastRequest, outcomes: list[SeriesForecast], listener: Listener
+    def _note_fallbacks(
+        self, series: SeriesSet, request: ForecastRequest, outcomes: list[SeriesForecast], listener: Listener
     ) -> None:
-        names = defaultdict(list)
-        for name, values, (_, trouble) in zip(series.names, series.values, outcomes, strict=True):
-            if trouble:
-                names[str(trouble)].append(name)
-            elif len(values) < 2 * outlook.period and not self._forecaster.takes_any_series:
-                names[f"with less than two seasons of {outlook.period}: no season is fitted"].append(name)
-        for remark, found in names.items():
-            listener.note(f"{len(found):,} series {remark} ({listed(found, 3)})")
+        """Say which series got a simpler model than was asked for, with one note for each reason."""
+        names_by_reason = defaultdict(list)
+        for name, values, (_, fallback_reason) in zip(series.names, series.values, outcomes, strict=True):
+            if fallback_reason:
+                names_by_reason[str(fallback_reason)].append(name)
+            elif len(values) < 2 * request.period and not self._forecaster.takes_any_series:
+                names_by_reason[f"with less than two seasons of {request.period}: no season is fitted"].append(name)
+        for reason, names in names_by_reason.items():
+            listener.note(f"{len(names):,} series {reason} ({listed(names, 3)})")
+
+
+def _inferred_periods(timeline: Timeline, histories: Sequence[Floats]) -> tuple[int, ...]:
+    """Return the calendar's seasonal periods, or else those found in the values, that the histories can show.
+
+    The first period needs more than one cycle, and the others two.
+    """
+    periods = timeline.calendar.periods(timeline.step)
+    if periods is None:
+        periods = find_periods(histories)
+    longest = max(map(len, histories))
+    return tuple(period for period in periods if longest >= (period + 1 if period == periods[0] else 2 * period))

@@ -1,1 +1,1 @@
-"""What is in a table, or in a model file."""
+"""The `inspect` job: a profile of a table, or a description of a model file."""

@@ -1,4 +1,4 @@
-"""`inspect` takes a table or a model, and imports only what it needs for the one that it got."""
+"""The `inspect` job, which takes a table or a model, and imports only what it needs for the one that it got."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""`inspect MODEL`: what a model file needs, how it was made, how it scored, and what it gives away."""
+"""Inspecting a model file: the columns it needs, how it was made, how it scored, and what training data it holds."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -28,19 +28,19 @@ from mltool.tables.cells.words import TextSpec
 
 
 class Needed(Struct, frozen=True, omit_defaults=True):
-    """A column of the input, as it was in training."""
+    """An input column of a model, as it was in training. Its fields are keys of the JSON report."""
 
     name: str
     kind: str
-    gaps: int | None = None
+    gaps: int | None = None  # The number of missing values.
     min: float | str | None = None
     max: float | str | None = None
-    levels: list[str] | None = None
-    words: int | None = None
+    levels: list[str] | None = None  # The categories.
+    words: int | None = None  # The size of the vocabulary.
 
 
-class Keeps(Struct, frozen=True):
-    """Training data that whoever has the file can read."""
+class RetainedData(Struct, frozen=True):
+    """Training data that anyone who has the model file can read."""
 
     kind: str
     column: str | None
@@ -49,6 +49,8 @@ class Keeps(Struct, frozen=True):
 
 
 class ModelInspection(Struct, frozen=True, kw_only=True):
+    """The description of a model file of any kind. Its fields are the keys of the JSON report."""
+
     path: str
     kind: str
     algorithm: str
@@ -61,25 +63,25 @@ class ModelInspection(Struct, frozen=True, kw_only=True):
     details: dict[str, object] = {}  # What only some models have.
     columns: list[Needed] = []
     metrics: dict[str, float | None] = {}
-    findings: list[Keeps] = []
+    findings: list[RetainedData] = []
     report_tables: list[ReportTable] = field(default_factory=list, name="exhibits")
     provenance: Provenance | None = None
 
 
 def inspect_model(file: ModelFile) -> ModelInspection:
-    if file.kind not in _KINDS:
+    """Describe a model file, or stop if it is damaged or of an unknown kind."""
+    if file.kind not in _INSPECTORS:
         raise DataError(f"{file.path} is a model of the kind {quoted(file.kind)}, which this mltool does not know")
     with file.checking():
-        algorithm, settings = str(file.content["algorithm"]), dict(file.content.get("settings", {}))
-        found = _KINDS[file.kind](
-            file,
-            ModelInspection(path=file.path, kind=file.kind, algorithm=algorithm, settings=settings, task=file.kind),
-        )
-    details = {name: value for name, value in found.details.items() if value is not None}
-    return replace(found, details=details, provenance=provenance_of(file))
+        algorithm = str(file.content["algorithm"])
+        settings = dict(file.content.get("settings", {}))
+        common = ModelInspection(path=file.path, kind=file.kind, algorithm=algorithm, settings=settings, task=file.kind)
+        inspection = _INSPECTORS[file.kind](file, common)
+    details = {name: value for name, value in inspection.details.items() if value is not None}
+    return replace(inspection, details=details, provenance=provenance_of(file))
 
 
-def _needed(spec: ColumnSpec, profile: ColumnProfile | None = None) -> Needed:
+def _input_column(spec: ColumnSpec, profile: ColumnProfile | None = None) -> Needed:
     column = Needed(spec.name, kind_of(spec), profile.missing if profile else None)
     if isinstance(spec, CategorySpec):
         return replace(column, levels=spec.categories)
@@ -87,29 +89,33 @@ def _needed(spec: ColumnSpec, profile: ColumnProfile | None = None) -> Needed:
         return replace(column, words=len(spec.vocabulary))
     if profile is None or profile.quantiles is None:
         return column
-    least, most = (format_day(end) if column.kind == "date" else end for end in profile.quantiles[[0, -1]].tolist())
-    return replace(column, min=least, max=most)
+    low, high = (format_day(end) if column.kind == "date" else end for end in profile.quantiles[[0, -1]].tolist())
+    return replace(column, min=low, max=high)
 
 
-def _parts(value: object) -> Iterator[Fitted]:
-    """An ensemble's members too, however deep."""
+def _fitted_models(value: object) -> Iterator[Fitted]:
+    """Yield every fitted model within a value, including the members of ensembles at any depth."""
     if isinstance(value, Fitted):
         yield value
-        yield from _parts(value.model)
+        yield from _fitted_models(value.model)
     elif isinstance(value, Struct | list | tuple):
         for inner in astuple(value) if isinstance(value, Struct) else value:
-            yield from _parts(inner)
+            yield from _fitted_models(inner)
 
 
-def _kept(model: TrainedModel) -> Iterator[Keeps]:
-    if rows := min(model.rows, sum(part.model.kept_rows() for part in _parts(model.fitted))):
-        yield Keeps("keeps_rows", None, rows, f"It keeps {counted(rows, 'training row')}.")
+def _retained_data(model: TrainedModel) -> Iterator[RetainedData]:
+    """Yield the training rows and the vocabularies that the model stores."""
+    if rows := min(model.rows, sum(part.model.kept_rows() for part in _fitted_models(model.fitted))):
+        yield RetainedData("keeps_rows", None, rows, f"It keeps {counted(rows, 'training row')}.")
     for spec in (spec for spec in model.schema.columns if isinstance(spec, TextSpec)):
         words = len(spec.vocabulary)
-        yield Keeps("keeps_words", spec.name, words, f"It keeps {counted(words, 'word')} from {quoted(spec.name)}.")
+        yield RetainedData(
+            "keeps_words", spec.name, words, f"It keeps {counted(words, 'word')} from {quoted(spec.name)}."
+        )
 
 
-def _reading(schema: Schema) -> dict[str, object]:
+def _reading_details(schema: Schema) -> dict[str, object]:
+    """Return how the model reads a table. What is None is left out of the report."""
     return {
         "identifier": schema.identifier,
         "derived": {one.name: one.expression for one in schema.derived} or None,
@@ -118,83 +124,99 @@ def _reading(schema: Schema) -> dict[str, object]:
     }
 
 
-def _trained(model: TrainedModel, found: ModelInspection, details: dict[str, object]) -> ModelInspection:
+def _with_training(model: TrainedModel, inspection: ModelInspection, details: dict[str, object]) -> ModelInspection:
+    """Add the fields that supervised and unsupervised models share."""
     profiles = dict(zip(model.schema.features, model.profile, strict=True))
     return replace(
-        found,
+        inspection,
         settings=to_builtins(model.fitted.learner),
         rows=model.rows,
-        details=details | _reading(model.schema),
-        columns=[_needed(spec, profiles.get(spec.name)) for spec in model.schema.columns],
+        details=details | _reading_details(model.schema),
+        columns=[_input_column(spec, profiles.get(spec.name)) for spec in model.schema.columns],
         metrics=model.metrics,
-        findings=list(_kept(model)),
+        findings=list(_retained_data(model)),
     )
 
 
-def _supervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
-    return _with_target(SupervisedModel.load(file), found)
+def _supervised(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
+    return _with_target(SupervisedModel.load(file), inspection)
 
 
-def _several_targets(file: ModelFile, found: ModelInspection) -> ModelInspection:
-    each = [_with_target(model, found) for model in MultiTargetModel.load(file).models]
-    metrics = {f"{name} of {one.target}": value for one in each for name, value in one.metrics.items()}
+def _multi_target(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
+    """Describe the first target's model, with the metrics and report tables of every target."""
+    per_target = [_with_target(model, inspection) for model in MultiTargetModel.load(file).models]
+    metrics = {f"{name} of {single.target}": value for single in per_target for name, value in single.metrics.items()}
     report_tables = [
-        replace(shown, title=f"{shown.title}, for {one.target}") for one in each for shown in one.report_tables
+        replace(table, title=f"{table.title}, for {single.target}")
+        for single in per_target
+        for table in single.report_tables
     ]
     return replace(
-        each[0], target=",".join(str(one.target) for one in each), metrics=metrics, report_tables=report_tables
+        per_target[0],
+        target=",".join(str(single.target) for single in per_target),
+        metrics=metrics,
+        report_tables=report_tables,
     )
 
 
-def _with_target(model: SupervisedModel, found: ModelInspection) -> ModelInspection:
+def _with_target(model: SupervisedModel, inspection: ModelInspection) -> ModelInspection:
     target = model.target
     details = {"threshold": target.threshold, "transform": target.transform, "relabel": target.relabel or None}
-    found = _trained(model, found, {**details, "interval_rows": model.residuals and model.residuals.rows})
-    found = replace(found, task=target.task, target=target.name, labels=target.labels, positive=target.positive)
-    return replace(found, report_tables=model.report_tables)
+    inspection = _with_training(
+        model, inspection, {**details, "interval_rows": model.residuals and model.residuals.rows}
+    )
+    inspection = replace(
+        inspection, task=target.task, target=target.name, labels=target.labels, positive=target.positive
+    )
+    return replace(inspection, report_tables=model.report_tables)
 
 
-def _unsupervised(file: ModelFile, found: ModelInspection) -> ModelInspection:
+def _unsupervised(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
     model = UnsupervisedModel.load(file)
-    return replace(_trained(model, found, {"outputs": list(model.structure.outputs())}), task=model.task)
+    return replace(_with_training(model, inspection, {"outputs": list(model.structure.outputs())}), task=model.task)
 
 
-def _rules(file: ModelFile, found: ModelInspection) -> ModelInspection:
+def _rules(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
     model = RulesModel.load(file)
     layout = model.layout
     if isinstance(layout, WideLayout):
-        columns = list(map(_needed, layout.schema.columns))
+        columns = list(map(_input_column, layout.schema.columns))
     else:
         keys = layout.transaction if isinstance(layout, LongLayout) else []
         columns = [*(Needed(name, "transaction") for name in keys), Needed(layout.item, "item", levels=model.items)]
     details = {"rules": len(model.rules.counts), "items": len(model.items), "min_count": model.min_count}
-    return replace(found, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)
+    return replace(inspection, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)
 
 
-def _policy(file: ModelFile, found: ModelInspection) -> ModelInspection:
+def _policy(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
     model = PolicyModel.load(file)
     details = {"states": int((model.choices >= 0).sum()), "actions": model.actions, "discount": model.discount}
-    return replace(found, details={**details}, columns=list(map(_needed, model.states.columns)))
+    return replace(inspection, details={**details}, columns=list(map(_input_column, model.states.columns)))
 
 
-def _forecast(file: ModelFile, found: ModelInspection) -> ModelInspection:
+def _forecast(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
     content = file.content
     details = {name: content[name] for name in ("time", "step", "periods", "horizon", "interval")}
     forms = [{"series": one["name"], "last": one["last"], "form": one["form"]} for one in content["series"]]
-    found = replace(found, target=str(content["target"]), rows=sum(int(one["values"]) for one in content["series"]))
+    inspection = replace(
+        inspection, target=str(content["target"]), rows=sum(int(one["values"]) for one in content["series"])
+    )
     metrics = convert(content["metrics"], dict[str, float | None])
-    return replace(found, details=details, metrics=metrics, report_tables=[ReportTable("forms", "Fitted forms", forms)])
+    return replace(
+        inspection, details=details, metrics=metrics, report_tables=[ReportTable("forms", "Fitted forms", forms)]
+    )
 
 
-def _checkpoint(file: ModelFile, found: ModelInspection) -> ModelInspection:
+def _checkpoint(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
     progress = file.content["progress"]
     details = {"seed": file.content["seed"], **{name: progress[name] for name in ("generations", "evaluations")}}
-    return replace(found, task="search", details=details)
+    return replace(inspection, task="search", details=details)
 
 
-_KINDS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
+# For each kind of model file, the function that adds what is particular to it to the common fields.
+_INSPECTORS: dict[str, Callable[[ModelFile, ModelInspection], ModelInspection]] = {
     "supervised": _supervised,
-    "several-targets": _several_targets,
+    "several-targets": _multi_target,
     "unsupervised": _unsupervised,
     "rules": _rules,
     "policy": _policy,

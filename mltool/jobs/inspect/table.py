@@ -1,4 +1,4 @@
-"""`inspect DATA`: a profile of each column, and what should worry someone who is about to train on them."""
+"""Inspecting a table: a profile of each column, and the problems to know of before training on it."""
 
 import numpy as np
 from msgspec import Struct
@@ -27,21 +27,24 @@ from mltool.tables.loading import load
 from mltool.tables.table import Table
 from mltool.validation.associations import correlations, entropy, equal_frequency_bins, information_gain
 
-MOST_SAMPLED_ROWS, FEWEST_SAMPLED_ROWS = 50_000, 2000
+MAX_SAMPLED_ROWS = 50_000
+MIN_SAMPLED_ROWS = 2000
 SAMPLED_CELLS = 1_000_000
-MOST_CORRELATED = 1000
+MAX_CORRELATED_COLUMNS = 1000
 
 
 class TargetSummary(Struct, frozen=True):
+    """The target column's task, class counts and entropy."""
+
     name: str
     task: Task
     positive: str | None
     classes: list[CategoryCount]
-    entropy: float  # In bits, and so the most that a column can gain. Of the tenths of a number.
+    entropy: float  # In bits: the most information that a column can give. A numeric target is binned by deciles.
 
 
-class Sample(Struct, frozen=True):
-    """For plots."""
+class PlotSample(Struct, frozen=True):
+    """A sample of the numeric columns and the target, for the HTML report's plots."""
 
     numbers: dict[str, Floats]
     correlations: Floats
@@ -49,100 +52,126 @@ class Sample(Struct, frozen=True):
 
 
 class TableInspection(Struct, frozen=True):
+    """The profile of a table. Its fields, but for `sample`, are the keys of the JSON report."""
+
     path: str
     rows: int
-    sampled_rows: int  # For medians, correlations, gains, and leaks in text.
+    sampled_rows: int  # For medians, correlations, information gains, and leakage in text.
     duplicates: int
     findings: list[Finding]
     columns: list[ColumnSummary]
     target: TargetSummary | None
-    sample: Sample
+    sample: PlotSample
 
 
 def inspect_table(table: Table, target_name: str | None, task: Task | None, run: Run) -> TableInspection:
+    """Profile each column, and find the problems in the data. With a target, also measure each column against it."""
     name = target_name and table.column(target_name)
     if not name and (table.options.relabel or task):
         raise UsageError(
             f"{option('task')} and {option('relabel')} need {option('target', 'COL')} to say which column is the target"
         )
-    cells = load(table, table.names, run, [name] if name else [], obstacle=None)
+    cells = load(table, table.names, run, as_typed=[name] if name else [], obstacle=None)
     if not (rows := len(cells[table.names[0]])):
         raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
-    sample = systematic_sample(rows, min(max(SAMPLED_CELLS // len(cells), FEWEST_SAMPLED_ROWS), MOST_SAMPLED_ROWS))
+    sample = systematic_sample(rows, min(max(SAMPLED_CELLS // len(cells), MIN_SAMPLED_ROWS), MAX_SAMPLED_ROWS))
     if name:
         cells[name] = relabelled(cells[name], table.options.relabel, run.listener)
+    columns = _inspect_columns(table, cells, sample, has_target=bool(name), run=run)
 
-    def summed_up(column: Cells) -> InspectedColumn:
-        one = inspect_column(column, table.types.get(column.name), sample, bool(name))
-        column.forget()
-        return one._replace(values=spilled_column(one.values))
-
-    seen = list(run.for_cells(rows).map(summed_up, cells.values()))
-    padding = set(table.unnamed())
-    seen = [one for one in seen if one.summary.name not in padding or one.summary.kind != "empty"] or seen
-    note_serial_dates((one.sample for one in seen if one.summary.name not in table.types), run.listener)
-
-    target, found, y = None, list[Finding](), np.empty(0)
+    target_summary = None
+    found: list[Finding] = []
+    sampled_y = np.empty(0)
     if name:
-        stored, (y, _, _) = infer_target(cells[name], table.types.get(name), {}, TargetOptions(task))
-        seen = with_measurements(seen, Dataset([], y, len(stored.labels)), name, sample)
-        target, found = _against_target(seen, stored, y, sample, run)
-    numbers = {one.sample.name: one.sample.values for one in seen if type(one.sample) is Numbers}
-    numbers = dict(list(numbers.items())[:MOST_CORRELATED])
+        target, (y, _, _) = infer_target(cells[name], table.types.get(name), {}, TargetOptions(task))
+        columns = with_measurements(columns, Dataset([], y, len(target.labels)), name, sample)
+        target_summary, found = _analyse_target(columns, target, y=y, sample=sample, run=run)
+        sampled_y = y[sample]
+
+    numeric = [column.sample for column in columns if type(column.sample) is Numbers]
+    numbers = {column.name: column.values for column in numeric[:MAX_CORRELATED_COLUMNS]}
     matrix = correlations(list(numbers.values()), findings.MIN_PAIRED_ROWS) if numbers else np.empty((0, 0))
-    duplicates = _duplicates(seen, rows, run)
-    found += findings.duplicate_findings(duplicates, rows) + findings.correlation_findings(list(numbers), matrix, name)
-    found += [finding for one in seen for finding in findings.column_findings(one, rows, duplicates, name)]
-    sampled = rows if isinstance(sample, slice) else len(sample)
-    summaries = [one.summary for one in seen]
+    duplicates = _count_duplicates(columns, rows, run)
+    found += findings.duplicate_findings(duplicates, rows)
+    found += findings.correlation_findings(list(numbers), matrix, name)
+    for column in columns:
+        found += findings.column_findings(column, rows, duplicates, name)
     return TableInspection(
-        table.label,
-        rows,
-        sampled,
-        duplicates,
-        findings.worst_first(found),
-        summaries,
-        target,
-        Sample(numbers, matrix, y[sample] if name else y),
+        path=table.label,
+        rows=rows,
+        sampled_rows=rows if isinstance(sample, slice) else len(sample),
+        duplicates=duplicates,
+        findings=findings.worst_first(found),
+        columns=[column.summary for column in columns],
+        target=target_summary,
+        sample=PlotSample(numbers=numbers, correlations=matrix, y=sampled_y),
     )
 
 
-def _duplicates(seen: list[InspectedColumn], rows: int, run: Run) -> int:
+def _inspect_columns(
+    table: Table, cells: dict[str, Cells], sample: Rows, *, has_target: bool, run: Run
+) -> list[InspectedColumn]:
+    """Type and summarise each column, and leave out those that have no name and no values."""
+
+    def inspected(column_cells: Cells) -> InspectedColumn:
+        column = inspect_column(column_cells, table.types.get(column_cells.name), sample, has_target)
+        column_cells.forget()
+        return column._replace(values=spilled_column(column.values))
+
+    rows = len(cells[table.names[0]])
+    columns = list(run.for_cells(rows).map(inspected, cells.values()))
+    unnamed = set(table.unnamed())
+    columns = [
+        column for column in columns if column.summary.name not in unnamed or column.summary.kind != "empty"
+    ] or columns
+    note_serial_dates((column.sample for column in columns if column.summary.name not in table.types), run.listener)
+    return columns
+
+
+def _count_duplicates(columns: list[InspectedColumn], rows: int, run: Run) -> int:
     def hashed(block: slice) -> np.ndarray:
-        return row_hashes([one.values.take(block) for one in seen], np.zeros(block.stop - block.start))
+        return row_hashes([column.values.take(block) for column in columns], np.zeros(block.stop - block.start))
 
     hashes = np.sort(np.concatenate(list(run.map(hashed, blocks(rows, BLOCK_ROWS)))))
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
-def _against_target(
-    seen: list[InspectedColumn], target: Target, y: Floats, sample: Rows, run: Run
+def _analyse_target(
+    columns: list[InspectedColumn], target: Target, *, y: Floats, sample: Rows, run: Run
 ) -> tuple[TargetSummary, list[Finding]]:
-    """Each column's summary gets its gain."""
+    """Summarise the target, and find leakage and class imbalance. This sets each column's `information_gain`."""
     if np.isnan(y[sample]).all():
         raise DataError(f"too few rows have a target. Choose those that do with {option('where')}.")
-    features = [(one.summary, one.sample) for one in seen if one.sample and one.summary.name != target.name]
+    features = [
+        (column.summary, column.sample) for column in columns if column.sample and column.summary.name != target.name
+    ]
     dataset = Dataset([column for _, column in features], y[sample], len(target.labels))
     dataset = dataset.take(np.flatnonzero(~np.isnan(dataset.y)))
     classes: Ints = dataset.y.astype(np.int64) if target.labels else equal_frequency_bins(dataset.y, 10)
     gains = run.for_cells(4 * len(dataset)).map(lambda column: information_gain(column, classes), dataset.columns)
-    bits = entropy(np.bincount(classes))
+    target_entropy = entropy(np.bincount(classes))
     for (summary, _), gain in zip(features, gains, strict=True):
         summary.information_gain = gain
     counts = np.bincount(y[~np.isnan(y)].astype(np.int64)).tolist() if target.labels else []
-    summary_of_target = TargetSummary(
-        target.name, target.task, target.positive, list(map(CategoryCount, target.labels, counts)), bits
+    target_summary = TargetSummary(
+        name=target.name,
+        task=target.task,
+        positive=target.positive,
+        classes=list(map(CategoryCount, target.labels, counts)),
+        entropy=target_entropy,
     )
-    leaks = findings.leakage_findings(_leaks(seen, target, y, sample, run), target.name)
-    return summary_of_target, leaks + findings.imbalance_findings(target.name, summary_of_target.classes)
+    leaks = findings.leakage_findings(_find_leaks(columns, target, y=y, sample=sample, run=run), target.name)
+    return target_summary, leaks + findings.imbalance_findings(target.name, target_summary.classes)
 
 
-def _leaks(seen: list[InspectedColumn], target: Target, y: Floats, sample: Rows, run: Run) -> list[Leak]:
-    """From all rows, as in training; but text was split into words only in the sample."""
+def _find_leaks(columns: list[InspectedColumn], target: Target, *, y: Floats, sample: Rows, run: Run) -> list[Leak]:
+    """Find target leakage in all rows, as training does, but for text, which was tokenised only in the sample."""
 
-    def among(columns: list[Column], y: Floats) -> list[Leak]:
+    def leaks_among(columns: list[Column], y: Floats) -> list[Leak]:
         return find_leaks(Dataset(columns, y, len(target.labels), labels=target.labels), run) if columns else []
 
-    features = [one for one in seen if one.sample and one.summary.name != target.name]
-    texts: list[Column] = [one.sample for one in features if isinstance(one.sample, Words)]
-    return among([one.values for one in features if not isinstance(one.sample, Words)], y) + among(texts, y[sample])
+    features = [column for column in columns if column.sample and column.summary.name != target.name]
+    texts: list[Column] = [column.sample for column in features if isinstance(column.sample, Words)]
+    return leaks_among([column.values for column in features if not isinstance(column.sample, Words)], y) + leaks_among(
+        texts, y[sample]
+    )

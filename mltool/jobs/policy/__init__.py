@@ -1,1 +1,1 @@
-"""`policy`: learn what to do from rewards and penalties, in a maze or from a log."""
+"""The `policy` job: tabular reinforcement learning, in a maze or offline from a log of transitions."""

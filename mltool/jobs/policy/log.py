@@ -1,12 +1,10 @@
-"""A log as a world that holds only what was tried, and the evidence behind each choice in it."""
+"""A log of transitions as a problem to solve, and the evidence for the action that is chosen in each state."""
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from mltool.algorithms.reinforcement.mdp import Mdp, MdpTransitions
-from mltool.algorithms.reinforcement.policy_evaluation import expected_return
-from mltool.core.arrays import Floats, Ints, Mask
+from mltool.algorithms.reinforcement.offline import OfflineMdp
+from mltool.core.arrays import Floats, Ints
 from mltool.core.errors import UsageError, counted, quoted
 from mltool.core.option_names import option
 from mltool.jobs.policy.problem import PolicyProblem
@@ -15,112 +13,95 @@ from mltool.options.policy import LogColumns
 from mltool.runtime.run import Run
 from mltool.tables.table import Table
 
-THIN = 5  # Fewer tries than this say little where luck has a part.
+MIN_RELIABLE_COUNT = 5  # Fewer tries of an action say little about it, if its outcome is random.
 
 
-class Advice(Struct, frozen=True):
+class StateAdvice(Struct, frozen=True):
+    """The best action in one state, and how sure that is. Its fields are keys of the JSON report."""
+
     state: str
     action: str
     value: float
-    standard_error: float | None  # From the luck of this one step; unknown after a single try.
+    standard_error: float | None  # From the randomness of this one step; unknown after a single try.
     evidence: int  # Rows in which the log tried this action in this state.
-    visits: int
-    runner_up: str | None
-    margin: float | None
+    visits: int  # Rows in which the log was in this state.
+    runner_up: str | None  # The second best action.
+    margin: float | None  # By how much the best action's value exceeds the runner-up's.
 
 
-class Log:
-    def __init__(self, table: Table, columns: LogColumns, discount: float, min_count: int, run: Run) -> None:
+class TransitionLog:
+    """Reads a table of transitions into `problem`, and describes a solution in the table's own names."""
+
+    def __init__(self, table: Table, columns: LogColumns, *, discount: float, min_count: int, run: Run) -> None:
         if discount == 1:
             raise UsageError("a log needs a discount below 1, since its rewards may go on for ever. Try 0.999.")
-        moves, done, self._states, actions = read_transitions(table, columns, run)
-        self.rows, self._run, nowhere = len(moves.states), run, len(self._states)
-        self._visits = np.bincount(moves.states, minlength=nowhere + 1)
-        if done is None:
-            done = self._visits[moves.successors] == 0
+        logged = read_transitions(table, columns, run)
+        self.rows = len(logged.transitions.states)
+        self._states = logged.states
+        self._run = run
+        if logged.done is None:
             run.listener.note(f"with no {option('done')} column, an episode ends where the log never acts again")
-        starts = _starts(moves, done, nowhere + 1)
-
-        is_end = (self._visits == 0) & (np.bincount(moves.successors[done], minlength=nowhere + 1) > 0)
-        is_end[nowhere] = False
-        is_known = is_end | (self._visits > 0)
-        if (is_lost := ~done & ~is_known[moves.successors]).any():
-            moves = self._with_caution(moves, is_lost, Mdp.of(moves, starts, discount))
-        moves = replace(moves, successors=np.where(done & ~is_end[moves.successors], nowhere, moves.successors))
-
-        self._whole = world = Mdp.of(moves, starts, discount)
-        if min_count > 1:
-            is_tried_enough = (
-                world.visits >= np.minimum(min_count, world.state_values(world.visits))[world.choice_states]
-            )
-            moves = moves.take(is_tried_enough[_choices_of(moves, world)])
-            world = Mdp.of(moves, starts, discount)
-        self._moves, self.problem = moves, PolicyProblem(world, self._states, is_known[:-1], actions, table.shape(None))
-
-    def _with_caution(self, moves: MdpTransitions, is_lost: Mask, world: Mdp) -> MdpTransitions:
-        """Taking the unknown as the end would make it a way out of every cost."""
-        first = int(moves.successors[is_lost][0])
-        example = quoted(self._name(first)) if first < len(self._states) else "a blank"
-        self._run.listener.warn(
-            f"the log stops short in {counted(int(is_lost.sum()), 'row')}: not done, yet it never acts in the next "
-            f"state, such as {example}. Such a state was given the cautious value {world.floor:.4g}."
+        self.offline = OfflineMdp.of(
+            logged.transitions, logged.done, states=len(logged.states), discount=discount, min_count=min_count
         )
-        return replace(moves, rewards=moves.rewards + world.discount * world.floor * is_lost)
+        self._warn_of_truncation()
+        self.problem = PolicyProblem(
+            mdp=self.offline.mdp,
+            states=logged.states,
+            known=self.offline.is_known[:-1],
+            actions=logged.actions,
+            file=table.shape(None),
+        )
 
-    def _name(self, state: int) -> str:
+    def _warn_of_truncation(self) -> None:
+        successors = self.offline.truncated_successors
+        if not len(successors):
+            return
+        first = int(successors[0])
+        example = quoted(self._state_name(first)) if first < len(self._states) else "a blank"
+        self._run.listener.warn(
+            f"the log stops short in {counted(len(successors), 'row')}: not done, yet it never acts in the next "
+            f"state, such as {example}. Such a state was given the cautious value {self.offline.pessimistic_value:.4g}."
+        )
+
+    def _state_name(self, state: int) -> str:
         return ", ".join(self._states.spelled(state))
 
-    def own_return(self) -> float | None:
-        """Of acting as the log did."""
-        return expected_return(self._whole, self._whole.visits / self._visits[self._whole.choice_states], self._run)
+    def advice(self, action_values: Floats, choices: Ints) -> list[StateAdvice]:
+        """Describe the greedy `choices` in each state where the log acted, the most visited first."""
+        mdp = self.problem.mdp
+        action_names = self.problem.actions
+        visits = self.offline.state_visits
+        errors = self.offline.standard_errors(action_values)
+        without_best = action_values.copy()
+        without_best[choices[choices >= 0]] = -np.inf
+        runners_up = mdp.greedy_choices(without_best)
 
-    def advice(self, values: Floats, choices: Ints) -> list[Advice]:
-        """For each state that the log acted in, the most visited first."""
-        world, errors = self.problem.world, self._standard_errors(values)
-        others = values.copy()
-        others[choices[choices >= 0]] = -np.inf
-        seconds = world.greedy_choices(others)
-
-        def advise(state: int) -> Advice:
-            best, second = choices[state], seconds[state]
-            return Advice(
-                self._name(state),
-                self.problem.actions[world.actions[best]],
-                float(values[best]),
-                float(errors[best]) if world.visits[best] > 1 else None,
-                int(world.visits[best]),
-                int(self._visits[state]),
-                None if second == best else self.problem.actions[world.actions[second]],
-                None if second == best else max(0.0, float(values[best] - values[second])),
+        def advise(state: int) -> StateAdvice:
+            best = choices[state]
+            second = runners_up[state]
+            return StateAdvice(
+                state=self._state_name(state),
+                action=action_names[mdp.actions[best]],
+                value=float(action_values[best]),
+                standard_error=float(errors[best]) if mdp.visits[best] > 1 else None,
+                evidence=int(mdp.visits[best]),
+                visits=int(visits[state]),
+                runner_up=None if second == best else action_names[mdp.actions[second]],
+                margin=None if second == best else max(0.0, float(action_values[best] - action_values[second])),
             )
 
-        found = list(map(advise, np.argsort(-self._visits, kind="stable")[: np.count_nonzero(self._visits)].tolist()))
-        if errors.max() > world.tolerance:
-            self._warn_of_luck([one for one in found if one.evidence < THIN])
-        return found
+        visited_states = np.argsort(-visits, kind="stable")[: np.count_nonzero(visits)]
+        advice = [advise(state) for state in visited_states.tolist()]
+        is_stochastic = errors.max() > mdp.tolerance
+        if is_stochastic and (unreliable := [one for one in advice if one.evidence < MIN_RELIABLE_COUNT]):
+            self._warn_of_few_tries(unreliable)
+        return advice
 
-    def _warn_of_luck(self, thin: list[Advice]) -> None:
-        if thin:
-            has_better = any(one.runner_up and one.visits > 2 * one.evidence for one in thin)
-            self._run.listener.warn(
-                f"in {counted(len(thin), 'state')}, such as {quoted(thin[0].state)}, the chosen action was tried "
-                f"under {THIN} times, so its value may be luck." + f" Try {option('min_count', THIN)}." * has_better
-            )
-
-    def _standard_errors(self, values: Floats) -> Floats:
-        moves, world = self._moves, self.problem.world
-        choices = _choices_of(moves, world)
-        outcomes = moves.rewards + world.discount * world.state_values(values)[moves.successors]
-        deviations = outcomes - (np.bincount(choices, outcomes) / world.visits)[choices]
-        return np.sqrt(np.bincount(choices, deviations**2) / np.maximum(world.visits - 1, 1) / world.visits)
-
-
-def _starts(moves: MdpTransitions, done: Mask, states: int) -> Floats:
-    """An episode starts with a row that does not go on from the one above."""
-    goes_on = np.append(False, (moves.states[1:] == moves.successors[:-1]) & ~done[:-1])
-    return np.bincount(moves.states[~goes_on], minlength=states).astype(float)
-
-
-def _choices_of(moves: MdpTransitions, world: Mdp) -> Ints:
-    width = world.actions.max() + 1
-    return np.searchsorted(world.choice_states * width + world.actions, moves.states * width + moves.actions)
+    def _warn_of_few_tries(self, unreliable: list[StateAdvice]) -> None:
+        has_alternative = any(one.runner_up and one.visits > 2 * one.evidence for one in unreliable)
+        hint = f" Try {option('min_count', MIN_RELIABLE_COUNT)}." if has_alternative else ""
+        self._run.listener.warn(
+            f"in {counted(len(unreliable), 'state')}, such as {quoted(unreliable[0].state)}, the chosen action was "
+            f"tried under {MIN_RELIABLE_COUNT} times, so its value may be luck.{hint}"
+        )

@@ -1,4 +1,4 @@
-"""What the job needs to know of a maze or a log."""
+"""What a maze and a log have in common, once they are read."""
 
 from msgspec import Struct
 
@@ -9,8 +9,10 @@ from mltool.options.reading import FileShape
 
 
 class PolicyProblem(Struct, frozen=True):
-    world: Mdp
-    states: States  # The world's first states. It may have one more, for episodes that end nowhere in particular.
-    known: Mask  # Which of them the policy can speak for.
+    """A Markov decision process, with the names of its states and actions."""
+
+    mdp: Mdp
+    states: States  # The MDP's first states. It may have one more, for episodes that end in no named state.
+    known: Mask  # Which of them the saved policy covers.
     actions: list[str]
     file: FileShape

@@ -1,1 +1,1 @@
-"""`rules`: from a table to baskets, from baskets to rules, and from saved rules to suggestions."""
+"""The `rules` job: market basket analysis, from a table to frequent itemsets, association rules and recommendations."""

@@ -1,4 +1,4 @@
-"""`rules`: association rules or frequent itemsets from baskets."""
+"""The `rules` job: association rules or frequent itemsets from baskets."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +21,8 @@ from mltool.core.text import matching_name
 from mltool.encoders.basket_layouts import AnyBasketLayout, WideLayout
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
-from mltool.jobs.rules.findings import Findings, ItemsetFindings, RuleFindings
-from mltool.jobs.rules.reading import Reading, open_baskets, read_baskets
+from mltool.jobs.rules.patterns import ItemsetTable, PatternTable, RuleTable
+from mltool.jobs.rules.reading import BasketData, open_baskets, read_baskets
 from mltool.modelfile.provenance import Provenance, checksum_of_data
 from mltool.modelfile.rules import RulesModel
 from mltool.modelfile.stored import StoredModel
@@ -32,11 +32,13 @@ from mltool.runtime.run import Run
 from mltool.tables.output import writing
 from mltool.tables.writing import format_for
 
-SHOWN = 20
-NOTABLE_LIFT = 1.2  # Among thousands of baskets, trifles beat chance too.
+DEFAULT_RULES_SHOWN = 20
+DEFAULT_MIN_LIFT = 1.2  # Among thousands of baskets, a trivial lift is statistically significant too.
 
 
 class RulesResult(Struct, frozen=True):
+    """The counts of what was read and mined, and the top patterns. Its fields are the keys of the JSON report."""
+
     algorithm: str
     layout: str
     transactions: int
@@ -46,122 +48,133 @@ class RulesResult(Struct, frozen=True):
     min_support: float
     itemsets: int
     rules: int
-    rules_tried: int
-    rules_beating_chance: int
+    rules_tried: int  # The number of hypotheses, for the multiple-testing correction.
+    rules_beating_chance: int  # Those that are statistically significant.
     top: list[dict[str, Any]]
 
 
-class Outcome(NamedTuple):
+class MiningOutcome(NamedTuple):
+    """The result, with what the report, the output table and the model need besides."""
+
     result: RulesResult
-    findings: Findings
+    patterns: PatternTable
     layout: AnyBasketLayout
-    rules: AssociationRules | None  # All of them, whatever --top says.
+    rules: AssociationRules | None  # All of them, whatever the `top` option says. None when mining itemsets.
 
 
-def rules(options: RulesOptions, run: Run) -> JobOutcome[Outcome]:
+def rules(options: RulesOptions, run: Run) -> JobOutcome[MiningOutcome]:
     """Mine baskets for rules or itemsets, and write them as a table and as a model."""
     if options.algorithm:
         load(options.algorithm, Miner)
-    outputs, format = checked_outputs(options), format_for(options.output or "-")
-    reading = read_baskets(open_baskets(options.data, options.reading, options.baskets, run), options.baskets, run)
-    mined = mine(reading, options, run)
+    outputs = checked_outputs(options)
+    format = format_for(options.output or "-")
+    source = open_baskets(options.data, options.reading, options.baskets, run)
+    data = read_baskets(source, options.baskets, run)
+    mined = _mine(data, options, run)
     if "output" in outputs:
         with writing([outputs["output"]]) as [file]:
-            mined.findings.write(file, format, run)
+            mined.patterns.write(file, format, run)
     if "model" in outputs and mined.rules is not None:
         model = RulesModel(
-            mined.result.algorithm,
-            mined.result.transactions,
-            mined.result.min_count,
+            algorithm=mined.result.algorithm,
+            transactions=mined.result.transactions,
+            min_count=mined.result.min_count,
             layout=mined.layout,
-            items=mined.findings.items,
+            items=mined.patterns.items,
             rules=SavedRules.of(mined.rules.best(None)),
         )
-        checksum = checksum_of_data(reading.baskets.items, *reading.baskets.contents)
+        checksum = checksum_of_data(data.baskets.items, *data.baskets.contents)
         StoredModel(model, Provenance.of(options, checksum)).save(outputs["model"])
-    return JobOutcome(mined, table=mined.findings.table)
+    return JobOutcome(mined, table=mined.patterns.table)
 
 
-def mine(reading: Reading, options: RulesOptions, run: Run) -> Outcome:
-    catalogue, items = VerticalBaskets(reading.baskets), reading.baskets.items
+def _mine(data: BasketData, options: RulesOptions, run: Run) -> MiningOutcome:
+    """Mine at the given minimum support, or else search for one that gives a readable list."""
+    baskets = VerticalBaskets(data.baskets)
+    items = data.baskets.items
     # Whether the longest itemsets are closed or maximal depends on those that are one longer.
-    longest = options.longest and options.longest + (options.itemsets in ("closed", "maximal"))
-    mining = Mining(catalogue, options.algorithm, longest, _selection(reading, options, run))
+    max_length = options.longest and options.longest + (options.itemsets in ("closed", "maximal"))
+    mining = Mining(baskets, options.algorithm, max_length, _pattern_selector(data, options, run))
     if options.picks_support:
         mined = mining.readable(run)
-        run.listener.note(_choices(options, mined.min_count))
+        run.listener.note(_defaults_note(options, mined.min_count))
     else:
-        mined = mining.at(options.min_count or ceil((options.support or 0) * catalogue.baskets), run)
-    findings: Findings
+        mined = mining.at(options.min_count or ceil((options.support or 0) * baskets.baskets), run)
+    patterns: PatternTable
     if isinstance(mined.found, AssociationRules):
-        rules, findings = mined.found, RuleFindings(items, mined.found.best(options.top))
+        rules = mined.found
+        patterns = RuleTable(items, mined.found.best(options.top))
     else:
         nodes = mined.itemsets.commonest_first(mined.found)[: options.top]
-        rules, findings = None, ItemsetFindings(items, mined.itemsets, nodes)
+        rules = None
+        patterns = ItemsetTable(items, mined.itemsets, nodes)
     result = RulesResult(
         algorithm=mined.algorithm,
-        layout=reading.layout.name,
-        transactions=catalogue.baskets,
-        items=int(np.count_nonzero(catalogue.counts)),
-        ignored=reading.ignored,
+        layout=data.layout.name,
+        transactions=baskets.baskets,
+        items=int(np.count_nonzero(baskets.counts)),
+        ignored=data.ignored,
         min_count=mined.min_count,
-        min_support=mined.min_count / catalogue.baskets,
+        min_support=mined.min_count / baskets.baskets,
         itemsets=len(mined.found if rules is None else mined.itemsets),
         rules=0 if rules is None else len(rules),
         rules_tried=0 if rules is None else rules.tried,
         rules_beating_chance=0 if rules is None else int(np.count_nonzero(rules.p_values <= SIGNIFICANCE)),
-        top=findings.records(options.top or SHOWN),
+        top=patterns.records(options.top or DEFAULT_RULES_SHOWN),
     )
-    return Outcome(result, findings, reading.layout, rules)
+    return MiningOutcome(result=result, patterns=patterns, layout=data.layout, rules=rules)
 
 
-def _selection(
-    reading: Reading, options: RulesOptions, run: Run
+def _pattern_selector(
+    data: BasketData, options: RulesOptions, run: Run
 ) -> Callable[[FrequentItemsets], AssociationRules | Ints]:
+    """Return the function that turns frequent itemsets into the rules, or the itemsets, that the options ask for."""
     if options.itemsets:
-        return partial(_wanted_itemsets, options=options, run=run)
+        return partial(_select_itemsets, options=options, run=run)
     criteria = RuleCriteria(
-        options.confidence,
-        options.min_lift or NOTABLE_LIFT * options.picks_rules,
-        options.longest,
-        options.max_consequent or 1,
-        _named_items(options.antecedent, reading),
-        _named_items(options.consequent, reading),
+        min_confidence=options.confidence,
+        min_lift=options.min_lift or (DEFAULT_MIN_LIFT if options.picks_rules else 0.0),
+        max_length=options.longest,
+        max_consequent=options.max_consequent or 1,
+        antecedents=_named_items(options.antecedent, data),
+        consequents=_named_items(options.consequent, data),
         beat_chance=options.picks_rules,
         prune=options.prune or options.picks_rules,
     )
     return partial(find_rules, criteria=criteria, run=run)
 
 
-def _wanted_itemsets(itemsets: FrequentItemsets, options: RulesOptions, run: Run) -> Ints:
+def _select_itemsets(itemsets: FrequentItemsets, options: RulesOptions, run: Run) -> Ints:
+    """Return the tree nodes of all, closed or maximal itemsets within the length limit. Node 0 is the empty set."""
     end = itemsets.levels()[: (options.longest or len(itemsets)) + 1][-1].stop
     if options.itemsets == "all":
         return np.arange(1, end)
     return 1 + np.flatnonzero(~itemsets.absorbed(options.itemsets == "closed", run)[1:end])
 
 
-def _named_items(names: list[str], reading: Reading) -> Ints | None:
-    """A table's column stands for all of its items."""
+def _named_items(names: list[str], data: BasketData) -> Ints | None:
+    """Return the ids of the items with these names. The name of a table's column stands for all of its items."""
     if not names:
         return None
-    numbers = {item: number for number, item in enumerate(reading.baskets.items)}
-    columns = reading.layout.encoding.columns if isinstance(reading.layout, WideLayout) else []
-    meanings = {column.name: column.items for column in columns} | {item: [item] for item in numbers}
+    item_ids = {item: number for number, item in enumerate(data.baskets.items)}
+    columns = data.layout.encoding.columns if isinstance(data.layout, WideLayout) else []
+    items_by_name = {column.name: column.items for column in columns} | {item: [item] for item in item_ids}
     wanted = []
     for name in names:
-        if (match := matching_name(name.strip(), meanings)) is None:
-            raise DataError(f"no basket has the item {quoted(name)}. {suggestion(name, meanings)}")
-        wanted += [numbers[item] for item in meanings[match] if item]
+        if (match := matching_name(name.strip(), items_by_name)) is None:
+            raise DataError(f"no basket has the item {quoted(name)}. {suggestion(name, items_by_name)}")
+        wanted += [item_ids[item] for item in items_by_name[match] if item]
     return np.array(wanted, np.int64)
 
 
-def _choices(options: RulesOptions, min_count: int) -> str:
+def _defaults_note(options: RulesOptions, min_count: int) -> str:
+    """Return a note that gives the thresholds that mltool chose, as options that would repeat them."""
     chosen = option("min_count", min_count)
     if options.longest != options.max_length:
         chosen += f" {option('max_length', options.longest)}"
     if not options.picks_rules:
         return f"no support was given, so mltool chose {chosen}"
     return (
-        f"no threshold was given, so mltool chose {chosen} {option('min_lift', NOTABLE_LIFT)} "
-        f"{option('prune', value=True)}, and kept only rules that beat chance"
+        f"no threshold was given, so mltool chose {chosen} {option('min_lift', DEFAULT_MIN_LIFT)} "
+        f"{option('prune', value=True)}, and kept only statistically significant rules"
     )

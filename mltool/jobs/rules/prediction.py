@@ -1,6 +1,6 @@
-"""What `predict` makes of saved rules: a row for each basket, with the items that it is likely to lack."""
+"""Prediction with saved rules: a row for each basket, with the items that the rules recommend adding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLa
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.jobs.files import open_table
 from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
-from mltool.jobs.rules.reading import LINES, BasketInput, items_in, read_baskets, table_of_lines
+from mltool.jobs.rules.reading import LINES_LAYOUT, BasketInput, items_in, read_baskets, table_of_lines
 from mltool.modelfile.rules import RulesModel
 from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.predict import PredictionColumns, PredictOptions
@@ -30,22 +30,28 @@ from mltool.tables.batch import Batch
 from mltool.tables.cells.categories import CategorySpec, category_key
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.items import ItemSetFormatter, is_list
-from mltool.tables.files import input_files
+from mltool.tables.files import InputFile, input_files
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 
-Finish = Callable[[list[Values], ItemSets], Result]
+_Finish = Callable[[list[Values], ItemSets], Result]
 
 
-class Recommendation:
+class RulesPrediction:
+    """The output of `predict` for rules: each basket's best recommendation, the rule behind it, and alternatives."""
+
     def __init__(self, model: RulesModel, table: Table, layout: AnyBasketLayout, options: PredictionColumns) -> None:
-        self._model, self._table, self._layout = model, table, layout
-        self._catalogue, self._speller = CategorySpec("item", model.items), ItemSetFormatter(model.items)
+        self._model = model
+        self._table = table
+        self._layout = layout
+        self._item_spec = CategorySpec("item", model.items)
+        self._formatter = ItemSetFormatter(model.items)
         self._recommender = Recommender(model.rules, model.groups())
-        self._items, rules = arrow.strings(model.items), model.rules
-        self._reasons = [
+        self._items = arrow.strings(model.items)
+        rules = model.rules
+        self._rule_columns = [
             *map(arrow.from_numpy, (rules.confidences, rules.lifts)),
-            self._speller.cells(rules.antecedents),
+            self._formatter.cells(rules.antecedents),
         ]
         self._kept = _identifiers(table, layout) if options.keep is None else kept_columns(table, options.keep, None)
         self.names = without_twins([*self._kept, options.name, "confidence", "lift", "because", "alternatives"])
@@ -53,52 +59,57 @@ class Recommendation:
     def batches(
         self, finish: Callable[[dict[str, Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
+        """Yield each batch's number of baskets and what `finish` makes of its columns."""
+
         def rows(kept: list[Values], baskets: ItemSets) -> tuple[int, Result]:
-            return baskets.size, finish(dict(zip(self.names, [*kept, *self._suggestions(baskets)], strict=True)))
+            return baskets.size, finish(dict(zip(self.names, [*kept, *self._recommendations(baskets)], strict=True)))
 
-        tally = CellProblemCounts()
+        problem_counts = CellProblemCounts()
         for result, problems in self._read(rows, run):
-            tally.add(problems)
+            problem_counts.add(problems)
             yield result
-        tally.report(run.listener)
+        problem_counts.report(run.listener)
 
-    def _suggestions(self, baskets: ItemSets) -> list[Values]:
+    def _recommendations(self, baskets: ItemSets) -> list[Values]:
+        """Return the output columns that follow the kept ones."""
         items, rules = self._recommender.suggest(baskets)
         others = items[:, 1:] >= 0
-        alternatives = self._speller.cells(ItemSets(starts_of(others.sum(axis=1)), items[:, 1:][others]))
-        reasons = [arrow.take_or_null(values, rules) for values in self._reasons]
-        return [arrow.take_or_null(self._items, items[:, 0]), *reasons, arrow.without(alternatives, ~others[:, 0])]
+        alternatives = self._formatter.cells(ItemSets(starts_of(others.sum(axis=1)), items[:, 1:][others]))
+        rule_columns = [arrow.take_or_null(values, rules) for values in self._rule_columns]
+        return [arrow.take_or_null(self._items, items[:, 0]), *rule_columns, arrow.without(alternatives, ~others[:, 0])]
 
-    def _read(self, finish: Finish[Result], run: Run) -> Iterator[tuple[Result, list[CellProblem]]]:
-        """What `finish` makes of each batch's kept columns and baskets. Long form is one batch."""
-        table, layout = self._table, self._layout
+    def _read(self, finish: _Finish[Result], run: Run) -> Iterator[tuple[Result, list[CellProblem]]]:
+        """Yield what `finish` makes of each batch's kept columns and baskets. Long format is read as one batch."""
+        table = self._table
+        layout = self._layout
         if isinstance(layout, LongLayout):
             names = list(dict.fromkeys([*layout.transaction, layout.item, *self._kept]))
             cells = load(table, names, run, as_typed=names)
             baskets, firsts = layout.group(cells, run)
             kept = [arrow.take(cells[name].values, firsts) for name in self._kept]
-            return iter([(finish(kept, self._known(baskets)), self._catalogue.read(cells[layout.item])[1])])
+            return iter([(finish(kept, self._in_model_items(baskets)), self._item_spec.read(cells[layout.item])[1])])
         reader = SchemaReader(layout.schema, table) if isinstance(layout, WideLayout) else None
 
         def read(batch: Batch) -> tuple[Result, list[CellProblem]]:
             if isinstance(layout, ListedLayout):
                 items, starts = items_in(table, batch, layout)
-                column, problems = self._catalogue.read(items)
+                column, problems = self._item_spec.read(items)
                 baskets = ItemSets(starts, column.codes).recoded(np.arange(len(self._model.items), dtype=np.int32))
             else:
                 assert reader
                 columns, problems = reader.read(batch)
-                baskets = self._known(layout.encoding.encode(columns, len(batch)))
-            return finish([self._copied(batch, name) for name in self._kept], baskets), problems
+                baskets = self._in_model_items(layout.encoding.encode(columns, len(batch)))
+            return finish([self._kept_cells(batch, name) for name in self._kept], baskets), problems
 
         return table.map(read, run)
 
-    def _known(self, baskets: Baskets) -> ItemSets:
-        codes: Codes = np.array([self._catalogue.code(item) for item in baskets.items], np.int32)
+    def _in_model_items(self, baskets: Baskets) -> ItemSets:
+        """Return the baskets with the model's item ids, and without the items that it does not know."""
+        codes: Codes = np.array([self._item_spec.code(item) for item in baskets.items], np.int32)
         return baskets.contents.recoded(codes)
 
-    def _copied(self, batch: Batch, name: str) -> Values:
-        """A list of items becomes one cell, as in the rules."""
+    def _kept_cells(self, batch: Batch, name: str) -> Values:
+        """Return a column to copy to the output. A list of items becomes one cell, as in a table of rules."""
         if not is_list(self._table.cells(batch, name)):
             return batch.columns[name]
         items, starts = items_in(self._table, batch, ListedLayout(name, ",", None))
@@ -108,56 +119,80 @@ class Recommendation:
 
 
 def _identifiers(table: Table, layout: AnyBasketLayout) -> list[str]:
+    """Return the columns that identify a basket, which the output keeps by default."""
     if isinstance(layout, ListedLayout):
         return [name for name in table.names[:1] if name != table.column(layout.item)]
     return layout.transaction if isinstance(layout, LongLayout) else kept_columns(table, None, layout.schema.identifier)
 
 
-def _open(model: RulesModel, data: TableSource, reading: ReadOptions, run: Run) -> tuple[Table, AnyBasketLayout]:
-    """New baskets may be laid out as the training file was, or in any other way that is certain."""
-    files, stored = [] if isinstance(data, MemoryTable) else input_files(data, run), model.layout
+def _open_new_baskets(
+    model: RulesModel, data: TableSource, reading: ReadOptions, run: Run
+) -> tuple[Table, AnyBasketLayout]:
+    """Return the new baskets' table and layout: that of the training file, or any other that is certain."""
+    files = [] if isinstance(data, MemoryTable) else input_files(data, run)
+    stored = model.layout
+    # Items such as `column=value` come only from a table with the training file's columns.
     has_plain_items = not isinstance(stored, WideLayout) or stored.encoding.is_one_hot
-    is_text = files and not (files[0].is_parquet or reading.columns)
-    if has_plain_items and is_text and (not stored.file or stored.file.header):
-        known = set(map(category_key, model.items))
-        lines = BasketLines(files[0], reading, known).layout
-        if lines.is_certain or (lines.is_short and not stored.file and not lines.names_item_column):
-            return table_of_lines(files, reading, run, known), LINES
-    reading, needed = replace(reading, like=stored.file), _columns(stored)
+    if has_plain_items and files and (table := _as_basket_lines(model, files, reading, run)):
+        return table, LINES_LAYOUT
+
+    reading = replace(reading, like=stored.file)
     table = Table.of_files(files, reading, run) if files else open_table(data, reading, run, like=stored.file)
-    if has_plain_items and 2 * sum(table.find(name) is None for name in needed) >= len(needed):
+    required = _required_columns(stored)
+    absent = sum(table.find(name) is None for name in required)
+    if has_plain_items and 2 * absent >= len(required):
         source = BasketInput.of(table, LayoutOptions(), run)
         layout = source.layout or read_baskets(source, LayoutOptions(), run).layout
         if not isinstance(layout, WideLayout) or layout.encoding.is_one_hot:
             return table, layout
-        if not needed:
+        if not required:
             raise DataError(
                 f"{table.label} reads as an ordinary table, but these rules need baskets of items. "
-                f"If its first line is a basket, use {option('no_header')}."
+                f"If its first line is a basket, use {option('no_header', value=True)}."
             )
+    return table, _stored_layout_for(model, table)
+
+
+def _as_basket_lines(model: RulesModel, files: Sequence[InputFile], reading: ReadOptions, run: Run) -> Table | None:
+    """Return the files as a table with a basket on each line, or None if they are not plainly that."""
+    trained_on = model.layout.file
+    if files[0].is_parquet or reading.columns or (trained_on and not trained_on.header):
+        return None
+    known_items = set(map(category_key, model.items))
+    lines = BasketLines(files[0], reading, known_items).layout
+    if lines.is_certain or (lines.is_short and not trained_on and not lines.names_item_column):
+        return table_of_lines(files, reading, run, known_items)
+    return None
+
+
+def _stored_layout_for(model: RulesModel, table: Table) -> AnyBasketLayout:
+    """Return the training file's layout, matched to this table's columns."""
+    stored = model.layout
     if isinstance(stored, WideLayout) and stored.file.header:
-        return table, stored.without(name for name in _never_asked(model, stored) if table.find(name) is None)
-    found = table.columns(needed)
-    return table, replace(stored, transaction=found[:-1], item=found[-1]) if isinstance(stored, LongLayout) else stored
+        return stored.without(name for name in _unused_in_antecedents(model, stored) if table.find(name) is None)
+    names = table.columns(_required_columns(stored))
+    return replace(stored, transaction=names[:-1], item=names[-1]) if isinstance(stored, LongLayout) else stored
 
 
-def _never_asked(model: RulesModel, layout: WideLayout) -> list[str]:
-    """The columns that are in no antecedent. New rows may lack them, as they would the one to be predicted."""
-    asked = {model.items[item] for item in np.flatnonzero(np.bincount(model.rules.antecedents.ids))}
-    return [column.name for column in layout.encoding.columns if asked.isdisjoint(column.items)]
+def _unused_in_antecedents(model: RulesModel, layout: WideLayout) -> list[str]:
+    """Return the columns that are in no antecedent. New rows may lack them, as they would a target."""
+    antecedent_items = {model.items[item] for item in np.flatnonzero(np.bincount(model.rules.antecedents.ids))}
+    return [column.name for column in layout.encoding.columns if antecedent_items.isdisjoint(column.items)]
 
 
-def _columns(layout: AnyBasketLayout) -> list[str]:
+def _required_columns(layout: AnyBasketLayout) -> list[str]:
     if isinstance(layout, WideLayout):
         return layout.schema.features
     return [*layout.transaction, layout.item] if isinstance(layout, LongLayout) else [layout.item] * bool(layout.file)
 
 
 def open_prediction(model: RulesModel, options: PredictOptions, run: Run) -> Prediction:
+    """Open the data for prediction with saved rules."""
     columns = options.columns
     columns.refuse_explanations()
     if columns.probabilities or columns.threshold is not None:
         raise UsageError(
             f"{option('probabilities')} and {option('threshold')} need a classification model, and this one has rules"
         )
-    return Recommendation(model, *_open(model, options.data, options.reading, run), columns)
+    table, layout = _open_new_baskets(model, options.data, options.reading, run)
+    return RulesPrediction(model, table, layout, columns)

@@ -1,1 +1,1 @@
-"""`split`."""
+"""The `split` job: training, validation and test files, or folds, without leakage between them."""

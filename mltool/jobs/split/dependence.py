@@ -1,4 +1,4 @@
-"""What `split` keeps of each batch in order to tell which rows belong together."""
+"""What `split` keeps of each batch in order to find dependent rows: duplicates, repeated entities and time order."""
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from mltool.tables.sampling import RowSample
 from mltool.tables.table import Table
 from mltool.validation.independence.values import value_codes
 
-IDENTIFYING_ROWS = 5000
-DISTINCT_SHARE = 0.95
-FEW_DATES = 5
+ROWS_TO_FIND_IDENTIFIERS = 5000
+IDENTIFIER_DISTINCT_FRACTION = 0.95
+MAX_EXPORT_DATES = 5
 
 
 class HashedRows:
@@ -31,18 +31,24 @@ class HashedRows:
         self._sample = RowSample(len(table.names), table.names)
 
     def add(self, batch: Batch) -> None:
+        """Hash and sample a batch. The first rows decide which columns are identifiers."""
         cells = {name: self._table.cells(batch, name) for name in self._table.names}
         if self._hashed_names is None and len(batch):
-            first = np.arange(min(len(batch), IDENTIFYING_ROWS))
-            self._hashed_names = [name for name, own in cells.items() if self._describes_rows(own.take(first))]
+            first = np.arange(min(len(batch), ROWS_TO_FIND_IDENTIFIERS))
+            self._hashed_names = [
+                name for name, column_cells in cells.items() if self._is_content(column_cells.take(first))
+            ]
         self._hashes.add(cell_hashes([cells[name] for name in self._hashed_names or []], len(batch)))
         self._sample.add(list(cells.values()))
 
     def independence(self, target: str, y: Floats | None, classes: int, run: Run) -> Independence:
-        """With no `y`, only copies can be found."""
-        hashes, hashed = self._hashes.whole(), set(self._hashed_names or [])
+        """Infer which rows must stay in one part to avoid leakage. With no `y`, only duplicates can be found."""
+        hashes = self._hashes.whole()
+        hashed = set(self._hashed_names or [])
         rows = self._sample.rows(len(hashes))
-        columns = [one for cells in self._sample.cells(rows) if cells.name != target and (one := self._probed(cells))]
+        columns = [
+            column for cells in self._sample.cells(rows) if cells.name != target and (column := self._probed(cells))
+        ]
         sample = ProbeSample(
             rows=rows,
             features=[column for column in columns if column.name in hashed],
@@ -57,11 +63,13 @@ class HashedRows:
     def _probed(self, cells: Cells) -> Column | None:
         return probe_column(compacted(cells), self._table.types.get(cells.name))
 
-    def _describes_rows(self, cells: Cells) -> bool:
-        """False for what a copy may have anew: a code or a whole number that is nearly unique, or an export's date."""
+    def _is_content(self, cells: Cells) -> bool:
+        """Return False for a column in which duplicates may differ: an identifier, or the date of an export."""
         column = self._probed(cells)
         if isinstance(column, Dates):
-            return bool(value_codes(column).max() >= FEW_DATES)
+            return bool(value_codes(column).max() >= MAX_EXPORT_DATES)
         if isinstance(column, Words) or (isinstance(column, Numbers) and not are_whole(column.values)):
             return True
-        return column is not None and value_codes(column).max() + 1 < max(DISTINCT_SHARE * len(cells), FEWEST_ROWS)
+        return column is not None and value_codes(column).max() + 1 < max(
+            IDENTIFIER_DISTINCT_FRACTION * len(cells), FEWEST_ROWS
+        )

@@ -1,11 +1,11 @@
-"""`split`: a table dealt into parts, every row exactly as it was typed."""
+"""The `split` job: a table divided into parts, with every row exactly as it was typed."""
 
 import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,59 +35,89 @@ from mltool.tables.table import BLOCKS_PER_THREAD, Table
 from mltool.tables.writing import extension_for, prepare, table_writer
 from mltool.validation import parts
 
-MOST_EXACT_STRATA = 20  # A number with more values than this is stratified by its deciles.
+MAX_EXACT_STRATA = 20  # A number with more values than this is stratified by its deciles.
 _PART_FILE = re.compile(r"(train|validation|test|fold\d+)\.(csv|tsv|parquet)(\.(gz|bz2|zst))?")
 
 
-class Part(Struct, frozen=True):
+class SplitPart(Struct, frozen=True):
+    """One part's file, if it was written, and its number of rows."""
+
     path: str | None
     rows: int
 
 
 class SplitResult(Struct, frozen=True):
+    """How the rows were split, and the parts by name. Its fields are the keys of the JSON report."""
+
     rows: int
     method: str
-    parts: dict[str, Part]
+    parts: dict[str, SplitPart]
+    holdout: Holdout
+
+
+class _HeldRows(NamedTuple):
+    batches: list[Batch]
+    columns: list[Cells]  # Those of the `stratify`, `group`, `time` and `key` options that are given, in that order.
+    hashed: HashedRows | None  # None unless the dependence between rows is to be inferred.
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.batches))
+
+
+class _Assignment(NamedTuple):
+    part_of_row: Ints
+    method: str  # In words, to follow "split".
     holdout: Holdout
 
 
 def split(options: SplitOptions, run: Run) -> JobOutcome[SplitResult]:
-    """Deal a table's rows into parts, and write each to the output folder."""
-    shares = options.shares()
+    """Assign each of a table's rows to a part, and write the parts to the output folder."""
+    names = list(options.shares())
     table = open_table(options.data, options.reading, run, once=not options.stratify)
-    deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
-    as_lines = table.is_uniform and not table.format.parquet
-    batches, columns, hashed = _held(table, deciding, as_lines, options.infers, run)
-    starts = starts_of(np.array([len(batch) for batch in batches]))
-    if not starts[-1]:
+    held = _hold_rows(table, options, run)
+    if not held.rows:
         raise DataError(f"{table.label} has no rows")
-    assigned, method, holdout = _assign(int(starts[-1]), list(shares.values()), columns, hashed, options, table, run)
-    del hashed
-    counts = dict(zip(shares, np.bincount(assigned, minlength=len(shares)).tolist(), strict=True))
+    assigned, method, holdout = _assign(held, options, table, run)
+    batches = held.batches
+    del held  # Frees the row hashes before the writing.
+    counts = dict(zip(names, np.bincount(assigned, minlength=len(names)).tolist(), strict=True))
     if empty := [name for name, count in counts.items() if not count]:
         raise DataError(
             f"{counted(len(assigned), 'row')} split {method} leave {listed(empty)} empty. Ask for fewer parts."
         )
 
-    paths = {} if options.output is None else _write(table, batches, assigned, list(shares), options.output, run)
-    result = SplitResult(len(assigned), method, {name: Part(paths.get(name), counts[name]) for name in shares}, holdout)
+    paths = {}
+    if options.output is not None:
+        paths = _write_parts(table, batches, assigned=assigned, names=names, folder=options.output, run=run)
+    result = SplitResult(
+        rows=len(assigned),
+        method=method,
+        parts={name: SplitPart(paths.get(name), counts[name]) for name in names},
+        holdout=holdout,
+    )
 
-    def assignment() -> Any:
-        """Each row's position in the data as it was passed, and the number of its part."""
+    def assignment_table() -> Any:
+        """Return each row's position in the data as it was passed, and the number of its part."""
         is_filtered = options.reading.where and isinstance(options.data, MemoryTable)
         rows = (
             np.concatenate([batch.origin.numbers - 1 for batch in batches]) if is_filtered else np.arange(len(assigned))
         )
         return pa.table({"row": arrow.from_numpy(rows), "part": arrow.from_numpy(assigned)})
 
-    return JobOutcome(result, table=assignment)
+    return JobOutcome(result, table=assignment_table)
 
 
-def _write(
-    table: Table, batches: list[Batch], assigned: Ints, names: list[str], folder: str, run: Run
+def _copies_lines(table: Table) -> bool:
+    """Return whether rows can be written as the very lines that were read: all the files are text of one format."""
+    return table.is_uniform and not table.format.parquet
+
+
+def _write_parts(
+    table: Table, batches: list[Batch], *, assigned: Ints, names: list[str], folder: str, run: Run
 ) -> dict[str, str]:
     """Write each part in the table's own format, and return the paths by name."""
-    as_lines = table.is_uniform and not table.format.parquet
+    as_lines = _copies_lines(table)
     format = table.format if table.is_uniform else TableFormat()
     starts = starts_of(np.array([len(batch) for batch in batches]))
     paths = {name: os.path.join(folder, name + extension_for(format)) for name in names}
@@ -98,8 +128,8 @@ def _write(
         raise MltoolError(f"cannot make the folder {folder}: {error.strerror}") from None
 
     def divide(index: int) -> list[Any]:
-        own = assigned[starts[index] : starts[index + 1]]
-        pieces = (batches[index].take(np.flatnonzero(own == part)) for part in range(len(names)))
+        part_of_row = assigned[starts[index] : starts[index + 1]]
+        pieces = (batches[index].take(np.flatnonzero(part_of_row == part)) for part in range(len(names)))
         return [
             arrow.concatenated_bytes(piece.records) if as_lines else prepare(piece.columns, format) for piece in pieces
         ]
@@ -112,70 +142,87 @@ def _write(
     return paths
 
 
-def _held(
-    table: Table, deciding: list[str], as_lines: bool, infers: bool, run: Run
-) -> tuple[list[Batch], list[Cells], HashedRows | None]:
-    """The rows, which a pipe gives only once, the columns that decide their parts, and what an inference needs."""
+def _hold_rows(table: Table, options: SplitOptions, run: Run) -> _HeldRows:
+    """Read all the rows once, as a pipe allows, and spill them to disk if they pass the memory limit."""
+    deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
+    as_lines = _copies_lines(table)
     # Columns that come out as whole lines need no text of their own.
     parsed = table.map(lambda batch: batch, run, as_floats=set(table.names) - set(deciding) if as_lines else ())
-    hashed = HashedRows(table) if infers else None
-    batches, columns, settled = list[Batch](), [ColumnBuilder() for _ in deciding], 0
-    intake = MemoryBudget(table.label, run, copies=2)
+    hashed = HashedRows(table) if options.infers else None
+    builders = [ColumnBuilder() for _ in deciding]
+    budget = MemoryBudget(table.label, run, copies=2)
+    batches: list[Batch] = []
+    spilled = 0
     for batch in parsed:
         if hashed:
             hashed.add(batch)
-        for column, name in zip(columns, deciding, strict=True):
-            column.add(table.cells(batch, name))
+        for builder, name in zip(builders, deciding, strict=True):
+            builder.add(table.cells(batch, name))
         batches.append(replace(batch, columns={}) if as_lines else replace(batch, records=None))
-        intake.add(len(batch), batches[-1].size)
+        budget.add(len(batch), batches[-1].size)
         if spill.is_open():
-            batches[settled:], settled = [one.spilled() for one in batches[settled:]], len(batches)
-    return batches, [column.whole() for column in columns], hashed
+            batches[spilled:] = [held.spilled() for held in batches[spilled:]]
+            spilled = len(batches)
+    return _HeldRows(batches, [builder.whole() for builder in builders], hashed)
 
 
-def _assign(
-    rows: int,
-    shares: list[float],
-    columns: list[Cells],
-    hashed: HashedRows | None,
-    options: SplitOptions,
-    table: Table,
-    run: Run,
-) -> tuple[Ints, str, Holdout]:
-    """Each row's part, and the method in words. `columns` are those of the options in use, in order."""
-    first = columns[0].name if columns else ""
+def _assign(held: _HeldRows, options: SplitOptions, table: Table, run: Run) -> _Assignment:
+    """Assign the rows by time, by the hash of a key, or else at random."""
+    proportions = list(options.shares().values())
     if options.time:
-        given = keys.times_of(columns[0], table.types.get(first))
-        return parts.by_time(given, shares), f"by the time in {quoted(first)}", given_holdout("time", first)
+        [column] = held.columns
+        times = keys.times_of(column, table.types.get(column.name))
+        method = f"by the time in {quoted(column.name)}"
+        return _Assignment(parts.by_time(times, proportions), method, given_holdout("time", column.name))
     if options.key:
-        hashes = keys.hashes_of(columns[0], run.seed)
+        [column] = held.columns
+        hashes = keys.hashes_of(column, run.seed)
         if not hashes.all():
-            raise DataError(
-                f"{columns[0].place(int(hashes.argmin()))}: the {option('key')} column {quoted(first)} is blank"
-            )
-        return parts.by_hash(hashes, shares), f"by the key {quoted(first)}", given_holdout("key", first)
+            place = column.place(int(hashes.argmin()))
+            raise DataError(f"{place}: the {option('key')} column {quoted(column.name)} is blank")
+        method = f"by the key {quoted(column.name)}"
+        return _Assignment(parts.by_hash(hashes, proportions), method, given_holdout("key", column.name))
+    return _assign_at_random(held, options, table, run)
+
+
+def _assign_at_random(held: _HeldRows, options: SplitOptions, table: Table, run: Run) -> _Assignment:
+    """Assign the rows at random, stratified and in groups as need be, unless they prove to be a time series."""
+    proportions = list(options.shares().values())
+    columns = held.columns
+    target = columns[0].name if options.stratify else ""
     y, classes = _as_target(columns[0], table) if options.stratify else (None, 0)
-    holdout, groups, times = INDEPENDENT_ROWS, None, None
+    holdout = INDEPENDENT_ROWS
+    groups = None
+    times = None
     if options.group:
-        holdout, groups = given_holdout("group", columns[-1].name), keys.groups_of(columns[-1])
-    elif hashed:
-        found = hashed.independence(first, y, classes, run)
-        holdout, groups, times = found.holdout, found.groups, found.times
+        holdout = given_holdout("group", columns[-1].name)
+        groups = keys.groups_of(columns[-1])
+    elif held.hashed:
+        inferred = held.hashed.independence(target, y, classes, run)
+        holdout = inferred.holdout
+        groups = inferred.groups
+        times = inferred.times
     for column in columns:
         column.forget()
     if times is not None:
-        return parts.by_time(times, shares), f"by the time in {listed(holdout.columns)}", holdout
+        return _Assignment(parts.by_time(times, proportions), f"by the time in {listed(holdout.columns)}", holdout)
+
     strata = None if y is None else parts.narrowed(y.astype(np.int64) if classes else parts.quantile_strata(y))
-    del y
-    method = "at random" + (f", stratified by {quoted(first)}" if options.stratify else "")
+    del y  # The strata take less memory.
+    method = "at random"
+    if options.stratify:
+        method += f", stratified by {quoted(target)}"
     if groups is not None:
-        method += f", keeping {f'each {listed(holdout.columns)}' if holdout.columns else 'copies'} together"
-    return parts.at_random(rows, shares, run.random(), strata, groups), method, holdout
+        unit = f"each {listed(holdout.columns)}" if holdout.columns else "duplicates"
+        method += f", keeping {unit} together"
+    return _Assignment(
+        parts.at_random(held.rows, proportions, run.random(), strata=strata, groups=groups), method, holdout
+    )
 
 
 def _as_target(cells: Cells, table: Table) -> tuple[Floats, int]:
-    """The `--stratify` column's values or class numbers, and how many classes it has."""
-    if len(cells.distinct.texts) > MOST_EXACT_STRATA and (typed := infer_ordered(cells, table.types.get(cells.name))):
+    """Return the `stratify` column's class numbers and the number of classes, or else its values and 0."""
+    if len(cells.distinct.texts) > MAX_EXACT_STRATA and (typed := infer_ordered(cells, table.types.get(cells.name))):
         assert isinstance(typed.column, Numbers)
         # Many whole numbers that each repeat a lot are numbered classes.
         if not are_whole(typed.column.values) or len(cells.distinct.texts) > len(cells) / 10:
@@ -185,16 +232,15 @@ def _as_target(cells: Cells, table: Table) -> tuple[Floats, int]:
 
 
 def _warn_of_stale_parts(folder: str, paths: Sequence[str], table: Table, run: Run) -> None:
-    found = (
-        sorted(os.path.join(folder, name) for name in os.listdir(folder) if _PART_FILE.fullmatch(name))
-        if os.path.isdir(folder)
-        else []
-    )
-    if stale := [
-        path
-        for path in found
-        if path not in paths
-        and os.path.isfile(path)
-        and not any(os.path.samestat(os.stat(path), file) for file in table.files)
-    ]:
+    """Warn of parts in the folder that this split will not overwrite, and that are not its input."""
+    if not os.path.isdir(folder):
+        return
+
+    def is_stale(path: str) -> bool:
+        if path in paths or not os.path.isfile(path):
+            return False
+        return not any(os.path.samestat(os.stat(path), file) for file in table.files)
+
+    existing = sorted(os.path.join(folder, name) for name in os.listdir(folder) if _PART_FILE.fullmatch(name))
+    if stale := list(filter(is_stale, existing)):
         run.listener.caution(f"left from an earlier split, and may share rows with these parts: {listed(stale)}")

@@ -151,6 +151,6 @@ def test_placeholders_and_variables_must_match(mltool):
     program("echo 1")
     problem = ["evolve", "--var", "v[2]=0:1", "--minimize", "output", "--evaluations", 1, "--command"]
     assert "has no {v[1]}" in mltool(*problem, "./run {v[0]}", code=2).err
-    assert "{mode} is no --var" in mltool(*problem, "./run {v} --mode={mode}").err
+    assert "{mode} is not declared with --var" in mltool(*problem, "./run {v} --mode={mode}").err
     assert mltool(*problem, """./run {v[0]} {v[1]} '{"a":1}' '{print $1}' '${HOME}' {}""").err == ""
     assert "write ./" in mltool(*problem, "run {v}", code=3).err

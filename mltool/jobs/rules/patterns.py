@@ -1,4 +1,4 @@
-"""Rules or itemsets as the rows of a table, for a file and for the report."""
+"""Association rules or frequent itemsets as the rows of a table, for a file and for the report."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -19,18 +19,22 @@ from mltool.tables.cells.items import ItemSetFormatter
 from mltool.tables.writing import write_blocks
 
 ROWS_PER_BATCH = 1 << 15
-_FEW_VALUES = ("size", "count", "support")
+_LOW_CARDINALITY_COLUMNS = ("size", "count", "support")
 
 
-class Findings:
+class PatternTable:
+    """A table of `count` mined patterns. Rows are built a slice at a time, since there may be millions."""
+
     def __init__(self, items: list[str], count: int) -> None:
-        self.items, self.count = items, count
+        self.items = items
+        self.count = count
 
     def columns(self, rows: slice) -> dict[str, ItemSets | Array]:
+        """Return these rows' columns by name."""
         raise NotImplementedError
 
-    def records(self, most: int) -> list[dict[str, Any]]:
-        """The first rows as plain values, in which a set is a list of names."""
+    def records(self, max_rows: int) -> list[dict[str, Any]]:
+        """Return the first rows as plain values, in which a set is a list of item names."""
 
         def plain(column: ItemSets | Array) -> list[Any]:
             if not isinstance(column, ItemSets):
@@ -38,37 +42,41 @@ class Findings:
             names = [self.items[item] for item in column.ids.tolist()]
             return [names[start:end] for start, end in pairwise(column.starts.tolist())]
 
-        columns = self.columns(slice(most))
+        columns = self.columns(slice(max_rows))
         return [dict(zip(columns, row, strict=True)) for row in zip(*map(plain, columns.values()), strict=True)]
 
     def table(self) -> Any:
-        """All the rows as an Arrow table, with the cells that a file would have."""
-        return pa.table(self._cells(TableFormat(parquet=True))(slice(None)))
+        """Return all the rows as an Arrow table, with the cells that a file would have."""
+        return pa.table(self._cell_maker(TableFormat(parquet=True))(slice(None)))
 
     def write(self, file: IO[bytes], format: TableFormat, run: Run) -> None:
-        write_blocks(file, format, self._cells(format), blocks(self.count, ROWS_PER_BATCH), run)
+        """Write all the rows to a file."""
+        write_blocks(file, format, self._cell_maker(format), blocks(self.count, ROWS_PER_BATCH), run)
 
-    def _cells(self, format: TableFormat) -> Callable[[slice], dict[str, Values]]:
-        speller = ItemSetFormatter(self.items)
+    def _cell_maker(self, format: TableFormat) -> Callable[[slice], dict[str, Values]]:
+        """Return a function from a slice of rows to their cells in this format."""
+        formatter = ItemSetFormatter(self.items)
 
         def cells(rows: slice) -> dict[str, Values]:
             return {
-                name: speller.cells(column) if isinstance(column, ItemSets) else _numbers(name, column, format)
+                name: formatter.cells(column) if isinstance(column, ItemSets) else _numeric_cells(name, column, format)
                 for name, column in self.columns(rows).items()
             }
 
         return cells
 
 
-def _numbers(name: str, column: Array, format: TableFormat) -> Values:
-    """Turning a number into text is slow, so it is done once for each value where they repeat a lot."""
-    if format.parquet or name not in _FEW_VALUES:
+def _numeric_cells(name: str, column: Array, format: TableFormat) -> Values:
+    """Return a numeric column's cells. Formatting is slow, so low-cardinality columns format each value once."""
+    if format.parquet or name not in _LOW_CARDINALITY_COLUMNS:
         return arrow.from_numpy(column)
     values, codes = arrow.distinct(arrow.from_numpy(column))
     return arrow.take(arrow.as_text(values), codes)
 
 
-class RuleFindings(Findings):
+class RuleTable(PatternTable):
+    """A row for each rule: its antecedent, its consequent, and measures such as support, confidence and lift."""
+
     def __init__(self, items: list[str], rules: AssociationRules) -> None:
         super().__init__(items, len(rules))
         self.rules = rules
@@ -78,13 +86,17 @@ class RuleFindings(Findings):
         return {"antecedent": rules.side(0), "consequent": rules.side(1), **rules.measures()}
 
 
-class ItemsetFindings(Findings):
+class ItemsetTable(PatternTable):
+    """A row for each of these nodes of the itemset tree: its items, size, count and support."""
+
     def __init__(self, items: list[str], itemsets: FrequentItemsets, nodes: Codes) -> None:
         super().__init__(items, len(nodes))
-        self._itemsets, self._nodes = itemsets, nodes
+        self._itemsets = itemsets
+        self._nodes = nodes
 
     def columns(self, rows: slice) -> dict[str, ItemSets | Array]:
         nodes = self._nodes[rows]
-        contents, counts = self._itemsets.contents(nodes), self._itemsets.tree.counts[nodes].astype(np.int64)
+        contents = self._itemsets.contents(nodes)
+        counts = self._itemsets.tree.counts[nodes].astype(np.int64)
         support = counts / self._itemsets.baskets
         return {"itemset": contents, "size": np.diff(contents.starts), "count": counts, "support": support}
