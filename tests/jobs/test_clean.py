@@ -37,7 +37,7 @@ def test_duplicates_are_found_after_tidying(understood):
     ]
 
 
-def test_gaps(understood):
+def test_missing_values(understood):
     content = "n,c,y\n1,a,1\n,b,2\n9,,3\n2,b,\n"
     assert understood(content, "--gaps", "drop")[1:] == [["1", "a", "1"]]
     assert understood(content, "--gaps", "fill", "-t", "y")[1:] == [["1", "a", "1"], ["2", "b", "2"], ["9", "b", "3"]]

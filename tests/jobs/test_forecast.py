@@ -54,13 +54,13 @@ def test_the_backtest_by_hand(mltool):
     assert report["baseline"]["mase"] == pytest.approx((2 / 2 + 1 / 2) / 2)
 
 
-def test_a_filled_value_takes_nothing_from_the_future_and_is_not_scored(mltool):
+def test_an_imputed_value_takes_nothing_from_the_future_and_is_not_scored(mltool):
     table(a=[1, 2, 3, "", 100, "", 100])
     options = ["--horizon", 3, "--backtest", 1, "--fill", "interpolate", "-a", "naive", "--json"]
     assert mltool(*PLAIN, *options).json["metrics"]["mae"] == 97
 
 
-def test_a_pooled_model_sees_no_series_past_the_origin(mltool, monkeypatch):
+def test_a_global_model_sees_no_series_past_the_origin(mltool, monkeypatch):
     latest, forecast = [], LaggedRegression.forecast
     monkeypatch.setattr(
         LaggedRegression,
@@ -88,7 +88,7 @@ def test_fill(mltool, fill, season):
     assert [row["forecast"] for row in report["forecasts"]] == season
 
 
-def test_odd_series_are_noted_and_each_follows_its_own_end(mltool):
+def test_fallbacks_are_noted_and_each_follows_its_own_end(mltool):
     table(s1=[5], s2=[3] * 20, s10=[0, 0, 4, 0, 0, 0, 0, 1, 0, 0, 0, 0], s11=["", *range(18), ""], s12=["", ""])
     options = [*PLAIN, "--series", "s", "--horizon", 1, "--json"]
     report = mltool(*options).json
@@ -129,7 +129,7 @@ def test_lagged_takes_other_regressors(mltool):
         (["--horizon", 400, "--backtest", 1], 3, "long enough"),
     ],
 )
-def test_slips(mltool, options, code, message):
+def test_mistakes(mltool, options, code, message):
     assert message in mltool(*SALES, *options, code=code).err
 
 

@@ -15,7 +15,7 @@ def findings(report):
     return [(one["kind"], one["column"]) for one in report["findings"]]
 
 
-def test_the_figures_are_those_of_pandas(mltool):
+def test_the_statistics_are_those_of_pandas(mltool):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"big": 1.7e9 + random.normal(size=70_000), "skewed": random.lognormal(size=70_000)})
     frame = frame.mask(random.random(frame.shape) < 0.1).assign(colour=random.choice(["red", "blue"], 70_000))

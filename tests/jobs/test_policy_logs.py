@@ -51,7 +51,7 @@ def test_other_ways_to_log_it(mltool, content, options):
     assert advice(report(mltool, content, *options)) == {"green": ("wait", 5, 1), "ripe": ("pick", 10, 1)}
 
 
-def test_luck_is_shown_and_can_be_passed_over(mltool):
+def test_a_rarely_tried_action_is_flagged_and_can_be_left_out(mltool):
     rewards = [1, 2, 3, 4, 5, 6]
     log = HEADER + "".join(f"s,usual,{reward},,1\n" for reward in rewards) + "s,rare,9,,1\n"
     found = report(mltool, log)

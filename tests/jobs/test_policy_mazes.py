@@ -83,7 +83,7 @@ def test_refusals(mltool, content, options, code, message):
     assert message in mltool("policy", write("maze.txt", content), *options, code=code).err
 
 
-def test_too_little_practice_is_owned_up_to(mltool):
+def test_too_few_episodes_get_a_warning(mltool):
     found = report(mltool, random_maze(15, 0), "-s", "episodes=1")
     assert (found["steps"], found["return"], found["path"], found["settled"]) == (None, None, [], False)
     assert "had not converged after 1 episode" in found["warnings"][0]

@@ -199,7 +199,7 @@ def test_a_model_of_long_form_remembers_its_columns(mltool):
     assert len(rows_of(mltool("predict", "rules.json", write("new.csv", "who,when,what\n")).out)) == 1
 
 
-def test_a_model_of_a_table_fills_gaps_and_contradicts_no_cell(mltool):
+def test_a_model_of_a_table_fills_missing_values_and_contradicts_no_cell(mltool):
     rows = [[size, "big" if size >= 20 else "small"] for size in range(40) for _ in range(3)]
     write_rows("table.csv", [["size", "label"], *rows])
     options = ("--layout", "table", "--consequent", "label", "--min-count", 5, "--model", "rules.json")
@@ -254,4 +254,6 @@ def test_the_published_groceries_rules(mltool, public_data, name):
 )
 def test_known_itemset_counts(mltool, public_data, name, file, counts):
     options = (public_data / "baskets" / file, "--itemsets", "all", "-a", name, "--json", "--strict")
-    assert {share: mltool("rules", *options, "--min-support", share).json["itemsets"] for share in counts} == counts
+    assert {
+        support: mltool("rules", *options, "--min-support", support).json["itemsets"] for support in counts
+    } == counts

@@ -23,7 +23,7 @@ def sizes(parts):
     return {name: len(rows) for name, rows in parts.items()}
 
 
-def test_shares(split):
+def test_proportions(split):
     assert sizes(split(customers())) == {"train": 140, "validation": 20, "test": 40}
     assert sizes(split(customers(), "--ratios", "0.75,0.25", "-o", "two")) == {"train": 150, "test": 50}
     assert sizes(split(customers(), "--folds", 4, "-o", "a/b")) == {f"fold{n}": 50 for n in (1, 2, 3, 4)}

@@ -24,40 +24,30 @@ class SubsetProblem(Problem):
     kind = "choose"
 
     def __init__(self, table: Table, identifier: str | None, goals: Goals, run: Run) -> None:
-        table.columns(name for name in goals.names if name not in CONSTANTS)
+        table.columns(name for name in goals.names if name not in CONSTANTS)  # Refuses an unknown column early.
         self._items = ItemTable(table, MAX_GENES, run)
         self.goals = goals
         count = self._items.count
-        columns_read = dict[tuple[str, OperandType], Array]()
-        self._lookup = name_lookup(
-            table.names,
-            lambda name, operand_type: columns_read.setdefault(
-                (name, operand_type), self._items.values(name, operand_type)
-            )[None],
-        )
+        columns_read: dict[tuple[str, OperandType], Array] = {}
+
+        def read_column(name: str, operand_type: OperandType) -> Array:
+            return columns_read.setdefault((name, operand_type), self._items.values(name, operand_type))[None]
+
+        self._lookup = name_lookup(table.names, read_column)
+        # Evaluating the goals once also reads every column that they use.
         self._check_goals(self._scope_of(np.ones((1, count), bool)))
-        goals.check_texts(
-            {
-                name: sorted(set(columns_read[name, operand_type]))
-                for name, operand_type in columns_read
-                if operand_type == "text"
-            },
-            run,
-        )
-        self._labels = self._items.labels(
-            identifier, [name for name, operand_type in columns_read if operand_type != "text"]
-        )
+        texts = {name: sorted(set(values)) for (name, kind), values in columns_read.items() if kind == "text"}
+        goals.check_texts(texts, run)
+        self._labels = self._items.labels(identifier, used=[name for name, kind in columns_read if kind != "text"])
         self.identity = [count, *map(digest, columns_read.values())]
         self.default_budget = min(100_000, 100_000_000 // count)
-        is_knapsack = len(goals.objective_texts) == 1 and all(
-            formula.is_additive for formula in (*goals.objectives, *goals.constraints)
-        )
+        is_knapsack = len(goals.objectives) == 1 and all(formula.is_additive for formula in goals.formulas)
         self._knapsack = Knapsack.fit(count, self._costs_and_margins) if is_knapsack else None
         self.space = SearchSpace.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
 
     def _check_goals(self, scope: Scope) -> None:
         """Refuse a formula that does not reduce the rows to one value."""
-        for formula in (*self.goals.objectives, *self.goals.constraints):
+        for formula in self.goals.formulas:
             if formula.values(scope).shape[1] > 1:
                 raise UsageError(f"{quoted(formula.text)} has a value for each row. Use sum, mean, min, max or all.")
 

@@ -62,9 +62,8 @@ class CommandTemplate:
                 raise UsageError(
                     f"{option('command')} has no {{{name}[{min(absent)}]}}, so the program would never get it"
                 )
-        for argument in self.fill(
-            {name: ["0"] * (variable.length or 1) for name, variable in variables.by_name.items()}
-        ):
+        zeros = {name: ["0"] * (variable.length or 1) for name, variable in variables.by_name.items()}
+        for argument in self.fill(zeros):
             if unfilled := _UNFILLED.fullmatch(argument):
                 run.listener.caution(
                     f"{option('command')}: {unfilled[1]} is not declared with {option('var')}, "

@@ -55,19 +55,20 @@ class ExpensiveProblem(Problem):
 
         return Scope(lookup, len(points), slack=inputs.slack)
 
-    def evaluate(self, points: Floats, budget: GenerationBudget) -> tuple[Population, int]:
-        if not budget.spent:
+    def evaluate(self, points: Floats, generation: GenerationBudget) -> tuple[Population, int]:
+        if not generation.spent:
             self.goals.score(points, self.scope(points))  # A mistake in a formula should not cost a generation.
         violations = total_violation(self.goals.constraints_on(self.is_input), self.input_scope(points))
         keys = [
             self.key(point) if violation == 0 else None for point, violation in zip(points, violations, strict=True)
         ]
-        spent = self.cache.fill(filter(None, keys), budget)
+        spent = self.cache.fill(filter(None, keys), generation)
         trials = [self.cache.trials.get(key) if key else Evaluation() for key in keys]
         unusable = np.array([not (trial and trial.outputs) for trial in trials])
+        # A point with no outputs ranks last, but for how nearly it meets the constraints on its inputs.
         worst = Population(
             points,
-            np.full((len(points), len(self.goals.objective_texts)), np.inf),
+            np.full((len(points), len(self.goals.objectives)), np.inf),
             np.where(violations > 0, violations, np.inf),
         )
         scored = self.goals.score(points, self.scope(points)).unless(unusable, worst)

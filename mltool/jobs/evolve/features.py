@@ -122,14 +122,14 @@ class FeatureSelectionProblem(ExpensiveProblem):
 
     def input_scope(self, points: Floats) -> Scope:
         counts = (points >= 0.5).sum(axis=1, keepdims=True) * 1.0
-        return Scope(name_lookup(["features"], lambda name, form: counts), len(points))
+        return Scope(name_lookup(["features"], lambda name, operand_type: counts), len(points))
 
     def key(self, point: Floats) -> str:
         return "".join(np.where(point >= 0.5, "1", "0"))
 
     def initial_population(self, points: Floats) -> Floats:
         """Include the set of all features, so that the result is never worse than that."""
-        return np.vstack([np.full(self.space.width, 0.75), points[1:]])
+        return np.vstack([np.full(self.space.width, 0.75), points[1:]])  # A gene of 0.5 or more is a set bit.
 
     def _scores(self, key: str, rows: Ints, folds: Sequence[Fold]) -> Scores:
         """Cross-validate the learner on these rows, with the features that the key selects."""

@@ -62,15 +62,13 @@ def _objective_names(result: EvolveResult) -> list[str]:
 def _solution_row(result: EvolveResult, solution: Solution) -> dict[str, Any]:
     """Return a solution as one row: its objective values, its variables or chosen items, and its other outputs."""
     inputs = {**(solution.variables or {}), **({} if solution.chosen is None else {"chosen": solution.chosen})}
+    # An objective's column gets a trailing underscore if a different input has its name.
     values = {
         name + "_" * (name in inputs and name != objective.expression.strip()): value
         for name, objective, value in zip(_objective_names(result), result.objectives, solution.values, strict=True)
     }
-    return (
-        values
-        | inputs
-        | {name: value for name, value in (solution.outputs or {}).items() if name not in values | inputs}
-    )
+    row = values | inputs
+    return row | {name: value for name, value in (solution.outputs or {}).items() if name not in row}
 
 
 def _columns_of(rows: Sequence[dict[str, Any]]) -> OutputColumns:

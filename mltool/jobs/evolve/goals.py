@@ -49,9 +49,8 @@ class Goals:
         self.signs = np.array([1.0 if objective.direction == "minimize" else -1.0 for objective in objectives])
         self.objectives = [VectorExpression(objective.expression) for objective in objectives]
         self.constraints = [Constraint(text) for text in subject_to]
-        self.names = list(
-            dict.fromkeys(name for formula in (*self.objectives, *self.constraints) for name in formula.names)
-        )
+        self.formulas = (*self.objectives, *self.constraints)
+        self.names = list(dict.fromkeys(name for formula in self.formulas for name in formula.names))
 
     def check_names(self, known: Collection[str], noun: str) -> None:
         """Refuse a name that is neither known nor a constant. `noun` is the error's word for the known ones."""
@@ -64,7 +63,7 @@ class Goals:
 
         A mistyped text equals nothing, which would silently switch a penalty or a constraint off.
         """
-        for formula in (*self.objectives, *self.constraints):
+        for formula in self.formulas:
             for typed_name, text in formula.compared_texts():
                 if (name := matching_name(typed_name, choices)) and folded(text) not in map(folded, choices[name]):
                     run.listener.warn(f"{quoted(name)} is never {quoted(text)}. {suggestion(text, choices[name])}")

@@ -41,7 +41,7 @@ def _default_algorithm(problem: Problem, options: EvolveOptions) -> str:
 def _create_searcher(problem: Problem, name: str, settings: Mapping[str, object]) -> Searcher:
     """Create the named algorithm, and refuse one that cannot search this problem."""
     searcher = created(name, Searcher, settings)
-    if len(problem.goals.objective_texts) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
+    if len(problem.goals.objectives) > 1 and SEVERAL_OBJECTIVES not in searcher.tasks:
         raise UsageError(
             f"{name} takes one objective. Use {option('algorithm', 'nsga2')}, or add them up in one formula."
         )
@@ -72,7 +72,7 @@ def _search(
     problem: Problem, options: EvolveOptions, checkpoint_output: Output | None, run: Run
 ) -> tuple[EvolveResult, SearchHistory]:
     """Run the search to its end, resuming from the checkpoint and saving to it if there is one."""
-    if len(problem.goals.objective_texts) > 1:
+    if len(problem.goals.objectives) > 1:
         problem.default_budget = min(problem.default_budget, MAX_MULTI_OBJECTIVE_BUDGET)
     checkpoint = None
     if checkpoint_output:
@@ -133,7 +133,7 @@ def _result(problem: Problem, searcher: Searcher, outcome: SearchOutcome, run: R
         settings=searcher,
         objectives=problem.goals.objective_texts,
         best=replace(solutions[compromise], **problem.assess_best(progress.best.points[compromise])),
-        front=solutions if len(problem.goals.objective_texts) > 1 else [],
+        front=solutions if len(problem.goals.objectives) > 1 else [],
         stopped=outcome.reason,
         evaluations=progress.evaluations,
         failed=failed,

@@ -118,20 +118,16 @@ class ModelProblem(VariablesProblem):
             if name in self._probability_columns:
                 return predictions[:, [self._probability_columns[name]]]
             if name != "prediction":
-                return (
-                    inputs(name, operand_type)
-                    if self._is_varied(name)
-                    else column_for_expression(self._fixed_inputs[name], operand_type)
-                )
+                if self._is_varied(name):
+                    return inputs(name, operand_type)
+                return column_for_expression(self._fixed_inputs[name], operand_type)
             if operand_type == "text" and target.labels:
                 return np.array(list(map(folded, target.labels)), object)[target.decide(predictions), None]
             if target.positive is not None:
                 self._run.listener.note(f"as a number, `prediction` is the probability of {quoted(target.positive)}.")
             elif target.labels:
-                raise UsageError(
-                    f"the prediction is a class. "
-                    f"Optimise a probability, such as `{next(iter(self._probability_columns))}`."
-                )
+                example = next(iter(self._probability_columns))
+                raise UsageError(f"the prediction is a class. Optimise a probability, such as `{example}`.")
             return predictions[:, [target.positive_class or 0]]
 
         return Scope(name_lookup(self._names, values), len(points), slack=inputs.slack)
@@ -149,19 +145,16 @@ class ModelProblem(VariablesProblem):
         """Warn of extrapolation, and return the values of the inputs that were held fixed."""
         for name, column in self._columns(point[None]).items():
             quantiles = self._profiles[name].quantiles if name in self._profiles else None
-            if (
-                isinstance(column, Numbers)
-                and quantiles is not None
-                and not quantiles[0] <= column.values[0] <= quantiles[-1]
-            ):
+            if not isinstance(column, Numbers) or quantiles is None:
+                continue
+            low, high = quantiles[[0, -1]]
+            if not low <= column.values[0] <= high:
                 self._run.listener.warn(
-                    f"the best {quoted(name)}, {column.values[0]:g}, "
-                    f"is outside the {quantiles[0]:g} to {quantiles[-1]:g} "
+                    f"the best {quoted(name)}, {column.values[0]:g}, is outside the {low:g} to {high:g} "
                     "of training, so the model is extrapolating"
                 )
-        return {
-            "held": {name: _reported_value(self._specs[name], column) for name, column in self._fixed_inputs.items()}
-        }
+        held = {name: _reported_value(self._specs[name], column) for name, column in self._fixed_inputs.items()}
+        return {"held": held}
 
 
 def _check_domain(spec: NumberSpec | CategorySpec, domain: NumericRange | Choices) -> None:

@@ -64,8 +64,8 @@ class Problem(SearchObjective):
         """Return a context that holds what evaluations need, for as long as the search runs."""
         return nullcontext()
 
-    def evaluate(self, points: Floats, budget: GenerationBudget) -> tuple[Population, int]:
-        points = points[: budget.allowance]
+    def evaluate(self, points: Floats, generation: GenerationBudget) -> tuple[Population, int]:
+        points = points[: generation.allowance]
         return self.goals.score(points, self.scope(points)), len(points)
 
     def solution(self, scored: Population) -> Solution:

@@ -159,7 +159,7 @@ def _parse_domain(text: str, length: int | None) -> NumericRange | Choices:
 
 
 def _parse_choices(text: str) -> list[str]:
-    choices = [option.strip() for option in text.split(",")]
+    choices = [choice.strip() for choice in text.split(",")]
     if not all(choices) or len(set(choices)) < len(choices):
         raise ValueError("a choice is empty or repeated")
     return choices

@@ -67,7 +67,9 @@ def read_observations(table: Table, columns: SeriesOptions, run: Run) -> Observa
 
 def _time_columns(table: Table, given: str | None) -> list[str]:
     """Return no column, one, or a date column and a time-of-day column."""
-    names = [] if not given else [given] if table.find(given) else given.split(",")
+    if not given:
+        return []
+    names = [given] if table.find(given) else given.split(",")
     if len(names) > 2:
         raise UsageError(
             f"{option('time')} takes one column, or a date and a time of day as in {option('time', 'day,hour')}"

@@ -150,8 +150,8 @@ class _SeriesBuilder:
                 f"{_combination_hint(other_rule, 'zero')}."
             )
         is_mostly_imputed = count > len(self.rows) and rule != "zero"
-        say = self.listener.warn if is_mostly_imputed else self.listener.note
-        say(
+        report = self.listener.warn if is_mostly_imputed else self.listener.note
+        report(
             f"{counted(count, 'missing time')} filled by {option('fill', rule)}, beside {len(self.rows):,} known, "
             f"from {time}"
         )

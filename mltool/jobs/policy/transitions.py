@@ -144,4 +144,4 @@ def _done_flags(cells: Cells) -> Mask:
     spellings = [folded(text) for text in cells.distinct.texts.to_pylist()]
     if (invalid := np.array([text not in _YES and text not in _NO for text in spellings], bool)).any():
         raise cells.error(invalid, "is neither true nor false")
-    return cells.distinct.per_row(np.array([text in _YES for text in spellings], bool), False)
+    return cells.distinct.per_row(np.array([text in _YES for text in spellings], bool), missing=False)
