@@ -51,7 +51,7 @@ def test_other_ways_to_log_it(mltool, content, options):
     assert advice(report(mltool, content, *options)) == {"green": ("wait", 5, 1), "ripe": ("pick", 10, 1)}
 
 
-def test_luck_is_shown_and_can_be_passed_over(mltool):
+def test_a_rarely_tried_action_is_flagged_and_can_be_left_out(mltool):
     rewards = [1, 2, 3, 4, 5, 6]
     log = HEADER + "".join(f"s,usual,{reward},,1\n" for reward in rewards) + "s,rare,9,,1\n"
     found = report(mltool, log)
@@ -101,7 +101,7 @@ def test_a_state_of_two_columns(mltool):
         (HEADER + "a,go,much,b,1\n", [], 3, "rewards are numbers"),
         (HEADER + ROWS + "ripe,pick,1,sold,perhaps\n", [], 3, "line 5: 'perhaps' in column 'done' is neither"),
         (HEADER + ROWS, ["-s", "discount=1"], 2, "a log needs a discount below 1"),
-        (HEADER + ROWS, ["--next-state", "state"], 2, "no column can have two parts"),
+        (HEADER + ROWS, ["--next-state", "state"], 2, "no column can have two roles"),
         (HEADER + ROWS, ["--slip", 0.1], 2, "--slip is for a maze"),
     ],
 )
