@@ -96,7 +96,7 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
         changes=[change for change in changes + repairs if change.count],
         path=options.output,
     )
-    return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))))
+    return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))), kept_rows=rows)
 
 
 def _drop_padding_columns(columns: dict[str, CleanedColumn], unnamed: Iterable[str]) -> list[CleaningChange]:

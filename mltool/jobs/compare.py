@@ -19,23 +19,23 @@ from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
-from mltool.jobs.train.estimation import (
+from mltool.jobs.train.final_model import supervised_model
+from mltool.jobs.train.residuals import residuals_of
+from mltool.jobs.train.several_targets import target_columns
+from mltool.jobs.train.validation_schemes import (
     ValidationScheme,
     cheapest_scheme,
     check_fold_options,
     out_of_fold_rows,
     requested_scheme,
 )
-from mltool.jobs.train.final_model import supervised_model
-from mltool.jobs.train.residuals import residuals_of
-from mltool.jobs.train.several_targets import target_columns
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.compare import CompareOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.independence import Holdout
-from mltool.preparation.supervised import Prepared, prepare
+from mltool.preparation.supervised import SupervisedData, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows, Scores, headline, measure_of, score
 from mltool.tables.table import Table
@@ -146,7 +146,7 @@ class _Ranking:
         best = next(candidate for candidate in candidates if candidate.entry.algorithm == winner.algorithm)
         return StoredModel(_refit(best, prepared, run), Provenance.of(options, prepared.checksum())), result
 
-    def _prepare(self, table: Table, run: Run) -> Prepared:
+    def _prepare(self, table: Table, run: Run) -> SupervisedData:
         """Read the table once, in a way that suits every algorithm that was named."""
         options = self._options
         if len(targets := target_columns(options.learning, table)) > 1:
@@ -161,7 +161,9 @@ class _Ranking:
         )
         return prepared.with_loss(shared_regression_loss(options.algorithms))
 
-    def _cross_validate_all(self, prepared: Prepared, scheme: ValidationScheme, run: Run) -> list[_CrossValidated]:
+    def _cross_validate_all(
+        self, prepared: SupervisedData, scheme: ValidationScheme, run: Run
+    ) -> list[_CrossValidated]:
         """Cross-validate the algorithms, one at a time on each machine. The first runs even if time is up."""
         names = list(dict.fromkeys(self._options.algorithms))
         if not names:
@@ -193,7 +195,7 @@ def _default_algorithms(task: Task) -> list[str]:
     return [name for name, algorithm in classes.items() if issubclass(algorithm, Learner) and task in algorithm.tasks]
 
 
-def _cross_validate(name: str, prepared: Prepared, scheme: ValidationScheme, run: Run) -> _CrossValidated:
+def _cross_validate(name: str, prepared: SupervisedData, scheme: ValidationScheme, run: Run) -> _CrossValidated:
     """Score one algorithm on the folds. If it fails, its entry says why, and the others go on."""
     started = time.monotonic()
     try:
@@ -211,7 +213,7 @@ def _cross_validate(name: str, prepared: Prepared, scheme: ValidationScheme, run
 
 
 def _leaderboard(
-    candidates: list[_CrossValidated], metric: str, prepared: Prepared, run: Run
+    candidates: list[_CrossValidated], metric: str, prepared: SupervisedData, run: Run
 ) -> list[LeaderboardEntry]:
     """Return the entries from best to worst, and then those with no score."""
     definition = METRICS[prepared.target.task][metric]
@@ -245,7 +247,7 @@ def _with_ties(ranked: list[_Scored], metric: str, target: Target, run: Run) -> 
     return entries
 
 
-def _refit(best: _CrossValidated, prepared: Prepared, run: Run) -> SupervisedModel:
+def _refit(best: _CrossValidated, prepared: SupervisedData, run: Run) -> SupervisedModel:
     """Fit the winner to every row. Its score chose it and is optimistic, so the model stores none."""
     assert best.out_of_fold is not None
     learner = parse_learner(best.entry.algorithm, prepared.target.task)

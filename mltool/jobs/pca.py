@@ -15,9 +15,9 @@ from mltool.core.option_names import option
 from mltool.interfaces.dataset import Categories, Dataset
 from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
-from mltool.jobs.predict.job import Prediction, kept_columns, prediction_table, without_twins, write_prediction
+from mltool.jobs.predict.job import Prediction, kept_columns, prediction_table, require_distinct_names, write_prediction
 from mltool.jobs.predict.rows import RowPrediction
-from mltool.jobs.train.unsupervised import Discovery, DiscoveryResult
+from mltool.jobs.train.unsupervised import UnsupervisedTraining, UnsupervisedTrainResult
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
@@ -25,7 +25,7 @@ from mltool.options.learning import ColumnOptions
 from mltool.options.pca import PcaOptions
 from mltool.options.predict import PredictionColumns
 from mltool.options.train import TrainOptions
-from mltool.preparation.unsupervised import NOT_NUMERIC, Unlabelled, prepare
+from mltool.preparation.unsupervised import NOT_NUMERIC, UnsupervisedData, prepare
 from mltool.runtime.listener import Listener
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
@@ -50,13 +50,13 @@ class ScoreScatter(NamedTuple):
 class PcaResult(Struct, frozen=True):
     """The components that were found, and what a plot of the scores needs."""
 
-    found: DiscoveryResult
+    found: UnsupervisedTrainResult
     scatter: ScoreScatter | None  # Only for an HTML report.
 
 
 def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
     """Find the principal components, and write the scores and the model."""
-    discovery = Discovery(TrainOptions(data=options.data, algorithm="pca", settings=options.settings()))
+    discovery = UnsupervisedTraining(TrainOptions(data=options.data, algorithm="pca", settings=options.settings()))
     outputs = checked_outputs(options)
     table = open_table(options.data, options.reading, run)
     if options.output or options.returns_table:  # A mistake is better found before the work than after.
@@ -89,7 +89,7 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
     return JobOutcome(result, table=lambda: prediction_table(scores(), scoring))
 
 
-def _scatter(model: UnsupervisedModel, prepared: Unlabelled, table: Table, run: Run) -> ScoreScatter:
+def _scatter(model: UnsupervisedModel, prepared: UnsupervisedData, table: Table, run: Run) -> ScoreScatter:
     """Project a sample of the rows for the HTML report, and find an unused categorical column to colour them by."""
     rows = np.arange(len(prepared.dataset))[systematic_sample(len(prepared.dataset), PLOTTED_ROWS)]
     scores = model.fitted.predict(prepared.dataset.take(rows))[:, :2]
@@ -112,7 +112,7 @@ class _InMemoryScores:
         self._dataset = dataset
         self._table = table
         self._kept = kept_columns(table, keep, model.schema.identifier)
-        self.names = without_twins([*self._kept, *model.structure.outputs()])
+        self.names = require_distinct_names([*self._kept, *model.structure.outputs()])
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run

@@ -37,7 +37,7 @@ from mltool.tables.table import Table
 MIN_DISTINCT_SHARE = 0.9  # Of its filled cells, for an identifier to tell rows apart.
 
 
-class Ignored(Struct, frozen=True):
+class IgnoredColumn(Struct, frozen=True):
     """A column that is no feature, and why."""
 
     name: str
@@ -49,7 +49,7 @@ class SelectedFeatures(NamedTuple):
 
     schema: Schema
     columns: list[Column]
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
 
 
 class _Inferred(NamedTuple):
@@ -149,10 +149,12 @@ class ColumnPlan:
             message += f". To learn from an identifier, name it in {option('features')}."
         return DataError(message)
 
-    def _ignored(self, reasons: Mapping[str, str]) -> list[Ignored]:
+    def _ignored(self, reasons: Mapping[str, str]) -> list[IgnoredColumn]:
         """Return the ignored columns to report. One with no name and no cells is only a spreadsheet's padding."""
         padding = {name for name in self._table.unnamed() if reasons.get(name) == "empty"}
-        return [Ignored(name, reasons[name]) for name in self._table.names if name in reasons and name not in padding]
+        return [
+            IgnoredColumn(name, reasons[name]) for name in self._table.names if name in reasons and name not in padding
+        ]
 
     def _infer_all(
         self, cells: Mapping[str, Cells], rows: int, target: Dataset | None, run: Run

@@ -16,7 +16,7 @@ from mltool.scoring.assessment import metrics_of
 from mltool.validation.metrics import METRICS
 
 if TYPE_CHECKING:
-    from mltool.preparation.supervised import Prepared
+    from mltool.preparation.supervised import SupervisedData
 
 LEARNING_TIME_FRACTION = 0.93  # The rest of a time limit is for starting, scoring and saving.
 SCORING_SECONDS = 0.3  # Set aside too, since confidence intervals take about as long on any table.
@@ -31,7 +31,7 @@ def with_time_limit(run: Run, seconds: float | None) -> Run:
     return replace(run, deadline=time.monotonic() + LEARNING_TIME_FRACTION * seconds)
 
 
-def with_goal(run: Run, prepared: "Prepared", metric: str | None) -> Run:
+def with_goal(run: Run, prepared: "SupervisedData", metric: str | None) -> Run:
     """Return the run with the metric that early stopping and tuning optimise, and with time set aside for scoring."""
     target = prepared.target
     if (metric := _metric_name(metric)) is not None:
@@ -46,7 +46,7 @@ def with_goal(run: Run, prepared: "Prepared", metric: str | None) -> Run:
     return replace(run, deadline=run.deadline - scoring_seconds, goal=goal)
 
 
-def _check_metric(metric: str, prepared: "Prepared", run: Run) -> None:
+def _check_metric(metric: str, prepared: "SupervisedData", run: Run) -> None:
     """Refuse a metric that is unknown or undefined for this target, and warn of one that a constant model wins."""
     target = prepared.target
     if metric not in (known := metrics_of(target)):

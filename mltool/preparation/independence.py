@@ -21,7 +21,7 @@ from mltool.validation.independence.autocorrelation import find_time
 from mltool.validation.independence.duplicates import count_duplicates, find_duplicates
 from mltool.validation.independence.entities import entity_groups, find_entity
 
-FEWEST_ROWS = 20  # With fewer, no dependence can be told from chance.
+MIN_PROBE_ROWS = 20  # With fewer, no dependence can be told from chance.
 MIN_PAIR_SAMPLE_ROWS = 3000
 
 ColumnReader: TypeAlias = Callable[[str], Column | None]  # Gives every row of the column with that name.
@@ -118,7 +118,7 @@ def infer_independence(sample: ProbeSample, hashes: Hashes, whole: ColumnReader)
     is_usable = ~np.isnan(sample.y)
     if duplicates is not None:  # Only the first of each counts, or they would make an entity of every column.
         is_usable &= duplicates[sample.rows] == sample.rows
-    if np.count_nonzero(is_usable) < FEWEST_ROWS:
+    if np.count_nonzero(is_usable) < MIN_PROBE_ROWS:
         return _by_duplicates(duplicates)
     if not is_usable.all():
         sample = sample.take(np.flatnonzero(is_usable))

@@ -18,7 +18,7 @@ from mltool.interfaces.dataset import Column, Dataset, Task
 from mltool.modelfile.fingerprint import BloomFilter, row_hashes
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import LearningOptions
-from mltool.preparation.columns import ColumnPlan, Ignored
+from mltool.preparation.columns import ColumnPlan, IgnoredColumn
 from mltool.preparation.hashing import table_hashes
 from mltool.preparation.independence import (
     INDEPENDENT_ROWS,
@@ -44,14 +44,14 @@ from mltool.tables.table import Table
 MIN_WEIGHT = 1e-12  # Of the mean. Smaller ones could round to nothing.
 
 
-class Prepared(NamedTuple):
+class SupervisedData(NamedTuple):
     """A table that is ready for supervised learning, and what was learned about it on the way."""
 
     dataset: Dataset
     truth: Floats  # The target in the user's own units; the dataset may hold its logarithm.
     target: Target
     schema: Schema
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
     weight_column: str | None
     weights: Floats | None  # The sample weights as the user gave them; the dataset's may include class weights.
     hashes: Hashes  # Of each row's features and target.
@@ -60,7 +60,7 @@ class Prepared(NamedTuple):
     entities: BloomFilter | None  # Those that fix the target.
     leaks: list[Leak]
 
-    def with_loss(self, loss: RegressionLoss | None) -> "Prepared":
+    def with_loss(self, loss: RegressionLoss | None) -> "SupervisedData":
         """Return the same data, with a numeric target judged by this loss and against the best constant under it."""
         if loss is None or self.target.labels:
             return self
@@ -117,7 +117,7 @@ def prepare(
     keep_constant_columns: bool = False,
     implies_regression: bool = False,
     obstacle: str | None = NOT_OUT_OF_CORE,
-) -> Prepared:
+) -> SupervisedData:
     """Read and type a table with one target, decide which rows are independent, and look for target leakage.
 
     `keep_unlabelled` is for semi-supervised learners. `obstacle` is why the job cannot go on out of core, if any.
@@ -178,7 +178,7 @@ def prepare(
     allowed_leaks = [*options.allow_leak, *filter(None, [roles.time])]
     if leaks := unallowed(find_leaks(replace(dataset, y=truth), run), allowed_leaks):
         run.listener.warn(f"{leak_message(leaks)}.")
-    return Prepared(
+    return SupervisedData(
         dataset=dataset,
         truth=truth,
         target=target,

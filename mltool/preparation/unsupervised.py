@@ -11,7 +11,7 @@ from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import ColumnOptions
-from mltool.preparation.columns import ColumnPlan, Ignored, SelectedFeatures
+from mltool.preparation.columns import ColumnPlan, IgnoredColumn, SelectedFeatures
 from mltool.preparation.hashing import table_hashes
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -21,12 +21,12 @@ from mltool.tables.table import Table
 NOT_NUMERIC = "not numeric"
 
 
-class Unlabelled(NamedTuple):
+class UnsupervisedData(NamedTuple):
     """A table that is ready for unsupervised learning."""
 
     dataset: Dataset
     schema: Schema
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
     name_row: Callable[[int], tuple[str, str | None]]  # Gives a row's place in the file, and its identifier.
 
     def checksum(self, run: Run) -> str:
@@ -42,7 +42,7 @@ def prepare(
     numbers_only: bool,
     keep_constant_columns: bool = False,
     obstacle: str | None = None,
-) -> Unlabelled:
+) -> UnsupervisedData:
     """Read and type a table that has no target. `obstacle` is why the job cannot go on out of core, if any."""
     plan = ColumnPlan(table, options, roles={}, target=None, keep_constant_columns=keep_constant_columns)
     given_identifier = [table.column(options.id)] if options.id else []
@@ -62,7 +62,7 @@ def prepare(
         identifier = arrow.as_text(identifiers.values.slice(row, 1))[0].as_py() if identifiers else None
         return place_of(row), identifier
 
-    return Unlabelled(Dataset.unlabelled(features.columns, rows), features.schema, features.ignored, name_row)
+    return UnsupervisedData(Dataset.unlabelled(features.columns, rows), features.schema, features.ignored, name_row)
 
 
 def _numeric_features(features: SelectedFeatures, table: Table, options: ColumnOptions) -> SelectedFeatures:
@@ -82,5 +82,5 @@ def _numeric_features(features: SelectedFeatures, table: Table, options: ColumnO
             features=[name for name in schema.features if name not in dropped],
         ),
         columns=[column for column in features.columns if column.name not in dropped],
-        ignored=[*features.ignored, *(Ignored(name, NOT_NUMERIC) for name in non_numeric)],
+        ignored=[*features.ignored, *(IgnoredColumn(name, NOT_NUMERIC) for name in non_numeric)],
     )

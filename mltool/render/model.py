@@ -4,7 +4,7 @@ from os.path import basename
 
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.jobs.inspect.model import ModelInspection, Needed
+from mltool.jobs.inspect.model import ModelInputColumn, ModelInspection
 from mltool.modelfile.provenance import Provenance
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
@@ -60,7 +60,7 @@ def _draw_provenance(page: Page, provenance: Provenance) -> None:
     page.line("Options: " + " ".join(option(name, value) for name, value in provenance.options.items()))
 
 
-def _training_values(column: Needed) -> str:
+def _training_values(column: ModelInputColumn) -> str:
     """Describe a column's values in training: its categories, the size of its vocabulary, or its range."""
     if column.levels is not None:
         return listed(column.levels, 4)

@@ -64,9 +64,9 @@ def _of_training(result: Any, saved: str | None) -> Report:
         from mltool.render.train import draw_training, training_json
 
         return _report(draw_training, training_json, result, saved)
-    from mltool.render.unsupervised import discovery_json, draw_discovery
+    from mltool.render.unsupervised import draw_unsupervised_training, unsupervised_training_json
 
-    return _report(draw_discovery, discovery_json, result, saved)
+    return _report(draw_unsupervised_training, unsupervised_training_json, result, saved)
 
 
 def _evaluate(outcome: JobOutcome[Any], options: Any) -> Report:
@@ -77,9 +77,9 @@ def _evaluate(outcome: JobOutcome[Any], options: Any) -> Report:
         return _joined([_report(draw_evaluation, evaluation_json, one) for one in result.targets])
     if Task(result.task).has_target:
         return _report(draw_evaluation, evaluation_json, result)
-    from mltool.render.unsupervised_metrics import draw_structure_evaluation
+    from mltool.render.unsupervised_metrics import draw_unsupervised_evaluation
 
-    return _report(draw_structure_evaluation, evaluation_json, result)
+    return _report(draw_unsupervised_evaluation, evaluation_json, result)
 
 
 def _predict(outcome: JobOutcome[Any], options: Any) -> Report:
@@ -111,12 +111,12 @@ def _rules(outcome: JobOutcome[Any], options: Any) -> Report:
 
 
 def _pca(outcome: JobOutcome[Any], options: Any) -> Report:
-    from mltool.render.unsupervised import discovery_json, draw_pca
+    from mltool.render.unsupervised import draw_pca, unsupervised_training_json
 
     found = outcome.result.found
     return Report(
         lambda page: draw_pca(page, found, options.output, options.model),
-        lambda: discovery_json(found, options.model) | {"scores": options.output},
+        lambda: unsupervised_training_json(found, options.model) | {"scores": options.output},
     )
 
 

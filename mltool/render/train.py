@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.jobs.train.result import FeatureKind, TrainResult
-from mltool.preparation.columns import Ignored
+from mltool.preparation.columns import IgnoredColumn
 from mltool.render.diagnosis import draw_diagnosis, draw_tuning
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
@@ -114,7 +114,7 @@ def _first_names(names: list[str]) -> str:
     return ", ".join(names[:shown]) + ", ..." * (len(names) > shown)
 
 
-def draw_columns(page: Page, features: list[FeatureKind], ignored: list[Ignored]) -> None:
+def draw_columns(page: Page, features: list[FeatureKind], ignored: list[IgnoredColumn]) -> None:
     """Draw the features grouped by type, and the ignored columns grouped by reason."""
     page.heading("Columns")
     used = _grouped((feature.name, feature.kind) for feature in features)

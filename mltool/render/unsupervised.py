@@ -11,7 +11,7 @@ from mltool.encoders.points import PointEncoder
 from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, Trait
 from mltool.interfaces.dataset import Task
 from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS
-from mltool.jobs.train.unsupervised import DiscoveryResult
+from mltool.jobs.train.unsupervised import UnsupervisedTrainResult
 from mltool.render.diagrams import draw_dendrogram, draw_map
 from mltool.render.json_keys import by_json_key
 from mltool.render.page import Page
@@ -26,7 +26,7 @@ MAX_CLUSTERS = 20
 MAX_COLUMNS_WITH_MISSING = 8
 
 
-def draw_discovery(page: Page, result: DiscoveryResult, saved: str | None) -> None:
+def draw_unsupervised_training(page: Page, result: UnsupervisedTrainResult, saved: str | None) -> None:
     """Draw the clusters, anomalies or components that were found, and then the metrics and the columns."""
     found = f" and found {counted(len(result.clusters), 'cluster')}" if result.clusters else ""
     page.heading(f"Trained {result.algorithm} on {counted(result.rows, 'row')}{found}")
@@ -47,7 +47,7 @@ def draw_discovery(page: Page, result: DiscoveryResult, saved: str | None) -> No
     _draw_columns(page, result)
 
 
-def draw_pca(page: Page, result: DiscoveryResult, scores: str | None, saved: str | None) -> None:
+def draw_pca(page: Page, result: UnsupervisedTrainResult, scores: str | None, saved: str | None) -> None:
     """Draw the principal components. `scores` and `saved` are where the scores and the model were written."""
     assert result.spectrum
     ratios = result.spectrum.explained_variance_ratio
@@ -109,7 +109,7 @@ def _draw_anomalies(page: Page, anomalies: list[AnomalousRow]) -> None:
     page.table(["row", "score", "flagged", "its most unusual values (all rows in brackets)"], rows)
 
 
-def _draw_scores(page: Page, result: DiscoveryResult) -> None:
+def _draw_scores(page: Page, result: UnsupervisedTrainResult) -> None:
     training = result.training
     held_out = result.held_out
     rows = [
@@ -124,7 +124,7 @@ def _draw_scores(page: Page, result: DiscoveryResult) -> None:
         page.line(f"The held-out figures are from {result.validation}.", "dim")
 
 
-def _draw_report_tables(page: Page, result: DiscoveryResult) -> None:
+def _draw_report_tables(page: Page, result: UnsupervisedTrainResult) -> None:
     for report_table in result.report_tables:
         if report_table.key == "dendrogram":
             page.heading(report_table.title)
@@ -136,7 +136,7 @@ def _draw_report_tables(page: Page, result: DiscoveryResult) -> None:
             draw_report_tables(page, [report_table])
 
 
-def _draw_columns(page: Page, result: DiscoveryResult) -> None:
+def _draw_columns(page: Page, result: UnsupervisedTrainResult) -> None:
     draw_columns(page, result.features, result.ignored)
     if missing := result.missing_counts:
         counts = [f"{count:,} in {name}" for name, count in list(missing.items())[:MAX_COLUMNS_WITH_MISSING]]
@@ -146,7 +146,7 @@ def _draw_columns(page: Page, result: DiscoveryResult) -> None:
         page.line(f"Missing values were {treatment}: {', '.join(counts)}{more}.")
 
 
-def discovery_json(result: DiscoveryResult, saved: str | None) -> dict[str, Any]:
+def unsupervised_training_json(result: UnsupervisedTrainResult, saved: str | None) -> dict[str, Any]:
     """Return the JSON report, with the held-out and training metrics at the top level."""
     content = by_json_key(result)
     held_out, training, spectrum, report_tables = (

@@ -2,7 +2,7 @@
 
 from mltool.core.errors import counted, quoted
 from mltool.interfaces.dataset import Task
-from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS, Crosstab, StructureEvaluation
+from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS, Crosstab, UnsupervisedEvaluateResult
 from mltool.render.page import Page
 from mltool.render.text import span
 from mltool.render.verdict import INTERVAL_HEADER, INTERVAL_NOTE, draw_requirements
@@ -48,7 +48,7 @@ def draw_caveats(page: Page, assessment: UnsupervisedAssessment) -> None:
         page.line(f"{name} is undefined: {why or 'it overflows'}.", "dim")
 
 
-def draw_structure_evaluation(page: Page, result: StructureEvaluation) -> None:
+def draw_unsupervised_evaluation(page: Page, result: UnsupervisedEvaluateResult) -> None:
     """Draw the report of `evaluate` on an unsupervised model."""
     assessment = result.assessment
     against = f", against {quoted(result.target)}" if result.target else ""

@@ -76,6 +76,9 @@ def test_rules(mltool):
 def test_clean():
     frame = pd.DataFrame({"fee": ["$1.50", "N/A", "$3.50", "$9.00"]}, index=list("abcd"))
     assert library.clean(frame, gaps="fill").fee.to_dict() == {"a": 1.5, "b": 3.5, "c": 3.5, "d": 9.0}
+    frame["n"] = [1, 2, 3, 4]
+    assert library.clean(frame, gaps="drop").index.tolist() == ["a", "c", "d"]
+    assert library.clean(frame, gaps="drop", where="n>1").index.tolist() == ["c", "d"]
 
 
 def test_filtered_rows_keep_their_index(penguins):

@@ -94,6 +94,11 @@ def test_no_output_replaces_the_config(mltool):
     with pytest.raises(library.MltoolError, match="also an input"):
         library.train(config="c.toml")
     assert Path("c.toml").read_text() == text
+    Path("train.csv").rename("all.csv")
+    assert (
+        "test.csv is also an input"
+        in mltool("split", "all.csv", "-o", ".", "--config", write("test.csv", "seed = 1"), code=2).err
+    )
 
 
 def test_the_manuals_example(mltool):

@@ -15,7 +15,7 @@ from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.options.drift import DriftOptions
-from mltool.preparation.columns import Ignored
+from mltool.preparation.columns import IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.tables.batch import Batch
@@ -48,7 +48,7 @@ class DriftResult(Struct, frozen=True):
     training_rows: int
     metrics: dict[str, float]
     columns: list[ColumnDrift]  # The drifted ones first, and then by PSI.
-    skipped: list[Ignored]
+    skipped: list[IgnoredColumn]
     requirements: list[RequirementOutcome]
 
 
@@ -85,7 +85,7 @@ def drift(options: DriftOptions, run: Run) -> JobOutcome[DriftResult]:
         training_rows=model.rows,
         metrics=metrics,
         columns=columns,
-        skipped=[Ignored(name, reason) for name, reason in skipped.items()],
+        skipped=[IgnoredColumn(name, reason) for name, reason in skipped.items()],
         requirements=requirements.judge(metrics),
     )
     return JobOutcome(result, failure=failure_of(result.requirements))

@@ -23,9 +23,9 @@ from mltool.tables.table import Table
 from mltool.tables.writing import format_for
 
 if TYPE_CHECKING:
-    from mltool.jobs.evaluate.unsupervised import StructureEvaluation
+    from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
 
-AnyEvaluateResult: TypeAlias = "EvaluateResult | StructureEvaluation | SeveralResults"
+AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | SeveralResults"
 _SUPERVISED_OPTIONS = ("against", "promote", "require_better", "by", "metric", "curve", "weight", "allow_leak")
 _SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
 

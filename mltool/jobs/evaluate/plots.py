@@ -20,7 +20,7 @@ MAX_CURVES = 8
 MAX_RESIDUALS = 20_000
 
 
-class Diagnostics(Struct, frozen=True):
+class DiagnosticPlots(Struct, frozen=True):
     """The data for the plots.
 
     For regression, `predicted` and `observed` are a sample of the rows. For classification they are the calibration
@@ -33,7 +33,7 @@ class Diagnostics(Struct, frozen=True):
     importance: list[FeatureImportance]
 
 
-def plot_data(model: SupervisedModel, table: Table, labelled: LabelledRows, run: Run) -> Diagnostics:
+def plot_data(model: SupervisedModel, table: Table, labelled: LabelledRows, run: Run) -> DiagnosticPlots:
     """Compute the curves, and read the table again for the permutation importance."""
     sample = read_sample(model, table, replace(run, listener=Listener())).dataset  # The first reading gave warnings.
     importance = permutation_importance(model, sample, run) if has_known_target(sample).any() else []
@@ -45,7 +45,7 @@ def plot_data(model: SupervisedModel, table: Table, labelled: LabelledRows, run:
         rows = systematic_sample(len(labelled.y), MAX_RESIDUALS)
         predicted = labelled.predictions[rows, 0]
         observed = labelled.y[rows]
-    return Diagnostics(curves, predicted, observed, importance)
+    return DiagnosticPlots(curves, predicted, observed, importance)
 
 
 def _one_vs_rest_curves(target: Target, labelled: LabelledRows) -> dict[str, ThresholdCurve]:

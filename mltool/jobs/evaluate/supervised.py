@@ -27,7 +27,7 @@ from mltool.tables.table import Table
 from mltool.validation.metrics import CLASS_SPECIFIC
 
 if TYPE_CHECKING:
-    from mltool.jobs.evaluate.plots import Diagnostics
+    from mltool.jobs.evaluate.plots import DiagnosticPlots
 
 
 class EvaluateResult(Struct, frozen=True):
@@ -46,7 +46,7 @@ class EvaluateResult(Struct, frozen=True):
     judged_by: str  # The metric that decides comparisons and ranks slices.
     weight: str | None  # The column of sample weights.
     leaks: list[Leak]
-    diagnostics: "Diagnostics | None"  # Only for an HTML report.
+    diagnostics: "DiagnosticPlots | None"  # Only for an HTML report.
 
 
 def evaluate_supervised(

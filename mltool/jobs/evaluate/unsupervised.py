@@ -49,7 +49,7 @@ class Crosstab(Struct, frozen=True):
     counts: list[list[int]]  # A row for each label.
 
 
-class StructureEvaluation(Struct, frozen=True):
+class UnsupervisedEvaluateResult(Struct, frozen=True):
     """The report of `evaluate` for a model with no target. Its attributes are the JSON report's keys."""
 
     task: Task
@@ -77,7 +77,7 @@ class _Agreement(NamedTuple):
 
 def evaluate_unsupervised(
     model: UnsupervisedModel, table: Table, options: EvaluateOptions, run: Run
-) -> StructureEvaluation:
+) -> UnsupervisedEvaluateResult:
     """Score the model on the table, and against the label column that the `target` option names, if any."""
     requirements = Requirements(options.require)
     _check_options(options, requirements, model)
@@ -94,7 +94,7 @@ def evaluate_unsupervised(
         labels = relabelled(concatenated_cells(label_cells), table.options.relabel, run.listener)
         agreement = _agreement(model.task, scorer.outputs, labels, run, positive=options.positive)
         assessment = _merged(assessment, agreement.assessment)
-    return StructureEvaluation(
+    return UnsupervisedEvaluateResult(
         task=model.task,
         target=label_column,
         positive=agreement.positive if agreement else None,

@@ -27,7 +27,7 @@ from mltool.tables.cells.inference import ColumnSpec, kind_of
 from mltool.tables.cells.words import TextSpec
 
 
-class Needed(Struct, frozen=True, omit_defaults=True):
+class ModelInputColumn(Struct, frozen=True, omit_defaults=True):
     """An input column of a model, as it was in training. Its fields are keys of the JSON report."""
 
     name: str
@@ -61,7 +61,7 @@ class ModelInspection(Struct, frozen=True, kw_only=True):
     positive: str | None = None
     rows: int | None = None
     details: dict[str, object] = {}  # What only some models have.
-    columns: list[Needed] = []
+    columns: list[ModelInputColumn] = []
     metrics: dict[str, float | None] = {}
     findings: list[RetainedData] = []
     report_tables: list[ReportTable] = field(default_factory=list, name="exhibits")
@@ -81,8 +81,8 @@ def inspect_model(file: ModelFile) -> ModelInspection:
     return replace(inspection, details=details, provenance=provenance_of(file))
 
 
-def _input_column(spec: ColumnSpec, profile: ColumnProfile | None = None) -> Needed:
-    column = Needed(spec.name, kind_of(spec), profile.missing if profile else None)
+def _input_column(spec: ColumnSpec, profile: ColumnProfile | None = None) -> ModelInputColumn:
+    column = ModelInputColumn(spec.name, kind_of(spec), profile.missing if profile else None)
     if isinstance(spec, CategorySpec):
         return replace(column, levels=spec.categories)
     if isinstance(spec, TextSpec):
@@ -183,7 +183,10 @@ def _rules(file: ModelFile, inspection: ModelInspection) -> ModelInspection:
         columns = list(map(_input_column, layout.schema.columns))
     else:
         keys = layout.transaction if isinstance(layout, LongLayout) else []
-        columns = [*(Needed(name, "transaction") for name in keys), Needed(layout.item, "item", levels=model.items)]
+        columns = [
+            *(ModelInputColumn(name, "transaction") for name in keys),
+            ModelInputColumn(layout.item, "item", levels=model.items),
+        ]
     details = {"rules": len(model.rules.counts), "items": len(model.items), "min_count": model.min_count}
     return replace(inspection, rows=model.transactions, details={**details, "layout": layout.name}, columns=columns)
 

@@ -10,7 +10,7 @@ from mltool.core.arrays import Codes
 from mltool.core.errors import UsageError, counted
 from mltool.core.option_names import option
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
+from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.policy import PolicyModel
 from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
@@ -36,7 +36,7 @@ class PolicyPrediction:
         self._numeric_outputs = {"value": model.values} | (
             {} if model.evidence is None else {"evidence": model.evidence}
         )
-        self.names = without_twins([*self._kept, options.name, *self._numeric_outputs, "known"])
+        self.names = require_distinct_names([*self._kept, options.name, *self._numeric_outputs, "known"])
 
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run

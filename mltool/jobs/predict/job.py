@@ -112,7 +112,7 @@ def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -
     return list(dict.fromkeys(table.columns(keep)))
 
 
-def without_twins(names: list[str]) -> list[str]:
+def require_distinct_names(names: list[str]) -> list[str]:
     """Return the output's column names as they are, or refuse them if one occurs twice."""
     [(name, count)] = Counter(names).most_common(1)
     if count > 1:

@@ -9,7 +9,7 @@ from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.interfaces.dataset import Column
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
+from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.predict.output_columns import extra_column_names, supervised_columns, unsupervised_columns
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
@@ -43,7 +43,7 @@ class RowPrediction:
 
             self._explainer = explanation_columns(model, table, options.explain, run)
         explanation_names = self._explainer.names if self._explainer else []
-        self.names = without_twins([*self._kept, *self._outputs.names, *self._extras, *explanation_names])
+        self.names = require_distinct_names([*self._kept, *self._outputs.names, *self._extras, *explanation_names])
         self.shap_scale = self._explainer.meaning if self._explainer else None
 
     def batches(

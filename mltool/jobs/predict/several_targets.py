@@ -12,7 +12,7 @@ from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.inspection.shap_values import explanation_columns
 from mltool.interfaces.dataset import Column
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
+from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.predict.output_columns import supervised_columns
 from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.supervised import SupervisedModel
@@ -45,7 +45,7 @@ class MultiTargetPrediction:
             names += self._suffixed([explainer.names for explainer in self._explainers])
             bases = {name: base for explainer in self._explainers for name, base in explainer.meaning.base.items()}
             self.shap_scale = replace(self._explainers[0].meaning, base=bases)
-        self.names = without_twins([*self._kept, *names])
+        self.names = require_distinct_names([*self._kept, *names])
 
     def _suffixed(self, names_by_model: list[list[str]]) -> list[str]:
         pairs = zip(self._models, names_by_model, strict=True)

@@ -27,7 +27,7 @@ from mltool.modelfile.provenance import Provenance, checksum_of_data
 from mltool.modelfile.rules import RulesModel
 from mltool.modelfile.stored import StoredModel
 from mltool.options.rules import RulesOptions
-from mltool.preparation.columns import Ignored
+from mltool.preparation.columns import IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.tables.output import writing
 from mltool.tables.writing import format_for
@@ -43,7 +43,7 @@ class RulesResult(Struct, frozen=True):
     layout: str
     transactions: int
     items: int
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
     min_count: int
     min_support: float
     itemsets: int

@@ -14,7 +14,7 @@ from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout, WideLayout
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, without_twins
+from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.rules.reading import LINES_LAYOUT, BasketInput, items_in, read_baskets, table_of_lines
 from mltool.modelfile.rules import RulesModel
 from mltool.options.declaration import MemoryTable, TableSource
@@ -54,7 +54,9 @@ class RulesPrediction:
             self._formatter.cells(rules.antecedents),
         ]
         self._kept = _identifiers(table, layout) if options.keep is None else kept_columns(table, options.keep, None)
-        self.names = without_twins([*self._kept, options.name, "confidence", "lift", "because", "alternatives"])
+        self.names = require_distinct_names(
+            [*self._kept, options.name, "confidence", "lift", "because", "alternatives"]
+        )
 
     def batches(
         self, finish: Callable[[dict[str, Values]], Result], typed: bool, run: Run

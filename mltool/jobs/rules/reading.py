@@ -18,7 +18,7 @@ from mltool.jobs.rules.layout import infer_layout, refuse_long_form
 from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.options.rules import LayoutOptions
-from mltool.preparation.columns import ColumnPlan, Ignored
+from mltool.preparation.columns import ColumnPlan, IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.tables.basket_lines import BASKET, BasketLines
 from mltool.tables.batch import Batch
@@ -60,7 +60,7 @@ class BasketData(NamedTuple):
 
     layout: AnyBasketLayout
     baskets: Baskets
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
 
 
 def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
@@ -176,7 +176,9 @@ def _read_wide(table: Table, options: LayoutOptions, run: Run) -> BasketData:
             columns[index] = frequent = _without_rare_category(column)
             specs[column.name] = CategorySpec(column.name, frequent.categories)
     kept: list[Column] = [column for column in columns if isinstance(column, Categories) or type(column) is Numbers]
-    ignored += [Ignored(column.name, _NOT_ITEMS[type(column)]) for column in columns if type(column) in _NOT_ITEMS]
+    ignored += [
+        IgnoredColumn(column.name, _NOT_ITEMS[type(column)]) for column in columns if type(column) in _NOT_ITEMS
+    ]
     if one_hot := one_hot_columns(kept):
         # An item that is in every basket, or in none, is still an item.
         for typed in [infer(cells[column.name]) for column in ignored if column.reason == "constant"]:

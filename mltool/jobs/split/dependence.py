@@ -5,7 +5,7 @@ import numpy as np
 from mltool.columns.probing import probe_column
 from mltool.core.arrays import Floats, are_whole
 from mltool.interfaces.dataset import Column, Dates, Numbers, Words
-from mltool.preparation.independence import FEWEST_ROWS, Independence, ProbeSample, infer_independence
+from mltool.preparation.independence import MIN_PROBE_ROWS, Independence, ProbeSample, infer_independence
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.tables.batch import Batch
@@ -71,5 +71,5 @@ class HashedRows:
         if isinstance(column, Words) or (isinstance(column, Numbers) and not are_whole(column.values)):
             return True
         return column is not None and value_codes(column).max() + 1 < max(
-            IDENTIFIER_DISTINCT_FRACTION * len(cells), FEWEST_ROWS
+            IDENTIFIER_DISTINCT_FRACTION * len(cells), MIN_PROBE_ROWS
         )

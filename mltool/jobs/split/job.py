@@ -16,7 +16,7 @@ from mltool.core.arrays import Floats, Ints, are_whole, starts_of
 from mltool.core.errors import DataError, MltoolError, counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
-from mltool.jobs.files import open_table
+from mltool.jobs.files import input_identities, open_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.split.dependence import HashedRows
 from mltool.options.declaration import MemoryTable
@@ -89,7 +89,15 @@ def split(options: SplitOptions, run: Run) -> JobOutcome[SplitResult]:
 
     paths = {}
     if options.output is not None:
-        paths = _write_parts(table, batches, assigned=assigned, names=names, folder=options.output, run=run)
+        paths = _write_parts(
+            table,
+            batches,
+            assigned=assigned,
+            names=names,
+            folder=options.output,
+            inputs=input_identities(options),
+            run=run,
+        )
     result = SplitResult(
         rows=len(assigned),
         method=method,
@@ -114,7 +122,14 @@ def _copies_lines(table: Table) -> bool:
 
 
 def _write_parts(
-    table: Table, batches: list[Batch], *, assigned: Ints, names: list[str], folder: str, run: Run
+    table: Table,
+    batches: list[Batch],
+    *,
+    assigned: Ints,
+    names: list[str],
+    folder: str,
+    inputs: list[os.stat_result],
+    run: Run,
 ) -> dict[str, str]:
     """Write each part in the table's own format, and return the paths by name."""
     as_lines = _copies_lines(table)
@@ -134,7 +149,7 @@ def _write_parts(
             arrow.concatenated_bytes(piece.records) if as_lines else prepare(piece.columns, format) for piece in pieces
         ]
 
-    with writing([Output(path, table.files) for path in paths.values()]) as files, ExitStack() as stack:
+    with writing([Output(path, inputs) for path in paths.values()]) as files, ExitStack() as stack:
         writers = [stack.enter_context(table_writer(file, format, table.names)) for file in files]
         for pieces in run.for_bytes(BLOCKS_PER_THREAD * batches[0].size).map(divide, range(len(batches))):
             for write, piece in zip(writers, pieces, strict=True):

@@ -4,13 +4,13 @@ from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Fitted
 from mltool.interfaces.learner import Learner
-from mltool.jobs.train.estimation import ValidationScheme, fit_and_cross_validate, out_of_fold_rows
 from mltool.jobs.train.residuals import residuals_of
 from mltool.jobs.train.thresholds import choose_threshold
+from mltool.jobs.train.validation_schemes import ValidationScheme, fit_and_cross_validate, out_of_fold_rows
 from mltool.modelfile.fingerprint import Fingerprint
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.supervised import SupervisedModel
-from mltool.preparation.supervised import Prepared
+from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Assessment, assess
 from mltool.scoring.labelled_rows import predict_labelled_rows, weight_column_of
@@ -20,7 +20,7 @@ from mltool.validation.thresholds import ThresholdRule
 
 def fit_final_model(
     learner: Learner,
-    prepared: Prepared,
+    prepared: SupervisedData,
     scheme: ValidationScheme,
     run: Run,
     *,
@@ -51,7 +51,7 @@ def fit_final_model(
     return replace(model, metrics=assessment.metrics), replace(assessment, rows=len(out_of_fold) // scheme.repeats)
 
 
-def supervised_model(prepared: Prepared, fitted: Fitted, run: Run) -> SupervisedModel:
+def supervised_model(prepared: SupervisedData, fitted: Fitted, run: Run) -> SupervisedModel:
     """Bundle a fit with what `predict`, `evaluate` and `drift` must know of its training rows. It has no scores yet."""
     dataset = prepared.dataset
     all_rows = dataset.with_unlabelled()

@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     from mltool.jobs.train.result import TrainResult
     from mltool.jobs.train.several_targets import MultiTargetTraining
     from mltool.jobs.train.supervised import SupervisedTraining
-    from mltool.jobs.train.unsupervised import Discovery, DiscoveryResult
+    from mltool.jobs.train.unsupervised import UnsupervisedTraining, UnsupervisedTrainResult
     from mltool.scoring.requirements import SeveralResults
 
-AnyTrainResult: TypeAlias = "TrainResult | DiscoveryResult | SeveralResults"
+AnyTrainResult: TypeAlias = "TrainResult | UnsupervisedTrainResult | SeveralResults"
 
 
 def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
@@ -52,15 +52,15 @@ def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
 
 def _training_for(
     options: TrainOptions, open_validation: Callable[[Schema], Table] | None
-) -> "SupervisedTraining | MultiTargetTraining | Discovery":
+) -> "SupervisedTraining | MultiTargetTraining | UnsupervisedTraining":
     """Choose training with no target, with several, or with one. Only that kind is imported, to start quickly."""
     learner_class = load(options.algorithm, Learner)
     targets = options.learning.target
     is_supervised = targets and any(Task(task).has_target for task in learner_class.tasks)
     if issubclass(learner_class, UnsupervisedLearner) and not is_supervised:
-        from mltool.jobs.train.unsupervised import Discovery
+        from mltool.jobs.train.unsupervised import UnsupervisedTraining
 
-        return Discovery(options, open_validation)
+        return UnsupervisedTraining(options, open_validation)
     if not targets:
         raise UsageError(
             f"name the column to predict with {option('target', 'COL')}, "

@@ -10,7 +10,7 @@ from mltool.algorithms.settings import created
 from mltool.core.arrays import systematic_sample
 from mltool.core.errors import MltoolError
 from mltool.interfaces.learner import Learner
-from mltool.preparation.supervised import Prepared
+from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Scores, score
 from mltool.validation.folds import folds_holding_out
@@ -30,7 +30,7 @@ class NewEntityScores(Struct, frozen=True):
     known_metrics: Scores | None  # A stand-in's with rows held out at random, to compare with.
 
 
-def score_new_entities(learner: Learner, prepared: Prepared, run: Run) -> NewEntityScores | None:
+def score_new_entities(learner: Learner, prepared: SupervisedData, run: Run) -> NewEntityScores | None:
     """Cross-validate by entity on a sample of the rows, or return None if no entity helps.
 
     This is an extra, so a fit that fails or has no time is no error.

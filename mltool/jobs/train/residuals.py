@@ -7,7 +7,7 @@ from mltool.algorithms.registry import entry_of, name_of
 from mltool.core.arrays import systematic_sample
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
-from mltool.preparation.supervised import Prepared
+from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
 from mltool.validation.folds import Fold, folds_holding_out, k_folds
@@ -45,7 +45,7 @@ def _has_own_residuals(learner: Learner, dataset: Dataset) -> bool:
     return learner.needs_validation or is_out_of_bag
 
 
-def residuals_of(prepared: Prepared, held_out: ScoredRows) -> Residuals | None:
+def residuals_of(prepared: SupervisedData, held_out: ScoredRows) -> Residuals | None:
     """Return a regression's residuals in the units that it learned in, so that those of a log target are ratios."""
     target = prepared.target
     if target.labels:

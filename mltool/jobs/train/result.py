@@ -15,9 +15,9 @@ from mltool.interfaces.learner import Learner, ReportTable
 from mltool.jobs.train.new_entities import NewEntityScores
 from mltool.jobs.train.tuning import TuningResult
 from mltool.modelfile.supervised import SupervisedModel
-from mltool.preparation.columns import Ignored
+from mltool.preparation.columns import IgnoredColumn
 from mltool.preparation.independence import Holdout
-from mltool.preparation.supervised import Prepared
+from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Assessment, Scores, baseline_score, headline, score
 from mltool.scoring.requirements import RequirementOutcome
@@ -62,7 +62,7 @@ class TrainResult(Struct, frozen=True):
     rows: int
     unlabelled_rows: int  # Learned from as well, by a semi-supervised algorithm.
     features: list[FeatureKind]
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
     held_out: Assessment | None  # The scores on held-out rows, if any were.
     headline: list[str]  # The main metrics.
     training_rows_scored: int
@@ -83,7 +83,7 @@ class TrainResult(Struct, frozen=True):
 
 def basic_result(
     learner: Learner,
-    prepared: Prepared,
+    prepared: SupervisedData,
     model: SupervisedModel,
     run: Run,
     *,

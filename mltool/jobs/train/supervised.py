@@ -15,7 +15,13 @@ from mltool.core.option_names import option
 from mltool.inspection.diagnosis import Diagnosis, diagnose_fit, with_experiments
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Learner
-from mltool.jobs.train.estimation import (
+from mltool.jobs.train.final_model import fit_final_model
+from mltool.jobs.train.new_entities import score_new_entities
+from mltool.jobs.train.residuals import residual_folds
+from mltool.jobs.train.result import TrainingOutput, TrainResult, basic_result
+from mltool.jobs.train.thresholds import THRESHOLD_ROWS, parse_threshold
+from mltool.jobs.train.tuning import ALL_ROWS, TuningResult, tuner_for
+from mltool.jobs.train.validation_schemes import (
     NO_VALIDATION,
     ValidationScheme,
     cheapest_scheme,
@@ -23,16 +29,10 @@ from mltool.jobs.train.estimation import (
     requested_scheme,
     scheme_of,
 )
-from mltool.jobs.train.final_model import fit_final_model
-from mltool.jobs.train.new_entities import score_new_entities
-from mltool.jobs.train.residuals import residual_folds
-from mltool.jobs.train.result import TrainingOutput, TrainResult, basic_result
-from mltool.jobs.train.thresholds import THRESHOLD_ROWS, parse_threshold
-from mltool.jobs.train.tuning import ALL_ROWS, TuningResult, tuner_for
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.train import TrainOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
-from mltool.preparation.supervised import Prepared, prepare
+from mltool.preparation.supervised import SupervisedData, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import Assessment, check_requirements, judge_requirements
 from mltool.scoring.leakage_gate import blocked
@@ -111,7 +111,7 @@ class SupervisedTraining:
         result = replace(result, diagnosis=self._diagnose(result, prepared.dataset, run))
         return TrainingOutput(model, result, prepared.checksum())
 
-    def _prepare(self, table: Table, run: Run) -> Prepared:
+    def _prepare(self, table: Table, run: Run) -> SupervisedData:
         """Read the table as this learner needs it, and refuse a target that it cannot learn."""
         options = self._options
         learner = self._learner
@@ -133,7 +133,7 @@ class SupervisedTraining:
             )
         return prepared.with_loss(learner.regression_loss)
 
-    def _validation_table(self, prepared: Prepared) -> Table | None:
+    def _validation_table(self, prepared: SupervisedData) -> Table | None:
         """Open the table of the `validation` option, if any, and find a missing column now, before the training."""
         if not self._open_validation:
             return None
@@ -147,7 +147,7 @@ class SupervisedTraining:
         if (rule := self._threshold_rule) and rule.depends_on_positive:
             target.refuse_ambiguous_positive(option("cost") if rule.costs else option("threshold"))
 
-    def _validation_scheme(self, prepared: Prepared, run: Run) -> ValidationScheme:
+    def _validation_scheme(self, prepared: SupervisedData, run: Run) -> ValidationScheme:
         """Return the folds that were asked for, or else the cheapest that serve the other options."""
         options = self._options
         dataset = prepared.dataset

@@ -18,16 +18,16 @@ from mltool.interfaces.dataset import Dataset, Task, Words
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.unsupervised import UnsupervisedLearner
 from mltool.jobs.evaluate.unsupervised import apply_to_table
-from mltool.jobs.train.estimation import NO_VALIDATION, ValidationScheme, cheapest_scheme, k_fold_scheme
 from mltool.jobs.train.result import FeatureKind, TrainingOutput, feature_kinds
+from mltool.jobs.train.validation_schemes import NO_VALIDATION, ValidationScheme, cheapest_scheme, k_fold_scheme
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.declaration import flattened
 from mltool.options.train import TrainOptions
-from mltool.preparation.columns import Ignored
+from mltool.preparation.columns import IgnoredColumn
 from mltool.preparation.goal import with_time_limit
-from mltool.preparation.unsupervised import Unlabelled, prepare
+from mltool.preparation.unsupervised import UnsupervisedData, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.scoring.unsupervised import UnsupervisedAssessment, UnsupervisedScorer, combine_folds, outputs_by_block
@@ -54,7 +54,7 @@ class Spectrum(Struct, frozen=True):
     loadings: dict[str, Floats]
 
 
-class DiscoveryResult(Struct, frozen=True):
+class UnsupervisedTrainResult(Struct, frozen=True):
     """The report of `train` with no target."""
 
     algorithm: str
@@ -62,7 +62,7 @@ class DiscoveryResult(Struct, frozen=True):
     task: Task
     rows: int
     features: list[FeatureKind]
-    ignored: list[Ignored]
+    ignored: list[IgnoredColumn]
     missing_counts: dict[str, int] = field(name="gaps")  # By column.
     validation: str | None  # How the held-out rows were chosen.
     held_out: UnsupervisedAssessment | None
@@ -74,7 +74,7 @@ class DiscoveryResult(Struct, frozen=True):
     requirements: list[RequirementOutcome]
 
 
-class Discovery:
+class UnsupervisedTraining:
     """Training with no target. Making one checks the options, before any row is read."""
 
     def __init__(self, options: TrainOptions, open_validation: Callable[[Schema], Table] | None = None) -> None:
@@ -88,7 +88,7 @@ class Discovery:
         if options.cv is not None and (open_validation or options.cv < 2):
             raise UsageError(f"use {option('validation')}, or {option('cv')} with at least 2 folds, but not both")
 
-    def run(self, table: Table, run: Run) -> TrainingOutput[UnsupervisedModel, DiscoveryResult]:
+    def run(self, table: Table, run: Run) -> TrainingOutput[UnsupervisedModel, UnsupervisedTrainResult]:
         """Take a table to a model and its report."""
         run = with_time_limit(run, self._options.time_limit)
         prepared = prepare(
@@ -102,7 +102,7 @@ class Discovery:
         model, result = self.learn(prepared, run)
         return TrainingOutput(model, result, prepared.checksum(run))
 
-    def learn(self, prepared: Unlabelled, run: Run) -> tuple[UnsupervisedModel, DiscoveryResult]:
+    def learn(self, prepared: UnsupervisedData, run: Run) -> tuple[UnsupervisedModel, UnsupervisedTrainResult]:
         """Fit every row, score on any held-out rows, and return the model and its report."""
         dataset = prepared.dataset
         if validation := self._open_validation and self._open_validation(prepared.schema):
@@ -157,12 +157,12 @@ class Discovery:
     def _result(
         self,
         model: UnsupervisedModel,
-        prepared: Unlabelled,
+        prepared: UnsupervisedData,
         run: Run,
         *,
         held_out: UnsupervisedAssessment | None,
         validation: str | None,
-    ) -> DiscoveryResult:
+    ) -> UnsupervisedTrainResult:
         dataset = prepared.dataset
         columns = dataset.columns
         task = self._task
@@ -172,7 +172,7 @@ class Discovery:
         scorer = self._scorer(model, sample, run)
         outputs = scorer.outputs
         structure = model.structure
-        return DiscoveryResult(
+        return UnsupervisedTrainResult(
             algorithm=self._options.algorithm,
             settings=self._learner,
             task=task,

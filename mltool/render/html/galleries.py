@@ -7,9 +7,9 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats, systematic_sample
 from mltool.core.errors import quoted
-from mltool.jobs.evaluate.plots import Diagnostics
+from mltool.jobs.evaluate.plots import DiagnosticPlots
 from mltool.jobs.evaluate.supervised import EvaluateResult
-from mltool.jobs.evaluate.unsupervised import StructureEvaluation
+from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
 from mltool.jobs.inspect.table import TableInspection
 from mltool.jobs.pca import PcaResult
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
@@ -73,7 +73,7 @@ def _thinned(curve: ThresholdCurve, x: Floats, y: Floats) -> tuple[Array, Array]
     return x[kept], y[kept]
 
 
-def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterator[Plot]:
+def _classification(result: EvaluateResult, diagnostics: DiagnosticPlots) -> Iterator[Plot]:
     rocs = {}
     precisions = {}
     for label, curve in diagnostics.curves.items():
@@ -103,7 +103,7 @@ def _classification(result: EvaluateResult, diagnostics: Diagnostics) -> Iterato
     )
 
 
-def _regression(target: str, diagnostics: Diagnostics) -> Iterator[Plot]:
+def _regression(target: str, diagnostics: DiagnosticPlots) -> Iterator[Plot]:
     predicted = diagnostics.predicted
     residuals = diagnostics.observed - diagnostics.predicted
     paint = points({"": _sampled(predicted, diagnostics.observed)}, slope=1)
@@ -126,7 +126,7 @@ def _regression(target: str, diagnostics: Diagnostics) -> Iterator[Plot]:
 
 
 @_gallery.register
-def _structure(result: StructureEvaluation) -> Iterator[Plot]:
+def _structure(result: UnsupervisedEvaluateResult) -> Iterator[Plot]:
     if (table := result.confusion) and max(len(table.labels), len(table.predictions)) <= MAX_CELLS:
         counts = np.array(table.counts)
         paint = heatmap(_row_normalised(counts), table.labels, list(map(str, table.predictions)), counts)

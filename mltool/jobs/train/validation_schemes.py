@@ -11,7 +11,7 @@ from mltool.core.errors import DataError, UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
-from mltool.preparation.supervised import Prepared
+from mltool.preparation.supervised import SupervisedData
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
@@ -55,7 +55,7 @@ def k_fold_scheme(dataset: Dataset, fold_count: int, repeats: int, run: Run) -> 
     return ValidationScheme(folds, f"{fold_count}-fold cross-validation{manner}{repetition}", repeats)
 
 
-def requested_scheme(prepared: Prepared, fold_count: int, repeats: int, run: Run) -> ValidationScheme:
+def requested_scheme(prepared: SupervisedData, fold_count: int, repeats: int, run: Run) -> ValidationScheme:
     """Return the scheme of the `cv` and `repeats` options.
 
     It is cut down to what inferred groups or times allow, since something that was only inferred must stop no run.
@@ -88,7 +88,7 @@ def _split_manner(dataset: Dataset) -> str:
 
 
 def fit_and_cross_validate(
-    learner: Learner, prepared: Prepared, scheme: ValidationScheme, run: Run
+    learner: Learner, prepared: SupervisedData, scheme: ValidationScheme, run: Run
 ) -> tuple[Fitted, ScoredRows | None]:
     """Fit every row and each fold side by side. Return the final fit, and any out-of-fold predictions."""
     dataset = prepared.dataset
@@ -106,7 +106,7 @@ def fit_and_cross_validate(
     return fitted, out_of_fold_rows(prepared, out_of_fold, scheme.repeats) if out_of_fold else None
 
 
-def out_of_fold_rows(prepared: Prepared, results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
+def out_of_fold_rows(prepared: SupervisedData, results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
     """Join the folds' predictions, in the user's units, and pair them with the true values."""
     rows = spill.concatenate([result.rows for result in results])
     predictions = prepared.target.inverse_transform_y(spill.concatenate([result.predictions for result in results]))
