@@ -145,3 +145,24 @@ def test_the_files_that_a_guide_names_exist(page):
     assert [
         name for name in named if not ((ROOT / name).exists() or any(any(one.rglob(name)) for one in folders))
     ] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["missing value", "imputation", "target encoding", "hyperparameter", "feature importance", "confidence interval",
+     "prediction interval", "time series", "leakage", "out-of-core"],
+)  # fmt: skip
+def test_a_search_finds_the_standard_terms(term):
+    assert any(term in page.read_text().lower() for page in ROOT.glob("docs/*.md"))

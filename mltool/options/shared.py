@@ -7,7 +7,7 @@ from mltool.core.option_names import option
 from mltool.options.declaration import Data, Declared, InputPath, ModelSource, Option, Options, OutputPath, TableSource
 
 DATA_HELP = "A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input."
-INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no copies, entities or time."
+INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no duplicates, entities or time."
 SETTINGS_HELP = "A setting (hyperparameter) of the algorithm. Repeatable."
 TABLE_OUTPUT_HELP = "A .csv, .tsv or .parquet file; otherwise CSV on standard output."
 

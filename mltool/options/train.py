@@ -31,7 +31,9 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     ] = None
     cost: Annotated[
         dict[str, str],
-        target_option("Choose the threshold by what a miss and a false alarm cost.", "fn=N,fp=N", has_commas=True),
+        target_option(
+            "Choose the threshold by the costs of a false negative and a false positive.", "fn=N,fp=N", has_commas=True
+        ),
     ] = {}
     validation: Annotated[TableSource | None, Data, validation_option("Score the model on this table.", "FILE")] = None
     cv: Folds = None

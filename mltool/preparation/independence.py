@@ -30,7 +30,7 @@ ColumnReader: TypeAlias = Callable[[str], Column | None]  # Gives every row of t
 class Holdout(Struct, frozen=True):
     """How rows are held out, and why."""
 
-    by: Literal["row", "copies", "entity", "group", "time", "key"]  # "copies" are duplicate rows.
+    by: Literal["row", "duplicates", "entity", "group", "time", "key"]
     columns: list[str]
     reason: str
     is_inferred: bool = True  # Otherwise an option gave it.
@@ -39,7 +39,7 @@ class Holdout(Struct, frozen=True):
         """Return the report's sentence on it."""
         manner = {
             "row": "Rows are held out at random",
-            "copies": "Copies of a row are held out together",
+            "duplicates": "Duplicates of a row are held out together",
             "entity": "Whole entities are held out",
             "group": f"Each {listed(self.columns)} is held out whole",
             "time": "Later rows are held out",
@@ -172,10 +172,10 @@ def _by_entity(
 def _by_duplicates(duplicates: Ints | None) -> Independence:
     """Hold out duplicates together, and all other rows at random."""
     if duplicates is None:
-        return Independence(Holdout("row", [], "no copies, entities or time were found that tie rows together"))
+        return Independence(Holdout("row", [], "no duplicates, entities or time were found that tie rows together"))
     count = count_duplicates(duplicates)
-    reason = f"{counted(count, 'row')} {'is a copy' if count == 1 else 'are copies'} of another"
-    return Independence(Holdout("copies", [], reason), groups=duplicates)
+    reason = f"{counted(count, 'row')} {'is a duplicate' if count == 1 else 'are duplicates'} of another"
+    return Independence(Holdout("duplicates", [], reason), groups=duplicates)
 
 
 def _identifier_names(sample: ProbeSample) -> set[str]:

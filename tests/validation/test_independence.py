@@ -62,9 +62,9 @@ COPIED = {
 def test_copies_stay_in_one_part(mltool, kind):
     frame = COPIED[kind]()
     found = trained(mltool, frame)
-    assert found["holdout"]["by"] == "copies"
+    assert found["holdout"]["by"] == "duplicates"
     assert found["metrics"]["auc"] < 0.6 < 0.7 < trained(mltool, frame, "--independent-rows")["metrics"]["auc"]
-    assert mltool("split", "data.csv", "--ratios", "70,30", "--json").json["holdout"]["by"] == "copies"
+    assert mltool("split", "data.csv", "--ratios", "70,30", "--json").json["holdout"]["by"] == "duplicates"
     train, test = (pd.read_csv(f"splits/{part}.csv").drop(columns="ref", errors="ignore") for part in ("train", "test"))
     assert len(train.merge(test)) <= 2 * (kind == "of categories")
     assert len(test) == pytest.approx(0.3 * len(frame), abs=8)
