@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -76,3 +78,15 @@ def mixed_dataset(classes, rows=400, seed=0):
     dataset = dataset_of(x, y, classes)
     dataset.columns.append(Categories("colour", codes, ["blue", "green", "red", "yellow"]))
     return dataset
+
+
+def as_a_json_tool_would(text):
+    """JSON with its keys in another order, and every number a double, spelled as JavaScript does."""
+
+    def number(literal):
+        value = float(literal)
+        return int(Decimal(repr(value))) if value.is_integer() and abs(value) < 1e21 else value
+
+    return json.dumps(
+        json.loads(text, parse_float=number, parse_int=number, object_pairs_hook=lambda pairs: dict(pairs[::-1]))
+    )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mltool.interfaces.learner import Learner
 
 MOST_PLAIN_NUMBERS = 2000
+EXACT_INTEGERS = 2**53  # JSON tools round those from here on, so none is written as a number.
 
 
 class PackedArray(Struct, forbid_unknown_fields=True):
@@ -47,11 +48,15 @@ def _encode(value: object) -> object:
         return value.item()
     if not isinstance(value, np.ndarray):
         return _as_member(value)
-    # JSON lists lose the shape of an empty matrix, and tools round integers past 2**53.
-    if value.size > MOST_PLAIN_NUMBERS or (value.ndim > 1 and not value.size) or value.dtype == np.uint64:
+    is_empty_matrix = value.ndim > 1 and not value.size  # As a list, it would lose its shape.
+    if value.size > MOST_PLAIN_NUMBERS or is_empty_matrix or _has_large_integers(value):
         data = _narrowed(value)
         return {"dtype": data.dtype.str, "shape": data.shape, "base64": data.data}
     return _spelled_out(value).tolist()
+
+
+def _has_large_integers(values: Array) -> bool:
+    return values.dtype == np.uint64 or (values.dtype == np.int64 and bool((np.abs(values) >= EXACT_INTEGERS).any()))
 
 
 def _narrowed(values: Array) -> Array:

@@ -14,6 +14,7 @@ import msgspec
 from mltool.algorithms.registry import REGISTRY, all_entries, plugins
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
+from mltool.modelfile.codec import EXACT_INTEGERS
 from mltool.tables.output import Output, writing
 
 FORMAT_VERSION = 2
@@ -24,11 +25,20 @@ MAX_BYTES = 2 << 30
 def _canonical(value: Any) -> Any:
     """Tools such as jq turn 1.0 into 1, which must not count as a change."""
     if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+        return int(value) if value.is_integer() and abs(value) < EXACT_INTEGERS else value
     if isinstance(value, dict):
         return {key: _canonical(part) for key, part in value.items()}
     is_nested = isinstance(value, (list, tuple)) and not set(map(type, value)) <= {str, int}
     return list(map(_canonical, value)) if is_nested else value
+
+
+def _with_large_floats(value: Any) -> Any:
+    """Those tools also write 1.2e17 with all its digits, which would be read as an integer."""
+    if isinstance(value, dict):
+        return {key: _with_large_floats(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_large_floats, value))
+    return float(value) if isinstance(value, int) and abs(value) >= EXACT_INTEGERS else value
 
 
 def checksum(content: dict[str, Any]) -> str:
@@ -104,8 +114,10 @@ class ModelFile:
                     f"{path} has format version {version}, and this mltool reads up to {FORMAT_VERSION}. "
                     "Upgrade mltool."
                 )
-            if self.content.pop("checksum", None) != checksum(self.content):
-                raise ValueError("it was changed after training")
+            if (expected := self.content.pop("checksum", None)) != checksum(self.content):
+                self.content = _with_large_floats(self.content)
+                if expected != checksum(self.content):
+                    raise ValueError("it was changed after training")
             del self.content["format_version"]
             self.kind = str(self.content.pop("kind"))
             self.provenance = self.content.pop("provenance", None)

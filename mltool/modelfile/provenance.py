@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from mltool import __version__
-from mltool.modelfile.codec import to_plain
+from mltool.modelfile.codec import EXACT_INTEGERS, to_plain
 from mltool.options.declaration import Data, Options, declared_options, flattened
 
 WITHHELD = "(given)"
@@ -61,6 +61,8 @@ def _in_one_spelling(name: str, value: Any) -> Any:
     """An option's value, the same whether it came from a shell, a config file or Python."""
     if name in ("settings", "cost"):
         return {key: _setting_text(value[key]) for key in sorted(value)}
+    if isinstance(value, int) and value >= EXACT_INTEGERS:
+        return str(value)
     if name in ("types", "relabel"):
         return dict(sorted(value.items()))
     if name == "tune_over":

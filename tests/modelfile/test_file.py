@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mltool.modelfile.file import checksum
-from tests.helpers import customers, write, write_rows
+from tests.helpers import as_a_json_tool_would, customers, write, write_rows
 
 
 @pytest.fixture
@@ -28,6 +28,16 @@ def predict(mltool, content, code=None):
 def forged(model):
     del model["checksum"]
     return json.dumps({**model, "checksum": checksum(model)})
+
+
+@pytest.mark.parametrize("size", [1e7, 1e9, 1e17, 1e20, 1e30])
+def test_large_numbers_survive_a_json_tool(mltool, size):
+    write_rows(
+        "train.csv", [["x", "y"], *([size * (row % 17) / 7, size * (row % 17 + row % 3) / 3] for row in range(60))]
+    )
+    mltool("train", "train.csv", "-t", "y", "-a", "linear", "--cv", 3, "--seed", 2**62 - 1, "-o", "model.json")
+    saved = Path("model.json").read_text()
+    assert predict(mltool, as_a_json_tool_would(saved), 0).out == predict(mltool, saved, 0).out
 
 
 def test_it_is_plain_json_that_survives_reformatting(mltool, saved):
