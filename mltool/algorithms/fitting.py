@@ -27,12 +27,12 @@ class Fitted:
     """A fitted pipeline: an encoder, the model that it feeds, and the learner whose settings made them."""
 
     def __init__(
-        self, learner: Learner, encoder: Encoder, model: FittedModel, trials: "OutOfFold | None" = None
+        self, learner: Learner, encoder: Encoder, model: FittedModel, out_of_fold: "OutOfFold | None" = None
     ) -> None:
         self.learner = learner
         self.encoder = encoder
         self.model = model
-        self.trials = trials  # Out-of-fold predictions from the fit, for prediction intervals. Not saved.
+        self.out_of_fold = out_of_fold  # Any that the fit made anyway, for scores and intervals. Not saved.
 
     def predict(self, dataset: Dataset, run: Run | None = None) -> Floats:
         """Encode and predict, a block of rows at a time."""
@@ -92,9 +92,9 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         model, out_of_fold = learner.fit_and_score(dataset, run)
         return Fitted(learner, encoder, model, out_of_fold)
     selected = learner
-    trials = None
+    out_of_fold = None
     if learner.needs_validation and held_out is None:
-        selected, trials = select_hyperparameters(
+        selected, out_of_fold = select_hyperparameters(
             learner, dataset, validation_folds(dataset, run), run.child("trials", 0.6).within(0.6)
         )
         run = run.child("final", 0.4)
@@ -102,7 +102,7 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
         fitted, _ = learner.fit_out_of_bag(dataset, run)
         return fitted
     encoder, data = encode_for_fit(learner, dataset, held_out)
-    return Fitted(learner, encoder, selected.fit(data, run), trials)
+    return Fitted(learner, encoder, selected.fit(data, run), out_of_fold)
 
 
 def encode_for_fit(learner: Learner, dataset: Dataset, held_out: Dataset | None) -> tuple[Encoder, Encoded[Any]]:

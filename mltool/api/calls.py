@@ -37,7 +37,7 @@ _ROLE_TYPES: dict[type, str] = {
     declaration.InputPath: "Path",
     declaration.OutputPath: "Path",
 }
-# Options that are text to a shell, but take more than that from Python.
+# Annotations for the options, of any job, that are text to a shell but take more than that from Python.
 _PYTHON_TYPES = {
     **dict.fromkeys(["threshold", "components", "min_support", "min_confidence"], "float | str"),
     **dict.fromkeys(["ratios", "period"], "float | str | Sequence[float]"),
@@ -54,7 +54,9 @@ class MltoolWarning(UserWarning):
     """What the command line would print as a warning."""
 
 
-class Called(NamedTuple):
+class CallResult(NamedTuple):
+    """All that a job gave, from which its public function picks what to return."""
+
     options: Any
     outcome: JobOutcome[Any]
     report: dict[str, Any]  # What the command prints as JSON.
@@ -62,8 +64,8 @@ class Called(NamedTuple):
     rows: Any  # If the table has only some of a DataFrame's rows, their positions.
 
 
-def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
-    """Run a job. `internal` sets fields of its options that are no options."""
+def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> CallResult:
+    """Run a job. `internal` sets fields of its options struct that users cannot, such as `returns_model`."""
     listener = Listener()
     try:
         options = replace(_options(job, dict(keywords)), **internal)
@@ -77,7 +79,7 @@ def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
             write_html(html, report.draw, outcome.result, run, as_keyword)
             table = outcome.table() if outcome.table and not outcome.failure else None
             rows = None if table is None else _kept_rows(options, outcome, run)
-        called = Called(options, outcome, plain_report(report.content(), listener, as_keyword), table, rows)
+        called = CallResult(options, outcome, plain_report(report.content(), listener, as_keyword), table, rows)
         _warn(listener.warnings)
         if outcome.failure:
             raise outcome.failure
@@ -90,6 +92,7 @@ def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> Called:
 
 
 def _options(job: str, keywords: dict[str, Any]) -> Any:
+    """The job's options struct, from the keywords over any config file."""
     declared = declared_options(options_of(job))
     config = {}
     if keywords.get("config") is not None:
@@ -104,6 +107,7 @@ def _options(job: str, keywords: dict[str, Any]) -> Any:
 
 
 def _kept_rows(options: Any, outcome: JobOutcome[Any], run: Run) -> Any:
+    """The input positions of the output's rows, after the `where` option and the job drop some. None means all."""
     filtered = filtered_rows(options.data, options.reading, run)
     if filtered is None or outcome.kept_rows is None:
         return outcome.kept_rows if filtered is None else filtered
@@ -111,7 +115,7 @@ def _kept_rows(options: Any, outcome: JobOutcome[Any], run: Run) -> Any:
 
 
 def _warn(messages: list[str]) -> None:
-    """Each at the line of the caller's own code."""
+    """Issue each message as a warning that points at the caller's own code, outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
@@ -120,8 +124,9 @@ def _warn(messages: list[str]) -> None:
 
 
 def takes_options(job: str, *positional: str) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
-    """Give a function the job's options as its signature. It is called with those that were passed, in a dictionary.
+    """Turn `def name(keywords)` into a function whose parameters and help are the job's options.
 
+    The decorated function gets one dictionary, of only the arguments that were passed.
     `positional` names those that need no keyword. In a method, the first is `self`, which is the job's model.
     """
 
@@ -167,7 +172,7 @@ def _annotation(declared: Declared) -> str:
     kind = declared.type
     if declared.role:
         return _ROLE_TYPES[declared.role]
-    if declared.name in _PYTHON_TYPES and kind is not float:
+    if declared.name in _PYTHON_TYPES and kind is not float:  # The `threshold` of `predict` is only a number.
         return _PYTHON_TYPES[declared.name]
     if declared.container:
         return "Names" if declared.container is list else f"Mapping[str, {get_args(kind)[1].__name__}]"

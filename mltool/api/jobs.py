@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from mltool.api.calls import Called, MltoolWarning, call, takes_options
+from mltool.api.calls import CallResult, MltoolWarning, call, takes_options
 from mltool.api.frames import frame_of, is_frame
 from mltool.api.models import Model, Policy
 from mltool.api.objectives import ChoiceValues, with_function
@@ -41,7 +41,7 @@ def compare(keywords: dict[str, Any]) -> "pd.DataFrame":
 class Parts(Mapping[str, "pd.DataFrame"]):
     """The parts of a split by name, such as `train` and `test`. `report` is the JSON report of `mltool split`."""
 
-    def __init__(self, data: object, called: Called) -> None:
+    def __init__(self, data: object, called: CallResult) -> None:
         self.report = called.report
         self._data = data if is_frame(data) else called.options.data
         self._reading = called.options.reading

@@ -18,7 +18,8 @@ from mltool.options.flags import as_flag
 from mltool.options.parsing import from_text, parse_options
 from mltool.options.shared import TERMINAL_OPTIONS
 
-_UNSET = Declared(
+# The flag --unset, which only the command line has. It is no marker for a missing value.
+_UNSET_FLAG = Declared(
     "unset",
     list[str],
     default=[],
@@ -28,17 +29,19 @@ _UNSET = Declared(
 
 def command_for(job: str) -> Callable[..., None]:
     """A function whose signature and docstring tell Typer the job's flags and help."""
-    own = {name: one for name, one in declared_options(options_of(job)).items() if not one.option.python_only}
+    job_options = {name: one for name, one in declared_options(options_of(job)).items() if not one.option.python_only}
     declared: dict[str, Declared] = {}
-    for name, one in (own | TERMINAL_OPTIONS).items():
-        declared |= {name: one, "unset": _UNSET} if name == "config" else {name: one}
+    for name, one in (job_options | TERMINAL_OPTIONS).items():
+        declared[name] = one
+        if name == "config":  # The help lists them side by side.
+            declared["unset"] = _UNSET_FLAG
 
     def command(context: typer.Context, **_: Any) -> None:
-        # The context has them in the order in which they were typed.
+        # The context has the flags in the order in which they were typed. An absent one is None, () or False.
         typed = {
             name: value for name, value in context.params.items() if value not in (None, ()) and value is not False
         }
-        _run(job, own, {name: _value(declared[name], value) for name, value in typed.items()})
+        _run(job, job_options, {name: _parsed(declared[name], value) for name, value in typed.items()})
 
     parameters = [inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
     parameters += [_parameter(job, one) for one in declared.values()]
@@ -59,7 +62,11 @@ def _parameter(job: str, declared: Declared) -> inspect.Parameter:
     else:
         flags = [f"-{about.short}"] * bool(about.short) + ["--" + (about.flag or declared.name).replace("_", "-")]
         info = typer.Option(*flags, rich_help_panel=about.section, min=about.least, max=about.most, **shared)
-    kind: Any = str if declared.role or about.is_single else list[str] if declared.container else declared.type
+    kind: Any = declared.type
+    if declared.role or about.is_single:
+        kind = str
+    elif declared.container:
+        kind = list[str]
     annotation = Annotated[kind if kind is bool else kind | None, info]  # type: ignore[valid-type]
     default = False if kind is bool else None
     return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -76,11 +83,13 @@ def _algorithm_names(job: str) -> Callable[[], list[str]]:
     return complete
 
 
-def _value(declared: Declared, typed: Any) -> Any:
+def _parsed(declared: Declared, typed: Any) -> Any:
+    """A flag's value, with the texts of a repeatable one made into its list or mapping."""
     return from_text(declared, typed) if declared.container and not declared.option.is_single else typed
 
 
 def _run(job: str, declared: dict[str, Declared], given: dict[str, Any]) -> None:
+    """Make the job's options, and execute it. Flags override the config file, which overrides the defaults."""
     if "unset" in given and "config" not in given:
         raise UsageError("--unset needs --config")
     config = read_config(given["config"], job, declared) if "config" in given else {}
@@ -89,12 +98,13 @@ def _run(job: str, declared: dict[str, Declared], given: dict[str, Any]) -> None
     for name, one in declared.items():
         if one.option.is_positional and one.is_required and name not in given | config:
             raise UsageError(f"missing {one.option.metavar}")
-    json, quiet = (config.pop(name, False) | given.pop(name, False) for name in TERMINAL_OPTIONS)
+    terminal_flags = {name: config.pop(name, False) | given.pop(name, False) for name in TERMINAL_OPTIONS}
     defaults = {name: one.option.shell_default for name, one in declared.items() if one.option.shell_default}
-    _execute(job, parse_options(options_of(job), given, defaults | config), json=json, quiet=quiet)
+    _execute(job, parse_options(options_of(job), given, defaults | config), **terminal_flags)
 
 
 def _execute(job: str, options: Options, *, json: bool, quiet: bool) -> None:
+    """Run the job and print its report. The imports are here so that `--help` need not wait for them."""
     from mltool.jobs.running import running
     from mltool.render.html.page import check_libraries, write_html
     from mltool.render.reports import report_of

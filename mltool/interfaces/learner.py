@@ -82,7 +82,7 @@ class FittedModel(Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     def predict(self, x: Any) -> Floats:
-        """Return a row for each row of `x`: a probability for each class, or one value."""
+        """Return probabilities of shape (rows, classes), or in regression values of shape (rows, 1)."""
         raise NotImplementedError
 
     def held_out_predictions(self) -> Floats | None:

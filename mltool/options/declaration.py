@@ -17,21 +17,25 @@ SomeOptions = TypeVar("SomeOptions", bound=Options)
 
 
 class Option(NamedTuple):
-    """What the interfaces need to know of an option besides its name, its type and its default."""
+    """What the interfaces need to know of an option besides its name, its type and its default.
+
+    A field is declared as `name: Annotated[type, Option(...)] = default`. One that names a file has a role between the
+    two: `Data`, `ModelSource`, `InputPath` or `OutputPath`. The `Option` always comes last.
+    """
 
     help: str
-    metavar: str | None = None
-    section: str | None = None  # Of the help.
+    metavar: str | None = None  # Its value in the help. COL and A,B also tell parsing.py that it names columns.
+    section: str | None = None  # The heading that it is under in `--help`.
     short: str | None = None  # The letter of its short flag.
-    flag: str | None = None  # Where the command line's name for it is not the field's.
+    flag: str | None = None  # Its long flag, without dashes, if that is not the field's name.
     is_positional: bool = False
     has_commas: bool = False  # As text, a list or a mapping has commas between its items.
     is_single: bool = False  # A list, of which the command line gives only one item.
-    least: float | None = None
+    least: float | None = None  # The bounds of a number, both inclusive.
     most: float | None = None
-    shell_default: str | None = None  # A command writes where a Python function returns.
-    shapes_model: bool = True  # If so, a model records it.
-    python_only: bool = False
+    shell_default: str | None = None  # The command's own default: an output path, where Python returns a value.
+    shapes_model: bool = True  # It can change the model, whose provenance therefore records it.
+    python_only: bool = False  # It has no flag and no config key.
 
 
 class MemoryTable(NamedTuple):
@@ -61,13 +65,13 @@ TableSource: TypeAlias = str | MemoryTable
 
 
 class Declared(NamedTuple):
-    """One option, wherever it is among a job's groups."""
+    """One option as read from its field: the name, type, default and role, with its `Option`."""
 
     name: str
     type: Any  # Without None.
     default: Any  # NODEFAULT if it is required.
     option: Option
-    role: type | None = None  # One of the marks above.
+    role: type | None = None  # `Data`, `ModelSource`, `InputPath` or `OutputPath`.
 
     @property
     def is_required(self) -> bool:
@@ -91,9 +95,9 @@ def declared_options(struct: type[Options]) -> dict[str, Declared]:
         if _is_group(field.type):
             found |= declared_options(field.type)
         elif get_origin(field.type) is Annotated:
-            kind, *marks, option = get_args(field.type)
+            kind, *roles, option = get_args(field.type)
             default = field.default if field.default_factory is NODEFAULT else field.default_factory()
-            found[field.name] = Declared(field.name, _without_none(kind), default, option, next(iter(marks), None))
+            found[field.name] = Declared(field.name, _without_none(kind), default, option, next(iter(roles), None))
     return found
 
 
@@ -104,7 +108,7 @@ def _without_none(kind: Any) -> Any:
 
 
 def assembled(struct: type[SomeOptions], values: Mapping[str, Any]) -> SomeOptions:
-    """The struct with these values, each in its group."""
+    """The struct with these values, each in its group: the inverse of `flattened`. Other names are ignored."""
     own = {}
     for field in fields(struct):
         if _is_group(field.type):

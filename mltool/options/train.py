@@ -1,4 +1,7 @@
-"""The options of `train`."""
+"""The options of `train`.
+
+One that needs a target also belongs in `_SUPERVISED_OPTIONS`, in jobs/train/unsupervised.py.
+"""
 
 from typing import Annotated
 

@@ -55,9 +55,9 @@ class SupervisedData(NamedTuple):
     weight_column: str | None
     weights: Floats | None  # The sample weights as the user gave them; the dataset's may include class weights.
     hashes: Hashes  # Of each row's features and target.
-    holdout: Holdout
-    helpful_entity: HelpfulEntity | None
-    entities: BloomFilter | None  # Those that fix the target.
+    holdout: Holdout  # How validation splits the rows (at random, by group, by time), and why. It holds no rows.
+    helpful_entity: HelpfulEntity | None  # One that predicts the target only in part, so its rows may be split.
+    entities: BloomFilter | None  # Those held out whole since they fix the target, for `evaluate` to recognise.
     leaks: list[Leak]
 
     def with_loss(self, loss: RegressionLoss | None) -> "SupervisedData":
@@ -82,7 +82,7 @@ class SupervisedData(NamedTuple):
 
 
 class _Roles(NamedTuple):
-    """The columns that the options give a job, as the table spells them."""
+    """The columns to which the options give a special role, as the table spells them."""
 
     target: str
     weight: str | None
@@ -120,7 +120,10 @@ def prepare(
 ) -> SupervisedData:
     """Read and type a table with one target, decide which rows are independent, and look for target leakage.
 
-    `keep_unlabelled` is for semi-supervised learners. `obstacle` is why the job cannot go on out of core, if any.
+    - `keep_unlabelled`: keep the rows with no target, for a semi-supervised learner.
+    - `keep_constant_columns`: for a learner to which a column's position matters, as a pixel's does.
+    - `implies_regression`: a regression loss or metric was asked for, so a target of numbers is not read as classes.
+    - `obstacle`: the reason to give for refusing a table that outgrows memory. With None, it spills to disk.
     """
     # Check the options against the header, and then load only the columns that are needed.
     roles = _roles(table, options)
@@ -128,7 +131,7 @@ def prepare(
         table, options.columns, roles.not_features(), roles.target, keep_constant_columns=keep_constant_columns
     )
     is_holdout_inferred = not (roles.group or roles.time or options.independent_rows)
-    loaded = _load(table, plan.needed, roles, run, samples_the_rest=is_holdout_inferred, obstacle=obstacle)
+    loaded = _load(table, plan.needed, roles, run, sample_unloaded=is_holdout_inferred, obstacle=obstacle)
     if roles.weight:
         loaded = _without_zero_weights(loaded, roles.weight, table)
 
@@ -175,6 +178,7 @@ def prepare(
         dataset = replace(dataset.take(labelled), whole=dataset)
         entity = entity and HelpfulEntity(entity.columns, entity.groups[labelled])
 
+    # Look for target leakage.
     allowed_leaks = [*options.allow_leak, *filter(None, [roles.time])]
     if leaks := unallowed(find_leaks(replace(dataset, y=truth), run), allowed_leaks):
         run.listener.warn(f"{leak_message(leaks)}.")
@@ -200,15 +204,15 @@ def _roles(table: Table, options: LearningOptions) -> _Roles:
     weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
     if target in (weight, group, time):
         raise UsageError(f"the target {quoted(target)} cannot also be the weight, group or time")
-    table.columns(column for column in options.allow_leak if column not in options.columns.derive)
+    table.columns(column for column in options.allow_leak if column not in options.columns.derive)  # Only a check.
     return _Roles(target, weight, group, time)
 
 
 def _load(
-    table: Table, features: list[str], roles: _Roles, run: Run, *, samples_the_rest: bool, obstacle: str | None
+    table: Table, features: list[str], roles: _Roles, run: Run, *, sample_unloaded: bool, obstacle: str | None
 ) -> _LoadedRows:
     needed = dict.fromkeys(filter(None, [*features, *roles]))
-    unloaded = RowSample(len(table.names), [name for name in table.names if samples_the_rest and name not in needed])
+    unloaded = RowSample(len(table.names), [name for name in table.names if sample_unloaded and name not in needed])
     as_typed = [roles.target, roles.group] if roles.group else [roles.target]
     cells = load(table, list(needed), run, as_typed, obstacle, unloaded)
     if not (rows := len(cells[roles.target])):

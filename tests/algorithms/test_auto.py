@@ -31,7 +31,7 @@ def test_noise_gives_no_gain_on_the_baseline():
         classes = 2 * (seed % 2)
         y = random.integers(2, size=60) if classes else random.normal(size=60)
         dataset = dataset_of(random.normal(size=(60, 4)), y, classes)
-        found = fit(Auto(), dataset, Run(seed)).trials
+        found = fit(Auto(), dataset, Run(seed)).out_of_fold
         baselines = np.tile(ensemble_selection.baseline_of(dataset), (60, 1))
         gains.append(1 - row_losses(y[found.rows], found.predictions).mean() / row_losses(y, baselines).mean())
     assert stats.ttest_1samp(gains, 0, alternative="greater").pvalue > 0.05
@@ -117,7 +117,7 @@ def test_with_times_the_members_learn_from_every_row():
     x = np.arange(300.0)[:, None]
     dataset = dataset_of(x, np.where(x[:, 0] < 260, np.sin(x[:, 0] / 20), 9), times=x[:, 0])
     fitted = fit(Auto(), dataset, Run())
-    assert len(set(fitted.trials.rows) & set(range(50))) == 0  # The earliest rows have no past to learn from.
+    assert len(set(fitted.out_of_fold.rows) & set(range(50))) == 0  # The earliest rows have no past to learn from.
     assert fitted.predict(dataset)[-20:].mean() > 3  # Before them, the target never passes 1.
 
 

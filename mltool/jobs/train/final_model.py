@@ -40,12 +40,12 @@ def fit_final_model(
         assessment = assess(target, labelled, run, new_labels=labelled.new_labels, has_leaks=has_leaks)
         return replace(model, residuals=residuals_of(prepared, labelled), metrics=assessment.metrics), assessment
 
-    if not out_of_fold and fitted.trials:  # The learner held out rows of its own, which will do for residuals.
-        out_of_fold = out_of_fold_rows(prepared, [fitted.trials])
+    if not out_of_fold and fitted.out_of_fold:  # The rows that the learner held out itself will do for residuals.
+        out_of_fold = out_of_fold_rows(prepared, [fitted.out_of_fold])
     if not out_of_fold:
         return model, None
     model = replace(model, residuals=residuals_of(prepared, out_of_fold))
-    if not scheme.description:
+    if not scheme.is_scored:
         return model, None
     assessment = assess(prepared.target, out_of_fold, run, threshold=thresholds.for_scoring, has_leaks=has_leaks)
     return replace(model, metrics=assessment.metrics), replace(assessment, rows=len(out_of_fold) // scheme.repeats)

@@ -40,7 +40,7 @@ from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.tables.table import Table
 from mltool.validation.thresholds import ThresholdRule
 
-FRACTION_BESIDE_DIAGNOSIS = 0.2  # The model's part of the time and the progress bar, with the `diagnose` option.
+MODEL_SHARE_IF_DIAGNOSING = 0.2  # The model's part of the time and the progress bar, with the `diagnose` option.
 
 
 class _Tuned(NamedTuple):
@@ -84,14 +84,14 @@ class SupervisedTraining:
         scheme = self._validation_scheme(prepared, run)
         model_run = run
         if options.diagnose:
-            model_run = replace(run, share=FRACTION_BESIDE_DIAGNOSIS).within(FRACTION_BESIDE_DIAGNOSIS)
+            model_run = replace(run, share=MODEL_SHARE_IF_DIAGNOSING).within(MODEL_SHARE_IF_DIAGNOSING)
         learner, scheme, tuning = self._tune(prepared.dataset, scheme, model_run)
         if tuning:
             model_run = replace(model_run, share=0)  # The search has filled the progress bar.
 
-        # 3. Fit every row, and score on the held-out ones. A model that is kept needs some for prediction intervals.
-        is_kept = options.output is not None or options.returns_model
-        if is_kept and not (scheme.folds or validation):
+        # 3. Fit every row, and score on the held-out ones. A saved model needs some for prediction intervals.
+        is_saved_or_returned = options.output is not None or options.returns_model
+        if is_saved_or_returned and not (scheme.folds or validation):
             scheme = ValidationScheme(residual_folds(learner, prepared.dataset, model_run), description=None)
         model, held_out = fit_final_model(
             learner, prepared, scheme, model_run, validation=validation, threshold=self._threshold
@@ -138,8 +138,8 @@ class SupervisedTraining:
         if not self._open_validation:
             return None
         validation = self._open_validation(prepared.schema)
-        validation.columns([prepared.target.name])
-        SchemaReader(prepared.schema, validation)
+        validation.columns([prepared.target.name])  # Raises if the target is missing.
+        SchemaReader(prepared.schema, validation)  # Raises if a feature is.
         return validation
 
     def _check_threshold(self, target: Target) -> None:
@@ -199,7 +199,7 @@ class SupervisedTraining:
         diagnosis = diagnose_fit(learner, is_tuned, result.held_out, result.training_metrics, result.training_baseline)
         if not (diagnosis and self._options.diagnose):
             return diagnosis
-        experiments_run = run.child("diagnosis", share=1 - FRACTION_BESIDE_DIAGNOSIS).muted()
+        experiments_run = run.child("diagnosis", share=1 - MODEL_SHARE_IF_DIAGNOSING).muted()
         return with_experiments(diagnosis, learner, dataset, experiments_run)
 
 

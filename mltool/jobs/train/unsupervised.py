@@ -36,6 +36,7 @@ from mltool.tables.table import Table
 from mltool.validation.folds import Fold
 from mltool.validation.independence.duplicates import find_duplicates
 
+# Refused when there is no target. An option that is neither listed here nor used below would be silently ignored.
 _SUPERVISED_OPTIONS = (
     *("task", "positive", "log_target", "class_weight", "weight", "group", "allow_leak", "time", "repeats"),
     *("threshold", "cost", "tune", "tune_over", "trials", "diagnose", "metric"),
@@ -212,6 +213,6 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
             f"{options.algorithm} takes no target. To leave {quoted(targets[0])} out, use {option('ignore')}; "
             f"`evaluate` with {option('target')} then compares the result with it."
         )
-    given = flattened(options) | {"repeats": options.repeats > 1}
+    given = flattened(options) | {"repeats": options.repeats > 1}  # Its default, 1, would count as given.
     if refused := [option(name) for name in _SUPERVISED_OPTIONS if given[name]]:
         raise UsageError(f"{options.algorithm} takes no target, and so no {', '.join(refused)}")

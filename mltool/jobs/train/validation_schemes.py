@@ -26,10 +26,15 @@ class ValidationScheme(NamedTuple):
     """The folds to hold out, if any."""
 
     folds: list[Fold]
-    description: str | None  # For the report. With none, the folds give residuals but no reported score.
+    description: str | None  # For the report.
     repeats: int = 1
     fold_learners: Sequence[Learner] = ()  # In nested cross-validation, each fold has its own hyperparameters.
     is_internal: bool = False  # The learner cross-validates on these folds by itself, as `auto` does.
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether its score is reported. Folds with no description only give residuals, for prediction intervals."""
+        return self.description is not None
 
 
 NO_VALIDATION = ValidationScheme([], description=None)
@@ -102,7 +107,7 @@ def fit_and_cross_validate(
 
     fitted, *out_of_fold = run.each(fit_one, [None, *range(len(folds))])
     if scheme.is_internal:
-        out_of_fold = [fitted.trials]
+        out_of_fold = [fitted.out_of_fold]
     return fitted, out_of_fold_rows(prepared, out_of_fold, scheme.repeats) if out_of_fold else None
 
 
