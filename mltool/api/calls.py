@@ -37,17 +37,6 @@ _ROLE_TYPES: dict[type, str] = {
     declaration.InputPath: "Path",
     declaration.OutputPath: "Path",
 }
-# Annotations for the options, of any job, that are text to a shell but take more than that from Python.
-_PYTHON_TYPES = {
-    **dict.fromkeys(["threshold", "components", "min_support", "min_confidence"], "float | str"),
-    **dict.fromkeys(["ratios", "period"], "float | str | Sequence[float]"),
-    **dict.fromkeys(["minimize", "maximize"], "Names | Callable[..., Any]"),
-    "positive": "object",
-    "cost": "Mapping[str, float]",
-    "tune_over": "Mapping[str, Any]",
-    "relabel": "Mapping[Any, Any]",
-    "var": "Names | Mapping[str, Any]",
-}
 
 
 class MltoolWarning(UserWarning):
@@ -172,8 +161,8 @@ def _annotation(declared: Declared) -> str:
     kind = declared.type
     if declared.role:
         return _ROLE_TYPES[declared.role]
-    if declared.name in _PYTHON_TYPES and kind is not float:  # The `threshold` of `predict` is only a number.
-        return _PYTHON_TYPES[declared.name]
+    if declared.option.python_type:
+        return declared.option.python_type
     if declared.container:
         return "Names" if declared.container is list else f"Mapping[str, {get_args(kind)[1].__name__}]"
     if get_origin(kind) is Literal:

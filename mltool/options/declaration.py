@@ -35,6 +35,8 @@ class Option(NamedTuple):
     most: float | None = None
     shell_default: str | None = None  # The command's own default: an output path, where Python returns a value.
     shapes_model: bool = True  # It can change the model, whose provenance therefore records it.
+    needs_target: bool = False  # An algorithm that has none refuses it.
+    python_type: str | None = None  # For the signature, where Python may pass more than the field's type.
     python_only: bool = False  # It has no flag and no config key.
 
 
@@ -125,3 +127,13 @@ def flattened(options: Options) -> dict[str, Any]:
         value = getattr(options, name)
         values |= flattened(value) if isinstance(value, Options) else {name: value}
     return {name: values[name] for name in declared_options(type(options))}
+
+
+def given_for_target(options: Options) -> list[str]:
+    """The names of the options that were given, and that need a target."""
+    declared = declared_options(type(options))
+    return [
+        name
+        for name, value in flattened(options).items()
+        if declared[name].option.needs_target and value != declared[name].default
+    ]

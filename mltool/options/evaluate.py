@@ -17,27 +17,33 @@ class EvaluateOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     require: Annotated[list[str], Option("Exit 4 unless this holds, as in 'auc>=0.8'. Repeatable.", "EXPR")] = []
     threshold: Threshold = None
-    by: Annotated[list[str], Option("Score each slice of this column.", "COL", has_commas=True)] = []
-    curve: Annotated[str | None, OutputPath, Option("Write a row for each threshold between two classes.", "FILE")] = (
-        None
-    )
+    by: Annotated[list[str], Option("Score each slice of this column.", "COL", has_commas=True, needs_target=True)] = []
+    curve: Annotated[
+        str | None, OutputPath, Option("Write a row for each threshold between two classes.", "FILE", needs_target=True)
+    ] = None
     html: Html = None
     target: Annotated[str | None, Option("Labels to compare clusters or anomalies with.", "COL", short="t")] = None
-    positive: Annotated[str | None, Option("The class that counts as positive, or the anomalies' label.", "LABEL")] = (
-        None
-    )
-    weight: Annotated[str | None, Option("How much each row counts; training's column unless given.", "COL")] = None
+    positive: Annotated[
+        str | None, Option("The class that counts as positive, or the anomalies' label.", "LABEL", python_type="object")
+    ] = None
+    weight: Annotated[
+        str | None, Option("How much each row counts; training's column unless given.", "COL", needs_target=True)
+    ] = None
     allow_leak: AllowLeak = []
     against: Annotated[
-        str | None, InputPath, _old_and_new("Compare with this model on the same rows.", "OLD_MODEL")
+        str | None, InputPath, _old_and_new("Compare with this model on the same rows.", "OLD_MODEL", needs_target=True)
     ] = None
-    require_better: Annotated[bool, _old_and_new("Exit 4 unless MODEL is better beyond noise.")] = False
+    require_better: Annotated[bool, _old_and_new("Exit 4 unless MODEL is better beyond noise.", needs_target=True)] = (
+        False
+    )
     promote: Annotated[
         str | None,
         OutputPath,
-        _old_and_new("Copy MODEL here, if it proves no worse and meets every requirement.", "PATH"),
+        _old_and_new("Copy MODEL here, if it proves no worse and meets every requirement.", "PATH", needs_target=True),
     ] = None
-    metric: Annotated[str | None, _old_and_new("What to judge by; otherwise the report's first metric.", "NAME")] = None
+    metric: Annotated[
+        str | None, _old_and_new("What to judge by; otherwise the report's first metric.", "NAME", needs_target=True)
+    ] = None
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -35,9 +35,13 @@ _APPLIES_TO = {
 class EvolveOptions(Options, frozen=True, kw_only=True):
     """Optimise a formula, a command, a model's inputs, a selection or a tour."""
 
-    minimize: Annotated[list[str], _goal("An objective. Several give a Pareto front.", "EXPR")] = []
-    maximize: Annotated[list[str], _goal("An objective of which more is better.", "EXPR")] = []
-    var: Annotated[list[str], _goal(_VAR_HELP, "NAME=RANGE")] = []
+    minimize: Annotated[
+        list[str], _goal("An objective. Several give a Pareto front.", "EXPR", python_type="Names | Callable[..., Any]")
+    ] = []
+    maximize: Annotated[
+        list[str], _goal("An objective of which more is better.", "EXPR", python_type="Names | Callable[..., Any]")
+    ] = []
+    var: Annotated[list[str], _goal(_VAR_HELP, "NAME=RANGE", python_type="Names | Mapping[str, Any]")] = []
     subject_to: Annotated[list[str], _goal("A constraint. Exit 4 if none meets it.", "EXPR")] = []
     command: Annotated[
         str | None, _problem("Run this with each {NAME} filled in; its last line is `output`, or JSON.", "LINE")

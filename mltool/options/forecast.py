@@ -38,7 +38,13 @@ class ForecastOptions(Options, frozen=True, kw_only=True):
     model: Annotated[str | None, OutputPath, Option("Write the fitted forms and parameters.", "FILE")] = None
     columns: SeriesOptions = SeriesOptions()
     period: Annotated[
-        list[str], _series("Steps in a season, or several as 24,168; 1 for none.", "N", has_commas=True)
+        list[str],
+        _series(
+            "Steps in a season, or several as 24,168; 1 for none.",
+            "N",
+            has_commas=True,
+            python_type="float | str | Sequence[float]",
+        ),
     ] = []
     fill: Annotated[list[str], _series(_FILL_HELP, "HOW", has_commas=True)] = []
     algorithm: Annotated[str, _method(_ALGORITHM_HELP, "NAME", short="a")] = "auto-forecast"

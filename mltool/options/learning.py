@@ -9,13 +9,17 @@ from mltool.options.declaration import Option, Options
 from mltool.options.shared import INDEPENDENT_ROWS_HELP, AllowLeak, TaskName
 
 _columns = partial(Option, section="Columns")
-target_option = partial(Option, section="Target")
+target_option = partial(Option, section="Target", needs_target=True)
 validation_option = partial(Option, section="Validation")
 search_option = partial(Option, section="Search")
 
 Folds = Annotated[int | None, validation_option("Score by K-fold cross-validation.", "K", least=2)]
-Repeats = Annotated[int, validation_option(f"Repeat {option('cv')} on new folds.", "N", least=1, most=1000)]
-Metric = Annotated[str | None, search_option("What choices optimise; the model's loss unless given.", "NAME")]
+Repeats = Annotated[
+    int, validation_option(f"Repeat {option('cv')} on new folds.", "N", least=1, most=1000, needs_target=True)
+]
+Metric = Annotated[
+    str | None, search_option("What choices optimise; the model's loss unless given.", "NAME", needs_target=True)
+]
 TimeLimit = Annotated[float | None, search_option("End on time, with the best model so far.", "SECONDS")]
 
 
@@ -32,13 +36,15 @@ class LearningOptions(Options, frozen=True, kw_only=True):
         list[str], Option("The column to predict; none for clusters or anomalies.", "COL", short="t", is_single=True)
     ] = []
     columns: ColumnOptions = ColumnOptions()
-    weight: Annotated[str | None, _columns("How much each row counts.", "COL")] = None
+    weight: Annotated[str | None, _columns("How much each row counts.", "COL", needs_target=True)] = None
     task: Annotated[TaskName | None, target_option("Inferred unless given.")] = None
-    positive: Annotated[str | None, target_option("Otherwise 1, true or yes, or the rarer class.", "LABEL")] = None
+    positive: Annotated[
+        str | None, target_option("Otherwise 1, true or yes, or the rarer class.", "LABEL", python_type="object")
+    ] = None
     log_target: Annotated[bool, target_option("Learn the logarithm; predict in the usual units.")] = False
     class_weight: Annotated[Literal["balanced"] | None, target_option("Give every class the same total weight.")] = None
-    group: Annotated[str | None, validation_option("Hold out whole groups.", "COL")] = None
-    time: Annotated[str | None, validation_option("Hold out later rows.", "COL")] = None
+    group: Annotated[str | None, validation_option("Hold out whole groups.", "COL", needs_target=True)] = None
+    time: Annotated[str | None, validation_option("Hold out later rows.", "COL", needs_target=True)] = None
     independent_rows: Annotated[bool, validation_option(INDEPENDENT_ROWS_HELP)] = False
     allow_leak: AllowLeak = []
 

@@ -19,7 +19,8 @@ class PcaOptions(Options, frozen=True, kw_only=True):
     ] = None
     model: Annotated[str | None, OutputPath, Option("Save the model, for predict.", "FILE")] = None
     components: Annotated[
-        str | None, Option("How many to keep, or their share of the variance.", "N|0.95", short="k")
+        str | None,
+        Option("How many to keep, or their share of the variance.", "N|0.95", short="k", python_type="float | str"),
     ] = None
     no_scale: Annotated[bool, Option("Only centre the columns; they share a unit.")] = False
     whiten: Annotated[bool, Option("Give every score a variance of one.")] = False

@@ -50,7 +50,8 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     ] = {}
     where: Annotated[str | None, _reading("Use only the rows that meet this.", "EXPR", shapes_model=True)] = None
     relabel: Annotated[
-        dict[str, str], _reading("Rename a target label. Repeatable.", "OLD=NEW", shapes_model=True)
+        dict[str, str],
+        _reading("Rename a target label. Repeatable.", "OLD=NEW", shapes_model=True, python_type="Mapping[Any, Any]"),
     ] = {}
     like: FileShape | None = None  # Not an option: a model's training file.
 

@@ -66,9 +66,13 @@ class RulesOptions(Options, frozen=True, kw_only=True):
     ] = None
     itemsets: Annotated[Literal["all", "closed", "maximal"] | None, Option("Itemsets instead of rules.")] = None
     baskets: LayoutOptions = LayoutOptions()
-    min_support: Annotated[str | None, _filter("Of all baskets, as 0.05 or 5%.", "SHARE")] = None
+    min_support: Annotated[
+        str | None, _filter("Of all baskets, as 0.05 or 5%.", "SHARE", python_type="float | str")
+    ] = None
     min_count: Annotated[int | None, _filter("The same, in baskets.", "N", least=1, most=2**31)] = None
-    min_confidence: Annotated[str | None, _filter("How often a rule must hold, as 0.6 or 60%.", "SHARE")] = None
+    min_confidence: Annotated[
+        str | None, _filter("How often a rule must hold, as 0.6 or 60%.", "SHARE", python_type="float | str")
+    ] = None
     min_lift: Annotated[float | None, _filter("How many times likelier it must make its consequent.", "X", least=0)] = (
         None
     )

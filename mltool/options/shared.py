@@ -25,7 +25,9 @@ Keep = Annotated[
 Threshold = Annotated[
     float | None, Option("Predict the positive class, or flag an anomaly, from this value up.", "P", least=0, most=1)
 ]
-AllowLeak = Annotated[list[str], Option("This column is no target leakage. Repeatable.", "COL", has_commas=True)]
+AllowLeak = Annotated[
+    list[str], Option("This column is no target leakage. Repeatable.", "COL", has_commas=True, needs_target=True)
+]
 
 
 def _general(help: str, metavar: str | None = None, **more: Any) -> Option:

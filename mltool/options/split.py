@@ -19,7 +19,13 @@ class SplitOptions(Options, frozen=True, kw_only=True):
         Option("Where the parts go; splits unless given.", "DIR", short="o", shell_default="splits"),
     ] = None
     ratios: Annotated[
-        list[str], Option("Shares of train, validation and test; two give train and test.", "70,10,20", is_single=True)
+        list[str],
+        Option(
+            "Shares of train, validation and test; two give train and test.",
+            "70,10,20",
+            is_single=True,
+            python_type="float | str | Sequence[float]",
+        ),
     ] = []
     stratify: Annotated[str | None, Option("Keep this column's mix in every part.", "COL")] = None
     group: Annotated[str | None, Option("Keep rows with the same value together.", "COL")] = None

@@ -30,19 +30,28 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
     output: Annotated[str | None, OutputPath, Option("Save the model here.", "FILE", short="o")] = None
     threshold: Annotated[
-        str | None, target_option("Where positive begins: a probability, f1 or 'recall>=0.8'.", "P|RULE")
+        str | None,
+        target_option(
+            "Where positive begins: a probability, f1 or 'recall>=0.8'.", "P|RULE", python_type="float | str"
+        ),
     ] = None
     cost: Annotated[
         dict[str, str],
         target_option(
-            "Choose the threshold by the costs of a false negative and a false positive.", "fn=N,fp=N", has_commas=True
+            "Choose the threshold by the costs of a false negative and a false positive.",
+            "fn=N,fp=N",
+            has_commas=True,
+            python_type="Mapping[str, float]",
         ),
     ] = {}
     validation: Annotated[TableSource | None, Data, validation_option("Score the model on this table.", "FILE")] = None
     cv: Folds = None
     repeats: Repeats = 1
     diagnose: Annotated[
-        bool, validation_option("Add a learning curve, and the loss as bias and variance.", shapes_model=False)
+        bool,
+        validation_option(
+            "Add a learning curve, and the loss as bias and variance.", shapes_model=False, needs_target=True
+        ),
     ] = False
     require: Annotated[
         list[str],
@@ -50,11 +59,19 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     ] = []
     settings: Annotated[dict[str, object], search_option(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
     metric: Metric = None
-    tune: Annotated[bool, search_option("Search for the best hyperparameters.")] = False
+    tune: Annotated[bool, search_option("Search for the best hyperparameters.", needs_target=True)] = False
     tune_over: Annotated[
-        dict[str, str], search_option("Search only these: a,b,c or LOW:HIGH. Repeatable.", "NAME=VALUES")
+        dict[str, str],
+        search_option(
+            "Search only these: a,b,c or LOW:HIGH. Repeatable.",
+            "NAME=VALUES",
+            needs_target=True,
+            python_type="Mapping[str, Any]",
+        ),
     ] = {}
-    trials: Annotated[int | None, search_option("Settings to try; 40, or as time allows.", "N", least=1)] = None
+    trials: Annotated[
+        int | None, search_option("Settings to try; 40, or as time allows.", "N", least=1, needs_target=True)
+    ] = None
     time_limit: TimeLimit = None
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()

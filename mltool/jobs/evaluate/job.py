@@ -1,6 +1,6 @@
 """`evaluate`: from the options to the scores of a model with one target, with several, or with none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from mltool.columns.schema import Schema
@@ -16,6 +16,7 @@ from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.declaration import given_for_target
 from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import SeveralResults
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
 
 AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | SeveralResults"
-_SUPERVISED_OPTIONS = ("against", "promote", "require_better", "by", "metric", "curve", "weight", "allow_leak")
 _SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
 
 
@@ -64,7 +64,7 @@ def _evaluate_any(
     if isinstance(model, UnsupervisedModel):
         from mltool.jobs.evaluate.unsupervised import evaluate_unsupervised
 
-        _refuse_options(options, _SUPERVISED_OPTIONS, needed="a target")
+        _refuse_options(options, given_for_target(options), needed="a target")
         return evaluate_unsupervised(model.with_threshold(options.threshold), open_table(model.schema), options, run)
     if isinstance(model, MultiTargetModel):
         _refuse_options(options, _SINGLE_TARGET_OPTIONS, needed="one target")
@@ -75,7 +75,7 @@ def _evaluate_any(
     return evaluate_supervised(model, open_table, options, run, old_models=old_models)
 
 
-def _refuse_options(options: EvaluateOptions, names: tuple[str, ...], *, needed: str) -> None:
+def _refuse_options(options: EvaluateOptions, names: Sequence[str], *, needed: str) -> None:
     if given := [option(name) for name in names if getattr(options, name)]:
         raise UsageError(f"{' and '.join(given)} {'needs' if len(given) == 1 else 'need'} a model with {needed}")
 

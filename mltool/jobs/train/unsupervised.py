@@ -23,7 +23,7 @@ from mltool.jobs.train.validation_schemes import NO_VALIDATION, ValidationScheme
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.unsupervised import UnsupervisedModel
-from mltool.options.declaration import flattened
+from mltool.options.declaration import given_for_target
 from mltool.options.train import TrainOptions
 from mltool.preparation.columns import IgnoredColumn
 from mltool.preparation.goal import with_time_limit
@@ -36,11 +36,6 @@ from mltool.tables.table import Table
 from mltool.validation.folds import Fold
 from mltool.validation.independence.duplicates import find_duplicates
 
-# Refused when there is no target. An option that is neither listed here nor used below would be silently ignored.
-_SUPERVISED_OPTIONS = (
-    *("task", "positive", "log_target", "class_weight", "weight", "group", "allow_leak", "time", "repeats"),
-    *("threshold", "cost", "tune", "tune_over", "trials", "diagnose", "metric"),
-)
 # The silhouette and the stress compare every pair of rows, so they are taken on a sample.
 MAX_PAIRWISE_ROWS = {Task.CLUSTERING: 5000, Task.PROJECTION: 1000}
 MAX_PROJECTED_ROWS = 5000  # A projection's report needs no more, and placing every row could cost more than the fit.
@@ -213,6 +208,5 @@ def _refuse_supervised_options(options: TrainOptions) -> None:
             f"{options.algorithm} takes no target. To leave {quoted(targets[0])} out, use {option('ignore')}; "
             f"`evaluate` with {option('target')} then compares the result with it."
         )
-    given = flattened(options) | {"repeats": options.repeats > 1}  # Its default, 1, would count as given.
-    if refused := [option(name) for name in _SUPERVISED_OPTIONS if given[name]]:
+    if refused := [option(name) for name in given_for_target(options)]:
         raise UsageError(f"{options.algorithm} takes no target, and so no {', '.join(refused)}")
