@@ -33,10 +33,14 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     no_header: Annotated[bool, _reading("The first row is data; columns are c1, c2, ...")] = False
     # None: expect one, and stop if the first row looks like data.
     header: Annotated[bool | None, _reading("The first row has the names, whatever it looks like.")] = None
+    header_rows: Annotated[int, _reading("Rows that the header takes.", "N", least=1)] = 1
     columns: Annotated[list[str], _reading("Names for a file with no header.", "A,B", has_commas=True)] = []
     delimiter: Annotated[str | None, _reading("A character, tab or space.", "CHAR")] = None
-    encoding: Annotated[str, _reading("Such as cp1252, if not UTF-8.", "NAME")] = "utf-8"
+    encoding: Annotated[str, _reading("The file's encoding, if not UTF-8.", "NAME")] = "utf-8"
     skip_rows: Annotated[int, _reading("Lines to skip at the top.", "N", least=0)] = 0
+    # None: skip what is plainly a footer.
+    skip_footer: Annotated[int | None, _reading("Lines to skip at the end.", "N", least=0)] = None
+    ragged: Annotated[bool, _reading("Rows may leave out empty last cells.")] = False
     no_quotes: Annotated[bool, _reading("Quote marks are plain text.")] = False
     decimal: Annotated[str | None, _reading(". or , where 1,234 could be either.", "MARK")] = None
     na: Annotated[
@@ -57,7 +61,9 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.header and self.no_header:
             raise UsageError(f"use {option('header')} or {option('no_header')}, not both")
-        if self.no_header or (self.columns and self.header is None):
+        if self.header_rows > 1 and (self.no_header or self.header is False):
+            raise UsageError(f"use {option('header_rows')} or {option('no_header')}, not both")
+        if self.no_header or (self.columns and self.header is None and self.header_rows == 1):
             force_setattr(self, "header", False)
         if self.delimiter is not None:
             force_setattr(self, "delimiter", _delimiter(self.delimiter))
@@ -86,5 +92,5 @@ def _encoding(given: str) -> str:
     try:
         "".encode(given)
     except (LookupError, ValueError):
-        raise UsageError(f"there is no encoding {quoted(given)}; try cp1252, latin-1 or utf-16") from None
+        raise UsageError(f"there is no encoding {quoted(given)}; use one of Python's names for it") from None
     return codecs.lookup(given).name.removesuffix("-sig")

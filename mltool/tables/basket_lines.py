@@ -39,7 +39,7 @@ class BasketLines:
         self._keeps_blanks = bool(known)
         head, _ = self._head()
         sample = head[options.skip_rows :][:SAMPLE_LINES]
-        check_text(b"".join(sample), self.label, options.skip_rows + 1)
+        check_text(b"".join(sample), self.label, options.skip_rows + 1, options.encoding)
         self.layout = BasketLayout([""] * options.skip_rows + [line.decode() for line in sample], options, known)
         self.format = TableFormat(
             delimiter=self.layout.delimiter, compression=file.compression, encoding=options.encoding, header=b""
@@ -61,7 +61,12 @@ class BasketLines:
         stream.unread(b"".join(head[above:]))
         header = head[above - 1] if self.layout.has_header else b""
         blocks = read_blocks(
-            stream, first_line=above + 1, delimiter=self.layout.delimiter, quotes=self._options.quotes, size=BLOCK_BYTES
+            stream,
+            first_line=above + 1,
+            delimiter=self.layout.delimiter,
+            quotes=self._options.quotes,
+            size=BLOCK_BYTES,
+            skip_footer=self._options.skip_footer,
         )
         for block in blocks:
             yield partial(self._parse, block, header.decode())
@@ -69,7 +74,7 @@ class BasketLines:
     def _parse(self, block: Block, header: str) -> Batch:
         data = block.data[: block.starts[-1]]
         delimiter = self.layout.delimiter
-        check_text(data, self.label, int(block.lines[0]) if data else 0)
+        check_text(data, self.label, int(block.lines[0]) if data else 0, self._options.encoding)
         lines = arrow.from_offsets(data, block.starts, pa.string())
         if delimiter == " " and not (self._options.delimiter or self._keeps_blanks):
             self._refuse_other_delimiters(data, lines, block)

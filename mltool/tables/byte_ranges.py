@@ -81,7 +81,7 @@ def byte_ranges(file: InputFile, body: ByteRange, run: Run, *, delimiter: str, q
         if task.min_stop <= start:
             continue
         found = found if found.start == start else run.remote(scan)(_ScanTask(start, task.min_stop, is_guess=False))
-        if found.stop >= body.stop:
+        if found.stop >= body.stop - size // 2:  # The last range must have all of a footer.
             break
         yield ByteRange(start, found.stop, line)
         start = found.stop

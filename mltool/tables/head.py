@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from mltool.tables.cells.missing import MISSING_NUMBER
@@ -24,6 +25,15 @@ class TextRow(NamedTuple):
     def filled(self) -> int:
         """The number of cells that are not empty."""
         return len(self.cells) - self.cells.count("")
+
+    @property
+    def extent(self) -> int:
+        """The number of cells up to the last that is not empty."""
+        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
+
+    def is_set_apart_from(self, above: "TextRow") -> bool:
+        """Whether blank lines stand between the row above and this one."""
+        return self.first_line > above.last_line + 1
 
 
 def split_lines(lines: Iterable[str], delimiter: str, quotes: bool) -> Iterator[TextRow]:
@@ -50,14 +60,16 @@ def filled_rows(lines: list[str], delimiter: str, quotes: bool) -> list[TextRow]
 def usual_width(rows: list[TextRow]) -> int:
     """The commonest number of cells among rows that have several, or 1 if there are none."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    # Among equals, the later width: titles come first.
-    return max(reversed(widths), key=widths.__getitem__, default=1)
+    # A few wide rows outweigh many narrow titles. Among equals, the later width: titles come first.
+    return max(reversed(widths), key=lambda width: widths[width] * (width if widths[width] > 2 else 1), default=1)
 
 
 def filled_columns(rows: list[TextRow], width: int) -> list[list[str]]:
-    """The non-empty cells of each column, from the rows that have this width."""
-    whole = [row.cells for row in rows if len(row.cells) == width]
-    return [[cell for cell in column if cell] for column in zip(*whole, strict=True)] or [[]] * width
+    """The non-empty cells of the first `width` columns, from the rows that have this width or the usual one."""
+    widths = (width, max(usual_width(rows), min(width, 2)))
+    whole = [row.cells for row in rows if len(row.cells) in widths]
+    columns = [[cell for cell in column if cell] for column in zip_longest(*whole)]
+    return (columns + [[]] * width)[:width]
 
 
 def is_word(cell: str) -> bool:

@@ -1,17 +1,21 @@
-"""Where a table starts, whether its first row has the names, and what its columns are called."""
+"""Where a table starts, and which of its first rows are the header."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from mltool.core.errors import DataError, UsageError
+from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.options.reading import ReadOptions
-from mltool.tables.batch import column_names
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
 
+MAX_EXTRA_HEADER_ROWS = 8  # That are looked for. The `header_rows` option may give more.
+
 _DASHES = re.compile("[-\u2013\u2014]+")
+_YEAR = re.compile(r"(18|19|20)\d\d|2100")
+_HUNDREDS = re.compile(r"^\D*\d{3}|,\d{3}")
+_NEAR_A_YEAR = re.compile(r"[12]\d{3}")
 
 
 def table_start(rows: list[TextRow], options: ReadOptions) -> int:
@@ -24,6 +28,7 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
             options.like
             and folded(row.cells[0]) in map(folded, options.like.names)
             and row.filled == len(options.like.names) - 1
+            and (row.filled != 2 or folded(row.cells[1]) in map(folded, options.like.names))
         ):
             return index  # The header of a file without its target, however short.
         if has_usual_width:
@@ -34,13 +39,85 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
         # A fuller line is the header or data, unless a row that is plainly the header follows it.
         if not is_title and (is_comment or not has_usual_width or 2 * row.filled <= width):
             later = next((later for later in range(index + 1, len(rows)) if len(rows[later].cells) == width), None)
-            is_title = later is not None and is_header_above_numbers(rows[later], rows[later + 1 :])
-        if not is_title:
+            is_title = later is not None and _names_numbers(rows[later], rows[later + 1 :])
+        if not is_title and not _is_short_line_above_header(rows[index:], width):
             return index
     return 0
 
 
-def is_header(top: TextRow, below: list[TextRow], label: str, options: ReadOptions) -> bool:
+def _is_short_line_above_header(rows: list[TextRow], width: int) -> bool:
+    """Whether the rows begin with short lines, such as `Updated,2024-05-02`, and the first long one is a header."""
+    full = max((row.extent for row in rows if len(row.cells) == width), default=0)
+
+    def is_short(row: TextRow, following: TextRow) -> bool:
+        is_half_empty = row.filled <= max(2, full / 2)
+        return row.extent < full and (is_half_empty or len(row.cells) < width or following.is_set_apart_from(row))
+
+    count = len(list(takewhile(lambda pair: is_short(*pair), pairwise(rows))))
+    top, *below = rows[count:]
+    if not count or not below or top.filled <= rows[0].filled:
+        return False
+    if number_columns(below, len(top.cells)):
+        return _names_numbers(top, below)
+    is_set_apart = top.is_set_apart_from(rows[count - 1]) and not below[0].is_set_apart_from(top)
+    return is_set_apart and not _looks_like_data(top, below)
+
+
+def _names_numbers(row: TextRow, below: list[TextRow]) -> bool:
+    return is_header_above_numbers(row, below) or has_years_as_names(row, below)
+
+
+def has_years_as_names(row: TextRow, below: list[TextRow]) -> bool:
+    """Whether the row's numbers are years in order, above numbers of another kind."""
+    positions = [index for index, cell in enumerate(row.cells) if _YEAR.fullmatch(cell)]
+    if not positions or len(positions) < sum(map(looks_numeric, row.cells)):
+        return False
+    years = [row.cells[index] for index in positions]
+    columns = filled_columns(below, len(row.cells))
+    numbers = [cell for index in positions for cell in columns[index] if looks_numeric(cell)]
+    if len(years) == 1:  # It could be just a large value, unless the others are far smaller.
+        stand_out = bool(numbers) and not any(map(_HUNDREDS.search, numbers))
+    else:
+        is_ordered = sorted(set(years)) in (years, years[::-1])
+        stand_out = is_ordered and 4 * len(list(filter(_NEAR_A_YEAR.fullmatch, numbers))) < len(numbers)
+    return stand_out and _is_new(row, columns)
+
+
+def _is_new(row: TextRow, columns: list[list[str]]) -> bool:
+    """Whether none of the row's words turns up again in its column, even with other digits."""
+    words = [(cell, column) for cell, column in zip(row.cells, columns, strict=True) if is_word(cell)]
+    return not any(_without_digits(cell) in map(_without_digits, column) for cell, column in words)
+
+
+def _without_digits(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def find_header(rows: list[TextRow], start: int, label: str, options: ReadOptions) -> slice:
+    """The rows of the header, of a table that begins at `start`. The slice is empty if there is none."""
+    if options.header_rows == 1:
+        return slice(start, start + _is_header(rows[start], rows[start + 1 :], label, options))
+    # The upper rows of a header are often sparse, and then pass for titles.
+    for first in range(_with_group_names(rows, start), -1, -1):
+        stop = first + options.header_rows
+        if stop <= len(rows) and (options.header or not _looks_like_data(rows[stop - 1], rows[stop:])):
+            return slice(first, stop)
+        if not first or rows[first].is_set_apart_from(rows[first - 1]):
+            break
+    raise DataError(
+        f"{label}, line {rows[start].first_line}: {option('header_rows', options.header_rows)} reaches into what "
+        f"looks like data. Do not count blank rows, or add {option('header', value=True)} if these are the names."
+    )
+
+
+def _with_group_names(rows: list[TextRow], start: int) -> int:
+    """The start of a header, with the rows directly above it that name groups of its later columns."""
+    while start and not rows[start - 1].cells[0] and not rows[start].is_set_apart_from(rows[start - 1]):
+        start -= 1
+    return start
+
+
+def _is_header(top: TextRow, below: list[TextRow], label: str, options: ReadOptions) -> bool:
     """Whether the `top` row has the column names. It is an error if it looks like data and no option settles it."""
     if options.header is not None:
         return options.header
@@ -59,7 +136,7 @@ def is_header(top: TextRow, below: list[TextRow], label: str, options: ReadOptio
 
 
 def _looks_like_data(top: TextRow, below: list[TextRow]) -> bool:
-    if is_header_above_numbers(top, below):
+    if _names_numbers(top, below):
         return False
     above_numbers = [top.cells[index] for index in number_columns(below, len(top.cells))]
     if numbers := list(filter(looks_numeric, above_numbers)):
@@ -73,28 +150,66 @@ def _looks_like_data(top: TextRow, below: list[TextRow]) -> bool:
     return 2 * sum(repeated) > len(repeated)
 
 
-def refuse_second_header(body: list[TextRow], label: str, options: ReadOptions) -> None:
-    """Raise an error if the first row of data looks like units, an underline, or the real header."""
+def refuse_second_header(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
+    """Raise an error if the first rows of data look like units, an underline, or more of the header."""
+    body = rows[header.stop :]
+    extra = _count_header_rows(body, above=rows[header]) if len(body) >= 3 else 0
+    rows_so_far = header.stop - _with_group_names(rows, header.start)
+    if not extra and rows[header] and not options.columns and _repeats_under_groups(rows, header):
+        raise DataError(
+            f"{label}, line {rows[header.start].first_line}: columns have the same name. If the line above has "
+            f"their groups, use {option('header_rows', max(rows_so_far, 2))}; if not, rename them."
+        )
     if len(body) < 3:
         return
+    place = f"{label}, line {body[0].first_line}"
     if options.header is not False and _is_dashes(body[0], options) and not any(map(_has_dash, body[1:])):
         dashes = max(body[0].cells, key=len)
         raise DataError(
-            f"{label}, line {body[0].first_line}: a row of dashes stands under the names. If this line has units or "
-            f"only underlines them, delete it; if they are missing values, use {option('na', [dashes])}."
+            f"{place}: a row of dashes stands under the names. If it has units or only underlines them, use "
+            f"{option('header_rows', rows_so_far + 1)}; if they are missing values, {option('na', [dashes])}."
         )
-    if not is_header_above_numbers(body[0], body[1:]):
+    if not extra:
         return
-    above_numbers = [body[0].cells[index] for index in number_columns(body[1:], len(body[0].cells))]
-    has_other_cells = sum(map(_has_content, body[0].cells)) > sum(map(_has_content, above_numbers))
-    # One word among other data is an unreadable cell, and gets a warning later.
-    if sum(map(is_word, above_numbers)) > has_other_cells:
-        line = body[0].first_line
-        remedy = f"drop {option('no_header')}" if options.header is False else f"use {option('skip_rows', line - 1)}"
+    if header.start == header.stop:
         raise DataError(
-            f"{label}, line {line}: words stand above columns of numbers. If this line has units, delete it; "
-            f"if it has the names, {remedy}."
+            f"{place}: words stand above columns of numbers. If they are names, drop {option('no_header')}."
         )
+    advice = (
+        f"If the header goes on to line {body[extra - 1].last_line}, use {option('header_rows', rows_so_far + extra)}"
+    )
+    if extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
+        advice += f"; if this line alone has the names, {option('skip_rows', body[0].first_line - 1)}"
+    raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
+
+
+def _repeats_under_groups(rows: list[TextRow], header: slice) -> bool:
+    """Whether a header of one row repeats a name, directly below a title of several cells."""
+    if not header.start or header.stop - header.start > 1:
+        return False
+    above, top = rows[header.start - 1 : header.stop]
+    return len(set(top.cells) - {""}) < top.filled and above.extent > 1 and not top.is_set_apart_from(above)
+
+
+def _count_header_rows(body: list[TextRow], above: list[TextRow]) -> int:
+    """How many of the first rows of the body have names or units above its columns of numbers."""
+    if above and len(set(above[-1].cells)) < above[-1].extent and has_years_as_names(body[0], body[1:]):
+        return 1
+    first_rows = body[: min(MAX_EXTRA_HEADER_ROWS, len(body) - 2)]
+    count = 1 + len(list(takewhile(lambda row: not any(map(looks_numeric, row.cells)), first_rows[1:])))
+    last = 0
+    for position, row in enumerate(body[:count], 1):
+        above_numbers = [row.cells[index] for index in number_columns(body[count:], len(row.cells))]
+        if any(map(looks_numeric, above_numbers)):
+            break
+        words = sum(map(is_word, above_numbers))
+        has_other_cells = sum(map(_has_content, row.cells)) > sum(map(_has_content, above_numbers))
+        # One word among other data is an unreadable cell, and gets a warning later.
+        if words > has_other_cells or (words and last):
+            last = position
+        elif position == 1 and row.cells[0]:
+            break
+    return last
 
 
 def _has_content(cell: str) -> bool:
@@ -108,36 +223,3 @@ def _has_dash(row: TextRow) -> bool:
 def _is_dashes(row: TextRow, options: ReadOptions) -> bool:
     missing_values = {*options.na, *(options.like.na if options.like else [])}
     return row.filled > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
-
-
-def names_of_columns(
-    top: TextRow, body: list[TextRow], *, has_header: bool, label: str, options: ReadOptions
-) -> list[str]:
-    """The column names: those of the `columns` option, the header or the training file, or else c1, c2, ..."""
-    cells = [top.cells[0].removeprefix("# "), *top.cells[1:]]  # NumPy writes a header as a comment.
-    width = usual_width(body)
-    # Only the header, or only the body, may end each line with a separator.
-    if has_header and len(cells) == width + 1 and not cells[-1] and width > 1:
-        cells = cells[:-1]
-    elif has_header and len(cells) == width - 1 and all(len(row.cells) == width and not row.cells[-1] for row in body):
-        cells = [*cells, ""]
-    if options.columns:
-        if len(options.columns) != len(cells):
-            raise UsageError(
-                f"{option('columns')} gives {len(options.columns)} names, but {label} has {len(cells)} columns"
-            )
-        cells = options.columns
-    elif not has_header:
-        cells = _names_as_in_training(len(cells), label, options) if options.like else [""] * len(cells)
-    return column_names(cells, f"{label}, line {top.first_line}")
-
-
-def _names_as_in_training(width: int, label: str, options: ReadOptions) -> list[str]:
-    assert options.like
-    for names in (options.like.names, [name for name in options.like.names if name != options.like.target]):
-        if len(names) == width:
-            return names
-    raise DataError(
-        f"{label} has no header and {width} columns, but the training file had {len(options.like.names)}. "
-        f"Name them with {option('columns')}."
-    )

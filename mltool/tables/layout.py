@@ -8,9 +8,12 @@ from mltool.core.errors import DataError
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import evident_decimal
-from mltool.tables.head import TextRow, filled_columns, filled_rows
-from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
+from mltool.tables.head import TextRow, filled_columns, filled_rows, number_columns
+from mltool.tables.header import find_header, has_years_as_names, refuse_second_header, table_start
+from mltool.tables.names import find_columns
 from mltool.tables.separator import find_delimiter
+
+STRAY_SEPARATORS = "ignored stray separators at the ends of lines"
 
 _SEP_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
 _THOUSANDS = re.compile(r"\D{0,3}\d{1,3},\d{3}\D{0,4}")
@@ -22,9 +25,13 @@ class TextLayout(Struct, frozen=True):
 
     delimiter: str  # A space stands for any run of blanks.
     names: list[str]
-    header: TextRow | None
+    width: int  # The cells in a row. Any after the named columns must be empty.
+    header: list[TextRow]
     lines_before_body: int
-    titles: list[int]  # The lines of text that were skipped above the table.
+    notes: list[str]  # What the user should know of how the top of the file was read.
+    first_column: int  # The position of the first that has values.
+    number_columns: list[int]
+    last_column_has_blanks: bool
     decimal: str | None  # The decimal separator; None if there is no telling.
     decimal_columns: list[str]  # Those that begin with plain decimal numbers.
 
@@ -40,25 +47,38 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     rows = filled_rows(lines, delimiter, options.quotes)
     if not rows:
         raise DataError(f"{label} is empty")
-    start = table_start(rows, options)
-    top = rows[start]
-    below = rows[start + 1 :]
-    has_header = is_header(top, below, label, options)
-    body = below if has_header else rows[start:]
-    refuse_second_header(body, label, options)
-    names = names_of_columns(top, body, has_header=has_header, label=label, options=options)
-    cells_by_column = dict(zip(names, filled_columns(body, len(names)), strict=True))
+    header_slice = find_header(rows, table_start(rows, options), label, options)
+    refuse_second_header(rows, header_slice, label, options)
+    titles = rows[: header_slice.start]
+    header = rows[header_slice]
+    body = rows[header_slice.stop :]
+    names, width = find_columns(header, body, label, options)
+    whole_rows = [row for row in body if len(row.cells) == width and row.filled > 1]
+    columns = filled_columns(body, len(names))
+    notes = []
+    if titles:
+        notes.append(f"skipped text above the table, on line {', '.join(str(row.first_line) for row in titles)}")
+    if header and not (options.header or options.like) and has_years_as_names(header[-1], body):
+        notes.append(f"took the years on line {header[-1].first_line} for column names")
+    if max([width, *(len(row.cells) for row in header)]) > len(names):
+        notes.append(STRAY_SEPARATORS)
     sample = [cell for row in body for cell in row.cells[:200]]
     # Without evidence a dot is taken for granted, except where there is a sign of another locale.
     in_doubt = delimiter == ";" or any(_THOUSANDS.fullmatch(cell) for cell in sample if "," in cell)
     return TextLayout(
         delimiter=delimiter,
         names=names,
-        header=top if has_header else None,
-        lines_before_body=top.last_line if has_header else top.first_line - 1,
-        titles=[row.first_line for row in rows[:start]],
+        width=width,
+        header=header,
+        lines_before_body=header[-1].last_line if header else body[0].first_line - 1,
+        notes=notes,
+        first_column=next((index for index in range(width) if any(row.cells[index] for row in whole_rows)), 0),
+        number_columns=number_columns(body, width),
+        last_column_has_blanks=not all(row.cells[len(names) - 1] for row in whole_rows),
         decimal=evident_decimal(sample) or (None if in_doubt else "."),
-        decimal_columns=[name for name, cells in cells_by_column.items() if cells and _all_decimal(cells[:10])],
+        decimal_columns=[
+            name for name, cells in zip(names, columns, strict=True) if cells and _all_decimal(cells[:10])
+        ],
     )
 
 

@@ -16,11 +16,15 @@ def find_delimiter(lines: list[str], quotes: bool) -> str:
         if not agreeing or (len(agreeing) == 1 and len(rows) > 2):
             return 0
         first = rows.index(agreeing[0])
-        fraction = len(agreeing) / (len(rows) - first)
+        last = rows.index(agreeing[-1])
+        # What a blank line sets apart below the table is a footer.
+        ends = (index for index in range(last + 1, len(rows)) if rows[index].is_set_apart_from(rows[index - 1]))
+        table = rows[first : next(ends, None)]
+        fraction = len(agreeing) / len(table)
         if delimiter == " ":  # Prose has spaces too, so only a regular table with numbers counts.
             is_table = fraction >= 0.9 and len(number_columns(agreeing[1:], width)) > (first > 0)
         else:
-            is_table = fraction >= 0.5 or first == 0
+            is_table = fraction >= 0.5 or first == 0 or all(len(row.cells) > 1 for row in table)
         # Lines, not rows: a wrong separator turns one row with line breaks in quotes into many.
         return is_table * (sum(row.last_line - row.first_line + 1 for row in agreeing) + 0.5 * (first == 0))
 

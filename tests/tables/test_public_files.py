@@ -27,7 +27,7 @@ FILES = {
     "tabular/concrete.csv": ("strength", 1030, 9, []),
     "tabular/letter-recognition.data": ("c1", 20_000, 17, NO_HEADER),
     "text/SMSSpamCollection": ("c1", 5574, 2, ["--no-header", "--no-quotes"]),
-    "text/spam.csv": ("v1", 5572, 5, ["--encoding", "cp1252"]),
+    "text/spam.csv": ("v1", 5572, 5, ["--encoding", "cp1252", "--type", "c3=text"]),
 }
 
 
