@@ -26,12 +26,13 @@ _LABEL = (
 )
 _HEADING = re.compile(_LABEL, re.IGNORECASE)
 _MARKED = re.compile(
-    rf"(?i:{_LABEL}(\(s\)| ?\d+)? ?[:\uff1a]|copyright\b|\(c\) )"
+    rf"(?i:{_LABEL}(\(s\)| ?\d+)? ?[:\uff1a]|copyright\b|https?://|\(c\) )"
     r"|[-_=*~]{3,}$"  # A rule.
-    r"|([*†‡§©※¹²³]+ ?|#+ |// |\[\w\w?\] |\(?\w\) )\w.* "  # A footnote mark or a comment, and some words.
+    r"|©|([*†‡§※¹²³]+ ?|#+ |// |\[\w\w?\] |\(?\w\) )[^\W\d]"  # A footnote mark or a comment.
     r"|\(\d+ rows?\b"  # As database clients end.
     r"|.*( [a-z]+){2}( \S+)?\.$"  # A sentence.
 )
+_COLON = re.compile(r":( |$)")
 _WORD = re.compile(r"[^\W\d_]+")
 _DIGIT = re.compile(r"\d")
 
@@ -69,14 +70,16 @@ def find_footer(block: Block, layout: TextLayout, label: str, quotes: bool) -> F
     footer = Footer(range(0), range(tail[0].first_line, end))
     column = _FirstColumn(above, layout.first_column)
     has_blank_lines = any(row.is_set_apart_from(previous) for previous, row in pairwise(above))
+    may_be_cut_off = block.ends_mid_line and len(tail[-1].cells) < layout.width and column.may_begin_row(tail[-1])
     for index, (previous, row) in enumerate(pairwise([above[-1], *tail])):
         is_set_apart = row.is_set_apart_from(previous) and not has_blank_lines
-        if column.is_note(row, is_set_apart):
+        is_note = column.is_note(row, is_set_apart)
+        if is_note and not may_be_cut_off:
             return footer._replace(notes=range(row.first_line, tail[-1].last_line + 1))
         may_be_heading = is_set_apart and row.filled == 1 and any(column.is_note(one, True) for one in tail[index:])
-        if may_be_heading or column.may_be_note(row):
+        if is_note or may_be_heading or column.may_be_note(row, is_set_apart):
             raise DataError(
-                f"{label}, line {row.first_line}: {quoted(_text(row))} may be a footnote or a row. "
+                f"{label}, line {row.first_line}: {quoted(_text(row))} may be a footnote, or a row that is incomplete. "
                 f"If the table ends above it, use {footer.advice(row.first_line)}; if not, {option('skip_footer', 0)}."
             )
     return footer
@@ -137,6 +140,7 @@ class _FirstColumn:
         self._cell_patterns = list(map(_pattern, cells))
         self._row_patterns = {_pattern(" ".join(row.cells)) for row in rows}
         self._has_marks = any(map(_MARKED.match, cells))
+        self._has_colons = any(map(_COLON.search, cells))
         self._is_prose = median([one.count("a") for one in self._cell_patterns] or [0]) >= PROSE_WORDS
         self._begins_with_digits = bool(cells) and all(one.startswith("0") for one in self._cell_patterns)
 
@@ -149,11 +153,20 @@ class _FirstColumn:
         is_misplaced = self._begins_with_digits and _pattern(_text(row)).startswith("a")
         return self._is_marked(row) or ((is_set_apart or is_misplaced) and self._is_unlike_rows(row, words=2))
 
-    def may_be_note(self, row: TextRow) -> bool:
+    def may_be_note(self, row: TextRow, is_set_apart: bool) -> bool:
         """Whether a line is too much like a note to be read as a row without asking."""
+        text = _text(row)
         if self._is_prose:
-            return self._is_marked(row) and bool(_HEADING.match(_text(row)))
+            return self._is_marked(row) and bool(_HEADING.match(text))
+        if row.filled == 1 and ((is_set_apart and " " in text) or (_COLON.search(text) and not self._has_colons)):
+            return True
         return self._is_unlike_rows(row, words=PROSE_WORDS)
+
+    def may_begin_row(self, row: TextRow) -> bool:
+        """Whether a line could be all that is left of a row, if only of one with an unusually long first cell."""
+        pattern = _pattern(_text(row))
+        is_like_rows = any(one.startswith(pattern) for one in self._row_patterns)
+        return not self._is_marked(row) and (is_like_rows or not (self._begins_with_digits or "0" in pattern))
 
     def _is_marked(self, row: TextRow) -> bool:
         return not self._has_marks and bool(_MARKED.match(_text(row)))

@@ -175,11 +175,14 @@ def refuse_second_header(rows: list[TextRow], header: slice, label: str, options
         raise DataError(
             f"{place}: words stand above columns of numbers. If they are names, drop {option('no_header')}."
         )
+    skip = option("skip_rows", body[0].first_line - 1)
     advice = (
         f"If the header goes on to line {body[extra - 1].last_line}, use {option('header_rows', rows_so_far + extra)}"
     )
-    if extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
-        advice += f"; if this line alone has the names, {option('skip_rows', body[0].first_line - 1)}"
+    if extra == 1 and body[0].is_set_apart_from(rows[header.stop - 1]):
+        advice = f"If this line has the names, use {skip}; if it has units, {option('header_rows', rows_so_far + 1)}"
+    elif extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
+        advice += f"; if this line alone has the names, {skip}"
     raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
 
 
@@ -205,11 +208,19 @@ def _count_header_rows(body: list[TextRow], above: list[TextRow]) -> int:
         words = sum(map(is_word, above_numbers))
         has_other_cells = sum(map(_has_content, row.cells)) > sum(map(_has_content, above_numbers))
         # One word among other data is an unreadable cell, and gets a warning later.
-        if words > has_other_cells or (words and last):
+        if words > has_other_cells or (words and (last or _follows_a_title(body, above))):
             last = position
         elif position == 1 and row.cells[0]:
             break
     return last
+
+
+def _follows_a_title(body: list[TextRow], above: list[TextRow]) -> bool:
+    """Whether the body's first row begins a paragraph, or starts with a word where the others have a date."""
+    first, second, *_ = body
+    begins_paragraph = bool(above) and first.is_set_apart_from(above[-1]) and not second.is_set_apart_from(first)
+    has_dates = all(row.cells[0][:1].isdecimal() and not looks_numeric(row.cells[0]) for row in body[1:12])
+    return begins_paragraph or (has_dates and first.cells[0][:1].isalpha() and is_word(first.cells[0]))
 
 
 def _has_content(cell: str) -> bool:

@@ -82,9 +82,15 @@ def test_a_damaged_last_row_is_never_a_footnote(tmp_path, table, gap, below):
 
 
 @pytest.mark.parametrize("last", [["Paris", "", "", ""], ["La Paz", "", "", ""], ["", "", "", "a long last word"]])
-@pytest.mark.parametrize("gap", [[], [[]]])
-def test_a_last_row_with_missing_values_is_data(understood, last, gap):
-    assert understood(text_of([*ROWS, *gap, last] + [["Source: a book"]] * (not gap))) == [*ROWS, last]
+def test_a_last_row_with_missing_values_is_data(understood, last):
+    assert understood(text_of([*ROWS, last, ["Source: a book"]])) == [*ROWS, last]
+
+
+@pytest.mark.parametrize(
+    "end", ["\nSanta Cruz de la Sie", "Source: a book\nOs", "Data: ONS,,,\n", ",,,\nONS 2020,,,\n"]
+)
+def test_what_may_be_a_note_or_a_row_stops(mltool, end):
+    assert "may be a footnote" in mltool("clean", write("a.csv", CLEAN + end), code=3).err
 
 
 def test_free_text_without_labels_is_data(understood):
@@ -191,6 +197,17 @@ def test_the_advised_option_reads_the_file_in_every_command(mltool, understood, 
     again = [] if "--skip-footer" in advice else advice
     read = [row for part in parts for row in rows_of(mltool("clean", part["path"], *again).out)[1:]]
     assert sorted(read) == sorted(rows[1:])
+
+
+@pytest.mark.parametrize(("gap", "lines"), [("", 1), ("\n", 2)])
+def test_a_title_as_wide_as_the_table(mltool, understood, gap, lines):
+    content = "Source,Survey\n" + gap + text_of(DATED)
+    assert f"--skip-rows {lines}" in mltool("clean", write("a.csv", content), code=3).err
+    assert understood(content, "--skip-rows", lines) == DATED
+
+
+def test_one_unreadable_cell_in_the_first_row_is_no_header(understood):
+    assert len(understood("size,town\nunknown,Oslo\n" + text_of([[row[1], row[0]] for row in ROWS[1:]]))) == 26
 
 
 def test_too_many_header_rows_lose_no_data(mltool):
