@@ -6,7 +6,6 @@ A row that is cut off or damaged is short too, so being short proves nothing: a 
 import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from statistics import median
 from typing import NamedTuple
 
 from mltool.core.errors import DataError, quoted
@@ -20,12 +19,13 @@ MAX_NOTES = 200
 SAMPLE_ROWS = 100
 PROSE_WORDS = 3
 
+# These are compiled on first use, which most files never come to.
 _LABEL = (
     r"((data )?sources?|(foot)?notes?|(last )?updated|quellen?|anmerkung(en)?|fuentes?|fonte|notas?|bron"
     r"|出典|資料|来源|注|출처|자료)"
 )
-_HEADING = re.compile(_LABEL, re.IGNORECASE)
-_MARKED = re.compile(
+_HEADING = f"(?i:{_LABEL})"
+_MARKED = (
     rf"(?i:{_LABEL}(\(s\)| ?\d+)? ?[:\uff1a]|copyright\b|https?://|\(c\) )"
     r"|[-_=*~]{3,}$"  # A rule.
     r"|©|([*†‡§※¹²³]+ ?|#+ |// |\[\w\w?\] |\(?\w\) )[^\W\d]"  # A footnote mark or a comment.
@@ -103,9 +103,9 @@ def _is_prose(text: str, row: TextRow, layout: TextLayout) -> bool:
     """Whether a line's delimiters are only its punctuation, as in `Source: City office, 2020`."""
     delimiter = layout.delimiter
     if delimiter == " ":
-        return len(row.cells) != layout.width or bool(_HEADING.match(text) and _MARKED.match(text))
+        return len(row.cells) != layout.width or bool(re.match(_HEADING, text) and re.match(_MARKED, text))
     is_punctuated = len(row.cells) > 1 and text.count(delimiter) == text.count(delimiter + " ")
-    return is_punctuated and (len(row.cells) != layout.width or bool(_MARKED.match(row.cells[0])))
+    return is_punctuated and (len(row.cells) != layout.width or bool(re.match(_MARKED, row.cells[0])))
 
 
 def _is_data(row: TextRow, layout: TextLayout) -> bool:
@@ -139,14 +139,14 @@ class _FirstColumn:
         cells = [row.cells[position] for row in rows if position < len(row.cells) and row.cells[position]]
         self._cell_patterns = list(map(_pattern, cells))
         self._row_patterns = {_pattern(" ".join(row.cells)) for row in rows}
-        self._has_marks = any(map(_MARKED.match, cells))
+        self._has_marks = any(re.match(_MARKED, cell) for cell in cells)
         self._has_colons = any(map(_COLON.search, cells))
-        self._is_prose = median([one.count("a") for one in self._cell_patterns] or [0]) >= PROSE_WORDS
+        self._is_prose = 2 * sum(one.count("a") >= PROSE_WORDS for one in self._cell_patterns) > len(cells)
         self._begins_with_digits = bool(cells) and all(one.startswith("0") for one in self._cell_patterns)
 
     def is_note(self, row: TextRow, is_set_apart: bool) -> bool:
         """Whether a line is certainly a note. It takes less if a blank line sets it apart from the rows."""
-        if is_set_apart and (self._is_marked(row) or _HEADING.fullmatch(_text(row))):
+        if is_set_apart and (self._is_marked(row) or re.fullmatch(_HEADING, _text(row))):
             return True
         if self._is_prose:
             return False
@@ -157,7 +157,7 @@ class _FirstColumn:
         """Whether a line is too much like a note to be read as a row without asking."""
         text = _text(row)
         if self._is_prose:
-            return self._is_marked(row) and bool(_HEADING.match(text))
+            return self._is_marked(row) and bool(re.match(_HEADING, text))
         if row.filled == 1 and ((is_set_apart and " " in text) or (_COLON.search(text) and not self._has_colons)):
             return True
         return self._is_unlike_rows(row, words=PROSE_WORDS)
@@ -169,7 +169,7 @@ class _FirstColumn:
         return not self._is_marked(row) and (is_like_rows or not (self._begins_with_digits or "0" in pattern))
 
     def _is_marked(self, row: TextRow) -> bool:
-        return not self._has_marks and bool(_MARKED.match(_text(row)))
+        return not self._has_marks and bool(re.match(_MARKED, _text(row)))
 
     def _is_unlike_rows(self, row: TextRow, words: int) -> bool:
         """Whether it is one cell of some words, and not how a row begins, with or without its separators."""

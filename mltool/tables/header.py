@@ -10,9 +10,6 @@ from mltool.options.reading import ReadOptions
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
 
-MAX_EXTRA_HEADER_ROWS = 8  # That are looked for. The `header_rows` option may give more.
-
-_DASHES = re.compile("[-\u2013\u2014]+")
 _YEAR = re.compile(r"(18|19|20)\d\d|2100")
 _HUNDREDS = re.compile(r"^\D*\d{3}|,\d{3}")
 _NEAR_A_YEAR = re.compile(r"[12]\d{3}")
@@ -98,7 +95,7 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
     if options.header_rows == 1:
         return slice(start, start + _is_header(rows[start], rows[start + 1 :], label, options))
     # The upper rows of a header are often sparse, and then pass for titles.
-    for first in range(_with_group_names(rows, start), -1, -1):
+    for first in range(with_group_names(rows, start), -1, -1):
         stop = first + options.header_rows
         if stop <= len(rows) and (options.header or not _looks_like_data(rows[stop - 1], rows[stop:])):
             return slice(first, stop)
@@ -110,7 +107,7 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
     )
 
 
-def _with_group_names(rows: list[TextRow], start: int) -> int:
+def with_group_names(rows: list[TextRow], start: int) -> int:
     """The start of a header, with the rows directly above it that name groups of its later columns."""
     while start and not rows[start - 1].cells[0] and not rows[start].is_set_apart_from(rows[start - 1]):
         start -= 1
@@ -148,89 +145,3 @@ def _looks_like_data(top: TextRow, below: list[TextRow]) -> bool:
     columns = zip(top.cells, filled_columns(others, len(top.cells)), strict=True)
     repeated = [name in cells for name, cells in columns if 2 * len(set(cells)) <= len(cells) > 0]
     return 2 * sum(repeated) > len(repeated)
-
-
-def refuse_second_header(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
-    """Raise an error if the first rows of data look like units, an underline, or more of the header."""
-    body = rows[header.stop :]
-    extra = _count_header_rows(body, above=rows[header]) if len(body) >= 3 else 0
-    rows_so_far = header.stop - _with_group_names(rows, header.start)
-    if not extra and rows[header] and not options.columns and _repeats_under_groups(rows, header):
-        raise DataError(
-            f"{label}, line {rows[header.start].first_line}: columns have the same name. If the line above has "
-            f"their groups, use {option('header_rows', max(rows_so_far, 2))}; if not, rename them."
-        )
-    if len(body) < 3:
-        return
-    place = f"{label}, line {body[0].first_line}"
-    if options.header is not False and _is_dashes(body[0], options) and not any(map(_has_dash, body[1:])):
-        dashes = max(body[0].cells, key=len)
-        raise DataError(
-            f"{place}: a row of dashes stands under the names. If it has units or only underlines them, use "
-            f"{option('header_rows', rows_so_far + 1)}; if they are missing values, {option('na', [dashes])}."
-        )
-    if not extra:
-        return
-    if header.start == header.stop:
-        raise DataError(
-            f"{place}: words stand above columns of numbers. If they are names, drop {option('no_header')}."
-        )
-    skip = option("skip_rows", body[0].first_line - 1)
-    advice = (
-        f"If the header goes on to line {body[extra - 1].last_line}, use {option('header_rows', rows_so_far + extra)}"
-    )
-    if extra == 1 and body[0].is_set_apart_from(rows[header.stop - 1]):
-        advice = f"If this line has the names, use {skip}; if it has units, {option('header_rows', rows_so_far + 1)}"
-    elif extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
-        advice += f"; if this line alone has the names, {skip}"
-    raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
-
-
-def _repeats_under_groups(rows: list[TextRow], header: slice) -> bool:
-    """Whether a header of one row repeats a name, directly below a title of several cells."""
-    if not header.start or header.stop - header.start > 1:
-        return False
-    above, top = rows[header.start - 1 : header.stop]
-    return len(set(top.cells) - {""}) < top.filled and above.extent > 1 and not top.is_set_apart_from(above)
-
-
-def _count_header_rows(body: list[TextRow], above: list[TextRow]) -> int:
-    """How many of the first rows of the body have names or units above its columns of numbers."""
-    if above and len(set(above[-1].cells)) < above[-1].extent and has_years_as_names(body[0], body[1:]):
-        return 1
-    first_rows = body[: min(MAX_EXTRA_HEADER_ROWS, len(body) - 2)]
-    count = 1 + len(list(takewhile(lambda row: not any(map(looks_numeric, row.cells)), first_rows[1:])))
-    last = 0
-    for position, row in enumerate(body[:count], 1):
-        above_numbers = [row.cells[index] for index in number_columns(body[count:], len(row.cells))]
-        if any(map(looks_numeric, above_numbers)):
-            break
-        words = sum(map(is_word, above_numbers))
-        has_other_cells = sum(map(_has_content, row.cells)) > sum(map(_has_content, above_numbers))
-        # One word among other data is an unreadable cell, and gets a warning later.
-        if words > has_other_cells or (words and (last or _follows_a_title(body, above))):
-            last = position
-        elif position == 1 and row.cells[0]:
-            break
-    return last
-
-
-def _follows_a_title(body: list[TextRow], above: list[TextRow]) -> bool:
-    """Whether the body's first row begins a paragraph, or starts with a word where the others have a date."""
-    first, second, *_ = body
-    begins_paragraph = bool(above) and first.is_set_apart_from(above[-1]) and not second.is_set_apart_from(first)
-    has_dates = all(row.cells[0][:1].isdecimal() and not looks_numeric(row.cells[0]) for row in body[1:12])
-    return begins_paragraph or (has_dates and first.cells[0][:1].isalpha() and is_word(first.cells[0]))
-
-
-def _has_content(cell: str) -> bool:
-    return bool(cell) and not _DASHES.fullmatch(cell)
-
-
-def _has_dash(row: TextRow) -> bool:
-    return any(map(_DASHES.fullmatch, row.cells))
-
-
-def _is_dashes(row: TextRow, options: ReadOptions) -> bool:
-    missing_values = {*options.na, *(options.like.na if options.like else [])}
-    return row.filled > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)

@@ -9,8 +9,9 @@ from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import evident_decimal
 from mltool.tables.head import TextRow, filled_columns, filled_rows, number_columns
-from mltool.tables.header import find_header, has_years_as_names, refuse_second_header, table_start
+from mltool.tables.header import find_header, has_years_as_names, table_start
 from mltool.tables.names import find_columns
+from mltool.tables.second_header import refuse_second_header
 from mltool.tables.separator import find_delimiter
 
 STRAY_SEPARATORS = "ignored stray separators at the ends of lines"
