@@ -61,7 +61,7 @@ def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions
         return BasketInput.of(open_table(data, reading, run), options, run)
     files = [InputFile(path) for path in expand(data)]
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
-    is_text = not (options.is_table or files[0].is_parquet or reading.columns)
+    is_text = not (options.is_table or files[0].is_parquet or reading.columns or reading.header_rows > 1)
     layout = BasketLines(files[0], reading).layout if is_text else None
     if layout and reading.header is None and (line := layout.units_line):
         raise DataError(
