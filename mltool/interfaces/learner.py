@@ -153,7 +153,7 @@ class Learner(Algorithm, frozen=True):
         """Whether `fit` selects a hyperparameter on `data.held_out`, such as a penalty or the number of trees.
 
         If so, it is first fitted on validation folds. `with_choices` reads those trial fits, and the learner that it
-        returns is fitted on all rows.
+        returns is fitted on all rows, with no `data.held_out`. A trial's model must therefore record what it found.
         """
         return False
 

@@ -15,7 +15,8 @@ from mltool.core.option_names import option
 from mltool.interfaces.dataset import Categories, Dataset
 from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
-from mltool.jobs.predict.job import Prediction, kept_columns, prediction_table, require_distinct_names, write_prediction
+from mltool.jobs.predict.job import prediction_table, write_prediction
+from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.predict.rows import RowPrediction
 from mltool.jobs.train.unsupervised import UnsupervisedTraining, UnsupervisedTrainResult
 from mltool.modelfile.provenance import Provenance

@@ -1,7 +1,4 @@
-"""The options of `train`.
-
-One that needs a target also belongs in `_SUPERVISED_OPTIONS`, in jobs/train/unsupervised.py.
-"""
+"""The options of `train`. `target_option` and its like are an `Option` with its section of `--help` filled in."""
 
 from typing import Annotated
 

@@ -93,9 +93,9 @@ class _Estimator(BaseEstimator):
             raise ValueError("there is nothing to learn from 1 sample")
         return features, y
 
-    def _train(self, features: Any, y: arrow.Values, *, name: str, weights: Floats | None, **options: Any) -> Model:
+    def _train(self, features: Any, y: arrow.Values, *, y_name: str, weights: Floats | None, **options: Any) -> Model:
         """Train on the features with `y` and the weights beside them. `options` are more keywords of `train`."""
-        target = unused_name(name, features.column_names)
+        target = unused_name(y_name, features.column_names)
         table = features.append_column(target, y)
         if weights is not None:
             options["weight"] = unused_name("sample_weight", table.column_names)
@@ -135,7 +135,7 @@ class _Estimator(BaseEstimator):
             try:
                 return self.model_.predict(table, **options)
             except DataError as error:
-                if "allow_drift=" not in str(error):
+                if "allow_drift=" not in str(error):  # Only its wording, in inspection/drift/guard.py, marks drift.
                     raise
                 drift = str(error).partition(" The predictions would be wrong.")[0]
             warnings.warn(f"{drift} The predictions may be wrong.", MltoolWarning, stacklevel=3)
@@ -150,7 +150,7 @@ class Classifier(ClassifierMixin, _Estimator):
     algorithm : A name from `mltool.list_algorithms()`.
     settings : The algorithm's hyperparameters by name. In `set_params` and in a grid, one is `settings__NAME`.
     types : The type of a column where it is not to be inferred: number, category, text, date or date:FORMAT.
-    allow_leak : Columns that are no target leakage, though they look like it.
+    allow_leak : Columns that are no target leakage, though they look like it. If `X` has no names, all are allowed.
     class_weight : "balanced", or a weight for each label. It multiplies `sample_weight`.
     time_limit : The seconds after which `fit` ends with the best model so far.
     random_state : The seed. With None, each fit draws one from NumPy's global generator.
@@ -200,13 +200,10 @@ class Classifier(ClassifierMixin, _Estimator):
         learned = np.flatnonzero(np.bincount(codes, weights))  # The model never sees a class that has no weight.
         spellings = spell_classes(self.classes_[learned])
         self._class_of_label = dict(zip(spellings.labels, learned, strict=True))
+        # The rows of the other classes get a missing target.
+        targets = spellings.values.take(pa.array(np.searchsorted(learned, codes), mask=~np.isin(codes, learned)))
         self.model_ = self._train(
-            features,
-            spellings.values.take(pa.array(np.searchsorted(learned, codes), mask=~np.isin(codes, learned))),
-            name=target_name(y),
-            weights=weights,
-            task="classification",
-            class_weight=class_weight,
+            features, targets, y_name=target_name(y), weights=weights, task="classification", class_weight=class_weight
         )
         return self
 
@@ -235,7 +232,7 @@ class Regressor(RegressorMixin, _Estimator):
         features, values = self._start_fit(X, y)
         values = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
         weights = row_weights(sample_weight, len(values))
-        self.model_ = self._train(features, pa.array(values), name=target_name(y), weights=weights, task="regression")
+        self.model_ = self._train(features, pa.array(values), y_name=target_name(y), weights=weights, task="regression")
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -29,9 +29,9 @@ from mltool.runtime.memory import format_size
 from mltool.runtime.run import Run
 from mltool.validation.folds import Fold, folds_holding_out
 
-HELD_OUT_ROWS = 4000
-WIDE_CANDIDATES = 12
-MAX_EXTRA_CANDIDATES = 60
+HELD_OUT_ROWS = 4000  # Enough to compare and weight the candidates on.
+WIDE_CANDIDATES = 12  # Extra ones, with portfolio=wide.
+MAX_EXTRA_CANDIDATES = 60  # With a time limit.
 
 
 class Auto(SelfScoring, frozen=True):
@@ -54,18 +54,20 @@ class Auto(SelfScoring, frozen=True):
 
     def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
         folds = self.folds(dataset, run)
-        if not folds:
+        if not folds:  # The table cannot be divided, so no candidates can be compared.
             linear = fit(Logistic() if dataset.classes else Ridge(), dataset, run)
             return Blend([linear], np.ones(1)), None
         builder = EnsembleBuilder(CandidateTrainer(dataset, folds, run), run)
         portfolio = Portfolio(dataset, kept_fits=len(folds) if builder.keeps_fold_fits else 1, run=run)
         is_timed = run.deadline < math.inf
-        extra_count = MAX_EXTRA_CANDIDATES if is_timed else WIDE_CANDIDATES * (self.portfolio == "wide")
+        extra_count = MAX_EXTRA_CANDIDATES if is_timed else WIDE_CANDIDATES if self.portfolio == "wide" else 0
         search_fraction = 1 if builder.keeps_fold_fits else 0.6  # Of the work. The rest is the refit on all rows.
 
+        # A child's share is of the progress bar. Only `within` limits its time.
         default_run = run.child("usual", search_fraction / (4 if extra_count else 1)).within(0.95 * search_fraction)
         builder.add_candidates(list(_within_memory(portfolio.default_candidates(), run)), default_run)
 
+        # Extra candidates are tried two at a time, while that leaves time for the refit.
         extras = itertools.islice(_within_memory(portfolio.extra_candidates(), run), extra_count)
         while pair := list(itertools.islice(extras, 2)):
             spare_seconds = builder.spare_seconds()

@@ -2,6 +2,8 @@
 
 Early stopping is in `Boosting.fit`: `stages` yields the validation predictions every few rounds, and `best_stage` in
 algorithms/early_stopping.py picks among them. `with_choices` then fixes the number of rounds for the fit on all rows.
+
+An output is one raw score, which gets a tree in each round. A shard is the block of rows that one worker holds.
 """
 
 import itertools
@@ -16,7 +18,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms import losses
 from mltool.algorithms.early_stopping import best_stage
-from mltool.algorithms.trees.grower import GrownTree, HistogramTreeGrower, TreeLimits
+from mltool.algorithms.trees.grower import GrownTree, HistogramTreeGrower, TreeHyperparameters
 from mltool.algorithms.trees.importance import importance_table
 from mltool.algorithms.trees.shard import BoostingShard
 from mltool.algorithms.trees.tree_shap import tree_explainer
@@ -39,9 +41,10 @@ from mltool.runtime.shard_workers import ShardWorkers
 
 MIN_SHARD_CELLS = 250_000  # Below this, waiting for each other costs threads more than they gain.
 DEFAULT_HISTOGRAM_CELLS = 25_000  # In a node's histogram.
-ROWS_PER_WIDE_BIN = 200
+ROWS_PER_BIN = 200  # However wide the table, it may have a bin for each so many rows.
 MANY_CLASSES = 20
 DEFAULT_LEARNING_RATE = 0.05
+MAX_ROUNDS_GROWTH = 1.25  # The fit on all rows gets more rounds than the trial fits, in proportion, up to this.
 TREES_WITHOUT_VALIDATION = 100  # For a table too small to hold out validation rows.
 
 
@@ -129,7 +132,8 @@ class Boosting(Learner, frozen=True):
     def with_choices(self, trials: Sequence[BoostedTrees], growth: float) -> Self:
         if not self.early_stopping:
             return self
-        rounds = np.mean([trial.rounds for trial in trials] or [TREES_WITHOUT_VALIDATION]) * min(growth, 1.25)
+        trial_rounds = np.mean([trial.rounds for trial in trials] or [TREES_WITHOUT_VALIDATION])
+        rounds = trial_rounds * min(growth, MAX_ROUNDS_GROWTH)
         return replace(self, trees=min(self.trees, round(float(rounds))), early_stopping=False)
 
     def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> BoostedTrees:
@@ -150,28 +154,28 @@ class Boosting(Learner, frozen=True):
     def stages(self, data: Encoded[list[TreeFeature]], run: Run) -> Iterator[Stage]:
         """Grow the trees, and yield a stage every few rounds, at which early stopping may end the fit."""
         loss = self._loss(data)
-        limits = self._limits(data)
+        hyperparameters = self._tree_hyperparameters(data)
         binning = Binning.fit(data.x, run, self._bins(data))
         learning_rate = self.learning_rate or min(DEFAULT_LEARNING_RATE * _class_factor(data.classes), 0.3)
         initial_scores = loss.best_constant(data.y, data.weights)
         outputs = len(initial_scores)
-        scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
+        gradient_scale = 1.0 if isinstance(loss, losses.QuantileLoss) else float(np.abs(data.y).max()) or 1.0
 
-        def shards_of(source: Encoded[list[TreeFeature]]) -> Callable[[slice], BoostingShard]:
+        def shard_factory(source: Encoded[list[TreeFeature]]) -> Callable[[slice], BoostingShard]:
             x = source.x
             y = source.y
             weights = source.weights
 
             def shard_of(rows: slice) -> BoostingShard:
                 shard_weights = None if weights is None else weights[rows]
-                max_nodes = 2 * limits.leaves - 1
+                max_nodes = 2 * hyperparameters.leaves - 1
                 return BoostingShard(
                     first_row=rows.start,
                     bins=binning.pieces(x, rows),
                     y=y[rows],
                     weights=shard_weights,
                     start=initial_scores,
-                    gradient_scale=scale,
+                    gradient_scale=gradient_scale,
                     nodes=max_nodes,
                 )
 
@@ -182,10 +186,10 @@ class Boosting(Learner, frozen=True):
             return BoostedTrees(initial_scores, grower.unbinned(kept), loss.link, _gains_by_column(kept, data))
 
         shard_count = max(1, min(run.total_threads, len(data.y) * len(data.x) // MIN_SHARD_CELLS))
-        held_out = data.held_out and shards_of(data.held_out)(slice(0, len(data.held_out.y)))
+        validation_shard = data.held_out and shard_factory(data.held_out)(slice(0, len(data.held_out.y)))
         grown: list[GrownTree] = []
-        with run.shard_workers(shards_of(data), blocks(len(data.y), -(-len(data.y) // shard_count))) as shards:
-            grower = HistogramTreeGrower(binning, shards, limits, scale)
+        with run.shard_workers(shard_factory(data), blocks(len(data.y), -(-len(data.y) // shard_count))) as shards:
+            grower = HistogramTreeGrower(binning, shards, hyperparameters, gradient_scale)
             rounds = itertools.islice(
                 self._rounds(grower, loss, learning_rate=learning_rate, outputs=outputs, run=run), self.trees
             )
@@ -194,9 +198,9 @@ class Boosting(Learner, frozen=True):
             ):
                 trees = list(itertools.chain(*new_rounds))
                 grown += trees
-                if held_out:
-                    _add_trees(trees, held_out)
-                scores = held_out.scores.copy() if held_out else initial_scores[:, None]
+                if validation_shard:
+                    _add_trees(trees, validation_shard)
+                scores = validation_shard.scores.copy() if validation_shard else initial_scores[:, None]
                 settings = {"trees": len(grown) // outputs, "early_stopping": False}
                 predictions = losses.predictions(loss.link, scores)
                 yield Stage(predictions=predictions, model=partial(model, len(grown)), settings=settings)
@@ -210,7 +214,7 @@ class Boosting(Learner, frozen=True):
         # A table too small to divide among threads by rows is divided by classes.
         growers = [grower, *grower.twins(min(run.threads, outputs) - 1)]
 
-        def add_trees(gradient_sizes: Floats, seed: int, grower_index: int) -> list[GrownTree]:
+        def add_trees(absolute_sums: Floats, seed: int, grower_index: int) -> list[GrownTree]:
             own_outputs = range(grower_index, outputs, len(growers))
             return [
                 _next_tree(
@@ -218,7 +222,7 @@ class Boosting(Learner, frozen=True):
                     loss,
                     learning_rate=learning_rate,
                     output=output,
-                    gradient_sizes=gradient_sizes[output],
+                    absolute_sums=absolute_sums[output],
                     seed=seed + output,
                 )
                 for output in own_outputs
@@ -226,8 +230,8 @@ class Boosting(Learner, frozen=True):
 
         with lockstep_threads(range(len(growers))) as on_growers:
             for seed in itertools.count(first_seed, outputs):
-                gradient_sizes = shards.total(lambda shard: shard.differentiate(loss))
-                new_trees = itertools.chain(*on_growers(partial(add_trees, gradient_sizes, seed)))
+                absolute_sums = shards.total(lambda shard: shard.differentiate(loss))
+                new_trees = itertools.chain(*on_growers(partial(add_trees, absolute_sums, seed)))
                 trees = sorted(new_trees, key=lambda tree: tree.output)
                 shards.checkpoint_step(partial(_add_trees, trees))
                 yield trees
@@ -241,15 +245,15 @@ class Boosting(Learner, frozen=True):
         In the first, nearly all the time would go to scanning empty bins. In the second, a tree has only its own
         class's few rows to place its thresholds by.
         """
-        wanted = max(DEFAULT_HISTOGRAM_CELLS // len(data.x), len(data.y) // ROWS_PER_WIDE_BIN, 16)
+        wanted = max(DEFAULT_HISTOGRAM_CELLS // len(data.x), len(data.y) // ROWS_PER_BIN, 16)
         if data.classes >= MANY_CLASSES:
             wanted = min(wanted, max(len(data.y) // data.classes, 32))
         return self.bins or min(wanted, MAX_BINS)
 
-    def _limits(self, data: Encoded[list[TreeFeature]]) -> TreeLimits:
+    def _tree_hyperparameters(self, data: Encoded[list[TreeFeature]]) -> TreeHyperparameters:
         rows = len(data.y)
         leaves = self.leaves or int(default_leaves(rows, _class_factor(data.classes)))
-        return TreeLimits(
+        return TreeHyperparameters(
             leaves=min(leaves, max(2, rows)),
             min_leaf=self.min_leaf,
             penalty=float(self.penalty),
@@ -296,11 +300,11 @@ def _next_tree(
     *,
     learning_rate: float,
     output: int,
-    gradient_sizes: Floats,
+    absolute_sums: Floats,
     seed: int,
 ) -> GrownTree:
     """Grow one output's tree, shrink its leaf values by the learning rate, and add it to the training scores."""
-    tree = grower.grow(output, gradient_sizes, seed)
+    tree = grower.grow(output, absolute_sums, seed)
     if isinstance(loss, losses.QuantileLoss):
         _set_leaves_to_quantiles(tree, grower.shards, loss.level)
     tree.values[:] = tree.values.clip(-loss.max_step, loss.max_step) * learning_rate

@@ -41,7 +41,7 @@ def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
 
 
 class LeafSplits(NamedTuple):
-    """The leaves that one round splits, with their rows of the tree's arrays."""
+    """The leaves that one step of growth splits, with their rows of the tree's arrays."""
 
     parents: Ints
     nodes: Ints
@@ -89,17 +89,17 @@ class BoostingShard:
         return twin
 
     def differentiate(self, loss: Loss) -> Floats:
-        """Refresh the derivatives. Returns, for each output, the sums of their sizes."""
-        sizes = np.zeros((len(self.scores), 2))
+        """Refresh the derivatives. Returns, for each output, the absolute sums of gradients and of hessians."""
+        absolute_sums = np.zeros((len(self.scores), 2))
         for rows in blocks(len(self.y), max(1024, BLOCK_CELLS // len(self.scores))):
             gradients, hessians = loss.derivatives(self.y[rows], self.scores[:, rows])
             if self.weights is not None:
                 gradients *= self.weights[rows]
                 hessians *= self.weights[rows]
             shard_rows.store_derivatives(
-                gradients, hessians, 1 / self.gradient_scale, rows.start, self._derivatives, sizes
+                gradients, hessians, 1 / self.gradient_scale, rows.start, self._derivatives, absolute_sums
             )
-        return sizes
+        return absolute_sums
 
     def histograms(self, count: int, offsets: Ints) -> Ints:
         """Room for so many, which the next call uses again."""

@@ -10,7 +10,7 @@ from mltool.core.arrays import Codes
 from mltool.core.errors import UsageError, counted
 from mltool.core.option_names import option
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
+from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.policy import PolicyModel
 from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result

@@ -1,25 +1,19 @@
 """`predict`: any kind of model applied to new data, batch by batch, in bounded memory."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 from msgspec import Struct
 
-from mltool.core.errors import UsageError, quoted
-from mltool.core.option_names import option
 from mltool.inspection.shap_scale import ShapScale
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.predict.prediction import Prediction
 from mltool.modelfile.stored import StoredModel
 from mltool.options.predict import PredictOptions
-from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.tables import arrow
 from mltool.tables.output import Output, is_standard_output, writing
-from mltool.tables.table import Table
 from mltool.tables.writing import format_for, prepare, table_writer
 
 # For each kind of model, the module of jobs/ whose `open_prediction` applies it. Only that one is imported.
@@ -39,22 +33,6 @@ class PredictResult(Struct, frozen=True, omit_defaults=True):
     columns: list[str]
     path: str | None
     effects: ShapScale | None = None  # The units and the base values of any SHAP values.
-
-
-class Prediction(Protocol):
-    """The output columns of one model on one input. One that gives SHAP values also has a `shap_scale`."""
-
-    names: list[str]
-
-    def batches(
-        self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
-    ) -> Iterator[tuple[int, Result]]:
-        """Yield at least one batch: its number of rows, and what `finish` makes of its columns.
-
-        `finish` runs on the batch's own thread, so that formatting is parallel too. With `typed`, the output keeps
-        types, so labels need not be text.
-        """
-        ...
 
 
 def predict(options: PredictOptions, run: Run) -> JobOutcome[PredictResult]:
@@ -98,25 +76,3 @@ def write_prediction(prediction: Prediction, output: Output, run: Run) -> int:
             write(formatted)
             total_rows += rows
     return total_rows
-
-
-def kept_columns(table: Table, keep: list[str] | None, identifier: str | None) -> list[str]:
-    """Return the input columns to copy to the output: those of the `keep` option, or else the model's identifier."""
-    if keep is None:
-        name = identifier and table.find(identifier)
-        return [name] if name else []
-    if keep == ["all"]:
-        return table.names
-    if keep == ["none"]:
-        return []
-    return list(dict.fromkeys(table.columns(keep)))
-
-
-def require_distinct_names(names: list[str]) -> list[str]:
-    """Return the output's column names as they are, or refuse them if one occurs twice."""
-    [(name, count)] = Counter(names).most_common(1)
-    if count > 1:
-        raise UsageError(
-            f"the output would have two columns {quoted(name)}. Change {option('keep')} or {option('name')}."
-        )
-    return names

@@ -9,8 +9,8 @@ from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.interfaces.dataset import Column
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.predict.output_columns import extra_column_names, supervised_columns, unsupervised_columns
+from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.predict import PredictionColumns, PredictOptions
@@ -64,7 +64,7 @@ class RowPrediction:
             drift_samples = [self._guard.sample(batch, features)]
             return len(batch), drift_samples, (monitor.count(features, len(batch)), finished)
 
-        as_typed = self._kept
+        as_typed = self._kept  # These keep the text of their cells, even if they hold numbers.
         reading_run = run
         if self._explainer:  # It costs far more than reading, so the threads share each batch's rows instead.
             as_typed = [*self._kept, *self._explainer.as_typed]

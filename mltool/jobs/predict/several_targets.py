@@ -12,8 +12,8 @@ from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.inspection.shap_values import explanation_columns
 from mltool.interfaces.dataset import Column
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.predict.output_columns import supervised_columns
+from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.predict import PredictionColumns, PredictOptions

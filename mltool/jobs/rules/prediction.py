@@ -14,7 +14,7 @@ from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout, WideLayout
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.jobs.files import open_table
-from mltool.jobs.predict.job import Prediction, kept_columns, require_distinct_names
+from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.jobs.rules.reading import LINES_LAYOUT, BasketInput, items_in, read_baskets, table_of_lines
 from mltool.modelfile.rules import RulesModel
 from mltool.options.declaration import MemoryTable, TableSource
