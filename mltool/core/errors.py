@@ -22,6 +22,10 @@ class DataError(MltoolError):
     exit_code = 3
 
 
+class DriftError(DataError):
+    """New rows mean something else than those that trained the model, such as another unit."""
+
+
 class RequirementError(MltoolError):
     """A condition of the `require` option was not met."""
 

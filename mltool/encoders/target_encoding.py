@@ -44,7 +44,8 @@ class TargetEncoder(TreeEncoder, frozen=True):
                 chosen[source] = _one_hot(column)
                 if isinstance(column, Categories) and has_rare_category(column.categories):
                     kept[source] = kept[source][kept[source] != len(column.categories) - 1]
-                kept[source] = kept[source][: 0 if instead_of_sets and isinstance(column, Categories) else None]
+                if instead_of_sets and isinstance(column, Categories):
+                    kept[source] = kept[source][:0]  # The encoding replaces every category's code.
         summands = _summands(dataset) if chosen else []
         encodings = {source: _smoothed_means(one_hot, summands) for source, one_hot in chosen.items()}
         return cls(kept, encodings)

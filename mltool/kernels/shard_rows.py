@@ -266,7 +266,7 @@ def add_tree(
 def store_derivatives(
     gradients: np.ndarray,
     hessians: np.ndarray,
-    gradient_scale: float,
+    inverse_gradient_scale: float,
     first_row: int,
     derivatives: np.ndarray,
     absolute_sums: np.ndarray,
@@ -282,7 +282,7 @@ def store_derivatives(
         gradient_sum = 0.0
         hessian_sum = 0.0
         for row in range(gradients.shape[1]):
-            gradient = gradients[output, row] * gradient_scale
+            gradient = gradients[output, row] * inverse_gradient_scale
             hessian = hessians[output, row]
             pairs[2 * (first_row + row)] = gradient
             pairs[2 * (first_row + row) + 1] = hessian

@@ -17,7 +17,7 @@ from mltool.api.calls import MltoolWarning
 from mltool.api.jobs import train
 from mltool.api.models import Model
 from mltool.core.arrays import Array, Floats
-from mltool.core.errors import DataError, UsageError
+from mltool.core.errors import DataError, DriftError, UsageError
 from mltool.sklearn.inputs import feature_table, numeric_columns, row_weights, target_name, target_values, unused_name
 from mltool.sklearn.labels import encode_classes, spell_classes, weights_of_classes
 from mltool.tables import arrow
@@ -134,9 +134,7 @@ class _Estimator(BaseEstimator):
             table = feature_table(self, X, reset=False)
             try:
                 return self.model_.predict(table, **options)
-            except DataError as error:
-                if "allow_drift=" not in str(error):  # Only its wording, in inspection/drift/guard.py, marks drift.
-                    raise
+            except DriftError as error:
                 drift = str(error).partition(" The predictions would be wrong.")[0]
             warnings.warn(f"{drift} The predictions may be wrong.", MltoolWarning, stacklevel=3)
             return self.model_.predict(table, allow_drift=table.column_names, **options)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Rows, systematic_sample
-from mltool.core.errors import DataError, counted, quoted
+from mltool.core.errors import DriftError, counted, quoted
 from mltool.core.option_names import option
 from mltool.inspection.drift.features import feature_named, unmonitored_columns
 from mltool.inspection.drift.meaning_changes import MIN_VALUES, NEARLY_ALL, renamed_categories, unit_change
@@ -121,7 +121,7 @@ class DriftGuard:
             return
         if 1 < len(suspects) <= MAX_TRIED_ALONE:  # Some may be harmless, unless they matter only together.
             suspects = [one for one in suspects if self._shift_predictions([one])] or suspects
-        raise DataError(_message(suspects))
+        raise DriftError(_message(suspects))
 
     def _suspect_numbers(self, samples: Sequence[DriftSample]) -> Iterator[Suspect]:
         values = np.hstack([sample.numbers for sample in samples])
