@@ -17,7 +17,7 @@ from mltool.api.calls import MltoolWarning
 from mltool.api.jobs import train
 from mltool.api.models import Model
 from mltool.core.arrays import Array, Floats
-from mltool.core.errors import DataError, UsageError
+from mltool.core.errors import DataError, DriftError, UsageError
 from mltool.sklearn.inputs import feature_table, numeric_columns, row_weights, target_name, target_values, unused_name
 from mltool.sklearn.labels import encode_classes, spell_classes, weights_of_classes
 from mltool.tables import arrow
@@ -93,9 +93,9 @@ class _Estimator(BaseEstimator):
             raise ValueError("there is nothing to learn from 1 sample")
         return features, y
 
-    def _train(self, features: Any, y: arrow.Values, *, name: str, weights: Floats | None, **options: Any) -> Model:
+    def _train(self, features: Any, y: arrow.Values, *, y_name: str, weights: Floats | None, **options: Any) -> Model:
         """Train on the features with `y` and the weights beside them. `options` are more keywords of `train`."""
-        target = unused_name(name, features.column_names)
+        target = unused_name(y_name, features.column_names)
         table = features.append_column(target, y)
         if weights is not None:
             options["weight"] = unused_name("sample_weight", table.column_names)
@@ -134,9 +134,7 @@ class _Estimator(BaseEstimator):
             table = feature_table(self, X, reset=False)
             try:
                 return self.model_.predict(table, **options)
-            except DataError as error:
-                if "allow_drift=" not in str(error):
-                    raise
+            except DriftError as error:
                 drift = str(error).partition(" The predictions would be wrong.")[0]
             warnings.warn(f"{drift} The predictions may be wrong.", MltoolWarning, stacklevel=3)
             return self.model_.predict(table, allow_drift=table.column_names, **options)
@@ -150,7 +148,7 @@ class Classifier(ClassifierMixin, _Estimator):
     algorithm : A name from `mltool.list_algorithms()`.
     settings : The algorithm's hyperparameters by name. In `set_params` and in a grid, one is `settings__NAME`.
     types : The type of a column where it is not to be inferred: number, category, text, date or date:FORMAT.
-    allow_leak : Columns that are no target leakage, though they look like it.
+    allow_leak : Columns that are no target leakage, though they look like it. If `X` has no names, all are allowed.
     class_weight : "balanced", or a weight for each label. It multiplies `sample_weight`.
     time_limit : The seconds after which `fit` ends with the best model so far.
     random_state : The seed. With None, each fit draws one from NumPy's global generator.
@@ -200,13 +198,10 @@ class Classifier(ClassifierMixin, _Estimator):
         learned = np.flatnonzero(np.bincount(codes, weights))  # The model never sees a class that has no weight.
         spellings = spell_classes(self.classes_[learned])
         self._class_of_label = dict(zip(spellings.labels, learned, strict=True))
+        # The rows of the other classes get a missing target.
+        targets = spellings.values.take(pa.array(np.searchsorted(learned, codes), mask=~np.isin(codes, learned)))
         self.model_ = self._train(
-            features,
-            spellings.values.take(pa.array(np.searchsorted(learned, codes), mask=~np.isin(codes, learned))),
-            name=target_name(y),
-            weights=weights,
-            task="classification",
-            class_weight=class_weight,
+            features, targets, y_name=target_name(y), weights=weights, task="classification", class_weight=class_weight
         )
         return self
 
@@ -235,7 +230,7 @@ class Regressor(RegressorMixin, _Estimator):
         features, values = self._start_fit(X, y)
         values = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
         weights = row_weights(sample_weight, len(values))
-        self.model_ = self._train(features, pa.array(values), name=target_name(y), weights=weights, task="regression")
+        self.model_ = self._train(features, pa.array(values), y_name=target_name(y), weights=weights, task="regression")
         return self
 
     def predict(self, X: Any) -> Floats:
