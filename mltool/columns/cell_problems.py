@@ -16,6 +16,8 @@ MAX_LISTED_COLUMNS = 3
 _DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date(time)?|day|dob|dt|timestamp)([^a-z]|$)|_(at|on)$)|[a-z]Date")
 _HEADINGS = {
     "unreadable": "cells that could not be read were taken as missing values",
+    "censored": "values below a limit were taken as half of it, and those above one as the limit",
+    "unit": "numbers in another unit or currency were taken as written",
     "unseen": "categories that training never saw were taken as unknown",
     "rare": "categories that training never saw, or saw once, were taken as rare",
     "missing": "missing values where training had none were taken as unknown",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mltool.columns.roles import IDENTIFIER, ROW_NUMBER, is_text_identifier, reason_to_set_aside
 from mltool.columns.target import relabelled
-from mltool.core.arrays import Codes, Floats, Mask, are_whole
+from mltool.core.arrays import EXACT_INTEGERS, Codes, Floats, Mask, are_whole
 from mltool.interfaces.dataset import Dates, Numbers
 from mltool.runtime.listener import Listener
 from mltool.tables import arrow
@@ -18,7 +18,6 @@ from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.inference import infer_ordered, kind_of
 from mltool.tables.cells.missing import MISSING_TEXT
-from mltool.tables.cells.numbers import EXACT_INTEGERS
 from mltool.tables.cells.words import is_prose
 
 FENCE_IQRS = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.

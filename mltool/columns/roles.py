@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mltool.columns.row_numbers import predicts_target
-from mltool.core.arrays import Floats, are_whole, min_and_max
+from mltool.core.arrays import Floats, are_whole, is_constant, min_and_max
 from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, Words
 from mltool.tables import arrow
 from mltool.tables.cells.cells import Cells
@@ -114,7 +114,7 @@ def reason_to_set_aside(column: Column) -> str | None:
         low, high = min_and_max(column.values)
         if low > high:
             return "empty"
-        if low == high:  # Beside missing values, one value still says something: a box was ticked or not.
+        if is_constant(column.values):  # Beside missing values, one value still says that a box was ticked.
             return None if np.isnan(column.values).any() else "constant"
         return None if isinstance(column, Dates) else _identifies_rows(column, low, high)
     if isinstance(column, Categories):

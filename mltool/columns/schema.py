@@ -63,7 +63,9 @@ class SchemaReader:
         self._table = table
         self._names = table.columns(spec.name for spec in schema.columns)
         self.number_columns = {
-            name for name, spec in zip(self._names, schema.columns, strict=True) if spec == NumberSpec(spec.name)
+            name
+            for name, spec in zip(self._names, schema.columns, strict=True)
+            if isinstance(spec, NumberSpec) and spec.is_plain
         }
 
     def read(self, batch: Batch) -> tuple[list[Column], list[CellProblem]]:
@@ -76,6 +78,8 @@ class SchemaReader:
             column: Column
             if isinstance(spec, DateSpec) and date_format:
                 column, found = replace(spec, format=date_format).read(cells, given=True)
+            elif isinstance(spec, NumberSpec) and self._table.types.get(name) == "number":
+                column, found = spec.in_any_unit().read(cells)
             else:
                 column, found = spec.read(cells)
             refuse_mostly_unreadable(cells, found, f"a {kind_of(spec)} as in training")

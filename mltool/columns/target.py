@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Ints, Mask, are_whole
+from mltool.core.arrays import Floats, Ints, Mask, are_whole, is_constant
 from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
 from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
@@ -21,6 +21,7 @@ from mltool.tables.cells.categories import CategorySpec, infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.inference import infer_ordered, ordered_values, refuse_mostly_unreadable
 from mltool.tables.cells.missing import MISSING_NUMBER
+from mltool.tables.cells.notation import Units
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_CLASSES, MAX_MAGNITUDE
 
@@ -125,11 +126,15 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
             arrow.cast(arrow.strings(self.labels), pa.type_for_alias(self.label_type if typed else "string")), classes
         )
 
-    def read(self, cells: Cells, relabel: Mapping[str, str], listener: Listener) -> "TrueValues":
-        """The true values in a later file, read as in training."""
+    def read(
+        self, cells: Cells, relabel: Mapping[str, str], listener: Listener, given: str | None = None
+    ) -> "TrueValues":
+        """The true values in a later file, read as in training. `given` is the column's entry in the `types` option."""
         cells = relabelled(cells, {**self.relabel, **relabel}, listener)
         if isinstance(self.column, NumberSpec):
-            numbers, problems = self.column.read(cells)
+            numbers, problems = (self.column.in_any_unit() if given == "number" else self.column).read(cells)
+            if self.column.units is not None:
+                _refuse_missing_limits(cells, numbers.values)
             refuse_mostly_unreadable(cells, problems, "a number as in training")
             return TrueValues(numbers.values, new_labels=[], problems=problems)
         texts = cells.distinct.texts.to_pylist()
@@ -219,9 +224,26 @@ def infer_target(
         )
     if values is None:
         values = ordered_values(cells, given, "regression needs numbers").values
-    spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name)
+    _refuse_missing_limits(cells, values)
+    spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name, units=Units())
     target = _regression_target(cells, spec, values, relabel=relabel, options=options)
     return target, TrueValues(values, new_labels=[], problems=typed.problems if typed else [])
+
+
+def _refuse_missing_limits(cells: Cells, values: Floats) -> None:
+    """Stop at a limit with no number, such as `<LOD`. To leave out the lowest rows would bias the model."""
+    if not arrow.is_text(cells.values) or not np.isnan(values).any():
+        return
+    is_limit = arrow.matches(cells.distinct.texts, r"(?i)^([<>≤≥]\D*|bdl|nd|n\.d\.)$") & ~cells.distinct.among(
+        MISSING_NUMBER
+    )
+    if is_limit.any():
+        text, _ = cells.example(is_limit)
+        raise cells.error(
+            is_limit,
+            f"seems to be beyond a limit that it does not give. Give it a value with "
+            f"{option('relabel', {text: 'NUMBER'})}, or use {option('na', [text])} to leave such rows out.",
+        )
 
 
 def _not_available(cells: Cells, given: str | None) -> Mask:
@@ -259,7 +281,7 @@ def _regression_target(
     known = values[~np.isnan(values)]
     if not len(known):
         raise DataError(f"the target {quoted(cells.name)} has no number under {MAX_MAGNITUDE:g}. Use a larger unit.")
-    if known.min() == known.max():
+    if is_constant(known):
         raise DataError(
             f"the target {quoted(cells.name)} has the same value in every row, so there is nothing to learn"
         )
@@ -280,7 +302,8 @@ def _is_quantity(values: Floats | None) -> bool:
     known = np.sort(values[~np.isnan(values)])
     distinct = known[np.diff(known, prepend=-np.inf) > 0]
     are_classes = len(distinct) <= min(MAX_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
-    return len(distinct) > 2 and not are_classes
+    is_rounding = len(distinct) == 2 and is_constant(distinct)  # No two classes: regression says what is wrong.
+    return (len(distinct) > 2 and not are_classes) or is_rounding
 
 
 def _classification_target(cells: Cells, relabel: dict[str, str], options: TargetOptions) -> tuple[Target, TrueValues]:

@@ -19,6 +19,10 @@ Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Rows: TypeAlias = Ints | slice
 
 GROUP_CELLS = 1 << 17  # In one group of columns.
+EXACT_INTEGERS = 2.0**53  # A float holds every whole number below this.
+# The relative error that a few operations leave: in single precision, and in double precision saved with 15 digits.
+SINGLE_ROUNDING = 5e-7
+DOUBLE_ROUNDING = 2e-14
 SHUFFLE_BLOCK_ROWS = 128
 SHUFFLE_WINDOW_BLOCKS = 512
 
@@ -79,6 +83,21 @@ def min_and_max(values: Floats) -> tuple[float, float]:
 def are_whole(values: Floats) -> bool:
     """Whether all values are whole numbers or missing. The first few usually settle it."""
     return not any((np.floor(part) < part).any() for part in (values[:32], values))
+
+
+def is_constant(values: Floats) -> bool:
+    """Whether the values that are not missing are equal up to rounding error, as 0.3 and 0.1 + 0.2 are."""
+    for part in (values[:32], values):  # The first few usually settle it.
+        low, high = min_and_max(part)
+        size = max(abs(low), abs(high))
+        if high - low > SINGLE_ROUNDING * size:
+            return False
+    if low >= high:
+        return bool(low == high)
+    if size < EXACT_INTEGERS and are_whole(values):  # These are exact.
+        return False
+    is_single = size < 2**24 and np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    return bool(is_single or high - low <= DOUBLE_ROUNDING * size)
 
 
 def low_discrepancy(positions: Ints) -> Floats:

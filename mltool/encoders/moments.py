@@ -2,16 +2,21 @@
 
 import numpy as np
 
-from mltool.core.arrays import Floats, column_groups
+from mltool.core.arrays import SINGLE_ROUNDING, Floats, column_groups, is_constant
 
 
 def moments_of(columns: list[Floats]) -> Floats:
     """Three rows: each column's mean, its standard deviation and its number of missing values.
 
-    With no values, a mean is 0.
+    With no values, a mean is 0. Rounding error is no spread, or standardising would magnify it into a feature.
     """
     groups = column_groups(len(columns), len(columns[0])) if columns else []
-    return np.hstack([np.empty((3, 0)), *(_of_rows(np.array(columns[group])) for group in groups)])
+    moments = np.hstack([np.empty((3, 0)), *(_of_rows(np.array(columns[group])) for group in groups)])
+    means, deviations, _ = moments
+    for index in np.flatnonzero((deviations > 0) & (deviations <= SINGLE_ROUNDING * np.abs(means))):
+        if is_constant(columns[index]):
+            deviations[index] = 0
+    return moments
 
 
 def _of_rows(values: Floats) -> Floats:

@@ -42,7 +42,7 @@ def column(mltool):
         (["12%", "7.5 %", "0"], [0.12, 0.075, 0]),
         (["\u22123.5", "+2", "1E3", "3504.", ".5", "4-"], [-3.5, 2, 1000, 3504, 0.5, -4]),
         (["１２.５", "3"], [12.5, 3]),
-        (["1.234", "2.500", "17"], [1.234, 2.5, 17]),
+        (["1.234", "2.5", "17"], [1.234, 2.5, 17]),
         (["20240131", "1700000000.25"], [20240131, 1700000000.25]),
     ],
 )
@@ -52,7 +52,7 @@ def test_numbers(column, cells, values):
 
 
 def test_ambiguous_numbers_are_refused_until_told(column):
-    assert "line 2: '1,234' in column 'v' could have a decimal separator" in column(["1,234", "987"], code=3)
+    assert "line 2: '1,234' in column 'v' could have a decimal separator" in column(["1,234", "2,987"], code=3)
     assert "--decimal" in column(["1.234", "987"], code=3, delimiter=";")
     assert "--decimal" in column(["177.000", "45.000"], code=3, delimiter=";")
     assert "--decimal" in column(["7.400 €", "12.900 €"], code=3)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct, field
 
-from mltool.core.arrays import Codes, Ints, Rows
+from mltool.core.arrays import Codes, Floats, Ints, Rows
 from mltool.core.errors import DataError, quoted
 from mltool.core.text import folded
 from mltool.interfaces.dataset import MISSING, Categories
@@ -25,6 +25,8 @@ _YES_OR_NO = [{"y", "n"}, {"t", "f"}, {"m", "f"}, {"yes", "no"}, {"true", "false
 # The last category of a column whose rare values are grouped. It stands for every value that is not stored.
 RARE = "(rare or new)"
 MANY_CATEGORIES = 20
+# As different programs and formats write a boolean.
+_BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
 class CategoriesWithRare(Categories, frozen=True):
@@ -47,11 +49,12 @@ def has_rare_category(categories: list[str]) -> bool:
     return categories[-1:] == [RARE]
 
 
-class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
+class CategorySpec(Struct, frozen=True, dict=True, omit_defaults=True, tag_field="kind", tag="category"):
     """How to read a categorical column: the categories that training saw, in the order of their codes."""
 
     name: str
     categories: list[str] = field(name="levels")
+    is_boolean: bool = False  # Whether `True` and `1` are one value, as are `False` and `0`.
 
     @cached_property
     def _code_by_text(self) -> dict[str, int]:
@@ -63,6 +66,9 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
         codes: dict[str, int] = {}
         for code, key in enumerate(map(_loose_key, self.categories)):
             codes[key] = MISSING if key in codes else code
+        if self.is_boolean:
+            by_truth = {_BOOLEANS[key]: code for key, code in codes.items() if key in _BOOLEANS}
+            codes |= {key: by_truth[truth] for key, truth in _BOOLEANS.items() if truth in by_truth}
         return codes
 
     @property
@@ -89,6 +95,19 @@ class CategorySpec(Struct, frozen=True, dict=True, tag_field="kind", tag="catego
         codes[unseen] = self.unseen_code
         by_row = cells.distinct.per_row(codes, MISSING)
         return CategoriesWithRare(self.name, by_row, self.categories, cells.distinct.per_row(hashes, 0)), problems
+
+
+def read_ticks(cells: Cells, tick: str) -> tuple[Floats, list[CellProblem]]:
+    """1 for each cell that has the mark `tick` or is true, and 0 for each that is blank or false.
+
+    Any other is a missing value, and a cell problem.
+    """
+    meanings = dict.fromkeys(MISSING_NUMBER, False) | _BOOLEANS
+    if tick in _BOOLEANS and not _BOOLEANS[tick]:  # Only `False` was written out, so a blank is the opposite.
+        meanings |= {key: not truth for key, truth in _BOOLEANS.items()}
+    meanings[tick] = True
+    values = np.array([meanings.get(category_key(text), np.nan) for text in cells.distinct.texts.to_pylist()], float)
+    return cells.distinct.per_row(values, 0), cells.problems("unseen", np.isnan(values))
 
 
 def group_rare(column: Categories) -> CategorySpec | None:
@@ -142,7 +161,12 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[CellP
     folded_keys = list(map(folded, typed))
     keys = list(map(_without_full_stop, folded_keys))
     different = set(keys)
-    is_yes_or_no = len(different) <= len(MISSING_NUMBER) + 2 and different.difference(MISSING_NUMBER) in _YES_OR_NO
+    answers = different.difference(MISSING_NUMBER)
+    is_boolean = bool(answers) and answers <= _BOOLEANS.keys()
+    if is_boolean:
+        keys = [str(_BOOLEANS[key]) if key in answers else key for key in keys]
+        different = set(keys)
+    is_yes_or_no = answers in _YES_OR_NO or (is_boolean and len(answers) > 1)
     missing_values = set(MISSING_NUMBER if is_yes_or_no else MISSING_TEXT)
     if "nan" in different and {text for text, key in zip(typed, keys, strict=True) if key == "nan"} <= {"nan", "NaN"}:
         missing_values.add("nan")  # What pandas and NumPy print; `Nan` is a name.
@@ -160,7 +184,7 @@ def infer_categories(cells: Cells) -> tuple[CategorySpec, Categories, list[CellP
     categories = [typed[index] for index in order.tolist()]
     code_of[order] = np.arange(len(order))
     return (
-        CategorySpec(cells.name, categories),
+        CategorySpec(cells.name, categories, is_boolean=is_boolean),
         Categories(cells.name, cells.distinct.per_row(code_of[usual], MISSING), categories),
         [],
     )

@@ -40,7 +40,7 @@ def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
     kind, _, date_format = (given or "").partition(":")
     found: tuple[ColumnSpec, Column, list[CellProblem]] | None = None
     if kind == "number" or not (kind or cells.is_date):
-        found = infer_numbers(cells, forced=bool(kind))
+        found = infer_numbers(cells, forced=bool(kind), is_given=bool(kind))
     if kind == "date" or not (kind or found):
         found = infer_dates(cells, forced=bool(kind), given=date_format or None)
     if found is None:
@@ -93,7 +93,7 @@ def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
     """The cells as numbers or dates. If they are neither, the error ends with `purpose`."""
     typed = infer_ordered(cells, given) or (cells.is_usable and padded_numbers(cells))
     if not typed:
-        example, place = cells.example(NumberMatches.of(cells).words)
+        example, place = cells.example(NumberMatches.of(cells.distinct.texts).words)
         raise DataError(f"{place}: column {quoted(cells.name)} has text such as {quoted(example)}, but {purpose}")
     assert isinstance(typed.column, Numbers)
     return typed.column

@@ -19,6 +19,10 @@ MISSING_NUMBER = (
     "\u2013",
     "\u2014",
     ".",
+    "..",
+    "...",
+    "\u2026",
+    ":",
 )
 # Some of those as programs write them, for the parser to know while it reads floats.
 COMMON_MISSING_NUMBER = ("NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "?", "\\N")

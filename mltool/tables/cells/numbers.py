@@ -1,7 +1,7 @@
 """Parsing numbers as people write them: with thousands separators, currencies, per cent signs and units."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,29 +10,29 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Mask, are_whole, min_and_max
+from mltool.core.arrays import Floats, Mask, min_and_max
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.cells.categories import read_ticks
 from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.codes import are_codes
 from mltool.tables.cells.missing import MISSING_NUMBER
+from mltool.tables.cells.notation import CURRENCY, GROUP_SEPARATORS, Notation, Units, has_any_number, in_ascii_digits
 from mltool.tables.limits import MAX_MAGNITUDE
 
-EXACT_INTEGERS = 2.0**53
-_CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
-_GROUP_SEPARATORS = " '\u2019\xa0\u202f"
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?((?:[^\W\d_]|°)[\w°/]{0,7})(?<!\d)")
-_FULL_WIDTH = "[\uff10-\uff19]"
+_SMALL_WHOLE = r"[1-9][0-9]{0,2}"
+_DOT_GROUPED = rf"0|-?{_SMALL_WHOLE}(?:\.[0-9]{{3}})?"
 _LOOKS_NUMERIC = re.compile(
-    rf"[-+\u2212(]?(?:{_CURRENCY})?\s?[-+\u2212(]?[.,]?\d[\d.,{_GROUP_SEPARATORS}]*(?:[eE][-+]?\d+)?\s?(?:{_CURRENCY}|%)?[-)]?"
+    rf"[-+\u2212(]?(?:{CURRENCY})?\s?[-+\u2212(]?[.,]?\d[\d.,{GROUP_SEPARATORS}]*(?:[eE][-+]?\d+)?\s?(?:{CURRENCY}|%)?[-)]?"
 )
 
 
 def _pattern(decimal: str) -> str:
     """The pattern of a number with this decimal separator, in Western or Indian digit grouping."""
     separator = re.escape(decimal)
-    group = f"[{',' if decimal == '.' else '.'}{_GROUP_SEPARATORS}]"
+    group = f"[{',' if decimal == '.' else '.'}{GROUP_SEPARATORS}]"
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9][0-9])+{group}[0-9]{{3}}"
     return rf"^[-+]?(?:(?:{whole})(?:{separator}[0-9]*)?|{separator}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
@@ -58,6 +58,33 @@ def evident_decimal(cells: Iterable[str]) -> str | None:
     return next((separator for separator, count in votes.items() if count > 0.9 * sum(votes.values())), None)
 
 
+def are_comma_grouped(cells: Sequence[str]) -> bool:
+    """Whether a column has cells such as `1,395` beside `953`. With three decimals, that would be `953,000`."""
+    patterns = (rf"\D*{_SMALL_WHOLE},[0-9]{{3}}\D*", rf"\D*{_SMALL_WHOLE}\D*")
+    return all(any(re.fullmatch(pattern, cell) for cell in cells) for pattern in patterns)
+
+
+def fit_dot_grouping(cells: Iterable[str]) -> bool:
+    """Whether every dot in these numbers could be a thousands separator."""
+    return all(re.fullmatch(_DOT_GROUPED, cell) for cell in cells)
+
+
+def _seem_dot_grouped(texts: Values) -> bool:
+    """Whether numbers such as `1.299` and `12.400` stand beside `950`, which with three decimals would be `950.000`."""
+    if ord(".") not in arrow.text_bytes(texts)[0] or not fit_dot_grouping(filter(None, texts[:8].to_pylist())):
+        return False
+    lengths = arrow.lengths(texts)
+    short = arrow.take(texts, np.flatnonzero((lengths > 0) & (lengths <= 3)))
+    if not arrow.matches(short, f"^{_SMALL_WHOLE}$").any():
+        return False
+    texts = arrow.distinct(texts)[0]
+    if not arrow.matches(texts, f"^(?:{_DOT_GROUPED})?$").all():
+        return False
+    # A program that drops the zeros of 950.000 drops those of 12.400 too. A lone fraction may be an imputed mean.
+    are_many = arrow.matches(texts, r"\.").sum() > 1 and arrow.matches(short, r"^\d{3}$").any()
+    return bool(are_many or arrow.matches(texts, r"\...0$").any())
+
+
 def _cast(texts: Values) -> Floats | None:
     with suppress(pa.ArrowInvalid):
         arrow.cast(texts.slice(0, 16), pa.float64())  # A failing cast is slow, so let it fail on a few.
@@ -76,20 +103,6 @@ def _begins_with_other_text(texts: Values) -> bool:
     if any(cell and not looks_numeric(cell) and cell.lower() not in MISSING_NUMBER for cell in first):
         return True
     return len(texts) > 2000 and _cast(_without_missing(texts[:200])) is None
-
-
-def _has_codes(texts: Values, numbers: Floats) -> bool:
-    """Whether whole numbers have leading zeros, or more digits than a float can hold."""
-    if not arrow.is_text(texts):
-        return pa.types.is_integer(texts.type) and bool((np.abs(numbers) >= EXACT_INTEGERS).any())
-    if not are_whole(numbers):
-        return False
-    data, starts = arrow.text_bytes(texts)
-    firsts = starts[:-1][np.diff(starts) > 1]
-    seconds = data[firsts[data[firsts] == ord("0")] + 1]
-    if ((seconds >= ord("0")) & (seconds <= ord("9"))).any():
-        return True
-    return bool((np.abs(numbers) >= EXACT_INTEGERS).any() and arrow.matches(texts, r"^\d{16,}$").any())
 
 
 def has_huge(numbers: Floats) -> bool:
@@ -121,9 +134,11 @@ def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
         if found is None:
             return None
         numbers = found
+        if not cells.decimal_is_given and cells.decimal == "." and _seem_dot_grouped(texts):
+            return None
     if has_huge(numbers):
         return None
-    return None if codes_are_text and _has_codes(texts, numbers) else numbers
+    return None if codes_are_text and are_codes(texts, numbers) else numbers
 
 
 class NumberMatches(NamedTuple):
@@ -135,17 +150,15 @@ class NumberMatches(NamedTuple):
     words: Mask  # Neither a number nor a missing value.
 
     @classmethod
-    def of(cls, cells: Cells) -> "NumberMatches":
+    def of(cls, texts: Values) -> "NumberMatches":
         """Match a column's distinct values against the patterns of numbers."""
-        texts = cells.distinct.texts
-        if arrow.matches(texts, _FULL_WIDTH).any():
-            texts = arrow.normalized(texts)
+        texts = in_ascii_digits(texts)
         bare = arrow.replaced(
-            texts, rf"[{_GROUP_SEPARATORS}]*(?:{_CURRENCY})[{_GROUP_SEPARATORS}]*|[{_GROUP_SEPARATORS}]*%$", ""
+            texts, rf"[{GROUP_SEPARATORS}]*(?:{CURRENCY})[{GROUP_SEPARATORS}]*|[{GROUP_SEPARATORS}]*%$", ""
         )
         bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
         fits = {separator: arrow.matches(bare, pattern) for separator, pattern in _PATTERNS.items()}
-        words = ~(fits["."] | fits[","] | cells.distinct.among(MISSING_NUMBER))
+        words = ~(fits["."] | fits[","] | arrow.is_in(arrow.call("ascii_lower", texts), MISSING_NUMBER))
         return cls(bare, arrow.matches(texts, "%$") & ~words, fits, words)
 
     @property
@@ -153,8 +166,11 @@ class NumberMatches(NamedTuple):
         """Which values are numbers under either decimal separator."""
         return self.fits["."] | self.fits[","]
 
-    def decimal(self, cells: Cells, known: str | None) -> str | None:
-        """The column's decimal separator, or None where it makes no difference. `known` is that of training."""
+    def decimal(self, cells: Cells, known: str | None, doubts_dots: bool = True) -> str | None:
+        """The column's decimal separator, or None where it makes no difference. `known` is that of training.
+
+        With `doubts_dots`, a column that seems to group thousands with dots is ambiguous even in a file of decimals.
+        """
         if cells.is_number:
             return None
         if cells.decimal_is_given:
@@ -174,8 +190,10 @@ class NumberMatches(NamedTuple):
         # Nobody prices things to three decimals, so a currency is a hint too.
         texts = cells.distinct.texts
         hints = {cells.decimal, known, *"." * int(arrow.matches(texts, r"^[-(]?[$£]\d+,").any())} - {None}
-        if arrow.matches(texts, r"€.*\.|\..*€").any() and "." in hints and not known:
-            hints.add(",")
+        if "." in hints and not known:
+            is_grouped = doubts_dots and _seem_dot_grouped(arrow.take(self.bare, np.flatnonzero(self.numbers)))
+            if is_grouped or (either & arrow.matches(texts, r"€.*\.|\..*€")).any():
+                hints.add(",")
         if len(hints) == 1:
             return hints.pop()
         remedy = f"Use {option('decimal', '.')} or {option('decimal', ',')}"
@@ -191,31 +209,60 @@ class NumberMatches(NamedTuple):
 
 
 class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
-    """How to read a numeric column: its decimal separator, per cent sign and unit, as in training."""
+    """How to read a numeric column: its decimal separator, per cent sign and units, as in training."""
 
     name: str
     decimal: str | None = None  # Only where the training file could not be read as bare numbers.
     percent: bool = False
-    unit: str = ""  # Such as the kg after every number.
+    unit: str = ""  # Format 1 has only this suffix, which is dropped.
     words: list[str] = []  # Those that often stood for a missing value in training.
+    units: Units | None = None  # Format 1 has none: it compares no units, and reads no limits, flags or multipliers.
+    blank_is_zero: bool = False  # As where the only number is 1.
+    tick: str = ""  # The mark, such as x, that is read as 1 in a column of that and blanks.
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether training had bare numbers, so that later cells may be parsed as floats before their text is seen."""
+        return replace(self, units=self.units or Units()) == NumberSpec(self.name, units=Units())
+
+    def in_any_unit(self) -> "NumberSpec":
+        """The spec that takes numbers as written, even if their unit or currency is not that of training."""
+        return replace(self, units=self.units and replace(self.units, may_mix=True))
 
     def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
-        """The cells as numbers, and a cell problem if some are unreadable."""
+        """The cells as numbers, and cell problems if some are unreadable or were not read exactly."""
+        if self.tick:
+            values, problems = read_ticks(cells, self.tick)
+            return Numbers(self.name, values), problems
         cells = _without_unit(cells, self.unit)
         is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
+        is_special |= bool(self.units and self.units.needs_suffix)
         if not is_special and (plain := plain_numbers(cells)) is not None:
-            return Numbers(self.name, plain), []
-        return self.column(cells, NumberMatches.of(cells))
+            return Numbers(self.name, np.nan_to_num(plain) if self.blank_is_zero else plain), []
+        if self.units is None:
+            return self.column(cells, NumberMatches.of(cells.distinct.texts), notation=None)
+        notation = Notation.of(cells)
+        mixed = notation.check(self.units, others="training")
+        column, problems = self.column(cells, NumberMatches.of(notation.numerals(self.units)), notation)
+        return column, mixed + problems
 
-    def column(self, cells: Cells, matches: NumberMatches) -> tuple[Numbers, list[CellProblem]]:
+    def column(
+        self, cells: Cells, matches: NumberMatches, notation: Notation | None
+    ) -> tuple[Numbers, list[CellProblem]]:
         """As `read`, for cells that are already matched against the patterns of numbers."""
-        values = matches.values(matches.decimal(cells, self.decimal))
+        values = matches.values(matches.decimal(cells, self.decimal, doubts_dots=notation is not None))
         if (unlike := (matches.percent != self.percent) & (np.abs(values) > self.percent)).any():
             others = "the others" if matches.percent.any() and self.percent else "training"
             raise cells.error(unlike, f"{'lacks the' if self.percent else 'has a'} per cent sign, unlike {others}.")
         values = np.select([cells.distinct.among(["true"]), cells.distinct.among(["false"])], [1.0, 0.0], values)
-        unreadable = np.isnan(values) & ~cells.distinct.among([*MISSING_NUMBER, *self.words])
-        return Numbers(self.name, cells.distinct.per_row(values, np.nan)), cells.problems("unreadable", unreadable)
+        unreadable = np.isnan(values) & (matches.words | matches.numbers) & ~cells.distinct.among(self.words)
+        problems = cells.problems("unreadable", unreadable)
+        if notation is not None:
+            values, censored = notation.with_limits(values)
+            problems += censored
+        blank = 0.0 if self.blank_is_zero else np.nan
+        values[np.isnan(values) & ~unreadable] = blank
+        return Numbers(self.name, cells.distinct.per_row(values, blank)), problems
 
 
 def _without_unit(cells: Cells, unit: str) -> Cells:
@@ -224,46 +271,49 @@ def _without_unit(cells: Cells, unit: str) -> Cells:
     return cells.with_values(arrow.replaced(cells.values, rf"(?i)\s*\Q{unit}\E\s*$", ""))
 
 
-def _common_unit(cells: Cells) -> str:
-    """The word after every number. A few different values, such as "36 months", do as well as categories."""
-    sample = [_WITH_UNIT.fullmatch(text) for text in cells.distinct.sample() if text.lower() not in MISSING_NUMBER]
-    units = {match[1].lower() if match else "" for match in sample}
-    return units.pop() if len(units) == 1 and len(sample) > 10 else ""
-
-
-def infer_numbers(cells: Cells, forced: bool) -> tuple[NumberSpec, Numbers, list[CellProblem]] | None:
+def infer_numbers(
+    cells: Cells, forced: bool, is_given: bool = False
+) -> tuple[NumberSpec, Numbers, list[CellProblem]] | None:
     """Read the cells as numbers, or return None if they are not. A few words among them do not make categories.
 
-    With `forced`, they are numbers whatever they look like.
+    With `forced`, they are numbers whatever they look like. With `is_given`, the user said so, and units may mix.
     """
     if (plain := plain_numbers(cells, codes_are_text=not forced)) is not None:
-        return NumberSpec(cells.name), Numbers(cells.name, plain), []
-    if not forced and plain_numbers(cells) is not None:
+        is_settled = cells.decimal_is_given and cells.decimal == "."  # So a later `1.299` is not in doubt again.
+        return (
+            NumberSpec(cells.name, decimal="." if is_settled else None, units=Units()),
+            Numbers(cells.name, plain),
+            [],
+        )
+    if not forced and (plain_numbers(cells) is not None or not has_any_number(cells)):
         return None
-    has_numbers = any(map(looks_numeric, cells.distinct.sample()))
-    unit = "" if has_numbers else _common_unit(cells)
-    if not (forced or has_numbers or unit):
+    notation = Notation.of(cells)
+    units = notation.infer_units(is_number=is_given)
+    matches = NumberMatches.of(notation.numerals(units))
+    if not forced and not cells.is_number and not _mostly_numbers(matches, notation):
         return None
-    bare = _without_unit(cells, unit)
-    matches = NumberMatches.of(bare)
-    if not forced and not cells.is_number and not _mostly_numbers(matches, bare):
-        return None
+    mixed = notation.check(units, others="the others")
+    is_common = matches.words & ~notation.has_number & (cells.distinct.counts > 2)
+    common = arrow.take(cells.distinct.texts, np.flatnonzero(is_common)[:5])
     spec = NumberSpec(
-        cells.name, decimal=matches.decimal(bare, known=None), percent=bool(matches.percent.any()), unit=unit
+        cells.name, decimal=matches.decimal(cells, known=None), percent=bool(matches.percent.any()), units=units
     )
-    common = arrow.take(bare.distinct.texts, np.flatnonzero(matches.words & (bare.distinct.counts > 2))[:5])
-    return replace(spec, words=[word.lower() for word in common.to_pylist()]), *spec.column(bare, matches)
+    column, problems = spec.column(cells, matches, notation)
+    return replace(spec, words=[word.lower() for word in common.to_pylist()]), column, mixed + problems
 
 
-def _mostly_numbers(matches: NumberMatches, cells: Cells) -> bool:
-    if (
-        arrow.matches(cells.distinct.texts, r"^(0\d+|\d{16,})$").any()
-        and not arrow.matches(matches.bare, r"\d[.,]\d").any()
-    ):
+def _mostly_numbers(matches: NumberMatches, notation: Notation) -> bool:
+    texts, _, counts = notation.cells.distinct
+    is_padded = arrow.matches(texts, r"^0\d+([.,]\d*)?$").any() and not arrow.matches(texts, r"^-\d+[.,]\d").any()
+    if is_padded or (arrow.matches(texts, r"^\d{16,}$").any() and not arrow.matches(matches.bare, r"\d[.,]\d").any()):
         return False
-    number_rows, word_rows = (int(cells.distinct.counts[values].sum()) for values in (matches.numbers, matches.words))
-    if matches.numbers.sum() >= 20:
-        return bool(matches.words.sum() <= 5 or word_rows <= number_rows / 10)
+    is_grade = notation.is_marked & (not notation.is_varied)
+    numbers = matches.numbers & ~is_grade
+    words = matches.words | is_grade
+    number_rows = int(counts[numbers].sum())
+    word_rows = int(counts[words].sum())
+    if numbers.sum() >= 20:
+        return bool(words.sum() <= 5 or word_rows <= number_rows / 10)
     # Among a few different numbers, a word that keeps coming back is one more category, like "3+".
-    allowed = number_rows / (10 if cells.distinct.counts[matches.words].max(initial=0) <= 2 else 50)
+    allowed = number_rows / (10 if counts[words].max(initial=0) <= 2 else 50)
     return word_rows <= max(1, allowed) and number_rows > 2 * word_rows

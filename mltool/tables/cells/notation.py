@@ -1,0 +1,233 @@
+"""What people write around a number: a currency, a unit or a multiplier, a limit such as `<`, a footnote flag."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mltool.core.arrays import Array, Floats, Mask
+from mltool.core.errors import quoted
+from mltool.core.option_names import option
+from mltool.tables import arrow
+from mltool.tables.arrow import Values
+from mltool.tables.cells.cells import CellProblem, Cells
+
+CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
+GROUP_SEPARATORS = " '\u2019\xa0\u202f"
+FEW_VALUES = 10  # So few different numbers, such as "36 months" and "60 months", do as well as categories.
+
+_MORE_CURRENCIES = r"(?:CA|AU|NZ|HK|MX|S)\$|JPY|CNY|INR|KRW|CAD|AUD|NZD|HKD|SGD|MXN|BRL|SEK|NOK|DKK|PLN|CZK|ZAR"
+_CURRENCY_SIGNS = {
+    "USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "KRW": "₩", "BRL": "R$",
+    "CAD": "C$", "CA$": "C$", "AUD": "A$", "AU$": "A$",
+}  # fmt: skip
+_EXPONENTS = {
+    "k": "e3", "thousand": "e3", "m": "e6", "mn": "e6", "million": "e6",
+    "b": "e9", "bn": "e9", "billion": "e9", "t": "e12", "tn": "e12", "trillion": "e12",
+}  # fmt: skip
+# Two of these show that whole numbers are measurements, unlike the seats `12A` and `14C`, or `5 Jan` and `9 Feb`.
+_COMMON_UNITS = (
+    "mg", "g", "kg", "oz", "lb", "mm", "cm", "m", "km", "in", "ft", "mi", "mile", "ml", "l", "kb", "mb", "gb", "tb",
+    "ms", "s", "sec", "min", "h", "hour", "day", "week", "month", "year", "°c", "°f", "mph", "km/h", "kw", "hp",
+)  # fmt: skip
+_SIGN = "[-+\u2212(]?"
+_BLANK = "[ \xa0\u202f]"
+_FLAG = r"(?:\[[\w, ]{1,8}\]|\([A-Za-z]{1,2}\)|[*†‡]+)"
+_FLAG_LETTERS = "[bcdeprsu]{1,3}"  # As statistical offices mark a figure: e for estimated, p for provisional.
+_PARTS = (
+    rf"^(?:(?P<bound>[<>≤≥])=?)?{_BLANK}*(?P<sign>{_SIGN})(?P<before>{CURRENCY}|{_MORE_CURRENCIES})?{_BLANK}*"
+    rf"(?P<digits>{_SIGN}[.,]?\d(?:[\d.,{GROUP_SEPARATORS}]*[\d.,])?(?:[eE][-+]?\d+)?)"
+    rf"(?P<blank>{_BLANK}*)(?P<suffix>[\pL°](?:[\pL°²³]|/\d*\pL){{0,7}})??{_BLANK}*"
+    rf"(?P<after>{CURRENCY}|{_MORE_CURRENCIES})?(?P<end>%?[-)]?)(?P<flags>(?:{_BLANK}*{_FLAG})*)$"
+)
+
+
+class Units(Struct, frozen=True, omit_defaults=True):
+    """What a column's numbers are measured in."""
+
+    suffix: str = ""  # Such as the kg after every number, in lower case and in the singular.
+    currency: str = ""
+    multipliers: bool = False  # Whether K, M and B stand for thousands, millions and billions.
+    may_mix: bool = False  # Whether the user asked for the numbers as written, whatever their units.
+
+    @property
+    def needs_suffix(self) -> bool:
+        """Whether a bare number is in doubt: beside `12K`, which may be kelvin or thousands, what is `950`?"""
+        return self.suffix in _EXPONENTS
+
+
+class Notation(NamedTuple):
+    """The parts of each distinct value of a column. They are empty where the value has no number."""
+
+    cells: Cells
+    texts: Values
+    has_number: Mask
+    start: Values  # The sign and the digits.
+    end: Values  # A per cent sign, or the end of a negative number.
+    bound: Array  # One of <, ≤, > and ≥.
+    currency: Array
+    suffix: Array  # A unit, a multiplier or a flag, in lower case and in the singular.
+    is_attached: Mask  # Whether the suffix follows with no blank.
+    has_flag: Mask
+    has_flag_letters: Mask  # Whether the suffix could be a flag.
+    is_flag: Mask  # A flag in place of a number, as for one that is confidential.
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Notation":
+        """Split a column's distinct values."""
+        texts = arrow.cast(in_ascii_digits(cells.distinct.texts), pa.string())
+        parts = arrow.extracted(texts, _PARTS)
+        is_attached = ~arrow.matches(parts["blank"], ".")
+        return cls(
+            cells=cells,
+            texts=texts,
+            has_number=arrow.to_mask(arrow.call("is_valid", parts["digits"])),
+            start=arrow.joined([parts["sign"], parts["digits"]], ""),
+            end=parts["end"],
+            bound=_labels(parts["bound"], str),
+            currency=_labels(
+                arrow.joined([parts["before"], parts["after"]], ""), lambda sign: _CURRENCY_SIGNS.get(sign, sign)
+            ),
+            suffix=_labels(parts["suffix"], _singular),
+            is_attached=is_attached,
+            has_flag=arrow.matches(parts["flags"], "."),
+            has_flag_letters=arrow.matches(parts["suffix"], f"^{_FLAG_LETTERS}$") & ~is_attached,
+            is_flag=arrow.matches(texts, f"^(?:(?:[:.]* ?{_FLAG})+|: {_FLAG_LETTERS})$"),
+        )
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether the numbers have fractions or are many, as measurements do, unlike the grades 1, 2, 2* and >3."""
+        is_exact = self.has_number & (self.bound == "")
+        return bool(is_exact.sum() > FEW_VALUES or (is_exact & self._has_fraction).any())
+
+    @property
+    def is_marked(self) -> Mask:
+        """Which values have a limit or a flag."""
+        return np.asarray((self.bound != "") | self.has_flag | self.has_flag_letters | self.is_flag)
+
+    @property
+    def _has_fraction(self) -> Mask:
+        return arrow.matches(self.start, r"[.,]\d")
+
+    @property
+    def _has_multiplier(self) -> Mask:
+        return np.isin(self.suffix, list(_EXPONENTS))
+
+    @property
+    def _is_bare(self) -> Mask:
+        """Which values are numbers with no suffix, apart from zero, which needs none."""
+        return np.asarray((self.suffix == "") & arrow.matches(self.start, "[1-9]"))
+
+    def _rows(self, values: Mask) -> int:
+        return int(self.cells.distinct.counts[values].sum())
+
+    def _rows_by_label(self, labels: Array) -> Counter[str]:
+        return Counter({label: self._rows(labels == label) for label in sorted(set(labels.tolist()) - {""})})
+
+    def infer_units(self, is_number: bool) -> Units:
+        """The commonest unit and currency. `is_number` is whether the user says that the column is numbers."""
+        currency = next((sign for sign, _ in self._rows_by_label(self.currency).most_common(1)), "")
+        multipliers = self._proves_multipliers()
+        suffix = "" if multipliers else self._usual_suffix(is_number)
+        units = Units(suffix=suffix, currency=currency, multipliers=multipliers or bool(currency and not suffix))
+        return replace(units, may_mix=is_number and bool(self._unlike(units).any()))
+
+    def _proves_multipliers(self) -> bool:
+        """Whether K, M and B are multipliers: beside a currency, each other, or smaller numbers that have none."""
+        has_multiplier = self._has_multiplier & ~self.has_flag_letters
+        if self._rows(has_multiplier) <= self._rows((self.suffix != "") & ~has_multiplier & ~self.has_flag_letters):
+            return False
+        exponents = {_EXPONENTS[suffix] for suffix in set(self.suffix[has_multiplier].tolist())}
+        if len(exponents) > 1 or (self.currency != "").any():
+            return True
+        # `12B` beside `12` is more often a flat, and `1.5m` a length.
+        is_abbreviated = (self.suffix == "k") | (self._has_fraction & arrow.matches(self.texts, "[MB]"))
+        return bool(self._is_bare.any() and (has_multiplier & is_abbreviated & self.is_attached).any())
+
+    def _usual_suffix(self, is_number: bool) -> str:
+        """The commonest suffix, if nearly every number has one and they are units."""
+        has_suffix = self.suffix != ""
+        rows = self._rows(has_suffix)
+        if rows <= 9 * self._rows(self._is_bare) or (has_suffix.sum() <= FEW_VALUES and not is_number):
+            return ""
+        if len(set(self.suffix.tolist())) > FEW_VALUES:
+            return ""
+        suffixes = self._rows_by_label(self.suffix)
+        [(usual, usual_rows)] = suffixes.most_common(1)
+        are_units = len(suffixes.keys() & _COMMON_UNITS) > 1 or self._has_fraction.any()
+        return usual if are_units or usual_rows >= 0.98 * rows else ""
+
+    def _are_multiplied(self, units: Units) -> Mask:
+        return self._has_multiplier & (units.multipliers or (not units.suffix and self._proves_multipliers()))
+
+    def _unlike(self, units: Units) -> Mask:
+        """Which values are in another unit or currency."""
+        currency = units.currency or next(iter(self.currency[self.currency != ""]), "")
+        unlike: Mask = (self.currency != "") & (self.currency != currency)
+        if units.suffix:
+            is_other = (self.suffix != "") & (self.suffix != units.suffix)
+            # A few suffixes that are not known to be units are bad cells, as a few words are.
+            are_few = self._rows(is_other) <= self._rows(self.has_number) / 10
+            unlike |= is_other & (np.isin(self.suffix, [*_COMMON_UNITS, *_EXPONENTS]) | (not are_few))
+        elif not units.multipliers:
+            unlike |= self._has_multiplier & self.is_attached & ~self._are_multiplied(units) & (not self._is_bare.any())
+        return unlike | (self._is_bare & units.needs_suffix)
+
+    def check(self, units: Units, others: str) -> list[CellProblem]:
+        """Stop at a value in another unit or currency, or give a cell problem if units may mix.
+
+        `others` says where `units` came from.
+        """
+        unlike = self._unlike(units)
+        if units.may_mix or not unlike.any():
+            return self.cells.problems("unit", unlike)
+        usual = f"{units.currency} {units.suffix}".strip()
+        cause = f"is not in {quoted(usual)}, unlike {others}" if usual else f"has a unit or currency, unlike {others}"
+        as_written = option("types", {self.cells.name: "number"})
+        raise self.cells.error(unlike, f"{cause}. Convert it, or use {as_written} to take the numbers as written.")
+
+    def numerals(self, units: Units) -> Values:
+        """The values without what is written around their numbers. One with a suffix of no known meaning is kept."""
+        are_multiplied = self._are_multiplied(units)
+        # As an exponent a multiplier is exact, whereas 4.1 * 1e6 is not 4,100,000.
+        suffixes, codes = np.unique(np.where(are_multiplied, self.suffix, ""), return_inverse=True)
+        exponents = arrow.take(arrow.strings([_EXPONENTS.get(suffix, "") for suffix in suffixes.tolist()]), codes)
+        is_known = np.isin(self.suffix, ["", units.suffix]) | are_multiplied | units.may_mix
+        # One in another unit is a number too, so that `check` stops at it.
+        is_known |= self._unlike(units) if units.suffix else self.has_flag_letters
+        numerals = arrow.joined([self.start, exponents, self.end], "")
+        return arrow.call(
+            "if_else", arrow.from_numpy((self.has_number & is_known) | self.is_flag), numerals, self.texts
+        )
+
+    def with_limits(self, values: Floats) -> tuple[Floats, list[CellProblem]]:
+        """The values with half the limit for each that is below a positive one, as is usual for a detection limit."""
+        is_below = np.isin(self.bound, ["<", "≤"]) & (values > 0)
+        problems = self.cells.problems("censored", (self.bound != "") & ~np.isnan(values))
+        return np.where(is_below, values / 2, values), problems
+
+
+def in_ascii_digits(texts: Values) -> Values:
+    """The texts with ordinary digits for full-width ones."""
+    return arrow.normalized(texts) if arrow.matches(texts, "[\uff10-\uff19]").any() else texts
+
+
+def has_any_number(cells: Cells) -> bool:
+    """Whether a sample of the values has a number, with or without something written around it."""
+    return bool(arrow.matches(in_ascii_digits(arrow.strings(cells.distinct.sample())), _PARTS).any())
+
+
+def _labels(parts: Values, spelling: Callable[[str], str]) -> Array:
+    """The parts as NumPy strings, each in its usual spelling. A null is empty."""
+    distinct, codes = arrow.distinct(parts)
+    return np.array([*map(spelling, distinct.to_pylist()), ""])[codes]
+
+
+def _singular(unit: str) -> str:
+    unit = unit.lower()
+    return unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
