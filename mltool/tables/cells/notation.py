@@ -1,5 +1,6 @@
 """What people write around a number: a currency, a unit or a multiplier, a limit such as `<`, a footnote flag."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -35,14 +36,20 @@ _COMMON_UNITS = (
     "ms", "s", "sec", "min", "h", "hour", "day", "week", "month", "year", "°c", "°f", "mph", "km/h", "kw", "hp",
 )  # fmt: skip
 _SIGN = "[-+\u2212(]?"
+_LETTER = "[A-Za-z°²³µ\xc0-\u1fff\u3040-\ud7ff]"  # All of Unicode's would take milliseconds to compile.
 _BLANK = "[ \xa0\u202f]"
 _FLAG = r"(?:\[[\w, ]{1,8}\]|\([A-Za-z]{1,2}\)|[*†‡]+)"
 _FLAG_LETTERS = "[bcdeprsu]{1,3}"  # As statistical offices mark a figure: e for estimated, p for provisional.
 _PARTS = (
     rf"^(?:(?P<bound>[<>≤≥])=?)?{_BLANK}*(?P<sign>{_SIGN})(?P<before>{CURRENCY}|{_MORE_CURRENCIES})?{_BLANK}*"
     rf"(?P<digits>{_SIGN}[.,]?\d(?:[\d.,{GROUP_SEPARATORS}]*[\d.,])?(?:[eE][-+]?\d+)?)"
-    rf"(?P<blank>{_BLANK}*)(?P<suffix>[\pL°](?:[\pL°²³]|/\d*\pL){{0,7}})??{_BLANK}*"
+    rf"(?P<blank>{_BLANK}*)(?P<suffix>{_LETTER}+?(?:/\d*{_LETTER}+?)?)??{_BLANK}*"
     rf"(?P<after>{CURRENCY}|{_MORE_CURRENCIES})?(?P<end>%?[-)]?)(?P<flags>(?:{_BLANK}*{_FLAG})*)$"
+)
+# A quick test for a sample of cells, which nearly all of `_PARTS` pass, and dates and identifiers fail.
+_ROUGHLY_PARTS = (
+    rf"\W{{0,4}}(?:{CURRENCY}|{_MORE_CURRENCIES})?\W{{0,3}}\d[\d.,{GROUP_SEPARATORS}]*+(?:[eE][-+]?\d+)?"
+    r"(?:\D{0,20}|\D{0,6}[/\[]\d+[^\d/]{1,3})"
 )
 
 
@@ -81,7 +88,7 @@ class Notation(NamedTuple):
         """Split a column's distinct values."""
         texts = arrow.cast(in_ascii_digits(cells.distinct.texts), pa.string())
         parts = arrow.extracted(texts, _PARTS)
-        is_attached = ~arrow.matches(parts["blank"], ".")
+        is_attached = arrow.lengths(parts["blank"]) == 0
         return cls(
             cells=cells,
             texts=texts,
@@ -94,7 +101,7 @@ class Notation(NamedTuple):
             ),
             suffix=_labels(parts["suffix"], _singular),
             is_attached=is_attached,
-            has_flag=arrow.matches(parts["flags"], "."),
+            has_flag=arrow.lengths(parts["flags"]) > 0,
             has_flag_letters=arrow.matches(parts["suffix"], f"^{_FLAG_LETTERS}$") & ~is_attached,
             is_flag=arrow.matches(texts, f"^(?:(?:[:.]* ?{_FLAG})+|: {_FLAG_LETTERS})$"),
         )
@@ -153,7 +160,7 @@ class Notation(NamedTuple):
         """The commonest suffix, if nearly every number has one and they are units."""
         has_suffix = self.suffix != ""
         rows = self._rows(has_suffix)
-        if rows <= 9 * self._rows(self._is_bare) or (has_suffix.sum() <= FEW_VALUES and not is_number):
+        if has_suffix.sum() <= (0 if is_number else FEW_VALUES) or rows <= 9 * self._rows(self._is_bare):
             return ""
         if len(set(self.suffix.tolist())) > FEW_VALUES:
             return ""
@@ -174,9 +181,9 @@ class Notation(NamedTuple):
             # A few suffixes that are not known to be units are bad cells, as a few words are.
             are_few = self._rows(is_other) <= self._rows(self.has_number) / 10
             unlike |= is_other & (np.isin(self.suffix, [*_COMMON_UNITS, *_EXPONENTS]) | (not are_few))
-        elif not units.multipliers:
+        elif not units.multipliers and self._has_multiplier.any():
             unlike |= self._has_multiplier & self.is_attached & ~self._are_multiplied(units) & (not self._is_bare.any())
-        return unlike | (self._is_bare & units.needs_suffix)
+        return unlike | self._is_bare if units.needs_suffix else unlike
 
     def check(self, units: Units, others: str) -> list[CellProblem]:
         """Stop at a value in another unit or currency, or give a cell problem if units may mix.
@@ -219,7 +226,8 @@ def in_ascii_digits(texts: Values) -> Values:
 
 def has_any_number(cells: Cells) -> bool:
     """Whether a sample of the values has a number, with or without something written around it."""
-    return bool(arrow.matches(in_ascii_digits(arrow.strings(cells.distinct.sample())), _PARTS).any())
+    with_digits = (text for text in cells.distinct.sample() if any(map(str.isdigit, text[:10])))
+    return any(re.fullmatch(_ROUGHLY_PARTS, text) for text in with_digits)
 
 
 def _labels(parts: Values, spelling: Callable[[str], str]) -> Array:

@@ -307,7 +307,7 @@ def _mostly_numbers(matches: NumberMatches, notation: Notation) -> bool:
     is_padded = arrow.matches(texts, r"^0\d+([.,]\d*)?$").any() and not arrow.matches(texts, r"^-\d+[.,]\d").any()
     if is_padded or (arrow.matches(texts, r"^\d{16,}$").any() and not arrow.matches(matches.bare, r"\d[.,]\d").any()):
         return False
-    is_grade = notation.is_marked & (not notation.is_varied)
+    is_grade = notation.is_marked & (notation.is_marked.any() and not notation.is_varied)
     numbers = matches.numbers & ~is_grade
     words = matches.words | is_grade
     number_rows = int(counts[numbers].sum())
