@@ -69,9 +69,9 @@ def column_findings(inspected: InspectedColumn, rows: int, duplicates: int, targ
     if inspected.error:
         yield Finding("unreadable", name, inspected.error)
     for problem in inspected.problems:
-        message = (
-            f"{counted(problem.rows, 'cell')} taken as missing, such as {quoted(problem.value)} at {problem.place}"
-        )
+        taken_as = {"censored": "near their limit", "unit": "written, in another unit"}.get(problem.kind, "missing")
+        example = f"such as {quoted(problem.value)} at {problem.place}"
+        message = f"{counted(problem.rows, 'cell')} taken as {taken_as}, {example}"
         yield Finding("stray", name, message, problem.rows / rows)
     if name == target and column.gaps:
         message = f"training leaves out {_count_and_percent(column.gaps, 'row', rows)} with no target"

@@ -15,6 +15,7 @@ from mltool.columns.roles import (
     reason_to_set_aside,
 )
 from mltool.columns.schema import DerivedColumn, Schema
+from mltool.columns.ticks import with_blanks_as_zeros
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
@@ -62,11 +63,14 @@ class ColumnPlan:
         target: str | None,
         *,
         keep_constant_columns: bool = False,
+        keep_blanks: bool = False,
     ) -> None:
         """`roles` has the columns with another job, such as the weight, and the option that gave it.
 
         With `keep_constant_columns`, blank and constant numbers stay, as the pixels of a picture must.
+        With `keep_blanks`, the blanks in a column of ticks stay missing values.
         """
+        self._keep_blanks = keep_blanks
         self._table, self._target = table, target
         self._placed = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
         self._derived = _derivations(options.derive, table, target)
@@ -124,6 +128,10 @@ class ColumnPlan:
 
     def _lasting_verdict(self, cells: Cells) -> _Verdict:
         typed, objection = self._judge(cells)
+        # An expression reads the cells as they are, and a given type stands.
+        stays = self._keep_blanks or cells.name in self._inputs or self._table.types.get(cells.name) == "category"
+        if typed and not stays:
+            typed = with_blanks_as_zeros(typed, cells)
         cells.forget()
         return _Verdict(typed and typed._replace(column=spilled_column(typed.column)), objection)
 

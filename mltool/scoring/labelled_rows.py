@@ -86,7 +86,7 @@ def predict_labelled_rows(
     builders = {column: ColumnBuilder() for column in (*keep, *group_names, *filter(None, [weight, time]))}
 
     def with_truth(batch: Batch, features: list[Column], predicted: Floats) -> _ScoredBatch:
-        truth = target.read(table.cells(batch, name), table.options.relabel, run.listener)
+        truth = target.read(table.cells(batch, name), table.options.relabel, run.listener, table.types.get(name))
         first_rows = [column.take(slice(SAMPLE_ROWS)) for column in (*features, Numbers(name, truth.y.copy()))]
         cells = [table.cells(batch, column) for column in builders]
         return _ScoredBatch(

@@ -22,6 +22,7 @@ from mltool.tables import arrow
 from mltool.tables.batch import Batch, LazyBatch, RowOrigin, TableFormat
 from mltool.tables.blocks import Block, Readable, TextStream, check_quotes, check_text, read_blocks
 from mltool.tables.byte_ranges import ByteRange, ByteRangeStream, byte_ranges
+from mltool.tables.cells.codes import has_leading_zeros
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
@@ -123,7 +124,7 @@ class DelimitedSource:
             data = _with_single_blanks(arrow.from_offsets(block.data, block.starts, pa.string()))
         read = partial(self._read, data, delimiter=delimiter, quotes=quotes, lines=block.lines)
         parsed = None
-        if floats:
+        if floats and not has_leading_zeros(data, delimiter):
             with suppress(pa.ArrowInvalid):
                 parsed = read(floats=floats)
         if parsed is None or any(has_huge(arrow.to_floats(parsed.columns[name])) for name in floats):

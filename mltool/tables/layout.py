@@ -7,7 +7,7 @@ from msgspec import Struct
 from mltool.core.errors import DataError
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
-from mltool.tables.cells.numbers import evident_decimal
+from mltool.tables.cells.numbers import are_comma_grouped, evident_decimal, fit_dot_grouping
 from mltool.tables.head import TextRow, filled_columns, filled_rows
 from mltool.tables.header import is_header, names_of_columns, refuse_second_header, table_start
 from mltool.tables.separator import find_delimiter
@@ -51,6 +51,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     sample = [cell for row in body for cell in row.cells[:200]]
     # Without evidence a dot is taken for granted, except where there is a sign of another locale.
     in_doubt = delimiter == ";" or any(_THOUSANDS.fullmatch(cell) for cell in sample if "," in cell)
+    in_doubt = in_doubt and not (delimiter == "," and any(map(are_comma_grouped, cells_by_column.values())))
     return TextLayout(
         delimiter=delimiter,
         names=names,
@@ -64,4 +65,4 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
 
 def _all_decimal(cells: list[str]) -> bool:
     text = " ".join([cell for cell in cells if cell not in COMMON_MISSING_NUMBER]) + " "
-    return "." in text and _BARE_NUMBERS.fullmatch(text) is not None
+    return "." in text and _BARE_NUMBERS.fullmatch(text) is not None and not fit_dot_grouping(text.split())

@@ -108,7 +108,7 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> tuple[Dataset
     def read(batch: Batch, columns: list[Column]) -> Dataset:
         if not name:
             return Dataset(columns, np.full(len(batch), np.nan), len(target.labels))
-        truth = target.read(table.cells(batch, name), table.options.relabel, run.listener)
+        truth = target.read(table.cells(batch, name), table.options.relabel, run.listener, table.types.get(name))
         return Dataset(columns, truth.y, len(target.labels))
 
     kept, lots, rows, unseen = list[Dataset](), np.empty(0), 0, 0

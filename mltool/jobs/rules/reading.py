@@ -144,7 +144,7 @@ def _begins_oddly(contents: ItemSets) -> bool:
 
 
 def _read_wide(table: Table, options: LayoutOptions, run: Run) -> Reading:
-    plan = ColumnPlan(table, options.columns, {}, None)
+    plan = ColumnPlan(table, options.columns, {}, None, keep_blanks=True)
     cells = load(table, plan.needed, run)
     rows = max(map(len, cells.values()), default=0)
     if not rows:

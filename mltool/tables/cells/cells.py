@@ -22,7 +22,7 @@ _PLAIN_TYPES = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string(
 class CellProblem(NamedTuple):
     """Cells of one column that were unreadable, unseen in training, or missing where none were in training."""
 
-    kind: Literal["unreadable", "unseen", "missing"]
+    kind: Literal["unreadable", "unseen", "missing", "censored", "unit"]
     column: str
     rows: int  # How many have the problem.
     value: str  # The first of them, and where it is.
@@ -151,7 +151,7 @@ class Cells:
         index = int(values.argmax())
         return self.distinct.texts[index].as_py(), self.place(int((self.distinct.codes == index).argmax()))
 
-    def problems(self, kind: Literal["unreadable", "unseen"], values: Mask) -> list[CellProblem]:
+    def problems(self, kind: Literal["unreadable", "unseen", "censored", "unit"], values: Mask) -> list[CellProblem]:
         """A cell problem for the rows that have one of these distinct values; none if the mask is empty."""
         if not values.any():
             return []
