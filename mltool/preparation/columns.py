@@ -15,6 +15,7 @@ from mltool.columns.roles import (
     reason_to_set_aside,
 )
 from mltool.columns.schema import DerivedColumn, Schema
+from mltool.columns.ticks import with_blanks_as_zeros
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
@@ -73,11 +74,14 @@ class ColumnPlan:
         target: str | None,
         *,
         keep_constant_columns: bool = False,
+        keep_blanks: bool = False,
     ) -> None:
         """`roles` maps each column with another job, such as the sample weight, to the option that gave it.
 
         With `keep_constant_columns`, empty and constant numeric columns stay, as the pixels of an image must.
+        With `keep_blanks`, the blanks in a column of ticks stay missing values.
         """
+        self._keep_blanks = keep_blanks
         self._table = table
         self._target = target
         self._kept_if_constant = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
@@ -171,8 +175,12 @@ class ColumnPlan:
         inferred = self._infer(cells)
         if cells.name in self._kept_if_constant:
             inferred = self._keeping_constant_numbers(inferred, cells)
-        cells.forget()
         typed = inferred.typed
+        # An expression reads the cells as they are, and a given type stands.
+        is_as_written = cells.name in self._formula_inputs or self._table.types.get(cells.name) == "category"
+        if typed and not (self._keep_blanks or is_as_written):
+            typed = with_blanks_as_zeros(typed, cells)
+        cells.forget()
         return _Inferred(typed and typed._replace(column=spilled_column(typed.column)), inferred.set_aside)
 
     def _infer(self, cells: Cells) -> _Inferred:

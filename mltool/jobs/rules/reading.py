@@ -157,7 +157,7 @@ def _first_basket_is_outlier(contents: ItemSets) -> bool:
 
 def _read_wide(table: Table, options: LayoutOptions, run: Run) -> BasketData:
     """Read an ordinary table, in which each row is a basket of one-hot columns, categories and binned numbers."""
-    plan = ColumnPlan(table, options.columns, {}, None)
+    plan = ColumnPlan(table, options.columns, {}, None, keep_blanks=True)
     cells = load(table, plan.needed, run)
     rows = max(map(len, cells.values()), default=0)
     if not rows:
