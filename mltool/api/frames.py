@@ -29,36 +29,29 @@ def as_source(data: Any) -> Any:
     if is_frame(data):
         if data.columns.empty:
             raise DataError("the DataFrame has no columns")
-        arrays = [_array(series) for _, series in data.items()]
-        return MemoryTable(pa.table(arrays, list(map(str, data.columns))), "the DataFrame")
+        columns = [*data.items(), *((name, data.index.get_level_values(name)) for name in _index_columns(data))]
+        arrays = [_array(values) for _, values in columns]
+        return MemoryTable(pa.table(arrays, [str(name) for name, _ in columns]), "the DataFrame")
     if not hasattr(data, "__arrow_c_stream__"):
         return data
     try:
         table = pa.RecordBatchReader.from_stream(data).read_all()
     except (pa.ArrowException, TypeError) as error:
         raise DataError(f"the {type(data).__name__} is not a table: {error}") from None
-    return MemoryTable(
-        table.cast(pa.schema(field.with_type(_without_views(field.type)) for field in table.schema)), "the table"
-    )
+    return MemoryTable(table, "the table")
 
 
-def _without_views(kind: Any) -> Any:
-    """Polars hands over its text as views, which few of Arrow's functions take."""
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _without_views(kind.value_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.large_list(_without_views(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
-    if pa.types.is_binary_view(kind):
-        return pa.large_binary()
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+def _index_columns(frame: "pd.DataFrame") -> list[Any]:
+    """The levels of the index that count as columns: those with a name of their own."""
+    names = list(frame.index.names)
+    return [name for name in names if name is not None and name not in frame.columns and names.count(name) == 1]
 
 
-def _array(series: "pd.Series") -> Any:
+def _array(values: "pd.Series | pd.Index") -> Any:
     """Intervals and mixed Python objects are read as their text would be, and a period as its start."""
     import pandas as pd
 
+    series = pd.Series(values, copy=False)
     dtype = series.cat.categories.dtype if isinstance(series.dtype, pd.CategoricalDtype) else series.dtype
     if isinstance(dtype, pd.IntervalDtype):  # By category, since a missing value would turn (0, 5] into (0.0, 5.0].
         series = series.astype("category").cat.rename_categories(str)
@@ -88,6 +81,6 @@ def frame_of(table: Any, report: dict[str, Any], like: object = None, rows: Ints
     if is_frame(like):
         index = like.index if rows is None else like.index[rows]
         if len(index) == len(frame):
-            frame = frame.set_axis(index)
+            frame = frame.set_axis(index).drop(columns=list(map(str, _index_columns(like))), errors="ignore")
     frame.attrs["report"] = report
     return frame

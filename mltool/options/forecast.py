@@ -33,7 +33,9 @@ class ForecastOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     horizon: Annotated[int, Option("How many steps ahead.", "H", least=1, most=MOST_HORIZON)]
     output: Annotated[
-        str | None, OutputPath, Option("Write the forecasts: .csv, .tsv, .parquet or -.", "FILE", short="o")
+        str | None,
+        OutputPath,
+        Option("Write the forecasts: .csv, .tsv, .parquet, .jsonl, .arrow or -.", "FILE", short="o"),
     ] = None
     model: Annotated[str | None, OutputPath, Option("Write the fitted forms and parameters.", "FILE")] = None
     columns: SeriesOptions = SeriesOptions()

@@ -15,7 +15,9 @@ class PcaOptions(Options, frozen=True, kw_only=True):
 
     data: DataArgument
     output: Annotated[
-        str | None, OutputPath, Option("Write the scores: .csv, .tsv, .parquet or -.", "FILE", short="o")
+        str | None,
+        OutputPath,
+        Option("Write the scores: .csv, .tsv, .parquet, .jsonl, .arrow or -.", "FILE", short="o"),
     ] = None
     model: Annotated[str | None, OutputPath, Option("Save the model, for predict.", "FILE")] = None
     components: Annotated[

@@ -58,7 +58,7 @@ class RulesOptions(Options, frozen=True, kw_only=True):
     output: Annotated[
         str | None,
         OutputPath,
-        Option("Write a .csv, .tsv or .parquet file, or - for standard output.", "FILE", short="o"),
+        Option("Write a .csv, .tsv, .parquet, .jsonl or .arrow file, or - for standard output.", "FILE", short="o"),
     ] = None
     model: Annotated[str | None, OutputPath, Option("Save the rules, for predict.", "FILE")] = None
     algorithm: Annotated[

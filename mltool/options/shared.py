@@ -6,10 +6,10 @@ from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Declared, InputPath, ModelSource, Option, Options, OutputPath, TableSource
 
-DATA_HELP = "A CSV, TSV or Parquet file, a folder or quoted glob, or - for standard input."
+DATA_HELP = "A CSV, Parquet, JSON lines or Arrow file, a workbook, a folder or quoted glob, or - for standard input."
 INDEPENDENT_ROWS_HELP = "Hold out single rows; look for no duplicates, entities or time."
 SETTINGS_HELP = "A setting (hyperparameter) of the algorithm. Repeatable."
-TABLE_OUTPUT_HELP = "A .csv, .tsv or .parquet file; otherwise CSV on standard output."
+TABLE_OUTPUT_HELP = "A .csv, .tsv, .parquet, .jsonl or .arrow file; otherwise CSV on standard output."
 
 TaskName: TypeAlias = Literal["classification", "regression"]
 DataArgument = Annotated[TableSource, Data, Option(DATA_HELP, "DATA", is_positional=True)]

@@ -27,6 +27,8 @@ def feature_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     if not is_table:
         X = check_array(_keeping_types(X), dtype=None, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if isinstance(X, pd.DataFrame):
+        X = X.reset_index(drop=True)  # To scikit-learn an index is never a feature, even if it has a name.
     table = as_source(X if is_table else pd.DataFrame(_dense(X), copy=False).infer_objects()).arrow
     names = getattr(estimator, "feature_names_in_", [f"x{index}" for index in range(table.num_columns)])
     return table.rename_columns(column_names(list(names), "X"))

@@ -149,6 +149,11 @@ def trimmed(texts: Values) -> Values:
     return call("utf8_trim_whitespace", texts)
 
 
+def right_trimmed(texts: Values, characters: str) -> Values:
+    """The texts without these ASCII characters at their ends."""
+    return call("ascii_rtrim", texts, options=_compute.TrimOptions(characters))
+
+
 def shortened(texts: Values, most: int) -> Values:
     """The texts cut to `most` characters. One that was longer ends in three dots."""
     return replaced(texts, f"(?s)^(.{{{most - 3}}}).{{4,}}$", r"\1...") if (lengths(texts) > most).any() else texts

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -18,16 +18,24 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.limits import MAX_COLUMNS
 
+FileKind: TypeAlias = Literal["text", "jsonl", "parquet", "arrow", "workbook"]
+
 
 class TableFormat(Struct, frozen=True):
     """How a table is stored."""
 
-    parquet: bool = False
+    kind: FileKind = "text"
     delimiter: str = ","
     compression: str | None = None
     encoding: str = "utf-8"
-    schema: Any = None  # A Parquet file's own, with what pandas needs to restore its index and types.
+    schema: Any = None  # A typed file's own, with what pandas needs to restore its index and types.
     header: bytes | None = None  # The header line as it was typed, or empty where there was none.
+    has_records: bool = True  # Whether a batch's `records` hold all its columns.
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the file keeps types, so that values need not be spelled as text."""
+        return self.kind != "text"
 
 
 class RowOrigin(Struct, frozen=True, dict=True):
@@ -59,6 +67,7 @@ class Batch(Struct, frozen=True):
     decimal: str | None = "."  # The decimal separator that the file seems to use; None if there is no telling.
     records: Values | None = None  # Each row of a text file, as its bytes.
     ends_file: bool = False
+    as_stored: dict[str, Values] = {}  # Columns that were widened to agree with other files, as they were before.
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -94,6 +103,7 @@ class Batch(Struct, frozen=True):
             decimal=self.decimal,
             records=None if self.records is None else pick(self.records),
             ends_file=self.ends_file,
+            as_stored={name: pick(values) for name, values in self.as_stored.items()},
         )
 
 

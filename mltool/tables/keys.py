@@ -1,6 +1,8 @@
 """Columns that arrange rows instead of describing them: groups, keys, times and weights."""
 
 import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Hashes, Ints, Mask
 from mltool.core.errors import DataError, quoted
@@ -8,9 +10,23 @@ from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.kernels.hashing import fold_in_runs
 from mltool.tables import arrow
+from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.declared import as_in_format_1
 from mltool.tables.cells.inference import ordered_values
 from mltool.tables.cells.missing import MISSING_TEXT
+from mltool.tables.columnar import INT96
+from mltool.tables.table import Table
+
+
+def key_cells(table: Table, batch: Batch, name: str) -> Cells:
+    """A batch's keys for `split`, spelled so that no other file and no later version moves a row to another part."""
+    values = (batch.columns | batch.as_stored)[name]
+    if table.format.schema and table.format.schema.field(name).metadata == INT96:
+        values = arrow.cast(values, pa.timestamp("ns"), safe=False)
+    elif not pa.types.is_decimal(values.type):  # A decimal has the digits of the same key as text or an integer.
+        values = as_in_format_1(values)
+    return table.cells(replace(batch, columns={name: values}), name)
 
 
 def hashes_of(cells: Cells, seed: int) -> Hashes:

@@ -61,7 +61,7 @@ def is_maze(file: InputFile, options: ReadOptions) -> bool:
     """Whether at least a third of a file's first lines, rules aside, look like a drawing."""
     lines = _first_bytes(file, options, 4096).decode(errors="replace").splitlines()[options.skip_rows :]
     drawn = [_is_drawn(line) for line in lines if line.strip() and not _RULE.fullmatch(line)]
-    return not file.is_parquet and sum(drawn) > 0 and 3 * sum(drawn) >= len(drawn)
+    return file.is_text and sum(drawn) > 0 and 3 * sum(drawn) >= len(drawn)
 
 
 def read_maze(file: InputFile, options: ReadOptions, listener: Listener) -> Maze:

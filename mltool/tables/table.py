@@ -14,12 +14,13 @@ from mltool.core.text import matching_name
 from mltool.options.reading import FileShape, ReadOptions
 from mltool.runtime.parallel import Result, ordered_map
 from mltool.runtime.run import Run
-from mltool.tables.batch import Batch, LazyBatch, TableSource
+from mltool.tables.batch import Batch, LazyBatch, TableFormat, TableSource
 from mltool.tables.cells.cells import Cells
+from mltool.tables.cells.declared import as_in_format_1
 from mltool.tables.cells.inference import values_for_expression
-from mltool.tables.columnar import ParquetSource
-from mltool.tables.delimited import DelimitedSource, block_bytes
+from mltool.tables.delimited import block_bytes
 from mltool.tables.files import InputFile, input_files
+from mltool.tables.sources import open_sources
 from mltool.tables.totals import refuse_labelled_total, refuse_summed_row
 
 BLOCKS_PER_THREAD = 10  # Those in flight, as text, as cells and as results.
@@ -56,20 +57,38 @@ class Table:
 
     @classmethod
     def of_files(cls, files: Sequence[InputFile], options: ReadOptions, run: Run) -> "Table":
-        """The table in some Parquet or delimited files."""
-        sources = [
-            ParquetSource(file) if file.is_parquet else DelimitedSource(file, options, run.listener) for file in files
-        ]
-        return cls(sources, options, (file.identity for file in files))
+        """The table in some files, of any formats."""
+        return cls(open_sources(files, options, run.listener), options, (file.identity for file in files))
 
     @property
-    def is_uniform(self) -> bool:
-        """Whether the files agree on separator and column order, so that their lines can be mixed."""
-        return len({(source.format.parquet, source.format.delimiter, *source.names) for source in self._sources}) == 1
+    def has_records(self) -> bool:
+        """Whether the files' lines hold whole rows in one layout, so that they can be copied and mixed."""
+        formats = [source.format for source in self._sources]
+        if not all(format.has_records and format.kind == self.format.kind for format in formats):
+            return False
+        layouts = {(source.format.delimiter, *source.names) for source in self._sources}
+        return self.format.kind == "jsonl" or len(layouts) == 1
+
+    @property
+    def copy_format(self) -> TableFormat:
+        """The format in which to write the rows unchanged: their own, Parquet for a workbook, or CSV for a mixture."""
+        kinds = {source.format.kind for source in self._sources}
+        if self.has_records or kinds in ({"parquet"}, {"arrow"}, {"jsonl"}):
+            return self.format
+        if "text" not in kinds:
+            return TableFormat(kind="parquet")
+        is_partitioned = kinds == {"text"} and not self.format.has_records and self.format.delimiter != " "
+        return replace(self.format, header=None) if is_partitioned else TableFormat()
 
     def shape(self, target: str | None) -> FileShape:
         """What a model stores of this table, to read later files in the same way."""
-        return FileShape(names=self.names, header=self.format.header != b"", na=self.na, target=target)
+        return FileShape(
+            names=self.names,
+            header=self.format.header != b"",
+            na=self.na,
+            target=target,
+            declared_types=self.options.keeps_declared_types,
+        )
 
     def unnamed(self) -> list[str]:
         """The columns that a header leaves blank, as a separator at the end of each line does."""
@@ -97,9 +116,10 @@ class Table:
     def cells(self, batch: Batch, name: str) -> Cells:
         """One column of a batch, with nulls for the values of the `na` option."""
         decimal = self.options.decimal or batch.decimal
+        values = batch.columns[name]
         cells = Cells(
             name,
-            batch.columns[name],
+            values if self.options.keeps_declared_types else as_in_format_1(values),
             place=batch.origin.lasting_place,
             decimal=decimal,
             decimal_is_given=bool(self.options.decimal),

@@ -28,7 +28,7 @@ class TsplibInstance(NamedTuple):
 
 def is_tsplib(file: InputFile) -> bool:
     """Whether the start of a file has TSPLIB's keywords."""
-    if file.is_parquet:
+    if not file.is_text:
         return False
     try:
         with file.open_text("utf-8") as stream:

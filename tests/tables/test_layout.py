@@ -73,7 +73,7 @@ REFUSED = {
     "unclosed quote in the header": (CLEAN.replace("score", '"score'), "line 1: a quote opens"),
     "duplicate names": (CLEAN.replace("score", "age"), "line 1: 2 columns are named 'age'"),
     "empty": ("\n\n", "is empty"),
-    "spreadsheet": (b"PK\x03\x04" + bytes(40), "Save it as CSV"),
+    "spreadsheet": (b"PK\x03\x04" + bytes(40), "not a readable workbook"),
     "cut-off gzip": (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
     "cut-off parquet": (b"PAR1" + bytes(40), "not a readable Parquet file"),
     "too many columns": (",".join(f"n{i}" for i in range(100_001)) + "\n", "limit of 100,000"),

@@ -20,7 +20,8 @@ from mltool.kernels import distances
 from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.runtime.run import Run
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import InputFile
+from mltool.tables.folders import expand
 from mltool.tables.table import Table
 from mltool.tables.tsplib import TsplibInstance, is_tsplib, read_tsplib
 
@@ -41,7 +42,7 @@ class TourProblem(Problem):
     def __init__(
         self, data: TableSource, *, coordinates: Sequence[str], identifier: str | None, reading: ReadOptions, run: Run
     ) -> None:
-        files = [] if isinstance(data, MemoryTable) else [InputFile(path) for path in expand(data)]
+        files = [] if isinstance(data, MemoryTable) else [InputFile(file) for file in expand(data)]
         label = data.label if isinstance(data, MemoryTable) else files[0].label
         self._items = None
         self._run = run

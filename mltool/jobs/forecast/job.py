@@ -98,7 +98,7 @@ def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
     result = job.run(open_table(options.data, options.reading, run), run)
     failure = failure_of(result.requirements)
     if "output" in outputs and not failure:
-        columns = result.columns(typed=format.parquet)
+        columns = result.columns(typed=format.is_typed)
         with writing([outputs["output"]]) as [file], table_writer(file, format, list(columns)) as write:
             write(prepare(columns, format))
     if "model" in outputs and not failure:

@@ -26,7 +26,8 @@ from mltool.options.policy import LogColumns, PolicyOptions
 from mltool.options.reading import ReadOptions
 from mltool.preparation.goal import with_time_limit
 from mltool.runtime.run import Run
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import InputFile
+from mltool.tables.folders import expand
 from mltool.tables.maze import Maze, is_maze, read_maze
 from mltool.tables.table import Table
 
@@ -76,7 +77,7 @@ def _open_source(data: TableSource, reading: ReadOptions, run: Run) -> Maze | Ta
     """Open a maze or a log. They are told apart by content, since either may be called .txt or come through a pipe."""
     if isinstance(data, MemoryTable):
         return open_table(data, reading, run)
-    files = [InputFile(path) for path in expand(data)]
+    files = [InputFile(file) for file in expand(data)]
     if len(files) == 1 and is_maze(files[0], reading):
         if reading.where:
             raise UsageError(f"{option('where')} is for a log, and {files[0].label} is a maze")

@@ -93,7 +93,7 @@ def write_prediction(prediction: Prediction, output: Output, run: Run) -> int:
         writing([output], hold_streams=run.listener.strict) as [file],
         table_writer(file, file_format, prediction.names) as write,
     ):
-        batches = prediction.batches(lambda columns: prepare(columns, file_format), typed=file_format.parquet, run=run)
+        batches = prediction.batches(lambda columns: prepare(columns, file_format), typed=file_format.is_typed, run=run)
         for rows, formatted in batches:
             write(formatted)
             total_rows += rows

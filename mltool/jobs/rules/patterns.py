@@ -47,7 +47,7 @@ class PatternTable:
 
     def table(self) -> Any:
         """Return all the rows as an Arrow table, with the cells that a file would have."""
-        return pa.table(self._cell_maker(TableFormat(parquet=True))(slice(None)))
+        return pa.table(self._cell_maker(TableFormat(kind="parquet"))(slice(None)))
 
     def write(self, file: IO[bytes], format: TableFormat, run: Run) -> None:
         """Write all the rows to a file."""
@@ -68,7 +68,7 @@ class PatternTable:
 
 def _numeric_cells(name: str, column: Array, format: TableFormat) -> Values:
     """Return a numeric column's cells. Formatting is slow, so low-cardinality columns format each value once."""
-    if format.parquet or name not in _LOW_CARDINALITY_COLUMNS:
+    if format.is_typed or name not in _LOW_CARDINALITY_COLUMNS:
         return arrow.from_numpy(column)
     values, codes = arrow.distinct(arrow.from_numpy(column))
     return arrow.take(arrow.as_text(values), codes)

@@ -26,7 +26,8 @@ from mltool.tables.cells.categories import CategorySpec, has_rare_category
 from mltool.tables.cells.cells import Cells, DistinctValues
 from mltool.tables.cells.inference import infer
 from mltool.tables.cells.items import concatenated_items, listed_items
-from mltool.tables.files import InputFile, expand
+from mltool.tables.files import InputFile
+from mltool.tables.folders import expand
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 
@@ -67,9 +68,9 @@ def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions
     """Open the data and infer its layout. Stop if the first line of a text file could be a header or a basket."""
     if isinstance(data, MemoryTable):
         return BasketInput.of(open_table(data, reading, run), options, run)
-    files = [InputFile(path) for path in expand(data)]
+    files = [InputFile(file) for file in expand(data)]
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
-    is_text = not (options.is_table or files[0].is_parquet or reading.columns)
+    is_text = files[0].is_text and not (options.is_table or reading.columns)
     layout = BasketLines(files[0], reading).layout if is_text else None
     if layout and reading.header is None and (line := layout.units_line):
         raise DataError(

@@ -25,7 +25,7 @@ from mltool.preparation.independence import INDEPENDENT_ROWS, Holdout, given_hol
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.tables import arrow, keys
-from mltool.tables.batch import Batch, TableFormat
+from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
 from mltool.tables.loading import ColumnBuilder
@@ -36,7 +36,7 @@ from mltool.tables.writing import extension_for, prepare, table_writer
 from mltool.validation import parts
 
 MAX_EXACT_STRATA = 20  # A number with more values than this is stratified by its deciles.
-_PART_FILE = re.compile(r"(train|validation|test|fold\d+)\.(csv|tsv|parquet)(\.(gz|bz2|zst))?")
+_PART_FILE = re.compile(r"(train|validation|test|fold\d+)\.(csv|tsv|parquet|jsonl|arrow)(\.(gz|bz2|zst))?")
 
 
 class SplitPart(Struct, frozen=True):
@@ -116,11 +116,6 @@ def split(options: SplitOptions, run: Run) -> JobOutcome[SplitResult]:
     return JobOutcome(result, table=assignment_table)
 
 
-def _copies_lines(table: Table) -> bool:
-    """Return whether rows can be written as the very lines that were read: all the files are text of one format."""
-    return table.is_uniform and not table.format.parquet
-
-
 def _write_parts(
     table: Table,
     batches: list[Batch],
@@ -132,8 +127,8 @@ def _write_parts(
     run: Run,
 ) -> dict[str, str]:
     """Write each part in the table's own format, and return the paths by name."""
-    as_lines = _copies_lines(table)
-    format = table.format if table.is_uniform else TableFormat()
+    as_lines = table.has_records
+    format = table.copy_format
     starts = starts_of(np.array([len(batch) for batch in batches]))
     paths = {name: os.path.join(folder, name + extension_for(format)) for name in names}
     _warn_of_stale_parts(folder, list(paths.values()), table, run)
@@ -160,7 +155,7 @@ def _write_parts(
 def _hold_rows(table: Table, options: SplitOptions, run: Run) -> _HeldRows:
     """Read all the rows once, as a pipe allows, and spill them to disk if they pass the memory limit."""
     deciding = table.columns(filter(None, [options.stratify, options.group, options.time, options.key]))
-    as_lines = _copies_lines(table)
+    as_lines = table.has_records
     # Columns that come out as whole lines need no text of their own.
     parsed = table.map(lambda batch: batch, run, as_floats=set(table.names) - set(deciding) if as_lines else ())
     hashed = HashedRows(table) if options.infers else None
@@ -172,7 +167,8 @@ def _hold_rows(table: Table, options: SplitOptions, run: Run) -> _HeldRows:
         if hashed:
             hashed.add(batch)
         for builder, name in zip(builders, deciding, strict=True):
-            builder.add(table.cells(batch, name))
+            builder.add(keys.key_cells(table, batch, name) if options.key else table.cells(batch, name))
+        batch = replace(batch, as_stored={})
         batches.append(replace(batch, columns={}) if as_lines else replace(batch, records=None))
         budget.add(len(batch), batches[-1].size)
         if spill.is_open():

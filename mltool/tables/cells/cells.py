@@ -13,9 +13,9 @@ from mltool.core.errors import DataError, quoted
 from mltool.runtime import spill
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.cells.declared import simplified
 from mltool.tables.cells.dictionary_encoding import dictionary_encode
 
-PERIOD = "pandas.period"
 _PLAIN_TYPES = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string())}
 
 
@@ -62,9 +62,10 @@ class Cells:
         """
         self.name = name
         self.place = place
-        self.decimal = decimal
-        self.decimal_is_given = decimal_is_given
-        self.values = values if values.type.id in _PLAIN_TYPES else _simplified(values)
+        is_decimal = pa.types.is_decimal(values.type)  # Long ones become text, whose point is then certain.
+        self.decimal = "." if is_decimal else decimal
+        self.decimal_is_given = is_decimal or decimal_is_given
+        self.values = values if values.type.id in _PLAIN_TYPES else simplified(values)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -166,27 +167,3 @@ class Cells:
 
 def _spilled_if_many(texts: Values) -> Values:
     return arrow.spilled(texts) if len(texts) >= spill.FEWEST_ROWS else texts
-
-
-def _simplified(values: Values) -> Values:
-    """A file's own types as numbers, dates, booleans or text, where they can be."""
-    kind = values.type
-    types = pa.types
-    if types.is_dictionary(kind):
-        return _simplified(arrow.call("take", values.dictionary, values.indices))
-    if getattr(kind, "extension_name", None) == PERIOD:  # As the moment at which each begins.
-        return pa.array(values.to_pandas().dt.start_time)
-    if types.is_decimal(kind):  # By way of text, which gives the nearest float.
-        return arrow.cast(arrow.cast(values, pa.string()), pa.float64())
-    if types.is_float16(kind):
-        return arrow.cast(values, pa.float32())
-    if types.is_duration(kind):
-        return arrow.cast(arrow.cast(values, pa.duration("ms"), safe=False), pa.int64())
-    if (
-        not (types.is_nested(kind) or types.is_primitive(kind) or arrow.is_text(values))
-        or types.is_time(kind)
-        or types.is_null(kind)
-    ):
-        with suppress(pa.ArrowException):
-            return arrow.cast(values, pa.string())
-    return values
