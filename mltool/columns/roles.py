@@ -13,6 +13,7 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.contacts import are_contact_details
 from mltool.tables.cells.missing import MISSING_NUMBER, MISSING_TEXT
 from mltool.tables.cells.words import is_prose
+from mltool.tables.columnar import UNNAMED_INDEX
 
 IDENTIFIER = "identifier"
 ROW_NUMBER = "row number"
@@ -110,6 +111,8 @@ def is_identifier(cells: Cells) -> bool:
 
 def reason_to_set_aside(column: Column) -> str | None:
     """Why a column is no useful feature, such as "constant" or `IDENTIFIER`; None if it may be one."""
+    if column.name.startswith(UNNAMED_INDEX):
+        return IDENTIFIER
     if isinstance(column, Numbers):
         low, high = min_and_max(column.values)
         if low > high:

@@ -79,8 +79,16 @@ def write_model(
         file.write(b"\n}\n")
 
 
-def _starts_like_json(file: BufferedReader) -> bool:
-    return file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+def _starts_like_a_model(file: BufferedReader) -> bool:
+    is_json = file.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    if not (is_json and file.seekable()):
+        return is_json
+    line = file.readline(MAX_BYTES).rstrip()
+    is_only_line = not file.read(64).strip()
+    file.seek(0)
+    # A whole object on the first line is a row of JSON lines, unless a tool has put a model on one line.
+    is_row = line.endswith(b"}") and b":" in line
+    return not is_row or (is_only_line and b'"format_version"' in line)
 
 
 def looks_like_a_model(path: str) -> bool:
@@ -88,7 +96,7 @@ def looks_like_a_model(path: str) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with Path(path).open("rb") as file:
-        return _starts_like_json(file)
+        return _starts_like_a_model(file)
 
 
 class ModelFile:
@@ -97,7 +105,7 @@ class ModelFile:
         try:
             with Path(path).open("rb") as file:
                 self.identity = os.fstat(file.fileno())
-                if not _starts_like_json(file):
+                if not _starts_like_a_model(file):
                     raise DataError(f"{path} is not an mltool model. The model comes first, then the data.")
                 if self.identity.st_size > MAX_BYTES:
                     raise DataError(f"{path} is past the limit of {MAX_BYTES >> 30} GB for a model")

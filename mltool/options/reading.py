@@ -22,6 +22,7 @@ class FileShape(Struct, frozen=True):
     header: bool
     na: list[str]
     target: str | None = None
+    declared_types: bool = False  # False in format 1, which rounded decimals, durations and INT96 times.
 
 
 def _reading(help: str, metavar: str | None = None, *, shapes_model: bool = False, **more: Any) -> Option:
@@ -38,6 +39,7 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     encoding: Annotated[str, _reading("Such as cp1252, if not UTF-8.", "NAME")] = "utf-8"
     skip_rows: Annotated[int, _reading("Lines to skip at the top.", "N", least=0)] = 0
     no_quotes: Annotated[bool, _reading("Quote marks are plain text.")] = False
+    sheet: Annotated[str | None, _reading("A workbook's sheet, by name or number.", "NAME")] = None
     decimal: Annotated[str | None, _reading(". or , where 1,234 could be either.", "MARK")] = None
     na: Annotated[
         list[str], _reading("Another spelling of a missing value. Repeatable.", "TEXT", shapes_model=True)
@@ -74,6 +76,11 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     @property
     def quotes(self) -> bool:
         return not self.no_quotes
+
+    @property
+    def keeps_declared_types(self) -> bool:
+        """False only for a model of format 1, which must read typed files as its training did."""
+        return self.like is None or self.like.declared_types
 
 
 def _delimiter(given: str) -> str:
