@@ -36,7 +36,8 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> ImportanceSam
     def read(batch: Batch, columns: list[Column]) -> Dataset:
         if not target_column:
             return Dataset(columns, np.full(len(batch), np.nan), len(target.labels))
-        truth = target.read(table.cells(batch, target_column), table.options.relabel, run.listener)
+        cells = table.cells(batch, target_column)
+        truth = target.read(cells, table.options.relabel, run.listener, table.types.get(target_column))
         return Dataset(columns, truth.y, len(target.labels))
 
     reservoir = None
