@@ -36,13 +36,31 @@ class Numbers(Struct, frozen=True):
     name: str
     values: Floats  # NaN is a missing value.
 
+    @property
+    def instants(self) -> Floats:
+        """The values by which to order rows in time."""
+        return self.values
+
     def take(self, rows: Rows) -> Self:
         """Return the column with only these rows."""
         return replace(self, values=spill.take(self.values, rows))
 
 
 class Dates(Numbers, frozen=True):
-    """A date column, as days since 1970, with the time of day as the fraction."""
+    """A date column, as days since 1970 by the local clock, with the time of day as the fraction."""
+
+    # The same times in UTC, or NaN for one with no offset. A feature has none: a model knows only the local clock.
+    utc: Floats | None = None
+
+    @property
+    def instants(self) -> Floats:
+        """The times by one clock, to order and subtract them: UTC where the offset is known."""
+        return self.values if self.utc is None else np.where(np.isnan(self.utc), self.values, self.utc)
+
+    def take(self, rows: Rows) -> Self:
+        """Return the column with only these rows."""
+        utc = None if self.utc is None else spill.take(self.utc, rows)
+        return replace(self, values=spill.take(self.values, rows), utc=utc)
 
 
 class Categories(Struct, frozen=True):
@@ -85,6 +103,11 @@ class Words(Struct, frozen=True):
 
 Column: TypeAlias = Numbers | Categories | Words
 SomeColumn = TypeVar("SomeColumn", bound=Column)
+
+
+def as_feature(column: Column) -> Column:
+    """Return the column as a model sees it, with dates by the local clock alone."""
+    return replace(column, utc=None) if isinstance(column, Dates) else column
 
 
 def spilled_column(column: SomeColumn) -> SomeColumn:

@@ -1,4 +1,4 @@
-"""Parsing dates in their common formats. The order of day and month is never guessed."""
+"""Reading a column as dates, by the local clock. The order of day and month is never guessed."""
 
 import re
 from contextlib import suppress
@@ -7,43 +7,36 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.core.arrays import Floats, Mask, systematic_sample
-from mltool.core.errors import UsageError
+from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dates
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.centuries import POSIX_LAST_YEAR, century_shifts, infer_last_year, years_of
+from mltool.tables.cells.date_text import Readings, parse_dates, utc_offsets
 from mltool.tables.cells.missing import MISSING_NUMBER
+from mltool.tables.cells.numeric_dates import (
+    NOTATIONS,
+    SERIAL,
+    NotationName,
+    bare_numbers,
+    evident_notation,
+    forced_notation,
+    numbers_in,
+    usual_notation,
+)
 
-_MONTHS = [
-    "january", "february", "march", "april", "may", "june",
-    "july", "august", "september", "october", "november", "december",
-]  # fmt: skip
-_MONTH_NAMES = [*_MONTHS, *(month[:3] for month in _MONTHS), *[""] * 8, "sept"]
-_PART = r"(?P<{}>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?"
-_DATE = (
-    rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?{_PART.format('a')}[-/., ]+{_PART.format('b')}"
-    r"(?:[-/., ]+(?P<c>\d{1,4}))?\.?"
-    r"(?:[t, ]+(?:at )?(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|[a-z]{1,3}t)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
-)
 _LOOKS_LIKE_DATE = re.compile(
-    r".{0,24}(\d[-/.]\d|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]*\d\d).{0,30}", re.IGNORECASE
+    r".{0,24}(\d[-/.]\d|\d\. \d+\. \d|\d{4} ?[年년]|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]*\d\d).{0,30}",
+    re.IGNORECASE,
 )
-_REWRITES = {
-    r"^(\d{4})(\d\d)(\d\d)($|[t ])": r"\1-\2-\3\4",
-    r"^(\d\d?)([a-z]{3})(\d{4}|\d\d)\b": r"\1-\2-\3",  # SAS
-    r"^([a-z]{3})-(\d\d)$": r"1-\1-\2",  # Excel's months
-    r"^[a-z]{3} ([a-z]{3} +\d+) (\d+:.*) (\d{4})$": r"\1 \3 \2",  # date(1)
-}
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 SAMPLE_ROWS = 2000
 _ORDERS = ("dmy", "mdy", "ymd")
-# A spreadsheet's serial dates count days since 1900. Those of five digits below 60,000 run from 1927 to 2064.
-MIN_SERIAL_DATE = 10_000
-SERIAL_DATE_LIMIT = 60_000
 
 
 def _days_of(values: Values) -> Floats:
@@ -52,91 +45,70 @@ def _days_of(values: Values) -> Floats:
     return arrow.to_floats(arrow.cast(values, pa.int64())) / _UNITS_PER_DAY[values.type.unit]
 
 
-def _iso_days(cells: Cells) -> Floats | None:
+def _typed_dates(cells: Cells) -> Dates:
+    """Cells of a date or timestamp type, by the clock of the time zone that the type declares."""
+    days = _days_of(cells.values)
+    zone = getattr(cells.values.type, "tz", None)
+    if zone in (None, "UTC"):
+        return Dates(cells.name, days)
+    try:
+        return Dates(cells.name, _days_of(arrow.call("local_timestamp", cells.values)), utc=days)
+    except pa.ArrowInvalid:
+        raise DataError(f"column {quoted(cells.name)} has the unknown time zone {quoted(str(zone))}") from None
+
+
+def _iso_dates(cells: Cells) -> Dates | None:
+    """The fast path: typed dates, or text in ISO 8601 that has an offset in every cell or in none."""
     if cells.is_date:
-        return _days_of(cells.values)
+        return _typed_dates(cells)
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")) if arrow.is_text(cells.values) else ():
         with suppress(pa.ArrowInvalid):
             arrow.cast(cells.values.slice(0, 16), kind)
-            return _days_of(arrow.cast(cells.values, kind))
+            times = arrow.cast(cells.values, kind)
+            if not kind.tz or bytes(arrow.concatenated_bytes(cells.values)).count(b"Z") == cells.filled:
+                return Dates(cells.name, _days_of(times))
+            endings, codes = arrow.distinct(arrow.endings(cells.values, len("+01:00")))
+            offsets = np.append(np.nan_to_num(utc_offsets(endings)), 0).astype(np.int64)[codes]
+            local = arrow.call("add", arrow.cast(times, pa.int64()), arrow.from_numpy(offsets * 1_000_000))
+            utc = _days_of(times) if offsets.any() else None
+            return Dates(cells.name, arrow.to_floats(local) / _UNITS_PER_DAY["us"], utc=utc)
     return None
 
 
-class _Part(NamedTuple):
-    """A year, month or day field of each text: its value, and how many digits it was written with."""
+class _Parsed(NamedTuple):
+    """A column's distinct values as dates. The fields are as in `Readings`, under one order."""
 
-    number: Floats
-    digits: Floats  # 0 for a month's name.
+    seconds: Floats
+    offsets: Floats
+    has_short_year: Mask
 
     @classmethod
-    def of(cls, texts: Values) -> "_Part":
-        is_number = arrow.matches(texts, r"^\d")
-        name = arrow.index_in(texts, arrow.strings(_MONTH_NAMES))
-        numbers = arrow.to_floats(arrow.without(texts, ~is_number))
-        is_name = (name >= 0) & (arrow.lengths(texts) > 0)
-        return cls(np.where(is_name, name % 12 + 1, numbers), arrow.lengths(texts) * is_number)
+    def in_order(cls, readings: Readings, order: str) -> "_Parsed":
+        seconds = readings.seconds[order]
+        return cls(seconds, readings.offsets, readings.has_short_year & ~np.isnan(seconds))
+
+    @classmethod
+    def by_format(cls, cells: Cells, format: str) -> "_Parsed":
+        import pandas as pd
+
+        texts = cells.distinct.texts
+        try:
+            times = pd.to_datetime(texts.to_pylist(), format=format, errors="coerce", utc=True)
+            utc = _seconds_of(pa.array(times))
+            offsets = utc_offsets(texts, r":\d\d[^-+]*") if "%z" in format else np.full(len(texts), np.nan)
+            if format.endswith(" %Z"):
+                local = pd.to_datetime(texts.to_pylist(), format=format[:-3], errors="coerce", exact=False)
+                offsets = np.rint(_seconds_of(pa.array(local)) - utc)
+        except (ValueError, re.error) as error:
+            raise UsageError(f"cannot use the date format {format}: {error}") from None
+        return cls(utc + np.nan_to_num(offsets), offsets, ~np.isnan(utc) & ("%y" in format))
+
+    def last_year(self, name: str) -> int:
+        return infer_last_year(name, years_of(self.seconds[self.has_short_year] / 86_400))
 
 
-def _days(year: _Part, month: _Part, day: _Part) -> Floats:
-    """Days since 1970, or NaN where there is no such date."""
-    valid = np.isin(year.digits, (2, 4)) & (month.number >= 1) & (month.number <= 12) & (month.digits <= 2)
-    valid &= np.isin(day.digits, (1, 2)) & (day.number >= 1)
-    years = year.number + np.where(year.digits == 2, np.where(year.number < 69, 2000, 1900), 0)
-    months = np.where(valid, (years - 1970) * 12 + month.number - 1, 0).astype(np.int64).astype("datetime64[M]")
-    starts = (months, months + np.timedelta64(1, "M"))
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in starts)
-    return np.where(valid & (day.number <= following - first), first + day.number - 1, np.nan)
-
-
-def _seconds(groups: dict[str, Values]) -> Floats:
-    """Seconds since midnight, in UTC where a zone is given."""
-    hour, minute, second, zone_hour, zone_minute = (
-        np.nan_to_num(_Part.of(groups[name]).number)
-        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
-    )
-    half = arrow.index_in(groups["half"], arrow.strings(["am", "pm"]))
-    zone = (zone_hour * 60 + zone_minute) * np.where(arrow.is_in(groups["sign"], ["-"]), -1, 1)
-    seconds = (np.where(half < 0, hour, hour % 12 + 12 * half) * 60 + minute - zone) * 60 + second
-    return np.where((hour <= 24) & (minute < 60) & (second < 61), seconds, np.nan)
-
-
-def _readings(texts: Values, year_first: bool = False) -> tuple[dict[str, Floats], Mask]:
-    """The days since 1970 under each order of day, month and year, and which texts depend on the order."""
-    texts = arrow.call("ascii_lower", texts)
-    for pattern, usual in _REWRITES.items() if arrow.matches(texts, "|".join(_REWRITES)).any() else ():
-        texts = arrow.replaced(texts, pattern, usual)
-    groups = arrow.extracted(texts, _DATE)
-    first, second, third = (_Part.of(groups[name]) for name in "abc")
-    first_day = _Part(np.ones(len(texts)), np.ones(len(texts)))
-    dmy = _days(third, second, first)
-    mdy = _days(third, first, second)
-    ymd = _days(first, second, third)
-    month_only = np.isnan(third.number)
-    certain = np.select(
-        [
-            month_only & (first.digits == 4),
-            month_only & (second.digits == 4),
-            first.digits == 4,
-            first.digits == 0,
-            second.digits == 0,
-        ],
-        [_days(first, second, first_day), _days(second, first, first_day), ymd, mdy, dmy],
-        np.nan,
-    )
-    depends_on_order = ~month_only & (first.digits > 0) & (first.digits < 4) & (second.digits > 0)
-    depends_on_order &= ~arrow.matches(texts, r"^(\d\.\d+|\d+\.\d)\.\d\d$")  # Version numbers.
-    # In 24/01/05 the year may come first, but hardly if that part varies more than the last one does.
-    if (
-        len(set(first.number[depends_on_order].tolist())) >= len(set(third.number[depends_on_order].tolist()))
-        or (first.digits[depends_on_order] < 2).any()
-    ):
-        ymd = np.where(year_first, ymd, np.nan)
-    seconds = _seconds(groups)
-    orders = {"dmy": dmy, "mdy": mdy, "ymd": ymd}
-    readings = {
-        order: (np.where(depends_on_order, days, certain) * 86_400 + seconds) / 86_400 for order, days in orders.items()
-    }
-    return readings, depends_on_order
+def _seconds_of(times: Values) -> Floats:
+    return arrow.to_floats(arrow.cast(times, pa.int64())) / (_UNITS_PER_DAY[times.type.unit] / 86_400)
 
 
 def _choose_order(cells: Cells, readings: dict[str, Floats], known: str | None) -> str:
@@ -144,7 +116,7 @@ def _choose_order(cells: Cells, readings: dict[str, Floats], known: str | None) 
 
     It is an error if some cells contradict it, or if another order fits as well.
     """
-    valid = {order: ~np.isnan(days) for order, days in readings.items()}
+    valid = {order: ~np.isnan(seconds) for order, seconds in readings.items()}
     rows = {order: int(cells.distinct.counts[values].sum()) for order, values in valid.items()}
     best = known or max(rows, key=rows.__getitem__)
     for order in _ORDERS:
@@ -160,40 +132,55 @@ def _choose_order(cells: Cells, readings: dict[str, Floats], known: str | None) 
 
 
 class DateSpec(Struct, frozen=True, tag_field="kind", tag="date"):
-    """How to read a column of dates, as days since 1970."""
+    """How to read a column of dates, as days since 1970. The defaults are how format 1 read them."""
 
     name: str
     format: str | None = None  # An order such as "dmy", or a strptime format.
+    notation: NotationName | None = None  # Where the dates were bare numbers.
+    last_year: int = POSIX_LAST_YEAR  # The latest that two digits can stand for.
+    is_local: bool = False  # Whether a time keeps its local clock, or else becomes UTC.
 
     def read(self, cells: Cells, given: bool = False) -> tuple[Dates, list[CellProblem]]:
         """The cells as dates, and a cell problem if some are unreadable.
 
         `given` means that the format comes from the user just now, and is not to be doubted.
         """
-        if (self.format in (None, *_ORDERS) or not given or cells.is_date) and (days := _iso_days(cells)) is not None:
-            return Dates(self.name, days), []
-        if self.format in (None, *_ORDERS):
-            readings, _ = _readings(cells.distinct.texts, year_first=self.format == "ymd")
-            days = readings[self.format if given and self.format else _choose_order(cells, readings, self.format)]
-        else:
-            days = self._by_format(cells)
-        return self.column(cells, days)
+        is_common = self.format in (None, *_ORDERS)
+        if (is_common or not given or cells.is_date) and (dates := _iso_dates(cells)):
+            return self._by_own_clock(dates), []
+        numbers = bare_numbers(cells) if is_common else None
+        if numbers is not None and (notation := usual_notation(numbers, self.notation) or self.notation):
+            return self._from_numbers(cells, NOTATIONS[notation].days(numbers), numbers)
+        return self._from_text(cells, self._parse(cells, given))
 
-    def column(self, cells: Cells, days: Floats) -> tuple[Dates, list[CellProblem]]:
-        """As `read`, from the days that are already parsed for each distinct value."""
-        unreadable = np.isnan(days) & ~cells.distinct.among(MISSING_NUMBER)
+    def _parse(self, cells: Cells, given: bool) -> _Parsed:
+        if self.format and self.format not in _ORDERS:
+            return _Parsed.by_format(cells, self.format)
+        readings = parse_dates(cells.distinct.texts, year_first=self.format == "ymd")
+        order = self.format if given and self.format else _choose_order(cells, readings.seconds, self.format)
+        return _Parsed.in_order(readings, order)
+
+    def _by_own_clock(self, dates: Dates) -> Dates:
+        return replace(dates, name=self.name) if self.is_local else Dates(self.name, dates.instants)
+
+    def _from_numbers(self, cells: Cells, days: Floats, numbers: Floats) -> tuple[Dates, list[CellProblem]]:
+        is_missing = np.isnan(days)
+        if not (is_missing & ~np.isnan(numbers) if cells.is_number else is_missing).any():
+            return Dates(self.name, days), []
+        unreadable = np.isin(np.arange(len(cells.distinct.texts)), cells.distinct.codes[is_missing])
+        return Dates(self.name, days), cells.problems("unreadable", unreadable & ~cells.distinct.among(MISSING_NUMBER))
+
+    def _from_text(self, cells: Cells, parsed: _Parsed) -> tuple[Dates, list[CellProblem]]:
+        unreadable = np.isnan(parsed.seconds) & ~cells.distinct.among(MISSING_NUMBER)
         if (serials := _serial_date_values(cells, unreadable)).any():
             raise cells.error(serials, "looks like a spreadsheet's serial date. Save the cells as dates.")
-        return Dates(self.name, cells.distinct.per_row(days, np.nan)), cells.problems("unreadable", unreadable)
-
-    def _by_format(self, cells: Cells) -> Floats:
-        import pandas as pd
-
-        try:
-            times = pd.to_datetime(cells.distinct.texts.to_pylist(), format=self.format, errors="coerce", utc=True)
-        except (ValueError, re.error) as error:
-            raise UsageError(f"cannot use the date format {self.format}: {error}") from None
-        return _days_of(pa.array(times))
+        seconds = parsed.seconds.copy()
+        short = parsed.has_short_year
+        seconds[short] += century_shifts(seconds[short] / 86_400, self.last_year) * 86_400
+        dates = Dates(self.name, cells.distinct.per_row(seconds / 86_400, np.nan))
+        if np.nan_to_num(parsed.offsets).any():
+            dates = replace(dates, utc=cells.distinct.per_row((seconds - parsed.offsets) / 86_400, np.nan))
+        return self._by_own_clock(dates), cells.problems("unreadable", unreadable)
 
 
 def infer_dates(
@@ -203,41 +190,44 @@ def infer_dates(
 
     With `forced`, they are dates whatever they look like. `given` is the user's format.
     """
-    if given or cells.is_date:
-        return DateSpec(cells.name, given), *DateSpec(cells.name, given).read(cells, given=True)
-    if not forced and not any(map(_LOOKS_LIKE_DATE.fullmatch, cells.distinct.sample(10))):
-        return None
-    if (days := _iso_days(cells)) is not None:
-        return DateSpec(cells.name), Dates(cells.name, days), []
-    if not forced and len(cells.distinct.texts) > SAMPLE_ROWS and not _sample_has_date(cells):
-        return None
-    readings, depends_on_order = _readings(cells.distinct.texts)
-    dated = _valid_in_any_order(readings)
-    others = ~dated & ~cells.distinct.among(MISSING_NUMBER)
-    date_rows, other_rows = (cells.distinct.counts[rows].sum() for rows in (dated, others))
+    spec = DateSpec(cells.name, given, last_year=infer_last_year(cells.name, np.empty(0, np.int64)), is_local=True)
+    if cells.is_date:
+        return spec, _typed_dates(cells), []
+    if given in (None, *_ORDERS):
+        numbers = bare_numbers(cells) if forced else None
+        if notation := evident_notation(cells) if numbers is None else forced_notation(numbers):
+            spec = replace(spec, notation=notation)
+            return spec, *spec.read(cells)
+        if not forced and not any(map(_LOOKS_LIKE_DATE.fullmatch, cells.distinct.sample(10))):
+            return None
+        if dates := _iso_dates(cells):
+            return spec, dates, []
+    if given:
+        parsed = spec._parse(cells, given=True)
+    else:
+        if not forced and len(cells.distinct.texts) > SAMPLE_ROWS and not _sample_has_date(cells):
+            return None
+        readings = parse_dates(cells.distinct.texts)
+        if not forced and not _mostly_dates(cells, readings.is_date):
+            return None
+        if (readings.depends_on_order & readings.is_date).any():
+            spec = replace(spec, format=_choose_order(cells, readings.seconds, None))
+        parsed = _Parsed.in_order(readings, spec.format or "dmy")
+    spec = replace(spec, last_year=parsed.last_year(cells.name))
+    return spec, *spec._from_text(cells, parsed)
+
+
+def _mostly_dates(cells: Cells, is_date: Mask) -> bool:
+    others = ~is_date & ~cells.distinct.among(MISSING_NUMBER)
+    date_rows, other_rows = (cells.distinct.counts[rows].sum() for rows in (is_date, others))
     if other_rows <= 10 * date_rows:  # Dates that partly lost their format are no categories.
         other_rows -= cells.distinct.counts[_serial_date_values(cells, others)].sum()
-    if not forced and (other_rows > max(1, date_rows / 10) or date_rows <= 2 * other_rows):
-        return None
-    spec = DateSpec(cells.name, _choose_order(cells, readings, None) if (depends_on_order & dated).any() else None)
-    return spec, *spec.column(cells, readings[spec.format or "dmy"])
-
-
-def are_serial_dates(numbers: Floats) -> Mask:
-    """Which numbers could be a spreadsheet's serial dates."""
-    return (numbers >= MIN_SERIAL_DATE) & (numbers < SERIAL_DATE_LIMIT)
+    return bool(other_rows <= max(1, date_rows / 10) and date_rows > 2 * other_rows)
 
 
 def _serial_date_values(cells: Cells, among: Mask) -> Mask:
     """Which of these distinct values are serial dates, with or without a fraction for the time of day."""
-    if not among.any():
-        return among
-    days = arrow.extracted(cells.distinct.texts, r"^(?P<day>[1-9]\d{0,8})(?:[.,]\d+)?$")["day"]
-    return among & are_serial_dates(arrow.to_floats(days))
-
-
-def _valid_in_any_order(readings: dict[str, Floats]) -> Mask:
-    return np.asarray(~np.isnan(np.array(list(readings.values()))).all(axis=0))
+    return among & SERIAL.are_usual(numbers_in(cells.distinct.texts)) if among.any() else among
 
 
 def _sample_has_date(cells: Cells) -> bool:
@@ -247,10 +237,23 @@ def _sample_has_date(cells: Cells) -> bool:
     """
     codes = cells.distinct.codes[cells.distinct.per_row(~cells.distinct.among(MISSING_NUMBER), missing=False)]
     texts = arrow.take(cells.distinct.texts, codes[systematic_sample(len(codes), SAMPLE_ROWS)])
-    readings, _ = _readings(texts)
-    return bool(_valid_in_any_order(readings).any())
+    return bool(parse_dates(texts).is_date.any())
 
 
 def format_day(day: float, with_time: bool = False) -> str:
     """Days since 1970 as an ISO date, with the time to the second if asked."""
     return str(np.datetime64(round(day * 86_400), "s").astype("M8[s]" if with_time else "M8[D]")).replace("T", " ")
+
+
+def format_with_offsets(dates: Dates) -> Values:
+    """Dates as ISO text by the local clock, each with its offset from UTC if it has one."""
+    assert dates.utc is not None
+    minutes, codes = np.unique(np.rint((dates.values - dates.utc) * 1440), return_inverse=True)
+    offsets = [
+        "" if np.isnan(total) else f"{'-' if total < 0 else '+'}{abs(total) // 60:02.0f}:{abs(total) % 60:02.0f}"
+        for total in minutes.tolist()
+    ]
+    milliseconds = np.rint(np.nan_to_num(dates.values) * 86_400_000).astype(np.int64)
+    times = arrow.cast(arrow.from_numpy(milliseconds), pa.timestamp("ms"))
+    local = arrow.as_text(times if (milliseconds % 1000).any() else arrow.cast(times, pa.timestamp("s")))
+    return arrow.without(arrow.joined([local, arrow.take(arrow.strings(offsets), codes)], ""), np.isnan(dates.values))

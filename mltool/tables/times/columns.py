@@ -3,12 +3,13 @@
 import re
 from datetime import datetime
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import _compute
 
-from mltool.core.arrays import Array, Floats, Ints, systematic_sample
+from mltool.core.arrays import Array, Floats, Ints, are_whole, systematic_sample
 from mltool.core.errors import DataError, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dates
@@ -17,12 +18,13 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.inference import infer_ordered
+from mltool.tables.cells.numeric_dates import NOTATIONS, NotationName
 from mltool.tables.keys import times_of
 from mltool.tables.times.calendars import DAY
 from mltool.tables.times.formatting import TimeFormatter, infer_formatter, to_datetime
 from mltool.tables.times.labels import are_years_with_parts, fiscal_years, labelled_times
 
-_OFFSET = r":\d\d[^-+]*(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
+_OFFSET = r":\d\d[^-+]*[-+]\d\d:?(\d\d)?$"
 _WRITTEN_OFFSET = re.compile(r"[-+]\d\d:?(\d\d)?$")
 _YEAR_10000 = 253_402_300_800_000  # In milliseconds since 1970.
 
@@ -55,36 +57,48 @@ class FiscalYears(NumberTimes):
 class TypedDates:
     """Times of a Parquet file's or a DataFrame's own date type, whose time zone gives future offsets from UTC."""
 
-    def __init__(self, cells: Cells, utc: Ints) -> None:
+    def __init__(self, cells: Cells, *, local: Ints, utc: Ints) -> None:
         self._type = cells.values.type
         self.utc = utc
-        self.local = utc
-        self._zone = getattr(self._type, "tz", None)
-        if self._zone:
-            local = arrow.call("local_timestamp", arrow.cast(arrow.from_numpy(utc), pa.timestamp("ms", self._zone)))
-            self.local = arrow.to_numpy(local, np.int64)
+        self.local = local
+        self.zone = getattr(self._type, "tz", None)
 
     def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
         """Local or UTC milliseconds as dates: of the column's own type if `typed`, or else of one that prints well."""
-        values = arrow.cast(arrow.from_numpy(times), pa.timestamp("ms", None if is_local else self._zone))
-        if self._zone and is_local:
-            rule = _compute.AssumeTimezoneOptions(self._zone, ambiguous="earliest", nonexistent="latest")
+        values = arrow.cast(arrow.from_numpy(times), pa.timestamp("ms", None if is_local else self.zone))
+        if self.zone and is_local:
+            rule = _compute.AssumeTimezoneOptions(self.zone, ambiguous="earliest", nonexistent="latest")
             values = arrow.call("assume_timezone", values, options=rule)
         if typed:
             return arrow.cast(values, self._type)
-        if not self._zone and not (self.local[-1000:] % DAY).any():
+        if not self.zone and not (self.local[-1000:] % DAY).any():
             return arrow.cast(values, pa.date32())
-        return values if (times % 1000).any() else arrow.cast(values, pa.timestamp("s", self._zone))
+        return values if (times % 1000).any() else arrow.cast(values, pa.timestamp("s", self.zone))
+
+
+class NumericDates:
+    """Times that are dates written as bare numbers, such as Unix times."""
+
+    def __init__(self, times: Ints, notation: NotationName) -> None:
+        self.utc = times
+        self.local = times
+        self._notation = NOTATIONS[notation]
+
+    def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
+        """Milliseconds as numbers in the column's own notation."""
+        numbers = self._notation.numbers(times)
+        is_whole = are_whole(numbers) and are_whole(self._notation.numbers(self.utc[-1000:]))
+        return arrow.from_numpy(numbers.astype(np.int64) if is_whole else numbers)
 
 
 class TextDates:
     """Times that are dates in text. An offset from UTC names no time zone, so the latest is carried forward."""
 
-    def __init__(self, cells: Cells, utc: Ints, order: str | None) -> None:
+    def __init__(self, cells: Cells, *, local: Ints, utc: Ints, order: str | None) -> None:
         self._cells = cells
         self.utc = utc
-        self._offsets = cells.distinct.per_row(_offsets(cells.distinct.texts), 0)
-        self.local = utc + self._offsets
+        self.local = local
+        self._offsets = local - utc
         self._rows = np.unique(utc, return_index=True)[1]  # One for each time, in order.
         sample = np.append(self._rows[systematic_sample(len(self._rows), 60)], self._rows[-1]).tolist()
         self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
@@ -118,19 +132,11 @@ class TextDates:
         return arrow.cast(values, self._cells.values.type) if self._cells.is_number else values
 
 
+TimeColumn: TypeAlias = NumberTimes | NumericDates | TypedDates | TextDates
+
+
 def _by_format(format: str, time: datetime) -> str:
     return time.strftime(format)
-
-
-def _offsets(texts: Values) -> Ints:
-    if not arrow.matches(texts, _OFFSET).any():
-        return np.zeros(len(texts), np.int64)
-    groups = arrow.extracted(texts, _OFFSET)
-    hours, minutes = (
-        np.nan_to_num(arrow.to_floats(arrow.without(groups[name], arrow.lengths(groups[name]) == 0)))
-        for name in ("hours", "minutes")
-    )
-    return ((hours * 60 + minutes) * np.where(arrow.is_in(groups["sign"], ["-"]), -60_000, 60_000)).astype(np.int64)
 
 
 def _labelled(cells: Cells) -> FiscalYears | TextDates | None:
@@ -139,7 +145,8 @@ def _labelled(cells: Cells) -> FiscalYears | TextDates | None:
         return FiscalYears(cells.distinct.per_row(years, np.nan), texts[0].as_py())
     if (labels := labelled_times(texts)) is not None:
         is_short_year = arrow.matches(texts[:1], r"^\d\d?-").all()
-        return TextDates(cells, cells.distinct.per_row(labels, 0), "ymd" if is_short_year else None)
+        times = cells.distinct.per_row(labels, 0)
+        return TextDates(cells, local=times, utc=times, order="ymd" if is_short_year else None)
     if are_years_with_parts(texts):
         raise DataError(
             f"{cells.place(0)}: times such as {quoted(texts[0].as_py())} look like a year with a month or quarter. "
@@ -148,14 +155,19 @@ def _labelled(cells: Cells) -> FiscalYears | TextDates | None:
     return None
 
 
-def read_times(cells: Cells, given: str | None) -> NumberTimes | TypedDates | TextDates:
+def read_times(cells: Cells, given: str | None) -> TimeColumn:
     """Read a time column as the kind that fits it. `given` is the column's entry in the `types` option."""
     if not (given or cells.is_date) and cells.filled == len(cells) and (labelled := _labelled(cells)):
         return labelled
     typed = infer_ordered(cells, given)
     if not (typed and isinstance(typed.column, Dates) and isinstance(typed.spec, DateSpec)):
         return NumberTimes(times_of(cells, given))
-    has_missing = np.isnan(typed.column.values).any()
-    values = times_of(cells, given) if has_missing else typed.column.values  # `times_of` raises the error.
-    utc = np.rint(values * DAY).astype(np.int64)
-    return TypedDates(cells, utc) if cells.is_date else TextDates(cells, utc, typed.spec.format)
+    dates = typed.column
+    if np.isnan(dates.values).any():
+        times_of(cells, given)  # It raises the error.
+    local, utc = (np.rint(days * DAY).astype(np.int64) for days in (dates.values, dates.instants))
+    if typed.spec.notation:
+        return NumericDates(utc, typed.spec.notation)
+    if cells.is_date:
+        return TypedDates(cells, local=local, utc=utc)
+    return TextDates(cells, local=local, utc=utc, order=typed.spec.format)

@@ -80,7 +80,7 @@ def infer_formatter(texts: Sequence[str], times: Sequence[int], order: str | Non
                 choices.append(_Token(code, fitting, is_unusual=fitting[0] is not forms[0]))
                 break
         else:
-            if token.isdigit() and any(tokens[index] != token for tokens, _ in examples):
+            if (token.isdigit() or not token.isascii()) and any(tokens[index] != token for tokens, _ in examples):
                 return None
             choices.append(_Token("", [partial(_styled, token.replace("%", "%%"), str)], is_unusual=False))
     # Where examples such as 10/12 cannot tell, a day or month is padded as the other one is.

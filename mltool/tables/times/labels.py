@@ -6,6 +6,7 @@ from mltool.core.arrays import Array, Floats, Ints
 from mltool.core.errors import DataError
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.cells.centuries import full_years, infer_last_year
 from mltool.tables.times.calendars import DAY
 
 _YEAR = r"(?P<year>(?:1[89]|2[01])\d\d)"
@@ -49,7 +50,8 @@ def are_years_with_parts(texts: Values) -> bool:
 
 
 def _days(parts: dict[str, Array]) -> Ints:
-    year = parts["year"] + np.select([parts["year"] < 69, parts["year"] < 100], [2000, 1900], 0)
+    is_short = parts["year"] < 100
+    year = np.where(is_short, full_years(parts["year"], infer_last_year("", parts["year"][is_short])), parts["year"])
     month = 3 * parts["quarter"] - 2 if "quarter" in parts else parts.get("month", 1)
     first = ((year - 1970) * 12 + month - 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
     if "week" in parts:  # ISO's first week is the one with 4 January in it.

@@ -10,13 +10,13 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells
 from mltool.tables.times.calendars import DAY, Calendar, ClockCalendar, NumberCalendar, calendar_for_dates, step_of
-from mltool.tables.times.columns import NumberTimes, TextDates, TypedDates, read_times
+from mltool.tables.times.columns import NumberTimes, TimeColumn, TypedDates, read_times
 
 
 class Timeline(NamedTuple):
     """A time column with its calendar, its step, and each row's position."""
 
-    column: NumberTimes | TypedDates | TextDates
+    column: TimeColumn
     calendar: Calendar
     is_local: bool  # Whether steps follow the local clock, and so stretch with daylight saving.
     step: int  # In the calendar's positions.
@@ -67,7 +67,8 @@ def read_timeline(cells: Cells, given: str | None, owners: Ints) -> Timeline:
         return int((steps != step).sum()), timeline
 
     local_irregular, in_local_time = fit(is_local=True)
-    if column.local is column.utc or (isinstance(column, TextDates) and (column.local == column.utc).all()):
+    has_zone = isinstance(column, TypedDates) and column.zone  # Its offset may yet change.
+    if not has_zone and (column.local == column.utc).all():
         return in_local_time
     # Where both fit, hours pass evenly through a change of the clocks, while days keep their time of day.
     utc_irregular, in_utc = fit(is_local=False)
