@@ -1,19 +1,12 @@
 """One warning for each kind of cell problem, with counts, however many batches and columns had them."""
 
-import re
 from collections.abc import Collection, Iterable
 
-import numpy as np
-
-from mltool.core.arrays import min_and_max
-from mltool.core.errors import counted, listed, quoted
-from mltool.interfaces.dataset import Column, Numbers
+from mltool.core.errors import counted, quoted
 from mltool.runtime.listener import Listener
 from mltool.tables.cells.cells import CellProblem
-from mltool.tables.cells.dates import are_serial_dates
 
 MAX_LISTED_COLUMNS = 3
-_DATE_NAME = re.compile(r"(?i:(^|[^a-z])(date(time)?|day|dob|dt|timestamp)([^a-z]|$)|_(at|on)$)|[a-z]Date")
 _HEADINGS = {
     "unreadable": "cells that could not be read were taken as missing values",
     "unseen": "categories that training never saw were taken as unknown",
@@ -56,24 +49,6 @@ class CellProblemCounts:
                 by_kind["rare" if is_rare else problem.kind].append(problem)
             if sentences := [_sentence(kind, found) for kind, found in by_kind.items() if found]:
                 tell("; ".join(sentences))
-
-
-def note_serial_dates(columns: Iterable[Column | None], listener: Listener) -> None:
-    """Note the numeric columns that are named like dates and hold only what could be serial dates."""
-    names = [
-        column.name
-        for column in columns
-        if type(column) is Numbers and _DATE_NAME.search(column.name) and _has_only_serial_dates(column)
-    ]
-    if names:
-        listener.note(
-            f"{listed(names)} may hold a spreadsheet's serial dates, but was read as plain numbers. "
-            "For weekdays and months to count, format the cells as dates before saving."
-        )
-
-
-def _has_only_serial_dates(column: Numbers) -> bool:
-    return bool(are_serial_dates(np.array(min_and_max(column.values))).all())
 
 
 def _sentence(kind: str, problems: list[CellProblem]) -> str:

@@ -16,6 +16,7 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.dates import format_with_offsets
 from mltool.tables.cells.inference import infer_ordered, kind_of
 from mltool.tables.cells.missing import MISSING_TEXT
 from mltool.tables.cells.numbers import EXACT_INTEGERS
@@ -95,7 +96,7 @@ class CleanedColumn(Struct, frozen=True):
             codes = self.codes()[known]
             usual = known[(codes == np.bincount(codes).argmax()).argmax()]
         else:
-            usual = known[np.argsort(arrow.to_floats(self.values)[known])[(len(known) - 1) // 2]]
+            usual = known[arrow.sort_order([arrow.take(self.values, known)])[(len(known) - 1) // 2]]
         return replace(self, values=arrow.call("coalesce", self.values, self.values[usual]))
 
 
@@ -112,14 +113,17 @@ def cleaned_column(original: Cells, given: str | None, relabel: Mapping[str, str
         assert isinstance(typed.column, Numbers)
         kind = kind_of(typed.spec)
         values = _with_nulls(typed.column.values)
+        if isinstance(typed.column, Dates) and typed.column.utc is not None and not cells.is_date:
+            values = format_with_offsets(typed.column)  # No timestamp type holds an offset for each row.
         problems = typed.problems
         if not isinstance(typed.column, Dates) and reason_to_set_aside(typed.column) in (IDENTIFIER, ROW_NUMBER):
             kind = "identifier"
         is_integer = pa.types.is_integer(cells.values.type)
         is_float32 = pa.types.is_float32(cells.values.type)
-        if (cells.is_date or is_integer or is_float32) and values.null_count == cells.values.null_count:
+        is_own_type = cells.is_date if kind == "date" else is_integer or is_float32
+        if is_own_type and values.null_count == cells.values.null_count:
             # A file's own type is kept where no cell changed. Plain integers are widened as in text files.
-            is_widened = is_integer and kind != "date" and not given
+            is_widened = is_integer and not given
             return CleanedColumn(kind, values if is_widened else cells.values, changes={}, problems=[])
     else:
         kind, values = _clean_text(cells, given)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mltool.core.arrays import starts_of
 from mltool.core.errors import DataError
-from mltool.interfaces.dataset import MISSING, Categories, Column, Words
+from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Words
 from mltool.tables import keys
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
@@ -19,7 +19,8 @@ def probe_column(cells: Cells, given_type: str | None) -> Column | None:
         return None
     with suppress(DataError):  # Nothing about an unused column may stop a run.
         if typed := infer_ordered(cells, given_type):
-            return typed.column
+            column = typed.column
+            return Dates(column.name, column.instants) if isinstance(column, Dates) else column
     hashes = keys.hashes_of(cells, seed=0)
     codes = np.where(hashes == 0, MISSING, (hashes >> np.uint64(33)).astype(np.int32))  # The same in any file.
     if is_prose(cells):  # Each text is one word, since only its equals matter.

@@ -7,11 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.core.expressions import Expression
-from mltool.interfaces.dataset import Column, Numbers, spilled_column
+from mltool.interfaces.dataset import Column, Numbers, as_feature, spilled_column
 from mltool.options.reading import FileShape
 from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.dates import DateSpec
+from mltool.tables.cells.durations import infer_clock
 from mltool.tables.cells.inference import ColumnSpec, column_for_expression, kind_of, refuse_mostly_unreadable
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.limits import MAX_MAGNITUDE
@@ -52,7 +53,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         known = dict(columns)
         for derived in self.derived:
             known[derived.name] = spilled_column(derived.compute(known, rows))
-        return [known[name] for name in self.features]
+        return [as_feature(known[name]) for name in self.features]
 
 
 class SchemaReader:
@@ -72,10 +73,12 @@ class SchemaReader:
         problems = []
         for spec, name in zip(self._schema.columns, self._names, strict=True):
             cells = self._table.cells(batch, name)
-            date_format = self._table.types.get(name, "").partition(":")[2]
+            given_format = self._table.types.get(name, "").partition(":")[2]
             column: Column
-            if isinstance(spec, DateSpec) and date_format:
-                column, found = replace(spec, format=date_format).read(cells, given=True)
+            if isinstance(spec, DateSpec) and given_format:
+                column, found = replace(spec, format=given_format).read(cells, given=True)
+            elif isinstance(spec, NumberSpec) and spec.clock and given_format:
+                column, found = replace(spec, clock=infer_clock(cells, given_format)).read(cells)
             else:
                 column, found = spec.read(cells)
             refuse_mostly_unreadable(cells, found, f"a {kind_of(spec)} as in training")

@@ -83,6 +83,8 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
         self.names: list[str] = []
+        self.subtracted: set[str] = set()  # The names on either side of a difference such as `end - start`.
+        self.calculated: set[str] = set()  # Those that are used as numbers in any other way.
         self._backticked: dict[str, str] = {}
         if len(text) > MAX_LENGTH:
             raise self._error(f"it is longer than the limit of {MAX_LENGTH:,} characters")
@@ -113,10 +115,12 @@ class Expression:
         self._backticked[identifier] = match[2]
         return f" {identifier} "
 
-    def _variable(self, identifier: str, form: OperandType) -> Formula:
+    def _variable(self, identifier: str, form: OperandType, is_subtracted: bool = False) -> Formula:
         name = self._backticked.get(identifier, identifier)
         if name not in self.names:
             self.names.append(name)
+        if form == "number":
+            (self.subtracted if is_subtracted else self.calculated).add(name)
         return lambda lookup: lookup(name, form)
 
     def _compile(self, node: ast.expr, depth: int) -> Formula:
@@ -134,6 +138,9 @@ class Expression:
                 return self._variable(identifier, "number")
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
                 return apply(_OPERATORS[type(sign)], operand)
+            case ast.BinOp(left=ast.Name(id=minuend), op=ast.Sub(), right=ast.Name(id=subtrahend)):
+                end, start = (self._variable(name, "number", is_subtracted=True) for name in (minuend, subtrahend))
+                return lambda lookup: np.subtract(end(lookup), start(lookup))
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 return apply(_OPERATORS[type(operator)], left, right)
             case ast.BoolOp(op=connective, values=operands):

@@ -12,7 +12,7 @@ from mltool.core.option_names import option
 from mltool.options.declaration import Option, Options
 
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
-_TYPE = re.compile(r"number|category|text|date|date:(dmy|mdy|ymd|.*%.*)")
+_TYPE = re.compile(r"number|number:(h:mm|m:ss)|category|text|date|date:(dmy|mdy|ymd|.*%.*)")
 
 
 class FileShape(Struct, frozen=True):
@@ -45,7 +45,10 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     types: Annotated[
         dict[str, str],
         _reading(
-            "number, category, text, date or date:FORMAT. Repeatable.", "COL=KIND", flag="type", shapes_model=True
+            "number, category, text, date, date:FORMAT, number:h:mm or number:m:ss. Repeatable.",
+            "COL=KIND",
+            flag="type",
+            shapes_model=True,
         ),
     ] = {}
     where: Annotated[str | None, _reading("Use only the rows that meet this.", "EXPR", shapes_model=True)] = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from mltool.columns.cell_problems import CellProblemCounts, note_serial_dates
+from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.roles import (
     IDENTIFIER,
     ROW_NUMBER,
@@ -32,6 +32,7 @@ from mltool.tables.cells.inference import (
     padded_numbers,
     with_rare_grouped,
 )
+from mltool.tables.cells.numeric_dates import refuse_arithmetic
 from mltool.tables.table import Table
 
 
@@ -95,6 +96,10 @@ class ColumnPlan:
 
     def build(self, cells: Mapping[str, Cells], rows: int, run: Run, target: Dataset | None = None) -> SelectedFeatures:
         """`target` has the rows' `y` and `classes`, by which a measurement is told from a row number."""
+        for one in self._derived.values():
+            for name in map(one.inputs.__getitem__, sorted(Expression(one.expression).calculated)):
+                if name in cells and name not in self._table.types:
+                    refuse_arithmetic(cells[name])
         found = run.for_cells(rows).distributed_map(
             self._lasting_verdict, [cells[name] for name in self.needed], keep=True
         )
@@ -114,7 +119,6 @@ class ColumnPlan:
 
         typed = [one for name, (one, _) in verdicts.items() if one and (name not in reasons or name in self._inputs)]
         CellProblemCounts(oddity for one in typed for oddity in one.problems).report(run.listener)
-        note_serial_dates((one.column for one in typed if one.spec.name not in self._table.types), run.listener)
         specs, identifier = [one.spec for one in typed], self._identifier or _best_identifier(reasons, cells)
         schema = Schema(specs, list(self._derived.values()), features, identifier, self._table.shape(self._target))
         columns = schema.assemble({one.spec.name: one.column for one in typed}, rows)

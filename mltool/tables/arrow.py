@@ -154,6 +154,11 @@ def shortened(texts: Values, most: int) -> Values:
     return replaced(texts, f"(?s)^(.{{{most - 3}}}).{{4,}}$", r"\1...") if (lengths(texts) > most).any() else texts
 
 
+def endings(texts: Values, count: int) -> Values:
+    """The last `count` characters of each text."""
+    return call("utf8_slice_codeunits", texts, options=_compute.SliceOptions(-count))
+
+
 def lengths(texts: Values) -> Array:
     """The length of each text in bytes."""
     starts = text_bytes(texts)[1]

@@ -36,7 +36,7 @@ def groups_of(cells: Cells) -> Ints:
 
 def _required_values(cells: Cells, given: str | None, *, role: str, needs: str) -> Floats:
     """The values of the column that the option `role` names. It is an error if one is missing."""
-    values = ordered_values(cells, given, f"{option(role)} needs {needs}").values
+    values = ordered_values(cells, given, f"{option(role)} needs {needs}").instants
     if np.isnan(values).any():
         place = cells.place(int(np.isnan(values).argmax()))
         raise DataError(

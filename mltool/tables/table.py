@@ -17,6 +17,7 @@ from mltool.runtime.run import Run
 from mltool.tables.batch import Batch, LazyBatch, TableSource
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import values_for_expression
+from mltool.tables.cells.numeric_dates import refuse_arithmetic
 from mltool.tables.columnar import ParquetSource
 from mltool.tables.delimited import DelimitedSource, block_bytes
 from mltool.tables.files import InputFile, input_files
@@ -158,6 +159,10 @@ class Table:
         """The rows that meet the `where` option."""
         if self._where is None:
             return batch
+
+        for name in map(self.column, sorted(self._where.subtracted)):
+            if name not in self.types:
+                refuse_arithmetic(self.cells(batch, name))
 
         def lookup(name: str, form: str) -> object:
             name = self.column(name)

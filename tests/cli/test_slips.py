@@ -26,15 +26,6 @@ def test_a_target_too_small_to_square_is_refused(mltool):
     assert "smaller unit" in mltool("train", table("n", 1e-200), "-t", "y", code=3).err
 
 
-@pytest.mark.parametrize(
-    "command", ["inspect {} -t y", "train {} -t y -a ridge", "forecast {} -t y -a naive --horizon 1 --time {name}"]
-)
-@pytest.mark.parametrize(("name", "is_noted"), [("order_date", True), ("mandate", False)])
-def test_serial_dates_get_a_note(mltool, command, name, is_noted):
-    notes = mltool(*command.format(table(name), name=name).split(), "--json").json["notes"]
-    assert any("serial dates" in note for note in notes) == is_noted
-
-
 def test_coefficients_are_on_the_positive_class(mltool):
     write_rows("data.csv", [["x", "y"], *([x % 10, "bad" if x % 10 + x % 3 > 7 else "good"] for x in range(90))])
     for positive, sign in (("bad", 1), ("good", -1)):
@@ -75,14 +66,13 @@ def test_explain_counts_the_labels_that_it_cannot_use(mltool, churn_model):
     assert "leaves out 7 rows" in mltool("explain", churn_model, "today.csv").err
 
 
-@pytest.mark.parametrize(("rows", "serials"), [(1, 1), (60, 20), (60, 60)])
-def test_serial_numbers_in_a_column_of_dates_stop_the_job(mltool, churn_model, rows, serials):
-    today = customers(rows)
-    for row in today[1 : serials + 1]:
+def test_serial_numbers_among_dates_stop_the_job(mltool, churn_model):
+    today = customers(60)
+    for row in today[1:21]:
         row[4] = "45049"
     error = mltool("predict", churn_model, write_rows("t.csv", today), code=3).err
     assert "line 2: '45049' in column 'joined' looks like a spreadsheet's serial date" in error
-    mltool("clean", "t.csv", code=3 if serials < rows else 0)
+    mltool("clean", "t.csv", code=3)
 
 
 @pytest.mark.parametrize(

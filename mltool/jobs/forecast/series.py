@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.columns.cell_problems import note_serial_dates
 from mltool.core.arrays import Floats, Ints, Mask, starts_of
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.option_names import option
-from mltool.interfaces.dataset import Numbers
 from mltool.jobs.forecast.observations import Observations
 from mltool.runtime.listener import Listener
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.times.columns import NumberTimes
 from mltool.tables.times.timeline import Timeline, read_timeline
 
 FOR_MISSING = ("zero", "previous", "interpolate")
@@ -163,8 +160,6 @@ def _with(given: str | None, example: str) -> str:
 
 def arrange(found: Observations, time_type: str | None, fill: Fill, listener: Listener) -> SeriesSet:
     arranger = _Arranger(found, read_timeline(found.times, time_type, found.owners), listener)
-    if isinstance(times := arranger.timeline.column, NumberTimes) and not time_type:
-        note_serial_dates([Numbers(found.times.name, times.values)], listener)
     arranger.refuse_uneven()
     arranger.merge_repeats(fill.repeated, fill.missing)
     arranger.check_missing(fill.missing, fill.repeated)

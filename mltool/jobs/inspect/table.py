@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec import Struct
 
-from mltool.columns.cell_problems import note_serial_dates
 from mltool.columns.target import Target, TargetOptions, infer_target, relabelled
 from mltool.core.arrays import Floats, Ints, Rows, blocks, systematic_sample
 from mltool.core.errors import DataError, UsageError
@@ -80,7 +79,6 @@ def inspect_table(table: Table, target_name: str | None, task: Task | None, run:
     seen = list(run.for_cells(rows).map(summed_up, cells.values()))
     padding = set(table.unnamed())
     seen = [one for one in seen if one.summary.name not in padding or one.summary.kind != "empty"] or seen
-    note_serial_dates((one.sample for one in seen if one.summary.name not in table.types), run.listener)
 
     target, found, y = None, list[Finding](), np.empty(0)
     if name:

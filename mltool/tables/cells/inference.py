@@ -16,7 +16,9 @@ from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Number
 from mltool.tables.cells.categories import CategorySpec, group_rare, infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import DateSpec, infer_dates
+from mltool.tables.cells.durations import infer_clock
 from mltool.tables.cells.numbers import NumberMatches, NumberSpec, infer_numbers
+from mltool.tables.cells.numeric_dates import evident_notation
 from mltool.tables.cells.words import TextSpec, infer_words, is_prose
 
 ColumnSpec: TypeAlias = NumberSpec | CategorySpec | DateSpec | TextSpec
@@ -37,12 +39,16 @@ def kind_of(spec: ColumnSpec) -> str:
 
 def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
     """The cells as numbers or dates, or None if they are neither."""
-    kind, _, date_format = (given or "").partition(":")
+    kind, _, given_format = (given or "").partition(":")
     found: tuple[ColumnSpec, Column, list[CellProblem]] | None = None
-    if kind == "number" or not (kind or cells.is_date):
-        found = infer_numbers(cells, forced=bool(kind))
+    if kind == "number" or not (kind or cells.is_date or evident_notation(cells)):
+        if clock := infer_clock(cells, given_format):
+            spec = NumberSpec(cells.name, clock=clock)
+            found = spec, *spec.read(cells)
+        else:
+            found = infer_numbers(cells, forced=bool(kind))
     if kind == "date" or not (kind or found):
-        found = infer_dates(cells, forced=bool(kind), given=date_format or None)
+        found = infer_dates(cells, forced=bool(kind), given=given_format or None)
     if found is None:
         return None
     typed = TypedColumn(*found)
@@ -114,7 +120,7 @@ def column_for_expression(column: Column, form: str) -> Array:
     if isinstance(column, Categories) and form == "text":
         return np.array([*map(folded, column.categories), ""], object)[column.codes]
     if isinstance(column, Dates if form == "date" else Numbers) and form != "text":
-        return column.values
+        return column.values if form == "date" else column.instants
     raise DataError(
         f"column {quoted(column.name)} cannot be used as {'' if form == 'text' else 'a '}{form} in an expression"
     )
@@ -125,7 +131,10 @@ def values_for_expression(cells: Cells, form: str, given: str | None) -> Array:
     if form == "text":
         return cells.distinct.per_row(np.array(list(map(folded, cells.distinct.texts.to_pylist())), object), "")
     wanted = given if given and given.startswith(("number", "date")) else "date" if form == "date" else None
-    return ordered_values(cells, wanted, "the expression needs numbers. Put text in quotes.").values
+    if not wanted and evident_notation(cells):  # As written, since in another batch a value may not fit a date.
+        wanted = "number"
+    purpose = "the expression needs numbers. Put text in quotes."
+    return column_for_expression(ordered_values(cells, wanted, purpose), form)
 
 
 def blank_column(spec: ColumnSpec) -> Column:

@@ -16,6 +16,7 @@ from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import CellProblem, Cells
+from mltool.tables.cells.durations import ClockFormat, read_durations
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.limits import MAX_MAGNITUDE
 
@@ -198,9 +199,12 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
     percent: bool = False
     unit: str = ""  # Such as the kg after every number.
     words: list[str] = []  # Those that often stood for a missing value in training.
+    clock: ClockFormat | None = None  # Where the numbers were clock times or durations.
 
     def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
         """The cells as numbers, and a cell problem if some are unreadable."""
+        if self.clock and arrow.is_text(cells.values):
+            return read_durations(self.name, cells, self.clock)
         cells = _without_unit(cells, self.unit)
         is_special = self.percent or (self.decimal == "," and cells.decimal != "," and not cells.is_number)
         if not is_special and (plain := plain_numbers(cells)) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from mltool.columns.row_numbers import is_smooth
 from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers
+from mltool.tables.cells.centuries import BIRTH_NAME
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
@@ -24,7 +25,6 @@ MAX_REGRESSORS = 40
 _TIME_NAME = re.compile(
     r"(?i)(^|[^a-z])(date|time|timestamp|epoch|year|quarter|month|week|day|period|ts?|d[st])([^a-z]|$)"
 )
-_BIRTH_NAME = re.compile(r"(?i)birth|(^|[^a-z])(dob|born)([^a-z]|$)")
 
 
 class Autocorrelation(NamedTuple):
@@ -60,7 +60,7 @@ def find_time(
 
 
 def _is_named_like_time(column: Numbers) -> bool:
-    return not _BIRTH_NAME.search(column.name) if isinstance(column, Dates) else bool(_TIME_NAME.search(column.name))
+    return not BIRTH_NAME.search(column.name) if isinstance(column, Dates) else bool(_TIME_NAME.search(column.name))
 
 
 def _counts_steps(column: Numbers, y: Floats) -> bool:
