@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from mltool.columns.cell_problems import CellProblemCounts, note_serial_dates
+from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.roles import (
     IDENTIFIER,
     ROW_NUMBER,
@@ -33,6 +33,7 @@ from mltool.tables.cells.inference import (
     padded_numbers,
     with_rare_grouped,
 )
+from mltool.tables.cells.numeric_dates import refuse_arithmetic
 from mltool.tables.table import Table
 
 MIN_DISTINCT_SHARE = 0.9  # Of its filled cells, for an identifier to tell rows apart.
@@ -119,6 +120,7 @@ class ColumnPlan:
 
         `target` has the rows' `y` and `classes`, by which a measurement is told from a row number.
         """
+        self._refuse_ambiguous_arithmetic(cells)
         derived = [name for name in self._derived if name not in self._excluded]
         inferred = self._infer_all(cells, rows, target, run)
         if not derived and all(inferred[name].set_aside for name in self._candidates):
@@ -134,7 +136,6 @@ class ColumnPlan:
             if column.typed and (name not in reasons or name in self._formula_inputs)
         ]
         CellProblemCounts(problem for typed in used for problem in typed.problems).report(run.listener)
-        note_serial_dates((typed.column for typed in used if typed.spec.name not in self._table.types), run.listener)
         schema = Schema(
             columns=[typed.spec for typed in used],
             derived=list(self._derived.values()),
@@ -144,6 +145,13 @@ class ColumnPlan:
         )
         columns = schema.assemble({typed.spec.name: typed.column for typed in used}, rows)
         return SelectedFeatures(schema, columns, self._ignored(reasons))
+
+    def _refuse_ambiguous_arithmetic(self, cells: Mapping[str, Cells]) -> None:
+        """Stop if a formula calculates with a column such as 20240131, which could be meant as a date or a number."""
+        for derived in self._derived.values():
+            for variable in sorted(Expression(derived.expression).calculated):
+                if (name := derived.inputs[variable]) in cells and name not in self._table.types:
+                    refuse_arithmetic(cells[name])
 
     def _no_features_error(self, reasons: Mapping[str, str]) -> DataError:
         why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(reasons.items())[:5])

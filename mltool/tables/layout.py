@@ -66,7 +66,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     sample = [cell for row in body for cell in row.cells[:200]]
     # Without evidence a dot is taken for granted, except where there is a sign of another locale.
     in_doubt = delimiter == ";" or any(_THOUSANDS.fullmatch(cell) for cell in sample if "," in cell)
-    in_doubt = in_doubt and not (delimiter == "," and any(map(are_comma_grouped, cells_by_column.values())))
+    in_doubt = in_doubt and not (delimiter == "," and any(map(are_comma_grouped, columns)))
     return TextLayout(
         delimiter=delimiter,
         names=names,

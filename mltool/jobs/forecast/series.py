@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.columns.cell_problems import note_serial_dates
 from mltool.core.arrays import Floats, Ints, Mask, starts_of
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.option_names import option
-from mltool.interfaces.dataset import Numbers
 from mltool.jobs.forecast.observations import Observations
 from mltool.runtime.listener import Listener
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.times.columns import NumberTimes
 from mltool.tables.times.timeline import Timeline, read_timeline
 
 MISSING_RULES = ("zero", "previous", "interpolate")
@@ -193,8 +190,6 @@ def to_series(observations: Observations, time_type: str | None, fill: FillRules
     builder = _SeriesBuilder(
         observations, read_timeline(observations.times, time_type, observations.series_ids), listener
     )
-    if isinstance(times := builder.timeline.column, NumberTimes) and not time_type:
-        note_serial_dates([Numbers(observations.times.name, times.values)], listener)
     builder.refuse_uneven()
     builder.merge_repeats(fill.repeated, fill.missing)
     builder.check_missing(fill.missing, fill.repeated)

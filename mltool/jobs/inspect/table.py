@@ -3,7 +3,6 @@
 import numpy as np
 from msgspec import Struct
 
-from mltool.columns.cell_problems import note_serial_dates
 from mltool.columns.target import Target, TargetOptions, infer_target, relabelled
 from mltool.core.arrays import Floats, Ints, Rows, blocks, systematic_sample
 from mltool.core.errors import DataError, UsageError
@@ -124,7 +123,6 @@ def _inspect_columns(
     columns = [
         column for column in columns if column.summary.name not in unnamed or column.summary.kind != "empty"
     ] or columns
-    note_serial_dates((column.sample for column in columns if column.summary.name not in table.types), run.listener)
     return columns
 
 

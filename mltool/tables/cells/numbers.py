@@ -18,6 +18,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import read_ticks
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.codes import are_codes
+from mltool.tables.cells.durations import ClockFormat, read_durations
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.notation import CURRENCY, GROUP_SEPARATORS, Notation, Units, has_any_number, in_ascii_digits
 from mltool.tables.limits import MAX_MAGNITUDE
@@ -219,6 +220,7 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
     units: Units | None = None  # Format 1 has none: it compares no units, and reads no limits, flags or multipliers.
     blank_is_zero: bool = False  # As where the only number is 1.
     tick: str = ""  # The mark, such as x, that is read as 1 in a column of that and blanks.
+    clock: ClockFormat | None = None  # Where the numbers were clock times or durations.
 
     @property
     def is_plain(self) -> bool:
@@ -231,6 +233,8 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
 
     def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
         """The cells as numbers, and cell problems if some are unreadable or were not read exactly."""
+        if self.clock and arrow.is_text(cells.values):
+            return read_durations(self.name, cells, self.clock)
         if self.tick:
             values, problems = read_ticks(cells, self.tick)
             return Numbers(self.name, values), problems
