@@ -120,10 +120,9 @@ def _inspect_columns(
     rows = len(cells[table.names[0]])
     columns = list(run.for_cells(rows).map(inspected, cells.values()))
     unnamed = set(table.unnamed())
-    columns = [
+    return [
         column for column in columns if column.summary.name not in unnamed or column.summary.kind != "empty"
     ] or columns
-    return columns
 
 
 def _count_duplicates(columns: list[InspectedColumn], rows: int, run: Run) -> int:
