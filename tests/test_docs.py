@@ -20,7 +20,7 @@ PAGES = [
     "docs/commands.md",
     "docs/choosing.md",
     "docs/explaining.md",
-    "docs/input.md",
+    "docs/preprocessing.md",
     "docs/memory.md",
     "docs/automation.md",
     "docs/monitoring.md",

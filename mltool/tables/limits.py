@@ -1,4 +1,4 @@
-"""Stated limits, all far above real use. docs/input.md lists them."""
+"""Stated limits, all far above real use. docs/input.md and docs/preprocessing.md list them."""
 
 from typing import NamedTuple
 
