@@ -189,3 +189,15 @@ def test_categories_that_kept_turning_over_in_training_may_be_new(mltool):
     mltool("predict", "model.json", today)
     mltool("train", campaigns("train.csv", sorted(titles)), "-t", "y", "-a", "ridge", "-o", "model.json")
     mltool("predict", "model.json", today, code=3)
+
+
+def test_a_column_that_is_nearly_always_zero_gets_no_warning(mltool):
+    def houses(rows, pools):
+        return [
+            ["pool", "area", "y"],
+            *([pools.get(row, 0), row * 7 % 41, row * 7 % 41 + row % 5] for row in range(rows)),
+        ]
+
+    mltool("train", write_rows("old.csv", houses(300, {7: 200})), "-t", "y", "-a", "ridge", "-o", "model.json")
+    new = write_rows("new.csv", houses(200, {row: 300 + row for row in range(0, 200, 25)}))
+    assert mltool("predict", "model.json", new).err == ""

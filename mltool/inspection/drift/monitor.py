@@ -67,7 +67,12 @@ class DriftMonitor:
         self._numbers = list(quantiles)
         self._with_missing = list(missing)
         self._training_missing_rates = np.array(list(missing.values()))
-        self._usual_limits, self._extreme_limits = _limits(np.reshape(list(quantiles.values()), (-1, QUANTILES + 1)))
+        all_quantiles = np.reshape(list(quantiles.values()), (-1, QUANTILES + 1))
+        self._usual_limits, self._extreme_limits = _limits(all_quantiles)
+        # Zeros are the same in any unit, so the other values are judged alone, if training saw enough of those.
+        non_zero_rows = (np.count_nonzero(all_quantiles, axis=1)[:, None] - 1) * model.rows / QUANTILES
+        lowest, highest = self._extreme_limits
+        self._ignores_zeros = (lowest <= 0) & (highest >= 0) & (non_zero_rows >= MIN_ROWS)
         self._rows = 0
         self._far = np.zeros(len(quantiles), np.int64)
         self._present = np.zeros(len(quantiles), np.int64)
@@ -83,7 +88,7 @@ class DriftMonitor:
         values = np.reshape(numbers, (-1, size))
         # One value in every row, such as the first of the month, is unusual only if training never came near it.
         varies = (np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1))[:, None]
-        values[(values == 0) & (self._extreme_limits[0] <= 0) & (self._extreme_limits[1] >= 0)] = np.nan
+        values[(values == 0) & self._ignores_zeros] = np.nan
         low, high = np.where(varies, self._usual_limits, self._extreme_limits)
         missing = np.reshape([missing_mask(columns[index].take(sample)) for index in self._with_missing], (-1, size))
 
