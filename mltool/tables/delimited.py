@@ -27,7 +27,7 @@ from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import has_huge
 from mltool.tables.files import InputFile
 from mltool.tables.footer import NO_FOOTER, Footer, find_footer
-from mltool.tables.head import split_lines
+from mltool.tables.head import MAX_COMMENT_LINES, count_comments, line_range, split_lines
 from mltool.tables.layout import STRAY_SEPARATORS, find_layout
 from mltool.tables.ragged import fitted, has_stray_separator, padding_name, ragged_row_error, refuse_nameless_values
 
@@ -55,8 +55,11 @@ class DelimitedSource:
         self._listener = listener
         stream = TextStream(file, options.encoding)
         head = self._head(stream)
-        skipped = head[: options.skip_rows]
-        sample = head[options.skip_rows :][:SAMPLE_LINES]
+        # Comments must not crowd the table out of the sample. The last of them may be its header.
+        comments = count_comments(head[options.skip_rows :])
+        has_table = comments and any(map(bytes.strip, head[options.skip_rows + comments :]))
+        skipped = head[: options.skip_rows + (comments - 1 if has_table and comments < MAX_COMMENT_LINES else 0)]
+        sample = head[len(skipped) :][:SAMPLE_LINES]
         check_text(b"".join(sample), self.label, len(skipped) + 1, options.encoding)
         lines = [""] * len(skipped) + [line.decode() for line in sample]
         self._layout = layout = find_layout(lines, self.label, options)
@@ -68,6 +71,9 @@ class DelimitedSource:
         self.format = TableFormat(
             delimiter=layout.delimiter, compression=file.compression, encoding=options.encoding, header=header
         )
+        titles = [*range(options.skip_rows + 1, len(skipped) + 1), *(row.first_line for row in layout.titles)]
+        if titles:
+            listener.note(f"{self.label}: skipped text above the table, on {line_range(titles[0], titles[-1])}")
         for note in layout.notes:
             listener.note(f"{self.label}: {note}")
         stream.unread(b"".join(head[layout.lines_before_body :]))
@@ -78,7 +84,8 @@ class DelimitedSource:
         lines: list[bytes] = []
         while more := stream.head(SAMPLE_LINES):
             lines += more
-            if any(map(bytes.strip, lines[self._options.skip_rows + 5 :])):
+            comments = count_comments(lines[self._options.skip_rows :])
+            if any(map(bytes.strip, lines[self._options.skip_rows + comments + 5 :])):
                 break
         return lines
 
@@ -115,8 +122,12 @@ class DelimitedSource:
         footer = find_footer(block, self._layout, self.label, self._options.quotes)
         if notes := footer.notes:
             check_text(block.data, self.label, int(block.lines[0]), self._options.encoding)
-            lines = f"lines {notes[0]} to {notes[-1]}" if len(notes) > 1 else f"line {notes[0]}"
-            self._listener.note(f"{self.label}: skipped text below the table, on {lines}")
+            self._listener.note(f"{self.label}: skipped text below the table, on {line_range(notes[0], notes[-1])}")
+        if line := footer.lone_cell:
+            self._listener.note(
+                f"{self.label}: line {line} has only its first cell, and was read as a row. "
+                f"If it is a footnote, use {footer.advice(line)}."
+            )
         return footer
 
     def _body(self, partition: ByteRange | None) -> Readable:

@@ -5,18 +5,20 @@ A row that is cut off or damaged is short too, so being short proves nothing: a 
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from mltool.core.errors import DataError, quoted
 from mltool.core.option_names import option
 from mltool.tables.blocks import FOOTER_BYTES, Block
 from mltool.tables.cells.numbers import looks_numeric
-from mltool.tables.head import TextRow, filled_rows
+from mltool.tables.head import TextRow, filled_rows, is_word, number_columns
 from mltool.tables.layout import TextLayout
+from mltool.tables.totals import TOTAL
 
 MAX_NOTES = 200
 SAMPLE_ROWS = 100
+FEW_ROWS = 10  # Fewer do not show what a first cell can be like.
 PROSE_WORDS = 3
 
 # These are compiled on first use, which most files never come to.
@@ -28,10 +30,11 @@ _HEADING = f"(?i:{_LABEL})"
 _MARKED = (
     rf"(?i:{_LABEL}(\(s\)| ?\d+)? ?[:\uff1a]|copyright\b|https?://|\(c\) )"
     r"|[-_=*~]{3,}$"  # A rule.
-    r"|©|([*†‡§※¹²³]+ ?|#+ |// |\[\w\w?\] |\(?\w\) )[^\W\d]"  # A footnote mark or a comment.
+    r"|©|([*†‡§※¹²³]+ ?|#+ |// |\[\w\w?\] |\(?\w\) |[a-z] = (?=[a-z]{4}))[^\W\d]"  # A footnote mark or a comment.
     r"|\(\d+ rows?\b"  # As database clients end.
     r"|.*( [a-z]+){2}( \S+)?\.$"  # A sentence.
 )
+_BLANK_LINE = re.compile(rb"\n[,;|\t ]*\r?\n")
 _COLON = re.compile(r":( |$)")
 _WORD = re.compile(r"[^\W\d_]+")
 _DIGIT = re.compile(r"\d")
@@ -42,6 +45,7 @@ class Footer(NamedTuple):
 
     notes: range  # The lines that are certainly notes. It is empty if there are none.
     possible_notes: range  # The lines from which the `skip_footer` option might rightly skip.
+    lone_cell: int | None = None  # The line of a last row that differs from the others only in having one value.
 
     def advice(self, line: int) -> str:
         """The `skip_footer` option that leaves out this line and all below it."""
@@ -55,34 +59,77 @@ def find_footer(block: Block, layout: TextLayout, label: str, quotes: bool) -> F
     """The footer in a file's last block. It is an error if a line could be a note as well as a row."""
     if layout.width == 1:  # Any line is then a whole row.
         return NO_FOOTER
-    rows = _rows_from_the_end(block, layout, quotes)
-    tail: list[TextRow] = []
-    for row in islice(rows, MAX_NOTES):
-        if _is_data(row, layout):
-            break
-        tail.insert(0, row)
-    else:
+    from_the_end = _rows_from_the_end(block, layout, quotes)
+    rows = list(islice(from_the_end, 1))
+    has_paragraphs = _BLANK_LINE.search(block.data, max(0, len(block.data) - FOOTER_BYTES))
+    if not rows or (not has_paragraphs and _is_data(rows[0], layout) and not _is_labelled(rows[0], layout)):
         return NO_FOOTER
+    rows = [*rows, *islice(from_the_end, MAX_NOTES + SAMPLE_ROWS)][::-1]
+    start = next((count for count in range(len(rows), 0, -1) if _is_data(rows[count - 1], layout)), 0)
+    if not start or len(rows) - start >= MAX_NOTES:
+        return NO_FOOTER
+    above, tail = rows[:start], rows[start:]
+    end = int(block.lines[0]) + len(block.data.rstrip(b"\r\n").splitlines())
+    footer = Footer(range(0), range(above[-1].last_line + 1, end))
+    if other := _start_of_another_table(above, layout) or _summary_row(above, layout):
+        raise _doubt(other, "begin a summary or another table", label, footer)
     if not tail:
         return NO_FOOTER
-    above = [row, *islice(rows, SAMPLE_ROWS)][::-1]
-    end = int(block.lines[0]) + len(block.data.rstrip(b"\r\n").splitlines())
-    footer = Footer(range(0), range(tail[0].first_line, end))
     column = _FirstColumn(above, layout.first_column)
     has_blank_lines = any(row.is_set_apart_from(previous) for previous, row in pairwise(above))
     may_be_cut_off = block.ends_mid_line and len(tail[-1].cells) < layout.width and column.may_begin_row(tail[-1])
     for index, (previous, row) in enumerate(pairwise([above[-1], *tail])):
         is_set_apart = row.is_set_apart_from(previous) and not has_blank_lines
         is_note = column.is_note(row, is_set_apart)
-        if is_note and not may_be_cut_off:
+        may_be_whole = len(row.cells) >= layout.width and column.may_be_odd_row(row, is_set_apart)
+        if is_note and not may_be_cut_off and not may_be_whole:
             return footer._replace(notes=range(row.first_line, tail[-1].last_line + 1))
         may_be_heading = is_set_apart and row.filled == 1 and any(column.is_note(one, True) for one in tail[index:])
         if is_note or may_be_heading or column.may_be_note(row, is_set_apart):
-            raise DataError(
-                f"{label}, line {row.first_line}: {quoted(_text(row))} may be a footnote, or a row that is incomplete. "
-                f"If the table ends above it, use {footer.advice(row.first_line)}; if not, {option('skip_footer', 0)}."
-            )
-    return footer
+            raise _doubt(row, "be a footnote, or a row that is incomplete", label, footer)
+    if other := _start_of_another_table(rows, layout):
+        raise _doubt(other, "begin a summary or another table", label, footer)
+    is_lone = tail[0].filled == 1 and " " in _text(tail[0]) and not column.has_lone_cells
+    return footer._replace(lone_cell=tail[0].first_line) if is_lone and len(tail[0].cells) >= layout.width else footer
+
+
+def _doubt(row: TextRow, what: str, label: str, footer: Footer) -> DataError:
+    return DataError(
+        f"{label}, line {row.first_line}: {quoted(_text(row))} may {what}. "
+        f"If the table ends above it, use {footer.advice(row.first_line)}; if not, {option('skip_footer', 0)}."
+    )
+
+
+def _start_of_another_table(rows: list[TextRow], layout: TextLayout) -> TextRow | None:
+    """The row below the first blank line, if its paragraph begins with words where the rows above have numbers."""
+    start = next((index for index, pair in enumerate(pairwise(rows), 1) if pair[1].is_set_apart_from(pair[0])), 0)
+    positions = number_columns(rows[:start], layout.width) if start > 2 else []
+    top = next((row for row in rows[start:] if row.filled > 1), None)
+    if not top or any(top.cells == row.cells for row in layout.header) or TOTAL.fullmatch(_text(top)):
+        return None
+    cells = [top.cells[index] for index in positions if index < len(top.cells)]
+    return rows[start] if any(map(is_word, cells)) and not any(map(looks_numeric, cells)) else None
+
+
+def _is_labelled(row: TextRow, layout: TextLayout) -> bool:
+    """Whether a row with gaps begins with a word. Totals rows have an error of their own."""
+    first = row.cells[0]
+    return row.filled < len(layout.names) and first[:1].isalpha() and is_word(first) and not TOTAL.fullmatch(first)
+
+
+def _summary_row(rows: list[TextRow], layout: TextLayout) -> TextRow | None:
+    """The first of the last rows, such as `Closing balance,,,12.50`, with a word under dates and a gap that is new."""
+    count = len(list(takewhile(lambda row: _is_labelled(row, layout), reversed(rows))))
+    others = rows[: len(rows) - count]
+    if not count or len(others) < 3 or not all(_is_date(row.cells[0]) for row in others):
+        return None
+    row = rows[-count]
+    columns = zip(row.cells, *(other.cells for other in others), strict=False)
+    return row if any(not cell and all(above) for cell, *above in columns) else None
+
+
+def _is_date(cell: str) -> bool:
+    return bool(re.match(r"\d+[-/. ]\w+[-/. ]\d", cell))
 
 
 def _rows_from_the_end(block: Block, layout: TextLayout, quotes: bool) -> Iterator[TextRow]:
@@ -103,7 +150,9 @@ def _is_prose(text: str, row: TextRow, layout: TextLayout) -> bool:
     """Whether a line's delimiters are only its punctuation, as in `Source: City office, 2020`."""
     delimiter = layout.delimiter
     if delimiter == " ":
-        return len(row.cells) != layout.width or bool(re.match(_HEADING, text) and re.match(_MARKED, text))
+        if len(row.cells) != layout.width or (re.match(_HEADING, text) and re.match(_MARKED, text)):
+            return True
+        return len(layout.number_columns) > 1 and all(is_word(row.cells[index]) for index in layout.number_columns)
     is_punctuated = len(row.cells) > 1 and text.count(delimiter) == text.count(delimiter + " ")
     return is_punctuated and (len(row.cells) != layout.width or bool(re.match(_MARKED, row.cells[0])))
 
@@ -112,7 +161,7 @@ def _is_data(row: TextRow, layout: TextLayout) -> bool:
     """Whether a row has values where no note would."""
     first = layout.first_column
     if not any(row.cells[: first + 1]):
-        return True
+        return not (row.filled == 1 and row.extent - 1 in layout.number_columns and re.match(_MARKED, _text(row)))
     text = " ".join(row.cells)
     if _DIGIT.search(text) and not _WORD.search(text):
         return True
@@ -139,6 +188,8 @@ class _FirstColumn:
         cells = [row.cells[position] for row in rows if position < len(row.cells) and row.cells[position]]
         self._cell_patterns = list(map(_pattern, cells))
         self._row_patterns = {_pattern(" ".join(row.cells)) for row in rows}
+        self.has_lone_cells = any(row.filled == 1 for row in rows)
+        self._has_few_rows = len(rows) < FEW_ROWS
         self._has_marks = any(re.match(_MARKED, cell) for cell in cells)
         self._has_colons = any(map(_COLON.search, cells))
         self._is_prose = 2 * sum(one.count("a") >= PROSE_WORDS for one in self._cell_patterns) > len(cells)
@@ -161,6 +212,12 @@ class _FirstColumn:
         if row.filled == 1 and ((is_set_apart and " " in text) or (_COLON.search(text) and not self._has_colons)):
             return True
         return self._is_unlike_rows(row, words=PROSE_WORDS)
+
+    def may_be_odd_row(self, row: TextRow, is_set_apart: bool) -> bool:
+        """Whether a line with all its cells that looks like a note could still be a row, as of a film's title."""
+        if self._begins_with_digits or re.match(rf"{_HEADING}\b|©|[-_=*~]{{3}}", _text(row)):
+            return False
+        return self._has_few_rows or (not is_set_apart and (self.has_lone_cells or row.filled > 1))
 
     def may_begin_row(self, row: TextRow) -> bool:
         """Whether a line could be all that is left of a row, if only of one with an unusually long first cell."""

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Literal, NamedTuple
 
 from mltool.tables.cells.missing import MISSING_NUMBER
@@ -12,6 +12,10 @@ from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.limits import MAX_ROW_BYTES
 
 csv.field_size_limit(MAX_ROW_BYTES)
+
+MAX_COMMENT_LINES = 1000
+
+_COMMENT = re.compile(rb'"?#( |[,;\t"]*\s*$)')
 
 
 class TextRow(NamedTuple):
@@ -34,6 +38,16 @@ class TextRow(NamedTuple):
     def is_set_apart_from(self, above: "TextRow") -> bool:
         """Whether blank lines stand between the row above and this one."""
         return self.first_line > above.last_line + 1
+
+
+def line_range(first: int, last: int) -> str:
+    """Some lines, as a message names them."""
+    return f"lines {first} to {last}" if last > first else f"line {first}"
+
+
+def count_comments(lines: list[bytes]) -> int:
+    """The number of lines at the top that are plainly comments."""
+    return len(list(takewhile(_COMMENT.match, lines[:MAX_COMMENT_LINES])))
 
 
 def split_lines(lines: Iterable[str], delimiter: str, quotes: bool) -> Iterator[TextRow]:

@@ -10,6 +10,8 @@ from mltool.options.reading import ReadOptions
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
 
+FEW_TITLES = 5
+
 _YEAR = re.compile(r"(18|19|20)\d\d|2100")
 _HUNDREDS = re.compile(r"^\D*\d{3}|,\d{3}")
 _NEAR_A_YEAR = re.compile(r"[12]\d{3}")
@@ -40,6 +42,20 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
         if not is_title and not _is_short_line_above_header(rows[index:], width):
             return index
     return 0
+
+
+def refuse_doubtful_titles(rows: list[TextRow], header: slice, label: str) -> None:
+    """Raise an error if most rows would be skipped as titles, and nothing shows that the table begins below them."""
+    body = rows[header.stop :]
+    if header.start <= max(FEW_TITLES, len(body)):
+        return
+    above, top = rows[header.start - 1 : header.start + 1]
+    if not (top.is_set_apart_from(above) or above.cells[0].startswith(("#", "//")) or _names_numbers(top, body)):
+        raise DataError(
+            f"{label}, line {top.first_line}: the lines above have fewer cells, but are too many to pass for titles. "
+            f"If the table begins here, use {option('skip_rows', top.first_line - 1)}; if it ends above, "
+            f"delete what follows it, and check {option('delimiter')}."
+        )
 
 
 def _is_short_line_above_header(rows: list[TextRow], width: int) -> bool:

@@ -5,13 +5,14 @@ import re
 from msgspec import Struct
 
 from mltool.core.errors import DataError
+from mltool.core.option_names import option
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import are_comma_grouped, evident_decimal, fit_dot_grouping
 from mltool.tables.head import TextRow, filled_columns, filled_rows, number_columns
-from mltool.tables.header import find_header, has_years_as_names, table_start
+from mltool.tables.header import find_header, has_years_as_names, refuse_doubtful_titles, table_start
 from mltool.tables.names import find_columns
-from mltool.tables.second_header import refuse_second_header
+from mltool.tables.second_header import refuse_later_header, refuse_second_header
 from mltool.tables.separator import find_delimiter
 
 STRAY_SEPARATORS = "ignored stray separators at the ends of lines"
@@ -27,6 +28,7 @@ class TextLayout(Struct, frozen=True):
     delimiter: str  # A space stands for any run of blanks.
     names: list[str]
     width: int  # The cells in a row. Any after the named columns must be empty.
+    titles: list[TextRow]
     header: list[TextRow]
     lines_before_body: int
     notes: list[str]  # What the user should know of how the top of the file was read.
@@ -49,6 +51,8 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     if not rows:
         raise DataError(f"{label} is empty")
     header_slice = find_header(rows, table_start(rows, options), label, options)
+    refuse_doubtful_titles(rows, header_slice, label)
+    refuse_later_header(rows, header_slice, label, options)
     refuse_second_header(rows, header_slice, label, options)
     titles = rows[: header_slice.start]
     header = rows[header_slice]
@@ -57,8 +61,11 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     whole_rows = [row for row in body if len(row.cells) == width and row.filled > 1]
     columns = filled_columns(body, len(names))
     notes = []
-    if titles:
-        notes.append(f"skipped text above the table, on line {', '.join(str(row.first_line) for row in titles)}")
+    if header and len(names) > 2 and whole_rows and [row for row in body[:12] if row.extent == 1] == body[:1]:
+        notes.append(
+            f"line {body[0].first_line} has only its first cell, and was read as a row. "
+            f"If it belongs to the header, use {option('header_rows', len(header) + 1)}."
+        )
     if header and not (options.header or options.like) and has_years_as_names(header[-1], body):
         notes.append(f"took the years on line {header[-1].first_line} for column names")
     if max([width, *(len(row.cells) for row in header)]) > len(names):
@@ -71,6 +78,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
         delimiter=delimiter,
         names=names,
         width=width,
+        titles=titles,
         header=header,
         lines_before_body=header[-1].last_line if header else body[0].first_line - 1,
         notes=notes,

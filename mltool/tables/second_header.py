@@ -1,13 +1,13 @@
 """Detecting that a header goes on below its first row, with units, an underline or more names."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.numbers import looks_numeric
-from mltool.tables.head import TextRow, is_word, number_columns
+from mltool.tables.head import TextRow, is_header_above_numbers, is_word, number_columns
 from mltool.tables.header import has_years_as_names, with_group_names
 
 MAX_EXTRA_HEADER_ROWS = 8  # That are looked for. The `header_rows` option may give more.
@@ -34,21 +34,47 @@ def refuse_second_header(rows: list[TextRow], header: slice, label: str, options
             f"{place}: a row of dashes stands under the names. If it has units or only underlines them, use "
             f"{option('header_rows', rows_so_far + 1)}; if they are missing values, {option('na', [dashes])}."
         )
+    if not extra and rows[header] and options.header_rows == 1 and _names_merged_columns(rows[header.start], body):
+        raise DataError(
+            f"{place}: this row has no first cell, and fills gaps in the header. If it has more names, use "
+            f"{option('header_rows', rows_so_far + 1)}; if it is data, give every column a name."
+        )
     if not extra:
         return
     if header.start == header.stop:
         raise DataError(
             f"{place}: words stand above columns of numbers. If they are names, drop {option('no_header')}."
         )
-    skip = option("skip_rows", body[0].first_line - 1)
-    advice = (
-        f"If the header goes on to line {body[extra - 1].last_line}, use {option('header_rows', rows_so_far + extra)}"
-    )
+    last = body[extra - 1]
+    skip = option("skip_rows", last.first_line - 1)
+    advice = f"If the header goes on to line {last.last_line}, use {option('header_rows', rows_so_far + extra)}"
     if extra == 1 and body[0].is_set_apart_from(rows[header.stop - 1]):
         advice = f"If this line has the names, use {skip}; if it has units, {option('header_rows', rows_so_far + 1)}"
-    elif extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
-        advice += f"; if this line alone has the names, {skip}"
+    elif len(set(last.cells) - {""}) == last.extent > 1:
+        advice += f"; if that line alone has the names, {skip}"
     raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
+
+
+def refuse_later_header(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
+    """Raise an error if the first paragraph looks like an instrument's settings, above a table of the same width."""
+    body = rows[header.stop :]
+    start = next((index for index, pair in enumerate(pairwise(body), 1) if pair[1].is_set_apart_from(pair[0])), 0)
+    if not start or options.header is not None:
+        return
+    top, *below = body[start:]
+    is_new_column = 0 in number_columns(below, len(top.cells)) and all(is_word(row.cells[0]) for row in body[:start])
+    if is_new_column and len(below) > start and is_header_above_numbers(top, below):
+        raise DataError(
+            f"{label}, line {top.first_line}: another header stands below a blank line. If the table begins here, "
+            f"use {option('skip_rows', top.first_line - 1)}; if the first row has the names, {option('header', True)}."
+        )
+
+
+def _names_merged_columns(top: TextRow, body: list[TextRow]) -> bool:
+    """Whether the body's first row, alone in having no first cell, fills every gap that merged cells left above it."""
+    first, *others = body
+    gaps = [below for above, below in zip(top.cells[1 : first.extent], first.cells[1:], strict=False) if not above]
+    return bool(gaps) and all(gaps) and not first.cells[0] and all(row.cells[0] for row in others[:12])
 
 
 def _repeats_under_groups(rows: list[TextRow], header: slice) -> bool:

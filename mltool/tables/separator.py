@@ -1,5 +1,6 @@
 """Detecting the delimiter of a text file."""
 
+from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import filled_rows, number_columns, usual_width
 
 # In a tie the first wins: commas also turn up in numbers and prose.
@@ -22,7 +23,12 @@ def find_delimiter(lines: list[str], quotes: bool) -> str:
         table = rows[first : next(ends, None)]
         fraction = len(agreeing) / len(table)
         if delimiter == " ":  # Prose has spaces too, so only a regular table with numbers counts.
-            is_table = fraction >= 0.9 and len(number_columns(agreeing[1:], width)) > (first > 0)
+            # Footnotes may follow its last number directly.
+            table = rows[first : last + 1] if 2 * len(agreeing) > len(rows) else table
+            while len(table) > 4 and not any(map(looks_numeric, table[-1].cells)):
+                table.pop()
+            regular = [row for row in table if len(row.cells) == width]
+            is_table = len(regular) >= 0.9 * len(table) and len(number_columns(regular[1:], width)) > (first > 0)
         else:
             is_table = fraction >= 0.5 or first == 0 or all(len(row.cells) > 1 for row in table)
         # Lines, not rows: a wrong separator turns one row with line breaks in quotes into many.

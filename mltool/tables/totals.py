@@ -13,8 +13,9 @@ from mltool.tables.batch import Batch
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.numbers import NumberSpec, looks_numeric
 
-_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)\s*(\(.*\))?\s*:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)\s*(\(.*\))?\s*(:.*)?", re.IGNORECASE)
 FOOT_ROWS = 3
+MAX_TOTALS = 20  # That the advice leaves out at once.
 MAX_CHECKED_COLUMNS = 50
 
 
@@ -25,20 +26,27 @@ def refuse_labelled_total(batch: Batch) -> None:
         if name is None or not arrow.is_text(values := batch.columns[name]):
             continue
         cell = values[row].as_py().strip()
-        if _TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
+        if TOTAL.fullmatch(cell) and arrow.is_in(arrow.trimmed(values), [cell]).sum() == 1:
             place = batch.origin.place(row)
-            others = option("where", f'`{name}` != "{cell}"')
+            foot = [text.strip() for text in values[-MAX_TOTALS:].to_pylist() if text]
+            labels = dict.fromkeys(filter(TOTAL.fullmatch, foot))
+            others = option("where", " and ".join(f'`{name}` != "{label}"' for label in labels))
             raise DataError(f"{place}: {quoted(cell)} looks like a totals row. Delete it, or use {others}")
 
 
 def refuse_summed_row(columns: Iterable[Cells]) -> None:
     """Raise an error if most numbers in the last row are the sums of several above them.
 
-    That hardly ever happens by chance.
+    That hardly ever happens by chance. One such number is enough in the only row that has no first cell.
     """
-    numeric = [cells for cells in islice(columns, MAX_CHECKED_COLUMNS) if len(cells) > 4 and _ends_in_number(cells)]
+    checked = [cells for cells in islice(columns, MAX_CHECKED_COLUMNS) if len(cells) > 4]
+    numeric = list(filter(_ends_in_number, checked))
     sums = list(filter(_ends_in_its_sum, numeric))
-    if sums and 2 * len(sums) >= len(numeric) and (len(sums) > 1 or len(sums[0]) > 20):
+    if not sums:
+        return
+    labels = checked[0].values
+    is_unlabelled = labels.null_count == 1 and not labels[-1].is_valid
+    if is_unlabelled or (2 * len(sums) >= len(numeric) and (len(sums) > 1 or len(sums[0]) > 20)):
         place = sums[0].place(len(sums[0]) - 1)
         raise DataError(f"{place}: this row is the sum of those above it. Delete the totals row.")
 

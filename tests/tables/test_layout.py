@@ -125,7 +125,7 @@ def test_quotes_as_plain_text(understood):
 
 def test_skipped_lines_are_reported(mltool):
     notes = mltool("clean", write("a.csv", "Scores\n\n# all\n" + CLEAN), "-o", "b.csv", "--json").json["notes"]
-    assert notes == ["a.csv: skipped text above the table, on line 1, 3"]
+    assert notes == ["a.csv: skipped text above the table, on lines 1 to 3"]
 
 
 def test_one_column_keeps_its_missing_values_and_its_spaces(understood):
