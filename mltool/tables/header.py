@@ -30,6 +30,8 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
             and (row.filled != 2 or folded(row.cells[1]) in map(folded, options.like.names))
         ):
             return index  # The header of a file without its target, however short.
+        if is_comment and row.filled == width > 2 and _is_above_commented_units(rows[index:]):
+            return index
         if has_usual_width:
             may_be_data = options.header is False or any(map(looks_numeric, row.cells))
             is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
@@ -42,6 +44,12 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
         if not is_title and not _is_short_line_above_header(rows[index:], width):
             return index
     return 0
+
+
+def _is_above_commented_units(rows: list[TextRow]) -> bool:
+    """Whether the first two rows are both comments with a word for each column, such as names and their units."""
+    top, *below = rows[:3]
+    return [row.cells[0].startswith("#") for row in below] == [True, False] and below[0].filled == top.filled
 
 
 def refuse_doubtful_titles(rows: list[TextRow], header: slice, label: str) -> None:
@@ -113,7 +121,7 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
     # The upper rows of a header are often sparse, and then pass for titles.
     for first in range(with_group_names(rows, start), -1, -1):
         stop = first + options.header_rows
-        if stop <= len(rows) and (options.header or not _looks_like_data(rows[stop - 1], rows[stop:])):
+        if stop <= len(rows) and (options.header or _may_end_header(rows[stop - 1], rows[stop:])):
             return slice(first, stop)
         if not first or rows[first].is_set_apart_from(rows[first - 1]):
             break
@@ -121,6 +129,12 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
         f"{label}, line {rows[start].first_line}: {option('header_rows', options.header_rows)} reaches into what "
         f"looks like data. Do not count blank rows, or add {option('header', value=True)} if these are the names."
     )
+
+
+def _may_end_header(row: TextRow, below: list[TextRow]) -> bool:
+    # A survey's last header row has the choices, which turn up again as answers. Its gaps tell it from those.
+    has_own_gap = not row.cells[0] and all(other.cells[0] for other in below[:12])
+    return (has_own_gap and not any(map(looks_numeric, row.cells))) or not _looks_like_data(row, below)
 
 
 def with_group_names(rows: list[TextRow], start: int) -> int:

@@ -9,7 +9,7 @@ from mltool.core.option_names import option
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER
 from mltool.tables.cells.numbers import are_comma_grouped, evident_decimal, fit_dot_grouping
-from mltool.tables.head import TextRow, filled_columns, filled_rows, number_columns
+from mltool.tables.head import TextRow, filled_columns, filled_rows, is_word, number_columns
 from mltool.tables.header import find_header, has_years_as_names, refuse_doubtful_titles, table_start
 from mltool.tables.names import find_columns
 from mltool.tables.second_header import refuse_later_header, refuse_second_header
@@ -61,7 +61,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
     whole_rows = [row for row in body if len(row.cells) == width and row.filled > 1]
     columns = filled_columns(body, len(names))
     notes = []
-    if header and len(names) > 2 and whole_rows and [row for row in body[:12] if row.extent == 1] == body[:1]:
+    if header and len(names) > 2 and _begins_with_lone_word(body):
         notes.append(
             f"line {body[0].first_line} has only its first cell, and was read as a row. "
             f"If it belongs to the header, use {option('header_rows', len(header) + 1)}."
@@ -90,6 +90,11 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
             name for name, cells in zip(names, columns, strict=True) if cells and _all_decimal(cells[:10])
         ],
     )
+
+
+def _begins_with_lone_word(body: list[TextRow]) -> bool:
+    """Whether the first row, unlike the next ones, has nothing but a word in its first cell."""
+    return len(body) > 3 and [row for row in body[:12] if row.extent == 1] == body[:1] and is_word(body[0].cells[0])
 
 
 def _all_decimal(cells: list[str]) -> bool:

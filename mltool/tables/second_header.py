@@ -34,10 +34,11 @@ def refuse_second_header(rows: list[TextRow], header: slice, label: str, options
             f"{place}: a row of dashes stands under the names. If it has units or only underlines them, use "
             f"{option('header_rows', rows_so_far + 1)}; if they are missing values, {option('na', [dashes])}."
         )
-    if not extra and rows[header] and options.header_rows == 1 and _names_merged_columns(rows[header.start], body):
+    has_one_row = header.stop - header.start == 1
+    if not extra and has_one_row and not options.header and _names_merged_columns(rows[header.start], body):
         raise DataError(
             f"{place}: this row has no first cell, and fills gaps in the header. If it has more names, use "
-            f"{option('header_rows', rows_so_far + 1)}; if it is data, give every column a name."
+            f"{option('header_rows', rows_so_far + 1)}; if it is data, {option('header', value=True)}."
         )
     if not extra:
         return
@@ -124,4 +125,4 @@ def _has_dash(row: TextRow) -> bool:
 
 def _is_dashes(row: TextRow, options: ReadOptions) -> bool:
     missing_values = {*options.na, *(options.like.na if options.like else [])}
-    return row.filled > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
+    return len(row.cells) > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
