@@ -12,7 +12,7 @@ from mltool.tables.cells.numbers import are_comma_grouped, evident_decimal, fit_
 from mltool.tables.head import TextRow, filled_columns, filled_rows, is_word, number_columns
 from mltool.tables.header import find_header, has_years_as_names, refuse_doubtful_titles, table_start
 from mltool.tables.names import find_columns
-from mltool.tables.second_header import refuse_later_header, refuse_second_header
+from mltool.tables.second_header import refuse_second_header, refuse_settings
 from mltool.tables.separator import find_delimiter
 
 STRAY_SEPARATORS = "ignored stray separators at the ends of lines"
@@ -52,7 +52,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> TextLayou
         raise DataError(f"{label} is empty")
     header_slice = find_header(rows, table_start(rows, options), label, options)
     refuse_doubtful_titles(rows, header_slice, label)
-    refuse_later_header(rows, header_slice, label, options)
+    refuse_settings(rows, header_slice, label, options)
     refuse_second_header(rows, header_slice, label, options)
     titles = rows[: header_slice.start]
     header = rows[header_slice]

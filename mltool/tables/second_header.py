@@ -1,7 +1,7 @@
 """Detecting that a header goes on below its first row, with units, an underline or more names."""
 
 import re
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
@@ -56,19 +56,25 @@ def refuse_second_header(rows: list[TextRow], header: slice, label: str, options
     raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
 
 
-def refuse_later_header(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
-    """Raise an error if the first paragraph looks like an instrument's settings, above a table of the same width."""
+def refuse_settings(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
+    """Raise an error if the first rows look like an instrument's settings, above a table of the same width."""
     body = rows[header.stop :]
-    start = next((index for index, pair in enumerate(pairwise(body), 1) if pair[1].is_set_apart_from(pair[0])), 0)
-    if not start or options.header is not None:
+    settings = list(takewhile(lambda row: row.cells[0][:1].isalpha() and is_word(row.cells[0]), body))
+    if len(settings) < 2 or len(body) <= 2 * len(settings) or options.header is not None:
         return
-    top, *below = body[start:]
-    is_new_column = 0 in number_columns(below, len(top.cells)) and all(is_word(row.cells[0]) for row in body[:start])
-    if is_new_column and len(below) > start and is_header_above_numbers(top, below):
-        raise DataError(
-            f"{label}, line {top.first_line}: another header stands below a blank line. If the table begins here, "
-            f"use {option('skip_rows', top.first_line - 1)}; if the first row has the names, {option('header', True)}."
-        )
+    below = body[len(settings) :]
+    positions = number_columns(below, len(below[0].cells))
+    values = [row.cells[1] for row in settings if row.extent == 2]
+    # Settings have values of every kind. Rows of words alone may be those of a header.
+    if positions[:2] != [0, 1] or not any(map(looks_numeric, values)) or not any(map(is_word, values)):
+        return
+    has_names = is_header_above_numbers(settings[-1], below) and settings[-1].extent >= below[0].extent
+    top = settings[-1] if has_names else below[0]
+    skip = option("skip_rows", top.first_line - 1) + ("" if has_names else f" {option('no_header', value=True)}")
+    raise DataError(
+        f"{label}, line {top.first_line}: the lines above look like settings, not rows. If the table begins here, "
+        f"use {skip}; if the first row has the names, {option('header', value=True)}."
+    )
 
 
 def _names_merged_columns(top: TextRow, body: list[TextRow]) -> bool:

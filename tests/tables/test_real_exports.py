@@ -76,3 +76,9 @@ def test_a_first_or_last_row_of_one_cell_gets_a_note(mltool, understood, content
 def test_a_totals_row_without_a_label_stops(mltool):
     rows = [*ROWS[:9], ["", str(sum(int(row[1]) for row in ROWS[1:9])), "4.5", ""]]
     assert "the sum of those above" in mltool("clean", write("a.csv", text_of(rows)), code=3).err
+
+
+def test_settings_above_a_table_without_names(mltool, understood):
+    content = "TITLE,sample 1\nXUNITS,seconds\nNPOINTS,24\nXYDATA,\n" + text_of(TRACE[1:])
+    assert "--skip-rows 4 --no-header" in mltool("clean", write("a.csv", content), code=3).err
+    assert understood(content, "--skip-rows", 4, "--no-header")[1:] == TRACE[1:]
