@@ -10,6 +10,8 @@ from mltool.options.reading import ReadOptions
 from mltool.tables.cells.numbers import looks_numeric
 from mltool.tables.head import TextRow, filled_columns, is_header_above_numbers, is_word, number_columns, usual_width
 
+FEW_TITLES = 5
+
 _YEAR = re.compile(r"(18|19|20)\d\d|2100")
 _HUNDREDS = re.compile(r"^\D*\d{3}|,\d{3}")
 _NEAR_A_YEAR = re.compile(r"[12]\d{3}")
@@ -28,6 +30,8 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
             and (row.filled != 2 or folded(row.cells[1]) in map(folded, options.like.names))
         ):
             return index  # The header of a file without its target, however short.
+        if is_comment and row.filled == width > 2 and _is_above_commented_units(rows[index:]):
+            return index
         if has_usual_width:
             may_be_data = options.header is False or any(map(looks_numeric, row.cells))
             is_title = row.filled == 1 and width > 1 + (not row.cells[0]) and not may_be_data
@@ -40,6 +44,26 @@ def table_start(rows: list[TextRow], options: ReadOptions) -> int:
         if not is_title and not _is_short_line_above_header(rows[index:], width):
             return index
     return 0
+
+
+def _is_above_commented_units(rows: list[TextRow]) -> bool:
+    """Whether the first two rows are both comments with a word for each column, such as names and their units."""
+    top, *below = rows[:3]
+    return [row.cells[0].startswith("#") for row in below] == [True, False] and below[0].filled == top.filled
+
+
+def refuse_doubtful_titles(rows: list[TextRow], header: slice, label: str) -> None:
+    """Raise an error if most rows would be skipped as titles, and nothing shows that the table begins below them."""
+    body = rows[header.stop :]
+    if header.start <= max(FEW_TITLES, len(body)):
+        return
+    above, top = rows[header.start - 1 : header.start + 1]
+    if not (top.is_set_apart_from(above) or above.cells[0].startswith(("#", "//")) or _names_numbers(top, body)):
+        raise DataError(
+            f"{label}, line {top.first_line}: the lines above have fewer cells, but are too many to pass for titles. "
+            f"If the table begins here, use {option('skip_rows', top.first_line - 1)}; if it ends above, "
+            f"delete what follows it, and check {option('delimiter')}."
+        )
 
 
 def _is_short_line_above_header(rows: list[TextRow], width: int) -> bool:
@@ -97,7 +121,7 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
     # The upper rows of a header are often sparse, and then pass for titles.
     for first in range(with_group_names(rows, start), -1, -1):
         stop = first + options.header_rows
-        if stop <= len(rows) and (options.header or not _looks_like_data(rows[stop - 1], rows[stop:])):
+        if stop <= len(rows) and (options.header or _may_end_header(rows[stop - 1], rows[stop:])):
             return slice(first, stop)
         if not first or rows[first].is_set_apart_from(rows[first - 1]):
             break
@@ -105,6 +129,12 @@ def find_header(rows: list[TextRow], start: int, label: str, options: ReadOption
         f"{label}, line {rows[start].first_line}: {option('header_rows', options.header_rows)} reaches into what "
         f"looks like data. Do not count blank rows, or add {option('header', value=True)} if these are the names."
     )
+
+
+def _may_end_header(row: TextRow, below: list[TextRow]) -> bool:
+    # A survey's last header row has the choices, which turn up again as answers. Its gaps tell it from those.
+    has_own_gap = not row.cells[0] and all(other.cells[0] for other in below[:12])
+    return (has_own_gap and not any(map(looks_numeric, row.cells))) or not _looks_like_data(row, below)
 
 
 def with_group_names(rows: list[TextRow], start: int) -> int:

@@ -7,7 +7,7 @@ from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.options.reading import ReadOptions
 from mltool.tables.cells.numbers import looks_numeric
-from mltool.tables.head import TextRow, is_word, number_columns
+from mltool.tables.head import TextRow, is_header_above_numbers, is_word, number_columns
 from mltool.tables.header import has_years_as_names, with_group_names
 
 MAX_EXTRA_HEADER_ROWS = 8  # That are looked for. The `header_rows` option may give more.
@@ -34,21 +34,54 @@ def refuse_second_header(rows: list[TextRow], header: slice, label: str, options
             f"{place}: a row of dashes stands under the names. If it has units or only underlines them, use "
             f"{option('header_rows', rows_so_far + 1)}; if they are missing values, {option('na', [dashes])}."
         )
+    has_one_row = header.stop - header.start == 1
+    if not extra and has_one_row and not options.header and _names_merged_columns(rows[header.start], body):
+        raise DataError(
+            f"{place}: this row has no first cell, and fills gaps in the header. If it has more names, use "
+            f"{option('header_rows', rows_so_far + 1)}; if it is data, {option('header', value=True)}."
+        )
     if not extra:
         return
     if header.start == header.stop:
         raise DataError(
             f"{place}: words stand above columns of numbers. If they are names, drop {option('no_header')}."
         )
-    skip = option("skip_rows", body[0].first_line - 1)
-    advice = (
-        f"If the header goes on to line {body[extra - 1].last_line}, use {option('header_rows', rows_so_far + extra)}"
-    )
+    last = body[extra - 1]
+    skip = option("skip_rows", last.first_line - 1)
+    advice = f"If the header goes on to line {last.last_line}, use {option('header_rows', rows_so_far + extra)}"
     if extra == 1 and body[0].is_set_apart_from(rows[header.stop - 1]):
         advice = f"If this line has the names, use {skip}; if it has units, {option('header_rows', rows_so_far + 1)}"
-    elif extra == 1 and len(set(body[0].cells) - {""}) == body[0].extent:
-        advice += f"; if this line alone has the names, {skip}"
+    elif len(set(last.cells) - {""}) == last.extent > 1:
+        advice += f"; if that line alone has the names, {skip}"
     raise DataError(f"{place}: words stand above columns of numbers. {advice}.")
+
+
+def refuse_settings(rows: list[TextRow], header: slice, label: str, options: ReadOptions) -> None:
+    """Raise an error if the first rows look like an instrument's settings, above a table of the same width."""
+    body = rows[header.stop :]
+    settings = list(takewhile(lambda row: row.cells[0][:1].isalpha() and is_word(row.cells[0]), body))
+    if len(settings) < 2 or len(body) <= 2 * len(settings) or options.header is not None:
+        return
+    below = body[len(settings) :]
+    positions = number_columns(below, len(below[0].cells))
+    values = [row.cells[1] for row in settings if row.extent == 2]
+    # Settings have values of every kind. Rows of words alone may be those of a header.
+    if positions[:2] != [0, 1] or not any(map(looks_numeric, values)) or not any(map(is_word, values)):
+        return
+    has_names = is_header_above_numbers(settings[-1], below) and settings[-1].extent >= below[0].extent
+    top = settings[-1] if has_names else below[0]
+    skip = option("skip_rows", top.first_line - 1) + ("" if has_names else f" {option('no_header', value=True)}")
+    raise DataError(
+        f"{label}, line {top.first_line}: the lines above look like settings, not rows. If the table begins here, "
+        f"use {skip}; if the first row has the names, {option('header', value=True)}."
+    )
+
+
+def _names_merged_columns(top: TextRow, body: list[TextRow]) -> bool:
+    """Whether the body's first row, alone in having no first cell, fills every gap that merged cells left above it."""
+    first, *others = body
+    gaps = [below for above, below in zip(top.cells[1 : first.extent], first.cells[1:], strict=False) if not above]
+    return bool(gaps) and all(gaps) and not first.cells[0] and all(row.cells[0] for row in others[:12])
 
 
 def _repeats_under_groups(rows: list[TextRow], header: slice) -> bool:
@@ -98,4 +131,4 @@ def _has_dash(row: TextRow) -> bool:
 
 def _is_dashes(row: TextRow, options: ReadOptions) -> bool:
     missing_values = {*options.na, *(options.like.na if options.like else [])}
-    return row.filled > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
+    return len(row.cells) > 1 and not any(map(_has_content, row.cells)) and missing_values.isdisjoint(row.cells)
