@@ -54,9 +54,15 @@ class Cells:
     """One column's values as the file has them, with what is needed to parse them and to cite their lines."""
 
     def __init__(
-        self, name: str, values: Values, place: Callable[[int], str], decimal: str | None, decimal_is_given: bool
+        self,
+        name: str,
+        values: Values,
+        place: Callable[[int], str],
+        decimal: str | None,
+        decimal_is_given: bool,
+        is_duration: bool = False,
     ) -> None:
-        """`place` says where a row is in its file.
+        """`place` says where a row is in its file, and `is_duration` that the values are a declared duration's seconds.
 
         `decimal` is the decimal separator, or None if it is unknown. It is only a hint unless `decimal_is_given`.
         """
@@ -65,6 +71,7 @@ class Cells:
         is_decimal = pa.types.is_decimal(values.type)  # Long ones become text, whose point is then certain.
         self.decimal = "." if is_decimal else decimal
         self.decimal_is_given = is_decimal or decimal_is_given
+        self.is_duration = is_duration or pa.types.is_duration(values.type)
         self.values = values if values.type.id in _PLAIN_TYPES else simplified(values)
 
     def __len__(self) -> int:
@@ -90,9 +97,16 @@ class Cells:
         """Whether the values are numbers, dates, text or booleans, and not of a nested or binary type."""
         return self.is_number or self.is_date or arrow.is_text(self.values) or self.values.type == pa.bool_()
 
-    def with_values(self, values: Values) -> "Cells":
-        """The same column and rows with other values."""
-        return Cells(self.name, values, place=self.place, decimal=self.decimal, decimal_is_given=self.decimal_is_given)
+    def with_values(self, values: Values, place: Callable[[int], str] | None = None) -> "Cells":
+        """The same column with other values, of the same rows unless they have another `place`."""
+        return Cells(
+            self.name,
+            values,
+            place=place or self.place,
+            decimal=self.decimal,
+            decimal_is_given=self.decimal_is_given,
+            is_duration=self.is_duration,
+        )
 
     def spilled(self) -> "Cells":
         """The cells spilled to disk, if spilling has begun."""
@@ -108,13 +122,7 @@ class Cells:
         """The cells at these rows, which keep their places in the file."""
         values = arrow.take(self.values, rows)
         place = self.place  # To capture `self` would keep all its values.
-        return Cells(
-            self.name,
-            values,
-            place=lambda row: place(rows[row]),
-            decimal=self.decimal,
-            decimal_is_given=self.decimal_is_given,
-        )
+        return self.with_values(values, place=lambda row: place(rows[row]))
 
     def without(self, spellings: Sequence[str]) -> "Cells":
         """The cells with nulls for the user's own spellings of a missing value. `-999` also covers `-999.0`."""

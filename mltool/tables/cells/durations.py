@@ -95,6 +95,8 @@ def infer_clock(cells: Cells, given: str | None = None) -> ClockFormat | None:
     """The format of a column of clock times or durations, or None if it is not one. `given` is the user's format."""
     if given:
         return "h:mm" if given == "h:mm" else "m:ss"
+    if cells.is_duration:  # A later file may have it as text.
+        return "h:mm"
     if not arrow.is_text(cells.values) or b":" not in bytes(arrow.concatenated_bytes(cells.values)[:_FIRST_BYTES]):
         return None
     if not arrow.matches(arrow.strings(cells.distinct.sample()), _TIME).any():

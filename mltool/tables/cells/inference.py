@@ -41,6 +41,8 @@ def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
     """The cells as numbers or dates, or None if they are neither."""
     kind, _, given_format = (given or "").partition(":")
     found: tuple[ColumnSpec, Column, list[CellProblem]] | None = None
+    if not kind and cells.is_duration:
+        kind = "number"
     if kind == "number" or not (kind or cells.is_date or evident_notation(cells)):
         if clock := infer_clock(cells, given_format):
             spec = NumberSpec(cells.name, clock=clock)
