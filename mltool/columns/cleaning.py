@@ -22,6 +22,7 @@ from mltool.tables.cells.missing import MISSING_TEXT
 from mltool.tables.cells.words import is_prose
 
 FENCE_IQRS = 3.0  # Tukey's "far out": this many interquartile ranges beyond a quartile.
+_PAST_FLOAT_DIGITS = r"[1-9](\.?\d){15}"  # A float keeps any 15 significant digits.
 
 
 def tukey_fences(values: Floats) -> tuple[float, float]:
@@ -65,6 +66,14 @@ class CleanedColumn(Struct, frozen=True):
         return (
             times if (milliseconds % 1000).any() else arrow.cast(times, pa.date32() if is_whole else pa.timestamp("s"))
         )
+
+    def with_all_digits(self, original: Cells, declared: pa.DataType) -> "CleanedColumn":
+        """The column in its file's decimal type, if it has one and floats would lose some of its digits."""
+        if not (pa.types.is_decimal(declared) and pa.types.is_float64(self.values.type) and self.kind != "date"):
+            return self
+        if not (arrow.is_text(original.values) and arrow.matches(original.values, _PAST_FLOAT_DIGITS).any()):
+            return self
+        return replace(self, values=arrow.cast(original.values, declared), changes={})
 
     def _fences(self, rows: Mask) -> tuple[float, float]:
         if self.kind == "number" and (known := rows & ~self.missing).any():

@@ -67,9 +67,11 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     rows_in = len(cells[table.names[0]])
 
     def typed_column(name: str) -> CleanedColumn:
-        return cleaned_column(
-            cells.pop(name), table.types.get(name), table.options.relabel if name == target else {}, run.listener
-        )
+        original = cells.pop(name)
+        relabel = table.options.relabel if name == target else {}
+        column = cleaned_column(original, table.types.get(name), relabel, run.listener)
+        declared = table.format.schema and table.format.schema.field(name).type
+        return column.with_all_digits(original, declared) if declared and not relabel else column
 
     columns = dict(zip(table.names, run.for_cells(rows_in).map(typed_column, table.names), strict=True))
     CellProblemCounts(problem for column in columns.values() for problem in column.problems).report(run.listener)
