@@ -26,6 +26,7 @@ class TableFormat(Struct, frozen=True):
 
     kind: FileKind = "text"
     delimiter: str = ","
+    decimal: str | None = "."  # The decimal separator that a text file seems to use.
     compression: str | None = None
     encoding: str = "utf-8"
     schema: Any = None  # A typed file's own, with what pandas needs to restore its index and types.

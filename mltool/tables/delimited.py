@@ -66,7 +66,11 @@ class DelimitedSource:
             check_quotes(record, self.label, row.first_line, layout.delimiter)
         header = b"".join(self._header_records)
         self.format = TableFormat(
-            delimiter=layout.delimiter, compression=file.compression, encoding=options.encoding, header=header
+            delimiter=layout.delimiter,
+            decimal=layout.decimal,
+            compression=file.compression,
+            encoding=options.encoding,
+            header=header,
         )
         for note in layout.notes:
             listener.note(f"{self.label}: {note}")
