@@ -47,6 +47,8 @@ def expand(data: str) -> list[DataFile]:
         if not files:
             raise DataError(f"the folder {data} has no file named like a table. Name its files by a quoted glob.")
     elif data == "-" or os.path.exists(data):
+        if data.endswith(".parquet"):
+            _refuse_part_of_table(Path(data).resolve().parent, data)
         return [DataFile(data)]
     elif not (files := _matching(data)):
         raise DataError(f"{data}: no such file")

@@ -82,7 +82,7 @@ class JsonLinesSource:
         return Batch(columns, origin, records=records)
 
     def _read_with_arrow(self, records: Values) -> dict[str, Values] | None:
-        """The columns, or None where Arrow fails or may round: on mixed types, long integers and faulty lines."""
+        """The columns, or None where Arrow fails or may alter a value, as on mixed types and long integers."""
         data = arrow.concatenated_bytes(records)
 
         def read(text_keys: Collection[str]) -> Any:
@@ -104,7 +104,8 @@ class JsonLinesSource:
         columns = {key: table[key].combine_chunks() for key in keys}
         floats = (arrow.to_floats(values) for values in columns.values() if pa.types.is_floating(values.type))
         is_exact = not any((np.abs(numbers) >= _EXACT_INTEGERS).any() for numbers in floats)
-        return columns if is_exact and len(table) == len(records) else None
+        has_nested_times = any("timestamp[" in str(kind) for kind in table.schema.types)
+        return columns if is_exact and not has_nested_times and len(table) == len(records) else None
 
     def _read_with_python(self, records: Values, origin: RowOrigin) -> dict[str, Values]:
         rows = []

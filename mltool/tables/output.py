@@ -15,6 +15,7 @@ from typing import IO
 from mltool.core.errors import MltoolError, UsageError
 
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DESCRIPTOR = re.compile(r"/dev/(stderr|fd/\d+)|/proc/self/fd/\d+")
 
 Staged = dict[Path, Path]  # Temporary files, and the target that each is to replace.
@@ -37,6 +38,8 @@ class Output:
             return
         if self.target.is_dir():
             raise MltoolError(f"cannot write {path}: it is a folder")
+        if path.lower().endswith(_WORKBOOKS):
+            raise UsageError(f"cannot write {path}: mltool writes no workbooks. Name a table .csv, and a model .json.")
         if self.target.exists():
             found = self.target.stat()
             self.is_stream = not stat.S_ISREG(found.st_mode)

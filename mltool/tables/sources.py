@@ -55,7 +55,7 @@ def open_sources(files: Sequence[InputFile], options: ReadOptions, listener: Lis
     sources = [_with_constants(source, optional) for source in sources]
     if not options.keeps_declared_types or all(file.is_text for file in files):
         return sources
-    return _with_common_types(sources, options.decimal)
+    return _with_common_types(sources, options.decimal or _decimal_of_text(sources))
 
 
 def _open_source(file: InputFile, options: ReadOptions, listener: Listener) -> TableSource:
@@ -86,6 +86,12 @@ def _reader_of(file: InputFile, options: ReadOptions, listener: Listener) -> Tab
 
         return WorkbookSource(file, options, listener)
     return DelimitedSource(file, options, listener)
+
+
+def _decimal_of_text(sources: Iterable[TableSource]) -> str | None:
+    """The decimal separator that all the text files use, if they agree. Numbers that join their text must have it."""
+    separators = {source.format.decimal for source in sources if not source.format.is_typed}
+    return separators.pop() if len(separators) == 1 else None
 
 
 def _schema_of(source: TableSource) -> Any:
@@ -136,7 +142,7 @@ def _with_types(source: TableSource, kinds: dict[str, Any], decimal: str | None)
             name: widened(values, kinds[name], name=name, label=source.label, decimal=decimal)
             for name, values in as_stored.items()
         }
-        return replace(batch, columns=batch.columns | columns, as_stored=as_stored)
+        return replace(batch, columns=batch.columns | columns, as_stored=as_stored, decimal=decimal or batch.decimal)
 
     # pandas' metadata is left out, since it would restore the narrower types.
     return _AdaptedSource(source, pa.schema(kinds), adapt, has_records=source.format.has_records)

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
+from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.declared import decoded, is_numeric, json_texts, simplified
+from mltool.tables.cells.durations import read_durations
 
 
 def common_type(kinds: Iterable[Any]) -> Any:
@@ -17,6 +20,8 @@ def common_type(kinds: Iterable[Any]) -> Any:
     if len(distinct) == 1:
         return distinct[0]
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in distinct]
+    if any(map(pa.types.is_duration, plain)):  # Other files may have it as seconds, or as text such as 1:30:00.
+        plain = [pa.duration("us") if is_numeric(kind) or _is_text(kind) else kind for kind in plain]
     if any(map(pa.types.is_decimal, plain)):  # Arrow would leave too few digits for the integers.
         plain = [pa.decimal128(20, 0) if pa.types.is_integer(kind) else kind for kind in plain]
     if any(map(pa.types.is_timestamp, plain)):
@@ -37,7 +42,9 @@ def widened(values: Values, kind: Any, *, name: str, label: str, decimal: str | 
     try:
         if pa.types.is_decimal(values.type) and pa.types.is_floating(kind):  # Text gives the nearest float.
             values = simplified(values)
-        if not (pa.types.is_string(kind) or pa.types.is_large_string(kind)):
+        if pa.types.is_duration(kind) and not pa.types.is_duration(values.type):
+            values = _as_durations(Cells(name, values, place=lambda row: label, decimal=".", decimal_is_given=True))
+        if not _is_text(kind):
             return arrow.cast(values, kind)
         if pa.types.is_nested(values.type):
             return arrow.cast(json_texts(values), kind)
@@ -49,3 +56,18 @@ def widened(values: Values, kind: Any, *, name: str, label: str, decimal: str | 
         ) from None
     has_point = is_numeric(values.type) or pa.types.is_duration(values.type)
     return arrow.replaced(texts, ".", decimal, regex=False) if decimal and has_point else texts
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _as_durations(cells: Cells) -> Values:
+    column, problems = read_durations(cells.name, cells, "h:mm")
+    for problem in problems:
+        raise DataError(
+            f"{problem.place}: {quoted(problem.value)} in column {quoted(cells.name)} is not a duration, as it is "
+            "elsewhere. Store it in one type."
+        )
+    microseconds = arrow.without(arrow.from_numpy(np.rint(column.values * 1e6)), np.isnan(column.values))
+    return arrow.cast(microseconds, pa.int64()).view(pa.duration("us"))

@@ -6,9 +6,10 @@ The sheet is spelled as CSV, so that its table is found as a text file's is. Its
 import csv
 import datetime
 import io
+import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import IO, Any
@@ -36,20 +37,18 @@ from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.batch import LazyBatch, RowOrigin, TableFormat
 from mltool.tables.cells.missing import MISSING_NUMBER
+from mltool.tables.cells.numbers import evident_decimal
 from mltool.tables.delimited import DelimitedSource
 from mltool.tables.files import InputFile
 from mltool.tables.limits import WORKBOOK_EXPANSION
 
+LONG_TEXT_BYTES = 256  # Shorter texts cannot take much more room than the XML of their cells.
+_SHARED_TEXT = rb"<(?:\w+:)?si\b"
+_SHARED_CELL = rb"""t=["']s["'][^<>]*>\s*<(?:\w+:)?v>\s*(\d+)"""
+
 # What a cell declares.
 _TEXT, _NUMBER, _DATE, _BOOLEAN = range(4)
-_DECLARED = {
-    int: _NUMBER,
-    float: _NUMBER,
-    datetime.timedelta: _NUMBER,
-    datetime.date: _DATE,
-    datetime.datetime: _DATE,
-    bool: _BOOLEAN,
-}
+_DECLARED = {int: _NUMBER, float: _NUMBER, datetime.date: _DATE, datetime.datetime: _DATE, bool: _BOOLEAN}
 # The types to try for a column of such cells, narrowest first.
 _COLUMN_TYPES = {_NUMBER: (pa.int64(), pa.float64()), _DATE: (pa.date32(), pa.timestamp("us")), _BOOLEAN: (pa.bool_(),)}
 # Unicode's separators stand in for line ends within a cell, so that each line's number is its row's.
@@ -59,13 +58,15 @@ _STAND_INS = {"\n": "\u2028", "\r": "\u2029"}
 class _SheetText(InputFile):
     """A sheet's cells as a CSV file in memory."""
 
-    def __init__(self, workbook: InputFile, rows: list[list[Any]], decimal: str) -> None:
+    def __init__(self, workbook: InputFile, rows: list[list[Any]], decimal: str | None) -> None:
+        """Without a `decimal` separator, numbers get that of the numbers that were typed as text in their column."""
         self.label = workbook.label
         self.identity = workbook.identity
         self.compression = None
         self.can_reopen = True
+        decimals = [decimal or _decimal_of(column) for column in zip(*rows, strict=True)]
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([_spelled(cell, decimal) for cell in row] for row in rows)
+        csv.writer(text, lineterminator="\n").writerows(map(_spelled, row, decimals) for row in rows)
         self._data = text.getvalue().encode()
 
     def open(self) -> IO[bytes]:
@@ -80,7 +81,7 @@ class WorkbookSource:
         rows = _read_sheet(file, options.sheet)
         declared = np.array([[_DECLARED.get(type(cell), _TEXT) for cell in row] for row in rows], np.uint8)
         as_csv = replace(options, delimiter=",", encoding="utf-8", no_quotes=False)
-        text = DelimitedSource(_SheetText(file, rows, options.decimal or "."), as_csv, listener)
+        text = DelimitedSource(_SheetText(file, rows, options.decimal), as_csv, listener)
         del rows
         batches = [read_batch() for read_batch in text.lazy_batches(as_floats=())]
         row_numbers = np.concatenate([batch.origin.numbers for batch in batches])
@@ -101,9 +102,12 @@ class WorkbookSource:
         yield partial(replace, self._batch)
 
 
+def _decimal_of(column: Sequence[Any]) -> str:
+    has_numbers = float in map(type, column)
+    return (has_numbers and evident_decimal(cell for cell in column if isinstance(cell, str))) or "."
+
+
 def _spelled(cell: Any, decimal: str) -> str:
-    if isinstance(cell, datetime.timedelta):
-        cell = cell.total_seconds()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
     if isinstance(cell, str):
@@ -145,6 +149,8 @@ def _read_sheet(file: InputFile, wanted: str | None) -> list[list[Any]]:
         raise DataError(f"{file.label}: the sheet {quoted(sheet.name)} is empty")
     first_row, first_column = sheet.start
     rows = [[""] * sheet.width for _ in range(first_row)] + sheet.to_python()
+    while len(rows) > 1 and _is_blank(rows[-1]):  # One stray space can bring a million rows.
+        rows.pop()
     with suppress(MergedCellsNotSupported):
         # A cell that is merged down its column holds the value of each of those rows.
         for (top, left), (bottom, right) in sheet.merged_cell_ranges:
@@ -152,6 +158,10 @@ def _read_sheet(file: InputFile, wanted: str | None) -> list[list[Any]]:
                 for row in rows[top + 1 : bottom + 1]:
                     row[column] = rows[top][column]
     return rows
+
+
+def _is_blank(row: list[Any]) -> bool:
+    return row.count("") == len(row) or all(isinstance(cell, str) and not cell.strip() for cell in row)
 
 
 def _check_archive(stream: IO[bytes], file: InputFile) -> None:
@@ -162,6 +172,18 @@ def _check_archive(stream: IO[bytes], file: InputFile) -> None:
             WORKBOOK_EXPANSION.check(file.label, size=file.size, expanded=expanded)
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(f"{damaged} is damaged")
+            WORKBOOK_EXPANSION.check(file.label, size=file.size, expanded=expanded + _long_shared_text_bytes(archive))
+
+
+def _long_shared_text_bytes(archive: zipfile.ZipFile) -> int:
+    """The size of an .xlsx file's long texts, which are stored once, when each cell has its own copy."""
+    names = [name for name in archive.namelist() if name.lower().endswith(".xml")]
+    shared = b"".join(archive.read(name) for name in names if name.lower().endswith("sharedstrings.xml"))
+    sizes = map(len, re.split(_SHARED_TEXT, shared)[1:])
+    long_sizes = {b"%d" % index: size for index, size in enumerate(sizes) if size > LONG_TEXT_BYTES}
+    if not long_sizes:
+        return 0
+    return sum(long_sizes.get(index, 0) for name in names for index in re.findall(_SHARED_CELL, archive.read(name)))
 
 
 def _load(workbook: Any, name: str) -> Any:
