@@ -29,10 +29,14 @@ BLOCK_BYTES = 1 << 19
 
 
 class BasketLines:
-    """A table source for a text file with a basket on each line."""
+    """A table source for a text file or a sheet with a basket on each line."""
 
     def __init__(self, file: InputFile, options: ReadOptions, known: Collection[str] = ()) -> None:
         """With `known` items, the file is for a model: a blank line is then an empty basket, which needs its row."""
+        if file.kind == "workbook":
+            from mltool.tables.workbook import sheet_as_text
+
+            file, options = sheet_as_text(file, options)
         self.label = file.label
         self._file = file
         self._options = options

@@ -104,6 +104,11 @@ class InputFile:
         """Whether the file is plain text, with no format of its own."""
         return self.kind == "text"
 
+    @property
+    def has_free_layout(self) -> bool:
+        """Whether the format declares no columns, so that its rows may hold anything."""
+        return self.kind in ("text", "workbook")
+
     def __getstate__(self) -> dict[str, Any]:
         """Pickle with an absolute path, since a worker has another working folder."""
         return {

@@ -80,8 +80,7 @@ class WorkbookSource:
         self.label = file.label
         rows = _read_sheet(file, options.sheet)
         declared = np.array([[_DECLARED.get(type(cell), _TEXT) for cell in row] for row in rows], np.uint8)
-        as_csv = replace(options, delimiter=",", encoding="utf-8", no_quotes=False)
-        text = DelimitedSource(_SheetText(file, rows, options.decimal), as_csv, listener)
+        text = DelimitedSource(_SheetText(file, rows, options.decimal), _for_csv(options), listener)
         del rows
         batches = [read_batch() for read_batch in text.lazy_batches(as_floats=())]
         row_numbers = np.concatenate([batch.origin.numbers for batch in batches])
@@ -100,6 +99,15 @@ class WorkbookSource:
 
     def lazy_batches(self, as_floats: Collection[str], partition: None = None) -> Iterator[LazyBatch]:
         yield partial(replace, self._batch)
+
+
+def sheet_as_text(file: InputFile, options: ReadOptions) -> tuple[InputFile, ReadOptions]:
+    """A workbook's sheet as a CSV file, and the options that read it."""
+    return _SheetText(file, _read_sheet(file, options.sheet), options.decimal), _for_csv(options)
+
+
+def _for_csv(options: ReadOptions) -> ReadOptions:
+    return replace(options, delimiter=",", encoding="utf-8", no_quotes=False)
 
 
 def _decimal_of(column: Sequence[Any]) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import rows_of, write
+from tests.helpers import rows_of, write, write_rows
 from tests.tables.test_formats import write_xlsx
 
 
@@ -93,3 +93,24 @@ def test_nothing_is_written_under_a_workbooks_name(mltool):
     for command in (["clean", "a.csv"], ["train", "a.csv", "-t", "y"]):
         assert "writes no workbooks" in mltool(*command, "-o", "out.xlsx", code=2).err
     assert not Path("out.xlsx").exists()
+
+
+BASKETS = [["milk", "egg", "jam"], ["tea"], ["egg", "milk"], ["jam", "tea"]] * 15
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        BASKETS,
+        [["order", "item"], *([order, item] for order, basket in enumerate(BASKETS) for item in basket)],
+        [["order", "items"], *([order, ", ".join(basket)] for order, basket in enumerate(BASKETS))],
+        [["milk", "egg", "tea"], *([item in basket for item in ("milk", "egg", "tea")] for basket in BASKETS)],
+    ],
+)
+def test_a_sheet_of_baskets_gives_the_rules_of_its_text(mltool, rows):
+    write_rows("a.csv", rows)
+    write_xlsx("a.xlsx", data=rows)
+    expected = mltool("rules", "a.csv", "--min-count", "5", "-o", "-", "--model", "m.json").out
+    assert ["egg", "milk"] in [row[:2] for row in rows_of(expected)]
+    assert mltool("rules", "a.xlsx", "--min-count", "5", "-o", "-").out == expected
+    assert mltool("predict", "m.json", "a.xlsx").out == mltool("predict", "m.json", "a.csv").out

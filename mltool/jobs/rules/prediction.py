@@ -158,7 +158,7 @@ def _open_new_baskets(
 def _as_basket_lines(model: RulesModel, files: Sequence[InputFile], reading: ReadOptions, run: Run) -> Table | None:
     """Return the files as a table with a basket on each line, or None if they are not plainly that."""
     trained_on = model.layout.file
-    if not files[0].is_text or reading.columns or (trained_on and not trained_on.header):
+    if not files[0].has_free_layout or reading.columns or (trained_on and not trained_on.header):
         return None
     known_items = set(map(category_key, model.items))
     lines = BasketLines(files[0], reading, known_items).layout

@@ -70,8 +70,8 @@ def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions
         return BasketInput.of(open_table(data, reading, run), options, run)
     files = [InputFile(file) for file in expand(data)]
     could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
-    is_text = files[0].is_text and not (options.is_table or reading.columns or reading.header_rows > 1)
-    layout = BasketLines(files[0], reading).layout if is_text else None
+    is_free = files[0].has_free_layout and not (options.is_table or reading.columns or reading.header_rows > 1)
+    layout = BasketLines(files[0], reading).layout if is_free else None
     if layout and reading.header is None and (line := layout.units_line):
         raise DataError(
             f"{files[0].label}, line {line}: this looks like units, not a basket. If so, delete it or use "
