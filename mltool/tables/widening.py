@@ -12,6 +12,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.declared import decoded, is_numeric, json_texts, simplified
 from mltool.tables.cells.durations import read_durations
+from mltool.tables.cells.missing import MISSING_NUMBER
 
 
 def common_type(kinds: Iterable[Any]) -> Any:
@@ -20,7 +21,7 @@ def common_type(kinds: Iterable[Any]) -> Any:
     if len(distinct) == 1:
         return distinct[0]
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in distinct]
-    if any(map(pa.types.is_duration, plain)):  # Other files may have it as seconds, or as text such as 1:30:00.
+    if any(map(pa.types.is_duration, plain)):  # Other files may have it as text, such as 1:30:00.
         plain = [pa.duration("us") if is_numeric(kind) or _is_text(kind) else kind for kind in plain]
     if any(map(pa.types.is_decimal, plain)):  # Arrow would leave too few digits for the integers.
         plain = [pa.decimal128(20, 0) if pa.types.is_integer(kind) else kind for kind in plain]
@@ -63,8 +64,10 @@ def _is_text(kind: Any) -> bool:
 
 
 def _as_durations(cells: Cells) -> Values:
+    """Times in text as durations. A bare number is an error, since nothing gives its unit."""
     column, problems = read_durations(cells.name, cells, "h:mm")
-    for problem in problems:
+    lacks_unit = ~arrow.matches(cells.distinct.texts, ":") & ~cells.distinct.among(MISSING_NUMBER)
+    for problem in problems or cells.problems("unreadable", lacks_unit):
         raise DataError(
             f"{problem.place}: {quoted(problem.value)} in column {quoted(cells.name)} is not a duration, as it is "
             "elsewhere. Store it in one type."

@@ -30,12 +30,13 @@ def test_a_model_of_declared_durations_reads_them_as_text_or_seconds(mltool, nam
     assert len({mltool("predict", "m.json", data).out for data in ("a.parquet", "text.csv", "seconds.csv")}) == 1
 
 
-def test_a_folder_may_have_durations_as_text_or_seconds(mltool):
+def test_a_folder_may_have_durations_as_text_but_not_as_bare_numbers(mltool):
     Path("d").mkdir()
     pq.write_table(pa.table({"v": pa.array([1500, 90_000_000], pa.duration("ms"))}), "d/a.parquet")
     write("d/b.csv", "v\n0 days 18:42:51\n00:00:02.25\n")
+    assert first_column(mltool, "d") == ["1.5", "90000", "67371", "2.25"]
     pq.write_table(pa.table({"v": [7, None]}), "d/c.parquet")
-    assert first_column(mltool, "d") == ["1.5", "90000", "67371", "2.25", "7", ""]
+    assert "'7' in column 'v' is not a duration" in mltool("clean", "d", code=3).err
     write("d/b.csv", "v\n00:00:02\nlong\n")
     assert "'long' in column 'v' is not a duration" in mltool("clean", "d", code=3).err
 
