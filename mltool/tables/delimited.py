@@ -69,7 +69,11 @@ class DelimitedSource:
             check_quotes(record, self.label, row.first_line, layout.delimiter)
         header = b"".join(self._header_records)
         self.format = TableFormat(
-            delimiter=layout.delimiter, compression=file.compression, encoding=options.encoding, header=header
+            delimiter=layout.delimiter,
+            decimal=layout.decimal,
+            compression=file.compression,
+            encoding=options.encoding,
+            header=header,
         )
         titles = [*range(options.skip_rows + 1, len(skipped) + 1), *(row.first_line for row in layout.titles)]
         if titles:
