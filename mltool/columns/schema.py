@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.columns.ticks import with_blanks_filled
 from mltool.core.expressions import Expression
 from mltool.interfaces.dataset import Column, Numbers, as_feature, spilled_column
 from mltool.options.reading import FileShape
@@ -42,6 +43,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     features: list[str]
     identifier: str | None
     file: FileShape
+    ticks: list[str] = []  # Features of one value and blanks, whose blanks are filled once the formulas have read them.
 
     def kinds(self) -> dict[str, str]:
         """Each feature's type: number, category, date or text."""
@@ -53,6 +55,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         known = dict(columns)
         for derived in self.derived:
             known[derived.name] = spilled_column(derived.compute(known, rows))
+        known |= {name: with_blanks_filled(known[name]) for name in self.ticks if name in self.features}
         return [as_feature(known[name]) for name in self.features]
 
 

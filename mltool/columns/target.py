@@ -30,6 +30,10 @@ RARE_CLASS_FRACTION = 0.05  # Below this, accuracy says little of a class.
 AMBIGUOUS_CLASS_FRACTION = 0.25  # A rarer class with more of the rows than this may be the commoner one next month.
 MIN_COUNT_VALUES = 5
 _NOT_AVAILABLE = ("na", "n.a.")
+_LOST_VALUES = {
+    r"(?i)^([<>≤≥]\D*|bdl|nd|n\.d\.)$": "seems to be beyond a limit that it does not give",
+    r"^\W{0,3}\d[\d.,]* ?[^\d.,]+$|^[A-Za-z]{1,3}\.? \d[\d.,]*$": "seems to be in a unit of its own",
+}
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "t", "positive")
 
 
@@ -134,7 +138,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         if isinstance(self.column, NumberSpec):
             numbers, problems = (self.column.in_any_unit() if given == "number" else self.column).read(cells)
             if self.column.units is not None:
-                _refuse_missing_limits(cells, numbers.values)
+                _refuse_lost_values(cells, numbers.values)
             refuse_mostly_unreadable(cells, problems, "a number as in training")
             return TrueValues(numbers.values, new_labels=[], problems=problems)
         texts = cells.distinct.texts.to_pylist()
@@ -224,26 +228,29 @@ def infer_target(
         )
     if values is None:
         values = ordered_values(cells, given, "regression needs numbers").values
-    _refuse_missing_limits(cells, values)
+    _refuse_lost_values(cells, values)
     spec = typed.spec if typed and isinstance(typed.spec, NumberSpec) else NumberSpec(cells.name, units=Units())
     target = _regression_target(cells, spec, values, relabel=relabel, options=options)
     return target, TrueValues(values, new_labels=[], problems=typed.problems if typed else [])
 
 
-def _refuse_missing_limits(cells: Cells, values: Floats) -> None:
-    """Stop at a limit with no number, such as `<LOD`. To leave out the lowest rows would bias the model."""
+def _refuse_lost_values(cells: Cells, values: Floats) -> None:
+    """Stop at an unreadable cell that has a value, as `<LOD` and `1.2 Cr` do.
+
+    Those are the lowest or the highest rows, so to leave them out would bias the model.
+    """
     if not arrow.is_text(cells.values) or not np.isnan(values).any():
         return
-    is_limit = arrow.matches(cells.distinct.texts, r"(?i)^([<>≤≥]\D*|bdl|nd|n\.d\.)$") & ~cells.distinct.among(
-        MISSING_NUMBER
-    )
-    if is_limit.any():
-        text, _ = cells.example(is_limit)
-        raise cells.error(
-            is_limit,
-            f"seems to be beyond a limit that it does not give. Give it a value with "
-            f"{option('relabel', {text: 'NUMBER'})}, or use {option('na', [text])} to leave such rows out.",
-        )
+    texts, codes, _ = cells.distinct
+    is_unreadable = np.isin(np.arange(len(texts)), codes[np.isnan(values)]) & ~cells.distinct.among(MISSING_NUMBER)
+    for pattern, cause in _LOST_VALUES.items():
+        if (is_lost := is_unreadable & arrow.matches(texts, pattern)).any():
+            text, _ = cells.example(is_lost)
+            raise cells.error(
+                is_lost,
+                f"{cause}. Give it a value with {option('relabel', {text: 'NUMBER'})}, "
+                f"or use {option('na', [text])} to leave such rows out.",
+            )
 
 
 def _not_available(cells: Cells, given: str | None) -> Mask:

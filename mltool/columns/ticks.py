@@ -4,11 +4,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.core.arrays import is_constant
-from mltool.interfaces.dataset import MISSING, Categories, Numbers
+from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.tables.cells.categories import category_key, has_rare_category
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import TypedColumn
 from mltool.tables.cells.numbers import NumberSpec
+
+BLANK = "(blank)"
 
 
 def with_blanks_as_zeros(typed: TypedColumn, cells: Cells) -> TypedColumn:
@@ -24,6 +26,22 @@ def with_blanks_as_zeros(typed: TypedColumn, cells: Cells) -> TypedColumn:
     else:
         return typed
     return TypedColumn(spec, spec.read(cells)[0], problems)
+
+
+def is_tick(column: Column) -> bool:
+    """Whether a column has one value and blanks."""
+    if isinstance(column, Categories):
+        return _is_one_mark_or_blank(column)
+    return type(column) is Numbers and _is_one_number_or_blank(column)
+
+
+def with_blanks_filled(column: Column) -> Column:
+    """A column of ticks that was read as written, with 0 or a category of their own for its blanks."""
+    if isinstance(column, Categories):
+        codes = np.where(column.codes == MISSING, len(column.categories), column.codes).astype(np.int32)
+        return Categories(column.name, codes, [*column.categories, BLANK])
+    assert isinstance(column, Numbers)
+    return Numbers(column.name, np.nan_to_num(column.values))
 
 
 def _is_one_number_or_blank(column: Numbers) -> bool:

@@ -86,3 +86,19 @@ def test_rounding_error_is_neither_a_feature_nor_a_target(mltool):
     report = mltool("train", "a.csv", "-t", "y", "-a", "linear", "--json").json
     assert report["ignored"] == [{"name": "total", "reason": "constant"}]
     assert "same value in every row" in mltool("train", "a.csv", "-t", "total", code=3).err
+
+
+@pytest.mark.parametrize(
+    ("tick", "options"),
+    [
+        ("x", ["--type", "tick=category"]),
+        ("x", ["--derive", "z=noise*(tick=='x')*0"]),
+        ("1", ["--derive", "z=noise*tick*0"]),
+    ],
+)
+def test_ticks_that_are_read_as_written_are_a_feature(mltool, tick, options):
+    mltool("train", write_ticks(tick), "-t", "y", "-a", "knn", "--allow-leak", "tick", "-o", "m.json", *options)
+    for cell, label in [(tick, "yes"), ("", "no")]:
+        assert (
+            label in rows_of(mltool("predict", "m.json", write_rows("b.csv", [["tick", "noise"], [cell, 0.1]])).out)[1]
+        )

@@ -54,7 +54,13 @@ class Cells:
     """One column's values as the file has them, with what is needed to parse them and to cite their lines."""
 
     def __init__(
-        self, name: str, values: Values, place: Callable[[int], str], decimal: str | None, decimal_is_given: bool
+        self,
+        name: str,
+        values: Values,
+        place: Callable[[int], str],
+        decimal: str | None,
+        decimal_is_given: bool,
+        is_comma_separated: bool = False,
     ) -> None:
         """`place` says where a row is in its file.
 
@@ -62,6 +68,7 @@ class Cells:
         """
         self.name = name
         self.place = place
+        self.is_comma_separated = is_comma_separated  # Such a file seldom has decimal commas.
         is_decimal = pa.types.is_decimal(values.type)  # Long ones become text, whose point is then certain.
         self.decimal = "." if is_decimal else decimal
         self.decimal_is_given = is_decimal or decimal_is_given
@@ -92,7 +99,14 @@ class Cells:
 
     def with_values(self, values: Values) -> "Cells":
         """The same column and rows with other values."""
-        return Cells(self.name, values, place=self.place, decimal=self.decimal, decimal_is_given=self.decimal_is_given)
+        return Cells(
+            self.name,
+            values,
+            place=self.place,
+            decimal=self.decimal,
+            decimal_is_given=self.decimal_is_given,
+            is_comma_separated=self.is_comma_separated,
+        )
 
     def spilled(self) -> "Cells":
         """The cells spilled to disk, if spilling has begun."""
@@ -114,6 +128,7 @@ class Cells:
             place=lambda row: place(rows[row]),
             decimal=self.decimal,
             decimal_is_given=self.decimal_is_given,
+            is_comma_separated=self.is_comma_separated,
         )
 
     def without(self, spellings: Sequence[str]) -> "Cells":

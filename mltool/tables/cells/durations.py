@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from mltool.core.arrays import Floats, Mask
+from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.missing import MISSING_NUMBER
-from mltool.tables.cells.numeric_dates import numbers_in
+from mltool.tables.cells.numeric_dates import bare_numbers, numbers_in
 
 ClockFormat: TypeAlias = Literal["h:mm", "m:ss"]  # What a time of two parts, such as 5:47, means.
 
@@ -20,8 +21,9 @@ _TIME = (
     r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d{1,9}))?(?:[\s\p{Zs}]?(?P<half>[ap])\.?m\.?)?$"
 )
 _FIRST_BYTES = 65_536
-_MINUTES_NAME = re.compile(r"(?i)duration|length|elapsed|pace|(^|[^a-z])(laps?|splits?|mins?|minutes|ss)([^a-z]|$)")
-_HOURS_NAME = re.compile(r"(?i)hour|clock|start|arriv|depart|sleep|(^|[^a-z])(hrs?|hh|end|opens?|closes?)([^a-z]|$)")
+_MINUTES_NAME = r"(?i)duration|length|elapsed|pace|(^|[^a-z])(laps?|splits?|mins?|minutes|ss)([^a-z]|$)"
+_HOURS_NAME = r"(?i)hour|clock|start|arriv|depart|sleep|(^|[^a-z])(hrs?|hh|end|opens?|closes?)([^a-z]|$)"
+_PAIR_NAME = r"(?i)score|verse|aspect|odds|(^|[^a-z])(ratios?|ref|reference|passage|scale)([^a-z]|$)"
 
 
 class _Times(NamedTuple):
@@ -69,12 +71,12 @@ def _clock_format(cells: Cells, times: _Times) -> ClockFormat:
     """What two parts mean: as the cells prove, or else as the name says, or else hours if they look like a day's."""
     if not np.isnan(times.half).all():
         return "h:mm"
-    if not np.isnan(times.fraction[times.has_two_parts]).all() or _MINUTES_NAME.search(cells.name):
+    if not np.isnan(times.fraction[times.has_two_parts]).all() or re.search(_MINUTES_NAME, cells.name):
         return "m:ss"
     hours = times.first[~np.isnan(times.third)]
     if len(hours) and times.has_two_parts.any() and times.first[times.has_two_parts].max() > max(24, hours.max()):
         return "m:ss"  # As in a race that some finish in 59:30, and some in 1:02:10.
-    if _HOURS_NAME.search(cells.name):
+    if re.search(_HOURS_NAME, cells.name):
         return "h:mm"
     if np.nanmax(times.first) > 24:
         return "m:ss"
@@ -99,6 +101,9 @@ def infer_clock(cells: Cells, given: str | None = None) -> ClockFormat | None:
         return None
     if not arrow.matches(arrow.strings(cells.distinct.sample()), _TIME).any():
         return None
+    # Only a leading zero, a third part, a fraction or PM proves that `25:31` is no score.
+    if re.search(_PAIR_NAME, cells.name) and not arrow.matches(cells.distinct.texts, r"\b0\d|:\d\d\D").any():
+        return None
     times = _Times.of(cells)
     if np.isnan(times.first).all():
         return None
@@ -110,6 +115,24 @@ def infer_clock(cells: Cells, given: str | None = None) -> ClockFormat | None:
     time_rows, other_rows, ratio_rows = (cells.distinct.counts[values].sum() for values in (fits, others, ratios))
     are_few = other_rows <= max(1, time_rows / 10) and ratio_rows <= time_rows / 100
     return clock if are_few and time_rows > 2 * other_rows else None
+
+
+def refuse_two_parts(cells: Cells) -> None:
+    """Stop at a time such as 5:47, where the whole column is not at hand to tell what it means."""
+    times = _Times.of(cells)
+    if (in_doubt := times.has_two_parts & np.isnan(times.half) & np.isnan(times.fraction)).any():
+        hours, minutes = (option("types", {cells.name: f"number:{clock}"}) for clock in ("h:mm", "m:ss"))
+        raise cells.error(in_doubt, f"could be hours and minutes, or minutes and seconds. Use {hours} or {minutes}.")
+
+
+def refuse_bare_hours(cells: Cells) -> None:
+    """Stop at bare numbers in place of clock times, if all could be hours, parts of a day, or 730 for 7:30."""
+    numbers = bare_numbers(cells)
+    if numbers is not None and 0 < np.nanmax(numbers, initial=0) <= 2400:
+        raise cells.error(
+            numbers_in(cells.distinct.texts) > 0,
+            f"is no clock time. Write it like 7:30, or use {option('types', {cells.name: 'number'})} for seconds.",
+        )
 
 
 def read_durations(name: str, cells: Cells, clock: ClockFormat) -> tuple[Numbers, list[CellProblem]]:

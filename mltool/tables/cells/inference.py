@@ -16,7 +16,8 @@ from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Number
 from mltool.tables.cells.categories import CategorySpec, group_rare, infer_categories
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import DateSpec, infer_dates
-from mltool.tables.cells.durations import infer_clock
+from mltool.tables.cells.durations import infer_clock, refuse_two_parts
+from mltool.tables.cells.notation import Units, are_alike
 from mltool.tables.cells.numbers import NumberMatches, NumberSpec, infer_numbers
 from mltool.tables.cells.numeric_dates import evident_notation
 from mltool.tables.cells.words import TextSpec, infer_words, is_prose
@@ -43,7 +44,7 @@ def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
     found: tuple[ColumnSpec, Column, list[CellProblem]] | None = None
     if kind == "number" or not (kind or cells.is_date or evident_notation(cells)):
         if clock := infer_clock(cells, given_format):
-            spec = NumberSpec(cells.name, clock=clock)
+            spec = NumberSpec(cells.name, units=Units(), clock=clock)
             found = spec, *spec.read(cells)
         else:
             found = infer_numbers(cells, forced=bool(kind), is_given=bool(kind))
@@ -97,12 +98,17 @@ def refuse_mostly_unreadable(cells: Cells, problems: list[CellProblem], expected
 
 def ordered_values(cells: Cells, given: str | None, purpose: str) -> Numbers:
     """The cells as numbers or dates. If they are neither, the error ends with `purpose`."""
+    column = _ordered(cells, given, purpose).column
+    assert isinstance(column, Numbers)
+    return column
+
+
+def _ordered(cells: Cells, given: str | None, purpose: str) -> TypedColumn:
     typed = infer_ordered(cells, given) or (cells.is_usable and padded_numbers(cells))
     if not typed:
         example, place = cells.example(NumberMatches.of(cells.distinct.texts).words)
         raise DataError(f"{place}: column {quoted(cells.name)} has text such as {quoted(example)}, but {purpose}")
-    assert isinstance(typed.column, Numbers)
-    return typed.column
+    return typed
 
 
 def padded_numbers(cells: Cells) -> TypedColumn | None:
@@ -126,15 +132,28 @@ def column_for_expression(column: Column, form: str) -> Array:
     )
 
 
-def values_for_expression(cells: Cells, form: str, given: str | None) -> Array:
-    """One batch's cells in the form that an expression uses them."""
+def values_for_expression(cells: Cells, form: str, given: str | None, units_seen: set[Units] | None = None) -> Array:
+    """Cells in the form that an expression uses them.
+
+    If they are one batch of a column, `units_seen` collects the units of its batches, which must all mean the same.
+    """
     if form == "text":
         return cells.distinct.per_row(np.array(list(map(folded, cells.distinct.texts.to_pylist())), object), "")
     wanted = given if given and given.startswith(("number", "date")) else "date" if form == "date" else None
     if not wanted and evident_notation(cells):  # As written, since in another batch a value may not fit a date.
         wanted = "number"
     purpose = "the expression needs numbers. Put text in quotes."
-    return column_for_expression(ordered_values(cells, wanted, purpose), form)
+    spec, column, _ = _ordered(cells, wanted, purpose)
+    if units_seen is not None and isinstance(spec, NumberSpec) and cells.filled:
+        if spec.clock and ":" not in (given or ""):
+            refuse_two_parts(cells)
+        units_seen.add(spec.units or Units())
+        if not given and not are_alike(list(units_seen)):
+            raise DataError(
+                f"{cells.place(0)}: the unit, currency or multiplier of column {quoted(cells.name)} changes along the "
+                f"table. Clean it first without {option('where')}, which reads a part at a time."
+            )
+    return column_for_expression(column, form)
 
 
 def blank_column(spec: ColumnSpec) -> Column:

@@ -35,6 +35,7 @@ _COMMON_UNITS = (
     "mg", "g", "kg", "oz", "lb", "mm", "cm", "m", "km", "in", "ft", "mi", "mile", "ml", "l", "kb", "mb", "gb", "tb",
     "ms", "s", "sec", "min", "h", "hour", "day", "week", "month", "year", "°c", "°f", "mph", "km/h", "kw", "hp",
 )  # fmt: skip
+_MILLI_UNITS = ("mW", "mWh", "mJ", "mPa")  # Only their case tells these from `MW` and the like.
 _SIGN = "[-+\u2212(]?"
 _LETTER = "[A-Za-z°²³µ\xc0-\u1fff\u3040-\ud7ff]"  # All of Unicode's would take milliseconds to compile.
 _BLANK = "[ \xa0\u202f]"
@@ -67,6 +68,14 @@ class Units(Struct, frozen=True, omit_defaults=True):
         return self.suffix in _EXPONENTS
 
 
+def are_alike(parts: list[Units]) -> bool:
+    """Whether parts of a column, each read in its own units, have numbers that can be compared."""
+    suffixes = {units.suffix for units in parts}
+    if not any(units.needs_suffix for units in parts):
+        suffixes -= {""}
+    return len(suffixes) <= 1 and len({units.currency for units in parts} - {""}) <= 1
+
+
 class Notation(NamedTuple):
     """The parts of each distinct value of a column. They are empty where the value has no number."""
 
@@ -87,7 +96,7 @@ class Notation(NamedTuple):
     def of(cls, cells: Cells) -> "Notation":
         """Split a column's distinct values."""
         texts = arrow.cast(in_ascii_digits(cells.distinct.texts), pa.string())
-        parts = arrow.extracted(texts, _PARTS)
+        parts = _parts(texts)
         is_attached = arrow.lengths(parts["blank"]) == 0
         return cls(
             cells=cells,
@@ -134,7 +143,7 @@ class Notation(NamedTuple):
         return int(self.cells.distinct.counts[values].sum())
 
     def _rows_by_label(self, labels: Array) -> Counter[str]:
-        return Counter({label: self._rows(labels == label) for label in sorted(set(labels.tolist()) - {""})})
+        return Counter({label: self._rows(labels == label) for label in sorted(set(labels[labels != ""].tolist()))})
 
     def infer_units(self, is_number: bool) -> Units:
         """The commonest unit and currency. `is_number` is whether the user says that the column is numbers."""
@@ -150,10 +159,21 @@ class Notation(NamedTuple):
         if self._rows(has_multiplier) <= self._rows((self.suffix != "") & ~has_multiplier & ~self.has_flag_letters):
             return False
         exponents = {_EXPONENTS[suffix] for suffix in set(self.suffix[has_multiplier].tolist())}
-        if len(exponents) > 1 or (self.currency != "").any():
+        if (self.currency != "").any():
             return True
-        # `12B` beside `12` is more often a flat, and `1.5m` a length.
-        is_abbreviated = (self.suffix == "k") | (self._has_fraction & arrow.matches(self.texts, "[MB]"))
+        has_fraction = self._has_fraction
+        has_hundreds = arrow.matches(self.start, r"^\D?(\d{3}|\d+\D\d{3})")
+        if len(exponents) > 1:
+            # The seats `12B` and `14K` skip a step, as do the sizes `9M` and `2T`. `800m` and `5k` are races.
+            steps = [int(exponent[1:]) // 3 for exponent in exponents]
+            are_metres = arrow.matches(self.texts, r"\d{3} ?m$")
+            are_races = (are_metres | ((self.suffix == "k") & ~has_hundreds))[has_multiplier].all()
+            return bool((max(steps) - min(steps) < len(steps) or has_fraction.any()) and not are_races)
+        # `12B` beside `12` is more often a flat, `7.5M` beside `8` a shoe size, and `1.5m` a length.
+        is_thousands = self.suffix == "k"
+        is_abbreviated = is_thousands & has_fraction
+        if has_hundreds[self._is_bare].any():
+            is_abbreviated = is_thousands | (has_fraction & arrow.matches(self.texts, "[MB]"))
         return bool(self._is_bare.any() and (has_multiplier & is_abbreviated & self.is_attached).any())
 
     def _usual_suffix(self, is_number: bool) -> str:
@@ -177,10 +197,7 @@ class Notation(NamedTuple):
         currency = units.currency or next(iter(self.currency[self.currency != ""]), "")
         unlike: Mask = (self.currency != "") & (self.currency != currency)
         if units.suffix:
-            is_other = (self.suffix != "") & (self.suffix != units.suffix)
-            # A few suffixes that are not known to be units are bad cells, as a few words are.
-            are_few = self._rows(is_other) <= self._rows(self.has_number) / 10
-            unlike |= is_other & (np.isin(self.suffix, [*_COMMON_UNITS, *_EXPONENTS]) | (not are_few))
+            unlike |= (self.suffix != "") & (self.suffix != units.suffix)
         elif not units.multipliers and self._has_multiplier.any():
             unlike |= self._has_multiplier & self.is_attached & ~self._are_multiplied(units) & (not self._is_bare.any())
         return unlike | self._is_bare if units.needs_suffix else unlike
@@ -202,8 +219,9 @@ class Notation(NamedTuple):
         """The values without what is written around their numbers. One with a suffix of no known meaning is kept."""
         are_multiplied = self._are_multiplied(units)
         # As an exponent a multiplier is exact, whereas 4.1 * 1e6 is not 4,100,000.
-        suffixes, codes = np.unique(np.where(are_multiplied, self.suffix, ""), return_inverse=True)
-        exponents = arrow.take(arrow.strings([_EXPONENTS.get(suffix, "") for suffix in suffixes.tolist()]), codes)
+        codes = np.full(len(self.suffix), -1, np.int32)
+        codes[are_multiplied] = (self.suffix[are_multiplied, None] == np.array(list(_EXPONENTS))).argmax(axis=1)
+        exponents = arrow.take_or_null(arrow.strings(list(_EXPONENTS.values())), codes)
         is_known = np.isin(self.suffix, ["", units.suffix]) | are_multiplied | units.may_mix
         # One in another unit is a number too, so that `check` stops at it.
         is_known |= self._unlike(units) if units.suffix else self.has_flag_letters
@@ -219,9 +237,20 @@ class Notation(NamedTuple):
         return np.where(is_below, values / 2, values), problems
 
 
+def _parts(texts: Values) -> dict[str, Values]:
+    """The groups of `_PARTS`. Plain prices, the commonest case, are split by trimming, which is much faster."""
+    is_price = arrow.matches(texts, r"^[$€£]?\d[\d.,]*$")
+    parts = arrow.extracted(arrow.without(texts, is_price), _PARTS)
+    trimmed = {"before": arrow.right_trimmed(texts, "0123456789.,"), "digits": arrow.left_trimmed(texts, "$€£")}
+    return parts | {
+        name: arrow.call("if_else", arrow.from_numpy(is_price), trimmed[name], parts[name]) for name in trimmed
+    }
+
+
 def in_ascii_digits(texts: Values) -> Values:
     """The texts with ordinary digits for full-width ones."""
-    return arrow.normalized(texts) if arrow.matches(texts, "[\uff10-\uff19]").any() else texts
+    is_ascii = bytes(arrow.concatenated_bytes(texts)).isascii()
+    return arrow.normalized(texts) if not is_ascii and arrow.matches(texts, "[\uff10-\uff19]").any() else texts
 
 
 def has_any_number(cells: Cells) -> bool:
@@ -237,5 +266,7 @@ def _labels(parts: Values, spelling: Callable[[str], str]) -> Array:
 
 
 def _singular(unit: str) -> str:
+    if unit in _MILLI_UNITS:
+        return unit
     unit = unit.lower()
     return unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit

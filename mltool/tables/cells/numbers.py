@@ -18,7 +18,7 @@ from mltool.tables.arrow import Values
 from mltool.tables.cells.categories import read_ticks
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.codes import are_codes
-from mltool.tables.cells.durations import ClockFormat, read_durations
+from mltool.tables.cells.durations import ClockFormat, read_durations, refuse_bare_hours
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.notation import CURRENCY, GROUP_SEPARATORS, Notation, Units, has_any_number, in_ascii_digits
 from mltool.tables.limits import MAX_MAGNITUDE
@@ -84,6 +84,11 @@ def _seem_dot_grouped(texts: Values) -> bool:
     # A program that drops the zeros of 950.000 drops those of 12.400 too. A lone fraction may be an imputed mean.
     are_many = arrow.matches(texts, r"\.").sum() > 1 and arrow.matches(short, r"^\d{3}$").any()
     return bool(are_many or arrow.matches(texts, r"\...0$").any())
+
+
+def _has_only(texts: Values, characters: bytes) -> bool:
+    """Whether the texts have no other characters. It is much faster than a pattern."""
+    return not bytes(arrow.concatenated_bytes(texts)).translate(None, characters)
 
 
 def _cast(texts: Values) -> Floats | None:
@@ -153,11 +158,11 @@ class NumberMatches(NamedTuple):
     @classmethod
     def of(cls, texts: Values) -> "NumberMatches":
         """Match a column's distinct values against the patterns of numbers."""
-        texts = in_ascii_digits(texts)
-        bare = arrow.replaced(
-            texts, rf"[{GROUP_SEPARATORS}]*(?:{CURRENCY})[{GROUP_SEPARATORS}]*|[{GROUP_SEPARATORS}]*%$", ""
-        )
-        bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
+        bare = texts = in_ascii_digits(texts)
+        if not _has_only(texts, b"0123456789.,"):
+            blanks = f"[{GROUP_SEPARATORS}]*"
+            bare = arrow.replaced(bare, f"{blanks}(?:{CURRENCY}){blanks}|{blanks}%$", "")
+            bare = arrow.replaced(bare, "^(?:\\((.*)\\)|\u2212(.*)|(.+)-)$", r"-\1\2\3")
         fits = {separator: arrow.matches(bare, pattern) for separator, pattern in _PATTERNS.items()}
         words = ~(fits["."] | fits[","] | arrow.is_in(arrow.call("ascii_lower", texts), MISSING_NUMBER))
         return cls(bare, arrow.matches(texts, "%$") & ~words, fits, words)
@@ -191,6 +196,8 @@ class NumberMatches(NamedTuple):
         # Nobody prices things to three decimals, so a currency is a hint too.
         texts = cells.distinct.texts
         hints = {cells.decimal, known, *"." * int(arrow.matches(texts, r"^[-(]?[$£]\d+,").any())} - {None}
+        if not hints and cells.is_comma_separated and are_comma_grouped(texts.to_pylist()):
+            return "."
         if "." in hints and not known:
             is_grouped = doubts_dots and _seem_dot_grouped(arrow.take(self.bare, np.flatnonzero(self.numbers)))
             if is_grouped or (either & arrow.matches(texts, r"€.*\.|\..*€")).any():
@@ -203,7 +210,10 @@ class NumberMatches(NamedTuple):
     def values(self, decimal: str | None) -> Floats:
         """Each distinct value as a float, or NaN if it is no number under this decimal separator."""
         separator = decimal or "."
-        texts = arrow.replaced(arrow.without(self.bare, ~self.fits[separator]), rf"[^-+0-9eE{separator}]", "")
+        texts = arrow.without(self.bare, ~self.fits[separator])
+        texts = arrow.replaced(texts, "," if separator == "." else ".", "", regex=False)
+        if not _has_only(texts, b"0123456789.,-"):
+            texts = arrow.replaced(texts, f"[{GROUP_SEPARATORS}]", "")
         numbers = arrow.to_floats(arrow.replaced(texts, ",", ".", regex=False))
         numbers = np.where(np.abs(numbers) > MAX_MAGNITUDE, np.nan, numbers)
         return np.where(self.percent, numbers / 100, numbers)
@@ -233,6 +243,8 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
 
     def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
         """The cells as numbers, and cell problems if some are unreadable or were not read exactly."""
+        if self.clock == "h:mm" and self.units and not self.units.may_mix:
+            refuse_bare_hours(cells)
         if self.clock and arrow.is_text(cells.values):
             return read_durations(self.name, cells, self.clock)
         if self.tick:

@@ -24,7 +24,7 @@ _DATE_NAME = re.compile(
 )
 # Such a column may as well hold a measurement, so its values must prove more.
 _TIME_NAME = re.compile(r"\b(time|unix\w*|epoch|ts|dt|utc|day|created|updated|modified|joined)\b|. at$")
-_QUANTITY_NAME = re.compile(
+_QUANTITY_NAME = (
     r". (to|on|at|by) .|\b(per|since|until|days|count|n|num|total|sum|diff|delta|gap|age|elapsed|duration|latency|run"
     r"|cpu|wall|wait|response|price|amount|sales|balance|value)\b(?! (date|timestamp))"
 )
@@ -148,7 +148,7 @@ def evident_notation(cells: Cells) -> NotationName | None:
     """The notation of a column that is named like a date and whose every number is a usual date; otherwise None."""
     name = " ".join(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", cells.name).lower()))
     is_date_name = bool(_DATE_NAME.search(name))
-    if not (is_date_name or _TIME_NAME.search(name)) or _QUANTITY_NAME.search(name):
+    if not (is_date_name or _TIME_NAME.search(name)) or re.search(_QUANTITY_NAME, name):
         return None
     if (numbers := bare_numbers(cells)) is None or not (found := usual_notation(numbers)):
         return None
@@ -160,6 +160,8 @@ def evident_notation(cells: Cells) -> NotationName | None:
     if not is_date_name and isinstance(notation, Count):
         days = notation.days(numbers)
         fits &= (notation is not SERIAL) & (days >= _days_to(2000)) & (days < _days_to(2040))
+    elif notation is SERIAL and "stamp" in name:  # It may as well count from the start of a recording.
+        fits &= notation.days(numbers) >= _days_to(2000)
     return found if fits.all() else None
 
 
