@@ -15,7 +15,7 @@ from mltool.columns.roles import (
     reason_to_set_aside,
 )
 from mltool.columns.schema import DerivedColumn, Schema
-from mltool.columns.ticks import with_blanks_as_zeros
+from mltool.columns.ticks import is_tick, with_blanks_as_zeros
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
@@ -136,12 +136,14 @@ class ColumnPlan:
             if column.typed and (name not in reasons or name in self._formula_inputs)
         ]
         CellProblemCounts(problem for typed in used for problem in typed.problems).report(run.listener)
+        as_written = [typed.column for typed in used if self._is_read_as_written(typed.spec.name)]
         schema = Schema(
             columns=[typed.spec for typed in used],
             derived=list(self._derived.values()),
             features=features,
             identifier=self._identifier or _best_identifier(reasons, cells),
             file=self._table.shape(self._target),
+            ticks=[] if self._keep_blanks else [column.name for column in as_written if is_tick(column)],
         )
         columns = schema.assemble({typed.spec.name: typed.column for typed in used}, rows)
         return SelectedFeatures(schema, columns, self._ignored(reasons))
@@ -184,12 +186,14 @@ class ColumnPlan:
         if cells.name in self._kept_if_constant:
             inferred = self._keeping_constant_numbers(inferred, cells)
         typed = inferred.typed
-        # An expression reads the cells as they are, and a given type stands.
-        is_as_written = cells.name in self._formula_inputs or self._table.types.get(cells.name) == "category"
-        if typed and not (self._keep_blanks or is_as_written):
+        if typed and not (self._keep_blanks or self._is_read_as_written(cells.name)):
             typed = with_blanks_as_zeros(typed, cells)
         cells.forget()
         return _Inferred(typed and typed._replace(column=spilled_column(typed.column)), inferred.set_aside)
+
+    def _is_read_as_written(self, name: str) -> bool:
+        """Whether ticks keep their type: an expression reads the cells as they are, and a given type stands."""
+        return name in self._formula_inputs or self._table.types.get(name) == "category"
 
     def _infer(self, cells: Cells) -> _Inferred:
         given_type = self._table.types.get(cells.name)

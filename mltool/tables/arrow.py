@@ -149,6 +149,11 @@ def trimmed(texts: Values) -> Values:
     return call("utf8_trim_whitespace", texts)
 
 
+def left_trimmed(texts: Values, characters: str) -> Values:
+    """The texts without these characters at their starts."""
+    return call("utf8_ltrim", texts, options=_compute.TrimOptions(characters))
+
+
 def right_trimmed(texts: Values, characters: str) -> Values:
     """The texts without these ASCII characters at their ends."""
     return call("ascii_rtrim", texts, options=_compute.TrimOptions(characters))

@@ -35,4 +35,11 @@ def cells_across_chunks(chunks: Sequence[Cells], lengths: list[int], values: arr
         return places[index](row - starts[index])
 
     decimal = first.decimal if all(chunk.decimal == first.decimal for chunk in chunks) else None
-    return Cells(first.name, values, place=place, decimal=decimal, decimal_is_given=first.decimal_is_given)
+    return Cells(
+        first.name,
+        values,
+        place=place,
+        decimal=decimal,
+        decimal_is_given=first.decimal_is_given,
+        is_comma_separated=first.is_comma_separated,
+    )

@@ -18,6 +18,7 @@ from mltool.tables.batch import Batch, LazyBatch, TableFormat, TableSource
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.declared import as_in_format_1
 from mltool.tables.cells.inference import values_for_expression
+from mltool.tables.cells.notation import Units
 from mltool.tables.cells.numeric_dates import refuse_arithmetic
 from mltool.tables.delimited import block_bytes
 from mltool.tables.files import InputFile, input_files
@@ -44,6 +45,10 @@ class Table:
         self.names = sources[0].names
         self.format = sources[0].format
         self.label = sources[0].label + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
+        self._is_comma_separated = all(
+            (source.format.kind, source.format.delimiter) == ("text", ",") for source in sources
+        )
+        self._units_seen: dict[str, set[Units]] = {}  # By the `where` option, in each of its columns.
         self._known = dict.fromkeys(self.names)
         self._source_names = [self._same_columns(source) for source in sources]
         self.types = {self.column(name): kind for name, kind in options.types.items()}
@@ -124,6 +129,7 @@ class Table:
             place=batch.origin.lasting_place,
             decimal=decimal,
             decimal_is_given=bool(self.options.decimal),
+            is_comma_separated=self._is_comma_separated,
         )
         return cells.without(self.na)
 
@@ -186,6 +192,7 @@ class Table:
 
         def lookup(name: str, form: str) -> object:
             name = self.column(name)
-            return values_for_expression(self.cells(batch, name), form, self.types.get(name))
+            units_seen = self._units_seen.setdefault(name, set())
+            return values_for_expression(self.cells(batch, name), form, self.types.get(name), units_seen)
 
         return batch.take(np.flatnonzero(np.broadcast_to(self._where.evaluate(lookup), len(batch)) == 1))
