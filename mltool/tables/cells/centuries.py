@@ -8,8 +8,12 @@ from mltool.core.arrays import Array, Floats
 
 POSIX_LAST_YEAR = 2068  # As in strptime, where 69 is 1969.
 LAST_BIRTH_YEAR = 2026
-BIRTH_NAME = re.compile(r"(?i)birth|(^|[^a-z])(dob|d\.o\.b|born|bday)([^a-z]|$)")
 _CLEAR_GAP = 5  # In years. A narrower one may be there by chance.
+
+
+def is_birth_name(name: str) -> bool:
+    """Whether a column is named like a date of birth."""
+    return bool(re.search(r"(?i)birth|(^|[^a-z])(dob|d\.o\.b|born|bday)([^a-z]|$)", name))
 
 
 def full_years(years: Array, last_year: int) -> Array:
@@ -22,7 +26,7 @@ def infer_last_year(name: str, years: Array) -> int:
 
     The hundred years are centred on the column's own, so that 65 to 99 stay together, whichever pivot would cut them.
     """
-    is_birth = bool(BIRTH_NAME.search(name))
+    is_birth = is_birth_name(name)
     distinct = np.flatnonzero(np.bincount(years % 100))
     gaps = np.diff(distinct, append=distinct[:1] + 100)
     if gaps.max(initial=0) < _CLEAR_GAP:

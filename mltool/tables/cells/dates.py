@@ -30,9 +30,8 @@ from mltool.tables.cells.numeric_dates import (
     usual_notation,
 )
 
-_LOOKS_LIKE_DATE = re.compile(
-    r".{0,24}(\d[-/.]\d|\d\. \d+\. \d|\d{4} ?[年년]|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]*\d\d).{0,30}",
-    re.IGNORECASE,
+_LOOKS_LIKE_DATE = (
+    r"(?i).{0,24}(\d[-/.]\d|\d\. \d+\. \d|\d{4} ?[年년]|[a-z][-/., ]+\d\d?\D+\d\d|[a-z]{3}[-/., ]*\d\d).{0,30}"
 )
 _UNITS_PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 SAMPLE_ROWS = 2000
@@ -190,6 +189,8 @@ def infer_dates(
 
     With `forced`, they are dates whatever they look like. `given` is the user's format.
     """
+    if not (forced or cells.is_date or evident_notation(cells) or _any_looks_like_date(cells)):
+        return None
     spec = DateSpec(cells.name, given, last_year=infer_last_year(cells.name, np.empty(0, np.int64)), is_local=True)
     if cells.is_date:
         return spec, _typed_dates(cells), []
@@ -198,8 +199,6 @@ def infer_dates(
         if notation := evident_notation(cells) if numbers is None else forced_notation(numbers):
             spec = replace(spec, notation=notation)
             return spec, *spec.read(cells)
-        if not forced and not any(map(_LOOKS_LIKE_DATE.fullmatch, cells.distinct.sample(10))):
-            return None
         if dates := _iso_dates(cells):
             return spec, dates, []
     if given:
@@ -215,6 +214,11 @@ def infer_dates(
         parsed = _Parsed.in_order(readings, spec.format or "dmy")
     spec = replace(spec, last_year=parsed.last_year(cells.name))
     return spec, *spec._from_text(cells, parsed)
+
+
+def _any_looks_like_date(cells: Cells) -> bool:
+    with_digits = (text for text in cells.distinct.sample(10) if sum(map(str.isdigit, text[:64])) > 1)
+    return any(re.fullmatch(_LOOKS_LIKE_DATE, text) for text in with_digits)
 
 
 def _mostly_dates(cells: Cells, is_date: Mask) -> bool:

@@ -256,7 +256,8 @@ def in_ascii_digits(texts: Values) -> Values:
 def has_any_number(cells: Cells) -> bool:
     """Whether a sample of the values has a number, with or without something written around it."""
     with_digits = (text for text in cells.distinct.sample() if any(map(str.isdigit, text[:10])))
-    return any(re.fullmatch(_ROUGHLY_PARTS, text) for text in with_digits)
+    candidates = (text for text in with_digits if not re.search("[A-Za-z] [A-Za-z]{4}", text))  # A unit is one word.
+    return any(re.fullmatch(_ROUGHLY_PARTS, text) for text in candidates)
 
 
 def _labels(parts: Values, spelling: Callable[[str], str]) -> Array:

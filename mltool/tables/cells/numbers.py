@@ -46,12 +46,18 @@ def looks_numeric(cell: str) -> bool:
     return _LOOKS_NUMERIC.fullmatch(cell) is not None
 
 
+def _fitting_decimals(cell: str) -> list[str]:
+    if re.fullmatch(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})", cell):  # The usual case spares compiling the patterns.
+        return ["."]
+    return [separator for separator, pattern in _PATTERNS.items() if re.match(pattern, cell)]
+
+
 def evident_decimal(cells: Iterable[str]) -> str | None:
     """The decimal separator, if cells that can be read in only one way nearly all agree on it."""
     votes = {".": 0, ",": 0}
     for cell in cells:
         if "." in cell or "," in cell:
-            fitting = [separator for separator in votes if re.match(_PATTERNS[separator], cell.strip("$€£% "))]
+            fitting = _fitting_decimals(cell.strip("$€£% "))
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
                 if abs(votes["."] - votes[","]) >= 20:

@@ -10,7 +10,7 @@ import numpy as np
 from mltool.columns.row_numbers import is_smooth
 from mltool.core.arrays import Floats, Ints, are_whole, sorted_distinct
 from mltool.interfaces.dataset import Categories, Column, Dates, Numbers
-from mltool.tables.cells.centuries import BIRTH_NAME
+from mltool.tables.cells.centuries import is_birth_name
 from mltool.validation.independence.values import combined_codes, value_codes
 from mltool.validation.rank_test import midranks
 
@@ -60,7 +60,7 @@ def find_time(
 
 
 def _is_named_like_time(column: Numbers) -> bool:
-    return not BIRTH_NAME.search(column.name) if isinstance(column, Dates) else bool(_TIME_NAME.search(column.name))
+    return not is_birth_name(column.name) if isinstance(column, Dates) else bool(_TIME_NAME.search(column.name))
 
 
 def _counts_steps(column: Numbers, y: Floats) -> bool:
