@@ -42,4 +42,5 @@ def cells_across_chunks(chunks: Sequence[Cells], lengths: list[int], values: arr
         decimal=decimal,
         decimal_is_given=first.decimal_is_given,
         is_duration=first.is_duration,
+        is_comma_separated=first.is_comma_separated,
     )

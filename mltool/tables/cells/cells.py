@@ -61,6 +61,7 @@ class Cells:
         decimal: str | None,
         decimal_is_given: bool,
         is_duration: bool = False,
+        is_comma_separated: bool = False,
     ) -> None:
         """`place` says where a row is in its file, and `is_duration` that the values are a declared duration's seconds.
 
@@ -68,6 +69,7 @@ class Cells:
         """
         self.name = name
         self.place = place
+        self.is_comma_separated = is_comma_separated  # Such a file seldom has decimal commas.
         is_decimal = pa.types.is_decimal(values.type)  # Long ones become text, whose point is then certain.
         self.decimal = "." if is_decimal else decimal
         self.decimal_is_given = is_decimal or decimal_is_given
@@ -106,6 +108,7 @@ class Cells:
             decimal=self.decimal,
             decimal_is_given=self.decimal_is_given,
             is_duration=self.is_duration,
+            is_comma_separated=self.is_comma_separated,
         )
 
     def spilled(self) -> "Cells":
