@@ -1,6 +1,8 @@
 """Cells that look like numbers or times of one kind, and may be another."""
 
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from tests.helpers import read_rows, rows_of, write, write_rows
 
@@ -31,10 +33,25 @@ def test_honest_columns_stay_as_typed(mltool, name, cells):
     assert [row[0] for row in read_rows("b.csv")[1:]] == cells * 5
 
 
-@pytest.mark.parametrize(("usual", "other"), [("Lakh", "Cr"), ("MW", "mW")])
+@pytest.mark.parametrize(("usual", "other"), [("kg", "lb"), ("MW", "mW")])
 def test_one_cell_in_a_second_unit_stops(mltool, usual, other):
     path = table([f"{cell} {usual}" for cell in FRACTIONS] + [f"1.2 {other}"])
     assert f"'1.2 {other}'" in mltool("clean", path, code=3).err
+
+
+def test_an_unknown_suffix_is_never_read_as_the_usual_unit(mltool):
+    prices = [f"{cell} Lakh" for cell in FRACTIONS]
+    one = table([*prices, "1.2 Cr"])
+    assert "'1.2 Cr'" in mltool("clean", one, "-o", "b.csv").err
+    assert read_rows("b.csv")[-1][0] == ""
+    assert "'1.2 Cr'" in mltool("train", one, "-t", "v", "-a", "baseline", code=3).err
+    assert "'1.2 Cr'" in mltool("clean", table([*prices, "1.2 Cr", "2.5 Cr"]), code=3).err
+
+
+def test_short_typed_durations_are_not_taken_for_hours(mltool):
+    parquet.write_table(pa.table({"latency": pa.array(range(1, 31), pa.duration("us"))}), "a.parquet")
+    mltool("clean", "a.parquet", "-o", "b.csv")
+    assert [float(row[0]) for row in read_rows("b.csv")[1:]] == pytest.approx([n / 1e6 for n in range(1, 31)])
 
 
 @pytest.mark.parametrize("cell", ["1.2 Cr", "12lb", "Rs 500"])

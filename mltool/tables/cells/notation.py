@@ -20,6 +20,7 @@ from mltool.tables.cells.cells import CellProblem, Cells
 CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺₪¢]|USD|EUR|GBP|CHF"
 GROUP_SEPARATORS = " '\u2019\xa0\u202f"
 FEW_VALUES = 10  # So few different numbers, such as "36 months" and "60 months", do as well as categories.
+MAX_STRAY_SUFFIXES = 0.05  # As a fraction of a column's numbers.
 
 _MORE_CURRENCIES = r"(?:CA|AU|NZ|HK|MX|S)\$|JPY|CNY|INR|KRW|CAD|AUD|NZD|HKD|SGD|MXN|BRL|SEK|NOK|DKK|PLN|CZK|ZAR"
 _CURRENCY_SIGNS = {
@@ -197,7 +198,10 @@ class Notation(NamedTuple):
         currency = units.currency or next(iter(self.currency[self.currency != ""]), "")
         unlike: Mask = (self.currency != "") & (self.currency != currency)
         if units.suffix:
-            unlike |= (self.suffix != "") & (self.suffix != units.suffix)
+            is_other = (self.suffix != "") & (self.suffix != units.suffix)
+            # A rare suffix that is not known to be a unit makes a bad cell, as a stray word does.
+            is_rare = self._rows(is_other) <= MAX_STRAY_SUFFIXES * self._rows(self.has_number)
+            unlike |= is_other & (np.isin(self.suffix, [*_COMMON_UNITS, *_MILLI_UNITS, *_EXPONENTS]) | (not is_rare))
         elif not units.multipliers and self._has_multiplier.any():
             unlike |= self._has_multiplier & self.is_attached & ~self._are_multiplied(units) & (not self._is_bare.any())
         return unlike | self._is_bare if units.needs_suffix else unlike

@@ -249,7 +249,7 @@ class NumberSpec(Struct, frozen=True, tag_field="kind", tag="number"):
 
     def read(self, cells: Cells) -> tuple[Numbers, list[CellProblem]]:
         """The cells as numbers, and cell problems if some are unreadable or were not read exactly."""
-        if self.clock == "h:mm" and self.units and not self.units.may_mix:
+        if self.clock == "h:mm" and self.units and not (self.units.may_mix or cells.is_duration):
             refuse_bare_hours(cells)
         if self.clock and arrow.is_text(cells.values):
             return read_durations(self.name, cells, self.clock)
