@@ -2,6 +2,10 @@
 
 import numpy as np
 
+MINUS = 45
+SLASH = 47
+ZERO = 48
+COLON = 58
 QUOTE = 34
 NEWLINE = 10
 RETURN = 13
@@ -99,3 +103,24 @@ def scan(data: np.ndarray, delimiter: int, quoting: bool, record_ends: np.ndarra
                 records += 1
         position = next_special(data, position + 1)
     return records, OPEN_QUOTE if in_quotes else WELL_FORMED, padded
+
+
+# pythran export any_leading_zero(uint8[], int)
+def any_leading_zero(data: np.ndarray, delimiter: int) -> bool:
+    """Return whether a cell after the first starts with a zero and a digit, other than as a date or a time does.
+
+    data: (bytes,) delimited text.
+
+    The loop has no branch and stays in bytes, so that the compiler turns it into vector instructions.
+    """
+    separator = np.uint8(delimiter)
+    found = np.uint8(0)
+    for position in range(len(data) - 3):
+        before = data[position]
+        after = data[position + 3]
+        # Line ends, blanks, quotes and the comma all come before the minus sign in ASCII.
+        starts_cell = np.uint8(before < MINUS) | np.uint8(before == separator)
+        has_zero = np.uint8(data[position + 1] == ZERO) & np.uint8(data[position + 2] >= ZERO)
+        is_no_date = np.uint8(after != SLASH) & np.uint8(after != MINUS) & np.uint8(after != COLON)
+        found = np.uint8(found | (starts_cell & has_zero & is_no_date))
+    return bool(found)

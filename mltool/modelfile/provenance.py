@@ -1,7 +1,7 @@
 """How a model was made: by which version of mltool, from which data, and with which options."""
 
-import hashlib
 import re
+import zlib
 from contextlib import suppress
 from typing import Any
 
@@ -31,15 +31,15 @@ class Provenance(Struct, frozen=True):
 
 
 def checksum_of_data(*parts: object) -> str:
-    """SHA-256 of typed values, which is the same from CSV, Parquet or a DataFrame."""
-    digest = hashlib.sha256()
+    """CRC-32 of typed values, which is the same from CSV, Parquet or a DataFrame. It finds changes, not forgery."""
+    crc = 0
     for part in parts:
         if isinstance(part, np.ndarray):
-            digest.update(str(part.shape).encode())  # Or a value could move to the next array unnoticed.
-            digest.update(np.ascontiguousarray(part).data)
+            crc = zlib.crc32(str(part.shape).encode(), crc)  # Or a value could move to the next array unnoticed.
+            crc = zlib.crc32(np.ascontiguousarray(part).data, crc)
         else:
-            digest.update(msgspec.json.encode(to_plain(part)))
-    return digest.hexdigest()
+            crc = zlib.crc32(msgspec.json.encode(to_plain(part)), crc)
+    return f"{crc:08x}"
 
 
 def _shaping_options(options: Options) -> dict[str, Any]:

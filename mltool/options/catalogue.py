@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mltool.options.declaration import Options
+if TYPE_CHECKING:  # The list of commands needs no more than this file.
+    from mltool.options.declaration import Options
 
 
 class Job(NamedTuple):
@@ -32,7 +33,7 @@ JOBS = {
 }
 
 
-def options_of(job: str) -> type[Options]:
+def options_of(job: str) -> "type[Options]":
     """The job's options struct: `TrainOptions` in train.py, and so on."""
     return getattr(import_module(f"{__package__}.{job}"), f"{job.title()}Options")
 

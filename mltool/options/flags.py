@@ -1,6 +1,7 @@
 """An option's flag, which follows from its declaration."""
 
 import shlex
+import sys
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,8 @@ from mltool.options.declaration import Option, declared_options
 @cache
 def _declared(name: str) -> Option:
     """An option has the same flags in every job, so the first job that has it will do."""
-    for job in JOBS if name != "json" else ():  # The commonest mention is of no job's option.
+    loaded_first = sorted(JOBS, key=lambda job: f"{__package__}.{job}" not in sys.modules)
+    for job in loaded_first if name != "json" else ():  # The commonest mention is of no job's option.
         declared = declared_options(options_of(job)).get(name)
         if declared and not declared.option.is_positional:
             return declared.option

@@ -11,7 +11,6 @@ from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.jobs.train.result import FeatureKind, TrainResult
 from mltool.preparation.columns import IgnoredColumn
-from mltool.render.diagnosis import draw_diagnosis, draw_tuning
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure, span
@@ -46,8 +45,12 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
     draw_requirements(page, result.requirements)
     draw_saving(page, result.requirements, saved)
     if result.diagnosis:
+        from mltool.render.diagnosis import draw_diagnosis
+
         draw_diagnosis(page, result.diagnosis)
     if result.tuning:
+        from mltool.render.diagnosis import draw_tuning
+
         draw_tuning(page, result.tuning)
     draw_columns(page, result.features, result.ignored)
     draw_report_tables(page, result.report_tables)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from mltool.algorithms.ensembles import boosting
 from mltool.algorithms.fitting import fit
 from mltool.interfaces.dataset import Categories, Numbers
+from mltool.kernels.records import any_leading_zero
 from mltool.runtime.run import Run
 from tests.helpers import SAMPLES, mixed_dataset, write
 from tests.kernels.twins import KERNELS, assert_twins_agree, exports_of, spy_on
@@ -39,6 +40,13 @@ def test_the_build_does_not_move_a_read_past_a_write():
 def test_record_scanner(text, delimiter, quoting):
     data = np.frombuffer(text.encode(), np.uint8)
     assert_twins_agree("records.scan", data, ord(delimiter), quoting, *np.zeros((2, len(data)), np.int32))
+
+
+@given(st.lists(st.sampled_from([*"0.7,;/\n", ",0", "1" * 31]), max_size=30).map("".join), st.sampled_from(",;"))
+def test_leading_zeros(text, delimiter):
+    data = np.frombuffer(text.encode(), np.uint8)
+    assert_twins_agree("records.any_leading_zero", data, ord(delimiter))
+    assert any_leading_zero(data, ord(delimiter)) == bool(re.search(f"[,\n{delimiter}]0[0-9;][^/]", text))
 
 
 def test_tree_kernels(monkeypatch):

@@ -5,11 +5,10 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from mltool.core.arrays import EXACT_INTEGERS, Bytes, Floats, Mask, are_whole, blocks
+from mltool.core.arrays import EXACT_INTEGERS, Bytes, Floats, Mask, are_whole
+from mltool.kernels.records import any_leading_zero
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-
-_SCAN_BYTES = 1 << 16  # So that each step finds the bytes in cache.
 
 
 def are_codes(texts: Values, numbers: Floats) -> bool:
@@ -37,21 +36,9 @@ def _are_part_numbers(texts: Values) -> bool:
 
 def has_leading_zeros(records: memoryview, delimiter: str) -> bool:
     """Whether a cell of some delimited records may be a number with a leading zero, which parsing would lose."""
-    data = np.frombuffer(records, np.uint8)
     if re.match(rb"0\d", records):
         return True
-    for block in blocks(len(data), _SCAN_BYTES):
-        part = data[block.start : block.stop + 3]
-        before = part[:-3]
-        # Line ends, blanks, quotes and the comma all come before the minus sign in ASCII.
-        found = before < ord("-")
-        if delimiter > "-":
-            found |= before == delimiter.encode()[-1]
-        found &= part[1:-2] == ord("0")
-        found &= part[2:-1] >= ord("0")
-        if found.any() and not np.isin(part[3:][found], list(b"/-:")).all():  # Those are dates and times.
-            return True
-    return False
+    return any_leading_zero(np.frombuffer(records, np.uint8), delimiter.encode()[-1])
 
 
 def _are_digits(data: Bytes) -> Mask:
