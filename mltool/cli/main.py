@@ -67,6 +67,11 @@ def execute(arguments: list[str]) -> int:
     return 0
 
 
+# CPython keeps frames in blocks of 16 KB, and maps and unmaps one at every call that crosses the end of a block. A
+# loop at such a depth, as in NumPy's import, loses milliseconds. A large frame here gets a block with room for all.
+execute.__code__ = execute.__code__.replace(co_stacksize=2**15)
+
+
 def _run_and_commit(arguments: list[str]) -> None:
     """Run a command as one transaction, so that its files replace the old ones only after its report is out."""
     from mltool.cli.app import run_command
