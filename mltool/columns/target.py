@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Ints, Mask, are_whole, is_constant
+from mltool.core.arrays import Floats, Ints, Mask, are_whole, is_constant, sorted_distinct
 from mltool.core.errors import DataError, UsageError, listed, quoted, require, suggestion
 from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
@@ -306,8 +306,11 @@ def _is_quantity(values: Floats | None) -> bool:
     """Whether the values call for regression. A few whole numbers that repeat are classes, as are any two values."""
     if values is None:
         return False
-    known = np.sort(values[~np.isnan(values)])
-    distinct = known[np.diff(known, prepend=-np.inf) > 0]
+    known = values[~np.isnan(values)]
+    distinct = sorted_distinct(known[:1000])  # The first rows nearly always show every class, which spares a long sort.
+    if len(distinct) > MAX_INTEGER_CLASSES:
+        return True
+    distinct = sorted_distinct(np.append(distinct, known[~np.isin(known, distinct)]))
     are_classes = len(distinct) <= min(MAX_INTEGER_CLASSES, len(known) / 2) and are_whole(distinct)
     is_rounding = len(distinct) == 2 and is_constant(distinct)  # No two classes: regression says what is wrong.
     return (len(distinct) > 2 and not are_classes) or is_rounding

@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats, Mask, min_and_max
+from mltool.core.arrays import Floats, Mask
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Numbers
 from mltool.tables import arrow
@@ -119,8 +119,7 @@ def _begins_with_other_text(texts: Values) -> bool:
 
 def has_huge(numbers: Floats) -> bool:
     """Whether any number is past `MAX_MAGNITUDE`."""
-    low, high = min_and_max(numbers)
-    return bool(max(high, -low) > MAX_MAGNITUDE)
+    return bool((numbers > MAX_MAGNITUDE).any() or (numbers < -MAX_MAGNITUDE).any())
 
 
 def plain_numbers(cells: Cells, codes_are_text: bool = False) -> Floats | None:
