@@ -6,6 +6,7 @@ import numpy as np
 
 from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.interfaces.dataset import Column, Words
+from mltool.kernels.hashing import fold_in
 from mltool.runtime import spill
 from mltool.validation.independence.values import repeats, value_codes
 
@@ -46,7 +47,8 @@ def _expected_repeats(sample: Sequence[Column], sample_repeats: Ints, rows: int)
     expected = rows * np.prod(frequencies, axis=0)
 
     # That takes columns to be independent. Where they are not, a row has neighbours that differ in just one.
-    factors = np.random.default_rng(0).integers(2**64, size=len(codes), dtype=np.uint64)
+    factors = np.zeros(len(codes), np.uint64)  # Hashes stand in for random numbers, whose import takes 7 ms.
+    fold_in(factors, np.arange(1, len(codes) + 1, dtype=np.uint64))
     terms = [column_codes.astype(np.uint64) * factor for column_codes, factor in zip(codes, factors, strict=True)]
     total = np.sum(terms, axis=0)
     varied = [index for index, column_codes in enumerate(codes) if column_codes.min() < column_codes.max()]
