@@ -85,7 +85,7 @@ def mltool(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Machine learning from the command line: CSV or Parquet in, JSON models and clear reports out.
+    """Machine learning from the command line: tables in, JSON models and clear reports out.
 
     \b
     mltool split churn.csv --stratify churn -o data
