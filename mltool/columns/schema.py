@@ -92,3 +92,10 @@ class SchemaReader:
             columns[spec.name] = column
             problems += found
         return self._schema.assemble(columns, len(batch)), problems
+
+
+class IgnoredColumn(Struct, frozen=True):
+    """A column that is no feature, and why."""
+
+    name: str
+    reason: str

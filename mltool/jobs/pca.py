@@ -17,7 +17,6 @@ from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.predict.job import prediction_table, write_prediction
 from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
-from mltool.jobs.predict.rows import RowPrediction
 from mltool.jobs.train.unsupervised import UnsupervisedTraining, UnsupervisedTrainResult
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
@@ -80,6 +79,8 @@ def pca(options: PcaOptions, run: Run) -> JobOutcome[PcaResult]:
 
     def scores() -> Prediction:
         if dataset is None:
+            from mltool.jobs.predict.rows import RowPrediction
+
             return RowPrediction(stored.model, table, PredictionColumns(keep=options.keep), scoring)
         return _InMemoryScores(stored.model, dataset, table, options.keep)
 

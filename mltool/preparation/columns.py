@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.roles import (
     IDENTIFIER,
@@ -14,7 +12,7 @@ from mltool.columns.roles import (
     is_measurement,
     reason_to_set_aside,
 )
-from mltool.columns.schema import DerivedColumn, Schema
+from mltool.columns.schema import DerivedColumn, IgnoredColumn, Schema
 from mltool.columns.ticks import is_tick, with_blanks_as_zeros
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
@@ -37,13 +35,6 @@ from mltool.tables.cells.numeric_dates import refuse_arithmetic
 from mltool.tables.table import Table
 
 MIN_DISTINCT_SHARE = 0.9  # Of its filled cells, for an identifier to tell rows apart.
-
-
-class IgnoredColumn(Struct, frozen=True):
-    """A column that is no feature, and why."""
-
-    name: str
-    reason: str
 
 
 class SelectedFeatures(NamedTuple):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.probing import probe_column
-from mltool.columns.schema import Schema
+from mltool.columns.schema import IgnoredColumn, Schema
 from mltool.columns.target import Target, TargetOptions, infer_target, refuse_counts_as_classes, relabelled
 from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.errors import DataError, UsageError, counted, quoted
@@ -18,7 +18,7 @@ from mltool.interfaces.dataset import Column, Dataset, Task
 from mltool.modelfile.fingerprint import BloomFilter, row_hashes
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import LearningOptions
-from mltool.preparation.columns import ColumnPlan, IgnoredColumn
+from mltool.preparation.columns import ColumnPlan
 from mltool.preparation.hashing import table_hashes
 from mltool.preparation.independence import (
     INDEPENDENT_ROWS,

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mltool.columns.schema import Schema
+from mltool.columns.schema import IgnoredColumn, Schema
 from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import ColumnOptions
-from mltool.preparation.columns import ColumnPlan, IgnoredColumn, SelectedFeatures
+from mltool.preparation.columns import ColumnPlan, SelectedFeatures
 from mltool.preparation.hashing import table_hashes
 from mltool.runtime.run import Run
 from mltool.tables import arrow

@@ -1,20 +1,16 @@
 """The report of `train` with a target."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import asdict
 
 from mltool.core.errors import counted, listed, quoted
-from mltool.core.option_names import option
-from mltool.jobs.train.result import FeatureKind, TrainResult
-from mltool.preparation.columns import IgnoredColumn
+from mltool.jobs.train.result import TrainResult
 from mltool.render.page import Page
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure, span
 from mltool.render.threshold import draw_threshold, threshold_json
+from mltool.render.training_common import draw_columns, draw_saving
 from mltool.render.verdict import (
     HELD_OUT_OPTIONS,
     INTERVAL_HEADER,
@@ -24,9 +20,6 @@ from mltool.render.verdict import (
     draw_verdict,
     weighted_by,
 )
-from mltool.scoring.requirements import RequirementOutcome
-
-NAMES_WIDTH = 90
 
 
 def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
@@ -54,14 +47,6 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
         draw_tuning(page, result.tuning)
     draw_columns(page, result.features, result.ignored)
     draw_report_tables(page, result.report_tables)
-
-
-def draw_saving(page: Page, outcomes: list[RequirementOutcome], saved: str | None) -> None:
-    """Draw where the model was saved, or why it was not."""
-    all_met = all(outcome.met for outcome in outcomes)
-    why = f"add {option('output', 'model.json')} to keep it." if all_met else "a requirement failed."
-    page.line()
-    page.line(f"Saved to {saved}" if saved else f"Not saved: {why}", "bold")
 
 
 def _draw_scores(page: Page, result: TrainResult) -> None:
@@ -102,29 +87,6 @@ def _draw_new_entities(page: Page, result: TrainResult) -> None:
     else:
         scores = f"{metric} is {figure(new.metrics[metric])}"
     page.line(f"Those scores are for values of {names} that training knew. On new ones, {scores}.")
-
-
-def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, int, str]]:
-    """Turn pairs of a name and its group into a row for each group: the group, its size and its first names."""
-    groups = defaultdict(list)
-    for name, group in pairs:
-        groups[group].append(name)
-    return [(group, len(names), _first_names(names)) for group, names in groups.items()]
-
-
-def _first_names(names: list[str]) -> str:
-    shown = max(1, sum(length <= NAMES_WIDTH for length in accumulate(len(name) + 2 for name in names)))
-    return ", ".join(names[:shown]) + ", ..." * (len(names) > shown)
-
-
-def draw_columns(page: Page, features: list[FeatureKind], ignored: list[IgnoredColumn]) -> None:
-    """Draw the features grouped by type, and the ignored columns grouped by reason."""
-    page.heading("Columns")
-    used = _grouped((feature.name, feature.kind) for feature in features)
-    page.table(
-        ["read as", "count", "names"],
-        used + _grouped((column.name, f"set aside: {column.reason}") for column in ignored),
-    )
 
 
 def training_json(result: TrainResult, saved: str | None) -> dict[str, Any]:

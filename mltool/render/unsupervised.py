@@ -18,7 +18,7 @@ from mltool.render.page import Page
 from mltool.render.pca import draw_spectrum
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure
-from mltool.render.train import draw_columns, draw_saving
+from mltool.render.training_common import draw_columns, draw_saving
 from mltool.render.unsupervised_metrics import draw_caveats, draw_summary
 from mltool.render.verdict import draw_requirements
 

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from mltool.columns.cell_problems import CellProblemCounts
-from mltool.columns.schema import SchemaReader
+from mltool.columns.schema import IgnoredColumn, SchemaReader
 from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
 from mltool.inspection.drift.columns import DriftChange, DriftCounts, category_drift, number_drift, text_drift
@@ -15,7 +15,6 @@ from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.options.drift import DriftOptions
-from mltool.preparation.columns import IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.tables.batch import Batch

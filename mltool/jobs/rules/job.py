@@ -14,6 +14,7 @@ from mltool.algorithms.rules.miner import Miner, VerticalBaskets
 from mltool.algorithms.rules.mining import Mining
 from mltool.algorithms.rules.recommender import SavedRules
 from mltool.algorithms.rules.rules import SIGNIFICANCE, AssociationRules, RuleCriteria, find_rules
+from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError, quoted, suggestion
 from mltool.core.option_names import option
@@ -27,7 +28,6 @@ from mltool.modelfile.provenance import Provenance, checksum_of_data
 from mltool.modelfile.rules import RulesModel
 from mltool.modelfile.stored import StoredModel
 from mltool.options.rules import RulesOptions
-from mltool.preparation.columns import IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.tables.output import writing
 from mltool.tables.writing import format_for

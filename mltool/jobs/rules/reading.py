@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import Ints, starts_of
 from mltool.core.errors import DataError, listed
 from mltool.core.option_names import option
@@ -18,7 +19,6 @@ from mltool.jobs.rules.layout import infer_layout, refuse_long_form
 from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.options.rules import LayoutOptions
-from mltool.preparation.columns import ColumnPlan, IgnoredColumn
 from mltool.runtime.run import Run
 from mltool.tables.basket_lines import BASKET, BasketLines
 from mltool.tables.batch import Batch
@@ -158,6 +158,8 @@ def _first_basket_is_outlier(contents: ItemSets) -> bool:
 
 def _read_wide(table: Table, options: LayoutOptions, run: Run) -> BasketData:
     """Read an ordinary table, in which each row is a basket of one-hot columns, categories and binned numbers."""
+    from mltool.preparation.columns import ColumnPlan  # Lists of items need no type inference.
+
     plan = ColumnPlan(table, options.columns, {}, None, keep_blanks=True)
     cells = load(table, plan.needed, run)
     rows = max(map(len, cells.values()), default=0)

@@ -1,21 +1,19 @@
 """What `train` reports."""
 
-from typing import Generic, NamedTuple, TypeVar
-
 import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.fitting import rows_to_compare
 from mltool.columns.leak import Leak
-from mltool.columns.schema import Schema
+from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import systematic_sample
 from mltool.inspection.diagnosis import Diagnosis
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner, ReportTable
 from mltool.jobs.train.new_entities import NewEntityScores
+from mltool.jobs.train.output import TypedFeature, feature_kinds
 from mltool.jobs.train.tuning import TuningResult
 from mltool.modelfile.supervised import SupervisedModel
-from mltool.preparation.columns import IgnoredColumn
 from mltool.preparation.independence import Holdout
 from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
@@ -24,29 +22,6 @@ from mltool.scoring.requirements import RequirementOutcome
 from mltool.validation.thresholds import ThresholdRule
 
 TRAINING_SCORE_ROWS = 10_000
-
-ModelType = TypeVar("ModelType", covariant=True)
-ResultType = TypeVar("ResultType", covariant=True)
-
-
-class TrainingOutput(NamedTuple, Generic[ModelType, ResultType]):
-    """What each kind of training hands back to the job."""
-
-    model: ModelType
-    result: ResultType
-    data_checksum: str
-
-
-class FeatureKind(Struct, frozen=True):
-    """A feature, and the type that it was read as."""
-
-    name: str
-    kind: str
-
-
-def feature_kinds(schema: Schema) -> list[FeatureKind]:
-    """Return each of the schema's features with its type."""
-    return [FeatureKind(name, kind) for name, kind in schema.kinds().items()]
 
 
 class TrainResult(Struct, frozen=True):
@@ -61,7 +36,7 @@ class TrainResult(Struct, frozen=True):
     threshold: float | None
     rows: int
     unlabelled_rows: int  # Learned from as well, by a semi-supervised algorithm.
-    features: list[FeatureKind]
+    features: list[TypedFeature]
     ignored: list[IgnoredColumn]
     held_out: Assessment | None  # The scores on held-out rows, if any were.
     headline: list[str]  # The main metrics.

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from mltool.columns.schema import Schema
 from mltool.core.errors import UsageError, listed
 from mltool.core.option_names import option
-from mltool.jobs.train.result import TrainingOutput, TrainResult
+from mltool.jobs.train.output import TrainingOutput
+from mltool.jobs.train.result import TrainResult
 from mltool.jobs.train.supervised import SupervisedTraining
 from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.provenance import checksum_of_data

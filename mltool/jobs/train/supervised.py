@@ -17,8 +17,9 @@ from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Learner
 from mltool.jobs.train.final_model import fit_final_model
 from mltool.jobs.train.new_entities import score_new_entities
+from mltool.jobs.train.output import TrainingOutput
 from mltool.jobs.train.residuals import residual_folds
-from mltool.jobs.train.result import TrainingOutput, TrainResult, basic_result
+from mltool.jobs.train.result import TrainResult, basic_result
 from mltool.jobs.train.thresholds import THRESHOLD_ROWS, parse_threshold
 from mltool.jobs.train.tuning import ALL_ROWS, TuningResult, tuner_for
 from mltool.jobs.train.validation_schemes import (

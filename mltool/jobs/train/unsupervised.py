@@ -9,7 +9,7 @@ from mltool.algorithms.feasibility import out_of_core_obstacle
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.projection.pca import PcaModel
 from mltool.algorithms.settings import created
-from mltool.columns.schema import Schema, SchemaReader
+from mltool.columns.schema import IgnoredColumn, Schema, SchemaReader
 from mltool.core.arrays import Floats, systematic_sample
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
@@ -18,14 +18,13 @@ from mltool.interfaces.dataset import Dataset, Task, Words
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.unsupervised import UnsupervisedLearner
 from mltool.jobs.evaluate.unsupervised import apply_to_table
-from mltool.jobs.train.result import FeatureKind, TrainingOutput, feature_kinds
+from mltool.jobs.train.output import TrainingOutput, TypedFeature, feature_kinds
 from mltool.jobs.train.validation_schemes import NO_VALIDATION, ValidationScheme, cheapest_scheme, k_fold_scheme
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.profile import profile_of
 from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.declaration import given_for_target
 from mltool.options.train import TrainOptions
-from mltool.preparation.columns import IgnoredColumn
 from mltool.preparation.goal import with_time_limit
 from mltool.preparation.unsupervised import UnsupervisedData, prepare
 from mltool.runtime.run import Run
@@ -57,7 +56,7 @@ class UnsupervisedTrainResult(Struct, frozen=True):
     settings: UnsupervisedLearner
     task: Task
     rows: int
-    features: list[FeatureKind]
+    features: list[TypedFeature]
     ignored: list[IgnoredColumn]
     missing_counts: dict[str, int] = field(name="gaps")  # By column.
     validation: str | None  # How the held-out rows were chosen.

@@ -1,7 +1,7 @@
 """Validation schemes: which rows are held out to estimate how good a model is, and the fits that predict them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,12 +11,14 @@ from mltool.core.errors import DataError, UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
-from mltool.preparation.supervised import SupervisedData
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
 from mltool.validation import parts
 from mltool.validation.folds import Fold, folds_holding_out, k_folds, max_fold_count
+
+if TYPE_CHECKING:  # Unsupervised training need not load it.
+    from mltool.preparation.supervised import SupervisedData
 
 DEFAULT_HELD_OUT_ROWS = 1000  # For an estimate that nobody gave a number of folds for.
 TIME_BLOCKS = 20  # For the block bootstrap.
@@ -60,7 +62,7 @@ def k_fold_scheme(dataset: Dataset, fold_count: int, repeats: int, run: Run) -> 
     return ValidationScheme(folds, f"{fold_count}-fold cross-validation{manner}{repetition}", repeats)
 
 
-def requested_scheme(prepared: SupervisedData, fold_count: int, repeats: int, run: Run) -> ValidationScheme:
+def requested_scheme(prepared: "SupervisedData", fold_count: int, repeats: int, run: Run) -> ValidationScheme:
     """Return the scheme of the `cv` and `repeats` options.
 
     It is cut down to what inferred groups or times allow, since something that was only inferred must stop no run.
@@ -93,7 +95,7 @@ def _split_manner(dataset: Dataset) -> str:
 
 
 def fit_and_cross_validate(
-    learner: Learner, prepared: SupervisedData, scheme: ValidationScheme, run: Run
+    learner: Learner, prepared: "SupervisedData", scheme: ValidationScheme, run: Run
 ) -> tuple[Fitted, ScoredRows | None]:
     """Fit every row and each fold side by side. Return the final fit, and any out-of-fold predictions."""
     dataset = prepared.dataset
@@ -111,7 +113,7 @@ def fit_and_cross_validate(
     return fitted, out_of_fold_rows(prepared, out_of_fold, scheme.repeats) if out_of_fold else None
 
 
-def out_of_fold_rows(prepared: SupervisedData, results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
+def out_of_fold_rows(prepared: "SupervisedData", results: Sequence[OutOfFold], repeats: int = 1) -> ScoredRows:
     """Join the folds' predictions, in the user's units, and pair them with the true values."""
     rows = spill.concatenate([result.rows for result in results])
     predictions = prepared.target.inverse_transform_y(spill.concatenate([result.predictions for result in results]))
