@@ -19,7 +19,7 @@ Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Rows: TypeAlias = Ints | slice
 
 GROUP_CELLS = 1 << 17  # In one group of columns.
-EXACT_INTEGERS = 2.0**53  # A float holds every whole number below this.
+EXACT_INTEGERS = 2**53  # A float holds every whole number below this.
 # The relative error that a few operations leave: in single precision, and in double precision saved with 15 digits.
 SINGLE_ROUNDING = 5e-7
 DOUBLE_ROUNDING = 2e-14

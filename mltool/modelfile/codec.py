@@ -8,13 +8,12 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.registry import load, name_of
-from mltool.core.arrays import Array
+from mltool.core.arrays import EXACT_INTEGERS, Array
 
 if TYPE_CHECKING:
     from mltool.interfaces.learner import Learner
 
 MOST_PLAIN_NUMBERS = 2000
-EXACT_INTEGERS = 2**53  # JSON tools round those from here on, so none is written as a number.
 
 
 class PackedArray(Struct, forbid_unknown_fields=True):
@@ -56,6 +55,7 @@ def _encode(value: object) -> object:
 
 
 def _has_large_integers(values: Array) -> bool:
+    """JSON tools would round them, so they are not written as numbers."""
     return values.dtype == np.uint64 or (values.dtype == np.int64 and bool((np.abs(values) >= EXACT_INTEGERS).any()))
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from mltool.algorithms.registry import REGISTRY, all_entries, plugins
+from mltool.core.arrays import EXACT_INTEGERS
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
-from mltool.modelfile.codec import EXACT_INTEGERS
 from mltool.tables.output import Output, writing
 
 FORMAT_VERSION = 2

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from mltool import __version__
-from mltool.modelfile.codec import EXACT_INTEGERS, to_plain
+from mltool.core.arrays import EXACT_INTEGERS
+from mltool.modelfile.codec import to_plain
 from mltool.options.declaration import Data, Options, declared_options, flattened
 
 WITHHELD = "(given)"

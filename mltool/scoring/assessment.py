@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.columns.target import RARE_CLASS_FRACTION, Target
-from mltool.core.arrays import Array, Floats, Ints, are_whole
+from mltool.core.arrays import EXACT_INTEGERS, Array, Floats, Ints, are_whole
 from mltool.core.errors import quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
@@ -216,7 +216,7 @@ def _by_class(rows: ScoredRows, predicted_classes: Ints, labels: list[str]) -> t
 
 def as_counts(totals: Array) -> Array:
     """Return sums of weights as integers, unless one of them is not whole."""
-    return totals.astype(np.int64) if are_whole(totals) and totals.max(initial=0) < 2**53 else totals
+    return totals.astype(np.int64) if are_whole(totals) and totals.max(initial=0) < EXACT_INTEGERS else totals
 
 
 def check_requirements(requirements: Requirements, target: Target) -> None:

@@ -100,7 +100,12 @@ def text_bytes(texts: Values) -> tuple[Array, Array]:
 
 def is_text(values: Values) -> bool:
     """Whether the values are strings."""
-    return bool(pa.types.is_string(values.type) or pa.types.is_large_string(values.type))
+    return is_text_type(values.type)
+
+
+def is_text_type(kind: Any) -> bool:
+    """Whether an Arrow type is one of strings."""
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def as_text(values: Values) -> Values:

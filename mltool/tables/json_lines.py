@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from mltool.core.arrays import EXACT_INTEGERS
 from mltool.core.errors import DataError
 from mltool.core.option_names import option
 from mltool.options.reading import ReadOptions
@@ -22,7 +23,6 @@ from mltool.tables.files import InputFile
 from mltool.tables.widening import common_type, widened
 
 BLOCK_BYTES = 4 << 20
-_EXACT_INTEGERS = 2**53
 
 
 class JsonLinesSource:
@@ -103,7 +103,7 @@ class JsonLinesSource:
             return None
         columns = {key: table[key].combine_chunks() for key in keys}
         floats = (arrow.to_floats(values) for values in columns.values() if pa.types.is_floating(values.type))
-        is_exact = not any((np.abs(numbers) >= _EXACT_INTEGERS).any() for numbers in floats)
+        is_exact = not any((np.abs(numbers) >= EXACT_INTEGERS).any() for numbers in floats)
         has_nested_times = any("timestamp[" in str(kind) for kind in table.schema.types)
         return columns if is_exact and not has_nested_times and len(table) == len(records) else None
 
@@ -131,7 +131,7 @@ class JsonLinesSource:
         with suppress(pa.ArrowException, OverflowError, UnicodeError):
             if kinds in ({bool}, {int}, {float}):
                 return arrow.without(arrow.from_numpy(np.array([cell or 0 for cell in cells], *kinds)), is_null)
-            if kinds == {int, float} and all(abs(cell) < _EXACT_INTEGERS for cell in cells if isinstance(cell, int)):
+            if kinds == {int, float} and all(abs(cell) < EXACT_INTEGERS for cell in cells if isinstance(cell, int)):
                 return arrow.without(arrow.from_numpy(np.array(cells, float)), is_null)
             if kinds in ({list}, {dict}):
                 return pa.array(cells)

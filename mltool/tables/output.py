@@ -56,16 +56,9 @@ class Output:
         return open(self.path, "ab")
 
 
-def distinct_outputs(paths: Sequence[str | None], inputs: Sequence[os.stat_result]) -> list[Output | None]:
-    """An `Output` for each path that is given, checked to be neither an input nor another of the outputs."""
-    outputs = [Output(path, inputs) if path else None for path in paths]
-    refuse_same_file(outputs)
-    return outputs
-
-
-def refuse_same_file(outputs: Iterable[Output | None]) -> None:
+def refuse_same_file(outputs: Iterable[Output]) -> None:
     """Raise an error if two outputs are the same file."""
-    taken = [output for output in outputs if output and output.path != os.devnull]
+    taken = [output for output in outputs if output.path != os.devnull]
     for first, second in combinations(taken, 2):
         if first.target == second.target:
             raise UsageError(f"two outputs cannot be the same file, {second.path}")

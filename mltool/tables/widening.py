@@ -22,7 +22,7 @@ def common_type(kinds: Iterable[Any]) -> Any:
         return distinct[0]
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in distinct]
     if any(map(pa.types.is_duration, plain)):  # Other files may have it as text, such as 1:30:00.
-        plain = [pa.duration("us") if is_numeric(kind) or _is_text(kind) else kind for kind in plain]
+        plain = [pa.duration("us") if is_numeric(kind) or arrow.is_text_type(kind) else kind for kind in plain]
     if any(map(pa.types.is_decimal, plain)):  # Arrow would leave too few digits for the integers.
         plain = [pa.decimal128(20, 0) if pa.types.is_integer(kind) else kind for kind in plain]
     if any(map(pa.types.is_timestamp, plain)):
@@ -45,7 +45,7 @@ def widened(values: Values, kind: Any, *, name: str, label: str, decimal: str | 
             values = simplified(values)
         if pa.types.is_duration(kind) and not pa.types.is_duration(values.type):
             values = _as_durations(Cells(name, values, place=lambda row: label, decimal=".", decimal_is_given=True))
-        if not _is_text(kind):
+        if not arrow.is_text_type(kind):
             return arrow.cast(values, kind)
         if pa.types.is_nested(values.type):
             return arrow.cast(json_texts(values), kind)
@@ -57,10 +57,6 @@ def widened(values: Values, kind: Any, *, name: str, label: str, decimal: str | 
         ) from None
     has_point = is_numeric(values.type) or pa.types.is_duration(values.type)
     return arrow.replaced(texts, ".", decimal, regex=False) if decimal and has_point else texts
-
-
-def _is_text(kind: Any) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _as_durations(cells: Cells) -> Values:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from msgspec import Meta
 
-from mltool.core.arrays import Bytes, Floats, Ints, are_whole, blocks, systematic_sample
+from mltool.core.arrays import EXACT_INTEGERS, Bytes, Floats, Ints, are_whole, blocks, systematic_sample
 from mltool.core.errors import DataError, counted, listed, require_match
 from mltool.core.option_names import option
 from mltool.encoders.neural import non_date_numbers
@@ -54,7 +54,7 @@ class HopfieldModel(UnsupervisedFit, frozen=True, dict=True):
         return np.ascontiguousarray(axes[:, kept] * sizes)
 
     def outputs(self) -> dict[str, type]:
-        kind = int if are_whole(self.values.ravel()) and np.abs(self.values).max() < 2**53 else float
+        kind = int if are_whole(self.values.ravel()) and np.abs(self.values).max() < EXACT_INTEGERS else float
         names = (f"restored_{name}" if name.startswith(("prediction", "probability_")) else name for name in self.names)
         return {"prediction": int} | dict.fromkeys(names, kind)
 

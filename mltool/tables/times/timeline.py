@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Array, Ints, are_whole
+from mltool.core.arrays import EXACT_INTEGERS, Array, Ints, are_whole
 from mltool.core.errors import DataError, quoted
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
@@ -82,7 +82,7 @@ def _number_timeline(cells: Cells, column: NumberTimes, owners: Ints) -> Timelin
     calendar = NumberCalendar()
     intervals = _intervals(values, owners, order)
     intervals = intervals[intervals > 0]
-    if np.abs(values).max() > 2**53:
+    if np.abs(values).max() > EXACT_INTEGERS:
         raise DataError(f"the times in {quoted(cells.name)} are too large to count exactly. Write them as dates.")
     if not are_whole(values):  # Such as years with months as rounded fractions.
         usual = np.quantile(intervals, 0.5, method="lower") if len(intervals) else 1.0
