@@ -6,7 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
+from mltool.core.errors import DataError
 from mltool.interfaces.explainer import Link as Link
+from mltool.validation.metrics import tweedie_deviances
 
 
 def sigmoid(scores: Floats) -> Floats:
@@ -91,23 +93,38 @@ class QuantileLoss(Loss, frozen=True):
         return np.where(scores > y, 1 - self.level, -self.level), np.ones(scores.shape)
 
 
-class PoissonLoss(Loss, frozen=True):
-    """The Poisson loss with a log link, for counts and other targets that are never negative."""
+class TweedieLoss(Loss, frozen=True):
+    """Half the Tweedie deviance with a log link, for targets that are never negative.
+
+    A power of 1 is the Poisson loss, for counts, and 2 is the gamma loss, for amounts. Those between are for amounts
+    that are often zero.
+    """
+
+    power: float
 
     link = "log"
     max_step = 2.0
+
+    def check_target(self, y: Floats) -> None:
+        """Stop at a value that this distribution cannot give."""
+        if self.power == 2 and y.min() <= 0:
+            raise DataError("the gamma loss needs a target above zero. For amounts that may be zero, use tweedie.")
+        if y.min() < 0:
+            name = "Poisson" if self.power == 1 else "Tweedie"
+            raise DataError(f"the {name} loss needs a target with no negative values")
 
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         return np.log([max(float(np.average(y, weights=weights)), 1e-12)])
 
     def values(self, y: Floats, scores: Floats) -> Floats:
-        """Half the deviance, which is zero for a perfect fit."""
-        logs = np.log(np.where(y > 0, y, 1))
-        return predictions(self.link, scores)[:, 0] - y + y * (logs - scores[0])
+        return tweedie_deviances(y, predictions(self.link, scores)[:, 0], self.power) / 2
 
     def derivatives(self, y: Floats, scores: Floats) -> tuple[Floats, Floats]:
-        rates = predictions(self.link, scores).T
-        return rates - y, rates
+        means = predictions(self.link, scores).T
+        if self.power == 1:
+            return means - y, means
+        factor = np.exp((1 - self.power) * scores.clip(-200, 200))
+        return (means - y) * factor, ((2 - self.power) * means + (self.power - 1) * y) * factor
 
 
 class LogLoss(Loss, frozen=True):

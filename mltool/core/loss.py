@@ -1,12 +1,20 @@
 """The loss that a regression was asked to minimise."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
 
-class RegressionLoss(Struct, frozen=True):
+class RegressionLoss(Struct, frozen=True, omit_defaults=True):
     """A loss other than the squared error. A model that was fitted to it is also scored and tuned by it."""
 
-    metric: Literal["pinball", "poisson_deviance", "mae"]
+    metric: Literal["pinball", "poisson_deviance", "gamma_deviance", "tweedie_deviance", "mae"]
     quantile: float | None = None  # The quantile of the target that the loss leads to; None for the mean.
+    power: float | None = None  # Of a deviance: the variance is in proportion to this power of the mean.
+
+    @classmethod
+    def deviance(cls, power: float) -> Self:
+        """Return the Tweedie deviance of this power, which is Poisson's at 1 and the gamma's at 2."""
+        return cls(
+            "poisson_deviance" if power == 1 else "gamma_deviance" if power == 2 else "tweedie_deviance", None, power
+        )

@@ -144,6 +144,10 @@ class Dataset(Struct, frozen=True):
     whole: "Dataset | None" = None  # That table, if a semi-supervised learner can use its unlabelled rows.
     labels: list[str] = []  # The names of the classes, for a learner whose settings mention them.
     positive: int | None = None  # Of two classes, the one that a model's own tables speak of.
+    # By column name: 1 if the prediction may only rise with it, and -1 if only fall. Of two classes, it is the second's
+    # probability that is meant.
+    monotone: dict[str, int] = {}
+    is_rate: bool = False  # The target is per unit of exposure, and the weights include each row's exposure.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -169,17 +173,14 @@ class Dataset(Struct, frozen=True):
 
     def take(self, rows: Rows) -> "Dataset":
         """Return the dataset with only these rows."""
-        return Dataset(
+        return replace(
+            self,
             columns=[column.take(rows) for column in self.columns],
             y=spill.take(self.y, rows),
-            classes=self.classes,
             weights=None if self.weights is None else spill.take(self.weights, rows),
             groups=None if self.groups is None else spill.take(self.groups, rows),
             times=None if self.times is None else spill.take(self.times, rows),
             row_numbers=None if self.row_numbers is None else spill.take(self.row_numbers, rows),
-            whole=self.whole,
-            labels=self.labels,
-            positive=self.positive,
         )
 
     def with_unlabelled(self) -> "Dataset":

@@ -123,6 +123,8 @@ class Learner(Algorithm, frozen=True):
     tasks: ClassVar[Set[str]] = frozenset({Task.CLASSIFICATION, Task.REGRESSION})
     encoder: ClassVar[type[Encoder]]
     weighs_rows: ClassVar[bool] = True  # Whether it takes sample weights. If not, they are refused.
+    keeps_monotone: ClassVar[bool] = False  # Whether it keeps `Dataset.monotone` exactly. If not, that is refused.
+    takes_exposure: ClassVar[bool] = False  # Whether it fits a `Dataset.is_rate` target with a log link. Likewise.
     uses_unlabelled: ClassVar[bool] = False  # If so, `fit` also gets the rows with no target, whose `y` is NaN.
     slow_to_predict: ClassVar[bool] = False  # It compares each row with stored ones, so samples of rows are smaller.
 

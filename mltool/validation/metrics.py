@@ -63,6 +63,12 @@ METRICS: dict[Task, dict[str, Metric]] = {
         "r2": Metric("variance explained", higher_is_better=True, undefined_when="the target is constant"),
         "pinball": Metric("quantile loss", higher_is_better=False),
         "poisson_deviance": Metric("error of counts", higher_is_better=False, undefined_when="a target is negative"),
+        "gamma_deviance": Metric(
+            "error of amounts", higher_is_better=False, undefined_when="a target is not above zero"
+        ),
+        "tweedie_deviance": Metric(
+            "error of amounts with zeros", higher_is_better=False, undefined_when="a target is negative"
+        ),
     },
 }
 # These change when the other of two classes is the positive one.
@@ -70,8 +76,8 @@ CLASS_SPECIFIC = frozenset({"precision", "recall", "sensitivity", "specificity",
 
 
 def metrics_for(task: Task, loss: RegressionLoss | None) -> dict[str, Metric]:
-    """The metrics that apply to a model. The pinball loss and the Poisson deviance apply only to one fitted to them."""
-    unfitted = {"pinball", "poisson_deviance"} - {loss and loss.metric}
+    """The metrics that apply to a model. The pinball loss and the deviances apply only to one fitted to them."""
+    unfitted = {"pinball", "poisson_deviance", "gamma_deviance", "tweedie_deviance"} - {loss and loss.metric}
     return {name: metric for name, metric in METRICS[task].items() if name not in unfitted}
 
 
@@ -98,9 +104,18 @@ def _mean_of_defined(values: Floats) -> Floats:
     return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
 
 
-def _poisson_deviances(y: Floats, predicted: Floats) -> Floats:
-    rates = np.maximum(predicted, np.finfo(float).eps)
-    return np.where(y >= 0, 2 * (y * np.log(np.where(y > 0, y, rates) / rates) - y + rates), np.nan)
+def tweedie_deviances(y: Floats, predicted: Floats, power: float) -> Floats:
+    """Each row's unit deviance: Poisson's at a power of 1, and the gamma's at 2. NaN where `y` is impossible."""
+    means = np.maximum(predicted, np.finfo(float).eps)
+    positive = np.where(y > 0, y, means)
+    if power == 1:
+        halves = y * np.log(positive / means) - y + means
+    elif power == 2:
+        halves = np.log(means / positive) + y / means - 1
+    else:
+        halves = y * (positive ** (1 - power) / (2 - power) - means ** (1 - power)) / (1 - power)
+        halves += means ** (2 - power) / (2 - power)
+    return np.where(y > 0 if power == 2 else y >= 0, 2 * halves, np.nan)
 
 
 def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None = None) -> Measure:
@@ -113,8 +128,8 @@ def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None
     terms |= _spilled(msle=log_errors**2, mean=centred, square=centred**2)
     if loss and loss.metric == "pinball":
         terms |= _spilled(pinball=errors * ((errors > 0) - np.float64(loss.quantile)))
-    if loss and loss.metric == "poisson_deviance":
-        terms |= _spilled(poisson_deviance=_poisson_deviances(y, predicted))
+    if loss and loss.power:
+        terms |= _spilled(**{loss.metric: tweedie_deviances(y, predicted, loss.power)})
 
     def measure(weights: Floats) -> dict[str, Floats]:
         mean = weighted_means(weights, terms)

@@ -24,7 +24,7 @@ from mltool.algorithms.trees.shard import BoostingShard
 from mltool.algorithms.trees.tree_shap import tree_explainer
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Floats, blocks
-from mltool.core.errors import DataError, UsageError
+from mltool.core.errors import UsageError
 from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
 from mltool.encoders.binning import MAX_BINS, Binning
@@ -75,6 +75,8 @@ class Boosting(Learner, frozen=True):
     """Gradient-boosted trees on binned columns (Friedman, 2001). Missing values and categories are built in."""
 
     encoder = TargetEncoder
+    keeps_monotone = True
+    takes_exposure = True
 
     trees: Annotated[int, Meta(ge=1, le=100_000, description="Most rounds; each adds a tree for each class")] = 2000
     leaves: (
@@ -107,12 +109,13 @@ class Boosting(Learner, frozen=True):
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on validation rows")] = True
     loss: (
         Annotated[
-            Literal["squared", "absolute", "quantile", "poisson", "log"],
-            Meta(description="What to minimise; auto is log or squared"),
+            Literal["squared", "absolute", "quantile", "poisson", "gamma", "tweedie", "log"],
+            Meta(description="What to minimise; auto is log, squared, or for a rate poisson"),
         ]
         | None
     ) = None
     quantile: Annotated[float, Meta(gt=0, lt=1, description="The level for loss=quantile")] = 0.5
+    power: Annotated[float, Meta(gt=1, lt=2, description="The variance power for loss=tweedie")] = 1.5
 
     def fit_encoder(self, dataset: Dataset) -> TargetEncoder:
         return TargetEncoder.fit(dataset, self.categories == "means")
@@ -122,7 +125,9 @@ class Boosting(Learner, frozen=True):
         return {
             "quantile": RegressionLoss("pinball", self.quantile),
             "absolute": RegressionLoss("mae", 0.5),
-            "poisson": RegressionLoss("poisson_deviance"),
+            "poisson": RegressionLoss.deviance(1),
+            "gamma": RegressionLoss.deviance(2),
+            "tweedie": RegressionLoss.deviance(self.power),
         }.get(self.loss or "")
 
     @property
@@ -267,10 +272,13 @@ class Boosting(Learner, frozen=True):
             raise UsageError(f"loss={self.loss} does not suit {data.dataset.task}")
         if self.loss != "quantile" and self.quantile != 0.5:
             raise UsageError(f"the setting quantile needs `{option('settings', {'loss': 'quantile'})}`")
-        if self.loss == "poisson":
-            if data.y.min() < 0:
-                raise DataError("loss=poisson needs a target with no negative values")
-            return losses.PoissonLoss()
+        if self.loss != "tweedie" and self.power != 1.5:
+            raise UsageError(f"the setting power needs `{option('settings', {'loss': 'tweedie'})}`")
+        asked = self.regression_loss
+        if power := asked.power if asked else int(data.dataset.is_rate and not self.loss):
+            loss = losses.TweedieLoss(power)
+            loss.check_target(data.y)
+            return loss
         if self.loss in ("absolute", "quantile"):
             return losses.QuantileLoss(self.quantile)
         return losses.LogLoss(data.classes) if data.classes else losses.SquaredLoss()
