@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mltool.columns.schema import Schema
-from mltool.core.arrays import Codes, Ints, starts_of
-from mltool.core.errors import counted, listed
+from mltool.core.arrays import Codes, Ints, Mask, starts_of
+from mltool.core.errors import DataError, counted, listed
+from mltool.core.option_names import option
 from mltool.encoders.items import ItemEncoding
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.options.reading import FileShape
@@ -21,6 +22,9 @@ from mltool.tables.cells.items import infer_items
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.keys import hashes_of
+from mltool.tables.table import Table
+
+FEW_BLANKS = 0.05  # Up to this share of rows, blank keys are taken for stray missing values.
 
 
 class _Layout(Struct, frozen=True, forbid_unknown_fields=True, tag_field="name"):
@@ -44,6 +48,40 @@ class LongLayout(_Layout, frozen=True, tag="long"):
     transaction: list[str]
     item: str
     file: FileShape
+    fill_down: bool = False  # Whether the user said that a blank key is the one above it.
+
+    def filled_down(self, cells: Mapping[str, Cells], table: Table, run: Run) -> Mapping[str, Cells]:
+        """The cells with each blank key taken from the row above, if only a basket's first row has its key."""
+        blanks = {name: are_blank(cells[name]) for name in self.transaction}
+        count = int(np.count_nonzero(np.logical_or.reduce(list(blanks.values()))))
+        if not count or not (self.fill_down or self._has_keys_on_first_rows(cells, count, table.label)):
+            return cells
+        if table.options.where:
+            raise DataError(
+                f"{table.label} gives {listed(self.transaction)} only on a basket's first row, which {option('where')} "
+                "may leave out. Fill in the column first, or filter the file before it is read."
+            )
+        run.listener.note(f"{counted(count, 'row')} with a blank in {listed(self.transaction)} took the value above")
+        filled = dict(cells)
+        for name, is_blank in blanks.items():
+            sources = np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(is_blank))))
+            filled[name] = cells[name].with_values(arrow.take(cells[name].values, sources))
+        return filled
+
+    def _has_keys_on_first_rows(self, cells: Mapping[str, Cells], blanks: int, label: str) -> bool:
+        """Whether no key occurs twice. Stop if some do, but many blanks stand where a basket's key would repeat."""
+        numbers = basket_numbers([cells[name] for name in self.transaction])
+        keyed = np.count_nonzero(numbers >= 0)
+        if keyed == numbers.max() + 1:
+            return bool(keyed)
+        repeats = np.count_nonzero((numbers[1:] == numbers[:-1]) & (numbers[1:] >= 0))
+        if blanks > repeats and blanks > FEW_BLANKS * len(numbers):
+            raise DataError(
+                f"{label} has {counted(blanks, 'row')} with a blank in {listed(self.transaction)}. If each belongs to "
+                f"the basket above it, mine the rules with {option('fill_down', value=True)}. "
+                f"Otherwise leave them out with {option('where')}."
+            )
+        return False
 
     def group(self, cells: Mapping[str, Cells], run: Run) -> tuple[Baskets, Ints]:
         """The baskets in the order in which they first appear, and the first row of each."""
@@ -93,6 +131,11 @@ class WideLayout(_Layout, frozen=True, tag="table"):
 
 
 AnyBasketLayout: TypeAlias = ListedLayout | LongLayout | WideLayout
+
+
+def are_blank(cells: Cells) -> Mask:
+    """Which cells are empty, unlike those that spell out a missing value."""
+    return cells.distinct.per_row(cells.distinct.among([""]), missing=True)
 
 
 def basket_numbers(keys: list[Cells]) -> Codes:

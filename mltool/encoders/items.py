@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct, field
 
-from mltool.core.arrays import Ints, starts_of
+from mltool.core.arrays import Ints, are_whole, starts_of
 from mltool.core.text import folded
 from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.interfaces.dataset import Categories, Column, Numbers
 from mltool.tables.cells.categories import in_natural_order
 
 MAX_UNBINNED_VALUES = 8  # A column with no more numbers than this is not binned.
+COMMON_SHARE = 0.05  # Of a column, for zeros or negative numbers to be more than an exception.
+SMALL_COUNT = 10
+LEAST_QUANTITY = 1e-9  # Goods may be sold by weight.
 _TRUE_WORDS = {"1", "true", "t", "yes", "y", "x", "✓", "✔", "ja", "oui"}
 _FALSE_WORDS = {"0", "false", "f", "no", "n", "nein", "non"}
 
@@ -77,7 +80,11 @@ def one_hot_columns(columns: Sequence[Column]) -> set[str]:
     flags = {column.name for column in columns if is_flag(column)}
     counts = {column.name for column in columns if _is_quantity(column)}
     ticked = flags | counts if 2 * len(counts) >= len(columns) else flags
-    return ticked if 4 * len(ticked) >= 3 * len(columns) else set()
+    if 4 * len(ticked) < 3 * len(columns):
+        return set()
+    if 2 * len(counts - flags) > len(columns):  # Among quantities, an item that every basket has shows no zero.
+        ticked |= {column.name for column in columns if _has_small_counts(column)}
+    return ticked
 
 
 def is_flag(column: Column) -> bool:
@@ -88,9 +95,18 @@ def is_flag(column: Column) -> bool:
 
 
 def _is_quantity(column: Column) -> bool:
-    if not isinstance(column, Numbers) or 2 * np.count_nonzero(column.values > 0) > len(column.values):
+    """Whether a column could say how much of an item each basket has: 0 or a blank for none, and a few returns."""
+    if not isinstance(column, Numbers) or np.mean(column.values < 0) > COMMON_SHARE:
         return False
-    return not ((column.values < 0) | (column.values % 1 > 0)).any()
+    zeros = np.mean(column.values == 0)
+    is_mostly_blank = np.mean(np.isnan(column.values)) >= 0.5 and are_whole(column.values)
+    return bool(zeros >= COMMON_SHARE or is_mostly_blank or (zeros and _has_small_counts(column)))
+
+
+def _has_small_counts(column: Column) -> bool:
+    if not isinstance(column, Numbers) or not are_whole(column.values):
+        return False
+    return bool(np.mean((column.values >= 0) & (column.values <= SMALL_COUNT)) > 0.5)
 
 
 def _flag_items(column: Column) -> ItemColumn:
@@ -98,7 +114,7 @@ def _flag_items(column: Column) -> ItemColumn:
         return ItemColumn(
             column.name, ["" if folded(category) in _FALSE_WORDS else column.name for category in column.categories]
         )
-    return ItemColumn(column.name, ["", column.name], [0.0, 1.0])
+    return ItemColumn(column.name, ["", column.name], [0.0, LEAST_QUANTITY])
 
 
 def _value_items(column: Column, bins: int) -> ItemColumn:

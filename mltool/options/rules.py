@@ -25,6 +25,7 @@ class LayoutOptions(Options, frozen=True, kw_only=True):
         list[str], _baskets("Rows that agree in these columns are one basket.", "A,B", has_commas=True)
     ] = []
     item: Annotated[str | None, _baskets("The column of items.", "COL")] = None
+    fill_down: Annotated[bool, _baskets("A blank transaction is that of the row above.")] = False
     features: Annotated[list[str], _baskets("Use just these columns of a table.", "A,B", has_commas=True)] = []
     ignore: Annotated[list[str], _baskets("Leave these columns of a table out.", "A,B", has_commas=True)] = []
     id: Annotated[str | None, _baskets("Gives no items; predict copies it out.", "COL")] = None
@@ -33,9 +34,10 @@ class LayoutOptions(Options, frozen=True, kw_only=True):
     )
 
     def __post_init__(self) -> None:
-        if self.transaction and self.layout not in (None, "long"):
-            raise UsageError(f"{option('transaction')} is for {option('layout', 'long')}, not {self.layout}")
-        if self.is_table and (self.transaction or self.item or self.layout not in (None, "table")):
+        for name in ("transaction", "fill_down"):
+            if getattr(self, name) and self.layout not in (None, "long"):
+                raise UsageError(f"{option(name)} is for {option('layout', 'long')}, not {self.layout}")
+        if self.is_table and (self.is_long or self.item or self.layout == "baskets"):
             raise UsageError(
                 f"{option('features')}, {option('ignore')}, {option('id')} and {option('bins')} are for "
                 f"{option('layout', 'table')}, and {option('item')} is not"
@@ -44,6 +46,10 @@ class LayoutOptions(Options, frozen=True, kw_only=True):
     @property
     def columns(self) -> ColumnOptions:
         return ColumnOptions(features=self.features, ignore=self.ignore, id=self.id)
+
+    @property
+    def is_long(self) -> bool:
+        return self.layout == "long" or bool(self.transaction) or self.fill_down
 
     @property
     def is_table(self) -> bool:

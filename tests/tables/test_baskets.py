@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -232,10 +233,56 @@ def test_a_transaction_on_one_row_lists_its_items(mltool, options):
     assert_read_right(mltool, "till.csv", *options)
 
 
-def test_a_key_on_only_the_first_row_of_each_basket_is_not_passed_over(mltool):
-    rows = [[n if item == basket[0] else "", item] for n, basket in enumerate(BASKETS) for item in basket]
-    write_rows("till.csv", [["receipt", "product"], *rows])
-    assert "rows with a missing value in 'receipt'" in mltool("rules", "till.csv", "--strict", code=3).err
+def first_row_only(form):
+    """A row for each item. The form takes a number, a day and the item, and only first rows have all three."""
+    return "".join(
+        form.format(*(("", "") if place else (n, f"2024-01-{n // 9 + 1:02}")), item) + "\n"
+        for n, basket in enumerate(BASKETS)
+        for place, item in enumerate(basket)
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "options"),
+    [
+        ("receipt,product", "{0},{2}", ""),
+        ("Beleg;Ware", "{0};{2}", ""),
+        ("product,order_id,qty", "{2},{0},1", ""),
+        ("day,ref,what", "{1},{0},{2}", "--transaction day,ref --item what"),
+    ],
+)
+def test_a_key_on_only_the_first_row_of_each_basket(mltool, header, form, options):
+    assert_read_right(mltool, write("till.csv", f"{header}\n{first_row_only(form)}"), *options.split())
+
+
+def test_a_key_on_first_rows_that_recurs_needs_the_option(mltool):
+    write("till.csv", "receipt,product\n" + first_row_only("{0},{2}") + f"0,{BASKETS[0][0]}\n")
+    assert "--fill-down" in mltool("rules", "till.csv", code=3).err
+    assert_read_right(mltool, "till.csv", "--fill-down")
+    mltool("rules", "till.csv", "--fill-down", "--model", "rules.json")
+    assert len(rows_of(mltool("predict", "rules.json", "till.csv").out)) == 1 + len(BASKETS)
+
+
+def test_a_filter_cannot_drop_the_row_that_has_the_key(mltool):
+    write("till.csv", "receipt,product\n" + first_row_only("{0},{2}"))
+    assert "only on a basket's first row" in mltool("rules", "till.csv", "--where", "product != 'jam'", code=3).err
+
+
+@pytest.mark.parametrize("amounts", [[1, 2, 3, 4, 5], [0.25, 1.5], [12, 24, 250]], ids=str)
+@pytest.mark.parametrize("full", [0.2, 0.6, 0.9])
+def test_a_zero_quantity_is_absent_however_full_the_table(mltool, amounts, full):
+    random = np.random.default_rng(0)
+    quantities = random.choice(amounts, (200, 5)) * (random.random((200, 5)) < full)
+    quantities[:, 0] = random.integers(1, 4, 200)  # Every basket has some.
+    quantities[7, 1] = -1  # A return.
+    write_rows("table.csv", [ITEMS[:5], *quantities.tolist()])
+    baskets = [[ITEMS[item] for item in np.flatnonzero(row > 0)] for row in quantities]
+    assert itemsets_in(mltool("rules", "table.csv", *ITEMSETS).out) == brute_itemsets(baskets, 4)
+
+
+def test_measurements_with_a_stray_zero_are_no_quantities(mltool):
+    write_rows("table.csv", [list("abcde"), *np.random.default_rng(0).integers(100, size=(500, 5)).tolist()])
+    assert mltool("rules", "table.csv", "--json").json["items"] == 5 * 4
 
 
 def test_a_wide_export_with_unknown_names_is_not_taken_for_a_table(mltool):

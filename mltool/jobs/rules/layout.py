@@ -11,7 +11,7 @@ import numpy as np
 
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.encoders.basket_layouts import ListedLayout, LongLayout, basket_numbers
+from mltool.encoders.basket_layouts import ListedLayout, LongLayout, are_blank, basket_numbers
 from mltool.options.rules import LayoutOptions
 from mltool.tables import arrow
 from mltool.tables.basket_layout import ITEM_NAME
@@ -47,7 +47,7 @@ def infer_layout(
         raise UsageError(f"{option('item')} cannot be one of the {option('transaction')} columns")
     if given_keys and len(items) == 1:
         return _layout_with_keys(table, read, keys=given_keys, item=items[0], options=options)
-    must_be_baskets = bool(options.layout or given_keys or options.item)
+    must_be_baskets = bool(options.layout or options.is_long or options.item)
     is_narrow = len(names) <= MAX_NARROW_COLUMNS
     if options.is_table or not (items or must_be_baskets or is_narrow):
         return None
@@ -112,7 +112,7 @@ def _layout_with_keys(
     could_be_lists = not options.layout and (is_list(cells[item]) or list_separator(cells[item]))
     if could_be_lists and basket_numbers([cells[key] for key in keys]).max(initial=-1) + 1 == len(cells[item]):
         return _listed_layout(table, cells[item])
-    return LongLayout(keys, item, table.shape(None))
+    return LongLayout(keys, item, table.shape(None), fill_down=options.fill_down)
 
 
 def _is_named_like_key(name: str) -> bool:
@@ -131,16 +131,24 @@ def _could_be_key(cells: Cells, *, is_first: bool, items: list[str]) -> bool:
     """
     if cells.name in items and (len(items) == 1 or not _TRANSACTION_NAME.fullmatch(cells.name)):
         return False
+    if not cells.is_usable:
+        return False
     # Some exports give the receipt's number on its first row alone.
-    rows = len(cells) if _TRANSACTION_NAME.fullmatch(cells.name) else cells.filled
-    if not cells.is_usable or len(cells.distinct.texts) > 0.95 * rows:
+    is_on_first_rows = _TRANSACTION_NAME.fullmatch(cells.name) or (is_first and _heads_runs_of_blanks(cells))
+    if len(cells.distinct.texts) > 0.95 * (len(cells) if is_on_first_rows else cells.filled):
         return False
     if _is_named_like_key(cells.name):
         return True
     groups = len(cells.distinct.texts)
-    is_sorted = np.count_nonzero(np.diff(cells.distinct.codes)) < groups
+    is_sorted = is_on_first_rows or np.count_nonzero(np.diff(cells.distinct.codes)) < groups
     stands_out = (is_sorted and groups >= 3) or (is_first and groups >= MANY_GROUPS)
     return stands_out and len(cells) <= 50 * groups and not _has_decimals(cells)
+
+
+def _heads_runs_of_blanks(cells: Cells) -> bool:
+    """Return whether a column starts with a value, repeats none, and is blank in a third of its rows or more."""
+    blank = are_blank(cells)
+    return bool(3 * blank.sum() >= len(cells) > 0 and not blank[0] and len(cells.distinct.texts) >= (~blank).sum())
 
 
 def _item_candidates(cells: dict[str, Cells], keys: list[str]) -> list[str]:

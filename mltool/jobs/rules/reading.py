@@ -16,6 +16,7 @@ from mltool.interfaces.baskets import Baskets, ItemSets
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
 from mltool.jobs.files import open_table
 from mltool.jobs.rules.layout import infer_layout, refuse_long_form
+from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.reading import ReadOptions
 from mltool.options.rules import LayoutOptions
@@ -63,13 +64,17 @@ class BasketData(NamedTuple):
     baskets: Baskets
     ignored: list[IgnoredColumn]
 
+    def checksum(self) -> str:
+        """The checksum of the baskets, as a model's provenance records it."""
+        return checksum_of_data(self.baskets.items, *self.baskets.contents)
+
 
 def open_baskets(data: TableSource, reading: ReadOptions, options: LayoutOptions, run: Run) -> BasketInput:
     """Open the data and infer its layout. Stop if the first line of a text file could be a header or a basket."""
     if isinstance(data, MemoryTable):
         return BasketInput.of(open_table(data, reading, run), options, run)
     files = [InputFile(file) for file in expand(data)]
-    could_be_lines = not (options.is_table or options.transaction or options.item or options.layout == "long")
+    could_be_lines = not (options.is_table or options.is_long or options.item)
     is_free = files[0].has_free_layout and not (options.is_table or reading.columns or reading.header_rows > 1)
     layout = BasketLines(files[0], reading).layout if is_free else None
     if layout and reading.header is None and (line := layout.units_line):
@@ -112,7 +117,8 @@ def read_baskets(source: BasketInput, options: LayoutOptions, run: Run) -> Baske
     if isinstance(layout, ListedLayout):
         data = BasketData(layout, _read_listed(table, layout, run), [])
     elif isinstance(layout, LongLayout):
-        data = BasketData(layout, layout.group(source.columns([*layout.transaction, layout.item], run), run)[0], [])
+        cells = layout.filled_down(source.columns([*layout.transaction, layout.item], run), table, run)
+        data = BasketData(layout, layout.group(cells, run)[0], [])
     else:
         data = _read_wide(table, options, run)
     loaded.clear()  # Their text can take more memory than all that follows.
