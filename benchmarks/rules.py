@@ -1,6 +1,14 @@
-"""Itemsets against pyfim, and rules against mlxtend and pyfim. Each side reads the file and writes its results."""
+"""Itemsets against pyfim, and rules against mlxtend and pyfim. Each side reads the file and writes its results.
 
-from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, script
+Then the hit rate of recommendations on held-out baskets, beside that of the bestsellers.
+"""
+
+import csv
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row, script
 
 PYFIM_ITEMSETS = """
 import sys, fim
@@ -35,15 +43,53 @@ ITEMSET_JOBS = [
 def run(bench: Bench) -> None:
     if not bench.data:
         return
+    speed(bench, bench.data / "baskets")
+    hit_rates(bench, bench.data / "baskets")
+
+
+def speed(bench: Bench, folder: Path) -> None:
     print_header(COMPARISON_HEADER)
     for name, source, copies, count in ITEMSET_JOBS:
         if bench.wants(job := f"itemsets, {name}"):
-            (bench.work / source).write_bytes((bench.data / "baskets" / source).read_bytes() * copies)
+            (bench.work / source).write_bytes((folder / source).read_bytes() * copies)
             ours = mltool("rules", source, "--itemsets", "all", "--min-count", count, "-o", "itemsets.csv")
             bench.compare(job, ours, {"pyfim": script(PYFIM_ITEMSETS, source, count)}, 2)
-    groceries = bench.data / "baskets/groceries.csv"
+    groceries = folder / "groceries.csv"
     ours = mltool("rules", groceries, "--min-support", "0.1%", "--min-confidence", 0.5, "-o", "rules.csv")
     if bench.wants(job := "rules, Groceries at 0.1% and 0.5"):
         # mlxtend's consequents have any length.
         bench.compare(job, [*ours, "--max-consequent", "9"], {"mlxtend": script(MLXTEND, groceries)}, 6)
         bench.compare(f"{job}, one consequent", ours, {"pyfim": script(PYFIM_RULES, groceries)}, 2)
+
+
+def hit_rates(bench: Bench, folder: Path) -> None:
+    """Mine a random three quarters of the baskets with no thresholds, and evaluate on the rest."""
+    print()
+    print_header(["baskets", "hit rate at 5", "bestsellers", "gain, 95% CI", "coverage"])
+    for name, baskets in basket_sets(folder):
+        if not bench.wants(f"recommendations, {name}"):
+            continue
+        random.Random(0).shuffle(baskets)
+        cut = len(baskets) * 3 // 4
+        for path, part in (("old.csv", baskets[:cut]), ("new.csv", baskets[cut:])):
+            with (bench.work / path).open("w", newline="") as file:
+                csv.writer(file).writerows(part)
+        bench.report("rules", "old.csv", "--model", "rules.json")
+        report = bench.report("evaluate", "rules.json", "new.csv")
+        rates = [f"{report[side]['hit_rate_at_5']:.3f}" for side in ("metrics", "baseline")]
+        low, high = report["intervals"]["gain"]
+        print_row([name, *rates, f"{low:.3f} to {high:.3f}", f"{report['metrics']['coverage']:.2f}"])
+
+
+def basket_sets(folder: Path) -> Iterator[tuple[str, list[list[str]]]]:
+    yield "Groceries", list(csv.reader((folder / "groceries.csv").read_text().splitlines()))
+    visits: dict[tuple[str, str], list[str]] = {}
+    for member, date, item in csv.reader((folder / "Groceries_dataset.csv").read_text().splitlines()[1:]):
+        visits.setdefault((member, date), []).append(item)
+    yield "Groceries_dataset", list(visits.values())
+    for name in ("retail", "T10I4D100K"):
+        yield name, [line.split() for line in (folder / f"{name}.dat").read_text().splitlines()]
+    draw = random.Random(0)
+    items = [f"item {rank}" for rank in range(200)]
+    zipf = [1 / (rank + 1) for rank in range(200)]
+    yield "independent items", [draw.choices(items, zipf, k=draw.choice([1, 2, 3, 15])) for _ in range(20_000)]

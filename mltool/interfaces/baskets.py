@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Codes, Ints
+from mltool.core.arrays import Codes, Ints, starts_of
 
 
 class ItemSets(NamedTuple):
@@ -12,6 +12,12 @@ class ItemSets(NamedTuple):
 
     starts: Ints
     ids: Codes
+
+    @classmethod
+    def joined(cls, parts: "list[ItemSets]") -> "ItemSets":
+        """The sets of all the parts, in order."""
+        sizes = np.concatenate([np.diff(part.starts) for part in parts])
+        return cls(starts_of(sizes), np.concatenate([part.ids for part in parts]))
 
     @property
     def size(self) -> int:

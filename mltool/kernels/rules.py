@@ -112,22 +112,28 @@ def log_choose(log_factorials: np.ndarray, total: int, chosen: int) -> float:
     return float(log_factorials[total] - log_factorials[chosen] - log_factorials[total - chosen])
 
 
-# pythran export fisher_tests(int32[:,:] order(C), float64[], float, float64[])
-def fisher_tests(counts: np.ndarray, log_factorials: np.ndarray, test_count: float, p_values: np.ndarray) -> None:
+# pythran export fisher_tests(int32[:,:] order(C), int64[], float64[], float, float64[])
+def fisher_tests(
+    counts: np.ndarray, basket_counts: np.ndarray, log_factorials: np.ndarray, test_count: float, p_values: np.ndarray
+) -> None:
     """Find each rule's p-value by Fisher's one-sided exact test, with Bonferroni's correction for `test_count` tests.
 
     counts: (rules, 3) the support counts of the antecedent, the consequent, and both.
-    log_factorials: (baskets + 1,).
+    basket_counts: (rules,) the number of baskets in its test.
+    log_factorials: (most baskets + 1,).
     p_values: (rules,) written; at most 1.
     """
-    baskets = len(log_factorials) - 1
     for rule in range(len(counts)):
         antecedent, consequent, both = int(counts[rule, 0]), int(counts[rule, 1]), int(counts[rule, 2])
+        baskets = int(basket_counts[rule])
+        if both * baskets <= antecedent * consequent:
+            p_values[rule] = 1.0
+            continue
         ways = log_choose(log_factorials, antecedent, both) + log_choose(
             log_factorials, baskets - antecedent, consequent - both
         )
         term = math.exp(ways - log_choose(log_factorials, baskets, consequent) + math.log(test_count))
-        total = term if both * baskets > antecedent * consequent else 1.0
+        total = term
         while total < 1 and term > TAIL_PRECISION * total:
             term *= float((antecedent - both) * (consequent - both)) / float(
                 (both + 1) * (baskets - antecedent - consequent + both + 1)

@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from mltool.algorithms.rules.recommender import SavedRules
-from mltool.core.arrays import Codes
+from mltool.algorithms.rules.recommender import Recommender, SavedRules
+from mltool.core.arrays import Codes, Ints
 from mltool.encoders.basket_layouts import AnyBasketLayout, WideLayout
 from mltool.modelfile.codec import from_plain
 from mltool.modelfile.file import ModelFile
@@ -21,6 +21,15 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
     layout: AnyBasketLayout
     items: list[str]
     rules: SavedRules
+    item_counts: Ints | None = None  # The number of baskets with each item. Format 1 has none.
+    offers_bestsellers: bool = False
+
+    def recommender(self) -> Recommender:
+        """What ranks this model's offers: those of its rules, among any bestsellers."""
+        rules = self.rules
+        if self.offers_bestsellers and self.item_counts is not None:
+            rules = rules.followed_by(SavedRules.of_bestsellers(self.item_counts, self.transactions))
+        return Recommender(rules, self.groups())
 
     def groups(self) -> Codes:
         """A group for each item. The values of one column of a wide table share one; any other item has its own."""
@@ -37,6 +46,8 @@ class RulesModel(Struct, frozen=True, forbid_unknown_fields=True):
         with file.checking():
             model: RulesModel = from_plain(file.content, cls)
             model.rules.check(len(model.items))
+            if model.item_counts is not None and model.item_counts.shape != (len(model.items),):
+                raise ValueError("its counts do not match its items")
             if isinstance(model.layout, WideLayout):
                 model.layout.check(model.items)
         return model

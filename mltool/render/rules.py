@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mltool.algorithms.rules.rules import SIGNIFICANCE
+from mltool.algorithms.rules.significance import SIGNIFICANCE
 from mltool.core.errors import counted, listed, quoted
 from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout
@@ -43,9 +43,11 @@ def draw_rules(
         if not output:
             rest += f", {option('output', 'FILE')} writes all"
         page.line(f"These are the top {len(result.top):,} by {'support' if options.itemsets else 'lift'}{rest}.", "dim")
-    for verb, path, written in (("Wrote", output, outcome.patterns.count), ("Saved", model, count)):
-        if path and path != "-":
-            page.line(f"{verb} {counted(written, kind)} to {path}")
+    if output and output != "-":
+        page.line(f"Wrote {counted(outcome.patterns.count, kind)} to {output}")
+    if model and model != "-":
+        bestsellers = "" if options.consequent else " and the bestsellers"
+        page.line(f"Saved {counted(outcome.saved_rules, kind)}{bestsellers} to {model}")
 
 
 def _draw_rule_table(page: Page, result: RulesResult) -> None:
@@ -62,7 +64,10 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     page.line()
     if insignificant := result.rules - result.rules_beating_chance:
         how_many = "all" if insignificant == result.rules else f"{insignificant:,} of {result.rules:,}"
-        page.line(f"* No better than chance (not significant), with {result.rules_tried:,} rules tried: {how_many}.")
+        page.line(
+            f"* No better than chance (not significant) in baskets of the same sizes, "
+            f"with {result.rules_tried:,} rules tried: {how_many}."
+        )
 
 
 def _layout(layout: AnyBasketLayout) -> str:

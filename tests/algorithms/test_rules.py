@@ -4,22 +4,26 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import fisher_exact
+from scipy.stats import binomtest, fisher_exact, hypergeom, norm
 
 from mltool.algorithms.rules import rules as rules_module
+from mltool.algorithms.rules import strata as strata_module
 from mltool.algorithms.rules.eclat import Eclat
+from mltool.algorithms.rules.evidence import rule_scores
 from mltool.algorithms.rules.miner import TooManyResults, VerticalBaskets
 from mltool.algorithms.rules.recommender import SUGGESTIONS, Recommender, SavedRules
 from mltool.algorithms.rules.rules import RuleCriteria, find_rules
+from mltool.algorithms.rules.strata import SizeStrata
 from mltool.runtime.run import Run
-from tests.baskets import as_baskets, as_sets, brute_itemsets, brute_rules, subsets
+from tests.baskets import as_baskets, as_sets, brute_itemsets, brute_rules, independent_baskets, subsets
 
 small_baskets = st.lists(st.lists(st.integers(0, 6), max_size=7), min_size=1, max_size=20)
 
 
 def found(lists, min_count, **criteria):
-    itemsets = Eclat().itemsets(VerticalBaskets(as_baskets(lists)).search(min_count), Run())
-    return find_rules(itemsets, RuleCriteria(**criteria), Run())
+    baskets = VerticalBaskets(as_baskets(lists))
+    itemsets = Eclat().itemsets(baskets.search(min_count, criteria.get("max_length")), Run())
+    return find_rules(itemsets, RuleCriteria(**criteria), Run(), SizeStrata(baskets))
 
 
 def sides(rules):
@@ -59,16 +63,87 @@ def test_item_filters(lists):
     assert set(sides(rules)) == {(left, right) for left, right in every if left & {0, 1} and 2 in right}
 
 
-def test_p_values_are_fishers_times_the_rules_tried():
+def test_p_values_of_a_table_are_fishers_times_the_rules_tried():
     random = np.random.default_rng(0)
     held = random.random((3000, 5)) < 0.15 + np.outer(random.random(3000) < 0.3, [0, 0.05, 0.1, 0.3, 0.5])
-    rules = found([np.flatnonzero(row).tolist() for row in held], 20)
-    assert rules.tried == 5 * len(rules.itemsets)
+    rules = found((held + 2 * np.arange(5)).tolist(), 20)
+    assert rules.tried == 10 * len(rules.itemsets)
     counts = rules.itemsets.tree.counts[rules.nodes].tolist()
     tables = [[[both, left - both], [right - both, 3000 - left - right + both]] for left, right, both in counts]
     expected = [min(1, rules.tried * fisher_exact(table, "greater").pvalue) for table in tables]
     assert min(expected) < 1e-12 and max(expected) == 1
     np.testing.assert_allclose(rules.p_values, expected, rtol=1e-8)
+
+
+def strata_of(lists):
+    strata = {}
+    for basket in map(set, lists):
+        strata.setdefault((len(basket) + 1) // 2, []).append(basket)
+    return list(strata.values())
+
+
+def holding(items, baskets):
+    return sum(items <= basket for basket in baskets)
+
+
+@given(small_baskets)
+def test_expected_counts_agree_with_brute_force(lists):
+    rules = found(lists, 1, max_consequent=2)
+    expected = [
+        sum(holding(left, stratum) * holding(right, stratum) / len(stratum) for stratum in strata_of(lists))
+        for left, right in sides(rules)
+    ]
+    strata = SizeStrata(VerticalBaskets(as_baskets(lists)))
+    np.testing.assert_allclose(strata.expected_counts(rules.itemsets, rules.nodes, Run()), expected)
+
+
+def test_p_values_are_near_those_of_the_exact_stratified_test_and_no_lower(monkeypatch):
+    monkeypatch.setattr(strata_module, "CELLS_PER_TASK", 100)
+    lists = independent_baskets([1, 3, 8] * 500, items=25, skew=0.5)
+    lists = [[*basket, 21] if 20 in basket and row % 4 else basket for row, basket in enumerate(lists)]
+    rules = found(lists, 10, max_length=3, consequents=np.array([21]), antecedents=np.array([20]))
+    exact = []
+    for (left, right), both in zip(sides(rules), rules.measures()["count"], strict=True):
+        chances = [1.0]
+        for stratum in strata_of(lists):
+            margins = len(stratum), holding(left, stratum), holding(right, stratum)
+            chances = np.convolve(chances, hypergeom.pmf(np.arange(margins[1] + 1), *margins))
+        exact.append(min(1, rules.tried * chances[both:].sum()))
+    assert (rules.p_values >= exact).all()
+    assert rules.p_values.min() < min(exact) ** 0.5 < 1e-6
+
+
+@pytest.mark.parametrize("skew", [0, 1.2])
+@pytest.mark.parametrize("sizes", [[4], [1, 1, 1, 1, 8], [2] * 19 + [20], range(1, 13), [0, 0, 2], [22, 28]], ids=str)
+def test_independent_items_do_not_beat_chance_whatever_the_sizes(sizes, skew):
+    lists = independent_baskets(np.resize(sizes, 6000), items=30, skew=skew)
+    rules = found(lists, 5, max_length=3)
+    assert len(rules) > 100 and rules.p_values.min() > 0.05
+
+
+def test_a_planted_pair_alone_beats_chance_among_unequal_baskets():
+    lists = independent_baskets([1, 1, 1, 1, 8] * 600, items=20)
+    lists = [[*basket, 1] if 0 in basket and row % 2 else basket for row, basket in enumerate(lists)]
+    assert {left | right for left, right in sides(found(lists, 5, max_length=2, beat_chance=True))} == {
+        frozenset({0, 1})
+    }
+
+
+def test_a_pair_beats_chance_where_all_other_baskets_have_one_item():
+    assert len(found([[0, 1]] * 20 + [[2], [3]] * 20, 5, beat_chance=True)) == 2
+
+
+def test_scores_are_wilsons_lower_bounds_scaled_down_for_long_baskets():
+    lists = [[0, 1]] * 3 + [[2, 3]] * 60 + [[2, 4]] * 40 + [list(range(5, 13))] * 10
+    rules = found(lists, 3, max_length=2)
+    scores = rule_scores(rules, SizeStrata(VerticalBaskets(as_baskets(lists))), Run())
+    by_pair = {(*left, *right): score for (left, right), score in zip(sides(rules), scores, strict=True)}
+    three, sixty, ten = (
+        binomtest(*counts).proportion_ci(1 - 2 * norm.sf(3), "wilson").low for counts in [(3, 3), (60, 100), (10, 10)]
+    )
+    mean_size = np.mean(list(map(len, lists)))
+    assert [by_pair[0, 1], by_pair[2, 3], by_pair[5, 6]] == pytest.approx([three, sixty, ten * mean_size / 8])
+    assert by_pair[0, 1] < by_pair[2, 3]
 
 
 def test_independent_items_do_not_beat_chance_even_where_few_pairs_are_frequent():
@@ -93,8 +168,8 @@ def test_too_many_rules(monkeypatch):
 @given(st.lists(st.lists(st.integers(0, 8), max_size=5), min_size=1, max_size=20), small_baskets, st.integers(1, 2))
 def test_recommendations_agree_with_trying_every_rule(lists, new, longest):
     rules = found(lists, 1, max_consequent=longest)
-    saved = SavedRules.of(rules)
-    ranked = sorted(enumerate(sides(rules)), key=lambda rule: (-saved.confidences[rule[0]], -saved.lifts[rule[0]]))
+    saved = SavedRules.of(rules, np.random.default_rng(0).integers(4, size=len(rules)) / 4)
+    ranked = sorted(enumerate(sides(rules)), key=lambda rule: (-saved.scores[rule[0]], -saved.lifts[rule[0]]))
     items, reasons = Recommender(saved, np.arange(9, dtype=np.int32)).suggest(as_baskets(new).contents)
     for basket, suggested, reason in zip(map(set, new), items.tolist(), reasons, strict=True):
         usable = [(rule, right) for rule, (left, right) in ranked if left <= basket and saved.lifts[rule] >= 1]

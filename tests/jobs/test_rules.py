@@ -75,9 +75,26 @@ def test_filters(mltool):
 
 
 def test_top_cuts_the_table_but_not_the_model(mltool):
-    report = mltool("rules", SHOP, "--top", 3, "-o", "rules.csv", "--model", "rules.json", "--json").json
+    report = mltool(
+        "rules", SHOP, "--min-count", 60, "--top", 3, "-o", "rules.csv", "--model", "rules.json", "--json"
+    ).json
     assert len(read_rows("rules.csv")) - 1 == len(report["top"]) == 3
     assert len(json.loads(Path("rules.json").read_text())["rules"]["lifts"]) == report["rules"] > 3
+
+
+def test_the_model_has_rules_that_are_too_rare_for_the_report(mltool):
+    write("baskets.csv", SHOP.read_text() + "caviar,vodka\n" * 8)
+    assert mltool("rules", "baskets.csv", "--model", "rules.json", "--json").json["min_count"] > 8
+    assert rows_of(mltool("predict", "rules.json", write("new.csv", "caviar\n")).out)[1][::3] == ["vodka", "caviar"]
+
+
+def test_the_support_of_a_model_rises_until_its_itemsets_are_few_enough(mltool, monkeypatch):
+    monkeypatch.setattr("mltool.algorithms.rules.mining.PRACTICAL_ITEMSETS", 500)
+    mltool("rules", SHOP, "--model", "rules.json")
+    min_count = json.loads(Path("rules.json").read_text())["min_count"]
+    assert (
+        len(brute_itemsets(shopping(None), min_count, 4)) <= 500 < len(brute_itemsets(shopping(None), min_count / 2, 4))
+    )
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("closed", [["a", "1", "3", "0.75"]]), ("maximal", [])])
@@ -143,11 +160,11 @@ def test_recommendations(mltool, model):
     outcome = mltool("predict", model, write("new.csv", "Bread\n\nbeer,caviar\ntea\ncrisps,bread,beer,butter\n"))
     assert rows_of(outcome.out) == [
         ["prediction", "confidence", "lift", "because", "alternatives"],
-        ["butter", "0.9", "2", "bread", "jam"],
-        [""] * 5,
-        ["crisps", "1", "4", "beer", ""],
-        [""] * 5,
-        ["jam", str(1 / 3), str(20 / 9), "butter", ""],
+        ["butter", "0.9", "2", "bread", "beer & crisps & tea & jam"],
+        ["bread", "0.5", "1", "popular item", "butter & beer & crisps & tea"],
+        ["crisps", "1", "4", "beer", "bread & butter & tea & jam"],
+        ["bread", "0.5", "1", "popular item", "butter & beer & crisps & jam"],
+        ["tea", "0.25", "1", "popular item", "jam"],
     ]
     assert "'caviar' at new.csv, line 3" in outcome.err
 
@@ -178,7 +195,7 @@ def test_a_first_basket_of_new_items_is_no_header(mltool, model):
     write("new.csv", "caviar,vodka\nbread,tea\nbeer,tea\n")
     assert "--no-header" in mltool("predict", model, "new.csv", code=3).err
     assert [row[0] for row in rows_of(mltool("predict", model, "new.csv", "--no-header").out)[1:]] == [
-        "",
+        "bread",
         "butter",
         "crisps",
     ]
@@ -217,6 +234,7 @@ def test_a_model_of_a_table_fills_missing_values_and_contradicts_no_cell(mltool)
         lambda rules: rules["consequents"][1].__setitem__(0, -1),
         lambda rules: rules["antecedents"][0].__setitem__(1, 10**6),
         lambda rules: rules["lifts"].pop(),
+        lambda rules: rules["scores"].pop(),
     ],
 )
 def test_a_damaged_model_never_reaches_a_kernel(mltool, model, damage):
@@ -229,7 +247,20 @@ def test_a_damaged_model_never_reaches_a_kernel(mltool, model, damage):
 
 def test_a_model_with_no_rules(mltool, model):
     mltool("rules", "old.csv", "--min-count", 99, "--model", model)
-    assert rows_of(mltool("predict", model, write("new.csv", "bread\n")).out)[1:] == [[""] * 5]
+    assert rows_of(mltool("predict", model, write("new.csv", "bread\n")).out)[1][:4] == [
+        "butter",
+        "0.45",
+        "1",
+        "popular item",
+    ]
+
+
+def test_a_chosen_consequent_is_offered_only_where_a_rule_applies(mltool, model):
+    mltool("rules", "old.csv", "--consequent", "crisps", "--model", model)
+    assert [row[0] for row in rows_of(mltool("predict", model, write("new.csv", "beer\ntea\n")).out)[1:]] == [
+        "crisps",
+        "",
+    ]
 
 
 @pytest.mark.parametrize("name", MINERS)

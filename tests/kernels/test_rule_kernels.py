@@ -8,7 +8,7 @@ from tests.baskets import as_baskets, shopping
 from tests.helpers import write_rows
 from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
 
-KERNELS = ("apriori", "eclat", "fp_growth", "itemsets", "rules")
+KERNELS = ("apriori", "eclat", "fp_growth", "itemsets", "rules", "strata")
 MINERS = ("apriori", "eclat", "fp-growth")
 
 

@@ -64,6 +64,13 @@ class FrequentItemsets(Struct, frozen=True):
             holds[level.start : level.stop] |= holds[self.tree.parents[level.start : level.stop]]
         return holds
 
+    def rarest_items(self) -> Codes:
+        """Each node's rarest item, which is the first on its path from the root."""
+        rarest = self.tree.items.copy()
+        for level in self.levels()[2:]:
+            rarest[level.start : level.stop] = rarest[self.tree.parents[level.start : level.stop]]
+        return rarest
+
     def absorbed(self, same_count: bool, run: Run) -> Mask:
         """Which nodes are not maximal; with `same_count`, which are not closed."""
         is_absorbed = np.zeros(len(self) + 1, bool)

@@ -36,6 +36,7 @@ class VerticalBaskets:
 
     def __init__(self, baskets: Baskets) -> None:
         self.baskets = baskets.contents.size
+        self.contents = baskets.contents
         self.holders = inverted_index(baskets.contents, len(baskets.items))
         self.counts = np.diff(self.holders.starts)
 

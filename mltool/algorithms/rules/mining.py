@@ -1,4 +1,4 @@
-"""Mining at the support that was asked for, or at one that gives a readable list."""
+"""Mining at the support that was asked for, at one that gives a readable list, or as low as is practical."""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -18,6 +18,7 @@ from mltool.runtime.run import Run
 READABLE = range(50, 1000)  # The numbers of results that make a useful list.
 FEW = 10  # With fewer results, even too long a list is better.
 TRIAL_ITEMSETS = 1_000_000
+PRACTICAL_ITEMSETS = 250_000  # More make a model slow to load, and hardly better.
 _TRIAL_SUPPORTS = [
     Fraction(9, 10),
     Fraction(7, 10),
@@ -67,6 +68,17 @@ class Mining(NamedTuple):
                 break
         assert best
         return best
+
+    def deepest(self, lowest: int, highest: int, run: Run) -> Mined:
+        """Mine at the `lowest` support count, doubled while the itemsets are too many, up to `highest`."""
+        run = run.child("trial", share=0)
+        min_count = lowest
+        while min_count < highest:
+            try:
+                return self.at(min_count, run, PRACTICAL_ITEMSETS)
+            except TooManyResults:
+                min_count *= 2
+        return self.at(highest, run)
 
     def _trial_counts(self) -> Iterator[int]:
         """The minimum support counts to try, the highest first."""

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from mltool.algorithms.rules.itemsets import FrequentItemsets
 from mltool.algorithms.rules.miner import TooManyResults
+from mltool.algorithms.rules.significance import SIGNIFICANCE, stratified_p_values
+from mltool.algorithms.rules.strata import SizeStrata
 from mltool.core.arrays import Array, Codes, Floats, Ints, Mask, Rows
 from mltool.core.option_names import option
 from mltool.interfaces.baskets import ItemSets
-from mltool.kernels.rules import confident_rules, fisher_tests, mark_redundant
+from mltool.kernels.rules import confident_rules, mark_redundant
 from mltool.runtime.run import Run
 
 MAX_RULES = 10_000_000
-SIGNIFICANCE = 0.05
 RULES_PER_TASK = 1 << 16
 
 
@@ -29,7 +30,7 @@ class RuleCriteria(Struct, frozen=True):
     max_consequent: int = 1
     antecedents: Ints | None = None  # Items of which a rule must have one on that side.
     consequents: Ints | None = None
-    beat_chance: bool = False  # Keep only rules that are significant by Fisher's exact test.
+    beat_chance: bool = False  # Keep only rules that are statistically significant.
     prune: bool = False  # Drop redundant rules.
 
 
@@ -39,7 +40,7 @@ class AssociationRules(Struct, frozen=True):
     itemsets: FrequentItemsets
     nodes: Codes  # A row for each rule: its antecedent, its consequent, and the two together.
     lifts: Floats
-    p_values: Floats  # Of Fisher's exact test, with Bonferroni's correction.
+    p_values: Floats  # With Bonferroni's correction; 1 for rules that were not tested.
     tried: int  # The number of hypotheses in that correction.
 
     def __len__(self) -> int:
@@ -95,49 +96,43 @@ def rules_tried(itemsets: FrequentItemsets, criteria: RuleCriteria) -> int:
     )
 
 
-def find_rules(itemsets: FrequentItemsets, criteria: RuleCriteria, run: Run) -> AssociationRules:
-    """Every rule that these itemsets give and that passes the criteria."""
+def find_rules(
+    itemsets: FrequentItemsets, criteria: RuleCriteria, run: Run, strata: SizeStrata | None = None
+) -> AssociationRules:
+    """Every rule that these itemsets give and that passes the criteria. Without `strata`, none is tested."""
     tree = tuple(itemsets.tree)
-    tried = rules_tried(itemsets, criteria)
-    log_factorials = np.cumsum(np.log(np.arange(itemsets.baskets + 1).clip(1)), dtype=np.longdouble).astype(float)
     sides = enumerate((criteria.antecedents, criteria.consequents))
     wanted = {side: itemsets.holding(items) for side, items in sides if items is not None}
 
-    def rules_of(task: range) -> AssociationRules:
+    def rules_of(task: range) -> tuple[Codes, Floats]:
         nodes = confident_rules(tree, task.start, task.stop, criteria.min_confidence, criteria.max_consequent)
         nodes = nodes.reshape(-1, 3)
         for side, holds in wanted.items():
             nodes = nodes[holds[nodes[:, side]]]
         if criteria.prune:
             nodes = nodes[~_redundant(itemsets, nodes)]
-        counts = itemsets.tree.counts[nodes]
-        p_values = np.empty(len(nodes))
-        antecedent, consequent, both = counts.astype(np.int64).T
+        antecedent, consequent, both = itemsets.tree.counts[nodes].astype(np.int64).T
         lifts = both * itemsets.baskets / (antecedent * consequent)
-        fisher_tests(counts, log_factorials, float(tried), p_values)
-        kept = (lifts >= criteria.min_lift) & (p_values <= (SIGNIFICANCE if criteria.beat_chance else 1))
-        return AssociationRules(itemsets=itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried).take(
-            np.flatnonzero(kept)
-        )
+        kept = np.flatnonzero(lifts >= criteria.min_lift)
+        return nodes[kept], lifts[kept]
 
     found = []
     total = 0
     for part in run.map(rules_of, [range(0), *_tasks(itemsets, criteria.max_consequent)]):
         found.append(part)
         run.advance(0)
-        if (total := total + len(part)) > MAX_RULES:
+        if (total := total + len(part[0])) > MAX_RULES:
             raise TooManyResults(
                 f"the rules are past the limit of {MAX_RULES:,}. "
                 f"Raise {option('min_support')} or {option('min_confidence')}, set a {option('max_length')}, "
                 f"or use {option('prune')}."
             )
-    return AssociationRules(
-        itemsets,
-        nodes=np.concatenate([part.nodes for part in found]),
-        lifts=np.concatenate([part.lifts for part in found]),
-        p_values=np.concatenate([part.p_values for part in found]),
-        tried=tried,
-    )
+    nodes, lifts = map(np.concatenate, zip(*found, strict=True))
+    found.clear()
+    tried = rules_tried(itemsets, criteria)
+    p_values = np.ones(len(nodes)) if strata is None else stratified_p_values(itemsets, nodes, strata, tried, run)
+    rules = AssociationRules(itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried)
+    return rules.take(np.flatnonzero(p_values <= SIGNIFICANCE)) if criteria.beat_chance else rules
 
 
 def _tasks(itemsets: FrequentItemsets, max_consequent: int) -> Iterator[range]:

@@ -7,25 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mltool.algorithms.registry import load
 from mltool.algorithms.rules.itemsets import FrequentItemsets
 from mltool.algorithms.rules.miner import Miner, VerticalBaskets
-from mltool.algorithms.rules.mining import Mining
-from mltool.algorithms.rules.recommender import SavedRules
-from mltool.algorithms.rules.rules import SIGNIFICANCE, AssociationRules, RuleCriteria, find_rules
+from mltool.algorithms.rules.mining import Mined, Mining
+from mltool.algorithms.rules.rules import AssociationRules, find_rules
+from mltool.algorithms.rules.significance import SIGNIFICANCE
+from mltool.algorithms.rules.strata import SizeStrata
 from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import Ints
-from mltool.core.errors import DataError, quoted, suggestion
 from mltool.core.option_names import option
-from mltool.core.text import matching_name
-from mltool.encoders.basket_layouts import AnyBasketLayout, WideLayout
+from mltool.encoders.basket_layouts import AnyBasketLayout
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.rules.criteria import given_criteria
+from mltool.jobs.rules.model import rules_model
 from mltool.jobs.rules.patterns import ItemsetTable, PatternTable, RuleTable
 from mltool.jobs.rules.reading import BasketData, open_baskets, read_baskets
-from mltool.modelfile.provenance import Provenance, checksum_of_data
-from mltool.modelfile.rules import RulesModel
+from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.options.rules import RulesOptions
 from mltool.runtime.run import Run
@@ -54,12 +55,12 @@ class RulesResult(Struct, frozen=True):
 
 
 class MiningOutcome(NamedTuple):
-    """The result, with what the report, the output table and the model need besides."""
+    """The result, with what the report and the output table need besides."""
 
     result: RulesResult
     patterns: PatternTable
     layout: AnyBasketLayout
-    rules: AssociationRules | None  # All of them, whatever the `top` option says. None when mining itemsets.
+    saved_rules: int = 0
 
 
 def rules(options: RulesOptions, run: Run) -> JobOutcome[MiningOutcome]:
@@ -70,36 +71,34 @@ def rules(options: RulesOptions, run: Run) -> JobOutcome[MiningOutcome]:
     format = format_for(options.output or "-")
     source = open_baskets(options.data, options.reading, options.baskets, run)
     data = read_baskets(source, options.baskets, run)
-    mined = _mine(data, options, run)
+    baskets = VerticalBaskets(data.baskets)
+    mined = _mine(data, baskets, options, run)
+    outcome = _outcome(data, baskets, mined, options)
     if "output" in outputs:
         with writing([outputs["output"]]) as [file]:
-            mined.patterns.write(file, format, run)
-    if "model" in outputs and mined.rules is not None:
-        model = RulesModel(
-            algorithm=mined.result.algorithm,
-            transactions=mined.result.transactions,
-            min_count=mined.result.min_count,
-            layout=mined.layout,
-            items=mined.patterns.items,
-            rules=SavedRules.of(mined.rules.best(None)),
-        )
-        checksum = checksum_of_data(data.baskets.items, *data.baskets.contents)
-        StoredModel(model, Provenance.of(options, checksum)).save(outputs["model"])
-    return JobOutcome(mined, table=mined.patterns.table)
+            outcome.patterns.write(file, format, run)
+    if "model" in outputs:
+        model = rules_model(data, baskets, mined, options, run)
+        StoredModel(model, Provenance.of(options, data.checksum())).save(outputs["model"])
+        outcome = outcome._replace(saved_rules=len(model.rules.counts))
+    return JobOutcome(outcome, table=outcome.patterns.table)
 
 
-def _mine(data: BasketData, options: RulesOptions, run: Run) -> MiningOutcome:
+def _mine(data: BasketData, baskets: VerticalBaskets, options: RulesOptions, run: Run) -> Mined:
     """Mine at the given minimum support, or else search for one that gives a readable list."""
-    baskets = VerticalBaskets(data.baskets)
-    items = data.baskets.items
     # Whether the longest itemsets are closed or maximal depends on those that are one longer.
     max_length = options.longest and options.longest + (options.itemsets in ("closed", "maximal"))
-    mining = Mining(baskets, options.algorithm, max_length, _pattern_selector(data, options, run))
-    if options.picks_support:
-        mined = mining.readable(run)
-        run.listener.note(_defaults_note(options, mined.min_count))
-    else:
-        mined = mining.at(options.min_count or ceil((options.support or 0) * baskets.baskets), run)
+    mining = Mining(baskets, options.algorithm, max_length, _pattern_selector(data, baskets, options, run))
+    if not options.picks_support:
+        return mining.at(options.min_count or ceil((options.support or 0) * baskets.baskets), run)
+    mined = mining.readable(run)
+    run.listener.note(_defaults_note(options, mined.min_count))
+    return mined
+
+
+def _outcome(data: BasketData, baskets: VerticalBaskets, mined: Mined, options: RulesOptions) -> MiningOutcome:
+    """Return the counts of what was mined, and the patterns in the order of the report."""
+    items = data.baskets.items
     patterns: PatternTable
     if isinstance(mined.found, AssociationRules):
         rules = mined.found
@@ -122,26 +121,19 @@ def _mine(data: BasketData, options: RulesOptions, run: Run) -> MiningOutcome:
         rules_beating_chance=0 if rules is None else int(np.count_nonzero(rules.p_values <= SIGNIFICANCE)),
         top=patterns.records(options.top or DEFAULT_RULES_SHOWN),
     )
-    return MiningOutcome(result=result, patterns=patterns, layout=data.layout, rules=rules)
+    return MiningOutcome(result=result, patterns=patterns, layout=data.layout)
 
 
 def _pattern_selector(
-    data: BasketData, options: RulesOptions, run: Run
+    data: BasketData, baskets: VerticalBaskets, options: RulesOptions, run: Run
 ) -> Callable[[FrequentItemsets], AssociationRules | Ints]:
     """Return the function that turns frequent itemsets into the rules, or the itemsets, that the options ask for."""
     if options.itemsets:
         return partial(_select_itemsets, options=options, run=run)
-    criteria = RuleCriteria(
-        min_confidence=options.confidence,
-        min_lift=options.min_lift or (DEFAULT_MIN_LIFT if options.picks_rules else 0.0),
-        max_length=options.longest,
-        max_consequent=options.max_consequent or 1,
-        antecedents=_named_items(options.antecedent, data),
-        consequents=_named_items(options.consequent, data),
-        beat_chance=options.picks_rules,
-        prune=options.prune or options.picks_rules,
-    )
-    return partial(find_rules, criteria=criteria, run=run)
+    criteria = given_criteria(options, data)
+    if options.picks_rules:
+        criteria = replace(criteria, min_lift=DEFAULT_MIN_LIFT, beat_chance=True, prune=True)
+    return partial(find_rules, criteria=criteria, run=run, strata=SizeStrata(baskets))
 
 
 def _select_itemsets(itemsets: FrequentItemsets, options: RulesOptions, run: Run) -> Ints:
@@ -150,21 +142,6 @@ def _select_itemsets(itemsets: FrequentItemsets, options: RulesOptions, run: Run
     if options.itemsets == "all":
         return np.arange(1, end)
     return 1 + np.flatnonzero(~itemsets.absorbed(options.itemsets == "closed", run)[1:end])
-
-
-def _named_items(names: list[str], data: BasketData) -> Ints | None:
-    """Return the ids of the items with these names. The name of a table's column stands for all of its items."""
-    if not names:
-        return None
-    item_ids = {item: number for number, item in enumerate(data.baskets.items)}
-    columns = data.layout.encoding.columns if isinstance(data.layout, WideLayout) else []
-    items_by_name = {column.name: column.items for column in columns} | {item: [item] for item in item_ids}
-    wanted = []
-    for name in names:
-        if (match := matching_name(name.strip(), items_by_name)) is None:
-            raise DataError(f"no basket has the item {quoted(name)}. {suggestion(name, items_by_name)}")
-        wanted += [item_ids[item] for item in items_by_name[match] if item]
-    return np.array(wanted, np.int64)
 
 
 def _defaults_note(options: RulesOptions, min_count: int) -> str:

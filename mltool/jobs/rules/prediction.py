@@ -1,39 +1,33 @@
 """Prediction with saved rules: a row for each basket, with the items that the rules recommend adding."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
-from mltool.algorithms.rules.recommender import Recommender
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.schema import SchemaReader
-from mltool.core.arrays import Codes, starts_of
-from mltool.core.errors import DataError, UsageError
+from mltool.core.arrays import starts_of
+from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.encoders.basket_layouts import AnyBasketLayout, ListedLayout, LongLayout, WideLayout
 from mltool.interfaces.baskets import Baskets, ItemSets
-from mltool.jobs.files import open_table
 from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
-from mltool.jobs.rules.reading import LINES_LAYOUT, BasketInput, items_in, read_baskets, table_of_lines
+from mltool.jobs.rules.new_baskets import model_codes, open_new_baskets
+from mltool.jobs.rules.reading import items_in
 from mltool.modelfile.rules import RulesModel
-from mltool.options.declaration import MemoryTable, TableSource
 from mltool.options.predict import PredictionColumns, PredictOptions
-from mltool.options.reading import ReadOptions
-from mltool.options.rules import LayoutOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.basket_lines import BasketLines
 from mltool.tables.batch import Batch
-from mltool.tables.cells.categories import CategorySpec, category_key
+from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.cells.items import ItemSetFormatter, is_list
-from mltool.tables.files import InputFile, input_files
 from mltool.tables.loading import load
 from mltool.tables.table import Table
 
+POPULAR = "popular item"  # The reason for an offer that no rule is behind.
 _Finish = Callable[[list[Values], ItemSets], Result]
 
 
@@ -46,12 +40,12 @@ class RulesPrediction:
         self._layout = layout
         self._item_spec = CategorySpec("item", model.items)
         self._formatter = ItemSetFormatter(model.items)
-        self._recommender = Recommender(model.rules, model.groups())
+        self._recommender = model.recommender()
         self._items = arrow.strings(model.items)
-        rules = model.rules
+        rules = self._recommender.rules
         self._rule_columns = [
             *map(arrow.from_numpy, (rules.confidences, rules.lifts)),
-            self._formatter.cells(rules.antecedents),
+            ItemSetFormatter([*model.items, POPULAR]).cells(rules.antecedents),
         ]
         self._kept = _identifiers(table, layout) if options.keep is None else kept_columns(table, options.keep, None)
         self.names = require_distinct_names(
@@ -86,10 +80,11 @@ class RulesPrediction:
         layout = self._layout
         if isinstance(layout, LongLayout):
             names = list(dict.fromkeys([*layout.transaction, layout.item, *self._kept]))
-            cells = load(table, names, run, as_typed=names)
+            cells = layout.filled_down(load(table, names, run, as_typed=names), table, run)
             baskets, firsts = layout.group(cells, run)
             kept = [arrow.take(cells[name].values, firsts) for name in self._kept]
-            return iter([(finish(kept, self._in_model_items(baskets)), self._item_spec.read(cells[layout.item])[1])])
+            result = finish(kept, self._in_model_items(baskets))
+            return iter([(result, self._item_spec.read(cells[layout.item])[1])])
         reader = SchemaReader(layout.schema, table) if isinstance(layout, WideLayout) else None
 
         def read(batch: Batch) -> tuple[Result, list[CellProblem]]:
@@ -107,8 +102,7 @@ class RulesPrediction:
 
     def _in_model_items(self, baskets: Baskets) -> ItemSets:
         """Return the baskets with the model's item ids, and without the items that it does not know."""
-        codes: Codes = np.array([self._item_spec.code(item) for item in baskets.items], np.int32)
-        return baskets.contents.recoded(codes)
+        return baskets.contents.recoded(model_codes(baskets.items, self._item_spec))
 
     def _kept_cells(self, batch: Batch, name: str) -> Values:
         """Return a column to copy to the output. A list of items becomes one cell, as in a table of rules."""
@@ -127,67 +121,6 @@ def _identifiers(table: Table, layout: AnyBasketLayout) -> list[str]:
     return layout.transaction if isinstance(layout, LongLayout) else kept_columns(table, None, layout.schema.identifier)
 
 
-def _open_new_baskets(
-    model: RulesModel, data: TableSource, reading: ReadOptions, run: Run
-) -> tuple[Table, AnyBasketLayout]:
-    """Return the new baskets' table and layout: that of the training file, or any other that is certain."""
-    files = [] if isinstance(data, MemoryTable) else input_files(data, run)
-    stored = model.layout
-    # Items such as `column=value` come only from a table with the training file's columns.
-    has_plain_items = not isinstance(stored, WideLayout) or stored.encoding.is_one_hot
-    if has_plain_items and files and (table := _as_basket_lines(model, files, reading, run)):
-        return table, LINES_LAYOUT
-
-    reading = replace(reading, like=stored.file)
-    table = Table.of_files(files, reading, run) if files else open_table(data, reading, run, like=stored.file)
-    required = _required_columns(stored)
-    absent = sum(table.find(name) is None for name in required)
-    if has_plain_items and 2 * absent >= len(required):
-        source = BasketInput.of(table, LayoutOptions(), run)
-        layout = source.layout or read_baskets(source, LayoutOptions(), run).layout
-        if not isinstance(layout, WideLayout) or layout.encoding.is_one_hot:
-            return table, layout
-        if not required:
-            raise DataError(
-                f"{table.label} reads as an ordinary table, but these rules need baskets of items. "
-                f"If its first line is a basket, use {option('no_header', value=True)}."
-            )
-    return table, _stored_layout_for(model, table)
-
-
-def _as_basket_lines(model: RulesModel, files: Sequence[InputFile], reading: ReadOptions, run: Run) -> Table | None:
-    """Return the files as a table with a basket on each line, or None if they are not plainly that."""
-    trained_on = model.layout.file
-    if not files[0].has_free_layout or reading.columns or (trained_on and not trained_on.header):
-        return None
-    known_items = set(map(category_key, model.items))
-    lines = BasketLines(files[0], reading, known_items).layout
-    if lines.is_certain or (lines.is_short and not trained_on and not lines.names_item_column):
-        return table_of_lines(files, reading, run, known_items)
-    return None
-
-
-def _stored_layout_for(model: RulesModel, table: Table) -> AnyBasketLayout:
-    """Return the training file's layout, matched to this table's columns."""
-    stored = model.layout
-    if isinstance(stored, WideLayout) and stored.file.header:
-        return stored.without(name for name in _unused_in_antecedents(model, stored) if table.find(name) is None)
-    names = table.columns(_required_columns(stored))
-    return replace(stored, transaction=names[:-1], item=names[-1]) if isinstance(stored, LongLayout) else stored
-
-
-def _unused_in_antecedents(model: RulesModel, layout: WideLayout) -> list[str]:
-    """Return the columns that are in no antecedent. New rows may lack them, as they would a target."""
-    antecedent_items = {model.items[item] for item in np.flatnonzero(np.bincount(model.rules.antecedents.ids))}
-    return [column.name for column in layout.encoding.columns if antecedent_items.isdisjoint(column.items)]
-
-
-def _required_columns(layout: AnyBasketLayout) -> list[str]:
-    if isinstance(layout, WideLayout):
-        return layout.schema.features
-    return [*layout.transaction, layout.item] if isinstance(layout, LongLayout) else [layout.item] * bool(layout.file)
-
-
 def open_prediction(model: RulesModel, options: PredictOptions, run: Run) -> Prediction:
     """Open the data for prediction with saved rules."""
     columns = options.columns
@@ -196,5 +129,5 @@ def open_prediction(model: RulesModel, options: PredictOptions, run: Run) -> Pre
         raise UsageError(
             f"{option('probabilities')} and {option('threshold')} need a classification model, and this one has rules"
         )
-    table, layout = _open_new_baskets(model, options.data, options.reading, run)
+    table, layout = open_new_baskets(model, options.data, options.reading, run)
     return RulesPrediction(model, table, layout, columns)
