@@ -73,6 +73,10 @@ def _evaluate(outcome: JobOutcome[Any], options: Any) -> Report:
     from mltool.render.evaluate import draw_evaluation, evaluation_json
 
     result = outcome.result
+    if getattr(result, "task", None) == "rules":
+        from mltool.render.recommendations import draw_recommendations
+
+        return _report(draw_recommendations, _as_is, result)
     if hasattr(result, "targets"):
         return _joined([_report(draw_evaluation, evaluation_json, one) for one in result.targets])
     if Task(result.task).has_target:

@@ -25,14 +25,20 @@ from mltool.tables.writing import format_for
 
 if TYPE_CHECKING:
     from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
+    from mltool.jobs.rules.evaluation import RulesEvaluateResult
 
-AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | SeveralResults"
+AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | RulesEvaluateResult | SeveralResults"
 _SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
 
 
 def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult]:
     """Measure a model on rows that have the target, and promote it if it has earned that."""
     stored = StoredModel.read(options.model)
+    if stored.kind == "rules":
+        from mltool.jobs.rules.evaluation import evaluate_rules
+
+        scored = evaluate_rules(stored, options, run)
+        return JobOutcome(scored, failure=failure_of(scored.requirements))
     model = stored.trained()
     outputs = checked_outputs(options, replaced_inputs=["against"] if options.against == options.promote else [])
     if "promote" in outputs and outputs["promote"].is_stream:
