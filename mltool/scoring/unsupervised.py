@@ -46,10 +46,12 @@ class UnsupervisedAssessment(Struct, frozen=True):
 
 def batch_outputs(model: UnsupervisedModel, dataset: Dataset) -> BatchOutputs:
     """Apply the model to one batch."""
-    x = model.fitted.encoder.encode(dataset)[:]
+    has_points = isinstance(model.fitted.encoder, PointEncoder)
+    encoded = model.fitted.encoder.encode(dataset)
+    x = encoded[:] if has_points else encoded
     outputs = model.structure.predict(x)
     terms = model.structure.row_metrics(x, outputs)
-    if not isinstance(model.fitted.encoder, PointEncoder):
+    if not has_points:
         return BatchOutputs(outputs, terms, None)
     return BatchOutputs(outputs, terms | {"spread": squared_lengths(x)}, x)
 

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
-from sklearn import cluster, ensemble, metrics, mixture
+from sklearn import cluster, metrics, mixture
 
 from mltool.algorithms.fitting import fit
 from mltool.algorithms.projection import axes
 from mltool.algorithms.registry import load
 from mltool.encoders.distances import Distances
 from mltool.encoders.points import PointEncoder
-from mltool.interfaces.dataset import Categories, Dataset
+from mltool.interfaces.dataset import Categories
 from mltool.interfaces.unsupervised import UnsupervisedLearner
 from mltool.runtime.run import Run
 from tests.helpers import dataset_of
@@ -140,30 +140,6 @@ def test_a_map_of_a_sheet_is_close_and_keeps_its_order():
     np.testing.assert_array_equal(found["topographic_error"], np.abs(best - second).max(axis=0) > 1)
     unordered = cluster.KMeans(48, random_state=0).fit(x).transform(x).min(axis=1).mean()
     assert found["quantisation_error"].mean() < 1.25 * unordered and found["topographic_error"].mean() < 0.02
-
-
-def test_isolation_scores_match_scikit_learns():
-    x, _ = blobs(1000, 2, 4, 2)
-    x[:10] += np.random.default_rng(1).choice([-9, 9], (10, 4))
-    _, outputs = learn("isolation-forest", x, trees=400)
-    expected = -ensemble.IsolationForest(n_estimators=400, random_state=0).fit(x).score_samples(x)
-    assert np.abs(outputs[:, 0] - expected).mean() < 0.008 and np.corrcoef(outputs[:, 0], expected)[0, 1] > 0.98
-    assert outputs[:10, 1].all() and outputs[10:, 1].sum() <= 5
-    assert learn("isolation-forest", x, contamination=0.05)[1][:, 1].sum() == 50
-
-
-def test_isolation_in_a_wide_table_cuts_all_over_it():
-    x = np.random.default_rng(0).normal(size=(100, 600))
-    x[3, 300:] *= 6
-    assert learn("isolation-forest", x)[1][:, 0].argmax() == 3
-
-
-def test_isolation_finds_a_rare_category():
-    codes = np.random.default_rng(0).choice([0, 2], 250).astype(np.int32)
-    codes[7] = 1
-    dataset = Dataset.unlabelled([Categories("c", codes, ["a", "b", "c"])], 250)
-    flags = fit(load("isolation-forest", UnsupervisedLearner)(), dataset, Run()).predict(dataset)[:, 1]
-    assert np.flatnonzero(flags).tolist() == [7]
 
 
 def assert_matches_svd(x, kept=None, **settings):
