@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted
 from mltool.core.option_names import option
 from mltool.encoders.points import PointEncoder
-from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, Trait
+from mltool.inspection.anomalous_rows import AnomalousRow, AnomalousTrait
+from mltool.inspection.descriptions import ClusterProfile, Trait
 from mltool.interfaces.dataset import Task
 from mltool.jobs.evaluate.unsupervised import METRIC_DEFINITIONS
 from mltool.jobs.train.unsupervised import UnsupervisedTrainResult
@@ -17,7 +18,7 @@ from mltool.render.json_keys import by_json_key
 from mltool.render.page import Page
 from mltool.render.pca import draw_spectrum
 from mltool.render.report_tables import draw_report_tables
-from mltool.render.text import figure
+from mltool.render.text import brief, figure
 from mltool.render.training_common import draw_columns, draw_saving
 from mltool.render.unsupervised_metrics import draw_caveats, draw_summary
 from mltool.render.verdict import draw_requirements
@@ -69,13 +70,12 @@ def draw_pca(page: Page, result: UnsupervisedTrainResult, scores: str | None, sa
     _draw_columns(page, result)
 
 
-def _trait(trait: Trait, *, of_one_row: bool = False) -> str:
+def _trait(trait: Trait) -> str:
     """Spell a trait, with the value of all rows in brackets."""
     if trait.level is None:
         return "{} {} ({})".format(trait.column, *_told_apart(trait.value, trait.overall))
-    share = "" if of_one_row else f" {trait.value:.0%}"
     overall = "under 1%" if float(trait.overall or 0) < 0.005 else f"{trait.overall:.0%}"
-    return f"{trait.column}{' has ' if trait.kind == 'text' else '='}{trait.level}{share} ({overall})"
+    return f"{trait.column}{' has ' if trait.kind == 'text' else '='}{trait.level} {trait.value:.0%} ({overall})"
 
 
 def _told_apart(value: object, overall: object) -> tuple[str, str]:
@@ -95,6 +95,13 @@ def _draw_clusters(page: Page, clusters: list[ClusterProfile]) -> None:
     page.table(["cluster", "rows", "share", "what sets it apart (all rows in brackets)"], rows, MAX_CLUSTERS)
 
 
+def _anomalous_value(trait: AnomalousTrait) -> str:
+    if trait.kind == "text":
+        return f"the text of {trait.column}"
+    value = f" {brief(trait.value)}" if trait.level is None else f"={trait.level}"
+    return f"{trait.column}{value}" + (f" ({trait.usual})" if trait.usual else "")
+
+
 def _draw_anomalies(page: Page, anomalies: list[AnomalousRow]) -> None:
     files = {one.place.rpartition(", ")[0] for one in anomalies}
     rows = [
@@ -102,11 +109,11 @@ def _draw_anomalies(page: Page, anomalies: list[AnomalousRow]) -> None:
             one.id or (one.place.rpartition(", ")[2] if len(files) == 1 else one.place),
             one.score,
             "yes" if one.flagged else "no",
-            ", ".join(_trait(trait, of_one_row=True) for trait in one.traits),
+            "; ".join(map(_anomalous_value, one.traits)),
         )
         for one in anomalies
     ]
-    page.table(["row", "score", "flagged", "its most unusual values (all rows in brackets)"], rows)
+    page.table(["row", "score", "flagged", "why (what is usual in brackets)"], rows)
 
 
 def _draw_scores(page: Page, result: UnsupervisedTrainResult) -> None:

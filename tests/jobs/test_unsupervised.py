@@ -220,7 +220,7 @@ def test_clusters_within_one_day_are_told_apart_by_their_times(mltool):
 
 
 def test_a_year_has_no_comma(mltool):
-    assert "year 2007.0 (2008.0)" in mltool("train", PENGUINS, "-a", "isolation-forest").out
+    assert "year 2007.0 (2008.0)" in mltool("train", PENGUINS, "-a", "kmeans", "--features", "year").out
 
 
 def test_keeping_every_component_loses_nothing(mltool, birds):

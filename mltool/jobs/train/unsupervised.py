@@ -13,7 +13,8 @@ from mltool.columns.schema import IgnoredColumn, Schema, SchemaReader
 from mltool.core.arrays import Floats, systematic_sample
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.inspection.descriptions import AnomalousRow, ClusterProfile, describe_anomalies, describe_clusters
+from mltool.inspection.anomalous_rows import AnomalousRow, describe_anomalies
+from mltool.inspection.descriptions import ClusterProfile, describe_clusters
 from mltool.interfaces.dataset import Dataset, Task, Words
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.unsupervised import UnsupervisedLearner
@@ -26,6 +27,7 @@ from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.declaration import given_for_target
 from mltool.options.train import TrainOptions
 from mltool.preparation.goal import with_time_limit
+from mltool.preparation.unseen_categories import with_unseen_as_rare
 from mltool.preparation.unsupervised import UnsupervisedData, prepare
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
@@ -94,6 +96,8 @@ class UnsupervisedTraining:
             keep_constant_columns=self._learner.keeps_constant_columns,
             obstacle=out_of_core_obstacle(self._options.algorithm),
         )
+        if self._task == Task.ANOMALY:
+            prepared = with_unseen_as_rare(prepared)
         model, result = self.learn(prepared, run)
         return TrainingOutput(model, result, prepared.checksum(run))
 
@@ -183,7 +187,7 @@ class UnsupervisedTraining:
             held_out=held_out,
             training=scorer.assess(self._learner.metrics),
             clusters=describe_clusters(columns, outputs[:, 0].astype(int), run) if task == Task.CLUSTERING else None,
-            anomalies=describe_anomalies(columns, outputs, prepared.name_row) if task == Task.ANOMALY else None,
+            anomalies=describe_anomalies(model, dataset, outputs, prepared.name_row) if task == Task.ANOMALY else None,
             spectrum=_spectrum(structure, prepared.schema.features) if isinstance(structure, PcaModel) else None,
             report_tables=model.fitted.describe(dataset, []),
             requirements=self._requirements.judge({**held_out.metrics, "rows": held_out.rows}) if held_out else [],
