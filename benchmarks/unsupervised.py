@@ -1,4 +1,4 @@
-"""`pca`, clusters, anomalies and maps against the shortest fair scikit-learn script for each."""
+"""`pca`, clusters and maps against the shortest fair scikit-learn script for each."""
 
 from pathlib import Path
 
@@ -20,8 +20,6 @@ WARD = """from sklearn.cluster import AgglomerativeClustering; model = Agglomera
 quality = sum(x[model.labels_ == k].var(axis=0).sum() * (model.labels_ == k).sum() for k in range(8))"""
 MIXTURE = """from sklearn.mixture import GaussianMixture
 model = GaussianMixture(8, random_state=0).fit(x); quality = model.lower_bound_"""
-ISOLATION = """from sklearn.ensemble import IsolationForest
-model = IsolationForest(random_state=0).fit(x); quality = -model.score_samples(x).mean()"""
 # scikit-learn has no Sammon map. Its metric MDS is the same method with every pair weighted alike.
 MDS = """from sklearn.manifold import MDS; from scipy.spatial.distance import pdist
 model = MDS(init="classical_mds").fit(x); true = pdist(x)
@@ -70,7 +68,6 @@ JOBS = [
         "log_likelihood",
         2,
     ),
-    ("isolation-forest, 1M", (1_000_000,), _train("isolation-forest"), ISOLATION, "mean_score", 2),
     ("sammon, 1k blobs", (1000, 20), _train("sammon"), MDS, "stress", 2),
 ]
 
