@@ -1,4 +1,4 @@
-"""Cluster profiles and anomaly explanations, in the user's own columns and units."""
+"""Cluster profiles, in the user's own columns and units."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -6,15 +6,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats, Ints, systematic_sample
-from mltool.interfaces.dataset import Categories, Column, Dates, Numbers, Words
+from mltool.core.arrays import Floats, Ints
+from mltool.interfaces.dataset import Categories, Column, Dates, Numbers
 from mltool.runtime.run import Run
 
 MAX_TRAITS = 3
 MIN_EFFECT_SIZE = 0.25  # In standard deviations.
 MAX_CATEGORIES = 200  # Of a column's categories or words, the commonest that are looked at.
-MAX_ANOMALIES = 10
-REFERENCE_ROWS = 100_000  # The sample that anomalies are compared with.
 SHORT_SPAN_DAYS = 7  # With a standard deviation below this, the day alone may not tell two means apart.
 
 Value: TypeAlias = float | str | None
@@ -43,16 +41,6 @@ class ClusterProfile(Struct, frozen=True):
     centre: dict[str, Value]  # Each column's mean, or its commonest category or word.
 
 
-class AnomalousRow(Struct, frozen=True):
-    """A row with a high anomaly score, and its most unusual values."""
-
-    place: str
-    id: str | None
-    score: float
-    flagged: bool
-    traits: list[Trait]
-
-
 class _Contrast(NamedTuple):
     """How each group of rows differs from all rows, in one column."""
 
@@ -64,7 +52,7 @@ class _Contrast(NamedTuple):
 def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[ClusterProfile]:
     """Return a profile of each cluster, the largest first. `clusters` has each row's cluster."""
     sizes = np.bincount(clusters)
-    contrasts = list(run.for_cells(len(clusters)).map(lambda one: _contrast(one, one, clusters, len(sizes)), columns))
+    contrasts = list(run.for_cells(len(clusters)).map(lambda one: _contrast(one, clusters, len(sizes)), columns))
     traits = _strongest_traits(contrasts)
     return [
         ClusterProfile(
@@ -80,30 +68,6 @@ def describe_clusters(columns: list[Column], clusters: Ints, run: Run) -> list[C
     ]
 
 
-def describe_anomalies(
-    columns: list[Column], outputs: Floats, name_row: Callable[[int], tuple[str, str | None]]
-) -> list[AnomalousRow]:
-    """Return the rows with the highest anomaly scores.
-
-    `outputs` has each row's score and flag. `name_row` gives a row's place in the file and its identifier.
-    """
-    columns = [one for one in columns if not isinstance(one, Words)] or columns  # Every text has a rare word.
-    rows = np.argsort(-outputs[:, 0], kind="stable")[:MAX_ANOMALIES]
-    reference_rows = systematic_sample(len(outputs), REFERENCE_ROWS)
-    traits = _strongest_traits(
-        [_contrast(one.take(rows), one.take(reference_rows), np.arange(len(rows)), len(rows)) for one in columns]
-    )
-    anomalies = []
-    for row, row_traits in zip(rows.tolist(), traits, strict=True):
-        place, identifier = name_row(row)
-        score = outputs[row, 0]
-        flag = outputs[row, 1]
-        anomalies.append(
-            AnomalousRow(place=place, id=identifier, score=float(score), flagged=bool(flag), traits=row_traits)
-        )
-    return anomalies
-
-
 def _strongest_traits(contrasts: list[_Contrast]) -> list[list[Trait]]:
     """Return each group's traits with the largest effect sizes."""
     effect_sizes = np.array([contrast.effect_sizes for contrast in contrasts]).T
@@ -114,14 +78,13 @@ def _strongest_traits(contrasts: list[_Contrast]) -> list[list[Trait]]:
     ]
 
 
-def _contrast(column: Column, reference: Column, groups: Ints, group_count: int) -> _Contrast:
-    """Compare each group of `column` with the `reference` rows: by means, or by frequencies of categories or words."""
-    if isinstance(column, Numbers) and isinstance(reference, Numbers):
-        return _contrast_means(column, reference, groups, group_count)
+def _contrast(column: Column, groups: Ints, group_count: int) -> _Contrast:
+    """Compare each group of `column` with all rows: by means, or by frequencies of categories or words."""
+    if isinstance(column, Numbers):
+        return _contrast_means(column, groups, group_count)
     categories = column.categories if isinstance(column, Categories) else getattr(column, "vocabulary", [])
     owners, codes, known = _entries(column)
-    _, all_codes, all_known = _entries(reference)
-    overall = np.bincount(all_codes, minlength=len(categories)) / max(1, len(all_known))
+    overall = np.bincount(codes, minlength=len(categories)) / max(1, len(known))
     present = np.flatnonzero(np.bincount(codes))
     kept = present[np.argsort(-overall[present], kind="stable")[:MAX_CATEGORIES]]
     if not len(kept):
@@ -165,22 +128,18 @@ def _entries(column: Column) -> tuple[Ints, Ints, Ints]:
     return column.owners(), column.ids.astype(np.int64), np.arange(len(column.starts) - 1)
 
 
-def _contrast_means(column: Numbers, reference: Numbers, groups: Ints, group_count: int) -> _Contrast:
+def _contrast_means(column: Numbers, groups: Ints, group_count: int) -> _Contrast:
     values = column.values
-    reference_values = reference.values
-    if np.isnan(values.sum() + reference_values.sum()):
+    if np.isnan(values.sum()):
         is_present = ~np.isnan(values)
         values = values[is_present]
         groups = groups[is_present]
-        reference_values = reference_values[~np.isnan(reference_values)]
-    overall = reference_values.sum() / len(reference_values) if len(reference_values) else np.nan
-    std = (
-        np.linalg.norm(reference_values - overall) / max(len(reference_values), 1) ** 0.5
-    )  # `std` is slow to call, on a wide table.
+    overall = values.sum() / len(values) if len(values) else np.nan
+    std = np.linalg.norm(values - overall) / max(len(values), 1) ** 0.5  # `std` is slow to call, on a wide table.
     sizes = np.bincount(groups, minlength=group_count)
     means = np.bincount(groups, values, group_count) / np.where(sizes, sizes, np.nan)
     is_date = isinstance(column, Dates)
-    has_times = is_date and std < SHORT_SPAN_DAYS and bool((reference_values % 1).any())
+    has_times = is_date and std < SHORT_SPAN_DAYS and bool((values % 1).any())
 
     def for_display(value: float) -> Value:
         if value != value:  # NaN.

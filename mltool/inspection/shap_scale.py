@@ -15,6 +15,8 @@ class ShapScale(Struct, frozen=True):
 
     def in_words(self) -> str:
         """Return a note that tells the user how to read the columns."""
+        if self.method == "occlusion":
+            return "flagged rows have reasons, and each effect is how far the score falls if that value is unknown."
         if not self.base:
             return "each reason is one of the nearest training rows, and its effect is its distance."
         if len(self.base) > 1:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 
 from mltool.algorithms.instances.neighbour_model import NeighbourModel
@@ -14,20 +13,20 @@ from mltool.columns.target import Target
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.errors import UsageError, counted
 from mltool.core.option_names import option
-from mltool.encoders.linear import MISSING_CATEGORY
+from mltool.inspection.anomaly_columns import AnomalyColumns
+from mltool.inspection.named_values import NamedValues
 from mltool.inspection.shap_scale import ShapScale
-from mltool.interfaces.dataset import Column, Dataset, Numbers
+from mltool.interfaces.dataset import Column, Dataset
 from mltool.interfaces.explainer import Background, Explainer
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.synthetic import synthetic_rows
+from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
-from mltool.tables.cells.items import quoted_if_needed
 from mltool.tables.table import Table
 
 CHUNK_ROWS = 512
-MAX_VALUE_LENGTH = 60
 
 
 class ShapColumns:
@@ -43,9 +42,8 @@ class ShapColumns:
         self.names = _output_names(self._count)
         self._rows_done = 0
         self._explainer = explainer_of(model.fitted, Background(partial(synthetic_rows, model, run=run), run))
-        derived = {one.name for one in model.schema.derived}
-        self._inputs = [None if name in derived else table.column(name) for name in model.schema.features]
-        self.as_typed = list(filter(None, self._inputs))
+        self._named_values = NamedValues(model.schema, table)
+        self.as_typed = self._named_values.as_typed
         self._directions = _directions(self._explainer, model.target)
         self._bases = self._explainer.base @ self._directions
 
@@ -87,16 +85,9 @@ class ShapColumns:
 
         chunks = map(self._report_progress, self._run.map(largest, blocks(len(batch), CHUNK_ROWS)))
         orders, contributions = map(np.vstack, zip(*chunks, strict=True))
-        names = quoted_if_needed(arrow.strings(self._model.schema.features))
-        values = pa.concat_arrays(
-            [_as_text(batch, name, column) for name, column in zip(self._inputs, features, strict=True)]
-        )
-        for order, contribution in zip(orders.T, contributions.T, strict=True):
-            shown = arrow.trimmed(arrow.take(values, order * len(batch) + np.arange(len(batch))))
-            shown = arrow.call(
-                "coalesce", arrow.shortened(shown, MAX_VALUE_LENGTH), arrow.scalar(MISSING_CATEGORY, shown)
-            )
-            yield arrow.without(arrow.joined([arrow.take(names, order), shown], "="), contribution == 0)
+        reasons = self._named_values.spell(batch, features, orders.T)
+        for reason, contribution in zip(reasons, contributions.T, strict=True):
+            yield arrow.without(reason, contribution == 0)
             yield arrow.from_numpy(contribution)
 
     def _report_progress(self, chunk: tuple[Ints, Floats]) -> tuple[Ints, Floats]:
@@ -119,13 +110,6 @@ def _directions(explainer: Explainer, target: Target) -> Floats:
         return np.eye(scores) - (explainer.link == "logit") / scores
     is_positive = np.eye(2)[:, [positive]]
     return (2 * is_positive - 1)[-scores:] if explainer.link == "logit" else is_positive
-
-
-def _as_text(batch: Batch, name: str | None, column: Column) -> arrow.Values:
-    """Return a feature's values as text: as they were typed, unless the feature was derived."""
-    if name is None and isinstance(column, Numbers):
-        return arrow.as_text(arrow.without(arrow.from_numpy(column.values.astype(np.float32)), np.isnan(column.values)))
-    return arrow.cast(batch.columns[str(name)], pa.string())
 
 
 class NeighbourColumns:
@@ -159,10 +143,14 @@ class NeighbourColumns:
             yield arrow.from_numpy(distances)
 
 
-def explanation_columns(model: SupervisedModel, table: Table, count: int, run: Run) -> ShapColumns | NeighbourColumns:
-    """Return the maker of `count` pairs of explanation columns that suits the model."""
+def explanation_columns(
+    model: SupervisedModel | UnsupervisedModel, table: Table, count: int, run: Run
+) -> ShapColumns | NeighbourColumns | AnomalyColumns:
+    """Return the maker of `count` sets of explanation columns that suits the model."""
     if count < 1:
         raise UsageError(f"{option('explain')} takes the number of reasons for each row, at least 1")
+    if isinstance(model, UnsupervisedModel):
+        return AnomalyColumns(model, table, count, run)
     if isinstance(cases := model.fitted.model, NeighbourModel) and name_of(model.fitted.learner) == "knn":
         return NeighbourColumns(model, cases, count, run)
     return ShapColumns(model, table, count, run)

@@ -19,17 +19,17 @@ class PredictionColumns(Options, frozen=True, kw_only=True):
     interval: Annotated[
         float | None, Option("Add a prediction interval, lower and upper, for this share of rows, as 0.9.", "P")
     ] = None
-    explain: Annotated[int | None, Option("Add each row's N main reasons, and their SHAP values.", "N")] = None
+    explain: Annotated[int | None, Option("Add each row's N main reasons, with SHAP or usual values.", "N")] = None
     extras: Annotated[bool, Option("Add the model's own columns, such as lda's coordinates or a std.")] = False
     allow_drift: Annotated[
         list[str], Option("Go on even if these columns seem to have a new unit or names.", "A,B", has_commas=True)
     ] = []
 
-    def refuse_explanations(self) -> None:
-        if self.interval is not None or self.explain is not None:
-            raise UsageError(
-                f"{option('interval')} and {option('explain')} need a model that was trained with a target"
-            )
+    def refuse_explanations(self, *, has_reasons: bool = False) -> None:
+        if self.interval is not None:
+            raise UsageError(f"{option('interval')} needs a model that was trained with a target")
+        if self.explain is not None and not has_reasons:
+            raise UsageError(f"{option('explain')} needs a model that was trained with a target, or one of anomalies")
 
 
 class PredictOptions(Options, frozen=True, kw_only=True):

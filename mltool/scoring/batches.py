@@ -48,7 +48,9 @@ def read_batches(
     reader = SchemaReader(model.schema, table)
     problem_counts = CellProblemCounts()
     profiles = dict(zip(model.schema.features, model.profile, strict=True))
-    with_rare_categories = {name for name, profile in profiles.items() if profile.counts is not None and profile.rare}
+    with_rare_categories = {
+        name for name, profile in profiles.items() if profile.counts is not None and profile.rare is not None
+    }
 
     def read(batch: Batch) -> tuple[Result, int, list[CellProblem]]:
         columns, problems = reader.read(batch)

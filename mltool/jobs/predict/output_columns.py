@@ -73,7 +73,7 @@ def _residuals_for(model: SupervisedModel, coverage: float) -> Residuals:
 
 def unsupervised_columns(model: UnsupervisedModel, options: PredictionColumns) -> OutputColumns:
     """Return the columns that the model declares, such as a cluster, an anomaly score or coordinates."""
-    options.refuse_explanations()
+    options.refuse_explanations(has_reasons=model.task == Task.ANOMALY)
     dtypes = model.structure.outputs()
     probabilities = [name for name in dtypes if name.startswith("probability_")]
     if options.probabilities and not probabilities:

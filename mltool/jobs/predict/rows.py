@@ -38,10 +38,10 @@ class RowPrediction:
         self._extras = extra_column_names(model) if options.extras else []
         self._guard = DriftGuard(model, table, options.allow_drift)
         self._explainer = None
-        if options.explain is not None and isinstance(model, SupervisedModel):
+        if options.explain is not None:
             from mltool.inspection.shap_values import explanation_columns
 
-            self._explainer = explanation_columns(model, table, options.explain, run)
+            self._explainer = explanation_columns(self._model, table, options.explain, run)
         explanation_names = self._explainer.names if self._explainer else []
         self.names = require_distinct_names([*self._kept, *self._outputs.names, *self._extras, *explanation_names])
         self.shap_scale = self._explainer.meaning if self._explainer else None
