@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -103,6 +104,44 @@ def test_a_time_out_ends_the_grandchildren_too(mltool):
     done = mltool(*problem, "--minimize", "output", "--timeout", 0.3, "--evaluations", 6, "--threads", 6, "--json")
     assert (done.json["best"]["variables"]["mode"], "--timeout" in done.err) == ("b", True)
     wait_until(lambda: all_ended(Path("pids").read_text()))
+
+
+# Each leaves the command's process group, and notes the id of a process that would go on for 30 s.
+SLEEPER = "sh -c 'echo $$ >> pids; exec sleep 30'"
+ESCAPES = f"timeout 30 {SLEEPER} &\nsetsid {SLEEPER} &\n(env -i setsid {SLEEPER} &)\n"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has subreapers")
+
+
+@on_linux
+@pytest.mark.parametrize(("ending", "code"), [("wait", 3), ("echo 1", 0)])
+def test_a_new_group_or_session_ends_with_its_run_and_nothing_else_does(mltool, ending, code):
+    problem = program(f"{ESCAPES}until [ $(wc -l < pids) = 3 ]; do sleep 0.01; done; {ending}")
+    pids = Path(write("pids", ""))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        mltool(*problem, "--minimize", "output", "--timeout", 1, "--evaluations", 1, code=code)
+        assert (len(pids.read_text().split()), all_ended(pids.read_text()), bystander.poll()) == (3, True, None)
+
+
+@on_linux
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_new_group_or_session_ends_with_mltool(mltool, stop):
+    pids = Path(write("pids", ""))
+    with subprocess.Popen([*COMMAND, *program(f"{ESCAPES}wait"), "--minimize", "output", "--threads", "2"]) as job:
+        wait_until(lambda: len(pids.read_text().split()) == 6)
+        job.send_signal(stop)
+    wait_until(lambda: all_ended(pids.read_text()))
+
+
+@on_linux
+def test_the_end_of_one_run_spares_the_orphans_of_another(mltool):
+    first = "(setsid sh -c 'sleep 0.3; touch done' &); until [ -e done ]; do sleep 0.01; done"
+    problem = [*program(f"if mkdir first; then {first}; fi; echo 1"), "--minimize", "output", "--threads", 2]
+    assert mltool(*problem, "--evaluations", 4, "--timeout", 5, "--json").json["failed"] == 0
+
+
+def test_a_program_that_cannot_start_is_a_failed_run(mltool):
+    problem = ["evolve", "--command", "./absent{n}", "--var", "n=0:1:int", "--minimize", "output"]
+    assert "could not start: No such file" in mltool(*problem, code=3).err
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
