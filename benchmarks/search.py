@@ -1,4 +1,4 @@
-"""`evolve` against pymoo and pycma, on TSPLIB's tours, and against dynamic programming."""
+"""`evolve` against pymoo and pycma, on g01 to g11 and TSPLIB's tours, and against dynamic programming."""
 
 import json
 import statistics
@@ -7,6 +7,7 @@ import sys
 import numpy as np
 
 from benchmarks.harness import COMPARISON_HEADER, Bench, mltool, print_header, print_row
+from benchmarks.search_constrained import PROBLEMS
 from benchmarks.search_peers import FUNCTIONS, peer_result, shift
 
 SEEDS = range(10)
@@ -21,7 +22,7 @@ OPTIMAL_TOURS = {
 
 
 def run(bench: Bench) -> None:
-    for job in (speed, functions, fronts, tours, knapsacks):
+    for job in (speed, functions, constrained, fronts, tours, knapsacks):
         if bench.wants(job.__name__):
             job(bench)
             print()
@@ -58,6 +59,14 @@ def functions(bench: Bench) -> None:
         ours = [[bench.report(*shifted(*job), *how)["best"]["value"] for job in jobs] for how in ([], ["-a", "cma-es"])]
         peers = [[remembered(bench, peer, *job) for job in jobs] for peer in ("ga", "de", "pycma")]
         print_row([function, dimensions, *(f"{statistics.median(values):.2g}" for values in ours + peers)])
+
+
+def constrained(bench: Bench) -> None:
+    print_header(["problem", "seeds within 0.1% of the optimum", "worst relative error"])
+    for name, problem in PROBLEMS.items():
+        found = [bench.report(*problem.arguments(), "--seed", seed)["best"] for seed in SEEDS]
+        errors = [abs(best["value"] / problem.optimum - 1) if best["feasible"] else np.inf for best in found]
+        print_row([name, f"{sum(error <= 1e-3 for error in errors)} of {len(SEEDS)}", f"{max(errors):.1g}"])
 
 
 def fronts(bench: Bench) -> None:
@@ -109,4 +118,5 @@ def knapsack_matches(bench: Bench, count: int, kind: str, seed: int) -> bool:
         best[weight:] = np.maximum(best[weight:], best[:-weight] + value)
     np.savetxt(bench.work / "items.csv", np.c_[values, weights], "%d", ",", header="value,weight", comments="")
     goals = ["--maximize", "sum(value)", "--subject-to", f"sum(weight) <= {capacity}"]
-    return bench.report("evolve", "--choose", "items.csv", *goals)["best"]["value"] == best[capacity]
+    report = bench.report("evolve", "--choose", "items.csv", *goals)
+    return (report["best"]["value"], report["stopped"]) == (best[capacity], "optimal")

@@ -2,8 +2,9 @@
 
 import ast
 import math
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -16,6 +17,14 @@ EQUALITY_TOLERANCE = 1e-6
 ROUNDING = 1e-12  # Relative to the larger side.
 
 
+class Comparison(NamedTuple):
+    """One comparison of numbers in a constraint, as `excess <= 0`, `excess < 0` or `excess == 0`."""
+
+    excess: Callable[[Scope], Floats]
+    is_equality: bool
+    is_strict: bool
+
+
 class Constraint(VectorExpression):
     """A condition in the vector expression language. On a vector, it must hold for every element."""
 
@@ -24,14 +33,27 @@ class Constraint(VectorExpression):
         if not (self.is_condition or _is_boolean(self._tree)):
             raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
         self._margins: list[Formula] = []
-        self._residuals: list[Formula] = []
         self._sides: list[ast.expr] = []
         self._split(self._tree)
+        self._parts = list(_conjuncts(self._tree))
+        self.comparisons = [self._comparison_of(part) for part in self._parts if _is_numeric_comparison(part)]
+        self.compares_only_numbers = len(self.comparisons) == len(self._parts)
 
-    @property
-    def has_equality(self) -> bool:
-        """Whether one of its parts is an equality."""
-        return bool(self._residuals)
+    def equalities(self, *, in_alternatives: bool) -> list[Callable[[Scope], Floats]]:
+        """For each equality, a function that gives the difference between its sides.
+
+        One that is `in_alternatives`, as in `x == 0 or x >= 5`, gives zero where another alternative is nearer.
+        """
+        differences = [comparison.excess for comparison in self.comparisons if comparison.is_equality]
+        for part in self._parts if in_alternatives else []:
+            options = part.values if isinstance(part, ast.BoolOp) else []
+            for option in options:
+                if _is_numeric_comparison(option) and isinstance(option.ops[0], ast.Eq):
+                    differences.append(self._difference_where_nearest(option, options))
+        return differences
+
+    def is_linear_in(self, is_variable: Callable[[str], bool]) -> bool:
+        return self.compares_only_numbers and super().is_linear_in(is_variable)
 
     @property
     def is_additive(self) -> bool:
@@ -42,10 +64,6 @@ class Constraint(VectorExpression):
         """The constraint in the standard form g(x) <= 0: a row for each candidate, and a column for each g."""
         return np.hstack([self._computed(margin, scope) for margin in self._margins])
 
-    def residuals(self, scope: Scope) -> Floats:
-        """The differences between the sides of its equalities."""
-        return np.hstack([self._computed(residual, scope) for residual in self._residuals])
-
     def left_side(self, scope: Scope) -> float | None:
         """The first candidate's value of the left side, or None unless this is one comparison of two numbers."""
         match self._tree:
@@ -53,6 +71,30 @@ class Constraint(VectorExpression):
                 [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
                 return value if math.isfinite(value) and not more else None
         return None
+
+    def _terms(self) -> list[ast.expr]:
+        sides = ([part.left, *part.comparators] if _is_numeric_comparison(part) else [part] for part in self._parts)
+        return [side for pair in sides for side in pair]
+
+    def _comparison_of(self, node: ast.Compare) -> Comparison:
+        [relation] = node.ops
+        sides = [self._compile(side, 0) for side in (node.left, *node.comparators)]
+        smaller, larger = reversed(sides) if isinstance(relation, ast.Gt | ast.GtE) else sides
+        return Comparison(
+            partial(self._computed, lambda scope: _difference(smaller(scope), larger(scope))),
+            is_equality=isinstance(relation, ast.Eq),
+            is_strict=isinstance(relation, ast.Lt | ast.Gt),
+        )
+
+    def _difference_where_nearest(self, equality: ast.Compare, options: list[ast.expr]) -> Callable[[Scope], Floats]:
+        difference = self._comparison_of(equality).excess
+        others = [self._violation(option) for option in options if option is not equality]
+
+        def where_nearest(scope: Any) -> Floats:
+            own = difference(scope)
+            return np.where(reduce(np.fmin, [violation(scope) for violation in others]) < np.abs(own), 0, own)
+
+        return partial(self._computed, where_nearest)
 
     def _split(self, node: ast.expr) -> None:
         """Add the margins of each part of a conjunction."""
@@ -67,8 +109,6 @@ class Constraint(VectorExpression):
                 second = self._compile(right, 0)
                 self._sides += [left, right]
                 self._margins += _margins_between(first, second, relation)
-                if isinstance(relation, ast.Eq):
-                    self._residuals.append(lambda scope: first(scope) - second(scope))
             case _:
                 self._sides.append(node)
                 self._margins.append(self._violation(node))
@@ -89,6 +129,29 @@ class Constraint(VectorExpression):
                 return _summed(self._violation(condition))
         truth = self._compile(node, 0)
         return lambda scope: 1 - np.abs(np.sign(truth(scope)))
+
+
+def _difference(left: Floats, right: Floats) -> Floats:
+    """Zero where the two differ only in their last bits, as 7 and 0.07 * 100 do."""
+    return np.where(np.abs(left - right) < 2 * np.spacing(np.abs(left)), 0, left - right)
+
+
+def _conjuncts(node: ast.expr) -> Iterator[ast.expr]:
+    """The conditions that must all hold, for every element, if this one is to."""
+    match node:
+        case ast.BoolOp(op=ast.And(), values=parts):
+            for part in parts:
+                yield from _conjuncts(part)
+        case ast.Compare(ops=[_, _, *_]):
+            yield from _conjuncts(unchained(node))
+        case ast.Call(func=ast.Name(id="all"), args=[condition]):
+            yield from _conjuncts(condition)
+        case _:
+            yield node
+
+
+def _is_numeric_comparison(node: ast.expr) -> TypeGuard[ast.Compare]:
+    return isinstance(node, ast.Compare) and len(node.ops) == 1 and _has_margin(node)
 
 
 def _is_boolean(node: ast.expr) -> bool:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from mltool.core.arrays import Array, Floats, Mask
 from mltool.core.expressions import FUNCTIONS, MAX_DEPTH, Expression, Formula, Function, Lookup, OperandType
+from mltool.core.formula_shapes import NodeTest, is_linear, may_jump
 
 CONSTANTS = {"pi": math.pi, "e": math.e}  # For lookups to fall back on, so that a user's own `e` comes first.
 MAX_RANGE = 1_000_000
@@ -85,6 +86,21 @@ class VectorExpression(Expression):
     def is_additive(self) -> bool:
         """Whether each chosen element changes it by an amount of its own."""
         return is_additive_tree(self._tree)
+
+    def is_linear_in(self, is_variable: Callable[[str], bool]) -> bool:
+        """Whether it is a constant plus multiples of the names that are variables."""
+        return all(is_linear(term, self._names_that(is_variable)) for term in self._terms())
+
+    def may_jump_in(self, is_variable: Callable[[str], bool]) -> bool:
+        """Whether it tests or rounds one of the names that are variables, and so need not be continuous in them."""
+        return any(may_jump(term, self._names_that(is_variable)) for term in self._terms())
+
+    def _terms(self) -> list[ast.expr]:
+        """The expressions that decide its shape."""
+        return [self._tree]
+
+    def _names_that(self, test: Callable[[str], bool]) -> NodeTest:
+        return lambda node: isinstance(node, ast.Name) and test(self._backticked.get(node.id, node.id))
 
     def compared_texts(self) -> Iterator[tuple[str, str]]:
         """Each name that is compared with quoted text, and that text."""

@@ -71,7 +71,7 @@ class EvolveOptions(Options, frozen=True, kw_only=True):
     time: Annotated[str | None, _selection("Hold out later rows.", "COL")] = None
     independent_rows: Annotated[bool, _selection(INDEPENDENT_ROWS_HELP)] = False
     algorithm: Annotated[
-        str | None, _search("ga, pso, aco, bees, de, cma-es or nsga2; else by the problem.", "NAME", short="a")
+        str | None, _search("ga, pso, aco, bees, de, cma-es, nsga2 or milp; else by the problem.", "NAME", short="a")
     ] = None
     settings: Annotated[dict[str, object], _search(SETTINGS_HELP, "NAME=VALUE", short="s", flag="set")] = {}
     evaluations: Annotated[int | None, _search("Try at most so many points.", "N", least=1, most=10**12)] = None

@@ -7,14 +7,17 @@ import numpy as np
 from mltool.core.errors import counted, shortened
 from mltool.core.option_names import option
 from mltool.jobs.evolve.problem import Solution
-from mltool.jobs.evolve.result import EvolveResult, SearchHistory
+from mltool.jobs.evolve.result import MILP, EvolveResult, SearchHistory
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
 
 MAX_NAMES = 100
 MAX_FRONT_ROWS = 9
 _STOP_REASONS = {
-    "converged": "restarts found nothing better, though a better point may exist",
+    "optimal": "optimal; no better point exists",
+    "infeasible": "infeasible; no point can meet every constraint",
+    "converged": "independent starts agreed, though a better point may exist",
+    "stalled": "no more progress, though a better point may exist",
     "exhausted": "every possible point was tried",
     "evaluations": f"at the limit of {option('evaluations')}",
     "time-limit": f"at {option('time_limit')}",
@@ -34,10 +37,7 @@ def _format_value(value: Any, digits: int = 8) -> str:
 def draw_evolution(page: Page, result: EvolveResult, history: SearchHistory, written: dict[str, str]) -> None:
     """Draw the outcome of a search. `written` has the path of each file that was saved, by what it holds."""
     page.heading(_headline(result))
-    restarts = f" with {counted(result.restarts, 'restart')}" * bool(result.restarts)
-    failed = f"; {result.failed:,} had no result" * bool(result.failed)
-    page.line(f"Algorithm: {result.algorithm}, {counted(result.evaluations, 'evaluation')}{restarts}{failed}")
-    page.line(f"Stopped: {_STOP_REASONS[result.stopped]}")
+    _draw_effort(page, result)
     if result.front and result.best.feasible:
         _draw_front(page, result)
         page.heading(f"A balanced point: {_format_value(result.best.values)}")
@@ -47,6 +47,18 @@ def draw_evolution(page: Page, result: EvolveResult, history: SearchHistory, wri
         _draw_convergence(page, history)
     if written:
         page.heading("Saved " + ", ".join(f"the {role} to {path}" for role, path in written.items()))
+
+
+def _draw_effort(page: Page, result: EvolveResult) -> None:
+    if result.algorithm == MILP:
+        page.line(f"Algorithm: {MILP} (HiGHS), since the problem is linear")
+    else:
+        restarts = f" with {counted(result.restarts, 'restart')}" * bool(result.restarts)
+        failed = f"; {result.failed:,} had no result" * bool(result.failed)
+        page.line(f"Algorithm: {result.algorithm}, {counted(result.evaluations, 'evaluation')}{restarts}{failed}")
+    page.line(f"Stopped: {_STOP_REASONS[result.stopped]}")
+    if result.gap is not None and result.stopped != "optimal":
+        page.line(f"Optimality gap: {100 * result.gap:.2g}%; no point is better than {_format_value(result.bound, 10)}")
 
 
 def _headline(result: EvolveResult) -> str:
@@ -80,7 +92,8 @@ def _draw_results(page: Page, best: Solution) -> None:
     if best.constraints:
         page.line()
         rows = [
-            (one.constraint, _format_value(one.left_side), "met" if one.met else "VIOLATED") for one in best.constraints
+            (shortened(one.constraint, 50), _format_value(one.left_side), "met" if one.met else "VIOLATED")
+            for one in best.constraints
         ]
         page.table(["constraint", "left side", ""], rows)
     if best.held_out:

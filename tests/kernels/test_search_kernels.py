@@ -12,13 +12,12 @@ from tests.kernels.twins import assert_twins_agree, exports_of, spy_on
 
 def test_search_kernels(mltool, monkeypatch):
     places = np.random.default_rng(0).integers(20, size=(25, 2)).tolist()
-    monkeypatch.setattr("mltool.algorithms.search.knapsack.BRANCH_STEPS", 3000)
     items = ["--choose", SAMPLES / "items.csv", "--maximize", "sum(value)"]
     jobs = [
         ["--tour", write_rows("many.csv", [["x", "y"], *places])],
         ["--tour", write_rows("many.csv", [["x", "y"], *places]), "-a", "pso"],
         ["--tour", write_rows("two.csv", [["x", "y"], *places[:2]])],
-        [*items, "--subject-to", "sum(weight)<=90", "--subject-to", "count()==12"],
+        [*items, "--subject-to", "sum(weight)<=90", "--subject-to", "count()==12", "-a", "ga"],
         [*items, "--minimize", "sum(weight)"],
     ]
     for job in jobs:

@@ -30,7 +30,9 @@ def project_onto_equalities(points: Floats, genes: Ints, residuals: Callable[[Fl
         if not len(rows):
             break
         # With many genes, one point's Jacobian serves for all. That is exact for linear constraints.
-        jacobians = _jacobians(points[rows if len(genes) <= MAX_GENES_FOR_OWN_JACOBIAN else rows[:1]], genes, residuals)
+        jacobians = jacobians_at(
+            points[rows if len(genes) <= MAX_GENES_FOR_OWN_JACOBIAN else rows[:1]], genes, residuals
+        )
         moving = points[np.ix_(rows, genes)]
         jacobians = jacobians * ((step == 0) | ((moving > 0) & (moving < 1)))[:, :, None]
         products = jacobians.transpose(0, 2, 1) @ jacobians
@@ -40,7 +42,7 @@ def project_onto_equalities(points: Floats, genes: Ints, residuals: Callable[[Fl
     return points
 
 
-def _jacobians(points: Floats, genes: Ints, residuals: Callable[[Floats], Floats]) -> Floats:
+def jacobians_at(points: Floats, genes: Ints, residuals: Callable[[Floats], Floats]) -> Floats:
     """The Jacobian at each point, by finite differences: a row for each gene and a column for each residual."""
     steps = np.where(points[:, genes] > 0.5, -(2.0**-26), 2.0**-26)
     moved = np.repeat(points[:, None], len(genes) + 1, axis=1)

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, Mask, blocks
-from mltool.kernels.packing import explore, repack
+from mltool.kernels.packing import repack
 
 SWAPS = 3
-BRANCH_STEPS = 20_000_000
 CORE = 200  # How many items round the last greedy choice a first generation varies.
 
 
@@ -18,15 +17,15 @@ class Knapsack(NamedTuple):
 
     inverted: Mask  # Of all items: those for which the gain is in leaving them out.
     fixed: Mask  # Of all items: those that every best selection takes.
-    open_items: Ints  # The items still to decide, from the most efficient to the least, as are the next three.
+    open_items: Ints  # The items still to decide, from the most efficient to the least, as are the next two.
     gains: Floats
     loads: Floats  # What each item uses of each limit.
-    incumbent: Mask  # The best selection known before the search.
     base_excess: Floats  # The excess over each limit with no open item taken.
+    multipliers: Floats  # The Lagrange multiplier of each limit.
 
     @classmethod
     def fit(cls, items: int, measure: Callable[[Mask], Floats]) -> "Knapsack | None":
-        """The reduced problem, or None if an item's cost or load is undefined.
+        """The problem with every item open, or None if an item's cost or load is undefined.
 
         `measure` gives each selection's cost and its excess over each limit.
         """
@@ -45,38 +44,36 @@ class Knapsack(NamedTuple):
         loads = contributions[:, 1:]
         multipliers = _lagrange_multipliers(gains, loads, base_excess)
         order = np.argsort(-gains / np.maximum(loads @ multipliers, 1e-200), kind="stable")
-        nothing = np.zeros(items, bool)
-        whole = cls(
+        return cls(
             inverted=inverted,
-            fixed=nothing,
+            fixed=np.zeros(items, bool),
             open_items=order,
             gains=gains[order],
             loads=np.ascontiguousarray(loads[order]),
-            incumbent=nothing,
             base_excess=base_excess,
+            multipliers=multipliers,
         )
-        return whole._reduced(multipliers)
 
-    def _reduced(self, multipliers: Floats) -> "Knapsack":
-        """The problem with some items fixed by their reduced costs.
+    def core(self, size: int | None = None) -> "Knapsack":
+        """The problem with some items fixed by their reduced costs, leaving the `size` that are most in doubt.
 
-        The multipliers give a Lagrangian bound on any selection's gain. An item is fixed if going against its reduced
-        profit would bring that bound below the incumbent's gain.
+        The multipliers give a Lagrangian bound on any selection's gain. With no `size`, an item is fixed if going
+        against its reduced profit would bring that bound below the gain of a known selection.
         """
-        reduced_profits = self.gains - self.loads @ multipliers
-        bound = float(np.maximum(reduced_profits, 0).sum() - multipliers @ self.base_excess)
-        incumbent = self._incumbent(reduced_profits, bound)
-        in_doubt = np.abs(reduced_profits) <= max(bound - self._gain(incumbent) + 1e-9, np.abs(reduced_profits).min())
+        reduced_profits = self.gains - self.loads @ self.multipliers
+        bound = float(np.maximum(reduced_profits, 0).sum() - self.multipliers @ self.base_excess)
+        known = max(self._gain(self._greedy()), self._gain(reduced_profits > 0))
+        certainties = np.abs(reduced_profits)
+        threshold = np.sort(certainties)[:size][-1] if size else max(bound - known + 1e-9, certainties.min())
+        in_doubt = certainties <= threshold
         taken = ~in_doubt & (reduced_profits > 0)
         fixed = self.fixed.copy()
         fixed[self.open_items[taken]] = True
-        return Knapsack(
-            inverted=self.inverted,
+        return self._replace(
             fixed=fixed,
             open_items=self.open_items[in_doubt],
             gains=self.gains[in_doubt],
             loads=self.loads[in_doubt],
-            incumbent=incumbent[in_doubt],
             base_excess=self.base_excess + taken @ self.loads,
         )
 
@@ -84,19 +81,8 @@ class Knapsack(NamedTuple):
         """A selection's total gain, or minus infinity if it is infeasible."""
         return float(taken @ self.gains) if (self.base_excess + taken @ self.loads <= 0).all() else -np.inf
 
-    def _incumbent(self, reduced_profits: Floats, bound: float) -> Mask:
-        """The greedy selection, or a better one from a limited branch and bound near the Lagrangian solution."""
-        [greedy] = self.repaired(np.zeros((1, len(reduced_profits)), bool))
-        worthwhile = reduced_profits > 0
-        order = np.abs(reduced_profits).argsort(kind="stable")
-        contributions = np.column_stack([self.gains, self.loads])
-        start = worthwhile @ contributions + np.append(0, self.base_excess)
-        changes = np.where(worthwhile[:, None], -contributions, contributions)[order]
-        flipped = np.zeros(len(order), bool)
-        found = explore(
-            np.abs(reduced_profits)[order], changes, start, bound, self._gain(greedy), BRANCH_STEPS, flipped
-        )
-        return max(worthwhile ^ flipped[order.argsort()] if found else greedy, worthwhile, key=self._gain)
+    def _greedy(self) -> Mask:
+        return self.repaired(np.zeros((1, len(self.gains)), bool))[0]
 
     def repaired(self, taken: Mask) -> Mask:
         """The selections, made feasible and improved by swaps, in place."""
@@ -104,9 +90,10 @@ class Knapsack(NamedTuple):
         return taken
 
     def initial_population(self, noise: Floats) -> Mask:
-        """A first generation: the incumbent, and greedy selections with more and more noise round the break item."""
+        """A first generation: the greedy selection, and others with more and more noise round the break item."""
         positions = np.arange(len(self.gains)) + np.linspace(0, CORE, len(noise))[1:, None] * (noise[1:] - 0.5)
-        return np.vstack([self.incumbent, positions < self.incumbent.sum()])
+        greedy = self._greedy()
+        return np.vstack([greedy, positions < greedy.sum()])
 
     def chosen(self, taken: Mask) -> Mask:
         """The user's items that are chosen, given the open items that are taken."""

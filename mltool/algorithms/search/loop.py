@@ -20,8 +20,11 @@ from mltool.runtime.run import Run
 FINDS_TO_CONVERGE = 3  # Attempts that must end at the same optimum.
 FRONT_SIZE = 100  # Unless the population is larger.
 MAX_GENERATION_CELLS = 20_000_000
+POLISHING_SHARE = 0.1  # Of a time limit.
 
-StopReason: TypeAlias = Literal["converged", "exhausted", "evaluations", "time-limit"]
+StopReason: TypeAlias = Literal[
+    "optimal", "infeasible", "converged", "stalled", "exhausted", "evaluations", "time-limit"
+]
 
 
 class GenerationBudget(NamedTuple):
@@ -38,6 +41,8 @@ class SearchObjective:
     space: SearchSpace
     default_budget: int  # Evaluations, where the user sets no limit.
     distinct_points = math.inf  # For an objective that counts each point once: how many there are.
+    may_have_isolated_points = False  # Which every start would miss, so that their agreement would mean nothing.
+    is_polished = False  # Whether it implements `polish`.
 
     def initial_population(self, points: Floats) -> Floats:
         """The first generation of an attempt, given a random one."""
@@ -46,6 +51,10 @@ class SearchObjective:
     def improve(self, points: Floats, best: Floats | None) -> Floats:
         """The points after a repair or a local search. `best` is the best point so far, if there is one."""
         return points
+
+    def polish(self, start: Population, deadline: float) -> Population:
+        """The better of this one point and what a local solver makes of it."""
+        raise NotImplementedError
 
     def evaluate(self, points: Floats, generation: GenerationBudget) -> tuple[Population, int]:
         """The scored points, or as many as the generation's budget allows, and the evaluations that they took."""
@@ -92,7 +101,9 @@ class SearchLoop:
         self._limits = limits
         self._run = run
         self._budget = limits.budget(objective)
-        self._deadline = limits.started + (limits.seconds or math.inf)
+        seconds = limits.seconds or math.inf
+        self._polishing_deadline = limits.started + seconds
+        self._deadline = limits.started + seconds * (1 - POLISHING_SHARE * objective.is_polished)
         self._shown = 0.0
         # After whole generations only, so that a search resumed from them goes on as this one would.
         self.progress = SearchProgress()
@@ -107,11 +118,25 @@ class SearchLoop:
             if not is_whole:
                 reason = "evaluations" if progress.evaluations >= self._budget else "time-limit"
                 is_new = progress.evaluations > self.progress.evaluations or not self.history
-                return SearchOutcome(progress, reason, np.array(self.history + _summary(progress) * is_new))
+                return self._outcome(progress, reason, self.history + _summary(progress) * is_new)
             self.history += _summary(progress)
             self.progress = progress
             after_generation()
-        return SearchOutcome(self.progress, reason, np.array(self.history))
+        return self._outcome(self.progress, reason, self.history)
+
+    def _outcome(self, progress: SearchProgress, reason: StopReason, history: list[list[float]]) -> SearchOutcome:
+        """The outcome after a last polish, which no checkpoint holds, since the search may yet be continued."""
+        if progress.best:
+            best = self._polished(progress.best)
+            progress = replace(progress, best=best)
+            history = history[:-1] + _summary(progress)
+            if reason == "converged" and not progress.attempt.agrees_with(best):
+                reason = "stalled"
+        return SearchOutcome(progress, reason, np.array(history))
+
+    def _polished(self, best: Population) -> Population:
+        can_polish = self._objective.is_polished and math.isfinite(best.violations[0])
+        return self._objective.polish(best, self._polishing_deadline) if can_polish else best
 
     def show(self, evaluations: int, status: str) -> None:
         """Report a status line, and how much of the budget is spent."""
@@ -125,8 +150,10 @@ class SearchLoop:
         progress = self.progress
         if progress.evaluations >= self._objective.distinct_points:
             return "exhausted"
-        if progress.attempt.finds >= FINDS_TO_CONVERGE:
+        if progress.attempt.finds >= FINDS_TO_CONVERGE and not self._objective.may_have_isolated_points:
             return "converged"
+        if progress.attempt.finds + progress.attempt.repeats >= FINDS_TO_CONVERGE:
+            return "stalled"
         if progress.evaluations >= self._budget:
             return "evaluations"
         return "time-limit" if progress.generations and time.monotonic() >= self._deadline else None
@@ -162,7 +189,12 @@ class SearchLoop:
         assert after.best
         attempt = before.attempt.after(scored, spent, before.best, after.best)
         if attempt.stalled >= searcher.patience:
-            return replace(after, attempt=attempt.restarted(after.best), state=None), True
+            best = after.best
+            if self._objective.is_polished:  # Or attempts could agree on a point that is not even a local optimum.
+                polished = self._polished(scored.best())
+                best = best.joined(polished).best()
+                attempt = attempt.after(polished, 0, after.best, best)
+            return replace(after, best=best, attempt=attempt.restarted(best), state=None), True
         state = searcher.start(space, scored, planned) if state is None else searcher.tell(space, state, scored)
         return replace(after, attempt=attempt, state=state), True
 

@@ -31,6 +31,7 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
     records: Floats = field(default_factory=lambda: np.full((2, 2), np.inf))
     stalled: int = field(default=0, name="idle")  # Generations since a record.
     evaluations: int = field(default=0, name="spent")
+    repeats: int = 0  # Earlier attempts that ended at a worse fitness, and tried no new point on the way.
 
     def after(self, scored: Population, spent: int, old_best: Population | None, best: Population) -> "Attempt":
         """The attempt after one more generation.
@@ -59,20 +60,35 @@ class Attempt(Struct, frozen=True, forbid_unknown_fields=True):
     def restarted(self, best: Population) -> "Attempt":
         """The next attempt, which counts this one if it ended at the best fitness so far.
 
-        An attempt that tried nothing new, or left a Pareto front as it was, also speaks for convergence.
+        An attempt that left a Pareto front as it was also speaks for convergence.
         """
         fitness = self.records[0].tolist()
         best_fitness = self.best_fitness.tolist()
-        if len(best) > 1 or not self.evaluations:
-            finds = self.finds + 1
+        finds = self.finds
+        repeats = self.repeats
+        if len(best) > 1:
+            finds += 1
         elif _is_better(fitness, best_fitness, self.scale, AGREEMENT):
             finds = 1
+            repeats = 0
             best_fitness = fitness
-        else:
-            finds = self.finds + (
-                math.isfinite(fitness[0]) and not _is_better(best_fitness, fitness, self.scale, AGREEMENT)
-            )
-        return Attempt(restarts=self.restarts + 1, finds=finds, best_fitness=np.array(best_fitness), scale=self.scale)
+        elif math.isfinite(fitness[0]) and not _is_better(best_fitness, fitness, self.scale, AGREEMENT):
+            finds += 1
+        elif not self.evaluations:
+            repeats += 1
+        return Attempt(
+            restarts=self.restarts + 1,
+            finds=finds,
+            best_fitness=np.array(best_fitness),
+            scale=self.scale,
+            repeats=repeats,
+        )
+
+    def agrees_with(self, best: Population) -> bool:
+        """Whether the fitness at which the earlier attempts agreed is as good as this point's."""
+        fitness = [float(best.violations[0]), float(best.values[0, 0])]
+        is_front = best.values.shape[1] > 1
+        return is_front or not _is_better(fitness, self.best_fitness.tolist(), self.scale, AGREEMENT)
 
 
 def _is_better(fitness: list[float], other: list[float], scale: float, tolerance: _Tolerance) -> bool:

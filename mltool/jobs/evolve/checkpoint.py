@@ -76,6 +76,8 @@ class Checkpoint:
 
     def _decoded_progress(self, progress: SearchProgress, searcher: Searcher) -> SearchProgress:
         """Decode the searcher's own state, and check that the stored arrays have the problem's dimensions."""
+        if progress.best:
+            self._problem.resume_with(progress.best.points.shape[1])
         space = self._problem.space
         if progress.state is not None:
             state_type = get_type_hints(searcher.start)["return"]

@@ -12,14 +12,14 @@ from mltool.core.vector_expressions import CONSTANTS, Scope
 from mltool.interfaces.search_space import SearchSpace
 from mltool.jobs.evolve.goals import Goals, name_lookup
 from mltool.jobs.evolve.items import ItemTable, digest
-from mltool.jobs.evolve.problem import OutputColumns, Problem, Solution
+from mltool.jobs.evolve.problem import LinearVariables, OutputColumns, Problem, Solution
 from mltool.jobs.evolve.variables import MAX_GENES
 from mltool.runtime.run import Run
 from mltool.tables.table import Table
 
 
 class SubsetProblem(Problem):
-    """A problem with a bit for each row. If it is linear, it is a knapsack problem, and gets greedy repair."""
+    """A problem with a bit for each row. If it is linear, it is a knapsack problem, and some rows are fixed."""
 
     kind = "choose"
 
@@ -42,8 +42,28 @@ class SubsetProblem(Problem):
         self.identity = [count, *map(digest, columns_read.values())]
         self.default_budget = min(100_000, 100_000_000 // count)
         is_knapsack = len(goals.objectives) == 1 and all(formula.is_additive for formula in goals.formulas)
-        self._knapsack = Knapsack.fit(count, self._costs_and_margins) if is_knapsack else None
-        self.space = SearchSpace.of_bits(len(self._knapsack.open_items) if self._knapsack else count)
+        self._whole_knapsack = Knapsack.fit(count, self._costs_and_margins) if is_knapsack else None
+        self._search_core()
+
+    def _search_core(self, size: int | None = None) -> None:
+        self._knapsack = self._whole_knapsack.core(size) if self._whole_knapsack else None
+        self.space = SearchSpace.of_bits(len(self._knapsack.open_items) if self._knapsack else self._items.count)
+
+    def resume_with(self, width: int) -> None:
+        self._search_core(width)
+
+    def linear_variables(self) -> LinearVariables | None:
+        if not self._knapsack or not all(constraint.compares_only_numbers for constraint in self.goals.constraints):
+            return None
+        # The two differ only in the open items.
+        extremes = self._chosen(np.repeat([[0.0], [1.0]], self.space.width, axis=1)) * 1.0
+        return LinearVariables(
+            low=extremes.min(axis=0),
+            high=extremes.max(axis=0),
+            is_integer=np.ones(self._items.count, bool),
+            scope=self._scope_of,
+            details=self._details_of,
+        )
 
     def _check_goals(self, scope: Scope) -> None:
         """Refuse a formula that does not reduce the rows to one value."""
@@ -51,7 +71,7 @@ class SubsetProblem(Problem):
             if formula.values(scope).shape[1] > 1:
                 raise UsageError(f"{quoted(formula.text)} has a value for each row. Use sum, mean, min, max or all.")
 
-    def _scope_of(self, chosen: Mask) -> Scope:
+    def _scope_of(self, chosen: Array) -> Scope:
         return Scope(self._lookup, len(chosen), chosen)
 
     def _costs_and_margins(self, chosen: Mask) -> Floats:
@@ -73,7 +93,10 @@ class SubsetProblem(Problem):
         return self.space.encode(self._knapsack.repaired(points >= 0.5)) if self._knapsack else points
 
     def details(self, point: Floats) -> dict[str, Any]:
-        rows = np.flatnonzero(self._chosen(point[None])).tolist()
+        return self._details_of(self._chosen(point[None]))
+
+    def _details_of(self, chosen: Array) -> dict[str, Any]:
+        rows = np.flatnonzero(chosen).tolist()
         return {"chosen": [self._labels[row] for row in rows], "rows": [row + 1 for row in rows]}
 
     def table(self, solution: Solution) -> OutputColumns:

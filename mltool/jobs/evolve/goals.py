@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, Ints, Mask
 from mltool.core.constraints import Constraint
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.expressions import Lookup, OperandType
@@ -37,6 +37,14 @@ class ConstraintCheck(Struct, frozen=True):
     constraint: str
     met: bool
     left_side: float | None
+
+
+class ConstraintColumns(NamedTuple):
+    """What each column of `Goals.standard_form` after the cost stands for."""
+
+    constraint: Ints  # The index of the constraint that it is from.
+    is_equality: Mask
+    is_strict: Mask
 
 
 class Goals:
@@ -79,6 +87,22 @@ class Goals:
             if column.shape[1] != 1:
                 raise UsageError(f"{quoted(objective.text)} is {column.shape[1]:,} numbers, not one. Use sum(...).")
         return np.hstack(columns) * self.signs
+
+    def standard_form(self, scope: Scope) -> Floats:
+        """Return each point's cost, and then g(x) for every comparison g(x) <= 0 or g(x) == 0 in the constraints."""
+        comparisons = (comparison for constraint in self.constraints for comparison in constraint.comparisons)
+        return np.hstack([self.costs(scope), *(comparison.excess(scope) for comparison in comparisons)])
+
+    def constraint_columns(self, scope: Scope) -> ConstraintColumns:
+        """Describe the columns of `standard_form`, in which a comparison of vectors has one for each element."""
+        columns = [
+            (index, comparison.is_equality, comparison.is_strict)
+            for index, constraint in enumerate(self.constraints)
+            for comparison in constraint.comparisons
+            for _ in comparison.excess(scope)[0]
+        ]
+        indices, is_equality, is_strict = np.array(columns, np.int64).reshape(-1, 3).T
+        return ConstraintColumns(indices, is_equality=is_equality > 0, is_strict=is_strict > 0)
 
     def score(self, points: Floats, scope: Scope) -> Population:
         """Return the points with their costs and constraint violations, both infinite where either is undefined."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,12 +19,15 @@ from mltool.interfaces.searcher import SEVERAL_OBJECTIVES, Searcher
 from mltool.jobs.evolve.files import ResultFiles
 from mltool.jobs.evolve.problem import Problem
 from mltool.jobs.evolve.problems import build_problem
-from mltool.jobs.evolve.result import EvolveResult, SearchHistory
+from mltool.jobs.evolve.result import MILP, EvolveResult, SearchHistory
 from mltool.jobs.files import checked_outputs
 from mltool.jobs.outcome import JobOutcome
 from mltool.options.evolve import EvolveOptions
 from mltool.runtime.run import Run
 from mltool.tables.output import Output
+
+if TYPE_CHECKING:
+    from mltool.jobs.evolve.checkpoint import Checkpoint
 
 MAX_MULTI_OBJECTIVE_BUDGET = 50_000
 
@@ -63,25 +66,55 @@ def evolve(options: EvolveOptions, run: Run) -> JobOutcome[FinishedSearch]:
     outputs = checked_outputs(options)
     problem = build_problem(options, run)
     files = ResultFiles(problem, outputs)
-    result, history = _search(problem, options, outputs.get("checkpoint"), run)
+    checkpoint = _open_checkpoint(outputs.get("checkpoint"), problem, run)
+    name = options.algorithm or (checkpoint.algorithm if checkpoint else None)
+    budget = SearchBudget(options.evaluations, options.time_limit)
+    solved = _solve_if_linear(problem, name, options, budget, run)
+    result, history = solved or _search(problem, None if name == MILP else name, options, budget, checkpoint, run)
     written = files.write(result, history)
     return JobOutcome(FinishedSearch(result, history, written), failure=_infeasibility_error(result))
 
 
+def _open_checkpoint(output: Output | None, problem: Problem, run: Run) -> "Checkpoint | None":
+    if not output:
+        return None
+    from mltool.jobs.evolve.checkpoint import Checkpoint
+
+    return Checkpoint(output, problem, run.seed)
+
+
+def _solve_if_linear(
+    problem: Problem, name: str | None, options: EvolveOptions, budget: SearchBudget, run: Run
+) -> tuple[EvolveResult, SearchHistory] | None:
+    """Solve a linear problem exactly, unless a searcher is named or given settings. None calls for a search."""
+    variables = problem.linear_variables() if name in (None, MILP) and not options.settings else None
+    if not variables:
+        if name == MILP:
+            raise UsageError(f"{MILP} takes one linear objective, linear constraints and no {option('settings')}")
+        return None
+    from mltool.jobs.evolve.linear import solve_linear
+
+    run.listener.status("solving the linear programme")
+    if not (solved := solve_linear(problem, variables, budget)):
+        run.listener.note("the problem is linear, but past the solver's size, precision or time, so it was searched.")
+    elif options.checkpoint:
+        run.listener.note("the problem is linear and was solved without a search, so no checkpoint was saved.")
+    return solved
+
+
 def _search(
-    problem: Problem, options: EvolveOptions, checkpoint_output: Output | None, run: Run
+    problem: Problem,
+    name: str | None,
+    options: EvolveOptions,
+    budget: SearchBudget,
+    checkpoint: "Checkpoint | None",
+    run: Run,
 ) -> tuple[EvolveResult, SearchHistory]:
     """Run the search to its end, resuming from the checkpoint and saving to it if there is one."""
     if len(problem.goals.objectives) > 1:
         problem.default_budget = min(problem.default_budget, MAX_MULTI_OBJECTIVE_BUDGET)
-    checkpoint = None
-    if checkpoint_output:
-        from mltool.jobs.evolve.checkpoint import Checkpoint
-
-        checkpoint = Checkpoint(checkpoint_output, problem, run.seed)
-    name = options.algorithm or (checkpoint and checkpoint.algorithm) or _default_algorithm(problem, options)
-    searcher = _create_searcher(problem, name, options.settings)
-    search = SearchLoop(searcher, problem, SearchBudget(options.evaluations, options.time_limit), run)
+    searcher = _create_searcher(problem, name or _default_algorithm(problem, options), options.settings)
+    search = SearchLoop(searcher, problem, budget, run)
 
     def on_progress() -> None:
         _show_status(search, problem, run)
@@ -162,4 +195,9 @@ def _infeasibility_error(result: EvolveResult) -> RequirementError | None:
     if result.best.feasible:
         return None
     violated = listed(check.constraint for check in result.best.constraints if not check.met)
-    return RequirementError(f"no point found meets every constraint; the nearest breaks {violated}")
+    cause = (
+        "no point can meet every constraint"
+        if result.stopped == "infeasible"
+        else "no point found meets every constraint"
+    )
+    return RequirementError(f"{cause}; the nearest breaks {violated}")

@@ -1,14 +1,15 @@
 """The base class of the problems that `evolve` searches, and a solution to one."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
 from mltool.algorithms.search.evaluation_cache import EvaluationCache
 from mltool.algorithms.search.loop import GenerationBudget, SearchObjective
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Floats, Mask
 from mltool.core.vector_expressions import Scope
 from mltool.interfaces.searcher import Population
 from mltool.jobs.evolve.goals import ConstraintCheck, Goals
@@ -32,6 +33,16 @@ class Solution(Struct, frozen=True, omit_defaults=True):
     held_out: dict[str, dict[str, float | None]] | None = None  # Test scores of the chosen features, and of all.
 
 
+class LinearVariables(NamedTuple):
+    """The variables of a linear problem. A point here is a row of their values, not of genes."""
+
+    low: Floats
+    high: Floats
+    is_integer: Mask
+    scope: Callable[[Floats], Scope]  # As the methods of `Problem`, for such points.
+    details: Callable[[Floats], dict[str, Any]]
+
+
 class Problem(SearchObjective):
     """An objective for the search loop, with what the job needs to report on it and to checkpoint it."""
 
@@ -47,6 +58,13 @@ class Problem(SearchObjective):
     def details(self, point: Floats) -> dict[str, Any]:
         """Return the fields of a `Solution` that say what the point is."""
         raise NotImplementedError
+
+    def linear_variables(self) -> LinearVariables | None:
+        """Return the variables if there is one objective, and it and the constraints are linear in them."""
+        return None
+
+    def resume_with(self, width: int) -> None:
+        """Prepare for a checkpoint whose points have so many genes."""
 
     def assess_best(self, point: Floats) -> dict[str, Any]:
         """Return further `Solution` fields for the best point alone, and give any warnings about it."""

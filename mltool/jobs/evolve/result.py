@@ -10,13 +10,15 @@ from mltool.interfaces.searcher import Searcher
 from mltool.jobs.evolve.goals import ObjectiveText
 from mltool.jobs.evolve.problem import Solution
 
+MILP = "milp"  # The algorithm of a linear problem.
+
 
 class EvolveResult(Struct, frozen=True):
     """The result of a search. Its fields are the keys of the JSON report."""
 
     problem: str
     algorithm: str
-    settings: Searcher
+    settings: Searcher | dict[str, object]
     objectives: list[ObjectiveText]
     best: Solution  # With several objectives, the point of the Pareto front that is nearest the ideal point.
     front: list[Solution]  # The Pareto front; empty with one objective.
@@ -25,6 +27,8 @@ class EvolveResult(Struct, frozen=True):
     failed: int  # Evaluations without a result.
     generations: int
     restarts: int
+    bound: float | None = None  # Of a linear problem: no feasible point has a better value.
+    gap: float | None = None  # Between the best value and the bound, as a fraction of the larger.
 
 
 class SearchHistory(NamedTuple):

@@ -17,7 +17,8 @@ from mltool.core.arrays import Array, Floats
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import OperandType
 from mltool.core.option_names import option
-from mltool.core.text import folded
+from mltool.core.text import folded, matching_name
+from mltool.core.vector_expressions import CONSTANTS
 from mltool.interfaces.search_space import SearchSpace, joined_spaces
 
 MAX_GENES = 20_000
@@ -56,8 +57,16 @@ class NumericRange(Struct, frozen=True, tag="Range"):
         return np.minimum(self.low + decoded * (self.high - self.low), self.high)
 
     def as_texts(self, decoded: Floats) -> list[str]:
-        """Format the values with every digit, and with no exponent, which not every program reads."""
-        return [np.format_float_positional(x + 0.0, trim="-" if self.whole else "0") for x in self.numbers(decoded)]
+        """Return the values that decoded genes stand for, as text."""
+        return self.formatted(self.numbers(decoded))
+
+    def formatted(self, numbers: Floats) -> list[str]:
+        """Format values with every digit, and with no exponent, which not every program reads."""
+        return [np.format_float_positional(x + 0.0, trim="-" if self.whole else "0") for x in numbers]
+
+    def as_range(self) -> "NumericRange | None":
+        """Return the range that has the same values."""
+        return self
 
     def plain(self, text: str) -> float | str:
         """Return a formatted value as JSON has it."""
@@ -100,6 +109,16 @@ class Choices(Struct, frozen=True, dict=True, tag="Options"):
         """Return the choices that decoded genes stand for, as they were typed."""
         return [self.texts[int(index)] for index in decoded]
 
+    def formatted(self, numbers: Floats) -> list[str]:
+        """Return the choices that are these numbers, as they were typed."""
+        return self.as_texts((numbers[:, None] == self._numbers).argmax(axis=1))
+
+    def as_range(self) -> NumericRange | None:
+        """Return the range that has the same values, if the choices are consecutive integers, as 0 and 1 are."""
+        numbers = np.sort(self._numbers)
+        is_range = not self.shuffled and numbers[0] % 1 == 0 and (np.diff(numbers) == 1).all()
+        return NumericRange(numbers[0], numbers[-1], whole=True) if is_range else None
+
     def plain(self, text: str) -> float | str:
         """Return a choice as JSON has it."""
         if not self._numbers_keep_spelling:
@@ -113,6 +132,17 @@ class Variable(Struct, frozen=True):
     name: str
     domain: NumericRange | Choices
     length: int | None = None  # Of a vector.
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it varies continuously."""
+        return isinstance(self.domain, NumericRange) and not self.domain.whole
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it has only one value."""
+        domain = self.domain
+        return len(domain.texts) == 1 if isinstance(domain, Choices) else domain.low == domain.high
 
     def values(self, decoded: Floats, operand_type: OperandType) -> Array:
         """Return its values for use in a formula, as numbers or as text."""
@@ -193,7 +223,7 @@ class Variables:
         ends = np.cumsum([variable.length or 1 for variable in variables]).tolist()
         if ends[-1] > MAX_GENES:
             raise UsageError(f"{ends[-1]:,} variables are past the limit of {MAX_GENES:,}")
-        self._genes = dict(zip(self.by_name, map(slice, [0, *ends], ends), strict=False))
+        self.genes = dict(zip(self.by_name, map(slice, [0, *ends], ends), strict=False))
         self.space = joined_spaces([variable.domain.space(variable.length or 1) for variable in variables])
 
     @property
@@ -205,10 +235,20 @@ class Variables:
             if isinstance(variable.domain, Choices)
         }
 
+    def named(self, name: str) -> Variable | None:
+        """Return the variable that a name in a formula stands for, if it is not a constant."""
+        if name in CONSTANTS and name not in self.by_name:
+            return None
+        return self.by_name.get(matching_name(name, self.by_name) or name)
+
+    def each_gene(self, values: Sequence[Any]) -> Array:
+        """Repeat a value of each variable for each of its genes."""
+        return np.repeat(values, [variable.length or 1 for variable in self.by_name.values()])
+
     def decode(self, points: Floats) -> dict[str, Floats]:
         """Return each variable's decoded genes, with a row for each point."""
         decoded = self.space.decode(points)
-        return {name: decoded[:, genes] for name, genes in self._genes.items()}
+        return {name: decoded[:, genes] for name, genes in self.genes.items()}
 
     def as_texts(self, point: Floats) -> dict[str, list[str]]:
         """Return each variable's values at one point, as a command gets them."""

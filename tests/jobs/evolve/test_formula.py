@@ -53,8 +53,9 @@ def test_an_undefined_value_ranks_last(mltool):
     assert "undefined" in mltool("evolve", "--minimize", "log(x)", "--var", "x=-2:-1", "--evaluations", 99, code=3).err
 
 
-def test_a_broken_constraint_exits_4_and_writes_no_result(mltool):
-    problem = ["evolve", "--minimize", "x", "--var", "x=0:1", "--subject-to", "x>=2", "--subject-to", "x<=5"]
+@pytest.mark.parametrize("objective", ["x", "x**2"])
+def test_a_broken_constraint_exits_4_and_writes_no_result(mltool, objective):
+    problem = ["evolve", "--minimize", objective, "--var", "x=0:1", "--subject-to", "x>=2", "--subject-to", "x<=5"]
     done = mltool(*problem, "-o", "result.json", "--json", code=4)
     assert (done.json["best"]["feasible"], done.json["best"]["value"]) == (False, pytest.approx(1))
     assert done.err.endswith("breaks 'x>=2'\n")
@@ -105,6 +106,7 @@ def test_the_report_goes_beside_data_and_names_stay_text(mltool):
         ("--minimize x --maximize x --var x=0:1 -a de", "nsga2"), ("--minimize x --var x=0:1 -s wieght=1", "'weight'"),
         ("--minimize x --var x=0:1 --timeout 1", "does not apply"), ("--tour a --choose b", "one kind"),
         ("--minimize x --var x=0:1 --time-limit nan", "takes a number"),
+        ("--minimize x*x --var x=0:1 -a milp", "linear"),
         ("--minimize x --var x=0:1 -o a.csv --history a.csv", "same file"),
     ],
 )  # fmt: skip
@@ -114,7 +116,7 @@ def test_wrong_usage(mltool, arguments, message):
 
 def test_a_formula_loads_no_table_library():
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
-    done = process("evolve", "--minimize", "x", "--var", "x=0:1", "--evaluations", 9, env=environment, text=True)
+    done = process("evolve", "--minimize", "x*x", "--var", "x=0:1", "--evaluations", 9, env=environment, text=True)
     assert "Minimum of x" in done.stdout
     assert not {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()} & {"pyarrow", "pandas", "scipy"}
 
