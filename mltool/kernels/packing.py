@@ -1,4 +1,4 @@
-"""Repair, local search, and branch and bound for the multidimensional knapsack problem.
+"""Repair and local search for the multidimensional knapsack problem.
 
 A selection's gain and its load on each constraint are sums over its items. `excess` is how far each load is over
 its limit, and follows every change.
@@ -98,52 +98,3 @@ def repack(
             fill_greedily(loads, excess, taken)
         for item in range(len(gains)):
             selections[row, item] = taken[item]
-
-
-# pythran export explore(float64[], float64[:,:] order(C), float64[], float, float, int, bool[])
-def explore(
-    penalties: np.ndarray,
-    changes: np.ndarray,
-    start: np.ndarray,
-    bound: float,
-    to_beat: float,
-    steps_left: int,
-    flipped: np.ndarray,
-) -> bool:
-    """Run a short branch and bound, and return whether flipping some items gives a feasible gain above `to_beat`.
-
-    penalties: (items,) what each flip takes off `bound`. They rise, so the likeliest flips are all tried first.
-    changes: (items, 1 + constraints) what each flip adds to the gain, then to each excess.
-    start: (1 + constraints,) the gain and the excesses of the selection before any flip.
-    flipped: (items,) written if the result is true: the best flips found.
-    """
-    path = np.full(len(penalties) + 1, -1, np.int64)
-    bounds = np.full(len(penalties) + 1, bound)
-    totals = np.empty((len(path), len(start)))
-    for column in range(len(start)):
-        totals[0, column] = start[column]
-    depth = 0
-    found = False
-    while depth >= 0 and steps_left > 0:
-        item = int(path[depth]) + 1
-        end = int(path[depth - 1]) if depth > 0 else len(penalties)
-        if item == end or bounds[depth] - penalties[item] <= to_beat:
-            depth -= 1
-            continue
-        path[depth] = item
-        path[depth + 1] = -1
-        bounds[depth + 1] = bounds[depth] - penalties[item]
-        depth = depth + 1
-        steps_left = steps_left - 1
-        violated = 0
-        for column in range(len(start)):
-            totals[depth, column] = totals[depth - 1, column] + changes[item, column]
-            violated += int(column > 0) * int(totals[depth, column] > 0)
-        if violated == 0 and totals[depth, 0] > to_beat:
-            to_beat = float(totals[depth, 0])
-            found = True
-            for other in range(len(flipped)):
-                flipped[other] = False
-            for level in range(depth):
-                flipped[int(path[level])] = True
-    return found

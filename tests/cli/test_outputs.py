@@ -28,7 +28,7 @@ JOBS = {
     "rules": "today.csv --layout table --min-count 9 -o out/table.csv --model out/model.json",
     "forecast": "series.csv -t y --time t --horizon 2 -a naive -o out/table.csv --model out/model.json",
     "policy": "offers.csv -o out/model.json",
-    "evolve": "--minimize x --var x=0:1 --evaluations 20 -o out/best.json --history out/table.csv",
+    "evolve": "--minimize x*x --var x=0:1 --evaluations 20 -o out/best.json --history out/table.csv",
     "inspect": "model.json --html out/page.html",
     "explain": "model.json",
     "drift": "model.json today.csv",
