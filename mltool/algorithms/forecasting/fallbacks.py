@@ -5,11 +5,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from mltool.algorithms.forecasting.intervals import with_quantiles
 from mltool.algorithms.forecasting.naive import repeat_last
 from mltool.algorithms.forecasting.seasonality import Seasonality
 from mltool.core.arrays import Floats
-from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest, Series
 from mltool.runtime.run import Run
 
 MIN_VALUES = 8
@@ -33,7 +35,7 @@ class SeriesForecast(NamedTuple):
 
 
 def forecast_all(
-    forecaster: Forecaster, series: Sequence[Floats], request: ForecastRequest, run: Run
+    forecaster: Forecaster, series: Sequence[Series], request: ForecastRequest, run: Run
 ) -> list[SeriesForecast]:
     """Forecast each series, with a fallback for those that are short, constant or intermittent, or that diverge.
 
@@ -44,10 +46,16 @@ def forecast_all(
     reasons: list[FallbackReason | None] = [None] * len(series)
     if not forecaster.takes_any_series:
         max_values = None if forecaster.is_global else max(MAX_VALUES, 5 * max(request.periods, default=0))
-        recent = [_since_launch(values[-max_values:] if max_values else values) for values in series]
-        offsets = list(map(_offset, recent))
-        reasons = [_fallback_reason(values, request.period) for values in recent]
-    regular = [values - offset for values, offset, reason in zip(recent, offsets, reasons, strict=True) if not reason]
+        recent = [
+            _since_launch(one.since(max(0, len(one.values) - max_values)) if max_values else one) for one in series
+        ]
+        offsets = [_offset(one.values) for one in recent]
+        reasons = [_fallback_reason(one.values, request.period) for one in recent]
+    regular = [
+        replace(one, values=one.values - offset) if offset else one
+        for one, offset, reason in zip(recent, offsets, reasons, strict=True)
+        if not reason
+    ]
     found = iter(forecaster.forecast(regular, request, run) if regular else [])
 
     def finished(values: Floats, offset: float, reason: FallbackReason | None) -> SeriesForecast:
@@ -62,18 +70,20 @@ def forecast_all(
             reason = FallbackReason.UNSTABLE
         elif offset:
             forecast = forecast.mapped(lambda part: part + offset).named(forecast.form, {"offset": offset})
+        forecast = with_quantiles(forecast, request)
         return SeriesForecast(
             forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, reason
         )
 
-    return list(map(finished, recent, offsets, reasons))
+    return list(map(finished, (one.values for one in recent), offsets, reasons))
 
 
-def _since_launch(values: Floats) -> Floats:
+def _since_launch(series: Series) -> Series:
     """The series without a long run of leading zeros, from before the thing existed."""
+    values = series.values
     start = int((values != 0).argmax())
     is_launch = start >= MIN_VALUES and len(values) - start >= MIN_VALUES and values[start:].all()
-    return values[start:] if is_launch else values
+    return series.since(start) if is_launch else series
 
 
 def _fallback_reason(values: Floats, period: int) -> FallbackReason | None:

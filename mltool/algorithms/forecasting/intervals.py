@@ -1,10 +1,14 @@
 """Prediction intervals from the variance of a forecast's errors, and the AICc that selects among models."""
 
 import math
+from statistics import NormalDist
 from typing import Any
 
+import numpy as np
+from msgspec.structs import replace
+
 from mltool.core.arrays import Array, Floats
-from mltool.interfaces.forecaster import Forecast
+from mltool.interfaces.forecaster import Forecast, ForecastRequest
 from mltool.validation.distributions import student_quantile
 
 
@@ -14,6 +18,16 @@ def with_interval(
     """A forecast with Student's t prediction interval, from the variance of its error at each step."""
     margin = student_quantile(coverage, degrees_of_freedom) * variance**0.5
     return Forecast(form, parameters, mean=mean, lower=mean - margin, upper=mean + margin)
+
+
+def with_quantiles(forecast: Forecast, request: ForecastRequest) -> Forecast:
+    """The forecast with quantiles. If it has none, each side of its interval is taken as half a normal distribution."""
+    if forecast.quantiles is not None or not request.quantiles:
+        return forecast
+    normal = NormalDist().inv_cdf
+    multiples = np.array([[normal(level)] for level in request.quantiles]) / normal((1 + request.coverage) / 2)
+    margins = np.where(multiples < 0, forecast.mean - forecast.lower, forecast.upper - forecast.mean)
+    return replace(forecast, quantiles=forecast.mean + multiples * margins)
 
 
 def aicc(sum_of_squares: float, count: int, parameters: int) -> float:

@@ -16,7 +16,7 @@ from mltool.core.arrays import Floats, Ints, starts_of, systematic_sample
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Dataset, Numbers, Task
-from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest, Series
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Run
 
@@ -91,7 +91,10 @@ class LaggedRegression(Forecaster, frozen=True):
     ) = None
     rows: Annotated[int, Meta(ge=100, le=10**8, description="Most training rows, spread over the series")] = 30_000
 
-    def forecast(self, series: Sequence[Floats], request: ForecastRequest, run: Run) -> list[Forecast]:
+    def forecast(self, series: Sequence[Series], request: ForecastRequest, run: Run) -> list[Forecast]:
+        return self._forecast_values([one.values for one in series], request, run)
+
+    def _forecast_values(self, series: Sequence[Floats], request: ForecastRequest, run: Run) -> list[Forecast]:
         learner = self._learner()
         lengths = np.array([len(values) for values in series])
         lags = self._lags(request, int(np.median(lengths)))

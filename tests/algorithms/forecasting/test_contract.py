@@ -5,7 +5,7 @@ import pytest
 
 from mltool.algorithms.forecasting.fallbacks import forecast_all
 from mltool.algorithms.registry import REGISTRY, load
-from mltool.interfaces.forecaster import Forecaster, ForecastRequest
+from mltool.interfaces.forecaster import Forecaster, ForecastRequest, Series
 from mltool.modelfile.codec import to_plain
 from mltool.runtime.run import Run
 
@@ -14,7 +14,7 @@ every_forecaster = pytest.mark.parametrize("name", NAMES)
 
 
 def forecasts(name, series, request, threads=1):
-    found = forecast_all(load(name, Forecaster)(), series, request, Run(threads=threads))
+    found = forecast_all(load(name, Forecaster)(), list(map(Series, series)), request, Run(threads=threads))
     return [outcome.forecast for outcome in found]
 
 

@@ -13,7 +13,7 @@ from mltool.algorithms.forecasting.fallbacks import FallbackReason, forecast_all
 from mltool.algorithms.forecasting.lagged import LaggedRegression
 from mltool.algorithms.forecasting.seasonality import find_periods
 from mltool.algorithms.forecasting.theta import Theta
-from mltool.interfaces.forecaster import ForecastRequest
+from mltool.interfaces.forecaster import ForecastRequest, Series
 from mltool.kernels.arma import fit_arma, project_arma
 from mltool.runtime.run import Run
 from mltool.validation.distributions import student_quantile
@@ -91,20 +91,22 @@ def test_theta_follows_half_of_a_straight_line():
 def test_a_weekly_season_is_found_beside_the_daily_one(forecaster):
     hours = np.arange(7 * 168)
     truth = 50 + 10 * np.sin(hours * np.pi / 12) - 15 * (hours % 168 >= 120)
-    [found] = forecaster.forecast([(truth + noise(len(hours)))[:-168]], ForecastRequest(168, (24, 168)), Run())
+    [found] = forecaster.forecast([Series((truth + noise(len(hours)))[:-168])], ForecastRequest(168, (24, 168)), Run())
     assert np.abs(found.mean - truth[-168:]).mean() < 1.5
 
 
 def test_the_default_interval_holds_far_ahead_of_a_short_wandering_series():
     walks = 100 + noise((150, 40)).cumsum(axis=1)
-    found = ForecastCombination().forecast(list(walks[:, :20]), ForecastRequest(20), Run())
+    found = ForecastCombination().forecast(list(map(Series, walks[:, :20])), ForecastRequest(20), Run())
     held = [(one.lower <= future) & (future <= one.upper) for one, future in zip(found, walks[:, 20:], strict=True)]
     assert 0.86 < np.mean(held) < 0.95
 
 
 def test_lagged_follows_a_season_that_grows_with_the_level():
     truth = np.exp(0.04 * np.arange(72)) * np.tile([3, 0.1, 1, 2], 18)
-    [found] = LaggedRegression().forecast([(truth * np.exp(0.05 * noise(72)))[:64]], ForecastRequest(8, (4,)), Run())
+    [found] = LaggedRegression().forecast(
+        [Series((truth * np.exp(0.05 * noise(72)))[:64])], ForecastRequest(8, (4,)), Run()
+    )
     assert found.form.startswith("log ridge")
     np.testing.assert_allclose(found.mean, truth[64:], rtol=0.15)
 
@@ -118,7 +120,9 @@ def test_seasons_are_found_in_the_values(period):
 def test_only_zeros_with_no_pattern_count_as_mostly_zero():
     rare = np.random.default_rng(0).poisson(0.2, 400) * 1.0
     weekends, launched = np.tile([0, 0, 0, 0, 0, 9.0, 7], 20), np.append(np.zeros(99), 50 + noise(20))
-    found = forecast_all(ForecastCombination(), [rare, weekends, launched], ForecastRequest(7, (7,)), Run())
+    found = forecast_all(
+        ForecastCombination(), list(map(Series, [rare, weekends, launched])), ForecastRequest(7, (7,)), Run()
+    )
     assert [one.fallback for one in found] == [FallbackReason.MOSTLY_ZERO, None, None]
     for one, expected, slack in zip(found, (0.2, weekends[:7], 50), (0.1, 0.01, 2), strict=True):
         np.testing.assert_allclose(one.forecast.mean, expected, atol=slack)
