@@ -30,3 +30,5 @@ class ForecastRecord(Struct, frozen=True, forbid_unknown_fields=True):
     interval: float
     metrics: dict[str, float | None]
     series: list[SeriesFit]
+    known: list[str] = []
+    holidays: str | None = None  # The country or region, or "file".

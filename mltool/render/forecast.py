@@ -6,12 +6,12 @@ import numpy as np
 
 from mltool.core.errors import counted, quoted
 from mltool.core.option_names import option
-from mltool.jobs.forecast.backtest import Backtest
-from mltool.jobs.forecast.job import OUTPUT_COLUMNS, ForecastResult
+from mltool.jobs.forecast.result import ForecastResult
 from mltool.render.charts import Axis, Series, draw_chart
+from mltool.render.forecast_backtest import backtest_json, draw_backtest
 from mltool.render.page import Page
+from mltool.render.text import percent
 from mltool.tables import arrow
-from mltool.validation.forecast_metrics import FORECAST_METRICS
 
 MAX_SERIES = 8
 MAX_ROWS = 31
@@ -21,7 +21,8 @@ MAX_ROWS_BESIDE_FILE = 6
 def _rows(result: ForecastResult, max_rows: int | None = None) -> list[dict[str, Any]]:
     columns = {name: values[:max_rows] for name, values in result.columns(typed=False).items()}
     cells = [
-        (values if name in OUTPUT_COLUMNS else arrow.as_text(values)).to_pylist() for name, values in columns.items()
+        (values if name in result.predictions else arrow.as_text(values)).to_pylist()
+        for name, values in columns.items()
     ]
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 
@@ -31,10 +32,11 @@ def forecast_json(result: ForecastResult, path: str | None, model: str | None, w
     backtest = result.backtest
     return result.summary() | {
         "baseline": backtest.baseline if backtest else {},
-        "backtest": backtest and {"origins": backtest.origins, "forecasts": backtest.forecasts},
+        "backtest": backtest and backtest_json(result, backtest),
+        "contributions": [contribution._asdict() for contribution in result.contributions()],
         "requirements": result.requirements,
         "series": result.fits(),
-        "rows": len(result.forecasts) * result.request.horizon,
+        "rows": len(result.models) * result.request.horizon,
         "path": path,
         "model": model,
         **({"forecasts": _rows(result)} if with_rows else {}),
@@ -45,7 +47,8 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     """Draw the fitted models, the backtest, a chart of the first series, and the first forecasts."""
     request = result.request
     fits = result.fits()
-    among = f" in {len(fits):,} series" if result.series.keys else ""
+    among = f" in {result.bottom_count:,} series" if result.series.keys.values else ""
+    among += f" and {counted(result.total_count, 'total')}" if result.total_count else ""
     page.heading(
         f"Forecasting {quoted(result.target)}{among}, {counted(request.horizon, 'step')} ahead, with {result.algorithm}"
     )
@@ -55,54 +58,61 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
         else f"No season; {option('period')} sets one."
     )
     page.line(f"Step: {result.series.timeline.step_name}. {seasons}")
-    if result.series.keys:
+    if result.total_count:
+        page.line("The forecasts are reconciled, so that they add up to the totals.")
+    if result.series.keys.values:
         page.line()
         page.table(["series", "values", "last", "model"], [list(fit.values()) for fit in fits], MAX_SERIES)
     else:
         page.line(f"Model: {fits[0]['form']}")
     if result.backtest:
-        _draw_backtest(page, result, result.backtest)
-    _draw_forecast_chart(page, result, fits)
-    page.line()
+        draw_backtest(page, result, result.backtest)
+    _draw_contributions(page, result)
+    if page.has_plots:
+        page.heading("Forecasts")
+    else:
+        _draw_forecast_chart(page, result, fits)
+        page.line()
     shown = MAX_ROWS_BESIDE_FILE if path else MAX_ROWS
     count = len(fits) * request.horizon
     rows = _rows(result, shown)
     page.table(list(rows[0]), [list(row.values()) for row in rows])
     if not all(outcome.met for outcome in result.requirements):
         page.line("Nothing was written, since a requirement was not met")
-    elif path:
+        return
+    if path:
         page.line(f"Wrote {counted(count, 'row')} to {path}")
     elif count > shown:
         page.line(f"and {count - shown:,} more; {option('output', 'FILE')} writes them all", "dim")
+    if result.backtest_path:
+        page.line(f"Wrote the backtest's rows to {result.backtest_path}")
     if model:
         page.line(f"Saved the fitted models to {model}")
 
 
-def _draw_backtest(page: Page, result: ForecastResult, backtest: Backtest) -> None:
-    page.heading(f"Backtest from {counted(backtest.origins, 'origin')}")
-    rows = [
-        (name, backtest.metrics[name], backtest.baseline[name], meaning) for name, meaning in FORECAST_METRICS.items()
-    ]
-    page.table(["metric", "model", "seasonal naive", "meaning"], rows)
-    if backtest.metrics["mase"] is None:
-        page.line("MASE is undefined: no history changes from one season to the next.", "dim")
-    if result.requirements:
-        from mltool.render.verdict import draw_requirements
-
-        draw_requirements(page, result.requirements)
+def _draw_contributions(page: Page, result: ForecastResult) -> None:
+    if not (contributions := result.contributions()):
+        return
+    page.heading("Contributions to the forecast")
+    page.table(
+        ["known in advance", "mean", "mean absolute", "of the forecast"],
+        [(one.name, one.mean, one.mean_absolute, percent(one.share)) for one in contributions],
+    )
+    page.line(f"What each adds to {quoted(result.target)} at a step, against its usual values.", "dim")
 
 
 def _draw_forecast_chart(page: Page, result: ForecastResult, fits: list[dict[str, Any]]) -> None:
-    """Plot the first series' forecast, with enough of its past to show the season."""
+    """Plot the forecast of the grand total or the first series, with enough of its past to show the season."""
     request = result.request
-    forecast = result.forecasts[0]
-    history = result.series.fill.impute(result.series.values[0])[-max(3 * request.horizon, 3 * request.period, 36) :]
+    index = -1 if result.total_count else 0
+    forecast = {name: values[index] for name, values in result.predictions.items()}
+    history = result.histories[index][-max(3 * request.horizon, 3 * request.period, 36) :]
     ahead = np.arange(1, request.horizon + 1)
     lines = [
-        Series(ahead, forecast.lower, marker="-", label=f"{100 * request.coverage:g}% prediction interval"),
-        Series(ahead, forecast.upper, marker="-"),
+        Series(ahead, forecast["lower"], marker="-", label=f"{100 * request.coverage:g}% prediction interval"),
+        Series(ahead, forecast["upper"], marker="-"),
         Series(np.arange(1 - len(history), 1), history, label="history"),
-        Series(ahead, forecast.mean, marker="*", label="forecast"),
+        Series(ahead, forecast["forecast"], marker="*", label="forecast"),
     ]
-    page.heading(fits[0]["name"])
-    draw_chart(page, lines, Axis(f"steps from {fits[0]['last']}"), Axis(), height=12)
+    page.heading(fits[index]["name"])
+    draw_chart(page, lines, Axis(f"steps from {fits[index]['last']}"), Axis(), height=12)

@@ -65,7 +65,7 @@ def test_a_global_model_sees_no_series_past_the_origin(mltool, monkeypatch):
     monkeypatch.setattr(
         LaggedRegression,
         "forecast",
-        lambda self, series, *rest: latest.append([one[-1] for one in series]) or forecast(self, series, *rest),
+        lambda self, series, *rest: latest.append([one.values[-1] for one in series]) or forecast(self, series, *rest),
     )
     table(long=range(1, 61), short=range(1, 53))
     mltool(*PLAIN, "--series", "s", "--horizon", 5, "--backtest", 2, "-a", "lagged")

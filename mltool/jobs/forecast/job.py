@@ -1,120 +1,71 @@
-"""The `forecast` job: read the time series, backtest, forecast, and write the table and the model."""
+"""The `forecast` job: read the time series, backtest, forecast, and write the tables and the model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from msgspec import Struct, to_builtins
 
-from mltool.algorithms.forecasting.fallbacks import SeriesForecast, forecast_all
-from mltool.algorithms.forecasting.seasonality import find_periods
+from mltool.algorithms.forecasting.fallbacks import SeriesForecast
 from mltool.algorithms.settings import created
-from mltool.core.arrays import Floats
-from mltool.core.errors import DataError, listed
+from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
-from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
+from mltool.interfaces.forecaster import Forecaster, ForecastRequest, Holidays
 from mltool.jobs.files import checked_outputs, open_table
-from mltool.jobs.forecast.backtest import BACKTEST_METRICS, Backtest, backtest
+from mltool.jobs.forecast.backtest import BACKTEST_METRICS, backtest
+from mltool.jobs.forecast.forecasting import ForecastProblem, prediction_names
+from mltool.jobs.forecast.holidays import PublicHolidays, check_span, read_holidays, region_code
+from mltool.jobs.forecast.known import KnownValues, known_columns
 from mltool.jobs.forecast.observations import Observations, read_observations
+from mltool.jobs.forecast.result import BACKTEST_COLUMNS, ForecastResult
 from mltool.jobs.forecast.series import FillRules, SeriesSet, to_series
+from mltool.jobs.forecast.totals import with_totals
 from mltool.jobs.outcome import JobOutcome, failure_of
 from mltool.modelfile.codec import to_plain
 from mltool.modelfile.file import write_model
 from mltool.modelfile.forecast import KIND, ForecastRecord, SeriesFit
 from mltool.modelfile.provenance import Provenance, checksum_of_data
+from mltool.options.declaration import TableSource
 from mltool.options.forecast import ForecastOptions
+from mltool.options.reading import ReadOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.scoring import requirements
-from mltool.tables import arrow
-from mltool.tables.arrow import Values
 from mltool.tables.output import Output, writing
 from mltool.tables.table import Table
-from mltool.tables.times.timeline import Timeline
+from mltool.tables.times.periods import Period
+from mltool.tables.times.timeline import RowTimes
 from mltool.tables.writing import format_for, prepare, table_writer
 
 MAX_OUTPUT_ROWS = 100_000_000
-DEFAULT_ORIGINS_FOR_REQUIREMENTS = 3
-OUTPUT_COLUMNS = ("forecast", "lower", "upper")
-
-
-class ForecastResult(Struct, frozen=True):
-    """The forecasts of every series, with the data and the backtest that the report shows."""
-
-    algorithm: str
-    forecaster: Forecaster
-    target: str
-    time: str
-    series: SeriesSet
-    request: ForecastRequest
-    forecasts: list[Forecast]
-    backtest: Backtest | None
-    requirements: list[requirements.RequirementOutcome]
-
-    def columns(self, typed: bool) -> dict[str, Values]:
-        """Return the output table: a row for each series and future time. Times are text unless `typed`."""
-        horizon = self.request.horizon
-        timeline = self.series.timeline
-        series_ids = np.repeat(np.arange(len(self.forecasts)), horizon)
-        positions = (self.series.last_positions[:, None] + timeline.step * np.arange(1, horizon + 1)).ravel()
-        parts = zip(*((forecast.mean, forecast.lower, forecast.upper) for forecast in self.forecasts), strict=True)
-        return {
-            **{name: arrow.take(keys, series_ids) for name, keys in self.series.keys.items()},
-            self.time: timeline.write(positions, typed),
-            **{name: arrow.from_numpy(np.concatenate(part)) for name, part in zip(OUTPUT_COLUMNS, parts, strict=True)},
-        }
-
-    def summary(self) -> dict[str, Any]:
-        """Return the fields that the JSON report and the model file share."""
-        return {
-            "algorithm": self.algorithm,
-            "settings": to_builtins(self.forecaster),
-            "target": self.target,
-            "time": self.time,
-            "step": self.series.timeline.step_name,
-            "periods": list(self.request.periods),
-            "horizon": self.request.horizon,
-            "interval": self.request.coverage,
-            "metrics": self.backtest.metrics if self.backtest else {},
-        }
-
-    def fits(self) -> list[dict[str, Any]]:
-        """Return each series' name, length, last time and fitted form, such as its ARIMA orders."""
-        ends = arrow.as_text(self.series.timeline.write(self.series.last_positions, typed=False)).to_pylist()
-        per_series = zip(self.series.names, self.series.values, ends, self.forecasts, strict=True)
-        return [
-            {"name": name, "values": len(values), "last": end, "form": forecast.form}
-            for name, values, end, forecast in per_series
-        ]
+IMPLIED_ORIGINS = 3  # For a requirement, or a file of the backtest's rows.
 
 
 def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
-    """Backtest and forecast every series. Nothing is written if a requirement fails."""
+    """Backtest and forecast every series. No table or model is written if a requirement fails."""
     job = _ForecastJob(options)
     outputs = checked_outputs(options)
-    format = format_for(options.output or "-")
-    result = job.run(open_table(options.data, options.reading, run), run)
-    failure = failure_of(result.requirements)
-    if "output" in outputs and not failure:
-        columns = result.columns(typed=format.is_typed)
-        with writing([outputs["output"]]) as [file], table_writer(file, format, list(columns)) as write:
-            write(prepare(columns, format))
-    if "model" in outputs and not failure:
-        _save_record(result, options, outputs["model"])
+    tables = {"output": ForecastResult.columns, "backtest_output": ForecastResult.backtest_columns}
+    formats = {name: format_for(outputs[name].path) for name in tables if name in outputs}
+    result = job.run(run)
+    if not (failure := failure_of(result.requirements)):
+        for name, format in formats.items():
+            columns = tables[name](result, format.is_typed)
+            with writing([outputs[name]]) as [file], table_writer(file, format, list(columns)) as write:
+                write(prepare(columns, format))
+        if "model" in outputs:
+            _save_record(result, options, outputs["model"])
     return JobOutcome(result, table=lambda: pa.table(result.columns(typed=True)), failure=failure)
 
 
 def _save_record(result: ForecastResult, options: ForecastOptions, output: Output) -> None:
     """Write the model file, which records what was fitted to each series."""
-    pairs = zip(result.fits(), result.forecasts, strict=True)
+    pairs = zip(result.fits(), result.models, strict=True)
     record = ForecastRecord(
-        **result.summary(), series=[SeriesFit(**fit, parameters=forecast.parameters) for fit, forecast in pairs]
+        **result.summary(), series=[SeriesFit(**fit, parameters=model.parameters) for fit, model in pairs]
     )
     series = result.series
-    provenance = Provenance.of(options, checksum_of_data(series.names, series.last_positions, *series.values))
-    write_model(KIND, to_plain(record), output, provenance=to_plain(provenance))
+    checksum = checksum_of_data(series.names, series.last_positions, *series.values, *(series.known or ()))
+    write_model(KIND, to_plain(record), output, provenance=to_plain(Provenance.of(options, checksum)))
 
 
 class _ForecastJob:
@@ -122,60 +73,112 @@ class _ForecastJob:
 
     def __init__(self, options: ForecastOptions) -> None:
         self._options = options
-        self._fill = FillRules.of(",".join(options.fill).replace(",", " ").split())
+        fill = FillRules.of(",".join(options.fill).replace(",", " ").split())
+        self._fill = fill.for_periods() if options.columns.every else fill
         self._forecaster = created(options.algorithm, Forecaster, options.settings)
+        if (options.columns.known or options.holidays is not None) and not self._forecaster.uses_known:
+            unused = option("known" if options.columns.known else "holidays")
+            raise UsageError(f"{options.algorithm} cannot use {unused}. Leave out {option('algorithm')}.")
+        self._region = region_code(options.holidays)
+        self._public_holidays = PublicHolidays(self._region) if self._region else None
         self._requirements = requirements.Requirements(options.require)
         self._requirements.check_names(BACKTEST_METRICS)
 
-    def run(self, table: Table, run: Run) -> ForecastResult:
-        """Read the series, backtest if the options or a requirement ask for it, and forecast from all the values."""
+    def run(self, run: Run) -> ForecastResult:
+        """Read the series, backtest if an option asks for it, and forecast from all the values."""
         options = self._options
-        observations = read_observations(table, options.columns, run)
-        series = self._checked_series(observations, table, run.listener)
-        origins = options.backtest or (DEFAULT_ORIGINS_FOR_REQUIREMENTS if self._requirements else 0)
+        problem, target, time = self._read_problem(run)
+        origins = options.backtest or (IMPLIED_ORIGINS if self._requirements or options.backtest_output else 0)
         backtested = None
         if origins:
-            backtested = backtest(
-                self._forecaster,
-                series,
-                origins=origins,
-                horizon=options.horizon,
-                request_for=lambda histories: self._request(series, histories),
-                run=run.child("backtest", origins / (origins + 1)),
-            )
-        histories = [series.fill.impute(values) for values in series.values]
-        request = self._request(series, histories)
-        outcomes = forecast_all(self._forecaster, histories, request, run.child("final", 1 / (origins + 1)))
-        self._note_fallbacks(series, request, outcomes, run.listener)
+            backtested = backtest(self._forecaster, problem, origins, run.child("backtest", origins / (origins + 1)))
+        origin = problem.origin(problem.series.lengths)
+        predictions, outcomes = problem.forecast(self._forecaster, origin, run.child("final", 1 / (origins + 1)))
+        self._note_fallbacks(problem.series, origin.request, outcomes, run.listener)
         return ForecastResult(
             algorithm=options.algorithm,
             forecaster=self._forecaster,
-            target=observations.target,
-            time=observations.times.name,
-            series=series,
-            request=request,
-            forecasts=[outcome.forecast for outcome in outcomes],
+            target=target,
+            time=time,
+            holidays=None if options.holidays is None else self._region or "file",
+            series=problem.series,
+            bottom_count=problem.bottom_count,
+            request=origin.request,
+            histories=[history.values for history in origin.histories],
+            models=[outcome.forecast for outcome in outcomes],
+            predictions=predictions,
             backtest=backtested,
+            backtest_path=options.backtest_output,
             requirements=self._requirements.judge(backtested.all_metrics() if backtested else {}),
         )
 
-    def _checked_series(self, observations: Observations, table: Table, listener: Listener) -> SeriesSet:
-        """Return the evenly spaced series, unless their forecasts could not be written."""
-        time = observations.times.name
-        if clashing := [name for name in (*observations.keys, time) if name in OUTPUT_COLUMNS]:
+    def _read_problem(self, run: Run) -> tuple[ForecastProblem, str, str]:
+        """Return what is to be forecast, and the names of the target and the time. The table's rows are then freed."""
+        options = self._options
+        table = open_table(options.data, options.reading, run)
+        observations = read_observations(table, options.columns, run)
+        self._refuse_clashing_names(observations, table)
+        series = self._series(observations, table, run)
+        known = known_columns(observations)
+        hierarchy = None
+        if options.totals:
+            series, hierarchy = with_totals(series, known)
+        request = ForecastRequest(
+            horizon=options.horizon,
+            coverage=options.interval,
+            quantiles=options.quantile_levels,
+            known=known,
+            holidays=self._holidays(series, observations.times.name, run),
+        )
+        periods = tuple(sorted(set(options.periods) - {1})) if options.periods else None
+        return ForecastProblem(series, hierarchy, request, periods), observations.target, observations.times.name
+
+    def _refuse_clashing_names(self, observations: Observations, table: Table) -> None:
+        options = self._options
+        own = [*prediction_names(options.quantile_levels), *(BACKTEST_COLUMNS if options.backtest_output else ())]
+        if clashing := [name for name in (*observations.keys.values, observations.times.name) if name in own]:
             raise DataError(f"the output has its own column {listed(clashing)}. Rename the one in {table.label}.")
-        series = to_series(observations, table.types.get(time), self._fill, listener)
-        if len(series.values) * self._options.horizon > MAX_OUTPUT_ROWS:
+
+    def _series(self, observations: Observations, table: Table, run: Run) -> SeriesSet:
+        """Return the evenly spaced series with their known columns, unless their forecasts could not be written."""
+        options = self._options
+        columns = options.columns
+        period = Period(columns.every) if columns.every else None
+        times = RowTimes(observations.times, table.types.get(observations.times.name), observations.series_ids, period)
+        series, ids = to_series(observations, times, self._fill, run.listener)
+        if len(series.values) * options.horizon > MAX_OUTPUT_ROWS:
             raise DataError(
                 f"{len(series.values):,} series with this {option('horizon')} "
                 f"are past the limit of {MAX_OUTPUT_ROWS:,} rows"
             )
-        return series
+        if not observations.known:
+            return series
+        known = KnownValues(series, observations, times, options.horizon)
+        known.read_table(ids)
+        if columns.future is not None:
+            known.read_future(self._open_other(columns.future, run), columns.time, run)
+        return series._replace(known=known.by_series())
 
-    def _request(self, series: SeriesSet, histories: Sequence[Floats]) -> ForecastRequest:
-        given = self._options.periods
-        periods = tuple(sorted(set(given) - {1})) if given else _inferred_periods(series.timeline, histories)
-        return ForecastRequest(self._options.horizon, periods, self._options.interval)
+    def _holidays(self, series: SeriesSet, time: str, run: Run) -> Holidays | None:
+        source = self._options.holidays
+        if source is None:
+            return None
+        end = series.last_positions.max()
+        after_horizon = end + (self._options.horizon + 1) * series.timeline.step
+        days = series.timeline.days(np.array([series.first_positions.min(), end, after_horizon]))
+        if days is None:
+            raise DataError(f"{option('holidays')} needs dates, but {quoted(time)} has plain numbers")
+        first, last, after = days.tolist()
+        if self._public_holidays:
+            return self._public_holidays.between(first, after)
+        holidays = read_holidays(self._open_other(source, run), run)
+        check_span(holidays, first=first, last=last, listener=run.listener)
+        return holidays
+
+    def _open_other(self, source: TableSource, run: Run) -> Table:
+        """Open a table besides the history. It is spelled as that is, but has its own layout and is not filtered."""
+        reading = self._options.reading
+        return open_table(source, ReadOptions(encoding=reading.encoding, decimal=reading.decimal, na=reading.na), run)
 
     def _note_fallbacks(
         self, series: SeriesSet, request: ForecastRequest, outcomes: list[SeriesForecast], listener: Listener
@@ -189,15 +192,3 @@ class _ForecastJob:
                 names_by_reason[f"with less than two seasons of {request.period}: no season is fitted"].append(name)
         for reason, names in names_by_reason.items():
             listener.note(f"{len(names):,} series {reason} ({listed(names, 3)})")
-
-
-def _inferred_periods(timeline: Timeline, histories: Sequence[Floats]) -> tuple[int, ...]:
-    """Return the calendar's seasonal periods, or else those found in the values, that the histories can show.
-
-    The first period needs more than one cycle, and the others two.
-    """
-    periods = timeline.calendar.periods(timeline.step)
-    if periods is None:
-        periods = find_periods(histories)
-    longest = max(map(len, histories))
-    return tuple(period for period in periods if longest >= (period + 1 if period == periods[0] else 2 * period))

@@ -1,7 +1,7 @@
 """Reading a table, in long or wide format, as observations that each have a series, a time and a value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.target import relabelled
-from mltool.core.arrays import Floats, Ints
+from mltool.core.arrays import Array, Floats, Ints
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import MISSING, Categories, Dates, Numbers
@@ -17,29 +17,47 @@ from mltool.options.forecast import SeriesOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
-from mltool.tables.cells.categories import infer_categories
+from mltool.tables.cells.categories import CategorySpec, infer_categories
 from mltool.tables.cells.cells import Cells
-from mltool.tables.cells.inference import infer_ordered, ordered_values
+from mltool.tables.cells.inference import TypedColumn, infer_ordered, ordered_values
 from mltool.tables.loading import load
 from mltool.tables.table import Table
+from mltool.tables.times.timeline import first_rows
+
+
+class Keys(NamedTuple):
+    """The columns that tell series apart, with a value for each series."""
+
+    values: dict[str, Values]
+    codes: Ints  # A row for each series, with its category in each column.
+    specs: list[CategorySpec]  # To read the same columns of another table.
+
+    def take(self, series: Ints) -> "Keys":
+        """Return the keys of only these series."""
+        values = {name: arrow.take(column, series) for name, column in self.values.items()}
+        return self._replace(values=values, codes=self.codes[series])
+
+    def names(self) -> list[str]:
+        """Return each series' keys as one text, or nothing if there are no key columns."""
+        parts = [arrow.as_text(column).to_pylist() for column in self.values.values()]
+        return [" / ".join(key) for key in zip(*parts, strict=True)]
 
 
 class Observations(NamedTuple):
-    """The table in long format. But for `keys`, each field has an element for each observation."""
+    """The table in long format: `series_ids`, `times`, `values` and each known column have an element for each row."""
 
     target: str
-    keys: dict[str, Values]  # Each key column's value for each series.
+    keys: Keys
     series_ids: Ints
     times: Cells
     values: Floats
+    known: list[TypedColumn]
 
 
 def read_observations(table: Table, columns: SeriesOptions, run: Run) -> Observations:
     """Read the series keys, times and values. With no time column, each series' rows are taken to be in order."""
     keys = table.columns(columns.series)
     if columns.wide:
-        if columns.time:
-            raise UsageError(f"with {option('wide')} the times are the columns' names, so leave out {option('time')}")
         return _read_wide(table, keys, columns.target or "value", run)
     if not columns.target:
         raise UsageError(
@@ -48,24 +66,32 @@ def read_observations(table: Table, columns: SeriesOptions, run: Run) -> Observa
             f"{table.label} has {listed(table.names)}."
         )
     target = table.column(columns.target)
-    time = _time_columns(table, columns.time)
-    names = [*keys, target, *time]
+    time = time_columns(table, columns.time)
+    known = table.columns(columns.known)
+    names = [*keys, target, *time, *known]
     if len(set(names)) < len(names):
-        raise UsageError(f"{option('target')}, {option('time')} and {option('series')} must name different columns")
+        raise UsageError(
+            f"{option('target')}, {option('time')}, {option('series')} and {option('known')} "
+            "must name different columns"
+        )
     if not time and (others := [name for name in table.names if name not in names]):
         raise UsageError(
             f"say which column has the times with {option('time', 'COL')}. {table.label} also has {listed(others)}."
         )
-    cells = _load_rows(table, names, set(names) - {target}, run)
-    key_values, series_ids = _identify_series([cells[key] for key in keys], len(cells[target]))
-    times = cells[time[0]] if time else _step_numbers(cells[target], series_ids)
-    if len(time) == 2:
-        times = _combine_date_and_time(times, cells[time[1]])
+    cells = load_rows(table, names, {*keys, *time}, run)
+    series_keys, series_ids = _identify_series([cells[key] for key in keys], len(cells[target]))
     [values] = _numeric_values(table, [cells[target]], run)
-    return Observations(target=target, keys=key_values, series_ids=series_ids, times=times, values=values)
+    return Observations(
+        target=target,
+        keys=series_keys,
+        series_ids=series_ids,
+        times=time_cells([cells[name] for name in time]) if time else _step_numbers(cells[target], series_ids),
+        values=values,
+        known=_known_columns(table, [cells[name] for name in known], run),
+    )
 
 
-def _time_columns(table: Table, given: str | None) -> list[str]:
+def time_columns(table: Table, given: str | None) -> list[str]:
     """Return no column, one, or a date column and a time-of-day column."""
     if not given:
         return []
@@ -77,8 +103,11 @@ def _time_columns(table: Table, given: str | None) -> list[str]:
     return [table.column(name.strip()) for name in names]
 
 
-def _combine_date_and_time(days: Cells, hours: Cells) -> Cells:
-    """Join dates to the time of day that another column has, as 7 or 07:30."""
+def time_cells(columns: list[Cells]) -> Cells:
+    """Return the one time column, or dates joined to the time of day that a second has, as 7 or 07:30."""
+    if len(columns) == 1:
+        return columns[0]
+    days, hours = columns
     if (invalid := ~arrow.matches(hours.distinct.texts, r"(?i)^([01]?\d|2[0-4])(:\d\d(:[\d.]+)? ?([ap]m)?)?$")).any():
         raise hours.error(invalid, "is not a time of day, such as 7 or 07:30")
     if (invalid := arrow.matches(days.distinct.texts, r"^\d{1,7}$")).any():
@@ -89,7 +118,8 @@ def _combine_date_and_time(days: Cells, hours: Cells) -> Cells:
     return days.with_values(arrow.joined([arrow.cast(part, pa.string()) for part in (dates, clock)], " "))
 
 
-def _load_rows(table: Table, names: list[str], as_typed: set[str], run: Run) -> dict[str, Cells]:
+def load_rows(table: Table, names: list[str], as_typed: set[str], run: Run) -> dict[str, Cells]:
+    """Read the named columns of a table that must have rows."""
     cells = load(table, names, run, as_typed)
     if not len(cells[names[0]]):
         raise DataError(f"{table.label} has no rows" + f" that meet {option('where')}" * bool(table.options.where))
@@ -117,40 +147,57 @@ def _numeric_values(table: Table, columns: list[Cells], run: Run) -> list[Floats
     return values
 
 
-def _identify_series(
-    keys: list[Cells], rows: int, *, in_order_of_appearance: bool = False
-) -> tuple[dict[str, Values], Ints]:
-    """Return the key columns' values for each series, and each row's series. Series are sorted by key by default."""
-    series_ids = np.zeros(rows, np.int64)
-    columns = list(map(_key_column, keys))
-    for column in columns:
-        sort_keys = [_natural_sort_key(category) for category in column.categories]
-        ranks = np.argsort(sorted(range(len(sort_keys)), key=sort_keys.__getitem__))
-        series_ids = np.unique(series_ids * len(ranks) + ranks[column.codes], return_inverse=True)[1]
+def _known_columns(table: Table, columns: list[Cells], run: Run) -> list[TypedColumn]:
+    """Return each column as numbers, or else as categories."""
+    known = [
+        infer_ordered(cells, table.types.get(cells.name)) or TypedColumn(*infer_categories(cells)) for cells in columns
+    ]
+    CellProblemCounts(problem for column in known for problem in column.problems).report(run.listener)
+    return known
+
+
+def group_ids(columns: Iterable[Array], rows: int) -> Ints:
+    """Number the distinct combinations of some columns of codes from 0, in sorted order, and return each row's."""
+    ids = np.zeros(rows, np.int64)
+    for codes in columns:
+        # Hashing, and then sorting only what is distinct, is several times faster than `np.unique`.
+        distinct, found = arrow.distinct(arrow.from_numpy(ids * (int(codes.max()) + 1) + codes))
+        ids = arrow.to_numpy(distinct, np.int64).argsort().argsort()[found]
+    return ids
+
+
+def _identify_series(keys: list[Cells], rows: int, *, in_order_of_appearance: bool = False) -> tuple[Keys, Ints]:
+    """Return the keys of each series, and each row's series. Series are sorted by key by default."""
+    typed = list(map(_key_column, keys))
+    series_ids = group_ids((_natural_ranks(column.categories)[column.codes] for _, column in typed), rows)
     if in_order_of_appearance:
         series_ids = arrow.distinct(arrow.from_numpy(series_ids))[1].astype(np.int64)
-    first = np.unique(series_ids, return_index=True)[1]
+    first = first_rows(series_ids, int(series_ids.max()) + 1)
 
     def key_values(cells: Cells, column: Categories) -> Values:
-        is_text = arrow.is_text(cells.values)
-        return (
-            arrow.take(arrow.strings(column.categories), column.codes[first])
-            if is_text
-            else arrow.take(cells.values, first)
-        )
+        if arrow.is_text(cells.values):
+            return arrow.take(arrow.strings(column.categories), column.codes[first])
+        return arrow.take(cells.values, first)
 
-    return {column.name: key_values(cells, column) for cells, column in zip(keys, columns, strict=True)}, series_ids
+    values = {column.name: key_values(cells, column) for cells, (_, column) in zip(keys, typed, strict=True)}
+    codes = np.array([column.codes[first] for _, column in typed], np.int64).reshape(len(keys), len(first)).T
+    return Keys(values, codes, [spec for spec, _ in typed]), series_ids
 
 
-def _key_column(cells: Cells) -> Categories:
-    column = infer_categories(cells)[1]
+def _key_column(cells: Cells) -> tuple[CategorySpec, Categories]:
+    spec, column, _ = infer_categories(cells)
     if (empty := column.codes == MISSING).any():
         place = cells.place(int(empty.argmax()))
         name = quoted(cells.name)
         raise DataError(
             f"{place}: the {option('series')} column {name} is empty. Leave such rows out with {option('where')}."
         )
-    return column
+    return spec, column
+
+
+def _natural_ranks(categories: list[str]) -> Ints:
+    sort_keys = list(map(_natural_sort_key, categories))
+    return np.argsort(sorted(range(len(sort_keys)), key=sort_keys.__getitem__))
 
 
 def _natural_sort_key(key: str) -> str:
@@ -175,10 +222,10 @@ def _read_wide(table: Table, keys: list[str], target: str, run: Run) -> Observat
     """Read wide format: a series on each row, and a time in each column's name."""
     if not (names := [name for name in table.names if name not in keys]):
         raise DataError(f"{table.label} has no columns besides those of {option('series')}")
-    cells = _load_rows(table, table.names, set(keys), run)
+    cells = load_rows(table, table.names, set(keys), run)
     first = cells[names[0]]
     numbered = _generated_cells("row", arrow.from_numpy(np.arange(1, len(first) + 1)), first.place)
-    key_values, series_ids = _identify_series(
+    series_keys, series_ids = _identify_series(
         [cells[key] for key in keys] or [numbered], len(first), in_order_of_appearance=True
     )
     values = np.column_stack(_numeric_values(table, [cells[name] for name in names], run)).ravel()
@@ -188,5 +235,10 @@ def _read_wide(table: Table, keys: list[str], target: str, run: Run) -> Observat
     times = arrow.take(arrow.strings(names), np.tile(np.arange(len(names)), len(first)))
     header = _generated_cells("time", times, lambda cell: first.place(cell // len(names)))
     return Observations(
-        target=target, keys=key_values, series_ids=np.repeat(series_ids, len(names)), times=header, values=values
+        target=target,
+        keys=series_keys,
+        series_ids=np.repeat(series_ids, len(names)),
+        times=header,
+        values=values,
+        known=[],
     )

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import Floats, Ints, Mask, starts_of
+from mltool.core.arrays import Floats, Ints, Mask, run_starts, starts_of
 from mltool.core.errors import DataError, UsageError, counted, listed, quoted, suggestion
 from mltool.core.option_names import option
-from mltool.jobs.forecast.observations import Observations
+from mltool.jobs.forecast.observations import Keys, Observations
 from mltool.runtime.listener import Listener
-from mltool.tables import arrow
-from mltool.tables.arrow import Values
-from mltool.tables.times.timeline import Timeline, read_timeline
+from mltool.tables.times.timeline import RowTimes, Timeline
 
 MISSING_RULES = ("zero", "previous", "interpolate")
 REPEATED_RULES = ("sum", "mean", "last")
@@ -43,6 +41,10 @@ class FillRules(NamedTuple):
             raise UsageError(f"{option('fill')} can take only one of {listed(several[0])}")
         return cls(*(rules[0] if rules else None for rules in chosen))
 
+    def for_periods(self) -> "FillRules":
+        """Return the rules for the `every` option, which sums the rows unless it was told otherwise."""
+        return FillRules(missing=self.missing or "zero", repeated=self.repeated or "sum")
+
     def impute(self, values: Floats) -> Floats:
         """Impute missing values from these values alone, so that nothing leaks into a backtest from its future."""
         if not (missing := np.isnan(values)).any():
@@ -59,61 +61,94 @@ class FillRules(NamedTuple):
 class SeriesSet(NamedTuple):
     """Evenly spaced time series on one timeline. Missing values are not yet imputed."""
 
-    keys: dict[str, Values]
+    keys: Keys
     names: list[str]
     values: list[Floats]  # NaN where a time is missing, which the first never is.
     last_positions: Ints  # Of each series' last time, on the timeline.
     timeline: Timeline
     fill: FillRules
+    known: list[Floats] | None = None  # For each series, a row for each known column, to the end of the horizon.
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of steps in each series."""
+        return np.fromiter(map(len, self.values), np.int64, len(self.values))
+
+    @property
+    def first_positions(self) -> Ints:
+        """The position of each series' first time."""
+        return self.last_positions - (self.lengths - 1) * self.timeline.step
+
+    def describe(self, series: int, position: int) -> str:
+        """Return a time of one series, for a message."""
+        return _described(self.timeline.spell(position), self.names[series] if self.keys.values else None)
+
+
+def _described(time: str, series: str | None) -> str:
+    return f"the time {time}" + ("" if series is None else f" of {quoted(series)}")
 
 
 class _SeriesBuilder:
     """The observations that have a value, sorted by series and time, with the checks that make them series."""
 
-    def __init__(self, observations: Observations, timeline: Timeline, listener: Listener) -> None:
+    def __init__(self, observations: Observations, times: RowTimes, listener: Listener) -> None:
         self.observations = observations
-        self.timeline = timeline
+        self.timeline = times.timeline
         self.listener = listener
-        parts = [arrow.as_text(values).to_pylist() for values in observations.keys.values()]
-        self.names = [" / ".join(key) for key in zip(*parts, strict=True)] or [observations.target]
-        self.rows = timeline.order[~np.isnan(observations.values[timeline.order])]
-        if not len(self.rows):
+        self.names = observations.keys.names() or [observations.target]
+        is_used = ~np.isnan(observations.values)
+        if not is_used.any():
             raise DataError(f"{quoted(observations.target)} has no values")
+        self.end = self._leave_out_incomplete_periods(times, is_used) if self.timeline.period else None
+        self.rows = times.order if is_used.all() else times.order[is_used[times.order]]
         self.values = observations.values[self.rows]
+        self.series_ids = observations.series_ids[self.rows]
+        self.positions = times.positions[self.rows]
+        # The distance on the timeline from each row to the next. The start of a series counts as one step.
+        self.intervals = np.diff(self.positions)
+        self.intervals[run_starts(self.series_ids)[1:] - 1] = self.timeline.step
 
-    @property
-    def series_ids(self) -> Ints:
-        return self.observations.series_ids[self.rows]
-
-    def intervals(self) -> Ints:
-        """Return the distance on the timeline from each row to the next. The start of a series counts as one step."""
-        return np.where(np.diff(self.series_ids) == 0, np.diff(self.timeline.positions[self.rows]), self.timeline.step)
+    def _leave_out_incomplete_periods(self, times: RowTimes, is_used: Mask) -> int:
+        """Clear the mask in a first or last period whose sum would be too low. Return the last one that is kept."""
+        assert self.timeline.period
+        period = self.timeline.period.name
+        first, last = times.complete_range(is_used)
+        for which, rows in (("first", times.positions < first), ("last", times.positions > last)):
+            if (rows := rows & is_used).any():
+                start = self.timeline.spell(times.positions[rows.argmax()])
+                left_out = counted(int(rows.sum()), "row")
+                self.listener.note(f"the {which} {period}, from {start}, is incomplete and was left out ({left_out})")
+                is_used[rows] = False
+        if not is_used.any():
+            raise DataError(f"the rows cover no complete {period} for {option('every')}")
+        return last
 
     def _describe_first(self, is_invalid: Mask, steps_ahead: int | None = None) -> tuple[str, str]:
         """Return, for an error, the place of the row that ends the first invalid interval, and its time.
 
         With `steps_ahead`, the time is that many steps into the interval.
         """
-        before, row = self.rows[is_invalid.argmax() :][:2].tolist()
-        positions = self.timeline.positions
-        time = self.timeline.spell(
-            positions[row] if steps_ahead is None else positions[before] + steps_ahead * self.timeline.step
-        )
-        of_series = f" of {quoted(self.names[self.observations.series_ids[row]])}" if self.observations.keys else ""
-        return self.observations.times.place(row), f"the time {time}{of_series}"
+        before = int(is_invalid.argmax())
+        position = self.positions[before + 1]
+        if steps_ahead is not None:
+            position = self.positions[before] + steps_ahead * self.timeline.step
+        series = self.names[self.series_ids[before]] if self.observations.keys.values else None
+        place = self.observations.times.place(int(self.rows[before + 1]))
+        return place, _described(self.timeline.spell(position), series)
 
     def refuse_uneven(self) -> None:
         """Stop at a time that is not a whole number of steps after the one before."""
-        if (uneven := self.intervals() % self.timeline.step != 0).any():
+        if (uneven := self.intervals % self.timeline.step != 0).any():
             place, time = self._describe_first(uneven)
             raise DataError(
                 f"{place}: {time} falls between the steps of {self.timeline.step_name}. "
-                f"A forecast needs evenly spaced times: round them, or leave such rows out with {option('where')}."
+                f"A forecast needs evenly spaced times: round them, sum the rows with {option('every', 'day')}, "
+                f"or leave such rows out with {option('where')}."
             )
 
     def merge_repeats(self, rule: str | None, other_rule: str | None) -> None:
         """Aggregate the values at each repeated time by the rule, or stop if there is none."""
-        if not (repeats := self.intervals() == 0).any():
+        if not (repeats := self.intervals == 0).any():
             return
         if rule is None:
             place, time = self._describe_first(repeats)
@@ -128,11 +163,15 @@ class _SeriesBuilder:
         sums = np.add.reduceat(self.values, firsts)
         self.values = {"sum": sums, "mean": sums / counts, "last": self.values[firsts + counts - 1]}[rule]
         self.rows = self.rows[firsts]
-        self.listener.note(f"{counted(int(repeats.sum()), 'repeated time')} merged by {option('fill', rule)}")
+        self.series_ids = self.series_ids[firsts]
+        self.positions = self.positions[firsts]
+        self.intervals = self.intervals[~repeats]
+        if not self.timeline.period:
+            self.listener.note(f"{counted(int(repeats.sum()), 'repeated time')} merged by {option('fill', rule)}")
 
     def check_missing(self, rule: str | None, other_rule: str | None) -> None:
         """Report the missing times that the rule will impute, or stop if there is none."""
-        missing = self.intervals() // self.timeline.step - 1
+        missing = self.intervals // self.timeline.step - 1
         if not (count := int(missing.sum())):
             return
         place, time = self._describe_first(missing > 0, steps_ahead=1)
@@ -146,6 +185,9 @@ class _SeriesBuilder:
                 f"{cause}. Use {option('fill', 'zero')}, previous or interpolate"
                 f"{_combination_hint(other_rule, 'zero')}."
             )
+        if self.timeline.period and rule == "zero":
+            self.listener.note(f"{counted(count, self.timeline.period.name)} with no rows counted as zero, from {time}")
+            return
         is_mostly_imputed = count > len(self.rows) and rule != "zero"
         report = self.listener.warn if is_mostly_imputed else self.listener.note
         report(
@@ -153,31 +195,36 @@ class _SeriesBuilder:
             f"from {time}"
         )
 
-    def series(self, fill: FillRules) -> SeriesSet:
+    def series(self, fill: FillRules) -> tuple[SeriesSet, Ints]:
         """Lay the values out with one element for each step, and NaN at the missing times."""
         step = self.timeline.step
-        positions = self.timeline.positions[self.rows]
-        present, firsts, counts = np.unique(self.series_ids, return_index=True, return_counts=True)
+        positions = self.positions
+        firsts = run_starts(self.series_ids)
+        present = self.series_ids[firsts]
+        counts = np.diff(firsts, append=len(positions))
         if empty := [self.names[index] for index in np.setdiff1d(np.arange(len(self.names)), present)]:
             self.listener.warn(f"no forecast for series with no values: {listed(empty)}")
         last_positions = positions[firsts + counts - 1]
         if fill.missing == "zero":  # Where no row means none, that holds after a series' last row too.
-            last_positions = last_positions + (last_positions.max() - last_positions) // step * step
+            end = last_positions.max() if self.end is None else self.end
+            last_positions = last_positions + (end - last_positions) // step * step
         starts = starts_of((last_positions - positions[firsts]) // step + 1)
         if starts[-1] - len(positions) > MAX_IMPUTED_VALUES:
             raise DataError(f"{option('fill', 'zero')} would add more than the limit of {MAX_IMPUTED_VALUES:,} values")
-        values = np.full(starts[-1], np.nan)
-        steps_from_first = (positions - np.repeat(positions[firsts], counts)) // step
-        values[np.repeat(starts[:-1], counts) + steps_from_first] = self.values
-        keys = {name: arrow.take(column, present) for name, column in self.observations.keys.items()}
-        return SeriesSet(
-            keys=keys,
+        values = self.values
+        if starts[-1] > len(values):
+            values = np.full(starts[-1], np.nan)
+            steps_from_first = (positions - np.repeat(positions[firsts], counts)) // step
+            values[np.repeat(starts[:-1], counts) + steps_from_first] = self.values
+        series = SeriesSet(
+            keys=self.observations.keys.take(present),
             names=[self.names[index] for index in present],
             values=np.split(values, starts[1:-1]),
             last_positions=last_positions,
             timeline=self.timeline,
             fill=fill,
         )
+        return series, present
 
 
 def _combination_hint(given: str | None, example: str) -> str:
@@ -185,15 +232,18 @@ def _combination_hint(given: str | None, example: str) -> str:
     return f" as well, as in {option('fill', [given, example])}" if given else ""
 
 
-def to_series(observations: Observations, time_type: str | None, fill: FillRules, listener: Listener) -> SeriesSet:
-    """Return the observations as evenly spaced series, or stop at the first time that prevents it."""
-    builder = _SeriesBuilder(
-        observations, read_timeline(observations.times, time_type, observations.series_ids), listener
-    )
+def to_series(
+    observations: Observations, times: RowTimes, fill: FillRules, listener: Listener
+) -> tuple[SeriesSet, Ints]:
+    """Return the observations as evenly spaced series, or stop at the first time that prevents it.
+
+    Series with no values are left out, so the id that each has in the observations is returned too.
+    """
+    builder = _SeriesBuilder(observations, times, listener)
     builder.refuse_uneven()
     builder.merge_repeats(fill.repeated, fill.missing)
     builder.check_missing(fill.missing, fill.repeated)
-    series = builder.series(fill)
+    series, ids = builder.series(fill)
     if early := int((series.last_positions <= series.last_positions.max() - series.timeline.step).sum()):
         listener.note(f"{early:,} of the series end before the others; each forecast follows its own series' last time")
-    return series
+    return series, ids

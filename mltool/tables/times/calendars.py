@@ -137,6 +137,11 @@ class MonthCalendar(NamedTuple):
     time_of_day: int
 
     @classmethod
+    def of_first_days(cls) -> "MonthCalendar":
+        """The calendar of the months' starts."""
+        return cls(partial(_on_day, 0), time_of_day=0)
+
+    @classmethod
     def of(cls, distinct: Ints) -> "MonthCalendar":
         """The calendar whose rule for the day fits most of these distinct times."""
         days = (distinct // DAY).astype("M8[D]")
@@ -176,5 +181,7 @@ def calendar_for_dates(times: Ints, intervals: Ints) -> Calendar:
 
 def step_of(intervals: Ints) -> int:
     """The series' step: the commonest interval, or a finer one that occurs too often to be an error."""
+    if not len(intervals := intervals[intervals > 0]):
+        return 1
     finest = int(np.gcd.reduce(intervals))
     return finest if (intervals == finest).mean() >= 0.05 else commonest(intervals)

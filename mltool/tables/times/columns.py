@@ -32,6 +32,8 @@ _YEAR_10000 = 253_402_300_800_000  # In milliseconds since 1970.
 class NumberTimes:
     """Times that are plain numbers, such as years or a counter."""
 
+    has_offset = False
+
     def __init__(self, values: Floats) -> None:
         self.values = values
         self._decimals = next((digits for digits in range(9) if (values.round(digits) == values).all()), 9)
@@ -62,6 +64,12 @@ class TypedDates:
         self.utc = utc
         self.local = local
         self.zone = getattr(self._type, "tz", None)
+        self.has_offset = bool(self.zone)
+
+    def to_local(self, utc: Ints) -> Ints:
+        """UTC milliseconds by the local clock."""
+        zoned = arrow.cast(arrow.from_numpy(utc), pa.timestamp("ms", self.zone))
+        return arrow.to_numpy(arrow.call("local_timestamp", zoned), np.int64)
 
     def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
         """Local or UTC milliseconds as dates: of the column's own type if `typed`, or else of one that prints well."""
@@ -79,10 +87,16 @@ class TypedDates:
 class NumericDates:
     """Times that are dates written as bare numbers, such as Unix times."""
 
+    has_offset = False
+
     def __init__(self, times: Ints, notation: NotationName) -> None:
         self.utc = times
         self.local = times
         self._notation = NOTATIONS[notation]
+
+    def to_local(self, utc: Ints) -> Ints:
+        """The same times, since a number has no offset from UTC."""
+        return utc
 
     def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
         """Milliseconds as numbers in the column's own notation."""
@@ -101,8 +115,8 @@ class TextDates:
         self._offsets = local - utc
         self._rows = np.unique(utc, return_index=True)[1]  # One for each time, in order.
         sample = np.append(self._rows[systematic_sample(len(self._rows), 60)], self._rows[-1]).tolist()
-        self._has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
-        texts = [_WRITTEN_OFFSET.sub("", text) if self._has_offset else text for text in map(self._text, sample)]
+        self.has_offset = bool(re.search(_OFFSET, self._text(sample[-1])))
+        texts = [_WRITTEN_OFFSET.sub("", text) if self.has_offset else text for text in map(self._text, sample)]
         self._formatter: TimeFormatter
         if order and "%" in order:
             self._formatter = partial(_by_format, order.removesuffix("%z"))
@@ -115,17 +129,25 @@ class TextDates:
     def _iso(self, time: datetime) -> str:
         return time.isoformat(" ").removesuffix("" if (self.local[-1000:] % DAY).any() else " 00:00:00")
 
+    def _latest_rows(self, times: Array, *, is_local: bool) -> Ints:
+        """For each time, the row with the latest time up to it, whose offset it takes."""
+        known = (self.local if is_local else self.utc)[self._rows]
+        return self._rows[np.maximum(np.searchsorted(known, times, side="right") - 1, 0)]
+
+    def to_local(self, utc: Ints) -> Ints:
+        """UTC milliseconds by the local clock."""
+        return utc + self._offsets[self._latest_rows(utc, is_local=False)]
+
     def write(self, times: Array, *, is_local: bool, typed: bool) -> Values:
         """Local or UTC milliseconds as text in the column's own format."""
         distinct, codes = np.unique(times, return_inverse=True)
         if distinct[-1] >= _YEAR_10000 - DAY:
             raise DataError(f"the forecast would run past the year 9999. Use a shorter {option('horizon')}.")
-        known = (self.local if is_local else self.utc)[self._rows]
-        before = self._rows[np.maximum(np.searchsorted(known, distinct, side="right") - 1, 0)]
+        before = self._latest_rows(distinct, is_local=is_local)
         texts = [
             self._formatter(to_datetime(time)) for time in (distinct + self._offsets[before] * (not is_local)).tolist()
         ]
-        if self._has_offset:
+        if self.has_offset:
             offsets = (_WRITTEN_OFFSET.search(self._text(row)) for row in before.tolist())
             texts = [text + (offset[0] if offset else "Z") for text, offset in zip(texts, offsets, strict=True)]
         values = arrow.take(arrow.strings(texts), codes)
