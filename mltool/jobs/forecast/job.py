@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from mltool.algorithms.forecasting.fallbacks import SeriesForecast
 from mltool.algorithms.settings import created
@@ -43,7 +44,7 @@ IMPLIED_ORIGINS = 3  # For a requirement, or a file of the backtest's rows.
 def forecast(options: ForecastOptions, run: Run) -> JobOutcome[ForecastResult]:
     """Backtest and forecast every series. No table or model is written if a requirement fails."""
     job = _ForecastJob(options)
-    outputs = checked_outputs(options)
+    outputs = checked_outputs(replace(options, holidays=None) if job.region else options)  # A code is no input file.
     tables = {"output": ForecastResult.columns, "backtest_output": ForecastResult.backtest_columns}
     formats = {name: format_for(outputs[name].path) for name in tables if name in outputs}
     result = job.run(run)
@@ -79,8 +80,8 @@ class _ForecastJob:
         if (options.columns.known or options.holidays is not None) and not self._forecaster.uses_known:
             unused = option("known" if options.columns.known else "holidays")
             raise UsageError(f"{options.algorithm} cannot use {unused}. Leave out {option('algorithm')}.")
-        self._region = region_code(options.holidays)
-        self._public_holidays = PublicHolidays(self._region) if self._region else None
+        self.region = region_code(options.holidays)
+        self._public_holidays = PublicHolidays(self.region) if self.region else None
         self._requirements = requirements.Requirements(options.require)
         self._requirements.check_names(BACKTEST_METRICS)
 
@@ -100,7 +101,7 @@ class _ForecastJob:
             forecaster=self._forecaster,
             target=target,
             time=time,
-            holidays=None if options.holidays is None else self._region or "file",
+            holidays=None if options.holidays is None else self.region or "file",
             series=problem.series,
             bottom_count=problem.bottom_count,
             request=origin.request,
