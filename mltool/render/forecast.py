@@ -14,6 +14,7 @@ from mltool.render.text import percent
 from mltool.tables import arrow
 
 MAX_SERIES = 8
+MAX_SERIES_ABOVE_PLOTS = 1
 MAX_ROWS = 31
 MAX_ROWS_BESIDE_FILE = 6
 
@@ -60,9 +61,10 @@ def draw_forecast(page: Page, result: ForecastResult, path: str | None, model: s
     page.line(f"Step: {result.series.timeline.step_name}. {seasons}")
     if result.total_count:
         page.line("The forecasts are reconciled, so that they add up to the totals.")
-    if result.series.keys.values:
+    if result.series.keys.values or page.has_plots:  # The plots follow the first table, so it is kept short.
         page.line()
-        page.table(["series", "values", "last", "model"], [list(fit.values()) for fit in fits], MAX_SERIES)
+        most = MAX_SERIES_ABOVE_PLOTS if page.has_plots else MAX_SERIES
+        page.table(["series", "values", "last", "model"], [list(fit.values()) for fit in fits], most)
     else:
         page.line(f"Model: {fits[0]['form']}")
     if result.backtest:

@@ -118,6 +118,7 @@ class _ForecastJob:
         options = self._options
         table = open_table(options.data, options.reading, run)
         observations = read_observations(table, options.columns, run)
+        pa.default_memory_pool().release_unused()  # The keys' text, whose memory NumPy's allocator cannot reuse.
         self._refuse_clashing_names(observations, table)
         series = self._series(observations, table, run)
         known = known_columns(observations)

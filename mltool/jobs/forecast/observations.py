@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.target import relabelled
-from mltool.core.arrays import Array, Floats, Ints
+from mltool.core.arrays import EXACT_INTEGERS, Array, Floats, Ints
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import MISSING, Categories, Dates, Numbers
@@ -160,10 +160,18 @@ def group_ids(columns: Iterable[Array], rows: int) -> Ints:
     """Number the distinct combinations of some columns of codes from 0, in sorted order, and return each row's."""
     ids = np.zeros(rows, np.int64)
     for codes in columns:
-        # Hashing, and then sorting only what is distinct, is several times faster than `np.unique`.
-        distinct, found = arrow.distinct(arrow.from_numpy(ids * (int(codes.max()) + 1) + codes))
-        ids = arrow.to_numpy(distinct, np.int64).argsort().argsort()[found]
-    return ids
+        count = int(codes.max()) + 1
+        if int(ids.max()) * count > EXACT_INTEGERS:
+            ids = _dense_ranks(ids)
+        ids *= count
+        ids += codes
+    return _dense_ranks(ids)
+
+
+def _dense_ranks(values: Ints) -> Ints:
+    """Hashing, and then sorting only what is distinct, is several times faster than `np.unique`."""
+    distinct, codes = arrow.distinct(arrow.from_numpy(values))
+    return arrow.to_numpy(distinct, np.int64).argsort().argsort()[codes]
 
 
 def _identify_series(keys: list[Cells], rows: int, *, in_order_of_appearance: bool = False) -> tuple[Keys, Ints]:

@@ -24,14 +24,16 @@ SMALLEST_STEP = 1e-10
 def reconcile(summing: Any, forecasts: Floats, variances: Floats) -> Floats:
     """Return forecasts that add up. Each row is a series, the bottom ones before the totals, and each column a step.
 
-    `summing` is a sparse matrix with a row for each total, and a one in the column of each of its bottom series.
+    `summing` is a CSR matrix with a row for each total, and a one in the column of each of its bottom series.
     """
     count = summing.shape[1]
     variances = np.maximum(variances / (variances.max() or 1), SMALLEST_VARIANCE)
-    problem = _Problem(sparse.csr_array(summing), bottom_variances=variances[:count], total_variances=variances[count:])
-    base, totals = forecasts[:count], forecasts[count:]
-    multipliers = problem.factorised(np.ones(count, bool)).solve(totals - summing @ base)
-    bottom = base + variances[:count, None] * (summing.T @ multipliers)
+    # Eliminating the smallest totals first keeps the factors sparse. SuperLU's own orderings take longer than the rest.
+    order = np.argsort(summing.sum(axis=1), kind="stable")
+    problem = _Problem(summing[order], bottom_variances=variances[:count], total_variances=variances[count:][order])
+    base, totals = forecasts[:count], forecasts[count:][order]
+    multipliers = problem.factorised(np.ones(count, bool)).solve(totals - problem.summing @ base)
+    bottom = base + variances[:count, None] * (problem.summing.T @ multipliers)
     for step in np.flatnonzero(((bottom < 0) & (base >= 0)).any(axis=0)):
         bottom[:, step] = problem.bounded(base[:, step], totals[:, step], multipliers[:, step])
     return np.vstack([bottom, summing @ bottom])
@@ -49,7 +51,7 @@ class _Problem(NamedTuple):
         hessian = (self.summing * (self.bottom_variances * is_free)) @ self.summing.T
         hessian = sparse.csc_array(hessian + sparse.diags_array(self.total_variances))
         # It is symmetric and positive definite, so it needs no pivoting, which would fill the factors.
-        return splu(hessian, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        return splu(hessian, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def bounded(self, base: Floats, totals: Floats, multipliers: Floats) -> Floats:
         """Return one step's bottom forecasts within their bounds, by the semismooth Newton method on the dual."""

@@ -100,10 +100,13 @@ class _SeriesBuilder:
         if not is_used.any():
             raise DataError(f"{quoted(observations.target)} has no values")
         self.end = self._leave_out_incomplete_periods(times, is_used) if self.timeline.period else None
-        self.rows = times.order if is_used.all() else times.order[is_used[times.order]]
-        self.values = observations.values[self.rows]
-        self.series_ids = observations.series_ids[self.rows]
-        self.positions = times.positions[self.rows]
+        self.rows = np.arange(len(is_used))[times.order]
+        kept = times.order
+        if not is_used.all():
+            kept = self.rows = self.rows[is_used[times.order]]
+        self.values = observations.values[kept]
+        self.series_ids = observations.series_ids[kept]
+        self.positions = times.positions[kept]
         # The distance on the timeline from each row to the next. The start of a series counts as one step.
         self.intervals = np.diff(self.positions)
         self.intervals[run_starts(self.series_ids)[1:] - 1] = self.timeline.step
@@ -211,7 +214,7 @@ class _SeriesBuilder:
         starts = starts_of((last_positions - positions[firsts]) // step + 1)
         if starts[-1] - len(positions) > MAX_IMPUTED_VALUES:
             raise DataError(f"{option('fill', 'zero')} would add more than the limit of {MAX_IMPUTED_VALUES:,} values")
-        values = self.values
+        values = np.require(self.values, requirements="W")  # Arrow's memory is read-only, which kernels refuse.
         if starts[-1] > len(values):
             values = np.full(starts[-1], np.nan)
             steps_from_first = (positions - np.repeat(positions[firsts], counts)) // step
@@ -240,9 +243,10 @@ def to_series(
     Series with no values are left out, so the id that each has in the observations is returned too.
     """
     builder = _SeriesBuilder(observations, times, listener)
-    builder.refuse_uneven()
-    builder.merge_repeats(fill.repeated, fill.missing)
-    builder.check_missing(fill.missing, fill.repeated)
+    if (builder.intervals != times.timeline.step).any():
+        builder.refuse_uneven()
+        builder.merge_repeats(fill.repeated, fill.missing)
+        builder.check_missing(fill.missing, fill.repeated)
     series, ids = builder.series(fill)
     if early := int((series.last_positions <= series.last_positions.max() - series.timeline.step).sum()):
         listener.note(f"{early:,} of the series end before the others; each forecast follows its own series' last time")

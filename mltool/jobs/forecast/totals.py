@@ -124,12 +124,11 @@ def _known_of_totals(hierarchy: Hierarchy, bottom: list[Floats], columns: Sequen
     """Return each total's known values: the mean of a number, and a category only where its series all have it."""
     is_categorical = np.array([[column.is_categorical] for column in columns])
 
-    def moments(known: Floats) -> Floats:
-        filled = np.nan_to_num(known)
-        return np.array([~np.isnan(known), filled, (filled * is_categorical) ** 2])
-
     def summary(count: Floats, total: Floats, squares: Floats) -> Floats:
-        is_defined = (count > 0) & (~is_categorical | (squares * count == total**2))
+        is_defined = (count > 0) & (~is_categorical | (squares * count == total**2))  # Equal codes have no variance.
         return np.where(is_defined, total / np.maximum(count, 1), np.nan)
 
-    return [summary(*sums) for sums in hierarchy.sums(list(map(moments, bottom)))]
+    def sums_of(power: int) -> list[Floats]:
+        return hierarchy.sums([np.where(np.isnan(known), 0, known**power) for known in bottom])
+
+    return list(map(summary, sums_of(0), sums_of(1), sums_of(2)))

@@ -181,7 +181,10 @@ def calendar_for_dates(times: Ints, intervals: Ints) -> Calendar:
 
 def step_of(intervals: Ints) -> int:
     """The series' step: the commonest interval, or a finer one that occurs too often to be an error."""
-    if not len(intervals := intervals[intervals > 0]):
+    if not intervals.any():
         return 1
+    if intervals.min() == intervals.max():
+        return int(intervals[0])
+    intervals = intervals[intervals > 0]
     finest = int(np.gcd.reduce(intervals))
     return finest if (intervals == finest).mean() >= 0.05 else commonest(intervals)

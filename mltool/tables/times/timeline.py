@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mltool.core.arrays import EXACT_INTEGERS, Array, Codes, Floats, Ints, Mask, are_whole, sorted_distinct
+from mltool.core.arrays import EXACT_INTEGERS, Array, Codes, Floats, Ints, Mask, Rows, are_whole, sorted_distinct
 from mltool.core.errors import DataError, quoted
 from mltool.core.option_names import option
 from mltool.tables import arrow
@@ -68,6 +68,13 @@ def _distinct_cells(cells: Cells) -> tuple[Cells, Codes]:
     return cells.take(first_rows(cells.distinct.codes, count)), cells.distinct.codes
 
 
+def _order(owners: Ints, times: Array, codes: Codes) -> Rows:
+    """The rows by series, then by time. Where they are so already it is a slice, which copies no column."""
+    keys = owners * len(times)
+    keys += np.searchsorted(np.sort(times), times)[codes]
+    return slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
+
+
 class RowTimes:
     """The times of a table's rows, and the timeline that they follow."""
 
@@ -77,10 +84,10 @@ class RowTimes:
         self._cells, self._codes = _distinct_cells(cells)
         self._column = read_times(self._cells, given)
         instants = self._column.values if isinstance(self._column, NumberTimes) else self._column.utc
-        ranks = np.searchsorted(np.sort(instants), instants)
-        self.order = np.argsort(owners * len(ranks) + ranks[self._codes], kind="stable")  # By series, then by time.
+        self.order = _order(owners, instants, self._codes)  # Of the rows, by series and then by time.
         self._ordered_codes = self._codes[self.order]
-        self._is_same_series = np.diff(owners[self.order]) == 0
+        owners = owners[self.order]
+        self._is_same_series = owners[1:] == owners[:-1]
         if period:
             self.timeline = self._period_timeline(period)
         elif isinstance(self._column, NumberTimes):
@@ -137,10 +144,10 @@ class RowTimes:
             """The number of irregular steps, and the timeline, by local time or by UTC."""
             times = column.local if is_local else column.utc
             intervals = self._intervals(times)
-            if not len(forward := intervals[intervals > 0]):
+            if not (is_forward := intervals > 0).any():
                 name = quoted(self._cells.name)
                 raise DataError(f"no series has two different times in {name}, so there is no step to follow")
-            calendar = calendar_for_dates(times, forward)
+            calendar = calendar_for_dates(times, intervals[is_forward])
             steps = intervals if isinstance(calendar, ClockCalendar) else self._intervals(calendar.positions(times))
             step = step_of(steps)
             return int((steps != step).sum()), Timeline(column, calendar, is_local=is_local, step=step)
