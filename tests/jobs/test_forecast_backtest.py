@@ -19,6 +19,11 @@ DAYS = pd.date_range("2023-11-01", periods=75)
 HORIZON = 5
 
 
+@pytest.fixture(autouse=True)
+def _in_temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def demand(random):
     """Three series, one of them new and one intermittent, with missing days and with prices for the horizon."""
     parts = []

@@ -146,9 +146,10 @@ def test_the_holidays_of_a_region(mltool, calls):
     assert (names[0], names[-1]) == ("Good Friday", "Corpus Christi")
 
 
-def test_holidays_from_a_table(mltool, calls):
+@pytest.mark.parametrize("header", ["event,when\n", ""])
+def test_holidays_from_a_table(mltool, calls, header):
     write("data.csv", "day,y\n2024-04-27,1\n2024-04-28,2\n")
-    write("fairs.csv", "event,when\nFair,27 April 2024\nfair,30 April 2024\n")
+    write("fairs.csv", header + "Fair,27 April 2024\nfair,30 April 2024\n")
     mltool(*PLAIN, "--holidays", "fairs.csv")
     days, names = calls[-1][1].holidays
     assert (dates(days), names) == (["2024-04-27", "2024-04-30"], ["Fair", "Fair"])

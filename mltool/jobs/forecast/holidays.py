@@ -10,18 +10,21 @@ import numpy as np
 from mltool.core.arrays import Floats
 from mltool.core.errors import DataError, UsageError, quoted, suggestion
 from mltool.core.option_names import option
-from mltool.interfaces.dataset import Dates
+from mltool.interfaces.dataset import MISSING, Dates
 from mltool.interfaces.forecaster import Holidays
 from mltool.jobs.forecast.observations import load_rows
 from mltool.options.declaration import TableSource
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
+from mltool.tables import arrow
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
+from mltool.tables.concatenation import concatenated_cells
 from mltool.tables.table import Table
 
 MARGIN_DAYS = 31  # A holiday also moves the days around it.
+UNNAMED = "holiday"
 _EPOCH = date(1970, 1, 1)
 
 
@@ -61,16 +64,20 @@ class PublicHolidays:
 
 def read_holidays(table: Table, run: Run) -> Holidays:
     """Read a table's first column of dates, with the names in its first other column if it has one."""
-    cells = load_rows(table, table.names, set(table.names), run)
-    for name, column in cells.items():
-        if (days := _days(column)) is not None:
-            others = [other for other in cells.values() if other.name != name]
-            names = ["holiday"] * len(days)
-            if others:
-                categories = infer_categories(others[0])[1]
-                names = [[*categories.categories, "holiday"][code] for code in categories.codes.tolist()]
-            return Holidays(np.floor(days).astype(np.int64), names)
+    columns = list(load_rows(table, table.names, set(table.names), run).values())
+    if table.format.kind == "text" and any(re.search(r"\d\D+\d\d|\d{8}", name) for name in table.names):
+        # A list with no header, whose first date was taken for a column's name.
+        columns = [concatenated_cells([cells.with_values(arrow.strings([cells.name])), cells]) for cells in columns]
+    for cells in columns:
+        if (days := _days(cells)) is not None:
+            others = [other for other in columns if other is not cells]
+            return Holidays(np.floor(days).astype(np.int64), _names(others[0]) if others else [UNNAMED] * len(days))
     raise DataError(f"{table.label} has no column of dates for {option('holidays')}. Write them as 2024-12-25.")
+
+
+def _names(cells: Cells) -> list[str]:
+    _, column, _ = infer_categories(cells)
+    return [UNNAMED if code == MISSING else column.categories[code] for code in column.codes.tolist()]
 
 
 def _days(cells: Cells) -> Floats | None:

@@ -16,6 +16,8 @@ from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.table import Table
 from mltool.tables.times.timeline import RowTimes
 
+NO_SLOT = -1
+
 
 def known_columns(observations: Observations) -> tuple[KnownColumn, ...]:
     """Return the name and kind of each known column."""
@@ -41,23 +43,36 @@ class KnownValues:
 
     def read_table(self, ids: Ints) -> None:
         """Take the values of the table's own rows. `ids` has each series' id in the observations."""
-        observations = self._observations
-        index_of = np.full(len(observations.keys.codes), -1)
-        index_of[ids] = np.arange(len(ids))
-        owners = index_of[observations.series_ids]
-        distances = self._times.positions - self._series.first_positions[owners]
-        steps, remainders = np.divmod(distances, self._series.timeline.step)
-        is_used = (owners >= 0) & (remainders == 0) & (steps >= 0) & (steps < np.diff(self._starts)[owners])
-        slots = (self._starts[owners] + steps)[is_used]
+        slots = self._slots_of_rows(ids)
         # A past time with no row takes the values before it. Left missing, they would give away that nothing was sold.
         has_own = np.zeros(self._starts[-1], bool)
-        has_own[slots] = True
+        has_own[slots] = True  # `NO_SLOT` marks the last, which is in the horizon.
         has_own[self._future_slots] = True
-        sources = np.maximum.accumulate(np.where(has_own, np.arange(len(has_own)), 0))
-        for index, typed in enumerate(observations.known):
-            values, is_ambiguous = self._merged(typed.column, is_used, slots, len(has_own))
+        absent = np.flatnonzero(~has_own)
+        is_first_absent = np.diff(absent, prepend=-2) > 1
+        sources = np.maximum.accumulate(np.where(is_first_absent, absent - 1, 0))
+        for index, typed in enumerate(self._observations.known):
+            values, is_ambiguous = _merged(typed.column, slots, self._starts[-1])
             self._refuse_ambiguous(index, is_ambiguous[self._future_slots])
-            self._values[index] = values[sources]
+            values[absent] = values[sources]
+            self._values[index] = values
+
+    def _slots_of_rows(self, ids: Ints) -> Ints:
+        """Return the slot of each row of the table, or `NO_SLOT` if it is outside its series and the horizon."""
+        owners = self._observations.series_ids
+
+        def per_row(per_series: Ints) -> Ints:
+            by_id = np.zeros(len(self._observations.keys.codes), np.int64)
+            by_id[ids] = per_series
+            return by_id[owners]
+
+        distances = self._times.positions - per_row(self._series.first_positions)
+        slots = distances // self._series.timeline.step
+        is_outside = slots * self._series.timeline.step != distances
+        is_outside |= (slots < 0) | (slots >= per_row(np.diff(self._starts)))
+        slots += per_row(self._starts[:-1])
+        slots[is_outside] = NO_SLOT
+        return slots
 
     def read_future(self, table: Table, time_option: str | None, run: Run) -> None:
         """Take the values that another table has for the horizon. It may have more series and times than are needed."""
@@ -69,7 +84,7 @@ class KnownValues:
         known = table.columns(column.name for column in self._columns)
         names = [*key_names.values(), *time, *known]
         cells = load_rows(table, names, set(names), run)
-        positions, is_used = self._times.locate(time_cells([cells[name] for name in time]))
+        positions, is_on_calendar = self._times.locate(time_cells([cells[name] for name in time]))
 
         # Number the combinations of keys and time that are wanted together with those of the rows, to match them.
         horizon = self._future_slots.shape[1]
@@ -80,7 +95,7 @@ class KnownValues:
         parts.append(np.unique(np.append(self._future_positions, positions), return_inverse=True)[1])
         groups = group_ids(parts, len(parts[-1]))
         wanted = groups[: self._future_slots.size].reshape(-1, horizon)
-        slots = groups[self._future_slots.size :][is_used]
+        slots = np.where(is_on_calendar, groups[self._future_slots.size :], NO_SLOT)
 
         problems = CellProblemCounts()
         for index, (typed, name) in enumerate(zip(self._observations.known, known, strict=True)):
@@ -90,7 +105,7 @@ class KnownValues:
                 is_new = (column.codes == MISSING) & ~is_blank
                 column = replace(column, codes=np.where(is_new, len(column.categories), column.codes))
             problems.add(cell_problems)
-            values, is_ambiguous = self._merged(column, is_used, slots, int(groups.max()) + 1)
+            values, is_ambiguous = _merged(column, slots, int(groups.max()) + 1)
             self._refuse_ambiguous(index, is_ambiguous[wanted])
             is_given = ~np.isnan(values[wanted])
             self._values[index, self._future_slots[is_given]] = values[wanted[is_given]]
@@ -108,26 +123,6 @@ class KnownValues:
                 )
         return np.split(self._values, self._starts[1:-1], axis=1)
 
-    def _merged(self, column: Column, rows: Mask, slots: Ints, count: int) -> tuple[Floats, Mask]:
-        """Return a value for each slot from the rows that have it, and the slots whose rows differ.
-
-        Those get the mean of numbers, or the commonest category.
-        """
-        assert isinstance(column, Numbers | Categories)
-        is_categorical = isinstance(column, Categories)
-        values = column.values if isinstance(column, Numbers) else np.where(column.codes < 0, np.nan, column.codes)
-        values = values[rows]
-        is_filled = ~np.isnan(values)
-        values, slots = values[is_filled], slots[is_filled]
-        merged = np.full(count, np.nan)
-        merged[slots] = values
-        is_ambiguous = np.zeros(count, bool)
-        is_ambiguous[slots[merged[slots] != values]] = True
-        if is_ambiguous.any():
-            is_shared = is_ambiguous[slots]
-            merged[is_ambiguous] = (_modes if is_categorical else _means)(values[is_shared], slots[is_shared])
-        return merged, is_ambiguous
-
     def _refuse_ambiguous(self, column: int, is_ambiguous: Mask) -> None:
         if is_ambiguous.any() and not self._series.fill.repeated:
             raise DataError(
@@ -138,6 +133,27 @@ class KnownValues:
     def _first(self, steps_ahead: Mask) -> str:
         series, step = np.argwhere(steps_ahead)[0]
         return self._series.describe(series, self._future_positions[series, step])
+
+
+def _merged(column: Column, slots: Ints, count: int) -> tuple[Floats, Mask]:
+    """A value for each of `count` slots from the rows in it, and which slots have rows that differ.
+
+    Those get the mean of numbers, or the commonest category.
+    """
+    assert isinstance(column, Numbers | Categories)
+    values = column.values if isinstance(column, Numbers) else np.where(column.codes == MISSING, np.nan, column.codes)
+    if (is_unused := np.isnan(values) | (slots == NO_SLOT)).any():
+        values = values[~is_unused]
+        slots = slots[~is_unused]
+    merged = np.full(count, np.nan)
+    merged[slots] = values
+    is_ambiguous = np.zeros(count, bool)
+    is_ambiguous[slots[merged[slots] != values]] = True
+    if is_ambiguous.any():
+        is_shared = is_ambiguous[slots]
+        aggregate = _means if isinstance(column, Numbers) else _modes
+        merged[is_ambiguous] = aggregate(values[is_shared], slots[is_shared])
+    return merged, is_ambiguous
 
 
 def _means(values: Floats, slots: Ints) -> Floats:

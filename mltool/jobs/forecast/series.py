@@ -206,7 +206,8 @@ class _SeriesBuilder:
         present = self.series_ids[firsts]
         counts = np.diff(firsts, append=len(positions))
         if empty := [self.names[index] for index in np.setdiff1d(np.arange(len(self.names)), present)]:
-            self.listener.warn(f"no forecast for series with no values: {listed(empty)}")
+            where = f" in a complete {self.timeline.period.name}" if self.timeline.period else ""
+            self.listener.warn(f"no forecast for series with no values{where}: {listed(empty)}")
         last_positions = positions[firsts + counts - 1]
         if fill.missing == "zero":  # Where no row means none, that holds after a series' last row too.
             end = last_positions.max() if self.end is None else self.end
