@@ -21,13 +21,12 @@ def forecast_plots(result: ForecastResult) -> Iterator[Plot]:
     for index, caption in _shown_series(result).items():
         yield plot(result.series.names[index], caption, _series_painter(result, index), y=result.target, is_wide=True)
     if result.backtest and result.request.horizon > 1:
-        metrics = result.backtest.by_horizon.metrics()
-        steps = np.arange(1, len(metrics) + 1)
-        lines = {
-            label: (steps, 100 * np.array([step[name] for step in metrics], float))
-            for label, name in (("model", "wape"), ("seasonal naive", "baseline_wape"))
-        }
-        yield plot("Error by horizon", "In the backtest.", series(lines), x="steps ahead", y="WAPE (%)", is_wide=True)
+        model, baseline = result.backtest.by_horizon
+        steps = np.arange(1, result.request.horizon + 1)
+        # Not WAPE, which would peak at every quiet hour.
+        paint = series({"model": (steps, model.absolute_error), "seasonal naive": (steps, baseline.absolute_error)})
+        caption = "Summed over the backtest's series and origins."
+        yield plot("Error by horizon", caption, paint, x="steps ahead", y="absolute error", is_wide=True)
 
 
 def _shown_series(result: ForecastResult) -> dict[int, str]:
