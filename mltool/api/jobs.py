@@ -112,6 +112,8 @@ def forecast(keywords: dict[str, Any]) -> "pd.DataFrame":
     if is_frame(data) and keywords.get("time") is None and isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex):
         time = str(data.index.name or "time")
         keywords |= {"time": time, "data": data.rename_axis(time).reset_index()}
+        if is_frame(future := keywords.get("future")) and time not in future.columns:
+            keywords["future"] = future.rename_axis(time).reset_index()
     called = call("forecast", keywords, returns_table=True)
     return frame_of(called.table, called.report)
 

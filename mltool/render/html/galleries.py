@@ -10,8 +10,10 @@ from mltool.core.errors import quoted
 from mltool.jobs.evaluate.plots import DiagnosticPlots
 from mltool.jobs.evaluate.supervised import EvaluateResult
 from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
+from mltool.jobs.forecast.result import ForecastResult
 from mltool.jobs.inspect.table import TableInspection
 from mltool.jobs.pca import PcaResult
+from mltool.render.html.forecast import forecast_plots
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
 from mltool.render.inspect import leading_gains
 from mltool.validation.thresholds import ThresholdCurve
@@ -24,6 +26,9 @@ MAX_CELLS = 30
 @singledispatch
 def _gallery(result: object) -> Iterator[Plot]:
     yield from ()
+
+
+_gallery.register(ForecastResult, forecast_plots)
 
 
 def plots_of(result: object) -> list[Plot]:

@@ -24,6 +24,7 @@ _STYLE = {
     "text.parse_math": False,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "font.size": 9,
+    "date.converter": "concise",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9aa5b1",
@@ -38,6 +39,7 @@ class Plot(NamedTuple):
     title: str
     caption: str
     source: str
+    is_wide: bool = False  # Whether it takes a whole row of the page.
 
 
 @contextmanager
@@ -50,18 +52,17 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def plot(title: str, caption: str, paint: Painter, x: str = "", y: str = "") -> Plot:
+def plot(title: str, caption: str, paint: Painter, x: str = "", y: str = "", *, is_wide: bool = False) -> Plot:
     """Draw a plot as an SVG image. `x` and `y` are the axes' titles."""
     with _styled():
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(3.9, 3.3), layout="constrained")
+        figure = Figure(figsize=(11, 2.8) if is_wide else (3.9, 3.3), layout="constrained")
         image = io.BytesIO()
         paint(figure.add_subplot(xlabel=_label(x, 45), ylabel=_label(y, 40)))
         figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return Plot(
-        harmless(title), harmless(caption), f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
-    )
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return Plot(harmless(title), harmless(caption), source, is_wide)
 
 
 def _label(text: str, longest: int = MAX_LABEL_LENGTH) -> str:
