@@ -49,6 +49,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     threshold: float | None = None  # From this probability up, a row is positive. Otherwise the likelier class wins.
     is_positive_ambiguous: bool = False  # It is positive only for being the rarer class, and not by much.
     loss: RegressionLoss | None = None
+    exposure: NumberSpec | None = None  # With one, the baseline, predictions and scores are all of a rate.
 
     def __post_init__(self) -> None:
         is_sound = self.baseline.shape == (max(1, len(self.labels)),) and self.positive in (None, *self.labels)

@@ -148,6 +148,7 @@ class Dataset(Struct, frozen=True):
     # probability that is meant.
     monotone: dict[str, int] = {}
     is_rate: bool = False  # The target is per unit of exposure, and the weights include each row's exposure.
+    weight_scale: float = 1.0  # The weights have a mean of one. Times this, they are in the user's units again.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":

@@ -19,6 +19,7 @@ from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.train.capabilities import refuse_unsupported, unsupported_options
 from mltool.jobs.train.final_model import supervised_model
 from mltool.jobs.train.residuals import residuals_of
 from mltool.jobs.train.several_targets import target_columns
@@ -33,6 +34,7 @@ from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.compare import CompareOptions
+from mltool.options.learning import LearningOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.independence import Holdout
 from mltool.preparation.supervised import SupervisedData, prepare
@@ -111,6 +113,8 @@ class _Ranking:
             raise UsageError(f"name the column to predict with {option('target', 'COL')}")
         check_fold_options(options.cv, options.repeats, options.learning.time)
         self._named_learners = [parse_learner(text, None) for text in options.algorithms]
+        for learner in self._named_learners:
+            refuse_unsupported(learner, options.learning)
 
     def run(self, table: Table, run: Run) -> tuple[StoredModel | None, CompareResult]:
         """Return the best model, if it is to be saved, and the report."""
@@ -167,7 +171,7 @@ class _Ranking:
         """Cross-validate the algorithms, one at a time on each machine. The first runs even if time is up."""
         names = list(dict.fromkeys(self._options.algorithms))
         if not names:
-            names = _default_algorithms(prepared.target.task)
+            names = _default_algorithms(prepared.target.task, self._options.learning)
             run = replace(run, max_fit_seconds=MAX_FIT_SECONDS)
         machines = run.machines
 
@@ -188,11 +192,15 @@ def _time_fraction(waiting: int) -> float:
     return 3 / (3 + waiting)
 
 
-def _default_algorithms(task: Task) -> list[str]:
-    """Return every algorithm that can do the task with no help from the user."""
+def _default_algorithms(task: Task, options: LearningOptions) -> list[str]:
+    """Return every algorithm that can do the task as the options ask, with no help from the user."""
     names = dict.fromkeys([*TRIED_FIRST, *REGISTRY])
     classes = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
-    return [name for name, algorithm in classes.items() if issubclass(algorithm, Learner) and task in algorithm.tasks]
+    return [
+        name
+        for name, kind in classes.items()
+        if issubclass(kind, Learner) and task in kind.tasks and not unsupported_options(kind, options)
+    ]
 
 
 def _cross_validate(name: str, prepared: SupervisedData, scheme: ValidationScheme, run: Run) -> _CrossValidated:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Literal
 
-from mltool.core.errors import UsageError
+from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.options.declaration import Option, Options
 from mltool.options.shared import INDEPENDENT_ROWS_HELP, AllowLeak, TaskName
@@ -12,6 +12,8 @@ _columns = partial(Option, section="Columns")
 target_option = partial(Option, section="Target", needs_target=True)
 validation_option = partial(Option, section="Validation")
 search_option = partial(Option, section="Search")
+
+DIRECTIONS = {"up": 1, "down": -1}
 
 Folds = Annotated[int | None, validation_option("Score by K-fold cross-validation.", "K", least=2)]
 Repeats = Annotated[
@@ -37,6 +39,18 @@ class LearningOptions(Options, frozen=True, kw_only=True):
     ] = []
     columns: ColumnOptions = ColumnOptions()
     weight: Annotated[str | None, _columns("How much each row counts.", "COL", needs_target=True)] = None
+    monotone: Annotated[
+        dict[str, str],
+        _columns(
+            "The prediction may only rise, or only fall, as this column rises.",
+            "COL=up|down",
+            has_commas=True,
+            needs_target=True,
+        ),
+    ] = {}
+    exposure: Annotated[
+        str | None, target_option("Learn the target per unit of this column, such as years insured.", "COL")
+    ] = None
     task: Annotated[TaskName | None, target_option("Inferred unless given.")] = None
     positive: Annotated[
         str | None, target_option("Otherwise 1, true or yes, or the rarer class.", "LABEL", python_type="object")
@@ -53,3 +67,10 @@ class LearningOptions(Options, frozen=True, kw_only=True):
             raise UsageError(
                 f"only one of {option('group')}, {option('time')} and {option('independent_rows')} can decide the folds"
             )
+        for name, direction in self.monotone.items():
+            if direction not in DIRECTIONS:
+                raise UsageError(f"{option('monotone')} takes up or down for {quoted(name)}, not {quoted(direction)}")
+        if self.exposure and (self.task == "classification" or self.positive is not None or self.class_weight):
+            raise UsageError(f"{option('exposure')} is for regression, so it cannot go with an option about classes")
+        if self.exposure and self.log_target:
+            raise UsageError(f"{option('exposure')} has a log link already. Leave out {option('log_target')}.")

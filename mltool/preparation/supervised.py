@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.columns.cell_problems import CellProblemCounts
+from mltool.columns.exposure import infer_exposure, rates_of, read_exposures
 from mltool.columns.probing import probe_column
 from mltool.columns.schema import IgnoredColumn, Schema
 from mltool.columns.target import Target, TargetOptions, infer_target, refuse_counts_as_classes, relabelled
@@ -30,6 +31,7 @@ from mltool.preparation.independence import (
     given_holdout,
     infer_independence,
 )
+from mltool.preparation.monotone import constrained_columns, monotone_signs
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
@@ -48,12 +50,14 @@ class SupervisedData(NamedTuple):
     """A table that is ready for supervised learning, and what was learned about it on the way."""
 
     dataset: Dataset
-    truth: Floats  # The target in the user's own units; the dataset may hold its logarithm.
+    truth: Floats  # The target in the user's own units, per unit of any exposure. The dataset may hold its logarithm.
     target: Target
     schema: Schema
     ignored: list[IgnoredColumn]
     weight_column: str | None
-    weights: Floats | None  # The sample weights as the user gave them; the dataset's may include class weights.
+    weights: Floats | None  # The user's sample weights times any exposures. The dataset's may include class weights.
+    exposures: Floats | None
+    monotone: dict[str, str]  # Up or down, for each constrained feature.
     hashes: Hashes  # Of each row's features and target.
     holdout: Holdout  # How validation splits the rows (at random, by group, by time), and why. It holds no rows.
     helpful_entity: HelpfulEntity | None  # One that predicts the target only in part, so its rows may be split.
@@ -86,12 +90,13 @@ class _Roles(NamedTuple):
 
     target: str
     weight: str | None
+    exposure: str | None
     group: str | None
     time: str | None
 
     def not_features(self) -> dict[str, str]:
-        """Return the weight and group columns, each with its option. The time stays a feature."""
-        options = {self.weight: option("weight"), self.group: option("group")}
+        """Return the weight, exposure and group columns, each with its option. The time stays a feature."""
+        options = {self.weight: option("weight"), self.exposure: option("exposure"), self.group: option("group")}
         return {column: mention for column, mention in options.items() if column}
 
 
@@ -130,6 +135,7 @@ def prepare(
     plan = ColumnPlan(
         table, options.columns, roles.not_features(), roles.target, keep_constant_columns=keep_constant_columns
     )
+    monotone = constrained_columns(options, table)
     is_holdout_inferred = not (roles.group or roles.time or options.independent_rows)
     loaded = _load(table, plan.needed, roles, run, sample_unloaded=is_holdout_inferred, obstacle=obstacle)
     if roles.weight:
@@ -143,9 +149,15 @@ def prepare(
         truth = spill.take(truth, labelled)
         loaded = loaded.take(labelled)
         labelled = spill.keep(np.arange(len(labelled)))
-    weights = None
+    weights = exposures = None
+    if roles.exposure:
+        loaded, target, truth, exposures = _as_rates(loaded, target, truth, roles.exposure, table)
+        labelled = labelled[: len(truth)]
+        weights = exposures
     if roles.weight:
-        weights = spill.keep(keys.weights_of(loaded.cells[roles.weight].take(labelled), table.types.get(roles.weight)))
+        given = keys.weights_of(loaded.cells[roles.weight].take(labelled), table.types.get(roles.weight))
+        weights = spill.keep(given if exposures is None else given * exposures)
+    if weights is not None:
         target = target.with_baseline(truth[labelled], weights)
 
     # Select and type the features.
@@ -158,6 +170,9 @@ def prepare(
         row_numbers=loaded.row_numbers,
         labels=target.labels,
         positive=target.positive_class,
+        monotone=monotone_signs(monotone, features, target),
+        is_rate=exposures is not None,
+        weight_scale=1.0 if weights is None else float(weights.mean()),
     )
     hashes = table_hashes(dataset, truth, run)
 
@@ -180,7 +195,7 @@ def prepare(
 
     # Look for target leakage.
     allowed_leaks = [*options.allow_leak, *filter(None, [roles.time])]
-    if leaks := unallowed(find_leaks(replace(dataset, y=truth), run), allowed_leaks):
+    if leaks := unallowed(_leaks(dataset, truth, exposures, run), allowed_leaks):
         run.listener.warn(f"{leak_message(leaks)}.")
     return SupervisedData(
         dataset=dataset,
@@ -190,6 +205,8 @@ def prepare(
         ignored=features.ignored,
         weight_column=roles.weight,
         weights=weights,
+        exposures=exposures,
+        monotone=monotone,
         hashes=hashes,
         holdout=independence.holdout,
         helpful_entity=entity,
@@ -201,11 +218,17 @@ def prepare(
 def _roles(table: Table, options: LearningOptions) -> _Roles:
     """Look up the columns that the options name. One that the table lacks is an error."""
     [target] = table.columns(options.target)
-    weight, group, time = (column and table.column(column) for column in (options.weight, options.group, options.time))
-    if target in (weight, group, time):
-        raise UsageError(f"the target {quoted(target)} cannot also be the weight, group or time")
+    named = (options.weight, options.exposure, options.group, options.time)
+    weight, exposure, group, time = (column and table.column(column) for column in named)
+    if target in (weight, exposure, group, time):
+        raise UsageError(f"the target {quoted(target)} cannot also be the weight, exposure, group or time")
+    if exposure and exposure in (weight, *map(table.find, options.columns.features)):
+        raise UsageError(
+            f"the exposure {quoted(exposure)} already weighs each row and scales its prediction, "
+            f"so it cannot also be in {option('weight')} or {option('features')}"
+        )
     table.columns(column for column in options.allow_leak if column not in options.columns.derive)  # Only a check.
-    return _Roles(target, weight, group, time)
+    return _Roles(target, weight, exposure, group, time)
 
 
 def _load(
@@ -234,7 +257,7 @@ def _read_target(
 ) -> tuple[Target, Floats]:
     """Infer the task and the classes. Return them with each row's value or class index, which is NaN if missing."""
     target_options = TargetOptions(
-        task=Task(options.task) if options.task else None,
+        task=Task.REGRESSION if options.exposure else Task(options.task) if options.task else None,
         positive=options.positive,
         log=options.log_target,
         implies_regression=implies_regression,
@@ -247,6 +270,30 @@ def _read_target(
     CellProblemCounts(truth.problems).report(run.listener)
     cells.forget()
     return target, spill.keep(truth.y)
+
+
+def _as_rates(
+    loaded: _LoadedRows, target: Target, totals: Floats, exposure: str, table: Table
+) -> tuple[_LoadedRows, Target, Floats, Floats]:
+    """Return the rows with an exposure above zero, the target as a rate, and the rows' rates and exposures."""
+    cells = loaded.cells[exposure]
+    spec = infer_exposure(cells, table.types.get(exposure))
+    exposures = read_exposures(spec, cells, table.types.get(exposure))
+    rates = rates_of(totals, exposures, loaded.cells[target.name])
+    if len(rows := np.flatnonzero(exposures)) < len(exposures):
+        loaded = loaded.take(rows)
+    target = replace(target, exposure=spec, loss=RegressionLoss.deviance(1))
+    return loaded, target, spill.take(rates, rows), spill.take(exposures, rows)
+
+
+def _leaks(dataset: Dataset, truth: Floats, exposures: Floats | None, run: Run) -> list[Leak]:
+    """Return the columns that give away the target or, where that is a rate, the total that it came from."""
+    leaks = find_leaks(replace(dataset, y=truth), run)
+    if exposures is None:
+        return leaks
+    totals = (truth * exposures).astype(np.float32).astype(np.float64)  # Rounded, so that equal counts are equal again.
+    named = [leak.columns for leak in leaks]
+    return leaks + [leak for leak in find_leaks(replace(dataset, y=totals), run) if leak.columns not in named]
 
 
 def _warn_of_unlabelled(cells: Cells, truth: Floats, run: Run) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from mltool.columns.cell_problems import CellProblemCounts
+from mltool.columns.exposure import read_exposures
 from mltool.columns.schema import SchemaReader
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Column, Words
 from mltool.modelfile.profile import ColumnProfile, missing_mask
+from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
@@ -76,6 +78,14 @@ def read_batches(
         name for name, one in profiles.items() if _is_routine(one, problem_counts.unseen_rows(name), rows / model.rows)
     ]
     problem_counts.report(run.listener, expected=routine, with_rare=with_rare_categories)
+
+
+def exposure_reader(model: TrainedModel, table: Table) -> Callable[[Batch], Floats] | None:
+    """Return a reader of each batch's exposures, if the model is of a rate. The table must then have that column."""
+    if not isinstance(model, SupervisedModel) or (spec := model.target.exposure) is None:
+        return None
+    name = table.column(spec.name)
+    return lambda batch: read_exposures(spec, table.cells(batch, name), table.types.get(name))
 
 
 def _is_routine(profile: ColumnProfile, unseen: int, relative_size: float) -> bool:

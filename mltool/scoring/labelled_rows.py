@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.columns.cell_problems import CellProblemCounts
+from mltool.columns.exposure import rates_of
 from mltool.columns.probing import probe_column
 from mltool.columns.target import Target, TrueValues
 from mltool.core.arrays import Floats, Hashes, Ints, sorted_distinct
@@ -18,7 +19,7 @@ from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
-from mltool.scoring.batches import score_batches
+from mltool.scoring.batches import exposure_reader, score_batches
 from mltool.scoring.overlap import overlap_warning
 from mltool.tables import keys
 from mltool.tables.batch import Batch
@@ -44,6 +45,7 @@ class LabelledRows(ScoredRows, frozen=True, kw_only=True):
     overlap: str | None  # A warning that they share entities or times with training.
     kept: list[Cells]  # The columns that the caller asked for.
     weight_column: str | None
+    exposures: Floats | None  # With these, `y` and the predictions are rates, and the weights include them.
 
     def warn_if_seen(self, run: Run) -> None:
         """Warn if the rows, or their entities or times, were in training: the score is then optimistic."""
@@ -60,6 +62,7 @@ class _ScoredBatch(NamedTuple):
 
     truth: TrueValues
     predictions: Floats
+    exposures: Floats | None
     hashes: Hashes
     first_rows: list[Column]  # Of the features and the target.
     cells: list[Cells]
@@ -76,7 +79,7 @@ def weight_column_of(model: SupervisedModel, table: Table, run: Run) -> str | No
 def predict_labelled_rows(
     model: SupervisedModel, table: Table, run: Run, *, weight: str | None, keep: Sequence[str] = ()
 ) -> LabelledRows:
-    """Predict the rows that have a target and a weight above zero. `keep` names columns to return beside them."""
+    """Predict the rows that have a target, and a weight and exposure above zero. `keep` names columns to return too."""
     target = model.target
     name = table.column(model.target.name)
     keep = table.columns(keep)
@@ -84,18 +87,28 @@ def predict_labelled_rows(
     group_names = [found for column in model.group_columns if (found := table.find(column))]
     time = model.time_column and table.find(model.time_column)
     builders = {column: ColumnBuilder() for column in (*keep, *group_names, *filter(None, [weight, time]))}
+    exposures_of = exposure_reader(model, table)
 
     def with_truth(batch: Batch, features: list[Column], predicted: Floats) -> _ScoredBatch:
         truth = target.read(table.cells(batch, name), table.options.relabel, run.listener, table.types.get(name))
+        exposures = exposures_of(batch) if exposures_of else None
+        if exposures is not None:
+            truth = truth._replace(y=rates_of(truth.y, exposures, table.cells(batch, name)))
         first_rows = [column.take(slice(SAMPLE_ROWS)) for column in (*features, Numbers(name, truth.y.copy()))]
         cells = [table.cells(batch, column) for column in builders]
         return _ScoredBatch(
-            truth=truth, predictions=predicted, hashes=row_hashes(features, truth.y), first_rows=first_rows, cells=cells
+            truth=truth,
+            predictions=predicted,
+            exposures=exposures,
+            hashes=row_hashes(features, truth.y),
+            first_rows=first_rows,
+            cells=cells,
         )
 
     truths = _TargetBuilder(target)
     predictions = spill.GrowingArray()
     hashes = spill.GrowingArray()
+    exposures = spill.GrowingArray()
     budget = MemoryBudget(table.label, run, copies=METRIC_COPIES)
     sample = list[Column]()
     sample_size = 0
@@ -105,6 +118,8 @@ def predict_labelled_rows(
         truths.add(batch.truth)
         predictions.add(batch.predictions)
         hashes.add(batch.hashes)
+        if batch.exposures is not None:
+            exposures.add(batch.exposures)
         if not sample_size:
             sample = batch.first_rows
             sample_size = min(len(batch.predictions), SAMPLE_ROWS)
@@ -114,8 +129,11 @@ def predict_labelled_rows(
     CellProblemCounts(problems).report(run.listener)
     cells = {column: builder.whole() for column, builder in builders.items()}
     has_weight = ~keys.are_weightless(cells[weight], table.types.get(weight)) if weight else np.ones(len(y), bool)
+    all_exposures = exposures.whole() if exposures_of else None
+    if all_exposures is not None:
+        has_weight &= all_exposures > 0
     if len(y) and not has_weight.any():
-        raise DataError("every weight is zero")
+        raise DataError(f"every {'weight or exposure' if exposures_of else 'weight'} is zero")
     if not len(rows := spill.keep(np.flatnonzero(has_weight & ~np.isnan(y)))):
         raise DataError(f"{table.label} has no rows" + f" with a value for {quoted(name)}" * bool(len(y)))
     if unlabelled := np.count_nonzero(has_weight) - len(rows):
@@ -127,10 +145,14 @@ def predict_labelled_rows(
     probed = {one: probe_column(cells[one], table.types.get(one)) for one in filter(None, [*group_names, time])}
     key = [part for one in group_names if (part := probed[one])]
     groups = _bootstrap_groups(key, find_duplicates(all_hashes, np.arange(sample_size), sample))
+    weights = scored_exposures = None if all_exposures is None else spill.take(all_exposures, scored)
+    if weight:
+        given = keys.weights_of(cells[weight].take(rows), table.types.get(weight))
+        weights = spill.keep(given if scored_exposures is None else given * scored_exposures)
     return LabelledRows(
         y=spill.take(y, scored),
         predictions=spill.take(predictions.whole(), scored),
-        weights=spill.keep(keys.weights_of(cells[weight].take(rows), table.types.get(weight))) if weight else None,
+        weights=weights,
         groups=None if groups is None else spill.take(groups, scored),
         new_labels=new_labels,
         rows=rows,
@@ -138,6 +160,7 @@ def predict_labelled_rows(
         overlap=overlap_warning(model, key, probed.get(time or "")),
         kept=[cells[column].take(rows).spilled() for column in keep],
         weight_column=weight,
+        exposures=scored_exposures,
     )
 
 

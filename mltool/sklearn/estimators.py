@@ -50,6 +50,7 @@ class _Estimator(BaseEstimator):
         settings: Mapping[str, Any] | None = None,
         types: Mapping[str, str] | None = None,
         allow_leak: str | Sequence[str] | None = None,
+        monotone: Mapping[str, str] | None = None,
         time_limit: float | None = None,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
@@ -58,6 +59,7 @@ class _Estimator(BaseEstimator):
         self.settings = settings
         self.types = types
         self.allow_leak = allow_leak
+        self.monotone = monotone
         self.time_limit = time_limit
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -115,6 +117,7 @@ class _Estimator(BaseEstimator):
                 settings=self.settings,
                 types={**types, **(self.types or {})},
                 allow_leak=allow_leak,
+                monotone=self.monotone,
                 time_limit=self.time_limit,
                 seed=self._seed(),
                 threads=effective_n_jobs(self.n_jobs),
@@ -149,6 +152,7 @@ class Classifier(ClassifierMixin, _Estimator):
     settings : The algorithm's hyperparameters by name. In `set_params` and in a grid, one is `settings__NAME`.
     types : The type of a column where it is not to be inferred: number, category, text, date or date:FORMAT.
     allow_leak : Columns that are no target leakage, though they look like it. If `X` has no names, all are allowed.
+    monotone : "up" or "down" for a column: the way in which the probability of `classes_[1]` may move as it rises.
     class_weight : "balanced", or a weight for each label. It multiplies `sample_weight`.
     time_limit : The seconds after which `fit` ends with the best model so far.
     random_state : The seed. With None, each fit draws one from NumPy's global generator.
@@ -168,6 +172,7 @@ class Classifier(ClassifierMixin, _Estimator):
         settings: Mapping[str, Any] | None = None,
         types: Mapping[str, str] | None = None,
         allow_leak: str | Sequence[str] | None = None,
+        monotone: Mapping[str, str] | None = None,
         class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
         time_limit: float | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -178,6 +183,7 @@ class Classifier(ClassifierMixin, _Estimator):
             settings=settings,
             types=types,
             allow_leak=allow_leak,
+            monotone=monotone,
             time_limit=time_limit,
             random_state=random_state,
             n_jobs=n_jobs,
@@ -200,9 +206,9 @@ class Classifier(ClassifierMixin, _Estimator):
         self._class_of_label = dict(zip(spellings.labels, learned, strict=True))
         # The rows of the other classes get a missing target.
         targets = spellings.values.take(pa.array(np.searchsorted(learned, codes), mask=~np.isin(codes, learned)))
-        self.model_ = self._train(
-            features, targets, y_name=target_name(y), weights=weights, task="classification", class_weight=class_weight
-        )
+        positive = spellings.labels[1] if self.monotone and len(learned) == 2 else None
+        options = {"task": "classification", "class_weight": class_weight, "positive": positive}
+        self.model_ = self._train(features, targets, y_name=target_name(y), weights=weights, **options)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -222,15 +228,43 @@ class Classifier(ClassifierMixin, _Estimator):
 class Regressor(RegressorMixin, _Estimator):
     """Any of mltool's regression algorithms. `X` may have text, categories, dates and missing values.
 
-    Its parameters and attributes are those of `Classifier`, without `class_weight` and `classes_`.
+    Its parameters and attributes are those of `Classifier`, without `class_weight` and `classes_`, and with one more:
+
+    exposure : The column of `X`, such as years insured, per unit of which `y` is learned. `predict` multiplies by it.
     """
+
+    def __init__(
+        self,
+        algorithm: str = "auto",
+        *,
+        settings: Mapping[str, Any] | None = None,
+        types: Mapping[str, str] | None = None,
+        allow_leak: str | Sequence[str] | None = None,
+        monotone: Mapping[str, str] | None = None,
+        exposure: str | None = None,
+        time_limit: float | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            algorithm,
+            settings=settings,
+            types=types,
+            allow_leak=allow_leak,
+            monotone=monotone,
+            time_limit=time_limit,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.exposure = exposure
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train a model on all the rows."""
         features, values = self._start_fit(X, y)
         values = check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
         weights = row_weights(sample_weight, len(values))
-        self.model_ = self._train(features, pa.array(values), y_name=target_name(y), weights=weights, task="regression")
+        options = {"task": "regression", "exposure": self.exposure}
+        self.model_ = self._train(features, pa.array(values), y_name=target_name(y), weights=weights, **options)
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -16,7 +16,7 @@ from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.scoring.batches import score_batches
+from mltool.scoring.batches import exposure_reader, score_batches
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.table import Table
@@ -34,6 +34,7 @@ class RowPrediction:
             self._outputs = unsupervised_columns(model, options)
         self._model = model if isinstance(model, SupervisedModel) else model.with_threshold(options.threshold)
         self._table = table
+        self._exposures_of = exposure_reader(model, table)
         self._kept = kept_columns(table, options.keep, model.schema.identifier)
         self._extras = extra_column_names(model) if options.extras else []
         self._guard = DriftGuard(model, table, options.allow_drift)
@@ -55,7 +56,8 @@ class RowPrediction:
         def finish_batch(
             batch: Batch, features: list[Column], predictions: Floats
         ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
-            columns = [*(batch.columns[name] for name in self._kept), *self._outputs.values(predictions, typed)]
+            totals = predictions * self._exposures_of(batch)[:, None] if self._exposures_of else predictions
+            columns = [*(batch.columns[name] for name in self._kept), *self._outputs.values(totals, typed)]
             if self._extras:
                 columns += map(arrow.from_numpy, self._model.extras(features, len(batch)).values())
             if self._explainer:

@@ -15,6 +15,7 @@ from mltool.core.option_names import option
 from mltool.inspection.diagnosis import Diagnosis, diagnose_fit, with_experiments
 from mltool.interfaces.dataset import Dataset, Task
 from mltool.interfaces.learner import Learner
+from mltool.jobs.train.capabilities import refuse_unsupported
 from mltool.jobs.train.final_model import fit_final_model
 from mltool.jobs.train.new_entities import score_new_entities
 from mltool.jobs.train.output import TrainingOutput
@@ -59,6 +60,7 @@ class SupervisedTraining:
         self._options = options
         self._open_validation = open_validation
         self._learner = _learner_for(options)
+        refuse_unsupported(self._learner, options.learning)
         self._requirements = Requirements(options.require)
         self._threshold = parse_threshold(options.threshold, options.cost)
         self._threshold_rule = self._threshold if isinstance(self._threshold, ThresholdRule) else None
