@@ -41,7 +41,7 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     """What a model stores of its target: how to read it, its classes or its transform, and its baseline."""
 
     column: NumberSpec | CategorySpec
-    baseline: Floats  # The best constant prediction in training: class frequencies, the mean or a quantile.
+    baseline: Floats  # The best constant prediction in training: class frequencies, the mean or quantiles.
     positive: str | None = None
     transform: Literal["log", "log1p"] | None = None
     relabel: dict[str, str] = {}
@@ -52,7 +52,10 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     exposure: NumberSpec | None = None  # With one, the baseline, predictions and scores are all of a rate.
 
     def __post_init__(self) -> None:
-        is_sound = self.baseline.shape == (max(1, len(self.labels)),) and self.positive in (None, *self.labels)
+        is_sound = self.baseline.shape == (len(self.labels or self.levels) or 1,) and self.positive in (
+            None,
+            *self.labels,
+        )
         require(is_sound, "the target does not match its classes")
 
     @property
@@ -64,6 +67,11 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
     def labels(self) -> list[str]:
         """The class labels in the order of their codes; none for regression."""
         return self.column.categories if isinstance(self.column, CategorySpec) else []
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The level of each column of predictions, for a model of quantiles; otherwise none."""
+        return self.loss.levels if self.loss else ()
 
     @property
     def task(self) -> Task:
@@ -109,14 +117,16 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
             threshold = float(np.nextafter(1 - threshold, 2))
         return replace(self, positive=positive, threshold=threshold, is_positive_ambiguous=False)
 
-    def with_baseline(self, y: Floats, weights: Floats | None) -> "Target":
-        """The same target with the best constant prediction for these rows, under its loss."""
+    def with_baseline(self, y: Floats, weights: Floats | None, loss: RegressionLoss | None = None) -> "Target":
+        """The same target with the best constant prediction for these rows, under this loss or else its own."""
+        loss = loss or self.loss
         if self.labels:
             totals = np.bincount(y.astype(np.int64), weights, len(self.labels))
             return replace(self, baseline=totals / totals.sum())
-        if self.loss and self.loss.quantile:
-            return replace(self, baseline=np.quantile(y, [self.loss.quantile], weights=weights, method="inverted_cdf"))
-        return replace(self, baseline=np.array([np.average(y, weights=weights)]))
+        if loss and loss.quantile:
+            quantiles = np.quantile(y, loss.levels or [loss.quantile], weights=weights, method="inverted_cdf")
+            return replace(self, loss=loss, baseline=quantiles)
+        return replace(self, loss=loss, baseline=np.array([np.average(y, weights=weights)]))
 
     def decide(self, probabilities: Floats, threshold: float | Floats | None = None) -> Ints:
         """The predicted class of each row: by the decision threshold if there is one, or else the likeliest."""

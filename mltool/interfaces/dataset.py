@@ -204,6 +204,7 @@ class Dataset(Struct, frozen=True):
 
 
 def concatenated_datasets(parts: Sequence[Dataset]) -> Dataset:
-    """Concatenate the rows of some datasets. Only columns and targets are kept."""
+    """Concatenate the rows of some datasets. Only columns, targets and weights are kept."""
     columns = list(map(concatenated_column, zip(*(part.columns for part in parts), strict=True)))
-    return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes)
+    weights = None if parts[0].weights is None else np.concatenate([part.row_weights() for part in parts])
+    return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes, weights)

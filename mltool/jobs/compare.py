@@ -49,9 +49,9 @@ HELD_OUT_ROWS = 5000
 JACKKNIFE_PARTS = 20
 MAX_FIT_SECONDS = 60  # For one fit of an algorithm that was not asked for by name.
 RANKING_TIME_FRACTION = 0.8  # Of a time limit, when the best is to be fitted again and saved.
-# These need a column layout, unlabelled rows or members that only the user can give.
+# These need a column layout, unlabelled rows, members or levels that only the user can give.
 ONLY_BY_NAME = {"cnn", "rnn", "lstm", "dbn", "dbm", "ordinal", "self-training", "label-spreading", "seeded-kmeans"}
-ONLY_BY_NAME |= {"stacking", "weighted-average"}
+ONLY_BY_NAME |= {"stacking", "weighted-average", "quantile-boosting"}
 # Under a time limit, the quick and the usually good go first.
 TRIED_FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
 

@@ -33,6 +33,7 @@ class SupervisedModel(TrainedModel, frozen=True):
     time_column: str | None = None  # Where training inferred one, with its last value.
     last_time: float | None = None
     weight_column: str | None = None
+    monotone: dict[str, str] = {}  # Up or down: the way in which each of these features may move the prediction.
     leaks: list[Leak] = []  # The target leakage that training found and the user did not allow.
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from mltool.core.errors import UsageError
+from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
 from mltool.options.learning import (
@@ -18,6 +18,8 @@ from mltool.options.learning import (
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, RunOptions
 
+MAX_QUANTILES = 99
+
 
 class TrainOptions(Options, frozen=True, kw_only=True):
     """Learn a model from a table. Missing values, categories, dates and text need no preprocessing."""
@@ -26,6 +28,15 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     learning: LearningOptions = LearningOptions()
     algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
     output: Annotated[str | None, OutputPath, Option("Save the model here.", "FILE", short="o")] = None
+    quantiles: Annotated[
+        list[str],
+        target_option(
+            "Predict these quantiles of a number, as 0.1,0.5,0.9.",
+            "P,Q",
+            has_commas=True,
+            python_type="float | str | Sequence[float]",
+        ),
+    ] = []
     threshold: Annotated[
         str | None,
         target_option(
@@ -78,7 +89,30 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.data == self.validation == "-":
             raise UsageError(f"only one of the data and {option('validation')} can be standard input")
+        for text in self.quantiles:
+            if not _is_level(text):
+                raise UsageError(f"{option('quantiles')} takes numbers between 0 and 1, as 0.9, not {quoted(text)}")
+        if len(self.quantiles) > MAX_QUANTILES:
+            raise UsageError(f"{option('quantiles')} takes at most {MAX_QUANTILES} levels")
+        if self.quantiles and self.algorithm not in ("auto", "boosting", "quantile-boosting"):
+            raise UsageError(
+                f"{option('quantiles')} trains boosted trees, not {self.algorithm}. Leave out {option('algorithm')}."
+            )
+        if self.quantiles and self.learning.monotone:
+            raise UsageError(f"{option('quantiles')} cannot go with {option('monotone')}. Choose one.")
+        if self.quantiles and self.learning.exposure:
+            raise UsageError(
+                f"{option('quantiles')} cannot go with {option('exposure')}, since a quantile does not grow in "
+                "proportion to it. Leave that out, and the column is a feature like any other."
+            )
 
     @property
     def tunes(self) -> bool:
         return bool(self.tune or self.tune_over or self.trials)
+
+
+def _is_level(text: str) -> bool:
+    try:
+        return 0 < float(text) < 1
+    except ValueError:
+        return False

@@ -51,6 +51,8 @@ def _check_metric(metric: str, prepared: "SupervisedData", run: Run) -> None:
     target = prepared.target
     if metric not in (known := metrics_of(target)):
         raise UsageError(f"{target.task} has no metric {quoted(metric)}. {suggestion(metric, known)}")
+    if target.levels and metric != "pinball":
+        raise UsageError(f"quantiles are judged by their pinball loss. Leave out {option('metric')}.")
     if (metric == "mape" and not prepared.truth.all()) or (metric == "rmsle" and prepared.truth.min() <= -1):
         cause = "a zero" if metric == "mape" else "a value of -1 or less"
         raise DataError(

@@ -68,7 +68,7 @@ class SupervisedData(NamedTuple):
         """Return the same data, with a numeric target judged by this loss and against the best constant under it."""
         if loss is None or self.target.labels:
             return self
-        return self._replace(target=replace(self.target, loss=loss).with_baseline(self.truth, self.weights))
+        return self._replace(target=self.target.with_baseline(self.truth, self.weights, loss))
 
     def checksum(self) -> str:
         """Return a checksum of all that the model learns from."""

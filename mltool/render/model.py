@@ -7,6 +7,7 @@ from mltool.core.option_names import option
 from mltool.jobs.inspect.model import ModelInputColumn, ModelInspection
 from mltool.modelfile.provenance import Provenance
 from mltool.render.page import Page
+from mltool.render.promises import draw_promises
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import brief, figure, percent
 from mltool.render.verdict import HELD_OUT_OPTIONS
@@ -25,6 +26,7 @@ def draw_model(page: Page, model: ModelInspection) -> None:
     page.heading(f"{basename(model.path)}: {model.algorithm}{rows}{target}")
     positive = f"; {quoted(model.positive)} is positive" if model.positive is not None else ""
     page.line(f"Task: {model.task}" + f" into {listed(model.labels, 5)}" * bool(model.labels) + positive)
+    draw_promises(page, model)
     for finding in model.findings:
         page.line(f"{finding.message} Share the file as you would the data.", "yellow")
     if model.columns:

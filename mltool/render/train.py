@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from mltool.core.errors import counted, listed, quoted
 from mltool.jobs.train.result import TrainResult
 from mltool.render.page import Page
+from mltool.render.promises import draw_promises
 from mltool.render.report_tables import draw_report_tables
 from mltool.render.text import figure, span
 from mltool.render.threshold import draw_threshold, threshold_json
@@ -30,6 +31,7 @@ def draw_training(page: Page, result: TrainResult, saved: str | None) -> None:
         rows = f"{result.rows:,} labelled and {counted(result.unlabelled_rows, 'unlabelled row')}"
     page.heading(f"Trained {result.algorithm} on {rows} to predict {quoted(result.target)}")
     page.line(f"Task: {task}" + (f"; {quoted(result.positive)} is positive" if result.positive is not None else ""))
+    draw_promises(page, result)
     page.line()
     draw_leaks(page, result.leaks)
     _draw_scores(page, result)

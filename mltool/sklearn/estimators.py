@@ -268,5 +268,6 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Each row's predicted value."""
-        return self._predictions(X, probabilities=False)["prediction"].to_numpy(dtype=np.float64, copy=True)
+        """Each row's predicted value, or a column for each of quantile-boosting's `levels` if it has several."""
+        columns = self._predictions(X, probabilities=False).to_numpy(dtype=np.float64, copy=True)
+        return columns[:, 0] if columns.shape[1] == 1 else columns

@@ -1,7 +1,5 @@
 """`explain`: what a model relies on (permutation feature importance), and how (partial dependence)."""
 
-from typing import Literal
-
 import numpy as np
 from msgspec import Struct, field
 
@@ -10,7 +8,12 @@ from mltool.core.errors import DataError, UsageError, listed, quoted, suggestion
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
 from mltool.inspection.partial_dependence import PartialDependence, partial_dependence
-from mltool.inspection.permutation_importance import FeatureImportance, permutation_importance, prediction_sensitivity
+from mltool.inspection.permutation_importance import (
+    FeatureImportance,
+    importance_loss,
+    permutation_importance,
+    prediction_sensitivity,
+)
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import ReportTable
 from mltool.jobs.explain.sample import has_known_target, read_sample
@@ -36,8 +39,9 @@ class ExplainResult(Struct, frozen=True):
     algorithm: str
     target: str
     labels: list[str]
+    exposure: str | None  # With one, losses and predictions are of a rate.
     rows: int | None  # In the table, or None if the rows were synthetic.
-    measure: Literal["log_loss", "rmse", "movement"]  # The loss that rises, or with no target the prediction's change.
+    measure: str  # The loss that rises, or with no target "movement", the prediction's change.
     importance: list[FeatureImportance]
     partial_dependence: list[PartialDependence] = field(name="effects")
     report_tables: list[ReportTable]
@@ -69,13 +73,13 @@ def explain(options: ExplainOptions, run: Run) -> JobOutcome[ExplainResult]:
         top = DEFAULT_TOP if options.top is None else options.top
         features = [feature.name for feature in importance if feature.value > 0][:top]
     report_tables = _own_tables(model, run)
-    loss: Literal["log_loss", "rmse"] = "log_loss" if model.target.labels else "rmse"
     result = ExplainResult(
         algorithm=name_of(model.fitted.learner),
         target=model.target.name,
         labels=model.target.labels,
+        exposure=model.target.exposure.name if model.target.exposure else None,
         rows=table_rows,
-        measure=loss if has_target else "movement",
+        measure=importance_loss(model.target) if has_target else "movement",
         importance=importance,
         partial_dependence=[partial_dependence(model, sample, name, run) for name in features],
         report_tables=report_tables,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mltool.columns.exposure import rates_of
 from mltool.core.arrays import Mask, low_discrepancy
 from mltool.core.errors import DataError, counted, quoted
 from mltool.core.option_names import option
@@ -11,7 +12,7 @@ from mltool.inspection.permutation_importance import MAX_IMPORTANCE_ROWS
 from mltool.interfaces.dataset import Column, Dataset, concatenated_datasets
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
-from mltool.scoring.batches import read_batches
+from mltool.scoring.batches import exposure_reader, read_batches
 from mltool.tables.batch import Batch
 from mltool.tables.table import Table
 
@@ -32,12 +33,16 @@ def read_sample(model: SupervisedModel, table: Table, run: Run) -> ImportanceSam
     """Draw a reservoir sample: each row gets a key, and those with the lowest keys stay."""
     target = model.target
     target_column = table.find(target.name)
+    exposures_of = exposure_reader(model, table) if target_column else None
 
     def read(batch: Batch, columns: list[Column]) -> Dataset:
         if not target_column:
             return Dataset(columns, np.full(len(batch), np.nan), len(target.labels))
         cells = table.cells(batch, target_column)
         truth = target.read(cells, table.options.relabel, run.listener, table.types.get(target_column))
+        if exposures_of:
+            exposures = exposures_of(batch)
+            return Dataset(columns, rates_of(truth.y, exposures, cells), weights=exposures)
         return Dataset(columns, truth.y, len(target.labels))
 
     reservoir = None

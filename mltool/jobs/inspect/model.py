@@ -59,6 +59,9 @@ class ModelInspection(Struct, frozen=True, kw_only=True):
     target: str | None = None
     labels: list[str] = []
     positive: str | None = None
+    exposure: str | None = None
+    monotone: dict[str, str] = {}
+    quantiles: list[float] = []
     rows: int | None = None
     details: dict[str, object] = {}  # What only some models have.
     columns: list[ModelInputColumn] = []
@@ -165,10 +168,19 @@ def _with_target(model: SupervisedModel, inspection: ModelInspection) -> ModelIn
     inspection = _with_training(
         model, inspection, {**details, "interval_rows": model.residuals and model.residuals.rows}
     )
-    inspection = replace(
-        inspection, task=target.task, target=target.name, labels=target.labels, positive=target.positive
+    exposure = [ModelInputColumn(target.exposure.name, "exposure")] if target.exposure else []
+    return replace(
+        inspection,
+        task=target.task,
+        target=target.name,
+        labels=target.labels,
+        positive=target.positive,
+        exposure=target.exposure.name if target.exposure else None,
+        monotone=model.monotone,
+        quantiles=sorted(target.levels),
+        columns=[*inspection.columns, *exposure],
+        report_tables=model.report_tables,
     )
-    return replace(inspection, report_tables=model.report_tables)
 
 
 def _unsupervised(file: ModelFile, inspection: ModelInspection) -> ModelInspection:

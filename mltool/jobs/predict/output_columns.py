@@ -1,7 +1,7 @@
-"""How a model's array of predictions becomes named columns: labels, probabilities and prediction intervals."""
+"""How a model's array of predictions becomes named columns: labels, probabilities, intervals and quantiles."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.predict import PredictionColumns
 from mltool.tables import arrow
 from mltool.validation.prediction_intervals import Residuals
+from mltool.validation.quantile_metrics import quantile_name
 
 
 class OutputColumns(NamedTuple):
@@ -33,6 +34,8 @@ def supervised_columns(model: SupervisedModel, options: PredictionColumns) -> Ou
     if options.probabilities and not target.labels:
         raise UsageError(f"{option('probabilities')} needs a classification model, and this one predicts a number")
     residuals = None if options.interval is None else _residuals_for(model, options.interval)
+    if target.levels:
+        return _quantile_columns(target.levels, options.name)
 
     def values(predictions: Floats, typed: bool) -> Iterator[arrow.Values]:
         if target.labels:
@@ -42,6 +45,8 @@ def supervised_columns(model: SupervisedModel, options: PredictionColumns) -> Ou
         if residuals and options.interval:
             with np.errstate(divide="ignore"):
                 bounds = residuals.bounds(target.transform_y(predictions[:, 0]), options.interval)
+            if target.exposure:  # With no exposure, nothing can happen.
+                bounds = bounds[0], np.where(predictions[:, 0] == 0, 0, bounds[1])
             yield from (arrow.from_numpy(target.inverse_transform_y(bound)) for bound in bounds)
 
     names = [options.name]
@@ -52,12 +57,21 @@ def supervised_columns(model: SupervisedModel, options: PredictionColumns) -> Ou
     return OutputColumns(names, values)
 
 
+def _quantile_columns(levels: Sequence[float], name: str) -> OutputColumns:
+    """Return a column for each quantile, from the lowest up. The `name` option is their prefix."""
+    order = np.argsort(levels).tolist()
+    names = [quantile_name("quantile" if name == "prediction" else name, levels[index]) for index in order]
+    return OutputColumns(names, lambda predictions, _: (arrow.from_numpy(predictions[:, index]) for index in order))
+
+
 def _residuals_for(model: SupervisedModel, coverage: float) -> Residuals:
     """Return the model's held-out residuals, or say why they cannot give a prediction interval of this coverage."""
     if not 0 < coverage < 1:
         raise UsageError(f"{option('interval')} takes the share of rows to cover, between 0 and 1, as in 0.9")
     if model.target.labels:
         raise UsageError(f"{option('interval')} needs a regression model. For classes, use {option('probabilities')}.")
+    if model.target.levels:
+        raise UsageError(f"this model's quantiles are its prediction intervals. Leave out {option('interval')}.")
     if model.residuals is None:
         raise DataError(
             f"{option('interval')} needs held-out errors, which this model lacks. "

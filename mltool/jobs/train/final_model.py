@@ -75,5 +75,6 @@ def supervised_model(prepared: SupervisedData, fitted: Fitted, run: Run) -> Supe
         time_column=None if inferred_times is None else holdout.columns[0],
         last_time=None if inferred_times is None else float(inferred_times.max()),
         weight_column=prepared.weight_column,
+        monotone=prepared.monotone,
         leaks=prepared.leaks,
     )

@@ -1,15 +1,17 @@
 """The held-out residuals that a regression model keeps for prediction intervals, got at the least cost."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from mltool.algorithms.fitting import Bagged
 from mltool.algorithms.registry import entry_of, name_of
-from mltool.core.arrays import systematic_sample
+from mltool.core.arrays import Floats, systematic_sample
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner
 from mltool.preparation.supervised import SupervisedData
 from mltool.runtime.run import Run
 from mltool.scoring.assessment import ScoredRows
+from mltool.scoring.labelled_rows import LabelledRows
 from mltool.validation.folds import Fold, folds_holding_out, k_folds
 from mltool.validation.prediction_intervals import Residuals
 
@@ -25,6 +27,8 @@ MAX_RESIDUALS = 100_000
 def residual_folds(learner: Learner, dataset: Dataset, run: Run) -> list[Fold]:
     """Return folds to fit only for their residuals, or none where they are not needed or not worth their time."""
     wants_one_fit = not getattr(learner, "early_stopping", True) and len(dataset) > MAX_ROWS_WITHOUT_EARLY_STOPPING
+    if learner.regression_loss and learner.regression_loss.levels:  # Its quantiles are its intervals.
+        return []
     if dataset.classes or _has_own_residuals(learner, dataset) or wants_one_fit or len(dataset) < MIN_ROWS:
         return []
     run = run.child("misses")  # The key seeds the folds, so another would change every model's intervals.
@@ -48,8 +52,11 @@ def _has_own_residuals(learner: Learner, dataset: Dataset) -> bool:
 def residuals_of(prepared: SupervisedData, held_out: ScoredRows) -> Residuals | None:
     """Return a regression's residuals in the units that it learned in, so that those of a log target are ratios."""
     target = prepared.target
-    if target.labels:
+    if target.labels or target.levels:
         return None
+    if prepared.exposures is not None:
+        exposures = held_out.exposures if isinstance(held_out, LabelledRows) else prepared.exposures[held_out.rows]
+        held_out = _as_totals(held_out, exposures)
     with np.errstate(all="ignore"):
         actual = target.transform_y(held_out.y)
         predicted = target.transform_y(held_out.predictions[:, 0])
@@ -60,3 +67,10 @@ def residuals_of(prepared: SupervisedData, held_out: ScoredRows) -> Residuals | 
     is_never_negative = target.transform != "log" and bool(prepared.truth.min() >= 0)
     weights = None if held_out.weights is None else held_out.weights[usable]
     return Residuals.of(actual[usable], predicted[usable], is_never_negative, weights)
+
+
+def _as_totals(rates: ScoredRows, exposures: Floats | None) -> ScoredRows:
+    """Return the rows as `predict` writes them. A rate's error shrinks with exposure, so no one interval would do."""
+    assert exposures is not None and rates.weights is not None
+    predictions = rates.predictions * exposures[:, None]
+    return replace(rates, y=rates.y * exposures, predictions=predictions, weights=rates.weights / exposures)

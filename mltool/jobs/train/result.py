@@ -47,6 +47,9 @@ class TrainResult(Struct, frozen=True):
     holdout: Holdout
     leaks: list[Leak]
     weight: str | None  # The column of sample weights.
+    exposure: str | None  # With one, every score is of a rate.
+    monotone: dict[str, str]
+    quantiles: list[float]
     new_entities: NewEntityScores | None = None
     threshold_rule: ThresholdRule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.
@@ -93,4 +96,7 @@ def basic_result(
         holdout=prepared.holdout,
         leaks=prepared.leaks,
         weight=prepared.weight_column,
+        exposure=target.exposure.name if target.exposure else None,
+        monotone=prepared.monotone,
+        quantiles=sorted(target.levels),
     )

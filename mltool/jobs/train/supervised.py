@@ -57,7 +57,7 @@ class SupervisedTraining:
     """Training with one target. Making one checks the options, before any row is read."""
 
     def __init__(self, options: TrainOptions, open_validation: Callable[[Schema], Table] | None = None) -> None:
-        self._options = options
+        self._options = options = _with_quantile_algorithm(options)
         self._open_validation = open_validation
         self._learner = _learner_for(options)
         refuse_unsupported(self._learner, options.learning)
@@ -82,6 +82,10 @@ class SupervisedTraining:
         check_requirements(self._requirements, prepared.target)
         validation = self._validation_table(prepared)
         self._check_threshold(prepared.target)
+        if options.diagnose and prepared.target.levels:
+            raise UsageError(
+                f"{option('diagnose')} splits the error of a mean, so cannot go with {option('quantiles')}"
+            )
 
         # 2. Choose the rows to hold out, and tune the hyperparameters without them.
         scheme = self._validation_scheme(prepared, run)
@@ -163,7 +167,8 @@ class SupervisedTraining:
             return scheme_of(self._learner.folds(dataset, run), dataset)._replace(is_internal=True)
         if self._threshold_rule:
             return cheapest_scheme(dataset, run, held_out_rows=THRESHOLD_ROWS)
-        if self._tuner or options.diagnose or self._requirements or options.learning.group or options.learning.time:
+        is_split_given = options.learning.group or options.learning.time
+        if self._tuner or options.diagnose or self._requirements or is_split_given or prepared.target.levels:
             return cheapest_scheme(dataset, run)
         return NO_VALIDATION
 
@@ -194,8 +199,8 @@ class SupervisedTraining:
         return blocked(judge_requirements(self._requirements, held_out, model.target, run), model.leaks)
 
     def _diagnose(self, result: TrainResult, dataset: Dataset, run: Run) -> Diagnosis | None:
-        """Tell over-fitting from under-fitting, where there is a held-out score to trust."""
-        if result.held_out is None or result.leaks:
+        """Tell over-fitting from under-fitting, where there is a held-out score to trust, of a single prediction."""
+        if result.held_out is None or result.leaks or result.quantiles:
             return None
         learner = result.settings
         is_tuned = bool(result.tuning)
@@ -204,6 +209,14 @@ class SupervisedTraining:
             return diagnosis
         experiments_run = run.child("diagnosis", share=1 - MODEL_SHARE_IF_DIAGNOSING).muted()
         return with_experiments(diagnosis, learner, dataset, experiments_run)
+
+
+def _with_quantile_algorithm(options: TrainOptions) -> TrainOptions:
+    """Return the options with the algorithm and the setting that the `quantiles` option stands for."""
+    if not options.quantiles:
+        return options
+    levels = sorted(set(map(float, options.quantiles)))
+    return replace(options, algorithm="quantile-boosting", settings={**options.settings, "levels": levels})
 
 
 def _learner_for(options: TrainOptions) -> Learner:
