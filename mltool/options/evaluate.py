@@ -15,9 +15,15 @@ class EvaluateOptions(Options, frozen=True, kw_only=True):
 
     model: ModelArgument
     data: DataArgument
-    require: Annotated[list[str], Option("Exit 4 unless this holds, as in 'auc>=0.8'. Repeatable.", "EXPR")] = []
+    require: Annotated[
+        list[str],
+        Option("Exit 4 unless this holds, as in 'auc>=0.8' or, of slices, 'every(auc>=0.7)'. Repeatable.", "EXPR"),
+    ] = []
     threshold: Threshold = None
     by: Annotated[list[str], Option("Score each slice of this column.", "COL", has_commas=True, needs_target=True)] = []
+    amount: Annotated[
+        str | None, Option("Money at stake: show how much of it the highest scores catch.", "COL", needs_target=True)
+    ] = None
     curve: Annotated[
         str | None, OutputPath, Option("Write a row for each threshold between two classes.", "FILE", needs_target=True)
     ] = None

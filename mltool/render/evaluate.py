@@ -1,4 +1,4 @@
-"""The report of `evaluate`: the metrics, and then any comparison, confusion matrix, ROC curve and slices."""
+"""The report of `evaluate`: the metrics, and then any comparison, confusion matrix, ROC curve, lift and slices."""
 
 from itertools import groupby
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from mltool.core.errors import quoted
-from mltool.interfaces.dataset import Task
 from mltool.jobs.evaluate.supervised import EvaluateResult
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
-from mltool.render.text import Numeral, figure, span
+from mltool.render.text import Numeral, figure, percent, span
 from mltool.render.verdict import (
     INTERVAL_HEADER,
     INTERVAL_NOTE,
@@ -21,7 +20,7 @@ from mltool.render.verdict import (
     weighted_by,
 )
 from mltool.scoring.slices import SliceScore
-from mltool.validation.metrics import METRICS
+from mltool.validation.optional_metrics import UNDIRECTED, definition
 
 MAX_CLASSES_IN_MATRIX = 12
 MAX_SLICES = 40
@@ -36,7 +35,6 @@ _VERDICTS = {
 def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     """Draw the verdict and every metric of a supervised model, and then the details that apply."""
     assessment = result.assessment
-    definitions = METRICS[Task(result.task)]
     positive = f", with {quoted(result.positive)} as positive" if result.positive is not None else ""
     page.heading(
         f"Predicting {quoted(result.target)} on {assessment.rows:,} rows{positive}{weighted_by(result.weight)}"
@@ -59,7 +57,7 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
             assessment.metrics[name],
             span(assessment.intervals[name]),
             assessment.baseline[name],
-            definitions[name].meaning,
+            definition(result.task, name).meaning,
         )
         for name in names
     ]
@@ -76,6 +74,7 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
         )
         _draw_confusion(page, assessment.confusion.labels, assessment.confusion.counts)
     _draw_curves(page, result)
+    _draw_lift(page, result)
     _draw_slices(page, result)
 
 
@@ -151,8 +150,30 @@ def _draw_curves(page: Page, result: EvaluateResult) -> None:
     page.table(["threshold", "flagged", "precision", "recall", "specificity", "f1", ""], rows)
 
 
+def _draw_lift(page: Page, result: EvaluateResult) -> None:
+    if not result.lift:
+        return
+    page.heading("Lift by tenths, from the highest " + ("predictions" if result.positive is None else "scores"))
+    headers = ["tenth", "predicted", "actual", "lift", "captured"]
+    rows: list[list[object]] = [
+        [one.tenth, one.predicted, one.actual, one.lift, percent(one.captured)] for one in result.lift
+    ]
+    if result.amount:
+        headers += [result.amount, "amount captured"]
+        for row, one in zip(rows, result.lift, strict=True):
+            row += [one.amount, percent(one.amount_captured)]
+        top = result.lift[0]
+        total = sum(one.amount or 0 for one in result.lift)
+        page.line(
+            f"The top tenth catches {figure(top.amount)} of the {figure(total)} "
+            f"in {quoted(result.amount)} of {quoted(str(result.positive))} rows."
+        )
+    page.table(headers, rows)
+    page.line("Lift is against the mean of all rows. Captured is the share of the total down to that tenth.", "dim")
+
+
 def _draw_slices(page: Page, result: EvaluateResult) -> None:
-    main, *others = _headline_metrics(result)[:3]
+    main, *others = dict.fromkeys([*_headline_metrics(result)[:3], *result.slice_metrics])
     for column, group in groupby(result.slices, lambda one: one.column):
         slices = list(group)
         page.heading(f"By {quoted(column)}")
@@ -160,22 +181,19 @@ def _draw_slices(page: Page, result: EvaluateResult) -> None:
         if len(slices) > MAX_SLICES:
             slices.sort(key=lambda one: -one.rows)
         rows = [
-            (_label(one), one.rows, one.metrics[main], span(one.interval), *(one.metrics[name] for name in others))
+            (one.label, one.rows, one.metrics[main], span(one.interval), *(one.metrics[name] for name in others))
             for one in slices
         ]
         page.table([column, "rows", main, INTERVAL_HEADER, *others], rows, MAX_SLICES)
 
 
-def _label(one: SliceScore) -> str:
-    return "(missing)" if one.value is None else one.value
-
-
 def _draw_weakest_slice(page: Page, result: EvaluateResult, slices: list[SliceScore]) -> None:
     """Name the slice whose confidence interval falls furthest short of the overall score, if any does."""
-    name = result.judged_by
+    if (name := result.judged_by) in UNDIRECTED:
+        return
     overall = result.assessment.metrics[name]
-    sign = 1 if METRICS[result.task][name].higher_is_better else -1
-    best_cases = {_label(one): max(sign * end for end in one.interval) for one in slices if one.interval}
+    sign = 1 if definition(result.task, name).higher_is_better else -1
+    best_cases = {one.label: max(sign * end for end in one.interval) for one in slices if one.interval}
     weakest = min(best_cases, key=best_cases.__getitem__, default=None)
     if weakest is not None and overall is not None and best_cases[weakest] < sign * overall:
         page.line(f"{quoted(weakest)} falls most clearly short of the overall {name} of {figure(overall)}.", "yellow")

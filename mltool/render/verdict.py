@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mltool.core.errors import quoted
+from mltool.core.errors import listed, quoted
 from mltool.core.option_names import option
 from mltool.render.page import Page
 from mltool.render.text import figure, percent
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mltool.columns.leak import Leak
     from mltool.scoring.assessment import Assessment
 
+MAX_SKIPPED = 20
 INTERVAL_HEADER = "95% CI"
 INTERVAL_NOTE = "CI is the bootstrap confidence interval. The baseline ignores every feature."
 HELD_OUT_OPTIONS = f"{option('cv', 5)} or {option('validation', 'FILE')}"
@@ -27,7 +28,7 @@ def _in_plain_words(assessment: "Assessment", positive: str | None) -> list[str]
     """Return sentences that set the main metrics beside the baseline's."""
     scores = assessment.metrics
     baseline = assessment.baseline
-    if (loss := assessment.headline[0]) in ("pinball", "poisson_deviance", "mae"):
+    if (loss := assessment.headline[0]) in ("pinball", "mae") or loss.endswith("_deviance"):
         return [f"Its {loss} is {figure(scores[loss])}; the best constant's is {figure(baseline[loss])}."]
     if "mae" in scores:
         error = figure(scores["mae"])
@@ -77,7 +78,11 @@ def draw_requirements(page: Page, outcomes: Sequence[RequirementOutcome]) -> Non
     """Draw whether each requirement was met."""
     for outcome in outcomes:
         page.line(
-            f"Requirement {outcome.expression}: {'met' if outcome.met else 'NOT met'}"
+            f"Requirement {outcome.title}: {'met' if outcome.met else 'NOT met'}"
             + ", because of the leakage" * bool(outcome.obstacle),
             "green" if outcome.met else "red",
         )
+        if outcome.by is not None:
+            page.line(f"  {outcome.detail}")
+        if outcome.skipped:
+            page.line(f"  skipped as too small to judge: {listed(outcome.skipped, MAX_SKIPPED)}", "yellow")

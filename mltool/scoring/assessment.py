@@ -1,7 +1,7 @@
 """The metrics of some predictions, with confidence intervals, beside a baseline that ignores the features."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from operator import call
 from typing import Literal, TypeAlias
@@ -12,14 +12,23 @@ from msgspec.structs import replace
 
 from mltool.columns.target import RARE_CLASS_FRACTION, Target
 from mltool.core.arrays import EXACT_INTEGERS, Array, Floats, Ints, are_whole
-from mltool.core.errors import quoted
+from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
 from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.scoring.requirements import RequirementOutcome, Requirements
 from mltool.validation import metrics
-from mltool.validation.confidence_intervals import bootstrap
+from mltool.validation.confidence_intervals import bootstrap, reported_interval
+from mltool.validation.optional_metrics import (
+    BLIND_TO_FEATURES,
+    EXAMPLES,
+    can_train_for,
+    is_class_specific,
+    needs_amounts,
+    optional_metrics,
+    with_optional,
+)
 from mltool.validation.rank_test import SIGNIFICANT_Z, rank_sum_z
 
 Scores: TypeAlias = dict[str, float | None]
@@ -34,6 +43,7 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
     predictions: Floats
     weights: Floats | None = None  # From the `weight` option. Class weights shape only the fit.
     groups: Ints | None = None  # Equal for rows that are not independent, which are resampled together.
+    amounts: Floats | None = None  # From the `amount` option, and zero for a row that is not positive.
 
     def __len__(self) -> int:
         return len(self.y)
@@ -46,6 +56,7 @@ class ScoredRows(Struct, frozen=True, kw_only=True):
             predictions=self.predictions[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            amounts=None if self.amounts is None else self.amounts[rows],
         )
 
     def resampling_units(self) -> Ints:
@@ -74,7 +85,7 @@ class Assessment(Struct, frozen=True):
     """Every metric of a supervised model on some rows, and the verdict against the baseline."""
 
     rows: int
-    headline: list[str]  # The metrics that say most about this kind of target, the main one first.
+    headline: list[str]  # The metrics that say most about the target, the main one first, then any named.
     verdict: Verdict  # Against the baseline, by the main metric.
     metrics: Scores
     intervals: dict[str, tuple[float, float] | None]  # The 95% confidence intervals.
@@ -89,9 +100,20 @@ def defined(values: Mapping[str, float]) -> Scores:
     return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
 
 
-def metrics_of(target: Target) -> dict[str, metrics.Metric]:
-    """Return the metrics that apply to this target, by name."""
-    return metrics.metrics_for(target.task, target.loss)
+def metrics_of(target: Target, named: Collection[str] = ()) -> dict[str, metrics.Metric]:
+    """Return the metrics that this target is always scored by, and the optional ones among `named` that apply to it."""
+    usual = ["gini", "ks"] if target.positive is not None else []
+    return metrics.metrics_for(target.task, target.loss) | optional_metrics([*usual, *named], len(target.labels))
+
+
+def known_metrics(target: Target, named: Collection[str]) -> list[str]:
+    """Return the names that a user may give for this target, with those of `named` that are among them."""
+    return list(metrics_of(target, [*EXAMPLES, *named]))
+
+
+def goal_metrics(target: Target, metric: str) -> list[str]:
+    """Return the metrics that a model of this target can be trained for, with `metric` if it is one."""
+    return list(metrics_of(target, [name for name in (*EXAMPLES, metric) if can_train_for(name)]))
 
 
 def main_loss(target: Target) -> str:
@@ -99,37 +121,52 @@ def main_loss(target: Target) -> str:
     return target.loss.metric if target.loss else "log_loss" if target.labels else "rmse"
 
 
-def measure_of(target: Target, rows: ScoredRows, threshold: float | Floats | None = None) -> metrics.Measure:
-    """Return a function that computes every metric from row weights, as the bootstrap needs."""
+def measure_of(
+    target: Target, rows: ScoredRows, threshold: float | Floats | None = None, named: Collection[str] = ()
+) -> metrics.Measure:
+    """Return a function that computes the metrics from row weights, as the bootstrap needs."""
     if target.task == Task.REGRESSION:
         measure = metrics.regression_measure(rows.y, rows.predictions[:, 0], target.loss)
     else:
         y = spill.keep(rows.y.astype(np.int64))
         predicted_classes = spill.keep(target.decide(rows.predictions, threshold))
         measure = metrics.classification_measure(y, rows.predictions, predicted_classes, target.positive_class)
+    measure = with_optional(
+        measure,
+        named,
+        rows.y,
+        rows.predictions,
+        positive=target.positive_class,
+        loss=target.loss,
+        amounts=rows.amounts,
+        row_weights=rows.weights,
+    )
     return metrics.weighted(measure, rows.weights)
 
 
-def scores_of(target: Target, measure: metrics.Measure, rows: int) -> Scores:
+def scores_of(target: Target, measure: metrics.Measure, rows: int, named: Collection[str] = ()) -> Scores:
     """Return the point estimate of each of the target's metrics."""
     values = metrics.point_estimates(measure, rows)
-    return defined({name: values[name] for name in metrics_of(target)})
+    return defined({name: values[name] for name in metrics_of(target, named)})
 
 
-def score(target: Target, rows: ScoredRows) -> Scores:
+def score(target: Target, rows: ScoredRows, named: Collection[str] = ()) -> Scores:
     """Return the metrics of these predictions, without confidence intervals."""
-    return scores_of(target, measure_of(target, rows), len(rows))
+    return scores_of(target, measure_of(target, rows, named=named), len(rows), named)
 
 
-def _baseline_measure(target: Target, rows: ScoredRows) -> metrics.Measure:
+def _baseline_measure(target: Target, rows: ScoredRows, named: Collection[str] = ()) -> metrics.Measure:
     predictions = np.broadcast_to(target.baseline, (len(rows), len(target.baseline)))
-    return measure_of(replace(target, threshold=None), replace(rows, predictions=predictions))
+    return measure_of(replace(target, threshold=None), replace(rows, predictions=predictions), named=named)
 
 
-def baseline_score(target: Target, rows: ScoredRows, measure: metrics.Measure | None = None) -> Scores:
+def baseline_score(
+    target: Target, rows: ScoredRows, measure: metrics.Measure | None = None, named: Collection[str] = ()
+) -> Scores:
     """Return the metrics of the constant prediction: the training mean, or the class frequencies."""
-    scores = scores_of(target, measure or _baseline_measure(target, rows), len(rows))
-    return scores | {"r2": round(r2, 12) + 0.0} if (r2 := scores.get("r2")) else scores  # Not 4e-16, where it is 0.
+    scores = scores_of(target, measure or _baseline_measure(target, rows, named), len(rows), named)
+    often_zero = {name: value for name in ("r2", "calibration_error") if (value := scores.get(name))}
+    return scores | {name: round(value, 12) + 0.0 for name, value in often_zero.items()}  # Not 4e-16, where it is 0.
 
 
 def headline(target: Target) -> list[str]:
@@ -151,7 +188,11 @@ def verdict_of(target: Target, rows: ScoredRows, metric: str, gain: tuple[float,
     lower, upper = gain
     if has_leaks:
         return "leak"
-    if lower > 0 and metric in ("auc", "average_precision") and (positive := target.positive_class) is not None:
+    if (
+        lower > 0
+        and metric in ("auc", "average_precision", "gini", "ks")
+        and (positive := target.positive_class) is not None
+    ):
         z = rank_sum_z(rows.y == positive, rows.predictions[:, positive], rows.weights, rows.groups)
         return "better" if z > SIGNIFICANT_Z else "unclear"
     return "better" if lower > 0 else "worse" if upper < 0 else "unclear"
@@ -165,16 +206,22 @@ def assess(
     threshold: float | Floats | None = None,
     new_labels: Sequence[str] = (),
     has_leaks: bool = False,
+    named: Collection[str] = (),
 ) -> Assessment:
-    """Return every metric with its confidence interval and its baseline, and the verdict."""
-    makers = [partial(measure_of, target, rows, threshold), partial(_baseline_measure, target, rows)]
+    """Return the metrics with their confidence intervals and baselines, and the verdict. `named` adds optional ones."""
+    named = optional_metrics(named, len(target.labels))
+    makers = [partial(measure_of, target, rows, threshold, named), partial(_baseline_measure, target, rows, named)]
     measure, baseline_measure = run.for_cells(len(rows)).map(call, makers)
-    scores = scores_of(target, measure, len(rows))
-    baseline = baseline_score(target, rows, baseline_measure)
+    scores = scores_of(target, measure, len(rows), named)
+    baseline = baseline_score(target, rows, baseline_measure, named)
     ranked = sorted(headline(target), key=lambda name: scores[name] is None)
-    definitions = metrics_of(target)
+    definitions = metrics_of(target, named)
     main = ranked[0]
     sign = 1 if definitions[ranked[0]].higher_is_better else -1
+    if target.task == Task.REGRESSION:  # The bootstrap needs only the baseline's main metric.
+        baseline_measure = metrics.weighted(
+            metrics.loss_measure(main, rows.y, target.baseline, target.loss), rows.weights
+        )
 
     def with_gain(weights: Floats) -> dict[str, Floats]:
         values = measure(weights)  # The baseline faces the same resampling, which makes the comparison paired.
@@ -187,12 +234,10 @@ def assess(
         confusion, classes = _by_class(rows, target.decide(rows.predictions, threshold), [*target.labels, *new_labels])
     return Assessment(
         rows=len(rows),
-        headline=ranked,
+        headline=list(dict.fromkeys([*ranked, *named])),
         verdict=verdict_of(target, rows, metric=main, gain=bounds["gain"], has_leaks=has_leaks),
         metrics=scores,
-        intervals={
-            name: None if scores[name] is None or math.isnan(bounds[name][0]) else bounds[name] for name in scores
-        },
+        intervals={name: reported_interval(name, value, bounds) for name, value in scores.items()},
         baseline=baseline,
         undefined={name: definitions[name].undefined_when or "it overflows" for name in scores if scores[name] is None},
         confusion=confusion,
@@ -219,17 +264,28 @@ def as_counts(totals: Array) -> Array:
     return totals.astype(np.int64) if are_whole(totals) and totals.max(initial=0) < EXACT_INTEGERS else totals
 
 
-def check_requirements(requirements: Requirements, target: Target) -> None:
+def check_amounts(names: Collection[str]) -> None:
+    """Refuse a metric of amounts, for a caller that has none."""
+    for name in names:
+        if needs_amounts(name):
+            raise UsageError(f"{quoted(name)} needs evaluate with {option('amount', 'COL')}")
+
+
+def check_requirements(
+    requirements: Requirements, target: Target, *, has_slices: bool = False, has_amounts: bool = False
+) -> None:
     """Check, before the work, that each requirement names a metric that this model has and whose meaning is settled."""
-    requirements.check_names([*metrics_of(target), "rows"])
-    if dependent := sorted(requirements.names & metrics.CLASS_SPECIFIC):
+    requirements.check_names([*known_metrics(target, requirements.names), "rows"], has_slices=has_slices)
+    if not has_amounts:
+        check_amounts(requirements.names)
+    if dependent := sorted(filter(is_class_specific, requirements.names)):
         target.refuse_ambiguous_positive(f"a requirement on {dependent[0]}")
 
 
 def judge_requirements(
     requirements: Requirements, assessment: Assessment, target: Target, run: Run
 ) -> list[RequirementOutcome]:
-    """Return each requirement's outcome, and warn where good-looking figures would mislead."""
+    """Return the outcome of each requirement on the whole table, and warn where good-looking figures would mislead."""
     if target.positive is not None and assessment.metrics["precision"] is None:
         run.listener.caution(
             f"no row is predicted {quoted(target.positive)}. "
@@ -237,7 +293,8 @@ def judge_requirements(
             f"or train with {option('class_weight', 'balanced')}."
         )
     outcomes = requirements.judge({**assessment.metrics, "rows": assessment.rows})
-    for outcome, of_baseline in zip(outcomes, requirements.judge({**assessment.baseline, "rows": None}), strict=True):
+    baseline = assessment.baseline | dict.fromkeys([*BLIND_TO_FEATURES, "rows"])  # A baseline should meet these.
+    for outcome, of_baseline in zip(outcomes, requirements.judge(baseline), strict=True):
         if of_baseline.met:
             run.listener.caution(f"the baseline, which ignores every feature, also meets {quoted(outcome.expression)}")
     return outcomes

@@ -1,7 +1,6 @@
 """The `by` option: a model's metrics on each slice of the rows."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +17,8 @@ from mltool.scoring.labelled_rows import LabelledRows
 from mltool.tables.cells.categories import infer_categories
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.inference import infer_ordered
-from mltool.validation.confidence_intervals import bootstrap
+from mltool.validation.confidence_intervals import bootstrap, reported_interval
+from mltool.validation.optional_metrics import CALIBRATION_NOISE
 
 MAX_SLICES = 1000
 MAX_VALUES = 31  # More numbers than this are sliced by range, and more dates by month or year.
@@ -33,36 +33,52 @@ class SliceScore(Struct, frozen=True):
     column: str
     value: str | None  # None for the rows with a missing value.
     rows: int
+    positives: int | None  # The rows of the positive class, if there are two classes.
     metrics: Scores
     interval: tuple[float, float] | None  # The confidence interval of the metric that slices are judged by.
 
+    @property
+    def label(self) -> str:
+        """The slice's name in a report."""
+        return "(missing)" if self.value is None else self.value
+
 
 def score_slices(
-    target: Target, answers: LabelledRows, types: Mapping[str, str], metric: str, threshold: float | None, run: Run
+    target: Target,
+    answers: LabelledRows,
+    run: Run,
+    *,
+    types: Mapping[str, str],
+    metric: str,
+    threshold: float | None,
+    named: Collection[str],
 ) -> list[SliceScore]:
-    """Score each slice of each kept column, with a confidence interval for `metric`."""
+    """Score each slice of each kept column, with a confidence interval for `metric`. `named` adds metrics."""
 
     def score(part: tuple[str, str | None, Ints]) -> SliceScore:
         column, value, rows = part
         slice_rows = answers.take(rows)
-        measure = measure_of(target, slice_rows, threshold)
-        scores = scores_of(target, measure, len(rows))
-        bounds = (math.nan, math.nan)
+        measure = measure_of(target, slice_rows, threshold, named)
+        scores = scores_of(target, measure, len(rows), named)
+        interval = None
         if scores[metric] is not None and len(rows) >= MIN_ROWS_FOR_INTERVAL:
-            slice_run = Run(run.child((column, value)).seed)
-            [bounds] = bootstrap(
-                lambda weights: {metric: measure(weights)[metric]},
+            resampled = measure_of(target, slice_rows, threshold, [metric]) if named else measure
+            wanted = (metric, CALIBRATION_NOISE)
+            bounds = bootstrap(
+                lambda weights: {name: values for name, values in resampled(weights).items() if name in wanted},
                 len(rows),
-                slice_run,
+                Run(run.child((column, value)).seed),
                 slice_rows.groups,
                 most=RESAMPLES,
-            ).values()
+            )
+            interval = reported_interval(metric, scores[metric], bounds)
         return SliceScore(
             column=column,
             value=value,
             rows=len(rows),
+            positives=None if target.positive is None else int((slice_rows.y == target.positive_class).sum()),
             metrics=scores,
-            interval=None if math.isnan(bounds[0]) else bounds,
+            interval=interval,
         )
 
     return list(

@@ -1,11 +1,14 @@
 """Confidence intervals for metrics, by the percentile bootstrap or the grouped jackknife."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.kernels.tallies import count_draws
 from mltool.runtime.run import ROW_BYTES, Run
 from mltool.validation.metrics import Measure
+from mltool.validation.optional_metrics import CALIBRATION_NOISE
 from mltool.validation.parts import at_random
 
 MAX_SAMPLES = 1000
@@ -42,6 +45,21 @@ def _percentile_interval(values: Floats) -> tuple[float, float]:
         return np.nan, np.nan
     outside = int(0.025 * len(defined))
     return float(defined[outside]), float(defined[-1 - outside])
+
+
+def reported_interval(
+    metric: str, value: float | None, bounds: Mapping[str, tuple[float, float]]
+) -> tuple[float, float] | None:
+    """The interval to report for a metric of this value, from those of `bootstrap`. None if either is undefined.
+
+    Noise only adds to the calibration error, so its percentiles would never reach a true zero. By the triangle
+    inequality it adds no more than the tenths' own sampling error, which therefore gives the lower end.
+    """
+    if value is None or np.isnan(bounds[metric][0]):
+        return None
+    if metric == "calibration_error":
+        return max(value - bounds[CALIBRATION_NOISE][1], 0.0), max(value, bounds[metric][1])
+    return bounds[metric]
 
 
 def jackknife_weights(units: Ints, parts: int, run: Run) -> Floats:

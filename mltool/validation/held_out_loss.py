@@ -8,13 +8,8 @@ from mltool.columns.target import inverse_transformed
 from mltool.core.arrays import Floats
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Goal
-from mltool.validation.metrics import (
-    METRICS,
-    classification_measure,
-    log_losses,
-    probability_of_truth,
-    regression_measure,
-)
+from mltool.validation.metrics import classification_measure, log_losses, probability_of_truth, regression_measure
+from mltool.validation.optional_metrics import definition, with_optional
 
 MIN_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm has a large error, and not an undefined one.
 
@@ -31,15 +26,16 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
     if goal.metric is None:
         return float(np.average(row_losses(dataset.y, predictions), weights=dataset.weights))
     if dataset.classes:
-        y = dataset.y.astype(np.int64)
-        measure = classification_measure(y, predictions, predictions.argmax(axis=1), goal.positive)
+        truth = dataset.y
+        measure = classification_measure(truth.astype(np.int64), predictions, predictions.argmax(axis=1), goal.positive)
     else:
-        truth, predicted = (inverse_transformed(one, goal.transform) for one in (dataset.y, predictions[:, 0]))
-        predicted = np.maximum(predicted, MIN_FOR_RMSLE) if goal.metric == "rmsle" else predicted
-        measure = regression_measure(truth, predicted, goal.loss)
+        truth, predictions = (inverse_transformed(one, goal.transform) for one in (dataset.y, predictions))
+        predictions = np.maximum(predictions, MIN_FOR_RMSLE) if goal.metric == "rmsle" else predictions
+        measure = regression_measure(truth, predictions[:, 0], goal.loss)
+    measure = with_optional(measure, [goal.metric], truth, predictions, positive=goal.positive, loss=goal.loss)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])
-    return np.inf if np.isnan(value) else -value if METRICS[dataset.task][goal.metric].higher_is_better else value
+    return np.inf if np.isnan(value) else -value if definition(dataset.task, goal.metric).higher_is_better else value
 
 
 def summed_losses(losses_by_trial: Iterable[Floats]) -> Floats | None:
@@ -58,4 +54,4 @@ def as_metric(loss: float, dataset: Dataset, goal: Goal) -> tuple[str, float]:
     name = metric_of(dataset, goal)
     if goal.metric is None and not dataset.classes:
         return "rmse of the logarithm" if goal.transform else name, loss**0.5
-    return name, -loss if METRICS[dataset.task][name].higher_is_better else loss
+    return name, -loss if definition(dataset.task, name).higher_is_better else loss

@@ -11,8 +11,9 @@ import numpy as np
 from mltool.core.arrays import Floats, Ints
 from mltool.core.loss import RegressionLoss
 from mltool.interfaces.dataset import Task
-from mltool.kernels.tallies import rank_areas, tally
+from mltool.kernels.tallies import rank_statistics, tally
 from mltool.runtime import spill
+from mltool.validation.lift import Ranking
 
 # From row weights, with a row for each weighting, to each metric's value under each weighting.
 Measure: TypeAlias = Callable[[Floats], dict[str, Floats]]
@@ -26,8 +27,8 @@ class Metric(NamedTuple):
     undefined_when: str = ""
 
 
-_ONE_CLASS = "these rows have only one class"
-_NO_POSITIVES = "no row is positive"
+ONE_CLASS = "these rows have only one class"
+NO_POSITIVES = "no row is positive"
 METRICS: dict[Task, dict[str, Metric]] = {
     Task.CLASSIFICATION: {
         "accuracy": Metric("rows predicted right", higher_is_better=True),
@@ -36,8 +37,8 @@ METRICS: dict[Task, dict[str, Metric]] = {
         "precision": Metric(
             "predicted positives right", higher_is_better=True, undefined_when="no row is predicted positive"
         ),
-        "recall": Metric("positives found", higher_is_better=True, undefined_when=_NO_POSITIVES),
-        "sensitivity": Metric("positives found", higher_is_better=True, undefined_when=_NO_POSITIVES),
+        "recall": Metric("positives found", higher_is_better=True, undefined_when=NO_POSITIVES),
+        "sensitivity": Metric("positives found", higher_is_better=True, undefined_when=NO_POSITIVES),
         "specificity": Metric("true negative rate", higher_is_better=True, undefined_when="no row is negative"),
         "f1": Metric(
             "precision with recall", higher_is_better=True, undefined_when="no row is positive or predicted so"
@@ -47,8 +48,8 @@ METRICS: dict[Task, dict[str, Metric]] = {
             higher_is_better=True,
             undefined_when="the rows or the predictions have only one class",
         ),
-        "auc": Metric("ranking; 0.5 is chance", higher_is_better=True, undefined_when=_ONE_CLASS),
-        "average_precision": Metric("over all thresholds", higher_is_better=True, undefined_when=_ONE_CLASS),
+        "auc": Metric("ranking; 0.5 is chance", higher_is_better=True, undefined_when=ONE_CLASS),
+        "average_precision": Metric("over all thresholds", higher_is_better=True, undefined_when=ONE_CLASS),
         "log_loss": Metric("probability error", higher_is_better=False),
         "brier": Metric("squared prob. error", higher_is_better=False),
     },
@@ -81,7 +82,8 @@ def metrics_for(task: Task, loss: RegressionLoss | None) -> dict[str, Metric]:
     return {name: metric for name, metric in METRICS[task].items() if name not in unfitted}
 
 
-def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """The quotient, or NaN where the denominator is not above zero."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
@@ -101,7 +103,7 @@ def _spilled(**terms: Floats) -> dict[str, Floats]:
 
 
 def _mean_of_defined(values: Floats) -> Floats:
-    return _ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
+    return ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))
 
 
 def tweedie_deviances(y: Floats, predicted: Floats, power: float) -> Floats:
@@ -118,23 +120,38 @@ def tweedie_deviances(y: Floats, predicted: Floats, power: float) -> Floats:
     return np.where(y > 0 if power == 2 else y >= 0, 2 * halves, np.nan)
 
 
+def _row_losses(metric: str, y: Floats, predicted: Floats, loss: RegressionLoss | None) -> Floats:
+    """The term that each row adds to the `mae`, the `mse`, or the metric of the model's own loss."""
+    if loss and loss.power and metric == loss.metric:
+        return tweedie_deviances(y, predicted, loss.power)
+    errors = predicted - y
+    if loss and metric == "pinball":
+        return errors * ((errors > 0) - np.float64(loss.quantile))
+    with np.errstate(over="ignore"):
+        return np.abs(errors) if metric == "mae" else errors**2
+
+
+def loss_measure(metric: str, y: Floats, predicted: Floats, loss: RegressionLoss | None) -> Measure:
+    """The function that computes only `rmse`, `mae` or the model's own loss, which is less work than all of them."""
+    terms = _spilled(**{metric: _row_losses(metric, y, predicted, loss)})
+    exponent = 0.5 if metric == "rmse" else 1
+    return lambda weights: {metric: weighted_means(weights, terms)[metric] ** exponent}
+
+
 def regression_measure(y: Floats, predicted: Floats, loss: RegressionLoss | None = None) -> Measure:
     """The function that computes every regression metric of these predictions."""
-    errors = predicted - y
     centred = y - np.median(y)
+    losses = dict.fromkeys(["mse", "mae", *([loss.metric] if loss else [])])
+    terms = {name: spill.keep(_row_losses(name, y, predicted, loss)) for name in losses}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         log_errors = np.where((y > -1) & (predicted > -1), np.log1p(predicted) - np.log1p(y), np.nan)
-        terms = _spilled(mse=errors**2, mae=np.abs(errors)) | _spilled(mape=_ratio(np.abs(errors), np.abs(y)))
+        terms |= _spilled(mape=ratio(terms["mae"], np.abs(y)))
     terms |= _spilled(msle=log_errors**2, mean=centred, square=centred**2)
-    if loss and loss.metric == "pinball":
-        terms |= _spilled(pinball=errors * ((errors > 0) - np.float64(loss.quantile)))
-    if loss and loss.power:
-        terms |= _spilled(**{loss.metric: tweedie_deviances(y, predicted, loss.power)})
 
     def measure(weights: Floats) -> dict[str, Floats]:
         mean = weighted_means(weights, terms)
         variance = mean["square"] - mean["mean"] ** 2
-        r2 = 1 - _ratio(mean["mse"], np.where(variance > 1e-12 * mean["square"], variance, 0))
+        r2 = 1 - ratio(mean["mse"], np.where(variance > 1e-12 * mean["square"], variance, 0))
         return {**mean, "rmse": np.sqrt(mean["mse"]), "rmsle": np.sqrt(mean["msle"]), "r2": r2}
 
     return measure
@@ -151,23 +168,21 @@ def log_losses(true_class_probabilities: Floats) -> Floats:
     return -np.log(np.maximum(true_class_probabilities, np.finfo(float).eps))
 
 
-def _ranking_areas(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats], Floats]:
-    """The function from weightings to the ROC AUC and the average precision of these scores."""
-    order = spill.keep(np.argsort(-scores))
+def _rank_statistics(is_positive: np.ndarray, scores: Floats) -> Callable[[Floats, Floats], Floats]:
+    """The function from weightings, and the prevalence under each, to the AUC, the average precision and the KS."""
+    order, ends_tie = Ranking.by(scores)
     positive = spill.keep(is_positive[order])
-    ends_tie = np.append(np.diff(scores[order]) != 0, True)
     if 10 * np.count_nonzero(positive) < len(positive):  # Consecutive negatives may as well tie, which is less work.
         ends = np.flatnonzero(ends_tie)
         has_positive = np.diff(np.cumsum(positive)[ends], prepend=0) > 0
         ends_tie[ends[:-1]] = has_positive[:-1] | has_positive[1:]
-    ends_tie = spill.keep(ends_tie)
 
-    def areas(weights: Floats) -> Floats:
-        result = np.empty((len(weights), 2))
-        rank_areas(weights, order, positive, ends_tie, result)
+    def statistics(weights: Floats, prevalences: Floats) -> Floats:
+        result = np.empty((len(weights), 3))
+        rank_statistics(weights, order, positive, ends_tie, prevalences, result)
         return result
 
-    return areas
+    return statistics
 
 
 class ClassCounts(NamedTuple):
@@ -185,10 +200,13 @@ class ClassCounts(NamedTuple):
 
         def count(weights: Floats) -> "ClassCounts":
             by_outcome = np.zeros((len(weights), 2 * classes))
-            by_prediction = np.zeros((len(weights), classes))
             tally(weights, outcomes, by_outcome)
+            wrong, right = by_outcome[:, ::2], by_outcome[:, 1::2]
+            if classes == 2:  # A wrong row was predicted as the other class, which saves a pass.
+                return cls(wrong + right, wrong[:, ::-1] + right, right)
+            by_prediction = np.zeros((len(weights), classes))
             tally(weights, predicted, by_prediction)
-            return cls(by_outcome[:, ::2] + by_outcome[:, 1::2], by_prediction, by_outcome[:, 1::2])
+            return cls(wrong + right, by_prediction, right)
 
         return count
 
@@ -196,17 +214,17 @@ class ClassCounts(NamedTuple):
         """Each class's precision, recall, specificity and F1, against the rest."""
         negatives = self.actual.sum(axis=1, keepdims=True) - self.actual
         return {
-            "precision": _ratio(self.true_positives, self.predicted),
-            "recall": _ratio(self.true_positives, self.actual),
-            "specificity": _ratio(negatives - (self.predicted - self.true_positives), negatives),
-            "f1": _ratio(2 * self.true_positives, self.actual + self.predicted),
+            "precision": ratio(self.true_positives, self.predicted),
+            "recall": ratio(self.true_positives, self.actual),
+            "specificity": ratio(negatives - (self.predicted - self.true_positives), negatives),
+            "f1": ratio(2 * self.true_positives, self.actual + self.predicted),
         }
 
-    def areas_for_constant_scores(self) -> Floats:
-        """Each class's AUC and average precision where all rows score alike, as under the baseline."""
+    def statistics_for_constant_scores(self) -> Floats:
+        """Each class's AUC, average precision and KS where all rows score alike, as under the baseline."""
         rows = self.actual.sum(axis=1, keepdims=True)
-        areas = [np.full(self.actual.shape, 0.5), _ratio(self.actual, rows)]
-        return np.where((self.actual > 0) & (self.actual < rows), areas, np.nan)
+        statistics = [np.full(self.actual.shape, 0.5), ratio(self.actual, rows), np.zeros(self.actual.shape)]
+        return np.where((self.actual > 0) & (self.actual < rows), statistics, np.nan)
 
     def overall(self, positive: int | None) -> dict[str, Floats]:
         """The metrics of predicted labels.
@@ -223,13 +241,15 @@ class ClassCounts(NamedTuple):
             else _mean_of_defined(np.where(is_present, np.nan_to_num(values), np.nan))
             for name, values in per_class.items()
         }
+        if positive is not None:
+            result["selection_rate"] = self.predicted[:, positive] / rows
         variance_product = _pairs_of_different_classes(self.actual) * _pairs_of_different_classes(self.predicted)
         return result | {
             "accuracy": true_positives / rows,
             "error_rate": (rows - true_positives) / rows,
             "balanced_accuracy": _mean_of_defined(per_class["recall"]),
             "sensitivity": result["recall"],
-            "mcc": _ratio(
+            "mcc": ratio(
                 true_positives * rows - (self.actual * self.predicted).sum(axis=1),
                 np.sqrt(np.maximum(variance_product, 0)),
             ),
@@ -246,16 +266,20 @@ def classification_measure(y: Ints, probabilities: Floats, predicted: Ints, posi
     del truth, squared_error
     ranked = list(range(classes)) if positive is None else [positive]
     is_constant = all((column == column[0]).all() for column in probabilities.T)
-    rankings = [] if is_constant else [_ranking_areas(y == label, probabilities[:, label]) for label in ranked]
+    rankings = [] if is_constant else [_rank_statistics(y == label, probabilities[:, label]) for label in ranked]
 
     def measure(weights: Floats) -> dict[str, Floats]:
         counts = count(weights)
         if is_constant:
-            auc, precision = counts.areas_for_constant_scores()[:, :, ranked]
+            by_class = counts.statistics_for_constant_scores()[:, :, ranked]
         else:
-            auc, precision = np.stack([areas(weights) for areas in rankings], axis=1).transpose(2, 0, 1)
-        areas = {"auc": _mean_of_defined(auc), "average_precision": _mean_of_defined(precision)}
-        return counts.overall(positive) | areas | weighted_means(weights, terms)
+            totals = counts.actual.sum(axis=1)
+            found = [of(weights, counts.actual[:, label] / totals) for label, of in zip(ranked, rankings, strict=True)]
+            by_class = np.stack(found, axis=1).transpose(2, 0, 1)
+        auc, precision, ks = map(_mean_of_defined, by_class)
+        ranking = {"auc": auc, "average_precision": precision, "gini": 2 * auc - 1, "ks": ks}
+        means = weighted_means(weights, terms)
+        return counts.overall(positive) | ranking | means | {"deviance": 2 * means["log_loss"]}
 
     return measure
 

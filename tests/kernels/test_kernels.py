@@ -78,6 +78,7 @@ def test_sparse_hashing_and_metric_kernels(mltool, monkeypatch):
     monkeypatch.setattr("mltool.validation.confidence_intervals.MAX_SAMPLES", 5)
     write("few.csv", "".join((SAMPLES / "churn.csv").read_text().splitlines(keepends=True)[:60]))
     mltool("train", "few.csv", "-t", "plan", "-a", "logistic", "-s", "penalty=100", "--cv", 2, "--threads", 1)
+    mltool("evaluate", "model.json", "today.csv", "--require", "calibration_error<1", "--threads", 1)
     assert called == exports_of("sparse", "columns", "tallies", "hashing")
 
 

@@ -50,6 +50,8 @@ def test_an_evaluation_has_the_reports_figures_and_escapes_users_text(mltool, ho
         "ROC curve",
         "Precision-recall curve",
         "Calibration",
+        "Lift",
+        "Cumulative gains",
         "Confusion matrix",
         "Feature importance",
     ]

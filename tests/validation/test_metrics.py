@@ -46,9 +46,7 @@ def test_classification(seed, classes, positive):
             "log_loss": reference.log_loss(y, probabilities, sample_weight=w),
             "brier": reference.brier_score_loss(y, probabilities, sample_weight=w),
         }
-        assert {name: values[index] for name, values in found.items()} == pytest.approx(
-            expected, rel=1e-12, nan_ok=True
-        )
+        assert {name: found[name][index] for name in expected} == pytest.approx(expected, rel=1e-12, nan_ok=True)
 
 
 @pytest.mark.parametrize("offset", [10, 1.7e9])

@@ -1,7 +1,7 @@
 """A new model against an old one (challenger and champion) on the same rows, by a paired bootstrap."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from mltool.scoring.labelled_rows import KEY_ADVICE, LabelledRows, predict_label
 from mltool.tables.table import Table
 from mltool.validation.confidence_intervals import bootstrap
 from mltool.validation.metrics import Measure, classification_measure, weighted
+from mltool.validation.optional_metrics import with_optional
 
 
 class ModelComparison(Struct, frozen=True):
@@ -92,13 +93,18 @@ def compare_models(
     old_rows: LabelledRows,
     metric: str,
     threshold: float | None,
+    named: Collection[str],
 ) -> ModelComparison:
     """Return the difference in every metric, with its confidence interval, and the verdict by `metric`."""
     target = new.target
     rows = len(new_rows)
-    definitions = metrics_of(target)
-    new_measure = measure_of(target, new_rows, threshold)
-    old_measure = _measure_alike(target, old.model.target, old_rows, threshold)
+    definitions = metrics_of(target, named)
+    new_measure = measure_of(target, new_rows, threshold, named)
+    alike = _measure_alike(target, old.model.target, replace(old_rows, amounts=new_rows.amounts), threshold, named)
+
+    def old_measure(weights: Floats) -> dict[str, Floats]:
+        """An old model that lacks the positive class has no value for the metrics of that class."""
+        return dict.fromkeys(definitions, np.full(len(weights), np.nan)) | alike(weights)
 
     def paired_difference(weights: Floats) -> dict[str, Floats]:
         """Score both models on each resample, so that the noise that they share cancels."""
@@ -106,7 +112,7 @@ def compare_models(
         old_scores = old_measure(weights)
         return {name: new_scores[name] - old_scores[name] for name in definitions}
 
-    differences = scores_of(target, paired_difference, rows)
+    differences = scores_of(target, paired_difference, rows, named)
     intervals = bootstrap(paired_difference, rows, run.child("paired"), new_rows.groups)
     verdict: Verdict = "unclear"
     gain = None
@@ -122,7 +128,7 @@ def compare_models(
         metric=metric,
         verdict=verdict,
         gain=gain,
-        metrics=scores_of(target, old_measure, rows),
+        metrics=scores_of(target, old_measure, rows, named),
         differences=differences,
         intervals={
             name: None if differences[name] is None or math.isnan(low) else (low, high)
@@ -131,14 +137,25 @@ def compare_models(
     )
 
 
-def _measure_alike(new: Target, old: Target, old_rows: LabelledRows, threshold: float | None) -> Measure:
+def _measure_alike(
+    new: Target, old: Target, old_rows: LabelledRows, threshold: float | None, named: Collection[str]
+) -> Measure:
     """Return the old model's measure, with the new one's positive class and loss, so that both are judged alike."""
     labels = list(map(folded, old.labels))
     if new.positive is None or folded(new.positive) not in labels:
-        return measure_of(replace(old, positive=None, loss=new.loss), old_rows)
+        return measure_of(replace(old, positive=None, loss=new.loss), old_rows, named=named)
     positive = labels.index(folded(new.positive))
     if threshold is not None and len(labels) == 2:  # The given threshold is on the new model's positive class.
         old = replace(old, positive=old.labels[positive])
     predicted = old.decide(old_rows.predictions, threshold)
     measure = classification_measure(old_rows.y.astype(np.int64), old_rows.predictions, predicted, positive)
+    measure = with_optional(
+        measure,
+        named,
+        old_rows.y,
+        old_rows.predictions,
+        positive=positive,
+        amounts=old_rows.amounts,
+        row_weights=old_rows.weights,
+    )
     return weighted(measure, old_rows.weights)

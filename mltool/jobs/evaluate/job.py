@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mltool.jobs.evaluate.unsupervised import UnsupervisedEvaluateResult
 
 AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | SeveralResults"
-_SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
+_SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive", "amount")
 
 
 def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult]:

@@ -1,7 +1,7 @@
 """Promotion: whether a new model replaces the live one, and the replacement itself."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +82,7 @@ class Challenge:
         *,
         metric: str,
         threshold: float | None,
+        named: Collection[str],
         requirements: list[RequirementOutcome],
     ) -> ChallengeOutcome:
         """Compare with each old model on the rows that the new one predicted, and decide on any promotion."""
@@ -89,7 +90,14 @@ class Challenge:
         for path, old in self._old.items():
             old_rows = old.predict(open_table, labelled, run)
             comparisons[path] = compare_models(
-                self._model, old, run, new_rows=labelled, old_rows=old_rows, metric=metric, threshold=threshold
+                self._model,
+                old,
+                run,
+                new_rows=labelled,
+                old_rows=old_rows,
+                metric=metric,
+                threshold=threshold,
+                named=named,
             )
         reported = next(iter(comparisons.values()), None)
         if reported and self._require_better:

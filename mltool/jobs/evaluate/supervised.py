@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mltool.columns.leak import Leak
 from mltool.columns.schema import Schema
+from mltool.columns.target import Target
 from mltool.core.errors import UsageError, quoted, suggestion
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
@@ -18,16 +19,35 @@ from mltool.jobs.evaluate.promotion import Challenge, ChallengeOutcome, OldModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.evaluate import EvaluateOptions
 from mltool.runtime.run import Run
-from mltool.scoring.assessment import Assessment, assess, check_requirements, headline, judge_requirements, metrics_of
-from mltool.scoring.labelled_rows import predict_labelled_rows, weight_column_of
+from mltool.scoring.amounts import with_amounts
+from mltool.scoring.assessment import (
+    Assessment,
+    assess,
+    check_amounts,
+    check_requirements,
+    headline,
+    judge_requirements,
+    known_metrics,
+)
+from mltool.scoring.labelled_rows import LabelledRows, predict_labelled_rows, weight_column_of
 from mltool.scoring.leakage_gate import blocked, leak_message, unallowed
 from mltool.scoring.requirements import RequirementOutcome, Requirements
+from mltool.scoring.slice_gates import judge_slices
 from mltool.scoring.slices import SliceScore, score_slices
 from mltool.tables.table import Table
-from mltool.validation.metrics import CLASS_SPECIFIC
+from mltool.validation.lift import Tenth, lift_table
+from mltool.validation.optional_metrics import (
+    EXAMPLES,
+    UNDIRECTED,
+    actual_and_predicted,
+    is_class_specific,
+    optional_metrics,
+)
 
 if TYPE_CHECKING:
     from mltool.jobs.evaluate.plots import DiagnosticPlots
+
+AMOUNT_METRICS = ["amount_top_1pct", "amount_top_5pct", "amount_top_10pct"]
 
 
 class EvaluateResult(Struct, frozen=True):
@@ -40,7 +60,10 @@ class EvaluateResult(Struct, frozen=True):
     assessment: Assessment
     requirements: list[RequirementOutcome]
     curves: ThresholdTable | None
+    lift: list[Tenth]  # Empty where the table does not apply.
+    amount: str | None  # The column of amounts.
     slices: list[SliceScore]
+    slice_metrics: list[str]  # Those that requirements on slices name.
     comparison: ModelComparison | None
     promotion: Promotion | None
     judged_by: str  # The metric that decides comparisons and ranks slices.
@@ -72,20 +95,28 @@ def evaluate_supervised(
     challenge = Challenge(replace(model, leaks=leaks), old_models) if old_models else None
 
     table = open_table(model.schema)
-    weight_column = options.weight or weight_column_of(model, table, run)
-    labelled = predict_labelled_rows(model, table, run, weight=weight_column, keep=options.by)
+    labelled = _predict(model, table, options, run)
     if challenge:
         refuse_training_rows(labelled, "the new model")
     labelled.warn_if_seen(run)
 
     metric = (options.metric or headline(target)[0]).lower()
+    named = _optional_metrics(target, options, requirements)
     assessment = assess(
-        target, labelled, run, threshold=threshold, new_labels=labelled.new_labels, has_leaks=bool(leaks)
+        target, labelled, run, threshold=threshold, new_labels=labelled.new_labels, has_leaks=bool(leaks), named=named
     )
-    outcome = ChallengeOutcome(judge_requirements(requirements, assessment, target, run))
+    slices = score_slices(target, labelled, run, types=table.types, metric=metric, threshold=threshold, named=named)
+    of_slices = judge_slices(requirements, {**assessment.metrics, "rows": assessment.rows}, slices)
+    outcome = ChallengeOutcome(judge_requirements(requirements, assessment, target, run) + of_slices)
     if challenge:
         outcome = challenge.decide(
-            labelled, open_table, run, metric=metric, threshold=threshold, requirements=outcome.requirements
+            labelled,
+            open_table,
+            run,
+            metric=metric,
+            threshold=threshold,
+            named=named,
+            requirements=outcome.requirements,
         )
     diagnostics = None
     if options.html:
@@ -100,7 +131,10 @@ def evaluate_supervised(
         assessment=assessment,
         requirements=blocked(outcome.requirements, leaks),
         curves=threshold_table(target, labelled, threshold) if target.positive is not None else None,
-        slices=score_slices(target, labelled, types=table.types, metric=metric, threshold=threshold, run=run),
+        lift=_lift(target, labelled, named),
+        amount=options.amount and table.column(options.amount),
+        slices=slices,
+        slice_metrics=[name for one in requirements.on_slices for name in one.names if name != "rows"],
         comparison=outcome.comparison,
         promotion=outcome.promotion,
         judged_by=metric,
@@ -110,27 +144,67 @@ def evaluate_supervised(
     )
 
 
+def _predict(model: SupervisedModel, table: Table, options: EvaluateOptions, run: Run) -> LabelledRows:
+    """Predict the labelled rows, and keep their weights, their amounts and the columns to slice them by."""
+    weight = options.weight or weight_column_of(model, table, run)
+    if not options.amount:
+        return predict_labelled_rows(model, table, run, weight=weight, keep=options.by)
+    labelled = predict_labelled_rows(model, table, run, weight=weight, keep=[*options.by, options.amount])
+    *by, amounts = labelled.kept
+    return with_amounts(replace(labelled, kept=by), amounts, model.target, table.types)
+
+
+def _optional_metrics(target: Target, options: EvaluateOptions, requirements: Requirements) -> list[str]:
+    """Return the optional metrics that were named, and those that suit this model or report."""
+    names = [*requirements.names, (options.metric or "").lower()]
+    if target.loss and target.loss.power:
+        names += ["gini", "actual_over_expected"]
+    if options.amount:
+        names += AMOUNT_METRICS
+    if options.html:
+        names += EXAMPLES
+    return list(optional_metrics(names, len(target.labels)))
+
+
+def _lift(target: Target, labelled: LabelledRows, named: list[str]) -> list[Tenth]:
+    """Return the lift table of two classes, or of a number that is scored by an optional metric."""
+    if target.positive is None and (target.labels or not named):
+        return []
+    actual, predicted = actual_and_predicted(labelled.y, labelled.predictions, target.positive_class)
+    return lift_table(actual, predicted, labelled.weights, labelled.amounts)
+
+
 def _check_options(options: EvaluateOptions, requirements: Requirements, model: SupervisedModel) -> None:
     """Refuse options that do not suit this model, before any row is read."""
     target = model.target
-    known = metrics_of(target)
     target.check_threshold(options.threshold)
-    check_requirements(requirements, target)
-    if (options.promote or options.require_better) and (options.metric or "").lower() in CLASS_SPECIFIC:
-        target.refuse_ambiguous_positive(option("metric", options.metric))
+    check_requirements(requirements, target, has_slices=bool(options.by), has_amounts=bool(options.amount))
     for name in options.allow_leak:
         if not matching_name(name, model.schema.features):
             raise UsageError(
                 f"{option('allow_leak')}: the model has no feature {quoted(name)}. "
                 f"{suggestion(name, model.schema.features)}"
             )
-    if options.curve and target.positive is None:
-        raise UsageError(f"{option('curve')} needs a model with two classes")
-    if options.metric and options.metric.lower() not in known:
+    for name in ("curve", "amount"):
+        if getattr(options, name) and target.positive is None:
+            raise UsageError(f"{option(name)} needs a model with two classes")
+    if options.metric:
+        _check_metric(options.metric.lower(), options, target)
+
+
+def _check_metric(metric: str, options: EvaluateOptions, target: Target) -> None:
+    if metric not in (known := known_metrics(target, [metric])):
+        raise UsageError(f"{option('metric')}: there is no {quoted(metric)} here. {suggestion(metric, known)}")
+    if not options.amount:
+        check_amounts([metric])
+    if options.has_old_model and metric in UNDIRECTED:
         raise UsageError(
-            f"{option('metric')}: there is no {quoted(options.metric)} here. {suggestion(options.metric, known)}"
+            f"{option('metric', metric)} cannot rank two models, since neither more nor less of it is better. "
+            f"Bound it with {option('require')}."
         )
-    if options.metric and not (options.has_old_model or options.by):
+    if (options.promote or options.require_better) and is_class_specific(metric):
+        target.refuse_ambiguous_positive(option("metric", metric))
+    if not (options.has_old_model or options.by):
         raise UsageError(
             f"{option('metric')} says what {option('against')}, {option('promote')} and {option('by')} judge by, "
             "so it needs one of them"

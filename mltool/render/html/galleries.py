@@ -14,6 +14,7 @@ from mltool.jobs.inspect.table import TableInspection
 from mltool.jobs.pca import PcaResult
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
 from mltool.render.inspect import leading_gains
+from mltool.validation.lift import Tenth
 from mltool.validation.thresholds import ThresholdCurve
 
 MAX_POINTS = 1500
@@ -56,6 +57,8 @@ def _evaluation(result: EvaluateResult) -> Iterator[Plot]:
     diagnostics = result.diagnostics
     confusion = result.assessment.confusion
     yield from _classification(result, diagnostics) if confusion else _regression(result.target, diagnostics)
+    if result.lift:
+        yield from _lift(result.lift, result.amount)
     if confusion and len(confusion.labels) <= MAX_CELLS:
         counts = np.array(confusion.counts)
         paint = heatmap(_row_normalised(counts), confusion.labels, confusion.labels, counts)
@@ -64,6 +67,18 @@ def _evaluation(result: EvaluateResult) -> Iterator[Plot]:
         paint = ranking([one.name for one in leading], [one.value for one in leading], [one.error for one in leading])
         loss = f"rise in {'log loss' if confusion else 'RMSE'}"
         yield plot("Feature importance", "Permutation importance: the cost of shuffling each column.", paint, loss)
+
+
+def _lift(table: list[Tenth], amount: str | None) -> Iterator[Plot]:
+    tenths = np.arange(1, 11)
+    means = {name: (tenths, np.array([getattr(one, name) for one in table])) for name in ("actual", "predicted")}
+    paint = series(means, marker="o", markersize=4)
+    yield plot("Lift", "The steeper, the better it ranks.", paint, x="tenth, from the highest predictions", y="mean")
+    captured = {"target": [one.captured for one in table], f"{amount} (amount)": [one.amount_captured for one in table]}
+    curves = {name: (np.arange(11) / 10, np.array([0, *ys])) for name, ys in captured.items() if None not in ys}
+    if curves:
+        paint = series(curves, slope=1, square=True, marker="o", markersize=3)
+        yield plot("Cumulative gains", "The dashes are chance.", paint, x="share of the list", y="share captured")
 
 
 def _thinned(curve: ThresholdCurve, x: Floats, y: Floats) -> tuple[Array, Array]:
