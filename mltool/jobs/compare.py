@@ -43,7 +43,7 @@ from mltool.scoring.assessment import ScoredRows, Scores, headline, measure_of, 
 from mltool.tables.table import Table
 from mltool.validation.confidence_intervals import jackknife_margin, jackknife_weights
 from mltool.validation.held_out_loss import metric_of
-from mltool.validation.metrics import METRICS
+from mltool.validation.optional_metrics import definition
 
 HELD_OUT_ROWS = 5000
 JACKKNIFE_PARTS = 20
@@ -212,7 +212,7 @@ def _cross_validate(name: str, prepared: SupervisedData, scheme: ValidationSchem
         failure = str(error) or "out of memory"
         return _CrossValidated(LeaderboardEntry(name, seconds=time.monotonic() - started, failure=failure))
     out_of_fold = out_of_fold_rows(prepared, [predictions], scheme.repeats)
-    metrics = score(prepared.target, out_of_fold)
+    metrics = score(prepared.target, out_of_fold, [metric_of(prepared.dataset, run.goal)])
     seconds = time.monotonic() - started
     if seconds > run.seconds_left:  # It took over half of its time, and learners stop well before a deadline.
         run.listener.caution(f"{option('time_limit')} may have cut it short")
@@ -224,8 +224,8 @@ def _leaderboard(
     candidates: list[_CrossValidated], metric: str, prepared: SupervisedData, run: Run
 ) -> list[LeaderboardEntry]:
     """Return the entries from best to worst, and then those with no score."""
-    definition = METRICS[prepared.target.task][metric]
-    undefined = f"{metric} is undefined: {definition.undefined_when or 'it overflows'}"
+    ranking = definition(prepared.target.task, metric)
+    undefined = f"{metric} is undefined: {ranking.undefined_when or 'it overflows'}"
     scored = []
     failed = []
     for entry, out_of_fold in candidates:
@@ -233,7 +233,7 @@ def _leaderboard(
             failed.append(replace(entry, failure=entry.failure or undefined))
         else:
             scored.append(_Scored(entry, out_of_fold, value))
-    scored.sort(key=lambda candidate: candidate.value, reverse=definition.higher_is_better)
+    scored.sort(key=lambda candidate: candidate.value, reverse=ranking.higher_is_better)
     return _with_ties(scored, metric, prepared.target, run) + failed
 
 
@@ -243,10 +243,10 @@ def _with_ties(ranked: list[_Scored], metric: str, target: Target, run: Run) -> 
         return []
     best = ranked[0]
     weights = jackknife_weights(best.out_of_fold.resampling_units(), JACKKNIFE_PARTS, run.child("parts"))
-    best_replicates = measure_of(target, best.out_of_fold)(weights)[metric]
+    best_replicates = measure_of(target, best.out_of_fold, named=[metric])(weights)[metric]
     entries = []
     for candidate in ranked:
-        replicates = measure_of(target, candidate.out_of_fold)(weights)[metric]
+        replicates = measure_of(target, candidate.out_of_fold, named=[metric])(weights)[metric]
         margin = jackknife_margin(replicates)
         is_clearly_worse = abs(candidate.value - best.value) > jackknife_margin(replicates - best_replicates)
         entries.append(

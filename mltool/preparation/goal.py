@@ -12,7 +12,7 @@ from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.runtime.run import Goal, Run
-from mltool.scoring.assessment import metrics_of
+from mltool.scoring.assessment import goal_metrics
 from mltool.validation.metrics import METRICS
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ def with_goal(run: Run, prepared: "SupervisedData", metric: str | None) -> Run:
 def _check_metric(metric: str, prepared: "SupervisedData", run: Run) -> None:
     """Refuse a metric that is unknown or undefined for this target, and warn of one that a constant model wins."""
     target = prepared.target
-    if metric not in (known := metrics_of(target)):
-        raise UsageError(f"{target.task} has no metric {quoted(metric)}. {suggestion(metric, known)}")
+    if metric not in (known := goal_metrics(target, metric)):
+        raise UsageError(f"{target.task} has no metric {quoted(metric)} to train for. {suggestion(metric, known)}")
     if target.levels and metric != "pinball":
         raise UsageError(f"quantiles are judged by their pinball loss. Leave out {option('metric')}.")
     if (metric == "mape" and not prepared.truth.all()) or (metric == "rmsle" and prepared.truth.min() <= -1):

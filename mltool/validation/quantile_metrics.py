@@ -6,7 +6,12 @@ import numpy as np
 
 from mltool.core.arrays import Floats
 from mltool.runtime import spill
-from mltool.validation.metrics import Measure, Metric, weighted_means
+from mltool.validation.metrics import Measure, Metric, pinball_losses, weighted_means
+
+OF_EACH_LEVEL = {
+    "coverage": Metric("share of rows at or below it", higher_is_better=True),
+    "pinball": Metric("loss of that quantile", higher_is_better=False),
+}
 
 
 def quantile_name(stem: str, level: float) -> str:
@@ -16,17 +21,7 @@ def quantile_name(stem: str, level: float) -> str:
 
 def quantile_metrics(levels: Sequence[float]) -> dict[str, Metric]:
     """Each level's coverage, which should be near the level, and its pinball loss."""
-    kinds = {
-        "coverage": Metric("share of rows at or below it", higher_is_better=True),
-        "pinball": Metric("loss of that quantile", higher_is_better=False),
-    }
-    return {quantile_name(stem, level): metric for stem, metric in kinds.items() for level in sorted(levels)}
-
-
-def pinball_losses(y: Floats, predicted: Floats | np.float64, level: float) -> Floats:
-    """Each row's pinball loss, whose mean is lowest at the quantile of this level."""
-    errors = predicted - y
-    return errors * ((errors > 0) - np.float64(level))
+    return {quantile_name(stem, level): metric for stem, metric in OF_EACH_LEVEL.items() for level in sorted(levels)}
 
 
 def mean_pinball_losses(y: Floats, predictions: Floats, levels: Sequence[float]) -> Floats:

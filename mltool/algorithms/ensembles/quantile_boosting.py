@@ -27,7 +27,8 @@ from mltool.options.train import MAX_QUANTILES
 from mltool.runtime import spill
 from mltool.runtime.run import Goal, Run
 from mltool.validation.folds import folds_holding_out
-from mltool.validation.quantile_metrics import pinball_losses, quantile_name
+from mltool.validation.metrics import pinball_losses
+from mltool.validation.quantile_metrics import quantile_name
 
 OFFSET_ROWS = 40_000  # Held out from the mean, to learn the offsets on.
 CALIBRATION_ROWS = 8000  # Held out from an offset.
@@ -52,6 +53,7 @@ class QuantileModel(FittedModel, frozen=True):
 
     mean: Fitted
     quantiles: list[Quantile]
+    offsets_see_columns: bool  # Otherwise they see only the mean.
     is_never_negative: bool
 
     def __post_init__(self) -> None:
@@ -59,7 +61,7 @@ class QuantileModel(FittedModel, frozen=True):
 
     def predict(self, x: Dataset) -> Floats:
         means = self.mean.predict(x)
-        x = _with_mean(x, means)
+        x = _for_offsets(x, means, self.offsets_see_columns)
         columns = np.hstack([one.slope * means + one.offset.predict(x) + one.shift for one in self.quantiles])
         # To sort quantiles that cross never raises their pinball loss (Chernozhukov et al., 2010).
         ranks = np.argsort(np.argsort([one.level for one in self.quantiles]))
@@ -70,13 +72,13 @@ class QuantileModel(FittedModel, frozen=True):
         first = self.quantiles[0]
 
         def for_offset(dataset: Dataset) -> Dataset:
-            return _with_mean(dataset, self.mean.predict(dataset))
+            return _for_offsets(dataset, self.mean.predict(dataset), self.offsets_see_columns)
 
         of_mean = explainer_of(self.mean, background)
         of_offset = explainer_of(first.offset, replace(background, typical=lambda n: for_offset(background.typical(n))))
 
         def shap_values(dataset: Dataset, directions: Floats) -> Floats:
-            offsets = of_offset.shap_values(for_offset(dataset), directions)[: len(dataset.columns)]
+            offsets = of_offset.shap_values(for_offset(dataset), directions)[:-1] if self.offsets_see_columns else 0
             return first.slope * of_mean.shap_values(dataset, directions) + offsets
 
         base = first.slope * of_mean.base + of_offset.base + first.shift
@@ -130,15 +132,19 @@ class QuantileBoosting(Learner, frozen=True):
         mean, rows, means = _fit_holding_out(for_mean, winsorised, OFFSET_ROWS, mean_run)
 
         # The offsets learn from rows that the mean did not, since its errors are smaller on those that it did.
-        held_out = _with_mean(dataset.take(rows), means)
+        # In a time series, the columns would let them learn each period's own error, which the next does not repeat.
+        see_columns = dataset.times is None
+        held_out = _for_offsets(dataset.take(rows), means, see_columns)
         quantiles = run.child("offsets", 0.5).each(
             lambda level, level_run: _fit_quantile(level, held_out, means[:, 0], level_run), levels
         )
-        return QuantileModel(mean, quantiles, is_never_negative=bool(dataset.y.min() >= 0))
+        return QuantileModel(
+            mean, quantiles, offsets_see_columns=see_columns, is_never_negative=bool(dataset.y.min() >= 0)
+        )
 
 
-def _with_mean(dataset: Dataset, means: Floats) -> Dataset:
-    return replace(dataset, columns=[*dataset.columns, Numbers("(mean)", means[:, 0])])
+def _for_offsets(dataset: Dataset, means: Floats, with_columns: bool) -> Dataset:
+    return replace(dataset, columns=[*(dataset.columns if with_columns else []), Numbers("(mean)", means[:, 0])])
 
 
 def _fit_holding_out(learner: Boosting, dataset: Dataset, wanted_rows: int, run: Run) -> tuple[Fitted, Ints, Floats]:

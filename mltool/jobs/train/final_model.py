@@ -26,6 +26,7 @@ def fit_final_model(
     *,
     validation: Table | None,
     threshold: ThresholdRule | float | None,
+    named_metrics: list[str],
 ) -> tuple[SupervisedModel, Assessment | None]:
     """Fit every row. Return the model, and its scores on the validation table or else on the scheme's folds."""
     fitted, out_of_fold = fit_and_cross_validate(learner, prepared, scheme, run)
@@ -37,7 +38,9 @@ def fit_final_model(
     if validation:
         labelled = predict_labelled_rows(model, validation, run, weight=weight_column_of(model, validation, run))
         labelled.warn_if_seen(run)
-        assessment = assess(target, labelled, run, new_labels=labelled.new_labels, has_leaks=has_leaks)
+        assessment = assess(
+            target, labelled, run, new_labels=labelled.new_labels, has_leaks=has_leaks, named=named_metrics
+        )
         return replace(model, residuals=residuals_of(prepared, labelled), metrics=assessment.metrics), assessment
 
     if not out_of_fold and fitted.out_of_fold:  # The rows that the learner held out itself will do for residuals.
@@ -47,7 +50,9 @@ def fit_final_model(
     model = replace(model, residuals=residuals_of(prepared, out_of_fold))
     if not scheme.is_scored:
         return model, None
-    assessment = assess(prepared.target, out_of_fold, run, threshold=thresholds.for_scoring, has_leaks=has_leaks)
+    assessment = assess(
+        prepared.target, out_of_fold, run, threshold=thresholds.for_scoring, has_leaks=has_leaks, named=named_metrics
+    )
     return replace(model, metrics=assessment.metrics), replace(assessment, rows=len(out_of_fold) // scheme.repeats)
 
 

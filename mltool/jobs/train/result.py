@@ -75,6 +75,7 @@ def basic_result(
     rows = systematic_sample(len(dataset), sample_size)
     sample = dataset.take(rows)
     training_rows = prepared.scored(np.arange(len(dataset))[rows], model.predict(sample.columns, len(sample), run))
+    shown = held_out.headline if held_out else headline(target)
     return TrainResult(
         algorithm=algorithm,
         settings=learner,
@@ -88,10 +89,10 @@ def basic_result(
         features=feature_kinds(prepared.schema),
         ignored=prepared.ignored,
         held_out=held_out,
-        headline=held_out.headline if held_out else headline(target),
+        headline=shown,
         training_rows_scored=len(training_rows),
-        training_metrics=score(target, training_rows),
-        training_baseline=baseline_score(target, training_rows),
+        training_metrics=score(target, training_rows, shown),
+        training_baseline=baseline_score(target, training_rows, named=shown),
         report_tables=model.report_tables,
         holdout=prepared.holdout,
         leaks=prepared.leaks,

@@ -100,8 +100,9 @@ class SupervisedTraining:
         is_saved_or_returned = options.output is not None or options.returns_model
         if is_saved_or_returned and not (scheme.folds or validation):
             scheme = ValidationScheme(residual_folds(learner, prepared.dataset, model_run), description=None)
+        named = [*self._requirements.names, *filter(None, [run.goal.metric])]
         model, held_out = fit_final_model(
-            learner, prepared, scheme, model_run, validation=validation, threshold=self._threshold
+            learner, prepared, scheme, model_run, validation=validation, threshold=self._threshold, named_metrics=named
         )
 
         # 4. Report.
