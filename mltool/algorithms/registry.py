@@ -31,6 +31,7 @@ REGISTRY = {
     "stacking": Entry("ensembles", "ensembles.stacking:Stacking"),
     "weighted-average": Entry("ensembles", "ensembles.weighted_average:WeightedAverage"),
     "boosting": Entry("ensembles", "ensembles.boosting:Boosting"),
+    "quantile-boosting": Entry("ensembles", "ensembles.quantile_boosting:QuantileBoosting"),
     "forest": Entry("ensembles", "ensembles.forest:Forest"),
     "extra-trees": Entry("ensembles", "ensembles.extra_trees:ExtraTrees"),
     "adaboost": Entry("ensembles", "ensembles.adaboost:AdaBoost"),
@@ -121,7 +122,7 @@ REGISTRY = {
 # These work on a block of rows or one column at a time, and so go on when a table has outgrown memory.
 OUT_OF_CORE = (
     *("auto", "boosting", "linear", "ridge", "logistic", "sgd", "naive-bayes", "gaussian-nb", "multinomial-nb"),
-    *("mlp", "baseline", "kmeans", "pca"),
+    *("mlp", "baseline", "kmeans", "pca", "quantile-boosting"),
 )
 
 

@@ -11,6 +11,9 @@ class RegressionLoss(Struct, frozen=True, omit_defaults=True):
     metric: Literal["pinball", "poisson_deviance", "gamma_deviance", "tweedie_deviance", "mae"]
     quantile: float | None = None  # The quantile of the target that the loss leads to; None for the mean.
     power: float | None = None  # Of a deviance: the variance is in proportion to this power of the mean.
+    # Of a model with a column for each of several quantiles. The first is `quantile`, the nearest to the median, so
+    # that whatever needs one prediction for a row takes the first column.
+    levels: tuple[float, ...] = ()
 
     @classmethod
     def deviance(cls, power: float) -> Self:

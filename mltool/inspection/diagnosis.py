@@ -64,7 +64,8 @@ def diagnose_fit(
     learner: Learner, is_tuned: bool, assessment: Assessment, training_scores: Scores, training_baseline: Scores
 ) -> Diagnosis | None:
     """Diagnose the fit from the training and held-out losses, or return None if either is undefined."""
-    loss = "log_loss" if assessment.confusion else learner.regression_loss.metric if learner.regression_loss else "mse"
+    main = assessment.headline[0]  # Of a regression, the loss that it was fitted to.
+    loss = "log_loss" if assessment.confusion else "mse" if main == "rmse" else main
     training = training_scores[loss]
     held_out = assessment.metrics[loss]
     if training is None or held_out is None or not (training_baseline[loss] and assessment.baseline[loss]):

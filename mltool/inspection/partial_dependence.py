@@ -9,6 +9,7 @@ from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Number
 from mltool.modelfile.profile import ColumnProfile
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
+from mltool.validation.quantile_metrics import quantile_name
 
 MAX_ROWS = 250
 PREDICTION_BUDGET = 6000  # For one column, as far as there are that many.
@@ -22,7 +23,7 @@ class PartialDependence(Struct, frozen=True):
     name: str
     kind: str
     values: list[float] | list[str]
-    predictions: dict[str, list[float]]  # One for each value: of the target, or the probability of a class.
+    predictions: dict[str, list[float]]  # One for each value: of the target, a quantile, or the probability of a class.
 
 
 def partial_dependence(model: SupervisedModel, data: Dataset, name: str, run: Run) -> PartialDependence:
@@ -34,7 +35,8 @@ def partial_dependence(model: SupervisedModel, data: Dataset, name: str, run: Ru
     columns = data.take(np.tile(np.arange(len(data)), len(values))).columns
     columns[index] = grid.take(np.repeat(np.arange(len(values)), len(data)))
     predictions = model.predict(columns, len(values) * len(data), run).reshape(len(values), len(data), model.width)
-    means = zip(target.labels or [target.name], predictions.mean(axis=1).T.tolist(), strict=True)
+    outputs = target.labels or [quantile_name("quantile", level) for level in target.levels] or [target.name]
+    means = zip(outputs, predictions.mean(axis=1).T.tolist(), strict=True)
     shown = {output: curve for output, curve in means if target.positive in (None, output)}
     return PartialDependence(name, model.schema.kinds()[name], values, shown)
 

@@ -7,11 +7,14 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
+from mltool.columns.target import Target
 from mltool.core.arrays import Floats, Ints, systematic_sample
 from mltool.interfaces.dataset import Dataset
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.runtime.run import Run
 from mltool.validation.held_out_loss import row_losses
+from mltool.validation.metrics import tweedie_deviances
+from mltool.validation.quantile_metrics import mean_pinball_losses
 
 MAX_IMPORTANCE_ROWS = 5000
 MAX_REPEATS = 5
@@ -31,18 +34,36 @@ class FeatureImportance(Struct, frozen=True):
     error: float  # The standard error, from the sample of rows.
 
 
+def importance_loss(target: Target) -> str:
+    """Return the name of the loss that is measured. RMSE would mislead for a rate, and for quantiles."""
+    if target.loss and (target.exposure or target.levels):
+        return target.loss.metric
+    return "log_loss" if target.labels else "rmse"
+
+
+def _row_losses(target: Target, rows: Dataset, predictions: Floats) -> Floats:
+    if target.levels:
+        return mean_pinball_losses(rows.y, predictions, target.levels)
+    if target.exposure and target.loss and target.loss.power:
+        exposures = rows.row_weights()
+        return tweedie_deviances(rows.y, predictions[:, 0], target.loss.power) * exposures / exposures.mean()
+    return row_losses(rows.y, predictions)
+
+
 def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> list[FeatureImportance]:
-    """Return the rise in log loss or RMSE with each feature shuffled, greatest first.
+    """Return the rise in `importance_loss` with each feature shuffled, greatest first.
 
     `data.y` is in the user's units. Rows with no target, or with a label that the model never saw, are left out.
     """
     data = data.take(np.flatnonzero(data.y < (len(model.target.labels) or np.inf)))
-    names, measures = _measure_shuffled(model, data, lambda rows, predictions, _: row_losses(rows.y, predictions), run)
+    names, measures = _measure_shuffled(
+        model, data, lambda rows, predictions, _: _row_losses(model.target, rows, predictions), run
+    )
     before = measures[0]
     after = measures[1:]
     rises = (after - before).mean(axis=1)
     errors = _standard_errors(after - before)
-    if not model.target.labels:  # From a difference of squares to a difference of their roots.
+    if importance_loss(model.target) == "rmse":  # From a difference of squares to a difference of their roots.
         roots = np.maximum(np.sqrt(after.mean(axis=1)) + np.sqrt(before.mean()), 1e-300)
         rises = rises / roots
         errors = errors / roots
@@ -52,6 +73,8 @@ def permutation_importance(model: SupervisedModel, data: Dataset, run: Run) -> l
 def prediction_sensitivity(model: SupervisedModel, data: Dataset, run: Run) -> list[FeatureImportance]:
     """Return how far the prediction moves with each feature shuffled, greatest first. It needs no target."""
     names, measures = _measure_shuffled(model, data, _prediction_change, run)
+    if (levels := len(model.target.levels)) > 1:  # From half their sum to their mean.
+        measures *= 2 / levels
     return _ranked(names, measures[1:].mean(axis=1), _standard_errors(measures[1:]))
 
 

@@ -60,6 +60,8 @@ class ShapColumns:
             unit = "probability" if link == "identity" else "log odds"
         else:
             unit = " of the ".join(filter(None, ["log" * (link == "log"), target.transform])) or "value"
+        if target.exposure:
+            unit = "log rate" if link == "log" else "rate"
         subjects = [subject or target.positive or target.name] if len(self._bases) == 1 else target.labels
         return ShapScale(method, unit, dict(zip(subjects, self._bases.tolist(), strict=True)))
 
@@ -70,7 +72,7 @@ class ShapColumns:
         chosen = predictions.argmax(axis=1) if len(self._bases) > 1 else np.zeros_like(rows)
         contributions = self._explainer.shap_values(dataset, np.ascontiguousarray(self._directions[:, chosen]))
         if self._explainer.method == "blended":  # Spread the remainder, so that the values add up to the prediction.
-            predicted = target.transform_y(predictions @ self._directions)[rows, chosen]
+            predicted = target.transform_y(predictions[:, : len(self._directions)] @ self._directions)[rows, chosen]
             magnitudes = np.abs(contributions)
             remainder = predicted - self._bases[chosen] - contributions.sum(axis=0)
             contributions += remainder * magnitudes / np.maximum(magnitudes.sum(axis=0), 1e-300)

@@ -36,8 +36,9 @@ def draw_evaluation(page: Page, result: EvaluateResult) -> None:
     """Draw the verdict and every metric of a supervised model, and then the details that apply."""
     assessment = result.assessment
     positive = f", with {quoted(result.positive)} as positive" if result.positive is not None else ""
+    rate = f" per unit of {quoted(result.exposure)}" if result.exposure else ""
     page.heading(
-        f"Predicting {quoted(result.target)} on {assessment.rows:,} rows{positive}{weighted_by(result.weight)}"
+        f"Predicting {quoted(result.target)}{rate} on {assessment.rows:,} rows{positive}{weighted_by(result.weight)}"
     )
     draw_leaks(page, result.leaks)
     draw_verdict(page, assessment, result.positive)

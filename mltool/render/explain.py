@@ -58,6 +58,7 @@ def _draw_partial_dependence(page: Page, curve: PartialDependence, explanation: 
         "probability" + f" of {quoted(most_varying[0])}" * (len(lines) == 1)
         if explanation.labels
         else quoted(explanation.target)
+        + (f" per unit of {quoted(explanation.exposure)}" if explanation.exposure else "")
     )
     feature = "word in " * (curve.kind == "text") + quoted(curve.name)
     page.heading(f"Partial dependence: mean predicted {subject}, by {feature}")

@@ -29,6 +29,7 @@ from mltool.validation.optional_metrics import (
     optional_metrics,
     with_optional,
 )
+from mltool.validation.quantile_metrics import quantile_metrics, quantile_name, with_quantiles
 from mltool.validation.rank_test import SIGNIFICANT_Z, rank_sum_z
 
 Scores: TypeAlias = dict[str, float | None]
@@ -103,7 +104,11 @@ def defined(values: Mapping[str, float]) -> Scores:
 def metrics_of(target: Target, named: Collection[str] = ()) -> dict[str, metrics.Metric]:
     """Return the metrics that this target is always scored by, and the optional ones among `named` that apply to it."""
     usual = ["gini", "ks"] if target.positive is not None else []
-    return metrics.metrics_for(target.task, target.loss) | optional_metrics([*usual, *named], len(target.labels))
+    return (
+        metrics.metrics_for(target.task, target.loss)
+        | quantile_metrics(target.levels)
+        | optional_metrics([*usual, *named], len(target.labels))
+    )
 
 
 def known_metrics(target: Target, named: Collection[str]) -> list[str]:
@@ -127,6 +132,7 @@ def measure_of(
     """Return a function that computes the metrics from row weights, as the bootstrap needs."""
     if target.task == Task.REGRESSION:
         measure = metrics.regression_measure(rows.y, rows.predictions[:, 0], target.loss)
+        measure = with_quantiles(measure, rows.y, rows.predictions, target.levels)
     else:
         y = spill.keep(rows.y.astype(np.int64))
         predicted_classes = spill.keep(target.decide(rows.predictions, threshold))
@@ -135,7 +141,7 @@ def measure_of(
         measure,
         named,
         rows.y,
-        rows.predictions,
+        rows.predictions if target.labels else rows.predictions[:, :1],
         positive=target.positive_class,
         loss=target.loss,
         amounts=rows.amounts,
@@ -171,6 +177,8 @@ def baseline_score(
 
 def headline(target: Target) -> list[str]:
     """Return the metrics that say most about this kind of target, the main one first."""
+    if target.levels:
+        return ["pinball", *(quantile_name("coverage", level) for level in sorted(target.levels))]
     if target.task == Task.REGRESSION:
         return list(dict.fromkeys([main_loss(target), "rmse", "mae", "r2"]))
     if target.positive_class is None:
@@ -218,7 +226,7 @@ def assess(
     definitions = metrics_of(target, named)
     main = ranked[0]
     sign = 1 if definitions[ranked[0]].higher_is_better else -1
-    if target.task == Task.REGRESSION:  # The bootstrap needs only the baseline's main metric.
+    if target.task == Task.REGRESSION and not target.levels:  # The bootstrap needs only the baseline's main metric.
         baseline_measure = metrics.weighted(
             metrics.loss_measure(main, rows.y, target.baseline, target.loss), rows.weights
         )

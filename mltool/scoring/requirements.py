@@ -14,8 +14,8 @@ from mltool.core.expressions import Expression, condition
 from mltool.core.option_names import option
 
 _SLICE_CALL = re.compile(r"\b(every|ratio)\s*\(", re.IGNORECASE)
-# A name such as recall_top_0.5pct needs backticks. What has them already is matched too, and so is left as it is.
-_NAME_WITH_POINT = re.compile(r"`[^`]*`|\b\w+_top_\d*\.\d+\w*", re.IGNORECASE)
+# A name such as coverage_0.9 needs backticks. What has them already is matched too, and so is left as it is.
+_NAME_WITH_POINT = re.compile(r"`[^`]*`|\b\w+_\d*\.\d+\w*", re.IGNORECASE)
 
 
 class RequirementOutcome(Struct, frozen=True):

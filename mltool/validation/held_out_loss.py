@@ -10,6 +10,7 @@ from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Goal
 from mltool.validation.metrics import classification_measure, log_losses, probability_of_truth, regression_measure
 from mltool.validation.optional_metrics import definition, with_optional
+from mltool.validation.quantile_metrics import with_quantiles
 
 MIN_FOR_RMSLE = -1 + 1e-9  # So that a prediction with no logarithm has a large error, and not an undefined one.
 
@@ -32,6 +33,7 @@ def held_out_loss(dataset: Dataset, predictions: Floats, goal: Goal) -> float:
         truth, predictions = (inverse_transformed(one, goal.transform) for one in (dataset.y, predictions))
         predictions = np.maximum(predictions, MIN_FOR_RMSLE) if goal.metric == "rmsle" else predictions
         measure = regression_measure(truth, predictions[:, 0], goal.loss)
+        measure = with_quantiles(measure, truth, predictions, goal.loss.levels if goal.loss else ())
     measure = with_optional(measure, [goal.metric], truth, predictions, positive=goal.positive, loss=goal.loss)
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.copy()
     value = float(measure(weights[None])[goal.metric][0])

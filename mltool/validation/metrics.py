@@ -120,13 +120,19 @@ def tweedie_deviances(y: Floats, predicted: Floats, power: float) -> Floats:
     return np.where(y > 0 if power == 2 else y >= 0, 2 * halves, np.nan)
 
 
+def pinball_losses(y: Floats, predicted: Floats | np.float64, level: float) -> Floats:
+    """Each row's pinball loss, whose mean is lowest at the quantile of this level."""
+    errors = predicted - y
+    return errors * ((errors > 0) - np.float64(level))
+
+
 def _row_losses(metric: str, y: Floats, predicted: Floats, loss: RegressionLoss | None) -> Floats:
     """The term that each row adds to the `mae`, the `mse`, or the metric of the model's own loss."""
     if loss and loss.power and metric == loss.metric:
         return tweedie_deviances(y, predicted, loss.power)
+    if loss and loss.quantile and metric == "pinball":
+        return pinball_losses(y, predicted, loss.quantile)
     errors = predicted - y
-    if loss and metric == "pinball":
-        return errors * ((errors > 0) - np.float64(loss.quantile))
     with np.errstate(over="ignore"):
         return np.abs(errors) if metric == "mae" else errors**2
 

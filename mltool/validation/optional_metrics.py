@@ -25,6 +25,7 @@ from mltool.validation.metrics import (
     ratio,
     tweedie_deviances,
 )
+from mltool.validation.quantile_metrics import OF_EACH_LEVEL
 
 Statistic: TypeAlias = Callable[[Floats], Floats]  # From weightings to one metric's value under each.
 
@@ -80,7 +81,8 @@ def optional_metrics(names: Iterable[str], classes: int) -> dict[str, Metric]:
 
 def definition(task: Task, name: str) -> Metric:
     """The definition of any metric of this task, optional or not."""
-    return METRICS[task].get(name) or optional_metrics([name], 0 if task == Task.REGRESSION else 2)[name]
+    usual = METRICS[task].get(name) or OF_EACH_LEVEL.get(name.partition("_0.")[0])
+    return usual or optional_metrics([name], 0 if task == Task.REGRESSION else 2)[name]
 
 
 def is_class_specific(name: str) -> bool:

@@ -123,6 +123,7 @@ def test_weights_count(name, classes):
             train(name, dataset)
         return
     expected = 0.97 if (name, classes) == ("svm", 0) else 0.9  # Absolute errors lead to the median, less the tube.
+    expected = 1 if name == "quantile-boosting" else expected
     # The perceptron never pushes an absent class further down than the others, so that class keeps some chance.
     slack = 0.15 if (name, classes) == ("perceptron", 3) else 0.03
     assert train(name, dataset).predict(dataset)[:, min(classes, 1)].mean() == pytest.approx(expected, abs=slack)

@@ -30,6 +30,8 @@ class Baseline(Learner, frozen=True):
     """Ignores the features and predicts the class frequencies, or the mean."""
 
     encoder = PassthroughEncoder
+    keeps_monotone = True
+    takes_exposure = True
 
     def fit(self, data: Encoded[Dataset], run: Run) -> ConstantModel:
         return ConstantModel(_constant_prediction(data.y, data.classes, data.weights))

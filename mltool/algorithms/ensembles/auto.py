@@ -39,6 +39,8 @@ class Auto(SelfScoring, frozen=True):
     the same rows, and ensemble selection drops those that add nothing (after Caruana et al., 2004)."""
 
     encoder = PassthroughEncoder
+    keeps_monotone = True
+    takes_exposure = True
 
     portfolio: Annotated[
         Literal["usual", "wide"],

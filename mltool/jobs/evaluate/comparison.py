@@ -51,6 +51,12 @@ class OldModel(NamedTuple):
                 f"{self.path} predicts {quoted(old.name)} by {old.task} and the new model {quoted(new.name)} by "
                 f"{new.task}, so they cannot be compared"
             )
+        old_exposure, new_exposure = (one.exposure and folded(one.exposure.name) for one in (old, new))
+        if old_exposure != new_exposure or old.levels != new.levels:
+            raise DataError(
+                f"{self.path} and the new model differ in {option('exposure')} or {option('quantiles')}, "
+                "so they cannot be compared"
+            )
 
     def predict(self, open_table: Callable[[Schema], Table], new_rows: LabelledRows, run: Run) -> LabelledRows:
         """Predict the rows that the new model did.

@@ -68,6 +68,7 @@ class EvaluateResult(Struct, frozen=True):
     promotion: Promotion | None
     judged_by: str  # The metric that decides comparisons and ranks slices.
     weight: str | None  # The column of sample weights.
+    exposure: str | None  # With one, every score is of a rate.
     leaks: list[Leak]
     diagnostics: "DiagnosticPlots | None"  # Only for an HTML report.
 
@@ -139,6 +140,7 @@ def evaluate_supervised(
         promotion=outcome.promotion,
         judged_by=metric,
         weight=labelled.weight_column,
+        exposure=target.exposure.name if target.exposure else None,
         leaks=leaks,
         diagnostics=diagnostics,
     )
