@@ -19,6 +19,7 @@ from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.jobs.files import checked_outputs, open_table
 from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.train.capabilities import refuse_unsupported, unsupported_options
 from mltool.jobs.train.final_model import supervised_model
 from mltool.jobs.train.residuals import residuals_of
 from mltool.jobs.train.several_targets import target_columns
@@ -33,6 +34,7 @@ from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.compare import CompareOptions
+from mltool.options.learning import LearningOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
 from mltool.preparation.independence import Holdout
 from mltool.preparation.supervised import SupervisedData, prepare
@@ -41,15 +43,15 @@ from mltool.scoring.assessment import ScoredRows, Scores, headline, measure_of, 
 from mltool.tables.table import Table
 from mltool.validation.confidence_intervals import jackknife_margin, jackknife_weights
 from mltool.validation.held_out_loss import metric_of
-from mltool.validation.metrics import METRICS
+from mltool.validation.optional_metrics import definition
 
 HELD_OUT_ROWS = 5000
 JACKKNIFE_PARTS = 20
 MAX_FIT_SECONDS = 60  # For one fit of an algorithm that was not asked for by name.
 RANKING_TIME_FRACTION = 0.8  # Of a time limit, when the best is to be fitted again and saved.
-# These need a column layout, unlabelled rows or members that only the user can give.
+# These need a column layout, unlabelled rows, members or levels that only the user can give.
 ONLY_BY_NAME = {"cnn", "rnn", "lstm", "dbn", "dbm", "ordinal", "self-training", "label-spreading", "seeded-kmeans"}
-ONLY_BY_NAME |= {"stacking", "weighted-average"}
+ONLY_BY_NAME |= {"stacking", "weighted-average", "quantile-boosting"}
 # Under a time limit, the quick and the usually good go first.
 TRIED_FIRST = ["baseline", "logistic", "ridge", "boosting", "forest", "extra-trees", "auto"]
 
@@ -111,6 +113,8 @@ class _Ranking:
             raise UsageError(f"name the column to predict with {option('target', 'COL')}")
         check_fold_options(options.cv, options.repeats, options.learning.time)
         self._named_learners = [parse_learner(text, None) for text in options.algorithms]
+        for learner in self._named_learners:
+            refuse_unsupported(learner, options.learning)
 
     def run(self, table: Table, run: Run) -> tuple[StoredModel | None, CompareResult]:
         """Return the best model, if it is to be saved, and the report."""
@@ -167,7 +171,7 @@ class _Ranking:
         """Cross-validate the algorithms, one at a time on each machine. The first runs even if time is up."""
         names = list(dict.fromkeys(self._options.algorithms))
         if not names:
-            names = _default_algorithms(prepared.target.task)
+            names = _default_algorithms(prepared.target.task, self._options.learning)
             run = replace(run, max_fit_seconds=MAX_FIT_SECONDS)
         machines = run.machines
 
@@ -188,11 +192,15 @@ def _time_fraction(waiting: int) -> float:
     return 3 / (3 + waiting)
 
 
-def _default_algorithms(task: Task) -> list[str]:
-    """Return every algorithm that can do the task with no help from the user."""
+def _default_algorithms(task: Task, options: LearningOptions) -> list[str]:
+    """Return every algorithm that can do the task as the options ask, with no help from the user."""
     names = dict.fromkeys([*TRIED_FIRST, *REGISTRY])
     classes = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
-    return [name for name, algorithm in classes.items() if issubclass(algorithm, Learner) and task in algorithm.tasks]
+    return [
+        name
+        for name, kind in classes.items()
+        if issubclass(kind, Learner) and task in kind.tasks and not unsupported_options(kind, options)
+    ]
 
 
 def _cross_validate(name: str, prepared: SupervisedData, scheme: ValidationScheme, run: Run) -> _CrossValidated:
@@ -204,7 +212,7 @@ def _cross_validate(name: str, prepared: SupervisedData, scheme: ValidationSchem
         failure = str(error) or "out of memory"
         return _CrossValidated(LeaderboardEntry(name, seconds=time.monotonic() - started, failure=failure))
     out_of_fold = out_of_fold_rows(prepared, [predictions], scheme.repeats)
-    metrics = score(prepared.target, out_of_fold)
+    metrics = score(prepared.target, out_of_fold, [metric_of(prepared.dataset, run.goal)])
     seconds = time.monotonic() - started
     if seconds > run.seconds_left:  # It took over half of its time, and learners stop well before a deadline.
         run.listener.caution(f"{option('time_limit')} may have cut it short")
@@ -216,8 +224,8 @@ def _leaderboard(
     candidates: list[_CrossValidated], metric: str, prepared: SupervisedData, run: Run
 ) -> list[LeaderboardEntry]:
     """Return the entries from best to worst, and then those with no score."""
-    definition = METRICS[prepared.target.task][metric]
-    undefined = f"{metric} is undefined: {definition.undefined_when or 'it overflows'}"
+    ranking = definition(prepared.target.task, metric)
+    undefined = f"{metric} is undefined: {ranking.undefined_when or 'it overflows'}"
     scored = []
     failed = []
     for entry, out_of_fold in candidates:
@@ -225,7 +233,7 @@ def _leaderboard(
             failed.append(replace(entry, failure=entry.failure or undefined))
         else:
             scored.append(_Scored(entry, out_of_fold, value))
-    scored.sort(key=lambda candidate: candidate.value, reverse=definition.higher_is_better)
+    scored.sort(key=lambda candidate: candidate.value, reverse=ranking.higher_is_better)
     return _with_ties(scored, metric, prepared.target, run) + failed
 
 
@@ -235,10 +243,10 @@ def _with_ties(ranked: list[_Scored], metric: str, target: Target, run: Run) -> 
         return []
     best = ranked[0]
     weights = jackknife_weights(best.out_of_fold.resampling_units(), JACKKNIFE_PARTS, run.child("parts"))
-    best_replicates = measure_of(target, best.out_of_fold)(weights)[metric]
+    best_replicates = measure_of(target, best.out_of_fold, named=[metric])(weights)[metric]
     entries = []
     for candidate in ranked:
-        replicates = measure_of(target, candidate.out_of_fold)(weights)[metric]
+        replicates = measure_of(target, candidate.out_of_fold, named=[metric])(weights)[metric]
         margin = jackknife_margin(replicates)
         is_clearly_worse = abs(candidate.value - best.value) > jackknife_margin(replicates - best_replicates)
         entries.append(
