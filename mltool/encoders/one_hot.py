@@ -34,6 +34,8 @@ class OneHot(Struct, frozen=True):
         """A one-hot feature for each `kept` category or word of a column."""
         if isinstance(column, Categories):
             ids = renumbering(kept, len(column.categories))[column.codes]
+            if ids.min(initial=0) >= 0:  # As in training, where every category is kept.
+                return cls(spill.keep(np.arange(len(ids) + 1)), spill.keep(ids), len(kept))
             return cls(spill.keep(starts_of(ids >= 0)), spill.keep(ids[ids >= 0]), len(kept))
         ids = renumbering(kept, len(column.vocabulary))[column.ids]
         return cls(spill.keep(starts_of(ids >= 0)[column.starts]), spill.keep(ids[ids >= 0]), len(kept))
@@ -51,9 +53,7 @@ class OneHot(Struct, frozen=True):
         filled = starts[:-1].copy()
         width = 0
         for part in parts:
-            lengths = np.diff(part.starts)
-            ids[np.repeat(filled - part.starts[:-1], lengths) + np.arange(len(part.ids))] = part.ids + width
-            filled += lengths
+            sparse.append_columns(part.starts, part.ids, width, filled, ids)
             width += part.width
         return cls(spill.keep(starts), ids, width)
 

@@ -50,3 +50,19 @@ def add_gram(starts: np.ndarray, ids: np.ndarray, weights: np.ndarray, gram: np.
         for first in range(int(starts[row]), int(starts[row + 1])):
             for second in range(int(starts[row]), int(starts[row + 1])):
                 gram[int(ids[first]), int(ids[second])] += weights[row]
+
+
+# pythran export append_columns(int64[], int32[], int, int64[], int32[])
+def append_columns(
+    starts: np.ndarray, ids: np.ndarray, first_column: int, ends: np.ndarray, joined: np.ndarray
+) -> None:
+    """Copy the matrix into a wider one, whose rows have room for it, from `first_column` on.
+
+    starts, ids: the matrix.
+    ends: (rows,) updated: where the next entry of each row goes in `joined`.
+    joined: (entries,) written: the wider matrix's `ids`.
+    """
+    for row in range(len(ends)):
+        for entry in range(int(starts[row]), int(starts[row + 1])):
+            joined[int(ends[row])] = first_column + int(ids[entry])
+            ends[row] += 1
