@@ -49,6 +49,12 @@ class DesignMatrix(Struct, frozen=True, dict=True):
         return len(self.unscaled) + self.one_hot.width
 
     @property
+    def category_terms(self) -> list[slice]:
+        """The runs of `categories`, as positions among all the features."""
+        first = self.width - self.one_hot.width
+        return [slice(first + run.start, first + run.stop) for run in self.categories]
+
+    @property
     def origins(self) -> Floats:
         """Where the user's zero lies on each number's scale."""
         return -self.centres / self.scales
@@ -141,7 +147,8 @@ class LinearEncoder(Encoder, frozen=True):
     """Standardises numbers, and one-hot encodes categories, calendar parts and words.
 
     A missing number is imputed with the training mean, and gets a missing indicator if training had any. A category
-    that training lacked has the mean effect of the others.
+    that training lacked has the mean effect of the others. A date with a monotone constraint gets no calendar parts,
+    since they rise and fall.
     """
 
     centres: Floats
@@ -156,13 +163,17 @@ class LinearEncoder(Encoder, frozen=True):
 
     @classmethod
     def fit(cls, dataset: Dataset) -> Self:
-        numbers, discrete = numeric_and_discrete(dataset)
+        numbers = [column for column in dataset.columns if isinstance(column, Numbers)]
         centres, deviations, missing_counts = moments_of([column.values for column in numbers])
         return cls(
             centres,
             np.where(deviations > 0, deviations, 1),
             missing_counts > 0,
-            [_seen_codes(column) for column in discrete],
+            [
+                _seen_codes(part)[: 0 if column.name in dataset.monotone else None]
+                for column in dataset.columns
+                for part in _discrete_parts(column)
+            ],
         )
 
     def encode(self, dataset: Dataset) -> DesignMatrix:

@@ -7,8 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from mltool.algorithms.linear.lbfgs import NOT_CONVERGED
+from mltool.algorithms.linear.monotone import monotone_path
 from mltool.algorithms.linear.path import PenalisedLinearModel, SparseLearner
 from mltool.algorithms.linear.sufficient_statistics import ROUNDING_ERROR, SufficientStatistics
+from mltool.algorithms.losses import SquaredLoss
 from mltool.core.arrays import Floats, Ints, starts_of
 from mltool.encoders.linear import DesignMatrix
 from mltool.interfaces.learner import Encoded
@@ -30,6 +32,12 @@ def coordinate_path(
     data: Encoded[DesignMatrix], penalties: Sequence[float], l1_ratio: float, run: Run
 ) -> Iterator[PenalisedLinearModel]:
     """Yield the elastic net's fit at each penalty in turn, each warm-started from the last."""
+    return monotone_path(lambda data: _unconstrained_path(data, penalties, l1_ratio, run), data, SquaredLoss())
+
+
+def _unconstrained_path(
+    data: Encoded[DesignMatrix], penalties: Sequence[float], l1_ratio: float, run: Run
+) -> Iterator[PenalisedLinearModel]:
     statistics = SufficientStatistics(data, run)
     weights = np.zeros(data.x.width)
     sweep = _on_gram(statistics) if data.x.width <= MAX_GRAM_WIDTH else _on_residuals(statistics, data.y)

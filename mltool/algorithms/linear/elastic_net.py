@@ -16,6 +16,8 @@ from mltool.runtime.run import Run
 class ElasticNet(SparseLearner, frozen=True):
     """Least squares with L1 and L2 penalties, which keeps correlated terms together (Zou and Hastie, 2005)."""
 
+    keeps_monotone = True
+
     l1_ratio: Annotated[
         float, Meta(ge=0, le=1, description="The fraction of the penalty that is L1"), Tune(0.1, 0.99)
     ] = 0.5

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from mltool.algorithms.linear.decomposition import SingularValueDecomposition, decompose
 from mltool.algorithms.linear.lbfgs import fit_by_lbfgs
 from mltool.algorithms.linear.linear_model import LinearModel
+from mltool.algorithms.linear.monotone import required_signs
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.algorithms.losses import SquaredLoss
 from mltool.core.arrays import Floats
@@ -54,7 +55,9 @@ class LeastSquaresFit(LinearModel, frozen=True):
     def describe(self, encoder: LinearEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         report_tables = super().describe(encoder, dataset, labels)
         if found := self.inference:
-            redundant = int(np.isnan(found.vifs).sum())
+            signs = required_signs(dataset)
+            held_at_zero = np.count_nonzero(signs[self.weights[0, : len(signs)] == 0])
+            redundant = int(np.isnan(found.vifs).sum() - held_at_zero)
             row = {"residual_std": found.residual_std, "degrees_of_freedom": found.degrees_of_freedom}
             report_tables.append(ReportTable("fit", "Residuals", [{**row, "redundant_terms": redundant}]))
         return report_tables
@@ -123,11 +126,8 @@ def _inference(
     unknown = 1 - np.vecdot(found.axes.T, found.axes.T)
     spans = found.axes * found.singular_values[:, None]
     vifs = np.vecdot(spans.T, spans.T) * np.vecdot(root.T, root.T)
-    for run in x.categories:
-        count = run.stop - run.start
-        first = x.width - x.one_hot.width + run.start
-        categories = slice(first, first + count)
-        unknown[categories] -= 1 / count
+    for categories in x.category_terms:
+        unknown[categories] -= 1 / (categories.stop - categories.start)
         vifs[categories] = _generalised_vif(spans[:, categories], root[:, categories])
     vifs[unknown > 1e-8] = errors[1:][unknown > 1e-8] = np.nan
     return CoefficientInference(errors, vifs, degrees_of_freedom, residual_std)

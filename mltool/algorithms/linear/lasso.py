@@ -12,5 +12,7 @@ from mltool.runtime.run import Run
 class Lasso(SparseLearner, frozen=True):
     """Least squares with an L1 penalty, which sets weak terms to zero (Tibshirani, 1996)."""
 
+    keeps_monotone = True
+
     def path(self, data: Encoded[DesignMatrix], values: Sequence[float], run: Run) -> Iterator[PenalisedLinearModel]:
         return coordinate_path(data, values, 1.0, run)

@@ -67,7 +67,8 @@ def fit_by_lbfgs(
         gradient[:, 1:] += penalty * model.weights
         return float(sums[0] + penalty / 2 * np.vdot(model.weights, model.weights)), gradient
 
-    curvature = float(loss.derivatives(y[:1], constant[:, None])[1].mean())
+    outcome = np.exp(constant) if link == "log" else y[:1]  # Only under a log link does the curvature depend on it.
+    curvature = float(loss.derivatives(outcome, constant[:, None])[1].mean())
     precondition = preconditioner(design, weights * curvature, penalty)
     with run.shard_workers(lambda rows: partial(sums_of, rows), parts) as shard_workers:
         first = np.column_stack([start.intercepts, start.weights])

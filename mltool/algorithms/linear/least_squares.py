@@ -5,6 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from mltool.algorithms.linear.inference import LeastSquaresFit, least_squares
+from mltool.algorithms.linear.monotone import monotone_fit
+from mltool.algorithms.losses import SquaredLoss
 from mltool.encoders.infrequent import without_rare_words
 from mltool.encoders.linear import DesignMatrix, LinearEncoder
 from mltool.interfaces.dataset import Dataset, Task
@@ -17,6 +19,7 @@ class LeastSquares(Learner, frozen=True):
 
     tasks = {Task.REGRESSION}
     encoder = LinearEncoder
+    keeps_monotone = True
 
     intercept: Annotated[bool, Meta(description="Fit a constant term")] = True
 
@@ -24,4 +27,4 @@ class LeastSquares(Learner, frozen=True):
         return without_rare_words(dataset)
 
     def fit(self, data: Encoded[DesignMatrix], run: Run) -> LeastSquaresFit:
-        return least_squares(data, self.intercept, run)
+        return monotone_fit(lambda data: least_squares(data, self.intercept, run), data, SquaredLoss())

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from mltool.algorithms.linear.lbfgs import MAX_GRAM_WIDTH, fit_by_lbfgs
+from mltool.algorithms.linear.monotone import monotone_path
 from mltool.algorithms.linear.path import PathLearner, PenalisedLinearModel
 from mltool.algorithms.linear.sufficient_statistics import SufficientStatistics
 from mltool.algorithms.losses import SquaredLoss
@@ -23,6 +24,7 @@ class Ridge(PathLearner, frozen=True):
 
     tasks = {Task.REGRESSION}
     encoder = LinearEncoder
+    keeps_monotone = True
 
     setting = "penalty"
     grid = [10 ** (half / 2) for half in range(10, -7, -1)]
@@ -43,7 +45,8 @@ class Ridge(PathLearner, frozen=True):
         side = min(len(data.x), data.x.width)
         one_hot = data.x.one_hot.width
         is_small = side <= MAX_EXACT_SIZE and one_hot <= MAX_GRAM_WIDTH
-        return (_solve_exactly if is_small else _solve_by_descent)(data, values, run)
+        solve = _solve_exactly if is_small else _solve_by_descent
+        return monotone_path(lambda data: solve(data, values, run), data, SquaredLoss())
 
 
 def _solve_exactly(data: Encoded[DesignMatrix], penalties: Sequence[float], run: Run) -> Iterator[PenalisedLinearModel]:
