@@ -49,6 +49,7 @@ REGISTRY = {
     "lars": Entry("linear", "linear.lars:Lars"),
     "pcr": Entry("linear", "linear.pcr:Pcr"),
     "logistic": Entry("linear", "linear.logistic:Logistic"),
+    "glm": Entry("linear", "linear.glm:Glm"),
     "ordinal": Entry("linear", "linear.ordinal:Ordinal"),
     "sgd": Entry("linear", "linear.sgd:GradientDescent"),
     "perceptron": Entry("linear", "linear.perceptron:Perceptron"),
@@ -121,7 +122,7 @@ REGISTRY = {
 # These work on a block of rows or one column at a time, and so go on when a table has outgrown memory.
 OUT_OF_CORE = (
     *("auto", "boosting", "linear", "ridge", "logistic", "sgd", "naive-bayes", "gaussian-nb", "multinomial-nb"),
-    *("mlp", "baseline", "kmeans", "pca"),
+    *("glm", "mlp", "baseline", "kmeans", "pca"),
 )
 
 

@@ -93,7 +93,11 @@ def _advice(learner: Learner, is_tuned: bool, verdict: FitVerdict) -> list[str]:
         (_REGULARISING, _ADDING_CAPACITY) if verdict == "over-fitting" else (_ADDING_CAPACITY, _REGULARISING)
     )
     adjustments = [f"a higher `{option('settings', name)}`" for name in raised if name in hyperparameters]
-    adjustments += [f"a lower `{option('settings', name)}`" for name in lowered if name in hyperparameters]
+    adjustments += [
+        f"a lower `{option('settings', name)}`"
+        for name in lowered
+        if name in hyperparameters and getattr(learner, name) != 0
+    ]
     if name_of(learner) == "auto":
         searches = [option("time_limit", 60)]
     else:

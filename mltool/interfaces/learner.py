@@ -150,6 +150,10 @@ class Learner(Algorithm, frozen=True):
         """The loss that the settings ask for, unless that is the task's usual one."""
         return None
 
+    def regression_loss_for(self, dataset: Dataset) -> RegressionLoss | None:
+        """Return `regression_loss`. Override this where a default loss depends on the target."""
+        return self.regression_loss
+
     @property
     def needs_validation(self) -> bool:
         """Whether `fit` selects a hyperparameter on `data.held_out`, such as a penalty or the number of trees.

@@ -195,6 +195,8 @@ def _time_fraction(waiting: int) -> float:
 def _default_algorithms(task: Task, options: LearningOptions) -> list[str]:
     """Return every algorithm that can do the task as the options ask, with no help from the user."""
     names = dict.fromkeys([*TRIED_FIRST, *REGISTRY])
+    if not options.exposure:  # It refuses some targets, and for most others repeats `linear` or `logistic`.
+        del names["glm"]
     classes = {name: load(name, Algorithm) for name in names if name not in ONLY_BY_NAME}
     return [
         name

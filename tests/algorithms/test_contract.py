@@ -30,6 +30,7 @@ CASES = [
     for name in REGISTRY
     for task in sorted(load(name, Algorithm).tasks)
     for classes in CLASSES.get(task, [])
+    if (name, classes) != ("glm", 3)  # It refuses more than two.
 ]
 QUICK = {  # Where the defaults would take seconds.
     "bagging": {"bags": 6},

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from mltool.algorithms.calibration import calibrate
 from mltool.algorithms.linear.lbfgs import TOLERANCE, fit_by_lbfgs
 from mltool.algorithms.linear.linear_model import LinearModel
+from mltool.algorithms.linear.monotone import monotone_fit
 from mltool.algorithms.losses import Loss
 from mltool.algorithms.svm.problem import MARGIN_SLOPE, Cost, Epsilon, standardised_target
 from mltool.core.arrays import Floats
@@ -73,6 +74,7 @@ class LinearSvm(Learner, frozen=True):
     """A linear SVM with a squared hinge loss (Keerthi and DeCoste, 2005). It suits long tables and text."""
 
     encoder = LinearEncoder
+    keeps_monotone = True
 
     cost: Cost = 0.1
     tube: Epsilon = 0.1
@@ -80,9 +82,9 @@ class LinearSvm(Learner, frozen=True):
     def fit(self, data: Encoded[DesignMatrix], run: Run) -> LinearModel:
         if not data.classes:
             y, mean, deviation = standardised_target(data.dataset)
-            plane = fit_by_lbfgs(
-                Encoded(data.x, replace(data.dataset, y=y)), SquaredEpsilonInsensitive(self.tube), 1 / self.cost, run
-            )
+            loss = SquaredEpsilonInsensitive(self.tube)
+            standardised = Encoded(data.x, replace(data.dataset, y=y))
+            plane = monotone_fit(lambda data: fit_by_lbfgs(data, loss, 1 / self.cost, run), standardised, loss)
             return LinearModel(deviation * plane.weights, mean + deviation * plane.intercepts, "identity")
         plane = self.margins(data, run.child("all rows", 0.5).within(0.5))
 
@@ -108,4 +110,5 @@ class LinearSvm(Learner, frozen=True):
         self, data: Encoded[DesignMatrix], run: Run, start: LinearModel | None = None, tolerance: float = TOLERANCE
     ) -> LinearModel:
         """The classifier before calibration turns its scores into log odds."""
-        return fit_by_lbfgs(data, SquaredHinge(data.classes), 1 / self.cost, run, start=start, tolerance=tolerance)
+        loss = SquaredHinge(data.classes)
+        return monotone_fit(lambda data: fit_by_lbfgs(data, loss, 1 / self.cost, run, start, tolerance), data, loss)

@@ -134,7 +134,7 @@ class SupervisedTraining:
                 f"{options.algorithm} does only {other_task}, but {quoted(target.name)} was read as a target for "
                 f"{target.task}. Choose another algorithm, or use {option('task', other_task)}."
             )
-        return prepared.with_loss(learner.regression_loss)
+        return prepared.with_loss(learner.regression_loss_for(prepared.dataset))
 
     def _validation_table(self, prepared: SupervisedData) -> Table | None:
         """Open the table of the `validation` option, if any, and find a missing column now, before the training."""

@@ -105,7 +105,8 @@ def fit_and_cross_validate(
         if fold_index is None:  # The final model has the user's own seed, so it is the same with any scheme or none.
             return fit(learner, dataset, replace(sub_run, seed=run.seed))
         fold_learner = scheme.fold_learners[fold_index] if scheme.fold_learners else learner
-        return cross_fit(fold_learner, dataset, [folds[fold_index]], sub_run)
+        # What is true of one fold alone, such as separation, is no fault of the table.
+        return cross_fit(fold_learner, dataset, [folds[fold_index]], sub_run.muted())
 
     fitted, *out_of_fold = run.each(fit_one, [None, *range(len(folds))])
     if scheme.is_internal:
