@@ -58,11 +58,13 @@ class EarlyStopping:
     def for_stages(cls, held_out: Dataset, goal: Goal) -> Self:
         """The rule for `Learner.stages`, with which boosting and the candidates of `auto` stop."""
         uses_default_loss = goal.metric is None
+        # A large table's validation loss is steady, and its stages are long and costly.
+        patience = 1 if held_out.is_large else STAGE_PATIENCE
         return cls(
-            patience=STAGE_PATIENCE if uses_default_loss else 2 * STAGE_PATIENCE,  # Other metrics are noisier.
+            patience=patience if uses_default_loss else 2 * patience,  # Other metrics are noisier.
             # Where classes are separable, the log loss falls for ever. A gain must be worth part of one row's loss.
             min_delta=0.2 / len(held_out) if held_out.classes and uses_default_loss else 0,
-            relative_min_delta=STAGE_RELATIVE_MIN_DELTA,
+            relative_min_delta=STAGE_RELATIVE_MIN_DELTA * (2 if held_out.is_large else 1),
             allows_slow_start=True,
         )
 

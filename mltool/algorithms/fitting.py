@@ -14,7 +14,7 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded, Encoder, FittedModel, Learner, ReportTable
 from mltool.runtime import spill
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, folds_holding_out
+from mltool.validation.folds import Fold, folds_holding_out, one_fold
 
 PREDICTION_BLOCK = 16_384
 SLOW_PREDICTION_BLOCK = 1024
@@ -77,6 +77,33 @@ class SelfScoring(Learner, frozen=True):
         raise NotImplementedError
 
 
+class Continued(NamedTuple):
+    """A model that has learned from its validation rows, and what it predicted for them before that."""
+
+    model: FittedModel
+    predictions: Floats
+
+
+class WarmStarting(Learner, frozen=True):
+    """A learner that can go on to learn from its validation rows, which spares a large table a second fit."""
+
+    def fit_and_continue(self, data: Encoded[Any], run: Run) -> Continued:
+        """Fit with early stopping on `data.held_out`, then briefly on those rows too."""
+        raise NotImplementedError
+
+
+def is_fitted_once(dataset: Dataset) -> bool:
+    """Whether a refit on all rows would add too little for its time. It is needed if the latest were held out."""
+    return dataset.is_large and dataset.times is None
+
+
+def fit_once(learner: WarmStarting, dataset: Dataset, fold: Fold, run: Run) -> Fitted:
+    """Fit on a fold's training rows and continue on all. The result has that fold's out-of-fold predictions."""
+    encoder, data = encode_for_fit(learner, dataset.take(fold.train), dataset.take(fold.held_out))
+    model, predictions = learner.fit_and_continue(data, run)
+    return Fitted(learner, encoder, model, OutOfFold(fold.held_out, predictions, []))
+
+
 def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None = None) -> Fitted:
     """Fit a learner's encoder and model to every row of `dataset`.
 
@@ -94,6 +121,8 @@ def fit(learner: Learner, dataset: Dataset, run: Run, held_out: Dataset | None =
     selected = learner
     out_of_fold = None
     if learner.needs_validation and held_out is None:
+        if isinstance(learner, WarmStarting) and is_fitted_once(dataset) and (folds := one_fold(dataset, run)):
+            return fit_once(learner, dataset, folds[0], run)
         selected, out_of_fold = select_hyperparameters(
             learner, dataset, validation_folds(dataset, run), run.child("trials", 0.6).within(0.6)
         )

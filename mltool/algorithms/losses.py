@@ -6,7 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Floats
-from mltool.core.errors import DataError
+from mltool.core.errors import DataError, UsageError
+from mltool.core.loss import RegressionLoss
+from mltool.core.option_names import option
+from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Link as Link
 from mltool.validation.metrics import tweedie_deviances
 
@@ -46,6 +49,10 @@ class Loss(Struct, frozen=True):
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         """Return the constant score for each output that minimises the loss: LightGBM's initial score."""
         raise NotImplementedError
+
+    def penalty_unit(self, y: Floats, weights: Floats | None) -> float:
+        """Return the hessian that a penalty of 1 stands for, so that the target's units change nothing."""
+        return 1.0
 
     def values(self, y: Floats, scores: Floats) -> Floats:
         """Return each row's loss."""
@@ -116,6 +123,11 @@ class TweedieLoss(Loss, frozen=True):
     def best_constant(self, y: Floats, weights: Floats | None) -> Floats:
         return np.log([max(float(np.average(y, weights=weights)), 1e-12)])
 
+    def penalty_unit(self, y: Floats, weights: Floats | None) -> float:
+        """The whole hessian at the start, shared among the rows that are not zero."""
+        mean = float(np.exp(self.best_constant(y, weights)[0]))
+        return mean ** (2 - self.power) * len(y) / max(int(np.count_nonzero(y)), 1)
+
     def values(self, y: Floats, scores: Floats) -> Floats:
         return tweedie_deviances(y, predictions(self.link, scores)[:, 0], self.power) / 2
 
@@ -162,3 +174,21 @@ class LogLoss(Loss, frozen=True):
         hessians *= probabilities
         probabilities -= y if self.classes == 2 else y == np.arange(self.classes)[:, None]
         return probabilities, hessians
+
+
+def loss_for(dataset: Dataset, name: str | None, *, power: float, scale: float | None, quantile: float = 0.5) -> Loss:
+    """Return the loss that a learner's settings ask for, or else the target's usual one. Refuse one that is unfit."""
+    if name and (name == "log") != bool(dataset.classes):
+        raise UsageError(f"loss={name} does not suit {dataset.task}")
+    if name != "tweedie" and power != 1.5:
+        raise UsageError(f"the setting power needs `{option('settings', {'loss': 'tweedie'})}`")
+    asked = RegressionLoss.named(name or ("poisson" if dataset.is_rate else None), quantile=quantile, power=power)
+    if asked and asked.power:
+        loss = TweedieLoss(asked.power)
+        loss.check_target(dataset.y)
+        return loss
+    if scale:
+        raise UsageError("the setting scale needs a loss with a log link: poisson, gamma or tweedie")
+    if asked:
+        return QuantileLoss(quantile)
+    return LogLoss(dataset.classes) if dataset.classes else SquaredLoss()

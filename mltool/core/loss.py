@@ -13,6 +13,14 @@ class RegressionLoss(Struct, frozen=True, omit_defaults=True):
     power: float | None = None  # Of a deviance: the variance is in proportion to this power of the mean.
 
     @classmethod
+    def named(cls, name: str | None, *, quantile: float = 0.5, power: float = 1.5) -> Self | None:
+        """Return the loss that a learner's `loss` setting names, or None for a task's usual one."""
+        if name in ("quantile", "absolute"):
+            return cls("pinball", quantile) if name == "quantile" else cls("mae", 0.5)
+        powers = {"poisson": 1, "gamma": 2, "tweedie": power}
+        return cls.deviance(powers[name]) if name in powers else None
+
+    @classmethod
     def deviance(cls, power: float) -> Self:
         """Return the Tweedie deviance of this power, which is Poisson's at 1 and the gamma's at 2."""
         return cls(

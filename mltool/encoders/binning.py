@@ -1,12 +1,12 @@
 """Quantile binning of features into one byte each, as histogram-based trees need. Bin 0 is for missing values."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Bytes, Floats, sorted_sample
+from mltool.core.arrays import Bytes, Floats, Ints, sorted_sample, starts_of
 from mltool.encoders.tree import TreeFeature
 from mltool.kernels.binning import assign_bins, place_edges
 from mltool.runtime import spill
@@ -27,11 +27,14 @@ def _quantile_levels(bins: int, tails: int) -> Floats:
     return np.sort(np.concatenate([tail, body, 1 - tail]))
 
 
-def find_edges(values: Array, max_bins: int = MAX_BINS) -> Floats:
-    """Bin edges: points between neighbouring values that cut them into bins of about equal counts."""
-    sample = sorted_sample(values, SAMPLE_ROWS)
+def _edges_and_typical_bin(feature: TreeFeature, max_bins: int) -> tuple[Floats, int]:
+    """Bin edges are points between neighbouring values that cut them into bins of about equal counts."""
+    if feature.categories:
+        return np.arange(feature.categories - 1.0), 1  # The codes start with the commonest.
+    sample = sorted_sample(feature.values, SAMPLE_ROWS)
     bins = min(max_bins, max(32, len(sample) // MIN_ROWS_PER_BIN))
-    return place_edges(sample, bins, _quantile_levels(bins, min(TAIL_EDGES, max_bins // 10)))
+    edges = place_edges(sample, bins, _quantile_levels(bins, min(TAIL_EDGES, max_bins // 10)))
+    return edges, 1 + int(edges.searchsorted(sample[len(sample) // 2])) if len(sample) else 0
 
 
 class Binning(Struct, frozen=True):
@@ -42,22 +45,24 @@ class Binning(Struct, frozen=True):
 
     edges: list[Floats]
     is_category: list[bool]
+    typical_bins: list[int]  # That of each feature's median, or of its commonest category.
 
     @classmethod
     def fit(cls, features: list[TreeFeature], run: Run, max_bins: int = MAX_BINS) -> "Binning":
         """Find edges for at most `max_bins` bins of each feature. Every category gets a bin of its own."""
+        found = run.for_cells(len(features[0].values)).map(partial(_edges_and_typical_bin, max_bins=max_bins), features)
+        edges, typical_bins = zip(*found, strict=True)
+        return cls(list(edges), [feature.categories > 0 for feature in features], list(typical_bins))
 
-        def edges_of(feature: TreeFeature) -> Floats:
-            return np.arange(feature.categories - 1.0) if feature.categories else find_edges(feature.values, max_bins)
+    def offsets(self) -> Ints:
+        """Return where each feature's bins start in a histogram. The first is for missing values."""
+        return starts_of(np.array([len(edges) + 2 for edges in self.edges]))
 
-        edges = run.for_cells(len(features[0].values)).map(edges_of, features)
-        return cls(list(edges), [feature.categories > 0 for feature in features])
-
-    def pieces(self, features: list[TreeFeature], rows: slice) -> Iterator[Bytes]:
-        """Yield `bins` for all these rows at once or, out of core, for one block of rows after another."""
-        size = max(256, PIECE_CELLS // len(features)) if spill.is_open() else rows.stop - rows.start
-        for start in range(rows.start, rows.stop, size):
-            yield self.bins(features, slice(start, min(start + size, rows.stop)))
+    def pieces(self, features: list[TreeFeature], rows: slice, run: Run) -> Iterator[Bytes]:
+        """Yield `bins` for one block of these rows after another."""
+        size = max(256, PIECE_CELLS // len(features))
+        starts = range(rows.start, rows.stop, size)
+        return run.map(lambda start: self.bins(features, slice(start, min(start + size, rows.stop))), starts)
 
     def bins(self, features: list[TreeFeature], rows: slice) -> Bytes:
         """The bin of each of these rows, with a row of the result for each feature."""

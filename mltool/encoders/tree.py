@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from mltool.core.arrays import Array, Codes, Floats
+from mltool.core.arrays import Array, Codes, Floats, Ints
 from mltool.encoders.calendar import calendar_parts
 from mltool.encoders.one_hot import OneHot, renumbering
 from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Words
@@ -77,6 +77,11 @@ class TreeEncoder(Encoder, frozen=True):
         return features
 
 
+def monotone_directions(features: list[TreeFeature], dataset: Dataset) -> Ints:
+    """Each feature's monotone constraint: 1, -1, or 0 for none."""
+    return np.array([dataset.monotone.get(dataset.columns[feature.source].name, 0) for feature in features], np.int64)
+
+
 def _with_nan(codes: Codes) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
@@ -87,7 +92,7 @@ def codes_to_keep(column: Column, dataset: Dataset) -> Array:
         return _top_indices(column.counts(), MAX_CATEGORIES)
     if isinstance(column, Words):
         return _top_indices(_explained_variance(column, dataset), MAX_WORDS)
-    if isinstance(column, Dates):
+    if isinstance(column, Dates) and column.name not in dataset.monotone:  # A cycle could not be monotone.
         return np.flatnonzero([np.count_nonzero(part.counts()) > 1 for part in calendar_parts(column)])
     return np.empty(0)
 

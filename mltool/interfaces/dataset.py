@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, runs_taken, starts_of
 from mltool.runtime import spill
 
+LARGE_ROWS = 100_000
 MISSING = -1  # The code of a missing value, and of a category that training never saw.
 
 
@@ -148,6 +149,7 @@ class Dataset(Struct, frozen=True):
     # probability that is meant.
     monotone: dict[str, int] = {}
     is_rate: bool = False  # The target is per unit of exposure, and the weights include each row's exposure.
+    table_rows: int = 0  # Of the dataset that these rows were taken from, if any.
     weight_scale: float = 1.0  # The weights have a mean of one. Times this, they are in the user's units again.
 
     @classmethod
@@ -168,6 +170,17 @@ class Dataset(Struct, frozen=True):
         """Whether rows may be split at random, having neither groups nor times."""
         return self.groups is None and self.times is None
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the whole table is one on which defaults put speed first. Its folds are then fitted as it is."""
+        return max(len(self), self.table_rows) >= LARGE_ROWS
+
+    def informative_rows(self) -> int:
+        """Return how many rows are not of the commonest class, or not zero. If few, they carry all the information."""
+        if self.classes:
+            return len(self) - int(np.bincount(self.y.astype(np.int64)).max())
+        return int(np.count_nonzero(self.y))
+
     def row_weights(self) -> Floats:
         """Return the sample weights, or ones if there are none."""
         return spill.keep(np.ones(len(self))) if self.weights is None else np.ascontiguousarray(self.weights)
@@ -178,6 +191,7 @@ class Dataset(Struct, frozen=True):
             self,
             columns=[column.take(rows) for column in self.columns],
             y=spill.take(self.y, rows),
+            table_rows=self.table_rows or len(self),
             weights=None if self.weights is None else spill.take(self.weights, rows),
             groups=None if self.groups is None else spill.take(self.groups, rows),
             times=None if self.times is None else spill.take(self.times, rows),

@@ -6,6 +6,7 @@ histogram: (2 * bins,) for each bin of each feature, its gradient sum, then its 
     integer.
 bin_range: a feature's first bin in the histogram, and one past its last.
 limits: (min_leaf, l2_penalty, count_bits).
+direction: 1 if the right child's value may not be below the left's, -1 if it may not be above, and otherwise 0.
 split: (node, goes_left), both written when a better split is found.
 
 Gains stay in integer units here, since only their order matters while a tree grows.
@@ -27,7 +28,13 @@ def row_count(hessian_and_count: int, count_bits: int) -> int:
 
 
 def scan_bins(
-    histogram: np.ndarray, bin_range: tuple, left_sums: tuple, node: np.ndarray, limits: tuple, best_score: float
+    histogram: np.ndarray,
+    bin_range: tuple,
+    left_sums: tuple,
+    node: np.ndarray,
+    limits: tuple,
+    direction: int,
+    best_score: float,
 ) -> tuple:
     """Move bins to the left child one by one, starting from `left_sums`.
 
@@ -54,6 +61,8 @@ def scan_bins(
         if numerator > best_score * (left_hessian * right_hessian):  # Seldom, so the other tests wait for this one.
             if row_count(total_hessian_and_count - hessian_and_count, count_bits) < min_leaf:
                 break
+            if direction * (left_gradient * right_hessian - right_gradient * left_hessian) < 0.0:
+                continue
             if row_count(hessian_and_count, count_bits) >= min_leaf and histogram[2 * bin_index + 1] != 0:
                 best_score = numerator / (left_hessian * right_hessian)
                 best_bin = bin_index
@@ -118,7 +127,14 @@ def random_bin(histogram: np.ndarray, bin_range: tuple, rows: int, draw: float, 
 
 
 def try_numeric_split(
-    histogram: np.ndarray, bin_range: tuple, feature: int, split: tuple, limits: tuple, best_score: float, draw: float
+    histogram: np.ndarray,
+    bin_range: tuple,
+    feature: int,
+    split: tuple,
+    limits: tuple,
+    direction: int,
+    best_score: float,
+    draw: float,
 ) -> float:
     """Record a numeric feature's best threshold if it beats `best_score`, and return the better score.
 
@@ -138,13 +154,17 @@ def try_numeric_split(
         rows = row_count(total_hessian_and_count - int(histogram[2 * first + 1]), count_bits)
         low, skipped_gradient, skipped_hessian_and_count = random_bin(histogram, (low, high), rows, draw, count_bits)
         high = low + 1
-    for missing_left in range(2 if has_missing else 1):
+    # Missing values go right, left, or alone on the left. Only a constraint makes the last differ from the first.
+    for placement in range(1 if not has_missing else 2 if direction == 0 else 3):
+        missing_left = min(placement, 1)
         sums = (
             skipped_gradient + int(histogram[2 * first]) * missing_left,
             skipped_hessian_and_count + int(histogram[2 * first + 1]) * missing_left,
         )
+        if placement == 2:
+            low, high, sums = first, first + 1, (0, 0)
         best_score, bin_index, gradient, hessian_and_count = scan_bins(
-            histogram, (low, high), sums, node, limits, best_score
+            histogram, (low, high), sums, node, limits, direction, best_score
         )
         if bin_index >= 0:
             following = bin_index + 1
@@ -194,7 +214,7 @@ def try_categorical_split(
                 histogram[2 * bin_index + 1],
             )
         best_score, last, gradient, hessian_and_count = scan_bins(
-            sorted_histogram, (0, (count + 1) // 2), (0, 0), node, smoothed_limits, best_score
+            sorted_histogram, (0, (count + 1) // 2), (0, 0), node, smoothed_limits, 0, best_score
         )
         if last >= 0:
             record_split(node, feature, 0, gradient, hessian_and_count)
@@ -216,7 +236,7 @@ def find_split(
     scratch: tuple,
 ) -> float:
     """Record the node's best split and return its gain, or zero where no split gains."""
-    bin_offsets, is_category = layout
+    bin_offsets, is_category, directions = layout
     min_leaf, unscaled_penalty, feature_fraction, seed, random_thresholds = hyperparameters
     _, hessian_unit, count_bits = units
     if row_count(int(node[HESSIAN_AND_COUNT]), count_bits) < 2 * min_leaf:
@@ -242,6 +262,6 @@ def find_split(
             else:
                 draw = uniform(seed + 2, node_index * features + feature) if random_thresholds else -1.0
                 best_score = try_numeric_split(
-                    histogram, bin_range, feature, (node, goes_left), limits, best_score, draw
+                    histogram, bin_range, feature, (node, goes_left), limits, int(directions[feature]), best_score, draw
                 )
     return best_score - unsplit_score if best_score > min_score else 0.0

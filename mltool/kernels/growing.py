@@ -10,6 +10,7 @@ tree: the arrays being grown.
 layout: how the features share a histogram.
     bin_offsets: (features + 1,) each feature's first bin.
     is_category: (features,).
+    directions: (features,) of each monotone constraint: 1, -1, or 0 for none.
 hyperparameters: (min_leaf, l2_penalty, feature_fraction, seed, random_thresholds).
 units: (gradient_unit, hessian_unit, count_bits), the steps to which derivatives are quantized, and how many low
     bits below a hessian sum hold the row count.
@@ -117,7 +118,7 @@ def split_best_leaves(tree: tuple, node_count: int, count_bits: int, parents: np
     return chosen
 
 
-# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
+# pythran export plant((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), (int64[], bool[], int64[]), (int, float, float, int, bool), (float, float, int), int64[])
 def plant(
     tree: tuple, new_histograms: np.ndarray, layout: tuple, hyperparameters: tuple, units: tuple, parents: np.ndarray
 ) -> int:
@@ -128,7 +129,7 @@ def plant(
     parents: (most splits in a round,) written: the leaves to split next.
     """
     nodes, gains, goes_left, histograms = tree
-    bin_offsets, _ = layout
+    bin_offsets, _, _ = layout
     _, _, count_bits = units
     root = histograms[0]
     copy_histogram(root, new_histograms[0])
@@ -142,7 +143,7 @@ def plant(
     return split_best_leaves(tree, 1, count_bits, parents)
 
 
-# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), int64[])
+# pythran export extend((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), int, int, int64[:,:] order(C), (int64[], bool[], int64[]), (int, float, float, int, bool), (float, float, int), int64[])
 def extend(
     tree: tuple,
     node_count: int,
@@ -171,7 +172,7 @@ def extend(
     return split_best_leaves(tree, node_count, count_bits, parents)
 
 
-# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:] order(C), (int64[], bool[]), (int, float, float, int, bool), (float, float, int), (int, float), int64[])
+# pythran export grow_alone((int64[:,:] order(C), float64[], uint8[:,:] order(C), int64[:,:] order(C)), (uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int64[:,:] order(C), (int64[], bool[], int64[]), (int, float, float, int, bool), (float, float, int), (int, int, float, float), int64[])
 def grow_alone(
     tree: tuple,
     shard: tuple,
@@ -188,11 +189,11 @@ def grow_alone(
     tree: written.
     shard: as in shard_rows.py; its `sample_indices` and `node_ranges` are written.
     new_histograms: (at least 1, 2 * bins) written, as work space.
-    sampling: (seed, subsample).
+    sampling: as in shard_rows.py.
     parents: (most splits in a round,) written, as work space.
     """
     nodes, _, goes_left, histograms = tree
-    bin_offsets, _ = layout
+    bin_offsets, _, _ = layout
     _, _, count_bits = units
     sum_root(shard, 0, output, units, sampling, bin_offsets, new_histograms[0])
     node_count = 1

@@ -6,6 +6,10 @@ shard: the arrays of its rows.
     derivatives: (outputs, 2 * rows) each row's gradient, then its hessian.
     sample_indices: (2, rows) row numbers grouped by node, in two buffers in which parents and children take turns.
     node_ranges: (max nodes, 3) each node's start and stop in `sample_indices`, and its buffer.
+sampling: which rows a tree learns from.
+    seed.
+    training_rows: the table's rows from this one on are validation rows, which are only scored.
+    least_probability, slope: a row's probability is the first, plus the second times its absolute gradient.
 
 A histogram has two integers for each bin of each feature, in one flat array: the gradient sum, then the hessian sum
 above the row count. growing.py describes `units`.
@@ -163,7 +167,7 @@ def set_range(node_ranges: np.ndarray, node: int, start: int, stop: int, buffer:
     node_ranges[node, 2] = buffer
 
 
-# pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int, (float, float, int), (int, float), int64[], int64[])
+# pythran export sum_root((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int, int, (float, float, int), (int, int, float, float), int64[], int64[])
 def sum_root(
     shard: tuple,
     first_row: int,
@@ -175,21 +179,30 @@ def sum_root(
 ) -> None:
     """Subsample the rows into the root, and build its histogram. The others wait behind them, for `add_tree`.
 
-    shard: its `sample_indices` and `node_ranges` are written. Its rows are numbered from `first_row` in the table.
-    sampling: (seed, subsample).
+    shard: its `sample_indices` and `node_ranges` are written, and with a slope its `derivatives` are divided by
+        their rows' probabilities, which keeps the sums unbiased. Its rows are numbered from `first_row` in the table.
     bin_offsets: (features + 1,) each feature's first bin.
     histogram: (2 * bins,) written.
     """
-    _, _, _, sample_indices, node_ranges = shard
-    seed, subsample = sampling
-    front = 0
-    back = sample_indices.shape[1] - 1
+    _, _, derivatives, sample_indices, node_ranges = shard
+    seed, training_rows, least_probability, slope = sampling
+    pairs = derivatives[output]
     indices = sample_indices[0]
-    for row in range(sample_indices.shape[1]):
+    candidates = max(0, min(len(indices), training_rows - first_row))
+    front = 0
+    back = candidates - 1
+    for row in range(candidates):
         sampled = 1
-        if subsample < 1.0:
-            sampled = int(uniform(seed, first_row + row) < subsample)
+        if least_probability < 1.0:
+            sampled = int(uniform(seed, first_row + row) < least_probability + slope * abs(float(pairs[2 * row])))
         front, back = place_row(row, sampled, indices, front, back)
+    for row in range(candidates, len(indices)):
+        indices[row] = row
+    if slope > 0.0:
+        for position in range(front):
+            row = int(indices[position])
+            weight = 1.0 / min(1.0, least_probability + slope * abs(float(pairs[2 * row])))
+            pairs[2 * row], pairs[2 * row + 1] = float(pairs[2 * row]) * weight, float(pairs[2 * row + 1]) * weight
     set_range(node_ranges, 0, 0, front, 0)
     build_histogram(shard, 0, output, units, bin_offsets, histogram)
 
@@ -224,10 +237,13 @@ def sum_children(
             )
 
 
-def add_leaf_values(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
-    """Add each leaf's value to the scores of the rows in its range."""
+def add_leaf_values(
+    shard: tuple, nodes: np.ndarray, values: np.ndarray, scores: np.ndarray, row_counts: np.ndarray
+) -> None:
+    """Add each leaf's value to the scores of the rows in its range, and count every node's rows."""
     _, _, _, sample_indices, node_ranges = shard
     for node in range(len(nodes)):
+        row_counts[node] += node_ranges[node, 1] - node_ranges[node, 0]
         if nodes[node, LEFT] == 0:
             indices = sample_indices[node_ranges[node, 2]]
             value = values[node]
@@ -238,8 +254,10 @@ def add_leaf_values(shard: tuple, nodes: np.ndarray, values: np.ndarray, scores:
 # pythran export add_tree((uint64[:,:] order(C), uint8[:,:] order(C), float32[:,:] order(C), uint32[:,:] order(C), int64[:,:] order(C)), int64[:,:] order(C), uint8[:,:] order(C), float64[], bool, float64[])
 def add_tree(
     shard: tuple, nodes: np.ndarray, goes_left: np.ndarray, values: np.ndarray, grew_here: bool, scores: np.ndarray
-) -> None:
-    """Add a finished tree to the raw scores. Rows that took no part in growing it descend it now.
+) -> np.ndarray:
+    """Add a finished tree to the raw scores, and return how many rows reach each node.
+
+    Rows that took no part in growing it descend it now.
 
     shard: its `sample_indices` and `node_ranges` are updated. They already hold this tree's leaves if it
         `grew_here`.
@@ -249,8 +267,9 @@ def add_tree(
     scores: (rows,) updated.
     """
     _, _, _, sample_indices, node_ranges = shard
+    row_counts = np.zeros(len(nodes), np.int64)
     if grew_here:
-        add_leaf_values(shard, nodes, values, scores)
+        add_leaf_values(shard, nodes, values, scores, row_counts)
         set_range(node_ranges, 0, int(node_ranges[0, 1]), len(scores), 0)
     else:
         for row in range(len(scores)):
@@ -259,7 +278,8 @@ def add_tree(
     for node in range(len(nodes)):
         if nodes[node, LEFT] > 0:
             partition_node(shard, nodes, goes_left, node)
-    add_leaf_values(shard, nodes, values, scores)
+    add_leaf_values(shard, nodes, values, scores, row_counts)
+    return row_counts
 
 
 # pythran export store_derivatives(float64[:,:] order(C), float64[:,:] order(C), float, int, float32[:,:] order(C), float64[:,:] order(C))
@@ -274,7 +294,8 @@ def store_derivatives(
     """Store a block's gradients and hessians in single precision, and add up their absolute values.
 
     gradients, hessians: (outputs, block rows).
-    derivatives: (outputs, 2 * rows) written from `first_row` on: each row's scaled gradient, then its hessian.
+    derivatives: (a multiple of outputs, 2 * rows) written from `first_row` on, with the outputs in turn: each row's
+        scaled gradient, then its hessian.
     absolute_sums: (outputs, 2) updated: of the scaled gradients, and of the hessians.
     """
     for output in range(len(gradients)):
@@ -290,3 +311,7 @@ def store_derivatives(
             hessian_sum += hessian
         absolute_sums[output, 0] += gradient_sum
         absolute_sums[output, 1] += hessian_sum
+        for other in range(output + len(gradients), len(derivatives), len(gradients)):
+            copied = derivatives[other]
+            for entry in range(2 * first_row, 2 * (first_row + gradients.shape[1])):
+                copied[entry] = pairs[entry]

@@ -64,8 +64,9 @@ def blend_weights(truth: Dataset, predictions: Sequence[Floats], baseline: Float
     offsets = np.array([offset_from_baseline(predicted, baseline) for predicted in predictions])
     row_weights = np.ones(len(truth)) if truth.weights is None else truth.weights / truth.weights.mean()
     weights = (_fit_log_loss if truth.classes else _fit_squared_error)(truth.y, row_weights, offsets, baseline)
-    if truth.times is not None and not truth.classes and weights.sum() > 1:
-        weights /= weights.sum()  # Members under-predict a trend that they have not seen, but a refit has seen it.
+    # Members under-predict a trend that they have not seen, but a refit has seen it. And a rate must stay positive.
+    if (truth.times is not None or truth.is_rate) and not truth.classes and weights.sum() > 1:
+        weights /= weights.sum()
     return weights if goal.metric in SMOOTH_METRICS else _refine_for_metric(weights, truth, offsets, baseline, goal)
 
 

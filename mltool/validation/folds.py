@@ -11,6 +11,8 @@ from mltool.runtime import spill
 from mltool.runtime.run import Run
 from mltool.validation import parts
 
+ONE_FOLD_ROWS = 15_000
+
 
 class Fold(NamedTuple):
     """The indices of the training rows and of the held-out rows."""
@@ -58,15 +60,24 @@ def folds_holding_out(dataset: Dataset, wanted_rows: int, run: Run, spare_many_c
 
     There are none where the table cannot be divided. With `spare_many_classes`, many classes get fewer folds.
     """
-    # Rows of a rare class carry nearly all the information, so there have to be some in the held-out part.
-    minority_rows = len(dataset) - np.bincount(dataset.y.astype(np.int64)).max() if dataset.classes else len(dataset)
-    fraction = wanted_rows / max(1, min(len(dataset), 10 * minority_rows))
+    fraction = _held_out_fraction(dataset, wanted_rows)
     count = min(5 if len(dataset) < 100_000 or fraction > 0.1 else 10, max_fold_count(dataset))
     if count < (2 if dataset.times is None else 1):
         return []
     # For most learners, each class multiplies the cost of a fold.
     affordable = max(1, 30 // max(dataset.classes, 1)) if spare_many_classes else count
     return k_folds(dataset, count, run, only=min(count, affordable, int(np.ceil(fraction * count))))
+
+
+def one_fold(dataset: Dataset, run: Run) -> list[Fold]:
+    """A single validation fold for a large table, of a tenth of its rows or fewer. None if it cannot be divided."""
+    count = min(int(np.clip(1 / _held_out_fraction(dataset, ONE_FOLD_ROWS), 10, 40)), max_fold_count(dataset))
+    return k_folds(dataset, count, run.child("one fold"), only=1) if count > 1 else []
+
+
+def _held_out_fraction(dataset: Dataset, wanted_rows: int) -> float:
+    """The fraction that is `wanted_rows`, or more where they would have too few informative ones."""
+    return wanted_rows / max(1, min(len(dataset), 10 * dataset.informative_rows()))
 
 
 def bootstrap_sample(dataset: Dataset, fraction: float, run: Run) -> Dataset:

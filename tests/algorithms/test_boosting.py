@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 from sklearn import metrics
 
-from mltool.algorithms.ensembles import boosting
 from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import fit
+from mltool.algorithms.trees import booster
 from mltool.interfaces.dataset import Categories, Dataset
 from mltool.modelfile.codec import to_plain
 from mltool.runtime.run import Run
@@ -71,6 +71,18 @@ TARGETS = {
         lambda signal, random: random.poisson(np.exp(signal / 3)),
         metrics.mean_poisson_deviance,
     ),
+    "gamma": (
+        0,
+        {"loss": "gamma"},
+        lambda signal, random: random.gamma(2, np.exp(signal / 3)),
+        metrics.mean_gamma_deviance,
+    ),
+    "tweedie": (
+        0,
+        {"loss": "tweedie"},
+        lambda signal, random: random.gamma(random.poisson(np.exp(signal / 3 - 1)), 500),
+        lambda y, predicted: metrics.mean_tweedie_deviance(y, predicted, power=1.5),
+    ),
     "quantile": (
         0,
         {"loss": "quantile", "quantile": 0.9},
@@ -102,7 +114,7 @@ def test_the_loss_is_within_3_per_cent_of_lightgbms(objective):
 
 @pytest.mark.parametrize(("classes", "loss"), [(0, None), (0, "absolute"), (2, None), (3, None)])
 def test_any_number_of_shards_gives_the_same_model(monkeypatch, classes, loss):
-    monkeypatch.setattr(boosting, "MIN_SHARD_CELLS", 100)
+    monkeypatch.setattr(booster, "MIN_SHARD_CELLS", 100)
     dataset = replace(mixed_dataset(classes, rows=1001), weights=np.random.default_rng(0).uniform(0, 2, 1001))
     learner = replace(PLAIN, trees=15, subsample=0.7, feature_fraction=0.6, loss=loss)
     one, *others = (to_plain(fit(learner, dataset, Run(threads=threads))) for threads in (1, 2, 5))
@@ -144,7 +156,35 @@ def test_early_stopping_keeps_few_trees_on_noise_and_learns_from_every_row():
     assert real.trees.weights[0] == 1000
 
 
-def test_a_missing_value_that_training_never_saw_takes_both_branches():
+def test_a_missing_value_that_training_never_saw_goes_with_the_median():
     x = np.repeat([0.0, 1.0], [30, 10])[:, None]
     found = predictions(STUMP, dataset_of(x, 8 * x[:, 0]), dataset_of(np.array([[0], [1], [np.nan]]), np.zeros(3)))
-    assert found[:, 0] == pytest.approx([0, 8, 2], abs=1e-6)
+    assert found[:, 0] == pytest.approx([0, 8, 0], abs=1e-6)
+
+
+def policies(rows, seed):
+    """Claim costs, most of them zero, and each row's expected cost."""
+    random = np.random.default_rng(seed)
+    x, signal = curved(random, rows)
+    frequency = 0.1 * np.exp(signal.clip(-3, 3) / 2)
+    return dataset_of(x, random.gamma(random.poisson(frequency), 1000), is_rate=True), 1000 * frequency
+
+
+def test_tweedie_totals_balance_on_new_rows():
+    training, expected = policies(8000, seed=0)
+    fresh, fresh_expected = policies(40_000, seed=1)
+    luck = training.y.sum() / expected.sum()  # Which no model can tell from the true level.
+    balanced, raw = (
+        predictions(Boosting(loss="tweedie", scale=scale), training, fresh).sum() / fresh_expected.sum() / luck
+        for scale in (None, 1)
+    )
+    assert raw < 0.92
+    assert balanced == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_the_unit_of_exposure_changes_nothing(loss):
+    yearly, _ = policies(2000, seed=0)
+    learner = replace(PLAIN, loss=loss, trees=10)
+    daily = predictions(learner, replace(yearly, y=yearly.y / 2**20))
+    assert daily * 2**20 == pytest.approx(predictions(learner, yearly), rel=1e-4)

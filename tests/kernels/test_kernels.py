@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from mltool.algorithms.ensembles import boosting
 from mltool.algorithms.fitting import fit
+from mltool.algorithms.trees import booster
 from mltool.interfaces.dataset import Categories, Numbers
 from mltool.kernels.records import any_leading_zero
 from mltool.runtime.run import Run
@@ -51,13 +52,11 @@ def test_leading_zeros(text, delimiter):
 
 def test_tree_kernels(monkeypatch):
     called = spy_on(monkeypatch, *TREE_KERNELS)
-    monkeypatch.setattr(boosting, "MIN_SHARD_CELLS", 10)
+    monkeypatch.setattr(booster, "MIN_SHARD_CELLS", 10)
     # In turn, so that a kernel's arguments are not changed by another shard while they are compared.
-    monkeypatch.setattr(
-        boosting, "lockstep_threads", lambda members: nullcontext(lambda step: list(map(step, members)))
-    )
-    for classes, threads, rows in [(0, 1, 200), (2, 2, 200), (3, 1, 60), (2, 2, 3)]:
-        dataset = mixed_dataset(classes, rows)
+    monkeypatch.setattr(booster, "lockstep_threads", lambda members: nullcontext(lambda step: list(map(step, members))))
+    for classes, threads, rows in [(0, 1, 200), (2, 2, 200), (3, 1, 60), (2, 2, 3), (0, 3, 40)]:
+        dataset = replace(mixed_dataset(classes, rows), table_rows=10**6 * (threads == 3), monotone={"x1": 1})
         dataset.columns.extend(dataset.columns + dataset.columns)  # More than one word of bins.
         learner = boosting.Boosting(trees=2, leaves=9, min_leaf=2)
         fitted = fit(learner, dataset, Run(threads=threads), held_out=dataset.take(slice(20)))

@@ -15,10 +15,8 @@ from msgspec import Meta
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
 from mltool.algorithms.ensembles.ensemble_builder import EnsembleBuilder
-from mltool.algorithms.ensembles.portfolio import BlendCandidate, Portfolio
-from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit
-from mltool.algorithms.linear.logistic import Logistic
-from mltool.algorithms.linear.ridge import Ridge
+from mltool.algorithms.ensembles.portfolio import BlendCandidate, Portfolio, linear_learner
+from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit, is_fitted_once
 from mltool.algorithms.registry import OUT_OF_CORE, name_of
 from mltool.core.option_names import option
 from mltool.encoders.passthrough import PassthroughEncoder
@@ -27,11 +25,13 @@ from mltool.interfaces.learner import Encoded
 from mltool.runtime import spill
 from mltool.runtime.memory import format_size
 from mltool.runtime.run import Run
-from mltool.validation.folds import Fold, folds_holding_out
+from mltool.validation.folds import Fold, folds_holding_out, one_fold
 
 HELD_OUT_ROWS = 4000  # Enough to compare and weight the candidates on.
 WIDE_CANDIDATES = 12  # Extra ones, with portfolio=wide.
 MAX_EXTRA_CANDIDATES = 60  # With a time limit.
+FEW_TREES = 60  # Where boosting needs fewer, there is little that it leaves to learn.
+PROMISING_WEIGHT = 0.2
 
 
 class Auto(SelfScoring, frozen=True):
@@ -39,6 +39,8 @@ class Auto(SelfScoring, frozen=True):
     the same rows, and ensemble selection drops those that add nothing (after Caruana et al., 2004)."""
 
     encoder = PassthroughEncoder
+    keeps_monotone = True
+    takes_exposure = True
 
     portfolio: Annotated[
         Literal["usual", "wide"],
@@ -46,6 +48,8 @@ class Auto(SelfScoring, frozen=True):
     ] = "usual"
 
     def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
+        if is_fitted_once(dataset):
+            return one_fold(dataset, run)
         return folds_holding_out(dataset, HELD_OUT_ROWS, run.child("folds"), spare_many_classes=False)
 
     def fit(self, data: Encoded[Dataset], run: Run) -> Blend:
@@ -55,8 +59,7 @@ class Auto(SelfScoring, frozen=True):
     def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[Blend, OutOfFold | None]:
         folds = self.folds(dataset, run)
         if not folds:  # The table cannot be divided, so no candidates can be compared.
-            linear = fit(Logistic() if dataset.classes else Ridge(), dataset, run)
-            return Blend([linear], np.ones(1)), None
+            return Blend([fit(linear_learner(dataset), dataset, run)], np.ones(1)), None
         builder = EnsembleBuilder(CandidateTrainer(dataset, folds, run), run)
         portfolio = Portfolio(dataset, kept_fits=len(folds) if builder.keeps_fold_fits else 1, run=run)
         is_timed = run.deadline < math.inf
@@ -65,10 +68,13 @@ class Auto(SelfScoring, frozen=True):
 
         # A child's share is of the progress bar. Only `within` limits its time.
         default_run = run.child("usual", search_fraction / (4 if extra_count else 1)).within(0.95 * search_fraction)
-        builder.add_candidates(list(_within_memory(portfolio.default_candidates(), run)), default_run)
+        if dataset.is_large:
+            _race(portfolio, builder, dataset, default_run)
+        else:
+            builder.add_candidates(list(_usable(portfolio.default_candidates(), dataset, run)), default_run)
 
         # Extra candidates are tried two at a time, while that leaves time for the refit.
-        extras = itertools.islice(_within_memory(portfolio.extra_candidates(), run), extra_count)
+        extras = itertools.islice(_usable(portfolio.extra_candidates(), dataset, run), extra_count)
         while pair := list(itertools.islice(extras, 2)):
             spare_seconds = builder.spare_seconds()
             if spare_seconds < builder.longest_seconds() / 2:
@@ -80,10 +86,32 @@ class Auto(SelfScoring, frozen=True):
         return builder.build(run.child("final", 1 - search_fraction)), builder.out_of_fold()
 
 
-def _within_memory(candidates: Iterable[BlendCandidate], run: Run) -> Iterator[BlendCandidate]:
-    """Skip, with a warning, the candidates that cannot train out-of-core when the table has outgrown memory."""
+def _race(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, run: Run) -> None:
+    """Train a large table's candidates one at a time, and spend more only on the kinds that earn weight."""
+
+    def add(candidate: BlendCandidate) -> None:
+        if not run.is_past_deadline and (usable := list(_usable([candidate], dataset, run))):
+            builder.add_candidates(usable, run.child(candidate.title, 0.2))
+
+    boosting = BlendCandidate("default settings", portfolio.default_boosting())
+    builder.add_candidates([boosting], run.child(boosting.title, 0.4))
+    if getattr(builder.first_model(), "rounds", 0) < FEW_TREES:
+        return
+    pilot = portfolio.smooth_pilot()
+    add(pilot)
+    if builder.weight_of(pilot) >= PROMISING_WEIGHT and (longer := portfolio.after_pilot()):
+        add(longer)
+    if builder.weight_of(boosting) >= 0.5:
+        add(portfolio.large_random_trees())
+
+
+def _usable(candidates: Iterable[BlendCandidate], dataset: Dataset, run: Run) -> Iterator[BlendCandidate]:
+    """Skip the candidates that cannot keep a constraint or fit a rate and, with a warning, those that lack memory."""
     for candidate in candidates:
-        if (name := name_of(candidate.learner)) in OUT_OF_CORE or not spill.is_open():
+        learner = candidate.learner
+        if (dataset.monotone and not learner.keeps_monotone) or (dataset.is_rate and not learner.takes_exposure):
+            continue
+        if (name := name_of(learner)) in OUT_OF_CORE or not spill.is_open():
             yield candidate
         else:
             budget = f"{option('memory')} {format_size(run.memory)}"

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from mltool.algorithms.early_stopping import EarlyStopping
-from mltool.algorithms.fitting import Fitted, encode_for_fit, fit
+from mltool.algorithms.fitting import Fitted, WarmStarting, encode_for_fit, fit, fit_once, is_fitted_once
 from mltool.core.arrays import Floats, Ints
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Learner, Stage
@@ -84,6 +84,11 @@ class CandidateTrainer:
 
         The stages' models are `Fitted`. A learner with no stages of its own has just one.
         """
+        if isinstance(learner, WarmStarting) and is_fitted_once(self.dataset):
+            fitted = fit_once(learner, self.dataset, self.folds[0], run)
+            assert fitted.out_of_fold
+            yield [Stage(fitted.out_of_fold.predictions, lambda: fitted, {})]
+            return
         if type(learner).stages is Learner.stages:
             yield run.each(lambda fold, fold_run: self._only_stage(learner, fold, fold_run), self.folds)
             return

@@ -12,10 +12,11 @@ from msgspec.structs import astuple, replace
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer, TrainedCandidate
 from mltool.algorithms.ensembles.portfolio import BlendCandidate
-from mltool.algorithms.fitting import Fitted, OutOfFold, fit
+from mltool.algorithms.fitting import Fitted, OutOfFold, fit, is_fitted_once
 from mltool.core.arrays import Floats
 from mltool.core.errors import MltoolError
 from mltool.core.option_names import option
+from mltool.interfaces.learner import FittedModel
 from mltool.runtime.run import Goal, Run
 from mltool.validation.ensemble_selection import baseline_of, blend_predictions, blend_weights
 
@@ -27,7 +28,7 @@ REFIT_COST = 1.5  # Of the time that one fold took.
 class _SizedCandidate(NamedTuple):
     """A trained candidate that may join the blend."""
 
-    title: str
+    candidate: BlendCandidate
     trained: TrainedCandidate
     size: int  # The bytes that it would take in the model.
 
@@ -51,7 +52,7 @@ class EnsembleBuilder:
         self._baselines = np.repeat(fold_baselines, [len(fold.held_out) for fold in trainer.folds], axis=0)
         self._candidates: list[_SizedCandidate] = []
         # Where every row is held out once, the fits on folds have seen them all, and do better together than a refit.
-        self.keeps_fold_fits = len(trainer.rows) == len(trainer.dataset)
+        self.keeps_fold_fits = len(trainer.rows) == len(trainer.dataset) or is_fitted_once(trainer.dataset)
 
     def add_candidates(self, candidates: Sequence[BlendCandidate], run: Run) -> None:
         """Train these candidates. One that fails is left out, unless there would then be none at all."""
@@ -64,7 +65,7 @@ class EnsembleBuilder:
             except MltoolError as failure:  # It diverged, or refused the table.
                 return failure
             stored_fits = trained.fits if self.keeps_fold_fits else trained.fits[:1]
-            return _SizedCandidate(candidate.title, trained, size=_array_bytes(stored_fits))
+            return _SizedCandidate(candidate, trained, size=_array_bytes(stored_fits))
 
         results = run.each(train, candidates)
         for result in results:
@@ -73,6 +74,15 @@ class EnsembleBuilder:
         if not self._candidates:
             failures = (result for result in results if isinstance(result, MltoolError))
             raise next(failures, MltoolError("no model could be fitted"))
+
+    def weight_of(self, candidate: BlendCandidate) -> float:
+        """Return a candidate's fraction of the blend's weight, as things stand."""
+        members, weights = self._select(slice(None), Goal())
+        return float(weights @ [member.candidate is candidate for member in members] / (weights.sum() or 1))
+
+    def first_model(self) -> FittedModel:
+        """Return a model of the first candidate that was trained."""
+        return self._candidates[0].trained.fits[0].model
 
     def longest_seconds(self) -> float:
         """Return how long the slowest candidate took."""
@@ -133,7 +143,7 @@ class EnsembleBuilder:
             run.listener.caution(f"{option('time_limit')} left no time to learn from the held-out rows too")
             fits = [member.trained.fits[-1:] for member in members]
         counts = [len(member_fits) for member_fits in fits]
-        titles = [member.title for member, count in zip(members, counts, strict=True) for _ in range(count)]
+        titles = [member.candidate.title for member, count in zip(members, counts, strict=True) for _ in range(count)]
         return Blend(
             members=list(itertools.chain(*fits)),
             weights=np.repeat(weights / counts, counts),

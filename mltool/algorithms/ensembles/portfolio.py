@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.algorithms.ensembles.boosting import Boosting, default_leaves
+from mltool.algorithms.ensembles.boosting import Boosting
+from mltool.algorithms.ensembles.boosting_defaults import default_leaves, defaults_for
 from mltool.algorithms.ensembles.extra_trees import ExtraTrees
 from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
@@ -25,6 +26,8 @@ FOREST_TREES = 120
 FOREST_ROWS = 60_000  # Past this, a forest small enough to store adds nothing.
 FOREST_FEATURES = 25  # Tried at a split.
 NETWORK_INPUTS = 2000  # With more, a network is slow and overfits.
+QUICK_NETWORK_INPUTS = 400
+PILOT_ROWS = 200_000  # That a network's pilot learns from, over all its epochs.
 MANY_CLASSES = 10
 SKEWED = 1.5  # The skewness of a target above which a log link is tried.
 
@@ -34,6 +37,11 @@ class BlendCandidate(NamedTuple):
 
     title: str
     learner: Learner
+
+
+def linear_learner(dataset: Dataset) -> Learner:
+    """Return the linear model for this kind of target."""
+    return Logistic() if dataset.classes else Ridge()
 
 
 class Portfolio:
@@ -47,19 +55,14 @@ class Portfolio:
         self._outputs = dataset.classes if dataset.classes > 2 else 1
 
     def default_candidates(self) -> list[BlendCandidate]:
-        """Return the candidates that are always tried, slowest first. They are diverse, which a blend gains from."""
-        metric = self._run.goal.metric
-        is_large = self._rows > 200_000
+        """Return a small table's candidates, slowest first. They are diverse, which a blend gains from."""
         exact = replace(
-            self._boosting(0.1 if is_large else 0.06, loss="absolute" if metric in ("mae", "mape") else None),
+            self._boosting(0.06, loss=self._goal_loss()),
             categories="means" if self._outputs <= MAX_ENCODED_CLASSES else "sets",
-            subsample=0.8 if self._rows < 3000 or is_large else 1.0,
+            subsample=0.8 if self._rows < 3000 else 1.0,
         )
         smooth = self._boosting(
-            0.15 if is_large else 0.1,
-            thresholds="random",
-            bins=64 if len(self._dataset.columns) < 400 else None,
-            loss=self._log_link_loss(),
+            0.1, thresholds="random", bins=64 if len(self._dataset.columns) < 400 else None, loss=self._log_link_loss()
         )
         candidates = [BlendCandidate("", self._network())] if self._input_count() <= NETWORK_INPUTS else []
         candidates.append(BlendCandidate("best thresholds", exact))
@@ -67,7 +70,41 @@ class Portfolio:
             candidates.append(BlendCandidate("random thresholds", smooth))
         if self._rows <= FOREST_ROWS:
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
-        return [*candidates, BlendCandidate("", Logistic() if self._dataset.classes else Ridge())]
+        return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
+
+    def default_boosting(self) -> Boosting:
+        """Return a large table's first candidate. Its rate is given, so that a time limit is left to the others."""
+        rate = defaults_for(self._dataset, len(self._dataset.columns)).learning_rate
+        return Boosting(learning_rate=round(rate, 3), loss=self._goal_loss())
+
+    def smooth_pilot(self) -> BlendCandidate:
+        """Return a quick fit of a smooth function to a large table, which shows whether a longer one would pay."""
+        if not self._suits_quick_network():
+            return BlendCandidate("", linear_learner(self._dataset))
+        return BlendCandidate("pilot", self._quick_network(PILOT_ROWS, members=1))
+
+    def after_pilot(self) -> BlendCandidate | None:
+        """Return the longer fit, if there is one."""
+        rows_seen = max(4 * self._rows, 4 * PILOT_ROWS)
+        return BlendCandidate("", self._quick_network(rows_seen, members=2)) if self._suits_quick_network() else None
+
+    def large_random_trees(self) -> BlendCandidate:
+        """Return the boosting whose errors differ most from the default's."""
+        leaves = 2 * defaults_for(self._dataset, len(self._dataset.columns)).leaves
+        learner = replace(self.default_boosting(), leaves=leaves, thresholds="random", loss=self._log_link_loss())
+        return BlendCandidate("random thresholds", learner)
+
+    def _suits_quick_network(self) -> bool:
+        return self._input_count() <= QUICK_NETWORK_INPUTS and not (self._dataset.monotone or self._dataset.is_rate)
+
+    def _quick_network(self, rows_seen: int, members: int) -> MultilayerPerceptron:
+        epochs = max(1, round(rows_seen / self._rows))
+        return MultilayerPerceptron(
+            members=members, early_stopping=False, units=64, epochs=epochs, batch_size=512, dropout=0
+        )
+
+    def _goal_loss(self) -> Literal["absolute"] | None:
+        return "absolute" if self._run.goal.metric in ("mae", "mape") else None
 
     def extra_candidates(self) -> Iterator[BlendCandidate]:
         """Yield candidates without end: slower versions of the default ones, and then random variations."""
@@ -135,7 +172,7 @@ class Portfolio:
             **settings,
         )
 
-    def _log_link_loss(self) -> str | None:
+    def _log_link_loss(self) -> Literal["poisson"] | None:
         """Return the Poisson loss for a skewed target that is never negative, and otherwise None.
 
         Prices and counts tend to be products of their causes, which a log link turns into sums.

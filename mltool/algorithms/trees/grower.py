@@ -11,43 +11,57 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mltool.algorithms.losses import Loss, QuantileLoss, weighted_quantile
 from mltool.algorithms.trees.shard import BoostingShard, FixedPointUnits, LeafSplits, RowSampling
 from mltool.algorithms.trees.trees import Trees, join_nodes
-from mltool.core.arrays import Bytes, Floats, Ints, starts_of
+from mltool.core.arrays import Bytes, Floats, Ints
 from mltool.encoders.binning import Binning
-from mltool.kernels import growing
-from mltool.kernels.nodes import BIN, FEATURE, GRADIENT, HESSIAN_AND_COUNT, LEFT, MISSING_BOTH, NODE_FIELDS
+from mltool.kernels import growing, monotone
+from mltool.kernels.nodes import BIN, FEATURE, GRADIENT, HESSIAN_AND_COUNT, LEFT, NODE_FIELDS
 from mltool.runtime.shard_workers import ShardWorkers, SingleWorker
 
 MAX_SPLITS_PER_STEP = 16  # Leaves that are split together, in one round trip to the shards.
+UNIFORM_SHARE = 0.25  # Of a sample by gradient, so that no row's weight is very large.
 
 # As the kernels take them: `min_leaf`, `penalty`, `feature_fraction`, a seed, and `random_thresholds`.
 SplitRules: TypeAlias = tuple[int, float, float, int, bool]
 
 
 class TreeHyperparameters(NamedTuple):
-    """The hyperparameters of one boosted tree."""
+    """The hyperparameters of boosted trees."""
 
     leaves: int
     min_leaf: int
     penalty: float
     subsample: float
     feature_fraction: float
-    random_thresholds: bool = False
+    samples_by_gradient: bool
+    random_thresholds: tuple[bool, ...]  # For each tree that a round adds to an output.
 
 
 class GrownTree(NamedTuple):
     """One tree, still in terms of bins. Each array has a row for each node."""
 
     nodes: Ints  # As kernels/nodes.py lays them out.
-    goes_left: Bytes  # For each bin of the split's feature. Bin 0 holds the missing values.
+    goes_left: Bytes  # A bit for each bin of the split's feature. Bin 0 holds the missing values.
     values: Floats
     gains: Floats
-    output: int  # Which raw score it adds to.
+    row_counts: Ints
+    output: int  # Its place in the round, which says which raw score it adds to.
 
-    def packed(self) -> "GrownTree":
-        """The tree with `goes_left` as bits, for keeping until `unbinned`, since its bytes are most of a tree."""
-        return self._replace(goes_left=np.packbits(self.goes_left, axis=1, bitorder="little"))
+
+def _row_probabilities(hyperparameters: TreeHyperparameters, mean_gradient: float) -> tuple[float, float]:
+    """The least probability that a row is sampled, and how much each unit of absolute gradient adds to it.
+
+    Badly fitted rows say most about the next tree, as in minimal variance sampling (Ibragimov and Gusev, 2019).
+    """
+    subsample = hyperparameters.subsample
+    if not hyperparameters.samples_by_gradient or subsample == 1 or mean_gradient < 1e-30:
+        return subsample, 0.0
+    rounded_mean = 2 ** (
+        round(8 * math.log2(mean_gradient)) / 8
+    )  # So that sharding, which changes a sum, does not show.
+    return UNIFORM_SHARE * subsample, (1 - UNIFORM_SHARE) * subsample / rounded_mean
 
 
 def _fixed_point_unit(total: float, bits: int) -> float:
@@ -68,17 +82,20 @@ class HistogramTreeGrower:
         shards: ShardWorkers[BoostingShard],
         hyperparameters: TreeHyperparameters,
         gradient_scale: float,
+        directions: Ints,
     ):
+        """`directions` has each feature's monotone constraint: 1, -1, or 0 for none."""
         self.binning = binning
         self.shards = shards
         self.hyperparameters = hyperparameters
         self.gradient_scale = gradient_scale
+        self.directions = directions
         rows, missing = zip(*shards.each(lambda shard: (len(shard.y), shard.has_missing)), strict=True)
         self.count_bits = sum(rows).bit_length()
-        self.has_missing = np.any(missing, axis=0)
+        # The bin whose side a missing value takes: its own, unless no row has one.
+        self.missing_bins = np.where(np.any(missing, axis=0), 0, binning.typical_bins)
         self._only_shard = shards.state if isinstance(shards, SingleWorker) else None
-        bin_counts = [len(edges) + 2 for edges in binning.edges]  # With one past the last edge, and one for missing.
-        self.offsets = starts_of(np.array(bin_counts))
+        self.offsets = binning.offsets()
         self.is_category = np.array(binning.is_category)
         max_nodes = 2 * hyperparameters.leaves - 1
         cells = 2 * self.offsets[-1]
@@ -86,33 +103,50 @@ class HistogramTreeGrower:
         self.gains = np.zeros(max_nodes)
         self.goes_left = np.zeros((max_nodes, 256), np.uint8)
         # The tuples that kernels/growing.py describes. The arrays are used again for every tree.
-        self.layout = (self.offsets, self.is_category)
+        self.layout = (self.offsets, self.is_category, directions)
         self.tree = (self.nodes, self.gains, self.goes_left, np.empty((hyperparameters.leaves, cells), np.int64))
         self.parents = np.zeros(MAX_SPLITS_PER_STEP, np.int64)
 
     def twins(self, count: int) -> list["HistogramTreeGrower"]:
-        """Growers with which other threads grow other outputs' trees. There are none unless the table is one shard."""
+        """Growers with which other threads grow a round's other trees. There are none unless the table is one shard."""
         shards = [self._only_shard.twin() for _ in range(count) if self._only_shard]
         return [
-            HistogramTreeGrower(self.binning, SingleWorker(shard), self.hyperparameters, self.gradient_scale)
+            HistogramTreeGrower(
+                self.binning, SingleWorker(shard), self.hyperparameters, self.gradient_scale, self.directions
+            )
             for shard in shards
         ]
 
-    def grow(self, output: int, absolute_sums: Floats, seed: int) -> GrownTree:
-        """Grow one tree whose values are Newton steps. `absolute_sums` are of all gradients, and of all hessians."""
-        gradient_unit = _fixed_point_unit(absolute_sums[0], 62)
-        hessian_unit = _fixed_point_unit(absolute_sums[1], 62 - self.count_bits)
-        units = (gradient_unit, hessian_unit, self.count_bits)
+    def add_tree(
+        self,
+        output: int,
+        absolute_sums: Floats,
+        *,
+        loss: Loss,
+        learning_rate: float,
+        random_thresholds: bool,
+        training_rows: int,
+        seed: int,
+    ) -> GrownTree:
+        """Grow a tree on the table's first `training_rows`, and add it to every row's score. Return the tree.
+
+        `absolute_sums` are of those rows' gradients, and of their hessians.
+        """
         hyperparameters = self.hyperparameters
+        least_probability, slope = _row_probabilities(hyperparameters, absolute_sums[0] / training_rows)
+        most_weight = 1 / least_probability if slope else 1
+        gradient_unit = _fixed_point_unit(absolute_sums[0] * most_weight, 62)
+        hessian_unit = _fixed_point_unit(absolute_sums[1] * most_weight, 62 - self.count_bits)
+        units = (gradient_unit, hessian_unit, self.count_bits)
         # Each tree has four seeds of its own. The first three draw its features, its rows and its random thresholds.
         rules = (
             hyperparameters.min_leaf,
             hyperparameters.penalty,
             hyperparameters.feature_fraction,
             4 * seed,
-            hyperparameters.random_thresholds,
+            random_thresholds,
         )
-        sampling = (4 * seed + 1, hyperparameters.subsample)
+        sampling = (4 * seed + 1, training_rows, least_probability, slope)
         if shard := self._only_shard:  # With no sums to gather, one kernel call grows the whole tree.
             root = shard.histograms(1, self.offsets)
             node_count = growing.grow_alone(
@@ -123,10 +157,32 @@ class HistogramTreeGrower:
         nodes = self.nodes[:node_count].copy()
         hessians = ((nodes[:, HESSIAN_AND_COUNT] >> self.count_bits) + 1) * hessian_unit + hyperparameters.penalty
         values = nodes[:, GRADIENT] * (-gradient_unit * self.gradient_scale) / hessians
-        gains = self.gains[:node_count] * (gradient_unit / hessian_unit * gradient_unit)
+        if isinstance(loss, QuantileLoss):
+            self._set_leaves_to_quantiles(nodes, values, loss.level)
+        goes_left = self.goes_left[:node_count]
+        splits = np.flatnonzero(nodes[:, LEFT])
+        goes_left[splits, 0] = goes_left[splits, self.missing_bins[nodes[splits, FEATURE]]]
+        packed = np.packbits(goes_left, axis=1, bitorder="little")
+        if self.directions.any():
+            monotone.order_leaves(nodes, packed.view(np.int64), self.directions, hessians, values)
+        values = values.clip(-loss.max_step, loss.max_step) * learning_rate
         return GrownTree(
-            nodes=nodes, goes_left=self.goes_left[:node_count].copy(), values=values, gains=gains, output=output
+            nodes=nodes,
+            goes_left=packed,
+            values=values,
+            gains=self.gains[:node_count] * (gradient_unit / hessian_unit * gradient_unit),
+            row_counts=self.shards.total(
+                lambda shard: shard.add_tree(nodes, goes_left, values, output, grew_here=True)
+            ),
+            output=output,
         )
+
+    def _set_leaves_to_quantiles(self, nodes: Ints, values: Floats, level: float) -> None:
+        """Set each leaf to a quantile of its rows' residuals, since the pinball loss has no Newton step."""
+        leaves = np.flatnonzero(nodes[:, LEFT] == 0).tolist()
+        for leaf, *parts in zip(leaves, *self.shards.each(lambda shard: shard.residuals(leaves)), strict=True):
+            residuals, weights = np.hstack(parts)
+            values[leaf] = weighted_quantile(residuals, weights, level) if weights.any() else 0
 
     def _grow_sharded(self, output: int, rules: SplitRules, units: FixedPointUnits, sampling: RowSampling) -> int:
         """Grow the tree in steps, between which the shards' histograms are summed. Return its number of nodes."""
@@ -147,8 +203,8 @@ class HistogramTreeGrower:
             )
         return node_count
 
-    def unbinned(self, grown: Sequence[GrownTree]) -> Trees:
-        """Join packed trees into `Trees`, with thresholds in original units."""
+    def unbinned(self, grown: Sequence[GrownTree], outputs: int) -> Trees:
+        """Join grown trees into `Trees`, with thresholds in original units."""
         nodes = np.concatenate([tree.nodes for tree in grown])
         goes_left = np.concatenate([tree.goes_left for tree in grown])
         roots, lefts = join_nodes([tree.nodes[:, LEFT] for tree in grown])
@@ -157,18 +213,17 @@ class HistogramTreeGrower:
         by_category = splits & self.is_category[features]
         sets = np.unpackbits(goes_left[by_category], axis=1, bitorder="little")
         # Each feature's cells are its missing values, a bin below each edge, and a last bin that has no upper edge.
-        upper_edges = np.concatenate([[0, *edges, np.finfo(float).max] for edges in self.binning.edges])
+        largest = np.finfo(float).max
+        upper_edges = np.concatenate([[-largest, *edges, largest] for edges in self.binning.edges])
         return Trees(
             roots=roots,
-            outputs=np.array([tree.output for tree in grown], np.int32),
+            outputs=np.array([tree.output % outputs for tree in grown], np.int32),
             features=features.astype(np.int32),
             thresholds=upper_edges[(self.offsets[features] + nodes[:, BIN]) * splits],
             lefts=lefts,
-            missing_sides=(np.where(self.has_missing[features], goes_left[:, 0] & 1, MISSING_BOTH) * splits).astype(
-                np.uint8
-            ),
+            missing_sides=((goes_left[:, 0] & 1) * splits).astype(np.uint8),
             set_indices=np.where(by_category, np.cumsum(by_category) - 1, -1).astype(np.int32),
             category_sets=np.packbits(np.roll(sets, -1, axis=1), axis=1, bitorder="little"),
             values=np.concatenate([tree.values for tree in grown])[:, None].copy(),
-            weights=np.maximum(nodes[:, HESSIAN_AND_COUNT] & ((1 << self.count_bits) - 1), 1).astype(np.float64),
+            weights=np.maximum(np.concatenate([tree.row_counts for tree in grown]), 1).astype(np.float64),
         )

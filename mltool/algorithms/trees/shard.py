@@ -16,7 +16,7 @@ BLOCK_CELLS = 32_768  # Temporaries of this size stay in cache.
 
 # Kernels take plain tuples.
 FixedPointUnits: TypeAlias = tuple[float, float, int]  # The gradient's unit, the hessian's, and the bits of a count.
-RowSampling: TypeAlias = tuple[int, float]  # The seed, and the fraction of the rows.
+RowSampling: TypeAlias = tuple[int, int, float, float]  # As kernels/shard_rows.py describes it.
 
 
 def _words(rows: int, features: int) -> Hashes:
@@ -27,17 +27,20 @@ def _words(rows: int, features: int) -> Hashes:
     return memory[skipped : skipped + size].reshape(rows, -(-features // 8))
 
 
-def _layouts(pieces: Iterable[Bytes], rows: int) -> tuple[Hashes, Bytes, Mask]:
-    """The bins by row, and by feature only if they came in one piece; and which features have missing values."""
+def _layouts(pieces: Iterable[Bytes], rows: int, features: int) -> tuple[Hashes, Bytes, Mask]:
+    """The bins by row, and by feature too unless memory is short; and which features have missing values."""
+    words = _words(rows, features)
+    columns = np.empty((features, 0 if spill.is_open() else rows), np.uint8)
+    has_missing = np.zeros(features, bool)
     done = 0
-    missing = list[Mask]()
     for bins in pieces:
-        if not missing:
-            words = _words(rows, len(bins))
-        binning.interleave(bins, words[done : done + bins.shape[1]])
-        missing.append(bins.min(axis=1) == 0)
-        done += bins.shape[1]
-    return words, bins if len(missing) == 1 else np.empty((len(bins), 0), np.uint8), np.any(missing, axis=0)
+        own_rows = slice(done, done + bins.shape[1])
+        binning.interleave(bins, words[own_rows])
+        if columns.size:
+            columns[:, own_rows] = bins
+        has_missing |= bins.min(axis=1) == 0
+        done = own_rows.stop
+    return words, columns, has_missing
 
 
 class LeafSplits(NamedTuple):
@@ -49,15 +52,22 @@ class LeafSplits(NamedTuple):
 
 
 class BoostingShard:
-    """Some rows of the training table in boosting, with their bins, scores, gradients and hessians."""
+    """Some rows of a table in boosting, with their bins, scores, gradients and hessians.
+
+    Each of a round's trees has its own row of scores and of derivatives, so that threads can grow them side by side.
+    Those of one output are `outputs` apart, and its raw score is their sum.
+    """
 
     def __init__(
         self,
+        *,
         first_row: int,
         bins: Iterable[Bytes],
+        features: int,
         y: Floats,
         weights: Floats | None,
         start: Floats,
+        trees_per_round: int,
         gradient_scale: float,
         nodes: int,
     ):
@@ -66,11 +76,14 @@ class BoostingShard:
         self.y = y
         self.weights = weights
         self.gradient_scale = gradient_scale
-        words, columns, self.has_missing = _layouts(bins, len(y))
-        empty = spill.empty if len(start) > 1 else np.empty  # What every tree rewrites stays in memory if it can.
-        self.scores = empty((len(start), len(y)), np.float64)
-        self.scores[:] = start[:, None]
-        self._derivatives = empty((len(start), 2 * len(y)), np.float32)
+        words, columns, self.has_missing = _layouts(bins, len(y), features)
+        self._start = start[:, None]
+        self._outputs = len(start)
+        empty = spill.empty if trees_per_round > 1 else np.empty  # What every tree rewrites stays in memory if it can.
+        self._scores = empty((trees_per_round, len(y)), np.float64)
+        self._scores[: len(start)] = self._start
+        self._scores[len(start) :] = 0
+        self._derivatives = empty((trees_per_round, 2 * len(y)), np.float32)
         self._rows = np.empty((2, len(y)), np.uint32)
         self._spans = np.zeros((nodes, 3), np.int64)
         self.arrays = (words, columns, self._derivatives, self._rows, self._spans)
@@ -88,11 +101,30 @@ class BoostingShard:
         twin.arrays = (words, columns, derivatives, twin._rows, twin._spans)
         return twin
 
-    def differentiate(self, loss: Loss) -> Floats:
-        """Refresh the derivatives. Returns, for each output, the absolute sums of gradients and of hessians."""
-        absolute_sums = np.zeros((len(self.scores), 2))
-        for rows in blocks(len(self.y), max(1024, BLOCK_CELLS // len(self.scores))):
-            gradients, hessians = loss.derivatives(self.y[rows], self.scores[:, rows])
+    def scores(self, rows: slice) -> Floats:
+        """The raw scores of some of this shard's rows, with a row for each output. It may be a view."""
+        scores = self._scores[:, rows]
+        return scores if len(scores) == self._outputs else scores[: self._outputs] + scores[self._outputs :]
+
+    def scores_from(self, table_row: int) -> Floats:
+        """The raw scores of this shard's rows from that one of the table's on."""
+        return self.scores(slice(max(table_row - self.first_row, 0), None))
+
+    def scale_trees(self, factor: float) -> None:
+        """Multiply all that the trees have added to the scores."""
+        if factor != 1:
+            self._scores *= factor
+            self._scores[: self._outputs] += (1 - factor) * self._start
+
+    def differentiate(self, loss: Loss, training_rows: int, part: int = 0, parts: int = 1) -> Floats:
+        """Refresh the derivatives of the table's first `training_rows`, or of one part of this shard's share of them.
+
+        Returns, for each output, the absolute sums of gradients and of hessians.
+        """
+        absolute_sums = np.zeros((self._outputs, 2))
+        count = min(max(training_rows - self.first_row, 0), len(self.y))
+        for rows in blocks(count, max(1024, BLOCK_CELLS // self._outputs))[part::parts] if count else []:
+            gradients, hessians = loss.derivatives(self.y[rows], self.scores(rows))
             if self.weights is not None:
                 gradients *= self.weights[rows]
                 hessians *= self.weights[rows]
@@ -123,12 +155,12 @@ class BoostingShard:
         shard_rows.sum_children(self.arrays, *tree, output, units, offsets, self._histograms)
         return sums
 
-    def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> None:
-        """Add a finished tree's values to the scores of one output."""
-        shard_rows.add_tree(self.arrays, nodes, goes_left, values, grew_here, self.scores[output])
+    def add_tree(self, nodes: Ints, goes_left: Bytes, values: Floats, output: int, grew_here: bool) -> Ints:
+        """Add a finished tree's values to one row of scores, and return how many rows reach each node."""
+        return shard_rows.add_tree(self.arrays, nodes, goes_left, values, grew_here, self._scores[output])
 
     def residuals(self, leaves: list[int]) -> list[Floats]:
         """For each of these leaves of the tree that was just grown: its sampled rows' residuals, over their weights."""
         members = (np.sort(self._rows[side, start:stop]) for start, stop, side in self._spans[leaves])
         weights = np.broadcast_to(1.0, len(self.y)) if self.weights is None else self.weights
-        return [np.array([self.y[rows] - self.scores[0, rows], weights[rows]]) for rows in members]
+        return [np.array([self.y[rows] - self._scores[0, rows], weights[rows]]) for rows in members]
