@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from mltool.core.arrays import Ints, Mask
+from mltool.core.arrays import Ints, Mask, sorted_distinct
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime import spill
 from mltool.runtime.run import Run
@@ -29,8 +29,8 @@ class Fold(NamedTuple):
 def max_fold_count(dataset: Dataset) -> int:
     """The largest number of folds that the dataset's rows, groups or times allow."""
     if dataset.times is not None:
-        return len(np.unique(dataset.times)) - 1
-    return len(dataset) if dataset.groups is None else len(np.unique(dataset.groups))
+        return len(sorted_distinct(dataset.times)) - 1
+    return len(dataset) if dataset.groups is None else len(sorted_distinct(dataset.groups))
 
 
 def assign_parts(dataset: Dataset, proportions: list[float], run: Run) -> Ints:

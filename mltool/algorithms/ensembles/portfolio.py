@@ -41,6 +41,10 @@ class BlendCandidate(NamedTuple):
 
 def linear_learner(dataset: Dataset) -> Learner:
     """Return the linear model for this kind of target."""
+    if dataset.is_rate:
+        from mltool.algorithms.linear.glm import Glm  # Other tables need not wait for its import.
+
+        return Glm(family="poisson", penalty=10)
     return Logistic() if dataset.classes else Ridge()
 
 
