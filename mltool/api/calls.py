@@ -3,7 +3,8 @@
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
@@ -53,34 +54,42 @@ class CallResult(NamedTuple):
     rows: Any  # If the table has only some of a DataFrame's rows, their positions.
 
 
+@contextmanager
+def in_python_terms() -> Iterator[None]:
+    """An error in the block names options as Python does."""
+    try:
+        yield
+    except MltoolError as error:
+        error.args = (spelled(str(error), as_keyword),)
+        raise
+
+
 def call(job: str, keywords: Mapping[str, Any], **internal: Any) -> CallResult:
     """Run a job. `internal` sets fields of its options struct that users cannot, such as `returns_model`."""
     listener = Listener()
     try:
-        options = replace(_options(job, dict(keywords)), **internal)
-        listener.strict = hasattr(options, "running") and options.running.strict
-        html = getattr(options, "html", None)
-        check_libraries(html)
-        # BLAS on more threads would give other bits.
-        with output_transaction(), threadpool_limits(1, "blas"), running(options, listener) as run:
-            outcome = function_of(job)(options, run)
-            report = report_of(job, outcome, options)
-            write_html(html, report.draw, outcome.result, run, as_keyword)
-            table = outcome.table() if outcome.table and not outcome.failure else None
-            rows = None if table is None else _kept_rows(options, outcome, run)
-        called = CallResult(options, outcome, plain_report(report.content(), listener, as_keyword), table, rows)
-        _warn(listener.warnings)
-        if outcome.failure:
-            raise outcome.failure
-    except MltoolError as error:
-        error.args = (spelled(str(error), as_keyword),)
-        raise
+        with in_python_terms():
+            options = replace(checked_options(job, dict(keywords)), **internal)
+            listener.strict = hasattr(options, "running") and options.running.strict
+            html = getattr(options, "html", None)
+            check_libraries(html)
+            # BLAS on more threads would give other bits.
+            with output_transaction(), threadpool_limits(1, "blas"), running(options, listener) as run:
+                outcome = function_of(job)(options, run)
+                report = report_of(job, outcome, options)
+                write_html(html, report.draw, outcome.result, run, as_keyword)
+                table = outcome.table() if outcome.table and not outcome.failure else None
+                rows = None if table is None else _kept_rows(options, outcome, run)
+            called = CallResult(options, outcome, plain_report(report.content(), listener, as_keyword), table, rows)
+            warn(listener.warnings)
+            if outcome.failure:
+                raise outcome.failure
     finally:
         listener.cancelled = True  # After an interruption, this stops the worker threads.
     return called
 
 
-def _options(job: str, keywords: dict[str, Any]) -> Any:
+def checked_options(job: str, keywords: dict[str, Any]) -> Any:
     """The job's options struct, from the keywords over any config file."""
     declared = declared_options(options_of(job))
     config = {}
@@ -103,7 +112,7 @@ def _kept_rows(options: Any, outcome: JobOutcome[Any], run: Run) -> Any:
     return filtered[outcome.kept_rows]
 
 
-def _warn(messages: list[str]) -> None:
+def warn(messages: list[str]) -> None:
     """Issue each message as a warning that points at the caller's own code, outside this package."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):

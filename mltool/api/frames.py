@@ -18,6 +18,8 @@ from mltool.runtime.run import Run
 if TYPE_CHECKING:
     import pandas as pd
 
+_RECORD_DTYPES = {"float64", "int64", "int32", "bool", "object", "str", "string", "datetime64[us]", "datetime64[ns]"}
+
 
 def is_frame(data: object) -> "TypeGuard[pd.DataFrame]":
     """A caller who has a pandas DataFrame has loaded pandas. The others need not wait for it."""
@@ -30,7 +32,7 @@ def as_source(data: Any) -> Any:
         if data.columns.empty:
             raise DataError("the DataFrame has no columns")
         columns = [*data.items(), *((name, data.index.get_level_values(name)) for name in _index_columns(data))]
-        arrays = [_array(values) for _, values in columns]
+        arrays = [column_array(values) for _, values in columns]
         return MemoryTable(pa.table(arrays, [str(name) for name, _ in columns]), "the DataFrame")
     if not hasattr(data, "__arrow_c_stream__"):
         return data
@@ -47,7 +49,7 @@ def _index_columns(frame: "pd.DataFrame") -> list[Any]:
     return [name for name in names if name is not None and name not in frame.columns and names.count(name) == 1]
 
 
-def _array(values: "pd.Series | pd.Index") -> Any:
+def column_array(values: "pd.Series | pd.Index") -> Any:
     """Intervals and mixed Python objects are read as their text would be, and a period as its start."""
     import pandas as pd
 
@@ -61,6 +63,18 @@ def _array(values: "pd.Series | pd.Index") -> Any:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         return pa.array(series.astype("string"), from_pandas=True)
+
+
+def record_of(data: Any) -> dict[str, Any] | None:
+    """The row of a DataFrame that has just one, if Python's own values say all that its types do."""
+    if not is_frame(data) or len(data) != 1 or _index_columns(data):
+        return None
+    names = data.columns.tolist()
+    if not names or not all(isinstance(name, str) and name == name.strip() != "" for name in names):
+        return None
+    if not data.columns.is_unique or not all(dtype.name in _RECORD_DTYPES for dtype in set(data.dtypes)):
+        return None
+    return dict(zip(names, data.to_numpy(object)[0].tolist(), strict=True))
 
 
 def filtered_rows(source: TableSource, reading: ReadOptions, run: Run) -> Ints | None:

@@ -1,16 +1,14 @@
 """Trained models, and the jobs that apply one. Each job is both a function and a method."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
-
-from mltool.api.calls import call, takes_options
+from mltool.api.calls import call, in_python_terms, takes_options
 from mltool.api.frames import frame_of
-from mltool.core.errors import DataError, MltoolError, UsageError
-from mltool.core.option_names import as_keyword, spelled
+from mltool.api.records import predict_frame_row, predict_record
+from mltool.core.errors import DataError, UsageError
 from mltool.modelfile.stored import StoredModel
 from mltool.tables.output import Output
 
@@ -18,15 +16,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _predict(keywords: dict[str, Any]) -> "pd.DataFrame":
-    """The columns of `mltool predict`, on the index of a DataFrame that was passed.
+def _predict(keywords: dict[str, Any]) -> "pd.DataFrame | dict[str, Any]":
+    """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's values.
 
-    With `output`, the rows go to that file in bounded memory, and the DataFrame is empty.
+    A DataFrame that was passed lends its index. With `output`, the rows go to that file in bounded memory, and the
+    DataFrame is empty.
     """
-    called = call("predict", keywords)
-    frame = frame_of(called.table, called.report, like=keywords.get("data"), rows=called.rows)
-    if effects := called.outcome.result.effects:
-        frame.attrs["effects"] = asdict(effects)
+    if keywords.get("stream"):
+        raise UsageError("stream= is for the command line. Pass each record to predict() as a dictionary.")
+    if isinstance(keywords.get("data"), Mapping):
+        return predict_record(keywords)
+    if (frame := predict_frame_row(keywords)) is None:
+        called = call("predict", keywords)
+        frame = frame_of(called.table, called.report, like=keywords.get("data"), rows=called.rows)
+    if effects := frame.attrs["report"].get("effects"):
+        frame.attrs["effects"] = effects
     return frame
 
 
@@ -62,11 +66,8 @@ def _path_for(function: str, path: object) -> Iterator[str]:
     """The path as text. An error in the block names options as Python does."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"{function} takes a path, not {type(path).__name__}")
-    try:
+    with in_python_terms():
         yield os.fspath(path)
-    except MltoolError as error:
-        error.args = (spelled(str(error), as_keyword),)
-        raise
 
 
 class _Applicable:

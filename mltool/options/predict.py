@@ -38,6 +38,7 @@ class PredictOptions(Options, frozen=True, kw_only=True):
     model: ModelArgument
     data: DataArgument
     output: TableOutput = None
+    stream: Annotated[bool, Option("Answer each CSV or JSON line of standard input as it arrives.")] = False
     columns: PredictionColumns = PredictionColumns()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()

@@ -12,9 +12,10 @@ from mltool.interfaces.dataset import Column, Words
 from mltool.modelfile.profile import ColumnProfile, missing_mask
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.modelfile.trained import TrainedModel
+from mltool.runtime.listener import Listener
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.tables.batch import Batch
+from mltool.tables.batch import Batch, RowOrigin
 from mltool.tables.cells.cells import CellProblem
 from mltool.tables.table import Table
 
@@ -49,37 +50,51 @@ def read_batches(
     """
     reader = SchemaReader(model.schema, table)
     problem_counts = CellProblemCounts()
-    profiles = dict(zip(model.schema.features, model.profile, strict=True))
-    with_rare_categories = {
-        name for name, profile in profiles.items() if profile.counts is not None and profile.rare is not None
-    }
+    checks = CellChecks(model)
 
     def read(batch: Batch) -> tuple[Result, int, list[CellProblem]]:
         columns, problems = reader.read(batch)
-        explained = {problem.column for problem in problems} - with_rare_categories
-        for column in columns:
-            was_complete = not profiles[column.name].missing and not isinstance(column, Words)
-            if was_complete and column.name not in explained and len(missing := np.flatnonzero(missing_mask(column))):
-                problems.append(
-                    CellProblem(
-                        kind="missing",
-                        column=column.name,
-                        rows=len(missing),
-                        value="",
-                        place=batch.origin.place(missing[0]),
-                    )
-                )
-        return finish(batch, columns), len(batch), problems
+        return finish(batch, columns), len(batch), checks.with_missing(problems, columns, batch.origin)
 
     rows = 0
     for result, length, problems in table.map(read, run, as_floats=reader.number_columns - set(as_typed)):
         rows += length
         problem_counts.add(problems)
         yield result
-    routine = [
-        name for name, one in profiles.items() if _is_routine(one, problem_counts.unseen_rows(name), rows / model.rows)
-    ]
-    problem_counts.report(run.listener, expected=routine, with_rare=with_rare_categories)
+    checks.report(problem_counts, rows, run.listener)
+
+
+class CellChecks:
+    """Judges the cells of new rows by a model's profile of its training rows."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        self._training_rows = model.rows
+        self._profiles = dict(zip(model.schema.features, model.profile, strict=True))
+        self._with_rare_categories = {
+            name for name, profile in self._profiles.items() if profile.counts is not None and profile.rare is not None
+        }
+        self._complete = {name for name, profile in self._profiles.items() if not profile.missing}
+
+    def with_missing(self, problems: list[CellProblem], features: list[Column], origin: RowOrigin) -> list[CellProblem]:
+        """The problems of a batch, and one more for each feature that has missing values where training had none."""
+        explained = {problem.column for problem in problems} - self._with_rare_categories
+        found = list(problems)
+        for column in features:
+            if column.name in self._complete and column.name not in explained and not isinstance(column, Words):
+                is_missing = missing_mask(column)
+                if rows := int(np.count_nonzero(is_missing)):
+                    place = origin.place(int(is_missing.argmax()))
+                    found.append(CellProblem(kind="missing", column=column.name, rows=rows, value="", place=place))
+        return found
+
+    def report(self, counts: CellProblemCounts, rows: int, listener: Listener) -> None:
+        """Warn of the problems in so many rows. New categories get only a note where they are to be expected."""
+        routine = [
+            name
+            for name, profile in self._profiles.items()
+            if (unseen := counts.unseen_rows(name)) and _is_routine(profile, unseen, rows / self._training_rows)
+        ]
+        counts.report(listener, expected=routine, with_rare=self._with_rare_categories)
 
 
 def exposure_reader(model: TrainedModel, table: Table) -> Callable[[Batch], Floats] | None:

@@ -38,6 +38,11 @@ class PredictResult(Struct, frozen=True, omit_defaults=True):
 def predict(options: PredictOptions, run: Run) -> JobOutcome[PredictResult]:
     """Apply a model of any kind to new rows. They go to the output, or with none are returned as a table."""
     stored = StoredModel.read(options.model)
+    if options.stream:
+        from mltool.jobs.predict.stream import predict_stream
+
+        rows, records = predict_stream(stored, options, run)
+        return JobOutcome(PredictResult(rows=rows, columns=records.names, path="-", effects=records.shap_scale))
     output = checked_outputs(options).get("output")
     module = import_module(f"mltool.jobs.{PREDICTION_MODULES[stored.kind]}")
     prediction: Prediction = module.open_prediction(stored.model, options, run)

@@ -1,10 +1,9 @@
 """`predict` for a model with one target or none: a row out for each row in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from mltool.core.arrays import Floats
 from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.interfaces.dataset import Column
@@ -16,7 +15,7 @@ from mltool.modelfile.unsupervised import UnsupervisedModel
 from mltool.options.predict import PredictionColumns, PredictOptions
 from mltool.runtime.parallel import Result
 from mltool.runtime.run import Run
-from mltool.scoring.batches import exposure_reader, score_batches
+from mltool.scoring.batches import exposure_reader, read_batches
 from mltool.tables import arrow
 from mltool.tables.batch import Batch
 from mltool.tables.table import Table
@@ -47,6 +46,18 @@ class RowPrediction:
         self.names = require_distinct_names([*self._kept, *self._outputs.names, *self._extras, *explanation_names])
         self.shap_scale = self._explainer.meaning if self._explainer else None
 
+    def columns(self, batch: Batch, features_by_model: Sequence[list[Column]], typed: bool) -> dict[str, arrow.Values]:
+        """Predict one batch from its features, and return the output's columns."""
+        [features] = features_by_model
+        predictions = self._model.predict(features, len(batch))
+        totals = predictions * self._exposures_of(batch)[:, None] if self._exposures_of else predictions
+        columns = [*(batch.columns[name] for name in self._kept), *self._outputs.values(totals, typed)]
+        if self._extras:
+            columns += map(arrow.from_numpy, self._model.extras(features, len(batch)).values())
+        if self._explainer:
+            columns += self._explainer.columns(batch, features, predictions)
+        return dict(zip(self.names, columns, strict=True))
+
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
@@ -54,15 +65,9 @@ class RowPrediction:
         monitor = DriftMonitor(self._model)
 
         def finish_batch(
-            batch: Batch, features: list[Column], predictions: Floats
+            batch: Batch, features: list[Column]
         ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
-            totals = predictions * self._exposures_of(batch)[:, None] if self._exposures_of else predictions
-            columns = [*(batch.columns[name] for name in self._kept), *self._outputs.values(totals, typed)]
-            if self._extras:
-                columns += map(arrow.from_numpy, self._model.extras(features, len(batch)).values())
-            if self._explainer:
-                columns += self._explainer.columns(batch, features, predictions)
-            finished = finish(dict(zip(self.names, columns, strict=True)))
+            finished = finish(self.columns(batch, [features], typed))
             drift_samples = [self._guard.sample(batch, features)]
             return len(batch), drift_samples, (monitor.count(features, len(batch)), finished)
 
@@ -71,7 +76,7 @@ class RowPrediction:
         if self._explainer:  # It costs far more than reading, so the threads share each batch's rows instead.
             as_typed = [*self._kept, *self._explainer.as_typed]
             reading_run = replace(run, threads=1)
-        scored = score_batches(self._model, self._table, finish_batch, reading_run, as_typed=as_typed)
+        scored = read_batches(self._model, self._table, finish_batch, reading_run, as_typed=as_typed)
         for counts, finished in guarded([self._guard], scored):
             rows = monitor.add(counts)
             yield rows, finished

@@ -1,6 +1,6 @@
 """`predict` for a model with several targets: the usual columns for each, from one reading of the table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -51,6 +51,17 @@ class MultiTargetPrediction:
         pairs = zip(self._models, names_by_model, strict=True)
         return [f"{name}_{model.target.name}" for model, names in pairs for name in names]
 
+    def columns(self, batch: Batch, features_by_model: Sequence[list[Column]], typed: bool) -> dict[str, arrow.Values]:
+        """Predict one batch from each model's features, and return the output's columns."""
+        columns = [batch.columns[name] for name in self._kept]
+        explanations: list[arrow.Values] = []
+        for index, (model, features) in enumerate(zip(self._models, features_by_model, strict=True)):
+            predictions = model.predict(features, len(batch))
+            columns += self._outputs[index].values(predictions, typed)
+            if self._explainers:
+                explanations += self._explainers[index].columns(batch, features, predictions)
+        return dict(zip(self.names, [*columns, *explanations], strict=True))
+
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
@@ -64,17 +75,9 @@ class MultiTargetPrediction:
         def finish_batch(
             batch: Batch, first_features: list[Column]
         ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
-            columns = [batch.columns[name] for name in self._kept]
-            explanations: list[arrow.Values] = []
-            drift_samples = []
-            for index, (model, reader) in enumerate(zip(self._models, readers, strict=True)):
-                features = reader.read(batch)[0] if reader else first_features
-                predictions = model.predict(features, len(batch))
-                columns += self._outputs[index].values(predictions, typed)
-                if self._explainers:
-                    explanations += self._explainers[index].columns(batch, features, predictions)
-                drift_samples.append(self._guards[index].sample(batch, features))
-            finished = finish(dict(zip(self.names, [*columns, *explanations], strict=True)))
+            features = [reader.read(batch)[0] if reader else first_features for reader in readers]
+            finished = finish(self.columns(batch, features, typed))
+            drift_samples = [guard.sample(batch, own) for guard, own in zip(self._guards, features, strict=True)]
             return len(batch), drift_samples, (monitor.count(first_features, len(batch)), finished)
 
         # A column that is a number to the first model may be a category to another.
