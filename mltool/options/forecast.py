@@ -77,7 +77,7 @@ class ForecastOptions(Options, frozen=True, kw_only=True):
         list[str],
         _method(
             "Also write these quantiles, such as 0.5,0.95.",
-            "P",
+            "P,Q",
             has_commas=True,
             python_type="float | str | Sequence[float]",
         ),

@@ -46,12 +46,11 @@ class UnsupervisedAssessment(Struct, frozen=True):
 
 def batch_outputs(model: UnsupervisedModel, dataset: Dataset) -> BatchOutputs:
     """Apply the model to one batch."""
-    has_points = isinstance(model.fitted.encoder, PointEncoder)
     encoded = model.fitted.encoder.encode(dataset)
-    x = encoded[:] if has_points else encoded
+    x = encoded[:] if hasattr(encoded, "shape") else encoded  # A matrix may be sparse, or made on demand.
     outputs = model.structure.predict(x)
     terms = model.structure.row_metrics(x, outputs)
-    if not has_points:
+    if not isinstance(model.fitted.encoder, PointEncoder):
         return BatchOutputs(outputs, terms, None)
     return BatchOutputs(outputs, terms | {"spread": squared_lengths(x)}, x)
 

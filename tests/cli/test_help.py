@@ -88,7 +88,7 @@ def test_an_option_is_spelled_alike_in_every_command():
         ("ev", ["evaluate", "evolve"]),
         ("train --thr", ["--threshold", "--threads"]),
         ("train data.csv -a lin", ["linear", "linear-svm"]),
-        ("train -a auto", ["auto", "autoencoder"]),
+        ("train -a auto", ["auto", "autoencoder", "auto-anomaly"]),
         ("forecast -a a", ["auto-forecast", "arima"]),
         ("rules -a ", ["eclat", "apriori", "fp-growth"]),
         ("algorithms sa", ["sarsa", "sammon"]),

@@ -64,7 +64,7 @@ def test_a_backtest_is_the_forecast_that_would_have_been_made(mltool):
     options = ["-a", "lagged", "--totals", "--quantiles", "0.95,.5"]
     mltool(*SALES, *options, "--backtest", 2, "--backtest-output", "rows.csv")
     rows = pd.read_csv("rows.csv")
-    assert " ".join(rows) == "store day cutoff horizon actual forecast lower upper q0.5 q0.95 baseline"
+    assert " ".join(rows) == "store day cutoff horizon actual forecast lower upper quantile_0.5 quantile_0.95 baseline"
     cutoff = rows.cutoff.min()
     mltool(*SALES, *options, "--where", f"day <= '{cutoff}'", "-o", "then.csv")
     then = pd.read_csv("then.csv")
@@ -92,8 +92,12 @@ def test_the_report_agrees_with_the_rows(mltool):
 def test_quantiles_are_in_order_and_meet_the_interval():
     table = pd.read_csv(SAMPLES / "sales.csv")
     found = api.forecast(table, "units", "theta", time="day", series="store", horizon=7, quantiles=[0.05, 0.5, 0.99])
-    np.testing.assert_allclose(found["q0.05"], found.lower)
-    assert ((found.lower < found["q0.5"]) & (found["q0.5"] < found.upper) & (found.upper < found["q0.99"])).all()
+    np.testing.assert_allclose(found["quantile_0.05"], found.lower)
+    assert (
+        (found.lower < found["quantile_0.5"])
+        & (found["quantile_0.5"] < found.upper)
+        & (found.upper < found["quantile_0.99"])
+    ).all()
 
 
 @pytest.mark.parametrize("times", [DAYS[:30], range(30)])

@@ -27,6 +27,8 @@ ROWS = 400
 OPTIONS = {
     "boosting": ["-t", "kind", "-s", "trees=4", "--weight", "weight", "--class-weight", "balanced"],
     "linear": ["-t", "price", "--derive", "ratio=size/weight", "--group", "shop"],
+    "glm": ["-t", "price"],
+    "quantile-boosting": ["-t", "price", "-s", "trees=4"],
     "ridge": ["-t", "price", "--time", "day"],
     "sgd": ["-t", "price", "-s", "epochs=3"],
     "mlp": ["-t", "kind", "-s", "epochs=2", "-s", "members=1"],

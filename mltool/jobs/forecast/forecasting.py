@@ -15,6 +15,7 @@ from mltool.jobs.forecast.series import SeriesSet
 from mltool.jobs.forecast.totals import Hierarchy
 from mltool.runtime.run import Run
 from mltool.tables.times.timeline import Timeline
+from mltool.validation.quantile_metrics import quantile_name
 
 # The name of each output column, with a row for each series and a column for each step.
 Predictions = dict[str, Floats]
@@ -22,7 +23,7 @@ Predictions = dict[str, Floats]
 
 def prediction_names(quantiles: Sequence[float]) -> list[str]:
     """Return the names of the output's own columns."""
-    return ["forecast", "lower", "upper", *(f"q{level}" for level in quantiles)]
+    return ["forecast", "lower", "upper", *(quantile_name("quantile", level) for level in quantiles)]
 
 
 class Origin(NamedTuple):
