@@ -91,7 +91,7 @@ def frame_of(table: Any, report: dict[str, Any], like: object = None, rows: Ints
 
     If it has a row for each of a DataFrame's, or for each of those at the positions `rows`, it gets their index.
     """
-    frame = table.to_pandas()
+    frame = table.to_pandas(use_threads=len(table) > 1)  # For one row, waking them is most of the time.
     if is_frame(like):
         index = like.index if rows is None else like.index[rows]
         if len(index) == len(frame):
