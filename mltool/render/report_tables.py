@@ -5,6 +5,7 @@ import numpy as np
 from mltool.interfaces.learner import ReportTable
 from mltool.render.charts import Axis, Series, draw_chart
 from mltool.render.page import Page
+from mltool.render.shapes import draw_shapes
 
 
 def _draw_losses(page: Page, report_table: ReportTable) -> None:
@@ -15,8 +16,11 @@ def _draw_losses(page: Page, report_table: ReportTable) -> None:
 
 
 def draw_report_tables(page: Page, report_tables: list[ReportTable]) -> None:
-    """Draw each table that has rows to show. A network's losses by epoch become a chart."""
+    """Draw each table that has rows to show. A network's losses by epoch become a chart, and shapes are drawn too."""
     for report_table in (report_table for report_table in report_tables if report_table.rows and report_table.shown):
+        if report_table.key == "shapes":
+            draw_shapes(page, report_table)
+            continue
         page.heading(report_table.title)
         if report_table.key == "losses":
             _draw_losses(page, report_table)
