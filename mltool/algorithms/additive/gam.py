@@ -9,7 +9,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from mltool.algorithms import losses
-from mltool.algorithms.additive.bags import BaggedBooster, TreeRules
+from mltool.algorithms.additive.bags import TreeRules
+from mltool.algorithms.additive.booster import BaggedBooster
 from mltool.algorithms.additive.model import AdditiveModel
 from mltool.algorithms.additive.pairs import best_pairs
 from mltool.algorithms.additive.terms import Grid
@@ -96,11 +97,8 @@ class Gam(Learner, frozen=True):
         share = 0.5 if self.pairs else 1
         model, rounds = self._boosted(model, shapes, self.rounds, data, loss, run.child("shapes", share).within(share))
         pair_rounds = 0
-        if (
-            self.pairs
-            and self.pair_rounds != 0
-            and (pairs := best_pairs(model, data, self.pairs, loss=loss, rules=self._rules, run=run))
-        ):
+        wants_pairs = self.pairs > 0 and self.pair_rounds != 0
+        if wants_pairs and (pairs := best_pairs(model, data, self.pairs, loss=loss, rules=self._rules, run=run)):
             model, pair_rounds = self._boosted(model, pairs, self.pair_rounds, data, loss, run.child("pairs", share))
         model = replace(model, rounds=rounds, pair_rounds=pair_rounds)
         return self._balanced(model, data, loss) if loss.link == "log" else model

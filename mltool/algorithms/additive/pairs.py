@@ -63,5 +63,5 @@ def _gains(bag: Bag, grids: list[Grid], loss: Loss, rules: TreeRules) -> Floats:
         sums, limits, _, value_unit = bag.histogram(output, absolute_sums, offsets, rules)
         for index, grid in enumerate(grids):
             gain = find_quadrants(sums, (starts[index], starts[index + 1]), grid.shape[1], limits, -1.0, leaves)
-            gains[index] += gain * value_unit * absolute_sums[0]
+            gains[index] += gain * value_unit * absolute_sums[0]  # In one unit for all the outputs.
     return gains

@@ -18,10 +18,9 @@ GREY = "#9aa5b1"
 
 def shape_plots(result: object) -> Iterator[Plot]:
     """Yield the plots of any shapes and pairs among a result's report tables."""
-    for of_target in getattr(result, "targets", [result]):
-        for report_table in getattr(of_target, "report_tables", []):
-            if report_table.key in ("shapes", "pairs"):
-                yield from _plots(report_table)
+    for report_table in getattr(result, "report_tables", []):
+        if report_table.key in ("shapes", "pairs"):
+            yield from _plots(report_table)
 
 
 def _plots(report_table: ReportTable) -> Iterator[Plot]:
