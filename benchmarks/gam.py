@@ -5,12 +5,23 @@ import resource
 import statistics
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
+import mltool as library
 from benchmarks.harness import Bench, mltool, print_header, print_row, ratio_cell, script
 from benchmarks.tables import Split, splits_of
 
 TABLES = ["german.csv", "Telco-Customer-Churn.csv", "adult.data", "bank-additional-full.csv"]
 SMALL_TABLE_SPLITS = 3
 PAIRS = 10
+COVERAGE_TABLES = 10
+SHAPES = {
+    "line": lambda x: x / 2,
+    "wave": lambda x: 0.7 * np.sin(2 * x),
+    "step": lambda x: 0.6 * (x > 0.5),
+    "flat": lambda x: 0 * x,
+}
 OURS = {
     "gam": ["-a", "gam"],
     f"gam, {PAIRS} pairs": ["-a", "gam", "-s", f"pairs={PAIRS}"],
@@ -35,13 +46,40 @@ class Outcome(NamedTuple):
 
 
 def run(bench: Bench) -> None:
+    """`--only bands` leaves out the public tables."""
+    if bench.wants("bands"):
+        print_header(["coverage of the 95% bands", *SHAPES, "mean"])
+        for task, rows in [("regression", 1000), ("classification", 1000), ("classification", 10_000)]:
+            shares = np.mean([_coverage(task, rows, seed) for seed in range(COVERAGE_TABLES)], axis=0)
+            print_row([f"{task}, {rows:,} rows", *(f"{share:.0%}" for share in [*shares, shares.mean()])])
+        print()
+    if bench.data and (tables := _tables(bench)):
+        _compare(bench, tables)
+
+
+def _coverage(task: str, rows: int, seed: int) -> list[float]:
+    """For each shape of a generated table, the share of the rows at which the band holds the truth."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({name: random.uniform(-2, 2, rows) for name in SHAPES})
+    truth = pd.DataFrame({name: shape(table[name]) for name, shape in SHAPES.items()})
+    truth -= truth.mean()
+    score = truth.sum(axis=1)
+    y = score + random.normal(size=rows) if task == "regression" else score + random.logistic(size=rows) > 1
+    shapes = pd.DataFrame(library.train(table.assign(y=y), "y", "gam", threads=1).report["shapes"])
+    shares = []
+    for name in SHAPES:
+        bins = shapes[shapes.term == name]
+        own = bins.iloc[np.searchsorted(bins.up_to.iloc[:-1], table[name])]
+        shares.append(truth[name].between(own.low.to_numpy(), own.high.to_numpy()).mean())
+    return shares
+
+
+def _compare(bench: Bench, tables: list[list[Split]]) -> None:
     """Each cell is the test log loss, and seconds. EBM's are kept in the work folder between runs."""
-    if not bench.data:
-        return
     names = [*OURS, *EBMS]
     print_header(["table", *names])
     rows = []
-    for splits in _tables(bench):
+    for splits in tables:
         outcomes = {name: [_outcome(bench, split, name) for split in splits] for name in names}
         rows.append(
             {name: Outcome(*map(statistics.mean, zip(*found, strict=True))) for name, found in outcomes.items()}
