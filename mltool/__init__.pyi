@@ -753,6 +753,7 @@ def train(
     independent_rows: bool = False,
     allow_leak: Names | None = None,
     output: Path | None = None,
+    html: Path | None = None,
     quantiles: float | str | Sequence[float] | None = None,
     threshold: float | str | None = None,
     cost: Mapping[str, float] | None = None,

@@ -41,6 +41,8 @@ REGISTRY = {
     "c50": Entry("trees", "trees.c50:C50"),
     "chaid": Entry("trees", "trees.chaid:Chaid"),
     "conditional-tree": Entry("trees", "trees.conditional:ConditionalTree"),
+    # Additive
+    "gam": Entry("additive", "additive.gam:Gam"),
     # Linear
     "linear": Entry("linear", "linear.least_squares:LeastSquares"),
     "polynomial": Entry("linear", "linear.polynomial:Polynomial"),

@@ -16,7 +16,9 @@ DataArgument = Annotated[TableSource, Data, Option(DATA_HELP, "DATA", is_positio
 ModelArgument = Annotated[Any, ModelSource, Option("A model file.", "MODEL", is_positional=True)]
 TableOutput = Annotated[str | None, OutputPath, Option(TABLE_OUTPUT_HELP, "FILE", short="o", shell_default="-")]
 Html = Annotated[
-    str | None, OutputPath, Option("Also write the report, with plots, as one self-contained page.", "FILE")
+    str | None,
+    OutputPath,
+    Option("Also write the report, with plots, as one self-contained page.", "FILE", shapes_model=False),
 ]
 Keep = Annotated[
     list[str] | None,

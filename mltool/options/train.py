@@ -16,7 +16,7 @@ from mltool.options.learning import (
     validation_option,
 )
 from mltool.options.reading import ReadOptions
-from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, RunOptions
+from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, Html, RunOptions
 
 MAX_QUANTILES = 99
 
@@ -28,6 +28,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     learning: LearningOptions = LearningOptions()
     algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
     output: Annotated[str | None, OutputPath, Option("Save the model here.", "FILE", short="o")] = None
+    html: Html = None
     quantiles: Annotated[
         list[str],
         target_option(

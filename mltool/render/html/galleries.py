@@ -15,6 +15,7 @@ from mltool.jobs.inspect.table import TableInspection
 from mltool.jobs.pca import PcaResult
 from mltool.render.html.forecast import forecast_plots
 from mltool.render.html.plots import COLOURS, Groups, Plot, heatmap, histogram, plot, points, ranking, series
+from mltool.render.html.shapes import shape_plots
 from mltool.render.inspect import leading_gains
 from mltool.validation.lift import Tenth
 from mltool.validation.thresholds import ThresholdCurve
@@ -34,7 +35,7 @@ _gallery.register(ForecastResult, forecast_plots)
 
 def plots_of(result: object) -> list[Plot]:
     """Return the plots for a job's result, or none if it has no plots."""
-    return list(_gallery(result))
+    return [*_gallery(result), *shape_plots(result)]
 
 
 def _sampled(x: Array, y: Array) -> tuple[Array, Array]:
