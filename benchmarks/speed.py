@@ -43,21 +43,6 @@ y = x.pop(sys.argv[2])
 x = pd.get_dummies(x, dtype=float)
 pickle.dump(LogisticRegression().fit(((x - x.mean()) / x.std()).fillna(0), y), open("peer.pickle", "wb"))
 """
-# As mltool's defaults do, it finds its number of trees by early stopping. It does not then refit on all rows.
-EARLY_STOPPED_BOOSTING = """
-import pickle, sys, pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
-x = pd.read_csv(sys.argv[1])
-y = x.pop("y")
-model = HistGradientBoostingClassifier(learning_rate=0.05, max_iter=2000, max_leaf_nodes=96, max_features=0.5)
-pickle.dump(model.fit(x, y), open("peer.pickle", "wb"))
-"""
-PICKLE_LOSS = """
-import pickle, sys, pandas as pd
-from sklearn.metrics import log_loss
-x = pd.read_csv(sys.argv[1])
-print(log_loss(x.pop("y"), pickle.load(open("peer.pickle", "rb")).predict_proba(x)))
-"""
 SPLIT = """
 import sys, pandas as pd
 from sklearn.model_selection import train_test_split
@@ -101,8 +86,6 @@ def run(bench: Bench) -> None:
         bench.compare(
             "split, 1M", mltool("split", table, "--stratify", "y"), {"scikit-learn": script(SPLIT, table)}, 10
         )
-    if bench.wants("default boosting"):
-        _default_boosting(bench)
     if losses:
         print()
         print_header(["test log loss", "mltool", "LightGBM", "XGBoost"])
@@ -124,13 +107,3 @@ def _boosting(bench: Bench, job: str, train: object, test: object) -> list[str]:
     bench.compare(job, mltool("train", train, *BOOSTING), peers, 2)
     ours = bench.report("evaluate", "model.json", test)["metrics"]["log_loss"]
     return [job, *(f"{float(loss):.4f}" for loss in (ours, *bench.output(script(PEER_LOSSES, test)).split()))]
-
-
-def _default_boosting(bench: Bench) -> None:
-    train, test = bench.synthetic(100_000), bench.synthetic(100_000, seed=1)
-    ours = mltool("train", train, "-t", "y", "-a", "boosting", "-o", "model.json")
-    bench.compare("default boosting, 100k", ours, {"scikit-learn": script(EARLY_STOPPED_BOOSTING, train)}, 2)
-    own = bench.report("evaluate", "model.json", test)["metrics"]["log_loss"]
-    print_row(
-        ["its test log loss", f"{own:.4f}", "", f"{float(bench.output(script(PICKLE_LOSS, test))):.4f}", *[""] * 3]
-    )
