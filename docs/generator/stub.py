@@ -9,7 +9,7 @@ import mltool
 OPENING = """# Written by `make references`, from the options structs.
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, overload
 
 import pandas as pd
 
@@ -51,6 +51,17 @@ def _class(name: str) -> str:
 
 
 def _function(name: str, function: object) -> str:
+    text = _definition(name, function)
+    if name != "predict":
+        return text
+    table = text.replace("pd.DataFrame | dict[str, Any]", "pd.DataFrame")
+    record = table.replace("data: Data = ...", "data: Mapping[str, Any] = ...").replace(
+        "-> pd.DataFrame", "-> dict[str, Any]"
+    )
+    return f"@overload\n{table}\n@overload\n{record}"
+
+
+def _definition(name: str, function: object) -> str:
     signature = inspect.signature(function)
     parts = []
     for one in signature.parameters.values():

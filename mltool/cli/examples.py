@@ -24,6 +24,7 @@ OF_COMMANDS = {
         "mltool predict model.json today.csv --probabilities -o scores.csv",
         "mltool predict houses.json listings.csv --interval 0.9 --explain 3",
         "zcat today.csv.gz | mltool predict model.json - | head",
+        "cat today.csv | mltool predict model.json - --stream",
     ],
     "explain": ["mltool explain model.json", "mltool explain model.json data/test.csv --features tenure,contract"],
     "compare": [

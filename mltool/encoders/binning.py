@@ -27,14 +27,13 @@ def _quantile_levels(bins: int, tails: int) -> Floats:
     return np.sort(np.concatenate([tail, body, 1 - tail]))
 
 
-def _edges_and_typical_bin(feature: TreeFeature, max_bins: int) -> tuple[Floats, int]:
+def _edges(feature: TreeFeature, max_bins: int) -> Floats:
     """Bin edges are points between neighbouring values that cut them into bins of about equal counts."""
     if feature.categories:
-        return np.arange(feature.categories - 1.0), 1  # The codes start with the commonest.
+        return np.arange(feature.categories - 1.0)
     sample = sorted_sample(feature.values, SAMPLE_ROWS)
     bins = min(max_bins, max(32, len(sample) // MIN_ROWS_PER_BIN))
-    edges = place_edges(sample, bins, _quantile_levels(bins, min(TAIL_EDGES, max_bins // 10)))
-    return edges, 1 + int(edges.searchsorted(sample[len(sample) // 2])) if len(sample) else 0
+    return place_edges(sample, bins, _quantile_levels(bins, min(TAIL_EDGES, max_bins // 10)))
 
 
 class Binning(Struct, frozen=True):
@@ -45,14 +44,12 @@ class Binning(Struct, frozen=True):
 
     edges: list[Floats]
     is_category: list[bool]
-    typical_bins: list[int]  # That of each feature's median, or of its commonest category.
 
     @classmethod
     def fit(cls, features: list[TreeFeature], run: Run, max_bins: int = MAX_BINS) -> "Binning":
         """Find edges for at most `max_bins` bins of each feature. Every category gets a bin of its own."""
-        found = run.for_cells(len(features[0].values)).map(partial(_edges_and_typical_bin, max_bins=max_bins), features)
-        edges, typical_bins = zip(*found, strict=True)
-        return cls(list(edges), [feature.categories > 0 for feature in features], list(typical_bins))
+        edges = run.for_cells(len(features[0].values)).map(partial(_edges, max_bins=max_bins), features)
+        return cls(list(edges), [feature.categories > 0 for feature in features])
 
     def offsets(self) -> Ints:
         """Return where each feature's bins start in a histogram. The first is for missing values."""

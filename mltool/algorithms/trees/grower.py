@@ -92,8 +92,7 @@ class HistogramTreeGrower:
         self.directions = directions
         rows, missing = zip(*shards.each(lambda shard: (len(shard.y), shard.has_missing)), strict=True)
         self.count_bits = sum(rows).bit_length()
-        # The bin whose side a missing value takes: its own, unless no row has one.
-        self.missing_bins = np.where(np.any(missing, axis=0), 0, binning.typical_bins)
+        self.has_missing = np.any(missing, axis=0)
         self._only_shard = shards.state if isinstance(shards, SingleWorker) else None
         self.offsets = binning.offsets()
         self.is_category = np.array(binning.is_category)
@@ -138,7 +137,7 @@ class HistogramTreeGrower:
         gradient_unit = _fixed_point_unit(absolute_sums[0] * most_weight, 62)
         hessian_unit = _fixed_point_unit(absolute_sums[1] * most_weight, 62 - self.count_bits)
         units = (gradient_unit, hessian_unit, self.count_bits)
-        # Each tree has four seeds of its own. The first three draw its features, its rows and its random thresholds.
+        # Each tree has four seeds of its own, for its features, its rows, its random thresholds and its missing sides.
         rules = (
             hyperparameters.min_leaf,
             hyperparameters.penalty,
@@ -160,8 +159,7 @@ class HistogramTreeGrower:
         if isinstance(loss, QuantileLoss):
             self._set_leaves_to_quantiles(nodes, values, loss.level)
         goes_left = self.goes_left[:node_count]
-        splits = np.flatnonzero(nodes[:, LEFT])
-        goes_left[splits, 0] = goes_left[splits, self.missing_bins[nodes[splits, FEATURE]]]
+        self._draw_missing_sides(nodes, goes_left, 4 * seed + 3)
         packed = np.packbits(goes_left, axis=1, bitorder="little")
         if self.directions.any():
             monotone.order_leaves(nodes, packed.view(np.int64), self.directions, hessians, values)
@@ -176,6 +174,14 @@ class HistogramTreeGrower:
             ),
             output=output,
         )
+
+    def _draw_missing_sides(self, nodes: Ints, goes_left: Bytes, seed: int) -> None:
+        """Send a missing value that training never met to the side of a random row, as a forest does."""
+        splits = np.flatnonzero(nodes[:, LEFT])
+        splits = splits[~self.has_missing[nodes[splits, FEATURE]]]
+        counts = nodes[:, HESSIAN_AND_COUNT] & ((1 << self.count_bits) - 1)
+        draws = np.random.default_rng(seed).random(len(splits))
+        goes_left[splits, 0] = draws * counts[splits] < counts[nodes[splits, LEFT]]
 
     def _set_leaves_to_quantiles(self, nodes: Ints, values: Floats, level: float) -> None:
         """Set each leaf to a quantile of its rows' residuals, since the pinball loss has no Newton step."""
