@@ -38,9 +38,10 @@ held = np.random.default_rng(0).random(len(y)) < 0.1
 """
 LIGHTGBM = f"""{HOLD_OUT}
 import lightgbm
-objective = dict(objective="multiclass", num_class=classes) if classes > 2 else dict(objective="binary" if classes else "l2")
+settings = dict(objective="multiclass", num_class=classes) if classes > 2 else {{}}
+settings = dict(objective="binary") if classes == 2 else settings
 training = lightgbm.Dataset(x[~held], y[~held])
-lightgbm.train(dict(objective, num_leaves=63, verbose=-1), training, 5000, [training.create_valid(x[held], y[held])],
+lightgbm.train(dict(settings, num_leaves=63, verbose=-1), training, 5000, [training.create_valid(x[held], y[held])],
                callbacks=[lightgbm.early_stopping(50, verbose=False)]).save_model("peer.txt")
 """
 XGBOOST = f"""{HOLD_OUT}
@@ -58,7 +59,8 @@ import lightgbm, xgboost
 test, y = read(sys.argv[2])
 for name in x.select_dtypes("category"):
     test[name] = test[name].cat.set_categories(x[name].cat.categories)
-for p in lightgbm.Booster(model_file="peer.txt").predict(test), xgboost.Booster(model_file="peer.ubj").inplace_predict(test):
+for p in (lightgbm.Booster(model_file="peer.txt").predict(test),
+          xgboost.Booster(model_file="peer.ubj").inplace_predict(test)):
     p = np.c_[1 - p, p] if classes == 2 else p
     print(-np.log(p[np.arange(len(y)), y]).mean() if classes else np.sqrt(np.mean((p - y) ** 2)))
 """

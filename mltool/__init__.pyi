@@ -1,7 +1,7 @@
 # Written by `make references`, from the options structs.
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, overload
 
 import pandas as pd
 
@@ -130,6 +130,7 @@ class Model:
         config: Path | None = None,
     ) -> dict[str, Any]:
         """The JSON report of `mltool explain`."""
+    @overload
     def predict(
         self,
         data: Data = ...,
@@ -141,6 +142,7 @@ class Model:
         explain: int | None = None,
         *,
         output: Path | None = None,
+        stream: bool = False,
         name: str = 'prediction',
         allow_drift: Names | None = None,
         no_header: bool = False,
@@ -167,13 +169,56 @@ class Model:
         scheduler: str | None = None,
         scratch: Path | None = None,
     ) -> pd.DataFrame:
-        """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
+    @overload
+    def predict(
+        self,
+        data: Mapping[str, Any] = ...,
+        probabilities: bool = False,
+        extras: bool = False,
+        keep: Names | None = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        explain: int | None = None,
+        *,
+        output: Path | None = None,
+        stream: bool = False,
+        name: str = 'prediction',
+        allow_drift: Names | None = None,
+        no_header: bool = False,
+        header: bool | None = None,
+        header_rows: int = 1,
+        columns: Names | None = None,
+        delimiter: str | None = None,
+        encoding: str = 'utf-8',
+        skip_rows: int = 0,
+        skip_footer: int | None = None,
+        ragged: bool = False,
+        no_quotes: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        na: Names | None = None,
+        types: Mapping[str, str] | None = None,
+        where: str | None = None,
+        relabel: Mapping[Any, Any] | None = None,
+        strict: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        memory: str | None = None,
+        config: Path | None = None,
+        scheduler: str | None = None,
+        scratch: Path | None = None,
+    ) -> dict[str, Any]:
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
 
 class Policy:
     report: dict[str, Any]
     def save(self, path: Path) -> None: ...
     @classmethod
     def load(cls, path: Path) -> Policy: ...
+    @overload
     def predict(
         self,
         data: Data = ...,
@@ -185,6 +230,7 @@ class Policy:
         explain: int | None = None,
         *,
         output: Path | None = None,
+        stream: bool = False,
         name: str = 'prediction',
         allow_drift: Names | None = None,
         no_header: bool = False,
@@ -211,7 +257,49 @@ class Policy:
         scheduler: str | None = None,
         scratch: Path | None = None,
     ) -> pd.DataFrame:
-        """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
+    @overload
+    def predict(
+        self,
+        data: Mapping[str, Any] = ...,
+        probabilities: bool = False,
+        extras: bool = False,
+        keep: Names | None = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        explain: int | None = None,
+        *,
+        output: Path | None = None,
+        stream: bool = False,
+        name: str = 'prediction',
+        allow_drift: Names | None = None,
+        no_header: bool = False,
+        header: bool | None = None,
+        header_rows: int = 1,
+        columns: Names | None = None,
+        delimiter: str | None = None,
+        encoding: str = 'utf-8',
+        skip_rows: int = 0,
+        skip_footer: int | None = None,
+        ragged: bool = False,
+        no_quotes: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        na: Names | None = None,
+        types: Mapping[str, str] | None = None,
+        where: str | None = None,
+        relabel: Mapping[Any, Any] | None = None,
+        strict: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        memory: str | None = None,
+        config: Path | None = None,
+        scheduler: str | None = None,
+        scratch: Path | None = None,
+    ) -> dict[str, Any]:
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
 
 def load(path: Path) -> Model: ...
 def clean(
@@ -610,6 +698,7 @@ def policy(
     config: Path | None = None,
 ) -> Policy:
     """Learn a policy from a log of transitions, or from the path of a maze."""
+@overload
 def predict(
     model: Model | Policy | Path = ...,
     data: Data = ...,
@@ -621,6 +710,7 @@ def predict(
     explain: int | None = None,
     *,
     output: Path | None = None,
+    stream: bool = False,
     name: str = 'prediction',
     allow_drift: Names | None = None,
     no_header: bool = False,
@@ -647,7 +737,49 @@ def predict(
     scheduler: str | None = None,
     scratch: Path | None = None,
 ) -> pd.DataFrame:
-    """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+    """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+    values."""
+@overload
+def predict(
+    model: Model | Policy | Path = ...,
+    data: Mapping[str, Any] = ...,
+    probabilities: bool = False,
+    extras: bool = False,
+    keep: Names | None = None,
+    threshold: float | None = None,
+    interval: float | None = None,
+    explain: int | None = None,
+    *,
+    output: Path | None = None,
+    stream: bool = False,
+    name: str = 'prediction',
+    allow_drift: Names | None = None,
+    no_header: bool = False,
+    header: bool | None = None,
+    header_rows: int = 1,
+    columns: Names | None = None,
+    delimiter: str | None = None,
+    encoding: str = 'utf-8',
+    skip_rows: int = 0,
+    skip_footer: int | None = None,
+    ragged: bool = False,
+    no_quotes: bool = False,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    na: Names | None = None,
+    types: Mapping[str, str] | None = None,
+    where: str | None = None,
+    relabel: Mapping[Any, Any] | None = None,
+    strict: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    memory: str | None = None,
+    config: Path | None = None,
+    scheduler: str | None = None,
+    scratch: Path | None = None,
+) -> dict[str, Any]:
+    """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+    values."""
 def rules(
     data: Data = ...,
     *,

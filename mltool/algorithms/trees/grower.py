@@ -17,6 +17,7 @@ from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Bytes, Floats, Ints
 from mltool.encoders.binning import Binning
 from mltool.kernels import growing, monotone
+from mltool.kernels.hashing import fold_in
 from mltool.kernels.nodes import BIN, FEATURE, GRADIENT, HESSIAN_AND_COUNT, LEFT, NODE_FIELDS
 from mltool.runtime.shard_workers import ShardWorkers, SingleWorker
 
@@ -180,8 +181,9 @@ class HistogramTreeGrower:
         splits = np.flatnonzero(nodes[:, LEFT])
         splits = splits[~self.has_missing[nodes[splits, FEATURE]]]
         counts = nodes[:, HESSIAN_AND_COUNT] & ((1 << self.count_bits) - 1)
-        draws = np.random.default_rng(seed).random(len(splits))
-        goes_left[splits, 0] = draws * counts[splits] < counts[nodes[splits, LEFT]]
+        hashes = np.full(len(splits), seed, np.uint64)
+        fold_in(hashes, splits.astype(np.uint64))
+        goes_left[splits, 0] = hashes / 2.0**64 * counts[splits] < counts[nodes[splits, LEFT]]
 
     def _set_leaves_to_quantiles(self, nodes: Ints, values: Floats, level: float) -> None:
         """Set each leaf to a quantile of its rows' residuals, since the pinball loss has no Newton step."""
