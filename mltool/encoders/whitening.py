@@ -13,7 +13,7 @@ from mltool.encoders.tree import TreeFeature
 MIN_CATEGORY_SHARE = 0.02  # A rarer category has no coordinate of its own.
 INDICATOR_SCALE = 0.5  # The standard deviation of an indicator that half of the rows have.
 MAX_WHITENED = 256  # More coordinates are only standardised.
-MIN_RIDGE = 0.05
+MIN_RIDGE = 0.02
 RIDGE_GROWTH = 30  # By the square of coordinates per row. Without it, new rows would lie further out than training's.
 FEW_VALUES = 30
 IMPUTATION_SWEEPS = 4
@@ -28,7 +28,7 @@ class Whitening(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     widths: Ints  # Each feature's number of coordinates.
     centres: Floats
     scales: Floats
-    matrix: Floats  # Empty if there are too many coordinates.
+    matrix: Floats  # Empty if the coordinates are only standardised.
 
     def __post_init__(self) -> None:
         width = int(self.widths.sum())
@@ -36,7 +36,7 @@ class Whitening(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         require_match(self.matrix.shape in ((width, width), (0,)), "whitening and coordinates")
 
     @classmethod
-    def fit(cls, features: list[TreeFeature]) -> Self:
+    def fit(cls, features: list[TreeFeature], *, decorrelate: bool) -> Self:
         """Fit to features whose categories are coded by falling frequency."""
         widths = np.array([_width(feature) for feature in features])
         coordinates = _coordinates(features, widths)
@@ -47,11 +47,13 @@ class Whitening(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         is_number = np.repeat([not feature.categories for feature in features], widths)
         scales = np.where(is_number, np.where(deviations > 0, deviations, 1), INDICATOR_SCALE)
         whitening = cls(widths, centres, scales, np.empty(0))
+        if not decorrelate or width > MAX_WHITENED:
+            return whitening
         ridge = MIN_RIDGE + RIDGE_GROWTH * (width / rows) ** 2
         # Imputed values vary less than known ones, and a few known ones less than later ones will.
         least_variances = np.square(deviations / scales) * (1 + FEW_VALUES * (1 / known - 1 / rows))
         # Missing values weaken the first estimate of the correlations, by which the next one imputes them.
-        for _ in range(0 if width > MAX_WHITENED else 1 if (known == rows).all() else 3):
+        for _ in range(1 if (known == rows).all() else 3):
             standardised = whitening._standardised(features)
             covariance = standardised @ standardised.T / rows
             np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), least_variances))

@@ -44,8 +44,9 @@ class AnomalyExplainer:
         return blocks(rows, max(16, BLOCK_CELLS // (width * max(min(width, MAX_CANDIDATES), MAX_USUAL_VALUES))))
 
     def reasons(self, dataset: Dataset, count: int) -> list[list[Reason]]:
-        """Up to `count` reasons for each row, the strongest first. Only that one may be a usual value."""
-        scores = self._model.fitted.predict(dataset)[:, :1]
+        """Up to `count` reasons for each row, the strongest first. Only a flagged row's first may be usual."""
+        outputs = self._model.fitted.predict(dataset)
+        scores = outputs[:, :1]
         candidates = self._candidates(dataset)
         rows = np.arange(len(dataset)).repeat(candidates.shape[1])
         occluded = self._predict_altered(dataset, rows, candidates.ravel())[:, 0].reshape(candidates.shape)
@@ -63,7 +64,8 @@ class AnomalyExplainer:
             usual = self._usual[column]
             if clears.any() and not _is_among(dataset.columns[column], row, usual[clears]):
                 usual = usual[clears]
-            if not (found[row] and _is_among(dataset.columns[column], row, usual)):
+            is_unexplained_flag = outputs[row, 1] and not found[row]
+            if is_unexplained_flag or not _is_among(dataset.columns[column], row, usual):
                 found[row].append(Reason(column, effect, self._spelled(column, tuple(usual.tolist()))))
         return found
 

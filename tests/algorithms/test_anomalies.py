@@ -74,18 +74,31 @@ def test_neighbour_distances_match_scipys_mahalanobis():
     random = np.random.default_rng(0)
     model, _, features = learn("knn-distance", random.normal(size=(300, 3)) @ random.normal(size=(3, 3)), neighbours=5)
     z = stats.zscore(matrix(features))
-    ridge = 0.05 + 30 * (3 / 300) ** 2
+    ridge = 0.02 + 30 * (3 / 300) ** 2
     precision = (1 + ridge) * np.linalg.inv(np.corrcoef(z.T) + ridge * np.eye(3))
     expected = np.sort(cdist(z, z, "mahalanobis", VI=precision))[:, 1:6].mean(axis=1)
     np.testing.assert_allclose(model.neighbours.scores(features), expected)
+
+
+def test_the_blends_euclidean_distance_matches_scipys():
+    x = np.random.default_rng(0).normal(size=(400, 3)).round(0)  # With many duplicates.
+    blend, _, features = learn("auto-anomaly", x)
+    scorer = blend.euclidean
+    distances = np.sort(cdist((matrix(features) - scorer.whitening.centres) / scorer.whitening.scales, scorer.points))
+    expected = np.where(distances[:, :1] < 1e-9, distances[:, 1:13], distances[:, :12]).mean(axis=1)
+    np.testing.assert_allclose(scorer.scores(features), expected)
 
 
 def test_the_blend_ranks_rows_by_the_smooth_maximum_of_its_parts():
     x = np.random.default_rng(0).uniform(size=(400, 3))
     blend, outputs, features = learn("auto-anomaly", x)
     forest = learn("isolation-forest", x)[1][:, 0]
-    raw = [forest, learn("ecod", x)[0].tails.scores(features), blend.neighbours.scores(features)]
-    expected = np.exp((np.column_stack(raw) - np.median(raw, axis=1)) / blend.spreads).sum(axis=1)
+    raw = [
+        forest,
+        learn("ecod", x)[0].tails.scores(features),
+        *(distance.scores(features) for distance in (blend.mahalanobis, blend.euclidean)),
+    ]
+    expected = np.exp((np.column_stack(raw) - np.median(raw, axis=1)) / blend.spreads) @ [1, 1, 2, 2]
     assert stats.spearmanr(outputs[:, 0], expected).statistic > 0.9999
 
 
@@ -125,9 +138,18 @@ def test_a_billion_is_flagged_among_thirty_rows_or_beside_other_billions(name):
 
 
 @pytest.mark.parametrize("name", ["auto-anomaly", "knn-distance"])
-@pytest.mark.parametrize("values", [{"height": 185, "weight": 55}, {"country": "fr", "currency": "yen"}])
+@pytest.mark.parametrize("values", [{"height": 182, "weight": 58}, {"country": "fr", "currency": "yen"}])
 def test_an_odd_combination_is_flagged(name, values):
     assert flags(name, orders(1000), orders(20, seed=1).assign(**values)).all()
+
+
+def test_the_gap_between_clusters_is_flagged():
+    random = np.random.default_rng(0)
+    centres = 10 * random.integers(-1, 2, (2000, 2))
+    table = pd.DataFrame(centres + random.normal(size=centres.shape)).add_prefix("x")
+    in_gap = ~centres.any(axis=1)
+    found = flags("auto-anomaly", table[~in_gap], table)
+    assert found[in_gap].mean() > 0.95 and found[~in_gap].mean() < 0.02
 
 
 def zipf(random, rows, categories):

@@ -50,6 +50,12 @@ def test_an_odd_combination_gets_the_values_that_would_fit(model):
     assert {row.reason_1, row.reason_2} == {"country=fr", "currency=yen"}
 
 
+def test_the_report_gives_no_usual_value_as_the_reason_of_an_unflagged_row(mltool):
+    pd.DataFrame(np.random.default_rng(0).integers(2, size=(300, 6))).add_prefix("x").to_csv("bits.csv", index=False)
+    rows = mltool("train", "bits.csv", "-a", "auto-anomaly", "-o", "bits.json", "--json").json["anomalies"]
+    assert len(rows) == 10 and not any(row["flagged"] or row["traits"] for row in rows)
+
+
 def test_only_flagged_rows_have_reasons(model):
     new = orders(40, seed=2)
     assert model.predict(new, explain=1).reason_1.isna().all()

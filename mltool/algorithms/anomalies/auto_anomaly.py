@@ -11,21 +11,27 @@ from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
 
 TRIMMED_SHARE = 0.05
+# The Euclidean distance is to a tenth of a small sample, a neighbourhood that no group of anomalies can fill.
+COARSE_ROWS = 128
+COARSE_NEIGHBOURS = 12
 
 
 class AutoAnomalyModel(StandardisedModel, frozen=True):
-    """A fitted blend of an isolation forest, ECOD and the distance to the nearest rows."""
+    """A fitted blend of an isolation forest, ECOD and two distances to the nearest rows."""
+
+    weights = (1 / 6, 1 / 6, 1 / 3, 1 / 3)
 
     forest: IsolationScorer
     tails: TailScorer
-    neighbours: NeighbourScorer
+    mahalanobis: NeighbourScorer  # Notices a broken correlation.
+    euclidean: NeighbourScorer  # Notices a row that lies far out along one, which the other discounts.
 
     @property
     def scorers(self) -> list[Scorer]:
-        return [self.forest, self.tails, self.neighbours]
+        return [self.forest, self.tails, self.mahalanobis, self.euclidean]
 
     def kept_rows(self) -> int:
-        return len(self.neighbours.points)
+        return len(self.mahalanobis.points)
 
 
 class AutoAnomaly(Detector, frozen=True):
@@ -33,16 +39,21 @@ class AutoAnomaly(Detector, frozen=True):
 
     trees: TreeCount = 100
     sample: SampleRows = 256
-    neighbours: Neighbours = 10
-    max_rows: MaxRows = 1024
+    neighbours: Neighbours = 4
+    max_rows: MaxRows = 384
 
     def fit(self, data: Encoded[AnomalyFeatures], run: Run) -> AutoAnomalyModel:
         forest = IsolationScorer.fit(data.x, run, trees=self.trees, sample=self.sample)
         tails = TailScorer.fit(data.x)
         ordinary = _without_oddest(data.x, [forest, tails])
-        neighbours = NeighbourScorer.fit(ordinary, run, neighbours=self.neighbours, max_rows=self.max_rows)
-        medians, spreads = score_scales([forest, tails, neighbours], data.x)
-        model = AutoAnomalyModel(forest, tails, neighbours, medians=medians, spreads=spreads)
+        mahalanobis = NeighbourScorer.fit(
+            ordinary, run, neighbours=self.neighbours, max_rows=self.max_rows, decorrelate=True
+        )
+        euclidean = NeighbourScorer.fit(
+            ordinary, run, neighbours=COARSE_NEIGHBOURS, max_rows=min(COARSE_ROWS, self.max_rows), decorrelate=False
+        )
+        medians, spreads = score_scales([forest, tails, mahalanobis, euclidean], data.x)
+        model = AutoAnomalyModel(forest, tails, mahalanobis, euclidean, medians=medians, spreads=spreads)
         return self.with_threshold(model, data.x, run)
 
 

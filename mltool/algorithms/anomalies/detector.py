@@ -64,6 +64,8 @@ class Scorer(Protocol):
 class StandardisedModel(AnomalyModel, frozen=True, kw_only=True):
     """A detector that standardises the scores of one scorer or several, and takes their smooth maximum."""
 
+    weights: ClassVar[tuple[float, ...]] = (1,)  # Of the scorers. They sum to 1.
+
     medians: Floats  # Of each scorer's training scores.
     spreads: Floats  # From the median to the ninth decile.
 
@@ -80,7 +82,7 @@ class StandardisedModel(AnomalyModel, frozen=True, kw_only=True):
         raw = np.array([scorer.scores(features) for scorer in self.scorers])
         standardised = (raw - self.medians[:, None]) / self.spreads[:, None]
         # The log-mean-exp is near the mean where the scorers agree, and near the maximum where one stands out.
-        combined = np.logaddexp.reduce(standardised) - math.log(len(raw))
+        combined = np.logaddexp.reduce(standardised + np.log(self.weights)[:, None])
         positive = np.logaddexp(combined, 0)
         return positive / (positive + FENCE)
 
