@@ -112,15 +112,20 @@ def log_choose(log_factorials: np.ndarray, total: int, chosen: int) -> float:
     return float(log_factorials[total] - log_factorials[chosen] - log_factorials[total - chosen])
 
 
-# pythran export fisher_tests(int32[:,:] order(C), int64[], float64[], float, float64[])
+# pythran export fisher_tests(int32[:,:] order(C), int64[], float64[], float64[], float64[])
 def fisher_tests(
-    counts: np.ndarray, basket_counts: np.ndarray, log_factorials: np.ndarray, test_count: float, p_values: np.ndarray
+    counts: np.ndarray,
+    basket_counts: np.ndarray,
+    log_factorials: np.ndarray,
+    corrections: np.ndarray,
+    p_values: np.ndarray,
 ) -> None:
-    """Find each rule's p-value by Fisher's one-sided exact test, with Bonferroni's correction for `test_count` tests.
+    """Find each rule's p-value by Fisher's one-sided exact test, times its correction for multiple testing.
 
     counts: (rules, 3) the support counts of the antecedent, the consequent, and both.
     basket_counts: (rules,) the number of baskets in its test.
     log_factorials: (most baskets + 1,).
+    corrections: (rules,).
     p_values: (rules,) written; at most 1.
     """
     for rule in range(len(counts)):
@@ -132,7 +137,7 @@ def fisher_tests(
         ways = log_choose(log_factorials, antecedent, both) + log_choose(
             log_factorials, baskets - antecedent, consequent - both
         )
-        term = math.exp(ways - log_choose(log_factorials, baskets, consequent) + math.log(test_count))
+        term = math.exp(ways - log_choose(log_factorials, baskets, consequent) + math.log(float(corrections[rule])))
         total = term
         while total < 1 and term > TAIL_PRECISION * total:
             term *= float((antecedent - both) * (consequent - both)) / float(

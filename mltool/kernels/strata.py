@@ -1,4 +1,4 @@
-"""Support counts of itemsets within each stratum of the baskets.
+"""Support counts of itemsets within each stratum of the baskets, and the counts that chance would give.
 
 Itemsets that share their rarest item are counted together, on bitsets over that item's baskets alone. Each stratum
 has whole words of those bitsets to itself.
@@ -94,3 +94,28 @@ def count_by_stratum(
             row_of_item[int(item_of_row[row])] = 0
         first = last
     return counts
+
+
+# pythran export chance_counts(int32[:,:] order(C), int64[:,:] order(C), int64[], float64[])
+def chance_counts(counts: np.ndarray, rules: np.ndarray, totals: np.ndarray, shorter_weights: np.ndarray) -> np.ndarray:
+    """Return (rules,): the antecedent's baskets times the consequent's rate in comparable ones, summed over strata.
+
+    counts: (itemsets, strata) from `count_by_stratum`.
+    rules: (rules, 3) the rows of `counts` for the antecedent, the consequent, and both.
+    totals: (strata,) their baskets.
+    shorter_weights: (strata,) the weight, from 0 to 1, that the stratum before has in the comparison.
+    """
+    expected = np.zeros(len(rules))
+    for rule in range(len(rules)):
+        antecedent, consequent, both = int(rules[rule, 0]), int(rules[rule, 1]), int(rules[rule, 2])
+        for stratum in range(len(totals)):
+            holders = float(counts[antecedent, stratum])
+            if holders > 0:
+                weight = float(shorter_weights[stratum])
+                baskets = holders
+                hits = float(counts[both, stratum])
+                for compared, share in ((stratum, 1 - weight), (max(stratum - 1, 0), weight)):
+                    baskets += share * float(totals[compared] - int(counts[antecedent, compared]))
+                    hits += share * float(counts[consequent, compared] - counts[both, compared])
+                expected[rule] += holders * hits / baskets
+    return expected

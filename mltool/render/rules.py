@@ -65,7 +65,7 @@ def _draw_rule_table(page: Page, result: RulesResult) -> None:
     if insignificant := result.rules - result.rules_beating_chance:
         how_many = "all" if insignificant == result.rules else f"{insignificant:,} of {result.rules:,}"
         page.line(
-            f"* No better than chance (not significant) in baskets of the same sizes, "
+            f"* Could be chance (not significant) in baskets of the same sizes, "
             f"with {result.rules_tried:,} rules tried: {how_many}."
         )
 

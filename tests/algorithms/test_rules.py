@@ -1,4 +1,6 @@
+from collections import Counter, defaultdict
 from fractions import Fraction
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -63,23 +65,29 @@ def test_item_filters(lists):
     assert set(sides(rules)) == {(left, right) for left, right in every if left & {0, 1} and 2 in right}
 
 
-def test_p_values_of_a_table_are_fishers_times_the_rules_tried():
+def corrections(rules, lengths):
+    """For each rule, the rules tried of its length, times the number of lengths."""
+    sizes = list(map(len, rules.itemsets.levels()))
+    return np.array([lengths * sizes[len(left)] * sizes[1] for left, _ in sides(rules)])
+
+
+def test_p_values_of_a_table_are_fishers_with_a_correction_for_each_length():
     random = np.random.default_rng(0)
     held = random.random((3000, 5)) < 0.15 + np.outer(random.random(3000) < 0.3, [0, 0.05, 0.1, 0.3, 0.5])
     rules = found((held + 2 * np.arange(5)).tolist(), 20)
     assert rules.tried == 10 * len(rules.itemsets)
     counts = rules.itemsets.tree.counts[rules.nodes].tolist()
     tables = [[[both, left - both], [right - both, 3000 - left - right + both]] for left, right, both in counts]
-    expected = [min(1, rules.tried * fisher_exact(table, "greater").pvalue) for table in tables]
+    expected = np.minimum(corrections(rules, 5) * [fisher_exact(table, "greater").pvalue for table in tables], 1)
     assert min(expected) < 1e-12 and max(expected) == 1
     np.testing.assert_allclose(rules.p_values, expected, rtol=1e-8)
 
 
-def strata_of(lists):
-    strata = {}
-    for basket in map(set, lists):
-        strata.setdefault((len(basket) + 1) // 2, []).append(basket)
-    return list(strata.values())
+def by_size(baskets, size=len):
+    strata = defaultdict(list)
+    for basket in map(set, baskets):
+        strata[size(basket)].append(basket)
+    return strata
 
 
 def holding(items, baskets):
@@ -89,28 +97,61 @@ def holding(items, baskets):
 @given(small_baskets)
 def test_expected_counts_agree_with_brute_force(lists):
     rules = found(lists, 1, max_consequent=2)
-    expected = [
-        sum(holding(left, stratum) * holding(right, stratum) / len(stratum) for stratum in strata_of(lists))
-        for left, right in sides(rules)
-    ]
+    baskets = by_size(lists)
+    expected = np.zeros(len(rules))
+    for rule, (left, right) in enumerate(sides(rules)):
+        for size, same in baskets.items():
+            if not holding(left, same):
+                continue
+            shorter = baskets.get(size - 1, [])
+            weight = min(len(shorter) / len(same), 1)
+            weights = [1 if left <= one else 1 - weight for one in same]
+            weights += [0 if left <= one else weight for one in shorter]
+            expected[rule] += holding(left, same) * np.average(
+                [right <= one for one in same + shorter], weights=weights
+            )
     strata = SizeStrata(VerticalBaskets(as_baskets(lists)))
     np.testing.assert_allclose(strata.expected_counts(rules.itemsets, rules.nodes, Run()), expected)
 
 
-def test_p_values_are_near_those_of_the_exact_stratified_test_and_no_lower(monkeypatch):
+def test_expected_counts_are_near_those_of_swap_randomisation():
+    random = np.random.default_rng(0)
+    lists = independent_baskets(random.geometric(0.4, 4000).clip(max=12), items=60, skew=0.3)
+    rules = found(lists, 1, max_length=2)
+    expected = SizeStrata(VerticalBaskets(as_baskets(lists))).expected_counts(rules.itemsets, rules.nodes, Run())
+    baskets = list(map(set, lists))
+    for one, other in random.permuted(np.tile(np.arange(4000), (8, 1)), axis=1).reshape(-1, 2).tolist():
+        shared = baskets[one] & baskets[other]
+        traded = random.permutation(sorted(baskets[one] ^ baskets[other])).tolist()
+        cut = len(baskets[one] - shared)
+        baskets[one], baskets[other] = shared.union(traded[:cut]), shared.union(traded[cut:])
+    swapped = Counter(pair for basket in baskets for pair in permutations(basket, 2))
+    # Baskets of the very same size would give a third more.
+    assert 1 <= expected.sum() / sum(swapped[*left, *right] for left, right in sides(rules)) < 1.12
+
+
+def test_p_values_are_near_those_of_the_exact_conditional_test_and_no_lower(monkeypatch):
     monkeypatch.setattr(strata_module, "CELLS_PER_TASK", 100)
-    lists = independent_baskets([1, 3, 8] * 500, items=25, skew=0.5)
-    lists = [[*basket, 21] if 20 in basket and row % 4 else basket for row, basket in enumerate(lists)]
+    lists = independent_baskets(np.random.default_rng(0).geometric(0.3, 2000).clip(max=12), items=25, skew=0.5)
+    lists = [[*basket, 21] if 20 in basket and row % 2 else basket for row, basket in enumerate(lists)]
     rules = found(lists, 10, max_length=3, consequents=np.array([21]), antecedents=np.array([20]))
     exact = []
     for (left, right), both in zip(sides(rules), rules.measures()["count"], strict=True):
         chances = [1.0]
-        for stratum in strata_of(lists):
+        for stratum in by_size(lists, lambda basket, left=left: len(basket - left)).values():
             margins = len(stratum), holding(left, stratum), holding(right, stratum)
             chances = np.convolve(chances, hypergeom.pmf(np.arange(margins[1] + 1), *margins))
-        exact.append(min(1, rules.tried * chances[both:].sum()))
+        exact.append(chances[both:].sum())
+    exact = np.minimum(corrections(rules, 2) * exact, 1)
     assert (rules.p_values >= exact).all()
-    assert rules.p_values.min() < min(exact) ** 0.5 < 1e-6
+    assert rules.p_values.min() < min(exact) ** 0.5 < 1e-3
+
+
+def test_items_that_share_only_the_buyers_appetite_do_not_beat_chance():
+    random = np.random.default_rng(0)
+    weights = 1 / np.arange(1, 41) ** 1.5
+    held = random.random((30_000, 40)) < np.outer(random.geometric(0.25, 30_000), weights / weights.sum())
+    assert found([np.flatnonzero(row).tolist() for row in held], 300, max_length=3).p_values.min() > 0.05
 
 
 @pytest.mark.parametrize("skew", [0, 1.2])

@@ -56,7 +56,7 @@ def test_rules_no_better_than_chance(mltool):
     write_rows("noise.csv", [[f"item {chr(97 + item)}" for item in np.flatnonzero(row)] for row in held])
     assert "No rule is clearly better than chance" in mltool("rules", "noise.csv").out
     report = mltool("rules", "noise.csv", "--min-support", "8%", "--top", 500).out
-    assert "No better than chance" in report and "is less likely *" in report
+    assert "Could be chance" in report and "is less likely *" in report
 
 
 def test_filters(mltool):
@@ -256,7 +256,8 @@ def test_a_model_with_no_rules(mltool, model):
 
 
 def test_a_chosen_consequent_is_offered_only_where_a_rule_applies(mltool, model):
-    mltool("rules", "old.csv", "--consequent", "crisps", "--model", model)
+    twice = write("twice.csv", Path("old.csv").read_text() * 2)  # Enough for the rule to be significant.
+    mltool("rules", twice, "--consequent", "crisps", "--model", model)
     assert [row[0] for row in rows_of(mltool("predict", model, write("new.csv", "beer\ntea\n")).out)[1:]] == [
         "crisps",
         "",

@@ -40,8 +40,8 @@ class AssociationRules(Struct, frozen=True):
     itemsets: FrequentItemsets
     nodes: Codes  # A row for each rule: its antecedent, its consequent, and the two together.
     lifts: Floats
-    p_values: Floats  # With Bonferroni's correction; 1 for rules that were not tested.
-    tried: int  # The number of hypotheses in that correction.
+    p_values: Floats  # Corrected for multiple testing; 1 for rules that were not tested.
+    tried: int  # The number of hypotheses, of all lengths together.
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -82,18 +82,13 @@ class AssociationRules(Struct, frozen=True):
         }
 
 
-def rules_tried(itemsets: FrequentItemsets, criteria: RuleCriteria) -> int:
-    """The number of hypotheses for Bonferroni's correction: every frequent antecedent with every consequent.
+def rules_tried(itemsets: FrequentItemsets, criteria: RuleCriteria) -> Ints:
+    """The number of hypotheses of each length: every frequent antecedent with every consequent.
 
     Most such pairs fail on support. They count all the same, since those that pass have been picked for luck too.
     """
-    sizes = [len(level) for level in itemsets.levels()]
-    return sum(
-        sizes[left] * sizes[right]
-        for left in range(1, len(sizes))
-        for right in range(1, min(len(sizes), criteria.max_consequent + 1))
-        if criteria.max_length is None or left + right <= criteria.max_length
-    )
+    sizes = np.array([0, *map(len, itemsets.levels()[1:])])
+    return np.convolve(sizes, sizes[: criteria.max_consequent + 1])[: (criteria.max_length or 2 * len(sizes)) + 1]
 
 
 def find_rules(
@@ -131,7 +126,7 @@ def find_rules(
     found.clear()
     tried = rules_tried(itemsets, criteria)
     p_values = np.ones(len(nodes)) if strata is None else stratified_p_values(itemsets, nodes, strata, tried, run)
-    rules = AssociationRules(itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=tried)
+    rules = AssociationRules(itemsets, nodes=nodes, lifts=lifts, p_values=p_values, tried=int(tried.sum()))
     return rules.take(np.flatnonzero(p_values <= SIGNIFICANCE)) if criteria.beat_chance else rules
 
 

@@ -14,11 +14,18 @@ from mltool.kernels.rules import fisher_tests
 from mltool.runtime.run import Run
 
 SIGNIFICANCE = 0.05
+MARGIN = 1.04  # Size is an inexact measure of how much a buyer wants, so popular items exceed chance by a little.
 TESTS_PER_TASK = 1 << 16
 
 
-def stratified_p_values(itemsets: FrequentItemsets, rules: Codes, strata: SizeStrata, tried: int, run: Run) -> Floats:
-    """The one-sided p-value of each rule, given as three nodes, with Bonferroni's correction for `tried` tests."""
+def stratified_p_values(itemsets: FrequentItemsets, rules: Codes, strata: SizeStrata, tried: Ints, run: Run) -> Floats:
+    """The one-sided p-value of each rule, given as three nodes, corrected for the rules `tried` of each length.
+
+    Each length gets an equal share of the significance level, and Bonferroni's correction within it, so that the
+    many long rules do not drown out the pairs. These are the layered critical values of Webb (2008).
+    """
+    level_starts = [level.start for level in itemsets.levels()]
+    corrections = tried * float(np.count_nonzero(tried))
     baskets = itemsets.baskets
     log_factorials = np.cumsum(np.log(np.arange(baskets + 1).clip(1)), dtype=np.longdouble).astype(float)
 
@@ -27,7 +34,8 @@ def stratified_p_values(itemsets: FrequentItemsets, rules: Codes, strata: SizeSt
 
         def test(rows: slice) -> None:
             counts = itemsets.tree.counts[tested[rows]]
-            fisher_tests(counts, basket_counts[rows], log_factorials, float(tried), found[rows])
+            lengths = np.searchsorted(level_starts, tested[rows, 2], "right") - 1
+            fisher_tests(counts, basket_counts[rows], log_factorials, corrections[lengths], found[rows])
 
         for _ in run.map(test, blocks(len(tested), TESTS_PER_TASK)):
             run.advance(0)
@@ -39,6 +47,7 @@ def stratified_p_values(itemsets: FrequentItemsets, rules: Codes, strata: SizeSt
         is_open = p_values < 1
         rules = rules[is_open]
         products = itemsets.tree.counts[rules[:, :2]].prod(axis=1, dtype=np.int64)
-        effective_baskets = np.rint(products / strata.expected_counts(itemsets, rules, run)).clip(max=baskets)
+        expected = MARGIN * strata.expected_counts(itemsets, rules, run)
+        effective_baskets = np.rint(products / expected).clip(max=baskets)
         p_values[is_open] = fisher(rules, effective_baskets.astype(np.int64))
     return p_values

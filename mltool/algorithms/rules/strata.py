@@ -6,52 +6,54 @@ import numpy as np
 
 from mltool.algorithms.rules.itemsets import FrequentItemsets
 from mltool.algorithms.rules.miner import VerticalBaskets
-from mltool.core.arrays import Codes, Floats, Ints, blocks, sorted_distinct
-from mltool.kernels.strata import count_by_stratum
+from mltool.core.arrays import Array, Codes, Floats, Ints, blocks, sorted_distinct
+from mltool.kernels.strata import chance_counts, count_by_stratum
 from mltool.runtime.run import Run
 
 CELLS_PER_TASK = 1 << 20  # Rules times strata.
 
 
 class SizeStrata:
-    """A stratum has the baskets of two adjacent sizes: 1 and 2, 3 and 4, and so on.
-
-    That is too narrow to make independent items go together, yet it leaves something to compare with where one pair
-    makes up all the baskets of two.
-    """
+    """A stratum has the baskets of one size."""
 
     def __init__(self, baskets: VerticalBaskets) -> None:
         self._baskets = baskets
         sizes = np.bincount(baskets.holders.ids, minlength=baskets.baskets)
-        bands = (sizes + 1) // 2
-        self._stratum_of_basket = np.searchsorted(np.flatnonzero(np.bincount(bands)), bands).astype(np.int32)
-        self._basket_counts = np.bincount(self._stratum_of_basket)
-        self._mean_sizes = np.bincount(self._stratum_of_basket, sizes) / self._basket_counts
+        counts = np.bincount(sizes)
+        self._sizes = np.flatnonzero(counts)
+        self._stratum_of_basket = np.searchsorted(self._sizes, sizes).astype(np.int32)
+        self._basket_counts = counts[self._sizes]
         self.mean_size = float(sizes.mean())
 
     def __len__(self) -> int:
-        return len(self._basket_counts)
+        return len(self._sizes)
 
     def expected_counts(self, itemsets: FrequentItemsets, rules: Codes, run: Run) -> Floats:
-        """How many baskets would hold both sides of each rule, if they were independent within each stratum."""
+        """How many baskets would hold both sides of each rule by chance.
 
-        def expected(counts: Codes) -> Floats:
-            antecedents, consequents = counts
-            return np.einsum("rs,rs,s->r", antecedents, consequents, 1 / self._basket_counts)
+        The antecedent takes up room, so its baskets are compared with those without it that are one item shorter.
+        Those of the same size stand in where shorter ones are few, as among the rows of a table.
+        """
+        totals = self._basket_counts
+        has_shorter = np.diff(self._sizes, prepend=-2) == 1
+        shorter_weights = np.minimum(has_shorter * np.roll(totals, 1) / totals, 1)
 
-        return self._summarise(itemsets, rules[:, :2], expected, run)
+        def expected(counts: Codes, places: Ints) -> Floats:
+            return chance_counts(counts, places, totals, shorter_weights)
+
+        return self._summarise(itemsets, rules, expected, run)
 
     def mean_sizes(self, itemsets: FrequentItemsets, nodes: Codes, run: Run) -> Floats:
-        """The mean size of the baskets that hold each itemset, each taken to have the mean size of its stratum."""
+        """The mean size of the baskets that hold each itemset."""
         totals = self._summarise(
-            itemsets, nodes[:, None], lambda counts: np.einsum("rs,s->r", counts[0], self._mean_sizes), run
+            itemsets, nodes[:, None], lambda counts, places: (counts @ self._sizes)[places[:, 0]], run
         )
         return totals / itemsets.tree.counts[nodes]
 
     def _summarise(
-        self, itemsets: FrequentItemsets, nodes: Codes, summary: Callable[[Codes], Floats], run: Run
+        self, itemsets: FrequentItemsets, nodes: Codes, summary: Callable[[Codes, Ints], Array], run: Run
     ) -> Floats:
-        """A number for each row of nodes, which `summary` makes of their support counts: (columns, rows, strata)."""
+        """A number for each row of nodes. `summary` gets itemsets' counts by stratum, and each node's place there."""
         summaries = np.empty(len(nodes))
         # In the order of these keys, the nodes that share a rarest item come together, and are counted together.
         keys = itemsets.rarest_items()[nodes].astype(np.int64) << 32 | nodes
@@ -66,7 +68,7 @@ class SizeStrata:
                 tuple(self._baskets.holders),
                 (self._stratum_of_basket, len(self)),
             )
-            summaries[rows] = summary(counts[np.searchsorted(distinct, keys[rows].T)])
+            summaries[rows] = summary(counts, np.searchsorted(distinct, keys[rows]))
 
         order = np.argsort(keys[:, 0])
         for _ in run.map(summarise, [order[part] for part in blocks(len(order), CELLS_PER_TASK // len(self))]):
