@@ -6,12 +6,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.columns.recipe import Recipe
 from mltool.columns.ticks import with_blanks_filled
 from mltool.core.expressions import Expression
 from mltool.interfaces.dataset import Column, Numbers, as_feature, spilled_column
 from mltool.options.reading import FileShape
 from mltool.tables.batch import Batch
-from mltool.tables.cells.cells import CellProblem
+from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.durations import infer_clock
 from mltool.tables.cells.inference import ColumnSpec, column_for_expression, kind_of, refuse_mostly_unreadable
@@ -44,6 +45,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     identifier: str | None
     file: FileShape
     ticks: list[str] = []  # Features of one value and blanks, whose blanks are filled once the formulas have read them.
+    recipe: Recipe | None = None  # For the columns that come from related tables.
 
     def kinds(self) -> dict[str, str]:
         """Each feature's type: number, category, date or text."""
@@ -77,21 +79,25 @@ class SchemaReader:
         columns = {}
         problems = []
         for spec, name in zip(self._schema.columns, self._names, strict=True):
-            cells = self._table.cells(batch, name)
-            given_format = self._table.types.get(name, "").partition(":")[2]
-            column: Column
-            if isinstance(spec, DateSpec) and given_format:
-                column, found = replace(spec, format=given_format).read(cells, given=True)
-            elif isinstance(spec, NumberSpec) and spec.clock and given_format:
-                column, found = replace(spec, clock=infer_clock(cells, given_format)).read(cells)
-            elif isinstance(spec, NumberSpec) and self._table.types.get(name) == "number":
-                column, found = spec.in_any_unit().read(cells)
-            else:
-                column, found = spec.read(cells)
-            refuse_mostly_unreadable(cells, found, f"a {kind_of(spec)} as in training")
-            columns[spec.name] = column
+            columns[spec.name], found = read_column(spec, self._table.cells(batch, name), self._table.types.get(name))
             problems += found
         return self._schema.assemble(columns, len(batch)), problems
+
+
+def read_column(spec: ColumnSpec, cells: Cells, given: str | None) -> tuple[Column, list[CellProblem]]:
+    """Read cells as training did. `given` is their entry in the `types` option, which may name another format."""
+    given_format = (given or "").partition(":")[2]
+    column: Column
+    if isinstance(spec, DateSpec) and given_format:
+        column, problems = replace(spec, format=given_format).read(cells, given=True)
+    elif isinstance(spec, NumberSpec) and spec.clock and given_format:
+        column, problems = replace(spec, clock=infer_clock(cells, given_format)).read(cells)
+    elif isinstance(spec, NumberSpec) and given == "number":
+        column, problems = spec.in_any_unit().read(cells)
+    else:
+        column, problems = spec.read(cells)
+    refuse_mostly_unreadable(cells, problems, f"a {kind_of(spec)} as in training")
+    return column, problems
 
 
 class IgnoredColumn(Struct, frozen=True):

@@ -4,12 +4,15 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from mltool.core.errors import UsageError
+from mltool.core.option_names import option
 from mltool.options import declaration
 from mltool.options.declaration import MemoryTable, Options, TableSource, declared_options, flattened
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import FileShape, ReadOptions
 from mltool.runtime.run import Run
 from mltool.tables.output import Output, refuse_same_file
@@ -32,16 +35,78 @@ def open_table(
     return Table.open(source, reading, run, once)
 
 
-def table_opener(source: TableSource, reading: ReadOptions, run: Run, *, once: bool) -> "Callable[[Schema], Table]":
-    """For several models, each of which reads the same rows as it did its training file."""
+def open_training_table(
+    source: TableSource,
+    reading: ReadOptions,
+    joins: JoinOptions,
+    run: Run,
+    *,
+    targets: Collection[str] = (),
+    ignored: Collection[str] = (),
+) -> "Table":
+    """The table with features that are chosen now from its related tables, if it has any."""
+    table = open_table(source, _own_reading(reading, joins), run)
+    if not joins.join:
+        return table
+    from mltool.joins.training import join_for_training
+
+    related = {name: _related_opener(name, joins, reading, run)(table) for name in joins.join}
+    targets = [*targets, *(part.strip() for target in targets for part in target.split(","))]
+    return join_for_training(table, related, joins, run, targets=targets, ignored=ignored)
+
+
+def table_opener(
+    source: TableSource, reading: ReadOptions, joins: JoinOptions, run: Run, *, once: bool
+) -> "Callable[..., Table]":
+    """Return a function that opens the table as a model read its training file, with the features of its joins.
+
+    It takes a model's schema, or those of several targets' models. It may be called for several models, unless `once`.
+    """
+    open_main = _opener(source, run, once=once)
+    open_related = {name: _related_opener(name, joins, reading, run) for name in joins.join}
+
+    def open_for(*schemas: "Schema") -> "Table":
+        table = open_main(replace(_own_reading(reading, joins), like=schemas[0].file))
+        if not (joins.join or schemas[0].recipe):
+            return table
+        from mltool.joins.applying import join_by_recipe
+
+        return join_by_recipe(table, schemas, lambda name: open_related[name](table), joins, run)
+
+    return open_for
+
+
+def _opener(source: TableSource, run: Run, *, once: bool) -> "Callable[[ReadOptions], Table]":
+    """A pipe is copied the first time, so that it can be opened again."""
     from mltool.tables.files import input_files
     from mltool.tables.table import Table
 
     if isinstance(source, MemoryTable):
-        return lambda schema: open_table(source, reading, run, like=schema.file)
+        return lambda reading: open_table(source, reading, run, like=reading.like)
     files = cache(lambda: input_files(source, run, once))
     opened = files().copy if run.cluster else files  # A worker would look for them in another folder.
-    return lambda schema: Table.of_files(opened(), replace(reading, like=schema.file), run)
+    return lambda reading: Table.of_files(opened(), reading, run)
+
+
+def _own_reading(reading: ReadOptions, joins: JoinOptions) -> ReadOptions:
+    """The main table's reading options, without the types of columns such as `orders.amount`."""
+    prefixes = tuple(f"{name}." for name in joins.join)
+    return replace(reading, types={name: kind for name, kind in reading.types.items() if not name.startswith(prefixes)})
+
+
+def _related_opener(name: str, joins: JoinOptions, reading: ReadOptions, run: Run) -> "Callable[[Table], Table]":
+    """Return a function of the main table, whose spelling of text and missing values a related one shares."""
+    if run.cluster:
+        raise UsageError(
+            f"{option('join')} works on one machine. Leave out {option('scheduler')}, or write the features with "
+            "`mltool clean` first."
+        )
+    given = joins.join[name]
+    prefix = f"{name}."
+    types = {column.removeprefix(prefix): kind for column, kind in reading.types.items() if column.startswith(prefix)}
+    own: dict[str, Any] = {"encoding": reading.encoding, "decimal": reading.decimal, **given.reading}
+    open_files = _opener(given.data, run, once=False)
+    return lambda main: open_files(ReadOptions(na=main.na, types=types, **own))
 
 
 def checked_outputs(options: Options, *, replaced_inputs: Collection[str] = ()) -> dict[str, Output]:
@@ -59,12 +124,13 @@ def checked_outputs(options: Options, *, replaced_inputs: Collection[str] = ()) 
 
 def input_identities(options: Options, *, besides: Collection[str] = ()) -> list[os.stat_result]:
     """The files that the options name as inputs, which no output may replace. The config file is one."""
-    return [
-        found
+    inputs = [
+        (path, role)
         for name, (path, role) in _paths(options).items()
         if role is not declaration.OutputPath and name not in besides
-        for found in _identities(path, is_table=role is declaration.Data)
     ]
+    inputs += [(path, declaration.Data) for path in getattr(options, "joins", JoinOptions()).paths()]
+    return [found for path, role in inputs for found in _identities(path, is_table=role is declaration.Data)]
 
 
 def _paths(options: Options) -> dict[str, tuple[str, type]]:

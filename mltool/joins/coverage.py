@@ -1,0 +1,91 @@
+"""Whether a related table covers the main one: in its keys, and in its times."""
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.columns.recipe import Join
+from mltool.columns.schema import IgnoredColumn
+from mltool.core.arrays import sorted_distinct
+from mltool.core.errors import DataError, counted, listed, quoted
+from mltool.core.option_names import option
+from mltool.joins.events import Timing
+from mltool.joins.related import RelatedRows
+from mltool.joins.times import DAY, HOUR, NEVER
+from mltool.runtime.listener import Listener
+from mltool.tables.cells.dates import format_day
+
+ALMOST_NONE = 0.02  # Of the rows.
+MIN_ROWS_TO_WARN = 100  # Fewer may all be new customers.
+MIN_STALE_DAYS = 3
+STALE_GAPS = 3  # A file is stale after this many of the long gaps between its own days.
+MIN_EVENTS_TO_SPAN = 1000  # Fewer may be the short history of a few keys.
+
+
+class JoinReport(Struct, frozen=True):
+    """What one related table gave. Its fields are keys of the JSON report."""
+
+    name: str
+    kind: str  # lookup or events
+    matched: float  # The share of rows whose key it has.
+    features: int
+    ignored: list[IgnoredColumn]
+
+    def sentence(self) -> str:
+        """The report's note on it."""
+        how = "is a lookup of" if self.kind == "lookup" else "is summarised as"
+        left_out = "".join(f" Set aside {quoted(column.name)}: {column.reason}." for column in self.ignored[:8])
+        return (
+            f"{quoted(self.name)} {how} {counted(self.features, 'feature')}, "
+            f"and {self.matched:.1%} of the rows found a match.{left_out}"
+        )
+
+
+def mismatch(join: Join, related: RelatedRows) -> str | None:
+    """A message if almost no row finds its key, unless the related table is merely of rare things, like complaints."""
+    main, own, _ = related.matches
+    found = related.matches.found_rows()
+    found_keys = len(sorted_distinct(related.matches.codes[related.matches.codes >= 0])) if found else 0
+    if found >= ALMOST_NONE * len(main.codes) or 2 * found_keys > len(own.values):
+        return None
+    theirs = f"{listed(own.spellings[:3].to_pylist())}" if len(own.values) else "none"
+    return (
+        f"{found:,} of {counted(len(main.codes), 'row')} found a match in {related.label}. "
+        f"{quoted(join.key)} has keys such as {listed(main.spellings[:3].to_pylist()) or 'none'}, "
+        f"and {quoted(f'{join.name}.{join.related_key}')} has {theirs}"
+    )
+
+
+def refuse_mismatch(join: Join, related: RelatedRows) -> None:
+    """In training, keys that do not match are a stop."""
+    if message := mismatch(join, related):
+        raise DataError(f"{message}. Check the key of {option('join', join.name)}.")
+
+
+def warn_of_mismatch(join: Join, related: RelatedRows, listener: Listener) -> None:
+    """Later they may be new customers, so only many of them, or an empty table, get a warning."""
+    matches = related.matches
+    if (len(matches.main.codes) >= MIN_ROWS_TO_WARN or not len(matches.codes)) and (message := mismatch(join, related)):
+        listener.warn(f"{message}. Unless they are all new, the predictions are wrong.")
+
+
+def warn_of_gaps(join: Join, label: str, timing: Timing, listener: Listener) -> None:
+    """Warn if the events end long before the cutoffs, or begin too late to fill the features' windows."""
+    times = timing.times[timing.times != NEVER]
+    if not (len(times) and len(timing.cutoffs)):
+        return
+    cutoff = int(timing.cutoffs.max())
+    days = sorted_distinct(times[times < cutoff] // DAY)
+    if len(days) and np.mean(times >= cutoff) < 0.01:  # A few mistyped years do not make a file fresh.
+        gaps = np.sort(np.diff(days))
+        long_gap = gaps[len(gaps) * 19 // 20] if len(gaps) else 0
+        if (idle := cutoff // DAY - days[-1]) > max(MIN_STALE_DAYS, STALE_GAPS * long_gap):
+            listener.warn(
+                f"{label} ends on {format_day(days[-1])}, {idle:,} days before the cutoff {format_day(cutoff // DAY)}. "
+                "If the export is stale, everyone looks idle."
+            )
+    longest = max((feature.hours or 0 for feature in join.features), default=0) * HOUR
+    if len(times) >= MIN_EVENTS_TO_SPAN and cutoff - times.min() + DAY < longest:
+        listener.warn(
+            f"{label} begins on {format_day(times.min() // DAY)}, but the model looks back {longest // DAY:,} days and "
+            "more. Give the whole history, as in training."
+        )
