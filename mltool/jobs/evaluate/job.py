@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from mltool.jobs.rules.evaluation import RulesEvaluateResult
 
 AnyEvaluateResult: TypeAlias = "EvaluateResult | UnsupervisedEvaluateResult | RulesEvaluateResult | SeveralResults"
-_SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive")
+_SINGLE_TARGET_OPTIONS = ("against", "promote", "require_better", "html", "positive", "amount")
 
 
 def evaluate(options: EvaluateOptions, run: Run) -> JobOutcome[AnyEvaluateResult]:

@@ -47,6 +47,9 @@ class TrainResult(Struct, frozen=True):
     holdout: Holdout
     leaks: list[Leak]
     weight: str | None  # The column of sample weights.
+    exposure: str | None  # With one, every score is of a rate.
+    monotone: dict[str, str]
+    quantiles: list[float]
     new_entities: NewEntityScores | None = None
     threshold_rule: ThresholdRule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.
@@ -72,6 +75,7 @@ def basic_result(
     rows = systematic_sample(len(dataset), sample_size)
     sample = dataset.take(rows)
     training_rows = prepared.scored(np.arange(len(dataset))[rows], model.predict(sample.columns, len(sample), run))
+    shown = held_out.headline if held_out else headline(target)
     return TrainResult(
         algorithm=algorithm,
         settings=learner,
@@ -85,12 +89,15 @@ def basic_result(
         features=feature_kinds(prepared.schema),
         ignored=prepared.ignored,
         held_out=held_out,
-        headline=held_out.headline if held_out else headline(target),
+        headline=shown,
         training_rows_scored=len(training_rows),
-        training_metrics=score(target, training_rows),
-        training_baseline=baseline_score(target, training_rows),
+        training_metrics=score(target, training_rows, shown),
+        training_baseline=baseline_score(target, training_rows, named=shown),
         report_tables=model.report_tables,
         holdout=prepared.holdout,
         leaks=prepared.leaks,
         weight=prepared.weight_column,
+        exposure=target.exposure.name if target.exposure else None,
+        monotone=prepared.monotone,
+        quantiles=sorted(target.levels),
     )
