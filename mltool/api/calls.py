@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from mltool.api.frames import as_source, filtered_rows
+from mltool.api.frames import as_source, filtered_rows, with_sources
 from mltool.core.errors import MltoolError, nearest
 from mltool.core.option_names import as_keyword, spelled
 from mltool.jobs.outcome import JobOutcome
@@ -92,12 +92,14 @@ def _options(job: str, keywords: dict[str, Any]) -> Any:
             keywords[name] = as_source(value)
         elif declared[name].role is declaration.ModelSource:
             keywords[name] = getattr(value, "stored", value)
+        elif name == "join":
+            keywords[name] = with_sources(value)
     return parse_options(options_of(job), keywords, config)
 
 
 def _kept_rows(options: Any, outcome: JobOutcome[Any], run: Run) -> Any:
     """The input positions of the output's rows, after the `where` option and the job drop some. None means all."""
-    filtered = filtered_rows(options.data, options.reading, run)
+    filtered = filtered_rows(options, run)
     if filtered is None or outcome.kept_rows is None:
         return outcome.kept_rows if filtered is None else filtered
     return filtered[outcome.kept_rows]

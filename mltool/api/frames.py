@@ -1,6 +1,7 @@
 """DataFrames in and out."""
 
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -9,9 +10,9 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError
-from mltool.jobs.files import open_table
-from mltool.options.declaration import MemoryTable, TableSource
-from mltool.options.reading import ReadOptions
+from mltool.jobs.files import open_table, own_reading
+from mltool.options.declaration import MemoryTable
+from mltool.options.joins import JoinOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 
@@ -41,6 +42,14 @@ def as_source(data: Any) -> Any:
     return MemoryTable(table, "the table")
 
 
+def with_sources(joins: Any, label: str | None = None) -> Any:
+    """The `join` option with each DataFrame in it as a `MemoryTable`, which messages call by its name."""
+    if isinstance(joins, Mapping):
+        return {name: with_sources(value, label or f"the table '{name}'") for name, value in joins.items()}
+    source = as_source(joins)
+    return source._replace(label=label or source.label) if isinstance(source, MemoryTable) else source
+
+
 def _index_columns(frame: "pd.DataFrame") -> list[Any]:
     """The levels of the index that count as columns: those with a name of their own."""
     names = list(frame.index.names)
@@ -63,10 +72,12 @@ def _array(values: "pd.Series | pd.Index") -> Any:
         return pa.array(series.astype("string"), from_pandas=True)
 
 
-def filtered_rows(source: TableSource, reading: ReadOptions, run: Run) -> Ints | None:
+def filtered_rows(options: Any, run: Run) -> Ints | None:
     """The positions of the rows that meet the `where` option, if there is one and the table is in memory."""
-    if not (reading.where and isinstance(source, MemoryTable)):
+    source = options.data
+    if not (options.reading.where and isinstance(source, MemoryTable)):
         return None
+    reading = own_reading(options.reading, getattr(options, "joins", JoinOptions()))
     quiet = replace(run, listener=Listener(), cluster=None)  # The job has said all that there is to say of the rows.
     positions = open_table(source, reading, quiet).map(lambda batch: batch.origin.numbers - 1, quiet)
     return np.concatenate([np.empty(0, np.int64), *positions])

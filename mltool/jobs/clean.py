@@ -12,8 +12,10 @@ from mltool.columns.cleaning import CleanedColumn, cleaned_column
 from mltool.core.arrays import Ints, Mask, blocks
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
-from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.files import checked_outputs, open_training_table
 from mltool.jobs.outcome import JobOutcome
+from mltool.joins.findings import JoinReport
+from mltool.joins.table import joins_of
 from mltool.options.clean import CleanOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -47,6 +49,7 @@ class CleanResult(Struct, frozen=True):
     columns: list[WrittenColumn]
     changes: list[CleaningChange]
     path: str | None
+    joins: list[JoinReport]
 
 
 class _Repaired(NamedTuple):
@@ -59,7 +62,8 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     """Type every column, make the repairs that the options ask for, and write the table."""
     output = checked_outputs(options).get("output")
     format = format_for(options.output or "-")
-    table = open_table(options.data, options.reading, run)
+    targets = [options.target] if options.target else []
+    table = open_training_table(options.data, options.reading, options.joins, run, targets=targets)
     target = options.target and table.column(options.target)
     if table.options.relabel and not target:
         raise UsageError(f"{option('relabel')} needs {option('target', 'COL')} to say which column has the labels")
@@ -97,6 +101,7 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
         columns=[WrittenColumn(name, column.kind) for name, column in columns.items()],
         changes=[change for change in changes + repairs if change.count],
         path=options.output,
+        joins=joins_of(table).reports,
     )
     return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))), kept_rows=rows)
 

@@ -17,7 +17,7 @@ from mltool.core.option_names import option
 from mltool.interfaces.algorithm import Algorithm
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
-from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.files import checked_outputs, open_training_table
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.train.capabilities import refuse_unsupported, unsupported_options
 from mltool.jobs.train.final_model import supervised_model
@@ -97,7 +97,10 @@ def compare(options: CompareOptions, run: Run) -> JobOutcome[CompareResult]:
     """Rank algorithms on the same folds, and save the best."""
     ranking = _Ranking(options)
     output = checked_outputs(options).get("output")
-    table = open_table(options.data, options.reading, run)
+    learning = options.learning
+    table = open_training_table(
+        options.data, options.reading, options.joins, run, targets=learning.target, ignored=learning.columns.ignore
+    )
     best, result = run.delegate(lambda: ranking.run(table, run))
     if best and output:
         best.save(output)

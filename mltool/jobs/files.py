@@ -45,7 +45,7 @@ def open_training_table(
     ignored: Collection[str] = (),
 ) -> "Table":
     """The table with features that are chosen now from its related tables, if it has any."""
-    table = open_table(source, _own_reading(reading, joins), run)
+    table = open_table(source, own_reading(reading, joins), run)
     if not joins.join:
         return table
     from mltool.joins.training import join_for_training
@@ -66,7 +66,7 @@ def table_opener(
     open_related = {name: _related_opener(name, joins, reading, run) for name in joins.join}
 
     def open_for(*schemas: "Schema") -> "Table":
-        table = open_main(replace(_own_reading(reading, joins), like=schemas[0].file))
+        table = open_main(replace(own_reading(reading, joins), like=schemas[0].file))
         if not (joins.join or schemas[0].recipe):
             return table
         from mltool.joins.applying import join_by_recipe
@@ -74,6 +74,12 @@ def table_opener(
         return join_by_recipe(table, schemas, lambda name: open_related[name](table), joins, run)
 
     return open_for
+
+
+def own_reading(reading: ReadOptions, joins: JoinOptions) -> ReadOptions:
+    """The main table's reading options, without the types of columns such as `orders.amount`."""
+    prefixes = tuple(f"{name}." for name in joins.join)
+    return replace(reading, types={name: kind for name, kind in reading.types.items() if not name.startswith(prefixes)})
 
 
 def _opener(source: TableSource, run: Run, *, once: bool) -> "Callable[[ReadOptions], Table]":
@@ -86,12 +92,6 @@ def _opener(source: TableSource, run: Run, *, once: bool) -> "Callable[[ReadOpti
     files = cache(lambda: input_files(source, run, once))
     opened = files().copy if run.cluster else files  # A worker would look for them in another folder.
     return lambda reading: Table.of_files(opened(), reading, run)
-
-
-def _own_reading(reading: ReadOptions, joins: JoinOptions) -> ReadOptions:
-    """The main table's reading options, without the types of columns such as `orders.amount`."""
-    prefixes = tuple(f"{name}." for name in joins.join)
-    return replace(reading, types={name: kind for name, kind in reading.types.items() if not name.startswith(prefixes)})
 
 
 def _related_opener(name: str, joins: JoinOptions, reading: ReadOptions, run: Run) -> "Callable[[Table], Table]":

@@ -157,4 +157,6 @@ def _changes(values: Ints) -> Ints:
 
 def _runs_in(changes: Ints, windows: Windows) -> Ints:
     """The number of runs of equal values in each window."""
-    return _picked(changes, windows.ends - 1, windows, empty=-1) - _picked(changes, windows.starts, windows, empty=0) + 1
+    return (
+        _picked(changes, windows.ends - 1, windows, empty=-1) - _picked(changes, windows.starts, windows, empty=0) + 1
+    )

@@ -9,6 +9,7 @@ from mltool.columns.schema import Schema
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.joins.coverage import warn_of_mismatch
+from mltool.joins.findings import JoinFindings
 from mltool.joins.lookups import looked_up, refuse_conflicts
 from mltool.joins.related import RelatedRows
 from mltool.joins.summaries import stored_columns, summarised, timed_events, untimed_events
@@ -44,7 +45,7 @@ def join_by_recipe(
         own = table.find(recipe.as_of.name)
         if own is None or own != table.find(as_of or ""):
             added[own or recipe.as_of.name] = cutoffs.as_timestamps()
-    return JoinedTable(main, added, recipe)
+    return JoinedTable(main, added, JoinFindings(recipe))
 
 
 def _merged(recipes: list[Recipe]) -> Recipe:
@@ -91,7 +92,9 @@ def _as_of(recipe: Recipe, table: Table, options: JoinOptions) -> str:
     if recipe.as_of and table.find(recipe.as_of.name):
         return recipe.as_of.name
     lacking = f", and {table.label} has no {quoted(recipe.as_of.name)}" if recipe.as_of else ""
-    raise UsageError(f"the model counts events before a cutoff{lacking}. Give a date or a column with {option('as_of')}.")
+    raise UsageError(
+        f"the model counts events before a cutoff{lacking}. Give a date or a column with {option('as_of')}."
+    )
 
 
 def _features(join: Join, table: Table, main: MainRows, cutoffs: Times | None, run: Run) -> dict[str, Values]:

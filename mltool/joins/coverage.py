@@ -1,10 +1,8 @@
 """Whether a related table covers the main one: in its keys, and in its times."""
 
 import numpy as np
-from msgspec import Struct
 
 from mltool.columns.recipe import Join
-from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import sorted_distinct
 from mltool.core.errors import DataError, counted, listed, quoted
 from mltool.core.option_names import option
@@ -19,25 +17,6 @@ MIN_ROWS_TO_WARN = 100  # Fewer may all be new customers.
 MIN_STALE_DAYS = 3
 STALE_GAPS = 3  # A file is stale after this many of the long gaps between its own days.
 MIN_EVENTS_TO_SPAN = 1000  # Fewer may be the short history of a few keys.
-
-
-class JoinReport(Struct, frozen=True):
-    """What one related table gave. Its fields are keys of the JSON report."""
-
-    name: str
-    kind: str  # lookup or events
-    matched: float  # The share of rows whose key it has.
-    features: int
-    ignored: list[IgnoredColumn]
-
-    def sentence(self) -> str:
-        """The report's note on it."""
-        how = "is a lookup of" if self.kind == "lookup" else "is summarised as"
-        left_out = "".join(f" Set aside {quoted(column.name)}: {column.reason}." for column in self.ignored[:8])
-        return (
-            f"{quoted(self.name)} {how} {counted(self.features, 'feature')}, "
-            f"and {self.matched:.1%} of the rows found a match.{left_out}"
-        )
 
 
 def mismatch(join: Join, related: RelatedRows) -> str | None:

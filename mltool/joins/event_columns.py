@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.columns.roles import IDENTIFIER, identifies_people, is_identifier, is_named_like_identifier, reason_to_set_aside
+from mltool.columns.roles import (
+    IDENTIFIER,
+    identifies_people,
+    is_identifier,
+    is_named_like_identifier,
+    reason_to_set_aside,
+)
 from mltool.core.arrays import Array, Codes, Mask, are_whole, min_and_max
 from mltool.interfaces.dataset import Numbers
 from mltool.joins.aggregations import EventColumn

@@ -77,7 +77,7 @@ class Events:
 
 
 def _sort_order(keys: Codes, times: Ints | None = None) -> Ints:
-    """The stable order by key and then by time. Sorting keys and positions as one integer is far faster than lexsort."""
+    """The stable order by key and then by time. Sorting key and position as one integer is far faster than lexsort."""
     by_time = None if times is None else np.argsort(times, kind="stable")
     packed = (keys if by_time is None else keys[by_time]).astype(np.int64)
     packed <<= 32

@@ -37,7 +37,9 @@ def encoded(cells: Cells, *, case_matters: bool = False, missing: Sequence[str] 
     texts = distinct.texts
     if cells.is_number:  # It has one spelling.
         return Encoded(texts, texts, distinct.codes)
-    values, merged = arrow.distinct(arrow.without(texts if case_matters else _normalised(texts), distinct.among(missing)))
+    values, merged = arrow.distinct(
+        arrow.without(texts if case_matters else _normalised(texts), distinct.among(missing))
+    )
     return Encoded(values, arrow.take(texts, first_rows(merged)), distinct.per_row(merged, -1))
 
 
@@ -53,7 +55,9 @@ def _with_exact_digits(cells: Cells) -> Cells:
     numbers = arrow.to_floats(cells.values)
     if not are_whole(numbers) or (np.abs(numbers) >= 2.0**63).any():
         return cells
-    return cells.with_values(arrow.without(arrow.from_numpy(np.nan_to_num(numbers).astype(np.int64)), np.isnan(numbers)))
+    return cells.with_values(
+        arrow.without(arrow.from_numpy(np.nan_to_num(numbers).astype(np.int64)), np.isnan(numbers))
+    )
 
 
 def _normalised(texts: Values) -> Values:

@@ -50,7 +50,8 @@ class RelatedRows:
         self._table = table
         wanted = list(dict.fromkeys([join.related_key, *columns]))
         own_names = dict(zip(wanted, table.columns(wanted), strict=True))
-        loaded = load(table, list(own_names.values()), run, as_typed=[own_names[join.related_key]], obstacle=IN_MEMORY)
+        as_typed = table.names if table.format.is_typed else [own_names[join.related_key]]
+        loaded = load(table, list(own_names.values()), run, as_typed, IN_MEMORY)
         self.cells = {name: loaded[own] for name, own in own_names.items()}
         for name, cells in self.cells.items():
             cells.name = f"{join.name}.{name}"

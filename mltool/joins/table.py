@@ -1,16 +1,14 @@
 """The one thing that jobs see of joins: a table that has the joined features as more columns."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
 
-from mltool.columns.recipe import Recipe
-from mltool.core.arrays import Floats
 from mltool.core.option_names import option
-from mltool.core.text import matching_name
+from mltool.joins.findings import JoinFindings
 from mltool.options.reading import FileShape
 from mltool.runtime.run import Run
 from mltool.tables.arrow import Values
@@ -19,9 +17,6 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.concatenation import concatenated_cells
 from mltool.tables.memory_budget import MemoryBudget
 from mltool.tables.table import Table
-
-if TYPE_CHECKING:
-    from mltool.joins.coverage import JoinReport
 
 IN_MEMORY = f"{option('join')} needs all of it in memory. Raise {option('memory')}."
 
@@ -71,16 +66,11 @@ class _JoinedSource:
 class JoinedTable(Table):
     """The main table's rows that meet the `where` option, with the features of their related tables."""
 
-    def __init__(self, main: MainRows, added: dict[str, Values], recipe: Recipe) -> None:
+    def __init__(self, main: MainRows, added: dict[str, Values], findings: JoinFindings) -> None:
         super().__init__([_JoinedSource(main, added)], replace(main.table.options, where=None), main.table.files)
-        self.recipe = recipe
+        self.findings = findings
         self._added = set(added)
         self._own_names = main.table.names
-        # What training found out, for it to report and to choose its features and folds by.
-        self.reports: list[JoinReport] = []
-        self.identifiers: set[str] = set()
-        self.related_columns: dict[str, list[str]] = {}  # The features of each, such as `orders.amount`.
-        self.repeated_cutoffs: Floats | None = None  # Each row's, in days, if some key has several.
 
     def shape(self, target: str | None) -> FileShape:
         return replace(super().shape(target), names=self._own_names)
@@ -91,7 +81,7 @@ class JoinedTable(Table):
             return super().cells(batch, name)
         return Cells(name, batch.columns[name], place=batch.origin.lasting_place, decimal=".", decimal_is_given=True)
 
-    def expanded(self, names: Iterable[str]) -> list[str]:
-        """The names, with each column of a related table replaced by the features that are made of it."""
-        found = ((name, matching_name(name, self.related_columns)) for name in names)
-        return [one for name, column in found for one in (self.related_columns[column] if column else [name])]
+
+def joins_of(table: Table) -> JoinFindings:
+    """What joining found out about a table, which is nothing if it has no joins."""
+    return table.findings if isinstance(table, JoinedTable) else JoinFindings()

@@ -1,6 +1,6 @@
 """Joining related tables for the first time: what kind each is, and which features it gives."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.recipe import Join, Recipe
 from mltool.columns.schema import IgnoredColumn
-from mltool.core.arrays import Codes, Ints
+from mltool.core.arrays import Codes, Floats, Hashes
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.joins.coverage import JoinReport, refuse_mismatch
+from mltool.joins.coverage import refuse_mismatch
 from mltool.joins.event_columns import DATE, Summarisable, infer_event_column
 from mltool.joins.events import Events
+from mltool.joins.findings import JoinFindings, JoinReport
 from mltool.joins.keys import case_matters_in
 from mltool.joins.lookups import conflicting_rows, looked_up, planned_lookup
 from mltool.joins.planning import planned_features
@@ -23,6 +24,7 @@ from mltool.joins.related import RelatedRows
 from mltool.joins.summaries import summarised, timed_events, untimed_events
 from mltool.joins.table import JoinedTable, MainRows
 from mltool.joins.times import DAY, Times, midnight_is_date, read_cutoffs, read_times
+from mltool.kernels.hashing import fold_in
 from mltool.options.joins import NO_TIME, JoinOptions, RelatedTable
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -39,7 +41,7 @@ class _Joined(NamedTuple):
     features: dict[str, Values]
     report: JoinReport
     identifiers: set[str]  # Features that identify rows.
-    has_repeated_cutoffs: bool
+    keys: Codes  # Of the main rows.
 
 
 def join_for_training(
@@ -67,15 +69,20 @@ def join_for_training(
     if clashing := [name for name in features if name in table.names]:
         raise UsageError(f"{table.label} already has {listed(clashing, 3)}. Use another name in {option('join')}.")
     as_of = cutoffs.spec if cutoffs and cutoffs.spec.name in table.names else None
-    joined = JoinedTable(main, features, Recipe([part.join for part in parts], as_of))
+    findings = JoinFindings(
+        recipe=Recipe([part.join for part in parts], as_of),
+        reports=[part.report for part in parts],
+        identifiers={name for part in parts for name in (part.join.key, *part.identifiers)},
+        features_by_column=dict(
+            pair for part in parts for pair in _features_by_column(part.join, related[part.join.name])
+        ),
+        key_hashes=_key_hashes(parts),
+        repeated_cutoffs=cutoffs and _repeated_cutoffs(parts, cutoffs),
+    )
+    joined = JoinedTable(main, features, findings)
     for part in parts:
         run.listener.note(part.report.sentence())
-        joined.reports.append(part.report)
-        joined.identifiers |= {part.join.key, *part.identifiers}
         joined.types |= _feature_types(part, related[part.join.name])
-        joined.related_columns |= _features_by_column(part.join, related[part.join.name])
-        if cutoffs and part.has_repeated_cutoffs:
-            joined.repeated_cutoffs = cutoffs.beside(cutoffs) / DAY
     return joined
 
 
@@ -144,8 +151,7 @@ class _Planner:
             features=len(features),
             ignored=[IgnoredColumn(f"{name}.{column}", reason) for column, reason in set_aside.items()],
         )
-        repeats = bool(join.time and self._cutoffs and _has_several_cutoffs(matches.main.codes, self._cutoffs.local))
-        return _Joined(join, features, report, identifiers, has_repeated_cutoffs=repeats)
+        return _Joined(join, features, report, identifiers, matches.main.codes)
 
     @staticmethod
     def _is_lookup(related: RelatedRows, *, is_said_untimed: bool) -> bool:
@@ -175,7 +181,7 @@ class _Planner:
     def _summarise(
         self, join: Join, related: RelatedRows, events: Events, set_aside: dict[str, str], *, refuses_dates: bool
     ) -> tuple[Join, dict[str, Values]]:
-        """Type the events' columns, choose their features and compute them. Those of no use are added to `set_aside`."""
+        """Type the events' columns, and choose and compute their features. Useless ones are added to `set_aside`."""
         columns: dict[str, Summarisable] = {}
         for name in list(related.cells):
             cells = related.cells.pop(name)
@@ -204,11 +210,9 @@ def _feature_types(part: _Joined, related: Table) -> dict[str, str]:
     return {name: "category" if arrow.is_text(values) else "number" for name, values in part.features.items()}
 
 
-def _features_by_column(join: Join, related: Table) -> dict[str, list[str]]:
-    return {
-        f"{join.name}.{column}": [feature.name for feature in join.features if feature.column == column]
-        for column in related.names
-    }
+def _features_by_column(join: Join, related: Table) -> Iterator[tuple[str, list[str]]]:
+    for column in related.names:
+        yield f"{join.name}.{column}", [feature.name for feature in join.features if feature.column == column]
 
 
 def _untimed_error(join: Join, related: RelatedRows, date: str) -> UsageError:
@@ -221,7 +225,18 @@ def _untimed_error(join: Join, related: RelatedRows, date: str) -> UsageError:
     )
 
 
-def _has_several_cutoffs(keys: Codes, cutoffs: Ints) -> bool:
-    of_key = np.empty(keys.max() + 2, np.int64)
-    of_key[keys] = cutoffs
-    return bool(((of_key[keys] != cutoffs) & (keys >= 0)).any())
+def _key_hashes(parts: list[_Joined]) -> Hashes:
+    hashes = np.zeros(len(parts[0].keys), np.uint64)
+    for part in parts:
+        fold_in(hashes, part.keys.astype(np.uint64))
+    return hashes
+
+
+def _repeated_cutoffs(parts: list[_Joined], cutoffs: Times) -> Floats | None:
+    """Each row's cutoff in days, if some key of events has several."""
+    for keys in (part.keys for part in parts if part.join.time):
+        of_key = np.empty(keys.max() + 2, np.int64)
+        of_key[keys] = cutoffs.local
+        if ((of_key[keys] != cutoffs.local) & (keys >= 0)).any():
+            return cutoffs.beside(cutoffs) / DAY
+    return None

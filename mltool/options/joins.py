@@ -70,10 +70,7 @@ class JoinOptions(Options, frozen=True, kw_only=True):
     as_of: Annotated[
         str | None,
         Option(
-            "Each row's cutoff: only earlier events count.",
-            "COL|DATE",
-            section="Related tables",
-            python_type="object",
+            "Each row's cutoff: only earlier events count.", "COL|DATE", section="Related tables", python_type="object"
         ),
     ] = None
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
+from mltool.options.joins import JoinOptions
 from mltool.options.learning import (
     Folds,
     LearningOptions,
@@ -81,6 +82,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
         int | None, search_option("Settings to try; 40, or as time allows.", "N", least=1, needs_target=True)
     ] = None
     time_limit: TimeLimit = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -18,7 +18,8 @@ from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.interfaces.dataset import Categories, Column, Dataset, Numbers, spilled_column
+from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, spilled_column
+from mltool.joins.table import joins_of
 from mltool.options.learning import ColumnOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -75,6 +76,7 @@ class ColumnPlan:
         """
         self._keep_blanks = keep_blanks
         self._table = table
+        self._joins = joins_of(table)
         self._target = target
         self._kept_if_constant = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
         self._derived = _derived_columns(options.derive, table, target)
@@ -88,7 +90,7 @@ class ColumnPlan:
 
     def _resolve(self, names: list[str]) -> set[str]:
         """Return the names as the table spells them. A derived column may be named too."""
-        from_table = self._table.columns(name for name in names if name not in self._derived)
+        from_table = self._table.columns(name for name in self._joins.expanded(names) if name not in self._derived)
         return {*from_table, *(self._derived.keys() & names)}
 
     def _exclusions(self, roles: Mapping[str, str], ignored: set[str]) -> dict[str, str]:
@@ -135,6 +137,7 @@ class ColumnPlan:
             identifier=self._identifier or _best_identifier(reasons, cells),
             file=self._table.shape(self._target),
             ticks=[] if self._keep_blanks else [column.name for column in as_written if is_tick(column)],
+            recipe=self._joins.recipe and self._joins.recipe.only({typed.spec.name for typed in used}),
         )
         columns = schema.assemble({typed.spec.name: typed.column for typed in used}, rows)
         return SelectedFeatures(schema, columns, self._ignored(reasons))
@@ -197,7 +200,8 @@ class ColumnPlan:
         if not cells.is_usable:
             return _Inferred(None, "nested or binary")
         ordered = infer_ordered(cells)
-        if not ordered and is_identifier(cells):
+        is_key = cells.name in self._joins.identifiers and not (ordered and isinstance(ordered.column, Dates))
+        if is_key or (not ordered and is_identifier(cells)):
             return _Inferred(None, IDENTIFIER)
         typed = ordered or with_rare_grouped(infer_unordered(cells), cells)
         return _Inferred(typed, reason_to_set_aside(typed.column))

@@ -16,6 +16,7 @@ from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
 from mltool.inspection.leakage import Leak, find_leaks
 from mltool.interfaces.dataset import Column, Dataset, Task
+from mltool.joins.table import joins_of
 from mltool.modelfile.fingerprint import BloomFilter, row_hashes
 from mltool.modelfile.provenance import checksum_of_data
 from mltool.options.learning import LearningOptions
@@ -177,10 +178,15 @@ def prepare(
     hashes = table_hashes(dataset, truth, run)
 
     # Decide which rows must be held out together.
-    if is_holdout_inferred:
+    joins = joins_of(table)
+    if is_holdout_inferred and joins.recipe and joins.recipe.as_of and joins.repeated_cutoffs is not None:
+        holdout = Holdout("time", [joins.recipe.as_of.name], "a key has rows at several cutoffs")
+        independence = Independence(holdout, times=joins.repeated_cutoffs[loaded.row_numbers - 1])
+    elif is_holdout_inferred:
         sample = _probe_sample(table, replace(dataset, y=truth), loaded, plan.needed)
-        independence = infer_independence(sample, hashes, _column_reader(table, dataset, loaded, plan.needed, run))
-        del sample
+        read_whole = _column_reader(table, dataset, loaded, plan.needed, run)
+        independence = infer_independence(sample, joins.with_keys(hashes, loaded.row_numbers), read_whole)
+        del sample, read_whole
     else:
         independence = _given_independence(table, loaded, roles)
     del loaded  # Frees the raw cells.

@@ -53,10 +53,11 @@ def read_batches(
     with_rare_categories = {
         name for name, profile in profiles.items() if profile.counts is not None and profile.rare is not None
     }
+    joined = set(model.schema.recipe.feature_names() if model.schema.recipe else ())  # A new key has missing values.
 
     def read(batch: Batch) -> tuple[Result, int, list[CellProblem]]:
         columns, problems = reader.read(batch)
-        explained = {problem.column for problem in problems} - with_rare_categories
+        explained = {problem.column for problem in problems} - with_rare_categories | joined
         for column in columns:
             was_complete = not profiles[column.name].missing and not isinstance(column, Words)
             if was_complete and column.name not in explained and len(missing := np.flatnonzero(missing_mask(column))):

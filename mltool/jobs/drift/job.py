@@ -9,7 +9,7 @@ from mltool.core.option_names import option
 from mltool.inspection.drift.columns import DriftChange, DriftCounts, category_drift, number_drift, text_drift
 from mltool.inspection.drift.features import feature_named, unmonitored_columns
 from mltool.interfaces.dataset import Column
-from mltool.jobs.files import open_table
+from mltool.jobs.files import table_opener
 from mltool.jobs.outcome import JobOutcome, failure_of
 from mltool.modelfile.multi_target import MultiTargetModel
 from mltool.modelfile.stored import StoredModel
@@ -57,7 +57,7 @@ def drift(options: DriftOptions, run: Run) -> JobOutcome[DriftResult]:
     model = StoredModel.read(options.model).trained()
     if isinstance(model, MultiTargetModel):
         model = model.models[0]
-    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    table = table_opener(options.data, options.reading, options.joins, run, once=True)(model.schema)
     requirements.check_names(METRIC_NAMES)
     ignored = (feature_named(model, name, option("ignore")) for name in options.ignore)
     skipped = unmonitored_columns(model) | dict.fromkeys(ignored, option("ignore"))

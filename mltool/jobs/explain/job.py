@@ -17,7 +17,7 @@ from mltool.inspection.permutation_importance import (
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import ReportTable
 from mltool.jobs.explain.sample import has_known_target, read_sample
-from mltool.jobs.files import open_table
+from mltool.jobs.files import table_opener
 from mltool.jobs.outcome import JobOutcome
 from mltool.modelfile.fingerprint import row_hashes
 from mltool.modelfile.multi_target import MultiTargetModel
@@ -52,7 +52,7 @@ def explain(options: ExplainOptions, run: Run) -> JobOutcome[ExplainResult]:
     model = _model_to_explain(StoredModel.read(options.model).trained(), options.target)
     table = None
     if options.data is not None:
-        table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+        table = table_opener(options.data, options.reading, options.joins, run, once=True)(model.schema)
     if options.top is not None and (options.top < 0 or options.features):
         raise UsageError(
             f"{option('top')} takes a number of columns, from 0 up, and cannot go with {option('features')}"

@@ -8,7 +8,7 @@ from mltool.core.arrays import Floats
 from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.interfaces.dataset import Column
-from mltool.jobs.files import open_table
+from mltool.jobs.files import table_opener
 from mltool.jobs.predict.output_columns import extra_column_names, supervised_columns, unsupervised_columns
 from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.supervised import SupervisedModel
@@ -80,5 +80,5 @@ class RowPrediction:
 
 def open_prediction(model: SupervisedModel | UnsupervisedModel, options: PredictOptions, run: Run) -> Prediction:
     """Open the input as the training file was read, and check the options against the model."""
-    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    table = table_opener(options.data, options.reading, options.joins, run, once=True)(model.schema)
     return RowPrediction(model, table, options.columns, run)

@@ -11,7 +11,7 @@ from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.inspection.shap_values import explanation_columns
 from mltool.interfaces.dataset import Column
-from mltool.jobs.files import open_table
+from mltool.jobs.files import table_opener
 from mltool.jobs.predict.output_columns import supervised_columns
 from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.multi_target import MultiTargetModel
@@ -92,5 +92,6 @@ def _read_alike(model: SupervisedModel, other: SupervisedModel) -> bool:
 
 def open_prediction(model: MultiTargetModel, options: PredictOptions, run: Run) -> Prediction:
     """Open the input as the training file was read, and check the options against the model."""
-    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    open_table = table_opener(options.data, options.reading, options.joins, run, once=True)
+    table = open_table(*(each.schema for each in model.models))
     return MultiTargetPrediction(model, table, options.columns, run)

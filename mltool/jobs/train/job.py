@@ -13,7 +13,7 @@ from mltool.core.option_names import option
 from mltool.interfaces.dataset import Task
 from mltool.interfaces.learner import Learner
 from mltool.interfaces.unsupervised import UnsupervisedLearner
-from mltool.jobs.files import checked_outputs, open_table, table_opener
+from mltool.jobs.files import checked_outputs, open_training_table, table_opener
 from mltool.jobs.outcome import JobOutcome, failure_of
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
@@ -36,11 +36,14 @@ def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
     # Whatever can fail without the data fails first: the options, and then the output paths.
     open_validation = None
     if options.validation is not None:
-        open_validation = table_opener(options.validation, options.reading, run, once=False)
+        open_validation = table_opener(options.validation, options.reading, options.joins, run, once=False)
     training = _training_for(options, open_validation)
     outputs = checked_outputs(options)
 
-    table = open_table(options.data, options.reading, run)
+    learning = options.learning
+    table = open_training_table(
+        options.data, options.reading, options.joins, run, targets=learning.target, ignored=learning.columns.ignore
+    )
     trained = run.delegate(lambda: training.run(table, run))  # With a cluster, this runs on a worker.
 
     stored = StoredModel(trained.model, Provenance.of(options, trained.data_checksum))

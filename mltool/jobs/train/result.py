@@ -13,6 +13,7 @@ from mltool.interfaces.learner import Learner, ReportTable
 from mltool.jobs.train.new_entities import NewEntityScores
 from mltool.jobs.train.output import TypedFeature, feature_kinds
 from mltool.jobs.train.tuning import TuningResult
+from mltool.joins.findings import JoinReport
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.preparation.independence import Holdout
 from mltool.preparation.supervised import SupervisedData
@@ -50,6 +51,7 @@ class TrainResult(Struct, frozen=True):
     exposure: str | None  # With one, every score is of a rate.
     monotone: dict[str, str]
     quantiles: list[float]
+    joins: list[JoinReport] = []
     new_entities: NewEntityScores | None = None
     threshold_rule: ThresholdRule | None = None  # How the threshold was chosen, unless it was given.
     validation: str | None = None  # How the held-out rows were chosen.

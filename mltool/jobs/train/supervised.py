@@ -31,6 +31,7 @@ from mltool.jobs.train.validation_schemes import (
     requested_scheme,
     scheme_of,
 )
+from mltool.joins.table import joins_of
 from mltool.modelfile.supervised import SupervisedModel
 from mltool.options.train import TrainOptions
 from mltool.preparation.goal import implies_regression, with_goal, with_time_limit
@@ -109,6 +110,7 @@ class SupervisedTraining:
         requirements = self._judge_requirements(model, held_out, run)
         result = replace(
             basic_result(learner, prepared, model, run, algorithm=options.algorithm, held_out=held_out),
+            joins=joins_of(table).reports,
             threshold_rule=self._threshold_rule,
             validation=f"the rows of {validation.label}" if validation else scheme.description,
             validation_file=validation and validation.label,
