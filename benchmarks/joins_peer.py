@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 def features(rows: pd.DataFrame, events: pd.DataFrame, key: str, event_key: str, when: str | None) -> pd.DataFrame:
     """Deep feature synthesis with the default primitives, of the events before each row's cutoff."""
     events = events[events[event_key].isin(rows[key])].astype({event_key: rows[key].dtype})
-    events = events.astype({name: "category" for name in events.select_dtypes(["object", "string"])})
+    events = events.astype(dict.fromkeys(events.select_dtypes(["object", "string"]), "category"))
     tables = featuretools.EntitySet("tables")
     tables.add_dataframe(rows.drop(columns="cutoff", errors="ignore"), "rows", index=key)
     tables.add_dataframe(events, "events", index="event", make_index=True, time_index=when)

@@ -59,6 +59,11 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
         """The names of the columns that the joins add."""
         return [feature.name for join in self.joins for feature in join.features]
 
+    def accumulating(self) -> list[str]:
+        """The counts, sums and ages. They grow with the history and vary with the season, in an unchanged unit."""
+        features = (feature for join in self.joins for feature in join.features)
+        return [one.name for one in features if one.column is None or one.statistic in ("sum", "distinct")]
+
     def only(self, names: Collection[str]) -> "Recipe":
         """The recipe with just these features."""
         return replace(self, joins=[join.only(names) for join in self.joins])

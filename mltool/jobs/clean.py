@@ -67,10 +67,13 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
     target = options.target and table.column(options.target)
     if table.options.relabel and not target:
         raise UsageError(f"{option('relabel')} needs {option('target', 'COL')} to say which column has the labels")
-    cells = load(table, table.names, run, as_typed=table.names)
+    joins = joins_of(table)
+    cells = load(table, [name for name in table.names if name not in joins.summaries], run, as_typed=table.names)
     rows_in = len(cells[table.names[0]])
 
     def typed_column(name: str) -> CleanedColumn:
+        if name in joins.summaries:
+            return CleanedColumn(table.types[name], joins.summaries[name], changes={}, problems=[])
         original = cells.pop(name)
         relabel = table.options.relabel if name == target else {}
         column = cleaned_column(original, table.types.get(name), relabel, run.listener)
@@ -101,7 +104,7 @@ def clean(options: CleanOptions, run: Run) -> JobOutcome[CleanResult]:
         columns=[WrittenColumn(name, column.kind) for name, column in columns.items()],
         changes=[change for change in changes + repairs if change.count],
         path=options.output,
-        joins=joins_of(table).reports,
+        joins=joins.reports,
     )
     return JobOutcome(result, table=lambda: pa.table(kept_cells(slice(None))), kept_rows=rows)
 

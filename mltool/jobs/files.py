@@ -51,8 +51,8 @@ def open_training_table(
     from mltool.joins.training import join_for_training
 
     related = {name: _related_opener(name, joins, reading, run)(table) for name in joins.join}
-    targets = [*targets, *(part.strip() for target in targets for part in target.split(","))]
-    return join_for_training(table, related, joins, run, targets=targets, ignored=ignored)
+    targets = {*targets, *(part.strip() for target in targets for part in target.split(","))}
+    return join_for_training(table, related, joins, run, targets=targets, ignored=set(ignored))
 
 
 def table_opener(

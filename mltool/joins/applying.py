@@ -37,7 +37,7 @@ def join_by_recipe(
 
     main = MainRows(table, run)
     cutoffs = None if as_of is None else read_cutoffs(main, as_of, recipe.as_of)
-    added = {}
+    added: dict[str, Values] = {}
     for join in joins:
         added |= _features(join, related[join.name], main, cutoffs, run)
     if cutoffs and recipe.as_of and recipe.as_of.name in (spec.name for schema in schemas for spec in schema.columns):

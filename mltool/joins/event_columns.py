@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from mltool.columns.roles import (
     IDENTIFIER,
@@ -11,20 +12,22 @@ from mltool.columns.roles import (
     is_named_like_identifier,
     reason_to_set_aside,
 )
-from mltool.core.arrays import Array, Codes, Mask, are_whole, min_and_max
-from mltool.interfaces.dataset import Numbers
+from mltool.core.arrays import Array, Codes, Ints, Mask, are_whole, min_and_max
+from mltool.interfaces.dataset import Column, Numbers
 from mltool.joins.aggregations import EventColumn
 from mltool.joins.events import Events
 from mltool.joins.keys import Encoded, encoded
 from mltool.joins.related import under_own_name
 from mltool.tables import arrow
 from mltool.tables.cells.cells import CellProblem, Cells
-from mltool.tables.cells.inference import infer_ordered
+from mltool.tables.cells.inference import TypedColumn, infer_ordered
 from mltool.tables.cells.numbers import NumberSpec
 from mltool.tables.cells.numeric_dates import evident_notation
 
 DATE = "date"
-SAMPLE_EVENTS = 100_000  # The first in sorted order, so that a key's events come together.
+SAMPLE_EVENTS = 20_000
+SAMPLE_PER_KEY = 100
+NEARLY_ALL = 0.95
 MIN_KEYS = 20  # With fewer, any value may happen to occur with one key alone.
 MIN_EXPECTED_COLLISIONS = 10
 
@@ -41,32 +44,45 @@ class Summarisable(NamedTuple):
 
 def infer_event_column(cells: Cells, given: str | None, events: Events, main_keys: Encoded) -> Summarisable | str:
     """Type the cells of the sorted events, or return why they are set aside."""
-    sample = cells.with_values(cells.values[:SAMPLE_EVENTS])
+    rows = _sample_rows(cells, events.keys)
+    sample = cells.take(rows)
     named = under_own_name(sample)
-    keys = events.keys[:SAMPLE_EVENTS]
-    is_whole = len(sample) == len(cells)
+    keys = events.keys[rows]
     typed = infer_ordered(sample, given)
-    if not is_whole and (typed or not sample.filled):  # The sample only spares a column of text the search.
-        typed = infer_ordered(cells, given)
-    if (typed and not isinstance(typed.spec, NumberSpec)) or (not given and evident_notation(named)):
-        return DATE  # Such as the day of delivery, which may be after the cutoff.
-    if typed:
-        spec, numbers, problems = typed
-        assert isinstance(spec, NumberSpec) and isinstance(numbers, Numbers)
-        if given or not _are_codes(Numbers(named.name, numbers.values[:SAMPLE_EVENTS]), keys):
-            if (reason := reason_to_set_aside(numbers)) in ("empty", "constant"):
-                return reason
-            return Summarisable(numbers.values, spec, tuple(problems), varies=_varies(numbers.values, events.keys))
+    if not given and evident_notation(named):
+        return DATE
+    if typed and (given or not _are_codes(replace(typed.column, name=named.name), keys)):
+        typed = infer_ordered(cells, given)  # Only all the cells can tell how numbers are written.
+        if typed:
+            return _ordered(typed, events)
 
     sampled = encoded(sample)
-    if not given and MIN_KEYS <= sample.filled <= len(sampled.values) / 0.95:
+    if not given and MIN_KEYS <= sample.filled <= len(sampled.values) / NEARLY_ALL:
         return "identifier or free text"
-    column = sampled if is_whole else encoded(cells)
+    column = encoded(cells)
     if len(column.values) + (column.codes < 0).any() < 2:
         return "constant" if len(column.values) else "empty"
     identifies = not given and _identifies(named, sampled, keys, main_keys)
     varies = _varies(column.codes, events.keys)
     return IDENTIFIER if identifies and not varies else Summarisable(column, is_identifier=identifies, varies=varies)
+
+
+def _sample_rows(cells: Cells, keys: Codes) -> Ints:
+    """The first few filled cells of the first few keys, which show what keys have in common."""
+    filled = np.flatnonzero(arrow.to_mask(arrow.call("is_valid", cells.values)))[: SAMPLE_EVENTS * SAMPLE_PER_KEY]
+    keys = keys[filled]
+    is_early = np.ones(len(keys), bool)
+    is_early[SAMPLE_PER_KEY:] = keys[SAMPLE_PER_KEY:] != keys[:-SAMPLE_PER_KEY]
+    return filled[is_early][:SAMPLE_EVENTS]
+
+
+def _ordered(typed: TypedColumn, events: Events) -> Summarisable | str:
+    spec, column, problems = typed
+    if not (isinstance(spec, NumberSpec) and isinstance(column, Numbers)):
+        return DATE  # Such as the day of delivery, which may be after the cutoff.
+    if (reason := reason_to_set_aside(column)) in ("empty", "constant"):
+        return reason
+    return Summarisable(column.values, spec, tuple(problems), varies=_varies(column.values, events.keys))
 
 
 def _varies(values: Array, keys: Codes) -> bool:
@@ -84,7 +100,7 @@ def are_shared(codes: Codes, keys: Codes, size: int) -> Mask:
 
 
 def _has_many_keys(keys: Codes) -> bool:
-    return np.count_nonzero(np.diff(keys)) >= MIN_KEYS
+    return int(np.count_nonzero(np.diff(keys))) >= MIN_KEYS
 
 
 def _identifies(cells: Cells, column: Encoded, keys: Codes, main_keys: Encoded) -> bool:
@@ -93,15 +109,15 @@ def _identifies(cells: Cells, column: Encoded, keys: Codes, main_keys: Encoded) 
     if 2 * np.count_nonzero(is_own) > len(is_own) and (_has_many_keys(keys) or cells.is_number or is_identifier(cells)):
         return True
     words = arrow.take(column.values, np.flatnonzero(arrow.matches(column.values, r"\D")))  # Any two counters overlap.
-    keys_among = np.count_nonzero(arrow.index_in(main_keys.values, words) >= 0)
+    keys_among = int(np.count_nonzero(arrow.index_in(main_keys.values, words) >= 0))
     return keys_among > max(2, len(column.values) / 20) or identifies_people(cells)
 
 
-def _are_codes(column: Numbers, keys: Codes) -> bool:
+def _are_codes(column: Column, keys: Codes) -> bool:
     """Whether whole numbers are named like an identifier, or keys share far fewer of them than chance would give."""
-    values = column.values
-    if not are_whole(values):
+    if type(column) is not Numbers or not are_whole(column.values):
         return False
+    values = column.values
     if is_named_like_identifier(column.name) or reason_to_set_aside(column) == IDENTIFIER:
         return True
     low, high = min_and_max(values)

@@ -9,6 +9,7 @@ from mltool.columns.schema import IgnoredColumn
 from mltool.core.arrays import Floats, Hashes, Ints
 from mltool.core.errors import counted, quoted
 from mltool.core.text import matching_name
+from mltool.tables.arrow import Values
 
 
 class JoinReport(Struct, frozen=True):
@@ -35,6 +36,7 @@ class JoinFindings(Struct, frozen=True):
 
     recipe: Recipe | None = None
     reports: list[JoinReport] = []
+    summaries: dict[str, Values] = {}  # The features of events, which are computed and so need no cleaning.
     identifiers: set[str] = set()  # The keys, and the columns that identify a lookup's rows.
     features_by_column: dict[str, list[str]] = {}  # For each column of a related table, such as `orders.amount`.
     key_hashes: Hashes | None = None  # Of each row's keys.

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.columns.recipe import JoinedFeature, Statistic
-from mltool.core.arrays import sorted_sample
+from mltool.core.arrays import Mask, sorted_sample
 from mltool.joins.event_columns import Summarisable, are_shared
 from mltool.joins.events import Events
 from mltool.joins.keys import Encoded
 from mltool.joins.times import HOUR, SAMPLE_TIMES
 from mltool.tables import arrow
+from mltool.tables.cells.categories import MANY_CATEGORIES
 from mltool.tables.cells.contacts import are_contact_details
 
 MAX_FEATURES = 100  # Of one table, unless it has more columns than that.
 MAX_SHARES = 8  # Of one column.
 MIN_SHARE = 0.01  # Of the events, for a category to get a feature; and of the rows, for a window to be worth having.
+MIN_SHARED = 0.1  # Of a column's categories, which must occur with more than one key.
 WINDOW_HOURS = (1, 24, 7 * 24, 30 * 24, 90 * 24, 365 * 24, 1095 * 24)
 COLUMN_WINDOWS = 3  # Events are counted in every window that suits, and columns are summarised in the longest few.
 
@@ -91,28 +93,31 @@ def _of_numbers(column: Summarisable, events: Events, windows: list[int]) -> Ite
 
 def _of_categories(column: Summarisable, events: Events, windows: list[int]) -> Iterator[_Candidate]:
     assert isinstance(column.values, Encoded)
-    if not column.is_identifier:
+    is_shared = are_shared(column.values.codes, events.keys, len(column.values.values))
+    # Remarks that are each about one key, among a few stock phrases, must stay out of the model as identifiers do.
+    shows_values = not column.is_identifier and (len(is_shared) < MANY_CATEGORIES or is_shared.mean() > MIN_SHARED)
+    if shows_values:
         yield _Candidate(0, "commonest")
     if not column.varies:
         return
-    yield _Candidate(0 if column.is_identifier else 1, "distinct")
+    yield _Candidate(1 if shows_values else 0, "distinct")
     yield from (_Candidate(3 + index, "distinct", hours) for index, hours in enumerate(windows))
     if column.is_identifier:
         return
-    if events.has_times:
+    if events.has_times and shows_values:
         yield _Candidate(2, "last")
-    for index, category in enumerate(_common_categories(column.values, events)):
+    for index, category in enumerate(_common_categories(column.values, is_shared)):
         yield _Candidate(2 + index // 2, "share", category=category)
         yield from (_Candidate(5 + index // 2, "share", hours, category) for hours in windows[:1])
 
 
-def _common_categories(column: Encoded, events: Events) -> list[str]:
+def _common_categories(column: Encoded, is_shared: Mask) -> list[str]:
     """The commonest categories, but none that could point to one key or one person."""
     size = len(column.values)
     counts = np.bincount(column.codes + 1, minlength=size + 1)[1:]
-    is_common = (counts >= MIN_SHARE * len(events)) & are_shared(column.codes, events.keys, size)
+    is_common = (counts >= MIN_SHARE * len(column.codes)) & is_shared
     ranked = sorted((-counts[code], column.values[code].as_py()) for code in np.flatnonzero(is_common))
-    if len(ranked) == size == 2 and counts.sum() == len(events):  # One share gives the other.
+    if len(ranked) == size == 2 and counts.sum() == len(column.codes):  # One share gives the other.
         del ranked[0]
     categories = [category for _, category in ranked[:MAX_SHARES]]
     return list(compress(categories, ~are_contact_details(arrow.strings(categories))))

@@ -17,7 +17,8 @@ from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.dates import DateSpec, infer_dates
 from mltool.tables.cells.inference import refuse_mostly_unreadable
 
-HOUR = 3_600_000_000
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 NEVER = 2**62  # A missing time, which is after every cutoff.
 SAMPLE_TIMES = 20_000
@@ -35,8 +36,13 @@ class Times(NamedTuple):
         return self.local if self.utc is None or other.utc is None else self.utc
 
     def as_timestamps(self) -> arrow.Values:
-        """The local times as an Arrow array."""
-        return arrow.cast(arrow.without(arrow.from_numpy(self.local), self.local == NEVER), pa.timestamp("us"))
+        """The local times as an Arrow array, in the coarsest type that holds them."""
+        is_missing = self.local == NEVER
+        times = arrow.cast(arrow.without(arrow.from_numpy(self.local), is_missing), pa.timestamp("us"))
+        for unit, kind in ((DAY, pa.date32()), (SECOND, pa.timestamp("s"))):
+            if not (self.local[~is_missing] % unit).any():
+                return arrow.cast(times, kind)
+        return times
 
 
 def read_times(cells: Cells, given: str | None, spec: DateSpec | None = None) -> Times:

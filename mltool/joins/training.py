@@ -72,6 +72,7 @@ def join_for_training(
     findings = JoinFindings(
         recipe=Recipe([part.join for part in parts], as_of),
         reports=[part.report for part in parts],
+        summaries={name: features[name] for part in parts if not part.join.is_lookup for name in part.features},
         identifiers={name for part in parts for name in (part.join.key, *part.identifiers)},
         features_by_column=dict(
             pair for part in parts for pair in _features_by_column(part.join, related[part.join.name])
