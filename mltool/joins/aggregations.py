@@ -7,7 +7,6 @@ import numpy as np
 
 from mltool.columns.recipe import JoinedFeature
 from mltool.core.arrays import Array, Floats, Ints, Mask, starts_of
-from mltool.core.errors import DataError, quoted
 from mltool.joins.events import Events, Windows
 from mltool.joins.keys import Encoded
 from mltool.joins.times import DAY
@@ -27,8 +26,6 @@ def aggregated(events: Events, column: EventColumn | None, features: list[Joined
         summary = _OfCategories(column) if isinstance(column, Encoded) else _OfNumbers(column)
     computed = {}
     for feature in features:
-        if not hasattr(summary, feature.statistic):
-            raise DataError(f"the model's recipe for {quoted(feature.name)} is damaged")
         arguments = [] if feature.category is None else [feature.category]
         values = events.in_table_order(getattr(summary, feature.statistic)(events.windows(feature.hours), *arguments))
         if isinstance(column, Encoded) and feature.statistic in ("last", "commonest"):

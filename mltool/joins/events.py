@@ -38,9 +38,7 @@ class Events:
         if timing:
             # An event with only a date may have happened at the very end of that day.
             latest = timing.times + timing.is_date_only * (DAY - 1)
-            last_cutoffs = np.full(key_count + 1, np.iinfo(np.int64).min)
-            np.maximum.at(last_cutoffs, row_keys, timing.cutoffs)
-            visible = np.flatnonzero((event_keys >= 0) & (latest < last_cutoffs[event_keys]))
+            visible = np.flatnonzero(are_visible(event_keys, latest, row_keys, timing.cutoffs))
             self.order = visible[_sort_order(event_keys[visible], latest[visible])]
             self._row_order = _sort_order(row_keys, timing.cutoffs)
             self._latest = latest[self.order]
@@ -74,6 +72,13 @@ class Events:
         result = np.empty_like(values)
         result[self._row_order] = values
         return result
+
+
+def are_visible(event_keys: Codes, times: Ints, row_keys: Codes, cutoffs: Ints) -> Mask:
+    """Which events are before the cutoff of some row that has their key."""
+    last_cutoffs = np.full(row_keys.max(initial=-1) + 2, np.iinfo(np.int64).min)
+    np.maximum.at(last_cutoffs, row_keys, cutoffs)
+    return (event_keys >= 0) & (times < last_cutoffs[event_keys])
 
 
 def _sort_order(keys: Codes, times: Ints | None = None) -> Ints:

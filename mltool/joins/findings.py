@@ -38,6 +38,7 @@ class JoinFindings(Struct, frozen=True):
     reports: list[JoinReport] = []
     summaries: dict[str, Values] = {}  # The features of events, which are computed and so need no cleaning.
     identifiers: set[str] = set()  # The keys, and the columns that identify a lookup's rows.
+    not_features: dict[str, str] = {}  # Columns of the main table, each with the option that gave it another job.
     features_by_column: dict[str, list[str]] = {}  # For each column of a related table, such as `orders.amount`.
     key_hashes: Hashes | None = None  # Of each row's keys.
     repeated_cutoffs: Floats | None = None  # Each row's cutoff in days, if some key has several.

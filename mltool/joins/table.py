@@ -71,6 +71,7 @@ class JoinedTable(Table):
         self.findings = findings
         self._added = set(added)
         self._own_names = main.table.names
+        pa.default_memory_pool().release_unused()  # The events are gone, and NumPy cannot reuse what Arrow has freed.
 
     def shape(self, target: str | None) -> FileShape:
         return replace(super().shape(target), names=self._own_names)

@@ -83,7 +83,7 @@ class ColumnPlan:
         self._formula_inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
         self._identifier = options.id and table.column(options.id)
         self._requested = self._resolve(options.features)
-        self._excluded = self._exclusions(roles, self._resolve(options.ignore))
+        self._excluded = self._exclusions({**self._joins.not_features, **roles}, self._resolve(options.ignore))
         self._candidates = [name for name in table.names if name != target and name not in self._excluded]
         only_inputs = [name for name in table.names if name in self._formula_inputs and name in self._excluded]
         self.needed = self._candidates + only_inputs

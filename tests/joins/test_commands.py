@@ -1,6 +1,7 @@
 """`--join` and `--as-of` through each command."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -128,6 +129,23 @@ def test_later_cutoffs_are_held_out_where_a_key_has_several(mltool):
     assert mltool(*TRAIN, *TIMED, "--group", "customer", "--json").json["holdout"]["by"] == "group"
 
 
+def test_a_few_cutoffs_are_no_feature(mltool):
+    rows, _ = write_shop(cutoffs=2)
+    rows.assign(cutoff=["2023-06-01"] * 60 + ["2023-07-01"] * 60).to_csv("rows.csv", index=False)
+    report = mltool(*TRAIN, *TIMED, "--json").json
+    assert {"name": "cutoff", "reason": "--as-of"} in report["ignored"]
+    write("test.csv", Path("rows.csv").read_text().replace("-01,", "-02,"))
+    assert "no later in 'cutoff'" in mltool("evaluate", "model.json", "test.csv", *ORDERS).err
+
+
+def test_commands_load_no_pandas(mltool):
+    write_shop()
+    for command in ((*TRAIN, *TIMED), (*PREDICT, *ORDERS)):
+        imports = process(*command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
+        assert "joins.events" in imports
+        assert "pandas" not in imports
+
+
 def test_customers_who_bought_the_same_are_no_duplicates():
     random = np.random.default_rng(0)
     products = pd.DataFrame(random.normal(size=(150, 4)).round(2)).add_prefix("x")
@@ -185,6 +203,20 @@ def test_types_and_missing_values_of_a_related_table(mltool):
     options = ("--join", "o=orders.csv,key=id", "--type", "o.shop=category", "--na", "-1")
     table = pd.read_csv(write("out.csv", mltool("clean", "rows.csv", *options).out))
     assert table[["o.shop.share_10", "o.amount.sum"]].to_numpy().tolist() == [[0.5, 2], [1, -1]]
+
+
+def test_two_sheets_of_one_workbook(mltool):
+    rows, events = write_shop(customers=10, orders=80)
+    with pd.ExcelWriter("shop.xlsx") as book:
+        rows.to_excel(book, sheet_name="rows", index=False)
+        events.to_excel(book, sheet_name="orders", index=False)
+    join = JOIN.replace("orders.csv", "shop.xlsx") + ",sheet=orders"
+    done = mltool("clean", "shop.xlsx", "--sheet", "rows", "--join", join, "--as-of", "cutoff")
+    assert (
+        pd.read_csv(write("a.csv", done.out))
+        .filter(like="orders.")
+        .equals(pd.read_csv(write("b.csv", mltool("clean", "rows.csv", *TIMED).out)).filter(like="orders."))
+    )
 
 
 def test_the_features_of_a_wide_table_are_bounded():
