@@ -29,6 +29,7 @@ PAGES = [
     "docs/trees.md",
     "docs/bayes.md",
     "docs/policy.md",
+    "docs/related-tables.md",
     "docs/rules.md",
     "docs/unsupervised.md",
 ]

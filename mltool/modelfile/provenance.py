@@ -53,6 +53,8 @@ def _shaping_options(options: Options) -> dict[str, Any]:
             continue
         if about.role is Data or name == "where":  # A filter may quote a person.
             recorded[name] = WITHHELD
+        elif name == "join":
+            recorded[name] = dict.fromkeys(value, WITHHELD)
         elif about.role is None:
             recorded[name] = _in_one_spelling(name, value)
     return recorded

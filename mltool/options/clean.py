@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from mltool.core.option_names import option
 from mltool.options.declaration import Option, Options
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import DataArgument, RunOptions, TableOutput
 
@@ -25,5 +26,6 @@ class CleanOptions(Options, frozen=True, kw_only=True):
     target: Annotated[
         str | None, Option(f"Gets {option('relabel')}, and is never filled or clipped.", "COL", short="t")
     ] = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from mltool.options.declaration import Option, Options, OutputPath
+from mltool.options.joins import JoinOptions
 from mltool.options.learning import Folds, LearningOptions, Metric, Repeats, TimeLimit
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import ClusterOptions, DataArgument, RunOptions
@@ -21,6 +22,7 @@ class CompareOptions(Options, frozen=True, kw_only=True):
     repeats: Repeats = 1
     metric: Metric = None
     time_limit: TimeLimit = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

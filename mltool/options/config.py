@@ -47,9 +47,14 @@ def _values(table: dict[str, Any], job: str, declared: dict[str, Declared], fold
         if one.name in values:
             raise UsageError(f"{option(one.name)} is given twice")
         value = checked(one, _as_typed(one, written))
-        is_path = one.role is not None and value not in ("", "-")
-        values[one.name] = os.path.join(folder, os.path.expanduser(value)) if is_path else value
+        if one.name == "join":
+            value = {name: related._replace(data=_within(folder, related.data)) for name, related in value.items()}
+        values[one.name] = _within(folder, value) if one.role else value
     return values
+
+
+def _within(folder: str, path: str) -> str:
+    return path if path in ("", "-") else os.path.join(folder, os.path.expanduser(path))
 
 
 def _as_typed(declared: Declared, value: Any) -> Any:

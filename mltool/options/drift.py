@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from mltool.options.declaration import Option, Options
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import DataArgument, ModelArgument, RunOptions
 
@@ -16,5 +17,6 @@ class DriftOptions(Options, frozen=True, kw_only=True):
         list[str], Option("Exit 4 unless this holds of drifted, drifted_share, max_psi or rows.", "EXPR")
     ] = []
     ignore: Annotated[list[str], Option("Columns that are expected to move.", "A,B", has_commas=True)] = []
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from mltool.options.declaration import InputPath, Option, Options, OutputPath
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import AllowLeak, ClusterOptions, DataArgument, Html, ModelArgument, RunOptions, Threshold
 
@@ -50,6 +51,7 @@ class EvaluateOptions(Options, frozen=True, kw_only=True):
     metric: Annotated[
         str | None, _old_and_new("What to judge by; otherwise the report's first metric.", "NAME", needs_target=True)
     ] = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from mltool.options.declaration import Data, Option, Options, TableSource
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import ModelArgument, RunOptions
 
@@ -18,5 +19,6 @@ class ExplainOptions(Options, frozen=True, kw_only=True):
     features: Annotated[list[str], Option("Show the partial dependence on these columns.", "A,B", has_commas=True)] = []
     top: Annotated[int | None, Option("Show it for so many leading columns; 4 unless given.", "N")] = None
     target: Annotated[str | None, Option("Which target, if the model has several.", "COL", short="t")] = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()

@@ -17,6 +17,7 @@ from mltool.options.declaration import (
     assembled,
     declared_options,
 )
+from mltool.options.joins import RelatedTable
 
 _SOURCES: dict[object, str] = {Data: "a DataFrame or a path", ModelSource: "a model or a path"}
 
@@ -135,6 +136,8 @@ def _mapping(declared: Declared, value: Any) -> dict[str, Any]:
     _expect(declared, value, isinstance(value, Mapping), wanted)
     if declared.name == "settings":
         return {str(key).replace("-", "_"): item for key, item in value.items()}
+    if declared.name == "join":
+        return {str(key): RelatedTable.parse(str(key), item) for key, item in value.items()}
     if declared.name == "tune_over":
         return {str(key).replace("-", "_"): _search_values(declared, item) for key, item in value.items()}
     for item in value.values():

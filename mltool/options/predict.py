@@ -5,6 +5,7 @@ from typing import Annotated
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.options.declaration import Option, Options
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
 from mltool.options.shared import ClusterOptions, DataArgument, Keep, ModelArgument, RunOptions, TableOutput, Threshold
 
@@ -39,6 +40,7 @@ class PredictOptions(Options, frozen=True, kw_only=True):
     data: DataArgument
     output: TableOutput = None
     columns: PredictionColumns = PredictionColumns()
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -55,6 +55,8 @@ class DriftGuard:
         self._model = model
         self._table = table
         exempt = {feature_named(model, name, option("allow_drift")) for name in allowed}
+        if model.schema.recipe:
+            exempt.update(model.schema.recipe.accumulating())
         if isinstance(model, SupervisedModel):
             exempt.update(model.group_columns)
         if isinstance(model, UnsupervisedModel) and model.task == Task.ANOMALY:  # Unusual rows are what it is for.

@@ -122,6 +122,7 @@ def _reading_details(schema: Schema) -> dict[str, object]:
     return {
         "identifier": schema.identifier,
         "derived": {one.name: one.expression for one in schema.derived} or None,
+        "joins": schema.recipe and [join.name for join in schema.recipe.joins if join.features],
         "gap_spellings": schema.file.na or None,
         "header": None if schema.file.header else False,
     }
