@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from mltool.columns.recipe import Recipe
 from mltool.columns.ticks import with_blanks_filled
 from mltool.core.expressions import Expression
 from mltool.interfaces.dataset import Column, Numbers, as_feature, spilled_column
@@ -44,6 +45,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     identifier: str | None
     file: FileShape
     ticks: list[str] = []  # Features of one value and blanks, whose blanks are filled once the formulas have read them.
+    recipe: Recipe | None = None  # For the columns that come from related tables.
 
     def kinds(self) -> dict[str, str]:
         """Each feature's type: number, category, date or text."""

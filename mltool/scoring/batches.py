@@ -73,7 +73,8 @@ class CellChecks:
         self._with_rare_categories = {
             name for name, profile in self._profiles.items() if profile.counts is not None and profile.rare is not None
         }
-        self._complete = {name for name, profile in self._profiles.items() if not profile.missing}
+        joined = set(model.schema.recipe.feature_names() if model.schema.recipe else ())  # A new key has no values.
+        self._complete = {name for name, profile in self._profiles.items() if not profile.missing} - joined
 
     def with_missing(self, problems: list[CellProblem], features: list[Column], origin: RowOrigin) -> list[CellProblem]:
         """The problems of a batch, and one more for each feature that has missing values where training had none."""
