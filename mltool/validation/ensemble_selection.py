@@ -99,7 +99,14 @@ def _fit_squared_error(y: Floats, row_weights: Floats, offsets: Floats, baseline
     scale = float(np.abs(y - baseline[..., 0]).max()) or 1.0
     predicted = offsets[:, :, 0] / scale
     residuals = (y - baseline[..., 0]) / scale
-    penalty = PRIOR_ROWS * float(np.average((predicted - residuals) ** 2, 1, row_weights).min()) + 1e-12 * len(y)
+    squared_errors = (predicted - residuals) ** 2
+    best = int(np.argmin(squared_errors @ row_weights))
+    # Errors count by their leverage, as in a sandwich estimator, so that one wild target cannot decide the weights.
+    leverages = predicted[best] ** 2 * row_weights**2 + 1e-300
+    noise = max(
+        np.average(squared_errors[best], weights=row_weights), np.average(squared_errors[best], weights=leverages)
+    )
+    penalty = PRIOR_ROWS * float(noise) + 1e-12 * len(y)
     hessian = (predicted * row_weights) @ predicted.T + penalty * np.eye(len(predicted))
     return _nonnegative_minimum(hessian, (predicted * row_weights) @ residuals + penalty / len(predicted))
 

@@ -11,8 +11,10 @@ from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import encode_for_fit, fit
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.trees import booster
+from mltool.interfaces.dataset import Dataset
 from mltool.modelfile.codec import to_plain
-from mltool.runtime.run import Run
+from mltool.runtime.run import Goal, Run
+from mltool.validation.ensemble_selection import blend_weights
 from tests.helpers import dataset_of, mixed_dataset
 
 
@@ -86,3 +88,11 @@ def test_auto_spends_more_only_where_there_is_more_to_learn():
     )
     assert noise == {"boosting"}
     assert "mlp" in smooth
+
+
+def test_one_wild_held_out_target_does_not_decide_the_blend():
+    predicted = np.random.default_rng(0).exponential(30, (15_000, 1))
+    y = np.random.default_rng(1).normal(predicted[:, 0], 15)
+    predicted[0], y[0] = 450, 13_000
+    [weight] = blend_weights(Dataset([], y), [predicted], np.array([30.0]), Goal())
+    assert weight == pytest.approx(1, abs=0.12)

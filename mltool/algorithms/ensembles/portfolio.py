@@ -85,12 +85,12 @@ class Portfolio:
         """Return a quick fit of a smooth function to a large table, which shows whether a longer one would pay."""
         if not self._suits_quick_network():
             return BlendCandidate("", linear_learner(self._dataset))
-        return BlendCandidate("pilot", self._quick_network(PILOT_ROWS, members=1))
+        return BlendCandidate("pilot", self._quick_network(PILOT_ROWS))
 
     def after_pilot(self) -> BlendCandidate | None:
         """Return the longer fit, if there is one."""
-        rows_seen = max(4 * self._rows, 4 * PILOT_ROWS)
-        return BlendCandidate("", self._quick_network(rows_seen, members=2)) if self._suits_quick_network() else None
+        rows_seen = max(4 * self._rows, 3 * PILOT_ROWS)
+        return BlendCandidate("", self._quick_network(rows_seen)) if self._suits_quick_network() else None
 
     def large_random_trees(self) -> BlendCandidate:
         """Return the boosting whose errors differ most from the default's."""
@@ -101,11 +101,9 @@ class Portfolio:
     def _suits_quick_network(self) -> bool:
         return self._input_count() <= QUICK_NETWORK_INPUTS and not (self._dataset.monotone or self._dataset.is_rate)
 
-    def _quick_network(self, rows_seen: int, members: int) -> MultilayerPerceptron:
+    def _quick_network(self, rows_seen: int) -> MultilayerPerceptron:
         epochs = max(1, round(rows_seen / self._rows))
-        return MultilayerPerceptron(
-            members=members, early_stopping=False, units=64, epochs=epochs, batch_size=512, dropout=0
-        )
+        return MultilayerPerceptron(members=1, early_stopping=False, units=64, epochs=epochs, batch_size=512, dropout=0)
 
     def _goal_loss(self) -> Literal["absolute"] | None:
         return "absolute" if self._run.goal.metric in ("mae", "mape") else None
