@@ -111,5 +111,6 @@ rows, random = int(sys.argv[1]), np.random.default_rng(int(sys.argv[2]))
 x = random.normal(size=(28, rows)).round(5)
 signal = x[0] * x[1] + np.sin(2 * x[2]) + np.linspace(-0.5, 0.5, 9) @ x[3:12] + np.abs(x[13]) - 0.8
 y = (signal + 0.6 * random.logistic(size=rows) > 0).astype(int)
-pa.csv.write_csv(pa.table([*x, y], [*(f"x{i}" for i in range(28)), "y"]), sys.argv[3])
+table = pa.table([*x, y], [*(f"x{i}" for i in range(28)), "y"])
+pa.csv.write_csv(table, sys.argv[3], pa.csv.WriteOptions(quoting_header="none"))
 """
