@@ -142,3 +142,8 @@ def test_threads_share_a_model_which_can_still_be_saved(table, model, monkeypatc
         assert list(pool.map(pickle.loads(pickle.dumps(model)).predict, records)) == expected
     model.save(tmp_path / "model.json")
     assert mltool.predict(tmp_path / "model.json", records[0]) == expected[0]
+
+
+def test_a_blank_key_is_passed_over(model, record):
+    """`csv.DictReader` gives one for the index that pandas writes."""
+    assert model.predict({"": "0", " ": "1", **record}) == model.predict(record)

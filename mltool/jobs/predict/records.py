@@ -99,7 +99,7 @@ class RecordPrediction:
 
         That is so only for a column of the training file, if no key looks like a misspelling of it, and others match.
         """
-        key_by_name = {str(key).strip(): key for key in keys}
+        key_by_name = {name: key for key in keys if (name := str(key).strip())}
         table = table_of_names(list(key_by_name), self._label, ReadOptions())
         found = {name: table.find(name) for name in self._inputs}
         if absent := [name for name, match in found.items() if match is None]:

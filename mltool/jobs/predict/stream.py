@@ -35,7 +35,7 @@ Answer: TypeAlias = dict[str, Any]
 
 
 class _Answerer:
-    """Answers lines, and counts them. Those that are waiting are predicted together, with the same results as alone."""
+    """Answers lines, and counts them. Those that are waiting are predicted together, though each is read alone."""
 
     def __init__(self, prediction: RecordPrediction, parser: LineParser, label: str, run: Run) -> None:
         self._prediction = prediction
