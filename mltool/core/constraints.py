@@ -34,8 +34,9 @@ class Constraint(VectorExpression):
             raise UsageError(f"{quoted(text)} is not a constraint: compare something, as in 'x+y>=2'")
         self._margins: list[Formula] = []
         self._sides: list[ast.expr] = []
-        self._split(self._tree)
-        self._parts = list(_conjuncts(self._tree))
+        condition = self._condition()
+        self._split(condition)
+        self._parts = list(_conjuncts(condition))
         self.comparisons = [self._comparison_of(part) for part in self._parts if _is_numeric_comparison(part)]
         self.compares_only_numbers = len(self.comparisons) == len(self._parts)
 
@@ -71,6 +72,10 @@ class Constraint(VectorExpression):
                 [value, *more] = self._computed(self._compile(left, 0), scope)[0].tolist()
                 return value if math.isfinite(value) and not more else None
         return None
+
+    def _condition(self) -> ast.expr:
+        """The tree that the margins and comparisons come from, which a subclass may restate."""
+        return self._tree
 
     def _terms(self) -> list[ast.expr]:
         sides = ([part.left, *part.comparators] if _is_numeric_comparison(part) else [part] for part in self._parts)

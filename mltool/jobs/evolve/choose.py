@@ -8,6 +8,7 @@ from mltool.algorithms.search.knapsack import Knapsack
 from mltool.core.arrays import Array, Floats, Mask
 from mltool.core.errors import UsageError, quoted
 from mltool.core.expressions import OperandType
+from mltool.core.summed_constraints import SummedConstraint
 from mltool.core.vector_expressions import CONSTANTS, Scope
 from mltool.interfaces.search_space import SearchSpace
 from mltool.jobs.evolve.goals import Goals, name_lookup
@@ -41,8 +42,7 @@ class SubsetProblem(Problem):
         self._labels = self._items.labels(identifier, used=[name for name, kind in columns_read if kind != "text"])
         self.identity = [count, *map(digest, columns_read.values())]
         self.default_budget = min(100_000, 100_000_000 // count)
-        is_knapsack = len(goals.objectives) == 1 and all(formula.is_additive for formula in goals.formulas)
-        self._whole_knapsack = Knapsack.fit(count, self._costs_and_margins) if is_knapsack else None
+        self._whole_knapsack = self._knapsack_of(goals)
         self._search_core()
 
     def _search_core(self, size: int | None = None) -> None:
@@ -53,11 +53,17 @@ class SubsetProblem(Problem):
         self._search_core(width)
 
     def linear_variables(self) -> LinearVariables | None:
-        if not self._knapsack or not all(constraint.compares_only_numbers for constraint in self.goals.constraints):
+        texts = [constraint.text for constraint in self.goals.constraints]
+        goals = Goals(self.goals.objective_texts, texts, SummedConstraint)
+        if not all(constraint.compares_only_numbers for constraint in goals.constraints):
             return None
+        if not (whole := self._whole_knapsack or self._knapsack_of(goals)):
+            return None
+        core = whole.core()
         # The two differ only in the open items.
-        extremes = self._chosen(np.repeat([[0.0], [1.0]], self.space.width, axis=1)) * 1.0
+        extremes = core.chosen(np.repeat([[False], [True]], len(core.open_items), axis=1)) * 1.0
         return LinearVariables(
+            goals=goals,
             low=extremes.min(axis=0),
             high=extremes.max(axis=0),
             is_integer=np.ones(self._items.count, bool),
@@ -74,10 +80,15 @@ class SubsetProblem(Problem):
     def _scope_of(self, chosen: Array) -> Scope:
         return Scope(self._lookup, len(chosen), chosen)
 
-    def _costs_and_margins(self, chosen: Mask) -> Floats:
-        """Return each subset's costs and then its constraint margins, from which a knapsack reads its coefficients."""
-        scope = self._scope_of(chosen)
-        return np.hstack([self.goals.costs(scope), *(formula.margins(scope) for formula in self.goals.constraints)])
+    def _knapsack_of(self, goals: Goals) -> Knapsack | None:
+        """Return the goals as a knapsack, if they are sums over the rows."""
+
+        def costs_and_margins(chosen: Mask) -> Floats:
+            scope = self._scope_of(chosen)
+            return np.hstack([goals.costs(scope), *(formula.margins(scope) for formula in goals.constraints)])
+
+        is_knapsack = len(goals.objectives) == 1 and all(formula.is_additive for formula in goals.formulas)
+        return Knapsack.fit(self._items.count, costs_and_margins) if is_knapsack else None
 
     def _chosen(self, points: Floats) -> Mask:
         """Decode points into masks of the chosen rows."""

@@ -140,6 +140,7 @@ class FormulaProblem(VariablesProblem):
             return {"variables": variables.plain(variables.as_texts(genes) | texts)}
 
         return LinearVariables(
+            goals=goals,
             low=variables.each_gene([float(one.low) for one in usable]),
             high=variables.each_gene([float(one.high) for one in usable]),
             is_integer=variables.each_gene([one.whole for one in usable]),

@@ -50,13 +50,18 @@ class ConstraintColumns(NamedTuple):
 class Goals:
     """The parsed objectives and constraints. `signs` turns objective values into costs to minimise, and back."""
 
-    def __init__(self, objectives: Sequence[ObjectiveText], subject_to: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        objectives: Sequence[ObjectiveText],
+        subject_to: Sequence[str] = (),
+        constraint_class: type[Constraint] = Constraint,
+    ) -> None:
         if not objectives:
             raise UsageError(f"say what to optimise with {option('minimize')} or {option('maximize')}")
         self.objective_texts = list(objectives)
         self.signs = np.array([1.0 if objective.direction == "minimize" else -1.0 for objective in objectives])
         self.objectives = [VectorExpression(objective.expression) for objective in objectives]
-        self.constraints = [Constraint(text) for text in subject_to]
+        self.constraints = [constraint_class(text) for text in subject_to]
         self.formulas = (*self.objectives, *self.constraints)
         self.names = list(dict.fromkeys(name for formula in self.formulas for name in formula.names))
 

@@ -13,7 +13,7 @@ from mltool.algorithms.search.loop import SearchBudget
 from mltool.algorithms.search.programme import Programme
 from mltool.core.arrays import Floats, Ints, blocks
 from mltool.core.vector_expressions import Scope
-from mltool.jobs.evolve.goals import Goals, total_violation
+from mltool.jobs.evolve.goals import total_violation
 from mltool.jobs.evolve.problem import LinearVariables, Problem, Solution
 from mltool.jobs.evolve.result import MILP, EvolveResult, SearchHistory
 
@@ -33,7 +33,7 @@ def solve_linear(
     def violation(point: Floats) -> Floats:
         return total_violation(goals.constraints, variables.scope(point[None]))
 
-    if not (stated := _programme_of(goals, variables, time.monotonic() + (budget.seconds or math.inf))):
+    if not (stated := _programme_of(variables, time.monotonic() + (budget.seconds or math.inf))):
         return None
     programme, row_constraints = stated
     if not (found := milp.solve(programme, lambda point: not violation(point)[0], budget)):
@@ -69,8 +69,9 @@ def solve_linear(
     return result, history
 
 
-def _programme_of(goals: Goals, variables: LinearVariables, deadline: float) -> tuple[Programme, Ints] | None:
+def _programme_of(variables: LinearVariables, deadline: float) -> tuple[Programme, Ints] | None:
     """Return the goals as a programme, and the constraint that each row is from. None if they cannot be read."""
+    goals = variables.goals
     if not (read := _coefficients(goals.standard_form, variables, deadline)):
         return None
     coefficients, constants = read

@@ -36,6 +36,7 @@ class Solution(Struct, frozen=True, omit_defaults=True):
 class LinearVariables(NamedTuple):
     """The variables of a linear problem. A point here is a row of their values, not of genes."""
 
+    goals: Goals  # The problem's, constraint for constraint, in a form that is linear in these variables.
     low: Floats
     high: Floats
     is_integer: Mask

@@ -200,7 +200,7 @@ def _parse_range(parts: list[str]) -> NumericRange:
     high = _finite_number(parts[1])
     modifiers = set(parts[2:])
     if low is None or high is None or modifiers - {"int", "integer", "log", "real", "float"}:
-        raise ValueError("write a range as LOW:HIGH, with :int, :log or both after it if need be")
+        raise ValueError("write a range as LOW:HIGH, both finite, with :int, :log or both after it if need be")
     whole = bool(modifiers & {"int", "integer"})
     if not -1e300 < low <= high < 1e300:
         raise ValueError("the lower bound comes first, and both stay within 1e300")

@@ -203,3 +203,29 @@ def test_the_solver_prints_nothing(mltool):
     write("sitecustomize.py", NOISY_SOLVER)
     done = process(*arguments("n", "n=0:9:int"), "--json", env={**os.environ, "PYTHONPATH": f"{os.getcwd()}:{ROOT}"})
     assert (json.loads(done.stdout)["stopped"], done.stderr, os.path.exists("printed")) == ("optimal", b"", True)
+
+
+ROW_CONDITIONS = {
+    "mean(`unit cost`) <= 4.5": lambda costs: len(costs) and costs.mean() <= 4.5,
+    "3 < mean(`unit cost`) < 5": lambda costs: len(costs) and 3 < costs.mean() < 5,
+    "max(`unit cost` * 1.1) <= 6.6": lambda costs: (costs <= 6).all(),  # 6 * 1.1 is a little over 6.6.
+    "3 < min(`unit cost`)": lambda costs: (costs > 3).all(),
+    "max(`unit cost`) >= 8 and min(`unit cost`) < 3": lambda costs: (costs >= 8).any() and (costs < 3).any(),
+    "all(`unit cost` < 3 or `unit cost` > 5)": lambda costs: ((costs < 3) | (costs > 5)).all(),
+    "any(`unit cost` == 7)": lambda costs: (costs == 7).any(),
+    "mean(`unit cost`) > 9": lambda costs: False,
+}
+
+
+@pytest.mark.parametrize("condition", ROW_CONDITIONS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_choice_with_limits_on_means_and_extremes_matches_brute_force(mltool, condition, seed):
+    costs = np.arange(1, 10)
+    gains = np.random.default_rng(seed).integers(-10, 20, len(costs)) - 10 * seed
+    items = write_rows("items.csv", [["unit cost", "gain"], *zip(costs, gains, strict=True)])
+    subsets = map(np.array, itertools.product([False, True], repeat=len(costs)))
+    allowed = [gains[one].sum() for one in subsets if costs[one].sum() <= 18 and ROW_CONDITIONS[condition](costs[one])]
+    problem = arguments("sum(gain)", "", "sum(`unit cost`) <= 18", condition)
+    found = mltool(*problem, "--choose", items, "--json", code=0 if allowed else 4).json
+    assert found["stopped"] == ("optimal" if allowed else "infeasible")
+    assert not allowed or found["best"]["value"] == max(allowed)
