@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from mltool.columns.recipe import Recipe
 from mltool.columns.schema import IgnoredColumn
-from mltool.core.arrays import Floats, Hashes, Ints
+from mltool.core.arrays import Floats
 from mltool.core.errors import counted, quoted
 from mltool.core.text import matching_name
 from mltool.tables.arrow import Values
@@ -40,12 +40,7 @@ class JoinFindings(Struct, frozen=True):
     identifiers: set[str] = set()  # The keys, and the columns that identify a lookup's rows.
     not_features: dict[str, str] = {}  # Columns of the main table, each with the option that gave it another job.
     features_by_column: dict[str, list[str]] = {}  # For each column of a related table, such as `orders.amount`.
-    key_hashes: Hashes | None = None  # Of each row's keys.
     repeated_cutoffs: Floats | None = None  # Each row's cutoff in days, if some key has several.
-
-    def with_keys(self, hashes: Hashes, row_numbers: Ints) -> Hashes:
-        """These rows' hashes with their keys mixed in. Two customers who bought the same are no duplicates."""
-        return hashes if self.key_hashes is None else hashes ^ self.key_hashes[row_numbers - 1]
 
     def expanded(self, names: Iterable[str]) -> list[str]:
         """The names, with each column of a related table replaced by the features that are made of it."""

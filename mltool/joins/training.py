@@ -5,14 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from mltool.columns.recipe import Join, Recipe
-from mltool.core.arrays import Floats, Hashes, sorted_distinct
+from mltool.core.arrays import Floats, sorted_distinct
 from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.option_names import option
 from mltool.joins.findings import JoinFindings
 from mltool.joins.planner import JoinedPart, Planner
 from mltool.joins.table import JoinedTable, MainRows
 from mltool.joins.times import DAY, Times, read_cutoffs
-from mltool.kernels.hashing import fold_in
 from mltool.options.joins import NO_TIME, JoinOptions
 from mltool.runtime.run import Run
 from mltool.tables import arrow
@@ -55,7 +54,6 @@ def join_for_training(
         features_by_column=dict(
             pair for part in parts for pair in _features_by_column(part.join, related[part.join.name])
         ),
-        key_hashes=_key_hashes(parts),
         repeated_cutoffs=cutoffs and _repeated_cutoffs(parts, cutoffs),
     )
     joined = JoinedTable(main, features, findings)
@@ -97,13 +95,6 @@ def _feature_types(part: JoinedPart, related: Table) -> dict[str, str]:
 def _features_by_column(join: Join, related: Table) -> Iterator[tuple[str, list[str]]]:
     for column in related.names:
         yield f"{join.name}.{column}", [feature.name for feature in join.features if feature.column == column]
-
-
-def _key_hashes(parts: list[JoinedPart]) -> Hashes:
-    hashes = np.zeros(len(parts[0].keys), np.uint64)
-    for part in parts:
-        fold_in(hashes, part.keys.astype(np.uint64))
-    return hashes
 
 
 def _are_snapshots(cutoffs: Times) -> bool:

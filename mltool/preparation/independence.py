@@ -18,7 +18,7 @@ from mltool.interfaces.dataset import Column, Numbers
 from mltool.modelfile.fingerprint import BloomFilter, entity_hashes
 from mltool.runtime import spill
 from mltool.validation.independence.autocorrelation import find_time
-from mltool.validation.independence.duplicates import count_duplicates, find_duplicates
+from mltool.validation.independence.duplicates import are_natural_repeats, count_duplicates, find_duplicates
 from mltool.validation.independence.entities import entity_groups, find_entity
 
 MIN_PROBE_ROWS = 20  # With fewer, no dependence can be told from chance.
@@ -104,15 +104,15 @@ def given_holdout(by: Literal["group", "time", "key"], column: str) -> Holdout:
     return Holdout(by, [column], f"{option(by)} was given", is_inferred=False)
 
 
-def infer_independence(sample: ProbeSample, hashes: Hashes, whole: ColumnReader) -> Independence:
+def infer_independence(
+    sample: ProbeSample, y: Floats | None, hashes: Hashes, hash_features: Callable[[], Hashes], whole: ColumnReader
+) -> Independence:
     """Find what ties rows together: a time comes first, then an entity that fixes the target, then duplicates.
 
-    `hashes` are of every row's features and target. `whole` gives all the rows of a sampled column.
+    `y` has every row's target. `hashes` are of its features and target, and `hash_features` gives those of its features
+    alone. `whole` gives all the rows of a sampled column.
     """
-    few = sample.enough_for_pairs(len(hashes))
-    duplicates = find_duplicates(
-        hashes, few.rows, few.features if few.y is None else [*few.features, Numbers("", few.y)]
-    )
+    duplicates = _duplicates(sample, y, hashes, hash_features)
     if sample.y is None:
         return _by_duplicates(duplicates)
     is_usable = ~np.isnan(sample.y)
@@ -127,6 +127,23 @@ def infer_independence(sample: ProbeSample, hashes: Hashes, whole: ColumnReader)
         or _by_entity(sample.enough_for_pairs(len(hashes)), len(hashes), duplicates, whole)
         or _by_duplicates(duplicates)
     )
+
+
+def _duplicates(
+    sample: ProbeSample, y: Floats | None, hashes: Hashes, hash_features: Callable[[], Hashes]
+) -> Ints | None:
+    """For each row, the first that it must be held out with as a duplicate. None if there are no duplicates."""
+    few = sample.enough_for_pairs(len(hashes))
+    columns = few.features if few.y is None else [*few.features, Numbers("", few.y)]
+    duplicates = find_duplicates(hashes, few.rows, columns)
+    if duplicates is None or y is None:
+        return duplicates
+    feature_hashes = hash_features()
+    if are_natural_repeats(feature_hashes, y):
+        return None
+    # Were each class held out apart, the rows left to learn from would say the opposite of those held out.
+    of_any_class = find_duplicates(feature_hashes, few.rows, few.features) if sample.classes and few.features else None
+    return duplicates if of_any_class is None else of_any_class
 
 
 def _by_time(sample: ProbeSample, duplicates: Ints | None, whole: ColumnReader) -> Independence | None:

@@ -1,5 +1,6 @@
 """From a raw table to the dataset that a supervised learner trains on."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -185,8 +186,9 @@ def prepare(
     elif is_holdout_inferred:
         sample = _probe_sample(table, replace(dataset, y=truth), loaded, plan.needed)
         read_whole = _column_reader(table, dataset, loaded, plan.needed, run)
-        independence = infer_independence(sample, joins.with_keys(hashes, loaded.row_numbers), read_whole)
-        del sample, read_whole
+        hash_features = partial(table_hashes, dataset, np.broadcast_to(0.0, len(truth)), run)
+        independence = infer_independence(sample, truth, hashes, hash_features, read_whole)
+        del sample, hash_features, read_whole
     else:
         independence = _given_independence(table, loaded, roles)
     del loaded  # Frees the raw cells.

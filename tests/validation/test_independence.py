@@ -83,6 +83,34 @@ def test_an_expanded_table_of_counts_has_no_copies(mltool, seed, rows):
     assert mltool("split", "data.csv", "--json").json["holdout"]["by"] == "row"
 
 
+def purchases(rows=3000):
+    """Separate purchases from a catalogue, so that equal features come with either target."""
+    random = np.random.default_rng(0)
+    bought = noise(rows).drop(columns="y").sample(rows, replace=True, random_state=0)
+    return bought.assign(y=np.where(random.random(rows) < 0.1 + 0.1 * (bought.a > 0), "yes", "no"))
+
+
+def test_separate_events_with_equal_features_are_no_copies(mltool):
+    assert trained(mltool, purchases())["holdout"]["by"] == "row"
+    assert mltool("split", "data.csv", "--stratify", "y", "--json").json["holdout"]["by"] == "row"
+
+
+@pytest.mark.parametrize("copied", ["y == y", "y == 'yes'"])
+def test_copies_among_separate_events_are_held_out_whatever_their_class(mltool, copied):
+    frame = purchases()
+    assert trained(mltool, pd.concat([frame, *[frame.query(copied)] * 3]))["holdout"]["by"] == "duplicates"
+    mltool("split", "data.csv", "--ratios", "70,30", "--stratify", "y")
+    train, test = (pd.read_csv(f"splits/{part}.csv").drop(columns="y") for part in ("train", "test"))
+    assert train.merge(test).empty
+
+
+def test_a_table_of_identifiers_alone_can_be_split(mltool):
+    saved(with_new_ids(noise())[["ref"]])
+    assert mltool("split", "data.csv", "--json").json["holdout"]["by"] == "row"
+    saved(with_new_ids(noise())[["ref", "y"]])
+    assert mltool("split", "data.csv", "--stratify", "y", "-o", "more", "--json").json["holdout"]["by"] == "row"
+
+
 def test_copies_are_found_across_the_batches_of_a_long_file(mltool):
     frame = noise(40_000).astype({"b": object})
     frame.loc[frame.index[-1], "b"] = "unknown"  # One batch is then read as text.
