@@ -8,7 +8,7 @@ from mltool.columns.recipe import Join, Recipe
 from mltool.columns.schema import Schema
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
-from mltool.joins.coverage import warn_of_mismatch
+from mltool.joins.coverage import warn_of_empty_columns, warn_of_lost_zeros, warn_of_mismatch
 from mltool.joins.findings import JoinFindings
 from mltool.joins.lookups import looked_up, refuse_conflicts
 from mltool.joins.related import RelatedRows
@@ -101,6 +101,8 @@ def _features(join: Join, table: Table, main: MainRows, cutoffs: Times | None, r
     columns = [*join.columns(), join.time.name] if join.time else join.columns()
     related = RelatedRows(join, table, columns, main.cells(join.key), run)
     warn_of_mismatch(join, related, run.listener)
+    warn_of_lost_zeros(join, related, run.listener)
+    warn_of_empty_columns(join, related, run.listener)
     if join.is_lookup:
         refuse_conflicts(related)
         return looked_up(join, related, run.listener)

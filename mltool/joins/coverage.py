@@ -1,4 +1,4 @@
-"""Whether a related table covers the main one: in its keys, and in its times."""
+"""Whether a related table covers the main one: in its keys, its columns and its times."""
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from mltool.joins.events import Timing
 from mltool.joins.related import RelatedRows
 from mltool.joins.times import DAY, HOUR, NEVER
 from mltool.runtime.listener import Listener
+from mltool.tables import arrow
+from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.dates import format_day
+from mltool.tables.cells.missing import MISSING_NUMBER
 
 ALMOST_NONE = 0.02  # Of the rows.
-MIN_ROWS_TO_WARN = 100  # Fewer may all be new customers.
+MIN_ROWS_TO_WARN = 100  # Fewer may all be new customers, or the short history of a few.
 MIN_STALE_DAYS = 3
 STALE_GAPS = 3  # A file is stale after this many of the long gaps between its own days.
-MIN_EVENTS_TO_SPAN = 1000  # Fewer may be the short history of a few keys.
 
 
 def mismatch(join: Join, related: RelatedRows) -> str | None:
@@ -41,10 +43,41 @@ def refuse_mismatch(join: Join, related: RelatedRows) -> None:
 
 
 def warn_of_mismatch(join: Join, related: RelatedRows, listener: Listener) -> None:
-    """Later they may be new customers, so only many of them, or an empty table, get a warning."""
+    """Later they may be new customers, so only many of them, or an empty table, get a warning. Others get a note."""
     matches = related.matches
     if (len(matches.main.codes) >= MIN_ROWS_TO_WARN or not len(matches.codes)) and (message := mismatch(join, related)):
         listener.warn(f"{message}. Unless they are all new, the predictions are wrong.")
+    elif (found := matches.found_rows()) < len(matches.main.codes):
+        listener.note(f"{found:,} of {counted(len(matches.main.codes), 'row')} found a match in {related.label}")
+
+
+def warn_of_lost_zeros(join: Join, related: RelatedRows, listener: Listener) -> None:
+    """Warn of keys that fail to match only by their leading zeros, which a spreadsheet drops."""
+    main, own, _ = related.matches
+    if not any(arrow.matches(keys.values, r"^0\d").any() for keys in (main, own)):
+        return
+    ours, theirs = (
+        arrow.take(keys.values, np.flatnonzero(arrow.index_in(keys.values, other.values) < 0))
+        for keys, other in ((main, own), (own, main))
+    )
+    partners = arrow.index_in(arrow.replaced(ours, "^0+", ""), arrow.replaced(theirs, "^0+", ""))
+    if len(lost := np.flatnonzero(partners >= 0)):
+        listener.warn(
+            f"leading zeros keep {counted(len(lost), 'key')} from a match: {quoted(join.key)} has "
+            f"{quoted(ours[lost[0]].as_py())} where {related.label} has {quoted(theirs[partners[lost[0]]].as_py())}"
+        )
+
+
+def warn_of_empty_columns(join: Join, related: RelatedRows, listener: Listener) -> None:
+    """Warn of columns that have lost their values. In the features, that looks like new customers or sums of 0."""
+    columns = (related.cells[name] for name in join.columns())
+    if empty := [cells.name for cells in columns if len(cells) >= MIN_ROWS_TO_WARN and _is_empty(cells)]:
+        listener.warn(f"{related.label} has no values of {listed(empty)}, which the model uses")
+
+
+def _is_empty(cells: Cells) -> bool:
+    first = cells.take(np.arange(MIN_ROWS_TO_WARN))  # These nearly always settle it.
+    return all(part.distinct.among(MISSING_NUMBER).all() for part in (first, cells))
 
 
 def warn_of_gaps(join: Join, label: str, timing: Timing, listener: Listener) -> None:
@@ -63,7 +96,7 @@ def warn_of_gaps(join: Join, label: str, timing: Timing, listener: Listener) -> 
                 "If the export is stale, everyone looks idle."
             )
     longest = max((feature.hours or 0 for feature in join.features), default=0) * HOUR
-    if len(times) >= MIN_EVENTS_TO_SPAN and cutoff - times.min() + DAY < longest:
+    if len(times) >= MIN_ROWS_TO_WARN and cutoff - times.min() + DAY < longest:
         listener.warn(
             f"{label} begins on {format_day(times.min() // DAY)}, but the model looks back {longest // DAY:,} days and "
             "more. Give the whole history, as in training."

@@ -13,7 +13,7 @@ from mltool.core.arrays import Codes
 from mltool.core.errors import DataError, UsageError, quoted
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.joins.coverage import refuse_mismatch
+from mltool.joins.coverage import refuse_mismatch, warn_of_lost_zeros
 from mltool.joins.event_columns import DATE, Summarisable, infer_event_column
 from mltool.joins.events import Events, are_visible
 from mltool.joins.feature_choice import planned_features
@@ -61,6 +61,7 @@ class Planner:
         join = Join(name, keys.name, table.column(given.related_key), case_matters=case_matters_in(keys))
         related = RelatedRows(join, table, table.names, keys, self._run)
         refuse_mismatch(join, related)
+        warn_of_lost_zeros(join, related, self._run.listener)
         matches = related.matches
         set_aside = {column: "nested or binary" for column, cells in related.cells.items() if not cells.is_usable}
         for column in set_aside:

@@ -108,9 +108,9 @@ def midnight_is_date(local: Ints) -> bool:
 
 
 def are_dates_only(cells: Cells, times: Times, *, midnight_is_date: bool) -> Mask:
-    """Which events have a day but no time of day."""
+    """Which events have a day but no time of day. Each is judged alone, or a later one could change how it counts."""
     is_midnight = times.local % DAY == 0
-    if midnight_is_date or (is_midnight | (times.local == NEVER)).all():
+    if midnight_is_date or pa.types.is_date(cells.values.type):
         return is_midnight
     if not arrow.is_text(cells.values) or times.spec.notation:
         return np.zeros(len(cells), bool)

@@ -45,7 +45,12 @@ def from_text(declared: Declared, texts: Iterable[str]) -> list[str] | dict[str,
     items = list(texts)
     if declared.option.has_commas:
         items = [part.strip() for item in items for part in item.split(",") if part.strip()]
-    return items if declared.container is list else dict(_pair(declared, item) for item in items)
+    if declared.container is list:
+        return items
+    pairs = dict(_pair(declared, item) for item in items)
+    if declared.name == "join" and len(pairs) < len(items):  # To keep the last would drop a table in silence.
+        raise UsageError(f"each {option('join')} needs its own name. For one table in several files, give a folder.")
+    return pairs
 
 
 def _pair(declared: Declared, text: str) -> tuple[str, str]:

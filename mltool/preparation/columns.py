@@ -78,6 +78,7 @@ class ColumnPlan:
         self._table = table
         self._joins = joins_of(table)
         self._target = target
+        self._roles = roles
         self._kept_if_constant = set(table.names) - set(table.unnamed()) if keep_constant_columns else set()
         self._derived = _derived_columns(options.derive, table, target)
         self._formula_inputs = {name for derived in self._derived.values() for name in derived.inputs.values()}
@@ -130,6 +131,7 @@ class ColumnPlan:
         ]
         CellProblemCounts(problem for typed in used for problem in typed.problems).report(run.listener)
         as_written = [typed.column for typed in used if self._is_read_as_written(typed.spec.name)]
+        read_again = {*(typed.spec.name for typed in used), *self._roles}
         schema = Schema(
             columns=[typed.spec for typed in used],
             derived=list(self._derived.values()),
@@ -137,7 +139,7 @@ class ColumnPlan:
             identifier=self._identifier or _best_identifier(reasons, cells),
             file=self._table.shape(self._target),
             ticks=[] if self._keep_blanks else [column.name for column in as_written if is_tick(column)],
-            recipe=self._joins.recipe and self._joins.recipe.only({typed.spec.name for typed in used}),
+            recipe=self._joins.recipe and self._joins.recipe.only(read_again),
         )
         columns = schema.assemble({typed.spec.name: typed.column for typed in used}, rows)
         return SelectedFeatures(schema, columns, self._ignored(reasons))

@@ -146,6 +146,14 @@ def test_commands_load_no_pandas(mltool):
         assert "pandas" not in imports
 
 
+def test_customers_with_no_events_are_no_duplicates():
+    rows, events = shop(customers=200)
+    rows["y"] = (rows.y > 0) | (rows.index >= 140)
+    join = {"e": {"data": events[events.customer < "K140"].dropna().drop(columns="at"), "key": "customer"}}
+    model = library.train(rows.drop(columns="cutoff"), "y", "logistic", join=join)
+    assert model.report["holdout"]["by"] == "row"
+
+
 def test_customers_who_bought_the_same_are_no_duplicates():
     random = np.random.default_rng(0)
     products = pd.DataFrame(random.normal(size=(150, 4)).round(2)).add_prefix("x")
@@ -250,7 +258,7 @@ def test_new_customers_are_ordinary_rows(mltool):
     rows[2:].to_csv("rows.csv", index=False)  # Each has orders.
     mltool(*TRAIN, *TIMED)
     rows[:6].to_csv("rows.csv", index=False)
-    mltool(*PREDICT, *ORDERS, "--strict")
+    assert "4 of 6 rows found a match" in mltool(*PREDICT, *ORDERS, "--strict").err
     pd.concat([rows, rows]).assign(customer=range(120)).to_csv("rows.csv", index=False)
     done = mltool(*PREDICT, *ORDERS)
     assert "0 of 120 rows found a match" in done.err
@@ -264,6 +272,45 @@ def test_a_stale_or_short_export_gets_a_warning(mltool):
     assert "ends on 2023-06-14" in mltool(*PREDICT, *ORDERS).err
     events[events["at"] > "2023-05-15"].to_csv("orders.csv", index=False)
     assert "begins on 2023-05-15" in mltool(*PREDICT, *ORDERS).err
+
+
+def test_an_export_of_a_few_weeks_or_with_an_emptied_column_gets_a_warning(mltool, trained):
+    _, events = trained
+    events[events["at"] > "2023-06-01"].to_csv("orders.csv", index=False)
+    assert "begins on 2023-06-0" in mltool(*PREDICT, *ORDERS).err
+    events.assign(amount=None).to_csv("orders.csv", index=False)
+    assert "no values of 'orders.amount'" in mltool(*PREDICT, *ORDERS).err
+
+
+def test_keys_that_lost_their_leading_zeros_get_a_warning(mltool):
+    write("rows.csv", "zip\n02134\n10001\n007\n7\n")
+    write("z.csv", "zip,n\n2134,1\n10001,2\n7,3\n")
+    done = mltool("clean", "rows.csv", "--join", "z=z.csv,key=zip", "-o", "out.csv")
+    assert "keep 1 key from a match: 'zip' has '02134' where z.csv has '2134'" in done.err
+
+
+@pytest.mark.usefixtures("trained")
+def test_one_name_for_two_tables_is_a_stop(mltool):
+    assert "its own name" in mltool(*PREDICT, *ORDERS, "--join", "orders=rows.csv", code=2).err
+
+
+def test_a_feature_may_be_the_exposure():
+    rows, events = shop(orders=3000)
+    rows = rows[2:].assign(y=rows.y[2:].abs())
+    join = {"orders": {"data": events, "key": "customer", "time": "at"}}
+    model = library.train(rows, "y", "boosting", join=join, as_of="cutoff", exposure="orders.count")
+    assert model.predict(rows, join={"orders": events}).prediction.sum() == pytest.approx(rows.y.sum(), rel=0.1)
+
+
+def test_a_record_needs_the_features(mltool, trained):
+    rows, _ = trained
+    model = library.load("model.json")
+    for one in (rows[5:6], rows.iloc[5].to_dict()):
+        with pytest.raises(library.MltoolError, match="more, which the model made from related tables"):
+            model.predict(one)
+    whole = model.predict("rows.csv", join={"orders": "orders.csv"}, keep=["all"]).iloc[5].to_dict()
+    expected = whole.pop("prediction")
+    assert model.predict(whole)["prediction"] == pytest.approx(expected)
 
 
 def test_a_longer_history_is_no_change_of_unit(mltool):

@@ -8,7 +8,7 @@ import pytest
 import mltool
 from mltool.core.errors import DataError
 
-pytestmark = pytest.mark.filterwarnings("error::mltool.MltoolWarning")
+pytestmark = pytest.mark.filterwarnings("error::mltool.MltoolWarning", "ignore:leading zeros")
 
 
 def counts(keys, event_keys):

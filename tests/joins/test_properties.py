@@ -64,6 +64,14 @@ def test_the_future_changes_no_prediction(seed, unit):
     assert alone.prediction[7] == pytest.approx(before[7], rel=1e-9)
 
 
+def test_a_later_event_does_not_change_how_midnight_counts():
+    rows, events = shop(unit="s")
+    model = mltool.train(rows, "y", "linear", join=spec(events), as_of="cutoff")
+    by_day = events.assign(at=events["at"].dt.floor("D"))
+    with_later = pd.concat([by_day, events.nlargest(1, "at")])
+    assert model.predict(rows, join={"orders": by_day}).equals(model.predict(rows, join={"orders": with_later}))
+
+
 def test_a_huge_value_leaves_no_error_in_later_windows():
     days = pd.date_range("2023-01-01", periods=300)
     events = pd.DataFrame({"customer": 1, "at": days, "amount": [0.1] * 100 + [1e15] + [0.1] * 199})
