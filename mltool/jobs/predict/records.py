@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.columns.records import RecordReader
-from mltool.core.errors import UsageError
+from mltool.core.errors import DataError, UsageError, listed
 from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.dataset import Column
@@ -103,6 +103,7 @@ class RecordPrediction:
         table = table_of_names(list(key_by_name), self._label, ReadOptions())
         found = {name: table.find(name) for name in self._inputs}
         if absent := [name for name, match in found.items() if match is None]:
+            self._refuse_unjoined(absent)
             trained = self._schema.file.names
             unknown = list(map(folded, key_by_name.keys() - set(map(table.find, trained))))
             table.columns(
@@ -117,6 +118,14 @@ class RecordPrediction:
             inputs=[_ABSENT if match is None else key_by_name[match] for match in found.values()],
             kept={name: key_by_name[name] for name in kept},
         )
+
+    def _refuse_unjoined(self, absent: list[str]) -> None:
+        joined = {name for one in self.models if one.schema.recipe for name in one.schema.recipe.feature_names()}
+        if lacking := [name for name in absent if name in joined]:
+            raise DataError(
+                f"{self._label} lacks {listed(lacking, 3)}, which the model made from related tables. "
+                f"Give those features, or predict a table with {option('join')}."
+            )
 
     def kept(self, record: Record) -> dict[str, Any]:
         """The record's values that are copied to the output."""

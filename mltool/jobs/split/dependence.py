@@ -5,6 +5,7 @@ import numpy as np
 from mltool.columns.probing import probe_column
 from mltool.core.arrays import Floats, are_whole
 from mltool.interfaces.dataset import Column, Dates, Numbers, Words
+from mltool.modelfile.fingerprint import row_hashes
 from mltool.preparation.independence import MIN_PROBE_ROWS, Independence, ProbeSample, infer_independence
 from mltool.runtime import spill
 from mltool.runtime.run import Run
@@ -22,10 +23,11 @@ MAX_EXPORT_DATES = 5
 
 
 class HashedRows:
-    """A hash of every row, without its identifiers, and a sample of the rows."""
+    """A hash of every row, without its identifiers and its target, and a sample of the rows."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, target: str | None) -> None:
         self._table = table
+        self._target = target
         self._hashed_names: list[str] | None = None
         self._hashes = spill.GrowingArray()
         self._sample = RowSample(len(table.names), table.names)
@@ -36,18 +38,21 @@ class HashedRows:
         if self._hashed_names is None and len(batch):
             first = np.arange(min(len(batch), ROWS_TO_FIND_IDENTIFIERS))
             self._hashed_names = [
-                name for name, column_cells in cells.items() if self._is_content(column_cells.take(first))
+                name for name in cells if name != self._target and self._is_content(cells[name].take(first))
             ]
         self._hashes.add(cell_hashes([cells[name] for name in self._hashed_names or []], len(batch)))
         self._sample.add(list(cells.values()))
 
-    def independence(self, target: str, y: Floats | None, classes: int, run: Run) -> Independence:
+    def independence(self, y: Floats | None, classes: int, run: Run) -> Independence:
         """Infer which rows must stay in one part to avoid leakage. With no `y`, only duplicates can be found."""
-        hashes = self._hashes.whole()
+        feature_hashes = self._hashes.whole()
+        hashes = feature_hashes if y is None else spill.keep(feature_hashes ^ row_hashes([], y))
         hashed = set(self._hashed_names or [])
         rows = self._sample.rows(len(hashes))
         columns = [
-            column for cells in self._sample.cells(rows) if cells.name != target and (column := self._probed(cells))
+            column
+            for cells in self._sample.cells(rows)
+            if cells.name != self._target and (column := self._probed(cells))
         ]
         sample = ProbeSample(
             rows=rows,
@@ -57,7 +62,11 @@ class HashedRows:
             classes=classes,
         )
         return infer_independence(
-            sample, hashes, lambda name: self._probed(load(self._table, [name], run, obstacle=None)[name])
+            sample,
+            y,
+            hashes,
+            lambda: feature_hashes,
+            lambda name: self._probed(load(self._table, [name], run, obstacle=None)[name]),
         )
 
     def _probed(self, cells: Cells) -> Column | None:

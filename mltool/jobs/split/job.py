@@ -158,7 +158,7 @@ def _hold_rows(table: Table, options: SplitOptions, run: Run) -> _HeldRows:
     as_lines = table.has_records
     # Columns that come out as whole lines need no text of their own.
     parsed = table.map(lambda batch: batch, run, as_floats=set(table.names) - set(deciding) if as_lines else ())
-    hashed = HashedRows(table) if options.infers else None
+    hashed = HashedRows(table, deciding[0] if options.stratify else None) if options.infers else None
     builders = [ColumnBuilder() for _ in deciding]
     budget = MemoryBudget(table.label, run, copies=2)
     batches: list[Batch] = []
@@ -209,7 +209,7 @@ def _assign_at_random(held: _HeldRows, options: SplitOptions, table: Table, run:
         holdout = given_holdout("group", columns[-1].name)
         groups = keys.groups_of(columns[-1])
     elif held.hashed:
-        inferred = held.hashed.independence(target, y, classes, run)
+        inferred = held.hashed.independence(y, classes, run)
         holdout = inferred.holdout
         groups = inferred.groups
         times = inferred.times
