@@ -74,6 +74,12 @@ class OneHot(Struct, frozen=True):
         require(weights.shape == (len(scores), self.width), "the weights do not match the columns")
         sparse.add_product(self.starts, self.ids, weights.copy(), scores)
 
+    def product(self, weights: Floats) -> Floats:
+        """`weights @ matrix.T`."""
+        scores = np.zeros((len(weights), len(self)))
+        self.add_product(weights, scores)
+        return scores
+
     def column_sums(self, values: Floats) -> Floats:
         """`values @ matrix`, for values with one entry for each row of the matrix."""
         sums = np.zeros((len(values), self.width))

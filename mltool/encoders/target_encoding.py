@@ -10,19 +10,21 @@ from typing import Self
 import numpy as np
 from msgspec import field
 
-from mltool.core.arrays import Array, Floats, low_discrepancy
+from mltool.core.arrays import Array, Floats
+from mltool.encoders.cross_fitting import FOLDS, cross_fitting_folds
 from mltool.encoders.one_hot import OneHot
 from mltool.encoders.tree import TreeEncoder, TreeFeature
-from mltool.interfaces.dataset import Categories, Dataset, Words
-from mltool.interfaces.output_features import OutputFeature
+from mltool.interfaces.dataset import Categories, Column, Dataset, Words
+from mltool.interfaces.output_features import OutputFeature, numbered
 from mltool.runtime import spill
 from mltool.tables.cells.categories import has_rare_category
 
 MIN_CARDINALITY = 100
 MAX_SET_CARDINALITY = 8  # With `instead_of_sets`, a higher cardinality is target encoded.
 MAX_ENCODED_CLASSES = 8  # The commonest classes each get an encoding.
-FOLDS = 5
-PRIOR_ROWS = 10.0  # The smoothing: each category has so many more rows, at the overall mean.
+MIN_PRIOR_ROWS = 0.3
+MAX_PRIOR_ROWS = 100.0
+FIXED_PRIOR_ROWS = 10.0  # The smoothing, where it is not estimated.
 
 
 class TargetEncoder(TreeEncoder, frozen=True):
@@ -41,60 +43,50 @@ class TargetEncoder(TreeEncoder, frozen=True):
             if isinstance(column, Words) or (
                 isinstance(column, Categories) and _cardinality(column) >= min_cardinality
             ):
-                chosen[source] = _one_hot(column)
+                chosen[source] = stored_one_hot(column)
                 if isinstance(column, Categories) and has_rare_category(column.categories):
                     kept[source] = kept[source][kept[source] != len(column.categories) - 1]
                 if instead_of_sets and isinstance(column, Categories):
                     kept[source] = kept[source][:0]  # The encoding replaces every category's code.
-        summands = _summands(dataset) if chosen else []
-        encodings = {source: _smoothed_means(one_hot, summands) for source, one_hot in chosen.items()}
+        summands = summands_of(targets_of(dataset), dataset.row_weights()) if chosen else []
+        encodings = {}
+        for source, one_hot in chosen.items():
+            sums = _sums(one_hot, summands)
+            encodings[source] = smoothed_means(sums, _prior(dataset, source, sums, summands))
         return cls(kept, encodings)
 
     def encode(self, dataset: Dataset) -> list[TreeFeature]:
         features = super().encode(dataset)
         for source, encodings in self.encodings.items():
-            one_hot = _one_hot(dataset.columns[source])
-            features += [TreeFeature(spill.keep(_look_up(one_hot, encoding)), source) for encoding in encodings]
+            one_hot = stored_one_hot(dataset.columns[source])
+            features += [TreeFeature(spill.keep(one_hot.product(encoding[None])[0]), source) for encoding in encodings]
         return features
 
     def encode_training(self, dataset: Dataset) -> list[TreeFeature]:
-        """Encode the training rows out of fold (cross-fitting), which avoids target leakage.
-
-        Each row's encoding comes from the other folds alone, or it would give the row's own target away.
-        """
+        """Encode each training row from the other folds alone (cross-fitting), which avoids target leakage."""
         features = super().encode(dataset)
         if not self.encodings:
             return features
-        summands = _summands(dataset)
-        folds = _cross_fitting_folds(dataset)
+        summands = summands_of(targets_of(dataset), dataset.row_weights())
+        folds = cross_fitting_folds(dataset)
         for source in self.encodings:
-            one_hot = _one_hot(dataset.columns[source])
+            one_hot = stored_one_hot(dataset.columns[source])
+            by_fold = [_sums(one_hot, (summand * (folds == fold) for summand in summands)) for fold in range(FOLDS)]
+            prior = _prior(dataset, source, np.sum(by_fold, axis=0), summands)
             means = spill.empty((len(summands) - 1, len(dataset)))
-            for in_fold in (folds == fold for fold in range(FOLDS)):
-                for values, encoding in zip(
-                    means, _smoothed_means(one_hot, (summand * ~in_fold for summand in summands)), strict=True
-                ):
-                    np.copyto(values, _look_up(one_hot, encoding), where=in_fold)
+            for fold in range(FOLDS):
+                others = np.sum(by_fold[:fold] + by_fold[fold + 1 :], axis=0)
+                for values, encoding in zip(means, smoothed_means(others, prior), strict=True):
+                    np.copyto(values, one_hot.product(encoding[None])[0], where=folds == fold)
             features += [TreeFeature(values, source) for values in means]
         return features
 
     def output_features(self, dataset: Dataset) -> list[OutputFeature]:
         features = super().output_features(dataset)
         for source, encodings in self.encodings.items():
-            name = f"{dataset.columns[source].name} target encoding"
-            names = [name] if len(encodings) == 1 else [f"{name} {number + 1}" for number in range(len(encodings))]
+            names = numbered(f"{dataset.columns[source].name} target encoding", len(encodings))
             features += [OutputFeature.of(dataset, source, "target_encoding", name=name) for name in names]
         return features
-
-
-def _cross_fitting_folds(dataset: Dataset) -> Array:
-    """A fold for each row. To avoid leakage, the rows of a group, or of a period of time, share one."""
-    if dataset.times is not None:
-        ends = np.sort(dataset.times)[np.arange(1, FOLDS) * len(dataset) // FOLDS]
-        return np.searchsorted(ends, dataset.times, side="right").astype(np.int8)
-    return (FOLDS * low_discrepancy(np.arange(len(dataset)) if dataset.groups is None else dataset.groups)).astype(
-        np.int8
-    )
 
 
 def _cardinality(column: Categories) -> int:
@@ -102,31 +94,73 @@ def _cardinality(column: Categories) -> int:
     return len(column.categories) + (int(column.counts()[-1]) - 1 if has_rare_category(column.categories) else 0)
 
 
-def _one_hot(column: object) -> OneHot:
+def stored_labels(column: Column) -> list[str]:
+    """A column's words or categories. Pooled rare ones are left out: they have little in common, and trees over-fit."""
     if not isinstance(column, Categories | Words):
         raise ValueError("a column of numbers has no categories")
     labels = column.categories if isinstance(column, Categories) else column.vocabulary
-    # Pooled values have little in common, and trees over-fit to them as a group. They get the overall mean.
-    return OneHot.of(column, np.arange(len(labels) - has_rare_category(labels), dtype=np.int32))
+    return labels[:-1] if has_rare_category(labels) else labels
 
 
-def _summands(dataset: Dataset) -> list[Floats]:
+def stored_one_hot(column: Column) -> OneHot:
+    """Which of the `stored_labels` each row has."""
+    kept = np.arange(len(stored_labels(column)), dtype=np.int32)
+    assert isinstance(column, Categories | Words)
+    return OneHot.of(column, kept)
+
+
+def encoded_classes(dataset: Dataset) -> Array:
+    """The classes that each get an encoding: the second of two, or else the commonest."""
+    if dataset.classes == 2:
+        return np.array([1])
+    return np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MAX_ENCODED_CLASSES]
+
+
+def targets_of(dataset: Dataset) -> Iterable[Array]:
+    """The numbers to encode: the target, or whether each row is of each of the `encoded_classes`."""
+    return (dataset.y == label for label in encoded_classes(dataset)) if dataset.classes else [dataset.y]
+
+
+def summands_of(targets: Iterable[Array], weights: Floats) -> list[Floats]:
     """What is summed for each category: the rows' weights, and then each centred target times them."""
-    weights = dataset.row_weights()
-    targets: Iterable[Array] = [dataset.y]
-    if dataset.classes > 2:
-        commonest = np.argsort(-np.bincount(dataset.y.astype(int)), kind="stable")[:MAX_ENCODED_CLASSES]
-        targets = (dataset.y == label for label in commonest)
     return [weights, *(spill.keep((target - np.average(target, weights=weights)) * weights) for target in targets)]
 
 
-def _smoothed_means(one_hot: OneHot, summands: Iterable[Floats]) -> Floats:
-    sums = np.vstack([one_hot.column_sums(summand[None]) for summand in summands])
-    return sums[1:] / (sums[0] + PRIOR_ROWS)
+def scaled_summands(dataset: Dataset) -> list[Floats]:
+    """The summands of the targets scaled to a range of 1, so that single precision can hold what is learned of them."""
+    scale = 1.0 if dataset.classes else float(np.ptp(dataset.y)) or 1.0
+    return summands_of((target / scale for target in targets_of(dataset)), dataset.row_weights())
 
 
-def _look_up(one_hot: OneHot, encodings: Floats) -> Floats:
-    """Each row's encoding for one target: that of its category, or the sum over its words."""
-    means = np.zeros((1, len(one_hot)))
-    one_hot.add_product(encodings[None], means)
-    return np.asarray(means[0])
+def prior_rows(sums: Floats, summands: list[Floats]) -> Floats:
+    """The smoothing of each target, as a column: each category gets so many more rows, at the overall mean.
+
+    It is the empirical Bayes estimate: the variance within categories over that between them, by one-way analysis of
+    variance. `sums` has the total of each summand in each category.
+    """
+    weights, *targets = summands
+    sums = sums[:, sums[0] > 0]
+    counts = sums[0]
+    if len(counts) < 2:
+        return np.full((len(targets), 1), MAX_PRIOR_ROWS)
+    total = np.array([np.sum(target * (target / weights)) for target in targets]) * counts.sum() / weights.sum()
+    explained = np.sum(sums[1:] * (sums[1:] / counts), axis=1)
+    within = np.maximum(total - explained, 0) / max(counts.sum() - len(counts), 1)
+    between = (explained - (len(counts) - 1) * within) / (counts.sum() - counts @ counts / counts.sum())
+    ratios = np.divide(within, between, out=np.full(len(targets), np.inf), where=between > 0)
+    return np.asarray(np.clip(ratios, MIN_PRIOR_ROWS, MAX_PRIOR_ROWS)[:, None])
+
+
+def smoothed_means(sums: Floats, prior: Floats | float) -> Floats:
+    """Each target's mean in each category, less its overall mean."""
+    return np.asarray(sums[1:] / (sums[0] + prior))
+
+
+def _sums(one_hot: OneHot, summands: Iterable[Floats]) -> Floats:
+    return np.vstack([one_hot.column_sums(summand[None]) for summand in summands])
+
+
+def _prior(dataset: Dataset, source: int, sums: Floats, summands: list[Floats]) -> Floats | float:
+    """The smoothing. Words overlap, which allows no analysis of variance, and in a large table it hardly matters."""
+    is_fixed = dataset.is_large or isinstance(dataset.columns[source], Words)
+    return FIXED_PRIOR_ROWS if is_fixed else prior_rows(sums, summands)

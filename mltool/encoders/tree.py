@@ -23,6 +23,7 @@ class TreeFeature(Struct, frozen=True):
     values: Array
     source: int  # The dataset's column that it came from, as in its `OutputFeature`.
     categories: int = 0  # How many codes, or 0 for an ordered feature.
+    other_sources: tuple[int, ...] = ()
 
 
 class TreeEncoder(Encoder, frozen=True):

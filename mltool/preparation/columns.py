@@ -32,6 +32,7 @@ from mltool.tables.cells.inference import (
     with_rare_grouped,
 )
 from mltool.tables.cells.numeric_dates import refuse_arithmetic
+from mltool.tables.cells.words import are_varied_phrases
 from mltool.tables.table import Table
 
 MIN_DISTINCT_SHARE = 0.9  # Of its filled cells, for an identifier to tell rows apart.
@@ -199,7 +200,7 @@ class ColumnPlan:
         ordered = infer_ordered(cells)
         if not ordered and is_identifier(cells):
             return _Inferred(None, IDENTIFIER)
-        typed = ordered or with_rare_grouped(infer_unordered(cells), cells)
+        typed = ordered or self._without_rare_strings(infer_unordered(cells), cells)
         return _Inferred(typed, reason_to_set_aside(typed.column))
 
     def _infer_as_data(self, cells: Cells, given_type: str | None) -> TypedColumn:
@@ -207,6 +208,13 @@ class ColumnPlan:
         typed = infer(cells, given_type)
         if not isinstance(typed.column, Categories) or cells.name in self._formula_inputs or is_identifier(cells):
             return typed
+        return self._without_rare_strings(typed, cells)
+
+    def _without_rare_strings(self, typed: TypedColumn, cells: Cells) -> TypedColumn:
+        """Group a column's rare categories or, if many are phrases from which a target can be learned, take words."""
+        is_open = self._target and isinstance(typed.column, Categories) and cells.name not in self._table.types
+        if is_open and are_varied_phrases(cells):
+            return infer_unordered(cells, "text")
         return with_rare_grouped(typed, cells)
 
     def _keeping_constant_numbers(self, inferred: _Inferred, cells: Cells) -> _Inferred:

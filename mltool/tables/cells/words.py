@@ -6,13 +6,15 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Ints, starts_of
-from mltool.interfaces.dataset import Words
+from mltool.interfaces.dataset import LARGE_ROWS, Words
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.contacts import without_emails
 from mltool.tables.limits import MAX_WORDS
 
+MIN_PHRASE_ROWS = 1000
+MIN_UNIQUE_PHRASES = 0.2  # As a fraction of the filled cells.
 _STANDS_ALONE = r"([!?\p{Sc}\p{So}\p{Han}\p{Hiragana}\p{Katakana}]|\d+)"
 _BETWEEN_WORDS = r"[^\pL\pM\pN!?\p{Sc}\p{So}]+"
 
@@ -92,3 +94,20 @@ def is_prose(cells: Cells) -> bool:
     sample = cells.distinct.sample(100)
     words = sum(len(text.split()) + sum("\u3040" <= letter <= "\u9fff" for letter in text) // 2 for text in sample)
     return words >= 2.5 * len(sample)
+
+
+def are_varied_phrases(cells: Cells) -> bool:
+    """Whether the cells are short phrases, such as typed job titles, of which many occur only once.
+
+    As categories those would be pooled as rare, whereas their words still tell what they are. Phrases with digits are
+    not, since words do not keep numbers apart. In a large table, words would cost too much time.
+    """
+    unique_rows = np.count_nonzero(cells.distinct.counts == 1)
+    if (
+        not MIN_PHRASE_ROWS <= cells.filled <= len(cells) < LARGE_ROWS
+        or unique_rows < MIN_UNIQUE_PHRASES * cells.filled
+    ):
+        return False
+    sample = cells.distinct.sample(100)
+    with_digits = sum(any(map(str.isdigit, text)) for text in sample)
+    return sum(len(text.split()) for text in sample) >= 1.5 * len(sample) and with_digits <= 0.1 * len(sample)
