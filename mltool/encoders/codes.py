@@ -9,7 +9,7 @@ from mltool.core.arrays import Array, Codes, Floats, Ints, Singles, are_whole, r
 from mltool.core.errors import require
 from mltool.encoders.cross_fitting import cross_fitting_folds, over_other_folds, sums_by_fold
 from mltool.encoders.screening import Residuals
-from mltool.encoders.target_encoding import prior_rows, scaled_summands, smoothed_means
+from mltool.encoders.target_encoding import scaled_summands, smoothed_means
 from mltool.encoders.tree import TreeFeature
 from mltool.interfaces.dataset import Categories, Column, Dataset, Numbers
 from mltool.interfaces.learner import Encoder
@@ -21,7 +21,9 @@ MAX_COLUMNS = 10  # The most important ones with repeated values, whose pairs ar
 MAX_FEATURES = 20
 MAX_VALUES = 40_000  # Of a column, so that a pair's key fits in 32 bits.
 MIN_CARDINALITY = 30  # Trees set fewer whole numbers apart by themselves.
+MIN_PAIRS = 100  # Likewise for pairs of values.
 MIN_GAIN = 6.0
+PRIOR_ROWS = 3.0  # Little smoothing, since these are chosen for differing.
 
 
 class CodeEncoding(Encoder, frozen=True):
@@ -48,7 +50,7 @@ class CodeEncoding(Encoder, frozen=True):
         positions = _positions(row_keys, keys)
         summands = scaled_summands(dataset)
         sums = np.array([np.bincount(positions, summand, len(keys) + 1)[:-1] for summand in summands], np.float64)
-        means = smoothed_means(sums, prior_rows(sums, summands))
+        means = smoothed_means(sums, PRIOR_ROWS)
         return cls(sources, values, keys.astype(np.int32), means.astype(np.float32))
 
     def encode(self, dataset: Dataset) -> list[TreeFeature]:
@@ -63,8 +65,7 @@ class CodeEncoding(Encoder, frozen=True):
         summands = scaled_summands(dataset)
         sums = sums_by_fold(cells, summands, size)
         sums[:, :, -1] = 0
-        prior = prior_rows(sums.sum(axis=1), summands)
-        by_cell = smoothed_means(over_other_folds(sums).reshape(len(sums), -1), prior)
+        by_cell = smoothed_means(over_other_folds(sums).reshape(len(sums), -1), PRIOR_ROWS)
         return [self._feature(means[cells]) for means in by_cell]
 
     def _feature(self, values: Floats) -> TreeFeature:
@@ -98,7 +99,8 @@ def select_codes(dataset: Dataset, ranked: list[int], residuals: Residuals) -> l
     for first, second in combinations(positions, 2):
         keys = positions[first] * (positions[second].max() + 1) + positions[second]
         bins = keys if keys.max() < len(keys) else np.unique(keys, return_inverse=True)[1]
-        gains[first, second] = residuals.gain(bins) - max(own_gains[first], own_gains[second])
+        if np.count_nonzero(np.bincount(bins)) >= MIN_PAIRS:
+            gains[first, second] = residuals.gain(bins) - max(own_gains[first], own_gains[second])
     best = sorted(gains, key=lambda sources: -gains[sources])[: MAX_FEATURES // residuals.targets]
     return [list(sources) for sources in best if gains[sources] >= MIN_GAIN]
 

@@ -13,7 +13,6 @@ from mltool.kernels.binning import assign_bins
 
 BINS = 16
 EDGE_SAMPLE_ROWS = 512
-PRIOR_ROWS = 10.0
 
 
 def quantile_bins(values: Floats) -> Bytes:
@@ -48,7 +47,7 @@ class Residuals:
         """
         size = int(bins.max()) + 1
         sums = sums_by_fold(self._folds * size + bins, self._summands, size)
-        means = smoothed_means(over_other_folds(sums), PRIOR_ROWS)
+        means = smoothed_means(over_other_folds(sums))
         covariance = float(np.vdot(means, sums[1:]))
         return covariance**2 / float(np.vdot(means * sums[0], means)) / self._variance if covariance > 0 else 0.0
 
@@ -56,5 +55,5 @@ class Residuals:
         """Subtract what these bins explain, so that a candidate that says the same gains nothing."""
         weights, *residuals = self._summands
         sums = np.array([np.bincount(bins, summand) for summand in self._summands], np.float64)
-        for residual, means in zip(residuals, smoothed_means(sums, PRIOR_ROWS), strict=True):
+        for residual, means in zip(residuals, smoothed_means(sums), strict=True):
             residual -= means[bins] * weights

@@ -22,9 +22,7 @@ from mltool.tables.cells.categories import has_rare_category
 MIN_CARDINALITY = 100
 MAX_SET_CARDINALITY = 8  # With `instead_of_sets`, a higher cardinality is target encoded.
 MAX_ENCODED_CLASSES = 8  # The commonest classes each get an encoding.
-MIN_PRIOR_ROWS = 0.3
-MAX_PRIOR_ROWS = 100.0
-FIXED_PRIOR_ROWS = 10.0  # The smoothing, where it is not estimated.
+PRIOR_ROWS = 10.0  # The smoothing: each category has so many more rows, at the overall mean.
 
 
 class TargetEncoder(TreeEncoder, frozen=True):
@@ -49,10 +47,7 @@ class TargetEncoder(TreeEncoder, frozen=True):
                 if instead_of_sets and isinstance(column, Categories):
                     kept[source] = kept[source][:0]  # The encoding replaces every category's code.
         summands = summands_of(targets_of(dataset), dataset.row_weights()) if chosen else []
-        encodings = {}
-        for source, one_hot in chosen.items():
-            sums = _sums(one_hot, summands)
-            encodings[source] = smoothed_means(sums, _prior(dataset, source, sums, summands))
+        encodings = {source: _encodings(one_hot, summands) for source, one_hot in chosen.items()}
         return cls(kept, encodings)
 
     def encode(self, dataset: Dataset) -> list[TreeFeature]:
@@ -71,13 +66,11 @@ class TargetEncoder(TreeEncoder, frozen=True):
         folds = cross_fitting_folds(dataset)
         for source in self.encodings:
             one_hot = stored_one_hot(dataset.columns[source])
-            by_fold = [_sums(one_hot, (summand * (folds == fold) for summand in summands)) for fold in range(FOLDS)]
-            prior = _prior(dataset, source, np.sum(by_fold, axis=0), summands)
             means = spill.empty((len(summands) - 1, len(dataset)))
-            for fold in range(FOLDS):
-                others = np.sum(by_fold[:fold] + by_fold[fold + 1 :], axis=0)
-                for values, encoding in zip(means, smoothed_means(others, prior), strict=True):
-                    np.copyto(values, one_hot.product(encoding[None])[0], where=folds == fold)
+            for in_fold in (folds == fold for fold in range(FOLDS)):
+                encodings = _encodings(one_hot, (summand * ~in_fold for summand in summands))
+                for values, encoding in zip(means, encodings, strict=True):
+                    np.copyto(values, one_hot.product(encoding[None])[0], where=in_fold)
             features += [TreeFeature(values, source) for values in means]
         return features
 
@@ -132,35 +125,10 @@ def scaled_summands(dataset: Dataset) -> list[Floats]:
     return summands_of((target / scale for target in targets_of(dataset)), dataset.row_weights())
 
 
-def prior_rows(sums: Floats, summands: list[Floats]) -> Floats:
-    """The smoothing of each target, as a column: each category gets so many more rows, at the overall mean.
-
-    It is the empirical Bayes estimate: the variance within categories over that between them, by one-way analysis of
-    variance. `sums` has the total of each summand in each category.
-    """
-    weights, *targets = summands
-    sums = sums[:, sums[0] > 0]
-    counts = sums[0]
-    if len(counts) < 2:
-        return np.full((len(targets), 1), MAX_PRIOR_ROWS)
-    total = np.array([np.sum(target * (target / weights)) for target in targets]) * counts.sum() / weights.sum()
-    explained = np.sum(sums[1:] * (sums[1:] / counts), axis=1)
-    within = np.maximum(total - explained, 0) / max(counts.sum() - len(counts), 1)
-    between = (explained - (len(counts) - 1) * within) / (counts.sum() - counts @ counts / counts.sum())
-    ratios = np.divide(within, between, out=np.full(len(targets), np.inf), where=between > 0)
-    return np.asarray(np.clip(ratios, MIN_PRIOR_ROWS, MAX_PRIOR_ROWS)[:, None])
+def smoothed_means(sums: Floats, prior_rows: float = PRIOR_ROWS) -> Floats:
+    """Each target's mean in each category less its overall mean, from the categories' sums of the summands."""
+    return np.asarray(sums[1:] / (sums[0] + prior_rows))
 
 
-def smoothed_means(sums: Floats, prior: Floats | float) -> Floats:
-    """Each target's mean in each category, less its overall mean."""
-    return np.asarray(sums[1:] / (sums[0] + prior))
-
-
-def _sums(one_hot: OneHot, summands: Iterable[Floats]) -> Floats:
-    return np.vstack([one_hot.column_sums(summand[None]) for summand in summands])
-
-
-def _prior(dataset: Dataset, source: int, sums: Floats, summands: list[Floats]) -> Floats | float:
-    """The smoothing. Words overlap, which allows no analysis of variance, and in a large table it hardly matters."""
-    is_fixed = dataset.is_large or isinstance(dataset.columns[source], Words)
-    return FIXED_PRIOR_ROWS if is_fixed else prior_rows(sums, summands)
+def _encodings(one_hot: OneHot, summands: Iterable[Floats]) -> Floats:
+    return smoothed_means(np.vstack([one_hot.column_sums(summand[None]) for summand in summands]))

@@ -10,7 +10,7 @@ from mltool.algorithms.fitting import fit
 from mltool.encoders.codes import CodeEncoding
 from mltool.encoders.formulas import Formula, Step
 from mltool.encoders.strings import COMPONENTS, StringEncoder
-from mltool.encoders.target_encoding import prior_rows, stored_one_hot, summands_of
+from mltool.encoders.target_encoding import stored_one_hot, summands_of
 from mltool.encoders.tfidf import PENALTY, TfIdf, ridge_weights, singular_vectors
 from mltool.interfaces.dataset import LARGE_ROWS, Categories, Dataset, Numbers
 from mltool.interfaces.explainer import Background
@@ -27,15 +27,20 @@ def mixed(rows=ROWS, classes=0):
     """A ratio, a code, a pair of categories and a title all count, and the last column does not."""
     random = np.random.default_rng(0)
     debt, income, noise = np.exp(random.normal(size=(3, rows)))
-    shop, month, day, title = (random.integers(0, size, rows).astype(np.int32) for size in (80, 8, 8, 40))
-    y = 2.0 * (debt / income > 1) + random.normal(size=80)[shop] + random.normal(size=(8, 8))[month, day] + title // 10
+    shop, month, day, title = (random.integers(0, size, rows).astype(np.int32) for size in (80, 11, 11, 40))
+    y = (
+        2.0 * (debt / income > 1)
+        + random.normal(size=80)[shop]
+        + random.normal(size=(11, 11))[month, day]
+        + title // 10
+    )
     y += 0.3 * random.normal(size=rows)
     columns = [
         Numbers("debt", debt),
         Numbers("income", income),
         Numbers("shop", shop * 7.0),
-        Categories("month", month, list("abcdefgh")),
-        Categories("day", day, list("abcdefgh")),
+        Categories("month", month, list("abcdefghijk")),
+        Categories("day", day, list("abcdefghijk")),
         Categories("title", title, TITLES),
         Numbers("noise", noise),
     ]
@@ -112,14 +117,6 @@ def test_codes_store_no_single_value_and_treat_later_ones_as_the_last():
     assert first < single == missing == 0 < last == next_year
 
 
-def test_smoothing_is_the_ratio_of_the_variances():
-    random = np.random.default_rng(0)
-    codes = random.integers(0, 2000, 20_000)
-    summands = summands_of([random.normal(size=2000)[codes] + 2 * random.normal(size=20_000)], np.ones(20_000))
-    sums = np.array([np.bincount(codes, summand) for summand in summands])
-    assert prior_rows(sums, summands).item() == pytest.approx(4, rel=0.1)
-
-
 def test_an_undefined_formula_is_missing():
     dataset = Dataset.unlabelled([Numbers("a", np.array([6, 1, np.nan])), Numbers("b", np.array([2, 0, 1.0]))], 3)
     formula = Formula(0, [Step("+", 1, -0.5), Step("/", 1)])
@@ -172,18 +169,19 @@ def test_a_feature_of_two_columns_shares_its_gain_and_shap_value():
 def test_phrases_that_occur_once_count_by_their_words(mltool):
     random = np.random.default_rng(0)
     trades = random.integers(0, 10, 1200)
-    typed = ["".join(random.choice(list("qxzjkvw"), 9)) if row % 3 else "senior" for row in range(1200)]
+    typed = ["".join(random.choice(list("qxzjkvw"), 9)) if row % 20 == 1 else RANKS[row % 4] for row in range(1200)]
     lines = [
-        f"{word} {TRADES[trade]},{trade + random.normal(0, 0.3):.3f}\n"
+        f"{random.choice(RANKS)} {word} {TRADES[trade]},{trade + random.normal(0, 0.3):.3f}\n"
         for word, trade in zip(typed, trades, strict=True)
     ]
     Path("jobs.csv").write_text("title,pay\n" + "".join(lines))
-    Path("new.csv").write_text("title\nacting nurse\nacting guard\n")
+    Path("new.csv").write_text("title\nacting chief nurse\nacting chief guard\n")
     stored = []
     for threads in (1, 2):
         mltool("train", "jobs.csv", "-t", "pay", "-a", "boosting", "-o", "model.json", "--threads", threads)
         stored.append(Path("model.json").read_text())
     assert stored[0] == stored[1]
+    assert '"vocabulary"' in stored[0]
     assert typed[1] not in stored[0]
     nurse, guard = (float(line.split(",")[-1]) for line in mltool("predict", "model.json", "new.csv").out.split()[1:])
     assert nurse < 1 < 8 < guard

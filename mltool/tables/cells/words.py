@@ -14,7 +14,8 @@ from mltool.tables.cells.contacts import without_emails
 from mltool.tables.limits import MAX_WORDS
 
 MIN_PHRASE_ROWS = 1000
-MIN_UNIQUE_PHRASES = 0.2  # As a fraction of the filled cells.
+MIN_UNIQUE_PHRASES = 50
+MIN_UNIQUE_FRACTION = 0.01  # Of the rows. So few can matter, since the rarest titles are often the highest.
 _STANDS_ALONE = r"([!?\p{Sc}\p{So}\p{Han}\p{Hiragana}\p{Katakana}]|\d+)"
 _BETWEEN_WORDS = r"[^\pL\pM\pN!?\p{Sc}\p{So}]+"
 
@@ -97,17 +98,16 @@ def is_prose(cells: Cells) -> bool:
 
 
 def are_varied_phrases(cells: Cells) -> bool:
-    """Whether the cells are short phrases, such as typed job titles, of which many occur only once.
+    """Whether the cells are short phrases of shared words, such as job titles, of which many occur only once.
 
-    As categories those would be pooled as rare, whereas their words still tell what they are. Phrases with digits are
-    not, since words do not keep numbers apart. In a large table, words would cost too much time.
+    As categories those would be pooled as rare, whereas their words still tell what they are. That is not so of
+    people's names, nor of phrases with digits, which words do not keep apart. In a large table words cost too much.
     """
-    unique_rows = np.count_nonzero(cells.distinct.counts == 1)
-    if (
-        not MIN_PHRASE_ROWS <= cells.filled <= len(cells) < LARGE_ROWS
-        or unique_rows < MIN_UNIQUE_PHRASES * cells.filled
-    ):
+    if not MIN_PHRASE_ROWS <= len(cells) < LARGE_ROWS:
         return False
-    sample = cells.distinct.sample(100)
+    if np.count_nonzero(cells.distinct.counts == 1) < max(MIN_UNIQUE_PHRASES, MIN_UNIQUE_FRACTION * len(cells)):
+        return False
+    sample = cells.distinct.sample(2000)
+    words = " ".join(sample).lower().split()
     with_digits = sum(any(map(str.isdigit, text)) for text in sample)
-    return sum(len(text.split()) for text in sample) >= 1.5 * len(sample) and with_digits <= 0.1 * len(sample)
+    return len(words) >= 1.5 * len(sample) and len(set(words)) <= 0.4 * len(words) and with_digits <= 0.1 * len(sample)
