@@ -1,6 +1,6 @@
 """`predict` for a model with several targets: the usual columns for each, from one reading of the table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from mltool.inspection.drift.guard import DriftGuard, DriftSample, guarded
 from mltool.inspection.drift.monitor import DriftMonitor, MonitorCounts
 from mltool.inspection.shap_values import explanation_columns
 from mltool.interfaces.dataset import Column
-from mltool.jobs.files import open_table
+from mltool.jobs.files import table_opener
 from mltool.jobs.predict.output_columns import supervised_columns
 from mltool.jobs.predict.prediction import Prediction, kept_columns, require_distinct_names
 from mltool.modelfile.multi_target import MultiTargetModel
@@ -51,6 +51,17 @@ class MultiTargetPrediction:
         pairs = zip(self._models, names_by_model, strict=True)
         return [f"{name}_{model.target.name}" for model, names in pairs for name in names]
 
+    def columns(self, batch: Batch, features_by_model: Sequence[list[Column]], typed: bool) -> dict[str, arrow.Values]:
+        """Predict one batch from each model's features, and return the output's columns."""
+        columns = [batch.columns[name] for name in self._kept]
+        explanations: list[arrow.Values] = []
+        for index, (model, features) in enumerate(zip(self._models, features_by_model, strict=True)):
+            predictions = model.predict(features, len(batch))
+            columns += self._outputs[index].values(predictions, typed)
+            if self._explainers:
+                explanations += self._explainers[index].columns(batch, features, predictions)
+        return dict(zip(self.names, [*columns, *explanations], strict=True))
+
     def batches(
         self, finish: Callable[[dict[str, arrow.Values]], Result], typed: bool, run: Run
     ) -> Iterator[tuple[int, Result]]:
@@ -64,17 +75,9 @@ class MultiTargetPrediction:
         def finish_batch(
             batch: Batch, first_features: list[Column]
         ) -> tuple[int, list[DriftSample], tuple[MonitorCounts, Result]]:
-            columns = [batch.columns[name] for name in self._kept]
-            explanations: list[arrow.Values] = []
-            drift_samples = []
-            for index, (model, reader) in enumerate(zip(self._models, readers, strict=True)):
-                features = reader.read(batch)[0] if reader else first_features
-                predictions = model.predict(features, len(batch))
-                columns += self._outputs[index].values(predictions, typed)
-                if self._explainers:
-                    explanations += self._explainers[index].columns(batch, features, predictions)
-                drift_samples.append(self._guards[index].sample(batch, features))
-            finished = finish(dict(zip(self.names, [*columns, *explanations], strict=True)))
+            features = [reader.read(batch)[0] if reader else first_features for reader in readers]
+            finished = finish(self.columns(batch, features, typed))
+            drift_samples = [guard.sample(batch, own) for guard, own in zip(self._guards, features, strict=True)]
             return len(batch), drift_samples, (monitor.count(first_features, len(batch)), finished)
 
         # A column that is a number to the first model may be a category to another.
@@ -92,5 +95,6 @@ def _read_alike(model: SupervisedModel, other: SupervisedModel) -> bool:
 
 def open_prediction(model: MultiTargetModel, options: PredictOptions, run: Run) -> Prediction:
     """Open the input as the training file was read, and check the options against the model."""
-    table = open_table(options.data, options.reading, run, once=True, like=model.schema.file)
+    open_table = table_opener(options.data, options.reading, options.joins, run, once=True)
+    table = open_table(*(each.schema for each in model.models))
     return MultiTargetPrediction(model, table, options.columns, run)
