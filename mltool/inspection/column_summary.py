@@ -18,7 +18,7 @@ from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import format_day
 from mltool.tables.cells.inference import infer_ordered, infer_unordered, kind_of
 from mltool.tables.cells.missing import MISSING_TEXT
-from mltool.tables.cells.words import infer_words, is_prose
+from mltool.tables.cells.words import are_varied_phrases, infer_words, is_prose
 
 BINS = 12
 BLOCK_ROWS = 32_768
@@ -114,7 +114,7 @@ def inspect_column(cells: Cells, given: str | None, sample: Rows, has_target: bo
         typed = infer_ordered(cells, given)
         if not typed and not given and is_identifier(cells):
             return _summarise_distinct(cells, IDENTIFIER)
-        if not typed and (given == "text" or (not given and is_prose(cells))):
+        if not typed and (given == "text" or (not given and _is_text(cells, has_target))):
             return _summarise_distinct(cells, "text")._replace(
                 sample=infer_words(_taken(cells, sample))[1] if has_target else None
             )
@@ -226,3 +226,7 @@ def _bin_edges(ordered: Floats) -> Floats:
         width = np.ceil((high - low + 1) / BINS)
         return low + width * np.arange(1, (high - low) // width + 1)
     return np.linspace(low, high, BINS + 1)[1:-1] if high > low else np.empty(0)
+
+
+def _is_text(cells: Cells, has_target: bool) -> bool:
+    return is_prose(cells) or (has_target and are_varied_phrases(cells))

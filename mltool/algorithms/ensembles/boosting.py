@@ -30,7 +30,8 @@ from mltool.core.arrays import Floats
 from mltool.core.errors import UsageError
 from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
-from mltool.encoders.target_encoding import MAX_ENCODED_CLASSES, TargetEncoder
+from mltool.encoders.boosting import BoostingEncoder, PilotFit
+from mltool.encoders.target_encoding import MAX_ENCODED_CLASSES
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset
@@ -72,7 +73,7 @@ class BoostedTrees(FittedModel, frozen=True):
 class Boosting(WarmStarting, frozen=True):
     """Gradient-boosted trees on binned columns (Friedman, 2001). Missing values and categories are built in."""
 
-    encoder = TargetEncoder
+    encoder = BoostingEncoder
     keeps_monotone = True
     takes_exposure = True
 
@@ -133,6 +134,7 @@ class Boosting(WarmStarting, frozen=True):
         ]
         | None
     ) = None
+    feature_engineering: Annotated[bool, Meta(description="Add features of strings, codes and pairs of columns")] = True
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on validation rows")] = True
     loss: (
         Annotated[
@@ -145,9 +147,10 @@ class Boosting(WarmStarting, frozen=True):
     power: Annotated[float, Meta(gt=1, lt=2, description="The variance power for loss=tweedie")] = 1.5
     scale: ScaleSetting = None
 
-    def fit_encoder(self, dataset: Dataset) -> TargetEncoder:
+    def fit_encoder(self, dataset: Dataset) -> BoostingEncoder:
         prefers_means = dataset.is_large and dataset.classes <= MAX_ENCODED_CLASSES
-        return TargetEncoder.fit(dataset, self.categories == "means" if self.categories else prefers_means)
+        encoder = BoostingEncoder.fit(dataset, self.categories == "means" if self.categories else prefers_means)
+        return encoder.with_engineered_features(dataset, _fit_pilot) if self.feature_engineering else encoder
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
@@ -264,6 +267,13 @@ class Boosting(WarmStarting, frozen=True):
         if self.loss != "quantile" and self.quantile != 0.5:
             raise UsageError(f"the setting quantile needs `{option('settings', {'loss': 'quantile'})}`")
         return losses.loss_for(data.dataset, self.loss, quantile=self.quantile, power=self.power, scale=self.scale)
+
+
+def _fit_pilot(data: Encoded[list[TreeFeature]]) -> PilotFit:
+    """Fit a few small trees, whose residuals show which further features would help."""
+    pilot = Boosting(trees=12, leaves=12, learning_rate=0.3, feature_fraction=1, early_stopping=False)
+    model = pilot.fit(data, Run())
+    return PilotFit(model.predict(data.x), model.gains)
 
 
 def _model(booster: Booster, count: int, scale: float | None, data: Encoded[list[TreeFeature]]) -> BoostedTrees:

@@ -9,11 +9,15 @@ from mltool.interfaces.learner import Encoded, ReportTable
 
 
 def gains_by_column(feature_gains: Floats, data: Encoded[list[TreeFeature]]) -> Floats:
-    """The gains of the encoded features, summed over each of the user's columns.
+    """The gains of the encoded features, summed over each of the user's columns. A feature of several is shared.
 
     It runs during a fit, which has no encoder, so each `TreeFeature` carries the `source` of its `OutputFeature`.
     """
-    return np.bincount([feature.source for feature in data.x], feature_gains, len(data.dataset.columns)).astype(float)
+    gains = np.zeros(len(data.dataset.columns))
+    for feature, gain in zip(data.x, feature_gains.tolist(), strict=True):
+        for source in (feature.source, *feature.other_sources):
+            gains[source] += gain / (1 + len(feature.other_sources))
+    return gains
 
 
 def importance_table(gains: Floats, trees: int, dataset: Dataset) -> ReportTable:

@@ -10,6 +10,7 @@ from mltool.core.arrays import Floats, Ints, Mask, blocks
 from mltool.encoders.tree import TreeEncoder
 from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.explainer import Background, Explainer, Link
+from mltool.interfaces.output_features import OutputFeature
 from mltool.kernels.shapley import add_shap_values
 
 BLOCK_ROWS = 64
@@ -21,7 +22,8 @@ def tree_explainer(trees: Trees, start: Floats, link: Link, encoder: TreeEncoder
 
     It is exact, unless it is part of a blend. There, only the splits that matter most are treated exactly.
     """
-    sources = np.array([feature.source for feature in encoder.output_features(background.typical(1))], np.int64)
+    typical = background.typical(1)
+    sources, joint = _players(encoder.output_features(typical), len(typical.columns))
     by_depth = list(_splits_by_depth(trees, trees.lefts > 0))
     trees = replace(trees, values=_means(trees, by_depth))
     is_exact = trees.lefts > 0
@@ -39,12 +41,26 @@ def tree_explainer(trees: Trees, start: Floats, link: Link, encoder: TreeEncoder
         parts = []
         for rows in blocks(len(dataset), BLOCK_ROWS):
             background.run.advance(0)
-            parts.append(np.zeros((len(dataset.columns), rows.stop - rows.start)))
+            parts.append(np.zeros((len(dataset.columns) + len(joint), rows.stop - rows.start)))
             block = columns[:, rows].copy(), sources, directions[:, rows].copy(), is_exact, np.ones(parts[-1].shape)
             add_shap_values(nodes, plans, rules, block, parts[-1])
-        return np.hstack(parts)
+        values, joint_values = np.split(np.hstack(parts), [len(dataset.columns)])
+        for members, shared in zip(joint, joint_values, strict=True):
+            values[list(members)] += shared / len(members)
+        return values
 
     return Explainer("exact", link, base, shap_values)
+
+
+def _players(features: list[OutputFeature], columns: int) -> tuple[Ints, list[tuple[int, ...]]]:
+    """Each feature's player in the Shapley game, and the sets of columns that are the players after the single ones.
+
+    A set of columns that features are made from plays as one, and its columns share its value equally.
+    """
+    sets = [tuple(sorted((feature.source, *feature.other_sources))) for feature in features]
+    joint = sorted({members for members in sets if len(members) > 1})
+    players = [columns + joint.index(members) if len(members) > 1 else members[0] for members in sets]
+    return np.array(players, np.int64), joint
 
 
 def _splits_by_depth(trees: Trees, is_exact: Mask) -> Iterator[tuple[Ints, Ints]]:
