@@ -6,13 +6,16 @@ import numpy as np
 from msgspec import Struct
 
 from mltool.core.arrays import Codes, Ints, starts_of
-from mltool.interfaces.dataset import Words
+from mltool.interfaces.dataset import LARGE_ROWS, Words
 from mltool.tables import arrow
 from mltool.tables.arrow import Values
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.contacts import without_emails
 from mltool.tables.limits import MAX_WORDS
 
+MIN_PHRASE_ROWS = 1000
+MIN_UNIQUE_PHRASES = 50
+MIN_UNIQUE_FRACTION = 0.01  # Of the rows. So few can matter, since the rarest titles are often the highest.
 _STANDS_ALONE = r"([!?\p{Sc}\p{So}\p{Han}\p{Hiragana}\p{Katakana}]|\d+)"
 _BETWEEN_WORDS = r"[^\pL\pM\pN!?\p{Sc}\p{So}]+"
 
@@ -92,3 +95,19 @@ def is_prose(cells: Cells) -> bool:
     sample = cells.distinct.sample(100)
     words = sum(len(text.split()) + sum("\u3040" <= letter <= "\u9fff" for letter in text) // 2 for text in sample)
     return words >= 2.5 * len(sample)
+
+
+def are_varied_phrases(cells: Cells) -> bool:
+    """Whether the cells are short phrases of shared words, such as job titles, of which many occur only once.
+
+    As categories those would be pooled as rare, whereas their words still tell what they are. That is not so of
+    people's names, nor of phrases with digits, which words do not keep apart. In a large table words cost too much.
+    """
+    if not MIN_PHRASE_ROWS <= len(cells) < LARGE_ROWS:
+        return False
+    if np.count_nonzero(cells.distinct.counts == 1) < max(MIN_UNIQUE_PHRASES, MIN_UNIQUE_FRACTION * len(cells)):
+        return False
+    sample = cells.distinct.sample(2000)
+    words = " ".join(sample).lower().split()
+    with_digits = sum(any(map(str.isdigit, text)) for text in sample)
+    return len(words) >= 1.5 * len(sample) and len(set(words)) <= 0.4 * len(words) and with_digits <= 0.1 * len(sample)
