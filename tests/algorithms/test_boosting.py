@@ -188,3 +188,14 @@ def test_the_unit_of_exposure_changes_nothing(loss):
     learner = replace(PLAIN, loss=loss, trees=10)
     daily = predictions(learner, replace(yearly, y=yearly.y / 2**20))
     assert daily * 2**20 == pytest.approx(predictions(learner, yearly), rel=1e-4)
+
+
+def test_model_shrinkage_scales_earlier_trees_in_each_round():
+    x = np.arange(100.0)[:, None] // 50
+    dataset = dataset_of(x, 2 * x[:, 0] - 1)
+    learner = Boosting(trees=20, learning_rate=0.1, penalty=0, subsample=1, early_stopping=False, model_shrinkage=True)
+    expected = 0
+    for age in booster.FIRST_AGE + 0.1 * np.arange(20):
+        expected *= age / (age + 0.1)
+        expected += 0.1 * (1 - expected)
+    assert fit(learner, dataset, Run()).predict(dataset)[-1, 0] == pytest.approx(expected, rel=1e-5)

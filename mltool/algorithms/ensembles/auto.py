@@ -15,7 +15,7 @@ from msgspec import Meta
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
 from mltool.algorithms.ensembles.ensemble_builder import EnsembleBuilder
-from mltool.algorithms.ensembles.portfolio import BlendCandidate, Portfolio, linear_learner
+from mltool.algorithms.ensembles.portfolio import EFFORT_FACTOR, BlendCandidate, Portfolio, linear_learner
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit, is_fitted_once
 from mltool.algorithms.registry import OUT_OF_CORE, name_of
 from mltool.core.option_names import option
@@ -32,6 +32,8 @@ WIDE_CANDIDATES = 12  # Extra ones, with portfolio=wide.
 MAX_EXTRA_CANDIDATES = 60  # With a time limit.
 FEW_TREES = 60  # Where boosting needs fewer, there is little that it leaves to learn.
 PROMISING_WEIGHT = 0.2
+NONLINEAR_LOSS = 0.88  # Longer training pays only where the blend has less than this fraction of a linear model's loss.
+MIN_GAIN = 0.01  # The fraction of the loss that a level of effort must remove, for the next to be tried.
 
 
 class Auto(SelfScoring, frozen=True):
@@ -68,13 +70,14 @@ class Auto(SelfScoring, frozen=True):
 
         # A child's share is of the progress bar. Only `within` limits its time.
         default_run = run.child("usual", search_fraction / (4 if extra_count else 1)).within(0.95 * search_fraction)
+        effort = 0
         if dataset.is_large:
             _race(portfolio, builder, dataset, default_run)
         else:
-            builder.add_candidates(list(_usable(portfolio.default_candidates(), dataset, run)), default_run)
+            effort = _train_leaders(portfolio, builder, dataset, is_timed, default_run)
 
         # Extra candidates are tried two at a time, while that leaves time for the refit.
-        extras = itertools.islice(_usable(portfolio.extra_candidates(), dataset, run), extra_count)
+        extras = itertools.islice(_usable(portfolio.extra_candidates(effort), dataset, run), extra_count)
         while pair := list(itertools.islice(extras, 2)):
             spare_seconds = builder.spare_seconds()
             if spare_seconds < builder.longest_seconds() / 2:
@@ -84,6 +87,29 @@ class Auto(SelfScoring, frozen=True):
                 pair_run = pair_run.within(search_fraction * spare_seconds / run.seconds_left)
             builder.add_candidates(pair, pair_run)
         return builder.build(run.child("final", 1 - search_fraction)), builder.out_of_fold()
+
+
+def _train_leaders(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, is_timed: bool, run: Run) -> int:
+    """Train every default candidate, and then the network for ever longer while the blend gains by it.
+
+    Return the last level of effort that paid.
+    """
+    *others, linear = _usable(portfolio.default_candidates(), dataset, run)
+    builder.add_candidates([*others, linear], run.child("quick", 0.5))
+    loss = builder.loss()
+    if loss >= NONLINEAR_LOSS * builder.loss_of(linear):
+        return 0
+    effort = 0
+    networks = portfolio.longer_networks(is_timed)
+    for network in _usable(networks, dataset, run):
+        if builder.spare_seconds() < EFFORT_FACTOR * builder.longest_seconds():
+            break
+        builder.add_candidates([network], run.child(network.title, 0.5 / len(networks)))
+        previous_loss, loss = loss, builder.loss()
+        if loss > (1 - MIN_GAIN) * previous_loss:
+            break
+        effort += 1
+    return effort
 
 
 def _race(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, run: Run) -> None:

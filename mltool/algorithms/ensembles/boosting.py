@@ -133,6 +133,9 @@ class Boosting(WarmStarting, frozen=True):
         ]
         | None
     ) = None
+    model_shrinkage: Annotated[
+        bool, Meta(description="Shrink the earlier trees a little in each round; always so if monotone")
+    ] = False
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on validation rows")] = True
     loss: (
         Annotated[
@@ -257,6 +260,7 @@ class Boosting(WarmStarting, frozen=True):
             feature_fraction=float(self.feature_fraction or defaults.feature_fraction),
             samples_by_gradient=samples_by_gradient,
             random_thresholds=(is_random, *second_tree),
+            shrinks_earlier_trees=self.model_shrinkage,
         )
         return Booster(data, loss, hyperparameters, self.bins or defaults.bins, run)
 

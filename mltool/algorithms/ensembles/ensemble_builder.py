@@ -13,12 +13,14 @@ from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer, TrainedCandidate
 from mltool.algorithms.ensembles.portfolio import BlendCandidate
 from mltool.algorithms.fitting import Fitted, OutOfFold, fit, is_fitted_once
+from mltool.algorithms.neural.mlp import MultilayerPerceptron
 from mltool.core.arrays import Floats
 from mltool.core.errors import MltoolError
 from mltool.core.option_names import option
 from mltool.interfaces.learner import FittedModel
 from mltool.runtime.run import Goal, Run
 from mltool.validation.ensemble_selection import baseline_of, blend_predictions, blend_weights
+from mltool.validation.held_out_loss import held_out_loss
 
 MIN_WEIGHT = 0.05  # Of the total. A member with less is not worth its time at prediction.
 MAX_BYTES = 17_000_000  # Of arrays, which take a third more in a file.
@@ -64,7 +66,7 @@ class EnsembleBuilder:
                 trained = self._trainer.train(candidate.learner, candidate_run.muted())
             except MltoolError as failure:  # It diverged, or refused the table.
                 return failure
-            stored_fits = trained.fits if self.keeps_fold_fits else trained.fits[:1]
+            stored_fits = trained.fits if self.keeps_fold_fits else [trained.fits[0], *self._beside_refit(trained)]
             return _SizedCandidate(candidate, trained, size=_array_bytes(stored_fits))
 
         results = run.each(train, candidates)
@@ -80,6 +82,17 @@ class EnsembleBuilder:
         members, weights = self._select(slice(None), Goal())
         return float(weights @ [member.candidate is candidate for member in members] / (weights.sum() or 1))
 
+    def loss_of(self, candidate: BlendCandidate) -> float:
+        """Return a candidate's validation loss, which is infinite if it failed."""
+        found = (member.trained.predictions for member in self._candidates if member.candidate is candidate)
+        return min((held_out_loss(self._trainer.targets, one, Goal()) for one in found), default=math.inf)
+
+    def loss(self) -> float:
+        """Return the blend's validation loss, as things stand."""
+        members, weights = self._select(slice(None), Goal())
+        predictions = blend_predictions([member.trained.predictions for member in members], weights, self._baselines)
+        return held_out_loss(self._trainer.targets, predictions, Goal())
+
     def first_model(self) -> FittedModel:
         """Return a model of the first candidate that was trained."""
         return self._candidates[0].trained.fits[0].model
@@ -93,6 +106,14 @@ class EnsembleBuilder:
         if self._run.deadline == math.inf:
             return math.inf
         return 0.95 * self._run.seconds_left - self._refit_seconds(self._select(slice(None), Goal()).members)
+
+    def _beside_refit(self, trained: TrainedCandidate) -> list[Fitted]:
+        """Return the fits on folds that are averaged with a refit: a network's, since they vary most and are small.
+
+        With times there are none, since they have not seen the latest rows.
+        """
+        is_network = isinstance(trained.learner, MultilayerPerceptron)
+        return trained.fits if is_network and self._trainer.dataset.times is None else []
 
     def _refit_seconds(self, members: list[_SizedCandidate]) -> float:
         seconds = [REFIT_COST * member.trained.seconds / len(self._trainer.folds) for member in members]
@@ -135,10 +156,11 @@ class EnsembleBuilder:
         if self.keeps_fold_fits:
             fits = [member.trained.fits for member in members]
         elif self._refit_seconds(members) < run.seconds_left:
-            fits = run.each(
-                lambda member, member_run: [fit(member.trained.learner, self._trainer.dataset, member_run.muted())],
+            refits = run.each(
+                lambda member, member_run: fit(member.trained.learner, self._trainer.dataset, member_run.muted()),
                 members,
             )
+            fits = [[refit, *self._beside_refit(member.trained)] for refit, member in zip(refits, members, strict=True)]
         else:
             run.listener.caution(f"{option('time_limit')} left no time to learn from the held-out rows too")
             fits = [member.trained.fits[-1:] for member in members]

@@ -15,6 +15,7 @@ from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
+from mltool.core.errors import counted
 from mltool.encoders.target_encoding import MAX_ENCODED_CLASSES
 from mltool.interfaces.dataset import Categories, Dataset, Numbers
 from mltool.interfaces.learner import Learner
@@ -24,10 +25,13 @@ BOOSTED_NODES = 150_000  # In all the kept fits of one boosting candidate.
 FOREST_LEAVES = 200_000
 FOREST_TREES = 120
 FOREST_ROWS = 60_000  # Past this, a forest small enough to store adds nothing.
+FOREST_CELLS = 20_000_000  # Rows times inputs. Past this, as with much text, a forest is slow and trails.
 FOREST_FEATURES = 25  # Tried at a split.
 NETWORK_INPUTS = 2000  # With more, a network is slow and overfits.
 QUICK_NETWORK_INPUTS = 400
 PILOT_ROWS = 200_000  # That a network's pilot learns from, over all its epochs.
+EFFORT_FACTOR = 4
+FEW_ROWS = 500  # On fewer, longer training only overfits.
 MANY_CLASSES = 10
 SKEWED = 1.5  # The skewness of a target above which a log link is tried.
 
@@ -68,13 +72,20 @@ class Portfolio:
         smooth = self._boosting(
             0.1, thresholds="random", bins=64 if len(self._dataset.columns) < 400 else None, loss=self._log_link_loss()
         )
-        candidates = [BlendCandidate("", self._network())] if self._input_count() <= NETWORK_INPUTS else []
+        candidates = [self._network(effort=0)] if self._suits_network() else []
         candidates.append(BlendCandidate("best thresholds", exact))
         if self._outputs <= MANY_CLASSES:
             candidates.append(BlendCandidate("random thresholds", smooth))
-        if self._rows <= FOREST_ROWS:
+        if self._suits_forest():
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
         return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
+
+    def longer_networks(self, is_timed: bool) -> list[BlendCandidate]:
+        """Return the default network at each higher level of effort that the table can afford."""
+        if not self._suits_network() or self._rows < FEW_ROWS:
+            return []
+        most_effort = 4 if is_timed else 2 if self._suits_quick_network() else 1
+        return [self._network(effort) for effort in range(1, most_effort + 1)]
 
     def default_boosting(self) -> Boosting:
         """Return a large table's first candidate. Its rate is given, so that a time limit is left to the others."""
@@ -98,8 +109,15 @@ class Portfolio:
         learner = replace(self.default_boosting(), leaves=leaves, thresholds="random", loss=self._log_link_loss())
         return BlendCandidate("random thresholds", learner)
 
+    def _suits_network(self, most_inputs: int = NETWORK_INPUTS) -> bool:
+        """Return whether a network can learn this table: it keeps no constraint, and fits no rate."""
+        return self._input_count() <= most_inputs and not (self._dataset.monotone or self._dataset.is_rate)
+
+    def _suits_forest(self) -> bool:
+        return self._rows <= FOREST_ROWS and self._rows * self._input_count() <= FOREST_CELLS
+
     def _suits_quick_network(self) -> bool:
-        return self._input_count() <= QUICK_NETWORK_INPUTS and not (self._dataset.monotone or self._dataset.is_rate)
+        return self._suits_network(QUICK_NETWORK_INPUTS)
 
     def _quick_network(self, rows_seen: int, members: int) -> MultilayerPerceptron:
         epochs = max(1, round(rows_seen / self._rows))
@@ -110,19 +128,24 @@ class Portfolio:
     def _goal_loss(self) -> Literal["absolute"] | None:
         return "absolute" if self._run.goal.metric in ("mae", "mape") else None
 
-    def extra_candidates(self) -> Iterator[BlendCandidate]:
-        """Yield candidates without end: slower versions of the default ones, and then random variations."""
-        yield BlendCandidate("longer training", self._network(epoch_factor=3, units=192, layers=3))
+    def extra_candidates(self, effort: int) -> Iterator[BlendCandidate]:
+        """Yield candidates without end: chosen variations of the default ones, and then random ones.
+
+        `effort` is the level at which the default network did best.
+        """
+        yield BlendCandidate("wider", self._network(effort, units=192, dropout=0.15).learner)
         yield BlendCandidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
-        yield BlendCandidate("early stopping", MultilayerPerceptron(members=1, dropout=0.2))
+        yield BlendCandidate("several networks", self._network(effort, members=4).learner)
         yield BlendCandidate(
             "large random trees", self._boosting(0.04, size=2, thresholds="random", feature_fraction=0.8)
         )
         yield BlendCandidate("slow steps", self._boosting(0.025, feature_fraction=0.3, subsample=0.7, penalty=5.0))
-        if self._rows <= FOREST_ROWS:
+        if self._suits_forest():
             yield BlendCandidate("", self._forest(Forest))
         for number in itertools.count(1):
-            yield BlendCandidate(f"variation {number}", self._variation(number, self._run.child(number).random()))
+            yield BlendCandidate(
+                f"variation {number}", self._variation(number, effort, self._run.child(number).random())
+            )
 
     def _input_count(self) -> int:
         """Return the number of inputs after one-hot encoding."""
@@ -133,21 +156,21 @@ class Portfolio:
             for column in self._dataset.columns
         )
 
-    def _variation(self, number: int, random: "np.random.Generator") -> Learner:
+    def _variation(self, number: int, effort: int, random: "np.random.Generator") -> Learner:
         """Return a network or a boosting learner with random hyperparameters."""
 
         def log_uniform(low: float, high: float) -> float:
             return float(f"{low * (high / low) ** random.random():.2g}")
 
         if number % 2:
-            shape = {
-                "units": int(log_uniform(48, 256)),
-                "layers": int(log_uniform(2, 5)),
-                "waves": int(log_uniform(1, 12)) - 1,
-            }
             return self._network(
-                log_uniform(1, 6), dropout=log_uniform(0.02, 0.3), weight_decay=log_uniform(0.005, 0.3), **shape
-            )
+                effort + log_uniform(1, 2.5) - 1.5,
+                units=int(log_uniform(48, 192)),
+                layers=int(log_uniform(2, 5)),
+                waves=int(log_uniform(2, 24)),
+                dropout=log_uniform(0.01, 0.3),
+                weight_decay=log_uniform(0.02, 0.5),
+            ).learner
         sampling = {
             "feature_fraction": log_uniform(0.15, 1),
             "subsample": log_uniform(0.5, 1),
@@ -173,6 +196,7 @@ class Portfolio:
             trees=max(rounds, 5),
             leaves=leaves,
             learning_rate=min(round(learning_rate * class_factor, 3), 0.5),
+            model_shrinkage=True,
             **settings,
         )
 
@@ -194,17 +218,22 @@ class Portfolio:
             trees=FOREST_TREES // self._kept_fits, leaves=max(leaves, 2), min_leaf=min_leaf, feature_fraction=fraction
         )
 
-    def _network(self, epoch_factor: float = 1, **settings: Any) -> MultilayerPerceptron:
-        """Return an MLP candidate that trains for `epoch_factor` times the default epochs.
+    def _network(self, effort: float, **settings: Any) -> BlendCandidate:
+        """Return a network whose training is `EFFORT_FACTOR` times as long at each level of effort, from 0.
 
-        It has no early stopping: blending corrects an overconfident network, at no cost in rows or time.
+        It has no early stopping. Label smoothing and weight decay restrain it, and blending calibrates it.
         """
-        epochs = np.clip(100_000 / self._rows, min(10, 2_000_000 / self._rows), 30) * (1.5 if self._outputs > 1 else 1)
+        steps = np.clip(self._rows / 20, 150, 400)
+        batch_size = int(np.clip(self._rows / 10, 32, 128))
+        epochs = round(max(steps * batch_size / self._rows, 2) * EFFORT_FACTOR**effort)
+        is_classifier = bool(self._dataset.classes)
         network = MultilayerPerceptron(
             members=1,
             early_stopping=False,
-            units=64 if self._rows < 10_000 else 128,
-            epochs=max(1, round(epoch_factor * epochs)),
-            batch_size=int(np.clip(self._rows / 10, 32, 256)),
+            epochs=epochs,
+            batch_size=batch_size,
+            dropout=0.1 if is_classifier else 0,
+            weight_decay=0.2 if is_classifier else 0.05,
+            label_smoothing=0.1 if is_classifier else 0,
         )
-        return replace(network, **settings)
+        return BlendCandidate(counted(epochs, "epoch"), replace(network, **settings))

@@ -11,7 +11,15 @@ from mltool.algorithms.losses import Loss
 from mltool.algorithms.neural.batches import MiniBatch
 from mltool.algorithms.neural.boltzmann import MeanFieldLayer
 from mltool.algorithms.neural.layers.convolution import Convolution, Flatten, ImageInput, MaxPooling
-from mltool.algorithms.neural.layers.dense import Activation, Centre, Dense, Dropout, InputScaling, PeriodicEmbedding
+from mltool.algorithms.neural.layers.dense import (
+    Activation,
+    Centre,
+    ColumnwiseDense,
+    Dense,
+    Dropout,
+    InputScaling,
+    PeriodicEmbedding,
+)
 from mltool.algorithms.neural.layers.layer import ForwardPass, Layer, Random, TrainableLayer
 from mltool.algorithms.neural.layers.recurrent import ElmanLayer, LstmLayer
 from mltool.core.arrays import Array, blocks
@@ -22,6 +30,7 @@ AnyLayer: TypeAlias = (
     | InputScaling
     | Centre
     | PeriodicEmbedding
+    | ColumnwiseDense
     | Activation
     | Dropout
     | ImageInput

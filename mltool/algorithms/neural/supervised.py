@@ -16,7 +16,7 @@ from mltool.algorithms.neural.network import NeuralNetwork
 from mltool.algorithms.neural.settings import EarlyStoppingSetting, MiniBatchLearner
 from mltool.algorithms.neural.trainer import NetworkTrainer, early_stopping_folds
 from mltool.algorithms.neural.training import SHARD_COST, ValidationScore
-from mltool.core.arrays import Floats
+from mltool.core.arrays import Array, Floats
 from mltool.core.errors import require
 from mltool.encoders.neural import NeuralEncoder, NeuralInputs
 from mltool.interfaces.dataset import Dataset
@@ -102,6 +102,14 @@ class SupervisedNetworkLearner(MiniBatchLearner, frozen=True):
         """Return how many networks to average by default."""
         return 1
 
+    def training_loss(self, readout: TargetTransform) -> losses.Loss:
+        """Return the loss whose gradient training follows."""
+        return readout.loss
+
+    def rate_factors(self, network: NeuralNetwork) -> Array | None:
+        """Return a multiple of the learning rate for each of the flat weights, or None if all have the same."""
+        return None
+
     def fit_from(
         self, hidden: Callable[[Random], NeuralNetwork], data: Encoded[NeuralInputs], run: Run
     ) -> NetworkEnsemble:
@@ -111,13 +119,6 @@ class SupervisedNetworkLearner(MiniBatchLearner, frozen=True):
         """
         readout = TargetTransform.of(data.dataset)
         plan = self.plan(len(data.y))
-        trainer = NetworkTrainer(
-            x=data.x,
-            y=readout.targets(data.dataset),
-            weights=data.weights,
-            loss=readout.loss,
-            in_user_units=readout.in_user_units,
-        )
         member_count = self.members or (1 if data.held_out else self.default_members(len(data.y)))
         folds = (
             early_stopping_folds(data.dataset, member_count, run) if self.early_stopping and not data.held_out else []
@@ -127,6 +128,14 @@ class SupervisedNetworkLearner(MiniBatchLearner, frozen=True):
             readout.with_output_layer(hidden(run.child(index).child("weights").random()), data)
             for index in range(member_count)
         ]
+        trainer = NetworkTrainer(
+            x=data.x,
+            y=readout.targets(data.dataset),
+            weights=data.weights,
+            loss=self.training_loss(readout),
+            in_user_units=readout.in_user_units,
+            rate_factors=self.rate_factors(initial_networks[0]),
+        )
         if initial_networks[0].cost(data.x.shape[1]) * plan.batch_size < SHARD_COST:
             run = replace(run, threads=1)  # On such short steps, threads only wait for each other.
 

@@ -11,7 +11,7 @@ from mltool.algorithms.neural.batches import ShuffledBatches
 from mltool.algorithms.neural.history import LossHistory
 from mltool.algorithms.neural.network import NeuralNetwork
 from mltool.algorithms.neural.training import TrainingObjective, TrainingPlan, ValidationScore, train
-from mltool.core.arrays import Floats, Ints, systematic_sample
+from mltool.core.arrays import Array, Floats, Ints, systematic_sample
 from mltool.encoders.points import PointMatrix
 from mltool.interfaces.dataset import Dataset
 from mltool.runtime.run import Run
@@ -46,6 +46,7 @@ class NetworkTrainer(NamedTuple):
     weights: Floats | None
     loss: Loss
     in_user_units: Callable[[float], float]  # Converts a mean loss to the user's units.
+    rate_factors: Array | None = None  # As in `TrainingObjective`.
 
     def train_network(
         self,
@@ -63,6 +64,7 @@ class NetworkTrainer(NamedTuple):
             gradient=partial(network.with_weights(flat).gradient, self.loss),
             cost=network.cost(self.x.shape[1]),
             in_user_units=self.in_user_units,
+            rate_factors=self.rate_factors,
         )
         source = ShuffledBatches(self.x, rows, self.y, self.weights)
         trained = train(

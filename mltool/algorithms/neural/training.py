@@ -59,6 +59,7 @@ class TrainingObjective(NamedTuple):
     gradient: Callable[[MiniBatch, Random], tuple[float, Array]]  # A sum of losses, and its gradient, at those weights.
     cost: int = 0  # Multiplications for each row. With none given, a batch is never divided.
     in_user_units: Callable[[float], float] = float  # Converts a mean loss to the user's units.
+    rate_factors: Array | None = None  # For each weight, how much faster than the learning rate it moves.
 
 
 class ValidationScore(NamedTuple):
@@ -142,7 +143,10 @@ def _epochs(
                 rows_seen += rows
                 gradient *= _gradient_scale(gradient, rows, plan.max_gradient_norm)
                 weights *= max(0, 1 - rate * plan.weight_decay)
-                weights -= optimiser.step(gradient, rate)
+                step = optimiser.step(gradient, rate)
+                if objective.rate_factors is not None:
+                    step *= objective.rate_factors
+                weights -= step
                 run.advance(rows / (plan.epochs * len(source)))
                 if steps % AVERAGE_EVERY == 0 or rows_seen - epoch_start == len(source) or run.is_past_deadline:
                     average += (weights - average) * min(1, AVERAGE_EVERY / (AVERAGING_WINDOW * steps))

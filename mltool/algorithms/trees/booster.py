@@ -2,8 +2,9 @@
 
 An output is one raw score. Validation rows follow the training rows in the same shards, so every tree scores them.
 
-Under a monotone constraint, no tree can take back a slope that an earlier one made too steep. So each round first
-shrinks the earlier trees a little, as CatBoost does. A tree's weight is its round's `_age` over the last round's.
+Each round may first shrink the earlier trees a little, as CatBoost does, so that the noise they fitted fades. Under a
+monotone constraint it always does, since no tree can take back a slope that an earlier one made too steep. A tree's
+weight is its round's `_age` over the last round's.
 """
 
 import itertools
@@ -46,7 +47,7 @@ class Booster(ExitStack):
         self._training_rows = len(data.y)
         self._seed = run.child("trees").seed << 24
         self._grown: list[GrownTree] = []
-        self._shrinks = bool(data.dataset.monotone)
+        self._shrinks = hyperparameters.shrinks_earlier_trees or bool(data.dataset.monotone)
         self._age = FIRST_AGE
         self._ages: list[float] = []  # When each tree was grown.
 

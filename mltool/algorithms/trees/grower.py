@@ -37,6 +37,7 @@ class TreeHyperparameters(NamedTuple):
     feature_fraction: float
     samples_by_gradient: bool
     random_thresholds: tuple[bool, ...]  # For each tree that a round adds to an output.
+    shrinks_earlier_trees: bool = False
 
 
 class GrownTree(NamedTuple):

@@ -12,6 +12,7 @@ from mltool.algorithms.fitting import fit
 from mltool.algorithms.neural import training
 from mltool.algorithms.neural.batches import ShuffledBatches
 from mltool.algorithms.neural.dbm import train_jointly
+from mltool.algorithms.neural.mlp import MultilayerPerceptron
 from mltool.algorithms.neural.pretrained import RbmShape, pretrain_stack
 from mltool.algorithms.neural.trainer import early_stopping_folds
 from mltool.algorithms.neural.training import TrainingObjective, TrainingPlan, ValidationScore
@@ -227,3 +228,11 @@ def test_hopfield_warns_past_its_capacity():
     run = Run()
     trained("hopfield", unlabelled(np.random.default_rng(0).integers(2, size=(30, 60)) * 1.0), run, rule="hebb")
     assert "too many" in run.listener.warnings[0]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_label_smoothing_caps_the_confidence(classes):
+    y = np.arange(300) % classes
+    dataset = dataset_of(y[:, None] * 1.0, y, classes)
+    learner = MultilayerPerceptron(label_smoothing=0.3, members=1, early_stopping=False, dropout=0, epochs=30)
+    assert fit(learner, dataset, Run()).predict(dataset).max(axis=1) == pytest.approx(0.7 + 0.3 / classes, abs=0.01)

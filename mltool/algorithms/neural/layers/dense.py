@@ -31,10 +31,12 @@ class Dense(TrainableLayer, frozen=True):
 
 
 class InputScaling(TrainableLayer, frozen=True, tag="scale"):
-    """Multiplies each input by a learned factor, as a soft feature selection. Zero weights change nothing."""
+    """Multiplies each input by a learned factor, as a soft feature selection."""
+
+    offset: float = 1  # The factor that a weight of zero gives, and so the one that weight decay leads to.
 
     def forward(self, x: Array, random: "Random | None") -> ForwardPass:
-        factors = (1 + SCALE_RATE_FACTOR * self.weights)[:, None]
+        factors = (self.offset + SCALE_RATE_FACTOR * self.weights)[:, None]
         return ForwardPass(
             x * factors,
             lambda gradient: gradient * factors,
@@ -68,7 +70,32 @@ class PeriodicEmbedding(TrainableLayer, frozen=True, tag="periodic"):
             slopes *= gradient[len(x) :].reshape(angles.shape)
             return np.array([np.vecdot(slopes, x), slopes @ np.ones(x.shape[1], x.dtype)])
 
-        return ForwardPass(np.concatenate([x, *np.sin(angles)]), None, weight_gradient)
+        return ForwardPass(np.concatenate([x, np.sin(angles).reshape(-1, x.shape[1])]), None, weight_gradient)
+
+
+class ColumnwiseDense(TrainableLayer, frozen=True, tag="columnwise"):
+    """Follows a `PeriodicEmbedding`, and mixes each number's own waves into fewer. The numbers pass through.
+
+    Its weights are `[number, output, wave]`.
+    """
+
+    def forward(self, x: Array, random: "Random | None") -> ForwardPass:
+        numbers, outputs, waves = self.weights.shape
+
+        def by_number(rows: Array) -> Array:
+            return rows[numbers:].reshape(-1, numbers, x.shape[1]).swapaxes(0, 1)
+
+        def mixed(weights: Array, rows: Array, size: int) -> Array:
+            result = np.empty(((1 + size) * numbers, x.shape[1]), x.dtype)
+            result[:numbers] = rows[:numbers]
+            np.matmul(weights, by_number(rows), out=by_number(result))
+            return result
+
+        return ForwardPass(
+            mixed(self.weights, x, outputs),
+            lambda gradient: mixed(self.weights.mT, gradient, waves),
+            lambda gradient: by_number(gradient) @ by_number(x).mT,
+        )
 
 
 class Activation(Layer, frozen=True):
