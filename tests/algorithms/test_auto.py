@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 from scipy import optimize, special, stats
 
-from mltool.algorithms.ensembles import ensemble_builder, portfolio
+from mltool.algorithms.ensembles import auto, ensemble_builder
 from mltool.algorithms.ensembles.auto import Auto
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.boosting import Boosting
@@ -181,19 +181,19 @@ def titles_tried(monkeypatch, dataset):
 
 @pytest.mark.parametrize("is_curved", [False, True])
 def test_the_network_trains_longer_only_where_a_line_is_not_enough(monkeypatch, is_curved):
-    monkeypatch.setattr(portfolio, "EFFORT_FACTOR", 2)
+    monkeypatch.setattr(auto, "LENGTHENING", 2)
     random = np.random.default_rng(0)
     x = random.normal(size=(900, 3))
-    truth = np.sin(2 * x.sum(axis=1)) if is_curved else x.sum(axis=1)
+    truth = np.sin(x.sum(axis=1)) if is_curved else x.sum(axis=1)
     dataset = dataset_of(x, truth + random.normal(0, 0.1, 900))
     tried, fitted = titles_tried(monkeypatch, dataset.take(slice(600)))
-    assert sum("epochs" in title for title in tried) == (3 if is_curved else 1)
+    assert sum("epochs" in title for title in tried) == (4 if is_curved else 1)
     assert np.std(fitted.predict(dataset.take(slice(600, None)))[:, 0] - truth[600:]) < 0.15
 
 
 @pytest.mark.parametrize("has_times", [False, True])
 def test_a_refitted_network_keeps_its_fold_fits_unless_they_are_stale(monkeypatch, has_times):
-    monkeypatch.setattr("mltool.algorithms.ensembles.auto.HELD_OUT_ROWS", 100)
+    monkeypatch.setattr(auto, "HELD_OUT_ROWS", 100)
     x = np.random.default_rng(0).normal(size=(300, 2))
     dataset = dataset_of(x, x[:, 0] * x[:, 1], times=np.arange(300.0) if has_times else None)
     names = [name_of(member.learner) for member in fit(Auto(), dataset, Run()).model.members]

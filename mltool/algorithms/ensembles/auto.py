@@ -15,8 +15,15 @@ from msgspec import Meta
 from mltool.algorithms.ensembles.blend import Blend
 from mltool.algorithms.ensembles.candidate_training import CandidateTrainer
 from mltool.algorithms.ensembles.ensemble_builder import EnsembleBuilder
-from mltool.algorithms.ensembles.portfolio import EFFORT_FACTOR, BlendCandidate, Portfolio, linear_learner
+from mltool.algorithms.ensembles.portfolio import (
+    BlendCandidate,
+    Portfolio,
+    lengthened,
+    linear_learner,
+    network_candidate,
+)
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit, is_fitted_once
+from mltool.algorithms.neural.mlp import MultilayerPerceptron
 from mltool.algorithms.registry import OUT_OF_CORE, name_of
 from mltool.core.option_names import option
 from mltool.encoders.passthrough import PassthroughEncoder
@@ -33,7 +40,8 @@ MAX_EXTRA_CANDIDATES = 60  # With a time limit.
 FEW_TREES = 60  # Where boosting needs fewer, there is little that it leaves to learn.
 PROMISING_WEIGHT = 0.2
 NONLINEAR_LOSS = 0.88  # Longer training pays only where the blend has less than this fraction of a linear model's loss.
-MIN_GAIN = 0.01  # The fraction of the loss that a level of effort must remove, for the next to be tried.
+LENGTHENING = 4  # Times the epochs of the round before.
+MIN_GAIN = 0.03  # The fraction of the loss that a round must remove, for the next to be tried.
 
 
 class Auto(SelfScoring, frozen=True):
@@ -70,14 +78,18 @@ class Auto(SelfScoring, frozen=True):
 
         # A child's share is of the progress bar. Only `within` limits its time.
         default_run = run.child("usual", search_fraction / (4 if extra_count else 1)).within(0.95 * search_fraction)
-        effort = 0
+        network = portfolio.network()
         if dataset.is_large:
             _race(portfolio, builder, dataset, default_run)
         else:
-            effort = _train_leaders(portfolio, builder, dataset, is_timed, default_run)
+            *others, linear = _usable(portfolio.default_candidates(), dataset, run)
+            builder.add_candidates([*others, linear], default_run.child("quick", 0.5))
+            if builder.loss() < NONLINEAR_LOSS * builder.loss_of(linear):
+                rounds = portfolio.most_lengthenings(is_timed)
+                network = _lengthen_network(portfolio, builder, dataset, rounds, default_run.child("longer", 0.5))
 
         # Extra candidates are tried two at a time, while that leaves time for the refit.
-        extras = itertools.islice(_usable(portfolio.extra_candidates(effort), dataset, run), extra_count)
+        extras = itertools.islice(_usable(portfolio.extra_candidates(network), dataset, run), extra_count)
         while pair := list(itertools.islice(extras, 2)):
             spare_seconds = builder.spare_seconds()
             if spare_seconds < builder.longest_seconds() / 2:
@@ -89,27 +101,26 @@ class Auto(SelfScoring, frozen=True):
         return builder.build(run.child("final", 1 - search_fraction)), builder.out_of_fold()
 
 
-def _train_leaders(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, is_timed: bool, run: Run) -> int:
-    """Train every default candidate, and then the network for ever longer while the blend gains by it.
+def _lengthen_network(
+    portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, rounds: int, run: Run
+) -> MultilayerPerceptron:
+    """Train the network for ever longer while the blend gains by it, and return the last one that paid.
 
-    Return the last level of effort that paid.
+    A noisy target needs regularisation and an exact one is harmed by it, so the first round tries with and without.
     """
-    *others, linear = _usable(portfolio.default_candidates(), dataset, run)
-    builder.add_candidates([*others, linear], run.child("quick", 0.5))
-    loss = builder.loss()
-    if loss >= NONLINEAR_LOSS * builder.loss_of(linear):
-        return 0
-    effort = 0
-    networks = portfolio.longer_networks(is_timed)
-    for network in _usable(networks, dataset, run):
-        if builder.spare_seconds() < EFFORT_FACTOR * builder.longest_seconds():
+    leader = portfolio.network()
+    rivals = [portfolio.network(is_regularised=True), portfolio.network(is_regularised=False)]
+    for number in range(rounds):
+        longer = {network_candidate(one): one for one in (lengthened(rival, LENGTHENING) for rival in rivals)}
+        if not any(_usable(longer, dataset, run)) or builder.spare_seconds() < LENGTHENING * builder.longest_seconds():
             break
-        builder.add_candidates([network], run.child(network.title, 0.5 / len(networks)))
-        previous_loss, loss = loss, builder.loss()
-        if loss > (1 - MIN_GAIN) * previous_loss:
+        loss_before = builder.loss()
+        builder.add_candidates(list(longer), run.child(number, 1 / rounds))
+        if builder.loss() > (1 - MIN_GAIN) * loss_before:
             break
-        effort += 1
-    return effort
+        leader = longer[max(longer, key=builder.weight_of)]
+        rivals = [leader]
+    return leader
 
 
 def _race(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, run: Run) -> None:

@@ -15,7 +15,6 @@ from mltool.algorithms.ensembles.forest import Forest
 from mltool.algorithms.linear.logistic import Logistic
 from mltool.algorithms.linear.ridge import Ridge
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
-from mltool.core.errors import counted
 from mltool.encoders.target_encoding import MAX_ENCODED_CLASSES
 from mltool.interfaces.dataset import Categories, Dataset, Numbers
 from mltool.interfaces.learner import Learner
@@ -30,8 +29,7 @@ FOREST_FEATURES = 25  # Tried at a split.
 NETWORK_INPUTS = 2000  # With more, a network is slow and overfits.
 QUICK_NETWORK_INPUTS = 400
 PILOT_ROWS = 200_000  # That a network's pilot learns from, over all its epochs.
-EFFORT_FACTOR = 4
-FEW_ROWS = 500  # On fewer, longer training only overfits.
+FEW_ROWS = 500  # On fewer, nothing that takes longer is worth its time.
 MANY_CLASSES = 10
 SKEWED = 1.5  # The skewness of a target above which a log link is tried.
 
@@ -72,7 +70,7 @@ class Portfolio:
         smooth = self._boosting(
             0.1, thresholds="random", bins=64 if len(self._dataset.columns) < 400 else None, loss=self._log_link_loss()
         )
-        candidates = [self._network(effort=0)] if self._suits_network() else []
+        candidates = [network_candidate(self.network())] if self._suits_network() else []
         candidates.append(BlendCandidate("best thresholds", exact))
         if self._outputs <= MANY_CLASSES:
             candidates.append(BlendCandidate("random thresholds", smooth))
@@ -80,12 +78,11 @@ class Portfolio:
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
         return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
 
-    def longer_networks(self, is_timed: bool) -> list[BlendCandidate]:
-        """Return the default network at each higher level of effort that the table can afford."""
+    def most_lengthenings(self, is_timed: bool) -> int:
+        """Return how many times over the table can afford to lengthen its network's training."""
         if not self._suits_network() or self._rows < FEW_ROWS:
-            return []
-        most_effort = 4 if is_timed else 2 if self._suits_quick_network() else 1
-        return [self._network(effort) for effort in range(1, most_effort + 1)]
+            return 0
+        return 4 if is_timed else 2 if self._suits_quick_network() else 1
 
     def default_boosting(self) -> Boosting:
         """Return a large table's first candidate. Its rate is given, so that a time limit is left to the others."""
@@ -128,14 +125,14 @@ class Portfolio:
     def _goal_loss(self) -> Literal["absolute"] | None:
         return "absolute" if self._run.goal.metric in ("mae", "mape") else None
 
-    def extra_candidates(self, effort: int) -> Iterator[BlendCandidate]:
+    def extra_candidates(self, network: MultilayerPerceptron) -> Iterator[BlendCandidate]:
         """Yield candidates without end: chosen variations of the default ones, and then random ones.
 
-        `effort` is the level at which the default network did best.
+        `network` is the one that has done best so far.
         """
-        yield BlendCandidate("wider", self._network(effort, units=192, dropout=0.15).learner)
+        yield BlendCandidate("wider", replace(network, units=192, dropout=0.15))
         yield BlendCandidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
-        yield BlendCandidate("several networks", self._network(effort, members=4).learner)
+        yield BlendCandidate("several networks", replace(network, members=4))
         yield BlendCandidate(
             "large random trees", self._boosting(0.04, size=2, thresholds="random", feature_fraction=0.8)
         )
@@ -143,9 +140,8 @@ class Portfolio:
         if self._suits_forest():
             yield BlendCandidate("", self._forest(Forest))
         for number in itertools.count(1):
-            yield BlendCandidate(
-                f"variation {number}", self._variation(number, effort, self._run.child(number).random())
-            )
+            random = self._run.child(number).random()
+            yield BlendCandidate(f"variation {number}", self._variation(number, network, random))
 
     def _input_count(self) -> int:
         """Return the number of inputs after one-hot encoding."""
@@ -156,21 +152,21 @@ class Portfolio:
             for column in self._dataset.columns
         )
 
-    def _variation(self, number: int, effort: int, random: "np.random.Generator") -> Learner:
+    def _variation(self, number: int, network: MultilayerPerceptron, random: "np.random.Generator") -> Learner:
         """Return a network or a boosting learner with random hyperparameters."""
 
         def log_uniform(low: float, high: float) -> float:
             return float(f"{low * (high / low) ** random.random():.2g}")
 
         if number % 2:
-            return self._network(
-                effort + log_uniform(1, 2.5) - 1.5,
+            return replace(
+                lengthened(network, log_uniform(0.5, 4)),
                 units=int(log_uniform(48, 192)),
                 layers=int(log_uniform(2, 5)),
                 waves=int(log_uniform(2, 24)),
                 dropout=log_uniform(0.01, 0.3),
-                weight_decay=log_uniform(0.02, 0.5),
-            ).learner
+                weight_decay=log_uniform(0.03, 0.8),
+            )
         sampling = {
             "feature_fraction": log_uniform(0.15, 1),
             "subsample": log_uniform(0.5, 1),
@@ -196,7 +192,7 @@ class Portfolio:
             trees=max(rounds, 5),
             leaves=leaves,
             learning_rate=min(round(learning_rate * class_factor, 3), 0.5),
-            model_shrinkage=True,
+            model_shrinkage=self._rows >= FEW_ROWS,
             **settings,
         )
 
@@ -218,22 +214,31 @@ class Portfolio:
             trees=FOREST_TREES // self._kept_fits, leaves=max(leaves, 2), min_leaf=min_leaf, feature_fraction=fraction
         )
 
-    def _network(self, effort: float, **settings: Any) -> BlendCandidate:
-        """Return a network whose training is `EFFORT_FACTOR` times as long at each level of effort, from 0.
+    def network(self, is_regularised: bool | None = None) -> MultilayerPerceptron:
+        """Return a network that trains briefly. It `is_regularised` by dropout and decay; by default, for classes.
 
-        It has no early stopping. Label smoothing and weight decay restrain it, and blending calibrates it.
+        It has no early stopping: blending calibrates it, at no cost in rows or time.
         """
+        is_regularised = bool(self._dataset.classes) if is_regularised is None else is_regularised
         steps = np.clip(self._rows / 20, 150, 400)
         batch_size = int(np.clip(self._rows / 10, 32, 128))
-        epochs = round(max(steps * batch_size / self._rows, 2) * EFFORT_FACTOR**effort)
-        is_classifier = bool(self._dataset.classes)
-        network = MultilayerPerceptron(
+        return MultilayerPerceptron(
             members=1,
             early_stopping=False,
-            epochs=epochs,
+            epochs=max(round(steps * batch_size / self._rows), 2),
             batch_size=batch_size,
-            dropout=0.1 if is_classifier else 0,
-            weight_decay=0.2 if is_classifier else 0.05,
-            label_smoothing=0.1 if is_classifier else 0,
+            dropout=0.1 if is_regularised else 0,
+            weight_decay=0.2 if is_regularised else 0.05,
+            label_smoothing=0.1 if self._dataset.classes else 0,
         )
-        return BlendCandidate(counted(epochs, "epoch"), replace(network, **settings))
+
+
+def lengthened(network: MultilayerPerceptron, factor: float) -> MultilayerPerceptron:
+    """Return the network with `factor` times its epochs."""
+    assert network.epochs
+    return replace(network, epochs=max(1, round(factor * network.epochs)))
+
+
+def network_candidate(network: MultilayerPerceptron) -> BlendCandidate:
+    """Return the network with a title that says how it trains."""
+    return BlendCandidate(f"{network.epochs} epochs" + (", dropout" if network.dropout else ""), network)
