@@ -70,7 +70,7 @@ class PeriodicEmbedding(TrainableLayer, frozen=True, tag="periodic"):
             slopes *= gradient[len(x) :].reshape(angles.shape)
             return np.array([np.vecdot(slopes, x), slopes @ np.ones(x.shape[1], x.dtype)])
 
-        return ForwardPass(np.concatenate([x, np.sin(angles).reshape(-1, x.shape[1])]), None, weight_gradient)
+        return ForwardPass(np.concatenate([x, *np.sin(angles)]), None, weight_gradient)
 
 
 class ColumnwiseDense(TrainableLayer, frozen=True, tag="columnwise"):
@@ -83,7 +83,7 @@ class ColumnwiseDense(TrainableLayer, frozen=True, tag="columnwise"):
         numbers, outputs, waves = self.weights.shape
 
         def by_number(rows: Array) -> Array:
-            return rows[numbers:].reshape(-1, numbers, x.shape[1]).swapaxes(0, 1)
+            return rows[numbers:].reshape(len(rows) // numbers - 1, numbers, x.shape[1]).swapaxes(0, 1)
 
         def mixed(weights: Array, rows: Array, size: int) -> Array:
             result = np.empty(((1 + size) * numbers, x.shape[1]), x.dtype)
