@@ -104,12 +104,9 @@ class Auto(SelfScoring, frozen=True):
 def _lengthen_network(
     portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, rounds: int, run: Run
 ) -> MultilayerPerceptron:
-    """Train the network for ever longer while the blend gains by it, and return the last one that paid.
-
-    A noisy target needs regularisation and an exact one is harmed by it, so the first round tries with and without.
-    """
+    """Train the network for ever longer while the blend gains by it, and return the last one that paid."""
     leader = portfolio.network()
-    rivals = [portfolio.network(is_regularised=True), portfolio.network(is_regularised=False)]
+    rivals = portfolio.rival_networks()
     for number in range(rounds):
         longer = {network_candidate(one): one for one in (lengthened(rival, LENGTHENING) for rival in rivals)}
         if not any(_usable(longer, dataset, run)) or builder.spare_seconds() < LENGTHENING * builder.longest_seconds():

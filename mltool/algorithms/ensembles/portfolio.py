@@ -78,6 +78,14 @@ class Portfolio:
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
         return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
 
+    def rival_networks(self) -> list[MultilayerPerceptron]:
+        """Return the networks to try for longer: a noisy target needs regularisation, and an exact one is harmed by it.
+
+        With many inputs, there is always noise to fit.
+        """
+        regularised = self.network(is_regularised=True)
+        return [regularised, self.network(is_regularised=False)] if self._suits_quick_network() else [regularised]
+
     def most_lengthenings(self, is_timed: bool) -> int:
         """Return how many times over the table can afford to lengthen its network's training."""
         if not self._suits_network() or self._rows < FEW_ROWS:
