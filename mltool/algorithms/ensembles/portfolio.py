@@ -90,7 +90,8 @@ class Portfolio:
         """Return how many times over the table can afford to lengthen its network's training."""
         if not self._suits_network() or self._rows < FEW_ROWS:
             return 0
-        return 4 if is_timed else 2 if self._suits_quick_network() else 1
+        is_quick = self._suits_quick_network() and self._outputs <= MANY_CLASSES
+        return 4 if is_timed else 2 if is_quick else 1
 
     def default_boosting(self) -> Boosting:
         """Return a large table's first candidate. Its rate is given, so that a time limit is left to the others."""
