@@ -194,11 +194,16 @@ def test_separation_in_one_fold_is_not_reported():
     assert train(table, "claims", exposure="years", cv=3, strict=True).report["warnings"] == []
 
 
-def test_overdispersion_is_reported_and_a_power_of_one_allows_for_it():
-    table = policies()
+def test_the_poisson_family_warns_of_overdispersion():
     with pytest.warns(mltool.MltoolWarning, match="overdispersion"):
-        train(table, "amount", exposure="years")
-    model = train(table, "amount", exposure="years", settings={"family": "tweedie", "power": 1})
+        train(policies(), "amount", exposure="years", settings={"family": "poisson"})
+
+
+@pytest.mark.parametrize("unit", [1, 1e6])
+def test_costs_get_quasi_poisson_standard_errors_in_any_unit(unit):
+    table = policies().assign(amount=lambda table: table.amount.round() / unit)
+    model = train(table, "amount", exposure="years", strict=True)
+    assert model.report["fit"][0]["family"] == "quasi-poisson"
     expected = glm(f"amount ~ {FORMULA}", table, family=sm.families.Poisson(), exposure=table.years)
     assert figures(model, "std_error") == pytest.approx(expected.fit(scale="X2", tol=1e-13).bse.tolist())
 

@@ -13,7 +13,7 @@ from mltool.interfaces.dataset import Dataset
 from mltool.interfaces.learner import Encoded
 from mltool.runtime.run import Run
 
-FamilyName: TypeAlias = Literal["poisson", "gamma", "tweedie", "binomial", "gaussian"]
+FamilyName: TypeAlias = Literal["poisson", "quasi-poisson", "gamma", "tweedie", "binomial", "gaussian"]
 
 
 def default_family(dataset: Dataset) -> FamilyName:
@@ -44,7 +44,8 @@ class Family(Struct, frozen=True):
     @classmethod
     def of(cls, name: FamilyName, tweedie_power: float) -> Self:
         """The family of this name."""
-        return cls(name, {"gaussian": 0.0, "poisson": 1.0, "tweedie": tweedie_power, "gamma": 2.0}.get(name))
+        powers = {"gaussian": 0.0, "poisson": 1.0, "quasi-poisson": 1.0, "tweedie": tweedie_power, "gamma": 2.0}
+        return cls(name, powers.get(name))
 
     @property
     def loss(self) -> Loss:

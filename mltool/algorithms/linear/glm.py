@@ -35,7 +35,7 @@ class Glm(Learner, frozen=True):
     takes_exposure = True
 
     family: Annotated[FamilyName, Meta(description="The target's distribution; auto suits its values")] | None = None
-    power: Annotated[float, Meta(ge=1, lt=2, description="The variance power for family=tweedie")] = DEFAULT_POWER
+    power: Annotated[float, Meta(gt=1, lt=2, description="The variance power for family=tweedie")] = DEFAULT_POWER
     penalty: Annotated[
         float, Meta(ge=0, le=1e12, description="Strength of the L2 penalty; 0 gives standard errors"), Tune(0.01, 1e4)
     ] = 0.0
@@ -80,11 +80,11 @@ class Glm(Learner, frozen=True):
         goodness = family.goodness_of_fit(model, data, run)
         freedom = len(data.y) - estimate.rank if estimate else None
         dispersion = weight_scale * goodness.pearson / freedom if freedom else None
+        if family.name == "poisson" and dispersion:
+            family = self._allowing_for(dispersion, data.dataset, run)
         std_errors = np.full(1 + data.x.width, np.nan)
         if estimate and (assumed_dispersion := 1 if family.has_fixed_dispersion else dispersion):
             [std_errors] = estimate.std_errors(data.x, assumed_dispersion / weight_scale)
-        if family.name == "poisson":
-            _warn_of_overdispersion(dispersion, run)
         return GlmModel(
             weights=model.weights,
             intercepts=model.intercepts,
@@ -122,6 +122,20 @@ class Glm(Learner, frozen=True):
             loss.check_target(dataset.y)
         return family
 
+    def _allowing_for(self, dispersion: float, dataset: Dataset, run: Run) -> Family:
+        """The family of a Poisson fit. The quasi-Poisson has the same coefficients, but assumes no dispersion of 1."""
+        is_overdispersed = dispersion > MAX_POISSON_DISPERSION
+        if self.family is None:
+            totals = dataset.y * dataset.row_weights() * dataset.weight_scale
+            if is_overdispersed or not np.allclose(totals, totals.round(), rtol=1e-9):
+                return Family("quasi-poisson", 1.0)
+        elif is_overdispersed:
+            run.listener.caution(
+                f"overdispersion: the target varies {dispersion:,.1f} times as much as Poisson counts do, so the "
+                f"standard errors are too small. Use `{option('settings', {'family': 'quasi-poisson'})}`."
+            )
+        return Family("poisson", 1.0)
+
     def _base_levels(self, data: Encoded[DesignMatrix]) -> Ints:
         """For each column of categories, the term that `base` names, or else the commonest."""
         levels = commonest_levels(data)
@@ -141,13 +155,3 @@ class Glm(Learner, frozen=True):
             advice = suggestion(unknown, dict.fromkeys(known))
             raise UsageError(f"base takes COL=CATEGORY, and there is no {quoted(unknown)}. {advice}")
         return levels
-
-
-def _warn_of_overdispersion(dispersion: float | None, run: Run) -> None:
-    """The Poisson family assumes a dispersion of 1, so a larger one makes its standard errors too small."""
-    if dispersion and dispersion > MAX_POISSON_DISPERSION:
-        run.listener.caution(
-            f"overdispersion: the target varies {dispersion:,.1f} times as much as Poisson counts do, so the standard "
-            f"errors are too small. Use `{option('settings', {'family': 'tweedie', 'power': 1})}` for such counts, "
-            f"or `{option('settings', {'family': 'tweedie'})}` for amounts."
-        )
