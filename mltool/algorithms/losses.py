@@ -37,7 +37,9 @@ def predictions(link: Link, scores: Floats) -> Floats:
 
 def weighted_quantile(values: Floats, weights: Floats | None, level: float) -> float:
     """Return the quantile at `level`, which is always one of the values."""
-    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+    order = values.argsort()  # For a leaf's few rows, `np.quantile` spends ten times as long on its checks.
+    cumulative = (np.ones(len(values)) if weights is None else weights[order]).cumsum()
+    return float(values[order[(cumulative / cumulative[-1]).searchsorted(level)]])
 
 
 class Loss(Struct, frozen=True):

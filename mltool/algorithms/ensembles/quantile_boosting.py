@@ -4,14 +4,16 @@ The pinball loss has a gradient of one size, so trees that start from a constant
 strong signal. The squared error finds it in few, and finds it once for all the levels.
 """
 
-from typing import Annotated
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from mltool.algorithms.ensembles.boosting import BoostedTrees, Boosting
-from mltool.algorithms.fitting import Fitted, fit, select_hyperparameters
+from mltool.algorithms.fitting import Fitted, OutOfFold, SelfScoring, fit, select_hyperparameters
 from mltool.algorithms.losses import weighted_quantile
 from mltool.algorithms.shap.sampled import explainer_of
 from mltool.algorithms.trees.importance import importance_table
@@ -22,11 +24,11 @@ from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.interfaces.algorithm import Tune
 from mltool.interfaces.dataset import Dataset, Numbers, Task
 from mltool.interfaces.explainer import Background, Explainer
-from mltool.interfaces.learner import Encoded, FittedModel, Learner, ReportTable
+from mltool.interfaces.learner import Encoded, FittedModel, ReportTable
 from mltool.options.train import MAX_QUANTILES
 from mltool.runtime import spill
 from mltool.runtime.run import Goal, Run
-from mltool.validation.folds import folds_holding_out
+from mltool.validation.folds import Fold, folds_holding_out
 from mltool.validation.metrics import pinball_losses
 from mltool.validation.quantile_metrics import quantile_name
 
@@ -62,10 +64,12 @@ class QuantileModel(FittedModel, frozen=True):
     def predict(self, x: Dataset) -> Floats:
         means = self.mean.predict(x)
         x = _for_offsets(x, means, self.offsets_see_columns)
-        columns = np.hstack([one.slope * means + one.offset.predict(x) + one.shift for one in self.quantiles])
-        # To sort quantiles that cross never raises their pinball loss (Chernozhukov et al., 2010).
+        return self.uncrossed([one.slope * means + one.offset.predict(x) + one.shift for one in self.quantiles])
+
+    def uncrossed(self, columns: Sequence[Floats]) -> Floats:
+        """Sort each row's quantiles, which never raises their pinball loss (Chernozhukov et al., 2010)."""
         ranks = np.argsort(np.argsort([one.level for one in self.quantiles]))
-        return np.maximum(np.sort(columns, axis=1)[:, ranks], 0 if self.is_never_negative else -np.inf)
+        return np.maximum(np.sort(np.hstack(columns), axis=1)[:, ranks], 0 if self.is_never_negative else -np.inf)
 
     def explainer(self, encoder: PassthroughEncoder, background: Background) -> Explainer:
         """Explain the first quantile. What its offset owes to the mean is left over, for the caller to spread."""
@@ -92,7 +96,7 @@ class QuantileModel(FittedModel, frozen=True):
         return [replace(table, title="Feature importance: what the trees for the mean rely on")]
 
 
-class QuantileBoosting(Learner, frozen=True):
+class QuantileBoosting(SelfScoring, frozen=True):
     """Boosted trees for several quantiles, which never cross and are each calibrated on held-out rows. The settings
     other than the levels are those of the trees for the mean, from which every quantile starts."""
 
@@ -122,52 +126,86 @@ class QuantileBoosting(Learner, frozen=True):
         levels = tuple(sorted(set(self.levels or ()), key=lambda level: (round(abs(level - 0.5), 12), level)))
         return RegressionLoss("pinball", levels[0] if levels else 0.5, levels=levels)
 
+    def folds(self, dataset: Dataset, run: Run) -> list[Fold]:
+        plan = _Plan.of(replace(dataset, columns=[]), run)
+        return [Fold(plan.rows[fold.train], plan.rows[fold.held_out]) for fold in plan.offset_folds]
+
     def fit(self, data: Encoded[Dataset], run: Run) -> QuantileModel:
-        dataset = data.x
+        model, _ = self.fit_and_score(data.x, run)
+        return model
+
+    def fit_and_score(self, dataset: Dataset, run: Run) -> tuple[QuantileModel, OutOfFold | None]:
         levels = self.regression_loss.levels or (0.5,)
+        plan = _Plan.of(replace(dataset, columns=[]), run)
         for_mean = Boosting(**{name: value for name, value in asdict(self).items() if name != "levels"})
         low, high = (weighted_quantile(dataset.y, dataset.weights, level) for level in (WINSORISED, 1 - WINSORISED))
         winsorised = replace(dataset, y=spill.keep(dataset.y.clip(low, high)))
         mean_run = replace(run, goal=Goal()).child("mean", 0.5).within(0.6)
-        mean, rows, means = _fit_holding_out(for_mean, winsorised, OFFSET_ROWS, mean_run)
+        mean, (_, means, _) = _fit_holding_out(for_mean, winsorised, plan.mean_folds, mean_run)
 
         # The offsets learn from rows that the mean did not, since its errors are smaller on those that it did.
         # In a time series, the columns would let them learn each period's own error, which the next does not repeat.
         see_columns = dataset.times is None
-        held_out = _for_offsets(dataset.take(rows), means, see_columns)
-        quantiles = run.child("offsets", 0.5).each(
-            lambda level, level_run: _fit_quantile(level, held_out, means[:, 0], level_run), levels
+        held_out = _for_offsets(dataset.take(plan.rows), means, see_columns)
+        fits = run.child("offsets", 0.5).each(
+            lambda level, level_run: _fit_quantile(level, held_out, means[:, 0], plan.offset_folds, level_run), levels
         )
-        return QuantileModel(
-            mean, quantiles, offsets_see_columns=see_columns, is_never_negative=bool(dataset.y.min() >= 0)
+        quantiles, columns = zip(*fits, strict=True)
+        model = QuantileModel(
+            mean, list(quantiles), offsets_see_columns=see_columns, is_never_negative=bool(dataset.y.min() >= 0)
         )
+        if not plan.offset_folds:
+            return model, None
+        return model, OutOfFold(plan.rows[_held_out_rows(plan.offset_folds)], model.uncrossed(columns), [])
+
+
+class _Plan(NamedTuple):
+    """The folds of the two steps."""
+
+    mean_folds: list[Fold]
+    rows: Ints  # Those that the mean's folds hold out, from which the offsets learn. In a tiny table, all of them.
+    offset_folds: list[Fold]  # Of those rows.
+
+    @classmethod
+    def of(cls, dataset: Dataset, run: Run) -> "_Plan":
+        mean_folds = folds_holding_out(dataset, OFFSET_ROWS, run.child("mean folds"))
+        rows = _held_out_rows(mean_folds) if mean_folds else np.arange(len(dataset))
+        return cls(mean_folds, rows, folds_holding_out(dataset.take(rows), CALIBRATION_ROWS, run.child("offset folds")))
+
+
+def _held_out_rows(folds: list[Fold]) -> Ints:
+    return np.concatenate([fold.held_out for fold in folds])
 
 
 def _for_offsets(dataset: Dataset, means: Floats, with_columns: bool) -> Dataset:
     return replace(dataset, columns=[*(dataset.columns if with_columns else []), Numbers("(mean)", means[:, 0])])
 
 
-def _fit_holding_out(learner: Boosting, dataset: Dataset, wanted_rows: int, run: Run) -> tuple[Fitted, Ints, Floats]:
-    """Return a fit to every row, some rows, and their out-of-fold predictions. A tiny table has in-sample ones."""
-    folds = folds_holding_out(dataset, wanted_rows, run.child("folds"))
+def _fit_holding_out(learner: Boosting, dataset: Dataset, folds: list[Fold], run: Run) -> tuple[Fitted, OutOfFold]:
+    """Return a fit to every row, and out-of-fold predictions. With no folds, they are of its own training rows."""
     chosen, out_of_fold = select_hyperparameters(learner, dataset, folds, run.child("trials", 0.7).within(0.7))
     fitted = fit(chosen, dataset, run.child("final", 0.3))
-    if out_of_fold is None:
-        return fitted, np.arange(len(dataset)), fitted.predict(dataset)
-    return fitted, out_of_fold.rows, out_of_fold.predictions
+    return fitted, out_of_fold or OutOfFold(np.arange(len(dataset)), fitted.predict(dataset), [])
 
 
-def _fit_quantile(level: float, dataset: Dataset, means: Floats, run: Run) -> Quantile:
-    """Fit one level to rows with these out-of-fold means, and shift it to lie above that share of held-out rows."""
+def _fit_quantile(
+    level: float, dataset: Dataset, means: Floats, folds: list[Fold], run: Run
+) -> tuple[Quantile, Floats]:
+    """Fit one level to rows with these out-of-fold means, and shift it to lie above that share of held-out rows.
+
+    Also return its out-of-fold predictions. So that their coverage is a test, each fold's shift is from those before.
+    """
     slope = _best_slope(level, dataset, means)
     residuals = replace(dataset, y=spill.keep(dataset.y - slope * means))
     min_leaf = max(MIN_OFFSET_LEAF, round(TAIL_ROWS_IN_LEAF / min(level, 1 - level)))
     learner = Boosting(loss="quantile", quantile=level, learning_rate=0.1, leaves=6, min_leaf=min(min_leaf, 10**9))
-    offset, rows, predicted = _fit_holding_out(learner, residuals, CALIBRATION_ROWS, replace(run, goal=Goal()))
-    held_out = residuals.take(rows)
-    return Quantile(
-        level, slope, offset, shift=weighted_quantile(held_out.y - predicted[:, 0], held_out.weights, level)
-    )
+    offset, (rows, offsets, _) = _fit_holding_out(learner, residuals, folds, replace(run, goal=Goal()))
+    predictions = slope * means[rows] + offsets[:, 0]
+    errors = dataset.y[rows] - predictions
+    weights = dataset.row_weights()[rows]
+    for start, stop in pairwise(np.cumsum([len(fold.held_out) for fold in folds])):
+        predictions[start:stop] += weighted_quantile(errors[:start], weights[:start], level)
+    return Quantile(level, slope, offset, shift=weighted_quantile(errors, weights, level)), predictions[:, None]
 
 
 def _best_slope(level: float, dataset: Dataset, means: Floats) -> float:

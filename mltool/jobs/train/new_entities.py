@@ -39,7 +39,7 @@ def score_new_entities(learner: Learner, prepared: SupervisedData, run: Run) -> 
         return None
     rows = np.arange(len(entity.groups))[systematic_sample(len(entity.groups), MAX_ROWS)]
     sample = prepared.dataset.take(rows)
-    has_stand_in = isinstance(learner, SelfScoring)
+    has_stand_in = isinstance(learner, SelfScoring) and not prepared.target.levels
     if has_stand_in:
         learner = created("boosting", Learner, STAND_IN_SETTINGS)
 

@@ -169,7 +169,7 @@ class SupervisedTraining:
         if self._threshold_rule:
             return cheapest_scheme(dataset, run, held_out_rows=THRESHOLD_ROWS)
         is_split_given = options.learning.group or options.learning.time
-        if self._tuner or options.diagnose or self._requirements or is_split_given or prepared.target.levels:
+        if self._tuner or options.diagnose or self._requirements or is_split_given:
             return cheapest_scheme(dataset, run)
         return NO_VALIDATION
 
