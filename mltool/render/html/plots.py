@@ -59,13 +59,13 @@ def plot(title: str, caption: str, paint: Painter, x: str = "", y: str = "", *, 
 
         figure = Figure(figsize=(11, 2.8) if is_wide else (3.9, 3.3), layout="constrained")
         image = io.BytesIO()
-        paint(figure.add_subplot(xlabel=_label(x, 45), ylabel=_label(y, 40)))
+        paint(figure.add_subplot(xlabel=short_label(x, 45), ylabel=short_label(y, 40)))
         figure.savefig(image, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return Plot(harmless(title), harmless(caption), source, is_wide)
 
 
-def _label(text: str, longest: int = MAX_LABEL_LENGTH) -> str:
+def short_label(text: str, longest: int = MAX_LABEL_LENGTH) -> str:
     text = harmless(text).replace("\ufffe", "?").replace("\uffff", "?")  # XML cannot hold these two.
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
@@ -85,7 +85,7 @@ def series(
         if square:
             axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         if len(groups) > 1:  # A leading space keeps Matplotlib from hiding a name such as _other.
-            names = [f" {_label(name, 16)}" for name in groups]
+            names = [f" {short_label(name, 16)}" for name in groups]
             across = min(len(names), 48 // (max(map(len, names)) + 5))
             axes.figure.legend(drawn, names, loc="outside lower center", ncols=across, **_LEGEND)
         axes.locator_params(nbins=5)
@@ -113,7 +113,7 @@ def ranking(names: Sequence[str], values: Sequence[float], errors: Sequence[floa
 
     def paint(axes: Any) -> None:
         axes.barh(range(len(names)), values, 0.7, xerr=errors, color=COLOURS[0], ecolor="#1f2933", error_kw={"lw": 0.8})
-        axes.set_yticks(range(len(names)), list(map(_label, names)))
+        axes.set_yticks(range(len(names)), list(map(short_label, names)))
         axes.set_ylim(max(len(names), 5) - 0.4, -0.6)
         axes.locator_params("x", nbins=4)
 
@@ -138,9 +138,9 @@ def heatmap(shades: Array, rows: Sequence[str], columns: Sequence[str], counts: 
         colours = {"cmap": "RdBu", "vmin": -1} if counts is None else {"cmap": "Blues", "vmin": 0}
         mesh = axes.pcolormesh(shades, vmax=1, **colours)
         size = 9 if max(shades.shape) <= MAX_ANNOTATED else 6.5
-        across = [_label(name, 14) for name in columns]
+        across = [short_label(name, 14) for name in columns]
         axes.set_xticks(np.arange(len(columns)) + 0.5, across, size=size, rotation=90 * (len("  ".join(across)) > 45))
-        axes.set_yticks(np.arange(len(rows)) + 0.5, [_label(name, 14) for name in rows], size=size)
+        axes.set_yticks(np.arange(len(rows)) + 0.5, [short_label(name, 14) for name in rows], size=size)
         axes.invert_yaxis()
         if max(shades.shape) > MAX_ANNOTATED:
             axes.figure.colorbar(mesh)

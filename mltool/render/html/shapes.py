@@ -7,7 +7,7 @@ import numpy as np
 
 from mltool.core.arrays import Array
 from mltool.interfaces.learner import ReportTable
-from mltool.render.html.plots import COLOURS, Painter, Plot, _label, plot
+from mltool.render.html.plots import COLOURS, Painter, Plot, plot, short_label
 from mltool.render.shapes import Bins, bins_by_term, commonest, has_limits
 
 MAX_PLOTS = 100  # Of shapes, and of pairs.
@@ -90,7 +90,7 @@ def _dots(bins: Bins) -> Painter:
         axes.errorbar(
             values, range(len(bins)), xerr=_column(bins, "high") - values, fmt="o", color=COLOURS[0], markersize=4
         )
-        axes.set_yticks(range(len(bins)), [_label(row["bin"]) for row in bins], size=min(9, 190 / len(bins)))
+        axes.set_yticks(range(len(bins)), [short_label(row["bin"]) for row in bins], size=min(9, 190 / len(bins)))
         axes.set_ylim(len(bins) - 0.4, -0.6)
         axes.locator_params("x", nbins=5)
 
@@ -106,7 +106,7 @@ def _heatmap(cells: Bins) -> Painter:
 
     def paint(axes: Any) -> None:
         axes.figure.colorbar(axes.pcolormesh(values, cmap="RdBu_r", vmin=-largest, vmax=largest))
-        axes.set_xticks(np.arange(len(across)) + 0.5, [_label(name, 30) for name in across], size=6, rotation=90)
-        axes.set_yticks(np.arange(len(down)) + 0.5, [_label(name, 30) for name in down], size=6)
+        axes.set_xticks(np.arange(len(across)) + 0.5, [short_label(name, 30) for name in across], size=6, rotation=90)
+        axes.set_yticks(np.arange(len(down)) + 0.5, [short_label(name, 30) for name in down], size=6)
 
     return paint
