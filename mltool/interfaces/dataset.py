@@ -149,6 +149,7 @@ class Dataset(Struct, frozen=True):
     # probability that is meant.
     monotone: dict[str, int] = {}
     is_rate: bool = False  # The target is per unit of exposure, and the weights include each row's exposure.
+    is_rate_of_amounts: bool = False  # Its totals are not whole numbers, so they cannot be counts.
     table_rows: int = 0  # Of the dataset that these rows were taken from, if any.
     weight_scale: float = 1.0  # The weights have a mean of one. Times this, they are in the user's units again.
 

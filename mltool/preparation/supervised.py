@@ -10,7 +10,7 @@ from mltool.columns.exposure import infer_exposure, rates_of, read_exposures
 from mltool.columns.probing import probe_column
 from mltool.columns.schema import IgnoredColumn, Schema
 from mltool.columns.target import Target, TargetOptions, infer_target, refuse_counts_as_classes, relabelled
-from mltool.core.arrays import Floats, Hashes, Ints
+from mltool.core.arrays import Floats, Hashes, Ints, are_whole
 from mltool.core.errors import DataError, UsageError, counted, quoted
 from mltool.core.loss import RegressionLoss
 from mltool.core.option_names import option
@@ -173,6 +173,7 @@ def prepare(
         positive=target.positive_class,
         monotone=monotone_signs(monotone, features, target),
         is_rate=exposures is not None,
+        is_rate_of_amounts=exposures is not None and not are_whole(_totals(truth, exposures)),
         weight_scale=1.0 if weights is None else float(weights.mean()),
     )
     hashes = table_hashes(dataset, truth, run)
@@ -292,12 +293,17 @@ def _as_rates(
     return loaded, target, spill.take(rates, rows), spill.take(exposures, rows)
 
 
+def _totals(rates: Floats, exposures: Floats) -> Floats:
+    """Return the totals that these rates came from, rounded so that counts are whole again."""
+    return (rates * exposures).astype(np.float32).astype(np.float64)
+
+
 def _leaks(dataset: Dataset, truth: Floats, exposures: Floats | None, run: Run) -> list[Leak]:
     """Return the columns that give away the target or, where that is a rate, the total that it came from."""
     leaks = find_leaks(replace(dataset, y=truth), run)
     if exposures is None:
         return leaks
-    totals = (truth * exposures).astype(np.float32).astype(np.float64)  # Rounded, so that equal counts are equal again.
+    totals = _totals(truth, exposures)
     named = [leak.columns for leak in leaks]
     return leaks + [leak for leak in find_leaks(replace(dataset, y=totals), run) if leak.columns not in named]
 

@@ -125,11 +125,9 @@ class Glm(Learner, frozen=True):
     def _allowing_for(self, dispersion: float, dataset: Dataset, run: Run) -> Family:
         """The family of a Poisson fit. The quasi-Poisson has the same coefficients, but assumes no dispersion of 1."""
         is_overdispersed = dispersion > MAX_POISSON_DISPERSION
-        if self.family is None:
-            totals = dataset.y * dataset.row_weights() * dataset.weight_scale
-            if is_overdispersed or not np.allclose(totals, totals.round(), rtol=1e-9):
-                return Family("quasi-poisson", 1.0)
-        elif is_overdispersed:
+        if self.family is None and (is_overdispersed or dataset.is_rate_of_amounts):
+            return Family("quasi-poisson", 1.0)
+        if is_overdispersed:
             run.listener.caution(
                 f"overdispersion: the target varies {dispersion:,.1f} times as much as Poisson counts do, so the "
                 f"standard errors are too small. Use `{option('settings', {'family': 'quasi-poisson'})}`."
