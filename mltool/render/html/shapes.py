@@ -64,7 +64,7 @@ def _steps(bins: Bins) -> Painter:
         for row in bins[len(ranges) :]:
             beside = axes.inset_axes((1.04, 0, 0.06, 1), sharey=axes)
             beside.errorbar(0, row["value"], row["high"] - row["value"], fmt="o", color=COLOURS[1], markersize=4)
-            beside.set_xticks([0], ["missing"])
+            beside.set_xticks([0], ["missing"], rotation=90)
             beside.tick_params(left=False, labelleft=False)
             beside.spines["left"].set_visible(False)
 
