@@ -27,6 +27,8 @@ PAGES = [
     "docs/forecast.md",
     "docs/neural.md",
     "docs/trees.md",
+    "docs/gam.md",
+    "docs/credit-and-pricing.md",
     "docs/bayes.md",
     "docs/policy.md",
     "docs/related-tables.md",

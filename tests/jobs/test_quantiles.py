@@ -123,3 +123,9 @@ def test_the_commands(mltool):
 )
 def test_refusals(mltool, options, message):
     assert message in mltool(*TRAIN, *options, code=2).err
+
+
+def test_the_score_from_its_own_folds_is_that_of_new_rows(model):
+    new = model.evaluate(table(8000, 1))["metrics"]
+    assert model.metrics["pinball"] == pytest.approx(new["pinball"], rel=0.05)
+    assert model.metrics["coverage_0.9"] == pytest.approx(new["coverage_0.9"], abs=0.02)

@@ -1,8 +1,10 @@
 """`--monotone`, from the option to the learner's dataset and the model file."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import mltool as library
 from mltool.algorithms.baseline.baseline import Baseline
 from mltool.sklearn import Classifier
 from tests.helpers import customers, write_rows
@@ -67,3 +69,21 @@ def test_a_constraint_that_cannot_hold_is_refused(mltool, options, code, message
 def test_other_algorithms_refuse_before_reading(mltool, command, given):
     error = mltool(command, "absent.csv", "-t", "spend", "-a", "knn", *given, code=2).err
     assert f"knn cannot take {given[0]}. These can: auto, " in error
+
+
+@pytest.mark.filterwarnings("ignore:most values")
+@pytest.mark.parametrize("algorithm", ["auto", "gam", "glm"])
+@pytest.mark.parametrize("options", [{"positive": "0"}, {"positive": "1"}, {"exposure": "years"}], ids=str)
+def test_a_false_constraint_holds_on_grids_from_predict(algorithm, options):
+    random = np.random.default_rng(0)
+    days = pd.date_range("2020-01-01", periods=400, freq="3D")
+    rows = pd.DataFrame({"x": random.normal(size=400), "day": random.permutation(days), "w": random.uniform(1, 3, 400)})
+    signal = 2 * np.sin(2 * rows.x) + np.sin(rows.day.dt.month) + rows.day.dt.year - 2021
+    rows = rows.assign(y=(signal > random.logistic(size=400)) * 1, x=rows.x.where(rows.w < 2.8), years=rows.w / 3)
+    monotone = {"x": "up", "day": "down"}
+    model = library.train(rows, "y", algorithm, monotone=monotone, weight="w", features=list(monotone), **options)
+    column = f"probability_{options['positive']}" if "positive" in options else "prediction"
+    for name, grid in {"x": np.linspace(-4, 4, 50), "day": days[::-8]}.items():
+        grids = rows.loc[np.repeat(range(20), 50)].assign(**{name: np.tile(grid, 20)})
+        predicted = model.predict(grids, probabilities="positive" in options, allow_drift=list(monotone))[column]
+        assert np.diff(predicted.to_numpy().reshape(20, 50)).min() >= 0
