@@ -73,8 +73,8 @@ def blend_weights(truth: Dataset, predictions: Sequence[Floats], baseline: Float
 def _refine_for_metric(initial: Floats, truth: Dataset, offsets: Floats, baseline: Floats, goal: Goal) -> Floats:
     """The weights after a coordinate search on the goal's metric.
 
-    Classification metrics are step functions, so their gain must be significant: fitting their noise inflates even the
-    other folds' score.
+    Classification metrics are step functions, and a rate is mostly noise, so their gain must be significant: fitting
+    that noise inflates even the other folds' score.
     """
 
     def loss(weights: Floats, rows: Ints | slice = slice(None)) -> float:
@@ -84,7 +84,7 @@ def _refine_for_metric(initial: Floats, truth: Dataset, offsets: Floats, baselin
     weights = initial
     for step in (1, 0.5, 0.25, 0.25, 0.1):  # Towards each member in turn, wherever the metric gains.
         weights = min([weights, *(weights + step * (np.eye(len(weights)) - weights))], key=loss)
-    if weights is initial or not truth.classes:
+    if weights is initial or not (truth.classes or truth.is_rate):
         return weights
     if len(truth) < JACKKNIFE_PARTS:
         return initial

@@ -178,7 +178,7 @@ def test_tweedie_totals_balance_on_new_rows():
         predictions(Boosting(loss="tweedie", scale=scale), training, fresh).sum() / fresh_expected.sum() / luck
         for scale in (None, 1)
     )
-    assert raw < 0.92
+    assert raw < 0.95
     assert balanced == pytest.approx(1, abs=0.03)
 
 

@@ -124,3 +124,9 @@ def test_a_copy_of_the_count_is_a_leak():
     rows = policies(500, 0)
     with pytest.warns(library.MltoolWarning, match="paid"):
         library.train(rows.assign(paid=rows.claims * 100), "claims", "baseline", exposure="years")
+
+
+def test_auto_gives_no_absurd_rate_to_an_extreme_value():
+    blend = library.train(policies(400, 0), "claims", exposure="years")
+    extreme = policies(3, 1).assign(risk=[0, 1, 12], years=1)
+    assert blend.predict(extreme).prediction.max() < 2 * np.exp(1)

@@ -75,8 +75,8 @@ class Blend(FittedModel, frozen=True):
 
     def _member_tables(self, groups: list[_MemberGroup], dataset: Dataset, labels: list[str]) -> list[ReportTable]:
         """Return all the trees' feature importance or, where another learner outweighs them, one fit's tables."""
-        # A neural network's tables say nothing about the columns, so it comes last.
-        leading = min(groups, key=lambda group: group.algorithm == "mlp")
+        # A network's tables say nothing about the columns, and a member's shapes could be taken for the blend's.
+        leading = min(groups, key=lambda group: group.algorithm in ("mlp", "gam"))
         tree_gains = {
             index: member.model.gains for index, member in enumerate(self.members) if hasattr(member.model, "gains")
         }

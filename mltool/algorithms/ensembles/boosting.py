@@ -128,7 +128,7 @@ class Boosting(WarmStarting, frozen=True):
     categories: (
         Annotated[
             Literal["sets", "means"],
-            Meta(description="Split categories into any sets, or for many rows by target encoding"),
+            Meta(description="Split categories into any sets, or for rates and many rows by target encoding"),
             Tune(),
         ]
         | None
@@ -146,7 +146,7 @@ class Boosting(WarmStarting, frozen=True):
     scale: ScaleSetting = None
 
     def fit_encoder(self, dataset: Dataset) -> TargetEncoder:
-        prefers_means = dataset.is_large and dataset.classes <= MAX_ENCODED_CLASSES
+        prefers_means = dataset.is_rate or (dataset.is_large and dataset.classes <= MAX_ENCODED_CLASSES)
         return TargetEncoder.fit(dataset, self.categories == "means" if self.categories else prefers_means)
 
     @property

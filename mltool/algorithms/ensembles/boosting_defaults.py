@@ -39,7 +39,7 @@ def defaults_for(dataset: Dataset, features: int) -> BoostingDefaults:
     if not dataset.is_large:
         return BoostingDefaults(
             learning_rate=min(0.05 * class_factor, MAX_RATE),
-            leaves=int(default_leaves(rows, class_factor)),
+            leaves=int(default_leaves(dataset, class_factor)),
             subsample=0.8,
             feature_fraction=0.5,
             penalty=1,
@@ -50,7 +50,7 @@ def defaults_for(dataset: Dataset, features: int) -> BoostingDefaults:
     return BoostingDefaults(
         # The more rows for each feature, the less of a step is noise.
         learning_rate=min(0.15 * (rows / features / 12_000) ** 0.15 * class_factor, MAX_RATE),
-        leaves=int(np.clip(rows**0.5 / 5 / class_factor, 8, 128)),
+        leaves=int(default_leaves(dataset, 1) if dataset.is_rate else np.clip(rows**0.5 / 5 / class_factor, 8, 128)),
         subsample=0.4,
         feature_fraction=float(np.clip(MIN_FEATURES_TRIED / features, 0.5, 1)),
         penalty=float(np.clip(dataset.informative_rows() / 300, 1, 60)),
@@ -60,6 +60,8 @@ def defaults_for(dataset: Dataset, features: int) -> BoostingDefaults:
     )
 
 
-def default_leaves(rows: int, class_factor: float) -> float:
-    """Return a small table's number of leaves, which grows with the square root of the rows."""
-    return float(np.clip(rows**0.5 / 2.5 / class_factor, 8, 96))
+def default_leaves(dataset: Dataset, class_factor: float) -> float:
+    """Return a small table's or a rate's number of leaves, which grows with the square root of the rows."""
+    if dataset.is_rate:  # It is mostly noise, and only the rows with a claim tell much.
+        return float(np.clip(dataset.informative_rows() ** 0.5 / 6, 4, 96))
+    return float(np.clip(len(dataset) ** 0.5 / 2.5 / class_factor, 8, 96))

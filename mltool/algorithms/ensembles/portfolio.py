@@ -48,6 +48,12 @@ def linear_learner(dataset: Dataset) -> Learner:
     return Logistic() if dataset.classes else Ridge()
 
 
+def _additive_learner() -> Learner:
+    from mltool.algorithms.additive.gam import Gam  # Other tables need not wait for its import.
+
+    return Gam(bags=4)
+
+
 class Portfolio:
     """Makes the candidates for one dataset. `kept_fits` of each will be stored, which limits their size."""
 
@@ -74,6 +80,10 @@ class Portfolio:
             candidates.append(BlendCandidate("random thresholds", smooth))
         if self._rows <= FOREST_ROWS:
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
+        if self._needs_additive_model():
+            candidates.append(BlendCandidate("", _additive_learner()))
+        if self._dataset.is_rate:  # A log-linear model would give a row with an extreme value an absurd rate.
+            return candidates
         return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
 
     def default_boosting(self) -> Boosting:
@@ -83,6 +93,8 @@ class Portfolio:
 
     def smooth_pilot(self) -> BlendCandidate:
         """Return a quick fit of a smooth function to a large table, which shows whether a longer one would pay."""
+        if self._needs_additive_model():
+            return BlendCandidate("", _additive_learner())
         if not self._suits_quick_network():
             return BlendCandidate("", linear_learner(self._dataset))
         return BlendCandidate("pilot", self._quick_network(PILOT_ROWS))
@@ -99,7 +111,11 @@ class Portfolio:
         return BlendCandidate("random thresholds", learner)
 
     def _suits_quick_network(self) -> bool:
-        return self._input_count() <= QUICK_NETWORK_INPUTS and not (self._dataset.monotone or self._dataset.is_rate)
+        return self._input_count() <= QUICK_NETWORK_INPUTS and not self._needs_additive_model()
+
+    def _needs_additive_model(self) -> bool:
+        """Whether `gam` is the smooth member, since a network can neither keep a constraint nor fit a rate."""
+        return bool(self._dataset.monotone) or self._dataset.is_rate
 
     def _quick_network(self, rows_seen: int) -> MultilayerPerceptron:
         epochs = max(1, round(rows_seen / self._rows))
@@ -165,7 +181,7 @@ class Portfolio:
         Each class takes a tree in every round, so with many the trees are smaller and the learning rate higher.
         """
         class_factor = math.sqrt(max(self._outputs / 2, 1))
-        leaves = max(3, round(size * default_leaves(self._rows, class_factor)))
+        leaves = max(3, round(size * default_leaves(self._dataset, class_factor)))
         rounds = min(1500, BOOSTED_NODES // (2 * leaves * self._outputs * self._kept_fits))
         return Boosting(
             trees=max(rounds, 5),
