@@ -58,10 +58,7 @@ table["y"] = (table.y == ">50K") * 1
 table[:26_000].to_csv("mixed.csv", index=False)
 table[26_000:].to_csv("mixed-test.csv", index=False)
 """
-SETTINGS = (
-    "trees=100 leaves=31 learning_rate=0.1 min_leaf=20 subsample=1 feature_fraction=1 early_stopping=false "
-    "feature_engineering=false"
-)
+SETTINGS = "trees=100 leaves=31 learning_rate=0.1 min_leaf=20 subsample=1 feature_fraction=1 early_stopping=false"
 BOOSTING = ["-t", "y", "-a", "boosting", "-o", "model.json", *(f"--set={setting}" for setting in SETTINGS.split())]
 
 
