@@ -110,6 +110,7 @@ class Forecaster(Algorithm, frozen=True):
 
     tasks = frozenset({"forecasting"})
     takes_any_series: ClassVar[bool] = False  # Otherwise short, constant and mostly zero ones are kept from it.
+    takes_short_series: ClassVar[bool] = False  # Whether it gets short ones too, given enough others to learn from.
     is_global: ClassVar[bool] = False  # Whether one series' forecast depends on the others.
     uses_known: ClassVar[bool] = False  # Whether it learns from known columns and holidays.
 

@@ -1,54 +1,72 @@
-"""The default forecaster: a weighted combination of ETS, ARIMA and theta."""
+"""The default forecaster: a blend of local models, a global one and the seasonal naive forecast."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
-from mltool.algorithms.forecasting.arima import Arima
-from mltool.algorithms.forecasting.ets import Ets
-from mltool.algorithms.forecasting.theta import Theta
+from mltool.algorithms.forecasting.calibrated_quantiles import Expected, calibrated_quantiles
+from mltool.algorithms.forecasting.holdout import Holdout
+from mltool.algorithms.forecasting.local import LONG_SERIES, Part, described
+from mltool.algorithms.forecasting.members import BOOSTED, LOCAL, NAIVE, MemberForecasts
+from mltool.algorithms.forecasting.naive import naive_form
+from mltool.algorithms.forecasting.panel import Panel
 from mltool.core.arrays import Floats
-from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
-from mltool.validation.distributions import student_quantile
+from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest, Series
+from mltool.runtime.run import Run
 
-LONG_SERIES = 300  # From here on the members' variances are known well enough to favour the best more sharply.
-SLOPE_UNCERTAINTY = 3  # A fixed slope's error would make this 1. Real slopes also change; M1, M3 and tourism set it.
+# Past so many values in all, long series do without local models, which would take most of the time and add little.
+LARGE_TABLE = 1_000_000
+BOOSTING_PRIOR = 0.6  # Its weight before any backtest, given plenty of values,
+HALF_PRIOR_VALUES = 500  # and the number of values at which that is halved.
 
 
 class ForecastCombination(Forecaster, frozen=True):
-    """ETS, ARIMA and theta, each weighted by the inverse of its forecasts' variance (Bates and Granger, 1969)."""
+    """ETS, ARIMA, theta, boosting over all series and the seasonal naive forecast, weighted by rolling backtests."""
 
-    def forecast_one(self, values: Floats, request: ForecastRequest) -> Forecast:
-        found = _members(values, request)
-        members = [one for one in found if one.is_finite] or found
-        means, lowers, uppers = np.array([(one.mean, one.lower, one.upper) for one in members]).transpose(1, 0, 2)
-        widths = (uppers - lowers).mean(axis=1) + 1e-12 * np.abs(values).max()
-        weights = (widths.min() / widths) ** (2 if len(values) < LONG_SERIES else 4)
-        weights /= weights.sum()
-        mean = weights @ means
-        # Each member's interval assumes that its model is right. Their disagreement shows by how much it may not be.
-        disagreement = 2 * student_quantile(request.coverage, len(values)) ** 2 * (weights @ (means - mean) ** 2)
-        squared_margins = ((weights @ margins) ** 2 + disagreement for margins in (means - lowers, uppers - means))
-        below, above = (np.sqrt(_with_unknown_slope(side, len(values))) for side in squared_margins)
-        ranked = sorted(zip(weights.tolist(), members, strict=True), key=lambda pair: -pair[0])
-        form = ", ".join(f"{weight:.0%} {one.form}" for weight, one in ranked if weight >= 0.005)
-        parts = [{"weight": weight, "form": one.form, "parameters": one.parameters} for weight, one in ranked]
-        return Forecast(form, {"members": parts}, mean=mean, lower=mean - below, upper=mean + above)
+    is_global = True
+    takes_short_series = True
+    uses_known = True
+
+    def forecast(self, series: Sequence[Series], request: ForecastRequest, run: Run) -> list[Forecast]:
+        total = sum(len(one.values) for one in series)
+        with_local = total <= LARGE_TABLE or total < LONG_SERIES * len(series)
+        boosting_prior = BOOSTING_PRIOR * total / (total + HALF_PRIOR_VALUES)
+        prior = np.array([1 - boosting_prior, boosting_prior, 0])
+        tail = (1 - request.coverage) / 2
+        with np.errstate(all="ignore"):  # A forecast that overflows is replaced by the caller.
+            holdout = Holdout.of(series, request, run.child("holdout", 0.3), with_local=with_local)
+            weights = holdout.weights(prior) if holdout else prior
+
+            panel = Panel.of(series, request)
+            members = MemberForecasts.of(
+                panel, panel.final_windows, run.child("final", 0.7), with_local=with_local, explained=True
+            )
+            expected = Expected.of(members, weights)
+            quantiles = calibrated_quantiles(expected, holdout, weights, np.array([tail, 1 - tail, *request.quantiles]))
+            contributions = np.tensordot(weights, members.contributions, 1)
+        return [
+            Forecast(
+                *described(_parts(members, index, weights)),
+                mean=mean,
+                lower=np.minimum(quantiles[0, index], mean),
+                upper=np.maximum(quantiles[1, index], mean),
+                quantiles=quantiles[2:, index] if request.quantiles else None,
+                contributions=contributions[:, index] if len(contributions) else None,
+            )
+            for index, mean in enumerate(expected.mean)
+        ]
 
 
-def _with_unknown_slope(variances: Floats, count: int) -> Floats:
-    """The variances, widened for the error in the slope, which the members take as known.
-
-    A slope estimated from `count` values adds steps / count of the variance that accumulates.
-    """
-    accumulated = np.maximum(variances - variances[0], 0)
-    steps = np.arange(1, len(variances) + 1)
-    return variances + SLOPE_UNCERTAINTY * accumulated * steps / count
-
-
-def _members(values: Floats, request: ForecastRequest) -> list[Forecast]:
-    """The forecasts that are combined."""
-    found = [Ets().forecast_one(values, request), Arima().forecast_one(values, request)]
-    if len(request.periods) > 1 and len(values) >= 2 * request.periods[1]:
-        # A second season rests on few cycles, so the third member is one that does without it.
-        return [*found, Arima().forecast_one(values, replace(request, periods=request.periods[:1]))]
-    return [*found, Theta().forecast_one(values, request)]
+def _parts(members: MemberForecasts, index: int, weights: Floats) -> list[Part]:
+    """The models behind one series' forecast. Boosting has the weight of any member that it stood in for."""
+    shares = weights.tolist()
+    parts: list[Part] = []
+    if local := members.local[index]:
+        parts += [part | {"weight": part["weight"] * shares[LOCAL]} for part in local.parameters["members"]]
+    else:
+        shares[BOOSTED] += shares[LOCAL]
+    if period := int(members.naive_periods[index]):
+        parts.append(Part(weight=shares[NAIVE], form=naive_form(period), parameters={}))
+    else:
+        shares[BOOSTED] += shares[NAIVE]
+    return [*parts, Part(weight=shares[BOOSTED], form="boosting", parameters={})]

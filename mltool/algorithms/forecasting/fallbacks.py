@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from mltool.algorithms.forecasting.intermittent import intermittent_forecasts
 from mltool.algorithms.forecasting.intervals import with_quantiles
 from mltool.algorithms.forecasting.naive import repeat_last
 from mltool.algorithms.forecasting.seasonality import Seasonality
@@ -16,6 +17,7 @@ from mltool.runtime.run import Run
 
 MIN_VALUES = 8
 MAX_VALUES = 5_000  # Or five of the longest season. Older ones cost time, and say little about what comes next.
+MIN_POOLED_VALUES = 500  # In the other series, for a global model to forecast a short one from.
 
 
 class FallbackReason(StrEnum):
@@ -23,7 +25,7 @@ class FallbackReason(StrEnum):
 
     SHORT = f"with fewer than {MIN_VALUES} values: the last value is repeated"
     CONSTANT = "with one value throughout: it is repeated"
-    MOSTLY_ZERO = "with mostly zeros: the forecast is the recent mean"
+    MOSTLY_ZERO = "with mostly zeros: the forecast is by TSB, a method for intermittent demand"
     UNSTABLE = "whose model diverged: the last value is repeated"
 
 
@@ -41,30 +43,32 @@ def forecast_all(
 
     A series with no negative value gets no negative forecast.
     """
-    recent = list(series)
     offsets = [0.0] * len(series)
     reasons: list[FallbackReason | None] = [None] * len(series)
     if not forecaster.takes_any_series:
-        max_values = None if forecaster.is_global else max(MAX_VALUES, 5 * max(request.periods, default=0))
-        recent = [
-            _since_launch(one.since(max(0, len(one.values) - max_values)) if max_values else one) for one in series
-        ]
-        offsets = [_offset(one.values) for one in recent]
-        reasons = [_fallback_reason(one.values, request.period) for one in recent]
+        if not forecaster.is_global:
+            series = [one.since(max(0, len(one.values) - most_values(request))) for one in series]
+        series = list(map(_since_launch, series))
+        offsets = [_offset(one.values) for one in series]
+        reasons = [_fallback_reason(one.values, request.period) for one in series]
+    regular_values = sum(len(one.values) for one, reason in zip(series, reasons, strict=True) if not reason)
+    if forecaster.takes_short_series and regular_values >= MIN_POOLED_VALUES:
+        is_served = [reason is FallbackReason.SHORT and one.values.any() for one, reason in zip(series, reasons, strict=True)]
+        reasons = [None if served else reason for served, reason in zip(is_served, reasons, strict=True)]
     regular = [
         replace(one, values=one.values - offset) if offset else one
-        for one, offset, reason in zip(recent, offsets, reasons, strict=True)
+        for one, offset, reason in zip(series, offsets, reasons, strict=True)
         if not reason
     ]
+    intermittent = [one for one, reason in zip(series, reasons, strict=True) if reason is FallbackReason.MOSTLY_ZERO]
     found = iter(forecaster.forecast(regular, request, run) if regular else [])
+    found_intermittent = iter(intermittent_forecasts(intermittent, request) if intermittent else [])
 
     def finished(values: Floats, offset: float, reason: FallbackReason | None) -> SeriesForecast:
-        if reason:
-            forecast = (
-                _intermittent_forecast(values, request)
-                if reason is FallbackReason.MOSTLY_ZERO
-                else repeat_last(values, 1, request)
-            )
+        if reason is FallbackReason.MOSTLY_ZERO:
+            forecast = next(found_intermittent)
+        elif reason:
+            forecast = repeat_last(values, 1, request)
         elif not (forecast := next(found)).is_finite:
             forecast = repeat_last(values, 1, request)
             reason = FallbackReason.UNSTABLE
@@ -75,7 +79,12 @@ def forecast_all(
             forecast.mapped(lambda part: np.maximum(part, 0)) if values.min() >= 0 else forecast, reason
         )
 
-    return list(map(finished, (one.values for one in recent), offsets, reasons))
+    return list(map(finished, (one.values for one in series), offsets, reasons))
+
+
+def most_values(request: ForecastRequest) -> int:
+    """How many of a series' latest values a local model is fitted to."""
+    return max(MAX_VALUES, 5 * max(request.periods, default=0))
 
 
 def _since_launch(series: Series) -> Series:
@@ -110,22 +119,3 @@ def _offset(values: Floats) -> float:
     low = float(values.min())
     high = float(values.max())
     return low - 100 * (high - low) if 0 < high - low < 1e-4 * abs(low) else 0.0
-
-
-def _intermittent_forecast(values: Floats, request: ForecastRequest) -> Forecast:
-    """The forecast of an intermittent series: an exponentially weighted mean of about the last ten events.
-
-    The prediction interval is the weighted quantiles of the same values.
-    """
-    memory = 10 * len(values) / np.count_nonzero(values)
-    weights = np.exp(np.arange(1 - len(values), 1) / memory)
-    tail = (1 - request.coverage) / 2
-    mean = float(np.average(values, weights=weights))
-    lower, upper = np.quantile(values, [tail, 1 - tail], weights=weights, method="inverted_cdf")
-    return Forecast(
-        "recent mean",
-        {"mean": mean, "memory": memory},
-        mean=np.full(request.horizon, mean),
-        lower=np.full(request.horizon, min(lower, mean)),
-        upper=np.full(request.horizon, max(upper, mean)),
-    )

@@ -7,6 +7,11 @@ from mltool.core.arrays import Floats
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest
 
 
+def naive_form(period: int) -> str:
+    """The name of the forecast that repeats the last `period` values."""
+    return "naive" if period == 1 else f"seasonal naive[{period}]"
+
+
 def repeat_last(values: Floats, period: int, request: ForecastRequest) -> Forecast:
     """The last `period` values over and over, with the prediction interval of a random walk."""
     changes = values[period:] - values[:-period]
@@ -14,7 +19,7 @@ def repeat_last(values: Floats, period: int, request: ForecastRequest) -> Foreca
     # With no change to go by, the interval reaches about as far as the value's own size.
     variance = float(np.mean(changes**2)) if len(changes) else float(values[-1] / 6) ** 2
     return with_interval(
-        "naive" if period == 1 else f"seasonal naive[{period}]",
+        naive_form(period),
         {"variance": variance},
         mean=values[-period:][steps % period],
         variance=variance * (steps // period + 1),

@@ -1,0 +1,103 @@
+"""The quantiles of `auto-forecast`: those that its models imply, corrected by the errors of its backtest.
+
+A regression finds how the size of the errors departs from what was expected: by step ahead, by the forecast's level,
+and by how volatile that phase of the season has been. The errors' own quantiles then give the shape.
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.algorithms.forecasting.holdout import Holdout
+from mltool.algorithms.forecasting.members import BOOSTED, LOCAL, MemberForecasts
+from mltool.core.arrays import Floats
+
+MEAN_ABSOLUTE_NORMAL = 0.8
+DISAGREEMENT = 0.7  # The share of the distance to a member that counts as a standard deviation.
+MAX_RATIO = 20  # Of an error to its expected size, so that one freak does not set the size of all.
+RIDGE = 8  # In independent errors: the evidence that it takes to move the sizes halfway,
+SHAPE_PRIOR = 30  # and the shape.
+CAUTION = 0.5  # Margins widen by this many standard errors, since the future is less like the backtest than it seems.
+ITERATIONS = 12
+
+
+class Expected(NamedTuple):
+    """Blended forecasts with the standard deviations that their models imply, each shaped (windows, steps)."""
+
+    mean: Floats
+    below: Floats
+    above: Floats
+    features: Floats  # For the regression, along one more axis.
+
+    @classmethod
+    def of(cls, members: MemberForecasts, weights: Floats) -> "Expected":
+        """Take the local models' deviations, or else a seasonal random walk's, and add the members' disagreement."""
+        mean = np.tensordot(weights, members.means, 1)
+        steps = np.broadcast_to(np.arange(members.windows.steps), mean.shape)
+        slopes = members.in_own_units(np.ones(1), mean)
+        recent = members.volatility * slopes
+        sides = np.array([recent * np.sqrt(1 + steps // members.panel.timetable.period)] * 2)
+        z = NormalDist().inv_cdf((1 + members.panel.request.coverage) / 2)
+        for index, local in enumerate(members.local):
+            if local:
+                sides[:, index] = (local.mean - local.lower) / z, (local.upper - local.mean) / z
+        gap = members.means[BOOSTED] - members.means[LOCAL]
+        # Only the side on which the other member lies is in more doubt.
+        below, above = np.hypot(sides, DISAGREEMENT * np.maximum([mean - np.minimum(*members.means[:2]), np.maximum(*members.means[:2]) - mean], 0)) + 1e-6 * recent
+        ratios = (steps + 1, 2 * recent / (below + above), slopes / slopes.mean(axis=1, keepdims=True))
+        return cls(mean, below, above, np.log(np.stack(ratios, axis=-1)))
+
+
+def calibrated_quantiles(expected: Expected, holdout: Holdout | None, weights: Floats, levels: Floats) -> Floats:
+    """The quantiles at these levels, shaped (levels, windows, steps)."""
+    multiples = np.array([NormalDist().inv_cdf(level) for level in levels])
+    factors: Floats | float = 1.0
+    if holdout:
+        past = Expected.of(holdout.members, weights)
+        errors = holdout.actual - past.mean
+        errors /= np.where(errors < 0, past.below, past.above)
+        is_scored = np.isfinite(errors + past.features.sum(axis=-1))
+        if is_scored.any():
+            sizes = _ErrorSizes.fit(past.features[is_scored], errors[is_scored], holdout.evidence)
+            observed = _quantiles(errors[is_scored] / sizes.predict(past.features[is_scored]), levels)
+            multiples += (observed - multiples) * holdout.evidence / (holdout.evidence + SHAPE_PRIOR)
+            factors = sizes.predict(expected.features) * (1 + CAUTION / holdout.evidence**0.5)
+    return np.array(
+        [expected.mean + multiple * factors * (expected.above if multiple > 0 else expected.below) for multiple in multiples]
+    )
+
+
+def _quantiles(errors: Floats, levels: Floats) -> Floats:
+    """The errors' quantiles, halfway to those of a symmetric distribution: part of a backtest's bias is chance."""
+
+    def of(values: Floats) -> Floats:
+        return np.interp(levels, (np.arange(len(values)) + 0.5) / len(values), np.sort(values))
+
+    return (of(errors) + of(np.append(errors, -errors))) / 2
+
+
+class _ErrorSizes(NamedTuple):
+    """A ridge regression of standardised errors' absolute sizes, with a gamma likelihood and a log link."""
+
+    intercept: float
+    slopes: Floats
+    lows: Floats  # The features' range, beyond which it is not trusted.
+    highs: Floats
+
+    @classmethod
+    def fit(cls, features: Floats, errors: Floats, evidence: float) -> "_ErrorSizes":
+        centres = features.mean(axis=0)
+        design = np.column_stack([np.ones(len(errors)), features - centres])
+        sizes = np.minimum(np.abs(errors) / MEAN_ABSOLUTE_NORMAL, MAX_RATIO)
+        penalty = RIDGE / evidence * len(errors) * np.eye(design.shape[1])
+        coefficients = np.zeros(design.shape[1])
+        for _ in range(ITERATIONS):
+            ratios = sizes * np.exp(-design @ coefficients)
+            curvature = (design.T * np.maximum(ratios, 1)) @ design + penalty  # Never too small, so no step overshoots.
+            coefficients += np.linalg.solve(curvature, design.T @ (ratios - 1) - penalty @ coefficients)
+        slopes = coefficients[1:]
+        return cls(coefficients[0] - centres @ slopes, slopes, features.min(axis=0), features.max(axis=0))
+
+    def predict(self, features: Floats) -> Floats:
+        return np.exp(self.intercept + np.clip(features, self.lows, self.highs) @ self.slopes)
