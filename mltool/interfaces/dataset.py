@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from mltool.core.arrays import Codes, Floats, Ints, Rows, owners_of, runs_taken, starts_of
 from mltool.runtime import spill
 
+LARGE_ROWS = 100_000
 MISSING = -1  # The code of a missing value, and of a category that training never saw.
 
 
@@ -144,6 +145,12 @@ class Dataset(Struct, frozen=True):
     whole: "Dataset | None" = None  # That table, if a semi-supervised learner can use its unlabelled rows.
     labels: list[str] = []  # The names of the classes, for a learner whose settings mention them.
     positive: int | None = None  # Of two classes, the one that a model's own tables speak of.
+    # By column name: 1 if the prediction may only rise with it, and -1 if only fall. Of two classes, it is the second's
+    # probability that is meant.
+    monotone: dict[str, int] = {}
+    is_rate: bool = False  # The target is per unit of exposure, and the weights include each row's exposure.
+    table_rows: int = 0  # Of the dataset that these rows were taken from, if any.
+    weight_scale: float = 1.0  # The weights have a mean of one. Times this, they are in the user's units again.
 
     @classmethod
     def unlabelled(cls, columns: list[Column], rows: int) -> "Dataset":
@@ -163,23 +170,32 @@ class Dataset(Struct, frozen=True):
         """Whether rows may be split at random, having neither groups nor times."""
         return self.groups is None and self.times is None
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the whole table is one on which defaults put speed first. Its folds are then fitted as it is."""
+        return max(len(self), self.table_rows) >= LARGE_ROWS
+
+    def informative_rows(self) -> int:
+        """Return how many rows are not of the commonest class, or not zero. If few, they carry all the information."""
+        if self.classes:
+            return len(self) - int(np.bincount(self.y.astype(np.int64)).max())
+        return int(np.count_nonzero(self.y))
+
     def row_weights(self) -> Floats:
         """Return the sample weights, or ones if there are none."""
         return spill.keep(np.ones(len(self))) if self.weights is None else np.ascontiguousarray(self.weights)
 
     def take(self, rows: Rows) -> "Dataset":
         """Return the dataset with only these rows."""
-        return Dataset(
+        return replace(
+            self,
             columns=[column.take(rows) for column in self.columns],
             y=spill.take(self.y, rows),
-            classes=self.classes,
+            table_rows=self.table_rows or len(self),
             weights=None if self.weights is None else spill.take(self.weights, rows),
             groups=None if self.groups is None else spill.take(self.groups, rows),
             times=None if self.times is None else spill.take(self.times, rows),
             row_numbers=None if self.row_numbers is None else spill.take(self.row_numbers, rows),
-            whole=self.whole,
-            labels=self.labels,
-            positive=self.positive,
         )
 
     def with_unlabelled(self) -> "Dataset":
@@ -202,6 +218,7 @@ class Dataset(Struct, frozen=True):
 
 
 def concatenated_datasets(parts: Sequence[Dataset]) -> Dataset:
-    """Concatenate the rows of some datasets. Only columns and targets are kept."""
+    """Concatenate the rows of some datasets. Only columns, targets and weights are kept."""
     columns = list(map(concatenated_column, zip(*(part.columns for part in parts), strict=True)))
-    return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes)
+    weights = None if parts[0].weights is None else np.concatenate([part.row_weights() for part in parts])
+    return Dataset(columns, np.concatenate([part.y for part in parts]), parts[0].classes, weights)
