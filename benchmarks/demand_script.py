@@ -12,10 +12,10 @@ def forecast_next_week(table: pd.DataFrame, cut: pd.Timestamp, known: list[str])
     week = int(table.time.drop_duplicates().between(cut - WEEK, cut, inclusive="left").sum())
     history = table.y.where(table.time < cut).groupby(table.series)
     features = pd.DataFrame({f"lag_{weeks}": history.shift(weeks * week) for weeks in (1, 2, 3, 4)})
-    features["mean"] = history.transform(lambda values: values.shift(week).rolling(4 * week).mean())
+    features["mean"] = history.transform(lambda values: values.shift(week).rolling(4 * week, week).mean())
     features["hour"] = times.hour + times.minute / 60
-    features["weekday"] = times.weekday
-    features["day_of_year"] = times.dayofyear
+    features["weekday"] = times.day_of_week
+    features["day_of_year"] = times.day_of_year
     for name in ["series", *known]:
         features[name] = table[name] if pd.api.types.is_numeric_dtype(table[name]) else table[name].astype("category")
     is_training = (table.time < cut) & features["mean"].notna()

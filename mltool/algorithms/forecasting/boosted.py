@@ -16,8 +16,8 @@ from mltool.runtime.run import Run
 
 ROWS_PER_VALUE = 8  # In a small table, each value is forecast from several origins.
 USUAL_ROWS = 40_000
-VALUES_PER_ROW = 40  # A large table gets more rows, in this proportion,
-MAX_ROWS = 500_000  # up to this.
+VALUES_PER_ROW = 40  # A large table gets more rows than usual, in this proportion.
+MAX_ROWS = 500_000
 BLOCK_ROWS = 8_192
 RECENCY = 0.8  # Below 1, later values are likelier to be sampled, as they are more like what comes next.
 # For each stage of boosting, the quantile at which its errors are clipped. That is nearly as robust as the absolute
@@ -38,7 +38,7 @@ class BoostedModel:
 
     def _fit(self, targets: Targets, run: Run) -> None:
         simple, columns = self._inputs(targets, self.lags.of(targets))
-        scales = self.lags.scales[targets.series]
+        scales = self.lags.error_scales(targets)
         is_log = self._panel.transform.is_log[targets.series]
         errors = self._panel.values[targets.positions] - simple
         weights = np.exp(np.clip(simple, -3, 1.5) * is_log)  # The same ratio is a larger error at a peak.
@@ -59,7 +59,7 @@ class BoostedModel:
         effects = self._effects.total[targets.positions]
         if without is not None:
             effects = effects - self._effects.named[without][targets.positions]
-        scaled_effects = Numbers("effects", effects / self.lags.scales[targets.series])
+        scaled_effects = Numbers("effects", effects / self.lags.scales(targets))
         return simple + effects, [*lags, scaled_effects, *self._known.of(targets, without)]
 
     def forecast(self, windows: Windows, withouts: list[int | None], run: Run) -> Floats:
@@ -74,11 +74,12 @@ class BoostedModel:
     def _forecast_block(self, windows: Windows, withouts: list[int | None]) -> Floats:
         targets = windows.targets
         past = self.lags.of(targets)
+        scales = self.lags.error_scales(targets)
         found = []
         for without in withouts:
             simple, columns = self._inputs(targets, past, without)
             dataset = Dataset.unlabelled(columns, len(simple))
-            errors = sum(stage.predict(dataset)[:, 0] for stage in self._stages) * self.lags.scales[targets.series]
+            errors = sum(stage.predict(dataset)[:, 0] for stage in self._stages) * scales
             found.append(self._panel.transform.inverse(targets.series, simple + errors))
         return np.array(found)
 

@@ -16,9 +16,11 @@ from mltool.core.arrays import Floats
 MEAN_ABSOLUTE_NORMAL = 0.8
 DISAGREEMENT = 0.7  # The share of the distance to a member that counts as a standard deviation.
 MAX_RATIO = 20  # Of an error to its expected size, so that one freak does not set the size of all.
-RIDGE = 8  # In independent errors: the evidence that it takes to move the sizes halfway,
-SHAPE_PRIOR = 30  # and the shape.
-CAUTION = 0.5  # Margins widen by this many standard errors, since the future is less like the backtest than it seems.
+# The number of independent errors that it takes to move the sizes, and the shape, halfway to the backtest's.
+SIZE_PRIOR = 8
+SHAPE_PRIOR = 30
+CAUTION = 0.5  # Margins widen by so many standard errors of their own estimate.
+CAUTION_EVIDENCE = 50  # More narrows them no further, since the future is never quite like the backtest.
 ITERATIONS = 12
 
 
@@ -42,9 +44,9 @@ class Expected(NamedTuple):
         for index, local in enumerate(members.local):
             if local:
                 sides[:, index] = (local.mean - local.lower) / z, (local.upper - local.mean) / z
-        gap = members.means[BOOSTED] - members.means[LOCAL]
-        # Only the side on which the other member lies is in more doubt.
-        below, above = np.hypot(sides, DISAGREEMENT * np.maximum([mean - np.minimum(*members.means[:2]), np.maximum(*members.means[:2]) - mean], 0)) + 1e-6 * recent
+        gaps = members.means[[LOCAL, BOOSTED]] - mean
+        doubts = DISAGREEMENT * np.maximum([-gaps.min(axis=0), gaps.max(axis=0)], 0)
+        below, above = np.hypot(sides, doubts) + 1e-6 * recent
         ratios = (steps + 1, 2 * recent / (below + above), slopes / slopes.mean(axis=1, keepdims=True))
         return cls(mean, below, above, np.log(np.stack(ratios, axis=-1)))
 
@@ -62,10 +64,9 @@ def calibrated_quantiles(expected: Expected, holdout: Holdout | None, weights: F
             sizes = _ErrorSizes.fit(past.features[is_scored], errors[is_scored], holdout.evidence)
             observed = _quantiles(errors[is_scored] / sizes.predict(past.features[is_scored]), levels)
             multiples += (observed - multiples) * holdout.evidence / (holdout.evidence + SHAPE_PRIOR)
-            factors = sizes.predict(expected.features) * (1 + CAUTION / holdout.evidence**0.5)
-    return np.array(
-        [expected.mean + multiple * factors * (expected.above if multiple > 0 else expected.below) for multiple in multiples]
-    )
+            factors = sizes.predict(expected.features) * (1 + CAUTION / min(holdout.evidence, CAUTION_EVIDENCE) ** 0.5)
+    by_level = multiples[:, None, None]
+    return expected.mean + by_level * factors * np.where(by_level > 0, expected.above, expected.below)
 
 
 def _quantiles(errors: Floats, levels: Floats) -> Floats:
@@ -90,7 +91,7 @@ class _ErrorSizes(NamedTuple):
         centres = features.mean(axis=0)
         design = np.column_stack([np.ones(len(errors)), features - centres])
         sizes = np.minimum(np.abs(errors) / MEAN_ABSOLUTE_NORMAL, MAX_RATIO)
-        penalty = RIDGE / evidence * len(errors) * np.eye(design.shape[1])
+        penalty = SIZE_PRIOR / evidence * len(errors) * np.eye(design.shape[1])
         coefficients = np.zeros(design.shape[1])
         for _ in range(ITERATIONS):
             ratios = sizes * np.exp(-design @ coefficients)

@@ -16,8 +16,8 @@ from mltool.runtime.run import Run
 
 # Past so many values in all, long series do without local models, which would take most of the time and add little.
 LARGE_TABLE = 1_000_000
-BOOSTING_PRIOR = 0.6  # Its weight before any backtest, given plenty of values,
-HALF_PRIOR_VALUES = 500  # and the number of values at which that is halved.
+BOOSTING_PRIOR = 0.6  # Its weight before any backtest, given plenty of values.
+HALF_PRIOR_VALUES = 500  # The number of values at which that is halved.
 
 
 class ForecastCombination(Forecaster, frozen=True):

@@ -28,7 +28,7 @@ class Effects(NamedTuple):
         The cycle, such as the week, is left to the models unless `with_cycle`.
         """
         timetable = panel.timetable
-        window = timetable.cycle * max(LEVEL_CYCLES, -(-LEVEL_STEPS // timetable.cycle))
+        window = _level_window(panel)
         irregular = partial(irregular_part, panel, window=window)
         residuals = irregular(panel.values)
         named = list(known_effects(panel, residuals, irregular))
@@ -46,3 +46,18 @@ class Effects(NamedTuple):
         if with_cycle and timetable.cycle > 1:
             Term.phase(panel, timetable.cycle).move(panel.detrended(panel.values - total, window), total)
         return cls(total, named)
+
+    def with_shared_cycle(self, panel: Panel) -> "Effects":
+        """These effects and the shortest cycle of all the series together, which serves one too new to show its own."""
+        if len(panel.series) == 1 or panel.timetable.period == 1:
+            return self
+        phase = Term.phase(panel, panel.timetable.period)
+        shared = phase.sums(panel.detrended(panel.values - self.total, _level_window(panel))).pooled()
+        total = self.total.copy()
+        phase.add(shared.shrunk_means(None).repeat(len(panel.series), axis=0), total)
+        return Effects(total, self.named)
+
+
+def _level_window(panel: Panel) -> int:
+    cycle = panel.timetable.cycle
+    return cycle * max(LEVEL_CYCLES, -(-LEVEL_STEPS // cycle))

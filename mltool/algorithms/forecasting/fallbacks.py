@@ -51,10 +51,8 @@ def forecast_all(
         series = list(map(_since_launch, series))
         offsets = [_offset(one.values) for one in series]
         reasons = [_fallback_reason(one.values, request.period) for one in series]
-    regular_values = sum(len(one.values) for one, reason in zip(series, reasons, strict=True) if not reason)
-    if forecaster.takes_short_series and regular_values >= MIN_POOLED_VALUES:
-        is_served = [reason is FallbackReason.SHORT and one.values.any() for one, reason in zip(series, reasons, strict=True)]
-        reasons = [None if served else reason for served, reason in zip(is_served, reasons, strict=True)]
+    if forecaster.takes_short_series:
+        reasons = _with_short_series_served(series, reasons)
     regular = [
         replace(one, values=one.values - offset) if offset else one
         for one, offset, reason in zip(series, offsets, reasons, strict=True)
@@ -112,6 +110,16 @@ def _fallback_reason(values: Floats, period: int) -> FallbackReason | None:
         if (1 - Seasonality.of(values, period, multiplicative=False).strength) * correction < 0.5
         else FallbackReason.MOSTLY_ZERO
     )
+
+
+def _with_short_series_served(
+    series: Sequence[Series], reasons: list[FallbackReason | None]
+) -> list[FallbackReason | None]:
+    """The reasons, but none for a short series that is not all zeros, if the others have enough to learn from."""
+    pairs = list(zip(series, reasons, strict=True))
+    if sum(len(one.values) for one, reason in pairs if not reason) < MIN_POOLED_VALUES:
+        return reasons
+    return [None if reason is FallbackReason.SHORT and one.values.any() else reason for one, reason in pairs]
 
 
 def _offset(values: Floats) -> float:

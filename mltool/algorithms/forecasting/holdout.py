@@ -47,7 +47,7 @@ class Holdout(NamedTuple):
         if not usable or not held_out:
             return None
         sample = np.arange(len(usable))[systematic_sample(len(usable), max(1, MAX_VALUES // length))]
-        panel = Panel.of([usable[index] for index in sample], request, held_out)
+        panel = Panel.of([usable[index] for index in sample.tolist()], request, held_out)
         steps = min(request.horizon, held_out)
         origins = held_out - (steps - 1) // 2  # A window may run past the end, by half of its steps.
         count = min(MAX_WINDOWS, len(sample) * min(origins, WINDOWS_PER_SERIES))
@@ -56,7 +56,7 @@ class Holdout(NamedTuple):
         windows = Windows(owners, panel.ends[owners] + offsets, steps)
         members = MemberForecasts.of(panel, windows, run, with_local=with_local, explained=False)
         actual = np.full((count, steps), np.nan)
-        for row, owner, offset in zip(actual, owners, offsets, strict=True):
+        for row, owner, offset in zip(actual, owners.tolist(), offsets, strict=True):
             future = panel.series[owner].values[offset - held_out :][:steps]
             row[: len(future)] = future
         actual[~np.isfinite(members.means).all(axis=0)] = np.nan

@@ -27,7 +27,9 @@ def intermittent_forecasts(series: Sequence[Series], request: ForecastRequest) -
     """Forecast series that are mostly zero. The calendar and known columns multiply the rate of demand."""
     panel = Panel.of(series, request)
     effects = Effects.of(panel, with_cycle=True)
-    factors = np.maximum(1 + effects.total, MIN_FACTOR)  # These series' transformed scale is their mean.
+    # Effects are in units of a series' mean, of which they make up a part.
+    bases = panel.spread(np.array([max(1 - effects.total[history].mean(), MIN_FACTOR) for history in panel.histories]))
+    factors = np.maximum(1 + effects.total / bases, MIN_FACTOR)
     histories = [one.values / factors[history] for one, history in zip(series, panel.histories, strict=True)]
     probability_index, size_index, correction = _backtested(histories, request.horizon)
     parameters = {
@@ -40,7 +42,7 @@ def intermittent_forecasts(series: Sequence[Series], request: ForecastRequest) -
         rate = float(_rates(history)[probability_index, size_index] * correction)
         mean = rate * factors[ahead]
         quantiles = _recent_quantiles(history, [tail, 1 - tail, *request.quantiles])[:, None] * factors[ahead]
-        withouts = [np.maximum(1 + effects.total[ahead] - named[ahead], MIN_FACTOR) for named in effects.named]
+        withouts = [np.maximum(factors[ahead] - named[ahead] / bases[ahead], MIN_FACTOR) for named in effects.named]
         return Forecast(
             "TSB",
             parameters | {"rate": rate},
@@ -75,7 +77,7 @@ def _backtested(histories: list[Floats], horizon: int) -> tuple[int, int, float]
     forecasts = []
     actuals = []
     demands = 0
-    for index, back in itertools.product(sample, range(1, BACKTEST_ORIGINS + 1)):
+    for index, back in itertools.product(sample.tolist(), range(1, BACKTEST_ORIGINS + 1)):
         values = histories[index]
         origin = len(values) - max(1, back * len(values) // (2 * BACKTEST_ORIGINS))
         scale = np.sqrt(np.mean(np.diff(values) ** 2))

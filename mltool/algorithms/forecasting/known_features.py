@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mltool.algorithms.forecasting.lag_features import RollingMeans
+from mltool.algorithms.forecasting.lag_features import DECIMALS, RollingMeans
 from mltool.algorithms.forecasting.panel import Panel, Targets
 from mltool.core.arrays import Array
 from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
@@ -18,7 +18,7 @@ class KnownFeatures:
     def __init__(self, panel: Panel) -> None:
         self._panel = panel
         self._means = [RollingMeans(panel, np.nan_to_num(values)) for values in panel.known]
-        self._category_counts = [int(np.nanmax(values, initial=0)) + 1 for values in panel.known]
+        self._sizes = [np.nanmax(np.abs(values), initial=0) for values in panel.known]
 
     def of(self, targets: Targets, without: int | None = None) -> list[Column]:
         """The features. `without` is a known column to hold at its usual value, or one past them for no holidays."""
@@ -49,13 +49,14 @@ class KnownFeatures:
         name, is_categorical = panel.request.known[row]
         values = panel.usual_known[row, series] if is_usual else panel.known[row, positions]
         if is_categorical:
-            return [_categories(name, values, self._category_counts[row])]
+            return [_categories(name, values, int(self._sizes[row]) + 1)]
         means = self._means[row]
         period = panel.timetable.period
         cycle = panel.timetable.cycle
         spans = [max(1, period // 6), *([period] if period < cycle else [])]
         lately = [values if is_usual else means.before(series, positions, span) for span in spans]
-        return [Numbers(name, part) for part in (values, values - means.before(series, origins, cycle), *lately)]
+        parts = (values, values - means.before(series, origins, cycle), *lately)
+        return [Numbers(name, (part / (self._sizes[row] or 1)).round(DECIMALS)) for part in parts]
 
 
 def _categories(name: str, codes: Array, count: int) -> Categories:

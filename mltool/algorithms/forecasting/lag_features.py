@@ -1,7 +1,5 @@
 """What the global model sees of a series' past: lags and rolling means as of an origin, in the series' own scale."""
 
-from functools import cached_property
-
 import numpy as np
 
 from mltool.algorithms.forecasting.panel import Panel, Targets
@@ -10,7 +8,9 @@ from mltool.interfaces.dataset import Column, Numbers
 
 PROFILE_CYCLES = 12  # The latest cycles, whose mean gives the seasonal profile.
 VOLATILITY_PERIODS = 14
-PRIOR_CHANGES = 4  # A mean of few changes leans on a wider one, which counts as so many more.
+PRIOR_CHANGES = 4  # The volatility leans on the series' scale, which counts as so many more changes.
+LONGEST_MEAN = 26  # In cycles.
+DECIMALS = 6  # Or trees would split values that are equal but for the rounding of running sums.
 
 
 class RollingMeans:
@@ -21,7 +21,7 @@ class RollingMeans:
         self._sums = np.zeros(len(values) + 1)
         np.cumsum(values, out=self._sums[1:])
 
-    def before(self, series: Ints, ends: Ints, count: int) -> Floats:
+    def before(self, series: Ints, ends: Ints, count: Ints | int) -> Floats:
         """The mean of up to `count` values of each series before each position, or NaN if it has none."""
         starts = self._starts[series]
         begins = np.maximum(ends - count, starts)
@@ -36,24 +36,32 @@ class LagFeatures:
         self._panel = panel
         self._adjusted = adjusted
         self._means = RollingMeans(panel, adjusted)
+        period = panel.timetable.period
+        changes = np.zeros(len(adjusted))
+        np.subtract(adjusted[period:], adjusted[:-period], out=changes[period:])
+        self._changes = RollingMeans(panel, np.abs(changes, out=changes))
+        means = self._changes.before(np.arange(len(panel.ends)), panel.ends, np.maximum(panel.lengths - period, 0))
+        means = np.sort(means[means > 0])
+        self._typical_change = max(float(means[len(means) // 2]), 1e-9) if len(means) else 1e-9
 
-    @cached_property
-    def scales(self) -> Floats:
-        """Each series' mean absolute change over a period. In this unit one model serves all the series."""
-        panel = self._panel
-        lags = np.where(panel.lengths > 2 * panel.timetable.period, panel.timetable.period, 1)
-        pairs = zip((self._adjusted[history] for history in panel.histories), lags.tolist(), strict=True)
-        totals = np.array([np.abs(values[lag:] - values[:-lag]).sum() for values, lag in pairs])
-        counts = panel.lengths - lags
-        means = np.sort(totals[counts > 0] / counts[counts > 0])
-        priors = np.maximum(PRIOR_CHANGES - counts / PRIOR_CHANGES, 0)
-        return (totals + priors * means[len(means) // 2]) / (counts + priors) + 1e-9
+    def scales(self, targets: Targets) -> Floats:
+        """The mean absolute change over a period, before each origin. In this unit one model serves all the series."""
+        timetable = self._panel.timetable
+        available = targets.origins - self._panel.starts[targets.series] - timetable.period
+        counts = np.clip(available, 0, LONGEST_MEAN * timetable.cycle)
+        totals = np.nan_to_num(self._changes.before(targets.series, targets.origins, counts)) * counts
+        return (totals + self._typical_change) / (counts + 1)
+
+    def error_scales(self, targets: Targets) -> Floats:
+        """The scales, growing with each cycle ahead as a random walk's errors do."""
+        cycles_ahead = (targets.positions - targets.origins) // self._panel.timetable.cycle
+        return self.scales(targets) * np.sqrt(1 + cycles_ahead)
 
     def volatility(self, targets: Targets) -> Floats:
         """The recent mean absolute change from one period to the next, at each target's phase."""
         lags = self._seasonal_lags(targets, self._panel.timetable.period, VOLATILITY_PERIODS + 1)
         changes = np.abs(np.diff(lags, axis=0))
-        prior = PRIOR_CHANGES * self.scales[targets.series]
+        prior = PRIOR_CHANGES * self.scales(targets)
         return (np.nansum(changes, axis=0) + prior) / (np.isfinite(changes).sum(axis=0) + PRIOR_CHANGES)
 
     def of(self, targets: Targets) -> tuple[Floats, list[Column]]:
@@ -76,7 +84,7 @@ class LagFeatures:
         differences["median_lag"] = np.sort(lags[:5], axis=0)[2] - simple
         differences["profile"] = profile
         differences["recent_profile"] = _mean_of_present(lags[:3]) - mean(3 * cycle) - profile
-        differences |= {f"mean_{cycles}": mean(cycles * cycle) - level for cycles in (2, 4, 8, 26)}
+        differences |= {f"mean_{cycles}": mean(cycles * cycle) - level for cycles in (2, 4, 8, LONGEST_MEAN)}
         if period < cycle:
             short_lags = self._seasonal_lags(targets, period, 7)
             differences |= {f"short_lags_{count}": _mean_of_present(short_lags[:count]) - simple for count in (1, 3, 7)}
@@ -84,12 +92,15 @@ class LagFeatures:
             usual = np.array([mean(count, back * cycle) - mean(cycle, back * cycle) for back in range(1, 5)])
             differences[f"surprise_{count}"] = mean(count) - level - _mean_of_present(usual)
         differences["volatility"] = self.volatility(targets)
-        scales = self.scales[series]
+        steps = positions - origins
+        ages = np.minimum(origins - self._panel.starts[series], LONGEST_MEAN * cycle)
+        differences["drift"] = -differences[f"mean_{LONGEST_MEAN}"] * (steps + cycle) / ages
+        scales = self.scales(targets)
         numbers = {name: values / scales for name, values in differences.items()}
         numbers["scale"] = scales
-        numbers["step"] = (positions - origins) * 1.0
-        numbers["age"] = np.minimum(origins - self._panel.starts[series], PROFILE_CYCLES * cycle) * 1.0
-        return simple, [Numbers(name, values) for name, values in numbers.items()]
+        numbers["step"] = steps * 1.0
+        numbers["age"] = np.minimum(ages, PROFILE_CYCLES * cycle) * 1.0
+        return simple, [Numbers(name, values.round(DECIMALS)) for name, values in numbers.items()]
 
     def _seasonal_lags(self, targets: Targets, period: int, count: int) -> Floats:
         """A row for each of the latest periods before the origin: the value at the target's phase, or NaN."""

@@ -44,7 +44,10 @@ def local_forecast(values: Floats, request: ForecastRequest) -> Forecast:
     disagreement = 2 * student_quantile(request.coverage, len(values)) ** 2 * (weights @ (means - mean) ** 2)
     squared_margins = ((weights @ margins) ** 2 + disagreement for margins in (means - lowers, uppers - means))
     below, above = (np.sqrt(_with_unknown_slope(side, len(values))) for side in squared_margins)
-    parts = [Part(weight=weight, form=one.form, parameters=one.parameters) for weight, one in zip(weights.tolist(), members, strict=True)]
+    parts = [
+        Part(weight=weight, form=one.form, parameters=one.parameters)
+        for weight, one in zip(weights.tolist(), members, strict=True)
+    ]
     return Forecast(*described(parts), mean=mean, lower=mean - below, upper=mean + above)
 
 

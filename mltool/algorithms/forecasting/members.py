@@ -34,10 +34,12 @@ class MemberForecasts(NamedTuple):
         """Fit the members and forecast. Only if `explained` are there contributions."""
         effects = Effects.of(panel)
         named = effects.named if explained else []
-        model = BoostedModel(panel, effects, run.child("boosting", 0.5 if with_local else 1))
+        model = BoostedModel(panel, effects.with_shared_cycle(panel), run.child("boosting", 0.5 if with_local else 1))
         boosted, *boosted_without = model.forecast(windows, [None, *range(len(named))], run)
         means = np.array([boosted] * 3)
-        contributions = np.array([[boosted - without for without in boosted_without]] * 3).reshape(3, -1, *boosted.shape)
+        contributions = np.array([[boosted - without for without in boosted_without]] * 3).reshape(
+            3, -1, *boosted.shape
+        )
 
         is_new = _is_new(panel, windows)
         local = _local_forecasts(panel, effects, windows, ~is_new & with_local, run.child("local", 0.5))
