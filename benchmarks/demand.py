@@ -135,7 +135,7 @@ def compare_accuracy(bench: Bench, name: str, demand: Demand) -> None:
     options += ["--holidays", demand.country] * bool(demand.country)
     variants = [("no", [], [], 0.95), ("yes", options, [*demand.known, "is_holiday"], 0.90)]
     for label, own, columns, target in variants[: 1 + bool(options)]:
-        arguments = [*COLUMNS, "--horizon", WEEK // step, "--backtest", CUTS, *own]
+        arguments = [*COLUMNS, "--horizon", WEEK // step, "--backtest", CUTS, "--threads", 1, *own]
         ours = bench.report("forecast", "demand.csv", *arguments)["metrics"]
         forecasts = pd.concat(forecast_next_week(table, end - weeks * WEEK, columns) for weeks in range(1, CUTS + 1))
         theirs = (forecasts - table.y).abs().mean()

@@ -87,9 +87,9 @@ class BoostedModel:
 def _learner(rows: int) -> Boosting:
     """One stage's learner. Every setting is given, so that forecasts do not move with the defaults of `train`."""
     return Boosting(
-        trees=50,
+        trees=80,
         leaves=int(np.clip(rows**0.5 / 6, 4, 64)),
-        learning_rate=0.1,
+        learning_rate=0.06,
         min_leaf=20,
         subsample=0.8,
         feature_fraction=0.35,

@@ -47,7 +47,7 @@ class KnotSums(NamedTuple):
         means = self.means()
         weights = self.weights.sum(axis=0)
         # A knot's own disagreement counts too, or one freak day would be expected again each year.
-        variances = np.maximum(self.noise(), self.disagreements()) if noise is None else noise
+        variances = np.maximum(self.noise() if noise is None else noise, self.disagreements())
         squared_t = means**2 * weights / (variances + 1e-18)
         count = np.maximum(np.count_nonzero(weights, axis=1), 1)[:, None]
         typical = np.minimum(squared_t, 2 * SIGNIFICANCE).sum(axis=1, keepdims=True) / count / (1 + 2 / count**0.5)
@@ -139,8 +139,9 @@ def move_holidays(panel: Panel, residuals: Floats, effects: Floats) -> None:
             Term.holiday(panel, codes, nearest.offsets).move(residuals, effects, noise_like=Term.placebo(panel))
 
 
-def move_year(panel: Panel, residuals: Floats, effects: Floats) -> None:
-    """Move the yearly season out of the residuals. It follows the date, however the steps fall."""
+def add_year(panel: Panel, period: int, effects: Floats) -> None:
+    """Add the yearly season of what the effects leave unexplained. It follows the date, however the steps fall."""
+    residuals = irregular_part(panel, panel.values - effects, period)
     for knots in YEAR_KNOTS:
         if 366 / knots > panel.timetable.step_days / 3:
             Term.day_of_year(panel, knots).move(residuals, effects)

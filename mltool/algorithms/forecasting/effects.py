@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mltool.algorithms.forecasting.calendar_effects import Term, irregular_part, move_holidays, move_year
+from mltool.algorithms.forecasting.calendar_effects import Term, add_year, irregular_part, move_holidays
 from mltool.algorithms.forecasting.known_effects import known_effects
 from mltool.algorithms.forecasting.panel import Panel
 from mltool.core.arrays import Floats
@@ -35,14 +35,19 @@ class Effects(NamedTuple):
         total = sum(named, np.zeros(len(residuals)))
         if named:
             residuals = irregular(panel.values - total)
+        # A week has a holiday nearby too often to tell the two apart, so there the year has the first claim.
+        is_daily = timetable.step_days < 2
+        if timetable.year and not is_daily:
+            add_year(panel, timetable.year, total)
+            residuals = irregular(panel.values - total)
         if panel.request.holidays:
             named.append(np.zeros(len(residuals)))
             move_holidays(panel, residuals, named[-1])
             total += named[-1]
-        if timetable.step_days < 2:
+        if is_daily:
             Term.day_of_month(panel).move(residuals, total)
-        if timetable.year:
-            move_year(panel, irregular_part(panel, panel.values - total, timetable.year), total)
+        if timetable.year and is_daily:
+            add_year(panel, timetable.year, total)
         if with_cycle and timetable.cycle > 1:
             Term.phase(panel, timetable.cycle).move(panel.detrended(panel.values - total, window), total)
         return cls(total, named)

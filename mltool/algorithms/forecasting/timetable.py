@@ -11,7 +11,7 @@ from mltool.core.arrays import Array, Floats, Ints, sorted_distinct, starts_of
 from mltool.interfaces.forecaster import ForecastRequest, Holidays, Series
 
 YEAR = 365.2425
-HOLIDAY_REACH = 3  # In days, or in steps if those are longer: how far before and after a holiday its effect may go.
+HOLIDAY_REACH = 3  # In days, rounded up to whole steps: how far before and after a holiday its effect may go.
 
 
 class NearestHoliday(NamedTuple):
@@ -97,5 +97,5 @@ class Timetable(Struct, frozen=True, dict=True):
         unit = max(1, int(self.step_days))  # Working days count as days.
         nearest = ((holiday_days[1:] + holiday_days[:-1]) / 2).searchsorted(days + (unit - 1) / 2)
         offsets = np.ceil((days - holiday_days[nearest]) / unit)
-        is_near = np.abs(offsets) <= HOLIDAY_REACH
+        is_near = np.abs(offsets) <= -(-HOLIDAY_REACH // unit)
         return NearestHoliday(np.where(is_near, codes[nearest], np.nan), np.where(is_near, offsets, np.nan))
