@@ -20,7 +20,7 @@ MAX_RATIO = 20  # Of an error to its expected size, so that one freak does not s
 SIZE_PRIOR = 8
 SHAPE_PRIOR = 30
 CAUTION = 0.5  # Margins widen by so many standard errors of their own estimate.
-CAUTION_EVIDENCE = 50  # More narrows them no further, since the future is never quite like the backtest.
+CAUTION_EVIDENCE = 100  # More narrows them no further, since the future is never quite like the backtest.
 ITERATIONS = 12
 
 
@@ -33,8 +33,11 @@ class Expected(NamedTuple):
     features: Floats  # For the regression, along one more axis.
 
     @classmethod
-    def of(cls, members: MemberForecasts, weights: Floats) -> "Expected":
-        """Take the local models' deviations, or else a seasonal random walk's, and add the members' disagreement."""
+    def of(cls, members: MemberForecasts, weights: Floats, holdout: Holdout | None) -> "Expected":
+        """Take the local models' deviations, or else a seasonal random walk's.
+
+        The members' disagreement widens them, as far as the backtest is too thin to say which was right.
+        """
         mean = np.tensordot(weights, members.means, 1)
         steps = np.broadcast_to(np.arange(members.windows.steps), mean.shape)
         slopes = members.in_own_units(np.ones(1), mean)
@@ -45,7 +48,7 @@ class Expected(NamedTuple):
             if local:
                 sides[:, index] = (local.mean - local.lower) / z, (local.upper - local.mean) / z
         gaps = members.means[[LOCAL, BOOSTED]] - mean
-        doubts = DISAGREEMENT * np.maximum([-gaps.min(axis=0), gaps.max(axis=0)], 0)
+        doubts = DISAGREEMENT * (1 - _trust(holdout)) * np.maximum([-gaps.min(axis=0), gaps.max(axis=0)], 0)
         below, above = np.hypot(sides, doubts) + 1e-6 * recent
         ratios = (steps + 1, 2 * recent / (below + above), slopes / slopes.mean(axis=1, keepdims=True))
         return cls(mean, below, above, np.log(np.stack(ratios, axis=-1)))
@@ -56,17 +59,22 @@ def calibrated_quantiles(expected: Expected, holdout: Holdout | None, weights: F
     multiples = np.array([NormalDist().inv_cdf(level) for level in levels])
     factors: Floats | float = 1.0
     if holdout:
-        past = Expected.of(holdout.members, weights)
+        past = Expected.of(holdout.members, weights, holdout)
         errors = holdout.actual - past.mean
         errors /= np.where(errors < 0, past.below, past.above)
         is_scored = np.isfinite(errors + past.features.sum(axis=-1))
         if is_scored.any():
             sizes = _ErrorSizes.fit(past.features[is_scored], errors[is_scored], holdout.evidence)
             observed = _quantiles(errors[is_scored] / sizes.predict(past.features[is_scored]), levels)
-            multiples += (observed - multiples) * holdout.evidence / (holdout.evidence + SHAPE_PRIOR)
+            multiples += (observed - multiples) * _trust(holdout)
             factors = sizes.predict(expected.features) * (1 + CAUTION / min(holdout.evidence, CAUTION_EVIDENCE) ** 0.5)
     by_level = multiples[:, None, None]
     return expected.mean + by_level * factors * np.where(by_level > 0, expected.above, expected.below)
+
+
+def _trust(holdout: Holdout | None) -> float:
+    """The weight of the backtest against the models' own assumptions."""
+    return holdout.evidence / (holdout.evidence + SHAPE_PRIOR) if holdout else 0
 
 
 def _quantiles(errors: Floats, levels: Floats) -> Floats:

@@ -41,7 +41,7 @@ class ForecastCombination(Forecaster, frozen=True):
             members = MemberForecasts.of(
                 panel, panel.final_windows, run.child("final", 0.7), with_local=with_local, explained=True
             )
-            expected = Expected.of(members, weights)
+            expected = Expected.of(members, weights, holdout)
             quantiles = calibrated_quantiles(expected, holdout, weights, np.array([tail, 1 - tail, *request.quantiles]))
             contributions = np.tensordot(weights, members.contributions, 1)
         return [

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mltool.algorithms.forecasting.fallbacks import MIN_VALUES
-from mltool.algorithms.forecasting.members import MemberForecasts
+from mltool.algorithms.forecasting.members import NAIVE, MemberForecasts
 from mltool.algorithms.forecasting.panel import Panel, Windows
 from mltool.core.arrays import Floats, low_discrepancy, systematic_sample
 from mltool.interfaces.forecaster import ForecastRequest, Series
@@ -26,7 +26,8 @@ MAX_SCORED = 30_000  # Of the errors, to choose weights by.
 # The penalty on each weight's squared distance from its prior, in log likelihood. The naive forecast ignores known
 # columns and holidays, so it must earn more of its place.
 PRIOR_STRENGTHS = np.array([5, 5, 20])
-MAX_EVIDENCE = 300  # Series share their shocks, so more of them soon stop adding to the evidence.
+NAIVE_MARGIN = 0.01  # By which it must lower the error to join at all.
+MAX_EVIDENCE = 600  # Series share their shocks, so more of them soon stop adding to the evidence.
 WEIGHT_CHOICES = np.array([tenths for tenths in itertools.product(range(11), repeat=3) if sum(tenths) == 10]) / 10
 
 
@@ -70,6 +71,8 @@ class Holdout(NamedTuple):
         errors = errors[:, np.isfinite(errors).all(axis=0)]
         errors = errors[:, systematic_sample(errors.shape[1], MAX_SCORED)]
         errors /= np.maximum(np.abs(errors).min(axis=0) / 10, 1)  # What no member foresaw should not decide.
-        losses = np.abs(WEIGHT_CHOICES @ errors).sum(axis=1) + 1e-9
+        losses = (
+            np.abs(WEIGHT_CHOICES @ errors).sum(axis=1) * (1 + NAIVE_MARGIN * (WEIGHT_CHOICES[:, NAIVE] > 0)) + 1e-9
+        )
         penalties = (WEIGHT_CHOICES - prior) ** 2 @ PRIOR_STRENGTHS
         return WEIGHT_CHOICES[np.argmin(min(self.evidence, MAX_EVIDENCE) * np.log(losses) + penalties)]

@@ -79,11 +79,12 @@ def _backtested(histories: list[Floats], horizon: int) -> tuple[int, int, float]
     demands = 0
     for index, back in itertools.product(sample.tolist(), range(1, BACKTEST_ORIGINS + 1)):
         values = histories[index]
-        origin = len(values) - max(1, back * len(values) // (2 * BACKTEST_ORIGINS))
+        spacing = max(1, len(values) // (2 * BACKTEST_ORIGINS))
+        origin = max(1, len(values) - back * spacing)
         scale = np.sqrt(np.mean(np.diff(values) ** 2))
         forecasts.append(_rates(values[:origin]) / scale)
         actuals.append(values[origin:][:horizon].mean() / scale)
-        demands += np.count_nonzero(values[origin:][: min(horizon, len(values) // (2 * BACKTEST_ORIGINS))])
+        demands += int(np.count_nonzero(values[origin:][: min(horizon, spacing)]))
     rates = np.array(forecasts)
     wanted = np.array(actuals)[:, None, None]
     slopes = (rates * wanted).sum(axis=0) / ((rates**2).sum(axis=0) + 1e-300)
