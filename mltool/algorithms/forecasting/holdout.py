@@ -71,8 +71,7 @@ class Holdout(NamedTuple):
         errors = errors[:, np.isfinite(errors).all(axis=0)]
         errors = errors[:, systematic_sample(errors.shape[1], MAX_SCORED)]
         errors /= np.maximum(np.abs(errors).min(axis=0) / 10, 1)  # What no member foresaw should not decide.
-        losses = (
-            np.abs(WEIGHT_CHOICES @ errors).sum(axis=1) * (1 + NAIVE_MARGIN * (WEIGHT_CHOICES[:, NAIVE] > 0)) + 1e-9
-        )
+        margins = 1 + NAIVE_MARGIN * (WEIGHT_CHOICES[:, NAIVE] > 0)
+        losses = np.abs(WEIGHT_CHOICES @ errors).sum(axis=1) * margins + 1e-9
         penalties = (WEIGHT_CHOICES - prior) ** 2 @ PRIOR_STRENGTHS
         return WEIGHT_CHOICES[np.argmin(min(self.evidence, MAX_EVIDENCE) * np.log(losses) + penalties)]
