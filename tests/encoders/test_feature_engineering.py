@@ -157,7 +157,7 @@ def test_a_feature_of_two_columns_shares_its_gain_and_shap_value():
     values = np.random.default_rng(0).normal(size=(3, ROWS))
     columns = [Numbers(name, own) for name, own in zip("abc", values, strict=True)]
     dataset = Dataset(columns, np.sin(2 * (values[0] - values[1])))
-    fitted = fit(Boosting(trees=60, feature_fraction=1, early_stopping=False), dataset, Run())
+    fitted = fit(Boosting(trees=60, feature_fraction=1, early_stopping=False, feature_engineering=True), dataset, Run())
     np.testing.assert_allclose(fitted.model.gains / fitted.model.gains.sum(), [0.5, 0.5, 0], atol=0.03)
     explainer = fitted.model.explainer(fitted.encoder, Background(lambda count: dataset.take(slice(count)), Run()))
     rows = dataset.take(slice(20))

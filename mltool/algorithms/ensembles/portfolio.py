@@ -152,6 +152,15 @@ class Portfolio:
 
         `network` is the one that has done best so far.
         """
+        if self._dataset.is_large:  # Its first candidates were hurried, so the same kinds have most to gain.
+            network = replace(self._quick_network(max(8 * self._rows, 10 * PILOT_ROWS)), units=96, dropout=0.05)
+            boosting = self.default_boosting()
+            assert boosting.learning_rate
+            slower = replace(boosting, learning_rate=round(boosting.learning_rate / 2, 3), subsample=0.8)
+            if self._suits_quick_network():
+                yield network_candidate(network)
+            yield BlendCandidate("slow random trees", replace(slower, thresholds="random"))
+            yield BlendCandidate("slow best thresholds", slower)
         yield BlendCandidate("wider", replace(network, units=192, dropout=0.15))
         yield BlendCandidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
         yield BlendCandidate("several networks", replace(network, members=4))
