@@ -1,0 +1,50 @@
+"""A table as the inputs of an export: numbers and dates as `predict` reads them, and categories as they are written."""
+
+import numpy as np
+
+from mltool.columns.schema import Schema, SchemaReader
+from mltool.core.arrays import Array
+from mltool.export.columns import SECONDS_IN_DAY, readings_of
+from mltool.export.engines import InputColumn
+from mltool.export.operations import Input
+from mltool.export.pipeline import Pipeline
+from mltool.interfaces.dataset import Numbers
+from mltool.runtime.run import Run
+from mltool.tables import arrow
+from mltool.tables.batch import Batch
+from mltool.tables.cells.inference import ColumnSpec
+from mltool.tables.table import Table
+
+
+def read_inputs(pipeline: Pipeline, table: Table, run: Run) -> tuple[dict[str, InputColumn], dict[str, list[str]]]:
+    """The inputs by name, and each column's spellings that `predict` recognises and the export does not."""
+    kinds = pipeline.input_kinds()
+    specs = {spec.name: spec for spec in pipeline.specs}
+
+    def read(batch: Batch) -> list[Array]:
+        return [_values(specs[name], kind, table, batch) for name, kind in kinds.items()]
+
+    columns = map(np.concatenate, zip(*table.map(read, run), strict=True))
+    inputs = {name: InputColumn(kind, values) for (name, kind), values in zip(kinds.items(), columns, strict=True)}
+    unknown = {
+        spec.name: _unknown_spellings(spec, node.parameters, inputs[spec.name].values)
+        for spec, node in zip(pipeline.specs, pipeline.inputs, strict=True)
+        if node.operation == "category"
+    }
+    return inputs, {name: texts for name, texts in unknown.items() if texts}
+
+
+def _values(spec: ColumnSpec, kind: str, table: Table, batch: Batch) -> Array:
+    if kind == "category":
+        cells = table.cells(batch, table.column(spec.name))
+        return np.array(arrow.as_text(cells.values).to_pylist(), object)
+    schema = Schema(columns=[spec], derived=[], features=[spec.name], identifier=None, file=table.shape(None))
+    [column], _ = SchemaReader(schema, table).read(batch)
+    assert isinstance(column, Numbers)
+    return np.round(column.values * SECONDS_IN_DAY, 6) if kind == "date" else column.values
+
+
+def _unknown_spellings(spec: ColumnSpec, column: Input, values: Array) -> list[str]:
+    others = sorted(set(values.tolist()) - {None, *(column.readings or {})})
+    is_known = np.isclose(readings_of(spec, others), column.otherwise, rtol=0, equal_nan=True) if others else []
+    return [text for text, known in zip(others, is_known, strict=True) if not known]

@@ -1,0 +1,166 @@
+"""Each encoder in operations. To export another, write the counterpart of its `encode`, and add it to `_ENCODERS`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mltool.core.arrays import Codes, Floats
+from mltool.encoders.linear import CompactLinearEncoder, LinearEncoder
+from mltool.encoders.neural import SOFT_LIMIT, NeuralEncoder
+from mltool.encoders.passthrough import PassthroughEncoder
+from mltool.encoders.points import MAX_COORDINATE, PointEncoder
+from mltool.encoders.polynomial import PolynomialEncoder
+from mltool.encoders.target_encoding import TargetEncoder
+from mltool.encoders.tree import TreeEncoder
+from mltool.export.columns import CategoryColumn, DateColumn, ExportedColumn, NumberColumn, missing_indicator
+from mltool.export.operations import (
+    NotExportable,
+    Values,
+    apply,
+    clip,
+    constant,
+    equal,
+    fill,
+    look_up,
+    side_by_side,
+    where,
+)
+from mltool.interfaces.learner import Encoder
+
+Columns = list[ExportedColumn]
+
+
+def encode(encoder: Encoder, columns: Columns) -> Any:
+    """The counterpart of `encoder.encode`."""
+    if type(encoder) not in _ENCODERS:  # A subclass may encode in another way.
+        raise NotExportable(f"the features of {type(encoder).__name__} cannot be exported")
+    return _ENCODERS[type(encoder)](encoder, columns)
+
+
+def any_values(columns: Columns) -> Values:
+    """Some values that have a row for each of the table's."""
+    return columns[0].positions if isinstance(columns[0], CategoryColumn) else columns[0].values
+
+
+class OneHotColumn(NamedTuple):
+    """The one-hot features of a column: one for each of the `kept` positions."""
+
+    column: CategoryColumn
+    kept: Codes
+
+    def dense(self) -> Values:
+        return where(equal(self.column.positions, self.kept), 1, 0)
+
+    def product(self, weights: Floats) -> Values:
+        """`dense() @ weights`, as one look-up however many categories there are."""
+        table = np.zeros((len(self.column.categories) + 1, weights.shape[1]))
+        table[self.kept] = weights
+        return look_up(self.column.positions, table)
+
+
+class Design(NamedTuple):
+    """The counterpart of a `DesignMatrix`."""
+
+    numbers: Values
+    missing_indicators: Values
+    one_hot: list[OneHotColumn]
+    beside: Values  # For the number of rows, since there may be no features.
+
+    def product(self, weights: Floats) -> Values:
+        """`X @ weights.T`: a score for each row and output."""
+        dense = side_by_side([self.numbers, self.missing_indicators])
+        ends = np.cumsum([dense.width, *(len(part.kept) for part in self.one_hot)])
+        of_dense, *of_parts = np.split(weights.T, ends[:-1])
+        terms = [part.product(own) for part, own in zip(self.one_hot, of_parts, strict=True)]
+        if dense.width:
+            terms.append(dense @ of_dense)
+        return sum(terms[1:], terms[0]) if terms else constant(np.zeros(len(weights)), self.beside)
+
+
+def _tree_features(encoder: TreeEncoder, columns: Columns) -> Values:
+    features = []
+    for column, kept in zip(columns, encoder.kept, strict=True):
+        features.append(column.ranks(kept) if isinstance(column, CategoryColumn) else column.values)
+        if isinstance(column, DateColumn):
+            parts = (column.calendar_parts[index] for index in kept)
+            features += [part.ranks(np.arange(len(part.categories))) for part in parts]
+    return side_by_side(features)
+
+
+def _with_target_encodings(encoder: TargetEncoder, columns: Columns) -> Values:
+    features = [_tree_features(encoder, columns)]
+    for source, encodings in encoder.encodings.items():
+        column = columns[source]
+        assert isinstance(column, CategoryColumn)
+        table = np.zeros((len(column.categories), len(encodings)))  # The pooled rare categories have none.
+        table[: encodings.shape[1]] = encodings.T
+        features.append(column.look_up(table, missing=0))
+    return side_by_side(features)
+
+
+def _numbers_of(columns: Columns) -> Values:
+    return side_by_side(column.values for column in columns if isinstance(column, NumberColumn))
+
+
+def _design(encoder: LinearEncoder, columns: Columns) -> Design:
+    numbers = _numbers_of(columns)
+    # This encoder's codes count a missing category, as positions do, but not a missing calendar part.
+    discrete: list[tuple[CategoryColumn, int]] = []
+    for column in columns:
+        if isinstance(column, CategoryColumn):
+            discrete.append((column, 0))
+        elif isinstance(column, DateColumn):
+            discrete += [(part, 1) for part in column.calendar_parts]
+    pairs = zip(discrete, encoder.kept_codes, strict=True)
+    return Design(
+        numbers=fill((numbers - encoder.centres) * (1 / encoder.scales), 0),
+        missing_indicators=missing_indicator(numbers[encoder.has_missing]),
+        one_hot=[OneHotColumn(column, kept + shift) for (column, shift), kept in pairs if len(kept)],
+        beside=any_values(columns),
+    )
+
+
+def _polynomial_design(encoder: PolynomialEncoder, columns: Columns) -> Design:
+    design = _design(encoder.standardized, columns)
+    products = [design.numbers[index] for index in range(design.numbers.width)]
+    for earlier, number, factor in encoder.steps:
+        products.append(products[earlier] * products[number] * factor)
+    hinges = clip(design.numbers[encoder.hinge_numbers] - encoder.knots, low=0)
+    return design._replace(numbers=side_by_side([*products, hinges]))
+
+
+def _neural_inputs(encoder: NeuralEncoder, columns: Columns) -> Values:
+    design = _design(encoder.columns, sorted(columns, key=lambda column: type(column) is not NumberColumn))
+
+    def single(values: Values) -> Values:  # The encoder works in single precision, so each of its steps rounds.
+        return apply("single", values)
+
+    scaled = single(clip(design.numbers, -1e9, 1e9))
+    ratio = single(scaled / SOFT_LIMIT)
+    squashed = single(scaled / single(apply("sqrt", single(1 + single(ratio * ratio)))))
+    return side_by_side([squashed, design.missing_indicators, *(part.dense() for part in design.one_hot)])
+
+
+def _points(encoder: PointEncoder, columns: Columns) -> Values:
+    numbers = _numbers_of(columns)
+    ends = np.cumsum([numbers.width, *map(len, encoder.kept_codes)])
+    centres, *means = np.split(encoder.centres, ends[:-1])
+    scaled = fill((numbers - centres) / encoder.scales[: numbers.width], 0)
+    parts = [clip(scaled, -MAX_COORDINATE, MAX_COORDINATE)]
+    categorical = [column for column in columns if isinstance(column, CategoryColumn)]
+    for column, kept, own_means in zip(categorical, encoder.kept_codes, means, strict=True):
+        parts.append(where(column.positions > 0, OneHotColumn(column, kept + 1).dense() - own_means, 0))
+    return side_by_side(parts)
+
+
+_ENCODERS: dict[type[Encoder], Callable[[Any, Columns], Any]] = {
+    PassthroughEncoder: lambda encoder, columns: columns,
+    TreeEncoder: _tree_features,
+    TargetEncoder: _with_target_encodings,
+    LinearEncoder: _design,
+    CompactLinearEncoder: _design,
+    PolynomialEncoder: _polynomial_design,
+    NeuralEncoder: _neural_inputs,
+    PointEncoder: _points,
+}

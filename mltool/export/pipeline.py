@@ -1,0 +1,105 @@
+"""A whole model in operations: from its input columns, through its features, to the columns of `predict`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mltool.algorithms.clustering.clusters import ClusterModel
+from mltool.columns.schema import Schema
+from mltool.columns.target import Target
+from mltool.columns.ticks import BLANK
+from mltool.export.columns import CategoryColumn, ExportedColumn, NumberColumn, input_column
+from mltool.export.encoders import Columns, any_values
+from mltool.export.formulas import derived_column
+from mltool.export.models import predictions_of
+from mltool.export.operations import (
+    Node,
+    Output,
+    Values,
+    clip,
+    equal,
+    exp,
+    fill,
+    nodes_behind,
+    position_of_largest,
+    where,
+)
+from mltool.modelfile.multi_target import MultiTargetModel
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.modelfile.unsupervised import UnsupervisedModel
+from mltool.options.export import ExportFormat
+from mltool.tables.cells.inference import ColumnSpec
+
+AnyModel = SupervisedModel | UnsupervisedModel | MultiTargetModel
+_LABEL_TYPES = {"string": object, "int64": np.int64, "double": np.float64, "bool": np.bool_}
+
+
+class Pipeline(NamedTuple):
+    """All that an export computes."""
+
+    specs: list[ColumnSpec]  # The columns that it reads, even if no output depends on them.
+    inputs: list[Node]  # One for each spec.
+    outputs: list[Output]  # In the order of `predict`, with probabilities.
+
+    def input_kinds(self) -> dict[str, str]:
+        """Each input's type, by name: number, date or category."""
+        return {node.parameters.name: node.operation for node in self.inputs}
+
+
+def pipeline_of(model: AnyModel, to: ExportFormat) -> Pipeline:
+    """The model's pipeline. It raises `NotExportable` at a part that has no exact export to this format."""
+    specs: list[ColumnSpec] = []
+    inputs: list[Node] = []
+
+    def read(spec: ColumnSpec) -> ExportedColumn:
+        column = input_column(spec)
+        specs.append(spec)
+        inputs.append(nodes_behind([any_values([column])])[0])
+        return column
+
+    outputs = []
+    for one in model.models if isinstance(model, MultiTargetModel) else [model]:
+        features = _features(one.schema, {spec.name: read(spec) for spec in one.schema.columns})
+        predictions = predictions_of(one.fitted, features, to)
+        if isinstance(one, SupervisedModel):
+            exposure = one.target.exposure and any_values([read(one.target.exposure)])
+            outputs += _supervised_outputs(one.target, predictions, exposure)
+        elif isinstance(one.structure, ClusterModel):  # As labels, its numbers are integers.
+            outputs.append(Output(predictions, labels=np.arange(len(one.structure.centres) + 1)))
+        else:
+            outputs += [Output(predictions[index]) for index in range(predictions.width)]
+    return Pipeline(specs, inputs, outputs)
+
+
+def _features(schema: Schema, columns: dict[str, ExportedColumn]) -> Columns:
+    """The counterpart of `Schema.assemble`."""
+    for derived in schema.derived:
+        columns[derived.name] = derived_column(derived, columns, beside=any_values(list(columns.values())))
+    return [_with_blanks_filled(columns[name]) if name in schema.ticks else columns[name] for name in schema.features]
+
+
+def _with_blanks_filled(column: ExportedColumn) -> ExportedColumn:
+    if isinstance(column, NumberColumn):
+        return NumberColumn(fill(column.values, 0))
+    categories = [*map(str, column.categories), BLANK]
+    return CategoryColumn(where(equal(column.positions, 0), len(categories), column.positions), categories)
+
+
+def _supervised_outputs(target: Target, predictions: Values, exposure: Values | None) -> list[Output]:
+    if target.transform:
+        predictions = exp(clip(predictions, high=230)) - (target.transform == "log1p")
+    if exposure:  # Where `predict` would stop, at a negative or missing one, there is no prediction.
+        predictions = predictions * where(exposure >= 0, exposure, np.nan)
+    order = np.argsort(target.levels).tolist() if target.levels else range(predictions.width)
+    outputs = [Output(predictions[index]) for index in order]
+    if not target.labels:
+        return outputs
+    labels = np.array(target.spell(np.arange(len(target.labels)), typed=True).to_pylist(), object)
+    return [Output(_decision(target, predictions), labels.astype(_LABEL_TYPES[target.label_type])), *outputs]
+
+
+def _decision(target: Target, probabilities: Values) -> Values:
+    """The counterpart of `Target.decide`."""
+    if target.threshold is None or (positive := target.positive_class) is None:
+        return position_of_largest(probabilities)
+    return where(probabilities[positive] >= target.threshold, positive, 1 - positive)

@@ -1,0 +1,179 @@
+"""`export`: a model as an ONNX graph or an SQL query, and the check that it predicts as `predict` does."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+import numpy as np
+from msgspec import Struct
+
+from mltool.core.errors import DataError, RequirementError, UsageError, counted, listed, quoted
+from mltool.core.option_names import option
+from mltool.export import engines
+from mltool.export.check_inputs import read_inputs
+from mltool.export.comparison import TOLERANCES, row_differences
+from mltool.export.operations import NotExportable, Output
+from mltool.export.pipeline import AnyModel, Pipeline, pipeline_of
+from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.outcome import JobOutcome
+from mltool.jobs.predict.job import prediction_table
+from mltool.jobs.predict.output_columns import supervised_columns, unsupervised_columns
+from mltool.jobs.predict.rows import RowPrediction
+from mltool.jobs.predict.several_targets import MultiTargetPrediction
+from mltool.modelfile.multi_target import MultiTargetModel
+from mltool.modelfile.stored import StoredModel
+from mltool.modelfile.supervised import SupervisedModel
+from mltool.options.export import ExportOptions
+from mltool.options.predict import PredictionColumns
+from mltool.runtime.run import Run
+from mltool.tables.output import writing
+
+_ENGINES = {None: "onnxruntime", "duckdb": "duckdb", "sqlite": "sqlite3", "postgres": "psycopg"}  # By dialect.
+
+
+class ExportCheck(Struct, frozen=True):
+    """How the export's output compares with that of `predict`."""
+
+    engine: str
+    rows: int
+    differing_rows: int
+    largest_difference: float  # Relative.
+    tolerance: float
+    unknown_spellings: dict[str, list[str]]  # By column: texts that `predict` recognises, and the export does not.
+
+
+class ExportResult(Struct, frozen=True):
+    """The report of `export`."""
+
+    path: str | None  # None if a check failed, so that nothing was written.
+    format: str
+    dialect: str | None
+    bytes: int
+    inputs: dict[str, str]  # Each column's type: number, date or category.
+    outputs: list[str]
+    check: ExportCheck | None
+
+
+def export(options: ExportOptions, run: Run) -> JobOutcome[ExportResult]:
+    """Write the model in another format, unless a check of it fails."""
+    _require_libraries(options)
+    model: AnyModel = StoredModel.read(options.model).trained()
+    file = checked_outputs(options)["output"]
+    try:
+        pipeline = pipeline_of(model, options.format)
+    except NotExportable as error:
+        raise DataError(
+            f"{error}. Train with {option('exportable', options.format)} for a model that can be."
+        ) from None
+
+    columns = _prediction_columns(model, options.name)
+    names = _output_names(model, columns)
+    kept = _kept_columns(model, options)
+    taken = kept if options.dialect else list(pipeline.input_kinds())
+    if clashing := [name for name in names if [*taken, *names].count(name) > 1]:
+        raise UsageError(f"the export would have two columns {quoted(clashing[0])}. Change {option('name')}.")
+    outputs = dict(zip(names, pipeline.outputs, strict=True))
+    content = _content(pipeline, outputs, options, options.table, kept)
+
+    check = None
+    if options.check is not None:
+        check = _check(model, pipeline, outputs, content, columns, options, run)
+    failure = _failure(check)
+    if not failure:
+        with writing([file]) as [stream]:
+            stream.write(content)
+    result = ExportResult(
+        path=None if failure else options.output,
+        format=options.format,
+        dialect=options.dialect,
+        bytes=len(content),
+        inputs=pipeline.input_kinds(),
+        outputs=[*kept, *names],
+        check=check,
+    )
+    return JobOutcome(result, failure=failure)
+
+
+def _require_libraries(options: ExportOptions) -> None:
+    if not find_spec("sqlglot" if options.dialect else "onnx"):
+        raise UsageError("export needs onnx and SQLGlot. In mltool's folder, run: pip install '.[export]'")
+    if options.check is not None and not find_spec(engine := _ENGINES[options.dialect]):
+        raise UsageError(f"{option('check')} runs the export with {engine}. Run: pip install {engine}")
+
+
+def _prediction_columns(model: AnyModel, name: str) -> PredictionColumns:
+    """The options with which `predict` gives the export's columns. Drift is no concern of a comparison."""
+    has_classes = isinstance(model, SupervisedModel) and bool(model.target.labels)
+    return PredictionColumns(keep=["none"], name=name, probabilities=has_classes, allow_drift=model.schema.features)
+
+
+def _output_names(model: AnyModel, columns: PredictionColumns) -> list[str]:
+    if isinstance(model, MultiTargetModel):
+        return [f"{name}_{one.target.name}" for one in model.models for name in _output_names(one, columns)]
+    if isinstance(model, SupervisedModel):
+        return supervised_columns(model, columns).names
+    return unsupervised_columns(model, columns).names
+
+
+def _kept_columns(model: AnyModel, options: ExportOptions) -> list[str]:
+    if not options.dialect or options.keep == ["none"]:
+        return []
+    return list(dict.fromkeys(options.keep or filter(None, [model.schema.identifier])))
+
+
+def _content(
+    pipeline: Pipeline, outputs: Mapping[str, Output], options: ExportOptions, table: str | None, kept: list[str]
+) -> bytes:
+    """The bytes of the file. Only the library of its format is imported."""
+    if options.dialect and table:
+        from mltool.export.sql_dialects import DIALECTS
+        from mltool.export.sql_query import sql_query
+
+        return sql_query(outputs, DIALECTS[options.dialect], table, kept).encode()
+    from mltool.export.onnx_graph import onnx_model
+
+    return onnx_model(pipeline.input_kinds(), outputs)
+
+
+def _check(
+    model: AnyModel,
+    pipeline: Pipeline,
+    outputs: Mapping[str, Output],
+    content: bytes,
+    columns: PredictionColumns,
+    options: ExportOptions,
+    run: Run,
+) -> ExportCheck:
+    """Run the export in its engine beside `predict`."""
+    assert options.check is not None
+    table = open_table(options.check, options.reading, run, like=model.schema.file)
+    if isinstance(model, MultiTargetModel):
+        expected = prediction_table(MultiTargetPrediction(model, table, columns, run), run)
+    else:
+        expected = prediction_table(RowPrediction(model, table, columns, run), run)
+    if not len(expected):
+        raise DataError(f"{table.label} has no rows to check the export on")
+    inputs, unknown_spellings = read_inputs(pipeline, table, run)
+    if options.dialect:
+        query = _content(pipeline, outputs, options, engines.TABLE, [engines.ROW_NUMBER]).decode()
+        exported = engines.run_sql(query, options.dialect, inputs, run.threads, options.database)
+    else:
+        exported = engines.run_onnx(content, inputs, run.threads)
+    differences = row_differences(model, exported, [np.array(column.to_pylist()) for column in expected.columns])
+    tolerance = TOLERANCES[options.format]
+    return ExportCheck(
+        engine=options.dialect or "onnxruntime",
+        rows=len(expected),
+        differing_rows=int((differences > tolerance).sum()),
+        largest_difference=float(differences.max()),
+        tolerance=tolerance,
+        unknown_spellings=unknown_spellings,
+    )
+
+
+def _failure(check: ExportCheck | None) -> RequirementError | None:
+    if not (check and check.differing_rows):
+        return None
+    message = f"the export differs from predict in {check.differing_rows:,} of {counted(check.rows, 'row')}"
+    if check.unknown_spellings:
+        message += f". Training did not see some spellings in {listed(check.unknown_spellings)}"
+    return RequirementError(message)
