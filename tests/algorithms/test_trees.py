@@ -213,7 +213,7 @@ def test_each_rule_holds_for_just_the_rows_of_its_node(learner):
     dataset.columns[3].codes[::9] = -1
     fitted = fit(learner, dataset, Run())
     x, trees = fitted.encoder.encode(dataset), fitted.model.trees
-    for line in list(lines(trees, 1000))[1:]:
+    for line in list(lines(trees, x, 1000))[1:]:
         meets = np.all([condition.holds(x[feature].values) for feature, condition in line.path.items()], axis=0)
         assert meets.sum() == trees.weights[line.node]
         if not trees.lefts[line.node]:

@@ -131,6 +131,7 @@ class AdaBoost(Learner, frozen=True):
         rows = np.arange(len(data.y))
         weights = data.dataset.row_weights()
         random = run.random()
+        random_sides = run.child("sides").random()
         other_classes = max(1, int(np.count_nonzero(np.bincount(data.y.astype(np.int64)))) - 1) if data.classes else 1
         depth = self.depth or (2 + math.ceil(1.5 * math.log2(other_classes)) if data.classes else 8)
         limits = GrowthLimits(len(rows), len(data.x), depth=depth)
@@ -140,7 +141,7 @@ class AdaBoost(Learner, frozen=True):
             sample_weights = (
                 weights if data.classes else random.multinomial(len(rows), weights / weights.sum()).astype(float)
             )
-            tree = BinaryTree.grown(binned, targets, sample_weights, limits)
+            tree = BinaryTree.grown(binned, targets, sample_weights, limits).with_drawn_sides(binned, random_sides)
             node_predictions = tree.sums[:, SUMS:].argmax(axis=1) * 1.0 if data.classes else tree.means()[:, 0]
             row_errors = _row_errors(tree, node_predictions, binned, targets)
             error = float((weights * row_errors).mean())

@@ -120,9 +120,10 @@ class Forest(Bagged, frozen=True):
 
         def grow_tree(index: int) -> _ForestTree:
             tree_run = run.child(f"tree {index}")
-            counts = self.sample_counts(rows, tree_run.random())
+            random = tree_run.random()
+            counts = self.sample_counts(rows, random)
             weights = counts if data.weights is None else counts * data.weights
-            tree = BinaryTree.grown(binned, targets, weights, limits, tree_run.seed)
+            tree = BinaryTree.grown(binned, targets, weights, limits, tree_run.seed).with_drawn_sides(binned, random)
             unseen, leaves = tree.leaves_of(binned, np.flatnonzero(counts == 0))
             return _ForestTree(
                 packed=pack(tree, binned),

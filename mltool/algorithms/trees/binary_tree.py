@@ -11,7 +11,7 @@ from mltool.algorithms.trees.trees import Trees, join_nodes
 from mltool.core.arrays import Bytes, Codes, Floats, Ints, Mask
 from mltool.interfaces.dataset import Dataset
 from mltool.kernels import cart
-from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_FIELDS, SPLIT_HIGH, SPLIT_NODE, SUMS, WEIGHT
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_FIELDS, SPLIT_HIGH, SPLIT_MISSING_LEFT, SPLIT_NODE, SUMS, WEIGHT
 
 
 class TreeTargets(NamedTuple):
@@ -106,6 +106,20 @@ class BinaryTree(NamedTuple):
         splits[:, SPLIT_NODE] = np.cumsum(remains)[splits[:, SPLIT_NODE]] - 1
         return BinaryTree(splits, self.sides[kept], self.sums[remains], self.gains[kept])
 
+    def with_drawn_sides(self, binned: BinnedFeatures, random: "np.random.Generator") -> "BinaryTree":
+        """The tree for an ensemble: a missing value that training never met takes the side of a random training row.
+
+        Over many trees that averages both branches, whereas the larger side, or the median's, errs alike in every tree.
+        """
+        drawn = np.flatnonzero(~binned.has_missing[self.splits[:, SPLIT_FEATURE]])
+        weights = self.sums[:, WEIGHT]
+        goes_left = random.random(len(drawn)) * weights[self.splits[drawn, SPLIT_NODE]] < weights[2 * drawn + 1]
+        splits = self.splits.copy()
+        splits[drawn, SPLIT_MISSING_LEFT] = goes_left
+        sides = self.sides.copy()
+        sides[drawn, -1] = sides[drawn, -1] & 127 | goes_left << 7  # A set's last bit is the missing value's.
+        return self._replace(splits=splits, sides=sides)
+
     def feature_gains(self, features: int) -> Floats:
         """Each feature's total decrease in impurity."""
         return np.bincount(self.splits[:, SPLIT_FEATURE], self.gains, features).astype(np.float64)
@@ -135,7 +149,7 @@ def as_trees(trees: Sequence[BinaryTree], binned: BinnedFeatures, values: Floats
         lefts=lefts[parents],
         features=splits[:, SPLIT_FEATURE],
         thresholds=binned.thresholds(splits),
-        missing_sides=binned.missing_sides(splits),
+        missing_sides=splits[:, SPLIT_MISSING_LEFT].astype(np.uint8),
         is_categorical=by_set,
         category_sets=sides[by_set],
         values=values,

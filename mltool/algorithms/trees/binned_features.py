@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mltool.core.arrays import GROUP_CELLS, Array, Bytes, Codes, Floats, Ints, Mask, column_groups, starts_of
+from mltool.core.arrays import GROUP_CELLS, Array, Codes, Floats, Ints, Mask, column_groups, starts_of
 from mltool.encoders.binning import Binning
 from mltool.encoders.tree import TreeFeature
-from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_HIGH, SPLIT_LOW, SPLIT_MISSING_LEFT
-from mltool.kernels.nodes import MISSING_BOTH
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_HIGH, SPLIT_LOW
 from mltool.runtime.run import Run
 
 LOWEST = np.finfo(float).min  # The threshold that only missing values can be on the left of.
@@ -90,12 +89,6 @@ class BinnedFeatures(NamedTuple):
         ]
         middle = below / 2 + above / 2
         return np.where((middle < above) & (below > LOWEST), middle, below) * (splits[:, SPLIT_HIGH] > 0)
-
-    def missing_sides(self, splits: Codes) -> Bytes:
-        """Where each split sends a missing value: down both sides if training had none."""
-        return np.where(self.has_missing[splits[:, SPLIT_FEATURE]], splits[:, SPLIT_MISSING_LEFT], MISSING_BOTH).astype(
-            np.uint8
-        )
 
 
 def _rank(values: Floats, ranks: Codes) -> list[Floats]:

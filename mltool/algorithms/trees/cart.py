@@ -129,8 +129,6 @@ def _impurity(targets: TreeTargets, weights: Floats, entropy: bool) -> float:
 
 
 def _leaves_reached(trees: Trees, x: list[TreeFeature]) -> Ints:
-    """Each row's leaf. A missing value that training never met goes right here, since it cannot end in two leaves."""
-    numbered = replace(
-        trees, values=np.arange(len(trees.lefts), dtype=float)[:, None], missing_sides=trees.missing_sides & 1
-    )
+    """Each row's leaf."""
+    numbered = replace(trees, values=np.arange(len(trees.lefts), dtype=float)[:, None])
     return numbered.scores(x, np.zeros(1))[0].astype(np.int64)

@@ -24,7 +24,7 @@ class SplitCondition(NamedTuple):
     allows_missing: bool = True
 
     def after(self, trees: Trees, node: int, left: bool) -> "SplitCondition":
-        """The condition on one side of a split. Missing values that training never met go unmentioned."""
+        """The condition on one side of a split. A missing value that takes both branches goes unmentioned."""
         side = int(trees.missing_sides[node])
         allows_missing = self.allows_missing and side != MISSING_BOTH and (side == MISSING_LEFT) == left
         if (index := trees.set_indices[node]) >= 0:
@@ -87,10 +87,13 @@ def _value(threshold: float, feature: OutputFeature) -> str:
 DecisionPath: TypeAlias = dict[int, SplitCondition]  # By feature, in the order of first use.
 
 
-def branches(trees: Trees, node: int, path: DecisionPath) -> Iterator[tuple[int, DecisionPath]]:
-    """The children of a split and their paths. Splits in a row on one feature count as one with many branches."""
+def branches(trees: Trees, node: int, path: DecisionPath, has_missing: Mask) -> Iterator[tuple[int, DecisionPath]]:
+    """The children of a split and their paths. Splits in a row on one feature count as one with many branches.
+
+    Missing values are mentioned only for the features of `has_missing`.
+    """
     feature = int(trees.features[node])
-    pending = [(node, path.get(feature, SplitCondition()))]
+    pending = [(node, path.get(feature, SplitCondition(allows_missing=bool(has_missing[feature]))))]
     while pending:
         node, condition = pending.pop()
         if (left := int(trees.lefts[node])) and trees.features[node] == feature:

@@ -4,8 +4,11 @@ import heapq
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mltool.algorithms.trees.conditions import DecisionPath, branches
 from mltool.algorithms.trees.trees import Trees
+from mltool.encoders.tree import TreeFeature
 from mltool.interfaces.learner import ReportTable
 from mltool.interfaces.output_features import OutputFeature
 
@@ -23,14 +26,18 @@ class OutlineLine(NamedTuple):
     is_cut: bool  # Its own branches are left out.
 
 
-def lines(trees: Trees, max_lines: int) -> Iterator[OutlineLine]:
-    """The first tree from the top down, in about `max_lines` lines. The nodes with most rows are opened first."""
+def lines(trees: Trees, x: list[TreeFeature], max_lines: int) -> Iterator[OutlineLine]:
+    """The first tree from the top down, in about `max_lines` lines. The nodes with most rows are opened first.
+
+    `x` is the training rows. A feature in which they had no missing value gets no mention of one.
+    """
+    has_missing = np.array([np.isnan(feature.values).any() for feature in x])
     opened: dict[int, list[tuple[int, DecisionPath]]] = {}
     closed: list[tuple[float, int, DecisionPath]] = [(0.0, 0, {})]
     while closed and max_lines > 0:
         _, node, path = heapq.heappop(closed)
         if trees.lefts[node]:
-            opened[node] = list(branches(trees, node, path))
+            opened[node] = list(branches(trees, node, path, has_missing))
             max_lines -= len(opened[node])
             for child, child_path in opened[node]:
                 heapq.heappush(closed, (-float(trees.weights[child]), child, child_path))
@@ -46,7 +53,7 @@ def lines(trees: Trees, max_lines: int) -> Iterator[OutlineLine]:
         ]
 
 
-def outline(trees: Trees, features: list[OutputFeature], labels: list[str]) -> list[ReportTable]:
+def outline(trees: Trees, x: list[TreeFeature], features: list[OutputFeature], labels: list[str]) -> list[ReportTable]:
     """Report tables of the whole tree and, for a terminal, of the top of a large one."""
 
     def row_of(line: OutlineLine) -> dict[str, Any]:
@@ -59,11 +66,11 @@ def outline(trees: Trees, features: list[OutputFeature], labels: list[str]) -> l
             "probability" if labels else "prediction": max(values),
         }
 
-    whole = list(map(row_of, lines(trees, MAX_LINES)))
+    whole = list(map(row_of, lines(trees, x, MAX_LINES)))
     leaves = len(trees.lefts) // 2 + 1
     if len(whole) <= SHOWN_LINES:
         return [ReportTable("tree", "The tree", whole, SHOWN_LINES)]
-    top = list(map(row_of, lines(trees, SHOWN_LINES - 10)))
+    top = list(map(row_of, lines(trees, x, SHOWN_LINES - 10)))
     return [
         ReportTable("tree_top", f"The top of a tree of {leaves:,} leaves; the JSON report has more", top, SHOWN_LINES),
         ReportTable("tree", "The tree", whole, shown=0),

@@ -11,7 +11,7 @@ from mltool.algorithms.trees.binned_features import BinnedFeatures
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Bytes, Codes, Floats, starts_of
 from mltool.core.errors import require
-from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_NODE, SUMS, WEIGHT
+from mltool.kernels.cells import SPLIT_FEATURE, SPLIT_MISSING_LEFT, SPLIT_NODE, SUMS, WEIGHT
 from mltool.kernels.nodes import MISSING_LEFT
 from mltool.kernels.scoring import sum_upwards
 
@@ -104,7 +104,7 @@ def pack(tree: BinaryTree, binned: BinnedFeatures) -> tuple[PackedSplits, Packed
         nodes=splits[:, SPLIT_NODE].copy(),
         features=splits[:, SPLIT_FEATURE].copy(),
         cuts=binned.cuts(splits).astype(np.int32),
-        missing_sides=binned.missing_sides(splits),
+        missing_sides=splits[:, SPLIT_MISSING_LEFT].astype(np.uint8),
         sets=tree.sides[widths > 0][np.arange(32) < widths[widths > 0, None]],
     )
     cells = tree.sums.take(np.flatnonzero(tree.lefts() == 0), axis=0).astype(np.float32).astype(np.float64)

@@ -21,7 +21,7 @@ def rule_set(trees: Trees, encoder: TreeEncoder, dataset: Dataset, labels: list[
     x = encoder.encode(dataset)
     features = encoder.output_features(dataset)
     weights = dataset.row_weights()
-    leaves = [line for line in lines(trees, MAX_LINES) if line.path and not trees.lefts[line.node]]
+    leaves = [line for line in lines(trees, x, MAX_LINES) if line.path and not trees.lefts[line.node]]
     rules: dict[tuple[int, frozenset[Any]], dict[str, Any]] = {}
     for leaf in sorted(leaves, key=lambda line: -trees.weights[line.node])[:MAX_RULES]:
         label = int(trees.values[leaf.node].argmax())

@@ -36,7 +36,7 @@ class SingleTree(FittedModel, frozen=True):
         )
 
     def describe(self, encoder: TreeEncoder, dataset: Dataset, labels: list[str]) -> list[ReportTable]:
-        return outline(self.trees, encoder.output_features(dataset), labels)
+        return outline(self.trees, encoder.encode(dataset), encoder.output_features(dataset), labels)
 
 
 def predictions_at(tree: BinaryTree, targets: TreeTargets) -> Floats:

@@ -22,7 +22,7 @@ class Trees(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     features: Codes
     thresholds: Floats  # A value at or below it goes left.
     lefts: Codes  # The right child follows the left; 0 means a leaf.
-    missing_sides: Bytes = field(name="gap_sides")  # Where a missing value goes: left, right or both ways.
+    missing_sides: Bytes = field(name="gap_sides")  # Where a missing value goes; see kernels/nodes.py.
     set_indices: Codes  # A row of `category_sets`, or -1 for a threshold.
     category_sets: Bytes  # 256 bits for each set: the codes that go left, the last standing for a missing value.
     values: Floats  # A row for each node.
