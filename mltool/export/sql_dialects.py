@@ -21,8 +21,10 @@ class Dialect(NamedTuple):
     literal: str = "{0}"  # It has an exponent, which makes it a double in most engines.
     digits: str = ""  # The format of a literal, if the shortest that Python reads back exactly will not do.
     infinity: str = "CAST('Infinity' AS {double})"
+    is_among: str = "{0} IN ({1})"
     greatest: str = "GREATEST"
     fence: str = ""  # Keeps the planner from copying a step's expressions into every place that uses them.
+    trees_per_column: int = 100
     max_columns: float = math.inf
     max_bytes: float = math.inf  # Of a query.
     max_name_bytes: float = math.inf
@@ -50,7 +52,16 @@ def _writable(text: str) -> str:
 
 
 _ALL = [
-    Dialect(name="duckdb", title="DuckDB", double="DOUBLE", text="TEXT", seconds="EPOCH(CAST({0} AS TIMESTAMP))"),
+    Dialect(
+        name="duckdb",
+        title="DuckDB",
+        double="DOUBLE",
+        text="TEXT",
+        seconds="EPOCH(CAST({0} AS TIMESTAMP))",
+        # It would plan a join for each long IN. The second test makes the result NULL for a missing value.
+        is_among="(LIST_POSITION([{1}], {0}) IS NOT NULL OR {0} < 0)",
+        trees_per_column=1,  # Its planning time grows with the square of a sum's length.
+    ),
     Dialect(
         name="sqlite",
         title="SQLite",

@@ -75,7 +75,7 @@ class Terms:
             case "bin":
                 terms = [self._bin(operands[0][0], parameters)]
             case "trees":
-                sums = _TreeWriter(parameters, self._dialect).sums()
+                sums = _TreeWriter(parameters, self._dialect).sums(self._dialect.trees_per_column)
                 terms = [self._sum([self._term(text, *operands[0], is_column=True) for text in sums])]
             case operation:
                 columns = ([one[index % len(one)] for one in operands] for index in range(node.width))
@@ -141,6 +141,7 @@ class _TreeWriter:
     def __init__(self, trees: TreeSum, dialect: Dialect) -> None:
         self._trees = trees
         self._value = dialect.value
+        self._is_among = dialect.is_among
         self._lefts = trees.lefts.tolist()
         self._nesting = [0] * len(self._lefts)  # How deep each node's CASE expressions go.
         for node in reversed(trees.splits.tolist()):
@@ -148,10 +149,10 @@ class _TreeWriter:
             shallow, deep = sorted(self._nesting[left : left + 2])
             self._nesting[node] = max(shallow + 1, deep)
 
-    def sums(self) -> list[str]:
-        """Templates that add up to all the trees."""
+    def sums(self, size: int) -> list[str]:
+        """Templates, each of so many trees, that add up to all of them."""
         roots = self._trees.roots.tolist()
-        groups = (roots[start : start + MAX_OPERANDS] for start in range(0, len(roots), MAX_OPERANDS))
+        groups = (roots[start : start + size] for start in range(0, len(roots), size))
         return ["\n      + ".join(map(self._subtree, group)) for group in groups]
 
     def _subtree(self, node: int) -> str:
@@ -171,5 +172,5 @@ class _TreeWriter:
         if (codes := trees.category_sets.get(node)) is None:
             test = f"{feature} {'<=' if goes_left else '>'} {self._value(float(trees.thresholds[node]))}"
         else:
-            test = f"{feature} {'IN' if goes_left else 'NOT IN'} ({', '.join(map(str, codes.tolist()))})"
+            test = "NOT " * (not goes_left) + self._is_among.format(feature, ", ".join(map(str, codes.tolist())))
         return f"{test} OR {feature} IS NULL" if trees.missing_goes_left[node] == goes_left else test
