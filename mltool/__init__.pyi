@@ -1,7 +1,7 @@
 # Written by `make references`, from the options structs.
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, overload
 
 import pandas as pd
 
@@ -34,6 +34,8 @@ class Model:
         ignore: Names | None = None,
         *,
         require: Names | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
         no_header: bool = False,
         header: bool | None = None,
         header_rows: int = 1,
@@ -75,6 +77,8 @@ class Model:
         allow_leak: Names | None = None,
         require_better: bool = False,
         promote: Path | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
         no_header: bool = False,
         header: bool | None = None,
         header_rows: int = 1,
@@ -107,6 +111,8 @@ class Model:
         features: Names | None = None,
         top: int | None = None,
         *,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
         no_header: bool = False,
         header: bool | None = None,
         header_rows: int = 1,
@@ -130,6 +136,7 @@ class Model:
         config: Path | None = None,
     ) -> dict[str, Any]:
         """The JSON report of `mltool explain`."""
+    @overload
     def predict(
         self,
         data: Data = ...,
@@ -141,8 +148,11 @@ class Model:
         explain: int | None = None,
         *,
         output: Path | None = None,
+        stream: bool = False,
         name: str = 'prediction',
         allow_drift: Names | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
         no_header: bool = False,
         header: bool | None = None,
         header_rows: int = 1,
@@ -167,13 +177,58 @@ class Model:
         scheduler: str | None = None,
         scratch: Path | None = None,
     ) -> pd.DataFrame:
-        """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
+    @overload
+    def predict(
+        self,
+        data: Mapping[str, Any] = ...,
+        probabilities: bool = False,
+        extras: bool = False,
+        keep: Names | None = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        explain: int | None = None,
+        *,
+        output: Path | None = None,
+        stream: bool = False,
+        name: str = 'prediction',
+        allow_drift: Names | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
+        no_header: bool = False,
+        header: bool | None = None,
+        header_rows: int = 1,
+        columns: Names | None = None,
+        delimiter: str | None = None,
+        encoding: str = 'utf-8',
+        skip_rows: int = 0,
+        skip_footer: int | None = None,
+        ragged: bool = False,
+        no_quotes: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        na: Names | None = None,
+        types: Mapping[str, str] | None = None,
+        where: str | None = None,
+        relabel: Mapping[Any, Any] | None = None,
+        strict: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        memory: str | None = None,
+        config: Path | None = None,
+        scheduler: str | None = None,
+        scratch: Path | None = None,
+    ) -> dict[str, Any]:
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
 
 class Policy:
     report: dict[str, Any]
     def save(self, path: Path) -> None: ...
     @classmethod
     def load(cls, path: Path) -> Policy: ...
+    @overload
     def predict(
         self,
         data: Data = ...,
@@ -185,8 +240,11 @@ class Policy:
         explain: int | None = None,
         *,
         output: Path | None = None,
+        stream: bool = False,
         name: str = 'prediction',
         allow_drift: Names | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
         no_header: bool = False,
         header: bool | None = None,
         header_rows: int = 1,
@@ -211,7 +269,51 @@ class Policy:
         scheduler: str | None = None,
         scratch: Path | None = None,
     ) -> pd.DataFrame:
-        """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
+    @overload
+    def predict(
+        self,
+        data: Mapping[str, Any] = ...,
+        probabilities: bool = False,
+        extras: bool = False,
+        keep: Names | None = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        explain: int | None = None,
+        *,
+        output: Path | None = None,
+        stream: bool = False,
+        name: str = 'prediction',
+        allow_drift: Names | None = None,
+        join: Mapping[str, Any] | None = None,
+        as_of: object | None = None,
+        no_header: bool = False,
+        header: bool | None = None,
+        header_rows: int = 1,
+        columns: Names | None = None,
+        delimiter: str | None = None,
+        encoding: str = 'utf-8',
+        skip_rows: int = 0,
+        skip_footer: int | None = None,
+        ragged: bool = False,
+        no_quotes: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        na: Names | None = None,
+        types: Mapping[str, str] | None = None,
+        where: str | None = None,
+        relabel: Mapping[Any, Any] | None = None,
+        strict: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        memory: str | None = None,
+        config: Path | None = None,
+        scheduler: str | None = None,
+        scratch: Path | None = None,
+    ) -> dict[str, Any]:
+        """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+        values."""
 
 def load(path: Path) -> Model: ...
 def clean(
@@ -222,6 +324,8 @@ def clean(
     gaps: Literal['drop', 'fill'] | None = None,
     outliers: Literal['drop', 'clip'] | None = None,
     target: str | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -270,6 +374,8 @@ def compare(
     repeats: int = 1,
     metric: str | None = None,
     time_limit: float | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -301,6 +407,8 @@ def drift(
     ignore: Names | None = None,
     *,
     require: Names | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -342,6 +450,8 @@ def evaluate(
     allow_leak: Names | None = None,
     require_better: bool = False,
     promote: Path | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -430,6 +540,8 @@ def explain(
     features: Names | None = None,
     top: int | None = None,
     *,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -610,6 +722,7 @@ def policy(
     config: Path | None = None,
 ) -> Policy:
     """Learn a policy from a log of transitions, or from the path of a maze."""
+@overload
 def predict(
     model: Model | Policy | Path = ...,
     data: Data = ...,
@@ -621,8 +734,11 @@ def predict(
     explain: int | None = None,
     *,
     output: Path | None = None,
+    stream: bool = False,
     name: str = 'prediction',
     allow_drift: Names | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,
@@ -647,7 +763,51 @@ def predict(
     scheduler: str | None = None,
     scratch: Path | None = None,
 ) -> pd.DataFrame:
-    """The columns of `mltool predict`, on the index of a DataFrame that was passed."""
+    """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+    values."""
+@overload
+def predict(
+    model: Model | Policy | Path = ...,
+    data: Mapping[str, Any] = ...,
+    probabilities: bool = False,
+    extras: bool = False,
+    keep: Names | None = None,
+    threshold: float | None = None,
+    interval: float | None = None,
+    explain: int | None = None,
+    *,
+    output: Path | None = None,
+    stream: bool = False,
+    name: str = 'prediction',
+    allow_drift: Names | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
+    no_header: bool = False,
+    header: bool | None = None,
+    header_rows: int = 1,
+    columns: Names | None = None,
+    delimiter: str | None = None,
+    encoding: str = 'utf-8',
+    skip_rows: int = 0,
+    skip_footer: int | None = None,
+    ragged: bool = False,
+    no_quotes: bool = False,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    na: Names | None = None,
+    types: Mapping[str, str] | None = None,
+    where: str | None = None,
+    relabel: Mapping[Any, Any] | None = None,
+    strict: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    memory: str | None = None,
+    config: Path | None = None,
+    scheduler: str | None = None,
+    scratch: Path | None = None,
+) -> dict[str, Any]:
+    """The columns of `mltool predict`: a DataFrame for a table, and a dictionary for a dictionary of one row's
+    values."""
 def rules(
     data: Data = ...,
     *,
@@ -753,6 +913,7 @@ def train(
     independent_rows: bool = False,
     allow_leak: Names | None = None,
     output: Path | None = None,
+    html: Path | None = None,
     quantiles: float | str | Sequence[float] | None = None,
     threshold: float | str | None = None,
     cost: Mapping[str, float] | None = None,
@@ -767,6 +928,8 @@ def train(
     tune_over: Mapping[str, Any] | None = None,
     trials: int | None = None,
     time_limit: float | None = None,
+    join: Mapping[str, Any] | None = None,
+    as_of: object | None = None,
     no_header: bool = False,
     header: bool | None = None,
     header_rows: int = 1,

@@ -1,6 +1,7 @@
 """DataFrames in and out."""
 
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -9,14 +10,16 @@ from msgspec.structs import replace
 
 from mltool.core.arrays import Ints
 from mltool.core.errors import DataError
-from mltool.jobs.files import open_table
-from mltool.options.declaration import MemoryTable, TableSource
-from mltool.options.reading import ReadOptions
+from mltool.jobs.files import open_table, own_reading
+from mltool.options.declaration import MemoryTable
+from mltool.options.joins import JoinOptions
 from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_RECORD_DTYPES = {"float64", "int64", "int32", "bool", "object", "str", "string", "datetime64[us]", "datetime64[ns]"}
 
 
 def is_frame(data: object) -> "TypeGuard[pd.DataFrame]":
@@ -30,7 +33,7 @@ def as_source(data: Any) -> Any:
         if data.columns.empty:
             raise DataError("the DataFrame has no columns")
         columns = [*data.items(), *((name, data.index.get_level_values(name)) for name in _index_columns(data))]
-        arrays = [_array(values) for _, values in columns]
+        arrays = [column_array(values) for _, values in columns]
         return MemoryTable(pa.table(arrays, [str(name) for name, _ in columns]), "the DataFrame")
     if not hasattr(data, "__arrow_c_stream__"):
         return data
@@ -41,13 +44,21 @@ def as_source(data: Any) -> Any:
     return MemoryTable(table, "the table")
 
 
+def with_sources(joins: Any, label: str | None = None) -> Any:
+    """The `join` option with each DataFrame in it as a `MemoryTable`, which messages call by its name."""
+    if isinstance(joins, Mapping):
+        return {name: with_sources(value, label or f"the table '{name}'") for name, value in joins.items()}
+    source = as_source(joins)
+    return source._replace(label=label or source.label) if isinstance(source, MemoryTable) else source
+
+
 def _index_columns(frame: "pd.DataFrame") -> list[Any]:
     """The levels of the index that count as columns: those with a name of their own."""
     names = list(frame.index.names)
     return [name for name in names if name is not None and name not in frame.columns and names.count(name) == 1]
 
 
-def _array(values: "pd.Series | pd.Index") -> Any:
+def column_array(values: "pd.Series | pd.Index") -> Any:
     """Intervals and mixed Python objects are read as their text would be, and a period as its start."""
     import pandas as pd
 
@@ -63,10 +74,24 @@ def _array(values: "pd.Series | pd.Index") -> Any:
         return pa.array(series.astype("string"), from_pandas=True)
 
 
-def filtered_rows(source: TableSource, reading: ReadOptions, run: Run) -> Ints | None:
-    """The positions of the rows that meet the `where` option, if there is one and the table is in memory."""
-    if not (reading.where and isinstance(source, MemoryTable)):
+def record_of(data: Any) -> dict[str, Any] | None:
+    """The row of a DataFrame that has just one, if Python's own values say all that its types do."""
+    if not is_frame(data) or len(data) != 1 or _index_columns(data):
         return None
+    names = data.columns.tolist()
+    if not names or not all(isinstance(name, str) and name == name.strip() != "" for name in names):
+        return None
+    if not data.columns.is_unique or not all(dtype.name in _RECORD_DTYPES for dtype in set(data.dtypes)):
+        return None
+    return dict(zip(names, data.to_numpy(object)[0].tolist(), strict=True))
+
+
+def filtered_rows(options: Any, run: Run) -> Ints | None:
+    """The positions of the rows that meet the `where` option, if there is one and the table is in memory."""
+    source = options.data
+    if not (options.reading.where and isinstance(source, MemoryTable)):
+        return None
+    reading = own_reading(options.reading, getattr(options, "joins", JoinOptions()))
     quiet = replace(run, listener=Listener(), cluster=None)  # The job has said all that there is to say of the rows.
     positions = open_table(source, reading, quiet).map(lambda batch: batch.origin.numbers - 1, quiet)
     return np.concatenate([np.empty(0, np.int64), *positions])
@@ -77,7 +102,7 @@ def frame_of(table: Any, report: dict[str, Any], like: object = None, rows: Ints
 
     If it has a row for each of a DataFrame's, or for each of those at the positions `rows`, it gets their index.
     """
-    frame = table.to_pandas()
+    frame = table.to_pandas(use_threads=len(table) > 1)  # For one row, waking them is most of the time.
     if is_frame(like):
         index = like.index if rows is None else like.index[rows]
         if len(index) == len(frame):

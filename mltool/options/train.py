@@ -5,6 +5,7 @@ from typing import Annotated
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
+from mltool.options.joins import JoinOptions
 from mltool.options.learning import (
     Folds,
     LearningOptions,
@@ -16,7 +17,7 @@ from mltool.options.learning import (
     validation_option,
 )
 from mltool.options.reading import ReadOptions
-from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, RunOptions
+from mltool.options.shared import SETTINGS_HELP, ClusterOptions, DataArgument, Html, RunOptions
 
 MAX_QUANTILES = 99
 
@@ -28,6 +29,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     learning: LearningOptions = LearningOptions()
     algorithm: Annotated[str, Option("auto unless given; see `mltool algorithms`.", "NAME", short="a")] = "auto"
     output: Annotated[str | None, OutputPath, Option("Save the model here.", "FILE", short="o")] = None
+    html: Html = None
     quantiles: Annotated[
         list[str],
         target_option(
@@ -81,6 +83,7 @@ class TrainOptions(Options, frozen=True, kw_only=True):
         int | None, search_option("Settings to try; 40, or as time allows.", "N", least=1, needs_target=True)
     ] = None
     time_limit: TimeLimit = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

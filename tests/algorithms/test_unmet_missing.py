@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from mltool.algorithms.fitting import fit
-from mltool.algorithms.registry import created
+from mltool.algorithms.settings import created
 from mltool.interfaces.dataset import MISSING, Categories, Dataset, Numbers
 from mltool.interfaces.learner import Learner
 from mltool.kernels.nodes import MISSING_BOTH
