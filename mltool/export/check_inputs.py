@@ -1,8 +1,10 @@
 """A table as the inputs of an export: numbers and dates as `predict` reads them, and categories as they are written."""
 
+from itertools import compress
+
 import numpy as np
 
-from mltool.columns.schema import Schema, SchemaReader
+from mltool.columns.schema import read_column
 from mltool.core.arrays import Array
 from mltool.export.columns import SECONDS_IN_DAY, readings_of
 from mltool.export.engines import InputColumn
@@ -35,16 +37,16 @@ def read_inputs(pipeline: Pipeline, table: Table, run: Run) -> tuple[dict[str, I
 
 
 def _values(spec: ColumnSpec, kind: str, table: Table, batch: Batch) -> Array:
+    name = table.column(spec.name)
+    cells = table.cells(batch, name)
     if kind == "category":
-        cells = table.cells(batch, table.column(spec.name))
         return np.array(arrow.as_text(cells.values).to_pylist(), object)
-    schema = Schema(columns=[spec], derived=[], features=[spec.name], identifier=None, file=table.shape(None))
-    [column], _ = SchemaReader(schema, table).read(batch)
+    column, _ = read_column(spec, cells, table.types.get(name))
     assert isinstance(column, Numbers)
     return np.round(column.values * SECONDS_IN_DAY, 6) if kind == "date" else column.values
 
 
 def _unknown_spellings(spec: ColumnSpec, column: Input, values: Array) -> list[str]:
     others = sorted(set(values.tolist()) - {None, *(column.readings or {})})
-    is_known = np.isclose(readings_of(spec, others), column.otherwise, rtol=0, equal_nan=True) if others else []
-    return [text for text, known in zip(others, is_known, strict=True) if not known]
+    is_unseen = np.isclose(readings_of(spec, others), column.otherwise, rtol=0, equal_nan=True)
+    return list(compress(others, ~is_unseen))

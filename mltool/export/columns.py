@@ -10,7 +10,7 @@ import numpy as np
 from mltool.core.arrays import Array, Floats
 from mltool.core.errors import quoted
 from mltool.export.operations import Input, NotExportable, Values, fill, is_missing, look_up, result_of, where
-from mltool.interfaces.dataset import Categories
+from mltool.interfaces.dataset import Categories, Numbers
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec
 from mltool.tables.cells.cells import Cells
@@ -84,7 +84,8 @@ def input_column(spec: ColumnSpec) -> ExportedColumn:
 def readings_of(spec: ColumnSpec, texts: list[str]) -> Floats:
     """What `predict` reads these texts as: the positions of categories, or the numbers of ticks."""
     column, _ = spec.read(Cells(spec.name, arrow.strings(texts), place=str, decimal=None, decimal_is_given=False))
-    return column.codes + 1.0 if isinstance(column, Categories) else column.values  # type: ignore[union-attr]
+    assert isinstance(column, Categories | Numbers)
+    return column.codes.astype(np.float64) + 1 if isinstance(column, Categories) else column.values
 
 
 def _category_input(spec: ColumnSpec, spellings: list[str]) -> Values:

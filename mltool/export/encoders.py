@@ -24,6 +24,7 @@ from mltool.export.operations import (
     fill,
     look_up,
     side_by_side,
+    total,
     where,
 )
 from mltool.interfaces.learner import Encoder
@@ -75,7 +76,7 @@ class Design(NamedTuple):
         terms = [part.product(own) for part, own in zip(self.one_hot, of_parts, strict=True)]
         if dense.width:
             terms.append(dense @ of_dense)
-        return sum(terms[1:], terms[0]) if terms else constant(np.zeros(len(weights)), self.beside)
+        return total(terms) if terms else constant(np.zeros(len(weights)), self.beside)
 
 
 def _tree_features(encoder: TreeEncoder, columns: Columns) -> Values:

@@ -25,7 +25,7 @@ def derived_column(derived: DerivedColumn, columns: Mapping[str, ExportedColumn]
 
     def lookup(name: str, form: OperandType) -> _Traced | _TracedText:
         column = columns[derived.inputs[name]]
-        return _TracedText(column) if isinstance(column, CategoryColumn) else _Traced(column.values)
+        return _TracedText(column) if isinstance(column, CategoryColumn) else _Traced(column.values, beside)
 
     try:
         values = _numbers(_TracedExpression(derived.expression).trace(lookup), beside)
@@ -43,29 +43,32 @@ class _TracedExpression(Expression):
 class _Traced(NDArrayOperatorsMixin):
     """Stands for an array of numbers, or of booleans."""
 
-    def __init__(self, values: Values, is_condition: bool = False) -> None:
+    def __init__(self, values: Values, beside: Values, is_condition: bool = False) -> None:
         self.values = values
         self.is_condition = is_condition
+        self._beside = beside
 
     def __array_ufunc__(self, function: np.ufunc, method: str, *operands: Any) -> "_Traced":
+        beside = self._beside
         if function in (np.bitwise_or, np.bitwise_and):
-            left, right = (_condition(operand, self.values) for operand in operands)
-            return _Traced(left | right if function is np.bitwise_or else left & right, is_condition=True)
-        numbers = [_numbers(operand, self.values) for operand in operands]
+            left, right = (_condition(operand, beside) for operand in operands)
+            return _Traced(left | right if function is np.bitwise_or else left & right, beside, is_condition=True)
+        numbers = [_numbers(operand, beside) for operand in operands]
         if function in _CONDITIONS:
-            return _Traced(_CONDITIONS[function](*numbers), is_condition=True)
+            return _Traced(_CONDITIONS[function](*numbers), beside, is_condition=True)
         if function in (np.floor_divide, np.mod):
             divisor = operands[1]
             if isinstance(divisor, _Traced) or not (divisor >= 1 and divisor % 1 == 0):
                 raise NotExportable("// and % need a fixed, whole divisor")
         if function not in _FUNCTIONS:
             raise NotExportable(f"it uses {function.__name__.replace('arc', 'a')}")
-        return _Traced(_defined(_FUNCTIONS[function](*numbers)))
+        return _Traced(_defined(_FUNCTIONS[function](*numbers)), beside)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> "_Traced":
         assert function is np.where
+        beside = self._beside
         condition, *branches = operands
-        return _Traced(where(_condition(condition, self.values), *(_numbers(one, self.values) for one in branches)))
+        return _Traced(where(_condition(condition, beside), *(_numbers(one, beside) for one in branches)), beside)
 
 
 class _TracedText:
@@ -77,7 +80,7 @@ class _TracedText:
     def __array_ufunc__(self, compare: np.ufunc, method: str, *operands: Any) -> _Traced:
         texts = np.array(["", *(folded(str(category)) for category in self._column.categories)], object)
         truths = compare(*(texts if operand is self else operand for operand in operands))
-        return _Traced(self._column.look_up(truths[1:], missing=truths[0]))
+        return _Traced(self._column.look_up(truths[1:], missing=truths[0]), beside=self._column.positions)
 
 
 def _numbers(operand: Any, beside: Values) -> Values:

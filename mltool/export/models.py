@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mltool.algorithms.additive.model import AdditiveModel
 from mltool.algorithms.baseline.baseline import ConstantModel
 from mltool.algorithms.clustering.clusters import ClusterModel
 from mltool.algorithms.ensembles.blend import Blend
@@ -32,13 +33,16 @@ from mltool.export.operations import (
     NotExportable,
     Values,
     apply,
+    bin_of,
     clip,
     constant,
     exp,
     largest,
+    look_up,
     position_of_largest,
     row_sums,
     side_by_side,
+    total,
     where,
 )
 from mltool.export.trees import tree_scores, tree_sum
@@ -68,10 +72,6 @@ def _inverse_link(link: Link, scores: Values) -> Values:
 
 def _normalised(odds: Values) -> Values:
     return odds / row_sums(odds)
-
-
-def _total(terms: list[Values]) -> Values:
-    return sum(terms[1:], terms[0])
 
 
 @_predict.register
@@ -115,6 +115,16 @@ def _boosting(model: BoostedTrees, x: Values, to: ExportFormat) -> Values:
 
 
 @_predict.register
+def _gam(model: AdditiveModel, x: Values, to: ExportFormat) -> Values:
+    entries = []
+    for term in model.terms:
+        first, *second = (bin_of(x[feature], edges) for feature, edges in zip(term.features, term.edges, strict=True))
+        cells = first * term.shape[1] + second[0] if second else first
+        entries.append(look_up(cells, term.values.reshape(len(model.intercept), -1).T))
+    return _inverse_link(model.link, total(entries) + model.intercept)
+
+
+@_predict.register
 def _quantiles(model: QuantileModel, x: Columns, to: ExportFormat) -> Values:
     mean = predictions_of(model.mean, x, to)
     x = [*(x if model.offsets_see_columns else []), NumberColumn(mean)]
@@ -133,7 +143,7 @@ def _blend(model: Blend, x: Columns, to: ExportFormat) -> Values:
     members = [predictions_of(member, x, to) for member in model.members]
 
     def weighted(terms: list[Values]) -> Values:
-        return _total([term * weight for term, weight in zip(terms, model.weights, strict=True)])
+        return total([term * weight for term, weight in zip(terms, model.weights, strict=True)])
 
     baseline = model.baseline
     if baseline is None:
@@ -148,7 +158,7 @@ def _blend(model: Blend, x: Columns, to: ExportFormat) -> Values:
 def _networks(model: NetworkEnsemble, x: Values, to: ExportFormat) -> Values:
     readout = model.readout
     scores = [network_outputs(member, x) * readout.scale + readout.centre for member in model.members]
-    return _total([_inverse_link(readout.loss.link, one) for one in scores]) / len(scores)
+    return total([_inverse_link(readout.loss.link, one) for one in scores]) / len(scores)
 
 
 @_predict.register

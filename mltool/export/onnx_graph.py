@@ -88,9 +88,9 @@ class _Graph:
             case "product":
                 tensor = self._add("Gemm", *operands, self._constant(parameters))
             case "look_up":
-                tensor = self._look_up(*operands, parameters)
+                tensor = self._look_up(operands[0], parameters)
             case "bin":
-                tensor = self._bin(*operands, parameters)
+                tensor = self._bin(operands[0], parameters)
             case "trees":
                 tensor = self._add("TreeEnsemble", *operands, domain=ML_DOMAIN, **_tree_attributes(parameters))
             case operation:

@@ -86,16 +86,16 @@ class Values:
     def __abs__(self) -> "Values":
         return apply("abs", self)
 
-    def __lt__(self, other: Operand) -> "Values":
+    def __lt__(self, other: "Values | float") -> "Values":
         return apply("less", self, other)
 
-    def __le__(self, other: Operand) -> "Values":
+    def __le__(self, other: "Values | float") -> "Values":
         return apply("less_equal", self, other)
 
-    def __gt__(self, other: Operand) -> "Values":
+    def __gt__(self, other: "Values | float") -> "Values":
         return apply("less", other, self)
 
-    def __ge__(self, other: Operand) -> "Values":
+    def __ge__(self, other: "Values | float") -> "Values":
         return apply("less_equal", other, self)
 
     def __and__(self, other: "Values") -> "Values":
@@ -188,6 +188,12 @@ def clip(values: Values, low: float | None = None, high: float | None = None) ->
 def exp(values: Values) -> Values:
     """The exponential function, which neither overflows nor underflows."""
     return apply("exp", clip(values, MIN_EXPONENT, MAX_EXPONENT))
+
+
+def total(terms: Sequence[Values]) -> Values:
+    """The sum of matrices of one width. Halves are added apart, since SQL limits how deep an expression nests."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
 
 
 def row_sums(values: Values) -> Values:

@@ -62,7 +62,7 @@ def pipeline_of(model: AnyModel, to: ExportFormat) -> Pipeline:
         features = _features(one.schema, {spec.name: read(spec) for spec in one.schema.columns})
         predictions = predictions_of(one.fitted, features, to)
         if isinstance(one, SupervisedModel):
-            exposure = one.target.exposure and any_values([read(one.target.exposure)])
+            exposure = any_values([read(one.target.exposure)]) if one.target.exposure else None
             outputs += _supervised_outputs(one.target, predictions, exposure)
         elif isinstance(one.structure, ClusterModel):  # As labels, its numbers are integers.
             outputs.append(Output(predictions, labels=np.arange(len(one.structure.centres) + 1)))

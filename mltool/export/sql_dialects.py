@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from mltool.core.errors import quoted
+from mltool.core.errors import listed, quoted
 from mltool.export.operations import NotExportable
 
 
@@ -28,9 +28,12 @@ class Dialect(NamedTuple):
     max_columns: float = math.inf
     max_bytes: float = math.inf  # Of a query.
     max_name_bytes: float = math.inf
+    not_in_names: str = ""  # The characters that no column's name can have, even in quotes.
 
     def identifier(self, name: str) -> str:
         """A name in quotes."""
+        if illegal := sorted(set(name) & set(self.not_in_names)):
+            raise NotExportable(f"{quoted(name)} has {listed(illegal)}, which a {self.title} name cannot. Rename it")
         return exp.to_identifier(_writable(name), quoted=True).sql(self.name)
 
     def value(self, value: object) -> str:
@@ -98,6 +101,7 @@ _ALL = [
         max_columns=10_000,
         max_bytes=10**6,
         max_name_bytes=300,
+        not_in_names='!"$()*,./;?@[\\]^`{}~',
     ),
     Dialect(
         name="snowflake",

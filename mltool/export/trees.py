@@ -14,7 +14,7 @@ class TreeSum(NamedTuple):
     """The parameters of the operation. Each tree has at least one split, and the arrays have an entry for each node."""
 
     roots: Codes
-    splits: Ints  # The nodes that a row can reach and that are no leaves, each after its parent.
+    splits: Codes  # The nodes that a row can reach and that are no leaves, each after its parent.
     lefts: Codes  # The right child follows the left; 0 means a leaf.
     features: Ints
     thresholds: Floats  # A value at or below it goes left.

@@ -13,7 +13,7 @@ from mltool.export.check_inputs import read_inputs
 from mltool.export.comparison import TOLERANCES, row_differences
 from mltool.export.operations import NotExportable, Output
 from mltool.export.pipeline import AnyModel, Pipeline, pipeline_of
-from mltool.jobs.files import checked_outputs, open_table
+from mltool.jobs.files import checked_outputs, table_opener
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.predict.job import prediction_table
 from mltool.jobs.predict.output_columns import supervised_columns, unsupervised_columns
@@ -115,8 +115,13 @@ def _output_names(model: AnyModel, columns: PredictionColumns) -> list[str]:
 
 
 def _kept_columns(model: AnyModel, options: ExportOptions) -> list[str]:
+    """The columns that a query copies. Its table is unknown, so all of them means training's, less the targets."""
     if not options.dialect or options.keep == ["none"]:
         return []
+    if options.keep == ["all"]:
+        models = model.models if isinstance(model, MultiTargetModel) else [model]
+        targets = {one.schema.file.target for one in models}
+        return [name for name in model.schema.file.names if name not in targets]
     return list(dict.fromkeys(options.keep or filter(None, [model.schema.identifier])))
 
 
@@ -145,10 +150,12 @@ def _check(
 ) -> ExportCheck:
     """Run the export in its engine beside `predict`."""
     assert options.check is not None
-    table = open_table(options.check, options.reading, run, like=model.schema.file)
+    open_table = table_opener(options.check, options.reading, options.joins, run, once=False)
     if isinstance(model, MultiTargetModel):
+        table = open_table(*(one.schema for one in model.models))
         expected = prediction_table(MultiTargetPrediction(model, table, columns, run), run)
     else:
+        table = open_table(model.schema)
         expected = prediction_table(RowPrediction(model, table, columns, run), run)
     if not len(expected):
         raise DataError(f"{table.label} has no rows to check the export on")

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, TypeAlias
 from mltool.core.errors import UsageError
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
+from mltool.options.joins import JoinOptions
 from mltool.options.reading import ReadOptions
-from mltool.options.shared import ModelArgument, RunOptions
+from mltool.options.shared import Keep, ModelArgument, RunOptions
 
 ExportFormat: TypeAlias = Literal["onnx", "sql"]
 
@@ -22,15 +23,13 @@ class ExportOptions(Options, frozen=True, kw_only=True):
         Literal["duckdb", "sqlite", "postgres", "bigquery", "snowflake"] | None, Option("Write SQL for this engine.")
     ] = None
     table: Annotated[str | None, Option("The table that the query reads, as orders or sales.orders.", "NAME")] = None
-    keep: Annotated[
-        list[str] | None,
-        Option("Columns for the query to copy, instead of the identifier.", "A,B|none", has_commas=True),
-    ] = None
+    keep: Keep = None
     name: Annotated[str, Option("What to call the prediction column.", "NAME", flag="as")] = "prediction"
     check: Annotated[
         TableSource | None, Data, Option("Exit 4 and write nothing unless it matches predict on these rows.", "DATA")
     ] = None
     database: Annotated[str | None, Option(f"The PostgreSQL server that {option('check')} runs on.", "URL")] = None
+    joins: JoinOptions = JoinOptions()
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
 
@@ -46,8 +45,8 @@ class ExportOptions(Options, frozen=True, kw_only=True):
             raise UsageError(
                 f"SQL needs an engine and a table: {option('dialect', 'duckdb')} {option('table', 'NAME')}"
             )
-        if self.keep == ["all"]:
-            raise UsageError(f"a query cannot know all of its table's columns. Name them in {option('keep')}.")
+        if self.joins.join and self.check is None:
+            raise UsageError(f"{option('join')} is for {option('check')}. An export takes joined features as inputs.")
         if self.check is not None and self.dialect in ("bigquery", "snowflake"):
             raise UsageError(
                 f"{option('check')} cannot run {self.dialect}. {option('dialect', 'duckdb')} checks the same steps."

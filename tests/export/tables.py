@@ -21,7 +21,7 @@ def mixed_table(classes, rows=240, seed=0):
     )
     y = 2 * table["size"] + table.age.fillna(30) / 20 + 2 * (table.colour == "green") + table.member
     y += table.when.dt.month / 4 + (table.shop < "shop 2") + table.ticked.isna() + random.normal(0, 0.5, rows)
-    table["y"] = pd.qcut(y, classes, labels=["low", "medium", "high"][:classes]).astype(str) if classes else y
+    table["y"] = pd.qcut(y, classes, labels=["1st", "2nd", "3rd"][:classes]).astype(str) if classes else y
     if seed:
         table["member"] = table.member.astype(object)
         for column in ("size", "shop", "when", "member"):

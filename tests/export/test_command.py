@@ -55,6 +55,11 @@ def test_duckdb_scores_a_file_and_keeps_the_identifier(mltool, churn_model):
         assert_same(connection.execute(query).df(), predicted(mltool))
 
 
+def test_to_keep_all_is_to_keep_the_columns_of_training(mltool, churn_model):
+    outputs = mltool("export", churn_model, *SQLITE, "--keep", "all", "--json").json["outputs"]
+    assert outputs[:-2] == [*customers(0)[0][:-1], "prediction"]
+
+
 def test_sqlite_reads_an_imported_file_whose_cells_are_all_text(mltool, churn_model):
     header, *rows = customers(80, seed=1)
     rows[0][1:5] = [""] * 4
@@ -92,11 +97,22 @@ def test_spellings_that_training_saw_match_and_others_are_named(mltool, where):
 
 
 def test_the_spelling_of_a_private_category_is_not_stored(mltool):
-    rows = [[f" kind {row % 25}", row % 7] for row in range(200)]
+    rows = [[f" kind {row % 25}", row / 7] for row in range(200)]
     write_rows("train.csv", [["kind", "y"], *rows, [" SECRET", 1]])
     mltool("train", "train.csv", "-t", "y", "-a", "ridge", "-o", "model.json")
     assert "SECRET" not in Path("model.json").read_text()
     mltool("export", "model.json", "-o", "model.onnx", "--check", "train.csv")
+
+
+def test_joined_features_are_inputs(mltool):
+    random = np.random.default_rng(0)
+    orders = [[f"C0-{random.integers(200):04}", random.integers(99)] for _ in range(900)]
+    write_rows("orders.csv", [["customer_id", "amount"], *orders])
+    train = ["train", write_rows("train.csv", customers()), "-t", "churn", "-a", "logistic", "-o", "model.json"]
+    mltool(*train, "--join", "orders=orders.csv,key=customer_id")
+    check = ["--check", "train.csv", "--join", "orders=orders.csv", "--json"]
+    for where in (["-o", "model.onnx"], SQLITE):
+        assert any(name.startswith("orders.") for name in mltool("export", "model.json", *where, *check).json["inputs"])
 
 
 def test_a_check_finds_a_wrong_export(mltool, churn_model, monkeypatch):
@@ -107,7 +123,7 @@ def test_a_check_finds_a_wrong_export(mltool, churn_model, monkeypatch):
 
 
 def test_text_is_refused_unless_training_left_it_out(mltool):
-    words = "the parcel came late but the driver was kind and very quick".split()
+    words = ["the", "parcel", "came", "late", "but", "the", "driver", "was", "kind", "and", "very", "quick"]
     random = np.random.default_rng(0)
     header, *rows = customers()
     write_rows("train.csv", [[*header, "note"], *([*row, " ".join(random.choice(words, 9))] for row in rows)])
@@ -154,7 +170,6 @@ def test_a_query_past_a_limit_is_refused(mltool, churn_model, monkeypatch, limit
         (["-o", "model.sql"], "--dialect duckdb"),
         (["-o", "model.onnx", "--table", "t"], "--table is for SQL"),
         (["-o", "model.onnx", "--as", "age"], "two columns 'age'"),
-        ([*SQLITE, "--keep", "all"], "Name them"),
         (["-o", "m.sql", "--dialect", "bigquery", "--table", "t", "--check", "today.csv"], "cannot run bigquery"),
         (["-o", "m.sql", "--dialect", "postgres", "--table", "t", "--check", "today.csv"], "--database"),
     ],

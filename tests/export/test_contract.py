@@ -10,7 +10,12 @@ from tests.algorithms.test_contract import CASES, QUICK
 from tests.export.tables import assert_matches, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::mltool.MltoolWarning")
-SMALL = QUICK | {"boosting": {"trees": 15}, "quantile-boosting": {"trees": 10}, "pca": {"whiten": True}}
+SMALL = QUICK | {
+    "boosting": {"trees": 15},
+    "quantile-boosting": {"levels": [0.1, 0.5, 0.52], "learning_rate": 0.8},
+    "gam": {"bags": 2},
+    "pca": {"whiten": True},
+}
 EXPORTABLE_CASES = [*(case for case in CASES if case[0] in EXPORTABLE["onnx"]), ("kmeans", None), ("pca", None)]
 
 
@@ -19,7 +24,10 @@ def trained(name, classes, to):
     table = mixed_table(classes or 0)
     if classes is None:
         return mltool.train(table.drop(columns="y"), algorithm=name, settings=SMALL.get(name), threads=1)
-    return mltool.train(table, "y", name, settings=SMALL.get(name), exportable=to, threads=1)
+    settings = (
+        {"order": ["2nd", "3rd", "1st"] if classes == 3 else ["1st", "2nd"]} if name == "ordinal" else SMALL.get(name)
+    )
+    return mltool.train(table, "y", name, settings=settings, exportable=to, threads=1)
 
 
 @pytest.mark.parametrize(("name", "classes"), EXPORTABLE_CASES)

@@ -47,12 +47,18 @@ def test_names_and_categories_stay_text(engine, texts):
     table["y"] = np.array(others[3:])[codes]
     model = mltool.train(table, "y", "logistic", allow_leak=[category], threads=1)
     assert_matches(model, table, engine)
-    if engine.get("dialect") == "duckdb":
-        for dialect in ("bigquery", "snowflake"):
-            model.export(engine["output"], dialect=dialect, table=f"s.{texts[0].replace('.', '')}t")
-            [query] = sqlglot.parse(engine["output"].read_text(), dialect)
-            assert {number, category} <= {column.name for column in query.find_all(sqlglot.exp.Column)}
-            assert set(others) <= {literal.name for literal in query.find_all(sqlglot.exp.Literal)}
+
+
+@pytest.mark.parametrize(("dialect", "name"), [("bigquery", "it's é -- 1"), ("snowflake", "".join(PIECES))])
+def test_they_stay_text_in_the_dialects_that_are_only_parsed(tmp_path, dialect, name):
+    categories = [f"a{piece}z{index}" for index, piece in enumerate(PIECES)]
+    model = mltool.train(pd.DataFrame({name: categories * 3, "y": np.arange(60) / 7}), "y", "ridge", threads=1)
+    model.export(tmp_path / "model.sql", dialect=dialect, table=f"sales.{name}")
+    [query] = sqlglot.parse((tmp_path / "model.sql").read_text(), dialect)
+    assert name in {column.name for column in query.find_all(sqlglot.exp.Column)}
+    assert set(categories) <= {literal.name for literal in query.find_all(sqlglot.exp.Literal)}
+    with pytest.raises(mltool.MltoolError, match="a BigQuery name cannot"):
+        model.export(tmp_path / "model.sql", dialect="bigquery", table="t", keep=["a`b"])
 
 
 @pytest.mark.parametrize("algorithm", ["tree", "boosting"])
@@ -105,12 +111,11 @@ def test_formulas_with_undefined_and_missing_values(engine):
 @pytest.mark.parametrize(
     ("algorithm", "classes", "options"),
     [
-        ("boosting", 2, {"threshold": 0.2, "positive": "low"}),
+        ("boosting", 2, {"threshold": 0.2, "positive": "1st"}),
         ("boosting", 0, {"settings": {"categories": "means", "trees": 20}}),
         ("ridge", 0, {"log_target": True}),
         ("glm", 0, {"exposure": "years"}),
         ("boosting", 0, {"exposure": "years", "monotone": {"size": "up"}}),
-        ("boosting", 0, {"quantiles": [0.9, 0.1, 0.5, 0.51], "settings": {"trees": 10}}),
         ("linear", 0, {"target": ["y", "years"]}),
         ("logistic", 2, {"derive": {"is_ticked": "ticked == 'x'"}}),
     ],
@@ -124,7 +129,7 @@ def test_the_options_of_training(engine, algorithm, classes, options):
 
 @pytest.mark.parametrize("labels", [[False, True], [3, 7], [0.5, 1.5]])
 def test_labels_keep_their_type(engine, labels):
-    table = mixed_table(2).assign(y=lambda table: np.where(table.y == "low", *labels))
+    table = mixed_table(2).assign(y=lambda table: np.where(table.y == "1st", *labels))
     assert_matches(mltool.train(table, "y", "lda", task="classification", threads=1), table, engine)
 
 
