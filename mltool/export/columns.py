@@ -64,6 +64,7 @@ class DateColumn(NumberColumn):
 
 
 ExportedColumn: TypeAlias = NumberColumn | CategoryColumn
+Columns: TypeAlias = list[ExportedColumn]
 
 
 def input_column(spec: ColumnSpec) -> ExportedColumn:

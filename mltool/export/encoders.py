@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mltool.core.arrays import Codes, Floats
+from mltool.encoders.boosting import BoostingEncoder
+from mltool.encoders.codes import CodeEncoding
+from mltool.encoders.formulas import Formula
 from mltool.encoders.linear import CompactLinearEncoder, LinearEncoder
 from mltool.encoders.neural import SOFT_LIMIT, NeuralEncoder
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.encoders.points import MAX_COORDINATE, PointEncoder
 from mltool.encoders.polynomial import PolynomialEncoder
+from mltool.encoders.strings import StringEncoder
 from mltool.encoders.target_encoding import TargetEncoder
 from mltool.encoders.tree import TreeEncoder
-from mltool.export.columns import CategoryColumn, DateColumn, ExportedColumn, NumberColumn, missing_indicator
+from mltool.export.columns import CategoryColumn, Columns, DateColumn, NumberColumn, missing_indicator
+from mltool.export.engineered import category_encodings, code_features, formula_feature, string_features
 from mltool.export.operations import (
     NotExportable,
     Values,
@@ -28,8 +33,6 @@ from mltool.export.operations import (
     where,
 )
 from mltool.interfaces.learner import Encoder
-
-Columns = list[ExportedColumn]
 
 
 def encode(encoder: Encoder, columns: Columns) -> Any:
@@ -90,14 +93,12 @@ def _tree_features(encoder: TreeEncoder, columns: Columns) -> Values:
 
 
 def _with_target_encodings(encoder: TargetEncoder, columns: Columns) -> Values:
-    features = [_tree_features(encoder, columns)]
-    for source, encodings in encoder.encodings.items():
-        column = columns[source]
-        assert isinstance(column, CategoryColumn)
-        table = np.zeros((len(column.categories), len(encodings)))  # The pooled rare categories have none.
-        table[: encodings.shape[1]] = encodings.T
-        features.append(column.look_up(table, missing=0))
-    return side_by_side(features)
+    encoded = (category_encodings(columns[source], encodings) for source, encodings in encoder.encodings.items())
+    return side_by_side([_tree_features(encoder, columns), *encoded])
+
+
+def _with_engineered_features(encoder: BoostingEncoder, columns: Columns) -> Values:
+    return side_by_side([_with_target_encodings(encoder, columns), *(encode(part, columns) for part in encoder.parts)])
 
 
 def _numbers_of(columns: Columns) -> Values:
@@ -158,7 +159,10 @@ def _points(encoder: PointEncoder, columns: Columns) -> Values:
 _ENCODERS: dict[type[Encoder], Callable[[Any, Columns], Any]] = {
     PassthroughEncoder: lambda encoder, columns: columns,
     TreeEncoder: _tree_features,
-    TargetEncoder: _with_target_encodings,
+    BoostingEncoder: _with_engineered_features,
+    StringEncoder: string_features,
+    CodeEncoding: code_features,
+    Formula: formula_feature,
     LinearEncoder: _design,
     CompactLinearEncoder: _design,
     PolynomialEncoder: _polynomial_design,

@@ -1,6 +1,6 @@
 """Operations as an ONNX graph, of standard operators only."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from mltool import __version__
 from mltool.core.arrays import Array, Floats
-from mltool.export.operations import Input, Node, NotExportable, Output, Values, nodes_behind
+from mltool.export.operations import Node, NotExportable, Output, Values, nodes_behind
 from mltool.export.trees import TreeSum
 
 ML_DOMAIN = "ai.onnx.ml"
@@ -77,7 +77,11 @@ class _Graph:
             case "number" | "date":
                 tensor = parameters.name
             case "category":
-                tensor = self._category(parameters)
+                name, readings, otherwise = parameters
+                tensor = self._mapped(name, readings.values(), otherwise, keys_strings=list(readings))
+            case "position":
+                keys = numpy_helper.from_array(parameters)
+                tensor = self._mapped(operands[0], range(1, len(parameters) + 1), 0, keys_tensor=keys)
             case "single":
                 tensor = self._add("Cast", self._add("Cast", *operands, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
             case "fill":
@@ -131,16 +135,9 @@ class _Graph:
             self._gathered[operand.columns] = tensor
         return self._gathered[operand.columns]
 
-    def _category(self, column: Input) -> str:
-        assert column.readings
-        return self._add(
-            "LabelEncoder",
-            column.name,
-            domain=ML_DOMAIN,
-            keys_strings=list(column.readings),
-            values_tensor=numpy_helper.from_array(np.array(list(column.readings.values()))),
-            default_tensor=numpy_helper.from_array(np.array([column.otherwise])),
-        )
+    def _mapped(self, tensor: str, results: Iterable[float], otherwise: float, **keys: Any) -> str:
+        values, default = (numpy_helper.from_array(np.fromiter(one, np.float64)) for one in (results, [otherwise]))
+        return self._add("LabelEncoder", tensor, domain=ML_DOMAIN, values_tensor=values, default_tensor=default, **keys)
 
     def _look_up(self, positions: str, table: Array) -> str:
         indices = self._add("Cast", positions, to=TensorProto.INT64)

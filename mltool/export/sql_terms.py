@@ -72,6 +72,9 @@ class Terms:
                 terms = [self._weighted_sum(operands[0], weights) for weights in parameters.T]
             case "look_up":
                 terms = [self._look_up(operands[0][0], entries.tolist()) for entries in parameters.T]
+            case "position":
+                positions = ((value, float(place)) for place, value in enumerate(parameters.tolist(), 1))
+                terms = [self._case(operands[0][0], positions, 0.0)]
             case "bin":
                 terms = [self._bin(operands[0][0], parameters)]
             case "trees":

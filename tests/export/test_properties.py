@@ -127,6 +127,35 @@ def test_the_options_of_training(engine, algorithm, classes, options):
     assert_matches(mltool.train(train, algorithm=algorithm, threads=1, **{"target": "y", **options}), new, engine)
 
 
+def table_to_engineer(seed):
+    random = np.random.default_rng(seed)
+    rows = 2500
+    table = pd.DataFrame({"a": random.uniform(1, 9, rows), "b": random.uniform(1, 9, rows)})
+    table["code"] = random.integers(-3 * seed, 200 + 3 * seed, rows) * 7.0
+    first, second = random.integers(14 + seed, size=(2, rows))
+    table["first"], table["second"] = [f"kind {one}" for one in first], second
+    table["name"] = [f"model {number}" for number in random.geometric(0.03, rows)]
+    effects = np.random.default_rng(0).normal(size=(2, 2000))
+    table["y"] = 3 * table.a / table.b + effects[0, table.code.astype(int)] + effects[1, 20 * first + second]
+    table["y"] += table.name.str.endswith("1")
+    if seed:
+        table.loc[:9, "b"] = 0
+        table = table.mask(random.random(table.shape) < 0.05)
+    return table
+
+
+@cache
+def model_of_engineered_features():
+    return mltool.train(table_to_engineer(0), "y", "boosting", settings={"trees": 40}, threads=1)
+
+
+def test_the_engineered_features_of_boosting(engine):
+    model = model_of_engineered_features()
+    encoder = model.stored.model.fitted.encoder
+    assert encoder.strings.columns and encoder.formulas and {len(one.sources) for one in encoder.codes} == {1, 2}
+    assert_matches(model, table_to_engineer(1)[:500], engine)
+
+
 @pytest.mark.parametrize("labels", [[False, True], [3, 7], [0.5, 1.5]])
 def test_labels_keep_their_type(engine, labels):
     table = mixed_table(2).assign(y=lambda table: np.where(table.y == "1st", *labels))
