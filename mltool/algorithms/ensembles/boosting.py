@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from msgspec import Meta
@@ -129,12 +129,18 @@ class Boosting(WarmStarting, frozen=True):
     categories: (
         Annotated[
             Literal["sets", "means"],
-            Meta(description="Split categories into any sets, or for many rows by target encoding"),
+            Meta(description="Split categories into any sets, or for rates and many rows by target encoding"),
             Tune(),
         ]
         | None
     ) = None
-    feature_engineering: Annotated[bool, Meta(description="Add features of strings, codes and pairs of columns")] = True
+    feature_engineering: (
+        Annotated[bool, Meta(description="Add features of strings, codes and pairs; auto is with early stopping")]
+        | None
+    ) = None
+    model_shrinkage: Annotated[
+        bool, Meta(description="Shrink the earlier trees a little in each round; always so if monotone")
+    ] = False
     early_stopping: Annotated[bool, Meta(description="Choose the number of rounds on validation rows")] = True
     loss: (
         Annotated[
@@ -148,9 +154,23 @@ class Boosting(WarmStarting, frozen=True):
     scale: ScaleSetting = None
 
     def fit_encoder(self, dataset: Dataset) -> BoostingEncoder:
-        prefers_means = dataset.is_large and dataset.classes <= MAX_ENCODED_CLASSES
+        prefers_means = dataset.is_rate or (dataset.is_large and dataset.classes <= MAX_ENCODED_CLASSES)
         encoder = BoostingEncoder.fit(dataset, self.categories == "means" if self.categories else prefers_means)
-        return encoder.with_engineered_features(dataset, _fit_pilot) if self.feature_engineering else encoder
+        return encoder.with_engineered_features(dataset, _fit_pilot) if self._engineers_features else encoder
+
+    @property
+    def _engineers_features(self) -> bool:
+        """Whoever turns early stopping off wants one plain fit."""
+        return self.early_stopping if self.feature_engineering is None else self.feature_engineering
+
+    def _final_settings(self, trees: int, scale: float | None) -> dict[str, Any]:
+        """The settings with which a fit with no validation rows does as this one did."""
+        return {
+            "trees": trees,
+            "scale": scale,
+            "early_stopping": False,
+            "feature_engineering": self._engineers_features,
+        }
 
     @property
     def regression_loss(self) -> RegressionLoss | None:
@@ -166,7 +186,7 @@ class Boosting(WarmStarting, frozen=True):
         trial_rounds = np.mean([trial.rounds for trial in trials] or [TREES_WITHOUT_VALIDATION])
         rounds = round(float(trial_rounds * min(growth, MAX_ROUNDS_GROWTH)))
         scale = self.scale or mean_scale([trial.scale for trial in trials])
-        return replace(self, trees=min(self.trees or rounds, rounds), early_stopping=False, scale=scale)
+        return replace(self, **self._final_settings(min(self.trees or rounds, rounds), scale))
 
     def fit(self, data: Encoded[list[TreeFeature]], run: Run) -> BoostedTrees:
         """Boost with early stopping on the validation rows if there are any, and otherwise for `trees` rounds."""
@@ -227,7 +247,7 @@ class Boosting(WarmStarting, frozen=True):
             yield Stage(
                 predictions=predictions * (scale or 1),
                 model=partial(_model, booster, count, scale, data),
-                settings={"trees": count, "early_stopping": False, "scale": scale},
+                settings=self._final_settings(count, scale),
             )
 
     def _best_stage(self, stages: Iterator[Stage], data: Encoded[list[TreeFeature]], run: Run) -> Stage:
@@ -260,6 +280,7 @@ class Boosting(WarmStarting, frozen=True):
             feature_fraction=float(self.feature_fraction or defaults.feature_fraction),
             samples_by_gradient=samples_by_gradient,
             random_thresholds=(is_random, *second_tree),
+            shrinks_earlier_trees=self.model_shrinkage,
         )
         return Booster(data, loss, hyperparameters, self.bins or defaults.bins, run)
 

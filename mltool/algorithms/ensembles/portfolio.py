@@ -24,10 +24,12 @@ BOOSTED_NODES = 150_000  # In all the kept fits of one boosting candidate.
 FOREST_LEAVES = 200_000
 FOREST_TREES = 120
 FOREST_ROWS = 60_000  # Past this, a forest small enough to store adds nothing.
+FOREST_CELLS = 20_000_000  # Rows times inputs. Past this, as with much text, a forest is slow and trails.
 FOREST_FEATURES = 25  # Tried at a split.
 NETWORK_INPUTS = 2000  # With more, a network is slow and overfits.
 QUICK_NETWORK_INPUTS = 400
 PILOT_ROWS = 200_000  # That a network's pilot learns from, over all its epochs.
+FEW_ROWS = 500  # On fewer, nothing that takes longer is worth its time.
 MANY_CLASSES = 10
 SKEWED = 1.5  # The skewness of a target above which a log link is tried.
 
@@ -46,6 +48,12 @@ def linear_learner(dataset: Dataset) -> Learner:
 
         return Glm(family="poisson", penalty=10)
     return Logistic() if dataset.classes else Ridge()
+
+
+def _additive_learner() -> Learner:
+    from mltool.algorithms.additive.gam import Gam  # Other tables need not wait for its import.
+
+    return Gam(bags=4)
 
 
 class Portfolio:
@@ -68,13 +76,32 @@ class Portfolio:
         smooth = self._boosting(
             0.1, thresholds="random", bins=64 if len(self._dataset.columns) < 400 else None, loss=self._log_link_loss()
         )
-        candidates = [BlendCandidate("", self._network())] if self._input_count() <= NETWORK_INPUTS else []
+        candidates = [network_candidate(self.network())] if self._suits_network() else []
         candidates.append(BlendCandidate("best thresholds", exact))
         if self._outputs <= MANY_CLASSES:
             candidates.append(BlendCandidate("random thresholds", smooth))
-        if self._rows <= FOREST_ROWS:
+        if self._suits_forest():
             candidates.append(BlendCandidate("", self._forest(ExtraTrees)))
+        if self._needs_additive_model():
+            candidates.append(BlendCandidate("", _additive_learner()))
+        if self._dataset.is_rate:  # A log-linear model would give a row with an extreme value an absurd rate.
+            return candidates
         return [*candidates, BlendCandidate("", linear_learner(self._dataset))]
+
+    def rival_networks(self) -> list[MultilayerPerceptron]:
+        """Return the networks to try for longer: a noisy target needs regularisation, and an exact one is harmed by it.
+
+        With many inputs, there is always noise to fit.
+        """
+        regularised = self.network(is_regularised=True)
+        return [regularised, self.network(is_regularised=False)] if self._suits_quick_network() else [regularised]
+
+    def most_lengthenings(self, is_timed: bool) -> int:
+        """Return how many times over the table can afford to lengthen its network's training."""
+        if not self._suits_network() or self._rows < FEW_ROWS:
+            return 0
+        is_quick = self._suits_quick_network() and self._outputs <= MANY_CLASSES
+        return 4 if is_timed else 2 if is_quick else 1
 
     def default_boosting(self) -> Boosting:
         """Return a large table's first candidate. Its rate is given, so that a time limit is left to the others."""
@@ -83,6 +110,8 @@ class Portfolio:
 
     def smooth_pilot(self) -> BlendCandidate:
         """Return a quick fit of a smooth function to a large table, which shows whether a longer one would pay."""
+        if self._needs_additive_model():
+            return BlendCandidate("", _additive_learner())
         if not self._suits_quick_network():
             return BlendCandidate("", linear_learner(self._dataset))
         return BlendCandidate("pilot", self._quick_network(PILOT_ROWS))
@@ -98,8 +127,18 @@ class Portfolio:
         learner = replace(self.default_boosting(), leaves=leaves, thresholds="random", loss=self._log_link_loss())
         return BlendCandidate("random thresholds", learner)
 
+    def _suits_network(self, most_inputs: int = NETWORK_INPUTS) -> bool:
+        return self._input_count() <= most_inputs and not self._needs_additive_model()
+
+    def _suits_forest(self) -> bool:
+        return self._rows <= FOREST_ROWS and self._rows * self._input_count() <= FOREST_CELLS
+
     def _suits_quick_network(self) -> bool:
-        return self._input_count() <= QUICK_NETWORK_INPUTS and not (self._dataset.monotone or self._dataset.is_rate)
+        return self._suits_network(QUICK_NETWORK_INPUTS)
+
+    def _needs_additive_model(self) -> bool:
+        """Whether `gam` is the smooth member, since a network can neither keep a constraint nor fit a rate."""
+        return bool(self._dataset.monotone) or self._dataset.is_rate
 
     def _quick_network(self, rows_seen: int) -> MultilayerPerceptron:
         epochs = max(1, round(rows_seen / self._rows))
@@ -108,19 +147,23 @@ class Portfolio:
     def _goal_loss(self) -> Literal["absolute"] | None:
         return "absolute" if self._run.goal.metric in ("mae", "mape") else None
 
-    def extra_candidates(self) -> Iterator[BlendCandidate]:
-        """Yield candidates without end: slower versions of the default ones, and then random variations."""
-        yield BlendCandidate("longer training", self._network(epoch_factor=3, units=192, layers=3))
+    def extra_candidates(self, network: MultilayerPerceptron) -> Iterator[BlendCandidate]:
+        """Yield candidates without end: chosen variations of the default ones, and then random ones.
+
+        `network` is the one that has done best so far.
+        """
+        yield BlendCandidate("wider", replace(network, units=192, dropout=0.15))
         yield BlendCandidate("small trees", self._boosting(0.05, size=0.25, feature_fraction=0.3, min_leaf=2))
-        yield BlendCandidate("early stopping", MultilayerPerceptron(members=1, dropout=0.2))
+        yield BlendCandidate("several networks", replace(network, members=4))
         yield BlendCandidate(
             "large random trees", self._boosting(0.04, size=2, thresholds="random", feature_fraction=0.8)
         )
         yield BlendCandidate("slow steps", self._boosting(0.025, feature_fraction=0.3, subsample=0.7, penalty=5.0))
-        if self._rows <= FOREST_ROWS:
+        if self._suits_forest():
             yield BlendCandidate("", self._forest(Forest))
         for number in itertools.count(1):
-            yield BlendCandidate(f"variation {number}", self._variation(number, self._run.child(number).random()))
+            random = self._run.child(number).random()
+            yield BlendCandidate(f"variation {number}", self._variation(number, network, random))
 
     def _input_count(self) -> int:
         """Return the number of inputs after one-hot encoding."""
@@ -131,20 +174,20 @@ class Portfolio:
             for column in self._dataset.columns
         )
 
-    def _variation(self, number: int, random: "np.random.Generator") -> Learner:
+    def _variation(self, number: int, network: MultilayerPerceptron, random: "np.random.Generator") -> Learner:
         """Return a network or a boosting learner with random hyperparameters."""
 
         def log_uniform(low: float, high: float) -> float:
             return float(f"{low * (high / low) ** random.random():.2g}")
 
         if number % 2:
-            shape = {
-                "units": int(log_uniform(48, 256)),
-                "layers": int(log_uniform(2, 5)),
-                "waves": int(log_uniform(1, 12)) - 1,
-            }
-            return self._network(
-                log_uniform(1, 6), dropout=log_uniform(0.02, 0.3), weight_decay=log_uniform(0.005, 0.3), **shape
+            return replace(
+                lengthened(network, log_uniform(0.5, 4)),
+                units=int(log_uniform(48, 192)),
+                layers=int(log_uniform(2, 5)),
+                waves=int(log_uniform(2, 24)),
+                dropout=log_uniform(0.01, 0.3),
+                weight_decay=log_uniform(0.03, 0.8),
             )
         sampling = {
             "feature_fraction": log_uniform(0.15, 1),
@@ -165,12 +208,13 @@ class Portfolio:
         Each class takes a tree in every round, so with many the trees are smaller and the learning rate higher.
         """
         class_factor = math.sqrt(max(self._outputs / 2, 1))
-        leaves = max(3, round(size * default_leaves(self._rows, class_factor)))
+        leaves = max(3, round(size * default_leaves(self._dataset, class_factor)))
         rounds = min(1500, BOOSTED_NODES // (2 * leaves * self._outputs * self._kept_fits))
         return Boosting(
             trees=max(rounds, 5),
             leaves=leaves,
             learning_rate=min(round(learning_rate * class_factor, 3), 0.5),
+            model_shrinkage=self._rows >= FEW_ROWS,
             **settings,
         )
 
@@ -192,17 +236,31 @@ class Portfolio:
             trees=FOREST_TREES // self._kept_fits, leaves=max(leaves, 2), min_leaf=min_leaf, feature_fraction=fraction
         )
 
-    def _network(self, epoch_factor: float = 1, **settings: Any) -> MultilayerPerceptron:
-        """Return an MLP candidate that trains for `epoch_factor` times the default epochs.
+    def network(self, is_regularised: bool | None = None) -> MultilayerPerceptron:
+        """Return a network that trains briefly. It `is_regularised` by dropout and decay; by default, for classes.
 
-        It has no early stopping: blending corrects an overconfident network, at no cost in rows or time.
+        It has no early stopping: blending calibrates it, at no cost in rows or time.
         """
-        epochs = np.clip(100_000 / self._rows, min(10, 2_000_000 / self._rows), 30) * (1.5 if self._outputs > 1 else 1)
-        network = MultilayerPerceptron(
+        is_regularised = bool(self._dataset.classes) if is_regularised is None else is_regularised
+        steps = np.clip(self._rows / 20, 150, 400)
+        batch_size = int(np.clip(self._rows / 10, 32, 128))
+        return MultilayerPerceptron(
             members=1,
             early_stopping=False,
-            units=64 if self._rows < 10_000 else 128,
-            epochs=max(1, round(epoch_factor * epochs)),
-            batch_size=int(np.clip(self._rows / 10, 32, 256)),
+            epochs=max(round(steps * batch_size / self._rows), 2),
+            batch_size=batch_size,
+            dropout=0.1 if is_regularised else 0,
+            weight_decay=0.2 if is_regularised else 0.05,
+            label_smoothing=0.1 if self._dataset.classes else 0,
         )
-        return replace(network, **settings)
+
+
+def lengthened(network: MultilayerPerceptron, factor: float) -> MultilayerPerceptron:
+    """Return the network with `factor` times its epochs."""
+    assert network.epochs
+    return replace(network, epochs=max(1, round(factor * network.epochs)))
+
+
+def network_candidate(network: MultilayerPerceptron) -> BlendCandidate:
+    """Return the network with a title that says how it trains."""
+    return BlendCandidate(f"{network.epochs} epochs" + (", dropout" if network.dropout else ""), network)
