@@ -67,6 +67,11 @@ ExportedColumn: TypeAlias = NumberColumn | CategoryColumn
 Columns: TypeAlias = list[ExportedColumn]
 
 
+def any_values(columns: Columns) -> Values:
+    """Some values that have a row for each of the table's."""
+    return columns[0].positions if isinstance(columns[0], CategoryColumn) else columns[0].values
+
+
 def input_column(spec: ColumnSpec) -> ExportedColumn:
     """Add the input for a column, and return it as the spec would read it."""
     if isinstance(spec, CategorySpec):

@@ -7,18 +7,15 @@ import numpy as np
 
 from mltool.core.arrays import Codes, Floats
 from mltool.encoders.boosting import BoostingEncoder
-from mltool.encoders.codes import CodeEncoding
-from mltool.encoders.formulas import Formula
 from mltool.encoders.linear import CompactLinearEncoder, LinearEncoder
 from mltool.encoders.neural import SOFT_LIMIT, NeuralEncoder
 from mltool.encoders.passthrough import PassthroughEncoder
 from mltool.encoders.points import MAX_COORDINATE, PointEncoder
 from mltool.encoders.polynomial import PolynomialEncoder
-from mltool.encoders.strings import StringEncoder
 from mltool.encoders.target_encoding import TargetEncoder
 from mltool.encoders.tree import TreeEncoder
-from mltool.export.columns import CategoryColumn, Columns, DateColumn, NumberColumn, missing_indicator
-from mltool.export.engineered import category_encodings, code_features, formula_feature, string_features
+from mltool.export.columns import CategoryColumn, Columns, DateColumn, NumberColumn, any_values, missing_indicator
+from mltool.export.engineered import category_encodings, code_features, formula_features, string_features
 from mltool.export.operations import (
     NotExportable,
     Values,
@@ -40,11 +37,6 @@ def encode(encoder: Encoder, columns: Columns) -> Any:
     if type(encoder) not in _ENCODERS:  # A subclass may encode in another way.
         raise NotExportable(f"the features of {type(encoder).__name__} cannot be exported")
     return _ENCODERS[type(encoder)](encoder, columns)
-
-
-def any_values(columns: Columns) -> Values:
-    """Some values that have a row for each of the table's."""
-    return columns[0].positions if isinstance(columns[0], CategoryColumn) else columns[0].values
 
 
 class OneHotColumn(NamedTuple):
@@ -98,7 +90,11 @@ def _with_target_encodings(encoder: TargetEncoder, columns: Columns) -> Values:
 
 
 def _with_engineered_features(encoder: BoostingEncoder, columns: Columns) -> Values:
-    return side_by_side([_with_target_encodings(encoder, columns), *(encode(part, columns) for part in encoder.parts)])
+    plain = _with_target_encodings(encoder, columns)
+    codes = [code_features(one, columns) for one in encoder.codes]
+    return side_by_side(
+        [plain, string_features(encoder.strings, columns), *codes, formula_features(encoder.formulas, columns)]
+    )
 
 
 def _numbers_of(columns: Columns) -> Values:
@@ -160,9 +156,6 @@ _ENCODERS: dict[type[Encoder], Callable[[Any, Columns], Any]] = {
     PassthroughEncoder: lambda encoder, columns: columns,
     TreeEncoder: _tree_features,
     BoostingEncoder: _with_engineered_features,
-    StringEncoder: string_features,
-    CodeEncoding: code_features,
-    Formula: formula_feature,
     LinearEncoder: _design,
     CompactLinearEncoder: _design,
     PolynomialEncoder: _polynomial_design,

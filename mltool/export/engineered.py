@@ -1,4 +1,7 @@
-"""Boosting's engineered features in operations: the counterparts of the `parts` of a `BoostingEncoder`."""
+"""Boosting's engineered features in operations: the counterparts of the parts of a `BoostingEncoder`."""
+
+from collections.abc import Iterable
+from itertools import groupby
 
 import numpy as np
 
@@ -6,7 +9,7 @@ from mltool.core.arrays import Floats
 from mltool.encoders.codes import CodeEncoding
 from mltool.encoders.formulas import Formula
 from mltool.encoders.strings import StringEncoder
-from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn
+from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, any_values
 from mltool.export.operations import Values, clip, equal, look_up, position_among, side_by_side, where
 
 
@@ -40,17 +43,24 @@ def code_features(encoder: CodeEncoding, columns: Columns) -> Values:
     return look_up(position_among(keys, encoder.keys), np.insert(encoder.means.T, 0, 0, axis=0))
 
 
-def formula_feature(formula: Formula, columns: Columns) -> Values:
-    def numbers(source: int) -> Values:
-        column = columns[source]
-        assert isinstance(column, NumberColumn)
-        return column.values
+def formula_features(formulas: list[Formula], columns: Columns) -> Values:
+    """Neighbours with the same operators are computed together, since each operation slows the scoring of a row."""
 
-    result = numbers(formula.source)
-    for step in formula.steps:
-        operand = numbers(step.source) if step.weight == 1 else step.weight * numbers(step.source)
-        if step.operator == "/":
-            result = result / where(equal(operand, 0), np.nan, operand)
-        else:
-            result = result + operand if step.operator == "+" else result * operand
-    return where(abs(result) < np.inf, result, np.nan)
+    def numbers(sources: Iterable[int]) -> Values:
+        return side_by_side(any_values([columns[source]]) for source in sources)
+
+    results = []
+    for _, group in groupby(formulas, key=lambda formula: [step.operator for step in formula.steps]):
+        alike = list(group)
+        result = numbers(formula.source for formula in alike)
+        for steps in zip(*(formula.steps for formula in alike), strict=True):
+            operand = numbers(step.source for step in steps)
+            if any(step.weight != 1 for step in steps):
+                operand = operand * np.array([step.weight for step in steps])
+            if steps[0].operator == "/":
+                result = result / where(equal(operand, 0), np.nan, operand)
+            else:
+                result = result + operand if steps[0].operator == "+" else result * operand
+        results.append(result)
+    features = side_by_side(results)
+    return where(abs(features) < np.inf, features, np.nan)

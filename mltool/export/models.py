@@ -26,8 +26,8 @@ from mltool.algorithms.projection.pca import PcaModel
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.trees.single import SingleTree
 from mltool.encoders.distances import squared_lengths
-from mltool.export.columns import Columns, NumberColumn
-from mltool.export.encoders import Design, any_values, encode
+from mltool.export.columns import Columns, NumberColumn, any_values
+from mltool.export.encoders import Design, encode
 from mltool.export.networks import network_outputs, sigmoid
 from mltool.export.operations import (
     NotExportable,

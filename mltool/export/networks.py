@@ -5,6 +5,7 @@ import numpy as np
 from mltool.algorithms.neural.layers.dense import (
     SCALE_RATE_FACTOR,
     Activation,
+    ColumnwiseDense,
     Dense,
     Dropout,
     InputScaling,
@@ -34,12 +35,16 @@ def _forward(layer: Layer, x: Values) -> Values:
     match layer:
         case Dense(weights=weights):
             return x @ weights[:, :-1].T + weights[:, -1]
-        case InputScaling(weights=weights):
-            return x * (1 + SCALE_RATE_FACTOR * weights)
+        case InputScaling(weights=weights, offset=offset):
+            return x * (offset + SCALE_RATE_FACTOR * weights)
         case PeriodicEmbedding(weights=weights):
             frequencies, phases = weights.reshape(2, -1)
             repeated = x[np.arange(len(phases)) % x.width]
             return side_by_side([x, apply("sin", repeated * frequencies + phases)])
+        case ColumnwiseDense(weights=weights):
+            numbers, _, waves = weights.shape
+            mixing = np.einsum("now,nm->wnom", weights, np.eye(numbers)).reshape(waves * numbers, -1)
+            return side_by_side([x[:numbers], x[numbers:] @ mixing])
         case Activation(function="silu"):
             return x * sigmoid(x)
         case Activation(function="relu"):

@@ -8,14 +8,12 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from mltool import __version__
 from mltool.core.arrays import Array, Floats
+from mltool.export.onnx_trees import tree_attributes
 from mltool.export.operations import Node, NotExportable, Output, Values, nodes_behind
-from mltool.export.trees import TreeSum
 
 ML_DOMAIN = "ai.onnx.ml"
 OPSETS = {"": 19, ML_DOMAIN: 5}  # The second is the first whose trees give doubles.
 MAX_BYTES = 2**31 - 1  # Of a Protocol Buffers message.
-BRANCH_LEQ = 0
-BRANCH_MEMBER = 6
 _ELEMENT_WISE = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "abs": "Abs",
     "floor": "Floor", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "sin": "Sin", "cos": "Cos", "less": "Less",
@@ -96,7 +94,8 @@ class _Graph:
             case "bin":
                 tensor = self._bin(operands[0], parameters)
             case "trees":
-                tensor = self._add("TreeEnsemble", *operands, domain=ML_DOMAIN, **_tree_attributes(parameters))
+                features = self._add("Concat", *operands, *operands, self._add("Neg", *operands), axis=1)
+                tensor = self._add("TreeEnsemble", features, domain=ML_DOMAIN, **tree_attributes(parameters))
             case operation:
                 tensor = self._add(_ELEMENT_WISE[operation], *operands)
         self._tensors[node] = tensor
@@ -149,32 +148,3 @@ class _Graph:
         is_present = self._add("Equal", values, values)
         is_past = self._add("Concat", is_present, self._add("Less", self._constant(edges), values), axis=1)
         return self._add("ReduceSum", self._add("Cast", is_past, to=TensorProto.DOUBLE), self._constant(np.array([1])))
-
-
-def _tree_attributes(trees: TreeSum) -> dict[str, Any]:
-    """The attributes of a `TreeEnsemble`, which numbers splits and leaves apart."""
-    splits = trees.splits
-    lefts = trees.lefts[splits]
-    children = np.concatenate([lefts, lefts + 1])
-    leaves = children[trees.lefts[children] == 0]
-    numbers = np.zeros(len(trees.lefts), np.int64)
-    numbers[splits] = np.arange(len(splits))
-    numbers[leaves] = np.arange(len(leaves))
-    is_by_set = np.isin(splits, list(trees.category_sets))
-    attributes = {
-        "n_targets": 1,
-        "tree_roots": numbers[trees.roots].tolist(),
-        "nodes_featureids": trees.features[splits].tolist(),
-        "nodes_modes": numpy_helper.from_array(np.where(is_by_set, BRANCH_MEMBER, BRANCH_LEQ).astype(np.uint8)),
-        "nodes_splits": numpy_helper.from_array(trees.thresholds[splits]),
-        "nodes_missing_value_tracks_true": trees.missing_goes_left[splits].astype(int).tolist(),
-        "leaf_targetids": [0] * len(leaves),
-        "leaf_weights": numpy_helper.from_array(trees.values[leaves]),
-    }
-    for branch, nodes in (("true", lefts), ("false", lefts + 1)):
-        attributes[f"nodes_{branch}nodeids"] = numbers[nodes].tolist()
-        attributes[f"nodes_{branch}leafs"] = (trees.lefts[nodes] == 0).astype(int).tolist()
-    if trees.category_sets:  # NaN ends each set.
-        sets = [np.append(codes, np.nan) for codes in trees.category_sets.values()]
-        attributes["membership_values"] = numpy_helper.from_array(np.concatenate(sets))
-    return attributes

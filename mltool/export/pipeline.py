@@ -8,8 +8,7 @@ from mltool.algorithms.clustering.clusters import ClusterModel
 from mltool.columns.schema import Schema
 from mltool.columns.target import Target
 from mltool.columns.ticks import BLANK
-from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn, input_column
-from mltool.export.encoders import any_values
+from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn, any_values, input_column
 from mltool.export.formulas import derived_column
 from mltool.export.models import predictions_of
 from mltool.export.operations import (

@@ -21,6 +21,7 @@ class TreeSum(NamedTuple):
     missing_goes_left: Mask
     category_sets: dict[int, Ints]  # For each split by categories, the codes that go left.
     values: Floats
+    weights: Floats  # The training rows that reached each node.
 
 
 def tree_scores(trees: Trees, features: Values, outputs: int) -> Values:
@@ -61,6 +62,7 @@ def tree_sum(trees: Trees, features: Values, roots: Codes, values: Floats) -> Va
         missing_goes_left=missing_goes_left,
         category_sets=dict(zip(by_set.tolist(), map(np.flatnonzero, bits), strict=True)),
         values=values,
+        weights=trees.weights,
     )
     total = result_of("trees", [features[used]], 1, parameters)
     return total + offset if offset else total

@@ -127,6 +127,14 @@ def test_the_options_of_training(engine, algorithm, classes, options):
     assert_matches(mltool.train(train, algorithm=algorithm, threads=1, **{"target": "y", **options}), new, engine)
 
 
+def test_splits_by_sets_that_differ_only_in_where_a_missing_value_goes(engine):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.choice([*"abcdefghijklmnop"], 600) for name in ("p", "q")})
+    table = table.mask(random.random(table.shape) < 0.1).assign(y=random.random(600) < 0.05)
+    model = mltool.train(table, "y", "extra-trees", settings={"trees": 40}, threads=1)
+    assert_matches(model, table.mask(random.random(table.shape) < 0.4), engine)
+
+
 def table_to_engineer(seed):
     random = np.random.default_rng(seed)
     rows = 2500
@@ -136,7 +144,12 @@ def table_to_engineer(seed):
     table["first"], table["second"] = [f"kind {one}" for one in first], second
     table["name"] = [f"model {number}" for number in random.geometric(0.03, rows)]
     effects = np.random.default_rng(0).normal(size=(2, 2000))
-    table["y"] = 3 * table.a / table.b + effects[0, table.code.astype(int)] + effects[1, 20 * first + second]
+    table["y"] = (
+        5 * np.sin(3 * (table.a - table.b))
+        + 3 * (table.a / table.b > 1.5)
+        + effects[0, table.code.astype(int)]
+        + effects[1, 20 * first + second]
+    )
     table["y"] += table.name.str.endswith("1")
     if seed:
         table.loc[:9, "b"] = 0
