@@ -1,4 +1,4 @@
-"""The algorithms whose models have an exact export, by format. export/models.py has the exports themselves."""
+"""The algorithms whose models have an exact export, by format. exporting/models.py has the exports themselves."""
 
 _TO_SQL = (
     *("auto", "bagging", "weighted-average", "boosting", "quantile-boosting", "forest", "extra-trees"),

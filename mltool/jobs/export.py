@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from mltool.core.errors import DataError, RequirementError, UsageError, counted, listed, quoted
 from mltool.core.option_names import option
-from mltool.export import engines
-from mltool.export.check_inputs import read_inputs
-from mltool.export.comparison import TOLERANCES, row_differences
-from mltool.export.operations import NotExportable, Output
-from mltool.export.pipeline import AnyModel, Pipeline, pipeline_of
+from mltool.exporting import engines
+from mltool.exporting.check_inputs import read_inputs
+from mltool.exporting.comparison import TOLERANCES, row_differences
+from mltool.exporting.operations import NotExportable, Output
+from mltool.exporting.pipeline import AnyModel, Pipeline, pipeline_of
 from mltool.jobs.files import checked_outputs, table_opener
 from mltool.jobs.outcome import JobOutcome
 from mltool.jobs.predict.job import prediction_table
@@ -62,7 +62,7 @@ def export(options: ExportOptions, run: Run) -> JobOutcome[ExportResult]:
         pipeline = pipeline_of(model, options.format)
     except NotExportable as error:
         raise DataError(
-            f"{error}. Train with {option('exportable', options.format)} for a model that can be."
+            f"{error}. Train with {option('exportable', options.format)} for a model that exports."
         ) from None
 
     columns = _prediction_columns(model, options.name)
@@ -130,11 +130,11 @@ def _content(
 ) -> bytes:
     """The bytes of the file. Only the library of its format is imported."""
     if options.dialect and table:
-        from mltool.export.sql_dialects import DIALECTS
-        from mltool.export.sql_query import sql_query
+        from mltool.exporting.sql_dialects import DIALECTS
+        from mltool.exporting.sql_query import sql_query
 
         return sql_query(outputs, DIALECTS[options.dialect], table, kept).encode()
-    from mltool.export.onnx_graph import onnx_model
+    from mltool.exporting.onnx_graph import onnx_model
 
     return onnx_model(pipeline.input_kinds(), outputs)
 

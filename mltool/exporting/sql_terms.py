@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mltool.core.arrays import Floats
-from mltool.export.operations import Node, Output, Values
-from mltool.export.sql_dialects import Dialect
-from mltool.export.trees import TreeSum
+from mltool.exporting.operations import Node, Output, Values
+from mltool.exporting.sql_dialects import Dialect
+from mltool.exporting.trees import TreeSum
 
 SOURCE = "source"  # The table's alias. With no table before it, SQLite would take an unknown column's name as text.
 MAX_OPERANDS = 100  # Of one sum or function. SQLite allows a function 127, and an expression a depth of 1,000.
@@ -72,9 +72,10 @@ class Terms:
                 terms = [self._weighted_sum(operands[0], weights) for weights in parameters.T]
             case "look_up":
                 terms = [self._look_up(operands[0][0], entries.tolist()) for entries in parameters.T]
-            case "position":
-                positions = ((value, float(place)) for place, value in enumerate(parameters.tolist(), 1))
-                terms = [self._case(operands[0][0], positions, 0.0)]
+            case "map":
+                tables, otherwise = parameters
+                pairs = (zip(keys.tolist(), results.tolist(), strict=True) for keys, results in tables)
+                terms = [self._case(term, own, otherwise) for term, own in zip(operands[0], pairs, strict=True)]
             case "bin":
                 terms = [self._bin(operands[0][0], parameters)]
             case "trees":

@@ -7,7 +7,7 @@ import pytest
 import mltool
 from mltool.algorithms.exportable import EXPORTABLE
 from tests.algorithms.test_contract import CASES, QUICK
-from tests.export.tables import assert_matches, mixed_table
+from tests.exporting.tables import assert_matches, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::mltool.MltoolWarning")
 SMALL = QUICK | {

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from string import Formatter
 
 from mltool.core.errors import quoted
-from mltool.export.operations import NotExportable, Output, nodes_behind
-from mltool.export.sql_dialects import Dialect
-from mltool.export.sql_terms import SOURCE, Term, Terms
+from mltool.exporting.operations import NotExportable, Output, nodes_behind
+from mltool.exporting.sql_dialects import Dialect
+from mltool.exporting.sql_terms import SOURCE, Term, Terms
 
 MAX_NESTING = 6  # SQLite's parser has a small stack.
 

@@ -15,8 +15,18 @@ from mltool.columns.schema import DerivedColumn
 from mltool.core.errors import quoted
 from mltool.core.expressions import Expression, Lookup, OperandType
 from mltool.core.text import folded
-from mltool.export.columns import CategoryColumn, ExportedColumn, NumberColumn
-from mltool.export.operations import MAX_EXPONENT, NotExportable, Values, apply, constant, equal, exp, is_missing, where
+from mltool.exporting.columns import CategoryColumn, ExportedColumn, NumberColumn
+from mltool.exporting.operations import (
+    MAX_EXPONENT,
+    NotExportable,
+    Values,
+    apply,
+    constant,
+    equal,
+    exp,
+    is_missing,
+    where,
+)
 from mltool.tables.limits import MAX_MAGNITUDE
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats
 from mltool.core.errors import quoted
-from mltool.export.operations import Input, NotExportable, Values, fill, is_missing, look_up, result_of, where
+from mltool.exporting.operations import Input, NotExportable, Values, fill, is_missing, look_up, result_of, where
 from mltool.interfaces.dataset import Categories, Numbers
 from mltool.tables import arrow
 from mltool.tables.cells.categories import CategorySpec

@@ -26,10 +26,10 @@ from mltool.algorithms.projection.pca import PcaModel
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.trees.single import SingleTree
 from mltool.encoders.distances import squared_lengths
-from mltool.export.columns import Columns, NumberColumn, any_values
-from mltool.export.encoders import Design, encode
-from mltool.export.networks import network_outputs, sigmoid
-from mltool.export.operations import (
+from mltool.exporting.columns import Columns, NumberColumn, any_values
+from mltool.exporting.encoders import Design, encode
+from mltool.exporting.networks import network_outputs, sigmoid
+from mltool.exporting.operations import (
     NotExportable,
     Values,
     apply,
@@ -45,7 +45,7 @@ from mltool.export.operations import (
     total,
     where,
 )
-from mltool.export.trees import tree_scores, tree_sum
+from mltool.exporting.trees import tree_scores, tree_sum
 from mltool.interfaces.learner import FittedModel
 from mltool.options.export import ExportFormat
 from mltool.validation.ensemble_selection import MIN_BLEND_PROBABILITY

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mltool
-from tests.export.tables import assert_matches, mixed_table
+from tests.exporting.tables import assert_matches, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::mltool.MltoolWarning")
 PIECES = [

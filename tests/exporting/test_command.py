@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 import sqlglot
 
-from mltool.export import sql_dialects
+import mltool as library
+from mltool.exporting import sql_dialects
 from tests.helpers import ROOT, customers, rows_of, write_rows
 
 SQLITE = ["-o", "model.sql", "--dialect", "sqlite", "--table", "today"]
@@ -113,6 +114,11 @@ def test_joined_features_are_inputs(mltool):
     check = ["--check", "train.csv", "--join", "orders=orders.csv", "--json"]
     for where in (["-o", "model.onnx"], SQLITE):
         assert any(name.startswith("orders.") for name in mltool("export", "model.json", *where, *check).json["inputs"])
+
+
+def test_the_python_function(churn_model):
+    for _ in range(2):  # The first call imports packages, none of which may take the function's name.
+        assert library.export(churn_model, "model.onnx", check=pd.read_csv("today.csv"))["check"]["rows"] == 80
 
 
 def test_a_check_finds_a_wrong_export(mltool, churn_model, monkeypatch):

@@ -47,7 +47,7 @@ def run_sql(
     query: str, dialect: str, inputs: Mapping[str, InputColumn], threads: int, database: str | None = None
 ) -> list[Array]:
     """The output columns of a query of `TABLE` that keeps `ROW_NUMBER`. Only PostgreSQL needs a `database`."""
-    from mltool.export.sql_dialects import DIALECTS
+    from mltool.exporting.sql_dialects import DIALECTS
 
     spelling = DIALECTS[dialect]
     types = {"number": spelling.double, "date": "TIMESTAMP", "category": spelling.text}

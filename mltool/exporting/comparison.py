@@ -3,7 +3,7 @@
 import numpy as np
 
 from mltool.core.arrays import Array, Floats
-from mltool.export.pipeline import AnyModel
+from mltool.exporting.pipeline import AnyModel
 from mltool.modelfile.supervised import SupervisedModel
 
 TOLERANCES = {"onnx": 1e-5, "sql": 1e-9}

@@ -13,7 +13,7 @@ from mltool.algorithms.neural.layers.dense import (
 )
 from mltool.algorithms.neural.layers.layer import Layer
 from mltool.algorithms.neural.network import NeuralNetwork
-from mltool.export.operations import NotExportable, Values, apply, clip, exp, side_by_side
+from mltool.exporting.operations import NotExportable, Values, apply, clip, exp, side_by_side
 
 
 def sigmoid(scores: Values) -> Values:

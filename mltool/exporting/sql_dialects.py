@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from mltool.core.errors import listed, quoted
-from mltool.export.operations import NotExportable
+from mltool.exporting.operations import NotExportable
 
 
 class Dialect(NamedTuple):
@@ -75,6 +75,7 @@ _ALL = [
         number="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
         digits=".19g",  # SQLite may round the shortest spelling to the next double, and so move a threshold.
         infinity="9e999",
+        is_among="INSTR(' {1},', ' ' || CAST({0} AS INTEGER) || ',') > 0",  # It would build a table for each IN.
         greatest="MAX",
         fence=" LIMIT -1 OFFSET 0",
         max_columns=2000,

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from mltool.core.arrays import Mask
-from mltool.export.trees import TreeSum
+from mltool.exporting.trees import TreeSum
 
 BRANCH_LEQ = 0
 BRANCH_MEMBER = 6
@@ -29,6 +29,8 @@ def tree_attributes(trees: TreeSum) -> dict[str, Any]:
     is_by_set = np.isin(splits, list(trees.category_sets))
     is_turned = (trees.weights[lefts] > trees.weights[lefts + 1]) & ~is_by_set
     thresholds = trees.thresholds[splits]
+    with np.errstate(over="ignore"):  # The largest double parts the missing values from all others.
+        thresholds = np.where(is_turned, -np.nextafter(thresholds, np.inf), thresholds)
     features = trees.features[splits]
     features = features + (features.max() + 1) * (_reads_copy(trees)[splits] + 2 * is_turned)
     attributes = {
@@ -36,7 +38,7 @@ def tree_attributes(trees: TreeSum) -> dict[str, Any]:
         "tree_roots": numbers[trees.roots].tolist(),
         "nodes_featureids": features.tolist(),
         "nodes_modes": numpy_helper.from_array(np.where(is_by_set, BRANCH_MEMBER, BRANCH_LEQ).astype(np.uint8)),
-        "nodes_splits": numpy_helper.from_array(np.where(is_turned, -np.nextafter(thresholds, np.inf), thresholds)),
+        "nodes_splits": numpy_helper.from_array(thresholds),
         "nodes_missing_value_tracks_true": (trees.missing_goes_left[splits] ^ is_turned).astype(int).tolist(),
         "leaf_targetids": [0] * len(leaves),
         "leaf_weights": numpy_helper.from_array(trees.values[leaves]),

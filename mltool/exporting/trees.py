@@ -6,7 +6,7 @@ import numpy as np
 
 from mltool.algorithms.trees.trees import Trees
 from mltool.core.arrays import Codes, Floats, Ints, Mask
-from mltool.export.operations import NotExportable, Values, constant, may_be_missing, result_of, side_by_side
+from mltool.exporting.operations import NotExportable, Values, constant, may_be_missing, result_of, side_by_side
 from mltool.kernels.nodes import MISSING_BOTH, MISSING_LEFT
 
 

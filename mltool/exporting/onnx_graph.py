@@ -8,8 +8,8 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from mltool import __version__
 from mltool.core.arrays import Array, Floats
-from mltool.export.onnx_trees import tree_attributes
-from mltool.export.operations import Node, NotExportable, Output, Values, nodes_behind
+from mltool.exporting.onnx_trees import tree_attributes
+from mltool.exporting.operations import Node, NotExportable, Output, Values, nodes_behind
 
 ML_DOMAIN = "ai.onnx.ml"
 OPSETS = {"": 19, ML_DOMAIN: 5}  # The second is the first whose trees give doubles.
@@ -76,10 +76,9 @@ class _Graph:
                 tensor = parameters.name
             case "category":
                 name, readings, otherwise = parameters
-                tensor = self._mapped(name, readings.values(), otherwise, keys_strings=list(readings))
-            case "position":
-                keys = numpy_helper.from_array(parameters)
-                tensor = self._mapped(operands[0], range(1, len(parameters) + 1), 0, keys_tensor=keys)
+                tensor = self._label_encoder(name, readings.values(), otherwise, keys_strings=list(readings))
+            case "map":
+                tensor = self._map(operands[0], tables=parameters[0], otherwise=parameters[1])
             case "single":
                 tensor = self._add("Cast", self._add("Cast", *operands, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
             case "fill":
@@ -134,9 +133,19 @@ class _Graph:
             self._gathered[operand.columns] = tensor
         return self._gathered[operand.columns]
 
-    def _mapped(self, tensor: str, results: Iterable[float], otherwise: float, **keys: Any) -> str:
+    def _label_encoder(self, tensor: str, results: Iterable[float], otherwise: float, **keys: Any) -> str:
         values, default = (numpy_helper.from_array(np.fromiter(one, np.float64)) for one in (results, [otherwise]))
         return self._add("LabelEncoder", tensor, domain=ML_DOMAIN, values_tensor=values, default_tensor=default, **keys)
+
+    def _map(self, tensor: str, tables: list[tuple[Floats, Floats]], otherwise: float) -> str:
+        """The columns' keys are interleaved in one table, since each node slows the scoring of a row."""
+        count = len(tables)
+        if count > 1:
+            spread = self._add("Mul", tensor, self._constant(np.array([float(count)])))
+            tensor = self._add("Add", spread, self._constant(np.arange(float(count))))
+        keys = np.concatenate([own * count + column for column, (own, _) in enumerate(tables)])
+        results = np.concatenate([own for _, own in tables])
+        return self._label_encoder(tensor, results, otherwise, keys_tensor=numpy_helper.from_array(keys))
 
     def _look_up(self, positions: str, table: Array) -> str:
         indices = self._add("Cast", positions, to=TensorProto.INT64)

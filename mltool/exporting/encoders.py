@@ -14,9 +14,9 @@ from mltool.encoders.points import MAX_COORDINATE, PointEncoder
 from mltool.encoders.polynomial import PolynomialEncoder
 from mltool.encoders.target_encoding import TargetEncoder
 from mltool.encoders.tree import TreeEncoder
-from mltool.export.columns import CategoryColumn, Columns, DateColumn, NumberColumn, any_values, missing_indicator
-from mltool.export.engineered import category_encodings, code_features, formula_features, string_features
-from mltool.export.operations import (
+from mltool.exporting.columns import CategoryColumn, Columns, DateColumn, NumberColumn, any_values, missing_indicator
+from mltool.exporting.engineered import category_encodings, code_features, formula_features, string_features
+from mltool.exporting.operations import (
     NotExportable,
     Values,
     apply,
@@ -90,11 +90,10 @@ def _with_target_encodings(encoder: TargetEncoder, columns: Columns) -> Values:
 
 
 def _with_engineered_features(encoder: BoostingEncoder, columns: Columns) -> Values:
-    plain = _with_target_encodings(encoder, columns)
-    codes = [code_features(one, columns) for one in encoder.codes]
-    return side_by_side(
-        [plain, string_features(encoder.strings, columns), *codes, formula_features(encoder.formulas, columns)]
-    )
+    strings = string_features(encoder.strings, columns)
+    codes = code_features(encoder.codes, columns)
+    formulas = formula_features(encoder.formulas, columns)
+    return side_by_side([_with_target_encodings(encoder, columns), strings, codes, formulas])
 
 
 def _numbers_of(columns: Columns) -> Values:

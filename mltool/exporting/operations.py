@@ -17,7 +17,7 @@ Operation: TypeAlias = Literal[
     "number", "date", "category",  # The inputs.
     "add", "subtract", "multiply", "divide", "power", "abs", "floor", "sqrt", "exp", "log", "sin", "cos", "single",
     "less", "less_equal", "equal", "is_missing", "and", "or",  # The conditions, which only `where` makes numbers of.
-    "where", "fill", "largest", "product", "look_up", "position", "bin", "trees",
+    "where", "fill", "largest", "product", "look_up", "map", "bin", "trees",
 ]  # fmt: skip
 Operand: TypeAlias = "Values | Array | float"  # A constant is one number, or one for each column.
 MIN_EXPONENT = -600.0  # PostgreSQL stops with an error where a result would underflow.
@@ -174,9 +174,10 @@ def look_up(positions: Values, table: Array) -> Values:
     return result_of("look_up", [positions], table.shape[1], table)
 
 
-def position_among(values: Values, known: Array) -> Values:
-    """For one column: each value's position among the known ones, counted from 1, or else 0."""
-    return result_of("position", [values], 1, known.astype(np.float64))
+def mapped(values: Values, tables: Sequence[tuple[Array, Array]], otherwise: float) -> Values:
+    """Each value's result in its column's own table of keys and results. Several columns must hold whole numbers."""
+    doubles = [(keys.astype(np.float64), results.astype(np.float64)) for keys, results in tables]
+    return result_of("map", [values], values.width, (doubles, float(otherwise)))
 
 
 def bin_of(values: Values, edges: Floats) -> Values:

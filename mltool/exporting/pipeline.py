@@ -8,10 +8,10 @@ from mltool.algorithms.clustering.clusters import ClusterModel
 from mltool.columns.schema import Schema
 from mltool.columns.target import Target
 from mltool.columns.ticks import BLANK
-from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn, any_values, input_column
-from mltool.export.formulas import derived_column
-from mltool.export.models import predictions_of
-from mltool.export.operations import (
+from mltool.exporting.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn, any_values, input_column
+from mltool.exporting.formulas import derived_column
+from mltool.exporting.models import predictions_of
+from mltool.exporting.operations import (
     Node,
     Output,
     Values,

@@ -6,10 +6,10 @@ import numpy as np
 
 from mltool.columns.schema import read_column
 from mltool.core.arrays import Array
-from mltool.export.columns import SECONDS_IN_DAY, readings_of
-from mltool.export.engines import InputColumn
-from mltool.export.operations import Input
-from mltool.export.pipeline import Pipeline
+from mltool.exporting.columns import SECONDS_IN_DAY, readings_of
+from mltool.exporting.engines import InputColumn
+from mltool.exporting.operations import Input
+from mltool.exporting.pipeline import Pipeline
 from mltool.interfaces.dataset import Numbers
 from mltool.runtime.run import Run
 from mltool.tables import arrow

@@ -1,6 +1,7 @@
 """Boosting's engineered features in operations: the counterparts of the parts of a `BoostingEncoder`."""
 
 from collections.abc import Iterable
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -9,8 +10,8 @@ from mltool.core.arrays import Floats
 from mltool.encoders.codes import CodeEncoding
 from mltool.encoders.formulas import Formula
 from mltool.encoders.strings import StringEncoder
-from mltool.export.columns import CategoryColumn, Columns, ExportedColumn, any_values
-from mltool.export.operations import Values, clip, equal, look_up, position_among, side_by_side, where
+from mltool.exporting.columns import CategoryColumn, Columns, ExportedColumn, any_values
+from mltool.exporting.operations import Values, clip, equal, mapped, side_by_side, where
 
 
 def category_encodings(column: ExportedColumn, encodings: Floats) -> Values:
@@ -29,18 +30,23 @@ def string_features(encoder: StringEncoder, columns: Columns) -> Values:
     return side_by_side(features)
 
 
-def code_features(encoder: CodeEncoding, columns: Columns) -> Values:
-    keys: Values | float = 0
-    for source, known in zip(encoder.sources, encoder.values, strict=True):
+def code_features(encoders: list[CodeEncoding], columns: Columns) -> Values:
+    """All are computed together. Each is of a pair of columns, or of one, which then stands for both."""
+
+    @cache
+    def positions(source: int, known: tuple[float, ...]) -> Values:
         column = columns[source]
         if isinstance(column, CategoryColumn):
-            positions = column.ranks(known.astype(np.int64))
-        else:
-            found = position_among(clip(column.values, known[0], known[-1]), known)
-            positions = where(found > 0, found - 1, np.nan)
-        keys = keys * len(known) + positions
-    assert isinstance(keys, Values)
-    return look_up(position_among(keys, encoder.keys), np.insert(encoder.means.T, 0, 0, axis=0))
+            return column.ranks(np.array(known, np.int64))
+        table = np.array(known), np.arange(len(known))
+        return mapped(clip(column.values, known[0], known[-1]), [table], otherwise=np.nan)
+
+    features = [(one, means) for one in encoders for means in one.means]
+    first, last = (
+        side_by_side(positions(one.sources[end], tuple(one.values[end])) for one, _ in features) for end in (0, -1)
+    )
+    radices = np.array([len(one.values[-1]) * (len(one.sources) - 1) for one, _ in features])
+    return mapped(first * radices + last, [(one.keys, means) for one, means in features], otherwise=0)
 
 
 def formula_features(formulas: list[Formula], columns: Columns) -> Values:
