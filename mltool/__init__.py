@@ -6,7 +6,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api.jobs": "train compare split clean rules pca forecast policy inspect evolve list_algorithms Parts",
-    "api.models": "predict evaluate explain drift load Model Policy",
+    "api.models": "predict evaluate explain drift export load Model Policy",
     "api.calls": "MltoolWarning",
     "core.errors": "MltoolError",
 }

@@ -24,6 +24,7 @@ PAGES = [
     "docs/memory.md",
     "docs/automation.md",
     "docs/monitoring.md",
+    "docs/export.md",
     "docs/forecast.md",
     "docs/neural.md",
     "docs/trees.md",

@@ -49,6 +49,11 @@ def _drift(keywords: dict[str, Any]) -> dict[str, Any]:
     return call("drift", keywords).report
 
 
+def _export(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Write the model as ONNX or SQL, and return the JSON report of `mltool export`."""
+    return call("export", keywords).report
+
+
 # The options that need no keyword, after the model.
 _PREDICT = ("data", "probabilities", "extras", "keep", "threshold", "interval", "explain")
 _EVALUATE = ("data", "target", "positive", "threshold", "by", "against", "metric", "html")
@@ -59,6 +64,7 @@ predict = takes_options("predict", "model", *_PREDICT)(_predict)
 evaluate = takes_options("evaluate", "model", *_EVALUATE)(_evaluate)
 explain = takes_options("explain", "model", *_EXPLAIN)(_explain)
 drift = takes_options("drift", "model", *_DRIFT)(_drift)
+export = takes_options("export", "model", "output")(_export)
 
 
 @contextmanager
@@ -92,6 +98,7 @@ class Model(_Applicable):
     evaluate = takes_options("evaluate", "self", *_EVALUATE)(_evaluate)
     explain = takes_options("explain", "self", *_EXPLAIN)(_explain)
     drift = takes_options("drift", "self", *_DRIFT)(_drift)
+    export = takes_options("export", "self", "output")(_export)
 
     @property
     def metrics(self) -> dict[str, Any]:

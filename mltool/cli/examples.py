@@ -27,6 +27,10 @@ OF_COMMANDS = {
         "cat today.csv | mltool predict model.json - --stream",
     ],
     "explain": ["mltool explain model.json", "mltool explain model.json data/test.csv --features tenure,contract"],
+    "export": [
+        "mltool export model.json -o model.onnx --check today.csv",
+        "mltool export model.json -o model.sql --dialect duckdb --table customers",
+    ],
     "compare": [
         "mltool compare churn.csv -t churn --metric auc -o best.json",
         "mltool compare houses.csv -t price -a ridge,forest,boosting,boosting:leaves=4",

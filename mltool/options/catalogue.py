@@ -20,6 +20,7 @@ JOBS = {
     "evaluate": Job("Measure a model on rows whose answers are known.", "evaluate.job"),
     "predict": Job("Apply a model to new rows.", "predict.job"),
     "explain": Job("Show what a model relies on, and how.", "explain.job", "Shuffling"),
+    "export": Job("Write a model as an ONNX graph or an SQL query.", "export"),
     "compare": Job("Rank the algorithms on one table.", "compare", "Comparing"),
     "rules": Job("Find what goes together in baskets.", "rules.job", "Mining"),
     "pca": Job("Find the principal components of a table.", "pca"),

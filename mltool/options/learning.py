@@ -30,6 +30,7 @@ class ColumnOptions(Options, frozen=True, kw_only=True):
     ignore: Annotated[list[str], _columns("Leave these columns out.", "A,B", has_commas=True)] = []
     id: Annotated[str | None, _columns("Not a feature; predict copies it out.", "COL")] = None
     derive: Annotated[dict[str, str], _columns("Add a column, as in 'ratio=a/b'. Repeatable.", "NAME=EXPR")] = {}
+    without_text: bool = False  # Not an option: a model that must be exportable sets text columns aside.
 
 
 class LearningOptions(Options, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Annotated
 from mltool.core.errors import UsageError, quoted
 from mltool.core.option_names import option
 from mltool.options.declaration import Data, Option, Options, OutputPath, TableSource
+from mltool.options.export import ExportFormat
 from mltool.options.joins import JoinOptions
 from mltool.options.learning import (
     Folds,
@@ -84,6 +85,9 @@ class TrainOptions(Options, frozen=True, kw_only=True):
     ] = None
     time_limit: TimeLimit = None
     joins: JoinOptions = JoinOptions()
+    exportable: Annotated[
+        ExportFormat | None, search_option("Use only the columns and algorithms that `export` can write so.")
+    ] = None
     reading: ReadOptions = ReadOptions()
     running: RunOptions = RunOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -18,7 +18,7 @@ from mltool.core.errors import DataError, UsageError, listed, quoted
 from mltool.core.expressions import Expression
 from mltool.core.option_names import option
 from mltool.core.text import matching_name
-from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, spilled_column
+from mltool.interfaces.dataset import Categories, Column, Dataset, Dates, Numbers, Words, spilled_column
 from mltool.joins.table import joins_of
 from mltool.options.learning import ColumnOptions
 from mltool.runtime.run import Run
@@ -76,6 +76,7 @@ class ColumnPlan:
         With `keep_blanks`, the blanks in a column of ticks stay missing values.
         """
         self._keep_blanks = keep_blanks
+        self._without_text = options.without_text
         self._table = table
         self._joins = joins_of(table)
         self._target = target
@@ -183,6 +184,8 @@ class ColumnPlan:
         if cells.name in self._kept_if_constant:
             inferred = self._keeping_constant_numbers(inferred, cells)
         typed = inferred.typed
+        if self._without_text and typed and isinstance(typed.column, Words):
+            inferred = _Inferred(None, "text, which cannot be exported")
         if typed and not (self._keep_blanks or self._is_read_as_written(cells.name)):
             typed = with_blanks_as_zeros(typed, cells)
         cells.forget()

@@ -169,6 +169,12 @@ def _clean(outcome: JobOutcome[Any], options: Any) -> Report:
     return _report(draw_cleaning, _as_is, outcome.result)
 
 
+def _export(outcome: JobOutcome[Any], options: Any) -> Report:
+    from mltool.render.export import draw_export
+
+    return _report(draw_export, _as_is, outcome.result)
+
+
 def _algorithms(outcome: JobOutcome[Any], options: Any) -> Report:
     from mltool.render.algorithms import draw_algorithms
 
@@ -178,5 +184,5 @@ def _algorithms(outcome: JobOutcome[Any], options: Any) -> Report:
 _REPORTS: dict[str, Callable[[JobOutcome[Any], Any], Report]] = {
     "split": _split, "train": _train, "evaluate": _evaluate, "predict": _predict, "explain": _explain,
     "compare": _compare, "rules": _rules, "pca": _pca, "evolve": _evolve, "inspect": _inspect, "drift": _drift,
-    "policy": _policy, "forecast": _forecast, "clean": _clean, "algorithms": _algorithms,
+    "policy": _policy, "forecast": _forecast, "clean": _clean, "algorithms": _algorithms, "export": _export,
 }  # fmt: skip

@@ -63,6 +63,7 @@ class Run(Struct, frozen=True):
     share: float = 1.0  # How much of the progress bar this part of the job fills.
     deadline: float = math.inf  # By `time.monotonic`.
     goal: Goal = Goal()
+    exportable: Literal["onnx", "sql"] | None = None  # A format that whatever is selected must export to.
     max_fit_seconds: float = 1800  # A fit that is expected to take longer is refused.
     memory: int = 1 << 62  # The cap, in bytes.
     fits: int = 1  # How many fits like this one the job makes, which all count towards that time.

@@ -22,6 +22,7 @@ from mltool.algorithms.ensembles.portfolio import (
     linear_learner,
     network_candidate,
 )
+from mltool.algorithms.exportable import EXPORTABLE
 from mltool.algorithms.fitting import OutOfFold, SelfScoring, fit, is_fitted_once
 from mltool.algorithms.neural.mlp import MultilayerPerceptron
 from mltool.algorithms.registry import OUT_OF_CORE, name_of
@@ -140,10 +141,12 @@ def _race(portfolio: Portfolio, builder: EnsembleBuilder, dataset: Dataset, run:
 
 
 def _usable(candidates: Iterable[BlendCandidate], dataset: Dataset, run: Run) -> Iterator[BlendCandidate]:
-    """Skip the candidates that cannot keep a constraint or fit a rate and, with a warning, those that lack memory."""
+    """Skip the candidates that cannot honour an option and, with a warning, those that lack memory."""
     for candidate in candidates:
         learner = candidate.learner
         if (dataset.monotone and not learner.keeps_monotone) or (dataset.is_rate and not learner.takes_exposure):
+            continue
+        if run.exportable and name_of(learner) not in EXPORTABLE[run.exportable]:
             continue
         if (name := name_of(learner)) in OUT_OF_CORE or not spill.is_open():
             yield candidate

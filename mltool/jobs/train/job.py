@@ -15,6 +15,7 @@ from mltool.interfaces.learner import Learner
 from mltool.interfaces.unsupervised import UnsupervisedLearner
 from mltool.jobs.files import checked_outputs, open_training_table, table_opener
 from mltool.jobs.outcome import JobOutcome, failure_of
+from mltool.jobs.train.exportable import restricted_to_exportable
 from mltool.modelfile.provenance import Provenance
 from mltool.modelfile.stored import StoredModel
 from mltool.options.train import TrainOptions
@@ -34,6 +35,7 @@ AnyTrainResult: TypeAlias = "TrainResult | UnsupervisedTrainResult | SeveralResu
 def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
     """Learn a model from every row, and save it unless a requirement fails."""
     # Whatever can fail without the data fails first: the options, and then the output paths.
+    options, run = restricted_to_exportable(options, run)
     open_validation = None
     if options.validation is not None:
         open_validation = table_opener(options.validation, options.reading, options.joins, run, once=False)
@@ -46,6 +48,10 @@ def train(options: TrainOptions, run: Run) -> JobOutcome[AnyTrainResult]:
     )
     trained = run.delegate(lambda: training.run(table, run))  # With a cluster, this runs on a worker.
 
+    if options.exportable:
+        from mltool.exporting.pipeline import pipeline_of
+
+        pipeline_of(trained.model, options.exportable)  # Raises at a formula or a member that has no export.
     stored = StoredModel(trained.model, Provenance.of(options, trained.data_checksum))
     failure = failure_of(trained.result.requirements)
     if "output" in outputs and not failure:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mltool.core.arrays import Codes, Floats, Ints, Rows
 from mltool.core.errors import DataError, quoted
@@ -55,6 +56,7 @@ class CategorySpec(Struct, frozen=True, dict=True, omit_defaults=True, tag_field
     name: str
     categories: list[str] = field(name="levels")
     is_boolean: bool = False  # Whether `True` and `1` are one value, as are `False` and `0`.
+    spellings: list[str] = []  # The other ways in which training wrote them, for an export, which cannot normalise.
 
     @cached_property
     def _code_by_text(self) -> dict[str, int]:
@@ -121,6 +123,14 @@ def group_rare(column: Categories) -> CategorySpec | None:
     if not is_private.any():
         return None
     return CategorySpec(column.name, [*(column.categories[code] for code in np.flatnonzero(~is_private)), RARE])
+
+
+def with_spellings(spec: CategorySpec, cells: Cells) -> CategorySpec:
+    """The spec with the other texts of its categories that these cells have, blanks and all."""
+    written = arrow.as_text(arrow.take(cells.values, cells.distinct.last_rows()))
+    is_other = ~arrow.is_in(written, spec.categories)
+    others = arrow.take(written, np.flatnonzero(is_other)).to_pylist()
+    return replace(spec, spellings=sorted(text for text in others if spec.code(text.strip()) != MISSING))
 
 
 def category_key(text: str) -> str:

@@ -40,6 +40,12 @@ class DistinctValues(NamedTuple):
         """A result for each row, from one for each distinct value. A null gets `missing`."""
         return np.append(per_value, np.array([missing], per_value.dtype))[self.codes]
 
+    def last_rows(self) -> Ints:
+        """For each distinct value, the last row that has it."""
+        rows = np.zeros(len(self.texts) + 1, np.int64)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows[:-1]
+
     def among(self, spellings: Sequence[str]) -> Mask:
         """Which distinct values, in lower case, are among these spellings."""
         return arrow.is_in(arrow.call("ascii_lower", self.texts), spellings)

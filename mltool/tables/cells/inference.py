@@ -13,7 +13,7 @@ from mltool.core.errors import DataError, quoted
 from mltool.core.option_names import option
 from mltool.core.text import folded
 from mltool.interfaces.dataset import MISSING, Categories, Column, Dates, Numbers, Words
-from mltool.tables.cells.categories import CategorySpec, group_rare, infer_categories
+from mltool.tables.cells.categories import CategorySpec, group_rare, infer_categories, with_spellings
 from mltool.tables.cells.cells import CellProblem, Cells
 from mltool.tables.cells.dates import DateSpec, infer_dates
 from mltool.tables.cells.durations import infer_clock, refuse_two_parts
@@ -63,7 +63,10 @@ def infer_ordered(cells: Cells, given: str | None = None) -> TypedColumn | None:
 def infer_unordered(cells: Cells, given: str | None = None) -> TypedColumn:
     """The cells as free text or categories."""
     is_text = given == "text" or (given is None and is_prose(cells))
-    return TypedColumn(*infer_words(cells)) if is_text else TypedColumn(*infer_categories(cells))
+    if is_text:
+        return TypedColumn(*infer_words(cells))
+    spec, column, problems = infer_categories(cells)
+    return TypedColumn(with_spellings(spec, cells), column, problems)
 
 
 def infer(cells: Cells, given: str | None = None) -> TypedColumn:
@@ -80,7 +83,7 @@ def with_rare_grouped(typed: TypedColumn, cells: Cells) -> TypedColumn:
     if spec is None:
         return typed
     column, _ = spec.read(cells)
-    return TypedColumn(spec, column, typed.problems)
+    return TypedColumn(with_spellings(spec, cells), column, typed.problems)
 
 
 def refuse_mostly_unreadable(cells: Cells, problems: list[CellProblem], expected: str) -> None:
