@@ -222,7 +222,7 @@ class ColumnPlan:
     def _without_rare_strings(self, typed: TypedColumn, cells: Cells) -> TypedColumn:
         """Group a column's rare categories or, if many are phrases from which a target can be learned, take words."""
         is_open = self._target and isinstance(typed.column, Categories) and cells.name not in self._table.types
-        if is_open and are_varied_phrases(cells):
+        if is_open and not self._without_text and are_varied_phrases(cells):
             return infer_unordered(cells, "text")
         return with_rare_grouped(typed, cells)
 
