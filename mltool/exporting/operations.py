@@ -22,6 +22,7 @@ Operation: TypeAlias = Literal[
 Operand: TypeAlias = "Values | Array | float"  # A constant is one number, or one for each column.
 MIN_EXPONENT = -600.0  # PostgreSQL stops with an error where a result would underflow.
 MAX_EXPONENT = 709.0
+FEW_CATEGORIES = 50  # Their texts may be repeated for each feature.
 _serial_numbers = count()
 
 
@@ -171,6 +172,11 @@ def largest(values: Values) -> Values:
 def look_up(positions: Values, table: Array) -> Values:
     """For each row, the table's row or entry at its position, which may not be missing."""
     table = table.reshape(len(table), -1).astype(np.float64)
+    [(source, _)] = positions.columns
+    if source.operation == "category" and table.shape[1] == 1 and len(table) <= FEW_CATEGORIES:
+        name, readings, otherwise = source.parameters  # To read the text as the entry itself saves a step.
+        entries = {text: float(table[int(position), 0]) for text, position in readings.items()}
+        return result_of("category", [], 1, Input(name, entries, float(table[int(otherwise), 0])))
     return result_of("look_up", [positions], table.shape[1], table)
 
 
