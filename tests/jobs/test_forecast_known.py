@@ -173,3 +173,12 @@ def test_holidays_from_a_table(mltool, calls, header):
 def test_mistakes(mltool, calls, options, code, message):
     write("data.csv", "day,y,price\n1,1,1\n2,2,2\n")
     assert message in mltool(*PLAIN, *options, code=code).err
+
+
+def test_future_values_unlike_the_history_are_noted(mltool, calls):
+    write("data.csv", PAST + FUTURE)
+    assert "unlike" not in mltool(*KNOWN).out
+    write("data.csv", PAST + FUTURE.replace("13,no", "1300,no").replace("22,yes", "22,radio"))
+    price, promo = (line for line in mltool(*KNOWN).out.splitlines() if "unlike" in line)
+    assert "'price' has 1 future value" in price and "02/02/2024 of 'a'" in price
+    assert "'promo' has 1 future value" in promo and "01/02/2024 of 'b'" in promo

@@ -19,8 +19,11 @@ MAX_RATIO = 20  # Of an error to its expected size, so that one freak does not s
 # The number of independent errors that it takes to move the sizes, and the shape, halfway to the backtest's.
 SIZE_PRIOR = 8
 SHAPE_PRIOR = 30
-CAUTION = 0.5  # Margins widen by so many standard errors of their own estimate.
-CAUTION_EVIDENCE = 100  # More narrows them no further, since the future is never quite like the backtest.
+# Margins widen by so many standard errors of their own estimate. That goes by the backtest's separate horizons, since a
+# hot week is hard to forecast at all its steps. Their count has a ceiling, as the future is never quite like the past.
+CAUTION = 0.75
+CAUTION_HORIZONS = (4, 225)
+MAX_WIDENING = 4  # After a level shift the models have widened already, and the backtest would count it again.
 ITERATIONS = 12
 
 
@@ -56,7 +59,8 @@ class Expected(NamedTuple):
 
 def calibrated_quantiles(expected: Expected, holdout: Holdout | None, weights: Floats, levels: Floats) -> Floats:
     """The quantiles at these levels, shaped (levels, windows, steps)."""
-    multiples = np.array([NormalDist().inv_cdf(level) for level in levels])
+    normal = np.array([NormalDist().inv_cdf(level) for level in levels])
+    multiples = normal
     factors: Floats | float = 1.0
     if holdout:
         past = Expected.of(holdout.members, weights, holdout)
@@ -66,10 +70,12 @@ def calibrated_quantiles(expected: Expected, holdout: Holdout | None, weights: F
         if is_scored.any():
             sizes = _ErrorSizes.fit(past.features[is_scored], errors[is_scored], holdout.evidence)
             observed = _quantiles(errors[is_scored] / sizes.predict(past.features[is_scored]), levels)
-            multiples += (observed - multiples) * _trust(holdout)
-            factors = sizes.predict(expected.features) * (1 + CAUTION / min(holdout.evidence, CAUTION_EVIDENCE) ** 0.5)
-    by_level = multiples[:, None, None]
-    return expected.mean + by_level * factors * np.where(by_level > 0, expected.above, expected.below)
+            multiples = normal + (observed - normal) * _trust(holdout)
+            caution = CAUTION / np.clip(holdout.horizons, *CAUTION_HORIZONS) ** 0.5
+            factors = sizes.predict(expected.features) * (1 + caution)
+    limits = MAX_WIDENING * np.maximum(np.abs(normal), 1)[:, None, None]
+    margins = np.clip(multiples[:, None, None] * factors, -limits, limits)
+    return expected.mean + margins * np.where(margins > 0, expected.above, expected.below)
 
 
 def _trust(holdout: Holdout | None) -> float:

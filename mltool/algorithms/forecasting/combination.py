@@ -9,6 +9,7 @@ from mltool.algorithms.forecasting.holdout import Holdout
 from mltool.algorithms.forecasting.local import LONG_SERIES, Part, described
 from mltool.algorithms.forecasting.members import BOOSTED, LOCAL, NAIVE, MemberForecasts
 from mltool.algorithms.forecasting.naive import naive_form
+from mltool.algorithms.forecasting.outliers import without_outliers
 from mltool.algorithms.forecasting.panel import Panel
 from mltool.core.arrays import Floats
 from mltool.interfaces.forecaster import Forecast, Forecaster, ForecastRequest, Series
@@ -34,6 +35,7 @@ class ForecastCombination(Forecaster, frozen=True):
         prior = np.array([1 - boosting_prior, boosting_prior, 0])
         tail = (1 - request.coverage) / 2
         with np.errstate(all="ignore"):  # A forecast that overflows is replaced by the caller.
+            series = without_outliers(series, request)
             holdout = Holdout.of(series, request, run.child("holdout", 0.3), with_local=with_local)
             weights = holdout.weights(prior) if holdout else prior
 

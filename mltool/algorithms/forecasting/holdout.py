@@ -36,7 +36,12 @@ class Holdout(NamedTuple):
 
     members: MemberForecasts
     actual: Floats  # (windows, steps). NaN past the end of a series, and where a member diverged.
-    evidence: float  # About how many independent errors they hold.
+    horizons: float  # How many windows they hold that do not overlap.
+
+    @property
+    def evidence(self) -> float:
+        """About how many independent errors they hold."""
+        return self.horizons * self.members.windows.steps**0.5
 
     @classmethod
     def of(cls, series: Sequence[Series], request: ForecastRequest, run: Run, *, with_local: bool) -> "Holdout | None":
@@ -61,7 +66,7 @@ class Holdout(NamedTuple):
             future = panel.series[owner].values[offset - held_out :][:steps]
             row[: len(future)] = future
         actual[~np.isfinite(members.means).all(axis=0)] = np.nan
-        return cls(members, actual, evidence=min(count, len(sample) * held_out / steps) * steps**0.5)
+        return cls(members, actual, horizons=min(count, len(sample) * held_out / steps))
 
     def weights(self, prior: Floats) -> Floats:
         """The members' weights with the least scaled absolute error, drawn towards the prior where evidence is thin."""

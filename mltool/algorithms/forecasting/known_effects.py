@@ -10,6 +10,7 @@ from mltool.core.arrays import Floats, sorted_distinct, sorted_sample
 
 BENDS = (0.15, 0.5, 0.85)  # The quantiles at which a number's effect may change its slope.
 MAX_CATEGORIES = 12  # The commonest. Boosting sees the others too.
+MAX_EXTRAPOLATION = 0.5  # Of a number's range. A line says little any further from its data.
 SAMPLE_ROWS = 20_000
 ITERATIONS = 12
 
@@ -61,7 +62,8 @@ def _basis(panel: Panel, row: int) -> list[Floats]:
     if not (spread := sample.std()):
         return []
     low, high = sample[[0, -1]]
-    changes = np.clip(changes, 2 * low - high, 2 * high - low)  # A line says little so far from its data.
+    reach = MAX_EXTRAPOLATION * (high - low)
+    changes = np.clip(changes, low - reach, high + reach)
     bends = sorted_distinct(sample[(np.array(BENDS) * len(sample)).astype(int)])
     hinges = [np.maximum(changes - bend if bend >= 0 else bend - changes, 0) for bend in bends if low < bend < high]
     return [part / spread for part in (changes, *hinges)]

@@ -159,7 +159,9 @@ class _ForecastJob:
         known.read_table(ids)
         if columns.future is not None:
             known.read_future(self._open_other(columns.future, run), columns.time, run)
-        return series._replace(known=known.by_series())
+        series = series._replace(known=known.by_series())
+        known.note_unfamiliar(run.listener)
+        return series
 
     def _holidays(self, series: SeriesSet, time: str, run: Run) -> Holidays | None:
         source = self._options.holidays
@@ -191,6 +193,7 @@ class _ForecastJob:
             if fallback_reason:
                 names_by_reason[str(fallback_reason)].append(name)
             elif len(values) < 2 * request.period and not self._forecaster.takes_any_series:
-                names_by_reason[f"with less than two seasons of {request.period}: no season is fitted"].append(name)
+                reason = f"with less than two seasons of {request.period}: too short for a season of its own"
+                names_by_reason[reason].append(name)
         for reason, names in names_by_reason.items():
             listener.note(f"{len(names):,} series {reason} ({listed(names, 3)})")

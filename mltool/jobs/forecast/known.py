@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from mltool.algorithms.forecasting.known_effects import MAX_EXTRAPOLATION
 from mltool.columns.cell_problems import CellProblemCounts
 from mltool.core.arrays import Floats, Ints, Mask, run_starts, starts_of
 from mltool.core.errors import DataError, counted, listed, quoted
@@ -11,6 +12,7 @@ from mltool.interfaces.dataset import MISSING, Categories, Column, Numbers
 from mltool.interfaces.forecaster import KnownColumn
 from mltool.jobs.forecast.observations import Observations, group_ids, load_rows, time_cells, time_columns
 from mltool.jobs.forecast.series import SeriesSet
+from mltool.runtime.listener import Listener
 from mltool.runtime.run import Run
 from mltool.tables.cells.missing import MISSING_NUMBER
 from mltool.tables.table import Table
@@ -122,6 +124,22 @@ class KnownValues:
                     f"or in {option('future', 'FILE')}."
                 )
         return np.split(self._values, self._starts[1:-1], axis=1)
+
+    def note_unfamiliar(self, listener: Listener) -> None:
+        """Name the future values that no history tells the effect of: new categories, and numbers far out of range."""
+        for column, values in zip(self._columns, self._values, strict=True):
+            future = values[self._future_slots]
+            past = np.delete(values, self._future_slots.ravel())
+            past = past[~np.isnan(past)]
+            if column.is_categorical or not len(past):
+                is_unfamiliar = ~np.isin(future, past)
+            else:
+                is_unfamiliar = np.abs(future - future.clip(past.min(), past.max())) > MAX_EXTRAPOLATION * np.ptp(past)
+            if is_unfamiliar.any():
+                listener.note(
+                    f"{quoted(column.name)} has {counted(int(is_unfamiliar.sum()), 'future value')} unlike any in its "
+                    f"history, so the effect is not known, first for {self._first(is_unfamiliar)}"
+                )
 
     def _refuse_ambiguous(self, column: int, is_ambiguous: Mask) -> None:
         if is_ambiguous.any() and not self._series.fill.repeated:

@@ -10,6 +10,7 @@ from mltool.algorithms.forecasting.combination import ForecastCombination
 from mltool.algorithms.forecasting.effects import Effects
 from mltool.algorithms.forecasting.fallbacks import forecast_all
 from mltool.algorithms.forecasting.members import MemberForecasts
+from mltool.algorithms.forecasting.outliers import without_outliers
 from mltool.algorithms.forecasting.panel import Panel, Windows
 from mltool.interfaces.forecaster import ForecastRequest, Holidays, KnownColumn, Series
 from mltool.runtime.run import Run
@@ -172,3 +173,28 @@ def test_compiled_kernels_agree_with_their_source(random, monkeypatch):
     days = days_from("2020-01-06", 130, step=7)
     Effects.of(Panel.of([Series(random.random(count), days) for count in (1, 60, 120)], ForecastRequest(3, (52,))))
     assert called == exports_of("panels")
+
+
+@pytest.mark.parametrize(("back", "value"), [(1, 1e4), (3, 1e4), (7, 1e4), (30, 1e4), (1, 0)])
+def test_one_freak_value_does_not_move_the_forecast(random, back, value):
+    truth = 100 * np.resize(WEEK, 214)
+    values = (truth * random.lognormal(0, 0.05, 214))[:200]
+    values[-back] = value
+    [found] = forecasts([Series(values, days_from("2023-01-02", 214))], ForecastRequest(14, (7,)))
+    np.testing.assert_allclose(found.mean, truth[200:], rtol=0.1)
+    assert (found.upper < 1.3 * truth[200:]).all()
+
+
+def test_a_peak_that_the_horizon_may_bring_again_is_no_outlier(random):
+    values = random.normal(100, 5, 360)
+    values[[3, 200]] = 1000
+    [cleaned] = without_outliers([Series(values, days_from("2022-12-21", 374))], ForecastRequest(14, (7,)))
+    assert np.flatnonzero(cleaned.values != values).tolist() == [200]
+
+
+def test_a_known_value_far_outside_its_history_has_a_bounded_effect(random):
+    known = random.uniform(0, 1, (1, 202))
+    values = 100 * 2 ** known[0, :200] * random.lognormal(0, 0.03, 200)
+    known[0, 200:] = 1, 9999
+    [found] = forecasts([Series(values, known=known)], ForecastRequest(2, known=(KnownColumn("x"),)))
+    np.testing.assert_allclose(found.mean, [200, 100 * 2**1.5], rtol=0.1)
