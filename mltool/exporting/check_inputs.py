@@ -29,7 +29,7 @@ def read_inputs(pipeline: Pipeline, table: Table, run: Run) -> tuple[dict[str, I
     columns = map(np.concatenate, zip(*table.map(read, run), strict=True))
     inputs = {name: InputColumn(kind, values) for (name, kind), values in zip(kinds.items(), columns, strict=True)}
     unknown = {
-        spec.name: _unknown_spellings(spec, node.parameters, inputs[spec.name].values)
+        spec.name: _unknown_spellings(spec, node.parameters, inputs[spec.name].values, table.na)
         for spec, node in zip(pipeline.specs, pipeline.inputs, strict=True)
         if node.operation == "category"
     }
@@ -38,15 +38,14 @@ def read_inputs(pipeline: Pipeline, table: Table, run: Run) -> tuple[dict[str, I
 
 def _values(spec: ColumnSpec, kind: str, table: Table, batch: Batch) -> Array:
     name = table.column(spec.name)
-    cells = table.cells(batch, name)
     if kind == "category":
-        return np.array(arrow.as_text(cells.values).to_pylist(), object)
-    column, _ = read_column(spec, cells, table.types.get(name))
+        return np.array(arrow.as_text(batch.columns[name]).to_pylist(), object)
+    column, _ = read_column(spec, table.cells(batch, name), table.types.get(name))
     assert isinstance(column, Numbers)
     return np.round(column.values * SECONDS_IN_DAY, 6) if kind == "date" else column.values
 
 
-def _unknown_spellings(spec: ColumnSpec, column: Input, values: Array) -> list[str]:
+def _unknown_spellings(spec: ColumnSpec, column: Input, values: Array, na: list[str]) -> list[str]:
     others = sorted(set(values.tolist()) - {None, *(column.readings or {})})
-    is_unseen = np.isclose(readings_of(spec, others), column.otherwise, rtol=0, equal_nan=True)
+    is_unseen = np.isclose(readings_of(spec, others, na), column.otherwise, rtol=0, equal_nan=True)
     return list(compress(others, ~is_unseen))

@@ -1,6 +1,7 @@
 """The inputs of an export, and the typed columns that they become: the counterparts of a `Dataset`'s."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -9,18 +10,31 @@ import numpy as np
 
 from mltool.core.arrays import Array, Floats
 from mltool.core.errors import quoted
-from mltool.exporting.operations import Input, NotExportable, Values, fill, is_missing, look_up, result_of, where
+from mltool.exporting.operations import (
+    Input,
+    NotExportable,
+    Values,
+    equal,
+    fill,
+    is_missing,
+    look_up,
+    result_of,
+    side_by_side,
+    where,
+)
 from mltool.interfaces.dataset import Categories, Numbers
 from mltool.tables import arrow
-from mltool.tables.cells.categories import CategorySpec
+from mltool.tables.cells.categories import CategorySpec, category_key
 from mltool.tables.cells.cells import Cells
 from mltool.tables.cells.dates import DateSpec
 from mltool.tables.cells.inference import ColumnSpec
 from mltool.tables.cells.missing import COMMON_MISSING_NUMBER, MISSING_NUMBER
 from mltool.tables.cells.numbers import NumberSpec
+from mltool.tables.limits import MAX_MAGNITUDE
 
 SECONDS_IN_DAY = 86_400
 _BOOLEANS = ("true", "false", "1", "0")
+_YES_AND_NO = [("yes", "no"), ("y", "n"), ("t", "f")]
 _UNSEEN = "\0"  # A text that is no category.
 
 
@@ -72,35 +86,79 @@ def any_values(columns: Columns) -> Values:
     return columns[0].positions if isinstance(columns[0], CategoryColumn) else columns[0].values
 
 
-def input_column(spec: ColumnSpec) -> ExportedColumn:
-    """Add the input for a column, and return it as the spec would read it."""
+def input_for(spec: ColumnSpec, na: list[str]) -> Values:
+    """Add the input for a column. `na` has the user's own spellings of a missing value."""
     if isinstance(spec, CategorySpec):
-        others = _in_each_case(_BOOLEANS) if spec.is_boolean else []
-        return CategoryColumn(_category_input(spec, [*spec.categories, *spec.spellings, *others]), spec.categories)
+        unpadded = [text.lstrip("0") or "0" for text in spec.categories if text.isdecimal()]  # As an integer column.
+        booleans = _in_each_case(_BOOLEANS) if spec.is_boolean else []
+        return _category_input(spec, [*spec.categories, *spec.spellings, *unpadded, *booleans], na)
     if isinstance(spec, DateSpec):
-        return DateColumn(result_of("date", [], 1, Input(spec.name)) / SECONDS_IN_DAY)
+        return result_of("date", [], 1, Input(spec.name))
     if not isinstance(spec, NumberSpec):
         raise NotExportable(f"the words of the text column {quoted(spec.name)} cannot be exported")
     if spec.tick:
-        return NumberColumn(_category_input(spec, _in_each_case([spec.tick, *_BOOLEANS])))
-    values = result_of("number", [], 1, Input(spec.name))
-    return NumberColumn(fill(values, 0) if spec.blank_is_zero else values)
+        return _category_input(spec, _in_each_case([spec.tick, *_BOOLEANS]), na)
+    return result_of("number", [], 1, Input(spec.name))
 
 
-def readings_of(spec: ColumnSpec, texts: list[str]) -> Floats:
-    """What `predict` reads these texts as: the positions of categories, or the numbers of ticks."""
-    column, _ = spec.read(Cells(spec.name, arrow.strings(texts), place=str, decimal=None, decimal_is_given=False))
+def typed_columns(specs: list[ColumnSpec], inputs: list[Values], na: list[str]) -> Columns:
+    """The inputs as the specs would read them. Numbers are cleaned together, since each operation slows a row."""
+    plain = [index for index, spec in enumerate(specs) if isinstance(spec, NumberSpec) and not spec.tick]
+    numbers = side_by_side(inputs[index] for index in plain)
+    if plain:
+        numbers = _without(where(abs(numbers) <= MAX_MAGNITUDE, numbers, np.nan), _numbers_among(na))
+
+    columns: Columns = []
+    for index, (spec, values) in enumerate(zip(specs, inputs, strict=True)):
+        if isinstance(spec, CategorySpec):
+            columns.append(CategoryColumn(values, spec.categories))
+        elif isinstance(spec, DateSpec):
+            columns.append(DateColumn(_without(values / SECONDS_IN_DAY, readings_of(spec, na) if na else [])))
+        elif isinstance(spec, NumberSpec) and not spec.tick:
+            values = numbers[plain.index(index)]
+            columns.append(NumberColumn(fill(values, 0) if spec.blank_is_zero else values))
+        else:
+            columns.append(NumberColumn(values))
+    return columns
+
+
+def _numbers_among(texts: list[str]) -> Iterator[float]:
+    for text in texts:
+        with suppress(ValueError):
+            yield float(text)
+
+
+def _without(values: Values, codes: Iterable[float]) -> Values:
+    """The values, with a missing value for each of these codes."""
+    for code in filter(np.isfinite, codes):
+        values = where(equal(values, code), np.nan, values)
+    return values
+
+
+def readings_of(spec: ColumnSpec, texts: list[str], na: Sequence[str] = ()) -> Floats:
+    """What `predict` reads these texts as: the positions of categories, or numbers."""
+    cells = Cells(spec.name, arrow.strings(texts), place=str, decimal=None, decimal_is_given=False)
+    column, _ = spec.read(cells.without(na))
     assert isinstance(column, Categories | Numbers)
     return column.codes.astype(np.float64) + 1 if isinstance(column, Categories) else column.values
 
 
-def _category_input(spec: ColumnSpec, spellings: list[str]) -> Values:
-    """An input of text, which knows these spellings and the usual ones of a missing value."""
-    missing = [*_in_each_case(MISSING_NUMBER), *COMMON_MISSING_NUMBER, "NaN", " ?"]
+def _category_input(spec: ColumnSpec, spellings: list[str], na: list[str]) -> Values:
+    """An input of text, which knows these spellings and those of a missing value."""
+    missing = [*_in_each_case([*MISSING_NUMBER, *na, *map(str.lower, na)]), *COMMON_MISSING_NUMBER, "NaN", " ?"]
     texts = list(dict.fromkeys(["", *spellings, *missing]))
-    *readings, otherwise = readings_of(spec, [*texts, _UNSEEN]).tolist()
+    *readings, otherwise = readings_of(spec, [*texts, _UNSEEN], na).tolist()
     needed = {text: reading for text, reading in zip(texts, readings, strict=True) if reading != otherwise or not text}
-    return result_of("category", [], 1, Input(spec.name, needed, otherwise))
+    return result_of("category", [], 1, Input(spec.name, needed | _as_booleans(spec), otherwise))
+
+
+def _as_booleans(spec: ColumnSpec) -> dict[str, float]:
+    """The readings of true and false in a column of yes and no, which a database may load as booleans."""
+    for words in _YES_AND_NO:
+        if isinstance(spec, CategorySpec) and sorted(map(category_key, spec.categories)) == sorted(words):
+            yes, no = readings_of(spec, list(words)).tolist()
+            return {"true": yes, "1": yes, "false": no, "0": no}
+    return {}
 
 
 def _in_each_case(texts: Iterable[str]) -> list[str]:

@@ -8,7 +8,15 @@ from mltool.algorithms.clustering.clusters import ClusterModel
 from mltool.columns.schema import Schema
 from mltool.columns.target import Target
 from mltool.columns.ticks import BLANK
-from mltool.exporting.columns import CategoryColumn, Columns, ExportedColumn, NumberColumn, any_values, input_column
+from mltool.exporting.columns import (
+    CategoryColumn,
+    Columns,
+    ExportedColumn,
+    NumberColumn,
+    any_values,
+    input_for,
+    typed_columns,
+)
 from mltool.exporting.formulas import derived_column
 from mltool.exporting.models import predictions_of
 from mltool.exporting.operations import (
@@ -49,19 +57,20 @@ def pipeline_of(model: AnyModel, to: ExportFormat) -> Pipeline:
     """The model's pipeline. It raises `NotExportable` at a part that has no exact export to this format."""
     specs: list[ColumnSpec] = []
     inputs: list[Node] = []
+    na = model.schema.file.na
 
-    def read(spec: ColumnSpec) -> ExportedColumn:
-        column = input_column(spec)
-        specs.append(spec)
-        inputs.append(nodes_behind([any_values([column])])[0])
-        return column
+    def read(own: list[ColumnSpec]) -> Columns:
+        values = [input_for(spec, na) for spec in own]
+        specs.extend(own)
+        inputs.extend(nodes_behind(values))
+        return typed_columns(own, values, na)
 
     outputs = []
     for one in model.models if isinstance(model, MultiTargetModel) else [model]:
-        features = _features(one.schema, {spec.name: read(spec) for spec in one.schema.columns})
+        features = _features(one.schema, read(one.schema.columns))
         predictions = predictions_of(one.fitted, features, to)
         if isinstance(one, SupervisedModel):
-            exposure = any_values([read(one.target.exposure)]) if one.target.exposure else None
+            exposure = any_values(read([one.target.exposure])) if one.target.exposure else None
             outputs += _supervised_outputs(one.target, predictions, exposure)
         elif isinstance(one.structure, ClusterModel):  # As labels, its numbers are integers.
             outputs.append(Output(predictions, labels=np.arange(len(one.structure.centres) + 1)))
@@ -70,8 +79,9 @@ def pipeline_of(model: AnyModel, to: ExportFormat) -> Pipeline:
     return Pipeline(specs, inputs, outputs)
 
 
-def _features(schema: Schema, columns: dict[str, ExportedColumn]) -> Columns:
+def _features(schema: Schema, read: Columns) -> Columns:
     """The counterpart of `Schema.assemble`."""
+    columns = {spec.name: column for spec, column in zip(schema.columns, read, strict=True)}
     for derived in schema.derived:
         columns[derived.name] = derived_column(derived, columns, beside=any_values(list(columns.values())))
     return [_with_blanks_filled(columns[name]) if name in schema.ticks else columns[name] for name in schema.features]

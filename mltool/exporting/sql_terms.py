@@ -47,7 +47,7 @@ class Terms:
     def table_column(self, name: str, template: str = "{0}") -> Term:
         """An expression of one of the table's own columns."""
         column = f"{SOURCE}.{self._dialect.identifier(name)}"
-        return self._term(template.format(column, double=self._dialect.double), is_column=True)
+        return self._term(template.format(column, double=self._dialect.double, text=self._dialect.text), is_column=True)
 
     def output(self, output: Output) -> Term:
         [term] = self._terms(output.values)
@@ -58,13 +58,12 @@ class Terms:
         operands = list(map(self._terms, node.operands))
         parameters = node.parameters
         match node.operation:
-            case "number":  # Most engines have a NaN too, which they put above every number.
-                number = self.table_column(parameters.name, self._dialect.number)
-                terms = [self._term("CASE WHEN ABS({0}) < 1e308 THEN {0} END", number)]
+            case "number":
+                terms = [self.table_column(parameters.name, self._dialect.number)]
             case "date":
                 terms = [self.table_column(parameters.name, self._dialect.seconds)]
             case "category":
-                text = self.table_column(parameters.name, f"COALESCE(CAST({{0}} AS {self._dialect.text}), '')")
+                text = self.table_column(parameters.name, f"COALESCE({self._dialect.category}, '')")
                 terms = [self._case(text, parameters.readings.items(), parameters.otherwise)]
             case "largest":
                 terms = [self._combined(operands[0], lambda parts: f"{self._dialect.greatest}({', '.join(parts)})")]
