@@ -89,9 +89,10 @@ def any_values(columns: Columns) -> Values:
 def input_for(spec: ColumnSpec, na: list[str]) -> Values:
     """Add the input for a column. `na` has the user's own spellings of a missing value."""
     if isinstance(spec, CategorySpec):
-        unpadded = [text.lstrip("0") or "0" for text in spec.categories if text.isdecimal()]  # As an integer column.
+        codes = [text.lstrip("0") or "0" for text in spec.categories if text.removeprefix("-").isdecimal()]
+        as_numbers = [code + ending for code in codes for ending in ("", ".0")]  # As a numeric column casts to text.
         booleans = _in_each_case(_BOOLEANS) if spec.is_boolean else []
-        return _category_input(spec, [*spec.categories, *spec.spellings, *unpadded, *booleans], na)
+        return _category_input(spec, [*spec.categories, *spec.spellings, *as_numbers, *booleans], na)
     if isinstance(spec, DateSpec):
         return result_of("date", [], 1, Input(spec.name))
     if not isinstance(spec, NumberSpec):

@@ -54,7 +54,8 @@ from mltool.validation.ensemble_selection import MIN_BLEND_PROBABILITY
 def predictions_of(fitted: Fitted, columns: Columns, to: ExportFormat) -> Values:
     """The counterpart of `Fitted.predict`."""
     if (name := name_of(fitted.learner)) not in EXPORTABLE[to]:
-        raise NotExportable(f"{name} cannot be exported to {to.upper()}")
+        other = ", only to ONNX" if name in EXPORTABLE["onnx"] else ""
+        raise NotExportable(f"{name} cannot be exported to {to.upper()}{other}")
     return _predict(fitted.model, encode(fitted.encoder, columns), to)
 
 

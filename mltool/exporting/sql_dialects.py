@@ -18,7 +18,6 @@ class Dialect(NamedTuple):
     text: str
     seconds: str  # A date or a timestamp as seconds since 1970.
     number: str = "CAST({0} AS {double})"
-    category: str = "CAST({0} AS {text})"  # A whole number must have no ".0", even if it is stored as a double.
     literal: str = "{0}"  # It has an exponent, which makes it a double in most engines.
     digits: str = ""  # The format of a literal, if the shortest that Python reads back exactly will not do.
     infinity: str = "CAST('Infinity' AS {double})"
@@ -62,7 +61,6 @@ _ALL = [
         double="DOUBLE",
         text="TEXT",
         seconds="EPOCH(CAST({0} AS TIMESTAMP))",
-        category="REGEXP_REPLACE(CAST({0} AS TEXT), IF(TYPEOF({0}) IN ('DOUBLE', 'FLOAT'), '[.]0$', '^'), '')",
         # It would plan a join for each long IN. The second test makes the result NULL for a missing value.
         is_among="(LIST_POSITION([{1}], {0}) IS NOT NULL OR {0} < 0)",
         trees_per_column=1,  # Its planning time grows with the square of a sum's length.
@@ -75,9 +73,6 @@ _ALL = [
         seconds="(ROUND((JULIANDAY({0}) - 2440587.5) * 86400000) / 1000e0)",
         # Any column may hold text, such as the '' of an imported file, which a plain cast would make 0.
         number="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
-        category=(
-            "CAST(CASE WHEN TYPEOF({0}) = 'real' AND {0} = ROUND({0}) THEN CAST({0} AS INTEGER) ELSE {0} END AS TEXT)"
-        ),
         digits=".19g",  # SQLite may round the shortest spelling to the next double, and so move a threshold.
         infinity="9e999",
         is_among="INSTR(' {1},', ' ' || CAST({0} AS INTEGER) || ',') > 0",  # It would build a table for each IN.

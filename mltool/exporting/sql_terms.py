@@ -47,7 +47,7 @@ class Terms:
     def table_column(self, name: str, template: str = "{0}") -> Term:
         """An expression of one of the table's own columns."""
         column = f"{SOURCE}.{self._dialect.identifier(name)}"
-        return self._term(template.format(column, double=self._dialect.double, text=self._dialect.text), is_column=True)
+        return self._term(template.format(column, double=self._dialect.double), is_column=True)
 
     def output(self, output: Output) -> Term:
         [term] = self._terms(output.values)
@@ -63,7 +63,7 @@ class Terms:
             case "date":
                 terms = [self.table_column(parameters.name, self._dialect.seconds)]
             case "category":
-                text = self.table_column(parameters.name, f"COALESCE({self._dialect.category}, '')")
+                text = self.table_column(parameters.name, f"COALESCE(CAST({{0}} AS {self._dialect.text}), '')")
                 terms = [self._case(text, parameters.readings.items(), parameters.otherwise)]
             case "largest":
                 terms = [self._combined(operands[0], lambda parts: f"{self._dialect.greatest}({', '.join(parts)})")]
