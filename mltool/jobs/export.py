@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from mltool.core.errors import DataError, RequirementError, UsageError, counted, listed, quoted
 from mltool.core.option_names import option
+from mltool.core.text import matching_name
 from mltool.exporting import engines
 from mltool.exporting.check_inputs import read_inputs
 from mltool.exporting.comparison import TOLERANCES, row_differences
@@ -69,7 +70,8 @@ def export(options: ExportOptions, run: Run) -> JobOutcome[ExportResult]:
     names = _output_names(model, columns)
     kept = _kept_columns(model, options)
     taken = kept if options.dialect else list(pipeline.input_kinds())
-    if clashing := [name for name in names if [*taken, *names].count(name) > 1]:
+    key = str.lower if options.dialect else str  # Most databases take names that differ in case alone as one.
+    if clashing := [name for name in names if names.count(name) > 1 or key(name) in map(key, taken)]:
         raise UsageError(f"the export would have two columns {quoted(clashing[0])}. Change {option('name')}.")
     outputs = dict(zip(names, pipeline.outputs, strict=True))
     content = _content(pipeline, outputs, options, options.table, kept)
@@ -122,7 +124,8 @@ def _kept_columns(model: AnyModel, options: ExportOptions) -> list[str]:
         models = model.models if isinstance(model, MultiTargetModel) else [model]
         targets = {one.schema.file.target for one in models}
         return [name for name in model.schema.file.names if name not in targets]
-    return list(dict.fromkeys(options.keep or filter(None, [model.schema.identifier])))
+    asked = options.keep or filter(None, [model.schema.identifier])
+    return list(dict.fromkeys(matching_name(name, model.schema.file.names) or name for name in asked))
 
 
 def _content(
@@ -157,6 +160,8 @@ def _check(
     else:
         table = open_table(model.schema)
         expected = prediction_table(RowPrediction(model, table, columns, run), run)
+    if options.keep and options.keep not in (["all"], ["none"]):
+        table.columns(options.keep)  # A misspelt name stops here, and not in the warehouse.
     if not len(expected):
         raise DataError(f"{table.label} has no rows to check the export on")
     inputs, unknown_spellings = read_inputs(pipeline, table, run)

@@ -61,6 +61,12 @@ def test_to_keep_all_is_to_keep_the_columns_of_training(mltool, churn_model):
     assert outputs[:-2] == [*customers(0)[0][:-1], "prediction"]
 
 
+def test_kept_names_are_matched_as_in_predict(mltool, churn_model):
+    assert mltool("export", churn_model, *SQLITE, "--keep", "Customer ID", "--json").json["outputs"][0] == "customer_id"
+    assert "'citty'" in mltool("export", churn_model, *SQLITE, "--keep", "citty", "--check", "today.csv", code=3).err
+    assert "two columns" in mltool("export", churn_model, *SQLITE, "--keep", "Prediction", code=2).err
+
+
 def test_sqlite_reads_an_imported_file_whose_cells_are_all_text(mltool, churn_model):
     header, *rows = customers(80, seed=1)
     rows[0][1:5] = [""] * 4
