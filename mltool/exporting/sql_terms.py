@@ -58,9 +58,8 @@ class Terms:
         operands = list(map(self._terms, node.operands))
         parameters = node.parameters
         match node.operation:
-            case "number":  # Most engines have a NaN too, which they put above every number.
-                number = self.table_column(parameters.name, self._dialect.number)
-                terms = [self._term("CASE WHEN ABS({0}) < 1e308 THEN {0} END", number)]
+            case "number":
+                terms = [self.table_column(parameters.name, self._dialect.number)]
             case "date":
                 terms = [self.table_column(parameters.name, self._dialect.seconds)]
             case "category":
