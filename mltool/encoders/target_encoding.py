@@ -44,7 +44,7 @@ class TargetEncoder(TreeEncoder, frozen=True):
                 chosen[source] = stored_one_hot(column)
                 if isinstance(column, Categories) and has_rare_category(column.categories):
                     kept[source] = kept[source][kept[source] != len(column.categories) - 1]
-                if instead_of_sets and isinstance(column, Categories):
+                if instead_of_sets and isinstance(column, Categories) and _spans_groups(column, dataset):
                     kept[source] = kept[source][:0]  # The encoding replaces every category's code.
         summands = summands_of(targets_of(dataset), dataset.row_weights()) if chosen else []
         encodings = {source: _encodings(one_hot, summands) for source, one_hot in chosen.items()}
@@ -80,6 +80,15 @@ class TargetEncoder(TreeEncoder, frozen=True):
             names = numbered(f"{dataset.columns[source].name} target encoding", len(encodings))
             features += [OutputFeature.of(dataset, source, "target_encoding", name=name) for name in names]
         return features
+
+
+def _spans_groups(column: Categories, dataset: Dataset) -> bool:
+    """Whether most rows' categories occur in other folds too. If not, their out-of-fold encoding says nothing."""
+    if dataset.groups is None:
+        return True
+    cells = (column.codes + 1) * FOLDS + cross_fitting_folds(dataset)
+    counts = np.bincount(cells, minlength=(len(column.categories) + 1) * FOLDS).reshape(-1, FOLDS)
+    return bool(2 * counts[np.count_nonzero(counts, axis=1) > 1].sum() > len(dataset))
 
 
 def _cardinality(column: Categories) -> int:

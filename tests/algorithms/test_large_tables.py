@@ -11,11 +11,11 @@ from mltool.algorithms.ensembles.boosting import Boosting
 from mltool.algorithms.fitting import encode_for_fit, fit
 from mltool.algorithms.registry import name_of
 from mltool.algorithms.trees import booster
-from mltool.interfaces.dataset import Dataset
+from mltool.interfaces.dataset import Categories, Dataset
 from mltool.modelfile.codec import to_plain
 from mltool.runtime.run import Goal, Run
 from mltool.validation.ensemble_selection import blend_weights
-from tests.helpers import dataset_of, mixed_dataset
+from tests.helpers import dataset_of, mixed_dataset, write_rows
 
 
 def large(dataset):
@@ -96,3 +96,26 @@ def test_one_wild_held_out_target_does_not_decide_the_blend():
     predicted[0], y[0] = 450, 13_000
     [weight] = blend_weights(Dataset([], y), [predicted], np.array([30.0]), Goal())
     assert weight == pytest.approx(1, abs=0.12)
+
+
+def test_a_category_that_is_held_out_whole_is_still_learned():
+    random = np.random.default_rng(0)
+    codes = random.integers(40, size=4000).astype(np.int32)
+    y = 10 * random.normal(size=40)[codes] + random.normal(size=4000)
+    dataset = Dataset([Categories("shop", codes, list(map(str, range(40))))], y, groups=codes.astype(np.int64))
+    fitted = fit(Boosting(trees=200, penalty=1, early_stopping=False), large(dataset), Run())
+    assert np.std(fitted.predict(dataset)[:, 0] - y) < 1.2
+
+
+def test_a_state_that_sets_the_level_of_a_number_is_no_entity(mltool):
+    random = np.random.default_rng(0)
+    states, days = random.integers(30, size=30_000), random.normal(size=30_000).round(3)
+    births = (100 * (states + 1) + 20 * days + random.normal(0, 10, 30_000)).round(1)
+    write_rows(
+        "t.csv",
+        [
+            ["state", "day", "births"],
+            *zip((f"s{chr(97 + one % 26)}{'ab'[one // 26]}" for one in states), days, births, strict=True),
+        ],
+    )
+    assert mltool("train", "t.csv", "-t", "births", "-a", "ridge", "--cv", 2, "--json").json["metrics"]["rmse"] < 11

@@ -31,6 +31,7 @@ JOBS = {
     "evolve": "--minimize x*x --var x=0:1 --evaluations 20 -o out/best.json --history out/table.csv",
     "inspect": "model.json --html out/page.html",
     "explain": "model.json",
+    "export": "plain.json -o out/model.sql --dialect sqlite --table t",
     "drift": "model.json today.csv",
     "algorithms": "",
 }
@@ -38,7 +39,7 @@ SEVERAL_OUTPUTS = ["split", "evaluate", "pca", "rules", "forecast", "evolve"]
 
 
 @pytest.fixture
-def job(churn_model, monkeypatch):
+def job(mltool, churn_model, monkeypatch):
     """A command's arguments. Its outputs exist already in out/, but for validation.csv of `split`."""
     monkeypatch.setattr("mltool.render.html.galleries.plots_of", lambda result: [])  # Drawing takes seconds.
     write("series.csv", "t,y\n" + "".join(f"{step},{step % 5}\n" for step in range(30)))
@@ -47,6 +48,8 @@ def job(churn_model, monkeypatch):
 
     def arguments(name):
         words = JOBS[name].split()
+        if name == "export":
+            mltool("train", "train.csv", "-t", "churn", "-a", "stump", "--exportable", "sql", "-o", "plain.json")
         for path in ["out/train.csv", "out/test.csv"] if name == "split" else words:
             if path.startswith("out/"):
                 write(path, Path(churn_model).read_bytes() + b"\n" if "live" in path else "old")

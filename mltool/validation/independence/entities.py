@@ -18,6 +18,9 @@ CONSTANT_CLASS_ICC = 0.75
 CONSTANT_VALUE_ICC = 0.93
 CONSTANT_CLASS_ICC_OF_KEY = 0.6
 CONSTANT_VALUE_ICC_OF_KEY = 0.8  # Less will do where the name speaks for it too.
+# A value with so many rows, such as a state, is a category unless it fixes a numeric target exactly.
+CATEGORY_ROWS = 500
+CONSTANT_VALUE_ICC_OF_CATEGORY = 0.999
 MIN_INFORMATIVE_ICC = 0.1
 MIN_NEIGHBOUR_DIFFERENCE = 0.55  # How much the targets at a measurement's next value must differ, beside chance.
 MIN_ENTITIES = 20
@@ -78,6 +81,7 @@ class _EntitySearch:
     ) -> None:
         self._identifiers = identifiers
         self._classes = classes
+        self._sampled_fraction = sampled_fraction
         self._measurements = {one.name for one in columns if isinstance(one, Numbers)}.difference(identifiers)
         self._categories = {one.name for one in columns if isinstance(one, Categories)}.union(identifiers)
         self._y = y if classes else midranks(y)
@@ -149,6 +153,8 @@ class _EntitySearch:
             if is_key
             else (CONSTANT_CLASS_ICC, CONSTANT_VALUE_ICC)
         )
+        if not is_key and sizes.sum() >= CATEGORY_ROWS * self._sampled_fraction * entities:
+            of_value = CONSTANT_VALUE_ICC_OF_CATEGORY
         if correlation >= (of_class if self._classes else of_value):
             return Entity(names, correlation, fixes_target=True)
         # Numbers, texts and blocks are taken for entities only where they fix the target.
