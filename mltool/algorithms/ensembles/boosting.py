@@ -268,7 +268,9 @@ class Boosting(WarmStarting, frozen=True):
         defaults = defaults_for(data.dataset, len(data.x))
         loss = self._loss(data)
         samples_by_gradient = data.dataset.is_large and not (self.subsample or isinstance(loss, losses.QuantileLoss))
-        penalty = defaults.penalty if self.penalty is None else self.penalty
+        # The stronger penalty goes with the sample by gradient, whose weights make a leaf's value noisier.
+        default_penalty = defaults.penalty if samples_by_gradient or not data.dataset.is_large else 1
+        penalty = default_penalty if self.penalty is None else self.penalty
         is_random = self.thresholds == "random"
         # Two samples of the same gradients serve nearly as well as two rounds, and can be grown side by side.
         second_tree = (self.thresholds != "best",) if samples_by_gradient else ()

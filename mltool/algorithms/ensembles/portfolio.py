@@ -154,9 +154,9 @@ class Portfolio:
         """
         if self._dataset.is_large:  # Its first candidates were hurried, so the same kinds have most to gain.
             network = replace(self._quick_network(max(8 * self._rows, 10 * PILOT_ROWS)), units=96, dropout=0.05)
-            boosting = self.default_boosting()
-            assert boosting.learning_rate
-            slower = replace(boosting, learning_rate=round(boosting.learning_rate / 2, 3), subsample=0.8)
+            defaults = defaults_for(self._dataset, len(self._dataset.columns))
+            rate = round(defaults.learning_rate / 2, 3)
+            slower = replace(self.default_boosting(), learning_rate=rate, subsample=0.8, penalty=defaults.penalty)
             if self._suits_quick_network():
                 yield network_candidate(network)
             yield BlendCandidate("slow random trees", replace(slower, thresholds="random"))
