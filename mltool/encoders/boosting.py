@@ -57,8 +57,10 @@ class BoostingEncoder(TargetEncoder, frozen=True):
             for source in np.argsort(-pilot.gains, kind="stable").tolist()
             if dataset.columns[source].name not in dataset.monotone
         ]
-        codes = select_codes(sample, ranked, Residuals(sample, pilot.predictions))
-        formulas = select_formulas(sample, ranked, Residuals(sample, pilot.predictions))
+        # With many classes, features that pass the screen can still raise the loss.
+        is_screened = dataset.classes <= 2
+        codes = select_codes(sample, ranked, Residuals(sample, pilot.predictions)) if is_screened else []
+        formulas = select_formulas(sample, ranked, Residuals(sample, pilot.predictions)) if is_screened else []
         return replace(
             self,
             strings=StringEncoder.of(dataset, ranked),
