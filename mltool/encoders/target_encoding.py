@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import field
 
 from mltool.core.arrays import Array, Floats
-from mltool.encoders.cross_fitting import FOLDS, cross_fitting_folds
+from mltool.encoders.cross_fitting import FOLDS, cross_fitting_folds, sums_by_fold
 from mltool.encoders.one_hot import OneHot
 from mltool.encoders.tree import TreeEncoder, TreeFeature
 from mltool.interfaces.dataset import Categories, Column, Dataset, Words
@@ -86,9 +86,10 @@ def _spans_groups(column: Categories, dataset: Dataset) -> bool:
     """Whether most rows' categories occur in other folds too. If not, their out-of-fold encoding says nothing."""
     if dataset.groups is None:
         return True
-    cells = (column.codes + 1) * FOLDS + cross_fitting_folds(dataset)
-    counts = np.bincount(cells, minlength=(len(column.categories) + 1) * FOLDS).reshape(-1, FOLDS)
-    return bool(2 * counts[np.count_nonzero(counts, axis=1) > 1].sum() > len(dataset))
+    categories = len(column.categories) + 1  # With one for missing values.
+    cells = cross_fitting_folds(dataset).astype(np.int64) * categories + column.codes + 1
+    [counts] = sums_by_fold(cells, [np.ones(len(dataset))], categories)
+    return bool(2 * counts[:, np.count_nonzero(counts, axis=0) > 1].sum() > len(dataset))
 
 
 def _cardinality(column: Categories) -> int:

@@ -205,12 +205,13 @@ class Boosting(WarmStarting, frozen=True):
         assert data.held_out
         held_out = data.held_out.dataset
         began = time.monotonic()
-        fits = [self._fit_once(data, run)]
+        quick = self._fit_once(data, run)
         slowdown = min(run.seconds_left / (time.monotonic() - began) / 2, MAX_SLOWDOWN)
-        if run.deadline < math.inf and slowdown >= 1.5 and self.learning_rate is None:
-            slower = replace(self, learning_rate=self._learning_rate(data) / slowdown)
-            fits.append(slower._fit_once(data, replace(run, share=0)))
-        return min(fits, key=lambda fit: held_out_loss(held_out, fit.predictions, run.goal))
+        if run.deadline == math.inf or slowdown < 1.5 or self.learning_rate is not None:
+            return quick
+        slower = replace(self, learning_rate=self._learning_rate(data) / slowdown)
+        slow = slower._fit_once(data, replace(run, share=0))
+        return min(quick, slow, key=lambda fit: held_out_loss(held_out, fit.predictions, run.goal))
 
     def _fit_once(self, data: Encoded[list[TreeFeature]], run: Run) -> Continued:
         """Stop early, then add a few rounds on the validation rows too, while the learning rate falls to zero."""
