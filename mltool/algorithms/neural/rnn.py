@@ -13,7 +13,7 @@ class SimpleRecurrent(ShapedLearner, frozen=True):
     """A simple recurrent network, which reads the numeric columns as the steps of a sequence (Elman, 1990)."""
 
     forms = ("STEPS", "STEPSxFEATURES")
-    default_learning_rate = 0.005
+    default_learning_rate = 0.003  # At higher rates it often never learns what early steps hold.
     default_total_rows = 100_000
     max_gradient_norm = 1.0  # Gradients through many steps can explode.
 

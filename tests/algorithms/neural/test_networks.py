@@ -169,6 +169,13 @@ def test_a_cnn_finds_a_motif_anywhere_in_a_signal():
     )
 
 
+def test_an_rnn_with_its_defaults_remembers_an_early_step():
+    x = np.random.default_rng(0).normal(size=(6000, 30))
+    y = x[:, 8] + x[:, 20] * x[:, 21] + x[:, -1] > 0
+    train, test = dataset_of(x[:4000], y[:4000], classes=2), dataset_of(x[4000:], y[4000:], classes=2)
+    assert accuracy(trained("rnn", train), test) > 0.82  # The last step alone gives 0.74.
+
+
 def test_an_lstm_learns_a_long_lag_that_an_rnn_cannot():
     x = np.random.default_rng(0).normal(size=(700, 60))
     x[:, 0] = 2 * np.sign(x[:, 0])
