@@ -48,7 +48,8 @@ def _is_named_like_key(name: str) -> bool:
 
 
 def _is_named_like_person(name: str) -> bool:
-    return any(pattern.search(_spaced(name)) for pattern in (_PERSON_NAME, _PERSON_KEY, _PERSON_NOUN))
+    words = _spaced(name)
+    return any(pattern.search(words) for pattern in (_PERSON_NAME, _PERSON_KEY, _PERSON_NOUN))
 
 
 def is_named_like_identifier(name: str) -> bool:

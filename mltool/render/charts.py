@@ -104,7 +104,7 @@ def _plot(cells: Array, series: ChartSeries, across: Ints, down: Ints) -> None:
     """Draw a series into the grid of characters. `across` and `down` are its points' positions in dots."""
     dots = np.column_stack([down, across])
     if series.joined:
-        corners = dots[np.append(True, np.diff(dots, axis=0).any(axis=1))]
+        corners = dots[np.append(True, (across[1:] != across[:-1]) | (down[1:] != down[:-1]))]
         strokes = [np.linspace(start, end, np.abs(end - start).max() + 1) for start, end in pairwise(corners)]
         dots = np.rint(np.concatenate([corners, *strokes])).astype(np.int64)
     bits = np.zeros(cells.shape, np.uint32)
