@@ -19,8 +19,9 @@ NOISE_RUNS = 200
 def run(bench: Bench) -> None:
     if bench.wants("noise"):
         _noise()
-    if bench.data and bench.only != "noise":
-        _tables(bench)
+    if bench.data and (splits := list(_splits(bench))):
+        print()
+        _tables(bench, splits)
 
 
 def _noise() -> None:
@@ -50,11 +51,11 @@ def _splits(bench: Bench) -> Iterator[Split]:
             yield Split(name, about["target"], about["task"], "", folder / "train.parquet", folder / "test.parquet")
 
 
-def _tables(bench: Bench) -> None:
+def _tables(bench: Bench, splits: list[Split]) -> None:
     """Loss and time are ratios to those under `--independent-rows`."""
     print_header(["table", "held out by", "leaks", "`predict` stops", "test loss", "time"])
     ratios, seconds = [], []
-    for split in _splits(bench):
+    for split in splits:
         _, plain_loss, plain_seconds = _trained(bench, split, "--independent-rows")
         report, loss, taken = _trained(bench, split)
         ratios.append(loss / plain_loss)

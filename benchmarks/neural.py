@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import scikit
-from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, script
+from benchmarks.harness import ROOT, Bench, mltool, print_header, print_row, ratio_cell, script
 from benchmarks.tables import TABLES, Split, splits_of
 
 SCALING = "preprocessing.StandardScaler()"
@@ -42,7 +42,7 @@ def run(bench: Bench) -> None:
 
 def _compare(bench: Bench, job: str, ours: list[str], theirs: list[str]) -> list[str]:
     own, peer = bench.medians({"mltool": ours, "peer": theirs}, 1, 10).values()
-    ratio, megabytes = f"{peer.seconds / own.seconds:.1f}x", f"{own.megabytes:.0f} / {peer.megabytes:.0f}"
+    ratio, megabytes = ratio_cell(peer.seconds / own.seconds), f"{own.megabytes:.0f} / {peer.megabytes:.0f}"
     return [job, f"{own.seconds:.2f} s", f"{peer.seconds:.2f} s", ratio, megabytes]
 
 

@@ -65,7 +65,7 @@ BOOSTING = ["-t", "y", "-a", "boosting", "-o", "model.json", *(f"--set={setting}
 def run(bench: Bench) -> None:
     print_header(COMPARISON_HEADER)
     if bench.wants("--help"):
-        bench.compare("`--help`", mltool("--help"), {"importing pandas, sklearn": script("import pandas, sklearn")}, 7)
+        bench.compare("`--help`", mltool("--help"), {"importing pandas, sklearn": script("import pandas, sklearn")}, 20)
     if bench.data and bench.wants("logistic, Titanic"):
         titanic, unused = bench.data / "tabular/titanic.csv", ["PassengerId", "Name", "Ticket", "Cabin"]
         ours = mltool("train", titanic, "-t", "Survived", "-a", "logistic", "-o", "model.json")
