@@ -41,7 +41,7 @@ def run(bench: Bench) -> None:
 
 
 def _compare(bench: Bench, job: str, ours: list[str], theirs: list[str]) -> list[str]:
-    own, peer = bench.medians({"mltool": ours, "peer": theirs}, 1, 10).values()
+    own, peer = bench.medians({"mltool": ours, "peer": theirs}).values()
     ratio, megabytes = ratio_cell(peer.seconds / own.seconds), f"{own.megabytes:.0f} / {peer.megabytes:.0f}"
     return [job, f"{own.seconds:.2f} s", f"{peer.seconds:.2f} s", ratio, megabytes]
 
