@@ -31,27 +31,23 @@ benchmark: install $(VENV)/.extra-benchmark
 references: install
 	$(BIN)/python -m docs.generator
 
-# The dependencies download while the kernels compile.
-install: $(VENV)/.build-tools
+# pip finishes before the kernels compile, since Pythran imports SciPy if it finds it.
+install: $(VENV)/.dependencies
 	@$(MAKE) --no-print-directory --silent --jobs 2 $(VENV)/.installed
-
-# Installs one of pyproject.toml's lists of requirements.
-install_listed = $(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$1, sep="\n")' \
-	> $@.txt && $(PIP_INSTALL) --no-compile --requirement $@.txt
 
 $(BIN)/python:
 	@echo "Installing mltool into $(VENV). The first time takes a minute or so."
 	@$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.build-tools: pyproject.toml | $(BIN)/python
-	@echo "Installing the build tools"
-	@$(call install_listed,["build-system"]["requires"])
+$(VENV)/.dependencies: pyproject.toml | $(BIN)/python
+	@echo "Installing the build tools and the dependencies"
+	@$(BIN)/python -c 'import tomllib; listed = tomllib.load(open("pyproject.toml", "rb")); \
+		print(*listed["build-system"]["requires"], *listed["project"]["dependencies"], sep="\n")' > $@.txt
+	@$(PIP_INSTALL) --no-compile --requirement $@.txt
 	@touch $@
 
 # pip would byte-compile the libraries' own tests too. As with pip, a file that does not compile is no error.
-$(VENV)/.dependencies: pyproject.toml
-	@echo "Installing the dependencies"
-	@$(call install_listed,["project"]["dependencies"])
+$(VENV)/.bytecode: pyproject.toml
 	@$(BIN)/python -m compileall -qq -x '/(tests|pythran|setuptools)/' $(VENV)/lib mltool || true
 	@touch $@
 
@@ -60,7 +56,7 @@ $(VENV)/.kernels: setup.py $(wildcard mltool/kernels/*.py)
 	@$(BIN)/python setup.py --quiet build_ext --inplace
 	@touch $@
 
-$(VENV)/.installed: pyproject.toml | $(VENV)/.kernels $(VENV)/.dependencies
+$(VENV)/.installed: pyproject.toml | $(VENV)/.kernels $(VENV)/.bytecode
 	@$(PIP_INSTALL) --no-build-isolation --no-deps --editable .
 	@touch $@
 
