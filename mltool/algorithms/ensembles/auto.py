@@ -96,11 +96,13 @@ class Auto(SelfScoring, frozen=True):
             _race(portfolio, builder, dataset, default_run)
         else:
             *others, linear = _usable(portfolio.default_candidates(), dataset, run)
-            if (
-                is_timed
-            ):  # It is the quickest, and what the blend falls back on, so the others must not use up its time.
+            quick_run = default_run.child("quick", 0.5)
+            if is_timed:
+                # The blend falls back on the linear model, so the others must not use up its time.
                 builder.add_candidates([linear], default_run.child("linear", 0.05))
-            builder.add_candidates(others if is_timed else [*others, linear], default_run.child("quick", 0.5))
+                builder.add_candidates(others, quick_run)
+            else:
+                builder.add_candidates([*others, linear], quick_run)
             if builder.loss() < NONLINEAR_LOSS * builder.loss_of(linear):
                 rounds = portfolio.most_lengthenings(is_timed)
                 network = _lengthen_network(portfolio, builder, dataset, rounds, default_run.child("longer", 0.5))
